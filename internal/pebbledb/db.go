@@ -1,0 +1,211 @@
+// Package pebbledb makes Pebble keep the storage contract, on any of Pebble's filesystems. It is
+// the inside of package pebblestore, kept apart so that tests can run it on a simulated disk
+// without a Pebble type in a public signature.
+//
+// Left alone, Pebble exits or hangs on a write error (see latchfs.go), keeps unsynced commits in
+// the process's memory (walfs.go), and may take damage for the end of its history (history.go).
+package pebbledb
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/pocketmq/mq/storage"
+)
+
+// userPrefix starts each of the caller's keys, which leaves room for historyKey.
+const userPrefix = 'u'
+
+// DB is an open store.
+type DB struct {
+	dir   string
+	latch *latchFS
+	wal   *walFS
+	lock  *pebble.Lock
+	id    storeID
+
+	// life is held shared by every call, because Pebble panics when it is used after Close.
+	life sync.RWMutex
+	db   *pebble.DB // nil once closed
+
+	commit   sync.Mutex    // makes batches commit in the order of their numbers
+	applied  uint64        // number of the last batch, under commit
+	buffered bool          // a batch may not have left the process, under commit
+	written  atomic.Uint64 // number of the last batch known to be in a file
+	synced   atomic.Uint64 // number of a batch known to be on the disk
+}
+
+// use runs op unless the store is closed or has failed. The latched error takes precedence over
+// op's own: after it, Pebble believes in writes that never happened, and what it reports is noise.
+func (d *DB) use(op func() error) error {
+	d.life.RLock()
+	defer d.life.RUnlock()
+	if d.db == nil {
+		return storage.ErrClosed
+	}
+	if err := d.latch.Err(); err != nil {
+		return err
+	}
+	err := op()
+	if latched := d.latch.Err(); latched != nil {
+		return latched
+	}
+	return classify(err)
+}
+
+func classify(err error) error {
+	if pebble.IsCorruptionError(err) {
+		return fmt.Errorf("%w: %w", storage.ErrCorrupt, err)
+	}
+	return err
+}
+
+func userKey(key []byte) []byte {
+	return append(append(make([]byte, 0, 1+len(key)), userPrefix), key...)
+}
+
+// Get implements storage.Store.
+func (d *DB) Get(key []byte) (value []byte, err error) {
+	err = d.use(func() error {
+		v, closer, err := d.db.Get(userKey(key))
+		if errors.Is(err, pebble.ErrNotFound) {
+			return storage.ErrNotFound
+		} else if err != nil {
+			return err
+		}
+		value = bytes.Clone(v)
+		return closer.Close()
+	})
+	return value, err
+}
+
+// Scan implements storage.Store.
+func (d *DB) Scan(r storage.Range, visit func(key, value []byte) bool) error {
+	return d.use(func() (err error) {
+		bounds := pebble.IterOptions{LowerBound: userKey(r.Start), UpperBound: []byte{userPrefix + 1}}
+		if r.End != nil {
+			bounds.UpperBound = userKey(r.End)
+		}
+		if bytes.Compare(bounds.LowerBound, bounds.UpperBound) >= 0 {
+			return nil
+		}
+		it, err := d.db.NewIter(&bounds)
+		if err != nil {
+			return err
+		}
+		defer func() {
+			if closeErr := it.Close(); err == nil {
+				err = closeErr
+			}
+		}()
+		first, next := it.First, it.Next
+		if r.Reverse {
+			first, next = it.Last, it.Prev
+		}
+		for ok := first(); ok; ok = next() {
+			value, err := it.ValueAndErr()
+			if err != nil || !visit(it.Key()[1:], value) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Apply implements storage.Store.
+func (d *DB) Apply(b *storage.Batch, durability storage.Durability) error {
+	return d.use(func() error {
+		if err := d.write(b, durability); err != nil || durability < storage.Synced {
+			return err
+		}
+		upTo := d.written.Load()
+		d.wal.sync()
+		d.synced.Store(upTo) // a racing sync may lower it, which only promises less
+		return nil
+	})
+}
+
+func (d *DB) write(b *storage.Batch, durability storage.Durability) error {
+	d.commit.Lock()
+	defer d.commit.Unlock()
+	if len(b.Ops()) == 0 && !d.buffered {
+		return nil
+	}
+	batch := d.db.NewBatch(pebble.WithMaxRetainedSizeBytes(4 << 20))
+	defer batch.Close() //nolint:errcheck // only returns the batch to its pool
+	for _, op := range b.Ops() {
+		if err := add(batch, op); err != nil {
+			return err
+		}
+	}
+	d.applied++
+	var buf [stampSize]byte
+	stamp := stamp{id: d.id, batch: d.applied, count: 1, synced: d.synced.Load()}
+	if err := batch.Merge(historyKey, stamp.appendTo(buf[:0]), nil); err != nil {
+		return err
+	}
+	if d.buffered = durability == storage.Buffered; d.buffered {
+		return batch.Commit(pebble.NoSync)
+	}
+	err := batch.Commit(pebble.Sync) // walFS turns this into a plain write
+	d.written.Store(d.applied)
+	return err
+}
+
+// add copies op straight into the batch, prefixing its keys on the way.
+func add(batch *pebble.Batch, op storage.Op) error {
+	var slot *pebble.DeferredBatchOp
+	switch op.Kind {
+	case storage.OpSet:
+		slot = batch.SetDeferred(1+len(op.Key), len(op.Value))
+		copy(slot.Value, op.Value)
+	case storage.OpDelete:
+		slot = batch.DeleteDeferred(1 + len(op.Key))
+	default:
+		return batch.DeleteRange(userKey(op.Key), userKey(op.Value), nil)
+	}
+	slot.Key[0] = userPrefix
+	copy(slot.Key[1:], op.Key)
+	return slot.Finish()
+}
+
+// Sync implements storage.Store.
+func (d *DB) Sync() error { return d.Apply(&storage.Batch{}, storage.Synced) }
+
+// Compact implements storage.Compacter.
+func (d *DB) Compact(ctx context.Context, start, end []byte) error {
+	return d.use(func() error { return d.db.Compact(ctx, userKey(start), userKey(end), false) })
+}
+
+// FreeBytes implements storage.SpaceReporter. A filesystem that cannot tell has no limit.
+func (d *DB) FreeBytes() (int64, error) {
+	usage, err := d.latch.GetDiskUsage(d.dir)
+	if errors.Is(err, vfs.ErrUnsupported) {
+		return math.MaxInt64, nil
+	}
+	return int64(min(usage.AvailBytes, math.MaxInt64)), err
+}
+
+// Close implements storage.Store. It reports a failure only if no earlier call could have.
+func (d *DB) Close() error {
+	d.life.Lock()
+	defer d.life.Unlock()
+	if d.db == nil {
+		return nil
+	}
+	failed := d.latch.Err() != nil
+	err := errors.Join(d.write(&storage.Batch{}, storage.Written), d.db.Close(), d.latch.Err(), d.lock.Close())
+	d.db = nil
+	if failed {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,115 @@
+package pebbledb
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/wal"
+
+	"github.com/pocketmq/mq/storage"
+)
+
+// checkHistory returns the number of batches in the store, after making sure that none is missing
+// that was known to be on the disk. It changes no file, so a refused store can still be rescued.
+//
+// Pebble cannot be left to judge this. It takes damage near the end of its log or manifest for a
+// torn write and silently drops what follows. And since walFS ignores its syncs, it takes a log
+// that a power cut has torn for a damaged one. So Pebble replays as far as it can, and the result is
+// held against the marker and against the stamps that are still legible in the log.
+func (d *DB) checkHistory(m marker, opts Options) (uint64, error) {
+	logs, err := wal.Scan(wal.Dir{FS: d.wal, Dirname: d.dir})
+	if err != nil {
+		return 0, err
+	}
+	promised := m.batches
+	got, err := d.replay(opts)
+	if len(logs) > 0 {
+		newest := logs[len(logs)-1]
+		_, name := newest.SegmentLocation(0)
+		synced, readErr := d.syncedIn(name)
+		if readErr != nil {
+			return 0, readErr
+		}
+		promised = max(promised, synced)
+		if pebble.IsCorruptionError(err) {
+			d.wal.tornName, d.wal.tornAt = name, intactLength(newest)
+			got, err = d.replay(opts)
+		}
+	}
+	switch {
+	case err != nil && !errors.As(err, new(*fs.PathError)) || errors.Is(err, fs.ErrNotExist):
+		// The disk answered, so it is the contents that Pebble objects to.
+		return 0, fmt.Errorf("%w: %w", storage.ErrCorrupt, err)
+	case err != nil:
+		return 0, err
+	case got.count != got.batch || got.batch < promised:
+		return 0, fmt.Errorf("%w: only %d of at least %d commits in %q can be read; restore a backup",
+			storage.ErrCorrupt, got.count, max(promised, got.batch), d.dir)
+	}
+	return got.batch, nil
+}
+
+// replay opens the store read-only and returns the sum of its stamps.
+func (d *DB) replay(opts Options) (sum stamp, err error) {
+	o := d.pebbleOptions(opts)
+	o.ReadOnly = true
+	db, err := pebble.Open(d.dir, o)
+	if errors.Is(err, pebble.ErrDBDoesNotExist) {
+		return sum, nil
+	} else if err != nil {
+		return sum, err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	value, closer, err := db.Get(historyKey)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return sum, nil
+	} else if err != nil {
+		return sum, err
+	}
+	return sum, errors.Join(sum.MergeNewer(value), closer.Close())
+}
+
+// intactLength returns the offset at which the log's first unreadable record starts.
+func intactLength(log wal.LogicalLog) int64 {
+	r := log.OpenForRead()
+	defer r.Close() //nolint:errcheck // read only
+	for {
+		_, offset, err := r.NextRecord()
+		if err != nil {
+			return offset.Physical
+		}
+	}
+}
+
+// syncedIn returns the highest batch that any legible stamp in a log file says was on the disk.
+// Stamps left from the file's previous use promise less, and do no harm.
+func (d *DB) syncedIn(name string) (synced uint64, err error) {
+	f, err := d.latch.Open(name)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	buf := make([]byte, 256<<10)
+	for at := int64(0); ; at += int64(len(buf) - stampSize) {
+		n, err := f.ReadAt(buf, at)
+		for rest := buf[:n]; ; rest = rest[len(d.id):] {
+			i := bytes.Index(rest, d.id[:])
+			if i < 0 {
+				break
+			}
+			rest = rest[i:]
+			if s, ok := parseStamp(rest); ok {
+				synced = max(synced, s.synced)
+			}
+		}
+		if errors.Is(err, io.EOF) || err == nil && n < len(buf) {
+			return synced, nil
+		} else if err != nil {
+			return 0, err
+		}
+	}
+}

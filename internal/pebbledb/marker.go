@@ -1,0 +1,104 @@
+package pebbledb
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/pocketmq/mq/storage"
+)
+
+const (
+	markerName    = "POCKETMQ"
+	markerTemp    = markerName + ".tmp"
+	markerVersion = 1
+)
+
+// storeID is drawn when a store is created. Since no message can be expected to contain it, it
+// also serves to find stamps in a damaged log.
+type storeID [16]byte
+
+// marker is the one-line file that makes a directory ours. It holds a lower bound on the length of
+// the history, outside the files whose damage could shorten it.
+type marker struct {
+	id      storeID
+	batches uint64
+}
+
+func newMarker() (m marker) {
+	_, _ = rand.Read(m.id[:]) // never fails
+	return m
+}
+
+func (m marker) String() string {
+	line := fmt.Sprintf("PocketMQ store %d %x %d", markerVersion, m.id, m.batches)
+	return fmt.Sprintf("%s %08x\n", line, crc32.ChecksumIEEE([]byte(line)))
+}
+
+func readMarker(disk vfs.FS, dir string) (m marker, err error) {
+	path := disk.PathJoin(dir, markerName)
+	f, err := disk.Open(path)
+	if err != nil {
+		return m, err
+	}
+	text, err := io.ReadAll(io.LimitReader(f, 256))
+	if err = errors.Join(err, f.Close()); err != nil {
+		return m, err
+	}
+	var version int
+	var id []byte
+	_, err = fmt.Sscanf(string(text), "PocketMQ store %d %x %d", &version, &id, &m.batches)
+	copy(m.id[:], id)
+	switch {
+	case version > markerVersion:
+		return m, fmt.Errorf("%w that this release can read: %q says file format %d, and the newest known is %d; upgrade PocketMQ",
+			storage.ErrForeign, path, version, markerVersion)
+	case err != nil || !slices.Equal(strings.Fields(string(text)), strings.Fields(m.String())):
+		return m, fmt.Errorf("%w: %q fails its checksum", storage.ErrCorrupt, path)
+	}
+	return m, nil
+}
+
+// writeMarker replaces the marker atomically and durably.
+func writeMarker(disk vfs.FS, dir string, m marker) error {
+	temp := disk.PathJoin(dir, markerTemp)
+	f, err := disk.Create(temp, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(f, m.String())
+	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if err := disk.Rename(temp, disk.PathJoin(dir, markerName)); err != nil {
+		return err
+	}
+	d, err := disk.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}
+
+// refuseForeign fails if dir has no marker but holds files. It overlooks what a fresh volume, a file
+// manager or an interrupted Open leaves behind.
+func refuseForeign(disk vfs.FS, dir string) error {
+	names, err := disk.List(dir)
+	if err != nil || slices.Contains(names, markerName) {
+		return err
+	}
+	harmless := []string{"LOCK", markerTemp, "lost+found", ".DS_Store", ".gitkeep", ".gitignore"}
+	slices.Sort(names)
+	for _, name := range names {
+		if !slices.Contains(harmless, name) {
+			return fmt.Errorf("%w: %q holds other files, such as %q; choose an empty or new directory", storage.ErrForeign, dir, name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package pebbledb
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/pocketmq/mq/storage"
+)
+
+// Open opens the store in dir, which must exist, and creates it there if dir is empty.
+func Open(disk vfs.FS, dir string, opts Options) (*DB, error) {
+	if err := refuseForeign(disk, dir); err != nil {
+		return nil, err
+	}
+	lock, err := pebble.LockDirectory(dir, disk)
+	if errors.As(err, new(*fs.PathError)) { // the lock file could not even be created
+		return nil, err
+	} else if err != nil {
+		return nil, fmt.Errorf("%w: %q is already open, in this process or another (%w)", storage.ErrLocked, dir, err)
+	}
+	if opts.Logger == nil {
+		opts.Logger = slog.New(slog.DiscardHandler)
+	}
+	d := &DB{dir: dir, lock: lock, latch: &latchFS{FS: disk}}
+	d.wal = &walFS{FS: d.latch, closed: d.logClosed}
+	if err := d.open(opts); err != nil {
+		if latched := d.latch.Err(); latched != nil {
+			err = latched
+		}
+		return nil, errors.Join(classify(err), lock.Close())
+	}
+	return d, nil
+}
+
+func (d *DB) open(opts Options) error {
+	m, err := d.loadMarker()
+	if err != nil {
+		return err
+	}
+	d.id = m.id
+	if d.applied, err = d.checkHistory(m, opts); err != nil {
+		return err
+	}
+	d.written.Store(d.applied)
+
+	if d.db, err = pebble.Open(d.dir, d.pebbleOptions(opts)); err != nil {
+		return err
+	}
+	// Pebble has moved what it replayed into synced tables.
+	d.synced.Store(d.applied)
+	if err := errors.Join(writeMarker(d.latch, d.dir, marker{d.id, d.applied}), d.latch.Err()); err != nil {
+		return errors.Join(err, d.db.Close())
+	}
+	return nil
+}
+
+// loadMarker reads the marker file. A new store gets one before any other file.
+func (d *DB) loadMarker() (marker, error) {
+	m, err := readMarker(d.latch, d.dir)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return m, err
+	}
+	m = newMarker()
+	// The directory may be new too. An unreadable parent cannot be synced, and was not made by us.
+	if parent, err := d.latch.OpenDir(d.latch.PathDir(d.dir)); err == nil {
+		if err := errors.Join(parent.Sync(), parent.Close()); err != nil {
+			return m, err
+		}
+	}
+	return m, errors.Join(writeMarker(d.latch, d.dir, m), d.latch.Err())
+}
+
+// logClosed runs when a log file has been synced and closed. Pebble will soon discard it, stamps
+// and all, so the marker takes over their promise.
+func (d *DB) logClosed() {
+	d.latch.trip(writeMarker(d.latch, d.dir, marker{d.id, d.written.Load()}))
+}

@@ -1,0 +1,81 @@
+package pebbledb
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/pocketmq/mq/storage"
+)
+
+// Options mirrors pebblestore.Options.
+type Options struct {
+	MemoryBytes int64
+	Logger      *slog.Logger
+}
+
+// pebbleOptions tunes Pebble for a log: large values that are appended, read once and deleted in
+// ranges, beside a few small keys that change all the time.
+func (d *DB) pebbleOptions(opts Options) *pebble.Options {
+	memory := max(cmp.Or(opts.MemoryBytes, 112<<20), 256<<10)
+	o := &pebble.Options{
+		FS:     d.wal,
+		Lock:   d.lock,
+		Logger: logger{opts.Logger, d.latch},
+		Merger: historyMerger,
+		// Named, so that upgrading Pebble cannot change the format.
+		FormatMajorVersion: pebble.FormatValueSeparation,
+
+		// Pebble counts the memtables against the cache. The rest of the budget covers the
+		// buffers of flushes and compactions, and a spare memtable.
+		CacheSize:                   memory * 4 / 7,
+		MemTableSize:                uint64(min(memory/7, 256<<20)),
+		MemTableStopWritesThreshold: 3,
+		L0StopWritesThreshold:       200,
+		// Without this, an idle store would hold on to deleted ranges for good.
+		FlushDelayDeleteRange: 30 * time.Second,
+
+		EventListener: &pebble.EventListener{
+			DataCorruption: func(info pebble.DataCorruptionInfo) {
+				d.latch.trip(fmt.Errorf("%w: %s: %w", storage.ErrCorrupt, info.Path, info.Details))
+			},
+		},
+	}
+	// Bodies are often compressed already, and compressing them was no faster.
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	// Compactions then move only keys: a message is written to the log and to one blob file.
+	o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
+		return pebble.ValueSeparationPolicy{
+			Enabled:               true,
+			MinimumSize:           256,
+			MaxBlobReferenceDepth: 1000,
+			RewriteMinimumAge:     time.Minute,
+			TargetGarbageRatio:    0.4,
+		}
+	}
+	// The default scheduler wakes ten times a second to see whether the limit on concurrent
+	// compactions has changed. Ours never does, and an idle store should cost nothing.
+	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
+	return o
+}
+
+// logger keeps Pebble off standard error, and turns its fatal errors into a failed store.
+type logger struct {
+	log   *slog.Logger
+	latch *latchFS
+}
+
+func (logger) Infof(string, ...any) {}
+
+func (l logger) Errorf(format string, args ...any) {
+	if l.latch.Err() == nil {
+		l.log.Error("pebble reported an error", "error", fmt.Sprintf(format, args...))
+	}
+}
+
+func (l logger) Fatalf(format string, args ...any) {
+	l.latch.trip(fmt.Errorf("%w: %s", storage.ErrCorrupt, fmt.Sprintf(format, args...)))
+}

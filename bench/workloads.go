@@ -1,0 +1,102 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/pocketmq/mq/bench/internal/load"
+	"github.com/pocketmq/mq/bench/internal/queue"
+	"github.com/pocketmq/mq/bench/internal/report"
+	"github.com/pocketmq/mq/bench/internal/system"
+)
+
+// workload is one row of the benchmark.
+type workload struct {
+	name, title string
+	shape       shape
+	config      queue.Config
+	producers   int
+	bodyBytes   int
+	perSecond   int
+	targets     []report.Target
+	without     []string // systems that would add nothing to the row
+	// baseline, if set, names another workload. Only PocketMQ then runs this one, and the targets
+	// are shares of its own figure there.
+	baseline string
+}
+
+// shape is the way a workload drives a system.
+type shape struct {
+	run   load.Func
+	limit load.Func // what a limit runs instead; nil if limits take no part
+	fill  load.Func // if set, runs once, and each run starts from a copy of its directory
+}
+
+func workloads() []workload {
+	endToEnd := shape{run: load.EndToEnd, limit: load.Store}
+	rate := func(ratio float64) []report.Target { return []report.Target{{Metric: load.Rate, Ratio: ratio}} }
+	return []workload{
+		{
+			name: "durable", title: "Durable end to end, 64 producers",
+			shape: endToEnd, config: queue.Config{Durable: true, Batch: 1}, producers: 64, bodyBytes: 256,
+			targets: rate(18),
+		},
+		{
+			name: "durable-batch", title: "Durable end to end, 8 producers, batches of 100",
+			shape: endToEnd, config: queue.Config{Durable: true, Batch: 100}, producers: 8, bodyBytes: 256,
+			targets: rate(20),
+		},
+		{
+			name: "async", title: "Async end to end, 8 producers",
+			shape: endToEnd, config: queue.Config{Batch: 1}, producers: 8, bodyBytes: 256,
+			targets: rate(4),
+		},
+		{
+			name: "async-batch", title: "Async end to end, 8 producers, batches of 100",
+			shape: endToEnd, config: queue.Config{Batch: 100}, producers: 8, bodyBytes: 256,
+			targets: rate(6),
+		},
+		{
+			name: "async-one", title: "Async end to end, 1 producer",
+			shape: endToEnd, config: queue.Config{Batch: 1}, producers: 1, bodyBytes: 256,
+			targets: rate(1.5),
+		},
+		{
+			name: "async-4k", title: "Async end to end, 8 producers, batches of 100, 4 KiB",
+			shape: endToEnd, config: queue.Config{Batch: 100}, producers: 8, bodyBytes: 4096,
+			targets: rate(1),
+		},
+		{
+			name: "durable-send", title: "Durable send, 1 producer",
+			shape: shape{run: load.Send, limit: load.Store}, config: queue.Config{Durable: true, Batch: 1}, producers: 1, bodyBytes: 256,
+			targets: rate(1),
+		},
+		{
+			name: "drain", title: "Drain a backlog after reopening",
+			shape: shape{run: load.Drain, fill: load.Fill}, config: queue.Config{Batch: 100}, producers: 8, bodyBytes: 256,
+			targets: rate(8),
+			without: []string{"nats"}, // reads just as nats-tuned does, and is slower to fill
+		},
+		{
+			name: "latency", title: "Async latency from send to handler at 5,000/s",
+			shape: shape{run: load.Latency}, config: queue.Config{Batch: 1, LowLatency: true}, perSecond: 5000, bodyBytes: 256,
+			targets: []report.Target{{Metric: load.P50, Ratio: 0.5}, {Metric: load.P99, Ratio: 0.5}},
+		},
+		{
+			name: "cycle", title: "In a test: open, one round trip, close",
+			shape: shape{run: load.Cycle}, config: queue.Config{Batch: 1, LowLatency: true, InMemory: true}, bodyBytes: 256,
+			targets: []report.Target{{Metric: load.CycleTime, Ratio: 0.2}},
+		},
+	}
+}
+
+// plan says how s runs the workload, or false if it takes no part.
+func (w workload) plan(s system.System) (system.Plan, bool) {
+	switch {
+	case slices.Contains(w.without, s.Name),
+		w.baseline != "" && s.Role != system.Subject,
+		w.shape.limit == nil && s.Role == system.Limit:
+		return system.Plan{}, false
+	default:
+		return s.Plan(w.config)
+	}
+}

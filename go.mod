@@ -4,6 +4,7 @@ go 1.26
 
 require (
 	github.com/cockroachdb/pebble/v2 v2.1.7
+	github.com/dgryski/go-sip13 v0.0.0-20200911182023-62edffca9245
 	github.com/google/btree v1.1.3
 	github.com/stretchr/testify v1.12.1
 )

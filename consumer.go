@@ -1,0 +1,141 @@
+package mq
+
+import (
+	"context"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
+)
+
+// Filter selects the messages of a subscription. The zero value matches everything.
+type Filter struct{ plain backend.Filter }
+
+// Tags matches messages whose tag is in a list such as "paid || shipped". "*" matches every message,
+// with or without a tag.
+func Tags(expr string) Filter { return Filter{backend.Filter{Expr: expr}} }
+
+// String returns the filter's expression.
+func (f Filter) String() string {
+	if f.plain.Expr == "" {
+		return "*"
+	}
+	return f.plain.Expr
+}
+
+// Subscription says which messages of a topic a consumer group gets.
+type Subscription struct {
+	Topic string
+	// Filter belongs to the group, not to one consumer. A different one is an [ErrConflict] while
+	// another open consumer uses the old one, and otherwise applies to the messages not yet reached.
+	Filter Filter
+	// Start is used only when the group first subscribes to the topic.
+	Start Position
+}
+
+// Order says which messages wait for one another.
+type Order int
+
+const (
+	// OrderByGroup delivers a message once the earlier ones of its [MessageGroup] are finished.
+	OrderByGroup Order = iota + 1
+	// OrderByQueue delivers a message once the earlier ones of its queue are finished.
+	OrderByQueue
+	// OrderNone lets no message wait for another.
+	OrderNone
+)
+
+// ConsumerGroupConfig configures a consumer group.
+type ConsumerGroupConfig struct {
+	// MaxAttempts is the number of deliveries after which a message that keeps failing becomes a
+	// dead letter. The default is 17.
+	MaxAttempts int
+	// Backoff is the wait after each failed attempt; the last entry repeats. The default is 10 s,
+	// 30 s, each minute from 1 to 10, 20 min, 30 min, 1 h and 2 h.
+	Backoff []time.Duration
+	// Order defaults to OrderByGroup. A change applies to the messages not yet reached.
+	Order Order
+}
+
+// ConsumerGroup is a snapshot of a consumer group.
+type ConsumerGroup struct {
+	Name string
+	// Config has its defaults filled in.
+	Config ConsumerGroupConfig
+	// Subscriptions is sorted by topic.
+	Subscriptions []Subscription
+}
+
+// DeclareConsumerGroup creates a group, or applies cfg's non-zero fields to one that exists, so it suits
+// every start-up. A name has 1 to 120 letters, digits, '_', '-', '%' and '|'.
+func (b *Broker) DeclareConsumerGroup(ctx context.Context, name string, cfg *ConsumerGroupConfig) (ConsumerGroup, error) {
+	g, err := b.backend.DeclareGroup(ctx, name, orZero(cfg).plain())
+	return groupOf(g), during("declare consumer group", err)
+}
+
+// UpdateConsumerGroup lets edit change the configuration of an existing group. A field that it sets to
+// zero goes back to its default. If somebody else changes the group meanwhile, edit is called again.
+func (b *Broker) UpdateConsumerGroup(ctx context.Context, name string, edit func(*ConsumerGroupConfig)) (ConsumerGroup, error) {
+	if edit == nil {
+		return ConsumerGroup{}, during("update consumer group", invalid("edit is nil"))
+	}
+	for {
+		g, err := b.backend.Group(ctx, name)
+		replaced := false
+		if err == nil {
+			cfg := groupOf(g).Config
+			edit(&cfg)
+			g, replaced, err = b.backend.ReplaceGroup(ctx, name, g.Version, cfg.plain())
+		}
+		if replaced || err != nil {
+			return groupOf(g), during("update consumer group", err)
+		}
+	}
+}
+
+// DeleteConsumerGroup removes a group with its subscriptions and its dead-letter topic. Its open
+// consumers fail with [ErrNotFound].
+func (b *Broker) DeleteConsumerGroup(ctx context.Context, name string) error {
+	return during("delete consumer group", b.backend.DeleteGroup(ctx, name))
+}
+
+// ConsumerGroup returns one group, or [ErrNotFound].
+func (b *Broker) ConsumerGroup(ctx context.Context, name string) (ConsumerGroup, error) {
+	g, err := b.backend.Group(ctx, name)
+	return groupOf(g), during("get consumer group", err)
+}
+
+// ConsumerGroups returns all groups, sorted by name.
+func (b *Broker) ConsumerGroups(ctx context.Context) ([]ConsumerGroup, error) {
+	groups, err := b.backend.Groups(ctx)
+	return convert(groups, groupOf), during("list consumer groups", err)
+}
+
+// Unsubscribe makes a group forget its progress in a topic, which then no longer keeps messages for
+// it. A consumer that is left without a subscription fails with [ErrNotFound].
+func (b *Broker) Unsubscribe(ctx context.Context, group, topic string) error {
+	return during("unsubscribe", b.backend.Unsubscribe(ctx, group, topic))
+}
+
+// DeadLetterTopic returns the name of the topic that takes the messages a group gives up on. It is an
+// ordinary topic, and may be subscribed to before its first message.
+func DeadLetterTopic(group string) string { return backend.DeadLetterPrefix + group }
+
+func (s Subscription) plain() backend.Subscription {
+	return backend.Subscription{Topic: s.Topic, Filter: s.Filter.plain, Start: s.Start.plain}
+}
+
+func (c ConsumerGroupConfig) plain() backend.GroupConfig {
+	return backend.GroupConfig{MaxAttempts: c.MaxAttempts, Backoff: c.Backoff, Order: delivery.Order(c.Order)}
+}
+
+func groupOf(g backend.Group) ConsumerGroup {
+	c := g.Config
+	return ConsumerGroup{
+		Name:   g.Name,
+		Config: ConsumerGroupConfig{MaxAttempts: c.MaxAttempts, Backoff: c.Backoff, Order: Order(c.Order)},
+		Subscriptions: convert(g.Subscriptions, func(s backend.Subscription) Subscription {
+			return Subscription{s.Topic, Filter{s.Filter}, Position{s.Start}}
+		}),
+	}
+}

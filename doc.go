@@ -1,0 +1,27 @@
+// Package mq is a durable message queue that runs inside your process, with RocketMQ 5's
+// messaging model.
+//
+// [Open] a [Broker] on a directory. A [Producer] sends each [Message] to a topic, which is divided
+// into queues. A consumer group gets every message of the topics it subscribes to, and shares them
+// among its consumers: a [PushConsumer] calls your [Handler], and a [SimpleConsumer] lets you
+// receive and ack at your own pace. Topics and groups come into being when they are first used.
+//
+// # What is promised
+//
+// What a call has confirmed survives a crash. Each message reaches each group at least once, so
+// handlers should be idempotent. Messages with the same [MessageGroup] are delivered one after
+// another, in the order in which they were stored, and one that is stuck holds up only its own group.
+// Nothing is deleted before it has been consumed, unless its topic asks for that.
+//
+// # A message's life in a group
+//
+// A message is ready until a consumer leases it. An ack finishes it. After a failure it waits for the
+// group's backoff and is ready again, until its last attempt has failed and it moves to the group's
+// [DeadLetterTopic].
+//
+// # Conventions
+//
+// Nil options and zero fields mean the default, and a negative duration means none. Every handle is
+// safe for concurrent use. An error means that nothing happened, unless it matches
+// [ErrOutcomeUnknown].
+package mq

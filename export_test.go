@@ -1,0 +1,4 @@
+package mq
+
+// OpenStoreOn is OpenStore with the time and the randomness given.
+var OpenStoreOn = openStore

@@ -1,0 +1,23 @@
+package backend
+
+import (
+	"errors"
+
+	"github.com/pocketmq/mq/storage"
+)
+
+// The kinds of failure. Package mq exports and documents them.
+var (
+	ErrInvalid        = errors.New("invalid argument")
+	ErrNotFound       = errors.New("not found")
+	ErrConflict       = errors.New("conflict")
+	ErrTooLarge       = errors.New("too large")
+	ErrFull           = errors.New("full")
+	ErrDenied         = errors.New("denied")
+	ErrStaleReceipt   = errors.New("stale receipt")
+	ErrClosed         = storage.ErrClosed
+	ErrLocked         = storage.ErrLocked
+	ErrCorrupt        = storage.ErrCorrupt
+	ErrUnavailable    = errors.New("unavailable")
+	ErrOutcomeUnknown = errors.New("outcome unknown")
+)

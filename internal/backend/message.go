@@ -1,0 +1,120 @@
+package backend
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"time"
+
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/record"
+)
+
+// AnyQueue leaves the choice of a queue to the broker.
+const AnyQueue = -1
+
+// Outgoing is a message on its way in. The body is kept apart, so that it is copied only once.
+type Outgoing struct {
+	Topic string
+	Head  record.Payload
+	Body  []byte
+	Queue int
+}
+
+// Sent is where a message went.
+type Sent struct {
+	ID     record.ID
+	Queue  int
+	Offset int64
+}
+
+// Record is a stored message.
+type Record struct {
+	Topic    string
+	ID       record.ID
+	Queue    int
+	Offset   int64
+	StoredAt int64 // Unix nanoseconds
+	Payload  record.Payload
+}
+
+// ConsumerID names an open consumer.
+type ConsumerID uint64
+
+// ConsumerKind tells consumers apart.
+type ConsumerKind int
+
+// The kinds of consumer.
+const (
+	Simple ConsumerKind = iota + 1
+	Push
+)
+
+// ConsumerSpec describes a consumer.
+type ConsumerSpec struct {
+	Group string
+	Kind  ConsumerKind
+}
+
+// ReceiveRequest mirrors mq.ReceiveOptions, with the defaults filled in.
+type ReceiveRequest struct {
+	Max, PerGroup   int
+	Invisible, Wait time.Duration
+}
+
+// Lease is one delivery of a message.
+type Lease struct {
+	Record
+	Attempt int
+	Receipt Receipt
+}
+
+// Receipt names a lease.
+type Receipt struct {
+	Subscription keys.ID
+	Ref          delivery.Ref
+	Token        uint64
+}
+
+const receiptBytes = 4 + 8 + 8
+
+// ReceiptLength is the length of a receipt as text.
+const ReceiptLength = 2 * receiptBytes
+
+// AppendTo appends the receipt as text.
+func (r Receipt) AppendTo(b []byte) []byte {
+	var raw [receiptBytes]byte
+	binary.BigEndian.PutUint32(raw[:], uint32(r.Subscription))
+	binary.BigEndian.PutUint64(raw[4:], uint64(r.Ref))
+	binary.BigEndian.PutUint64(raw[12:], r.Token)
+	return hex.AppendEncode(b, raw[:])
+}
+
+// ParseReceipt reverses AppendTo.
+func ParseReceipt(s string) (r Receipt, ok bool) {
+	var raw [receiptBytes]byte
+	if len(s) != ReceiptLength {
+		return r, false
+	}
+	_, err := hex.Decode(raw[:], []byte(s))
+	be := binary.BigEndian
+	return Receipt{keys.ID(be.Uint32(raw[:])), delivery.Ref(be.Uint64(raw[4:])), be.Uint64(raw[12:])}, err == nil
+}
+
+// Outcome is a consumer's verdict on a lease.
+type Outcome struct {
+	Receipt Receipt
+	delivery.Outcome
+}
+
+// MaxBatchLength is the most messages in one call.
+const MaxBatchLength = 1 << 16
+
+// CheckBatchLength lets a caller refuse a long batch before it spends anything on encoding it.
+func CheckBatchLength(n int) error {
+	if n > MaxBatchLength {
+		return fmt.Errorf("%w: the batch has %d messages, and the limit is %d", ErrTooLarge, n, MaxBatchLength)
+	}
+	return nil
+}

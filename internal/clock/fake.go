@@ -1,0 +1,111 @@
+package clock
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Fake is a clock that stands still until it is advanced. Its timers run in the goroutine that
+// advances it.
+type Fake struct {
+	mu      sync.Mutex
+	wall    int64 // at zero elapsed
+	elapsed time.Duration
+	timers  []*fakeTimer // those that are set, in the order in which they were
+}
+
+// NewFake returns a clock that shows start.
+func NewFake(start time.Time) *Fake { return &Fake{wall: start.UnixNano()} }
+
+// Read implements Clock.
+func (f *Fake) Read() (int64, time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.wall + int64(f.elapsed), f.elapsed
+}
+
+// Elapsed implements Clock.
+func (f *Fake) Elapsed() time.Duration {
+	_, elapsed := f.Read()
+	return elapsed
+}
+
+// Now returns the wall time.
+func (f *Fake) Now() time.Time {
+	wall, _ := f.Read()
+	return time.Unix(0, wall)
+}
+
+// StepWall moves the wall time, in either direction, while no time passes.
+func (f *Fake) StepWall(d time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.wall += int64(d)
+}
+
+// Advance lets time pass, and stops at each timer on the way to run it. It calls settle before it
+// first moves and after each timer, so that whatever a timer sets off happens at that timer's time.
+func (f *Fake) Advance(d time.Duration, settle func()) {
+	end := f.Elapsed() + d
+	for settle(); f.RunNext(end); {
+		settle()
+	}
+}
+
+// RunNext moves to the first timer that is due by the elapsed time end, and runs it. If there is none,
+// it moves to end and reports false.
+func (f *Fake) RunNext(end time.Duration) bool {
+	f.mu.Lock()
+	var first *fakeTimer
+	if len(f.timers) > 0 {
+		first = slices.MinFunc(f.timers, func(a, b *fakeTimer) int { return cmp.Compare(a.at, b.at) })
+	}
+	if first == nil || first.at > max(end, f.elapsed) {
+		f.elapsed = max(f.elapsed, end)
+		f.mu.Unlock()
+		return false
+	}
+	f.elapsed = max(f.elapsed, first.at)
+	first.unset()
+	f.mu.Unlock()
+	first.run()
+	return true
+}
+
+// AfterFunc implements Clock.
+func (f *Fake) AfterFunc(d time.Duration, run func()) Timer {
+	t := &fakeTimer{clock: f, run: run}
+	t.Reset(d)
+	return t
+}
+
+type fakeTimer struct {
+	clock *Fake
+	run   func()
+	at    time.Duration
+}
+
+func (t *fakeTimer) unset() (wasSet bool) {
+	i := slices.Index(t.clock.timers, t)
+	if i >= 0 {
+		t.clock.timers = slices.Delete(t.clock.timers, i, i+1)
+	}
+	return i >= 0
+}
+
+func (t *fakeTimer) Reset(d time.Duration) bool {
+	f := t.clock
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	wasSet := t.unset()
+	t.at, f.timers = f.elapsed+min(d, 1<<62), append(f.timers, t)
+	return wasSet
+}
+
+func (t *fakeTimer) Stop() bool {
+	t.clock.mu.Lock()
+	defer t.clock.mu.Unlock()
+	return t.unset()
+}

@@ -1,0 +1,155 @@
+package delivery
+
+import (
+	"slices"
+
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/topiclog"
+)
+
+// census is the counting that cannot be done by subtraction. It is kept up once begun, so that asking
+// again costs only what is new, and it is not stored.
+type census struct {
+	counted uint64 // each queue's ahead is its awaited messages from the cursor up to here
+	ripeTo  int64
+	ripe    int64 // retries that are due by ripeTo
+}
+
+// Backlog is the unfinished messages.
+type Backlog struct {
+	Ready, InFlight, Retrying, Held int64
+	// PerQueue is the sum of the four, for each queue.
+	PerQueue []int64
+	// Oldest is the steady time at which the oldest entered its queue, or 0.
+	Oldest int64
+}
+
+func (s *State) forgetCount() {
+	s.counted = 0
+	for i := range s.queues {
+		s.queues[i].ahead = 0
+	}
+}
+
+// uniform reports whether the subscription wants each offset from its floors to the end of the log.
+func (s *State) uniform() bool { return s.policy.Filter.All() && s.cursor >= s.log.UniformFrom() }
+
+// Count does a bounded share of the counting that Backlog needs, and reports whether more is left.
+func (s *State) Count() (more bool) {
+	if s.SkipUnwanted() {
+		return true
+	}
+	if !s.uniform() {
+		n := 0
+		for m := range s.log.Between(max(s.counted, s.cursor), s.log.End().Seq) {
+			if s.counted = m.Seq + 1; s.awaits(m) {
+				s.queue(m.Queue).ahead++
+			}
+			if n++; n == scanStep {
+				return true
+			}
+		}
+	}
+	now := s.host.Now()
+	if s.nextDue > now {
+		return false
+	}
+	n, to := 0, now
+	s.journal.Scan(s.dueKey(max(s.nextDue, s.ripeTo+1), 0), s.dueKey(now+1, 0), func(key, _ []byte) bool {
+		due, _ := keys.LastTwo(key)
+		if int64(due) > to {
+			return false
+		}
+		s.ripe++
+		if n++; n == scanStep {
+			to = int64(due) // finish this moment, and stop
+		}
+		return true
+	})
+	s.ripeTo = max(s.ripeTo, to)
+	return to < now
+}
+
+// Backlog returns the unfinished messages. Call Count until it is done first.
+func (s *State) Backlog() Backlog {
+	end := s.log.End()
+	b := Backlog{InFlight: s.leased, Retrying: s.retrying - s.ripe, Held: s.held, PerQueue: make([]int64, len(end.Offsets))}
+	for id, next := range end.Offsets {
+		q := s.queue(id)
+		b.PerQueue[id] = q.pending + q.ahead
+		if s.uniform() {
+			b.PerQueue[id] = q.pending + max(0, next-max(q.floor, s.log.Start().Offset(id)))
+		}
+		b.Ready += b.PerQueue[id]
+	}
+	if b.Ready > 0 {
+		if m, ok := s.log.Next(s.oldest()); ok {
+			b.Oldest = m.At().Steady
+		}
+	}
+	b.Ready -= b.InFlight + b.Retrying + b.Held
+	return b
+}
+
+// oldest returns the first unfinished message. It is not parked, since a lane's head is older.
+func (s *State) oldest() uint64 {
+	oldest := s.cursor
+	for ref := range s.hot {
+		oldest = min(oldest, ref.Seq())
+	}
+	s.eachCold(0, oldest, func(ref Ref) bool {
+		oldest = ref.Seq()
+		return false
+	})
+	return oldest
+}
+
+func (s *State) eachCold(from, to uint64, visit func(Ref) bool) {
+	if s.retrying+s.held > 0 {
+		s.journal.Scan(s.key(keys.Cold, refAt(from)), s.key(keys.Cold, refAt(to)), func(key, _ []byte) bool {
+			return visit(Ref(keys.Last(key)))
+		})
+	}
+}
+
+// Pending returns the number of unfinished messages before the cursor.
+func (s *State) Pending() (n int64) {
+	for _, q := range s.queues {
+		n += q.pending
+	}
+	return n
+}
+
+// Unfinished returns, sorted, the pending messages in a range of sequence numbers.
+func (s *State) Unfinished(from, to uint64) (refs []Ref) {
+	for ref := range s.hot {
+		if from <= ref.Seq() && ref.Seq() < to {
+			refs = append(refs, ref)
+		}
+	}
+	s.eachCold(from, to, func(ref Ref) bool {
+		refs = append(refs, ref)
+		return true
+	})
+	if parked := s.Pending() - int64(len(s.hot)) - s.retrying - s.held; parked > 0 {
+		finder := parkedFinder{}
+		for m := range s.log.Between(from, min(to, s.cursor)) {
+			if l, _, _ := s.findParked(finder, m); l != nil {
+				refs = append(refs, RefOf(m))
+			}
+		}
+	}
+	slices.Sort(refs)
+	return refs
+}
+
+// findParked tries both kinds of lane, since the order may have changed since m was parked.
+func (s *State) findParked(f parkedFinder, m topiclog.Message) (l *lane, segment []Ref, i int) {
+	return f.find(s, RefOf(m), laneKey(ByGroup, m), laneKey(ByQueue, m))
+}
+
+// Drained reports whether the subscription is done with all of one queue.
+func (s *State) Drained(id int) bool {
+	q := s.queue(id)
+	return q.pending == 0 && max(q.floor, s.log.Start().Offset(id)) >= s.log.End().Offset(id)
+}

@@ -1,0 +1,98 @@
+package delivery
+
+import "github.com/pocketmq/mq/internal/keys"
+
+// wakeStep is how many retries are loaded at a time.
+const wakeStep = 64
+
+// cold is what is known in memory of the cold messages.
+type cold struct {
+	retrying, held int64
+	// No key in the Due table lies before this pair, so a scan can start past the tombstones.
+	nextDue int64
+	nextRef Ref
+}
+
+func (s *State) dueKey(due int64, ref Ref) keys.Key {
+	return keys.In(s.id, keys.Due).Uint(uint64(due)).Uint(uint64(ref))
+}
+
+// countCold adds n to the number of cold messages with a due time.
+func (s *State) countCold(due, n int64) {
+	if due == Never {
+		s.held += n
+		return
+	}
+	if s.retrying += n; due <= s.ripeTo {
+		s.ripe += n
+	}
+}
+
+// freeze moves a waiting entry to the store until it is due. If it has a lane, it is the head.
+func (s *State) freeze(e *entry) {
+	s.set(s.key(keys.Cold, e.ref), e.encode(e.laneKey()))
+	s.set(s.dueKey(e.due, e.ref), nil)
+	s.countCold(e.due, 1)
+	if e.due <= s.nextDue {
+		s.nextDue, s.nextRef = e.due, 0
+	}
+	l := e.lane
+	s.discard(e)
+	if l != nil {
+		s.block(l)
+	}
+}
+
+// thaw loads a cold message, as a waiting entry at the head of its lane. It returns nil if the
+// message is not cold.
+func (s *State) thaw(ref Ref) *entry {
+	key := s.key(keys.Cold, ref)
+	value, ok := s.journal.Get(key)
+	if !ok {
+		return nil
+	}
+	h, laneKey, ok := decodeHistory(value)
+	if !ok {
+		s.journal.Corrupt(key)
+		return nil
+	}
+	s.remove(key)
+	s.remove(s.dueKey(h.due, ref))
+	s.countCold(h.due, -1)
+
+	e := s.newEntry(ref)
+	e.history, e.stale = h, true
+	if laneKey != "" {
+		l := s.lane([]byte(laneKey))
+		l.blocked = false
+		l.pushFront(e)
+		s.laneChanged(l)
+	}
+	return e
+}
+
+// wakeDue makes some of the retries that are due ready.
+func (s *State) wakeDue(now int64) {
+	if s.nextDue > now {
+		return
+	}
+	var due []Ref
+	from := s.dueKey(s.nextDue, s.nextRef)
+	s.nextDue = Never
+	s.journal.Scan(from, s.dueKey(Never, 0), func(key, _ []byte) bool {
+		at, ref := keys.LastTwo(key)
+		if int64(at) > now || len(due) == wakeStep {
+			s.nextDue, s.nextRef = int64(at), Ref(ref)
+			return false
+		}
+		due = append(due, Ref(ref))
+		return true
+	})
+	for _, ref := range due {
+		if e := s.thaw(ref); e != nil {
+			s.requeue(e)
+		} else {
+			s.journal.Corrupt(s.key(keys.Cold, ref))
+		}
+	}
+}

@@ -1,0 +1,172 @@
+package delivery
+
+import (
+	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/keys"
+)
+
+type phase uint8
+
+const (
+	waiting phase = iota // behind the head of its lane, or between two other phases
+	ready
+	leased
+)
+
+// history is what is stored of a message that has more to it than being unfinished.
+type history struct {
+	attempts int    // failed so far
+	crashes  int    // times in a row that the process died while its handler ran
+	started  bool   // its handler runs, and would be blamed for a crash
+	due      int64  // leased: the end of a timed lease; otherwise: not to be delivered before
+	token    uint64 // of the lease; stored only for a timed one
+	reason   string // of the last failure
+}
+
+func (h *history) encode(lane string) []byte {
+	w := make(codec.Writer, 0, 32+len(h.reason)+len(lane))
+	return w.Int(int64(h.attempts)).Int(int64(h.crashes)).Bool(h.started).Int(h.due).Uint(h.token).Text(h.reason).Text(lane)
+}
+
+func decodeHistory(value []byte) (h history, lane string, ok bool) {
+	r := codec.Read(value)
+	h = history{int(r.Int()), int(r.Int()), r.Bool(), r.Int(), r.Uint(), r.Text()}
+	return h, r.Text(), r.OK()
+}
+
+// entry is a hot message.
+type entry struct {
+	history
+	ref    Ref
+	phase  phase
+	stale  bool // it has come back from the store
+	holder uint64
+
+	lane          *lane
+	before, after *entry // in the lane
+	prev, next    *entry // in the ready list
+	plainAt       int    // index in State.plain, or -1 if it has a key
+	timedAt       int    // index in State.timed, while it is there
+}
+
+func (e *entry) laneKey() string {
+	if e.lane == nil {
+		return ""
+	}
+	return e.lane.key
+}
+
+func (s *State) newEntry(ref Ref) *entry {
+	var e *entry
+	if n := len(s.spare); n > 0 {
+		e, s.spare = s.spare[n-1], s.spare[:n-1]
+	} else {
+		e = new(entry)
+	}
+	e.ref, s.hot[ref] = ref, e
+	s.addPlain(e)
+	return e
+}
+
+// discard removes an entry that is waiting from memory, and from the store.
+func (s *State) discard(e *entry) {
+	if e.lane != nil {
+		e.lane.unlink(e)
+	}
+	if e.plainAt >= 0 {
+		s.removePlain(e)
+	} else {
+		s.remove(s.key(keys.Hot, e.ref))
+	}
+	delete(s.hot, e.ref)
+	if *e = (entry{}); len(s.spare) < 64 {
+		s.spare = append(s.spare, e)
+	}
+}
+
+func (s *State) addPlain(e *entry) {
+	e.plainAt, s.plain = len(s.plain), append(s.plain, e)
+}
+
+func (s *State) removePlain(e *entry) {
+	last := s.plain[len(s.plain)-1]
+	s.plain[e.plainAt], last.plainAt = last, e.plainAt
+	s.plain[len(s.plain)-1] = nil
+	s.plain, e.plainAt = s.plain[:len(s.plain)-1], -1
+}
+
+// persist brings the store in line with an entry's history.
+func (s *State) persist(e *entry) {
+	h := e.history
+	if h.due == 0 {
+		h.token = 0
+	}
+	switch {
+	case h != history{}:
+		if e.plainAt >= 0 {
+			s.removePlain(e)
+		}
+		s.set(s.key(keys.Hot, e.ref), h.encode(e.laneKey()))
+	case e.plainAt < 0:
+		s.remove(s.key(keys.Hot, e.ref))
+		s.addPlain(e)
+	}
+}
+
+// readyList is the entries that can be leased, oldest first.
+type readyList struct {
+	first, last *entry
+	len         int
+}
+
+func (l *readyList) push(e *entry) {
+	if e.phase, e.prev = ready, l.last; l.last != nil {
+		l.last.next = e
+	} else {
+		l.first = e
+	}
+	l.last = e
+	l.len++
+}
+
+func (l *readyList) remove(e *entry) {
+	if e.prev != nil {
+		e.prev.next = e.next
+	} else {
+		l.first = e.next
+	}
+	if e.next != nil {
+		e.next.prev = e.prev
+	} else {
+		l.last = e.prev
+	}
+	e.phase, e.prev, e.next = waiting, nil, nil
+	l.len--
+}
+
+// leaseHeap orders timed leases by their end. Among equals a lane's head comes first, so that it is
+// the one that spends an attempt.
+type leaseHeap []*entry
+
+func (h leaseHeap) Len() int { return len(h) }
+
+func (h leaseHeap) Less(i, j int) bool {
+	return h[i].due < h[j].due || h[i].due == h[j].due && h[i].ref < h[j].ref
+}
+
+func (h leaseHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].timedAt, h[j].timedAt = i, j
+}
+
+func (h *leaseHeap) Push(x any) {
+	e := x.(*entry)
+	e.timedAt, *h = len(*h), append(*h, e)
+}
+
+func (h *leaseHeap) Pop() any {
+	last := len(*h) - 1
+	e := (*h)[last]
+	(*h)[last], *h = nil, (*h)[:last]
+	return e
+}

@@ -1,0 +1,143 @@
+package delivery
+
+import (
+	"slices"
+
+	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/keys"
+)
+
+// segmentRefs is the most refs in one stored segment.
+const segmentRefs = 256
+
+// parking is a lane's parked messages. The store holds them as sorted segments, each under its last ref.
+type parking struct {
+	parked    int64
+	low, high Ref   // bounds of the stored refs
+	unflushed []Ref // parked, but in no segment yet
+}
+
+func (s *State) park(l *lane, ref Ref) {
+	l.parked++
+	l.unflushed = append(l.unflushed, ref)
+	s.unsaved++
+	s.laneChanged(l)
+}
+
+func (s *State) segments(l *lane) keys.Key { return keys.In(s.id, keys.Parked).Text(l.key) }
+
+// flushParked sorts the unflushed refs into the segments. Nearly always they belong behind the last.
+func (s *State) flushParked(l *lane) {
+	refs := l.unflushed
+	if len(refs) == 0 {
+		return
+	}
+	slices.Sort(refs)
+	if l.parked == int64(len(refs)) {
+		l.low, l.high = refs[0], 0
+	}
+	l.low, l.unflushed = min(l.low, refs[0]), nil
+	for len(refs) > 0 && refs[0] < l.high {
+		segment := s.readSegments(l, refs[0], 1)
+		if len(segment) == 0 {
+			break
+		}
+		n, _ := slices.BinarySearch(refs, segment[0][len(segment[0])-1])
+		s.writeSegments(l, slices.Sorted(slices.Values(append(segment[0], refs[:n]...))))
+		refs = refs[n:]
+	}
+	s.writeSegments(l, refs)
+}
+
+func (s *State) writeSegments(l *lane, refs []Ref) {
+	for segment := range slices.Chunk(refs, segmentRefs) {
+		w, previous := make(codec.Writer, 0, 8+3*len(segment)), Ref(0)
+		for _, ref := range segment {
+			w, previous = w.Uint(uint64(ref-previous)), ref
+		}
+		s.set(s.segments(l).Uint(uint64(previous)), w)
+		l.high = max(l.high, previous)
+	}
+}
+
+// readSegments returns segments, from the first that ends at or after from, until they have n refs.
+func (s *State) readSegments(l *lane, from Ref, n int) (segments [][]Ref) {
+	prefix := s.segments(l)
+	s.journal.Scan(prefix.Uint(uint64(max(from, l.low))), prefix.Uint(uint64(l.high)+1), func(key, value []byte) bool {
+		var refs []Ref
+		r, ref := codec.Read(value), Ref(0)
+		for len(r.Rest()) > 0 {
+			ref += Ref(r.Uint())
+			refs = append(refs, ref)
+		}
+		if !r.OK() || len(refs) == 0 || uint64(ref) != keys.Last(key) {
+			s.journal.Corrupt(key)
+			return false
+		}
+		segments, n = append(segments, refs), n-len(refs)
+		return n > 0
+	})
+	return segments
+}
+
+// cut removes segment[i:j] from the store.
+func (s *State) cut(l *lane, segment []Ref, i, j int) {
+	if j == len(segment) {
+		s.remove(s.segments(l).Uint(uint64(segment[j-1])))
+	}
+	s.writeSegments(l, slices.Concat(segment[:i], segment[j:]))
+	l.parked -= int64(j - i)
+	s.laneChanged(l)
+}
+
+// refill makes the first few parked messages of a lane hot.
+func (s *State) refill(l *lane) {
+	if l.parked == 0 {
+		return
+	}
+	s.flushParked(l)
+	want := laneHot
+	if len(s.plain) >= subscriptionHot {
+		want = 4
+	}
+	segments := s.readSegments(l, 0, want)
+	if len(segments) == 0 {
+		s.journal.Corrupt(s.segments(l))
+	}
+	for _, segment := range segments {
+		n := min(want, len(segment))
+		for _, ref := range segment[:n] {
+			e := s.newEntry(ref)
+			e.stale = true
+			l.pushBack(e)
+		}
+		s.cut(l, segment, 0, n)
+		l.low, want = segment[n-1]+1, want-n
+	}
+}
+
+// parkedFinder locates parked messages. It remembers each lane's last segment, so it is cheap when
+// asked in order, and is good only until the parked messages change.
+type parkedFinder map[*lane][]Ref
+
+// find returns the lane and the segment in which a message is parked, and its index there.
+func (f parkedFinder) find(s *State, ref Ref, laneKeys ...[]byte) (l *lane, segment []Ref, i int) {
+	for _, key := range laneKeys {
+		if l = s.findLane(key); l == nil || l.parked == 0 {
+			continue
+		}
+		s.laneChanged(l) // so that Save evicts it again, if findLane had to load it
+		s.flushParked(l)
+		if ref < l.low || ref > l.high {
+			continue
+		}
+		if segment = f[l]; len(segment) == 0 || ref > segment[len(segment)-1] {
+			segment = slices.Concat(s.readSegments(l, ref, 1)...)
+			f[l] = segment
+		}
+		if i, ok := slices.BinarySearch(segment, ref); ok {
+			return l, segment, i
+		}
+	}
+	return nil, nil, 0
+}

@@ -1,0 +1,107 @@
+package delivery
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/keys"
+)
+
+// Save writes the progress record: the cursor, and the hot messages that have no key of their own.
+func (s *State) Save() {
+	s.saveLanes()
+	c := s.counters
+	w := make(codec.Writer, 0, 48+8*len(s.queues)+4*len(s.plain))
+	w = w.Uint(s.cursor).Int(s.retrying).Int(s.held).Int(c.Delivered).Int(c.Acked).Int(c.Retried).Int(c.DeadLettered)
+	w = w.Uint(uint64(len(s.queues)))
+	for _, q := range s.queues {
+		w = w.Int(q.floor).Int(q.pending)
+	}
+	w = w.Uint(uint64(len(s.plain)))
+	for _, e := range s.plain {
+		w = w.Int(int64(refAt(s.cursor) - e.ref)).Uint(uint64(e.lane.order()))
+	}
+	s.journal.Set(keys.In(s.id, keys.Progress), w)
+	s.unsaved = 0
+}
+
+// Load restores what Save and the other methods stored. Untimed leases are over. After a crash, call
+// Suspect next; in any case call Resume before anything else.
+func (s *State) Load() {
+	s.journal.ScanPrefix(keys.In(s.id, keys.Lanes), func(header, value []byte) bool {
+		s.overflown = len(s.byKey) == residentLanes
+		return !s.overflown && s.loadLane(header, value) != nil
+	})
+	laneKeys := s.loadProgress()
+	s.journal.ScanPrefix(keys.In(s.id, keys.Hot), func(key, value []byte) bool {
+		h, laneKey, ok := decodeHistory(value)
+		if !ok {
+			s.journal.Corrupt(key)
+		}
+		e := s.newEntry(Ref(keys.Last(key)))
+		s.removePlain(e)
+		e.history, laneKeys[e.ref] = h, []byte(laneKey)
+		return ok
+	})
+	for _, ref := range slices.Sorted(maps.Keys(s.hot)) {
+		if ref.queue() >= len(s.queues) {
+			s.journal.Corrupt(s.key(keys.Hot, ref))
+		}
+		if key := laneKeys[ref]; len(key) > 0 {
+			s.lane(key).pushBack(s.hot[ref])
+		}
+	}
+	s.journal.Scan(s.dueKey(0, 0), s.dueKey(Never, 0), func(key, _ []byte) bool {
+		due, _ := keys.LastTwo(key)
+		s.nextDue = int64(due)
+		return false
+	})
+}
+
+// loadProgress returns the lane keys of the entries that it made.
+func (s *State) loadProgress() map[Ref][]byte {
+	key := keys.In(s.id, keys.Progress)
+	value, _ := s.journal.Get(key)
+	r := codec.Read(value)
+	s.cursor, s.retrying, s.held = r.Uint(), r.Int(), r.Int()
+	s.counters = Counters{r.Int(), r.Int(), r.Int(), r.Int()}
+	for range r.Len() {
+		s.queues = append(s.queues, queue{floor: r.Int(), pending: r.Int()})
+	}
+	laneKeys := map[Ref][]byte{}
+	for range r.Len() {
+		e := s.newEntry(refAt(s.cursor) - Ref(r.Int()))
+		if order := Order(r.Uint()); order != Unordered {
+			if m, ok := s.message(e.ref); ok {
+				laneKeys[e.ref] = slices.Clone(laneKey(order, m))
+			}
+		}
+	}
+	if !r.OK() || s.cursor > s.log.End().Seq {
+		s.journal.Corrupt(key)
+	}
+	return laneKeys
+}
+
+// Destroy removes everything that is stored for the subscription.
+func (s *State) Destroy() {
+	for _, e := range s.hot {
+		if e.started {
+			s.watch.stop()
+		}
+	}
+	s.journal.DeleteRange(keys.Of(s.id), keys.Of(s.id).End())
+	s.empty()
+}
+
+// Reset forgets all that is under way, and goes on from the given sequence number. In each queue it
+// passes over the offsets below the one given.
+func (s *State) Reset(cursor uint64, floors []int64) {
+	s.Destroy()
+	s.cursor, s.suspectBelow = cursor, 0
+	for id, floor := range floors {
+		s.queue(id).floor = floor
+	}
+	s.host.MustSave()
+}

@@ -1,0 +1,175 @@
+package delivery
+
+import (
+	"container/heap"
+	"slices"
+	"time"
+)
+
+// Verdict is what a consumer makes of a delivery.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Ack        Verdict = iota + 1
+	Retry              // after the policy's backoff
+	RetryAfter         // after the outcome's delay
+	Postpone           // like RetryAfter, but spends no attempt
+	Dead               // no further attempt
+	Release            // the delivery never happened
+	Extend             // a timed lease now ends after the outcome's delay
+)
+
+// Outcome is a verdict with its details.
+type Outcome struct {
+	Verdict Verdict
+	Delay   time.Duration
+	Reason  string
+}
+
+func (s *State) leasedAs(ref Ref, token uint64) *entry {
+	if e := s.hot[ref]; e != nil && e.phase == leased && e.token == token {
+		return e
+	}
+	return nil
+}
+
+// Holds reports whether a lease is in force. Call Expire first.
+func (s *State) Holds(ref Ref, token uint64) bool { return s.leasedAs(ref, token) != nil }
+
+// Settle applies an outcome, unless the lease is no longer in force. It also returns the message's
+// lane, whose next message may now be on its way. Call Expire first.
+func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool) {
+	e := s.leasedAs(ref, token)
+	if e == nil {
+		return "", false
+	}
+	lane = e.laneKey()
+	switch o.Verdict {
+	case Ack:
+		s.counters.Acked++
+		s.unlease(e)
+		s.finish(e)
+	case Extend:
+		if e.due != 0 {
+			e.due = s.host.Now() + int64(o.Delay)
+			heap.Fix(&s.timed, e.timedAt)
+			s.persist(e)
+		}
+	case Release:
+		s.takeBack(e)
+		s.requeue(e)
+	default:
+		s.takeBack(e)
+		e.crashes = 0 // its handler returned
+		s.fail(e, o)
+	}
+	return lane, true
+}
+
+// Expire ends the timed leases that have run out. Each spends an attempt and is ready again at once.
+func (s *State) Expire() {
+	for len(s.timed) > 0 && s.timed[0].due <= s.host.Now() {
+		e := s.timed[0]
+		s.takeBack(e)
+		s.fail(e, Outcome{Verdict: RetryAfter, Reason: "the lease expired"})
+	}
+}
+
+// ReleaseAll takes back the untimed leases of one holder, without spending an attempt.
+func (s *State) ReleaseAll(holder uint64) {
+	var refs []Ref
+	for ref, e := range s.hot {
+		if e.phase == leased && e.holder == holder && e.due == 0 {
+			refs = append(refs, ref)
+		}
+	}
+	slices.Sort(refs)
+	for _, ref := range refs {
+		if e := s.hot[ref]; e != nil {
+			s.Settle(ref, e.token, Outcome{Verdict: Release})
+		}
+	}
+}
+
+func (s *State) unlease(e *entry) {
+	if e.due != 0 {
+		heap.Remove(&s.timed, e.timedAt)
+	}
+	if e.started {
+		s.watch.stop()
+	}
+	e.phase, e.due, e.token, e.started = waiting, 0, 0, false
+	s.leased--
+}
+
+// takeBack ends a lease, and those of the messages behind it in its lane.
+func (s *State) takeBack(e *entry) {
+	s.unlease(e)
+	for behind := e.after; behind != nil && behind.phase == leased; behind = behind.after {
+		s.unlease(behind)
+		s.persist(behind)
+	}
+}
+
+// fail schedules the next attempt of a message that is not leased, or gives up on it.
+func (s *State) fail(e *entry, o Outcome) {
+	if o.Verdict != Postpone {
+		e.attempts++
+		e.reason = o.Reason
+		if o.Verdict == Dead || e.attempts >= s.policy.MaxAttempts {
+			s.giveUp(e)
+			return
+		}
+		s.counters.Retried++
+	}
+	if o.Verdict == Retry {
+		o.Delay = s.policy.Backoff[min(e.attempts, len(s.policy.Backoff))-1]
+	}
+	if o.Delay > 0 {
+		e.due = s.host.Now() + int64(o.Delay)
+	}
+	s.requeue(e)
+}
+
+func (s *State) giveUp(e *entry) {
+	if m, ok := s.message(e.ref); ok {
+		s.host.DeadLetter(m, e.attempts, e.reason)
+	}
+	s.counters.DeadLettered++
+	s.host.MustSave()
+	s.finish(e)
+}
+
+// requeue stores a waiting entry's changed history, and sends it on its way if it is its turn.
+func (s *State) requeue(e *entry) {
+	switch {
+	case e.before != nil || e.lane != nil && e.lane.blocked:
+		s.persist(e)
+	case e.due != 0 && e.due > s.host.Now():
+		s.freeze(e)
+	default:
+		e.due = 0
+		s.persist(e)
+		s.ready.push(e)
+	}
+}
+
+// finish is the end of a waiting entry, for whatever reason.
+func (s *State) finish(e *entry) {
+	ref, l := e.ref, e.lane
+	s.discard(e)
+	s.queues[ref.queue()].pending--
+	s.finished(ref.Seq())
+	if l != nil {
+		s.advance(l)
+	}
+}
+
+func (s *State) finished(seq uint64) {
+	s.unsaved++
+	if seq < s.log.Marked() {
+		s.log.Straggled(seq, s.host.Now())
+		s.host.MustSave()
+	}
+}

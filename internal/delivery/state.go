@@ -1,0 +1,210 @@
+// Package delivery tracks what one consumer group has done with one topic: the cursor, leases, retries
+// and the order of message groups. It has no goroutine, timer or lock, and reaches the store only
+// through the journal, whose lock guards it.
+//
+// Messages from the cursor on have not been looked at. Those before it are finished, except for three
+// kinds:
+//
+//   - Hot messages are in memory: leased, ready, or just behind the head of their lane.
+//   - Cold messages wait in the store for a retry, or are held.
+//   - Parked messages wait in the store behind the head of their lane.
+//
+// So memory follows the work in flight, and a message that is acked at its first attempt causes no
+// write of its own.
+package delivery
+
+import (
+	"time"
+
+	"github.com/pocketmq/mq/internal/filter"
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/topiclog"
+)
+
+// Never is later than any time. It is the due time of a held message.
+const Never = topiclog.Never
+
+// Ref names a message by sequence number and queue. Refs sort by sequence number.
+type Ref uint64
+
+// RefOf returns a message's ref.
+func RefOf(m topiclog.Message) Ref { return refAt(m.Seq) + Ref(m.Queue) }
+
+func refAt(seq uint64) Ref { return Ref(seq * topiclog.MaxQueues) }
+
+// Seq returns the message's sequence number.
+func (r Ref) Seq() uint64 { return uint64(r / topiclog.MaxQueues) }
+
+func (r Ref) queue() int { return int(r % topiclog.MaxQueues) }
+
+// Order says which messages must wait for one another.
+type Order int
+
+// The orders, numbered as in package mq and in the store.
+const (
+	ByGroup Order = iota + 1
+	ByQueue
+	Unordered
+)
+
+// Policy is a subscription's configuration. A change applies to what happens next.
+type Policy struct {
+	Group       keys.ID
+	Filter      filter.Filter
+	Order       Order
+	MaxAttempts int
+	Backoff     []time.Duration
+}
+
+// Host is what a State needs from its owner.
+type Host interface {
+	// Now returns the steady time.
+	Now() int64
+	// NewToken returns a number that no earlier lease had, in this run or another.
+	NewToken() uint64
+	// MustSave asks for a call of Save before the journal's open batch closes.
+	MustSave()
+	// DeadLetter appends a message to the group's dead-letter topic.
+	DeadLetter(m topiclog.Message, attempts int, reason string)
+}
+
+// Counters add up over the life of a subscription.
+type Counters struct{ Delivered, Acked, Retried, DeadLettered int64 }
+
+// State is the progress of one subscription.
+type State struct {
+	policy  Policy
+	id      keys.ID
+	journal *journal.Journal
+	log     *topiclog.Log
+	host    Host
+	watch   *Watch
+
+	cursor   uint64
+	queues   []queue
+	counters Counters
+	unsaved  int // messages finished, skipped or parked since the last Save
+
+	hot    map[Ref]*entry
+	plain  []*entry // the hot entries without a key of their own
+	spare  []*entry
+	ready  readyList
+	debt   int // see next
+	leased int64
+	timed  leaseHeap
+
+	cold
+	lanes
+	census
+	suspectBelow uint64
+}
+
+// queue is a subscription's progress in one queue.
+type queue struct {
+	floor   int64 // the cursor passes over lower offsets
+	pending int64 // hot, cold and parked messages
+	ahead   int64 // see census
+}
+
+// Env is the surroundings of a State.
+type Env struct {
+	Journal *journal.Journal
+	Log     *topiclog.Log
+	Host    Host
+	Watch   *Watch
+}
+
+// New returns the state of a subscription that is at the very start. Follow with Load or Reset.
+func New(id keys.ID, p Policy, env Env) *State {
+	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch}
+	s.empty()
+	return s
+}
+
+func (s *State) empty() {
+	s.hot, s.plain, s.ready, s.timed, s.leased = map[Ref]*entry{}, nil, readyList{}, nil, 0
+	s.cold = cold{nextDue: Never}
+	s.lanes = lanes{byKey: map[string]*lane{}}
+	s.census = census{}
+	clear(s.queues)
+}
+
+// SetPolicy replaces the configuration. Messages that are under way keep their lanes.
+func (s *State) SetPolicy(p Policy) {
+	if p.Filter.Canonical != s.policy.Filter.Canonical {
+		s.forgetCount()
+	}
+	s.policy = p
+}
+
+// Cursor returns the sequence number of the first message that has not been looked at.
+func (s *State) Cursor() uint64 { return s.cursor }
+
+// Counters returns the totals.
+func (s *State) Counters() Counters { return s.counters }
+
+// Unsaved returns how many messages a crash would make the subscription go through again.
+func (s *State) Unsaved() int { return s.unsaved }
+
+// MayHaveWork reports whether Take could find anything.
+func (s *State) MayHaveWork() bool {
+	return s.ready.len > 0 || s.cursor < s.log.End().Seq || s.nextDue != Never && s.nextDue <= s.host.Now()
+}
+
+// NextEvent returns when a lease ends or a retry next falls due, or Never.
+func (s *State) NextEvent() int64 {
+	next := int64(Never)
+	if s.nextDue != Never && s.nextDue > s.host.Now() {
+		next = s.nextDue
+	}
+	if len(s.timed) > 0 {
+		next = min(next, s.timed[0].due)
+	}
+	return next
+}
+
+func (s *State) queue(id int) *queue {
+	for len(s.queues) <= id {
+		s.queues = append(s.queues, queue{})
+	}
+	return &s.queues[id]
+}
+
+// Wants reports whether a message is meant for this subscription.
+func (s *State) Wants(p record.Payload) bool {
+	if p.Has(record.OnlyFor) {
+		return keys.ID(p.Number(record.OnlyFor)) == s.policy.Group
+	}
+	return s.policy.Filter.Match(p)
+}
+
+// awaits reports whether the subscription will take up a message that the cursor has yet to reach.
+func (s *State) awaits(m topiclog.Message) bool {
+	return m.Offset >= s.queue(m.Queue).floor && s.Wants(m.Payload)
+}
+
+func (s *State) key(table keys.Table, ref Ref) keys.Key {
+	return keys.In(s.id, table).Uint(uint64(ref))
+}
+
+// set and remove write a key that the progress record has to agree with.
+func (s *State) set(key keys.Key, value []byte) {
+	s.journal.Set(key, value)
+	s.host.MustSave()
+}
+
+func (s *State) remove(key keys.Key) {
+	s.journal.Delete(key)
+	s.host.MustSave()
+}
+
+// message returns an unfinished message. If it cannot, the journal has failed.
+func (s *State) message(ref Ref) (topiclog.Message, bool) {
+	m, ok := s.log.Get(ref.Seq())
+	if !ok {
+		s.journal.Corrupt(s.key(keys.Hot, ref))
+	}
+	return m, ok
+}

@@ -1,0 +1,156 @@
+package delivery
+
+import (
+	"container/heap"
+
+	"github.com/pocketmq/mq/internal/topiclog"
+)
+
+const (
+	// scanStep is how many messages one call may pass over before it lets others have the lock.
+	scanStep = 2048
+	// takeBytes is the size at which a Take stops, whatever its Max.
+	takeBytes = 64 << 20
+	// debtLimit is how many messages that were ready go out for each new one; see next.
+	debtLimit = 16
+)
+
+// Request asks for leases.
+type Request struct {
+	Holder       uint64
+	Max, PerLane int
+	// Until is when the leases end. With zero they last until they are settled or the process ends.
+	Until int64
+}
+
+// Lease is one delivery of a message.
+type Lease struct {
+	topiclog.Message
+	Token   uint64
+	Attempt int
+	Lane    string // empty if the message waits for no other
+	// Suspect is set if Start must succeed before a handler may run.
+	Suspect bool
+}
+
+// Take appends leases to out until it has req.Max. It may stop early while MayHaveWork is still true.
+func (s *State) Take(req Request, out []Lease) []Lease {
+	s.round++
+	for budget, size := scanStep, 0; len(out) < req.Max && size < takeBytes; {
+		e := s.next(&budget)
+		if e == nil {
+			break
+		}
+		if l := e.lane; l != nil && l.round != s.round {
+			l.round, l.room = s.round, req.PerLane
+		}
+		for e != nil {
+			m, ok := s.message(e.ref)
+			if !ok {
+				return out
+			}
+			out, size = append(out, s.lease(e, m, req)), size+len(m.Payload)
+			if e.lane == nil {
+				break
+			}
+			if e.lane.room--; len(out) == req.Max || size >= takeBytes {
+				break
+			}
+			e = s.successor(e)
+		}
+	}
+	return out
+}
+
+// next picks the message to lease. Those that are ready go before new ones, but run up a debt as they
+// do: one that has come back from the store pays it in full. A wave of retries, or a lane that is
+// catching up, thus gets at most every other delivery while new messages wait.
+func (s *State) next(budget *int) *entry {
+	if s.nextDue != Never && s.ready.len < wakeStep {
+		s.wakeDue(s.host.Now())
+	}
+	if s.ready.len == 0 || s.debt >= debtLimit {
+		s.debt = 0
+		if e := s.scan(budget); e != nil {
+			return e
+		}
+	}
+	e := s.ready.first
+	if e != nil {
+		s.ready.remove(e)
+		if s.debt++; e.stale {
+			s.debt = debtLimit
+		}
+	}
+	return e
+}
+
+// scan moves the cursor until it has passed a message that can be leased.
+func (s *State) scan(budget *int) *entry {
+	for ; *budget > 0; *budget-- {
+		m, ok := s.peek()
+		if !ok {
+			break
+		}
+		if !s.pass(m) {
+			continue
+		}
+		if e := s.admit(m); e != nil {
+			return e
+		}
+	}
+	return nil
+}
+
+// peek returns the message at the cursor.
+func (s *State) peek() (topiclog.Message, bool) {
+	m, ok := s.log.Next(s.cursor)
+	if ok {
+		s.cursor = m.Seq
+	} else {
+		s.cursor = max(s.cursor, s.log.Start().Seq)
+	}
+	return m, ok
+}
+
+// pass moves the cursor over m, and reports whether m is now pending.
+func (s *State) pass(m topiclog.Message) bool {
+	wanted, q := s.awaits(m), s.queue(m.Queue)
+	s.cursor, q.floor = m.Seq+1, max(q.floor, m.Offset+1)
+	if !wanted {
+		s.finished(m.Seq)
+		return false
+	}
+	if q.pending++; m.Seq < s.counted {
+		q.ahead--
+	}
+	return true
+}
+
+// SkipUnwanted moves the cursor over a bounded number of messages that are not for this subscription.
+// It reports whether there may be more.
+func (s *State) SkipUnwanted() (more bool) {
+	if s.uniform() {
+		return false
+	}
+	for range scanStep {
+		m, ok := s.peek()
+		if !ok || s.awaits(m) {
+			return false
+		}
+		s.pass(m)
+	}
+	return true
+}
+
+func (s *State) lease(e *entry, m topiclog.Message, req Request) Lease {
+	e.phase, e.holder, e.token, e.due = leased, req.Holder, s.host.NewToken(), req.Until
+	s.leased++
+	s.counters.Delivered++
+	if e.due != 0 {
+		heap.Push(&s.timed, e)
+		s.persist(e)
+	}
+	suspect := e.due == 0 && (m.Seq < s.suspectBelow || e.crashes > 0)
+	return Lease{Message: m, Token: e.token, Attempt: e.attempts + 1, Lane: e.laneKey(), Suspect: suspect}
+}

@@ -1,0 +1,110 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/btree"
+
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/topiclog"
+)
+
+const never = topiclog.Never
+
+// longestSleep bounds how late an alarm is when the wall clock steps forward, as it does when a
+// machine wakes up: timers run on the monotonic clock, which may have stood still.
+const longestSleep = time.Minute
+
+// alarm is work to be done at a steady time. Ring runs under the lock, does a bounded share of the
+// work, and sets the alarm again for the rest.
+type alarm struct {
+	ring   func()
+	at     int64
+	serial uint64 // orders equal times; zero while the alarm is not set
+}
+
+// alarms runs all of the engine's timed work from one timer.
+type alarms struct {
+	engine  *Engine
+	pending *btree.BTreeG[*alarm]
+	serial  uint64
+	timer   clock.Timer
+	wakeAt  int64 // when the timer fires; zero if it is not running
+	ringing bool
+}
+
+// set makes an alarm ring no later than at.
+func (as *alarms) set(a *alarm, at int64) {
+	if at == never || a.serial != 0 && a.at <= at {
+		return
+	}
+	if as.pending == nil {
+		as.pending = btree.NewG(8, func(a, b *alarm) bool { return a.at < b.at || a.at == b.at && a.serial < b.serial })
+	}
+	as.cancel(a)
+	as.serial++
+	a.at, a.serial = at, as.serial
+	as.pending.ReplaceOrInsert(a)
+	as.arm()
+}
+
+func (as *alarms) cancel(a *alarm) {
+	if a.serial != 0 {
+		as.pending.Delete(a)
+		a.serial = 0
+	}
+}
+
+func (as *alarms) arm() {
+	e := as.engine
+	first, ok := as.pending.Min()
+	if !ok || as.ringing || e.stopped != nil {
+		return
+	}
+	now := e.now().Steady
+	sleep := min(time.Duration(max(first.at-now, 0)), longestSleep)
+	if as.wakeAt > now && as.wakeAt <= now+int64(sleep) {
+		return
+	}
+	if as.wakeAt = now + int64(sleep); as.timer == nil {
+		as.timer = e.cfg.Clock.AfterFunc(sleep, as.tick)
+	} else {
+		as.timer.Reset(sleep)
+	}
+}
+
+func (as *alarms) stop() {
+	if as.timer != nil {
+		as.timer.Stop()
+	}
+}
+
+// tick rings what is due.
+func (as *alarms) tick() {
+	e := as.engine
+	e.lock()
+	if as.ringing || e.refusal() != nil {
+		e.mu.Unlock()
+		return
+	}
+	as.ringing, as.wakeAt = true, 0
+	for {
+		a, ok := as.pending.Min()
+		if !ok || a.at > e.now().Steady {
+			break
+		}
+		as.cancel(a)
+		a.ring()
+		if e.await(context.Background(), e.backpressure()) != nil {
+			e.mu.Unlock()
+			return
+		}
+	}
+	as.ringing = false
+	as.arm()
+	if e.journal.Size() > 0 || len(e.appended)+len(e.unsaved) > 0 {
+		e.journal.Confirm()
+	}
+	e.mu.Unlock()
+}

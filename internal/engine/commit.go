@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/journal"
+)
+
+const (
+	// lingerTime is how long progress that nobody waits for may stay in memory. It is real time:
+	// it paces the disk, and nothing that a user can observe depends on it.
+	lingerTime = time.Millisecond
+	// A subscription's progress is committed without lingering once it covers eagerProgress
+	// messages, and its consumers wait for the disk once it covers maxProgress.
+	eagerProgress, maxProgress = 256, 768
+	// busyBytes is the size of the open batch at which background work waits for the disk.
+	busyBytes = 1 << 20
+)
+
+// commitState is what has to happen when the open batch closes, and when it is confirmed.
+type commitState struct {
+	appended    []*topic        // have messages in the open batch
+	unconfirmed []*topic        // have messages that readers cannot see yet
+	unsaved     []*subscription // must be saved in the open batch
+	lingering   []*subscription // may be saved later
+	linger      *time.Timer
+}
+
+// seal writes down what was put off, once for the whole batch.
+func (e *Engine) seal() {
+	e.timed = false
+	for _, t := range e.appended {
+		t.log.Seal()
+		t.appended = false
+	}
+	for _, s := range e.unsaved {
+		if !s.deleted {
+			s.Save()
+		}
+		s.unsaved = false
+	}
+	clear(e.appended)
+	clear(e.unsaved)
+	e.appended, e.unsaved = e.appended[:0], e.unsaved[:0]
+	if e.instant.Steady-e.meta.Time > int64(time.Second) {
+		e.saveMeta()
+	}
+}
+
+// confirmed shows readers the messages that are now safe.
+func (e *Engine) confirmed(ticket journal.Ticket) {
+	e.timed = false
+	e.unconfirmed = slices.DeleteFunc(e.unconfirmed, func(t *topic) bool {
+		t.unconfirmed = t.log.Publish(ticket, t.consumers > 0)
+		for _, s := range t.subscriptions {
+			s.notify()
+		}
+		return !t.unconfirmed
+	})
+}
+
+// MustSave implements delivery.Host.
+func (s *subscription) MustSave() {
+	if e := s.engine; !s.unsaved {
+		s.unsaved, s.savedIn, e.unsaved = true, e.journal.Ticket(), append(e.unsaved, s)
+	}
+}
+
+// saveSoon sees to it that the subscription's progress is confirmed shortly.
+func (s *subscription) saveSoon() {
+	e := s.engine
+	if s.Unsaved() >= eagerProgress && !s.unsaved {
+		s.saved()
+	}
+	if s.lingering {
+		return
+	}
+	s.lingering, e.lingering = true, append(e.lingering, s)
+	if e.linger == nil {
+		e.linger = time.AfterFunc(lingerTime, e.endLinger)
+	} else if len(e.lingering) == 1 {
+		e.linger.Reset(lingerTime)
+	}
+}
+
+// saved returns the commit after which all of the subscription's progress is confirmed.
+func (s *subscription) saved() *journal.Commit {
+	if s.Unsaved() > 0 {
+		s.MustSave()
+	}
+	return s.engine.journal.Demand(s.savedIn, s.engine.cfg.Confirm)
+}
+
+// backpressure returns a commit to wait for if the subscription has run too far ahead of the disk.
+func (s *subscription) backpressure() *journal.Commit {
+	if s.Unsaved() < maxProgress {
+		return nil
+	}
+	return s.saved()
+}
+
+// backpressure returns a commit to wait for if background work has filled the open batch.
+func (e *Engine) backpressure() *journal.Commit {
+	if e.journal.Size() < busyBytes {
+		return nil
+	}
+	return e.journal.Confirm()
+}
+
+func (e *Engine) endLinger() {
+	e.lock()
+	defer e.mu.Unlock()
+	if e.refusal() == nil {
+		e.saveLingering()
+	}
+}
+
+func (e *Engine) saveLingering() {
+	for _, s := range e.lingering {
+		s.lingering = false
+		s.saved()
+	}
+	clear(e.lingering)
+	e.lingering = e.lingering[:0]
+}

@@ -1,0 +1,180 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/filter"
+	"github.com/pocketmq/mq/internal/journal"
+)
+
+// consumer is an open consumer handle.
+type consumer struct {
+	backend.ConsumerSpec
+	id      backend.ConsumerID
+	engine  *Engine
+	members []*member
+	closed  bool
+	lost    error // why it last lost a subscription
+	waitState
+}
+
+// member is a consumer's part in one subscription.
+type member struct {
+	consumer     *consumer
+	subscription *subscription
+	queued       bool // in the consumer's list of members that may have work
+	next         *member
+}
+
+var errConsumerClosed = fmt.Errorf("the consumer is %w", backend.ErrClosed)
+
+func (e *Engine) findConsumer(id backend.ConsumerID) (*consumer, error) {
+	if c := e.consumers[id]; c != nil {
+		return c, nil
+	}
+	return nil, errConsumerClosed
+}
+
+// refusal returns why the consumer cannot receive, or nil.
+func (c *consumer) refusal() error {
+	switch {
+	case c.closed:
+		return errConsumerClosed
+	case len(c.members) == 0:
+		return c.lost
+	}
+	return nil
+}
+
+// OpenConsumer implements backend.Consuming.
+func (e *Engine) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
+	f, err := compile(first.Filter)
+	c := &consumer{ConsumerSpec: spec, engine: e}
+	err = e.call(ctx, func() (*journal.Commit, error) {
+		if err := cmp.Or(checkGroupName(spec.Group), err, c.checkJoin(first, f)); err != nil {
+			return nil, err
+		}
+		e.lastConsumer++
+		c.id, e.consumers[e.lastConsumer] = e.lastConsumer, c
+		return c.join(first, f), nil
+	})
+	if err != nil && c.id != 0 {
+		e.lock()
+		if e.refusal() == nil {
+			c.close()
+		}
+		e.mu.Unlock()
+		return 0, err
+	}
+	return c.id, err
+}
+
+// Subscribe implements backend.Consuming.
+func (e *Engine) Subscribe(ctx context.Context, id backend.ConsumerID, sub backend.Subscription) error {
+	f, filterErr := compile(sub.Filter)
+	return e.call(ctx, func() (*journal.Commit, error) {
+		c, err := e.findConsumer(id)
+		if err != nil {
+			return nil, err
+		}
+		if err := cmp.Or(filterErr, c.checkJoin(sub, f)); err != nil {
+			return nil, err
+		}
+		return c.join(sub, f), nil
+	})
+}
+
+// subscriptionTo returns the subscription that the consumer would use for a topic, or nil.
+func (c *consumer) subscriptionTo(t *topic) *subscription {
+	return t.subscriptionOf(c.engine.groups[c.Group])
+}
+
+func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
+	t := c.engine.topics[sub.Topic]
+	if t == nil {
+		if err := c.engine.checkUsable(sub.Topic); err != nil {
+			return err
+		}
+	}
+	s := c.subscriptionTo(t)
+	if s == nil {
+		return checkPosition(t, sub.Topic, sub.Start)
+	}
+	shared := slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer != c })
+	if shared && f.Canonical != s.filter.Canonical {
+		return fmt.Errorf("%w: another consumer of group %q reads topic %q with the filter %.80q; close it first, or use another group",
+			backend.ErrConflict, c.Group, t.Name, cmp.Or(s.def.Filter.Expr, "*"))
+	}
+	return nil
+}
+
+// join makes the consumer a member of a subscription that checkJoin has accepted.
+func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Commit {
+	e := c.engine
+	g, t := e.useGroup(c.Group), e.useTopic(sub.Topic)
+	s := c.subscriptionTo(t)
+	switch {
+	case s == nil:
+		sub.Start.Kind = cmp.Or(sub.Start.Kind, backend.Earliest)
+		s = e.addSubscription(subscriptionDef{ID: e.newID(), Group: g.ID, Topic: t.ID, Filter: sub.Filter, Start: sub.Start}, g, t, f)
+		s.reset(sub.Start)
+		s.saveDef()
+	case f.Canonical != s.filter.Canonical:
+		s.def.Filter, s.filter = sub.Filter, f
+		s.saveDef()
+		s.reconfigure()
+	}
+	if !slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer == c }) {
+		m := &member{consumer: c, subscription: s}
+		c.members, s.members = append(c.members, m), append(s.members, m)
+		t.consumers++
+	}
+	s.notify()
+	return s.saved()
+}
+
+func (m *member) leave() {
+	c, s := m.consumer, m.subscription
+	c.members, s.members = without(c.members, m), without(s.members, m)
+	c.dequeue(m)
+	s.topic.consumers--
+}
+
+// CloseConsumer implements backend.Consuming.
+func (e *Engine) CloseConsumer(id backend.ConsumerID) error {
+	err := e.call(context.Background(), func() (*journal.Commit, error) {
+		if c := e.consumers[id]; c != nil {
+			return c.close(), nil
+		}
+		return nil, nil
+	})
+	if errors.Is(err, backend.ErrOutcomeUnknown) {
+		return err
+	}
+	return nil // a broker that has stopped has no consumers
+}
+
+// close returns the commit that stores the last of the consumer's progress.
+func (c *consumer) close() *journal.Commit {
+	e := c.engine
+	var last journal.Ticket
+	for _, m := range slices.Clone(c.members) {
+		s := m.subscription
+		m.leave()
+		if c.Kind == backend.Push {
+			s.ReleaseAll(uint64(c.id))
+		}
+		s.changed()
+		s.saved()
+		last = max(last, s.savedIn)
+	}
+	c.closed = true
+	c.wakeAll()
+	delete(e.consumers, c.id)
+	return e.journal.Demand(last, e.cfg.Confirm)
+}

@@ -1,0 +1,222 @@
+// Package engine is the broker: it implements backend.Backend on a store.
+//
+// One mutex guards all state. A call takes it, changes memory and records the same change in the
+// journal, lets go, and waits for the commit that carries the change. So the store always holds a
+// state that memory once had, and opening the store is the only recovery there is.
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/storage"
+)
+
+// Config is what an engine is given. Every field must be set.
+type Config struct {
+	Confirm       storage.Durability // what a call waits for: Written or Synced
+	SyncInterval  time.Duration
+	MaxBodyBytes  int
+	CacheBytes    int64
+	RequireTopics bool
+	Logger        *slog.Logger
+	Clock         clock.Clock
+	Random        func() uint64 // called only by Open
+}
+
+// Engine is an open broker.
+type Engine struct {
+	cfg   Config
+	store storage.Store
+	epoch record.Epoch
+
+	life   context.Context // ends, with the reason, when the engine closes or fails
+	end    context.CancelCauseFunc
+	closed func() error
+	chores sync.WaitGroup
+
+	mu      sync.Mutex
+	journal *journal.Journal
+	cache   *topiclog.Cache
+	meta    meta
+	stopped error // why calls are refused
+	steady  *clock.Steady
+	instant clock.Instant // the time of this critical section
+	timed   bool          // instant has been read in this critical section
+	token   uint64        // of the last lease
+
+	topics        map[string]*topic
+	groups        map[string]*group
+	subscriptions map[keys.ID]*subscription
+	consumers     map[backend.ConsumerID]*consumer
+	lastConsumer  backend.ConsumerID
+
+	commitState
+	alarms    alarms
+	compactor compactor
+	taken     []delivery.Lease // scratch space
+	acked     recentTokens
+	watch     delivery.Watch
+	suspects  signal // raised when a suspect's handler may have ended
+}
+
+var _ backend.Backend = (*Engine)(nil)
+
+// Done implements backend.Backend.
+func (e *Engine) Done() <-chan struct{} { return e.life.Done() }
+
+// Err implements backend.Backend.
+func (e *Engine) Err() error { return context.Cause(e.life) }
+
+// Close implements backend.Backend.
+func (e *Engine) Close() error { return e.closed() }
+
+var errBrokerClosed = fmt.Errorf("the broker is %w", backend.ErrClosed)
+
+func (e *Engine) close() error {
+	e.lock()
+	if e.refusal() == nil {
+		for _, c := range sortedValues(e.consumers) {
+			c.close()
+		}
+		e.saveLingering()
+		e.now()
+		e.meta.Clean = true
+		e.saveMeta()
+	}
+	e.stop(errBrokerClosed)
+	e.mu.Unlock()
+
+	e.chores.Wait()
+	return e.journal.Close()
+}
+
+// failed is the journal's report that the store has let it down.
+func (e *Engine) failed(cause error) {
+	if e.stopped == nil {
+		e.cfg.Logger.Error("the broker has failed and must be reopened", "error", cause)
+		e.stop(e.refusal())
+	}
+}
+
+func (e *Engine) stop(reason error) {
+	e.stopped = reason
+	e.end(reason)
+	e.alarms.stop()
+	if e.linger != nil {
+		e.linger.Stop()
+	}
+	for _, c := range e.consumers {
+		c.wakeAll()
+	}
+}
+
+// refusal returns why the engine takes no more calls, or nil.
+func (e *Engine) refusal() error {
+	if cause := e.journal.Err(); cause != nil && e.stopped == nil {
+		return fmt.Errorf("%w: the broker has failed and must be reopened: %w", backend.ErrUnavailable, cause)
+	}
+	return e.stopped
+}
+
+func (e *Engine) lock() {
+	e.mu.Lock()
+	e.timed = false
+}
+
+// now returns the time, which stands still while the lock is held.
+func (e *Engine) now() clock.Instant {
+	if !e.timed {
+		e.instant, e.timed = e.steady.Now(), true
+	}
+	return e.instant
+}
+
+// call runs op under the lock, and then waits for the commit that op returns, if any. Op may let go
+// of the lock through await, and must then check whatever it still relies on.
+func (e *Engine) call(ctx context.Context, op func() (*journal.Commit, error)) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	e.lock()
+	if err := e.refusal(); err != nil {
+		e.mu.Unlock()
+		return err
+	}
+	commit, err := op()
+	if e.journal.Err() != nil { // whatever op concluded rests on a failed read
+		commit, err = nil, e.refusal()
+	}
+	e.mu.Unlock()
+	if waitErr := commit.Wait(ctx); waitErr != nil {
+		return fmt.Errorf("%w: %w", backend.ErrOutcomeUnknown, waitErr)
+	}
+	return err
+}
+
+// read is call for an op that changes nothing.
+func (e *Engine) read(ctx context.Context, op func() error) error {
+	return e.call(ctx, func() (*journal.Commit, error) { return nil, op() })
+}
+
+// change is call for an op whose success is to be confirmed.
+func (e *Engine) change(ctx context.Context, op func() error) error {
+	return e.call(ctx, func() (*journal.Commit, error) {
+		if err := op(); err != nil {
+			return nil, err
+		}
+		return e.journal.Confirm(), nil
+	})
+}
+
+// await lets go of the lock until a commit is over. With nil, it only gives others a turn.
+func (e *Engine) await(ctx context.Context, c *journal.Commit) error {
+	e.mu.Unlock()
+	_ = c.Wait(ctx) // either failure shows below
+	e.lock()
+	return e.interruption(ctx)
+}
+
+// interruption returns why a call that has let go of the lock cannot go on, or nil.
+func (e *Engine) interruption(ctx context.Context) error {
+	if err := e.refusal(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// signal wakes all who wait for some change. It is guarded by the lock.
+type signal struct{ raised chan struct{} }
+
+func (s *signal) raise() {
+	if s.raised != nil {
+		close(s.raised)
+		s.raised = nil
+	}
+}
+
+// awaitSignal lets go of the lock until s is raised.
+func (e *Engine) awaitSignal(ctx context.Context, s *signal) error {
+	if s.raised == nil {
+		s.raised = make(chan struct{})
+	}
+	raised := s.raised
+	e.mu.Unlock()
+	select {
+	case <-raised:
+	case <-ctx.Done():
+	case <-e.life.Done():
+	}
+	e.lock()
+	return e.interruption(ctx)
+}

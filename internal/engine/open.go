@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/storage"
+)
+
+// FormatVersion is the version of the keys and values that this release writes.
+const FormatVersion = 1
+
+// meta is what is stored about the broker as a whole.
+type meta struct {
+	LastID keys.ID
+	Opens  uint64
+	Clean  bool  // the last stop was a Close
+	Time   int64 // a recent steady time, below which it does not start again
+}
+
+// Open recovers the engine from a store, which it owns if it succeeds.
+func Open(store storage.Store, cfg Config) (*Engine, error) {
+	e := &Engine{
+		cfg: cfg, store: store,
+		epoch: record.Epoch(cfg.Random() >> 16), token: cfg.Random(),
+		cache:         topiclog.NewCache(cfg.CacheBytes),
+		topics:        map[string]*topic{},
+		groups:        map[string]*group{},
+		subscriptions: map[keys.ID]*subscription{},
+		consumers:     map[backend.ConsumerID]*consumer{},
+	}
+	e.life, e.end = context.WithCancelCause(context.Background())
+	e.closed = sync.OnceValue(e.close)
+	e.alarms.engine = e
+	e.journal = journal.New(store, &e.mu, journal.Config{
+		Confirm: cfg.Confirm, SyncInterval: cfg.SyncInterval,
+		Seal: e.seal, Confirmed: e.confirmed, Failed: e.failed,
+	})
+
+	e.lock()
+	err := e.checkFormat()
+	if err == nil {
+		e.recover()
+	}
+	if err = cmp.Or(e.journal.Err(), err); err != nil {
+		e.stop(err)
+		e.mu.Unlock()
+		return nil, err
+	}
+	e.journal.Start()
+	opened := e.journal.Demand(e.journal.Ticket(), storage.Synced)
+	e.mu.Unlock()
+	if err := opened.Wait(context.Background()); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	return e, nil
+}
+
+func (e *Engine) checkFormat() error {
+	stored, ok := e.journal.Get(keys.Format)
+	if !ok {
+		empty := true
+		e.journal.Fail(e.store.Scan(storage.Range{}, func(_, _ []byte) bool { empty = false; return false }))
+		if !empty {
+			return fmt.Errorf("%w: it holds other data, or an unfinished backup", storage.ErrForeign)
+		}
+		e.journal.Set(keys.Format, strconv.AppendInt(nil, FormatVersion, 10))
+		e.meta.Clean = true
+		e.saveMeta()
+		return nil
+	}
+	switch version, err := strconv.Atoi(string(stored)); {
+	case err != nil || version < 1:
+		return fmt.Errorf("%w: it holds other data", storage.ErrForeign)
+	case version > FormatVersion:
+		return fmt.Errorf("%w that this release can read: it has format version %d, and the newest known is %d; upgrade PocketMQ",
+			storage.ErrForeign, version, FormatVersion)
+	}
+	return nil
+}
+
+func (e *Engine) recover() {
+	metas := loadAll[meta](e, keys.Broker)
+	if len(metas) != 1 {
+		e.journal.Corrupt(keys.Broker)
+		return
+	}
+	e.meta = metas[0]
+	e.steady = clock.NewSteady(e.cfg.Clock, e.meta.Time)
+	e.now()
+
+	topics, groups := map[keys.ID]*topic{}, map[keys.ID]*group{}
+	for _, def := range loadAll[topicDef](e, keys.Topics) {
+		topics[def.ID] = e.addTopic(def)
+	}
+	for _, def := range loadAll[groupDef](e, keys.Groups) {
+		groups[def.ID] = e.addGroup(def)
+	}
+	started := 0
+	for _, def := range loadAll[subscriptionDef](e, keys.Subscriptions) {
+		f, err := compile(def.Filter)
+		if err != nil || groups[def.Group] == nil || topics[def.Topic] == nil {
+			e.journal.Corrupt(keys.Subscriptions.ID(def.ID))
+			return
+		}
+		s := e.addSubscription(def, groups[def.Group], topics[def.Topic], f)
+		if s.Load(); !e.meta.Clean {
+			started += s.Suspect()
+		}
+	}
+	if e.journal.Err() != nil {
+		return
+	}
+	for _, s := range sortedValues(e.subscriptions) {
+		s.Resume(started)
+		s.changed()
+	}
+	for _, t := range sortedValues(e.topics) {
+		t.stir()
+	}
+	e.meta.Opens++
+	e.meta.Clean = false
+	e.saveMeta()
+}
+
+// definition is a value that is stored as JSON, because it is small and rarely written.
+type definition interface {
+	meta | topicDef | groupDef | subscriptionDef
+}
+
+func loadAll[D definition](e *Engine, prefix keys.Key) (defs []D) {
+	e.journal.ScanPrefix(prefix, func(key, value []byte) bool {
+		var def D
+		if json.Unmarshal(value, &def) != nil {
+			e.journal.Corrupt(key)
+			return false
+		}
+		defs = append(defs, def)
+		return true
+	})
+	return defs
+}
+
+func save[D definition](e *Engine, key keys.Key, def D) {
+	value, err := json.Marshal(def)
+	e.journal.Fail(err)
+	e.journal.Set(key, value)
+}
+
+func (e *Engine) saveMeta() {
+	e.meta.Time = e.instant.Steady
+	save(e, keys.Broker, e.meta)
+}
+
+func (e *Engine) newID() keys.ID {
+	e.meta.LastID++
+	e.saveMeta()
+	return e.meta.LastID
+}
+
+// sortedValues keeps the order of a map from deciding anything, so that a seed replays a run.
+func sortedValues[K cmp.Ordered, V any](m map[K]V) []V {
+	values := make([]V, 0, len(m))
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[key])
+	}
+	return values
+}

@@ -1,0 +1,63 @@
+package engine
+
+import "github.com/pocketmq/mq/internal/backend"
+
+// checkPosition checks a position in a topic, which is nil if it has yet to be created.
+func checkPosition(t *topic, name string, p backend.Position) error {
+	if p.Kind < 0 || p.Kind > backend.AtOffset {
+		return invalid("position kind %d is unknown", p.Kind)
+	} else if p.Kind != backend.AtOffset {
+		return nil
+	}
+	queues, first, next := topicDefaults(name).Queues, int64(0), int64(0)
+	if t != nil {
+		queues = t.queueCount()
+	}
+	if p.Queue < 0 || p.Queue >= queues {
+		return invalid("topic %q has no queue %d; it has %d queues", name, p.Queue, queues)
+	}
+	if t != nil {
+		first, next = t.log.Start().Offset(p.Queue), t.log.End().Offset(p.Queue)
+	}
+	if p.Offset < first || p.Offset > next {
+		return invalid("offset %d is outside queue %d of topic %q, which runs from %d to %d", p.Offset, p.Queue, name, first, next)
+	}
+	return nil
+}
+
+// locate returns a checked position as a sequence number, and as the lowest offset to read in each
+// queue. A position in one queue leaves the others at their start.
+func (t *topic) locate(p backend.Position) (seq uint64, floors []int64) {
+	switch p.Kind {
+	case backend.Latest:
+		seq = t.log.End().Seq
+	case backend.AtTime:
+		seq = t.log.SeekWall(p.Time)
+	case backend.AtOffset:
+		floors = make([]int64, p.Queue+1)
+		floors[p.Queue] = p.Offset
+		return t.log.SeekOffsets(offsetsOf(floors)), floors
+	default:
+		return 0, nil
+	}
+	return seq, t.log.OffsetsAt(seq)
+}
+
+// offsetsOf extends a list of offsets with zeros.
+func offsetsOf(floors []int64) func(queue int) int64 {
+	return func(queue int) int64 {
+		if queue >= len(floors) {
+			return 0
+		}
+		return floors[queue]
+	}
+}
+
+// reset moves the subscription to a checked position, and drops all that is under way.
+func (s *subscription) reset(p backend.Position) {
+	seq, floors := s.topic.locate(p)
+	s.Reset(seq, floors)
+	s.topic.log.Unmark(seq)
+	s.topic.log.Abandoned(0, seq, s.Now())
+	s.changed()
+}

@@ -1,0 +1,190 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/storage"
+)
+
+// receiveBytes is the size at which a receive stops, whatever its Max.
+const receiveBytes = 64 << 20
+
+// receive is a call in progress.
+type receive struct {
+	backend.ReceiveRequest
+	leases  []backend.Lease
+	size    int
+	suspect bool           // a handler must not run before its start is written
+	after   journal.Ticket // the leases must not be used before this batch is confirmed
+}
+
+func (r *receive) full() bool { return len(r.leases) >= r.Max || r.size >= receiveBytes }
+
+// Receive implements backend.Consuming.
+func (e *Engine) Receive(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
+	r := receive{ReceiveRequest: req}
+	err := e.read(ctx, func() error {
+		c, err := e.findConsumer(id)
+		if err = cmp.Or(err, checkReceive(req)); err != nil {
+			return err
+		}
+		if err = c.collect(ctx, &r); err == nil && len(r.leases) > 0 {
+			// A lease has to outlive the process, but need not outlive the machine.
+			written := e.journal.Demand(e.journal.Ticket(), storage.Written)
+			if err = e.await(ctx, written); err == nil {
+				err = e.awaitHandover(ctx, &r)
+			}
+		}
+		if err != nil {
+			e.release(r.leases)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r.leases, nil
+}
+
+func checkReceive(req backend.ReceiveRequest) error {
+	if req.Max < 1 || req.PerGroup < 1 {
+		return invalid("Max is %d and PerGroup is %d; neither may be negative", req.Max, req.PerGroup)
+	}
+	return checkDuration("Invisible", req.Invisible)
+}
+
+// Next implements backend.Consuming.
+func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done *backend.Outcome, next *backend.Lease) error {
+	e.lock()
+	defer e.mu.Unlock()
+	c, err := e.findConsumer(id)
+	if err = cmp.Or(e.refusal(), err); err != nil {
+		return err
+	}
+	var stored *journal.Commit
+	if done != nil {
+		stored = c.finish(done)
+	}
+	if next == nil {
+		return e.refusal()
+	}
+	if stored != nil {
+		if err := e.await(ctx, stored); err != nil {
+			return err
+		}
+	}
+
+	var one [1]backend.Lease
+	r := receive{ReceiveRequest: backend.ReceiveRequest{Max: 1, PerGroup: 1}, leases: one[:0]}
+	if err = c.collect(ctx, &r); err == nil {
+		err = e.awaitHandover(ctx, &r)
+	}
+	if err == nil && r.suspect {
+		err = e.startSuspect(ctx, r.leases[0].Receipt)
+	}
+	if err != nil {
+		e.release(r.leases)
+		return err
+	}
+	*next = r.leases[0]
+	return nil
+}
+
+// collect leases what is ready, and waits if nothing is.
+func (c *consumer) collect(ctx context.Context, r *receive) error {
+	e := c.engine
+	var timeout <-chan time.Time
+	for patient, slept := r.Wait >= 0, false; ; {
+		err := cmp.Or(e.interruption(ctx), c.refusal())
+		var last *subscription
+		if err == nil && c.first != nil {
+			last = c.first.subscription
+			c.take(c.first, r)
+			err = e.refusal()
+		}
+		if slept {
+			c.passOn()
+		}
+		switch slept = false; {
+		case err != nil || r.full():
+			return err
+		case c.first != nil:
+			_ = e.await(ctx, last.backpressure()) // the next round reports an interruption
+		case len(r.leases) > 0 || !patient:
+			return nil
+		default:
+			if r.Wait > 0 && timeout == nil {
+				timeout = time.After(r.Wait) // real time, so that a test on a still clock cannot hang
+			}
+			patient, slept = !c.sleep(ctx, timeout), true
+		}
+	}
+}
+
+// take leases from one subscription, for a bounded time.
+func (c *consumer) take(m *member, r *receive) {
+	e, s := c.engine, m.subscription
+	c.dequeue(m)
+	req := delivery.Request{Holder: uint64(c.id), Max: r.Max - len(r.leases), PerLane: r.PerGroup}
+	if c.Kind == backend.Simple {
+		req.Until = e.now().Steady + int64(r.Invisible)
+	}
+	s.Expire()
+	e.taken = s.Take(req, e.taken[:0])
+	for i := range e.taken {
+		l := &e.taken[i]
+		r.leases = append(r.leases, backend.Lease{
+			Record:  s.topic.record(l.Message),
+			Attempt: l.Attempt,
+			Receipt: backend.Receipt{Subscription: s.def.ID, Ref: delivery.RefOf(l.Message), Token: l.Token},
+		})
+		r.size, r.suspect = r.size+len(l.Payload), r.suspect || l.Suspect
+		r.after = max(r.after, s.handovers.needed(l.Lane, c.id))
+	}
+	clear(e.taken)
+	s.changed()
+}
+
+func (t *topic) record(m topiclog.Message) backend.Record {
+	return backend.Record{Topic: t.Name, ID: t.log.ID(m), Queue: m.Queue, Offset: m.Offset, StoredAt: m.At().Wall(), Payload: m.Payload}
+}
+
+func (e *Engine) awaitHandover(ctx context.Context, r *receive) error {
+	if commit := e.journal.Demand(r.after, e.cfg.Confirm); commit != nil {
+		return e.await(ctx, commit)
+	}
+	return nil
+}
+
+// startSuspect waits until a suspect may run, and writes down that it does.
+func (e *Engine) startSuspect(ctx context.Context, r backend.Receipt) error {
+	for {
+		s := e.subscriptions[r.Subscription]
+		if s == nil {
+			return nil
+		}
+		if s.Start(r.Ref, r.Token) {
+			return e.await(ctx, e.journal.Demand(s.savedIn, storage.Written))
+		}
+		if err := e.awaitSignal(ctx, &e.suspects); err != nil {
+			return err
+		}
+	}
+}
+
+// release takes back leases that their receiver will never see.
+func (e *Engine) release(leases []backend.Lease) {
+	for i := range leases {
+		r := leases[i].Receipt
+		if s := e.subscriptions[r.Subscription]; s != nil && e.refusal() == nil {
+			s.Settle(r.Ref, r.Token, delivery.Outcome{Verdict: delivery.Release})
+			s.changed()
+		}
+	}
+}

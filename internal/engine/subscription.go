@@ -1,0 +1,166 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/filter"
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/keys"
+)
+
+// subscriptionDef is the stored definition of a subscription.
+type subscriptionDef struct {
+	ID, Group, Topic keys.ID
+	Filter           backend.Filter
+	Start            backend.Position
+}
+
+// subscription ties a consumer group to a topic. It is the host of its delivery state.
+type subscription struct {
+	*delivery.State
+	def     subscriptionDef
+	engine  *Engine
+	group   *group
+	topic   *topic
+	filter  filter.Filter
+	deleted bool
+
+	members   []*member
+	turn      int // the member to wake next
+	alarm     alarm
+	handovers handovers
+
+	unsaved, lingering bool           // it is in the engine's list of that name
+	savedIn            journal.Ticket // the last batch that holds a change to it
+}
+
+func compile(f backend.Filter) (filter.Filter, error) {
+	compiled, err := filter.Tags(f.Expr)
+	switch {
+	case errors.Is(err, filter.ErrTooLarge):
+		return compiled, fmt.Errorf("%w: %w", backend.ErrTooLarge, err)
+	case err != nil:
+		return compiled, fmt.Errorf("%w: %w", backend.ErrInvalid, err)
+	}
+	return compiled, nil
+}
+
+func (e *Engine) addSubscription(def subscriptionDef, g *group, t *topic, f filter.Filter) *subscription {
+	s := &subscription{def: def, engine: e, group: g, topic: t, filter: f}
+	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: e.journal, Log: t.log, Host: s, Watch: &e.watch})
+	s.alarm.ring = func() {
+		s.Expire()
+		s.changed()
+	}
+	e.subscriptions[def.ID] = s
+	g.subscriptions, t.subscriptions = append(g.subscriptions, s), append(t.subscriptions, s)
+	return s
+}
+
+func (s *subscription) policy() delivery.Policy {
+	cfg := s.group.Config
+	return delivery.Policy{
+		Group: s.group.ID, Filter: s.filter,
+		Order: cfg.Order, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff,
+	}
+}
+
+// reconfigure follows a change to the subscription's filter, group or topic.
+func (s *subscription) reconfigure() {
+	s.SetPolicy(s.policy())
+	s.changed()
+}
+
+func (s *subscription) saveDef() {
+	save(s.engine, keys.Subscriptions.ID(s.def.ID), s.def)
+	s.MustSave()
+}
+
+// changed follows every change to the delivery state.
+func (s *subscription) changed() {
+	if s.unsaved || s.Unsaved() > 0 {
+		s.saveSoon()
+		s.topic.stir()
+	}
+	s.engine.suspects.raise()
+	s.engine.alarms.set(&s.alarm, s.NextEvent())
+	s.notify()
+}
+
+// Now implements delivery.Host.
+func (s *subscription) Now() int64 { return s.engine.now().Steady }
+
+// NewToken implements delivery.Host. Tokens start at random in each run, and are never zero.
+func (s *subscription) NewToken() uint64 {
+	s.engine.token = max(s.engine.token+1, 1)
+	return s.engine.token
+}
+
+func (e *Engine) findSubscription(groupName, topicName string) (*subscription, error) {
+	g, err := e.findGroup(groupName)
+	if err != nil {
+		return nil, err
+	}
+	t, err := e.findTopic(topicName)
+	if err != nil {
+		return nil, err
+	}
+	if s := t.subscriptionOf(g); s != nil {
+		return s, nil
+	}
+	return nil, fmt.Errorf("subscription of group %q to topic %q %w", groupName, topicName, backend.ErrNotFound)
+}
+
+// subscriptionOf returns a group's subscription, or nil. Topic and group may be nil too.
+func (t *topic) subscriptionOf(g *group) *subscription {
+	if t == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(t.subscriptions, func(s *subscription) bool { return s.group == g }); i >= 0 {
+		return t.subscriptions[i]
+	}
+	return nil
+}
+
+// Unsubscribe implements backend.Catalog.
+func (e *Engine) Unsubscribe(ctx context.Context, group, topic string) error {
+	return e.change(ctx, func() error {
+		s, err := e.findSubscription(group, topic)
+		if err == nil {
+			s.unsubscribe()
+		}
+		return err
+	})
+}
+
+// unsubscribe deletes the subscription from a topic that stays.
+func (s *subscription) unsubscribe() {
+	s.delete()
+	s.topic.log.Abandoned(0, never, s.Now())
+	s.topic.stir()
+}
+
+func (s *subscription) delete() {
+	e := s.engine
+	for _, m := range slices.Clone(s.members) {
+		m.leave()
+		m.consumer.lost = fmt.Errorf("subscription of group %q to topic %q %w: it has been deleted", s.group.Name, s.topic.Name, backend.ErrNotFound)
+		m.consumer.wakeAll()
+	}
+	s.Destroy()
+	s.deleted = true
+	e.suspects.raise()
+	e.alarms.cancel(&s.alarm)
+	e.journal.Delete(keys.Subscriptions.ID(s.def.ID))
+	delete(e.subscriptions, s.def.ID)
+	s.group.subscriptions, s.topic.subscriptions = without(s.group.subscriptions, s), without(s.topic.subscriptions, s)
+}
+
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
+}

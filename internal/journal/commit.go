@@ -1,0 +1,107 @@
+package journal
+
+import (
+	"cmp"
+	"runtime"
+	"time"
+
+	"github.com/pocketmq/mq/storage"
+)
+
+// run commits batches until the journal closes or fails. A failed store is closed at once, which
+// frees its directory for the next Open.
+func (j *Journal) run() {
+	crowded := false
+	for range j.wake {
+		if crowded {
+			// The callers just released are about to come back. Letting them in first makes
+			// one large batch of what would be two small ones.
+			runtime.Gosched()
+		}
+		j.mu.Lock()
+		crowded = j.open.demands > 1
+		last := j.closing
+		if j.err == nil && j.open.level != storage.Buffered {
+			j.commit()
+		}
+		if last || j.err != nil {
+			break
+		}
+		crowded = crowded || j.open.demands > 0
+		j.mu.Unlock()
+	}
+	if j.syncTimer != nil {
+		j.syncTimer.Stop()
+	}
+	if j.err != nil && j.cfg.Failed != nil {
+		j.cfg.Failed(j.err)
+	}
+	for _, c := range []*Commit{j.flight, j.open} {
+		if c != nil {
+			c.err = cmp.Or(j.err, storage.ErrClosed)
+			close(c.done)
+		}
+	}
+	j.mu.Unlock()
+	j.closeErr = j.store.Close()
+	close(j.stopped)
+}
+
+// commit applies the open batch. It lets go of the lock meanwhile.
+func (j *Journal) commit() {
+	if j.cfg.Seal != nil {
+		j.cfg.Seal()
+	}
+	if j.err != nil {
+		return
+	}
+	c := j.open
+	j.flight, j.open = c, &Commit{ticket: c.ticket + 1, batch: j.spare, done: make(chan struct{})}
+	j.pending.reset()
+
+	j.mu.Unlock()
+	err := j.store.Apply(&c.batch, c.level)
+	j.mu.Lock()
+
+	if err != nil {
+		j.Fail(err) // run tells the waiters, once the owner knows
+		return
+	}
+	j.flight = nil
+	j.pending.reset()
+	c.batch.Reset()
+	j.spare = c.batch
+	j.reach(c.ticket, c.level)
+	close(c.done)
+}
+
+func (j *Journal) reach(t Ticket, level storage.Durability) {
+	for l := storage.Written; l <= level; l++ {
+		j.reached[l] = max(j.reached[l], t)
+	}
+	if level >= j.cfg.Confirm && j.cfg.Confirmed != nil {
+		j.cfg.Confirmed(j.reached[j.cfg.Confirm])
+	}
+	if j.syncTimer == nil && j.reached[storage.Synced] < j.reached[storage.Written] {
+		j.syncTimer = time.AfterFunc(j.cfg.SyncInterval, j.sync)
+	}
+}
+
+// sync runs beside the commits, so that a slow disk does not hold up those that need no sync.
+func (j *Journal) sync() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.syncTimer = nil
+	upTo := j.reached[storage.Written]
+	if j.closing || j.err != nil || j.reached[storage.Synced] >= upTo {
+		return
+	}
+	j.mu.Unlock()
+	err := j.store.Sync()
+	j.mu.Lock()
+	if !j.closing {
+		if j.Fail(err); j.err == nil {
+			j.reach(upTo, storage.Synced)
+		}
+	}
+}

@@ -1,0 +1,161 @@
+// Package journal stands between in-memory state and a store. Its owner changes that state and
+// records the change here in one critical section; the journal commits what has gathered as one
+// batch while the next one fills. Reads see the changes that are still on their way.
+//
+// A failed read or write fails the journal for good, and nothing recorded since the last commit
+// reaches the store. Memory therefore never has to be rolled back, and code that reads through the
+// journal need not pass errors up: it sees a missing key, and its caller checks Err at the end.
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/pocketmq/mq/storage"
+)
+
+// Ticket numbers a batch. Batches commit in order.
+type Ticket uint64
+
+// Config connects a journal to its owner. The hooks are optional, and run with the lock held.
+type Config struct {
+	// Confirm is the durability that counts as confirmed: Written or Synced.
+	Confirm storage.Durability
+	// SyncInterval bounds how long a batch stays written but not synced.
+	SyncInterval time.Duration
+	// Seal records what the owner has put off until the open batch closes.
+	Seal func()
+	// Confirmed reports that all batches up to this one are confirmed.
+	Confirmed func(Ticket)
+	// Failed reports the error that failed the journal. It runs outside any call from the owner.
+	Failed func(error)
+}
+
+// Journal is guarded by its owner's lock: hold it for every method but Close.
+type Journal struct {
+	mu    *sync.Mutex
+	store storage.Store
+	cfg   Config
+
+	open, flight *Commit // flight is nil unless a batch is being applied
+	spare        storage.Batch
+	reached      [storage.Synced + 1]Ticket
+	pending      overlay
+
+	wake      chan struct{}
+	stopped   chan struct{}
+	syncTimer *time.Timer // set while a sync is scheduled
+	closing   bool
+	err       error
+	closeErr  error // set before stopped is closed
+}
+
+// Commit is a batch that somebody may wait for.
+type Commit struct {
+	ticket  Ticket
+	batch   storage.Batch
+	level   storage.Durability // Buffered until somebody demands it
+	demands int
+	done    chan struct{}
+	err     error
+}
+
+// New returns a journal on store.
+func New(store storage.Store, mu *sync.Mutex, cfg Config) *Journal {
+	j := &Journal{mu: mu, store: store, cfg: cfg, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	j.open = &Commit{ticket: 1, done: make(chan struct{})}
+	return j
+}
+
+// Start begins committing, and takes over the store. Until then the journal only reads,
+// and its owner may just drop it.
+func (j *Journal) Start() { go j.run() }
+
+// Set records a write. The slices must not change afterwards; nor must those of the deletes.
+func (j *Journal) Set(key, value []byte) { j.open.batch.Set(key, value) }
+
+// Delete records the removal of a key.
+func (j *Journal) Delete(key []byte) { j.open.batch.Delete(key) }
+
+// DeleteRange records the removal of the keys from start up to end.
+func (j *Journal) DeleteRange(start, end []byte) { j.open.batch.DeleteRange(start, end) }
+
+// Ticket returns the number of the batch that takes what is recorded now.
+func (j *Journal) Ticket() Ticket { return j.open.ticket }
+
+// Size returns the bytes in that batch.
+func (j *Journal) Size() int { return j.open.batch.Size() }
+
+// Demand asks that all batches up to t reach a durability. It returns the commit that will see to
+// it, or nil if they already have.
+func (j *Journal) Demand(t Ticket, level storage.Durability) *Commit {
+	if j.reached[level] >= t {
+		return nil
+	}
+	if f := j.flight; f != nil && f.ticket >= t && f.level >= level {
+		return f
+	}
+	c := j.open
+	if c.level == storage.Buffered {
+		j.signal()
+	}
+	c.level = max(c.level, level)
+	c.demands++
+	return c
+}
+
+// Confirm demands that everything recorded so far be confirmed.
+func (j *Journal) Confirm() *Commit { return j.Demand(j.open.ticket, j.cfg.Confirm) }
+
+// Wait blocks until the commit is over or ctx ends. Call it without the lock. A nil commit is over.
+func (c *Commit) Wait(ctx context.Context) error {
+	if c == nil {
+		return nil
+	}
+	select {
+	case <-c.done:
+		return c.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (j *Journal) signal() {
+	select {
+	case j.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Err returns what failed the journal, or nil.
+func (j *Journal) Err() error { return j.err }
+
+// Fail fails the journal, unless err is nil or it has failed already.
+func (j *Journal) Fail(err error) {
+	if j.err == nil && err != nil {
+		j.err = err
+		j.signal()
+	}
+}
+
+// Corrupt fails the journal because the value under key makes no sense.
+func (j *Journal) Corrupt(key []byte) {
+	j.Fail(fmt.Errorf("%w: the entry at key %.24x is missing or malformed", storage.ErrCorrupt, key))
+}
+
+// Close commits and syncs what is recorded, and closes the store. It reports only its own errors.
+func (j *Journal) Close() error {
+	j.mu.Lock()
+	failed := j.err != nil
+	j.closing = true
+	last := j.Demand(j.open.ticket, storage.Synced)
+	j.mu.Unlock()
+	<-j.stopped
+	if failed {
+		return nil
+	}
+	return errors.Join(last.err, j.closeErr)
+}

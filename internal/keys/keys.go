@@ -1,0 +1,93 @@
+// Package keys lays out the store. Every key that the engine writes starts here.
+//
+// Topics, consumer groups and subscriptions are numbered from one counter, and a number is never
+// used again. All that belongs to one of them lies under its number, so one range delete removes it.
+package keys
+
+import (
+	"bytes"
+	"encoding/binary"
+)
+
+// ID numbers a topic, a consumer group or a subscription.
+type ID uint32
+
+// Key is a key, or the prefix of some. Its methods never change it.
+type Key []byte
+
+// The top level. Comments give what follows the prefix, and the value.
+var (
+	Format        = Key("F") // the format version
+	Broker        = Key("B") // counters, and whether the last stop was clean
+	Topics        = Key("T") // ID: name and configuration
+	Groups        = Key("G") // ID: name and configuration
+	Subscriptions = Key("S") // ID: group, topic and filter
+	Transactions  = Key("X") // transaction: its state; transaction, index: a half message
+	Marks         = Key("K") // ID, key: a deduplication mark; ID 0 holds the transaction verdicts
+)
+
+// Table is one kind of data under a topic or subscription.
+type Table byte
+
+// The tables of a topic.
+const (
+	Bounds     Table = 'b' // where the log starts, and its retention marks
+	Chunks     Table = 'm' // last sequence number: messages
+	Aside      Table = 'a' // sequence number: a message kept when its neighbours were trimmed
+	Late       Table = 'f' // sequence number: when a straggler was finished
+	ByID       Table = 'i' // message ID, sequence number
+	ByKey      Table = 'k' // message key, sequence number
+	Trace      Table = 'r' // sequence number, serial: an event
+	Timers     Table = 't' // due time, serial: a delayed message
+	TimerIDs   Table = 'u' // message ID: its key in Timers
+	TimerTotal Table = 'v' // count and size of the delayed messages
+)
+
+// The tables of a subscription.
+const (
+	Progress Table = 'c' // the cursor, and the unfinished messages that have no key of their own
+	Hot      Table = 'h' // message: its lease or attempts, loaded on opening
+	Cold     Table = 'p' // message: its attempts, while it waits for a retry or is held
+	Due      Table = 'w' // due time, message: the order in which Cold wakes
+	Lanes    Table = 'n' // lane: whether it is blocked, and how much is parked
+	Parked   Table = 'l' // lane, last message: messages that wait behind the lane's head
+)
+
+// Of returns the prefix of everything that belongs to a topic or subscription.
+func Of(id ID) Key { return Key("d").ID(id) }
+
+// In returns the prefix of one table of a topic or subscription.
+func In(id ID, t Table) Key { return append(Of(id), byte(t)) }
+
+func (k Key) grow(n int) Key { return append(make(Key, 0, len(k)+n), k...) }
+
+// ID appends an object's number.
+func (k Key) ID(id ID) Key { return binary.BigEndian.AppendUint32(k.grow(5), uint32(id)) }
+
+// Uint appends a number, so that keys sort by it.
+func (k Key) Uint(n uint64) Key { return binary.BigEndian.AppendUint64(k.grow(8), n) }
+
+// Text appends s behind its length, so that no text's keys lie among another's.
+func (k Key) Text(s string) Key {
+	return append(binary.AppendUvarint(k.grow(3+len(s)), uint64(len(s))), s...)
+}
+
+// End returns the lowest key above all that start with k.
+func (k Key) End() Key {
+	n := len(k)
+	for k[n-1] == 0xff { // the first byte never is
+		n--
+	}
+	end := bytes.Clone(k[:n])
+	end[n-1]++
+	return end
+}
+
+// Next returns the lowest key above k.
+func (k Key) Next() Key { return append(k.grow(1), 0) }
+
+// Last returns the number that Uint appended last.
+func Last(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
+
+// LastTwo returns the two numbers that Uint appended last.
+func LastTwo(key []byte) (uint64, uint64) { return Last(key[:len(key)-8]), Last(key) }

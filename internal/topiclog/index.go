@@ -1,0 +1,77 @@
+package topiclog
+
+import (
+	"iter"
+
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/record"
+)
+
+// indexKeys yields the index entries of a message. A copy for one group is found by ID only, so that
+// a search by key shows each message once.
+func (l *Log) indexKeys(seq uint64, p record.Payload) iter.Seq[keys.Key] {
+	return func(yield func(keys.Key) bool) {
+		if id, ok := p.MovedID(); ok && !yield(l.byID(id).Uint(seq)) || p.Has(record.OnlyFor) {
+			return
+		}
+		for key := range p.EachKey() {
+			if !yield(l.byKey(string(key)).Uint(seq)) {
+				return
+			}
+		}
+	}
+}
+
+func (l *Log) byID(id record.ID) keys.Key { return append(keys.In(l.id, keys.ByID), id[:]...) }
+func (l *Log) byKey(key string) keys.Key  { return keys.In(l.id, keys.ByKey).Text(key) }
+
+func (l *Log) unindex(m Message) {
+	for key := range l.indexKeys(m.Seq, m.Payload) {
+		l.journal.Delete(key)
+	}
+}
+
+// FindID returns the message with an ID and its later copies, oldest first.
+func (l *Log) FindID(id record.ID) (found []Message) {
+	if seq, ok := id.Seq(); ok {
+		if m, ok := l.Get(seq); ok && !m.Payload.Has(record.MovedID) && l.ID(m) == id {
+			found = append(found, m)
+		}
+	}
+	return append(found, l.lookUp(l.byID(id), 0, 1<<10)...)
+}
+
+// FindKey returns up to limit messages with a key, from a sequence number on.
+func (l *Log) FindKey(key string, from uint64, limit int) []Message {
+	return l.lookUp(l.byKey(key), from, limit)
+}
+
+func (l *Log) lookUp(prefix keys.Key, from uint64, limit int) (found []Message) {
+	var seqs []uint64
+	l.journal.Scan(prefix.Uint(from), prefix.Uint(l.visible.Seq), func(key, _ []byte) bool {
+		seqs = append(seqs, keys.Last(key))
+		return len(seqs) < limit
+	})
+	for _, seq := range seqs {
+		if m, ok := l.Get(seq); ok {
+			found = append(found, m)
+		} else {
+			l.journal.Corrupt(prefix.Uint(seq))
+		}
+	}
+	return found
+}
+
+// Annotate stores an event in the history of the message at seq. It goes when the message goes.
+// Serial orders a message's events.
+func (l *Log) Annotate(seq, serial uint64, event []byte) {
+	l.journal.Set(keys.In(l.id, keys.Trace).Uint(seq).Uint(serial), event)
+}
+
+// Annotations visits the events of the message at seq, in order.
+func (l *Log) Annotations(seq uint64, visit func(serial uint64, event []byte)) {
+	l.journal.ScanPrefix(keys.In(l.id, keys.Trace).Uint(seq), func(key, value []byte) bool {
+		visit(keys.Last(key), value)
+		return true
+	})
+}

@@ -1,0 +1,184 @@
+package topiclog
+
+import (
+	"iter"
+	"sort"
+
+	"github.com/pocketmq/mq/internal/keys"
+)
+
+// Get returns the message at seq, if the log holds it.
+func (l *Log) Get(seq uint64) (Message, bool) {
+	if seq < l.start.Seq {
+		return l.firstAside(seq, seq+1)
+	}
+	return l.read(seq, 0)
+}
+
+// Next returns the first message at or after seq, for a reader that will go on from there.
+func (l *Log) Next(seq uint64) (Message, bool) {
+	if seq < l.start.Seq {
+		if m, ok := l.firstAside(seq, l.start.Seq); ok {
+			return m, true
+		}
+		seq = l.start.Seq
+	}
+	return l.read(seq, min(l.cache.budget/32, 256<<10))
+}
+
+// Previous returns the last message before seq.
+func (l *Log) Previous(seq uint64) (m Message, ok bool) {
+	if seq = min(seq, l.visible.Seq); seq > l.start.Seq {
+		return l.Get(seq - 1)
+	}
+	aside := keys.In(l.id, keys.Aside)
+	l.journal.ScanBack(aside, aside.Uint(seq), func(key, value []byte) bool {
+		m, ok = l.decodeAside(key, value)
+		return false
+	})
+	return m, ok
+}
+
+// Between yields the messages from one sequence number up to another.
+func (l *Log) Between(from, to uint64) iter.Seq[Message] {
+	return func(yield func(Message) bool) {
+		for from < to {
+			m, ok := l.Next(from)
+			if !ok || m.Seq >= to || !yield(m) {
+				return
+			}
+			from = m.Seq + 1
+		}
+	}
+}
+
+func (l *Log) read(seq uint64, readAhead int64) (Message, bool) {
+	if seq >= l.visible.Seq {
+		return Message{}, false
+	}
+	if l.recent == nil || !l.recent.holds(seq) {
+		if i := l.search(seq); i < len(l.cached) && l.cached[i].holds(seq) {
+			l.recent = l.cached[i]
+		} else if l.recent = l.load(seq, readAhead); l.recent == nil {
+			return Message{}, false
+		}
+	}
+	return l.recent.message(seq), true
+}
+
+// load returns the chunk that holds seq, and caches it with the readAhead bytes that follow.
+func (l *Log) load(seq uint64, readAhead int64) (first *chunk) {
+	start := l.prefix.Uint(seq)
+	l.journal.Scan(start, l.prefix.Uint(l.visible.Seq), func(key, value []byte) bool {
+		c, ok := decodeChunk(keys.Last(key), value)
+		if !ok || !c.holds(seq) {
+			return false
+		}
+		if first == nil {
+			first = c
+		}
+		l.remember(c)
+		seq, readAhead = c.end(), readAhead-c.cost()
+		return readAhead > 0
+	})
+	if first == nil {
+		l.journal.Corrupt(start)
+	}
+	return first
+}
+
+func (l *Log) firstAside(from, to uint64) (m Message, ok bool) {
+	if from = max(from, l.asideFrom); l.asideCount == 0 || from >= to {
+		return m, false
+	}
+	aside := keys.In(l.id, keys.Aside)
+	l.journal.Scan(aside.Uint(from), aside.Uint(to), func(key, value []byte) bool {
+		m, ok = l.decodeAside(key, value)
+		return false
+	})
+	if ok && from == l.asideFrom {
+		l.asideFrom = m.Seq
+	}
+	return m, ok
+}
+
+func (l *Log) decodeAside(key, value []byte) (Message, bool) {
+	c, ok := decodeChunk(keys.Last(key), value)
+	if !ok {
+		l.journal.Corrupt(key)
+		return Message{}, false
+	}
+	return c.message(c.first), true
+}
+
+// TallyAt sums up the messages before seq, which must lie between Start and End.
+func (l *Log) TallyAt(seq uint64) Tally {
+	if seq <= l.start.Seq {
+		return l.start.clone()
+	}
+	m, ok := l.Get(seq)
+	if !ok {
+		return l.visible.clone()
+	}
+	t := l.tallyBehind(m.chunk)
+	for ; t.Seq > seq; t.Seq-- {
+		later := m.chunk.message(t.Seq - 1)
+		t.Bytes -= int64(len(later.Payload))
+		t.Offsets[later.Queue]--
+	}
+	return t
+}
+
+func (l *Log) tallyBehind(c *chunk) (t Tally) {
+	if !c.readTally(&t) {
+		l.journal.Corrupt(l.prefix.Uint(c.end() - 1))
+		return Tally{}
+	}
+	return t
+}
+
+// seek returns the first message that is beyond some point, or End. Passed says whether a chunk holds
+// such a message or follows one; the chunks are searched by halves with it.
+func (l *Log) seek(beyond func(Message) bool, passed func(*chunk) bool) uint64 {
+	for m := range l.Between(0, l.start.Seq) {
+		if beyond(m) {
+			return m.Seq
+		}
+	}
+	from := l.start.Seq + uint64(sort.Search(int(l.visible.Seq-l.start.Seq), func(i int) bool {
+		m, ok := l.Get(l.start.Seq + uint64(i))
+		return !ok || passed(m.chunk)
+	}))
+	for m := range l.Between(from, l.visible.Seq) {
+		if beyond(m) {
+			return m.Seq
+		}
+	}
+	return l.visible.Seq
+}
+
+// SeekWall returns the first message stored at or after a wall time, or End.
+func (l *Log) SeekWall(wall int64) uint64 {
+	return l.seek(func(m Message) bool { return m.At().Wall() >= wall }, func(c *chunk) bool { return c.at.Wall() >= wall })
+}
+
+// SeekOffsets returns the first message whose offset has reached the one given for its queue, or End.
+func (l *Log) SeekOffsets(offset func(queue int) int64) uint64 {
+	return l.seek(func(m Message) bool { return m.Offset >= offset(m.Queue) }, func(c *chunk) bool {
+		for queue, next := range l.tallyBehind(c).Offsets {
+			if next > max(offset(queue), l.start.Offset(queue)) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// OffsetsAt returns, for each queue, the offset of its first message at or after seq.
+func (l *Log) OffsetsAt(seq uint64) []int64 {
+	offsets := l.TallyAt(seq).Offsets
+	for m := range l.Between(seq, l.start.Seq) {
+		offsets[m.Queue] = min(offsets[m.Queue], m.Offset)
+	}
+	return offsets
+}

@@ -1,0 +1,112 @@
+package mq
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/record"
+)
+
+// Producer sends messages. Sends from many goroutines, on one producer or several, share their writes
+// to the disk.
+type Producer struct {
+	broker *Broker
+	opts   ProducerOptions
+	closed atomic.Bool
+}
+
+// ProducerOptions configures a producer.
+type ProducerOptions struct {
+	// SelectQueue chooses the queue of a message without a Group, from 0 to queues-1. By default
+	// such messages go round robin.
+	SelectQueue func(m *Message, queues int) int
+}
+
+// SendResult says where a message went.
+type SendResult struct {
+	ID      MessageID
+	QueueID int
+	Offset  int64
+}
+
+var errProducerClosed = fmt.Errorf("the producer is %w", ErrClosed)
+
+// NewProducer returns a producer, which can send to any topic.
+func (b *Broker) NewProducer(opts *ProducerOptions) *Producer {
+	return &Producer{broker: b, opts: orZero(opts)}
+}
+
+// Send stores a message and returns once that is confirmed. It keeps no reference to m's slices or map.
+func (p *Producer) Send(ctx context.Context, m Message) (SendResult, error) {
+	var results [1]SendResult
+	err := p.send(ctx, []Message{m}, results[:])
+	return results[0], during("send", err)
+}
+
+// SendBatch stores all of the messages or none. They may be for different topics. A batch has up to
+// 65,536 messages and 128 MiB.
+func (p *Producer) SendBatch(ctx context.Context, ms []Message) ([]SendResult, error) {
+	if err := backend.CheckBatchLength(len(ms)); err != nil {
+		return nil, during("send batch", err)
+	}
+	results := make([]SendResult, len(ms))
+	if err := p.send(ctx, ms, results); err != nil {
+		return nil, during("send batch", err)
+	}
+	return results, nil
+}
+
+func (p *Producer) send(ctx context.Context, ms []Message, results []SendResult) error {
+	out, err := p.encode(ctx, ms)
+	if err != nil {
+		return err
+	}
+	sent := make([]backend.Sent, len(ms))
+	if err := p.broker.backend.Send(ctx, out, sent); err != nil {
+		return err
+	}
+	var ids strings.Builder // one allocation serves them all
+	ids.Grow(len(sent) * record.IDLength)
+	for i, s := range sent {
+		var buf [record.IDLength]byte
+		ids.Write(s.ID.AppendTo(buf[:0]))
+		results[i] = SendResult{ID: MessageID(ids.String()[i*record.IDLength:]), QueueID: s.Queue, Offset: s.Offset}
+	}
+	return nil
+}
+
+// encode turns messages into what the backend takes, and lets SelectQueue route them.
+func (p *Producer) encode(ctx context.Context, ms []Message) ([]backend.Outgoing, error) {
+	if p.closed.Load() {
+		return nil, errProducerClosed
+	}
+	out := make([]backend.Outgoing, len(ms))
+	var queues int
+	var topic string
+	for i := range ms {
+		if out[i] = ms[i].outgoing(); p.opts.SelectQueue == nil || ms[i].Group != "" {
+			continue
+		}
+		m := ms[i]
+		if queues == 0 || topic != m.Topic {
+			n, err := p.broker.backend.QueueCount(ctx, m.Topic)
+			if err != nil {
+				return nil, err
+			}
+			queues, topic = n, m.Topic
+		}
+		if out[i].Queue = p.opts.SelectQueue(&m, queues); out[i].Queue < 0 || out[i].Queue >= queues {
+			return nil, invalid("SelectQueue chose queue %d, but topic %q has queues 0 to %d", out[i].Queue, topic, queues-1)
+		}
+	}
+	return out, nil
+}
+
+// Close makes later calls fail with [ErrClosed]. Repeating it is harmless.
+func (p *Producer) Close() error {
+	p.closed.Store(true)
+	return nil
+}

@@ -1,0 +1,125 @@
+package mq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+const (
+	maxConcurrency = 100_000
+	// cancelGrace is how long a stopping Run lets cancelled handlers unwind.
+	cancelGrace = 100 * time.Millisecond
+)
+
+// PushConsumer calls a [Handler] for each message. It takes a message only when a handler is free for
+// it, and holds it for as long as the handler runs.
+//
+// A handler's ack is stored just after it returns, so a crash may repeat the last few messages, in
+// order.
+type PushConsumer struct {
+	broker  *Broker
+	id      backend.ConsumerID
+	group   string
+	opts    PushOptions
+	running atomic.Bool
+
+	open  context.Context // ends with Close
+	close context.CancelFunc
+}
+
+// PushOptions configures a push consumer.
+type PushOptions struct {
+	// Concurrency is the most handlers that run at once, up to 100,000. The default is 20.
+	Concurrency int
+	// HandlerTimeout is how long a handler may run; the default is 15 minutes. Then its context is
+	// cancelled and the attempt fails, whatever it returns. Until it does return, it keeps its slot
+	// and its message group.
+	HandlerTimeout time.Duration
+	// DrainTimeout is how long a stopping Run waits for handlers before it cancels them. The default
+	// is 10 s.
+	DrainTimeout time.Duration
+}
+
+// NewPushConsumer joins a consumer group, which it creates and subscribes if need be. Nothing is
+// delivered until Run.
+func (b *Broker) NewPushConsumer(ctx context.Context, group string, sub Subscription, opts *PushOptions) (*PushConsumer, error) {
+	o := orZero(opts)
+	o.Concurrency = cmp.Or(o.Concurrency, 20)
+	o.HandlerTimeout = cmp.Or(o.HandlerTimeout, 15*time.Minute)
+	o.DrainTimeout = cmp.Or(o.DrainTimeout, 10*time.Second)
+	if o.Concurrency < 0 || o.Concurrency > maxConcurrency {
+		return nil, during("new push consumer", invalid("Concurrency is %d; it must be between 1 and %d", o.Concurrency, maxConcurrency))
+	}
+	id, err := b.backend.OpenConsumer(ctx, backend.ConsumerSpec{Group: group, Kind: backend.Push}, sub.plain())
+	if err != nil {
+		return nil, during("new push consumer", err)
+	}
+	c := &PushConsumer{broker: b, id: id, group: group, opts: o}
+	c.open, c.close = context.WithCancel(context.Background())
+	return c, nil
+}
+
+// Subscribe adds a topic, or changes the filter of one. It may be called while Run is running.
+func (c *PushConsumer) Subscribe(ctx context.Context, sub Subscription) error {
+	return during("subscribe", c.broker.backend.Subscribe(ctx, c.id, sub.plain()))
+}
+
+// Run delivers messages to h, and blocks. A handler's context has the values of ctx, but does not end
+// with it.
+//
+// When ctx ends, Run stops fetching, gives running handlers DrainTimeout, cancels them, records what
+// finished, closes the consumer and returns nil. A message whose handler was cancelled spends no
+// attempt. Run also returns nil after [PushConsumer.Close]. It returns an error if the broker closes
+// or fails, or if all of its subscriptions are deleted.
+func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
+	switch {
+	case h == nil:
+		return during("run", invalid("the handler is nil"))
+	case c.open.Err() != nil:
+		return during("run", fmt.Errorf("the consumer is %w", ErrClosed))
+	case c.broker.Err() != nil:
+		return during("run", c.broker.Err())
+	case c.running.Swap(true):
+		return during("run", fmt.Errorf("%w: the consumer is already running; raise its Concurrency instead", ErrConflict))
+	}
+	crew := startCrew(ctx, c, h)
+	select {
+	case <-crew.fetching.Done():
+		c.await(crew, c.opts.DrainTimeout)
+	case <-c.open.Done():
+	case <-c.broker.Done():
+	}
+	crew.cancel()
+	c.await(crew, cancelGrace)
+
+	var err error
+	if ctx.Err() == nil && c.open.Err() == nil {
+		err = cmp.Or(c.broker.Err(), context.Cause(crew.fetching))
+	}
+	return errors.Join(during("run", err), c.Close())
+}
+
+// await waits for the crew's handlers while there is a point in it. The patience is real time, so that
+// a test on a still clock cannot hang.
+func (c *PushConsumer) await(crew *crew, patience time.Duration) {
+	select {
+	case <-crew.gone:
+	case <-time.After(patience):
+	case <-c.open.Done():
+	case <-c.broker.Done():
+	}
+}
+
+// Close stops the consumer at once. It cancels the contexts of running handlers but does not wait for
+// them; their messages are ready again and spend no attempt. To stop gracefully, end Run's context
+// instead. Repeating Close is harmless.
+func (c *PushConsumer) Close() error {
+	c.close()
+	return during("close consumer", c.broker.backend.CloseConsumer(c.id))
+}

@@ -1,0 +1,179 @@
+package mq
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/delivery"
+)
+
+// crew is the workers of one Run.
+type crew struct {
+	consumer *PushConsumer
+	handler  Handler
+	values   context.Context // the parent of each handler's context; it never ends
+
+	fetching     context.Context // ends with Run's context, or with the first error
+	stopFetching context.CancelCauseFunc
+
+	workers []*worker
+	left    atomic.Int64
+	gone    chan struct{} // closed when no worker is left
+}
+
+func startCrew(ctx context.Context, consumer *PushConsumer, h Handler) *crew {
+	c := &crew{consumer: consumer, handler: h, values: context.WithoutCancel(ctx), gone: make(chan struct{})}
+	c.fetching, c.stopFetching = context.WithCancelCause(ctx)
+	c.left.Store(int64(consumer.opts.Concurrency))
+	for range consumer.opts.Concurrency {
+		w := &worker{crew: c, clock: consumer.broker.clock, timeout: consumer.opts.HandlerTimeout}
+		c.workers = append(c.workers, w)
+		go w.run(nil)
+	}
+	return c
+}
+
+// cancel ends the contexts of all handlers, and lets no more start.
+func (c *crew) cancel() {
+	c.stopFetching(nil)
+	for _, w := range c.workers {
+		w.mu.Lock()
+		if w.stopped = true; w.cancel != nil {
+			w.cancel(nil)
+		}
+		if w.timer != nil {
+			w.timer.Stop()
+		}
+		w.mu.Unlock()
+	}
+}
+
+// worker is one handler slot. One timer serves all of its deliveries: it is set by the first, and when it
+// fires it is set again for whichever is running then.
+type worker struct {
+	crew    *crew
+	clock   clock.Clock
+	timeout time.Duration
+	lease   backend.Lease
+	outcome backend.Outcome
+
+	mu       sync.Mutex
+	cancel   context.CancelCauseFunc // of the running handler, if any
+	since    time.Duration           // when that began
+	timer    clock.Timer
+	armed    bool
+	timedOut error // set once the running handler has
+	stopped  bool
+}
+
+// run reports done, if it is not nil, and then handles messages until the crew stops fetching.
+func (w *worker) run(done *backend.Outcome) {
+	c := w.crew
+	for {
+		if err := c.consumer.broker.backend.Next(c.fetching, c.consumer.id, done, &w.lease); err != nil {
+			c.stopFetching(err)
+			break
+		}
+		w.handle()
+		done = &w.outcome
+	}
+	if c.left.Add(-1) == 0 {
+		close(c.gone)
+	}
+}
+
+// handle runs the handler on the lease, and sets the outcome.
+func (w *worker) handle() {
+	w.outcome = backend.Outcome{Receipt: w.lease.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Release}}
+	d := deliveryOf(&w.lease)
+	w.lease.Payload = nil // an idle worker should not pin it
+	ctx := w.begin()
+	if ctx == nil {
+		return
+	}
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		if value := recover(); value != nil {
+			w.logPanic(value)
+			w.end(failure(fmt.Errorf("the handler panicked: %v", value)))
+			return
+		}
+		w.end(delivery.Outcome{Verdict: delivery.Retry, Reason: "the handler ended its goroutine"})
+		go w.run(&w.outcome) // runtime.Goexit cannot be stopped
+	}()
+	outcome := delivery.Outcome{Verdict: delivery.Ack}
+	if err := w.crew.handler(ctx, d); err != nil {
+		outcome = failure(err)
+	}
+	returned = true
+	w.end(outcome)
+}
+
+// logPanic leaves out the value, which might hold a body. It is stored as the reason for the failure.
+func (w *worker) logPanic(value any) {
+	c := w.crew.consumer
+	c.broker.log.Error("a handler panicked", "group", c.group, "topic", w.lease.Topic, "message", w.lease.ID.String(),
+		"type", fmt.Sprintf("%T", value), "stack", string(debug.Stack()))
+}
+
+// begin returns the context for a handler, or nil if none may start.
+func (w *worker) begin() context.Context {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stopped {
+		return nil
+	}
+	var ctx context.Context
+	ctx, w.cancel = context.WithCancelCause(w.crew.values)
+	if w.timeout > 0 {
+		if w.since = w.clock.Elapsed(); !w.armed {
+			w.arm(w.timeout)
+		}
+	}
+	return ctx
+}
+
+func (w *worker) arm(d time.Duration) {
+	if w.armed = true; w.timer == nil {
+		w.timer = w.clock.AfterFunc(d, w.checkTimeout)
+	} else {
+		w.timer.Reset(d)
+	}
+}
+
+func (w *worker) checkTimeout() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.armed = false; w.cancel == nil || w.stopped {
+		return
+	}
+	if left := w.timeout - (w.clock.Elapsed() - w.since); left > 0 {
+		w.arm(left)
+		return
+	}
+	w.timedOut = fmt.Errorf("the handler timed out after %v: %w", w.timeout, context.DeadlineExceeded)
+	w.cancel(w.timedOut)
+}
+
+// end records how the handler ended.
+func (w *worker) end(o delivery.Outcome) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.timedOut != nil:
+		o = failure(w.timedOut)
+	case w.stopped && o.Verdict == delivery.Retry:
+		o = delivery.Outcome{Verdict: delivery.Release} // the stop is to blame, not the message
+	}
+	w.cancel(nil)
+	w.outcome.Outcome, w.cancel, w.timedOut = o, nil, nil
+}

@@ -1,0 +1,62 @@
+package mq
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+// Queue is a snapshot of one of a topic's queues. Its messages are numbered from 0, without gaps.
+type Queue struct {
+	ID int
+	// FirstOffset is where retention has cut the queue off, although a few unfinished messages may
+	// remain before it. NextOffset is the offset that the next message will get.
+	FirstOffset, NextOffset int64
+}
+
+// MessageGroup names messages that must be delivered in order, such as those of one customer. All of
+// a group's messages go to the same queue. It has up to 255 bytes.
+type MessageGroup string
+
+// Position is a place in a topic. The zero value is [Earliest], except for a broadcast consumer, for
+// which it is [Latest].
+type Position struct{ plain backend.Position }
+
+// Earliest is the oldest message that the topic still holds.
+func Earliest() Position { return Position{backend.Position{Kind: backend.Earliest}} }
+
+// Latest is the end of the topic: only messages that arrive later follow it.
+func Latest() Position { return Position{backend.Position{Kind: backend.Latest}} }
+
+// AtTime is the first message stored at or after t, or else the end.
+func AtTime(t time.Time) Position {
+	return Position{backend.Position{Kind: backend.AtTime, Time: unixNano(t)}}
+}
+
+// AtOffset is one offset in one queue, from its FirstOffset to its NextOffset. As the start of a
+// subscription, it leaves the other queues at their earliest message.
+func AtOffset(queue int, offset int64) Position {
+	return Position{backend.Position{Kind: backend.AtOffset, Queue: queue, Offset: offset}}
+}
+
+// String describes the position for people.
+func (p Position) String() string {
+	switch p.plain.Kind {
+	case backend.Earliest:
+		return "earliest"
+	case backend.Latest:
+		return "latest"
+	case backend.AtTime:
+		return time.Unix(0, p.plain.Time).UTC().Format(time.RFC3339Nano)
+	case backend.AtOffset:
+		return fmt.Sprintf("queue %d offset %d", p.plain.Queue, p.plain.Offset)
+	}
+	return "default"
+}
+
+// unixNano is t.UnixNano, held within the years that it can express.
+func unixNano(t time.Time) int64 {
+	return int64(min(max(t.Sub(time.Unix(0, 0)), 0), math.MaxInt64-1))
+}

@@ -1,0 +1,110 @@
+package mq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
+)
+
+// SimpleConsumer receives messages when it asks for them. Each comes with a lease, during which no other
+// consumer of the group sees it. A lease that runs out spends an attempt, and the message is ready
+// again at once. Leases outlast the consumer, and a restart.
+type SimpleConsumer struct {
+	backend   backend.Consuming
+	id        backend.ConsumerID
+	invisible time.Duration
+}
+
+// SimpleOptions configures a simple consumer.
+type SimpleOptions struct {
+	// Invisible is the length of a lease, up to 100 years. The default is 30 s.
+	Invisible time.Duration
+}
+
+// ReceiveOptions configures one receive.
+type ReceiveOptions struct {
+	// Max is the most messages to return; the default is 1. A receive also stops at 64 MiB.
+	Max int
+	// PerGroup is the most messages of one message group to return; the default is 1. They come in
+	// order. When one fails, the leases of those after it end too, without spending an attempt.
+	PerGroup int
+	// Invisible overrides the consumer's length of a lease.
+	Invisible time.Duration
+	// Wait is how long to wait for a first message. Zero waits until one comes or the context ends,
+	// and a negative value does not wait.
+	Wait time.Duration
+}
+
+// NewSimpleConsumer joins a consumer group, which it creates and subscribes if need be.
+func (b *Broker) NewSimpleConsumer(ctx context.Context, group string, sub Subscription, opts *SimpleOptions) (*SimpleConsumer, error) {
+	invisible := cmp.Or(orZero(opts).Invisible, 30*time.Second)
+	if invisible < 0 {
+		return nil, during("new simple consumer", invalid("Invisible is %v; it cannot be negative", invisible))
+	}
+	id, err := b.backend.OpenConsumer(ctx, backend.ConsumerSpec{Group: group, Kind: backend.Simple}, sub.plain())
+	if err != nil {
+		return nil, during("new simple consumer", err)
+	}
+	return &SimpleConsumer{b.backend, id, invisible}, nil
+}
+
+// Subscribe adds a topic, or changes the filter of one.
+func (c *SimpleConsumer) Subscribe(ctx context.Context, sub Subscription) error {
+	return during("subscribe", c.backend.Subscribe(ctx, c.id, sub.plain()))
+}
+
+// Receive leases messages that are ready, and waits if there are none. When the wait runs out it returns
+// no messages and no error. If it fails, it holds nothing.
+func (c *SimpleConsumer) Receive(ctx context.Context, opts *ReceiveOptions) ([]*Delivery, error) {
+	o := orZero(opts)
+	leases, err := c.backend.Receive(ctx, c.id, backend.ReceiveRequest{
+		Max: cmp.Or(o.Max, 1), PerGroup: cmp.Or(o.PerGroup, 1), Invisible: cmp.Or(o.Invisible, c.invisible), Wait: o.Wait,
+	})
+	return convert(leases, func(l backend.Lease) *Delivery { return deliveryOf(&l) }), during("receive", err)
+}
+
+// Ack finishes deliveries for good. It acks those whose lease is in force, and joins an error for each
+// other, which is [ErrStaleReceipt] if its lease is over. Repeating an ack is harmless: it succeeds
+// while the broker remembers the first, which it does for the last 32,768 since it was opened.
+func (c *SimpleConsumer) Ack(ctx context.Context, ds ...*Delivery) error {
+	return during("ack", c.settle(ctx, delivery.Outcome{Verdict: delivery.Ack}, ds...))
+}
+
+// Nack fails a delivery, as if a [Handler] had returned cause. With a nil cause it is retried after the
+// group's backoff.
+func (c *SimpleConsumer) Nack(ctx context.Context, d *Delivery, cause error) error {
+	if cause == nil {
+		cause = errors.New("nacked by its consumer")
+	}
+	return during("nack", c.settle(ctx, failure(cause), d))
+}
+
+// ChangeInvisible makes a lease end the given time from now. The receipt stays the same.
+func (c *SimpleConsumer) ChangeInvisible(ctx context.Context, d *Delivery, invisible time.Duration) error {
+	return during("change invisible", c.settle(ctx, delivery.Outcome{Verdict: delivery.Extend, Delay: invisible}, d))
+}
+
+func (c *SimpleConsumer) settle(ctx context.Context, o delivery.Outcome, ds ...*Delivery) error {
+	var errs []error
+	outcomes := make([]backend.Outcome, 0, len(ds))
+	for i, d := range ds {
+		if d == nil {
+			errs = append(errs, invalid("delivery %d is nil", i))
+		} else if receipt, ok := backend.ParseReceipt(string(d.Receipt)); !ok {
+			errs = append(errs, invalid("%.64q is not a receipt", d.Receipt))
+		} else {
+			outcomes = append(outcomes, backend.Outcome{Receipt: receipt, Outcome: o})
+		}
+	}
+	return errors.Join(append(errs, c.backend.Settle(ctx, c.id, outcomes))...)
+}
+
+// Close ends waiting receives, and makes later calls fail with [ErrClosed]. Leases run on. Repeating it
+// is harmless.
+func (c *SimpleConsumer) Close() error {
+	return during("close consumer", c.backend.CloseConsumer(c.id))
+}

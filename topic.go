@@ -1,0 +1,79 @@
+package mq
+
+import (
+	"context"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+// TopicConfig configures a topic.
+type TopicConfig struct {
+	// Queues is the number of queues, up to 1,024. The default is 4, and 1 for a dead-letter topic.
+	// It can change at any time: nothing is lost, and each message group stays in order.
+	Queues int
+	// Retention is how long a message stays, for replay, after every subscribed group is done with
+	// it. The default is 72 hours.
+	Retention time.Duration
+}
+
+// Topic is a snapshot of a topic.
+type Topic struct {
+	Name string
+	// Config has its defaults filled in.
+	Config TopicConfig
+	// Queues is in order of ID. After the topic has shrunk, it includes the retired queues until
+	// they are drained.
+	Queues []Queue
+}
+
+// DeclareTopic creates a topic, or applies cfg's non-zero fields to one that exists, so it suits every
+// start-up. A name has 1 to 127 letters, digits, '_', '-', '%' and '|'.
+func (b *Broker) DeclareTopic(ctx context.Context, name string, cfg *TopicConfig) (Topic, error) {
+	t, err := b.backend.DeclareTopic(ctx, name, orZero(cfg).plain())
+	return topicOf(t), during("declare topic", err)
+}
+
+// UpdateTopic lets edit change the configuration of an existing topic. A field that it sets to zero
+// goes back to its default. If somebody else changes the topic meanwhile, edit is called again.
+func (b *Broker) UpdateTopic(ctx context.Context, name string, edit func(*TopicConfig)) (Topic, error) {
+	if edit == nil {
+		return Topic{}, during("update topic", invalid("edit is nil"))
+	}
+	for {
+		t, err := b.backend.Topic(ctx, name)
+		replaced := false
+		if err == nil {
+			cfg := topicOf(t).Config
+			edit(&cfg)
+			t, replaced, err = b.backend.ReplaceTopic(ctx, name, t.Version, cfg.plain())
+		}
+		if replaced || err != nil {
+			return topicOf(t), during("update topic", err)
+		}
+	}
+}
+
+// DeleteTopic removes a topic with its messages and subscriptions. A consumer that is left without a
+// subscription fails with [ErrNotFound].
+func (b *Broker) DeleteTopic(ctx context.Context, name string) error {
+	return during("delete topic", b.backend.DeleteTopic(ctx, name))
+}
+
+// Topic returns one topic, or [ErrNotFound].
+func (b *Broker) Topic(ctx context.Context, name string) (Topic, error) {
+	t, err := b.backend.Topic(ctx, name)
+	return topicOf(t), during("get topic", err)
+}
+
+// Topics returns all topics, sorted by name.
+func (b *Broker) Topics(ctx context.Context) ([]Topic, error) {
+	topics, err := b.backend.Topics(ctx)
+	return convert(topics, topicOf), during("list topics", err)
+}
+
+func (c TopicConfig) plain() backend.TopicConfig { return backend.TopicConfig(c) }
+
+func topicOf(t backend.Topic) Topic {
+	return Topic{t.Name, TopicConfig(t.Config), convert(t.Queues, func(q backend.Queue) Queue { return Queue(q) })}
+}

@@ -1,0 +1,116 @@
+package mq_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq"
+)
+
+func TestSendsAndAcksSurvive(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		sent := r.send("a", "b", "c")
+		c := r.simple()
+		c.ack(c.next())
+		interrupt()
+
+		ds := r.simple().drain()
+		require.Equal(t, []string{"b#1", "c#1"}, tries(ds))
+		require.Equal(t, sent[1], mq.SendResult{ID: ds[0].ID, QueueID: ds[0].QueueID, Offset: ds[0].Offset})
+	})
+}
+
+func TestSimpleLeaseKeepsItsDeadlineAndReceipt(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		r.send("acked", "expires", "extended")
+		c := r.simple()
+		held := c.ready()
+		require.NoError(t, c.ChangeInvisible(t.Context(), held[2], time.Hour))
+		pass(10 * time.Second)
+		interrupt()
+
+		c = r.simple()
+		c.ack(&mq.Delivery{Receipt: held[0].Receipt})
+		pass(20*time.Second - 1)
+		require.Empty(t, c.ready())
+		pass(1)
+		require.Equal(t, []string{"expires#2"}, tries(c.drain()))
+		pass(time.Hour - 30*time.Second)
+		require.Equal(t, []string{"extended#2"}, tries(c.drain()))
+	})
+}
+
+func TestPushLeaseEndsWithTheProcess(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		r.send("A:1", "A:2")
+		require.Equal(t, []string{"A:1#1"}, r.push(mq.PushOptions{}, working(time.Hour)).calls())
+		interrupt()
+
+		require.Equal(t, []string{"A:1#1", "A:2#1"}, r.push(mq.PushOptions{}, nil).calls())
+	})
+}
+
+func TestRetryKeepsItsTimeAndAttempts(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		r.send("a")
+		p := r.push(mq.PushOptions{}, failing("a#1"))
+		pass(4 * time.Second)
+		require.Equal(t, []string{"a#1"}, p.calls())
+		interrupt()
+
+		p = r.push(mq.PushOptions{}, nil)
+		pass(6*time.Second - 1)
+		require.Empty(t, p.calls())
+		pass(1)
+		require.Equal(t, []string{"a#2"}, p.calls())
+		require.NoError(t, p.stop())
+		require.Zero(t, r.backlog())
+	})
+}
+
+func TestConfigurationSurvives(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		topicConfig := mq.TopicConfig{Queues: 7, Retention: time.Hour}
+		groupConfig := mq.ConsumerGroupConfig{MaxAttempts: 2, Backoff: []time.Duration{time.Minute}, Order: mq.OrderNone}
+		sub := mq.Subscription{Topic: topic, Filter: mq.Tags("paid"), Start: mq.Latest()}
+		r.declareTopic(topicConfig)
+		r.declareGroup(groupConfig)
+		r.simpleIn(group, sub)
+		interrupt()
+
+		gotTopic, err := r.Topic(t.Context(), topic)
+		require.NoError(t, err)
+		require.Equal(t, topicConfig, gotTopic.Config)
+		gotGroup, err := r.ConsumerGroup(t.Context(), group)
+		require.NoError(t, err)
+		require.Equal(t, mq.ConsumerGroup{Name: group, Config: groupConfig, Subscriptions: []mq.Subscription{sub}}, gotGroup)
+	})
+}
+
+func TestDeadLetterSurvives(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		r.send("a")
+		c := r.simple()
+		c.nack(c.next(), mq.DeadLetter(errBoom))
+		interrupt()
+
+		require.Equal(t, []string{"a"}, bodies(r.deadLetters()))
+		require.Zero(t, r.backlog())
+	})
+}
+
+func TestOffsetsGoOnAfterRetentionEmptiedTheTopic(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		r.declareTopic(mq.TopicConfig{Queues: 1, Retention: time.Minute})
+		r.send(series("%d", 100)...)
+		require.Len(t, r.simple().drain(), 100)
+		pass(2 * time.Minute)
+		interrupt()
+
+		require.Equal(t, []mq.Queue{{FirstOffset: 100, NextOffset: 100}}, r.queues())
+		require.EqualValues(t, 100, r.send("new")[0].Offset)
+		require.Equal(t, []string{"new#1"}, tries(r.simple().drain()))
+	})
+}

@@ -69,7 +69,9 @@ func (r *Record) fill(from *backend.Record) {
 	p := from.Payload
 	r.Topic, r.QueueID, r.Offset, r.StoredAt = from.Topic, from.Queue, from.Offset, time.Unix(0, from.StoredAt)
 	if body := p.Body(); len(body) > 0 {
-		r.Body = append(r.Body, body...)
+		own := make([]byte, len(body)) // cheaper than append
+		copy(own, body)
+		r.Body = own
 	}
 	if p.Fields() == 0 {
 		return

@@ -3,7 +3,9 @@ package mq
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -60,11 +62,12 @@ func (p *Producer) SendBatch(ctx context.Context, ms []Message) ([]SendResult, e
 }
 
 func (p *Producer) send(ctx context.Context, ms []Message, results []SendResult) error {
-	out, err := p.encode(ctx, ms)
-	if err != nil {
+	buffers := sendBuffers.Get().(*sendBuffer)
+	out, sent := buffers.size(len(ms))
+	defer buffers.release()
+	if err := p.encode(ctx, ms, out); err != nil {
 		return err
 	}
-	sent := make([]backend.Sent, len(ms))
 	if err := p.broker.backend.Send(ctx, out, sent); err != nil {
 		return err
 	}
@@ -79,11 +82,10 @@ func (p *Producer) send(ctx context.Context, ms []Message, results []SendResult)
 }
 
 // encode turns messages into what the backend takes, and lets SelectQueue route them.
-func (p *Producer) encode(ctx context.Context, ms []Message) ([]backend.Outgoing, error) {
+func (p *Producer) encode(ctx context.Context, ms []Message, out []backend.Outgoing) error {
 	if p.closed.Load() {
-		return nil, errProducerClosed
+		return errProducerClosed
 	}
-	out := make([]backend.Outgoing, len(ms))
 	var queues int
 	var topic string
 	for i := range ms {
@@ -94,15 +96,33 @@ func (p *Producer) encode(ctx context.Context, ms []Message) ([]backend.Outgoing
 		if queues == 0 || topic != m.Topic {
 			n, err := p.broker.backend.QueueCount(ctx, m.Topic)
 			if err != nil {
-				return nil, err
+				return err
 			}
 			queues, topic = n, m.Topic
 		}
 		if out[i].Queue = p.opts.SelectQueue(&m, queues); out[i].Queue < 0 || out[i].Queue >= queues {
-			return nil, invalid("SelectQueue chose queue %d, but topic %q has queues 0 to %d", out[i].Queue, topic, queues-1)
+			return invalid("SelectQueue chose queue %d, but topic %q has queues 0 to %d", out[i].Queue, topic, queues-1)
 		}
 	}
-	return out, nil
+	return nil
+}
+
+// sendBuffer is what one send needs on its way through the backend.
+type sendBuffer struct {
+	out  []backend.Outgoing
+	sent []backend.Sent
+}
+
+var sendBuffers = sync.Pool{New: func() any { return new(sendBuffer) }}
+
+func (b *sendBuffer) size(n int) ([]backend.Outgoing, []backend.Sent) {
+	b.out, b.sent = slices.Grow(b.out[:0], n)[:n], slices.Grow(b.sent[:0], n)[:n]
+	return b.out, b.sent
+}
+
+func (b *sendBuffer) release() {
+	clear(b.out)
+	sendBuffers.Put(b)
 }
 
 // Close makes later calls fail with [ErrClosed]. Repeating it is harmless.

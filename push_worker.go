@@ -44,8 +44,8 @@ func (c *crew) cancel() {
 	c.stopFetching(nil)
 	for _, w := range c.workers {
 		w.mu.Lock()
-		if w.stopped = true; w.cancel != nil {
-			w.cancel(nil)
+		if w.stopped = true; w.ctx != nil {
+			w.ctx.cancel(nil)
 		}
 		if w.timer != nil {
 			w.timer.Stop()
@@ -60,12 +60,13 @@ type worker struct {
 	crew    *crew
 	clock   clock.Clock
 	timeout time.Duration
-	lease   backend.Lease
+	next    [1]backend.Lease
 	outcome backend.Outcome
 
 	mu       sync.Mutex
-	cancel   context.CancelCauseFunc // of the running handler, if any
-	since    time.Duration           // when that began
+	ctx      *handlerContext
+	running  bool
+	since    time.Duration // when the running handler began
 	timer    clock.Timer
 	armed    bool
 	timedOut error // set once the running handler has
@@ -76,7 +77,7 @@ type worker struct {
 func (w *worker) run(done *backend.Outcome) {
 	c := w.crew
 	for {
-		if err := c.consumer.broker.backend.Next(c.fetching, c.consumer.id, done, &w.lease); err != nil {
+		if err := c.consumer.broker.backend.Next(c.fetching, c.consumer.id, done, &w.next); err != nil {
 			c.stopFetching(err)
 			break
 		}
@@ -90,9 +91,10 @@ func (w *worker) run(done *backend.Outcome) {
 
 // handle runs the handler on the lease, and sets the outcome.
 func (w *worker) handle() {
-	w.outcome = backend.Outcome{Receipt: w.lease.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Release}}
-	d := deliveryOf(&w.lease)
-	w.lease.Payload = nil // an idle worker should not pin it
+	lease := &w.next[0]
+	w.outcome = backend.Outcome{Receipt: lease.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Release}}
+	d := deliveryOf(lease)
+	lease.Payload = nil // an idle worker should not pin it
 	ctx := w.begin()
 	if ctx == nil {
 		return
@@ -121,7 +123,7 @@ func (w *worker) handle() {
 // logPanic leaves out the value, which might hold a body. It is stored as the reason for the failure.
 func (w *worker) logPanic(value any) {
 	c := w.crew.consumer
-	c.broker.log.Error("a handler panicked", "group", c.group, "topic", w.lease.Topic, "message", w.lease.ID.String(),
+	c.broker.log.Error("a handler panicked", "group", c.group, "topic", w.next[0].Topic, "message", w.next[0].ID.String(),
 		"type", fmt.Sprintf("%T", value), "stack", string(debug.Stack()))
 }
 
@@ -132,14 +134,16 @@ func (w *worker) begin() context.Context {
 	if w.stopped {
 		return nil
 	}
-	var ctx context.Context
-	ctx, w.cancel = context.WithCancelCause(w.crew.values)
+	if w.running = true; w.ctx == nil {
+		w.ctx = new(handlerContext)
+		w.ctx.Context, w.ctx.cancel = context.WithCancelCause(w.crew.values)
+	}
 	if w.timeout > 0 {
 		if w.since = w.clock.Elapsed(); !w.armed {
 			w.arm(w.timeout)
 		}
 	}
-	return ctx
+	return w.ctx
 }
 
 func (w *worker) arm(d time.Duration) {
@@ -153,7 +157,7 @@ func (w *worker) arm(d time.Duration) {
 func (w *worker) checkTimeout() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.armed = false; w.cancel == nil || w.stopped {
+	if w.armed = false; !w.running || w.stopped {
 		return
 	}
 	if left := w.timeout - (w.clock.Elapsed() - w.since); left > 0 {
@@ -161,7 +165,7 @@ func (w *worker) checkTimeout() {
 		return
 	}
 	w.timedOut = fmt.Errorf("the handler timed out after %v: %w", w.timeout, context.DeadlineExceeded)
-	w.cancel(w.timedOut)
+	w.ctx.cancel(w.timedOut)
 }
 
 // end records how the handler ended.
@@ -174,6 +178,22 @@ func (w *worker) end(o delivery.Outcome) {
 	case w.stopped && o.Verdict == delivery.Retry:
 		o = delivery.Outcome{Verdict: delivery.Release} // the stop is to blame, not the message
 	}
-	w.cancel(nil)
-	w.outcome.Outcome, w.cancel, w.timedOut = o, nil, nil
+	if w.timedOut != nil || w.ctx.watched.Load() {
+		w.ctx.cancel(nil)
+		w.ctx = nil
+	}
+	w.outcome.Outcome, w.running, w.timedOut = o, false, nil
+}
+
+// handlerContext ends when its handler returns, so that whatever waits on it is released. If nothing
+// does, it serves the next handler too.
+type handlerContext struct {
+	context.Context
+	cancel  context.CancelCauseFunc
+	watched atomic.Bool
+}
+
+func (c *handlerContext) Done() <-chan struct{} {
+	c.watched.Store(true)
+	return c.Context.Done()
 }

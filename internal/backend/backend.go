@@ -62,7 +62,7 @@ type Consuming interface {
 	// Next is the whole cycle of a push handler. It applies done, unless that is nil, without
 	// waiting for it to be stored. Then, unless next is nil, it waits for a message and leases it
 	// for as long as the consumer is open. The outcome is applied even if ctx has ended.
-	Next(ctx context.Context, c ConsumerID, done *Outcome, next *Lease) error
+	Next(ctx context.Context, c ConsumerID, done *Outcome, next *[1]Lease) error
 }
 
 // Operating looks into a broker and repairs it.

@@ -60,7 +60,7 @@ func checkReceive(req backend.ReceiveRequest) error {
 }
 
 // Next implements backend.Consuming.
-func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done *backend.Outcome, next *backend.Lease) error {
+func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done *backend.Outcome, next *[1]backend.Lease) error {
 	e.lock()
 	defer e.mu.Unlock()
 	c, err := e.findConsumer(id)
@@ -80,8 +80,7 @@ func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done *backend.
 		}
 	}
 
-	var one [1]backend.Lease
-	r := receive{ReceiveRequest: backend.ReceiveRequest{Max: 1, PerGroup: 1}, leases: one[:0]}
+	r := receive{ReceiveRequest: backend.ReceiveRequest{Max: 1, PerGroup: 1}, leases: next[:0]}
 	if err = c.collect(ctx, &r); err == nil {
 		err = e.awaitHandover(ctx, &r)
 	}
@@ -90,10 +89,8 @@ func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done *backend.
 	}
 	if err != nil {
 		e.release(r.leases)
-		return err
 	}
-	*next = r.leases[0]
-	return nil
+	return err
 }
 
 // collect leases what is ready, and waits if nothing is.

@@ -40,7 +40,7 @@ func (t *topic) sweep() {
 		s.changed()
 	}
 	t.stirred = false
-	if next = min(next, t.log.Retain(t, span(t.Config.Retention), now)); next > now {
+	if next = min(next, t.log.Retain(span(t.Config.Retention), now)); next > now {
 		t.erase(true)
 	}
 	if t.log.End().Seq < t.log.Appended().Seq {

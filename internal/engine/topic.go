@@ -34,7 +34,8 @@ type topic struct {
 }
 
 func (e *Engine) addTopic(def topicDef) *topic {
-	t := &topic{topicDef: def, engine: e, log: topiclog.Open(e.journal, e.cache, def.ID, e.epoch)}
+	t := &topic{topicDef: def, engine: e}
+	t.log = topiclog.Open(e.journal, e.cache, def.ID, e.epoch, t)
 	t.sweeper.alarm.ring = t.sweep
 	t.turn = int(t.log.End().Seq % topiclog.MaxQueues) // so that short-lived processes do not all start at 0
 	e.topics[def.Name] = t

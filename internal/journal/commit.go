@@ -11,23 +11,18 @@ import (
 // run commits batches until the journal closes or fails. A failed store is closed at once, which
 // frees its directory for the next Open.
 func (j *Journal) run() {
-	crowded := false
+	expected := 0
 	for range j.wake {
-		if crowded {
-			// The callers just released are about to come back. Letting them in first makes
-			// one large batch of what would be two small ones.
-			runtime.Gosched()
-		}
+		j.gather(expected)
 		j.mu.Lock()
-		crowded = j.open.demands > 1
-		last := j.closing
-		if j.err == nil && j.open.level != storage.Buffered {
+		c, last := j.open, j.closing
+		if j.err == nil && c.level != storage.Buffered {
 			j.commit()
 		}
 		if last || j.err != nil {
 			break
 		}
-		crowded = crowded || j.open.demands > 0
+		expected = int(c.waiters.Load() + j.open.waiters.Load())
 		j.mu.Unlock()
 	}
 	if j.syncTimer != nil {
@@ -45,6 +40,22 @@ func (j *Journal) run() {
 	j.mu.Unlock()
 	j.closeErr = j.store.Close()
 	close(j.stopped)
+}
+
+// gatherTime is how long a batch is held open for callers that are expected back.
+const gatherTime = 30 * time.Microsecond
+
+// gather gives the callers that the last commit released a moment to return. Without it they split
+// into groups that take turns, and each pays for a commit. The count of yields is a second bound,
+// since time stands still in a testing/synctest bubble.
+func (j *Journal) gather(expected int) {
+	if expected < 2 {
+		return
+	}
+	waiters := &j.open.waiters // only this goroutine replaces j.open
+	for start, yields := time.Now(), 0; int(waiters.Load()) < expected && yields < 200 && time.Since(start) < gatherTime; yields++ {
+		runtime.Gosched()
+	}
 }
 
 // commit applies the open batch. It lets go of the lock meanwhile.

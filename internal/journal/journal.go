@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pocketmq/mq/storage"
@@ -58,7 +59,7 @@ type Commit struct {
 	ticket  Ticket
 	batch   storage.Batch
 	level   storage.Durability // Buffered until somebody demands it
-	demands int
+	waiters atomic.Int32
 	done    chan struct{}
 	err     error
 }
@@ -103,7 +104,6 @@ func (j *Journal) Demand(t Ticket, level storage.Durability) *Commit {
 		j.signal()
 	}
 	c.level = max(c.level, level)
-	c.demands++
 	return c
 }
 
@@ -115,6 +115,7 @@ func (c *Commit) Wait(ctx context.Context) error {
 	if c == nil {
 		return nil
 	}
+	c.waiters.Add(1)
 	select {
 	case <-c.done:
 		return c.err

@@ -41,6 +41,10 @@ type DB struct {
 	buffered bool          // a batch may not have left the process, under commit
 	written  atomic.Uint64 // number of the last batch known to be in a file
 	synced   atomic.Uint64 // number of a batch known to be on the disk
+	logged   atomic.Uint64 // number of a batch in a log file that has been closed
+
+	marking sync.Mutex
+	marked  uint64 // what the marker file promises, under marking
 }
 
 // use runs op unless the store is closed or has failed. The latched error takes precedence over
@@ -202,7 +206,7 @@ func (d *DB) Close() error {
 		return nil
 	}
 	failed := d.latch.Err() != nil
-	err := errors.Join(d.write(&storage.Batch{}, storage.Written), d.db.Close(), d.latch.Err(), d.lock.Close())
+	err := errors.Join(d.write(&storage.Batch{}, storage.Written), d.db.Close(), d.updateMarker(), d.latch.Err(), d.lock.Close())
 	d.db = nil
 	if failed {
 		return nil

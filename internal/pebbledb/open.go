@@ -27,7 +27,7 @@ func Open(disk vfs.FS, dir string, opts Options) (*DB, error) {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
 	d := &DB{dir: dir, lock: lock, latch: &latchFS{FS: disk}}
-	d.wal = &walFS{FS: d.latch, closed: d.logClosed}
+	d.wal = &walFS{FS: d.latch, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
 	if err := d.open(opts); err != nil {
 		if latched := d.latch.Err(); latched != nil {
 			err = latched
@@ -42,7 +42,7 @@ func (d *DB) open(opts Options) error {
 	if err != nil {
 		return err
 	}
-	d.id = m.id
+	d.id, d.marked = m.id, m.batches
 	if d.applied, err = d.checkHistory(m, opts); err != nil {
 		return err
 	}
@@ -53,7 +53,8 @@ func (d *DB) open(opts Options) error {
 	}
 	// Pebble has moved what it replayed into synced tables.
 	d.synced.Store(d.applied)
-	if err := errors.Join(writeMarker(d.latch, d.dir, marker{d.id, d.applied}), d.latch.Err()); err != nil {
+	d.logClosed()
+	if err := errors.Join(d.updateMarker(), d.latch.Err()); err != nil {
 		return errors.Join(err, d.db.Close())
 	}
 	return nil
@@ -75,8 +76,18 @@ func (d *DB) loadMarker() (marker, error) {
 	return m, errors.Join(writeMarker(d.latch, d.dir, m), d.latch.Err())
 }
 
-// logClosed runs when a log file has been synced and closed. Pebble will soon discard it, stamps
-// and all, so the marker takes over their promise.
-func (d *DB) logClosed() {
-	d.latch.trip(writeMarker(d.latch, d.dir, marker{d.id, d.written.Load()}))
+func (d *DB) logClosed() { d.logged.Store(d.written.Load()) }
+
+// updateMarker makes the marker promise the batches of the closed log files. Pebble discards such a
+// file, stamps and all, once it has flushed it, and a flush starts by creating a table. That is when
+// this runs, away from the path of a commit.
+func (d *DB) updateMarker() error {
+	d.marking.Lock()
+	defer d.marking.Unlock()
+	logged := d.logged.Load()
+	if logged <= d.marked {
+		return nil
+	}
+	d.marked = logged
+	return writeMarker(d.latch, d.dir, marker{d.id, logged})
 }

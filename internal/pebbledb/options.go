@@ -20,7 +20,7 @@ type Options struct {
 // pebbleOptions tunes Pebble for a log: large values that are appended, read once and deleted in
 // ranges, beside a few small keys that change all the time.
 func (d *DB) pebbleOptions(opts Options) *pebble.Options {
-	memory := max(cmp.Or(opts.MemoryBytes, 112<<20), 256<<10)
+	memory := max(cmp.Or(opts.MemoryBytes, 112<<20), 512<<10)
 	o := &pebble.Options{
 		FS:     d.wal,
 		Lock:   d.lock,
@@ -32,9 +32,11 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 		// Pebble counts the memtables against the cache. The rest of the budget covers the
 		// buffers of flushes and compactions, and a spare memtable.
 		CacheSize:                   memory * 4 / 7,
-		MemTableSize:                uint64(min(memory/7, 256<<20)),
-		MemTableStopWritesThreshold: 3,
+		MemTableSize:                uint64(min(memory/14, 256<<20)),
+		MemTableStopWritesThreshold: 4,
 		L0StopWritesThreshold:       200,
+		// Starts the write-back early, so that the sync at the end of a log file holds up little.
+		WALBytesPerSync: 1 << 20,
 		// Without this, an idle store would hold on to deleted ranges for good.
 		FlushDelayDeleteRange: 30 * time.Second,
 
@@ -44,6 +46,8 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 			},
 		},
 	}
+	o.Levels[0].BlockSize = 16 << 10
+	o.TargetFileSizes[0] = 16 << 20
 	// Bodies are often compressed already, and compressing them was no faster.
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	// Compactions then move only keys: a message is written to the log and to one blob file.

@@ -15,7 +15,8 @@ import (
 // It lies on a latchFS, so writes and syncs return no errors.
 type walFS struct {
 	vfs.FS
-	closed func() // called after a log file has been synced and closed
+	closed   func() // called when a log file has been synced and closed
+	creating func() // called before any other file is created
 
 	// The log file tornName reads as if it ended at tornAt. See checkHistory.
 	tornName string
@@ -37,6 +38,9 @@ func (w *walFS) sync() {
 }
 
 func (w *walFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
+	if !isLog(name) {
+		w.creating()
+	}
 	f, err := w.FS.Create(name, c)
 	return w.adopt(name, f), err
 }

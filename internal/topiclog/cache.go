@@ -6,7 +6,8 @@ import (
 )
 
 // Cache keeps the newest and the most recently loaded chunks of all logs within one budget. Consumers
-// read in order and mostly once, so the chunk that came first goes first.
+// read in order and mostly once, so the chunk that came first goes first, and goes early if every cursor
+// has passed it.
 type Cache struct {
 	budget, used int64
 	arrivals     []arrival
@@ -50,12 +51,18 @@ func (l *Log) remember(c *chunk) {
 	} else {
 		return
 	}
-	cache := l.cache
-	cache.arrivals = append(cache.arrivals, arrival{l, c})
-	for cache.used += c.cost(); cache.used > cache.budget && len(cache.arrivals) > 1; {
-		oldest := cache.arrivals[0]
-		cache.arrivals[0], cache.arrivals = arrival{}, cache.arrivals[1:]
-		cache.used -= oldest.chunk.cost()
+	l.cache.add(arrival{l, c})
+}
+
+func (c *Cache) add(a arrival) {
+	c.arrivals = append(c.arrivals, a)
+	for c.used += a.chunk.cost(); c.used > c.budget/16 && len(c.arrivals) > 1; {
+		oldest := c.arrivals[0]
+		if c.used <= c.budget && oldest.chunk.end() > oldest.log.readers.Cursor() {
+			break
+		}
+		c.arrivals[0], c.arrivals = arrival{}, c.arrivals[1:]
+		c.used -= oldest.chunk.cost()
 		oldest.log.forget(oldest.chunk)
 	}
 }

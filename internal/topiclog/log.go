@@ -82,6 +82,7 @@ type Log struct {
 	epoch   record.Epoch
 	journal *journal.Journal
 	cache   *Cache
+	readers Readers
 	prefix  keys.Key // of the chunks
 
 	bounds
@@ -102,8 +103,8 @@ type sealedChunk struct {
 }
 
 // Open loads the log of a topic, which is empty if the topic is new.
-func Open(j *journal.Journal, cache *Cache, id keys.ID, epoch record.Epoch) *Log {
-	l := &Log{id: id, epoch: epoch, journal: j, cache: cache, prefix: keys.In(id, keys.Chunks)}
+func Open(j *journal.Journal, cache *Cache, id keys.ID, epoch record.Epoch, r Readers) *Log {
+	l := &Log{id: id, epoch: epoch, journal: j, cache: cache, readers: r, prefix: keys.In(id, keys.Chunks)}
 	l.loadBounds()
 	l.visible = l.start.clone()
 	j.ScanBack(l.prefix.Uint(l.start.Seq), l.prefix.End(), func(key, value []byte) bool {

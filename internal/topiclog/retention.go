@@ -36,7 +36,7 @@ type stragglers struct {
 	aside  bool   // some may lie before Start
 }
 
-// Readers tells retention what a log's subscribers still need.
+// Readers tells what a log's subscribers still need.
 type Readers interface {
 	// Cursor returns a sequence number that all have reached. It is 0 if there are none.
 	Cursor() uint64
@@ -77,8 +77,8 @@ func (l *Log) Unmark(seq uint64) {
 
 // Retain does a bounded share of the work of removing what was finished longer ago than retention.
 // It returns when to call it again, unless the readers move.
-func (l *Log) Retain(r Readers, retention, now int64) (next int64) {
-	cursor := r.Cursor()
+func (l *Log) Retain(retention, now int64) (next int64) {
+	cursor := l.readers.Cursor()
 	l.Unmark(cursor)
 	l.mark(cursor, retention, now)
 
@@ -89,7 +89,7 @@ func (l *Log) Retain(r Readers, retention, now int64) (next int64) {
 			l.marks = l.marks[1:]
 			l.saveBounds()
 		}
-		keep := append(r.Unfinished(l.start.Seq, to), l.finishedAfter(expired, to)...)
+		keep := append(l.readers.Unfinished(l.start.Seq, to), l.finishedAfter(expired, to)...)
 		slices.Sort(keep)
 		l.Trim(to, slices.Compact(keep))
 		l.stragglers.aside = l.asideCount > 0
@@ -101,7 +101,7 @@ func (l *Log) Retain(r Readers, retention, now int64) (next int64) {
 		if s.resume == 0 {
 			s.next = Never
 		}
-		if s.resume = l.reap(r, s.resume, Never, expired); s.resume > 0 {
+		if s.resume = l.reap(s.resume, Never, expired); s.resume > 0 {
 			return now
 		}
 		s.oldest = max(s.next, expired+retention/marksPerRetention+1)
@@ -139,7 +139,7 @@ func (l *Log) finishedAfter(t int64, to uint64) (seqs []uint64) {
 // reap removes the stragglers in a range whose time is at or before expired. A straggler that another
 // subscriber still needs stays, and gets a new time when that one finishes it. Reap returns where to
 // go on, or 0 at the end.
-func (l *Log) reap(r Readers, from, to uint64, expired int64) (resume uint64) {
+func (l *Log) reap(from, to uint64, expired int64) (resume uint64) {
 	var ripe []uint64
 	seen, late := 0, keys.In(l.id, keys.Late)
 	l.journal.Scan(late.Uint(from), late.Uint(to), func(key, value []byte) bool {
@@ -156,11 +156,11 @@ func (l *Log) reap(r Readers, from, to uint64, expired int64) (resume uint64) {
 		ripe = append(ripe, keys.Last(key))
 		return true
 	})
-	limit := min(l.start.Seq, r.Cursor())
+	limit := min(l.start.Seq, l.readers.Cursor())
 	if ripe = slices.DeleteFunc(ripe, func(seq uint64) bool { return seq >= limit }); len(ripe) == 0 {
 		return resume
 	}
-	unfinished := r.Unfinished(ripe[0], ripe[len(ripe)-1]+1)
+	unfinished := l.readers.Unfinished(ripe[0], ripe[len(ripe)-1]+1)
 	for _, seq := range ripe {
 		if _, needed := slices.BinarySearch(unfinished, seq); !needed {
 			if m, ok := l.Get(seq); ok {
@@ -173,20 +173,20 @@ func (l *Log) reap(r Readers, from, to uint64, expired int64) (resume uint64) {
 
 // Reclaim does a bounded share of the work of removing finished messages, oldest first and whatever
 // their retention, until the log holds at most limit bytes. It reports whether to call it again.
-func (l *Log) Reclaim(r Readers, limit int64) (more bool) {
+func (l *Log) Reclaim(limit int64) (more bool) {
 	if l.Bytes() <= limit {
 		return false
 	}
 	if l.stragglers.aside {
-		l.stragglers.aside = l.reap(r, l.asideFrom, l.start.Seq, Never) > 0
+		l.stragglers.aside = l.reap(l.asideFrom, l.start.Seq, Never) > 0
 		return true
 	}
 	from := l.start.Seq
-	end := min(r.Cursor(), from+trimStep)
+	end := min(l.readers.Cursor(), from+trimStep)
 	if end <= from {
 		return false
 	}
-	keep, excess, to := r.Unfinished(from, end), l.Bytes()-limit, from
+	keep, excess, to := l.readers.Unfinished(from, end), l.Bytes()-limit, from
 	for m := range l.Between(from, end) {
 		if _, needed := slices.BinarySearch(keep, m.Seq); !needed {
 			if to, excess = m.Seq+1, excess-int64(len(m.Payload)); excess <= 0 {

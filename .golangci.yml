@@ -17,6 +17,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    staticcheck:
+      checks: [all, -QF1008] # naming an embedded field can make a line clearer
     revive:
       rules:
         - name: exported

@@ -39,7 +39,8 @@ type Order int
 const (
 	// OrderByGroup delivers a message once the earlier ones of its [MessageGroup] are finished.
 	OrderByGroup Order = iota + 1
-	// OrderByQueue delivers a message once the earlier ones of its queue are finished.
+	// OrderByQueue delivers a message once the earlier ones of its queue are finished. When the number
+	// of queues changes, later messages wait for all that came before the change.
 	OrderByQueue
 	// OrderNone lets no message wait for another.
 	OrderNone

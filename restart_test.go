@@ -1,12 +1,17 @@
 package mq_test
 
 import (
+	"slices"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/storage"
+	"github.com/pocketmq/mq/storage/memstore"
 )
 
 func TestSendsAndAcksSurvive(t *testing.T) {
@@ -112,5 +117,81 @@ func TestOffsetsGoOnAfterRetentionEmptiedTheTopic(t *testing.T) {
 		require.Equal(t, []mq.Queue{{FirstOffset: 100, NextOffset: 100}}, r.queues())
 		require.EqualValues(t, 100, r.send("new")[0].Offset)
 		require.Equal(t, []string{"new#1"}, tries(r.simple().drain()))
+	})
+}
+
+func TestReceiveThatCloseInterruptsHoldsNothing(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := &stallingStore{Store: memstore.New()}
+		r := newRig(t, store, mq.Options{})
+		r.send("a")
+		c := r.simple()
+		stall := make(chan struct{})
+		store.until.Store(&stall)
+		failure := make(chan error)
+		go func() {
+			_, err := c.Receive(t.Context(), nil)
+			failure <- err
+		}()
+		synctest.Wait()
+		go r.Close()
+		synctest.Wait()
+		close(stall)
+		require.ErrorIs(t, <-failure, mq.ErrClosed)
+
+		r.restart()
+		require.Equal(t, []string{"a#1"}, tries(r.simple().drain()))
+	})
+}
+
+// stallingStore is a site whose writes can be held up.
+type stallingStore struct {
+	storage.Store
+	until atomic.Pointer[chan struct{}]
+}
+
+func (s *stallingStore) Apply(b *storage.Batch, d storage.Durability) error {
+	if until := s.until.Load(); until != nil {
+		<-*until
+	}
+	return s.Store.Apply(b, d)
+}
+
+func (s *stallingStore) open(o *mq.Options) (*mq.Broker, error) { return mq.OpenStore(keptOpen{s}, o) }
+func (s *stallingStore) image(*testing.T) site                  { return s }
+
+func TestManyLiveMessageGroupsSurvive(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		const groups = 3000
+		r.send(slices.Concat(series("%d:1", groups), series("%d:2", groups), series("%d:3", groups))...)
+		c := r.simple()
+		c.ack(c.ready()...)
+		interrupt()
+
+		c = r.simple()
+		for _, format := range []string{"%d:2", "%d:3"} {
+			ds := c.ready()
+			require.Equal(t, slices.Sorted(slices.Values(series(format, groups))), slices.Sorted(slices.Values(bodies(ds))))
+			c.ack(ds...)
+		}
+		require.Zero(t, r.backlog())
+	})
+}
+
+func TestQueueOrderKeepsMessageGroupsInOrderAcrossAResize(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		r.declareGroup(mq.ConsumerGroupConfig{Order: mq.OrderByQueue})
+		r.declareTopic(mq.TopicConfig{Queues: 1})
+		r.send("A:1", "A:2")
+		r.declareTopic(mq.TopicConfig{Queues: 7})
+		require.NotZero(t, r.send("A:3")[0].QueueID)
+		interrupt()
+
+		c := r.simple()
+		for _, want := range []string{"A:1", "A:2", "A:3"} {
+			ds := c.ready()
+			require.Equal(t, []string{want}, bodies(ds))
+			c.ack(ds...)
+		}
 	})
 }

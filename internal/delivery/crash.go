@@ -4,6 +4,7 @@ import (
 	"container/heap"
 	"maps"
 	"slices"
+	"time"
 )
 
 // A message whose handler kills the process has to end as a dead letter, although an ordinary
@@ -13,7 +14,7 @@ import (
 //     handler is written before it runs.
 //  2. Suspects that had started at the next crash spend an attempt, though never their last, and from
 //     then on each runs with no other suspect beside it.
-//  3. A message that was the only one started takes the whole blame.
+//  3. One of those that was the only one started takes the whole blame.
 
 // suspectHorizon is how far past the stored cursor deliveries may have gone. It exceeds the progress
 // that the engine lets go unsaved.
@@ -21,31 +22,40 @@ const suspectHorizon = 2048
 
 const crashReason = "the process died while the handler was running"
 
+// isolation is how long a suspect keeps others waiting, so that slow handlers do not stall the broker.
+// It doubles with each crash, and so in the end outlasts the time that the guilty one needs.
+const isolation = int64(5 * time.Second)
+
 // Watch keeps repeat suspects apart. All subscriptions of a broker share one.
 type Watch struct {
-	running int
-	alone   bool
+	running   int
+	alone     *entry // the repeat suspect that started last, while it runs
+	holdUntil int64  // when the isolation of all that are running has lapsed
 }
 
-func (w *Watch) stop() {
-	w.running--
-	w.alone = false
+func (w *Watch) stop(e *entry) {
+	if w.running--; w.running == 0 || w.alone == e {
+		w.alone, w.holdUntil = nil, 0
+	}
 }
 
-// Start records that the handler of a suspect is about to run. It reports false if other suspects
-// have to finish first. A lease that is no longer in force needs no record.
-func (s *State) Start(ref Ref, token uint64) bool {
-	e := s.leasedAs(ref, token)
-	if e == nil {
-		return true
+// Start records that the handler of a suspect is about to run. If other suspects have to finish first,
+// it says when to try again at the latest. A lease that is no longer in force needs no record.
+func (s *State) Start(ref Ref, token uint64) (retryAt int64, ok bool) {
+	e, w, now := s.leasedAs(ref, token), s.watch, s.host.Now()
+	switch {
+	case e == nil:
+		return 0, true
+	case now < w.holdUntil && (w.alone != nil || e.crashes > 0):
+		return w.holdUntil, false
 	}
-	if s.watch.alone || e.crashes > 0 && s.watch.running > 0 {
-		return false
+	w.running++
+	w.alone, w.holdUntil = nil, now+isolation<<min(max(e.crashes-1, 0), 16)
+	if e.started = true; e.crashes > 0 {
+		w.alone = e
 	}
-	s.watch.running++
-	s.watch.alone, e.started = e.crashes > 0, true
 	s.persist(e)
-	return true
+	return 0, true
 }
 
 // Suspect is called after Load if the last stop was a crash. It returns how many handlers had started.
@@ -71,7 +81,7 @@ func (s *State) Resume(started int) {
 	}
 	for _, ref := range refs {
 		if e := s.hot[ref]; e != nil && e.started {
-			s.blame(e, started == 1)
+			s.blame(e, started == 1 && e.crashes > 0)
 		}
 	}
 	for _, ref := range refs {

@@ -137,7 +137,7 @@ func (s *State) advance(l *lane) {
 func (s *State) block(l *lane) {
 	l.blocked = true
 	s.laneChanged(l)
-	for l.last != nil && l.last.plainAt >= 0 {
+	for l.last != nil && l.last.history == (history{}) {
 		s.park(l, l.last.ref)
 		s.discard(l.last)
 	}

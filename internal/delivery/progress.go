@@ -11,6 +11,11 @@ import (
 // Save writes the progress record: the cursor, and the hot messages that have no key of their own.
 func (s *State) Save() {
 	s.saveLanes()
+	for len(s.plain) > 2*subscriptionHot { // the record is written again and again, so it must stay small
+		e := s.plain[len(s.plain)-1]
+		s.removePlain(e)
+		s.journal.Set(s.key(keys.Hot, e.ref), new(history).encode(e.laneKey()))
+	}
 	c := s.counters
 	w := make(codec.Writer, 0, 48+8*len(s.queues)+4*len(s.plain))
 	w = w.Uint(s.cursor).Int(s.retrying).Int(s.held).Int(c.Delivered).Int(c.Acked).Int(c.Retried).Int(c.DeadLettered)
@@ -88,7 +93,7 @@ func (s *State) loadProgress() map[Ref][]byte {
 func (s *State) Destroy() {
 	for _, e := range s.hot {
 		if e.started {
-			s.watch.stop()
+			s.watch.stop(e)
 		}
 	}
 	s.journal.DeleteRange(keys.Of(s.id), keys.Of(s.id).End())

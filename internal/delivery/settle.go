@@ -97,7 +97,7 @@ func (s *State) unlease(e *entry) {
 		heap.Remove(&s.timed, e.timedAt)
 	}
 	if e.started {
-		s.watch.stop()
+		s.watch.stop(e)
 	}
 	e.phase, e.due, e.token, e.started = waiting, 0, 0, false
 	s.leased--

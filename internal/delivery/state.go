@@ -14,6 +14,7 @@
 package delivery
 
 import (
+	"slices"
 	"time"
 
 	"github.com/pocketmq/mq/internal/filter"
@@ -56,6 +57,8 @@ type Policy struct {
 	Order       Order
 	MaxAttempts int
 	Backoff     []time.Duration
+	// Resizes is where the number of queues changed, as rising sequence numbers.
+	Resizes []uint64
 }
 
 // Host is what a State needs from its owner.
@@ -150,7 +153,18 @@ func (s *State) Unsaved() int { return s.unsaved }
 
 // MayHaveWork reports whether Take could find anything.
 func (s *State) MayHaveWork() bool {
-	return s.ready.len > 0 || s.cursor < s.log.End().Seq || s.nextDue != Never && s.nextDue <= s.host.Now()
+	return s.ready.len > 0 || s.cursor < min(s.log.End().Seq, s.barrier()) || s.nextDue != Never && s.nextDue <= s.host.Now()
+}
+
+// barrier returns the sequence number that the cursor may not pass for now. A message group may change
+// its queue at a resize, so in queue order all that came before has to finish first.
+func (s *State) barrier() uint64 {
+	if s.policy.Order == ByQueue {
+		if i, _ := slices.BinarySearch(s.policy.Resizes, s.cursor); i < len(s.policy.Resizes) && s.Pending() > 0 {
+			return s.policy.Resizes[i]
+		}
+	}
+	return Never
 }
 
 // NextEvent returns when a lease ends or a retry next falls due, or Never.

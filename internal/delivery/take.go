@@ -105,12 +105,12 @@ func (s *State) scan(budget *int) *entry {
 // peek returns the message at the cursor.
 func (s *State) peek() (topiclog.Message, bool) {
 	m, ok := s.log.Next(s.cursor)
-	if ok {
-		s.cursor = m.Seq
-	} else {
-		s.cursor = max(s.cursor, s.log.Start().Seq)
+	if !ok {
+		m.Seq = max(s.cursor, s.log.Start().Seq)
 	}
-	return m, ok
+	barrier := s.barrier()
+	s.cursor = min(m.Seq, barrier)
+	return m, ok && m.Seq < barrier
 }
 
 // pass moves the cursor over m, and reports whether m is now pending.

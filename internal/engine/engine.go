@@ -60,6 +60,7 @@ type Engine struct {
 	subscriptions map[keys.ID]*subscription
 	consumers     map[backend.ConsumerID]*consumer
 	lastConsumer  backend.ConsumerID
+	receives      map[*receive]struct{} // of simple consumers, which Close has to take back
 
 	commitState
 	alarms    alarms
@@ -67,7 +68,8 @@ type Engine struct {
 	taken     []delivery.Lease // scratch space
 	acked     recentTokens
 	watch     delivery.Watch
-	suspects  signal // raised when a suspect's handler may have ended
+	suspects  signal // raised when a suspect may be able to start
+	lapse     alarm  // raises suspects
 }
 
 var _ backend.Backend = (*Engine)(nil)
@@ -86,6 +88,9 @@ var errBrokerClosed = fmt.Errorf("the broker is %w", backend.ErrClosed)
 func (e *Engine) close() error {
 	e.lock()
 	if e.refusal() == nil {
+		for r := range e.receives {
+			e.release(r.leases)
+		}
 		for _, c := range sortedValues(e.consumers) {
 			c.close()
 		}

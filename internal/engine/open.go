@@ -41,10 +41,11 @@ func Open(store storage.Store, cfg Config) (*Engine, error) {
 		groups:        map[string]*group{},
 		subscriptions: map[keys.ID]*subscription{},
 		consumers:     map[backend.ConsumerID]*consumer{},
+		receives:      map[*receive]struct{}{},
 	}
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.closed = sync.OnceValue(e.close)
-	e.alarms.engine = e
+	e.alarms.engine, e.lapse.ring = e, e.suspects.raise
 	e.journal = journal.New(store, &e.mu, journal.Config{
 		Confirm: cfg.Confirm, SyncInterval: cfg.SyncInterval,
 		Seal: e.seal, Confirmed: e.confirmed, Failed: e.failed,

@@ -34,6 +34,8 @@ func (e *Engine) Receive(ctx context.Context, id backend.ConsumerID, req backend
 		if err = cmp.Or(err, checkReceive(req)); err != nil {
 			return err
 		}
+		e.receives[&r] = struct{}{}
+		defer delete(e.receives, &r)
 		if err = c.collect(ctx, &r); err == nil && len(r.leases) > 0 {
 			// A lease has to outlive the process, but need not outlive the machine.
 			written := e.journal.Demand(e.journal.Ticket(), storage.Written)
@@ -166,9 +168,11 @@ func (e *Engine) startSuspect(ctx context.Context, r backend.Receipt) error {
 		if s == nil {
 			return nil
 		}
-		if s.Start(r.Ref, r.Token) {
+		retryAt, ok := s.Start(r.Ref, r.Token)
+		if ok {
 			return e.await(ctx, e.journal.Demand(s.savedIn, storage.Written))
 		}
+		e.alarms.set(&e.lapse, retryAt)
 		if err := e.awaitSignal(ctx, &e.suspects); err != nil {
 			return err
 		}

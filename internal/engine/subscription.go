@@ -66,7 +66,7 @@ func (s *subscription) policy() delivery.Policy {
 	cfg := s.group.Config
 	return delivery.Policy{
 		Group: s.group.ID, Filter: s.filter,
-		Order: cfg.Order, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff,
+		Order: cfg.Order, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff, Resizes: s.topic.Resizes,
 	}
 }
 

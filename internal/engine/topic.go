@@ -19,6 +19,7 @@ type topicDef struct {
 	Name    string
 	Version uint32
 	Config  backend.TopicConfig
+	Resizes []uint64 `json:",omitempty"` // the sequence numbers at which the number of queues changed
 }
 
 type topic struct {
@@ -141,10 +142,26 @@ func (t *topic) configure(cfg backend.TopicConfig) {
 	if cfg == t.Config {
 		return
 	}
+	if cfg.Queues != t.Config.Queues {
+		t.noteResize()
+	}
 	t.Config = cfg
 	t.Version++
 	t.save()
+	for _, s := range t.subscriptions {
+		s.reconfigure()
+	}
 	t.engine.alarms.set(&t.sweeper.alarm, t.engine.now().Steady)
+}
+
+// noteResize also forgets the resizes that no message lies before.
+func (t *topic) noteResize() {
+	oldest := t.log.End().Seq
+	if m, ok := t.log.Next(0); ok {
+		oldest = m.Seq
+	}
+	resizes := slices.Compact(append(slices.Clone(t.Resizes), t.log.Appended().Seq))
+	t.Resizes = slices.DeleteFunc(resizes, func(seq uint64) bool { return seq <= oldest })
 }
 
 // DeleteTopic implements backend.Catalog.

@@ -144,7 +144,7 @@ func (d *DB) write(b *storage.Batch, durability storage.Durability) error {
 		return nil
 	}
 	batch := d.db.NewBatch(pebble.WithMaxRetainedSizeBytes(4 << 20))
-	defer batch.Close() //nolint:errcheck // only returns the batch to its pool
+	defer batch.Close()
 	for _, op := range b.Ops() {
 		if err := add(batch, op); err != nil {
 			return err

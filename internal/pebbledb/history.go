@@ -76,7 +76,7 @@ func (d *DB) replay(opts Options) (sum stamp, err error) {
 // intactLength returns the offset at which the log's first unreadable record starts.
 func intactLength(log wal.LogicalLog) int64 {
 	r := log.OpenForRead()
-	defer r.Close() //nolint:errcheck // read only
+	defer r.Close()
 	for {
 		_, offset, err := r.NextRecord()
 		if err != nil {

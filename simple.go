@@ -42,8 +42,8 @@ type ReceiveOptions struct {
 // NewSimpleConsumer joins a consumer group, which it creates and subscribes if need be.
 func (b *Broker) NewSimpleConsumer(ctx context.Context, group string, sub Subscription, opts *SimpleOptions) (*SimpleConsumer, error) {
 	invisible := cmp.Or(orZero(opts).Invisible, 30*time.Second)
-	if invisible < 0 {
-		return nil, during("new simple consumer", invalid("Invisible is %v; it cannot be negative", invisible))
+	if invisible < 0 || invisible > backend.MaxDuration {
+		return nil, during("new simple consumer", invalid("Invisible is %v; it must be between 0 and 100 years", invisible))
 	}
 	id, err := b.backend.OpenConsumer(ctx, backend.ConsumerSpec{Group: group, Kind: backend.Simple}, sub.plain())
 	if err != nil {

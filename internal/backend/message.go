@@ -108,6 +108,9 @@ type Outcome struct {
 	delivery.Outcome
 }
 
+// MaxDuration is the longest lease, backoff or delay.
+const MaxDuration = 100 * 365 * 24 * time.Hour
+
 // MaxBatchLength is the most messages in one call.
 const MaxBatchLength = 1 << 16
 

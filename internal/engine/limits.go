@@ -16,7 +16,7 @@ import (
 // The limits on what callers may pass.
 const (
 	maxBatchBytes = 128 << 20
-	maxDuration   = 100 * 365 * 24 * time.Hour
+	maxDuration   = backend.MaxDuration
 
 	maxTopicName     = 127
 	maxGroupName     = 120

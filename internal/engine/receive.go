@@ -98,6 +98,11 @@ func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done *backend.
 // collect leases what is ready, and waits if nothing is.
 func (c *consumer) collect(ctx context.Context, r *receive) error {
 	e := c.engine
+	if r.Wait < 0 { // it must not depend on an alarm that is late
+		for _, m := range c.members {
+			m.subscription.expire()
+		}
+	}
 	var timeout <-chan time.Time
 	for patient, slept := r.Wait >= 0, false; ; {
 		err := cmp.Or(e.interruption(ctx), c.refusal())

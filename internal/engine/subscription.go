@@ -53,10 +53,7 @@ func compile(f backend.Filter) (filter.Filter, error) {
 func (e *Engine) addSubscription(def subscriptionDef, g *group, t *topic, f filter.Filter) *subscription {
 	s := &subscription{def: def, engine: e, group: g, topic: t, filter: f}
 	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: e.journal, Log: t.log, Host: s, Watch: &e.watch})
-	s.alarm.ring = func() {
-		s.Expire()
-		s.changed()
-	}
+	s.alarm.ring = s.expire
 	e.subscriptions[def.ID] = s
 	g.subscriptions, t.subscriptions = append(g.subscriptions, s), append(t.subscriptions, s)
 	return s
@@ -79,6 +76,11 @@ func (s *subscription) reconfigure() {
 func (s *subscription) saveDef() {
 	save(s.engine, keys.Subscriptions.ID(s.def.ID), s.def)
 	s.MustSave()
+}
+
+func (s *subscription) expire() {
+	s.Expire()
+	s.changed()
 }
 
 // changed follows every change to the delivery state.

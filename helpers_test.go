@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"testing"
 	"testing/synctest"
 	"time"
 
@@ -267,4 +268,96 @@ func working(d time.Duration) mq.Handler {
 			return ctx.Err()
 		}
 	}
+}
+
+// suiteEach is suite, once for each of the named cases.
+func suiteEach[Case any](t *testing.T, cases map[string]Case, test func(*testing.T, *rig, Case)) {
+	t.Parallel()
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			suite(t, func(t *testing.T, r *rig) { test(t, r, c) })
+		})
+	}
+}
+
+// century is the longest lease or backoff.
+const century = 100 * 365 * 24 * time.Hour
+
+// errorOf drops a call's result.
+func errorOf[Result any](_ Result, err error) error { return err }
+
+// sendTo stores one message for each body in another topic.
+func (r *rig) sendTo(topic string, bodies ...string) {
+	r.t.Helper()
+	for _, m := range each(bodies, msg) {
+		m.Topic = topic
+		r.sendMessages(m)
+	}
+}
+
+func (r *rig) topicNames() []string {
+	r.t.Helper()
+	topics, err := r.Topics(r.t.Context())
+	require.NoError(r.t, err)
+	return each(topics, func(t mq.Topic) string { return t.Name })
+}
+
+func (r *rig) groupNames() []string {
+	r.t.Helper()
+	groups, err := r.ConsumerGroups(r.t.Context())
+	require.NoError(r.t, err)
+	return each(groups, func(g mq.ConsumerGroup) string { return g.Name })
+}
+
+func (r *rig) groupSnapshot() mq.ConsumerGroup {
+	r.t.Helper()
+	g, err := r.ConsumerGroup(r.t.Context(), group)
+	require.NoError(r.t, err)
+	return g
+}
+
+// longPoll is a Receive that runs in the background.
+type longPoll struct {
+	t    *testing.T
+	done chan struct{}
+	ds   []*mq.Delivery
+	err  error
+}
+
+// longPoll starts a Receive, which must find nothing ready.
+func (c simple) longPoll(opts mq.ReceiveOptions) *longPoll {
+	c.rig.t.Helper()
+	p := &longPoll{t: c.rig.t, done: make(chan struct{})}
+	go func() {
+		defer close(p.done)
+		p.ds, p.err = c.Receive(p.t.Context(), &opts)
+	}()
+	require.True(p.t, p.waiting(), "Receive should wait")
+	return p
+}
+
+// waiting reports whether the Receive still waits once all is at rest.
+func (p *longPoll) waiting() bool {
+	synctest.Wait()
+	select {
+	case <-p.done:
+		return false
+	default:
+		return true
+	}
+}
+
+// result returns what the Receive did, which must end without any time passing.
+func (p *longPoll) result() ([]*mq.Delivery, error) {
+	p.t.Helper()
+	require.False(p.t, p.waiting(), "Receive should have returned")
+	return p.ds, p.err
+}
+
+// tries is result for a Receive that must succeed; see try.
+func (p *longPoll) tries() []string {
+	p.t.Helper()
+	ds, err := p.result()
+	require.NoError(p.t, err)
+	return tries(ds)
 }

@@ -153,3 +153,26 @@ func TestReceiptWorksOnlyIntactAndInItsGroup(t *testing.T) {
 		require.Zero(t, r.backlog())
 	})
 }
+
+func TestBadLeaseLengthIsRefusedWhenTheConsumerIsMade(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		for _, invisible := range []time.Duration{-1, century + 1} {
+			_, err := r.NewSimpleConsumer(t.Context(), group, everything, &mq.SimpleOptions{Invisible: invisible})
+			require.ErrorIs(t, err, mq.ErrInvalid, invisible)
+		}
+		require.Empty(t, r.groupNames())
+	})
+}
+
+func TestChangeInvisibleToZeroMakesTheMessageReadyAtOnce(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.send("a")
+		c := r.simple()
+		for attempt := 1; attempt <= 10; attempt++ {
+			d := c.next()
+			require.Equal(t, attempt, d.Attempt)
+			require.Empty(t, c.ready())
+			require.NoError(t, c.ChangeInvisible(t.Context(), d, 0))
+		}
+	})
+}

@@ -1,0 +1,93 @@
+package topiclog_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/storage"
+	"github.com/pocketmq/mq/storage/memstore"
+)
+
+const topicID keys.ID = 7
+
+// rig is a log on a running journal, whose lock it holds except while it commits. It is also the
+// log's one reader.
+type rig struct {
+	*topiclog.Log
+	t          require.TestingT
+	mu         sync.Mutex
+	store      *memstore.Store
+	journal    *journal.Journal
+	epoch      record.Epoch
+	cacheBytes int64
+
+	cursor     uint64
+	unfinished []uint64
+}
+
+func newRig(t require.TestingT, cacheBytes int64) *rig {
+	r := &rig{t: t, cacheBytes: cacheBytes}
+	r.open(memstore.New())
+	return r
+}
+
+func (r *rig) open(store *memstore.Store) {
+	r.mu.Lock()
+	r.epoch++
+	r.store, r.journal = store, journal.New(store, &r.mu, journal.Config{Confirm: storage.Synced, SyncInterval: time.Hour})
+	r.Log = topiclog.Open(r.journal, topiclog.NewCache(r.cacheBytes), topicID, r.epoch, r)
+	r.journal.Start()
+}
+
+func (r *rig) close() {
+	r.mu.Unlock()
+	require.NoError(r.t, r.journal.Close())
+}
+
+// commit stores and publishes all that has been done.
+func (r *rig) commit(cache bool) {
+	r.Seal()
+	ticket, c := r.journal.Ticket(), r.journal.Confirm()
+	r.mu.Unlock()
+	err := c.Wait(context.Background())
+	r.mu.Lock()
+	require.NoError(r.t, err)
+	require.False(r.t, r.Publish(ticket, cache))
+}
+
+// reopen starts again from what has been committed.
+func (r *rig) reopen() {
+	image := r.store.Clone()
+	r.close()
+	r.open(image)
+}
+
+// keysIn counts the keys of one of the topic's tables.
+func (r *rig) keysIn(table keys.Table) (n int) {
+	r.journal.ScanPrefix(keys.In(topicID, table), func(_, _ []byte) bool { n++; return true })
+	return n
+}
+
+func (r *rig) Cursor() uint64 { return r.cursor }
+
+func (r *rig) Unfinished(from, to uint64) []uint64 {
+	return slices.DeleteFunc(slices.Clone(r.unfinished), func(seq uint64) bool { return seq < from || seq >= to })
+}
+
+func seqsOf(messages []topiclog.Message) (seqs []uint64) {
+	for _, m := range messages {
+		seqs = append(seqs, m.Seq)
+	}
+	return seqs
+}
+
+// held returns the sequence numbers of the readable messages.
+func (r *rig) held() []uint64 { return seqsOf(slices.Collect(r.Between(0, topiclog.Never))) }

@@ -14,7 +14,12 @@ import (
 	"github.com/pocketmq/mq/storage/memstore"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if plan, ok := os.LookupEnv(victimEnv); ok {
+		os.Exit(victimMain(plan))
+	}
+	goleak.VerifyTestMain(m)
+}
 
 // backends is what every behaviour test runs against.
 var backends = []struct {

@@ -3,6 +3,8 @@ package mq_test
 import (
 	"log/slog"
 	"os"
+	"runtime/debug"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -19,6 +21,12 @@ func TestMain(m *testing.M) {
 		os.Exit(victimMain(plan))
 	}
 	goleak.VerifyTestMain(m)
+}
+
+// underRace reports whether the race detector is on, which makes the largest tests ten times slower.
+func underRace() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // backends is what every behaviour test runs against.

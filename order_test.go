@@ -117,7 +117,10 @@ func TestFailureHoldsUpItsOwnGroupAlone(t *testing.T) {
 
 func TestGroupWithAHugeBacklogHoldsUpNoOther(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
-		const behind = 200_000
+		behind := 200_000
+		if underRace() {
+			behind = 20_000
+		}
 		r.declareTopic(mq.TopicConfig{Queues: 1})
 		r.send("A:head")
 		r.send(series("A:%d", behind)...)
@@ -125,7 +128,7 @@ func TestGroupWithAHugeBacklogHoldsUpNoOther(t *testing.T) {
 		p := r.push(mq.PushOptions{}, failing("A:head#1"))
 		require.ElementsMatch(t, []string{"A:head#1", "B:1#1"}, p.calls())
 		require.NoError(t, p.stop())
-		require.Equal(t, mq.Backlog{Ready: behind, Retrying: 1}, r.backlog())
+		require.Equal(t, mq.Backlog{Ready: int64(behind), Retrying: 1}, r.backlog())
 
 		pass(10 * time.Second)
 		requireSameSequence(t, append([]string{"A:head#2"}, series("A:%d#1", behind)...), tries(r.simple().drain()))
@@ -216,6 +219,9 @@ func TestBlockedGroupsStayBlockedAcrossRestarts(t *testing.T) {
 
 // The engine keeps 65,536 message groups in memory, and the rest in the store.
 func TestMoreBlockedGroupsThanFitInMemory(t *testing.T) {
+	if underRace() {
+		t.Skip("too slow with the race detector, and pointless with fewer groups")
+	}
 	suite(t, func(t *testing.T, r *rig) {
 		const groups = 1<<16 + 1000
 		r.send(series("%d:first", groups)...)

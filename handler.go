@@ -11,7 +11,7 @@ import (
 
 // Handler processes one delivery. Nil acks it. An error or a panic spends an attempt, and the message
 // comes back after the group's backoff; [RetryAfter], [Postpone] and [DeadLetter] choose otherwise,
-// also when they are wrapped.
+// also when they are wrapped. The context is for this call alone: work that outlives it needs its own.
 type Handler func(ctx context.Context, d *Delivery) error
 
 // RetryAfter fails an attempt, and brings the message back after d instead of the group's backoff.

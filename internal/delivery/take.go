@@ -9,8 +9,6 @@ import (
 const (
 	// scanStep is how many messages one call may pass over before it lets others have the lock.
 	scanStep = 2048
-	// takeBytes is the size at which a Take stops, whatever its Max.
-	takeBytes = 64 << 20
 	// debtLimit is how many messages that were ready go out for each new one; see next.
 	debtLimit = 16
 )
@@ -19,6 +17,7 @@ const (
 type Request struct {
 	Holder       uint64
 	Max, PerLane int
+	MaxBytes     int // the size at which to stop, whatever Max is
 	// Until is when the leases end. With zero they last until they are settled or the process ends.
 	Until int64
 }
@@ -36,7 +35,7 @@ type Lease struct {
 // Take appends leases to out until it has req.Max. It may stop early while MayHaveWork is still true.
 func (s *State) Take(req Request, out []Lease) []Lease {
 	s.round++
-	for budget, size := scanStep, 0; len(out) < req.Max && size < takeBytes; {
+	for budget, size := scanStep, 0; len(out) < req.Max && size < req.MaxBytes; {
 		e := s.next(&budget)
 		if e == nil {
 			break
@@ -53,7 +52,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 			if e.lane == nil {
 				break
 			}
-			if e.lane.room--; len(out) == req.Max || size >= takeBytes {
+			if e.lane.room--; len(out) == req.Max || size >= req.MaxBytes {
 				break
 			}
 			e = s.successor(e)

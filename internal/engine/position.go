@@ -58,6 +58,6 @@ func (s *subscription) reset(p backend.Position) {
 	seq, floors := s.topic.locate(p)
 	s.Reset(seq, floors)
 	s.topic.log.Unmark(seq)
-	s.topic.log.Abandoned(0, seq, s.Now())
+	s.topic.log.Abandoned()
 	s.changed()
 }

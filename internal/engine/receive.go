@@ -20,11 +20,15 @@ type receive struct {
 	backend.ReceiveRequest
 	leases  []backend.Lease
 	size    int
+	since   int64          // when the first lease began
 	suspect bool           // a handler must not run before its start is written
 	after   journal.Ticket // the leases must not be used before this batch is confirmed
 }
 
 func (r *receive) full() bool { return len(r.leases) >= r.Max || r.size >= receiveBytes }
+
+// aged reports whether looking for more would cost the first lease a fair part of its time.
+func (r *receive) aged(now int64) bool { return now-r.since >= int64(r.Invisible/16) }
 
 // Receive implements backend.Consuming.
 func (e *Engine) Receive(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
@@ -107,6 +111,9 @@ func (c *consumer) collect(ctx context.Context, r *receive) error {
 	for patient, slept := r.Wait >= 0, false; ; {
 		err := cmp.Or(e.interruption(ctx), c.refusal())
 		var last *subscription
+		if err == nil && len(r.leases) > 0 && r.aged(e.now().Steady) {
+			return nil
+		}
 		if err == nil && c.first != nil {
 			last = c.first.subscription
 			c.take(c.first, r)
@@ -135,8 +142,11 @@ func (c *consumer) collect(ctx context.Context, r *receive) error {
 func (c *consumer) take(m *member, r *receive) {
 	e, s := c.engine, m.subscription
 	c.dequeue(m)
-	req := delivery.Request{Holder: uint64(c.id), Max: r.Max - len(r.leases), PerLane: r.PerGroup}
+	req := delivery.Request{Holder: uint64(c.id), Max: r.Max - len(r.leases), MaxBytes: receiveBytes - r.size, PerLane: r.PerGroup}
 	if c.Kind == backend.Simple {
+		if len(r.leases) == 0 {
+			r.since = e.now().Steady
+		}
 		req.Until = e.now().Steady + int64(r.Invisible)
 	}
 	s.Expire()

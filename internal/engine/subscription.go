@@ -143,7 +143,7 @@ func (e *Engine) Unsubscribe(ctx context.Context, group, topic string) error {
 // unsubscribe deletes the subscription from a topic that stays.
 func (s *subscription) unsubscribe() {
 	s.delete()
-	s.topic.log.Abandoned(0, never, s.Now())
+	s.topic.log.Abandoned()
 	s.topic.stir()
 }
 

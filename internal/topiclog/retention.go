@@ -59,12 +59,31 @@ func (l *Log) Straggled(seq uint64, now int64) {
 	s.oldest, s.next, s.aside = min(s.oldest, now), min(s.next, now), true
 }
 
-// Abandoned notes that a subscriber no longer needs any message in a range, whatever it had done with
-// them. Their retention starts again.
-func (l *Log) Abandoned(from, to uint64, now int64) {
-	for m := range l.Between(from, min(to, l.start.Seq)) {
-		l.Straggled(m.Seq, now)
+// Abandoned notes that a subscriber may no longer need messages that were set aside for it. Their
+// retention starts again.
+func (l *Log) Abandoned() {
+	if l.asideCount > 0 {
+		l.review = 1
+		l.saveBounds()
 	}
+}
+
+// reviewAside does a bounded share of the work that Abandoned leaves, and reports whether there was any.
+func (l *Log) reviewAside(now int64) bool {
+	if l.review == 0 {
+		return false
+	}
+	aside, from, n := keys.In(l.id, keys.Aside), max(l.review-1, l.asideFrom), 0
+	l.review = 0
+	l.journal.Scan(aside.Uint(from), aside.End(), func(key, _ []byte) bool {
+		l.Straggled(keys.Last(key), now)
+		if n++; n == trimStep {
+			l.review = keys.Last(key) + 2
+		}
+		return l.review == 0
+	})
+	l.saveBounds()
+	return true
 }
 
 // Unmark withdraws the marks beyond seq, because a cursor has gone back there.
@@ -78,6 +97,9 @@ func (l *Log) Unmark(seq uint64) {
 // Retain does a bounded share of the work of removing what was finished longer ago than retention.
 // It returns when to call it again, unless the readers move.
 func (l *Log) Retain(retention, now int64) (next int64) {
+	if l.reviewAside(now) {
+		return now
+	}
 	cursor := l.readers.Cursor()
 	l.Unmark(cursor)
 	l.mark(cursor, retention, now)
@@ -173,9 +195,12 @@ func (l *Log) reap(from, to uint64, expired int64) (resume uint64) {
 
 // Reclaim does a bounded share of the work of removing finished messages, oldest first and whatever
 // their retention, until the log holds at most limit bytes. It reports whether to call it again.
-func (l *Log) Reclaim(limit int64) (more bool) {
+func (l *Log) Reclaim(limit, now int64) (more bool) {
 	if l.Bytes() <= limit {
 		return false
+	}
+	if l.reviewAside(now) {
+		return true
 	}
 	if l.stragglers.aside {
 		l.stragglers.aside = l.reap(l.asideFrom, l.start.Seq, Never) > 0

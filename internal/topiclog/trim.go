@@ -19,12 +19,13 @@ type bounds struct {
 	erasedTo               uint64 // chunks that end below it have been deleted
 	erasedBytes            int64  // start.Bytes at that time
 	dropped                int64
+	review                 uint64 // one more than where reviewAside goes on, or zero
 	marks                  []mark
 }
 
 func (l *Log) saveBounds() {
 	w := l.start.appendTo(nil).Int(l.asideCount).Int(l.asideBytes).Uint(l.erasedTo).Int(l.erasedBytes).Int(l.dropped)
-	w = w.Uint(uint64(len(l.marks)))
+	w = w.Uint(l.review).Uint(uint64(len(l.marks)))
 	for _, m := range l.marks {
 		w = w.Uint(m.seq).Int(m.at)
 	}
@@ -41,6 +42,7 @@ func (l *Log) loadBounds() {
 	r := codec.Read(value)
 	l.start.read(&r)
 	l.asideCount, l.asideBytes, l.erasedTo, l.erasedBytes, l.dropped = r.Int(), r.Int(), r.Uint(), r.Int(), r.Int()
+	l.review = r.Uint()
 	for range r.Len() {
 		l.marks = append(l.marks, mark{r.Uint(), r.Int()})
 	}

@@ -93,6 +93,7 @@ func TestMalformedTextIsRefused(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		bad := []mq.Message{
 			{Tag: "a|b"},
+			{Tag: "padded "},
 			{Keys: []string{"fine", ""}},
 			{Properties: map[string]string{"": "v"}},
 			{Properties: map[string]string{"TAGS": "reserved"}},

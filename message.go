@@ -18,7 +18,7 @@ type MessageID string
 type Message struct {
 	Topic string
 	Body  []byte
-	// Tag is what [Tags] filters on. It cannot contain '|'.
+	// Tag is what [Tags] filters on. It cannot contain '|', or start or end with a space.
 	Tag string
 	// Keys are your own names for the message, such as an order number.
 	Keys []string

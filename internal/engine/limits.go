@@ -152,6 +152,8 @@ func checkMetadata(head record.Payload) error {
 		return invalid("tag %.64q contains '|', which separates tags in a filter", tag)
 	} else if err := checkLabel("tag", tag); err != nil {
 		return err
+	} else if len(bytes.TrimSpace(tag)) < len(tag) {
+		return invalid("tag %.64q starts or ends with a space, so no tag filter could match it", tag)
 	}
 	for key := range head.EachKey() {
 		if err := checkLabel("key", key); err != nil {

@@ -1,0 +1,138 @@
+package marks
+
+import (
+	"bytes"
+	"math"
+	"time"
+
+	"github.com/pocketmq/mq/internal/keys"
+)
+
+const (
+	// stepSize is the number of marks that one call of Maintain reads, unless Put is outrunning it.
+	stepSize = 1024
+	// maxTombstones is about how many deletes a store gathers before it compacts them away.
+	maxTombstones = 1 << 17
+	// rest is the pause between passes that would meet many more tombstones than marks.
+	rest = int64(10 * time.Minute)
+)
+
+// pass is a scan of all marks, in steps.
+type pass struct {
+	next   summary  // of the marks below the cursor
+	cursor keys.Key // where the next step starts
+	ahead  int      // marks put at or above the cursor since the last step
+
+	fences   []keys.Key // for the next pass
+	unfenced int        // marks read since the last of them
+}
+
+// history is what earlier deletes cost a pass. A store keeps a tombstone for each until it compacts,
+// and a scan steps over those unseen, so counting the marks that it reads does not bound its work.
+type history struct {
+	tombstones int64      // that may be left
+	fences     []keys.Key // about a step apart in the last pass, and so among its tombstones
+	ended      int64      // when that pass did
+}
+
+// worthwhile returns the number of marks that pays for a scan over the tombstones.
+func (h *history) worthwhile() int64 { return h.tombstones / 8 }
+
+// put takes in a mark that is set during the pass, unless the scan will come to it.
+func (p *pass) put(at []byte, expires int64) {
+	if bytes.Compare(at, p.cursor) < 0 {
+		p.next.add(at, expires)
+	} else {
+		p.ahead++
+	}
+}
+
+// NextMaintenance returns when to call Maintain, which is no earlier than now, or math.MaxInt64
+// for never. Only Put can bring it forward.
+//
+// A pass is due when the filter is overfull or half of the marks have expired. Either way its cost
+// is in proportion to the marks that were put, or that it removes for good.
+func (x *Index) NextMaintenance(now int64) int64 {
+	switch s := &x.current; {
+	case x.journal.Err() != nil:
+		return math.MaxInt64
+	case x.pass != nil || x.loading || s.count > s.capacity:
+		return now
+	case s.count == 0:
+		return math.MaxInt64
+	case s.count < x.history.worthwhile():
+		return max(now, s.halfLife(), x.history.ended+rest)
+	default:
+		return max(now, s.halfLife())
+	}
+}
+
+// Maintain does about a millisecond of the work that is due, if any. Its deletes stay in the
+// journal's open batch, so the caller should see that committed.
+func (x *Index) Maintain(now int64) {
+	if x.NextMaintenance(now) > now {
+		return
+	}
+	if s := &x.current; !x.loading && s.latest <= now && s.count >= stepSize {
+		x.dropAll()
+		return
+	}
+	if x.pass == nil {
+		// While loading there is no telling the size. If the filter turns out too small, the pass
+		// has counted the marks for a second one.
+		x.pass = &pass{next: x.newSummary(x.current.live(now)), cursor: keys.Marks}
+	}
+	if x.step(now) && x.journal.Err() == nil {
+		x.current, x.history.fences, x.history.ended = x.pass.next, x.pass.fences, now
+		x.pass, x.loading = nil, false
+		x.stats.Passes++
+	}
+}
+
+// dropAll removes marks that have all expired, without reading them.
+func (x *Index) dropAll() {
+	x.journal.DeleteRange(keys.Marks, keys.Marks.End())
+	x.stats.Expired += x.current.count
+	x.current, x.pass = x.newSummary(0), nil
+}
+
+// step scans on, up to the next fence at most, and reports whether it has reached the end.
+func (x *Index) step(now int64) (done bool) {
+	p, h := x.pass, &x.history
+	end := keys.Marks.End()
+	if len(h.fences) > 0 {
+		end = h.fences[0]
+	}
+	budget, read := stepSize+min(2*p.ahead, 3*stepSize), 0
+	start := p.cursor
+	p.cursor, p.ahead = end, 0
+	x.journal.Scan(start, end, func(at, stored []byte) bool {
+		if read == budget {
+			p.cursor = bytes.Clone(at)
+			return false
+		}
+		read++
+		expires, _, ok := x.decode(at, stored)
+		switch {
+		case !ok:
+		case expires > now:
+			p.next.add(at, expires)
+		default:
+			x.remove(at)
+			x.stats.Expired++
+		}
+		return ok
+	})
+	x.stats.Scanned += int64(read)
+
+	if bytes.Equal(p.cursor, end) {
+		if len(h.fences) == 0 {
+			return true
+		}
+		h.fences = h.fences[1:]
+	}
+	if p.unfenced += read; p.unfenced >= stepSize {
+		p.fences, p.unfenced = append(p.fences, p.cursor), 0
+	}
+	return false
+}

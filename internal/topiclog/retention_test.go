@@ -101,7 +101,7 @@ func TestReclaimTakesTheOldestFinishedMessagesAndNoOthers(t *testing.T) {
 	defer r.close()
 	expect := func(messages int64, want ...uint64) {
 		t.Helper()
-		for calls := 0; r.Reclaim(messages * messageBytes, 0); calls++ {
+		for calls := 0; r.Reclaim(messages*messageBytes, 0); calls++ {
 			require.Less(t, calls, 100)
 		}
 		require.Equal(t, want, r.held())

@@ -3,6 +3,8 @@ package mq
 import (
 	"context"
 	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
 )
 
 // Backlog counts the messages of a topic that a consumer group has not finished. Those that its filter
@@ -20,4 +22,85 @@ type Backlog struct {
 func (b *Broker) Backlog(ctx context.Context, group, topic string) (Backlog, error) {
 	backlog, err := b.backend.Backlog(ctx, group, topic)
 	return Backlog(backlog), during("backlog", err)
+}
+
+// BacklogAlert says that a queue has reached [Options.BacklogAlert].
+type BacklogAlert struct {
+	// Group is empty if the topic has no subscriber.
+	Group, Topic string
+	// QueueID is the longest queue, and Messages its backlog.
+	QueueID  int
+	Messages int64
+}
+
+// ResetOffset makes everything from a position on undelivered for one group and topic, and everything before
+// it done, whether or not consumers are running. Leases, pending retries and holds are dropped. [Latest]
+// skips the backlog, and [AtOffset] leaves the other queues alone.
+func (b *Broker) ResetOffset(ctx context.Context, group, topic string, to Position) error {
+	return during("reset offset", b.backend.Reset(ctx, group, topic, to.plain))
+}
+
+// Pause stops a group's deliveries from a topic until [Broker.Resume], across restarts too. Consumers wait,
+// and can still settle what they hold. Broadcast consumers are not affected.
+func (b *Broker) Pause(ctx context.Context, group, topic string) error {
+	return during("pause", b.backend.SetPaused(ctx, group, topic, true))
+}
+
+// Resume ends a [Broker.Pause].
+func (b *Broker) Resume(ctx context.Context, group, topic string) error {
+	return during("resume", b.backend.SetPaused(ctx, group, topic, false))
+}
+
+// RedriveOptions selects dead letters. By default it selects all.
+type RedriveOptions struct {
+	// IDs, unless it is nil, lists up to 65,536 messages. Those that are not there are skipped.
+	IDs    []MessageID
+	Filter Filter
+}
+
+// Redrive takes dead letters out of a group's dead-letter topic and hands them back to that group alone, as
+// attempt 1 under their original topic. One that holds its message group returns to the head of it, and any
+// other joins the tail.
+//
+// It returns how many it has moved, also with an error. That is [ErrNotFound] if some had to stay because
+// the group no longer subscribes to their topic.
+func (b *Broker) Redrive(ctx context.Context, group string, opts *RedriveOptions) (n int, err error) {
+	sel, err := selection(orZero(opts).IDs, orZero(opts).Filter)
+	if err == nil {
+		n, err = b.backend.Redrive(ctx, group, sel)
+	}
+	return n, during("redrive", err)
+}
+
+// PurgeOptions selects messages. By default it selects all.
+type PurgeOptions struct {
+	// IDs, unless it is nil, lists up to 65,536 messages. Those that are not there are skipped.
+	IDs    []MessageID
+	Filter Filter
+}
+
+// Purge deletes messages from a topic for good and for all groups, consumed or not, but leaves delayed and half
+// ones. Purging a dead letter frees the message group that it holds. Purge returns how many it has deleted,
+// also with an error.
+func (b *Broker) Purge(ctx context.Context, topic string, opts *PurgeOptions) (n int, err error) {
+	sel, err := selection(orZero(opts).IDs, orZero(opts).Filter)
+	if err == nil {
+		n, err = b.backend.Purge(ctx, topic, sel)
+	}
+	return n, during("purge", err)
+}
+
+func selection(ids []MessageID, f Filter) (backend.Selection, error) {
+	sel := backend.Selection{ByID: ids != nil, Filter: f.plain}
+	if err := backend.CheckBatchLength(len(ids)); err != nil {
+		return sel, err
+	}
+	for _, id := range ids {
+		parsed, err := parseID(id)
+		if err != nil {
+			return sel, err
+		}
+		sel.IDs = append(sel.IDs, parsed)
+	}
+	return sel, nil
 }

@@ -15,6 +15,13 @@ type Filter struct{ plain backend.Filter }
 // with or without a tag.
 func Tags(expr string) Filter { return Filter{backend.Filter{Expr: expr}} }
 
+// SQL matches messages by their properties, with a condition in RocketMQ's subset of SQL92, such as
+// "TAGS = 'paid' AND amount > 100". A syntax error surfaces when the filter is used.
+func SQL(expr string) Filter { return Filter{backend.Filter{Expr: expr, SQL: true}} }
+
+// IsSQL reports whether the filter was made by [SQL].
+func (f Filter) IsSQL() bool { return f.plain.SQL }
+
 // String returns the filter's expression.
 func (f Filter) String() string {
 	if f.plain.Expr == "" {
@@ -46,6 +53,16 @@ const (
 	OrderNone
 )
 
+// ExhaustPolicy says what a dead letter means for the messages that wait behind it.
+type ExhaustPolicy int
+
+const (
+	// ContinueGroup delivers them.
+	ContinueGroup ExhaustPolicy = iota + 1
+	// HoldGroup keeps them waiting until the dead letter is redriven and acked, or purged.
+	HoldGroup
+)
+
 // ConsumerGroupConfig configures a consumer group.
 type ConsumerGroupConfig struct {
 	// MaxAttempts is the number of deliveries after which a message that keeps failing becomes a
@@ -56,6 +73,11 @@ type ConsumerGroupConfig struct {
 	Backoff []time.Duration
 	// Order defaults to OrderByGroup. A change applies to the messages not yet reached.
 	Order Order
+	// OnExhausted defaults to ContinueGroup.
+	OnExhausted ExhaustPolicy
+	// DedupWindow, if set, acks a message unseen if within that time the group has acked another of the
+	// same topic, tag, keys and body. It applies to messages with keys, and not to pull consumers.
+	DedupWindow time.Duration
 }
 
 // ConsumerGroup is a snapshot of a consumer group.
@@ -127,14 +149,20 @@ func (s Subscription) plain() backend.Subscription {
 }
 
 func (c ConsumerGroupConfig) plain() backend.GroupConfig {
-	return backend.GroupConfig{MaxAttempts: c.MaxAttempts, Backoff: c.Backoff, Order: delivery.Order(c.Order)}
+	return backend.GroupConfig{
+		MaxAttempts: c.MaxAttempts, Backoff: c.Backoff, Order: delivery.Order(c.Order),
+		OnExhausted: backend.ExhaustPolicy(c.OnExhausted), DedupWindow: c.DedupWindow,
+	}
 }
 
 func groupOf(g backend.Group) ConsumerGroup {
 	c := g.Config
 	return ConsumerGroup{
-		Name:   g.Name,
-		Config: ConsumerGroupConfig{MaxAttempts: c.MaxAttempts, Backoff: c.Backoff, Order: Order(c.Order)},
+		Name: g.Name,
+		Config: ConsumerGroupConfig{
+			MaxAttempts: c.MaxAttempts, Backoff: c.Backoff, Order: Order(c.Order),
+			OnExhausted: ExhaustPolicy(c.OnExhausted), DedupWindow: c.DedupWindow,
+		},
 		Subscriptions: convert(g.Subscriptions, func(s backend.Subscription) Subscription {
 			return Subscription{s.Topic, Filter{s.Filter}, Position{s.Start}}
 		}),

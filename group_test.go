@@ -22,7 +22,7 @@ func TestGroupDefaults(t *testing.T) {
 		require.NoError(t, r.simple().Subscribe(t.Context(), mq.Subscription{Topic: "audit", Start: mq.Latest()}))
 		require.Equal(t, mq.ConsumerGroup{
 			Name:          group,
-			Config:        mq.ConsumerGroupConfig{MaxAttempts: 17, Backoff: defaultLadder, Order: mq.OrderByGroup},
+			Config:        mq.ConsumerGroupConfig{MaxAttempts: 17, Backoff: defaultLadder, Order: mq.OrderByGroup, OnExhausted: mq.ContinueGroup},
 			Subscriptions: []mq.Subscription{{Topic: "audit", Start: mq.Latest()}, {Topic: topic, Start: mq.Earliest()}},
 		}, r.groupSnapshot())
 	})
@@ -43,6 +43,7 @@ func TestDeclareGroupAppliesNonZeroFields(t *testing.T) {
 		} {
 			got, err := r.DeclareConsumerGroup(t.Context(), group, step.declared)
 			require.NoError(t, err)
+			step.want.OnExhausted = mq.ContinueGroup
 			require.Equal(t, step.want, got.Config)
 		}
 	})
@@ -60,7 +61,7 @@ func TestUpdateGroupEditsTheLatestConfig(t *testing.T) {
 		})
 		require.NoError(t, err)
 		require.Equal(t, []int{2, 5}, seen)
-		require.Equal(t, mq.ConsumerGroupConfig{MaxAttempts: 10, Backoff: defaultLadder, Order: mq.OrderNone}, got.Config)
+		require.Equal(t, mq.ConsumerGroupConfig{MaxAttempts: 10, Backoff: defaultLadder, Order: mq.OrderNone, OnExhausted: mq.ContinueGroup}, got.Config)
 	})
 }
 

@@ -1,6 +1,8 @@
 package mq
 
 import (
+	"bytes"
+	"fmt"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -26,6 +28,13 @@ type Message struct {
 	Properties map[string]string
 	// Group makes the message wait for the earlier ones of the same group.
 	Group MessageGroup
+	// Delay or DeliverAt keeps the message out of its queue until then, for up to 100 years. Delay counts
+	// from the send, on the broker's clock. A stored message shows either as DeliverAt.
+	Delay     time.Duration
+	DeliverAt time.Time
+	// DedupKey makes another send with the same key to the same topic store nothing, for the topic's
+	// DedupWindow. It has up to 255 bytes.
+	DedupKey string
 }
 
 // Record is a message as it is stored.
@@ -33,8 +42,9 @@ type Record struct {
 	Message
 	ID      MessageID
 	QueueID int
-	Offset  int64
-	// StoredAt is when the message entered its queue.
+	// Offset is -1 for a delayed or half message.
+	Offset int64
+	// StoredAt is when the message entered its queue or, if it has yet to, when it was sent.
 	StoredAt time.Time
 	// Dead is set in a dead-letter topic.
 	Dead *DeadLetterInfo
@@ -57,11 +67,45 @@ type Delivery struct {
 	// Attempt counts from 1.
 	Attempt int
 	Receipt Receipt
+
+	onAck *[]backend.Outgoing
+}
+
+// SendOnAck adds messages that are stored in the same commit as the delivery's ack, or not at all. If they
+// are refused, so is the ack: a handler's attempt fails, and [SimpleConsumer.Ack] returns the error and
+// leaves the lease in force. SendOnAck copies the messages, and is not safe for concurrent use.
+func (d *Delivery) SendOnAck(ms ...Message) {
+	sends := orZero(d.onAck)
+	for i := range ms {
+		m := ms[i].outgoing()
+		m.Body = bytes.Clone(m.Body)
+		sends = append(sends, m)
+	}
+	d.onAck = &sends
 }
 
 func (m *Message) outgoing() backend.Outgoing {
-	head := record.Head(string(m.Group), m.Tag, m.Keys, m.Properties, "")
-	return backend.Outgoing{Topic: m.Topic, Head: head, Body: m.Body, Queue: backend.AnyQueue}
+	head := record.Head(string(m.Group), m.Tag, m.Keys, m.Properties, m.DedupKey)
+	out := backend.Outgoing{Topic: m.Topic, Head: head, Body: m.Body, Queue: backend.AnyQueue, Delay: m.Delay}
+	if !m.DeliverAt.IsZero() {
+		out.DeliverAt = unixNano(m.DeliverAt)
+	}
+	return out
+}
+
+// parseID reads the ID of a message or transaction. One that is malformed is also one that is not there.
+func parseID[T MessageID | TxID](text T) (record.ID, error) {
+	id, ok := record.ParseID(string(text))
+	if !ok {
+		return id, fmt.Errorf("%w: %w: %.64q is not an ID, which has %d hexadecimal digits", ErrNotFound, ErrInvalid, text, record.IDLength)
+	}
+	return id, nil
+}
+
+func recordOf(from backend.Record) *Record {
+	r := &Record{ID: MessageID(from.ID.String())}
+	r.fill(&from)
+	return r
 }
 
 // fill copies all but the ID from a stored message.
@@ -77,6 +121,7 @@ func (r *Record) fill(from *backend.Record) {
 		return
 	}
 	r.Group, r.Tag = MessageGroup(p.Field(record.Group)), string(p.Field(record.Tag))
+	r.DedupKey, r.DeliverAt = string(p.Field(record.DedupKey)), timeOf(p.Number(record.DeliverAt))
 	for key := range p.EachKey() {
 		r.Keys = append(r.Keys, string(key))
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -44,10 +45,20 @@ type Options struct {
 	// MemoryBytes is the budget for all caches and write buffers. The default is 128 MiB, and the
 	// least is 1 MiB.
 	MemoryBytes int64
+	// MinFreeDiskBytes is the free space at which sends stop with [ErrFull], so that acks and deletes
+	// still have room. Consumed messages are deleted first. The default is 128 MiB, and a negative
+	// value means none.
+	MinFreeDiskBytes int64
+	// BacklogAlert is the number of unfinished messages in one queue at which a warning is logged
+	// and OnBacklogAlert is called. That happens again once the backlog has been down to half. The
+	// default is 100,000, and a negative value means never.
+	BacklogAlert int64
+	// OnBacklogAlert is called from a goroutine of the broker, one alert at a time.
+	OnBacklogAlert func(BacklogAlert)
 	// RequireTopics refuses topics that have not been declared. Otherwise their first use creates
 	// them with the defaults.
 	RequireTopics bool
-	// Logger hears of failures and of handlers that panic. It never gets a body. The default is
+	// Logger hears of failures, panics, backlogs and parked transactions. It never gets a body. The default is
 	// [slog.Default].
 	Logger *slog.Logger
 }
@@ -58,6 +69,8 @@ func (opts *Options) resolve() (Options, error) {
 	o.FlushInterval = cmp.Or(o.FlushInterval, 500*time.Millisecond)
 	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, 4<<20)
 	o.MemoryBytes = cmp.Or(o.MemoryBytes, 128<<20)
+	o.MinFreeDiskBytes = cmp.Or(o.MinFreeDiskBytes, 128<<20)
+	o.BacklogAlert = cmp.Or(o.BacklogAlert, 100_000)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	switch {
 	case o.Flush != FlushSync && o.Flush != FlushAsync:
@@ -111,7 +124,11 @@ func openStore(s storage.Store, opts *Options, c clock.Clock, random func() uint
 	cfg := engine.Config{
 		Confirm: storage.Synced, SyncInterval: o.FlushInterval,
 		MaxBodyBytes: o.MaxBodyBytes, CacheBytes: o.cacheBytes(), RequireTopics: o.RequireTopics,
+		MinFreeBytes: o.MinFreeDiskBytes, AlertAt: o.BacklogAlert,
 		Logger: o.Logger, Clock: c, Random: random,
+	}
+	if o.OnBacklogAlert != nil {
+		cfg.OnAlert = func(a backend.Alert) { o.OnBacklogAlert(BacklogAlert(a)) }
 	}
 	if o.Flush == FlushAsync && o.FlushInterval > 0 {
 		cfg.Confirm = storage.Written
@@ -160,4 +177,12 @@ func convert[From, To any](items []From, f func(From) To) []To {
 		converted[i] = f(item)
 	}
 	return converted
+}
+
+// nameOf returns the name of an enumeration's value, which counts from zero.
+func nameOf(value int, names ...string) string {
+	if value < 0 || value >= len(names) || names[value] == "" {
+		return strconv.Itoa(value)
+	}
+	return names[value]
 }

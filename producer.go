@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/record"
@@ -15,9 +15,12 @@ import (
 // Producer sends messages. Sends from many goroutines, on one producer or several, share their writes
 // to the disk.
 type Producer struct {
-	broker *Broker
-	opts   ProducerOptions
-	closed atomic.Bool
+	broker  *Broker
+	opts    ProducerOptions
+	limiter *limiter
+
+	open  context.Context // ends with Close
+	close context.CancelFunc
 }
 
 // ProducerOptions configures a producer.
@@ -25,20 +28,42 @@ type ProducerOptions struct {
 	// SelectQueue chooses the queue of a message without a Group, from 0 to queues-1. By default
 	// such messages go round robin.
 	SelectQueue func(m *Message, queues int) int
+	// RateLimit, if positive, is the most messages a second. A send waits for its turn.
+	RateLimit float64
+
+	// TxGroup names the producers that answer for one another's transactions, with the characters of a
+	// topic's name. Checker is asked about any of them that has no verdict, also after a restart, until
+	// the producer is closed. Transactions need both.
+	TxGroup string
+	Checker TxChecker
+	// A transaction of this producer is first checked FirstCheck after it was prepared, and then every
+	// CheckInterval. After MaxChecks it is parked. The defaults are 6 s, 30 s and 15.
+	FirstCheck, CheckInterval time.Duration
+	MaxChecks                 int
 }
 
 // SendResult says where a message went.
 type SendResult struct {
 	ID      MessageID
 	QueueID int
-	Offset  int64
+	// Offset is -1 if the message has yet to enter its queue.
+	Offset int64
+	// Duplicate reports that the DedupKey was known. Nothing was stored, and the other fields are those
+	// of the original.
+	Duplicate bool
 }
 
 var errProducerClosed = fmt.Errorf("the producer is %w", ErrClosed)
 
-// NewProducer returns a producer, which can send to any topic.
+// NewProducer returns a producer, which can send to any topic. One with a Checker starts checking.
 func (b *Broker) NewProducer(opts *ProducerOptions) *Producer {
-	return &Producer{broker: b, opts: orZero(opts)}
+	p := &Producer{broker: b, opts: orZero(opts)}
+	p.limiter = newLimiter(b, p.opts.RateLimit)
+	p.open, p.close = context.WithCancel(context.Background())
+	if p.opts.TxGroup != "" && p.opts.Checker != nil {
+		go p.runChecks()
+	}
+	return p
 }
 
 // Send stores a message and returns once that is confirmed. It keeps no reference to m's slices or map.
@@ -76,14 +101,19 @@ func (p *Producer) send(ctx context.Context, ms []Message, results []SendResult)
 	for i, s := range sent {
 		var buf [record.IDLength]byte
 		ids.Write(s.ID.AppendTo(buf[:0]))
-		results[i] = SendResult{ID: MessageID(ids.String()[i*record.IDLength:]), QueueID: s.Queue, Offset: s.Offset}
+		results[i] = SendResult{ID: MessageID(ids.String()[i*record.IDLength:]), QueueID: s.Queue, Offset: s.Offset, Duplicate: s.Duplicate}
 	}
 	return nil
 }
 
-// encode turns messages into what the backend takes, and lets SelectQueue route them.
+// encode waits for the rate limit, turns messages into what the backend takes, and lets SelectQueue route them.
 func (p *Producer) encode(ctx context.Context, ms []Message, out []backend.Outgoing) error {
-	if p.closed.Load() {
+	if p.limiter != nil {
+		if err := p.limiter.wait(ctx, p.open.Done(), len(ms)); err != nil {
+			return err
+		}
+	}
+	if p.open.Err() != nil {
 		return errProducerClosed
 	}
 	var queues int
@@ -125,8 +155,9 @@ func (b *sendBuffer) release() {
 	sendBuffers.Put(b)
 }
 
-// Close makes later calls fail with [ErrClosed]. Repeating it is harmless.
+// Close makes later calls fail with [ErrClosed]. It ends the producer's checks, and cancels those that are
+// running without waiting for them. Repeating it is harmless.
 func (p *Producer) Close() error {
-	p.closed.Store(true)
+	p.close()
 	return nil
 }

@@ -42,8 +42,15 @@ type PushOptions struct {
 	// and its message group.
 	HandlerTimeout time.Duration
 	// DrainTimeout is how long a stopping Run waits for handlers before it cancels them. The default
-	// is 10 s.
+	// is 10 s. It is real time, also on a test's clock.
 	DrainTimeout time.Duration
+	// Broadcast gives the consumer every message instead of a share, with a cursor of its own that
+	// ends with it. Retries, order and dead letters follow the group's configuration.
+	Broadcast bool
+	// RateLimit, if positive, is the most handlers that start in a second.
+	RateLimit float64
+	// Name is what traces and statistics call the consumer. By default it is numbered.
+	Name string
 }
 
 // NewPushConsumer joins a consumer group, which it creates and subscribes if need be. Nothing is
@@ -56,7 +63,7 @@ func (b *Broker) NewPushConsumer(ctx context.Context, group string, sub Subscrip
 	if o.Concurrency < 0 || o.Concurrency > maxConcurrency {
 		return nil, during("new push consumer", invalid("Concurrency is %d; it must be between 1 and %d", o.Concurrency, maxConcurrency))
 	}
-	id, err := b.backend.OpenConsumer(ctx, backend.ConsumerSpec{Group: group, Kind: backend.Push}, sub.plain())
+	id, err := b.backend.OpenConsumer(ctx, backend.ConsumerSpec{Group: group, Name: o.Name, Kind: backend.Push, Broadcast: o.Broadcast}, sub.plain())
 	if err != nil {
 		return nil, during("new push consumer", err)
 	}

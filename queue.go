@@ -56,7 +56,15 @@ func (p Position) String() string {
 	return "default"
 }
 
-// unixNano is t.UnixNano, held within the years that it can express.
+// unixNano is t.UnixNano, held within the years that it can express, and never zero.
 func unixNano(t time.Time) int64 {
-	return int64(min(max(t.Sub(time.Unix(0, 0)), 0), math.MaxInt64-1))
+	return int64(min(max(t.Sub(time.Unix(0, 0)), 1), math.MaxInt64-1))
+}
+
+// timeOf reverses unixNano, and turns zero into the zero time.
+func timeOf(nanos int64) time.Time {
+	if nanos == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, nanos)
 }

@@ -77,8 +77,13 @@ func TestRetryKeepsItsTimeAndAttempts(t *testing.T) {
 
 func TestConfigurationSurvives(t *testing.T) {
 	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
-		topicConfig := mq.TopicConfig{Queues: 7, Retention: time.Hour}
-		groupConfig := mq.ConsumerGroupConfig{MaxAttempts: 2, Backoff: []time.Duration{time.Minute}, Order: mq.OrderNone}
+		topicConfig := mq.TopicConfig{
+			Type: mq.FIFO, Queues: 7, Retention: time.Hour, MaxAge: 2 * time.Hour, MaxBytes: 1 << 20,
+			WhenFull: mq.BlockWhenFull, Perm: mq.ReadOnly, DedupWindow: time.Minute, Trace: true,
+		}
+		groupConfig := mq.ConsumerGroupConfig{
+			MaxAttempts: 2, Backoff: []time.Duration{time.Minute}, Order: mq.OrderNone, OnExhausted: mq.HoldGroup, DedupWindow: time.Hour,
+		}
 		sub := mq.Subscription{Topic: topic, Filter: mq.Tags("paid"), Start: mq.Latest()}
 		r.declareTopic(topicConfig)
 		r.declareGroup(groupConfig)

@@ -23,6 +23,8 @@ type SimpleConsumer struct {
 type SimpleOptions struct {
 	// Invisible is the length of a lease, up to 100 years. The default is 30 s.
 	Invisible time.Duration
+	// Name is what traces and statistics call the consumer. By default it is numbered.
+	Name string
 }
 
 // ReceiveOptions configures one receive.
@@ -35,7 +37,7 @@ type ReceiveOptions struct {
 	// Invisible overrides the consumer's length of a lease.
 	Invisible time.Duration
 	// Wait is how long to wait for a first message. Zero waits until one comes or the context ends,
-	// and a negative value does not wait.
+	// and a negative value does not wait. It is real time, also on a test's clock.
 	Wait time.Duration
 }
 
@@ -45,7 +47,7 @@ func (b *Broker) NewSimpleConsumer(ctx context.Context, group string, sub Subscr
 	if invisible < 0 || invisible > backend.MaxDuration {
 		return nil, during("new simple consumer", invalid("Invisible is %v; it must be between 0 and 100 years", invisible))
 	}
-	id, err := b.backend.OpenConsumer(ctx, backend.ConsumerSpec{Group: group, Kind: backend.Simple}, sub.plain())
+	id, err := b.backend.OpenConsumer(ctx, backend.ConsumerSpec{Group: group, Name: orZero(opts).Name, Kind: backend.Simple}, sub.plain())
 	if err != nil {
 		return nil, during("new simple consumer", err)
 	}
@@ -97,7 +99,7 @@ func (c *SimpleConsumer) settle(ctx context.Context, o delivery.Outcome, ds ...*
 		} else if receipt, ok := backend.ParseReceipt(string(d.Receipt)); !ok {
 			errs = append(errs, invalid("%.64q is not a receipt", d.Receipt))
 		} else {
-			outcomes = append(outcomes, backend.Outcome{Receipt: receipt, Outcome: o})
+			outcomes = append(outcomes, backend.Outcome{Receipt: receipt, Outcome: o, Sends: orZero(d.onAck)})
 		}
 	}
 	return errors.Join(append(errs, c.backend.Settle(ctx, c.id, outcomes))...)

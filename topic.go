@@ -7,14 +7,71 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 )
 
+// TopicType says which kinds of message a topic accepts. Others are an [ErrInvalid].
+type TopicType int
+
+const (
+	// Mixed accepts any combination of message group, delay and transaction. The other types accept
+	// one kind of message, as in RocketMQ.
+	Mixed TopicType = iota + 1
+	// Normal accepts messages with none of the three.
+	Normal
+	// FIFO accepts messages with a message group.
+	FIFO
+	// Delay accepts delayed messages.
+	Delay
+	// Transaction accepts half messages.
+	Transaction
+)
+
+// FullPolicy says what a send does when a topic is at its MaxBytes, and has no consumed messages left
+// to delete.
+type FullPolicy int
+
+const (
+	// RejectWhenFull fails the send with [ErrFull].
+	RejectWhenFull FullPolicy = iota + 1
+	// BlockWhenFull makes the send wait for room, or for its context to end.
+	BlockWhenFull
+	// DropOldestWhenFull deletes the oldest messages, although they have not been consumed.
+	DropOldestWhenFull
+)
+
+// Perm says what may be done with a topic.
+type Perm int
+
+const (
+	// ReadWrite allows everything.
+	ReadWrite Perm = iota + 1
+	// ReadOnly refuses sends with [ErrDenied]. What was admitted before still arrives.
+	ReadOnly
+	// WriteOnly refuses receives and polls with [ErrDenied]. Push consumers wait.
+	WriteOnly
+)
+
 // TopicConfig configures a topic.
 type TopicConfig struct {
+	// Type defaults to Mixed.
+	Type TopicType
 	// Queues is the number of queues, up to 1,024. The default is 4, and 1 for a dead-letter topic.
 	// It can change at any time: nothing is lost, and each message group stays in order.
 	Queues int
 	// Retention is how long a message stays, for replay, after every subscribed group is done with
 	// it. The default is 72 hours.
 	Retention time.Duration
+	// MaxAge, if set, deletes messages this long after they entered their queue, consumed or not.
+	MaxAge time.Duration
+	// MaxBytes, if set, limits the size of the topic's messages, delayed and half ones included. Each
+	// counts for its body, its metadata and a few bytes more.
+	MaxBytes int64
+	// WhenFull defaults to RejectWhenFull.
+	WhenFull FullPolicy
+	// Perm defaults to ReadWrite.
+	Perm Perm
+	// DedupWindow is how long a message's DedupKey is remembered. The default is 24 hours.
+	DedupWindow time.Duration
+	// Trace records the history of each message, for [Broker.Trace].
+	Trace bool
 }
 
 // Topic is a snapshot of a topic.
@@ -72,8 +129,21 @@ func (b *Broker) Topics(ctx context.Context) ([]Topic, error) {
 	return convert(topics, topicOf), during("list topics", err)
 }
 
-func (c TopicConfig) plain() backend.TopicConfig { return backend.TopicConfig(c) }
+func (c TopicConfig) plain() backend.TopicConfig {
+	return backend.TopicConfig{
+		Type: backend.TopicType(c.Type), Queues: c.Queues, Retention: c.Retention, MaxAge: c.MaxAge, MaxBytes: c.MaxBytes,
+		WhenFull: backend.FullPolicy(c.WhenFull), Perm: backend.Perm(c.Perm), DedupWindow: c.DedupWindow, Trace: c.Trace,
+	}
+}
 
 func topicOf(t backend.Topic) Topic {
-	return Topic{t.Name, TopicConfig(t.Config), convert(t.Queues, func(q backend.Queue) Queue { return Queue(q) })}
+	c := t.Config
+	return Topic{
+		Name: t.Name,
+		Config: TopicConfig{
+			Type: TopicType(c.Type), Queues: c.Queues, Retention: c.Retention, MaxAge: c.MaxAge, MaxBytes: c.MaxBytes,
+			WhenFull: FullPolicy(c.WhenFull), Perm: Perm(c.Perm), DedupWindow: c.DedupWindow, Trace: c.Trace,
+		},
+		Queues: convert(t.Queues, func(q backend.Queue) Queue { return Queue(q) }),
+	}
 }

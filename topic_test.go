@@ -21,7 +21,7 @@ func TestTopicDefaults(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, mq.Topic{
 			Name:   topic,
-			Config: mq.TopicConfig{Queues: 4, Retention: 72 * time.Hour},
+			Config: withDefaults(mq.TopicConfig{Queues: 4, Retention: 72 * time.Hour}),
 			Queues: []mq.Queue{{ID: 0}, {ID: 1}, {ID: 2}, {ID: 3}},
 		}, got)
 	})
@@ -40,7 +40,7 @@ func TestDeclareTopicAppliesNonZeroFields(t *testing.T) {
 		} {
 			got, err := r.DeclareTopic(t.Context(), topic, step.declared)
 			require.NoError(t, err)
-			require.Equal(t, step.want, got.Config)
+			require.Equal(t, withDefaults(step.want), got.Config)
 			require.Len(t, r.queues(), step.want.Queues)
 		}
 	})
@@ -51,7 +51,7 @@ func TestUpdateTopicTurnsZeroIntoTheDefault(t *testing.T) {
 		r.declareTopic(mq.TopicConfig{Queues: 2, Retention: time.Hour})
 		got, err := r.UpdateTopic(t.Context(), topic, func(c *mq.TopicConfig) { c.Queues, c.Retention = c.Queues+1, 0 })
 		require.NoError(t, err)
-		require.Equal(t, mq.TopicConfig{Queues: 3, Retention: 72 * time.Hour}, got.Config)
+		require.Equal(t, withDefaults(mq.TopicConfig{Queues: 3, Retention: 72 * time.Hour}), got.Config)
 	})
 }
 
@@ -221,4 +221,10 @@ func TestRetiredQueueIsListedUntilDrained(t *testing.T) {
 		r.send("c", "d")
 		require.Equal(t, []mq.Queue{{ID: 0, NextOffset: 2}, {ID: 1, NextOffset: 2}}, r.queues())
 	})
+}
+
+// withDefaults fills in the fields that these tests never set.
+func withDefaults(c mq.TopicConfig) mq.TopicConfig {
+	c.Type, c.WhenFull, c.Perm, c.DedupWindow = mq.Mixed, mq.RejectWhenFull, mq.ReadWrite, 24*time.Hour
+	return c
 }

@@ -6,13 +6,23 @@
 // its caller must not change the payloads that it returns.
 package backend
 
-import "context"
+import (
+	"context"
+	"iter"
+
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/trace"
+	"github.com/pocketmq/mq/storage"
+)
 
 // Backend is a broker.
 type Backend interface {
 	Catalog
 	Producing
+	Transacting
 	Consuming
+	Pulling
+	Inspecting
 	Operating
 
 	Close() error
@@ -45,6 +55,22 @@ type Producing interface {
 	Send(ctx context.Context, messages []Outgoing, results []Sent) error
 	// QueueCount returns the number of queues that a send to the topic would choose from.
 	QueueCount(ctx context.Context, topic string) (int, error)
+	Recall(ctx context.Context, topic string, id record.ID) error
+	// Reschedule takes a time in Unix nanoseconds.
+	Reschedule(ctx context.Context, topic string, id record.ID, at int64) error
+}
+
+// Transacting stores half messages. A transaction that is held is not checked. Whoever holds one must
+// resolve it, if only as TxUnknown.
+type Transacting interface {
+	// Prepare is Send for half messages. If it fails, it holds nothing.
+	Prepare(ctx context.Context, spec TxSpec, messages []Outgoing) (PendingTx, error)
+	// Resolve applies a verdict. TxUnknown only ends a hold.
+	Resolve(ctx context.Context, id record.ID, state TxState) error
+	// NextCheck waits until a transaction of the group is due, counts a check and holds it.
+	NextCheck(ctx context.Context, group string) (PendingTx, error)
+	// PendingTxs returns the next few transactions above a serial number, or none at the end.
+	PendingTxs(ctx context.Context, after uint64) ([]PendingTx, error)
 }
 
 // Consuming delivers messages.
@@ -65,7 +91,34 @@ type Consuming interface {
 	Next(ctx context.Context, c ConsumerID, done *Outcome, next *[1]Lease) error
 }
 
-// Operating looks into a broker and repairs it.
-type Operating interface {
+// Pulling serves pull consumers, which are opened and closed as the others are.
+type Pulling interface {
+	// Poll uses only the request's Max and Wait.
+	Poll(ctx context.Context, c ConsumerID, req ReceiveRequest) ([]Record, error)
+	// Commit commits all of the offsets or none. Without any, it commits all that was polled.
+	Commit(ctx context.Context, c ConsumerID, offsets []QueueOffset) error
+	Seek(ctx context.Context, c ConsumerID, to Position) error
+	Assignment(ctx context.Context, c ConsumerID) ([]AssignedQueue, error)
+}
+
+// Inspecting looks into a broker.
+type Inspecting interface {
 	Backlog(ctx context.Context, group, topic string) (Backlog, error)
+	Stats(ctx context.Context) (Stats, error)
+	// Browse returns one page, which may be empty, and the bookmark for the next.
+	Browse(ctx context.Context, topic string, q Query, from Bookmark) ([]Record, Bookmark, error)
+	FindByID(ctx context.Context, topic string, id record.ID) (Record, error)
+	Status(ctx context.Context, topic string, id record.ID) ([]MessageStatus, error)
+	Trace(ctx context.Context, topic string, id record.ID) ([]trace.Event, error)
+}
+
+// Operating repairs a broker and copies it.
+type Operating interface {
+	Reset(ctx context.Context, group, topic string, to Position) error
+	SetPaused(ctx context.Context, group, topic string, paused bool) error
+	Redrive(ctx context.Context, group string, sel Selection) (int, error)
+	Purge(ctx context.Context, topic string, sel Selection) (int, error)
+	// Export yields every key and value of one snapshot, in order, as sets that are valid only
+	// until the next. The snapshot holds all that was confirmed before the call.
+	Export(ctx context.Context) iter.Seq2[storage.Op, error]
 }

@@ -8,9 +8,47 @@ import (
 
 // TopicConfig mirrors mq.TopicConfig. It is also stored, as JSON.
 type TopicConfig struct {
-	Queues    int
-	Retention time.Duration
+	Type              TopicType
+	Queues            int
+	Retention, MaxAge time.Duration
+	MaxBytes          int64
+	WhenFull          FullPolicy
+	Perm              Perm
+	DedupWindow       time.Duration
+	Trace             bool
 }
+
+// TopicType mirrors mq.TopicType.
+type TopicType int
+
+// The types of topic.
+const (
+	Mixed TopicType = iota + 1
+	Normal
+	FIFO
+	Delay
+	Transaction
+)
+
+// FullPolicy mirrors mq.FullPolicy.
+type FullPolicy int
+
+// What a full topic does.
+const (
+	RejectWhenFull FullPolicy = iota + 1
+	BlockWhenFull
+	DropOldestWhenFull
+)
+
+// Perm mirrors mq.Perm.
+type Perm int
+
+// The permissions.
+const (
+	ReadWrite Perm = iota + 1
+	ReadOnly
+	WriteOnly
+)
 
 // Topic is a snapshot of a topic.
 type Topic struct {
@@ -31,7 +69,18 @@ type GroupConfig struct {
 	MaxAttempts int
 	Backoff     []time.Duration
 	Order       delivery.Order
+	OnExhausted ExhaustPolicy
+	DedupWindow time.Duration
 }
+
+// ExhaustPolicy mirrors mq.ExhaustPolicy.
+type ExhaustPolicy int
+
+// What a dead letter means for its message group.
+const (
+	ContinueGroup ExhaustPolicy = iota + 1
+	HoldGroup
+)
 
 // Group is a snapshot of a consumer group.
 type Group struct {
@@ -51,6 +100,7 @@ type Subscription struct {
 // Filter is an expression that has yet to be compiled.
 type Filter struct {
 	Expr string
+	SQL  bool `json:",omitempty"`
 }
 
 // PositionKind tells positions apart. Zero leaves the choice to the call.
@@ -74,9 +124,3 @@ type Position struct {
 
 // DeadLetterPrefix starts the name of a group's dead-letter topic.
 const DeadLetterPrefix = "%DLQ%"
-
-// Backlog mirrors mq.Backlog.
-type Backlog struct {
-	Ready, InFlight, Retrying int64
-	OldestAge                 time.Duration
-}

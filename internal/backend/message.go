@@ -20,14 +20,24 @@ type Outgoing struct {
 	Head  record.Payload
 	Body  []byte
 	Queue int
+
+	Delay     time.Duration
+	DeliverAt int64 // Unix nanoseconds, or zero
 }
+
+// Delayed reports whether the message has a delay or a time, even one that is past.
+func (m *Outgoing) Delayed() bool { return m.Delay > 0 || m.DeliverAt != 0 }
 
 // Sent is where a message went.
 type Sent struct {
-	ID     record.ID
-	Queue  int
-	Offset int64
+	ID        record.ID
+	Queue     int
+	Offset    int64
+	Duplicate bool
 }
+
+// Unplaced is the offset of a message that has yet to enter its queue.
+const Unplaced = -1
 
 // Record is a stored message.
 type Record struct {
@@ -49,12 +59,26 @@ type ConsumerKind int
 const (
 	Simple ConsumerKind = iota + 1
 	Push
+	Pull
 )
 
 // ConsumerSpec describes a consumer.
 type ConsumerSpec struct {
-	Group string
-	Kind  ConsumerKind
+	Group, Name string
+	Kind        ConsumerKind
+	Broadcast   bool
+}
+
+// QueueOffset is the offset from which a queue is to go on.
+type QueueOffset struct {
+	Queue  int
+	Offset int64
+}
+
+// AssignedQueue mirrors mq.AssignedQueue.
+type AssignedQueue struct {
+	ID                int
+	Committed, Polled int64
 }
 
 // ReceiveRequest mirrors mq.ReceiveOptions, with the defaults filled in.
@@ -106,6 +130,8 @@ func ParseReceipt(s string) (r Receipt, ok bool) {
 type Outcome struct {
 	Receipt Receipt
 	delivery.Outcome
+	// Sends are stored with an ack.
+	Sends []Outgoing
 }
 
 // MaxDuration is the longest lease, backoff or delay.

@@ -131,9 +131,12 @@ func (s *State) Unfinished(from, to uint64) (refs []Ref) {
 		refs = append(refs, ref)
 		return true
 	})
-	if parked := s.Pending() - int64(len(s.hot)) - s.retrying - s.held; parked > 0 {
+	if s.parkedCount() > 0 {
 		finder := parkedFinder{}
-		for m := range s.log.Between(from, min(to, s.cursor)) {
+		for m := range s.log.Between(from, to) {
+			if !s.passed(m) {
+				continue
+			}
 			if l, _, _ := s.findParked(finder, m); l != nil {
 				refs = append(refs, RefOf(m))
 			}

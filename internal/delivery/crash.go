@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/pocketmq/mq/internal/trace"
 )
 
 // A message whose handler kills the process has to end as a dead letter, although an ordinary
@@ -77,6 +79,7 @@ func (s *State) Resume(started int) {
 			e.phase = leased
 			heap.Push(&s.timed, e)
 			s.leased++
+			s.resumeTwins(e)
 		}
 	}
 	for _, ref := range refs {
@@ -96,6 +99,7 @@ func (s *State) blame(e *entry, alone bool) {
 	e.crashes++
 	if alone || e.attempts+1 < s.policy.MaxAttempts {
 		e.attempts++
+		s.note(e, trace.Failed, e.attempts, e.reason)
 	}
 	if alone && e.attempts >= s.policy.MaxAttempts {
 		s.giveUp(e)

@@ -11,6 +11,7 @@ const (
 	waiting phase = iota // behind the head of its lane, or between two other phases
 	ready
 	leased
+	twinned // its twin is leased
 )
 
 // history is what is stored of a message that has more to it than being unfinished.
@@ -41,6 +42,7 @@ type entry struct {
 	phase  phase
 	stale  bool // it has come back from the store
 	holder uint64
+	twins  *twinSet // while it is leased, if it can have twins
 
 	lane          *lane
 	before, after *entry // in the lane

@@ -18,7 +18,7 @@ func (s *State) Save() {
 	}
 	c := s.counters
 	w := make(codec.Writer, 0, 48+8*len(s.queues)+4*len(s.plain))
-	w = w.Uint(s.cursor).Int(s.retrying).Int(s.held).Int(c.Delivered).Int(c.Acked).Int(c.Retried).Int(c.DeadLettered)
+	w = w.Uint(s.cursor).Int(s.retrying).Int(s.held).Int(c.Delivered).Int(c.Acked).Int(c.Retried).Int(c.DeadLettered).Int(c.Deduplicated)
 	w = w.Uint(uint64(len(s.queues)))
 	for _, q := range s.queues {
 		w = w.Int(q.floor).Int(q.pending)
@@ -70,7 +70,7 @@ func (s *State) loadProgress() map[Ref][]byte {
 	value, _ := s.journal.Get(key)
 	r := codec.Read(value)
 	s.cursor, s.retrying, s.held = r.Uint(), r.Int(), r.Int()
-	s.counters = Counters{r.Int(), r.Int(), r.Int(), r.Int()}
+	s.counters = Counters{r.Int(), r.Int(), r.Int(), r.Int(), r.Int()}
 	for range r.Len() {
 		s.queues = append(s.queues, queue{floor: r.Int(), pending: r.Int()})
 	}

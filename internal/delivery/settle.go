@@ -4,6 +4,8 @@ import (
 	"container/heap"
 	"slices"
 	"time"
+
+	"github.com/pocketmq/mq/internal/trace"
 )
 
 // Verdict is what a consumer makes of a delivery.
@@ -48,6 +50,10 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 	switch o.Verdict {
 	case Ack:
 		s.counters.Acked++
+		s.note(e, trace.Acked, e.attempts+1, "")
+		if e.twins != nil {
+			s.markTwins(e.twins)
+		}
 		s.unlease(e)
 		s.finish(e)
 	case Extend:
@@ -57,6 +63,7 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 			s.persist(e)
 		}
 	case Release:
+		s.note(e, trace.Returned, e.attempts+1, "")
 		s.takeBack(e)
 		s.requeue(e)
 	default:
@@ -101,12 +108,16 @@ func (s *State) unlease(e *entry) {
 	}
 	e.phase, e.due, e.token, e.started = waiting, 0, 0, false
 	s.leased--
+	if e.twins != nil {
+		s.releaseTwins(e)
+	}
 }
 
 // takeBack ends a lease, and those of the messages behind it in its lane.
 func (s *State) takeBack(e *entry) {
 	s.unlease(e)
 	for behind := e.after; behind != nil && behind.phase == leased; behind = behind.after {
+		s.note(behind, trace.Returned, behind.attempts+1, "")
 		s.unlease(behind)
 		s.persist(behind)
 	}
@@ -114,9 +125,12 @@ func (s *State) takeBack(e *entry) {
 
 // fail schedules the next attempt of a message that is not leased, or gives up on it.
 func (s *State) fail(e *entry, o Outcome) {
-	if o.Verdict != Postpone {
+	if o.Verdict == Postpone {
+		s.note(e, trace.Postponed, e.attempts+1, "")
+	} else {
 		e.attempts++
 		e.reason = o.Reason
+		s.note(e, trace.Failed, e.attempts, e.reason)
 		if o.Verdict == Dead || e.attempts >= s.policy.MaxAttempts {
 			s.giveUp(e)
 			return
@@ -137,8 +151,13 @@ func (s *State) giveUp(e *entry) {
 		s.host.DeadLetter(m, e.attempts, e.reason)
 	}
 	s.counters.DeadLettered++
+	s.note(e, trace.DeadLettered, e.attempts, e.reason)
 	s.host.MustSave()
-	s.finish(e)
+	if s.policy.Hold && e.lane != nil {
+		s.hold(e)
+	} else {
+		s.finish(e)
+	}
 }
 
 // requeue stores a waiting entry's changed history, and sends it on its way if it is its turn.

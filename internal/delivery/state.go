@@ -20,8 +20,10 @@ import (
 	"github.com/pocketmq/mq/internal/filter"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/marks"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/trace"
 )
 
 // Never is later than any time. It is the due time of a held message.
@@ -57,6 +59,13 @@ type Policy struct {
 	Order       Order
 	MaxAttempts int
 	Backoff     []time.Duration
+	// Hold keeps a lane blocked after its head has become a dead letter.
+	Hold bool
+	// DedupWindow, if positive, is how long an ack stands for the message's twins.
+	DedupWindow time.Duration
+	Trace       bool
+	// Pull means that nothing is leased: progress is what Commit sets.
+	Pull bool
 	// Resizes is where the number of queues changed, as rising sequence numbers.
 	Resizes []uint64
 }
@@ -71,10 +80,14 @@ type Host interface {
 	MustSave()
 	// DeadLetter appends a message to the group's dead-letter topic.
 	DeadLetter(m topiclog.Message, attempts int, reason string)
+	// Marked reports that a deduplication mark has been put.
+	Marked()
+	// Note records an event in a message's history. The holder is zero unless it was delivered.
+	Note(seq uint64, e trace.Event, holder uint64)
 }
 
 // Counters add up over the life of a subscription.
-type Counters struct{ Delivered, Acked, Retried, DeadLettered int64 }
+type Counters struct{ Delivered, Acked, Retried, DeadLettered, Deduplicated int64 }
 
 // State is the progress of one subscription.
 type State struct {
@@ -84,6 +97,7 @@ type State struct {
 	log     *topiclog.Log
 	host    Host
 	watch   *Watch
+	marks   *marks.Index
 
 	cursor   uint64
 	queues   []queue
@@ -101,6 +115,7 @@ type State struct {
 	cold
 	lanes
 	census
+	twins
 	suspectBelow uint64
 }
 
@@ -117,11 +132,12 @@ type Env struct {
 	Log     *topiclog.Log
 	Host    Host
 	Watch   *Watch
+	Marks   *marks.Index
 }
 
 // New returns the state of a subscription that is at the very start. Follow with Load or Reset.
 func New(id keys.ID, p Policy, env Env) *State {
-	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch}
+	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch, marks: env.Marks}
 	s.empty()
 	return s
 }
@@ -130,7 +146,7 @@ func (s *State) empty() {
 	s.hot, s.plain, s.ready, s.timed, s.leased = map[Ref]*entry{}, nil, readyList{}, nil, 0
 	s.cold = cold{nextDue: Never}
 	s.lanes = lanes{byKey: map[string]*lane{}}
-	s.census = census{}
+	s.census, s.twins = census{}, twins{}
 	clear(s.queues)
 }
 
@@ -211,6 +227,19 @@ func (s *State) set(key keys.Key, value []byte) {
 
 func (s *State) remove(key keys.Key) {
 	s.journal.Delete(key)
+	s.host.MustSave()
+}
+
+// note records an event, if the topic is traced, in the same commit as the progress that it is about.
+func (s *State) note(e *entry, kind trace.Kind, attempt int, reason string) {
+	if !s.policy.Trace {
+		return
+	}
+	var holder uint64
+	if kind == trace.Delivered {
+		holder = e.holder
+	}
+	s.host.Note(e.ref.Seq(), trace.Event{Kind: kind, Attempt: attempt, Reason: reason}, holder)
 	s.host.MustSave()
 }
 

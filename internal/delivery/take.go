@@ -4,6 +4,7 @@ import (
 	"container/heap"
 
 	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/trace"
 )
 
 const (
@@ -35,7 +36,7 @@ type Lease struct {
 // Take appends leases to out until it has req.Max. It may stop early while MayHaveWork is still true.
 func (s *State) Take(req Request, out []Lease) []Lease {
 	s.round++
-	for budget, size := scanStep, 0; len(out) < req.Max && size < req.MaxBytes; {
+	for budget, size := scanStep, 0; len(out) < req.Max && size < req.MaxBytes && budget > 0; {
 		e := s.next(&budget)
 		if e == nil {
 			break
@@ -47,6 +48,10 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 			m, ok := s.message(e.ref)
 			if !ok {
 				return out
+			}
+			if s.policy.DedupWindow > 0 && !s.screen(e, m) {
+				budget--
+				break
 			}
 			out, size = append(out, s.lease(e, m, req)), size+len(m.Payload)
 			if e.lane == nil {
@@ -105,11 +110,22 @@ func (s *State) scan(budget *int) *entry {
 func (s *State) peek() (topiclog.Message, bool) {
 	m, ok := s.log.Next(s.cursor)
 	if !ok {
-		m.Seq = max(s.cursor, s.log.Start().Seq)
+		m.Seq = s.log.End().Seq
 	}
 	barrier := s.barrier()
-	s.cursor = min(m.Seq, barrier)
+	if to := min(m.Seq, barrier); to > s.cursor {
+		s.crossGap(to)
+	}
 	return m, ok && m.Seq < barrier
+}
+
+// crossGap moves the cursor over messages that the log no longer holds.
+func (s *State) crossGap(to uint64) {
+	if s.cursor = to; to > s.log.Start().Seq {
+		for id, offset := range s.log.TallyAt(to).Offsets {
+			s.queue(id).floor = max(s.queue(id).floor, offset)
+		}
+	}
 }
 
 // pass moves the cursor over m, and reports whether m is now pending.
@@ -129,7 +145,7 @@ func (s *State) pass(m topiclog.Message) bool {
 // SkipUnwanted moves the cursor over a bounded number of messages that are not for this subscription.
 // It reports whether there may be more.
 func (s *State) SkipUnwanted() (more bool) {
-	if s.uniform() {
+	if s.uniform() && !s.policy.Pull {
 		return false
 	}
 	for range scanStep {
@@ -146,6 +162,7 @@ func (s *State) lease(e *entry, m topiclog.Message, req Request) Lease {
 	e.phase, e.holder, e.token, e.due = leased, req.Holder, s.host.NewToken(), req.Until
 	s.leased++
 	s.counters.Delivered++
+	s.note(e, trace.Delivered, e.attempts+1, "")
 	if e.due != 0 {
 		heap.Push(&s.timed, e)
 		s.persist(e)

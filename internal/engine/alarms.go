@@ -103,7 +103,7 @@ func (as *alarms) tick() {
 	}
 	as.ringing = false
 	as.arm()
-	if e.journal.Size() > 0 || len(e.appended)+len(e.unsaved) > 0 {
+	if e.dirty() {
 		e.journal.Confirm()
 	}
 	e.mu.Unlock()

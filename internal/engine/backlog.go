@@ -8,7 +8,7 @@ import (
 	"github.com/pocketmq/mq/internal/delivery"
 )
 
-// Backlog implements backend.Operating. What it shows as finished is confirmed when it returns.
+// Backlog implements backend.Inspecting. What it shows as finished is confirmed when it returns.
 func (e *Engine) Backlog(ctx context.Context, group, topic string) (b backend.Backlog, err error) {
 	err = e.read(ctx, func() error {
 		for {

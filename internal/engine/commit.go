@@ -27,11 +27,28 @@ type commitState struct {
 	linger      *time.Timer
 }
 
+// dirty reports whether the open batch has anything to write.
+func (e *Engine) dirty() bool { return e.journal.Size() > 0 || len(e.appended)+len(e.unsaved) > 0 }
+
+// touch notes that the topic has messages or timers in the open batch.
+func (t *topic) touch() {
+	if e := t.engine; !t.appended {
+		t.appended, e.appended = true, append(e.appended, t)
+		if !t.unconfirmed {
+			t.unconfirmed, e.unconfirmed = true, append(e.unconfirmed, t)
+		}
+		t.stir()
+	}
+}
+
 // seal writes down what was put off, once for the whole batch.
 func (e *Engine) seal() {
 	e.timed = false
 	for _, t := range e.appended {
-		t.log.Seal()
+		if !t.deleted {
+			t.log.Seal()
+			t.timers.Save()
+		}
 		t.appended = false
 	}
 	for _, s := range e.unsaved {

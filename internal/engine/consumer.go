@@ -29,9 +29,12 @@ type member struct {
 	subscription *subscription
 	queued       bool // in the consumer's list of members that may have work
 	next         *member
+	reader       // of a pull consumer
 }
 
 var errConsumerClosed = fmt.Errorf("the consumer is %w", backend.ErrClosed)
+
+var kindNames = map[backend.ConsumerKind]string{backend.Simple: "simple", backend.Push: "push", backend.Pull: "pull"}
 
 func (e *Engine) findConsumer(id backend.ConsumerID) (*consumer, error) {
 	if c := e.consumers[id]; c != nil {
@@ -47,8 +50,15 @@ func (c *consumer) refusal() error {
 		return errConsumerClosed
 	case len(c.members) == 0:
 		return c.lost
+	case c.Kind == backend.Push: // it has nobody to tell, so it waits
+		return nil
 	}
-	return nil
+	for _, m := range c.members {
+		if m.subscription.denial() == nil {
+			return nil
+		}
+	}
+	return c.members[0].subscription.denial()
 }
 
 // OpenConsumer implements backend.Consuming.
@@ -56,11 +66,14 @@ func (e *Engine) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 	f, err := compile(first.Filter)
 	c := &consumer{ConsumerSpec: spec, engine: e}
 	err = e.call(ctx, func() (*journal.Commit, error) {
-		if err := cmp.Or(checkGroupName(spec.Group), err, c.checkJoin(first, f)); err != nil {
+		if err := cmp.Or(checkGroupName(spec.Group), checkConsumerName(spec.Name), err, c.checkJoin(first, f)); err != nil {
 			return nil, err
 		}
 		e.lastConsumer++
 		c.id, e.consumers[e.lastConsumer] = e.lastConsumer, c
+		if c.Name == "" {
+			c.Name = fmt.Sprintf("%s-%d", kindNames[c.Kind], c.id)
+		}
 		return c.join(first, f), nil
 	})
 	if err != nil && c.id != 0 {
@@ -91,7 +104,15 @@ func (e *Engine) Subscribe(ctx context.Context, id backend.ConsumerID, sub backe
 
 // subscriptionTo returns the subscription that the consumer would use for a topic, or nil.
 func (c *consumer) subscriptionTo(t *topic) *subscription {
-	return t.subscriptionOf(c.engine.groups[c.Group])
+	if !c.Broadcast {
+		return t.subscriptionOf(c.engine.groups[c.Group])
+	}
+	for _, m := range c.members {
+		if m.subscription.topic == t {
+			return m.subscription
+		}
+	}
+	return nil
 }
 
 func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
@@ -104,6 +125,10 @@ func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
 	s := c.subscriptionTo(t)
 	if s == nil {
 		return checkPosition(t, sub.Topic, sub.Start)
+	}
+	if s.def.Pull != (c.Kind == backend.Pull) {
+		return fmt.Errorf("%w: group %q cannot read topic %q with both pull consumers and others; unsubscribe it first, or use another group",
+			backend.ErrConflict, c.Group, t.Name)
 	}
 	shared := slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer != c })
 	if shared && f.Canonical != s.filter.Canonical {
@@ -120,10 +145,7 @@ func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Comm
 	s := c.subscriptionTo(t)
 	switch {
 	case s == nil:
-		sub.Start.Kind = cmp.Or(sub.Start.Kind, backend.Earliest)
-		s = e.addSubscription(subscriptionDef{ID: e.newID(), Group: g.ID, Topic: t.ID, Filter: sub.Filter, Start: sub.Start}, g, t, f)
-		s.reset(sub.Start)
-		s.saveDef()
+		s = c.subscribe(g, t, sub, f)
 	case f.Canonical != s.filter.Canonical:
 		s.def.Filter, s.filter = sub.Filter, f
 		s.saveDef()
@@ -133,9 +155,28 @@ func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Comm
 		m := &member{consumer: c, subscription: s}
 		c.members, s.members = append(c.members, m), append(s.members, m)
 		t.consumers++
+		s.rebalance()
 	}
 	s.notify()
 	return s.saved()
+}
+
+func (c *consumer) subscribe(g *group, t *topic, sub backend.Subscription, f filter.Filter) *subscription {
+	start := backend.Earliest
+	if c.Broadcast {
+		start = backend.Latest
+	} else if !t.subscribed() {
+		t.log.Abandoned()
+	}
+	sub.Start.Kind = cmp.Or(sub.Start.Kind, start)
+	s := c.engine.addSubscription(subscriptionDef{
+		ID: c.engine.newID(), Group: g.ID, Topic: t.ID, Filter: sub.Filter, Start: sub.Start,
+		Pull: c.Kind == backend.Pull, Broadcast: c.Broadcast,
+	}, g, t, f)
+	s.Reset(t.locate(sub.Start))
+	s.moved()
+	s.saveDef()
+	return s
 }
 
 func (m *member) leave() {
@@ -143,6 +184,7 @@ func (m *member) leave() {
 	c.members, s.members = without(c.members, m), without(s.members, m)
 	c.dequeue(m)
 	s.topic.consumers--
+	s.rebalance()
 }
 
 // CloseConsumer implements backend.Consuming.
@@ -166,6 +208,11 @@ func (c *consumer) close() *journal.Commit {
 	for _, m := range slices.Clone(c.members) {
 		s := m.subscription
 		m.leave()
+		if c.Broadcast {
+			s.unsubscribe()
+			last = e.journal.Ticket()
+			continue
+		}
 		if c.Kind == backend.Push {
 			s.ReleaseAll(uint64(c.id))
 		}

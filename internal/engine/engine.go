@@ -6,6 +6,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -17,17 +18,22 @@ import (
 	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/marks"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/txn"
 	"github.com/pocketmq/mq/storage"
 )
 
-// Config is what an engine is given. Every field must be set.
+// Config is what an engine is given. Every field but OnAlert must be set.
 type Config struct {
 	Confirm       storage.Durability // what a call waits for: Written or Synced
 	SyncInterval  time.Duration
 	MaxBodyBytes  int
 	CacheBytes    int64
+	MinFreeBytes  int64 // no guard unless positive
+	AlertAt       int64 // no alerts unless positive
+	OnAlert       func(backend.Alert)
 	RequireTopics bool
 	Logger        *slog.Logger
 	Clock         clock.Clock
@@ -54,8 +60,10 @@ type Engine struct {
 	instant clock.Instant // the time of this critical section
 	timed   bool          // instant has been read in this critical section
 	token   uint64        // of the last lease
+	serial  uint64        // rises over all runs
 
 	topics        map[string]*topic
+	topicsByID    map[keys.ID]*topic
 	groups        map[string]*group
 	subscriptions map[keys.ID]*subscription
 	consumers     map[backend.ConsumerID]*consumer
@@ -65,6 +73,12 @@ type Engine struct {
 	commitState
 	alarms    alarms
 	compactor compactor
+	disk      diskGuard
+	alerts    alertQueue
+	marks     *marks.Index
+	expiry    alarm // maintains marks
+	txs       *txn.Table
+	checks    checkWaiters
 	taken     []delivery.Lease // scratch space
 	acked     recentTokens
 	watch     delivery.Watch
@@ -147,6 +161,12 @@ func (e *Engine) now() clock.Instant {
 	return e.instant
 }
 
+// nextSerial returns a number above all that it has returned before, in this run or another.
+func (e *Engine) nextSerial() uint64 {
+	e.serial++
+	return e.serial
+}
+
 // call runs op under the lock, and then waits for the commit that op returns, if any. Op may let go
 // of the lock through await, and must then check whatever it still relies on.
 func (e *Engine) call(ctx context.Context, op func() (*journal.Commit, error)) error {
@@ -184,6 +204,17 @@ func (e *Engine) change(ctx context.Context, op func() error) error {
 	})
 }
 
+// inspect is call for an op that reads what may not be confirmed yet, and so must wait for that.
+func (e *Engine) inspect(ctx context.Context, op func() error) error {
+	return e.read(ctx, func() error {
+		err, ticket := op(), e.journal.Ticket()
+		if !e.dirty() {
+			ticket--
+		}
+		return cmp.Or(e.await(ctx, e.journal.Demand(ticket, e.cfg.Confirm)), err)
+	})
+}
+
 // await lets go of the lock until a commit is over. With nil, it only gives others a turn.
 func (e *Engine) await(ctx context.Context, c *journal.Commit) error {
 	e.mu.Unlock()
@@ -212,6 +243,11 @@ func (s *signal) raise() {
 
 // awaitSignal lets go of the lock until s is raised.
 func (e *Engine) awaitSignal(ctx context.Context, s *signal) error {
+	_, err := e.awaitSignalUntil(ctx, s, nil)
+	return err
+}
+
+func (e *Engine) awaitSignalUntil(ctx context.Context, s *signal, timeout <-chan time.Time) (timedOut bool, err error) {
 	if s.raised == nil {
 		s.raised = make(chan struct{})
 	}
@@ -221,7 +257,9 @@ func (e *Engine) awaitSignal(ctx context.Context, s *signal) error {
 	case <-raised:
 	case <-ctx.Done():
 	case <-e.life.Done():
+	case <-timeout:
+		timedOut = true
 	}
 	e.lock()
-	return e.interruption(ctx)
+	return timedOut, e.interruption(ctx)
 }

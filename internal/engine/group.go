@@ -35,7 +35,8 @@ var groupDefaults = backend.GroupConfig{
 		5 * time.Minute, 6 * time.Minute, 7 * time.Minute, 8 * time.Minute, 9 * time.Minute, 10 * time.Minute,
 		20 * time.Minute, 30 * time.Minute, time.Hour, 2 * time.Hour,
 	},
-	Order: delivery.ByGroup,
+	Order:       delivery.ByGroup,
+	OnExhausted: backend.ContinueGroup,
 }
 
 // resolveGroup fills cfg's zero fields from base, and checks the result.
@@ -48,16 +49,21 @@ func resolveGroup(cfg, base backend.GroupConfig) (backend.GroupConfig, error) {
 		MaxAttempts: cmp.Or(cfg.MaxAttempts, base.MaxAttempts),
 		Backoff:     backoff,
 		Order:       cmp.Or(cfg.Order, base.Order),
+		OnExhausted: cmp.Or(cfg.OnExhausted, base.OnExhausted),
+		DedupWindow: max(cmp.Or(cfg.DedupWindow, base.DedupWindow), 0),
 	}
 	switch {
 	case cfg.MaxAttempts < 1:
 		return cfg, invalid("MaxAttempts is %d; it must be at least 1", cfg.MaxAttempts)
 	case len(backoff) > maxBackoffSteps:
 		return cfg, tooLarge("Backoff", len(backoff), maxBackoffSteps, "entries")
-	case cfg.Order < delivery.ByGroup || cfg.Order > delivery.Unordered:
-		return cfg, invalid("Order %d is unknown", cfg.Order)
 	}
-	return cfg, cmp.Or(checkDuration("a Backoff entry", slices.Min(backoff)), checkDuration("a Backoff entry", slices.Max(backoff)))
+	return cfg, cmp.Or(
+		checkEnum("Order", cfg.Order, delivery.Unordered),
+		checkEnum("OnExhausted", cfg.OnExhausted, backend.HoldGroup),
+		checkDuration("a Backoff entry", slices.Min(backoff)),
+		checkDuration("a Backoff entry", slices.Max(backoff)),
+	)
 }
 
 func (e *Engine) addGroup(def groupDef) *group {
@@ -179,6 +185,9 @@ func (g *group) snapshot() backend.Group {
 	snapshot := backend.Group{Name: g.Name, Version: versionOf(g.ID, g.Version), Config: g.Config}
 	snapshot.Config.Backoff = slices.Clone(g.Config.Backoff)
 	for _, s := range g.subscriptions {
+		if s.def.Broadcast {
+			continue
+		}
 		snapshot.Subscriptions = append(snapshot.Subscriptions, backend.Subscription{Topic: s.topic.Name, Filter: s.def.Filter, Start: s.def.Start})
 	}
 	slices.SortFunc(snapshot.Subscriptions, func(a, b backend.Subscription) int { return cmp.Compare(a.Topic, b.Topic) })

@@ -69,6 +69,20 @@ func checkGroupName(name string) error {
 	return checkName("consumer group", name, maxGroupName, "CID_RMQ_SYS_")
 }
 
+func checkConsumerName(name string) error {
+	if len(name) > maxShortKey || !printable([]byte(name)) {
+		return invalid("consumer name %.64q must be text of up to %d bytes, without control characters", name, maxShortKey)
+	}
+	return nil
+}
+
+func checkEnum[E ~int](what string, value, last E) error {
+	if value < 1 || value > last {
+		return invalid("%s %d is unknown", what, value)
+	}
+	return nil
+}
+
 func checkDuration(what string, d time.Duration) error {
 	if d < 0 || d > maxDuration {
 		return invalid("%s is %v; it must be between 0 and 100 years", what, d)
@@ -111,6 +125,10 @@ func (e *Engine) checkMessage(m *backend.Outgoing) error {
 	switch {
 	case len(m.Body) > e.cfg.MaxBodyBytes:
 		return fmt.Errorf("%w (Options.MaxBodyBytes)", tooLarge("the body", len(m.Body), e.cfg.MaxBodyBytes, "bytes"))
+	case m.Delay > 0 && m.DeliverAt != 0:
+		return invalid("both Delay and DeliverAt are set; use one")
+	case m.Delay > maxDuration:
+		return checkDuration("Delay", m.Delay)
 	case len(head) == 2 && head.Fields() == 0:
 		return nil
 	case !head.Valid() || head.Has(^record.SenderFields) || len(head.Body()) > 0:

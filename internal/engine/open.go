@@ -15,8 +15,10 @@ import (
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/marks"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/txn"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -38,6 +40,7 @@ func Open(store storage.Store, cfg Config) (*Engine, error) {
 		epoch: record.Epoch(cfg.Random() >> 16), token: cfg.Random(),
 		cache:         topiclog.NewCache(cfg.CacheBytes),
 		topics:        map[string]*topic{},
+		topicsByID:    map[keys.ID]*topic{},
 		groups:        map[string]*group{},
 		subscriptions: map[keys.ID]*subscription{},
 		consumers:     map[backend.ConsumerID]*consumer{},
@@ -45,7 +48,8 @@ func Open(store storage.Store, cfg Config) (*Engine, error) {
 	}
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.closed = sync.OnceValue(e.close)
-	e.alarms.engine, e.lapse.ring = e, e.suspects.raise
+	e.alarms.engine = e
+	e.lapse.ring, e.expiry.ring, e.checks.alarm.ring = e.suspects.raise, e.maintainMarks, e.checks.due.raise
 	e.journal = journal.New(store, &e.mu, journal.Config{
 		Confirm: cfg.Confirm, SyncInterval: cfg.SyncInterval,
 		Seal: e.seal, Confirmed: e.confirmed, Failed: e.failed,
@@ -103,9 +107,13 @@ func (e *Engine) recover() {
 	e.steady = clock.NewSteady(e.cfg.Clock, e.meta.Time)
 	e.now()
 
-	topics, groups := map[keys.ID]*topic{}, map[keys.ID]*group{}
+	e.meta.Opens++
+	e.serial = e.meta.Opens << 40
+	e.marks, e.txs = marks.Open(e.journal, marks.Config{}), txn.Open(e.journal)
+
+	topics, groups := e.topicsByID, map[keys.ID]*group{}
 	for _, def := range loadAll[topicDef](e, keys.Topics) {
-		topics[def.ID] = e.addTopic(def)
+		e.addTopic(def)
 	}
 	for _, def := range loadAll[groupDef](e, keys.Groups) {
 		groups[def.ID] = e.addGroup(def)
@@ -118,7 +126,10 @@ func (e *Engine) recover() {
 			return
 		}
 		s := e.addSubscription(def, groups[def.Group], topics[def.Topic], f)
-		if s.Load(); !e.meta.Clean {
+		if def.Broadcast {
+			s.delete()
+			s.topic.log.Abandoned()
+		} else if s.Load(); !e.meta.Clean {
 			started += s.Suspect()
 		}
 	}
@@ -131,8 +142,12 @@ func (e *Engine) recover() {
 	}
 	for _, t := range sortedValues(e.topics) {
 		t.stir()
+		t.armTimers()
+		if t.Config.MaxAge > 0 {
+			t.sweepNow()
+		}
 	}
-	e.meta.Opens++
+	e.marked()
 	e.meta.Clean = false
 	e.saveMeta()
 }

@@ -53,11 +53,16 @@ func offsetsOf(floors []int64) func(queue int) int64 {
 	}
 }
 
-// reset moves the subscription to a checked position, and drops all that is under way.
-func (s *subscription) reset(p backend.Position) {
-	seq, floors := s.topic.locate(p)
-	s.Reset(seq, floors)
-	s.topic.log.Unmark(seq)
-	s.topic.log.Abandoned()
-	s.changed()
+// seek returns the sequence number of the first message at a checked position.
+func (t *topic) seek(p backend.Position) uint64 {
+	if p.Kind != backend.AtOffset {
+		seq, _ := t.locate(p)
+		return seq
+	}
+	return t.log.SeekOffsets(func(queue int) int64 {
+		if queue == p.Queue {
+			return p.Offset
+		}
+		return never
+	})
 }

@@ -75,7 +75,7 @@ func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done *backend.
 	}
 	var stored *journal.Commit
 	if done != nil {
-		stored = c.finish(done)
+		stored = c.finish(ctx, done)
 	}
 	if next == nil {
 		return e.refusal()
@@ -141,7 +141,9 @@ func (c *consumer) collect(ctx context.Context, r *receive) error {
 // take leases from one subscription, for a bounded time.
 func (c *consumer) take(m *member, r *receive) {
 	e, s := c.engine, m.subscription
-	c.dequeue(m)
+	if c.dequeue(m); s.halted() {
+		return
+	}
 	req := delivery.Request{Holder: uint64(c.id), Max: r.Max - len(r.leases), MaxBytes: receiveBytes - r.size, PerLane: r.PerGroup}
 	if c.Kind == backend.Simple {
 		if len(r.leases) == 0 {

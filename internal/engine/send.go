@@ -7,6 +7,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/trace"
 )
 
 // The key of the hash that routes message groups. It can never change.
@@ -19,61 +20,62 @@ func (e *Engine) Send(ctx context.Context, messages []backend.Outgoing, results 
 		if checked != nil {
 			return checked
 		}
-		// Callers that give up on a stalled disk must not pile their messages up in memory.
-		for e.journal.Size() > maxBatchBytes {
-			if err := e.await(ctx, e.journal.Confirm()); err != nil {
-				return err
-			}
-		}
-		if err := e.admit(messages); err != nil {
+		if err := e.admit(ctx, messages, admission{}); err != nil {
 			return err
 		}
-		var t *topic
-		for i := range messages {
-			m := &messages[i]
-			if t == nil || t.Name != m.Topic {
-				t = e.useTopic(m.Topic)
-			}
-			results[i] = t.append(m.Queue, m.Head, m.Body)
-		}
+		e.accept(messages, results)
 		return nil
 	})
 }
 
-// admit returns why the messages cannot all be stored, or nil.
-func (e *Engine) admit(messages []backend.Outgoing) error {
+// accept stores messages that have been admitted. Results may be nil.
+func (e *Engine) accept(messages []backend.Outgoing, results []backend.Sent) {
+	var t *topic
 	for i := range messages {
-		name := messages[i].Topic
-		if i > 0 && name == messages[i-1].Topic || e.topics[name] != nil {
-			continue
+		m := &messages[i]
+		if t == nil || t.Name != m.Topic {
+			t = e.useTopic(m.Topic)
 		}
-		if err := e.checkUsable(name); err != nil {
-			return inBatch(messages, i, err)
+		if sent := t.accept(m); results != nil {
+			results[i] = sent
 		}
 	}
-	return nil
+}
+
+func (t *topic) accept(m *backend.Outgoing) backend.Sent {
+	sent, duplicate := t.original(m.Head)
+	switch {
+	case duplicate:
+		return sent
+	case m.Delayed():
+		sent = t.schedule(t.unplaced(m))
+	default:
+		sent = t.append(m.Queue, m.Head, m.Body)
+		t.noteLast(trace.Event{Kind: trace.Stored})
+	}
+	t.mark(m.Head, sent)
+	return sent
+}
+
+// route returns the queue for a message whose sender has chosen the given one, or any.
+func (t *topic) route(queue int, head record.Payload) int {
+	switch {
+	case head.Has(record.Group):
+		return int(sip13.Sum64(routingKey0, routingKey1, head.Field(record.Group)) % uint64(t.Config.Queues))
+	case queue < 0:
+		queue = t.turn % t.Config.Queues
+		t.turn = queue + 1
+		return queue
+	}
+	return queue % t.Config.Queues // the topic may have shrunk since the sender chose
 }
 
 // append puts a message in one of the topic's queues. Its payload is head followed by body.
 func (t *topic) append(queue int, head record.Payload, body []byte) backend.Sent {
 	e := t.engine
-	switch {
-	case head.Has(record.Group):
-		queue = int(sip13.Sum64(routingKey0, routingKey1, head.Field(record.Group)) % uint64(t.Config.Queues))
-	case queue < 0:
-		queue = t.turn % t.Config.Queues
-		t.turn = queue + 1
-	default:
-		queue %= t.Config.Queues // the topic may have shrunk since the sender chose
-	}
+	queue = t.route(queue, head)
 	seq, offset := t.log.Append(queue, head, body, e.now())
-	if !t.appended {
-		t.appended, e.appended = true, append(e.appended, t)
-		if !t.unconfirmed {
-			t.unconfirmed, e.unconfirmed = true, append(e.unconfirmed, t)
-		}
-		t.stir()
-	}
+	t.touch()
 	id, moved := head.MovedID()
 	if !moved {
 		id = record.NewID(e.epoch, t.ID, seq)

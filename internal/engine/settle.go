@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -11,6 +12,7 @@ import (
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/trace"
 )
 
 var errStale = fmt.Errorf("%w: the lease has expired, or has been settled or reset", backend.ErrStaleReceipt)
@@ -25,7 +27,7 @@ func (e *Engine) Settle(ctx context.Context, id backend.ConsumerID, outcomes []b
 		var errs []error
 		var last journal.Ticket
 		for i := range outcomes {
-			s, err := c.settle(&outcomes[i])
+			s, err := c.settle(ctx, &outcomes[i])
 			if err == nil {
 				s.saved()
 				last = max(last, s.savedIn)
@@ -38,15 +40,40 @@ func (e *Engine) Settle(ctx context.Context, id backend.ConsumerID, outcomes []b
 }
 
 // finish applies a push handler's outcome. It returns a commit if the handler's slot has to wait.
-func (c *consumer) finish(o *backend.Outcome) *journal.Commit {
-	s, err := c.settle(o)
+func (c *consumer) finish(ctx context.Context, o *backend.Outcome) *journal.Commit {
+	s, err := c.settle(ctx, o)
+	if err != nil && len(o.Sends) > 0 && c.engine.refusal() == nil {
+		failed := delivery.Outcome{Verdict: delivery.Retry, Reason: err.Error()}
+		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+			failed.Verdict = delivery.Release // the consumer stopped while it waited for room
+		}
+		s, err = c.settle(ctx, &backend.Outcome{Receipt: o.Receipt, Outcome: failed})
+	}
 	if err != nil {
 		return nil // the message is no longer this consumer's business
 	}
 	return s.backpressure()
 }
 
-func (c *consumer) settle(o *backend.Outcome) (*subscription, error) {
+// admitSends admits what is to be sent with an ack, if its lease is in force. It may let go of the lock.
+func (s *subscription) admitSends(ctx context.Context, o *backend.Outcome) error {
+	if s.Expire(); !s.Holds(o.Receipt.Ref, o.Receipt.Token) {
+		return nil
+	}
+	err := s.engine.checkBatch(o.Sends)
+	if err == nil {
+		// Room in the message's own topic may depend on this very ack.
+		own := slices.ContainsFunc(o.Sends, func(m backend.Outgoing) bool { return m.Topic == s.topic.Name })
+		err = s.engine.admit(ctx, o.Sends, admission{impatient: own})
+	}
+	if err != nil {
+		s.changed()
+		return fmt.Errorf("send on ack: %w", err)
+	}
+	return nil
+}
+
+func (c *consumer) settle(ctx context.Context, o *backend.Outcome) (*subscription, error) {
 	e, r, outcome := c.engine, o.Receipt, o.Outcome
 	s := e.subscriptions[r.Subscription]
 	if s == nil {
@@ -63,6 +90,15 @@ func (c *consumer) settle(o *backend.Outcome) (*subscription, error) {
 		outcome.Delay, outcome.Reason = time.Duration(span(outcome.Delay)), clipReason(outcome.Reason)
 	}
 
+	sends := outcome.Verdict == delivery.Ack && len(o.Sends) > 0
+	if sends {
+		if err := s.admitSends(ctx, o); err != nil {
+			return nil, err
+		} else if s.deleted {
+			return nil, errStale
+		}
+	}
+
 	s.Expire()
 	lane, held := s.Settle(r.Ref, r.Token, outcome)
 	s.changed()
@@ -75,7 +111,10 @@ func (c *consumer) settle(o *backend.Outcome) (*subscription, error) {
 	case repeatable:
 		e.acked.add(r.Token)
 	}
-	if lane != "" {
+	if sends {
+		e.accept(o.Sends, nil)
+		s.fence(lane, nobody)
+	} else if lane != "" {
 		s.handOver(lane, c)
 	}
 	return s, nil
@@ -85,7 +124,9 @@ func (c *consumer) settle(o *backend.Outcome) (*subscription, error) {
 func (s *subscription) DeadLetter(m topiclog.Message, attempts int, reason string) {
 	dead := record.DeadLetter{Topic: s.topic.Name, Group: s.group.Name, Reason: reason, Attempts: attempts, TopicID: s.topic.ID, Seq: m.Seq}
 	payload := m.Payload.WithID(s.topic.log.ID(m)).With(record.OnlyFor, nil).WithDeadLetter(dead)
-	s.engine.useTopic(s.group.deadLetterTopic()).append(backend.AnyQueue, payload, nil)
+	t := s.engine.useTopic(s.group.deadLetterTopic())
+	t.append(backend.AnyQueue, payload, nil)
+	t.noteLast(trace.Event{Kind: trace.Stored})
 	s.engine.journal.Confirm()
 }
 

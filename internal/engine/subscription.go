@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
@@ -18,6 +19,9 @@ type subscriptionDef struct {
 	ID, Group, Topic keys.ID
 	Filter           backend.Filter
 	Start            backend.Position
+	// A broadcast subscription belongs to one consumer. It is stored only so that it can be cleared
+	// away after a crash.
+	Pull, Broadcast, Paused bool `json:",omitempty"`
 }
 
 // subscription ties a consumer group to a topic. It is the host of its delivery state.
@@ -34,13 +38,19 @@ type subscription struct {
 	turn      int // the member to wake next
 	alarm     alarm
 	handovers handovers
+	pollers   signal // raised when a pull consumer may find something
+	alerting  bool
 
 	unsaved, lingering bool           // it is in the engine's list of that name
 	savedIn            journal.Ticket // the last batch that holds a change to it
 }
 
 func compile(f backend.Filter) (filter.Filter, error) {
-	compiled, err := filter.Tags(f.Expr)
+	parse := filter.Tags
+	if f.SQL {
+		parse = filter.SQL
+	}
+	compiled, err := parse(f.Expr)
 	switch {
 	case errors.Is(err, filter.ErrTooLarge):
 		return compiled, fmt.Errorf("%w: %w", backend.ErrTooLarge, err)
@@ -52,7 +62,7 @@ func compile(f backend.Filter) (filter.Filter, error) {
 
 func (e *Engine) addSubscription(def subscriptionDef, g *group, t *topic, f filter.Filter) *subscription {
 	s := &subscription{def: def, engine: e, group: g, topic: t, filter: f}
-	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: e.journal, Log: t.log, Host: s, Watch: &e.watch})
+	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: e.journal, Log: t.log, Host: s, Watch: &e.watch, Marks: e.marks})
 	s.alarm.ring = s.expire
 	e.subscriptions[def.ID] = s
 	g.subscriptions, t.subscriptions = append(g.subscriptions, s), append(t.subscriptions, s)
@@ -64,13 +74,32 @@ func (s *subscription) policy() delivery.Policy {
 	return delivery.Policy{
 		Group: s.group.ID, Filter: s.filter,
 		Order: cfg.Order, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff, Resizes: s.topic.Resizes,
+		Hold: cfg.OnExhausted == backend.HoldGroup && !s.def.Broadcast, DedupWindow: time.Duration(span(cfg.DedupWindow)),
+		Trace: s.topic.Config.Trace, Pull: s.def.Pull,
 	}
 }
 
 // reconfigure follows a change to the subscription's filter, group or topic.
 func (s *subscription) reconfigure() {
 	s.SetPolicy(s.policy())
+	s.rebalance()
 	s.changed()
+	if s.denial() != nil {
+		for _, m := range s.members {
+			m.consumer.wakeAll()
+		}
+	}
+}
+
+// halted reports whether the subscription delivers nothing for now.
+func (s *subscription) halted() bool { return s.def.Paused || s.topic.Config.Perm == backend.WriteOnly }
+
+// denial returns why the topic refuses receives, or nil.
+func (s *subscription) denial() error {
+	if s.topic.Config.Perm != backend.WriteOnly {
+		return nil
+	}
+	return fmt.Errorf("%w: topic %q is write-only; change its Perm to receive from it", backend.ErrDenied, s.topic.Name)
 }
 
 func (s *subscription) saveDef() {
@@ -89,6 +118,7 @@ func (s *subscription) changed() {
 		s.saveSoon()
 		s.topic.stir()
 	}
+	s.topic.room.raise()
 	s.engine.suspects.raise()
 	s.engine.alarms.set(&s.alarm, s.NextEvent())
 	s.notify()
@@ -123,7 +153,7 @@ func (t *topic) subscriptionOf(g *group) *subscription {
 	if t == nil {
 		return nil
 	}
-	if i := slices.IndexFunc(t.subscriptions, func(s *subscription) bool { return s.group == g }); i >= 0 {
+	if i := slices.IndexFunc(t.subscriptions, func(s *subscription) bool { return s.group == g && !s.def.Broadcast }); i >= 0 {
 		return t.subscriptions[i]
 	}
 	return nil
@@ -142,9 +172,12 @@ func (e *Engine) Unsubscribe(ctx context.Context, group, topic string) error {
 
 // unsubscribe deletes the subscription from a topic that stays.
 func (s *subscription) unsubscribe() {
+	if s.Pending() > 0 || s.Cursor() < s.topic.log.Start().Seq {
+		s.topic.log.Abandoned()
+	}
 	s.delete()
-	s.topic.log.Abandoned()
 	s.topic.stir()
+	s.topic.room.raise()
 }
 
 func (s *subscription) delete() {
@@ -156,6 +189,7 @@ func (s *subscription) delete() {
 	}
 	s.Destroy()
 	s.deleted = true
+	e.marks.DeleteOwner(s.def.ID)
 	e.suspects.raise()
 	e.alarms.cancel(&s.alarm)
 	e.journal.Delete(keys.Subscriptions.ID(s.def.ID))

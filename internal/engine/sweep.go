@@ -1,12 +1,10 @@
 package engine
 
 import (
-	"context"
 	"slices"
 	"time"
 
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/storage"
+	"github.com/pocketmq/mq/internal/topiclog"
 )
 
 // compactBytes is how much has to be deleted before the store is asked for the space back.
@@ -23,45 +21,85 @@ type sweeper struct {
 func (t *topic) stir() {
 	if !t.stirred {
 		t.stirred = true
-		pause := min(max(t.Config.Retention/64, 100*time.Millisecond), time.Minute)
-		t.engine.alarms.set(&t.sweeper.alarm, t.engine.now().Steady+int64(pause))
+		t.engine.alarms.set(&t.sweeper.alarm, t.engine.now().Steady+t.sweepPause())
 	}
+	t.watchBacklogs()
 }
+
+func (t *topic) sweepPause() int64 {
+	pause := min(max(t.Config.Retention/64, 100*time.Millisecond), time.Minute)
+	if age := t.Config.MaxAge; age > 0 {
+		pause = min(pause, max(age, time.Millisecond))
+	}
+	return int64(pause)
+}
+
+func (t *topic) sweepNow() { t.engine.alarms.set(&t.sweeper.alarm, t.engine.now().Steady) }
 
 func (t *topic) sweep() {
 	e := t.engine
 	now := e.now().Steady
-	next := int64(never)
-	for _, s := range t.subscriptions {
-		// A group without an open consumer must not pin what it would filter out.
-		if s.SkipUnwanted() {
-			next = now
-		}
-		s.changed()
+	next := t.dropAged(now)
+	if t.skipUnwanted() {
+		next = now
 	}
 	t.stirred = false
 	if next = min(next, t.log.Retain(span(t.Config.Retention), now)); next > now {
-		t.erase(true)
+		t.erase(next-now >= int64(time.Second))
 	}
 	if t.log.End().Seq < t.log.Appended().Seq {
 		t.stir() // this sweep could not see those
 	}
+	t.room.raise()
 	e.alarms.set(&t.sweeper.alarm, next)
+}
+
+// skipUnwanted keeps a group without an open consumer from pinning what it would filter out. It reports
+// whether to call it again.
+func (t *topic) skipUnwanted() (more bool) {
+	for _, s := range t.subscriptions {
+		before := s.Cursor()
+		if more = s.SkipUnwanted() || more; s.Cursor() != before {
+			s.changed()
+		}
+	}
+	return more
+}
+
+// dropAged does a bounded share of the work that MaxAge asks for, and returns when there is more.
+func (t *topic) dropAged(now int64) (next int64) {
+	age := span(t.Config.MaxAge)
+	if age == 0 {
+		return never
+	}
+	t.drop(func(m topiclog.Message) bool { return m.At().Steady <= now-age })
+	oldest, ok := t.log.Next(0)
+	if !ok {
+		return never
+	}
+	if next = oldest.At().Steady + age; next > now {
+		next = max(next, now+min(age/64, int64(10*time.Millisecond))) // a busy topic drops in batches
+	}
+	return next
 }
 
 // erase deletes what has been trimmed and has the space returned. Unless all is set, it lets a good
 // deal gather first.
 func (t *topic) erase(all bool) {
-	freed, start, end := t.log.Erase(all)
+	freed := t.log.Erase(all)
 	if t.freed += freed; freed > 0 && (t.freed >= 32*compactBytes || all && t.freed >= compactBytes) {
-		t.freed = 0
-		t.engine.compact(start, end)
+		t.compact()
 	}
+}
+
+func (t *topic) compact() {
+	t.freed = 0
+	t.engine.compact(t.log.Erased())
 }
 
 // Cursor implements topiclog.Readers.
 func (t *topic) Cursor() uint64 {
-	if len(t.subscriptions) == 0 {
+	if !t.subscribed() {
 		return 0
 	}
 	cursor := t.log.End().Seq
@@ -84,45 +122,4 @@ func (t *topic) Unfinished(from, to uint64) (seqs []uint64) {
 	}
 	slices.Sort(seqs)
 	return slices.Compact(seqs)
-}
-
-// compactor is the ranges whose space the store has yet to be asked for.
-type compactor struct {
-	ends    map[string]keys.Key // by start
-	running bool
-}
-
-func (e *Engine) compact(start, end keys.Key) {
-	store, ok := e.store.(storage.Compacter)
-	if !ok {
-		return
-	}
-	c := &e.compactor
-	if !c.running {
-		c.running, c.ends = true, map[string]keys.Key{}
-		e.chores.Go(func() { e.runCompactions(e.life, store) })
-	}
-	c.ends[string(start)] = end
-}
-
-func (e *Engine) runCompactions(ctx context.Context, store storage.Compacter) {
-	e.lock()
-	defer e.mu.Unlock()
-	c := &e.compactor
-	for len(c.ends) > 0 && e.refusal() == nil {
-		ranges := c.ends
-		c.ends = map[string]keys.Key{}
-		err := e.await(ctx, e.journal.Confirm()) // the deletes must be in the store
-		e.mu.Unlock()
-		for start, end := range ranges {
-			if err == nil {
-				err = store.Compact(ctx, []byte(start), end)
-			}
-		}
-		e.lock()
-		if ctx.Err() == nil {
-			e.journal.Fail(err)
-		}
-	}
-	c.running = false
 }

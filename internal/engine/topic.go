@@ -10,6 +10,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/timers"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
 
@@ -26,20 +27,26 @@ type topic struct {
 	topicDef
 	engine        *Engine
 	log           *topiclog.Log
+	timers        *timers.Set
 	subscriptions []*subscription
 	consumers     int // open ones, over all subscriptions
 	turn          int // the queue that round robin chooses next
 
 	appended, unconfirmed bool // it is in the engine's list of that name
+	deleted               bool
+	release               alarm  // of the timers
+	room                  signal // raised when a send that found the topic full may fit
 	sweeper
+	alerter
 }
 
 func (e *Engine) addTopic(def topicDef) *topic {
 	t := &topic{topicDef: def, engine: e}
 	t.log = topiclog.Open(e.journal, e.cache, def.ID, e.epoch, t)
-	t.sweeper.alarm.ring = t.sweep
+	t.timers = timers.Open(e.journal, def.ID)
+	t.sweeper.alarm.ring, t.alerter.alarm.ring, t.release.ring = t.sweep, t.checkBacklogs, t.releaseDue
 	t.turn = int(t.log.End().Seq % topiclog.MaxQueues) // so that short-lived processes do not all start at 0
-	e.topics[def.Name] = t
+	e.topics[def.Name], e.topicsByID[def.ID] = t, t
 	return t
 }
 
@@ -55,7 +62,10 @@ func (t *topic) save() { save(t.engine, keys.Topics.ID(t.ID), t.topicDef) }
 func isDeadLetterTopic(name string) bool { return strings.HasPrefix(name, backend.DeadLetterPrefix) }
 
 func topicDefaults(name string) backend.TopicConfig {
-	cfg := backend.TopicConfig{Queues: 4, Retention: 72 * time.Hour}
+	cfg := backend.TopicConfig{
+		Type: backend.Mixed, Queues: 4, Retention: 72 * time.Hour,
+		WhenFull: backend.RejectWhenFull, Perm: backend.ReadWrite, DedupWindow: 24 * time.Hour,
+	}
 	if isDeadLetterTopic(name) {
 		cfg.Queues = 1
 	}
@@ -65,13 +75,24 @@ func topicDefaults(name string) backend.TopicConfig {
 // resolveTopic fills cfg's zero fields from base, and checks the result.
 func resolveTopic(cfg, base backend.TopicConfig) (backend.TopicConfig, error) {
 	cfg = backend.TopicConfig{
-		Queues:    cmp.Or(cfg.Queues, base.Queues),
-		Retention: cmp.Or(cfg.Retention, base.Retention),
+		Type:        cmp.Or(cfg.Type, base.Type),
+		Queues:      cmp.Or(cfg.Queues, base.Queues),
+		Retention:   cmp.Or(cfg.Retention, base.Retention),
+		MaxAge:      max(cmp.Or(cfg.MaxAge, base.MaxAge), 0),
+		MaxBytes:    max(cmp.Or(cfg.MaxBytes, base.MaxBytes), 0),
+		WhenFull:    cmp.Or(cfg.WhenFull, base.WhenFull),
+		Perm:        cmp.Or(cfg.Perm, base.Perm),
+		DedupWindow: cmp.Or(cfg.DedupWindow, base.DedupWindow),
+		Trace:       cfg.Trace || base.Trace,
 	}
 	if cfg.Queues < 1 || cfg.Queues > topiclog.MaxQueues {
 		return cfg, invalid("Queues is %d; a topic has 1 to %d", cfg.Queues, topiclog.MaxQueues)
 	}
-	return cfg, nil
+	return cfg, cmp.Or(
+		checkEnum("Type", cfg.Type, backend.Transaction),
+		checkEnum("WhenFull", cfg.WhenFull, backend.DropOldestWhenFull),
+		checkEnum("Perm", cfg.Perm, backend.WriteOnly),
+	)
 }
 
 func (e *Engine) findTopic(name string) (*topic, error) {
@@ -151,7 +172,8 @@ func (t *topic) configure(cfg backend.TopicConfig) {
 	for _, s := range t.subscriptions {
 		s.reconfigure()
 	}
-	t.engine.alarms.set(&t.sweeper.alarm, t.engine.now().Steady)
+	t.room.raise()
+	t.sweepNow()
 }
 
 // noteResize also forgets the resizes that no message lies before.
@@ -180,14 +202,21 @@ func (t *topic) delete() {
 	for _, s := range slices.Clone(t.subscriptions) {
 		s.delete()
 	}
-	e.alarms.cancel(&t.sweeper.alarm)
+	for _, a := range []*alarm{&t.sweeper.alarm, &t.alerter.alarm, &t.release} {
+		e.alarms.cancel(a)
+	}
+	t.deleted = true
+	t.room.raise()
+	e.txs.DropTopic(t.ID)
+	e.marks.DeleteOwner(t.ID)
 	e.journal.Delete(keys.Topics.ID(t.ID))
-	size := t.log.Bytes()
+	size := t.bytes()
 	t.log.Destroy()
 	if size >= compactBytes {
 		e.compact(keys.Of(t.ID), keys.Of(t.ID).End())
 	}
 	delete(e.topics, t.Name)
+	delete(e.topicsByID, t.ID)
 }
 
 // Topic implements backend.Catalog.
@@ -214,7 +243,7 @@ func (e *Engine) Topics(ctx context.Context) (snapshots []backend.Topic, err err
 }
 
 // queueCount includes the queues that were retired after they had received a message.
-func (t *topic) queueCount() int { return max(t.Config.Queues, len(t.log.End().Offsets)) }
+func (t *topic) queueCount() int { return max(t.Config.Queues, len(t.log.Appended().Offsets)) }
 
 func (t *topic) snapshot() backend.Topic {
 	snapshot := backend.Topic{Name: t.Name, Version: versionOf(t.ID, t.Version), Config: t.Config}
@@ -227,9 +256,14 @@ func (t *topic) snapshot() backend.Topic {
 	return snapshot
 }
 
+// subscribed reports whether the topic has a subscriber that is more than a broadcast consumer.
+func (t *topic) subscribed() bool {
+	return slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return !s.def.Broadcast })
+}
+
 // drained reports whether a queue holds nothing that has yet to be consumed.
 func (t *topic) drained(q backend.Queue) bool {
-	if len(t.subscriptions) == 0 {
+	if !t.subscribed() {
 		return q.FirstOffset == q.NextOffset
 	}
 	return !slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return !s.Drained(q.ID) })

@@ -59,7 +59,7 @@ func (w *waitState) wakeAll() {
 
 // notify makes sure that somebody will look at the subscription, if it may have work.
 func (s *subscription) notify() {
-	if len(s.members) == 0 || !s.MayHaveWork() {
+	if s.pollers.raise(); len(s.members) == 0 || s.def.Pull || s.halted() || !s.MayHaveWork() {
 		return
 	}
 	covered := false

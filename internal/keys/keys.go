@@ -22,7 +22,7 @@ var (
 	Topics        = Key("T") // ID: name and configuration
 	Groups        = Key("G") // ID: name and configuration
 	Subscriptions = Key("S") // ID: group, topic and filter
-	Transactions  = Key("X") // transaction: its state; transaction, index: a half message
+	Transactions  = Key("X") // serial: a pending transaction
 	Marks         = Key("K") // ID, key: a deduplication mark; ID 0 holds the transaction verdicts
 )
 
@@ -34,6 +34,7 @@ const (
 	Bounds     Table = 'b' // where the log starts, and its retention marks
 	Chunks     Table = 'm' // last sequence number: messages
 	Aside      Table = 'a' // sequence number: a message kept when its neighbours were trimmed
+	Holes      Table = 'e' // sequence number: the size of a message removed from the middle
 	Late       Table = 'f' // sequence number: when a straggler was finished
 	ByID       Table = 'i' // message ID, sequence number
 	ByKey      Table = 'k' // message key, sequence number
@@ -41,6 +42,7 @@ const (
 	Timers     Table = 't' // due time, serial: a delayed message
 	TimerIDs   Table = 'u' // message ID: its key in Timers
 	TimerTotal Table = 'v' // count and size of the delayed messages
+	Halves     Table = 'x' // transaction, index: a half message
 )
 
 // The tables of a subscription.
@@ -66,6 +68,14 @@ func (k Key) ID(id ID) Key { return binary.BigEndian.AppendUint32(k.grow(5), uin
 
 // Uint appends a number, so that keys sort by it.
 func (k Key) Uint(n uint64) Key { return binary.BigEndian.AppendUint64(k.grow(8), n) }
+
+// Two appends two numbers.
+func (k Key) Two(a, b uint64) Key {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(k.grow(16), a), b)
+}
+
+// Bytes appends b as it is.
+func (k Key) Bytes(b []byte) Key { return append(k.grow(len(b)), b...) }
 
 // Text appends s behind its length, so that no text's keys lie among another's.
 func (k Key) Text(s string) Key {

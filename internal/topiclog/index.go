@@ -41,6 +41,15 @@ func (l *Log) FindID(id record.ID) (found []Message) {
 	return append(found, l.lookUp(l.byID(id), 0, 1<<10)...)
 }
 
+// HasMoved reports whether a message has moved here, whether or not that is confirmed.
+func (l *Log) HasMoved(id record.ID) (found bool) {
+	l.journal.ScanPrefix(l.byID(id), func(_, _ []byte) bool {
+		found = true
+		return false
+	})
+	return found
+}
+
 // FindKey returns up to limit messages with a key, from a sequence number on.
 func (l *Log) FindKey(key string, from uint64, limit int) []Message {
 	return l.lookUp(l.byKey(key), from, limit)

@@ -95,6 +95,7 @@ type Log struct {
 	recent      *chunk   // the chunk that was read last
 	asideFrom   uint64   // nothing is set aside below it; saves scanning over tombstones
 	stragglers  stragglers
+	holes       holes
 }
 
 type sealedChunk struct {
@@ -106,6 +107,7 @@ type sealedChunk struct {
 func Open(j *journal.Journal, cache *Cache, id keys.ID, epoch record.Epoch, r Readers) *Log {
 	l := &Log{id: id, epoch: epoch, journal: j, cache: cache, readers: r, prefix: keys.In(id, keys.Chunks)}
 	l.loadBounds()
+	l.loadHoles()
 	l.visible = l.start.clone()
 	j.ScanBack(l.prefix.Uint(l.start.Seq), l.prefix.End(), func(key, value []byte) bool {
 		if c, ok := decodeChunk(keys.Last(key), value); !ok || !c.readTally(&l.visible) {
@@ -117,7 +119,7 @@ func Open(j *journal.Journal, cache *Cache, id keys.ID, epoch record.Epoch, r Re
 	return l
 }
 
-// Start sums up what has been trimmed. From there to End, the log has no gaps.
+// Start sums up what has been trimmed. From there to End, only Remove leaves gaps.
 func (l *Log) Start() *Tally { return &l.start }
 
 // End sums up all confirmed messages.
@@ -127,14 +129,14 @@ func (l *Log) End() *Tally { return &l.visible }
 func (l *Log) Appended() *Tally { return &l.next }
 
 // Count returns the number of confirmed messages that the log holds.
-func (l *Log) Count() int64 { return int64(l.visible.Seq-l.start.Seq) + l.asideCount }
+func (l *Log) Count() int64 { return int64(l.visible.Seq-l.start.Seq) + l.asideCount - l.holes.count }
 
 // Bytes returns the size of the payloads that the log holds, unconfirmed ones included.
-func (l *Log) Bytes() int64 { return l.next.Bytes - l.start.Bytes + l.asideBytes }
+func (l *Log) Bytes() int64 { return l.next.Bytes - l.start.Bytes + l.asideBytes - l.holes.bytes }
 
 // UniformFrom returns the sequence number from which on there is no gap, and no message meant for
 // one group only. From there, a backlog can be counted by subtraction.
-func (l *Log) UniformFrom() uint64 { return max(l.start.Seq, l.visible.targeted) }
+func (l *Log) UniformFrom() uint64 { return max(l.start.Seq, l.visible.targeted, l.holes.end()) }
 
 // ID returns a message's ID.
 func (l *Log) ID(m Message) record.ID {

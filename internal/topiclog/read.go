@@ -11,6 +11,8 @@ import (
 func (l *Log) Get(seq uint64) (Message, bool) {
 	if seq < l.start.Seq {
 		return l.firstAside(seq, seq+1)
+	} else if l.holes.has(seq) {
+		return Message{}, false
 	}
 	return l.read(seq, 0)
 }
@@ -23,13 +25,15 @@ func (l *Log) Next(seq uint64) (Message, bool) {
 		}
 		seq = l.start.Seq
 	}
-	return l.read(seq, min(l.cache.budget/32, 256<<10))
+	return l.read(l.holes.skip(seq), min(l.cache.budget/32, 256<<10))
 }
 
 // Previous returns the last message before seq.
 func (l *Log) Previous(seq uint64) (m Message, ok bool) {
-	if seq = min(seq, l.visible.Seq); seq > l.start.Seq {
-		return l.Get(seq - 1)
+	for seq = min(seq, l.visible.Seq); seq > l.start.Seq; seq-- {
+		if !l.holes.has(seq - 1) {
+			return l.read(seq-1, 0)
+		}
 	}
 	aside := keys.In(l.id, keys.Aside)
 	l.journal.ScanBack(aside, aside.Uint(seq), func(key, value []byte) bool {
@@ -116,7 +120,7 @@ func (l *Log) TallyAt(seq uint64) Tally {
 	if seq <= l.start.Seq {
 		return l.start.clone()
 	}
-	m, ok := l.Get(seq)
+	m, ok := l.read(seq, 0)
 	if !ok {
 		return l.visible.clone()
 	}
@@ -146,7 +150,7 @@ func (l *Log) seek(beyond func(Message) bool, passed func(*chunk) bool) uint64 {
 		}
 	}
 	from := l.start.Seq + uint64(sort.Search(int(l.visible.Seq-l.start.Seq), func(i int) bool {
-		m, ok := l.Get(l.start.Seq + uint64(i))
+		m, ok := l.read(l.start.Seq+uint64(i), 0)
 		return !ok || passed(m.chunk)
 	}))
 	for m := range l.Between(from, l.visible.Seq) {

@@ -59,18 +59,19 @@ func (l *Log) Trim(to uint64, keep []uint64) {
 	if to <= from {
 		return
 	}
-	kept := func(seq uint64) bool { _, ok := slices.BinarySearch(keep, seq); return ok }
+	to = l.holes.skip(to)
 	for m := range l.Between(from, min(to, l.visible.indexed)) {
-		if !kept(m.Seq) {
+		if _, kept := slices.BinarySearch(keep, m.Seq); !kept {
 			l.unindex(m)
 		}
 	}
-	l.dropAnnotations(from, to, kept)
+	l.dropAnnotations(from, to, keep)
 	for _, seq := range keep {
 		if m, ok := l.Get(seq); ok {
 			l.setAside(m)
 		}
 	}
+	l.closeHoles(to)
 	l.start = l.TallyAt(to)
 	l.saveBounds()
 }
@@ -87,17 +88,18 @@ func (l *Log) setAside(m Message) {
 func (l *Log) RemoveAside(m Message) {
 	l.journal.Delete(keys.In(l.id, keys.Aside).Uint(m.Seq))
 	l.unindex(m)
-	l.dropAnnotations(m.Seq, m.Seq+1, func(uint64) bool { return false })
+	l.dropAnnotations(m.Seq, m.Seq+1, nil)
 	l.asideCount--
 	l.asideBytes -= int64(len(m.Payload))
 	l.erasedBytes -= int64(len(m.Payload)) // makes Erase report it
 	l.saveBounds()
 }
 
-func (l *Log) dropAnnotations(from, to uint64, kept func(seq uint64) bool) {
+func (l *Log) dropAnnotations(from, to uint64, keep []uint64) {
 	trace := keys.In(l.id, keys.Trace)
 	l.journal.Scan(trace.Uint(from), trace.Uint(to), func(key, _ []byte) bool {
-		if seq, _ := keys.LastTwo(key); !kept(seq) {
+		seq, _ := keys.LastTwo(key)
+		if _, kept := slices.BinarySearch(keep, seq); !kept {
 			l.journal.Delete(bytes.Clone(key))
 		}
 		return true
@@ -105,20 +107,22 @@ func (l *Log) dropAnnotations(from, to uint64, kept func(seq uint64) bool) {
 }
 
 // Erase deletes the trimmed chunks from the store, if there are enough or all is set. It returns the
-// bytes that this freed, and the keys among which they lay.
-func (l *Log) Erase(all bool) (freed int64, start, end keys.Key) {
+// bytes that this freed.
+func (l *Log) Erase(all bool) (freed int64) {
 	freed = l.start.Bytes - l.erasedBytes
 	if freed == 0 || freed < eraseBytes && !all {
-		return 0, nil, nil
+		return 0
 	}
-	end = l.prefix.Uint(l.start.Seq)
 	if l.erasedTo < l.start.Seq {
-		l.journal.DeleteRange(l.prefix.Uint(l.erasedTo), end)
+		l.journal.DeleteRange(l.prefix.Uint(l.erasedTo), l.prefix.Uint(l.start.Seq))
 	}
 	l.erasedTo, l.erasedBytes = l.start.Seq, l.start.Bytes
 	l.saveBounds()
-	return freed, keys.Of(l.id), end
+	return freed
 }
+
+// Erased returns the keys among which all that was erased lay.
+func (l *Log) Erased() (start, end keys.Key) { return keys.Of(l.id), l.prefix.Uint(l.erasedTo) }
 
 // CountDropped adds to the number of messages that were removed before they were consumed.
 func (l *Log) CountDropped(n int) {

@@ -1,0 +1,95 @@
+package backend
+
+import (
+	"time"
+
+	"github.com/pocketmq/mq/internal/record"
+)
+
+// Backlog mirrors mq.Backlog.
+type Backlog struct {
+	Ready, InFlight, Retrying int64
+	OldestAge                 time.Duration
+}
+
+// Alert mirrors mq.BacklogAlert.
+type Alert struct {
+	Group, Topic string
+	QueueID      int
+	Messages     int64
+}
+
+// Stats mirrors mq.Stats.
+type Stats struct {
+	Topics                []TopicStats
+	Subscriptions         []SubscriptionStats
+	PendingTxs, ParkedTxs int
+	FreeDiskBytes         int64
+}
+
+// TopicStats mirrors mq.TopicStats.
+type TopicStats struct {
+	Name                         string
+	Messages, Delayed, Half      int64
+	Bytes                        int64
+	Stored, StoredBytes, Dropped int64
+}
+
+// SubscriptionStats mirrors mq.SubscriptionStats.
+type SubscriptionStats struct {
+	Group, Topic                                          string
+	Backlog                                               Backlog
+	Held                                                  int64
+	Consumers                                             []string
+	Pull, Broadcast, Paused                               bool
+	Delivered, Acked, Retried, DeadLettered, Deduplicated int64
+}
+
+// Query mirrors mq.BrowseOptions. With a Key, the other fields are not used.
+type Query struct {
+	From, Before    Position
+	Queues          []int
+	Filter          Filter
+	Newest, Delayed bool
+	Key             string
+}
+
+// Bookmark is how far a browse has come. The zero value is its start.
+type Bookmark struct {
+	Done bool
+	// Topic tells the topic from a later one of the same name.
+	Topic uint32
+	// Low and High bound the sequence numbers that are left. For delayed messages they are the due
+	// time and serial number of the next.
+	Low, High uint64
+}
+
+// MessageState mirrors mq.MessageState.
+type MessageState int
+
+// The states of a message.
+const (
+	StateDelayed MessageState = iota + 1
+	StateReady
+	StateBlocked
+	StateInFlight
+	StateRetrying
+	StateCommitted
+	StateDeadLettered
+	StateFiltered
+)
+
+// MessageStatus mirrors mq.MessageStatus.
+type MessageStatus struct {
+	Group, Consumer, Reason string
+	State                   MessageState
+	Attempts                int
+	Until                   int64 // Unix nanoseconds, or zero
+}
+
+// Selection picks the messages that match its filter and, if ByID is set, have one of its IDs.
+type Selection struct {
+	ByID   bool
+	IDs    []record.ID
+	Filter Filter
+}

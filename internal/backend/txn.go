@@ -1,0 +1,37 @@
+package backend
+
+import (
+	"time"
+
+	"github.com/pocketmq/mq/internal/record"
+)
+
+// TxState mirrors mq.TxState.
+type TxState int
+
+// The verdicts.
+const (
+	TxUnknown TxState = iota
+	TxCommit
+	TxRollback
+)
+
+// TxSpec says how a transaction is checked, with the defaults filled in.
+type TxSpec struct {
+	Group                     string
+	FirstCheck, CheckInterval time.Duration
+	MaxChecks                 int
+	// Hold makes the caller hold the transaction.
+	Hold bool
+}
+
+// PendingTx mirrors mq.PendingTx.
+type PendingTx struct {
+	ID         record.ID
+	Serial     uint64
+	Group      string
+	Messages   []Record
+	PreparedAt int64 // Unix nanoseconds
+	Checks     int
+	Parked     bool
+}

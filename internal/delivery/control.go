@@ -1,0 +1,142 @@
+package delivery
+
+import (
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/topiclog"
+)
+
+// Standing is where a message is in its life, as far as a State can tell.
+type Standing int
+
+// The standings. Done stands for whatever way a message was finished.
+const (
+	Unwanted Standing = iota
+	Ready
+	Blocked
+	InFlight
+	Retrying
+	Held
+	Done
+)
+
+// Status is what is known of one message.
+type Status struct {
+	Standing Standing
+	Attempts int    // that have failed
+	Reason   string // of the last failure
+	Due      int64  // the end of a timed lease or a backoff
+	Holder   uint64
+}
+
+// passed reports whether the subscription has taken a message up, or is never going to.
+func (s *State) passed(m topiclog.Message) bool {
+	return m.Seq < s.cursor || m.Offset < s.queue(m.Queue).floor
+}
+
+func (s *State) parkedCount() int64 { return s.Pending() - int64(len(s.hot)) - s.retrying - s.held }
+
+// Status returns what is known of a message. Call Expire first.
+func (s *State) Status(m topiclog.Message) Status {
+	if e := s.hot[RefOf(m)]; e != nil {
+		standing := [...]Standing{waiting: Blocked, ready: Ready, leased: InFlight, twinned: Blocked}[e.phase]
+		return Status{standing, e.attempts, e.reason, e.due, e.holder}
+	}
+	if value, ok := s.journal.Get(s.key(keys.Cold, RefOf(m))); ok {
+		h, _, _ := decodeHistory(value)
+		switch {
+		case h.due == Never:
+			return Status{Standing: Held, Attempts: h.attempts, Reason: h.reason}
+		case h.due > s.host.Now():
+			return Status{Standing: Retrying, Attempts: h.attempts, Reason: h.reason, Due: h.due}
+		}
+		return Status{Standing: Ready, Attempts: h.attempts, Reason: h.reason}
+	}
+	if l, _, _ := s.findParked(parkedFinder{}, m); l != nil {
+		return Status{Standing: Blocked}
+	}
+	switch {
+	case !s.Wants(m.Payload):
+		return Status{Standing: Unwanted}
+	case s.passed(m):
+		return Status{Standing: Done}
+	case s.findLane(laneKey(s.policy.Order, m)).busy():
+		return Status{Standing: Blocked}
+	}
+	return Status{Standing: Ready}
+}
+
+func (l *lane) busy() bool { return l != nil && (l.blocked || l.hot > 0) }
+
+// Forget finishes a message without a delivery, and reports whether it was unfinished. If the cursor has
+// yet to reach it, it must be removed from the log at once.
+func (s *State) Forget(m topiclog.Message) bool {
+	ref := RefOf(m)
+	if !s.passed(m) {
+		wanted := s.Wants(m.Payload)
+		if wanted && m.Seq < s.counted {
+			s.queue(m.Queue).ahead--
+		}
+		return wanted
+	}
+	if s.queue(m.Queue).pending == 0 {
+		return false
+	}
+	e := s.hot[ref]
+	if e == nil && s.retrying+s.held > 0 {
+		e = s.thaw(ref)
+	}
+	if e == nil {
+		return s.parkedCount() > 0 && s.forgetParked(m)
+	}
+	switch e.phase {
+	case leased:
+		s.unlease(e)
+	case ready:
+		s.ready.remove(e)
+	}
+	s.finish(e)
+	s.host.MustSave()
+	return true
+}
+
+func (s *State) forgetParked(m topiclog.Message) bool {
+	l, segment, i := s.findParked(parkedFinder{}, m)
+	if l == nil {
+		return false
+	}
+	s.cut(l, segment, i, i+1)
+	s.queues[m.Queue].pending--
+	s.finished(m.Seq)
+	return true
+}
+
+// ResetQueue forgets what is under way in one queue, which goes on from an offset. No message at or
+// above that offset lies before seq.
+func (s *State) ResetQueue(id int, offset int64, seq uint64) {
+	for _, ref := range s.Unfinished(0, s.log.End().Seq) {
+		if ref.queue() != id {
+			continue
+		}
+		if m, ok := s.message(ref); ok {
+			s.Forget(m)
+		}
+	}
+	s.Commit(id, offset)
+	s.cursor = min(s.cursor, seq)
+}
+
+// Commit makes a queue go on from an offset, without moving the cursor.
+func (s *State) Commit(id int, offset int64) {
+	s.queue(id).floor = offset
+	s.forgetCount()
+	s.host.MustSave()
+}
+
+// Floor returns the offset from which a queue goes on.
+func (s *State) Floor(id int) int64 { return s.queue(id).floor }
+
+// Pulled counts what a pull consumer has done.
+func (s *State) Pulled(delivered, committed int64) {
+	s.counters.Delivered += delivered
+	s.counters.Acked += committed
+}

@@ -1,0 +1,48 @@
+package delivery
+
+import (
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/topiclog"
+)
+
+// A held message is a dead letter that still blocks its lane. It is cold, and never falls due.
+
+func (s *State) hold(e *entry) {
+	e.due, e.crashes = Never, 0
+	s.freeze(e)
+}
+
+// IsHeld reports whether a message is held.
+func (s *State) IsHeld(m topiclog.Message) bool {
+	if s.held == 0 {
+		return false
+	}
+	_, ok := s.journal.Get(s.dueKey(Never, RefOf(m)))
+	return ok
+}
+
+// Held returns up to limit held messages, from a sequence number on.
+func (s *State) Held(from uint64, limit int) (held []topiclog.Message) {
+	if s.held == 0 {
+		return nil
+	}
+	var refs []Ref
+	s.journal.Scan(s.dueKey(Never, refAt(from)), keys.In(s.id, keys.Due).End(), func(key, _ []byte) bool {
+		refs = append(refs, Ref(keys.Last(key)))
+		return len(refs) < limit
+	})
+	for _, ref := range refs {
+		if m, ok := s.message(ref); ok {
+			held = append(held, m)
+		}
+	}
+	return held
+}
+
+// Unhold makes a held message ready at the head of its lane, with all of its attempts.
+func (s *State) Unhold(m topiclog.Message) {
+	if e := s.thaw(RefOf(m)); e != nil {
+		e.history = history{}
+		s.requeue(e)
+	}
+}

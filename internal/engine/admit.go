@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/record"
+)
+
+// admission says how messages arrive.
+type admission struct {
+	half      bool
+	impatient bool // a full topic rejects them, even if it would block others
+}
+
+// demand is the room that a batch needs in a topic that has a limit.
+type demand struct {
+	topic *topic
+	bytes int64
+}
+
+// admit returns why the messages cannot all be stored, or nil. It may let go of the lock, and if it
+// succeeds they have to be stored before that happens again.
+func (e *Engine) admit(ctx context.Context, messages []backend.Outgoing, a admission) error {
+	for {
+		demands, size, err := e.vet(messages, a)
+		settled := false
+		switch {
+		case err != nil:
+		case e.journal.Size() > maxBatchBytes:
+			// Callers that give up on a stalled disk must not pile their messages up in memory.
+			err = e.await(ctx, e.journal.Confirm())
+		case !e.diskHasRoom(size):
+			err = e.freeDisk(ctx)
+		default:
+			settled, err = e.makeRoom(ctx, demands, a)
+		}
+		if settled || err != nil {
+			return err
+		}
+	}
+}
+
+// vet checks messages against their topics' configuration, and measures them.
+func (e *Engine) vet(messages []backend.Outgoing, a admission) (demands []demand, total int64, err error) {
+	var t *topic
+	var index map[*topic]int
+	for i := range messages {
+		m := &messages[i]
+		if i == 0 || m.Topic != messages[i-1].Topic {
+			if t = e.topics[m.Topic]; t == nil {
+				err = e.checkUsable(m.Topic)
+			}
+		}
+		if err == nil && m.DeliverAt != 0 {
+			err = e.checkDeliverAt(m.DeliverAt)
+		}
+		if err == nil && t != nil && (t.Config.Type != backend.Mixed || t.Config.Perm == backend.ReadOnly) {
+			err = t.refusal(m, a)
+		}
+		if err != nil {
+			return nil, 0, inBatch(messages, i, err)
+		}
+
+		size := int64(len(m.Head) + len(m.Body))
+		if a.half || m.Delayed() {
+			size += record.UnplacedBytes
+		}
+		if total += size; t == nil || t.Config.MaxBytes == 0 {
+			continue
+		}
+		if _, duplicate := t.original(m.Head); duplicate && !a.half {
+			continue
+		}
+		if index == nil {
+			index = map[*topic]int{}
+		}
+		if _, ok := index[t]; !ok {
+			index[t], demands = len(demands), append(demands, demand{topic: t})
+		}
+		demands[index[t]].bytes += size
+	}
+	return demands, total, nil
+}
+
+// typeRules says which messages each type of topic but Mixed takes.
+var typeRules = map[backend.TopicType]struct {
+	group, delay, half bool
+	text               string
+}{
+	backend.Normal:      {text: "Normal, and takes only messages without a group, delay or transaction"},
+	backend.FIFO:        {group: true, text: "FIFO, and takes only messages with a Group, and no delay or transaction"},
+	backend.Delay:       {delay: true, text: "Delay, and takes only delayed messages, without a group or transaction"},
+	backend.Transaction: {half: true, text: "Transaction, and takes only half messages, without a group or delay"},
+}
+
+// refusal returns why the topic's permission or type rules a message out, or nil.
+func (t *topic) refusal(m *backend.Outgoing, a admission) error {
+	if t.Config.Perm == backend.ReadOnly {
+		return fmt.Errorf("%w: topic %q is read-only; change its Perm to send to it", backend.ErrDenied, t.Name)
+	}
+	if rule := typeRules[t.Config.Type]; rule.group != m.Head.Has(record.Group) || rule.delay != m.Delayed() || rule.half != a.half {
+		return invalid("topic %q has the type %s; a Mixed topic takes any", t.Name, rule.text)
+	}
+	return nil
+}

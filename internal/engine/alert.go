@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+// alertPause is how long after a change a topic's backlogs are looked at.
+const alertPause = int64(time.Second)
+
+// alerter watches the backlogs of a topic.
+type alerter struct {
+	alarm    alarm
+	alerting bool // about the topic's own messages, while nobody is subscribed
+}
+
+// watchBacklogs costs nothing while the topic is too small for an alert.
+func (t *topic) watchBacklogs() {
+	e, a := t.engine, &t.alerter
+	if a.alarm.serial == 0 && e.cfg.AlertAt > 0 && int64(t.log.Appended().Seq) >= e.cfg.AlertAt {
+		e.alarms.set(&a.alarm, e.now().Steady+alertPause)
+	}
+}
+
+func (t *topic) checkBacklogs() {
+	e, end := t.engine, t.log.End()
+	var stored []int64
+	if !t.subscribed() {
+		for queue, next := range end.Offsets {
+			stored = append(stored, min(next-t.log.Start().Offset(queue), t.log.Count()))
+		}
+	}
+	e.judge(&t.alerter.alerting, backend.Alert{Topic: t.Name}, stored)
+	for _, s := range t.subscriptions {
+		if atMost := int64(end.Seq-s.Cursor()) + s.Pending(); atMost < e.cfg.AlertAt && !s.alerting {
+			continue
+		}
+		before := s.Cursor()
+		if s.Count() {
+			e.alarms.set(&t.alerter.alarm, e.now().Steady)
+		} else {
+			e.judge(&s.alerting, backend.Alert{Group: s.group.Name, Topic: t.Name}, s.Backlog().PerQueue)
+		}
+		if s.Cursor() != before {
+			s.changed()
+		}
+	}
+	if end.Seq < t.log.Appended().Seq {
+		t.watchBacklogs()
+	}
+}
+
+// judge raises an alert once, and again only after the longest queue has been down to half.
+func (e *Engine) judge(alerting *bool, a backend.Alert, queues []int64) {
+	if len(queues) > 0 {
+		a.Messages = slices.Max(queues)
+		a.QueueID = slices.Index(queues, a.Messages)
+	}
+	switch {
+	case a.Messages >= e.cfg.AlertAt && !*alerting:
+		*alerting = true
+		e.cfg.Logger.Warn("a queue has a large backlog", "topic", a.Topic, "group", a.Group, "queue", a.QueueID, "messages", a.Messages)
+		e.tell(a)
+	case a.Messages <= e.cfg.AlertAt/2:
+		*alerting = false
+	}
+}
+
+// alertQueue is the alerts that the callback has yet to hear of.
+type alertQueue struct {
+	waiting []backend.Alert
+	running bool
+}
+
+// tell passes an alert to the callback, one at a time and without the lock. Close does not wait for it.
+func (e *Engine) tell(a backend.Alert) {
+	q := &e.alerts
+	if e.cfg.OnAlert == nil || len(q.waiting) >= 1<<16 {
+		return
+	}
+	if q.waiting = append(q.waiting, a); q.running {
+		return
+	}
+	q.running = true
+	go func() {
+		e.lock()
+		for len(q.waiting) > 0 && e.stopped == nil {
+			a := q.waiting[0]
+			q.waiting = q.waiting[1:]
+			e.mu.Unlock()
+			e.callOnAlert(a)
+			e.lock()
+		}
+		q.running = false
+		e.mu.Unlock()
+	}()
+}
+
+func (e *Engine) callOnAlert(a backend.Alert) {
+	defer func() {
+		if value := recover(); value != nil {
+			e.cfg.Logger.Error("OnBacklogAlert panicked", "type", fmt.Sprintf("%T", value))
+		}
+	}()
+	e.cfg.OnAlert(a)
+}

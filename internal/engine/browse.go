@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/filter"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/timers"
+	"github.com/pocketmq/mq/internal/topiclog"
+)
+
+const (
+	// pageLength is the most records of one page. It is small, since most callers stop early.
+	pageLength = 256
+	// keyPageLength is smaller still: each of those is a look-up, and may be large.
+	keyPageLength = 16
+)
+
+// page is one step of a browse.
+type page struct {
+	backend.Query
+	backend.Bookmark
+	topic   *topic
+	filter  filter.Filter
+	records []backend.Record
+	budget
+}
+
+// Browse implements backend.Inspecting.
+func (e *Engine) Browse(ctx context.Context, name string, q backend.Query, from backend.Bookmark) ([]backend.Record, backend.Bookmark, error) {
+	f, filterErr := compile(q.Filter)
+	p := page{Query: q, Bookmark: from, filter: f}
+	call := e.read
+	if q.Delayed {
+		call = e.inspect
+	}
+	err := call(ctx, func() (err error) {
+		if p.topic, err = e.findTopic(name); cmp.Or(err, filterErr) != nil {
+			return cmp.Or(err, filterErr)
+		}
+		if p.Topic == 0 {
+			err = p.begin()
+		} else if p.Topic != uint32(p.topic.ID) {
+			err = fmt.Errorf("topic %q %w: it has been deleted", name, backend.ErrNotFound)
+		}
+		switch {
+		case err != nil:
+		case q.Key != "":
+			p.byKey()
+		case q.Delayed:
+			p.delayed()
+		default:
+			p.stored()
+		}
+		return err
+	})
+	return p.records, p.Bookmark, err
+}
+
+// begin sets the bookmark. A browse ends where the topic did when it began.
+func (p *page) begin() error {
+	t := p.topic
+	p.Topic = uint32(t.ID)
+	if p.Delayed {
+		if p.Newest || p.From.Kind == backend.AtOffset || p.Before.Kind == backend.AtOffset {
+			return invalid("delayed messages come in order of due time, and have no offset; leave out Newest and AtOffset")
+		}
+		p.Low = uint64(t.dueAt(p.From, 0))
+		return nil
+	}
+	if err := cmp.Or(checkPosition(t, t.Name, p.From), checkPosition(t, t.Name, p.Before)); err != nil {
+		return err
+	}
+	if p.Low, p.High = t.seek(p.From), t.log.End().Seq; p.Before.Kind != 0 {
+		p.High = t.seek(p.Before)
+	}
+	return nil
+}
+
+// dueAt returns a position among the delayed messages, as a due time.
+func (t *topic) dueAt(p backend.Position, byDefault int64) int64 {
+	switch skew := t.engine.now().Skew; p.Kind {
+	case backend.Earliest:
+		return 0
+	case backend.Latest:
+		return never
+	case backend.AtTime:
+		return min(p.Time, never-skew) + skew
+	default:
+		return byDefault
+	}
+}
+
+// offer adds a record if it is wanted, and reports whether the page has room for more.
+func (p *page) offer(r backend.Record) bool {
+	inQueue := func(at backend.Position) bool { return at.Kind != backend.AtOffset || at.Queue == r.Queue }
+	if inQueue(p.From) && inQueue(p.Before) && (len(p.Queues) == 0 || slices.Contains(p.Queues, r.Queue)) &&
+		!r.Payload.Has(record.OnlyFor) && p.filter.Match(r.Payload) {
+		p.records = append(p.records, r)
+	}
+	return !p.spendBytes(len(r.Payload)) && len(p.records) < pageLength
+}
+
+func (p *page) stored() {
+	for room := true; room; {
+		var m topiclog.Message
+		var ok bool
+		if p.Newest {
+			m, ok = p.topic.log.Previous(p.High)
+		} else {
+			m, ok = p.topic.log.Next(p.Low)
+		}
+		if p.Done = !ok || m.Seq < p.Low || m.Seq >= p.High; p.Done {
+			return
+		}
+		if room = p.offer(p.topic.record(m)); p.Newest {
+			p.High = m.Seq
+		} else {
+			p.Low = m.Seq + 1
+		}
+	}
+}
+
+func (p *page) byKey() {
+	found := p.topic.log.FindKey(p.Key, p.Low, keyPageLength)
+	p.Done = len(found) < keyPageLength
+	for _, m := range found {
+		if m.Seq >= p.High {
+			p.Done = true
+			return
+		}
+		p.records, p.Low = append(p.records, p.topic.record(m)), m.Seq+1
+	}
+}
+
+func (p *page) delayed() {
+	before := p.topic.dueAt(p.Before, never)
+	p.Done = true
+	p.topic.timers.Scan(timers.Place{Due: int64(p.Low), Serial: p.High}, func(t *timers.Timer) bool {
+		if t.Due >= before {
+			return false
+		}
+		p.Low, p.High = uint64(t.Due), t.Place.Serial+1
+		p.Done = p.offer(p.topic.waitingRecord(&t.Waiting))
+		return p.Done
+	})
+}
+
+func (t *topic) waitingRecord(w *record.Waiting) backend.Record {
+	return backend.Record{Topic: t.Name, ID: w.ID(), Queue: w.Queue, Offset: backend.Unplaced, StoredAt: w.SentAt, Payload: w.Payload}
+}

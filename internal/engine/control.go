@@ -1,0 +1,55 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+// Reset implements backend.Operating.
+func (e *Engine) Reset(ctx context.Context, group, topic string, to backend.Position) error {
+	return e.change(ctx, func() error {
+		s, err := e.findSubscription(group, topic)
+		if err != nil {
+			return err
+		}
+		t := s.topic
+		if err := checkPosition(t, topic, to); err != nil {
+			return err
+		}
+		if to.Kind == backend.AtOffset {
+			s.ResetQueue(to.Queue, to.Offset, t.seek(to))
+		} else {
+			s.Reset(t.locate(to))
+		}
+		for _, m := range s.members {
+			for queue := range m.polled {
+				if to.Kind != backend.AtOffset || to.Queue == queue {
+					m.rewind(queue)
+				}
+			}
+		}
+		t.log.Abandoned()
+		s.moved()
+		return nil
+	})
+}
+
+// moved follows a jump of the subscription's position.
+func (s *subscription) moved() {
+	s.topic.log.Unmark(s.Cursor())
+	s.changed()
+}
+
+// SetPaused implements backend.Operating.
+func (e *Engine) SetPaused(ctx context.Context, group, topic string, paused bool) error {
+	return e.change(ctx, func() error {
+		s, err := e.findSubscription(group, topic)
+		if err == nil {
+			s.def.Paused = paused
+			s.saveDef()
+			s.changed()
+		}
+		return err
+	})
+}

@@ -1,0 +1,56 @@
+package engine
+
+import (
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/record"
+)
+
+// dedupKey returns the key under which a message is deduplicated, or nil.
+func (t *topic) dedupKey(head record.Payload) []byte {
+	if t.Config.DedupWindow <= 0 {
+		return nil
+	}
+	return head.Field(record.DedupKey)
+}
+
+// original returns the message of which this one is a duplicate. That one may be in the open batch, so
+// the answer holds once the batch is confirmed.
+func (t *topic) original(head record.Payload) (sent backend.Sent, ok bool) {
+	key := t.dedupKey(head)
+	if key == nil {
+		return sent, false
+	}
+	value, ok := t.engine.marks.Get(t.ID, key, t.engine.now().Steady)
+	r := codec.Read(value)
+	copy(sent.ID[:], r.Bytes())
+	sent.Queue, sent.Offset, sent.Duplicate = int(r.Uint()), r.Int(), true
+	return sent, ok
+}
+
+// mark makes later messages with this one's key duplicates.
+func (t *topic) mark(head record.Payload, sent backend.Sent) {
+	if key := t.dedupKey(head); key != nil {
+		var buf [32]byte
+		value := codec.Writer(buf[:0]).Bytes(sent.ID[:]).Uint(uint64(sent.Queue)).Int(sent.Offset)
+		t.engine.marks.Put(t.ID, key, value, t.engine.now().Steady+span(t.Config.DedupWindow))
+		t.engine.marked()
+	}
+}
+
+// unmark frees a message's key, unless that has since passed to another.
+func (t *topic) unmark(head record.Payload, id record.ID) {
+	if sent, ok := t.original(head); ok && sent.ID == id {
+		t.engine.marks.Delete(t.ID, t.dedupKey(head))
+	}
+}
+
+// Marked implements delivery.Host.
+func (s *subscription) Marked() { s.engine.marked() }
+
+func (e *Engine) marked() { e.alarms.set(&e.expiry, e.marks.NextMaintenance(e.now().Steady)) }
+
+func (e *Engine) maintainMarks() {
+	e.marks.Maintain(e.now().Steady)
+	e.marked()
+}

@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/timers"
+	"github.com/pocketmq/mq/internal/trace"
+)
+
+func (e *Engine) checkDeliverAt(at int64) error {
+	if at-e.now().Wall() > int64(maxDuration) {
+		return invalid("the delivery time %s is more than 100 years away", time.Unix(0, at).UTC().Format(time.DateOnly))
+	}
+	return nil
+}
+
+// unplaced gives a delayed or half message its ID, queue and due time.
+func (t *topic) unplaced(m *backend.Outgoing) record.Waiting {
+	e, deliverAt := t.engine, m.DeliverAt
+	w := record.Waiting{Queue: t.route(m.Queue, m.Head), SentAt: e.now().Wall()}
+	if m.Delay > 0 {
+		deliverAt = w.SentAt + int64(m.Delay)
+	}
+	if deliverAt != 0 {
+		w.Due = deliverAt + e.now().Skew
+	}
+	w.Payload = record.Unplaced(m.Head, deliverAt, record.NewUnplacedID(e.epoch, t.ID, e.nextSerial()), m.Body)
+	return w
+}
+
+// schedule lets a message enter its queue when it is due. One that is due already goes behind the timers
+// that are too.
+func (t *topic) schedule(w record.Waiting) backend.Sent {
+	now := t.engine.now().Steady
+	if w.Due == 0 || w.Due <= now && t.timers.Next() > now {
+		return t.enter(&w)
+	}
+	w.Due = max(w.Due, now)
+	t.timers.Add(w, t.engine.nextSerial())
+	t.touch()
+	t.armTimers()
+	return backend.Sent{ID: w.ID(), Queue: w.Queue, Offset: backend.Unplaced}
+}
+
+func (t *topic) armTimers() { t.engine.alarms.set(&t.release, t.timers.Next()) }
+
+func (t *topic) releaseDue() {
+	due := t.timers.TakeDue(t.engine.now().Steady, stepCount, stepBytes)
+	for i := range due {
+		t.enter(&due[i].Waiting)
+	}
+	t.touch()
+	t.armTimers()
+}
+
+// enter puts a message that has waited in its queue.
+func (t *topic) enter(w *record.Waiting) backend.Sent {
+	sent := t.append(w.Queue, w.Payload, nil)
+	if t.Config.Trace {
+		for _, event := range historyOf(w) {
+			t.noteLast(event)
+		}
+		if w.Due != 0 {
+			t.noteLast(trace.Event{Kind: trace.Released})
+		}
+	}
+	return sent
+}
+
+// Recall implements backend.Producing.
+func (e *Engine) Recall(ctx context.Context, name string, id record.ID) error {
+	return e.changeTimer(ctx, name, id, func(t *topic, timer *timers.Timer) error {
+		if timer != nil {
+			t.timers.Remove(timer)
+			t.unmark(timer.Payload, id)
+			t.touch()
+			t.room.raise()
+			e.recordVerdict(t.recallKey(id), backend.TxRollback)
+		}
+		return nil
+	})
+}
+
+// Reschedule implements backend.Producing.
+func (e *Engine) Reschedule(ctx context.Context, name string, id record.ID, at int64) error {
+	return e.changeTimer(ctx, name, id, func(t *topic, timer *timers.Timer) error {
+		if timer == nil {
+			return fmt.Errorf("%w: message %s has been recalled", backend.ErrConflict, id)
+		}
+		if err := e.checkDeliverAt(at); err != nil {
+			return err
+		}
+		t.timers.Remove(timer)
+		timer.Due, timer.Payload = at+e.now().Skew, timer.Payload.WithNumber(record.DeliverAt, at)
+		t.schedule(timer.Waiting)
+		return nil
+	})
+}
+
+// recallKey names the verdict that a recall leaves, so that it can be repeated.
+func (t *topic) recallKey(id record.ID) []byte { return keys.Key(id[:]).ID(t.ID) }
+
+// changeTimer calls change with a message's timer, or with nil if it has been recalled.
+func (e *Engine) changeTimer(ctx context.Context, name string, id record.ID, change func(*topic, *timers.Timer) error) error {
+	return e.call(ctx, func() (*journal.Commit, error) {
+		t, err := e.findTopic(name)
+		if err != nil {
+			return nil, err
+		}
+		if timer, ok := t.timers.Find(id); ok && timer.Due > e.now().Steady {
+			err = change(t, &timer)
+		} else if e.verdict(t.recallKey(id)) != backend.TxUnknown {
+			err = change(t, nil)
+		} else if ok || t.log.HasMoved(id) || len(t.log.FindID(id)) > 0 {
+			err = fmt.Errorf("%w: message %s has already entered its queue", backend.ErrConflict, id)
+		} else {
+			return nil, t.errNoMessage(id)
+		}
+		return e.journal.Confirm(), err
+	})
+}

@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/topiclog"
+)
+
+// found is a message in its topic.
+type found struct {
+	topic  *topic
+	copies []topiclog.Message // the message, and then what redriving has made of it
+	timer  *record.Waiting    // instead of those, if it is delayed
+}
+
+func (t *topic) errNoMessage(id record.ID) error {
+	return fmt.Errorf("message %s %w in topic %q", id, backend.ErrNotFound, t.Name)
+}
+
+// withMessage calls use with a message, and waits until what it has seen is confirmed.
+func (e *Engine) withMessage(ctx context.Context, name string, id record.ID, use func(found)) error {
+	return e.inspect(ctx, func() error {
+		for {
+			t, err := e.findTopic(name)
+			if err != nil {
+				return err
+			}
+			f := found{topic: t, copies: t.log.FindID(id)}
+			if timer, ok := t.timers.Find(id); ok {
+				f.timer = &timer.Waiting
+			}
+			if f.timer != nil || len(f.copies) > 0 {
+				use(f)
+				return nil
+			} else if !t.log.HasMoved(id) {
+				return t.errNoMessage(id)
+			}
+			if err := e.await(ctx, e.journal.Confirm()); err != nil { // it is on its way into its queue
+				return err
+			}
+		}
+	})
+}
+
+// FindByID implements backend.Inspecting.
+func (e *Engine) FindByID(ctx context.Context, topic string, id record.ID) (r backend.Record, err error) {
+	err = e.withMessage(ctx, topic, id, func(f found) {
+		if f.timer != nil {
+			r = f.topic.waitingRecord(f.timer)
+		} else {
+			r = f.topic.record(f.copies[0])
+		}
+	})
+	return r, err
+}
+
+// Status implements backend.Inspecting.
+func (e *Engine) Status(ctx context.Context, topic string, id record.ID) (statuses []backend.MessageStatus, err error) {
+	err = e.withMessage(ctx, topic, id, func(f found) {
+		for _, s := range f.topic.subscriptions {
+			if !s.def.Broadcast {
+				s.expire()
+				statuses = append(statuses, s.status(f, id))
+				s.saved()
+			}
+		}
+	})
+	slices.SortFunc(statuses, func(a, b backend.MessageStatus) int { return cmp.Compare(a.Group, b.Group) })
+	return statuses, err
+}
+
+var statesByStanding = map[delivery.Standing]backend.MessageState{
+	delivery.Unwanted: backend.StateFiltered, delivery.Ready: backend.StateReady, delivery.Blocked: backend.StateBlocked,
+	delivery.InFlight: backend.StateInFlight, delivery.Retrying: backend.StateRetrying,
+	delivery.Held: backend.StateDeadLettered, delivery.Done: backend.StateCommitted,
+}
+
+func (s *subscription) status(f found, id record.ID) backend.MessageStatus {
+	e, result := s.engine, backend.MessageStatus{Group: s.group.Name, State: backend.StateFiltered}
+	if f.timer != nil {
+		if s.Wants(f.timer.Payload) {
+			result.State, result.Until = backend.StateDelayed, f.timer.Due-e.now().Skew
+		}
+		return result
+	}
+	var status delivery.Status
+	for _, m := range f.copies { // the first that is under way, or else any that was wanted
+		if of := s.Status(m); status.Standing == delivery.Unwanted || status.Standing == delivery.Done && of.Standing != delivery.Unwanted {
+			status = of
+		}
+	}
+	result.State, result.Attempts, result.Reason = statesByStanding[status.Standing], status.Attempts, status.Reason
+	if status.Due != 0 {
+		result.Until = status.Due - e.now().Skew
+	}
+	if c := e.consumers[backend.ConsumerID(status.Holder)]; c != nil && status.Standing == delivery.InFlight {
+		result.Consumer = c.Name
+	}
+	if letters := e.topics[s.group.deadLetterTopic()]; letters != nil && status.Standing == delivery.Done {
+		for _, m := range letters.log.FindID(id) {
+			if dead := m.Payload.DeadLetter(); dead.TopicID == s.topic.ID {
+				result.State, result.Attempts, result.Reason = backend.StateDeadLettered, dead.Attempts, dead.Reason
+			}
+		}
+	}
+	return result
+}

@@ -1,0 +1,234 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/trace"
+)
+
+// A pull subscription leases nothing. Its committed offsets are the floors of its delivery state, and each
+// member reads the topic's log by itself, for the queues that it has been given.
+
+// reader is how far a pull consumer has polled.
+type reader struct {
+	polled []int64 // for each queue, the next offset to return; never if it is not assigned
+	seq    uint64  // where to go on
+	lost   bool    // seq has to be found again
+}
+
+func (r *reader) offset(queue int) int64 {
+	if queue < 0 || queue >= len(r.polled) {
+		return never
+	}
+	return r.polled[queue]
+}
+
+// rebalance deals the queues out to the members of a pull subscription, in the order of their arrival.
+func (s *subscription) rebalance() {
+	if !s.def.Pull {
+		return
+	}
+	for i, m := range s.members {
+		for queue := range max(s.topic.queueCount(), len(m.polled)) {
+			if queue == len(m.polled) {
+				m.polled = append(m.polled, never)
+			}
+			if queue%len(s.members) != i {
+				m.polled[queue] = never
+			} else if m.polled[queue] == never {
+				m.polled[queue], m.lost = s.Floor(queue), true
+			}
+		}
+	}
+	s.pollers.raise()
+}
+
+// rewind makes the member go on from a queue's committed offset, if it has that queue.
+func (m *member) rewind(queue int) {
+	if m.polled[queue] != never {
+		m.polled[queue], m.lost = m.subscription.Floor(queue), true
+	}
+}
+
+func (e *Engine) findReader(id backend.ConsumerID) (*member, error) {
+	c, err := e.findConsumer(id)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(c.members) == 0:
+		return nil, c.lost
+	}
+	return c.members[0], nil
+}
+
+// Poll implements backend.Pulling.
+func (e *Engine) Poll(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) (records []backend.Record, err error) {
+	err = e.read(ctx, func() error {
+		if req.Max < 1 {
+			return invalid("Max is %d; it cannot be negative", req.Max)
+		}
+		var timeout <-chan time.Time
+		if req.Wait > 0 {
+			timeout = time.After(req.Wait) // real time, as in collect
+		}
+		for timedOut := req.Wait < 0; ; {
+			m, err := e.findReader(id)
+			if err == nil {
+				err = m.subscription.denial()
+			}
+			if err != nil {
+				return err
+			}
+			var more bool
+			switch records, more = m.poll(req.Max); {
+			case len(records) > 0 || timedOut && !more:
+				return nil
+			case more:
+				err = e.await(ctx, m.subscription.backpressure())
+			default:
+				timedOut, err = e.awaitSignalUntil(ctx, &m.subscription.pollers, timeout)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	})
+	return records, err
+}
+
+// poll returns up to limit messages. It passes over a bounded number, and reports whether that stopped it.
+func (m *member) poll(limit int) (records []backend.Record, more bool) {
+	s, t := m.subscription, m.subscription.topic
+	if s.halted() {
+		return nil, false
+	}
+	if m.lost {
+		m.seq, m.lost = t.log.SeekOffsets(m.offset), false
+	}
+	end, more := s.pollLimit()
+	passed, size := 0, 0
+	for message := range t.log.Between(m.seq, end) {
+		m.seq = message.Seq + 1
+		if q := message.Queue; message.Offset >= m.offset(q) {
+			if m.polled[q] = message.Offset + 1; s.Wants(message.Payload) {
+				records, size = append(records, t.record(message)), size+len(message.Payload)
+				s.Note(message.Seq, trace.Event{Kind: trace.Delivered, Attempt: 1}, uint64(m.consumer.id))
+			}
+		}
+		if passed++; len(records) == limit || size >= receiveBytes || passed-len(records) >= 4*stepCount {
+			more = true
+			break
+		}
+	}
+	if s.Pulled(int64(len(records)), 0); len(records) > 0 && t.Config.Trace {
+		s.MustSave()
+		s.saveSoon()
+	}
+	return records, more
+}
+
+// pollLimit returns the sequence number that members may not pass. A message group may change its queue at
+// a resize, so all that came before has to be committed first. It also reports whether to ask again.
+func (s *subscription) pollLimit() (end uint64, more bool) {
+	resizes := s.topic.Resizes
+	if s.group.Config.Order != delivery.Unordered && len(resizes) > 0 && resizes[len(resizes)-1] > s.Cursor() {
+		more = s.topic.skipUnwanted()
+		if i, _ := slices.BinarySearch(resizes, s.Cursor()+1); i < len(resizes) {
+			return resizes[i], more
+		}
+	}
+	return never, false
+}
+
+// Commit implements backend.Pulling.
+func (e *Engine) Commit(ctx context.Context, id backend.ConsumerID, offsets []backend.QueueOffset) error {
+	return e.change(ctx, func() error {
+		m, err := e.findReader(id)
+		if err != nil {
+			return err
+		}
+		s := m.subscription
+		for _, o := range offsets {
+			if err := m.checkAssigned(o.Queue); err != nil {
+				return err
+			} else if o.Offset > max(m.polled[o.Queue], s.Floor(o.Queue)) {
+				return fmt.Errorf("%w: offset %d of queue %d has not been polled since the queue was last assigned or reset", backend.ErrConflict, o.Offset-1, o.Queue)
+			}
+		}
+		if len(offsets) == 0 {
+			for _, q := range m.assignment() {
+				offsets = append(offsets, backend.QueueOffset{Queue: q.ID, Offset: q.Polled})
+			}
+		}
+		for _, o := range offsets {
+			if floor := s.Floor(o.Queue); o.Offset > floor {
+				s.Pulled(0, o.Offset-floor)
+				s.Commit(o.Queue, o.Offset)
+			}
+		}
+		s.SkipUnwanted()
+		s.changed()
+		return nil
+	})
+}
+
+func (m *member) checkAssigned(queue int) error {
+	if m.offset(queue) == never {
+		return fmt.Errorf("%w: queue %d is not assigned to this consumer; its owner goes on from the last commit", backend.ErrConflict, queue)
+	}
+	return nil
+}
+
+// Seek implements backend.Pulling.
+func (e *Engine) Seek(ctx context.Context, id backend.ConsumerID, to backend.Position) error {
+	return e.change(ctx, func() error {
+		m, err := e.findReader(id)
+		if err != nil {
+			return err
+		}
+		s, t := m.subscription, m.subscription.topic
+		if err = checkPosition(t, t.Name, to); to.Kind == backend.AtOffset {
+			err = cmp.Or(err, m.checkAssigned(to.Queue))
+		}
+		if err != nil {
+			return err
+		}
+		_, floors := t.locate(to)
+		seq := t.seek(to)
+		for _, q := range m.assignment() {
+			if to.Kind != backend.AtOffset || to.Queue == q.ID {
+				s.ResetQueue(q.ID, offsetsOf(floors)(q.ID), seq)
+				m.rewind(q.ID)
+			}
+		}
+		s.moved()
+		return nil
+	})
+}
+
+// Assignment implements backend.Pulling.
+func (e *Engine) Assignment(ctx context.Context, id backend.ConsumerID) (queues []backend.AssignedQueue, err error) {
+	err = e.read(ctx, func() error {
+		m, err := e.findReader(id)
+		if err == nil {
+			queues = m.assignment()
+		}
+		return err
+	})
+	return queues, err
+}
+
+func (m *member) assignment() (queues []backend.AssignedQueue) {
+	for queue, polled := range m.polled[:min(len(m.polled), m.subscription.topic.queueCount())] {
+		if floor := m.subscription.Floor(queue); polled != never {
+			queues = append(queues, backend.AssignedQueue{ID: queue, Committed: floor, Polled: max(polled, floor)})
+		}
+	}
+	return queues
+}

@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/topiclog"
+)
+
+// waitingBytes is the size of the topic's delayed and half messages.
+func (t *topic) waitingBytes() int64 { return t.timers.Bytes() + t.engine.txs.Load(t.ID).Bytes }
+
+// bytes is what counts toward MaxBytes.
+func (t *topic) bytes() int64 { return t.log.Bytes() + t.waitingBytes() }
+
+func (d demand) excess() int64 { return d.topic.bytes() + d.bytes - d.topic.Config.MaxBytes }
+
+// makeRoom sees to it that every demand fits. If it has had to let go of the lock, it reports that the
+// matter is not settled. Nothing unconsumed is dropped for a batch that some other topic refuses.
+func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (settled bool, err error) {
+	for _, d := range demands {
+		t, cfg := d.topic, &d.topic.Config
+		if d.bytes > cfg.MaxBytes {
+			return false, fmt.Errorf("%w: the send needs %d bytes, and topic %q holds %d at most (MaxBytes)", backend.ErrTooLarge, d.bytes, t.Name, cfg.MaxBytes)
+		}
+		// A sixteenth more than is needed, so that a topic at its limit does not trim for each send.
+		more := d.excess() > 0 && t.reclaim(t.log.Bytes()-d.excess()-cfg.MaxBytes/16)
+		switch {
+		case d.excess() <= 0:
+		case more:
+			return false, e.await(ctx, e.backpressure())
+		case cfg.WhenFull == backend.BlockWhenFull && !a.impatient:
+			return false, e.awaitSignal(ctx, &t.room)
+		case cfg.WhenFull != backend.DropOldestWhenFull || d.excess() > t.log.Bytes():
+			return false, fmt.Errorf("topic %q is %w: it holds %d bytes that have yet to be consumed, and MaxBytes is %d; consume them or raise the limit",
+				t.Name, backend.ErrFull, t.bytes(), cfg.MaxBytes)
+		}
+	}
+	for _, d := range demands {
+		excess := d.excess()
+		if excess <= 0 {
+			continue
+		}
+		d.topic.drop(func(m topiclog.Message) bool {
+			needed := excess > 0
+			excess -= int64(len(m.Payload))
+			return needed
+		})
+		if d.excess() > 0 { // the rest is not confirmed yet, or too much for one step
+			return false, e.await(ctx, e.journal.Confirm())
+		}
+	}
+	return true, nil
+}
+
+// reclaim does a bounded share of the work of removing consumed messages until the log holds at most
+// limit bytes. It reports whether to call it again.
+func (t *topic) reclaim(limit int64) (more bool) {
+	more = t.skipUnwanted()
+	more = t.log.Reclaim(limit, t.engine.now().Steady) || more
+	t.erase(false)
+	return more
+}
+
+// drop removes a bounded number of the oldest messages, consumed or not, for as long as they are doomed.
+func (t *topic) drop(doomed func(topiclog.Message) bool) {
+	var ms []topiclog.Message
+	var step budget
+	for m := range t.log.Between(0, never) {
+		if !doomed(m) {
+			break
+		}
+		if ms = append(ms, m); step.spend(m) {
+			break
+		}
+	}
+	if n := t.remove(ms); n > 0 {
+		t.log.CountDropped(n)
+	}
+}
+
+// remove takes messages, which are in order, from the topic and its subscribers. It returns how many
+// of them had not been consumed.
+func (t *topic) remove(ms []topiclog.Message) (unconsumed int) {
+	if len(ms) == 0 {
+		return 0
+	}
+	subscribed := t.subscribed()
+	for _, m := range ms {
+		needed := !subscribed
+		for _, s := range t.subscriptions {
+			needed = s.Forget(m) || needed
+		}
+		if needed {
+			unconsumed++
+		}
+	}
+	t.log.Remove(ms)
+	for _, s := range t.subscriptions {
+		s.MustSave() // the stored progress must not name what is gone
+		s.changed()
+	}
+	t.erase(false)
+	t.stir()
+	t.room.raise()
+	return unconsumed
+}
+
+// budget bounds the messages that are looked at while the lock is held.
+type budget struct{ count, size int }
+
+// spend reports whether the budget is used up.
+func (b *budget) spend(m topiclog.Message) bool { return b.spendBytes(len(m.Payload)) }
+
+func (b *budget) spendBytes(n int) bool {
+	b.count, b.size = b.count+1, b.size+n
+	return b.count >= stepCount || b.size >= stepBytes
+}
+
+const stepCount, stepBytes = 1024, 4 << 20

@@ -1,0 +1,65 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/trace"
+)
+
+// note adds an event to the history of a message, if the topic is traced. By default it happens now.
+func (t *topic) note(seq uint64, event trace.Event) {
+	if !t.Config.Trace {
+		return
+	}
+	if event.At == 0 {
+		event.At = t.engine.now().Wall()
+	}
+	t.log.Annotate(seq, t.engine.nextSerial(), event.Encode())
+}
+
+// noteLast is note for the message that has just been appended.
+func (t *topic) noteLast(event trace.Event) { t.note(t.log.Appended().Seq-1, event) }
+
+// Note implements delivery.Host.
+func (s *subscription) Note(seq uint64, event trace.Event, holder uint64) {
+	if c := s.engine.consumers[backend.ConsumerID(holder)]; c != nil {
+		event.Consumer = c.Name
+	}
+	event.Group = s.group.Name
+	s.topic.note(seq, event)
+}
+
+// historyOf returns what has happened to a delayed or half message before it enters its queue.
+func historyOf(w *record.Waiting) []trace.Event {
+	if w.CommittedAt == 0 {
+		return []trace.Event{{Kind: trace.Stored, At: w.SentAt}}
+	}
+	return []trace.Event{{Kind: trace.Prepared, At: w.SentAt}, {Kind: trace.Committed, At: w.CommittedAt}}
+}
+
+// Trace implements backend.Inspecting.
+func (e *Engine) Trace(ctx context.Context, topic string, id record.ID) (events []trace.Event, err error) {
+	err = e.withMessage(ctx, topic, id, func(f found) {
+		if f.timer != nil && f.topic.Config.Trace {
+			events = historyOf(f.timer)
+		}
+		bySerial := map[uint64]trace.Event{}
+		for _, m := range f.copies {
+			f.topic.log.Annotations(m.Seq, func(serial uint64, value []byte) {
+				event, ok := trace.Decode(value)
+				if bySerial[serial] = event; !ok {
+					e.journal.Corrupt(keys.In(f.topic.ID, keys.Trace).Two(m.Seq, serial))
+				}
+			})
+		}
+		for _, serial := range slices.Sorted(maps.Keys(bySerial)) {
+			events = append(events, bySerial[serial])
+		}
+	})
+	return events, err
+}

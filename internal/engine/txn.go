@@ -1,0 +1,182 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/txn"
+)
+
+const (
+	// Verdicts are marks that belong to no topic or subscription.
+	verdictOwner  keys.ID = 0
+	verdictMemory         = 24 * time.Hour
+)
+
+// checkWaiters is how checkers wait for a transaction to fall due.
+type checkWaiters struct {
+	due   signal
+	alarm alarm // raises due
+}
+
+func checkTxSpec(spec backend.TxSpec, messages int) error {
+	switch {
+	case messages == 0:
+		return invalid("a transaction needs at least one message")
+	case spec.MaxChecks < 1:
+		return invalid("MaxChecks is %d; it must be at least 1", spec.MaxChecks)
+	}
+	return cmp.Or(checkName("TxGroup", spec.Group, maxShortKey), checkDuration("FirstCheck", spec.FirstCheck), checkDuration("CheckInterval", spec.CheckInterval))
+}
+
+// Prepare implements backend.Transacting.
+func (e *Engine) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (pending backend.PendingTx, err error) {
+	checked := cmp.Or(checkTxSpec(spec, len(messages)), e.checkBatch(messages))
+	var tx *txn.Tx
+	err = e.change(ctx, func() error {
+		if checked != nil {
+			return checked
+		}
+		if err := e.admit(ctx, messages, admission{half: true}); err != nil {
+			return err
+		}
+		halves := make([]txn.Half, len(messages))
+		for i := range messages {
+			t := e.useTopic(messages[i].Topic)
+			halves[i] = txn.Half{Topic: t.ID, Waiting: t.unplaced(&messages[i])}
+		}
+		serial, now := e.nextSerial(), e.now()
+		tx = &txn.Tx{
+			ID: record.NewUnplacedID(e.epoch, 0, serial), Serial: serial, Group: spec.Group, PreparedAt: now.Wall(),
+			MaxChecks: spec.MaxChecks, NextCheck: now.Steady + int64(spec.FirstCheck), Interval: int64(spec.CheckInterval),
+		}
+		e.txs.Add(tx, halves)
+		if pending = e.pendingTx(tx, halves); !spec.Hold {
+			e.releaseTx(tx)
+		}
+		return nil
+	})
+	if err != nil && tx != nil && spec.Hold {
+		_ = e.Resolve(context.WithoutCancel(ctx), tx.ID, backend.TxUnknown) // fails only if the broker has stopped
+	}
+	return pending, err
+}
+
+func (e *Engine) pendingTx(tx *txn.Tx, halves []txn.Half) backend.PendingTx {
+	pending := backend.PendingTx{ID: tx.ID, Serial: tx.Serial, Group: tx.Group, PreparedAt: tx.PreparedAt, Checks: tx.Checks, Parked: tx.Parked()}
+	for i := range halves {
+		pending.Messages = append(pending.Messages, e.topicsByID[halves[i].Topic].waitingRecord(&halves[i].Waiting))
+	}
+	return pending
+}
+
+func (e *Engine) releaseTx(tx *txn.Tx) {
+	switch {
+	case !e.txs.Release(tx):
+	case tx.Parked():
+		e.cfg.Logger.Warn("a transaction is parked, and has to be resolved by hand", "tx", tx.ID.String(), "group", tx.Group, "checks", tx.Checks)
+	default:
+		e.alarms.set(&e.checks.alarm, tx.NextCheck)
+	}
+}
+
+// Resolve implements backend.Transacting.
+func (e *Engine) Resolve(ctx context.Context, id record.ID, state backend.TxState) error {
+	return e.call(ctx, func() (*journal.Commit, error) {
+		tx := e.txs.Find(id)
+		if state == backend.TxUnknown {
+			if tx != nil {
+				e.releaseTx(tx)
+			}
+			return nil, nil
+		}
+		if err := checkEnum("TxState", state, backend.TxRollback); err != nil {
+			return nil, err
+		}
+		if tx != nil {
+			e.decide(tx, state)
+			return e.journal.Confirm(), nil
+		}
+		switch verdict := e.verdict(id[:]); verdict {
+		case backend.TxUnknown:
+			return nil, fmt.Errorf("transaction %s %w; a verdict is remembered for %v", id, backend.ErrNotFound, verdictMemory)
+		case state:
+			return e.journal.Confirm(), nil
+		case backend.TxCommit:
+			return e.journal.Confirm(), fmt.Errorf("%w: transaction %s has been committed", backend.ErrConflict, id)
+		default:
+			return e.journal.Confirm(), fmt.Errorf("%w: transaction %s has been rolled back", backend.ErrConflict, id)
+		}
+	})
+}
+
+func (e *Engine) decide(tx *txn.Tx, state backend.TxState) {
+	for _, h := range e.txs.Remove(tx) {
+		t := e.topicsByID[h.Topic]
+		if _, duplicate := t.original(h.Payload); duplicate || state == backend.TxRollback {
+			t.room.raise()
+			continue
+		}
+		h.CommittedAt = e.now().Wall()
+		t.mark(h.Payload, t.schedule(h.Waiting))
+	}
+	e.recordVerdict(tx.ID[:], state)
+}
+
+func (e *Engine) recordVerdict(key []byte, state backend.TxState) {
+	e.marks.Put(verdictOwner, key, []byte{byte(state)}, e.now().Steady+int64(verdictMemory))
+	e.marked()
+}
+
+func (e *Engine) verdict(key []byte) backend.TxState {
+	if value, _ := e.marks.Get(verdictOwner, key, e.now().Steady); len(value) == 1 {
+		return backend.TxState(value[0])
+	}
+	return backend.TxUnknown
+}
+
+// NextCheck implements backend.Transacting.
+func (e *Engine) NextCheck(ctx context.Context, group string) (pending backend.PendingTx, err error) {
+	err = e.read(ctx, func() (err error) {
+		for err == nil {
+			tx, now := e.txs.NextToCheck(group), e.now().Steady
+			if tx == nil || tx.NextCheck > now {
+				if tx != nil {
+					e.alarms.set(&e.checks.alarm, tx.NextCheck)
+				}
+				err = e.awaitSignal(ctx, &e.checks.due)
+			} else if prepared := e.journal.Demand(tx.Ticket, e.cfg.Confirm); prepared != nil {
+				err = e.await(ctx, prepared)
+			} else {
+				e.txs.BeginCheck(tx, now)
+				e.journal.Confirm()
+				pending = e.pendingTx(tx, e.txs.Halves(tx))
+				return nil
+			}
+		}
+		return err
+	})
+	return pending, err
+}
+
+// PendingTxs implements backend.Transacting.
+func (e *Engine) PendingTxs(ctx context.Context, after uint64) (page []backend.PendingTx, err error) {
+	err = e.inspect(ctx, func() error {
+		var step budget
+		for tx, spent := e.txs.After(after), false; tx != nil && !spent; tx = e.txs.After(tx.Serial) {
+			halves := e.txs.Halves(tx)
+			page = append(page, e.pendingTx(tx, halves))
+			for i := range halves {
+				spent = step.spendBytes(len(halves[i].Payload))
+			}
+		}
+		return nil
+	})
+	return page, err
+}

@@ -1,0 +1,50 @@
+package record
+
+import (
+	"bytes"
+
+	"github.com/pocketmq/mq/internal/codec"
+)
+
+// Waiting is a delayed or half message: it has an ID, but has yet to enter its queue.
+type Waiting struct {
+	Queue int
+	// Due is the steady time before which it stays out of its queue, or zero.
+	Due int64
+	// SentAt is wall time, and so is CommittedAt, which only a transaction's message has.
+	SentAt, CommittedAt int64
+	Payload             Payload
+}
+
+// ID returns the message's ID.
+func (w *Waiting) ID() ID {
+	id, _ := w.Payload.MovedID()
+	return id
+}
+
+// Encode returns the message as it is stored.
+func (w *Waiting) Encode() []byte {
+	value := make(codec.Writer, 0, 32+len(w.Payload))
+	return append(value.Uint(uint64(w.Queue)).Int(w.Due).Int(w.SentAt).Int(w.CommittedAt), w.Payload...)
+}
+
+// DecodeWaiting reverses Encode, and copies the payload.
+func DecodeWaiting(value []byte) (w Waiting, ok bool) {
+	r := codec.Read(value)
+	w = Waiting{int(r.Uint()), r.Int(), r.Int(), r.Int(), bytes.Clone(r.Rest())}
+	return w, r.OK() && w.Payload.Valid()
+}
+
+// Unplaced returns the payload of a message that is about to wait. Head must have only a sender's fields;
+// deliverAt is zero if the message is not delayed.
+func Unplaced(head Payload, deliverAt int64, id ID, body []byte) Payload {
+	w := append(make(codec.Writer, 0, len(head)+UnplacedBytes+len(body)), head...)
+	if deliverAt != 0 {
+		var number [10]byte
+		w = put(w, DeliverAt, codec.Writer(number[:0]).Int(deliverAt))
+	}
+	return append(Payload(put(w, MovedID, id[:])), body...)
+}
+
+// UnplacedBytes is the most that Unplaced adds to a message.
+const UnplacedBytes = 11 + 17

@@ -1,0 +1,149 @@
+// Package timers stores the delayed messages of one topic, in the order in which they fall due. Memory
+// holds only their totals and where the first one lies. A Set is guarded by its journal's lock.
+package timers
+
+import (
+	"bytes"
+	"math"
+
+	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/record"
+)
+
+// Never is later than any time.
+const Never = math.MaxInt64
+
+// Place orders timers: by due time, and equal ones by a serial number that rises with each.
+type Place struct {
+	Due    int64
+	Serial uint64
+}
+
+func (p Place) before(q Place) bool { return p.Due < q.Due || p.Due == q.Due && p.Serial < q.Serial }
+
+// Timer is a stored delayed message.
+type Timer struct {
+	Place Place
+	record.Waiting
+}
+
+// Set is the delayed messages of one topic.
+type Set struct {
+	journal      *journal.Journal
+	byTime, byID keys.Key
+	total        keys.Key
+
+	count, bytes int64
+	head         Place // no timer lies before it, so a scan can start past the tombstones
+	changed      bool
+}
+
+// Open loads the timers of a topic.
+func Open(j *journal.Journal, topic keys.ID) *Set {
+	s := &Set{journal: j, byTime: keys.In(topic, keys.Timers), byID: keys.In(topic, keys.TimerIDs), total: keys.In(topic, keys.TimerTotal)}
+	s.head.Due = Never
+	if value, ok := j.Get(s.total); ok {
+		r := codec.Read(value)
+		if s.count, s.bytes, s.head = r.Int(), r.Int(), (Place{r.Int(), r.Uint()}); !r.OK() {
+			j.Corrupt(s.total)
+		}
+	}
+	return s
+}
+
+// Save writes the totals. Call it before the batch with a change closes.
+func (s *Set) Save() {
+	if s.changed {
+		s.changed = false
+		s.journal.Set(s.total, codec.Writer(nil).Int(s.count).Int(s.bytes).Int(s.head.Due).Uint(s.head.Serial))
+	}
+}
+
+// Count returns the number of timers.
+func (s *Set) Count() int64 { return s.count }
+
+// Bytes returns the size of their payloads.
+func (s *Set) Bytes() int64 { return s.bytes }
+
+// Next returns a time before which nothing falls due, or Never.
+func (s *Set) Next() int64 { return s.head.Due }
+
+func (s *Set) key(p Place) keys.Key { return s.byTime.Two(uint64(p.Due), p.Serial) }
+
+func (s *Set) idKey(id record.ID) keys.Key { return s.byID.Bytes(id[:]) }
+
+// Add stores a timer.
+func (s *Set) Add(w record.Waiting, serial uint64) {
+	place := Place{w.Due, serial}
+	key := s.key(place)
+	s.journal.Set(key, w.Encode())
+	s.journal.Set(s.idKey(w.ID()), key[len(s.byTime):])
+	s.count, s.bytes, s.changed = s.count+1, s.bytes+int64(len(w.Payload)), true
+	if place.before(s.head) {
+		s.head = place
+	}
+}
+
+// Remove deletes a timer.
+func (s *Set) Remove(t *Timer) {
+	s.journal.Delete(s.key(t.Place))
+	s.journal.Delete(s.idKey(t.ID()))
+	s.count, s.bytes, s.changed = s.count-1, s.bytes-int64(len(t.Payload)), true
+	if s.count == 0 {
+		s.head = Place{Due: Never}
+	}
+}
+
+// Find returns the timer of a message.
+func (s *Set) Find(id record.ID) (t Timer, ok bool) {
+	if s.count == 0 {
+		return t, false
+	}
+	suffix, ok := s.journal.Get(s.idKey(id))
+	if !ok {
+		return t, false
+	}
+	key := s.byTime.Bytes(suffix)
+	value, _ := s.journal.Get(key)
+	return s.decode(key, value)
+}
+
+func (s *Set) decode(key, value []byte) (t Timer, ok bool) {
+	if t.Waiting, ok = record.DecodeWaiting(value); !ok || len(key) != len(s.byTime)+16 {
+		s.journal.Corrupt(bytes.Clone(key))
+		return t, false
+	}
+	t.Place = Place{t.Due, keys.Last(key)}
+	return t, true
+}
+
+// Scan visits the timers from a place on, until visit returns false. Visit must not read the journal.
+func (s *Set) Scan(from Place, visit func(*Timer) bool) {
+	if from.before(s.head) {
+		from = s.head
+	}
+	s.journal.Scan(s.key(from), s.byTime.End(), func(key, value []byte) bool {
+		t, ok := s.decode(key, value)
+		return ok && visit(&t)
+	})
+}
+
+// TakeDue removes and returns the first timers that are due, up to a count and about a size.
+func (s *Set) TakeDue(now int64, count, size int) (due []Timer) {
+	next := Place{Due: Never}
+	s.Scan(s.head, func(t *Timer) bool {
+		if t.Due > now || len(due) == count || size <= 0 {
+			next = t.Place
+			return false
+		}
+		due, size = append(due, *t), size-len(t.Payload)
+		return true
+	})
+	s.head, s.changed = next, true
+	for i := range due {
+		s.Remove(&due[i])
+	}
+	return due
+}

@@ -1,0 +1,63 @@
+package mq
+
+import (
+	"context"
+
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+// Stats is a snapshot of a whole broker.
+type Stats struct {
+	// Topics is sorted by name, and Subscriptions by group and topic.
+	Topics        []TopicStats
+	Subscriptions []SubscriptionStats
+	// PendingTxs includes ParkedTxs.
+	PendingTxs, ParkedTxs int
+	// FreeDiskBytes is -1 if the store cannot tell.
+	FreeDiskBytes int64
+}
+
+// TopicStats counts a topic's messages.
+type TopicStats struct {
+	Name string
+	// Messages are in the queues, consumed or not. Delayed and Half ones have yet to enter them.
+	Messages, Delayed, Half int64
+	// Bytes is the size of all three, as it counts toward MaxBytes.
+	Bytes int64
+	// Stored is all that has ever entered the queues. Dropped is what MaxAge and DropOldestWhenFull have
+	// deleted before it was consumed.
+	Stored, StoredBytes, Dropped int64
+}
+
+// SubscriptionStats counts what a consumer group has done with a topic.
+type SubscriptionStats struct {
+	Group, Topic string
+	Backlog      Backlog
+	// Held counts the message groups that wait for a dead letter; see [HoldGroup].
+	Held int64
+	// Consumers names those that are open. Each broadcast consumer has a subscription of its own.
+	Consumers               []string
+	Pull, Broadcast, Paused bool
+	// The totals since the group subscribed. Acked includes what pull consumers have committed.
+	Delivered, Acked, Retried, DeadLettered, Deduplicated int64
+}
+
+// Stats returns a snapshot of the broker. It is cheap enough to call every second: it reads no messages, except
+// that a subscription with a filter counts each new one once.
+func (b *Broker) Stats(ctx context.Context) (Stats, error) {
+	s, err := b.backend.Stats(ctx)
+	if err != nil {
+		return Stats{}, during("stats", err)
+	}
+	return Stats{
+		Topics: convert(s.Topics, func(t backend.TopicStats) TopicStats { return TopicStats(t) }),
+		Subscriptions: convert(s.Subscriptions, func(s backend.SubscriptionStats) SubscriptionStats {
+			return SubscriptionStats{
+				Group: s.Group, Topic: s.Topic, Backlog: Backlog(s.Backlog), Held: s.Held,
+				Consumers: s.Consumers, Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused,
+				Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,
+			}
+		}),
+		PendingTxs: s.PendingTxs, ParkedTxs: s.ParkedTxs, FreeDiskBytes: s.FreeDiskBytes,
+	}, nil
+}

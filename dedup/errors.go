@@ -1,0 +1,39 @@
+package dedup
+
+import (
+	"fmt"
+
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+// The kinds of failure. Match them with [errors.Is]. They are the same values as in package mq.
+var (
+	// ErrInvalid marks a bad option or argument, or a directory that holds something else.
+	ErrInvalid = backend.ErrInvalid
+	// ErrTooLarge marks a key longer than [MaxKeyBytes].
+	ErrTooLarge = backend.ErrTooLarge
+	// ErrClosed marks a call on a closed guard.
+	ErrClosed = backend.ErrClosed
+	// ErrLocked marks a directory that is already open.
+	ErrLocked = backend.ErrLocked
+	// ErrCorrupt marks stored data that is damaged or missing.
+	ErrCorrupt = backend.ErrCorrupt
+	// ErrUnavailable marks a call that was refused because the store has failed. The guard stays so
+	// until it is opened again.
+	ErrUnavailable = backend.ErrUnavailable
+	// ErrOutcomeUnknown marks a change that may not have been stored. From [Guard.Do] it means that
+	// the function has succeeded, but a later call may run it again.
+	ErrOutcomeUnknown = backend.ErrOutcomeUnknown
+)
+
+// during names the operation in an error.
+func during(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("dedup: %s: %w", op, err)
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,181 @@
+package dedup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/marks"
+	"github.com/pocketmq/mq/storage"
+	"github.com/pocketmq/mq/storage/pebblestore"
+)
+
+// formatVersion is the version of the keys and values that this release writes.
+const formatVersion = 1
+
+// Options configures a guard. Nil and zero mean the default.
+type Options struct {
+	// Window is how long a key is remembered, from the moment its function succeeds. A key keeps
+	// the window under which it was marked. The default is 24 hours.
+	Window time.Duration
+	// ExpectedKeys is about how many keys a window holds. Without it the Bloom filter starts small,
+	// and is rebuilt as the keys grow. A filter never takes more than 16 MiB.
+	ExpectedKeys int
+	// FalsePositiveRate is the share of new keys that may cost a look-up in the store. It affects
+	// only speed and memory, and is exceeded once the filter has its full size. The default is 0.01.
+	FalsePositiveRate float64
+}
+
+// resolve returns the options with their defaults filled in.
+func (opts *Options) resolve() (o Options, err error) {
+	if opts != nil {
+		o = *opts
+	}
+	o.Window = cmp.Or(o.Window, 24*time.Hour)
+	switch rate := o.FalsePositiveRate; {
+	case o.Window < 0:
+		err = invalid("Window is %v; it must not be negative", o.Window)
+	case o.ExpectedKeys < 0:
+		err = invalid("ExpectedKeys is %d; it must not be negative", o.ExpectedKeys)
+	case rate < 0 || rate >= 1 || math.IsNaN(rate):
+		err = invalid("FalsePositiveRate is %v; it must be between 0 and 1", rate)
+	}
+	return o, err
+}
+
+// Open opens the guard whose keys are in dir, and creates it if dir is missing or empty. It returns
+// [ErrLocked] if dir is already open, and [ErrInvalid] if dir holds a broker or other files, or was
+// written by a newer release.
+func Open(dir string, opts *Options) (*Guard, error) {
+	if dir == "" {
+		return nil, openError(invalid("the directory is empty; for a guard in memory, use OpenStore with memstore.New()"))
+	}
+	if _, err := opts.resolve(); err != nil {
+		return nil, openError(err)
+	}
+	store, err := pebblestore.Open(dir, nil)
+	if err != nil {
+		return nil, openError(err)
+	}
+	g, err := OpenStore(store, opts)
+	if err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
+	return g, nil
+}
+
+// OpenStore opens the guard whose keys are in s. If it succeeds, the guard owns s, and closes it.
+func OpenStore(s storage.Store, opts *Options) (*Guard, error) {
+	if s == nil {
+		return nil, openError(invalid("the store is nil"))
+	}
+	o, err := opts.resolve()
+	if err == nil {
+		err = checkFormat(s)
+	}
+	if err != nil {
+		return nil, openError(err)
+	}
+	g := &Guard{window: o.Window, held: map[string]chan struct{}{}, wake: make(chan struct{}, 1)}
+	g.journal = journal.New(s, &g.mu, journal.Config{
+		Confirm: storage.Synced, SyncInterval: time.Second,
+		Seal: g.saveTime, Failed: func(error) { g.end(g.refusal()) },
+	})
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.loadTime()
+	g.index = marks.Open(g.journal, marks.Config{ExpectedKeys: o.ExpectedKeys, FalsePositiveRate: o.FalsePositiveRate})
+	if err := g.journal.Err(); err != nil {
+		return nil, openError(err)
+	}
+	g.life, g.end = context.WithCancelCause(context.Background())
+	g.closed = sync.OnceValue(g.close)
+	g.journal.Start()
+	g.upkeep.Go(g.maintain)
+	return g, nil
+}
+
+func openError(err error) error {
+	if errors.Is(err, storage.ErrForeign) {
+		err = fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return during("open", err)
+}
+
+// checkFormat makes sure that s is a guard's store, and makes it one if it is empty.
+func checkFormat(s storage.Store) error {
+	stored, err := s.Get(marks.GuardFormat)
+	if errors.Is(err, storage.ErrNotFound) {
+		return format(s)
+	} else if err != nil {
+		return err
+	}
+	switch version, err := strconv.Atoi(string(stored)); {
+	case err != nil || version < 1:
+		return fmt.Errorf("%w: it holds other data", storage.ErrForeign)
+	case version > formatVersion:
+		return fmt.Errorf("%w that this release can read: it has format version %d, and the newest known is %d; upgrade PocketMQ",
+			storage.ErrForeign, version, formatVersion)
+	}
+	// A process that was killed may have left marks that a power cut could still erase.
+	return s.Sync()
+}
+
+func format(s storage.Store) error {
+	if _, err := s.Get(keys.Format); err == nil {
+		return invalid("the store belongs to a broker; give the guard a directory of its own")
+	} else if !errors.Is(err, storage.ErrNotFound) {
+		return err
+	}
+	empty := true
+	if err := s.Scan(storage.Range{}, func(_, _ []byte) bool { empty = false; return false }); err != nil {
+		return err
+	}
+	if !empty {
+		return fmt.Errorf("%w: it holds other data", storage.ErrForeign)
+	}
+	var b storage.Batch
+	b.Set(marks.GuardFormat, strconv.AppendInt(nil, formatVersion, 10))
+	return s.Apply(&b, storage.Synced)
+}
+
+// loadTime starts the guard's time no earlier than it was, whatever has become of the clock.
+func (g *Guard) loadTime() {
+	if stored, ok := g.journal.Get(marks.GuardTime); ok {
+		r := codec.Read(stored)
+		if g.savedTime = r.Int(); !r.OK() {
+			g.journal.Corrupt(marks.GuardTime)
+		}
+	}
+	g.steady = clock.NewSteady(clock.System(), g.savedTime)
+}
+
+func (g *Guard) saveTime() {
+	if now := g.now(); now-g.savedTime > int64(time.Second) {
+		g.savedTime = now
+		g.journal.Set(marks.GuardTime, codec.Writer(nil).Int(now))
+	}
+}
+
+// Close releases the directory. It does not wait for functions that are running, and cannot mark
+// their keys, so stop the callers first. Repeating Close is harmless. Do, Seen and Forget return
+// [ErrClosed] afterwards.
+func (g *Guard) Close() error { return during("close", g.closed()) }
+
+func (g *Guard) close() error {
+	g.mu.Lock()
+	g.closing = true
+	g.end(g.refusal())
+	g.mu.Unlock()
+	g.upkeep.Wait()
+	return g.journal.Close()
+}

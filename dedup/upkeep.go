@@ -1,0 +1,61 @@
+package dedup
+
+import (
+	"math"
+	"runtime"
+	"time"
+
+	"github.com/pocketmq/mq/storage"
+)
+
+// maintain expires marks and rebuilds the filter until the guard stops. In between it sleeps.
+func (g *Guard) maintain() {
+	for g.life.Err() == nil {
+		var due <-chan time.Time
+		switch wait := g.maintainOnce(); wait {
+		case 0:
+			runtime.Gosched() // gives those who wait for the lock a turn
+			continue
+		case never:
+		default:
+			due = time.After(wait)
+		}
+		select {
+		case <-due:
+		case <-g.wake:
+		case <-g.life.Done():
+		}
+	}
+}
+
+const never time.Duration = math.MaxInt64
+
+// maintainOnce does one share of the work, and returns the time until the next.
+func (g *Guard) maintainOnce() time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.refusal() != nil {
+		return never
+	}
+	size := g.journal.Size()
+	g.index.Maintain(g.now())
+	if g.journal.Size() > size && g.await(g.journal.Demand(g.journal.Ticket(), storage.Written)) != nil {
+		return never
+	}
+	now := g.now()
+	if g.due = g.index.NextMaintenance(now); g.due == math.MaxInt64 {
+		return never
+	}
+	return time.Duration(g.due - now)
+}
+
+// schedule wakes maintain if a new mark has brought its work forward.
+func (g *Guard) schedule(now int64) {
+	if due := g.index.NextMaintenance(now); due < g.due {
+		g.due = due
+		select {
+		case g.wake <- struct{}{}:
+		default:
+		}
+	}
+}

@@ -109,7 +109,7 @@ func (p *Producer) send(ctx context.Context, ms []Message, results []SendResult)
 // encode waits for the rate limit, turns messages into what the backend takes, and lets SelectQueue route them.
 func (p *Producer) encode(ctx context.Context, ms []Message, out []backend.Outgoing) error {
 	if p.limiter != nil {
-		if err := p.limiter.wait(ctx, p.open.Done(), len(ms)); err != nil {
+		if err := p.pace(ctx, len(ms)); err != nil {
 			return err
 		}
 	}

@@ -63,7 +63,8 @@ func (b *Broker) NewPushConsumer(ctx context.Context, group string, sub Subscrip
 	if o.Concurrency < 0 || o.Concurrency > maxConcurrency {
 		return nil, during("new push consumer", invalid("Concurrency is %d; it must be between 1 and %d", o.Concurrency, maxConcurrency))
 	}
-	id, err := b.backend.OpenConsumer(ctx, backend.ConsumerSpec{Group: group, Name: o.Name, Kind: backend.Push, Broadcast: o.Broadcast}, sub.plain())
+	spec := backend.ConsumerSpec{Group: group, Name: o.Name, Kind: backend.Push, Broadcast: o.Broadcast, RateLimit: o.RateLimit}
+	id, err := b.backend.OpenConsumer(ctx, spec, sub.plain())
 	if err != nil {
 		return nil, during("new push consumer", err)
 	}

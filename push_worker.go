@@ -22,7 +22,6 @@ type crew struct {
 	fetching     context.Context // ends with Run's context, or with the first error
 	stopFetching context.CancelCauseFunc
 
-	limiter *limiter
 	workers []*worker
 	left    atomic.Int64
 	gone    chan struct{} // closed when no worker is left
@@ -31,7 +30,6 @@ type crew struct {
 func startCrew(ctx context.Context, consumer *PushConsumer, h Handler) *crew {
 	c := &crew{consumer: consumer, handler: h, values: context.WithoutCancel(ctx), gone: make(chan struct{})}
 	c.fetching, c.stopFetching = context.WithCancelCause(ctx)
-	c.limiter = newLimiter(consumer.broker, consumer.opts.RateLimit)
 	c.left.Store(int64(consumer.opts.Concurrency))
 	for range consumer.opts.Concurrency {
 		w := &worker{crew: c, clock: consumer.broker.clock, timeout: consumer.opts.HandlerTimeout}
@@ -79,7 +77,7 @@ type worker struct {
 func (w *worker) run(done *backend.Outcome) {
 	c := w.crew
 	for {
-		if err := w.fetch(done); err != nil {
+		if err := c.consumer.broker.backend.Next(c.fetching, c.consumer.id, done, &w.next); err != nil {
 			c.stopFetching(err)
 			break
 		}
@@ -89,23 +87,6 @@ func (w *worker) run(done *backend.Outcome) {
 	if c.left.Add(-1) == 0 {
 		close(c.gone)
 	}
-}
-
-// fetch reports done, and leases the next message. Under a rate limit only one worker waits for a message,
-// so that idle ones do not save up a burst.
-func (w *worker) fetch(done *backend.Outcome) error {
-	c := w.crew
-	b, id := c.consumer.broker.backend, c.consumer.id
-	if c.limiter == nil {
-		return b.Next(c.fetching, id, done, &w.next)
-	}
-	if err := b.Next(c.fetching, id, done, nil); err != nil {
-		return err
-	}
-	return c.limiter.inTurn(c.fetching, nil, func() error {
-		defer c.limiter.bucket.Adjust(-1)
-		return b.Next(c.fetching, id, nil, &w.next)
-	})
 }
 
 // handle runs the handler on the lease, and sets the outcome.

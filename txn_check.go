@@ -22,7 +22,7 @@ func (p *Producer) runChecks() {
 		slots <- struct{}{}
 	}
 	for {
-		if ok, _ := await(ctx, p.broker, nil, slots); !ok {
+		if p.await(ctx, slots) != nil {
 			return
 		}
 		tx, err := p.broker.backend.NextCheck(ctx, p.opts.TxGroup)

@@ -67,6 +67,7 @@ type ConsumerSpec struct {
 	Group, Name string
 	Kind        ConsumerKind
 	Broadcast   bool
+	RateLimit   float64
 }
 
 // QueueOffset is the offset from which a queue is to go on.

@@ -10,6 +10,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/filter"
 	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/pace"
 )
 
 // consumer is an open consumer handle.
@@ -21,6 +22,7 @@ type consumer struct {
 	closed  bool
 	lost    error // why it last lost a subscription
 	waitState
+	throttle
 }
 
 // member is a consumer's part in one subscription.
@@ -65,6 +67,7 @@ func (c *consumer) refusal() error {
 func (e *Engine) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
 	f, err := compile(first.Filter)
 	c := &consumer{ConsumerSpec: spec, engine: e}
+	c.pacer, c.throttle.alarm.ring = pace.New(e.cfg.Clock, spec.RateLimit), c.endPause
 	err = e.call(ctx, func() (*journal.Commit, error) {
 		if err := cmp.Or(checkGroupName(spec.Group), checkConsumerName(spec.Name), err, c.checkJoin(first, f)); err != nil {
 			return nil, err
@@ -221,6 +224,7 @@ func (c *consumer) close() *journal.Commit {
 		last = max(last, s.savedIn)
 	}
 	c.closed = true
+	e.alarms.cancel(&c.throttle.alarm)
 	c.wakeAll()
 	delete(e.consumers, c.id)
 	return e.journal.Demand(last, e.cfg.Confirm)

@@ -163,6 +163,12 @@ func (c *consumer) take(m *member, r *receive) {
 		r.size, r.suspect = r.size+len(l.Payload), r.suspect || l.Suspect
 		r.after = max(r.after, s.handovers.needed(l.Lane, c.id))
 	}
+	if c.pacer != nil {
+		c.spend(len(e.taken))
+		for _, other := range c.members { // they may have counted on this consumer
+			other.subscription.notify()
+		}
+	}
 	clear(e.taken)
 	s.changed()
 }

@@ -64,12 +64,14 @@ func (s *subscription) notify() {
 	}
 	covered := false
 	for _, m := range s.members {
-		m.consumer.enqueue(m)
-		covered = covered || m.consumer.waking > 0
+		if !m.consumer.paused {
+			m.consumer.enqueue(m)
+			covered = covered || m.consumer.waking > 0
+		}
 	}
 	for i := 0; i < len(s.members) && !covered; i++ {
 		s.turn = (s.turn + 1) % len(s.members)
-		if c := s.members[s.turn].consumer; len(c.sleepers) > 0 {
+		if c := s.members[s.turn].consumer; len(c.sleepers) > 0 && !c.paused {
 			c.wake()
 			return
 		}

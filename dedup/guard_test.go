@@ -27,7 +27,7 @@ func TestKeyRunsOncePerWindow(t *testing.T) {
 		time.Sleep(window - 1)
 		require.True(t, r.seen("a"))
 		require.False(t, r.runs("a"))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		require.False(t, r.seen("a"), "a duplicate does not extend the window")
 		require.True(t, r.runs("a"))
 		require.False(t, r.runs("a"))

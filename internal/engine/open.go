@@ -77,6 +77,9 @@ func Open(store storage.Store, cfg Config) (*Engine, error) {
 func (e *Engine) checkFormat() error {
 	stored, ok := e.journal.Get(keys.Format)
 	if !ok {
+		if _, guard := e.journal.Get(marks.GuardFormat); guard {
+			return fmt.Errorf("%w: it belongs to a dedup.Guard", storage.ErrForeign)
+		}
 		empty := true
 		e.journal.Fail(e.store.Scan(storage.Range{}, func(_, _ []byte) bool { empty = false; return false }))
 		if !empty {

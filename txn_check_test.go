@@ -3,7 +3,9 @@ package mq_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -199,4 +201,18 @@ func TestDelaysChecksAndMarksFollowTheBrokersClock(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestLoggerHearsOfPanicsAndParkingButNoBody(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		var logged strings.Builder
+		r := newRig(t, newMemorySite(t), mq.Options{Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+		tx := r.prepareOn(r.txProducer(func(_ context.Context, tx mq.PendingTx) (mq.TxState, error) {
+			panic(string(tx.Messages[0].Body))
+		}), msg("confidential"))
+		pass(time.Hour)
+		require.Equal(t, 15, strings.Count(logged.String(), "callback panicked"))
+		require.Regexp(t, "parked.*"+string(tx.ID()), logged.String())
+		require.NotContains(t, logged.String(), "confidential")
+	})
 }

@@ -106,7 +106,7 @@ func TestBadLookUpsAreRefused(t *testing.T) {
 		r.send("a")
 		for _, o := range []mq.BrowseOptions{
 			{Delayed: true, Newest: true}, {Delayed: true, From: mq.AtOffset(0, 0)}, {From: mq.AtOffset(0, 99)},
-			{Queues: []int{-1}}, {Filter: mq.SQL("a =")},
+			{Queues: []int{-1}}, {Queues: []int{4}}, {Filter: mq.SQL("a =")},
 		} {
 			require.ErrorIs(t, firstError(r.Browse(ctx, topic, &o)), mq.ErrInvalid, "%+v", o)
 		}

@@ -65,6 +65,11 @@ func (e *Engine) Browse(ctx context.Context, name string, q backend.Query, from 
 func (p *page) begin() error {
 	t := p.topic
 	p.Topic = uint32(t.ID)
+	for _, queue := range p.Queues {
+		if n := t.queueCount(); queue < 0 || queue >= n {
+			return invalid("topic %q has no queue %d; it has %d queues", t.Name, queue, n)
+		}
+	}
 	if p.Delayed {
 		if p.Newest || p.From.Kind == backend.AtOffset || p.Before.Kind == backend.AtOffset {
 			return invalid("delayed messages come in order of due time, and have no offset; leave out Newest and AtOffset")

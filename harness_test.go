@@ -1,6 +1,7 @@
 package mq_test
 
 import (
+	"context"
 	"log/slog"
 	"os"
 	"runtime/debug"
@@ -125,7 +126,13 @@ func (r *rig) open() {
 	b, err := r.site.open(&r.opts)
 	require.NoError(r.t, err)
 	r.Broker = b
-	r.t.Cleanup(func() { require.NoError(r.t, b.Close()) })
+	r.t.Cleanup(func() {
+		defer func() { require.NoError(r.t, b.Close()) }()
+		if b.Err() == nil { // whatever a test has done, it must leave a store that agrees with itself
+			_, err := b.Verify(context.Background())
+			require.NoError(r.t, err)
+		}
+	})
 }
 
 // restart closes the broker and opens it again. Consumers have to be made anew.

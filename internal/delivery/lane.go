@@ -210,12 +210,16 @@ func (s *State) saveLanes() {
 }
 
 func (s *State) loadLane(header, value []byte) *lane {
-	r := codec.Read(value)
-	l := &lane{key: string(header[len(keys.In(s.id, keys.Lanes)):]), stored: true, blocked: r.Bool()}
-	l.parked, l.low, l.high = r.Int(), Ref(r.Uint()), Ref(r.Uint())
-	if !r.OK() {
+	l := &lane{key: string(header[len(keys.In(s.id, keys.Lanes)):]), stored: true}
+	if !l.decodeHeader(value) {
 		s.journal.Corrupt(header)
 	}
 	s.byKey[l.key] = l
 	return l
+}
+
+func (l *lane) decodeHeader(value []byte) bool {
+	r := codec.Read(value)
+	l.blocked, l.parked, l.low, l.high = r.Bool(), r.Int(), Ref(r.Uint()), Ref(r.Uint())
+	return r.OK()
 }

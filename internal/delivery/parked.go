@@ -64,13 +64,8 @@ func (s *State) writeSegments(l *lane, refs []Ref) {
 func (s *State) readSegments(l *lane, from Ref, n int) (segments [][]Ref) {
 	prefix := s.segments(l)
 	s.journal.Scan(prefix.Uint(uint64(max(from, l.low))), prefix.Uint(uint64(l.high)+1), func(key, value []byte) bool {
-		var refs []Ref
-		r, ref := codec.Read(value), Ref(0)
-		for len(r.Rest()) > 0 {
-			ref += Ref(r.Uint())
-			refs = append(refs, ref)
-		}
-		if !r.OK() || len(refs) == 0 || uint64(ref) != keys.Last(key) {
+		refs, ok := decodeSegment(key, value)
+		if !ok {
 			s.journal.Corrupt(key)
 			return false
 		}
@@ -78,6 +73,15 @@ func (s *State) readSegments(l *lane, from Ref, n int) (segments [][]Ref) {
 		return n > 0
 	})
 	return segments
+}
+
+func decodeSegment(key, value []byte) (refs []Ref, ok bool) {
+	r, ref := codec.Read(value), Ref(0)
+	for len(r.Rest()) > 0 {
+		ref += Ref(r.Uint())
+		refs = append(refs, ref)
+	}
+	return refs, r.OK() && len(refs) > 0 && uint64(ref) == keys.Last(key)
 }
 
 // cut removes segment[i:j] from the store.

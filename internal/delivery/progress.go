@@ -68,25 +68,33 @@ func (s *State) Load() {
 func (s *State) loadProgress() map[Ref][]byte {
 	key := keys.In(s.id, keys.Progress)
 	value, _ := s.journal.Get(key)
+	laneKeys := map[Ref][]byte{}
+	ok := s.decodeProgress(value, func(ref Ref, order Order) {
+		s.newEntry(ref)
+		if order != Unordered {
+			if m, ok := s.message(ref); ok {
+				laneKeys[ref] = slices.Clone(laneKey(order, m))
+			}
+		}
+	})
+	if !ok || s.cursor > s.log.End().Seq {
+		s.journal.Corrupt(key)
+	}
+	return laneKeys
+}
+
+// decodeProgress sets the cursor and the counts, and visits the hot messages that have no key of their own.
+func (s *State) decodeProgress(value []byte, plain func(Ref, Order)) bool {
 	r := codec.Read(value)
 	s.cursor, s.retrying, s.held = r.Uint(), r.Int(), r.Int()
 	s.counters = Counters{r.Int(), r.Int(), r.Int(), r.Int(), r.Int()}
 	for range r.Len() {
 		s.queues = append(s.queues, queue{floor: r.Int(), pending: r.Int()})
 	}
-	laneKeys := map[Ref][]byte{}
 	for range r.Len() {
-		e := s.newEntry(refAt(s.cursor) - Ref(r.Int()))
-		if order := Order(r.Uint()); order != Unordered {
-			if m, ok := s.message(e.ref); ok {
-				laneKeys[e.ref] = slices.Clone(laneKey(order, m))
-			}
-		}
+		plain(refAt(s.cursor)-Ref(r.Int()), Order(r.Uint()))
 	}
-	if !r.OK() || s.cursor > s.log.End().Seq {
-		s.journal.Corrupt(key)
-	}
-	return laneKeys
+	return r.OK()
 }
 
 // Destroy removes everything that is stored for the subscription.

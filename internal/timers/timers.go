@@ -44,13 +44,16 @@ type Set struct {
 func Open(j *journal.Journal, topic keys.ID) *Set {
 	s := &Set{journal: j, byTime: keys.In(topic, keys.Timers), byID: keys.In(topic, keys.TimerIDs), total: keys.In(topic, keys.TimerTotal)}
 	s.head.Due = Never
-	if value, ok := j.Get(s.total); ok {
-		r := codec.Read(value)
-		if s.count, s.bytes, s.head = r.Int(), r.Int(), (Place{r.Int(), r.Uint()}); !r.OK() {
-			j.Corrupt(s.total)
-		}
+	if value, ok := j.Get(s.total); ok && !s.decodeTotal(value) {
+		j.Corrupt(s.total)
 	}
 	return s
+}
+
+func (s *Set) decodeTotal(value []byte) bool {
+	r := codec.Read(value)
+	s.count, s.bytes, s.head = r.Int(), r.Int(), Place{r.Int(), r.Uint()}
+	return r.OK()
 }
 
 // Save writes the totals. Call it before the batch with a change closes.

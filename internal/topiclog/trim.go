@@ -39,17 +39,21 @@ func (l *Log) loadBounds() {
 		l.stragglers.oldest = Never
 		return
 	}
-	r := codec.Read(value)
-	l.start.read(&r)
-	l.asideCount, l.asideBytes, l.erasedTo, l.erasedBytes, l.dropped = r.Int(), r.Int(), r.Uint(), r.Int(), r.Int()
-	l.review = r.Uint()
-	for range r.Len() {
-		l.marks = append(l.marks, mark{r.Uint(), r.Int()})
-	}
-	l.stragglers.aside = l.asideCount > 0
-	if !r.OK() {
+	if !l.bounds.decode(value) {
 		l.journal.Corrupt(key)
 	}
+	l.stragglers.aside = l.asideCount > 0
+}
+
+func (b *bounds) decode(value []byte) bool {
+	r := codec.Read(value)
+	b.start.read(&r)
+	b.asideCount, b.asideBytes, b.erasedTo, b.erasedBytes, b.dropped = r.Int(), r.Int(), r.Uint(), r.Int(), r.Int()
+	b.review = r.Uint()
+	for range r.Len() {
+		b.marks = append(b.marks, mark{r.Uint(), r.Int()})
+	}
+	return r.OK()
 }
 
 // Trim removes the messages from Start up to a sequence number, but sets those in keep aside. Keep

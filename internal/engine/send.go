@@ -76,6 +76,7 @@ func (t *topic) append(queue int, head record.Payload, body []byte) backend.Sent
 	queue = t.route(queue, head)
 	seq, offset := t.log.Append(queue, head, body, e.now())
 	t.touch()
+	t.watchBacklogs() // touch sees only the first message of a batch
 	id, moved := head.MovedID()
 	if !moved {
 		id = record.NewID(e.epoch, t.ID, seq)

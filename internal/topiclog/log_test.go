@@ -47,7 +47,7 @@ func TestLogAgreesWithAList(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := &model{rig: newRig(t, []int64{0, 64 << 10, 16 << 20}[seed%3]), random: rand.New(rand.NewPCG(seed, 0))}
 			defer m.close()
-			steps := []func(){m.append, m.append, m.append, m.publish, m.publish, m.trim, m.removeAside, m.erase, m.restart}
+			steps := []func(){m.append, m.append, m.append, m.publish, m.publish, m.trim, m.removeAside, m.remove, m.remove, m.erase, m.restart}
 			for range 100 {
 				steps[m.random.IntN(len(steps))]()
 				m.checkReads()
@@ -63,7 +63,7 @@ func TestLogAgreesWithAList(t *testing.T) {
 			}
 			m.Erase(true)
 			require.Zero(t, m.Bytes())
-			for _, table := range []keys.Table{keys.Chunks, keys.Aside, keys.ByID, keys.ByKey, keys.Trace} {
+			for _, table := range []keys.Table{keys.Chunks, keys.Aside, keys.Holes, keys.ByID, keys.ByKey, keys.Trace} {
 				require.Zero(t, m.keysIn(table), "table %c", table)
 			}
 		})
@@ -125,7 +125,26 @@ func (m *model) trim() {
 		return cut
 	})
 	m.Trim(to, keep)
-	m.start = to
+	m.startFrom(to)
+}
+
+// startFrom moves the start to the first readable message from seq on.
+func (m *model) startFrom(seq uint64) { m.start = m.first(func(e entry) bool { return e.seq >= seq }) }
+
+// remove takes messages from anywhere: set aside, at the start, in the middle and at the end.
+func (m *model) remove() {
+	var doomed []topiclog.Message
+	m.kept = slices.DeleteFunc(m.kept, func(e entry) bool {
+		if m.random.IntN(4) > 0 {
+			return false
+		}
+		message, ok := m.Get(e.seq)
+		require.True(m.t, ok)
+		doomed = append(doomed, message)
+		return true
+	})
+	m.Remove(doomed)
+	m.startFrom(m.start)
 }
 
 func (m *model) removeAside() {
@@ -197,7 +216,9 @@ func (m *model) checkSeeks() {
 	seq := min(m.anySeq(), uint64(m.visible))
 	var want, got [queues]int64
 	for queue := range want {
-		for _, e := range m.all[:m.first(func(e entry) bool { return e.queue == queue && e.seq >= seq })] {
+		// From the start on, a removed message still stands for its offset.
+		next := min(m.first(func(e entry) bool { return e.queue == queue && e.seq >= seq }), max(seq, m.start))
+		for _, e := range m.all[:next] {
 			if e.queue == queue {
 				want[queue]++
 			}

@@ -1,0 +1,43 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestKilledShopChargesCommittedOrdersOnce(t *testing.T) {
+	for step, committed := range map[string]bool{
+		"before inserting into verdicts": false, // just prepared
+		"before inserting into orders":   false,
+		"before committing orders":       false,
+		"after committing orders":        true, // before the queue's commit
+		"before inserting into charges":  true,
+		"before committing charges":      true,
+		"after committing charges":       true, // before the ack
+	} {
+		t.Run(step, func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			victim := exec.CommandContext(patient(t), os.Args[0])
+			victim.Env, victim.Stderr = append(os.Environ(), stepEnv+"="+step, dirEnv+"="+dir), os.Stderr
+			reached, err := victim.Output()
+			require.EqualError(t, err, "signal: killed")
+			require.Equal(t, step, string(reached))
+
+			s := open(t, dir, quickChecks)
+			require.NoError(t, s.settle(patient(t)))
+			want := []string{"earlier"}
+			if committed {
+				want = append(want, "struck")
+			}
+			require.Equal(t, want, column(t, s, `SELECT id FROM orders ORDER BY 1`))
+			require.Equal(t, want, column(t, s, `SELECT order_id FROM charges ORDER BY 1`))
+			require.Equal(t, len(want), waitingExpiries(t, s))
+		})
+	}
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log"
+	"path/filepath"
+	"sync"
+	"time"
+
+	_ "modernc.org/sqlite"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/dedup/sqldedup"
+)
+
+const placedTopic, expiryTopic = "order-placed", "order-expiry"
+
+const schema = `
+CREATE TABLE IF NOT EXISTS orders (
+	id        TEXT PRIMARY KEY,
+	cents     INTEGER NOT NULL CHECK (cents > 0),
+	state     TEXT NOT NULL DEFAULT 'open', -- open, paid or expired
+	expiry_id TEXT NOT NULL                 -- the message to recall on payment
+);
+CREATE TABLE IF NOT EXISTS verdicts (tx_id TEXT PRIMARY KEY, committed BOOLEAN NOT NULL);
+CREATE TABLE IF NOT EXISTS charges (order_id TEXT NOT NULL, cents INTEGER NOT NULL);`
+
+// times says how long an order may stay unpaid, and when a transaction without a verdict is checked.
+type times struct{ payWithin, checkAfter time.Duration }
+
+var defaultTimes = times{payWithin: 30 * time.Minute, checkAfter: 6 * time.Second}
+
+// driver is the database/sql driver's name.
+var driver = "sqlite"
+
+type shop struct {
+	times
+	db       *sql.DB
+	broker   *mq.Broker
+	producer *mq.Producer
+	billed   *sqldedup.Guard
+
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// openShop opens the database and the broker in dir, and starts the consumers.
+func openShop(ctx context.Context, dir string, t times) (_ *shop, err error) {
+	s := &shop{times: t}
+	if s.db, err = sql.Open(driver, filepath.Join(dir, "shop.db")+"?_pragma=busy_timeout(10000)"); err != nil {
+		return nil, err
+	}
+	if s.broker, err = mq.Open(filepath.Join(dir, "queue"), nil); err != nil {
+		return nil, errors.Join(err, s.db.Close())
+	}
+	ctx, s.stop = context.WithCancel(ctx)
+	if err := s.start(ctx); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
+}
+
+func (s *shop) start(ctx context.Context) (err error) {
+	if _, err := s.db.ExecContext(ctx, schema); err != nil {
+		return err
+	}
+	// A mark has to outlast any redelivery, also one after a long outage.
+	if s.billed, err = sqldedup.New(s.db, sqldedup.SQLite, &sqldedup.Options{Window: 365 * 24 * time.Hour}); err != nil {
+		return err
+	}
+	if err := s.billed.CreateTable(ctx); err != nil {
+		return err
+	}
+	s.producer = s.broker.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: s.check, FirstCheck: s.checkAfter})
+	return errors.Join(s.consume(ctx, "billing", placedTopic, s.bill), s.consume(ctx, "expiry", expiryTopic, s.expire))
+}
+
+func (s *shop) consume(ctx context.Context, group, topic string, h mq.Handler) error {
+	c, err := s.broker.NewPushConsumer(ctx, group, mq.Subscription{Topic: topic}, nil)
+	if err != nil {
+		return err
+	}
+	s.workers.Go(func() {
+		if err := c.Run(ctx, h); err != nil {
+			log.Printf("%s has stopped: %v", group, err)
+		}
+	})
+	return nil
+}
+
+func (s *shop) close() error {
+	s.stop()
+	s.workers.Wait()
+	return errors.Join(s.broker.Close(), s.db.Close())
+}

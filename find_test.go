@@ -178,8 +178,8 @@ func TestLookUpsShowNothingThatIsNotOnTheDisk(t *testing.T) {
 		synctest.Wait()
 		seen := make(chan error, 4) // a look-up may wait for the disk, or find nothing
 		sight := func(seq iter.Seq2[*mq.Record, error]) {
-			for range seq {
-				seen <- nil
+			for _, err := range seq {
+				seen <- err
 				return
 			}
 		}

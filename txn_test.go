@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"testing"
 	"time"
 
@@ -58,7 +59,7 @@ func TestCommitReleasesHalfMessagesTogetherAndWakesAReceive(t *testing.T) {
 		require.Empty(t, r.stored("refunds"))
 		require.NoError(t, tx.Commit(t.Context()))
 		require.Equal(t, []string{"A:1#1", "A:2#1"}, poll.tries())
-		got := append(poll.ds, r.stored("refunds")...)
+		got := slices.Concat(poll.ds, r.stored("refunds"))
 		require.Equal(t, tx.MessageIDs(), each(got, func(d *mq.Delivery) mq.MessageID { return d.ID }))
 		require.WithinDuration(t, time.Now(), got[0].StoredAt, 0)
 	})

@@ -80,7 +80,7 @@ type PurgeOptions struct {
 }
 
 // Purge deletes messages from a topic for good and for all groups, consumed or not, but leaves delayed and half
-// ones. Purging a dead letter frees the message group that it holds. Purge returns how many it has deleted,
+// ones. It does not wait for handlers that are running on them. Purging a dead letter frees the message group that it holds. Purge returns how many it has deleted,
 // also with an error.
 func (b *Broker) Purge(ctx context.Context, topic string, opts *PurgeOptions) (n int, err error) {
 	sel, err := selection(orZero(opts).IDs, orZero(opts).Filter)

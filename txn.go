@@ -114,7 +114,8 @@ func (tx *Tx) resolve(ctx context.Context, s TxState) error {
 //
 // An error from local is no proof of a rollback, since a SQL commit can time out and still succeed. So
 // local states the outcome itself, and its error is only passed on. A panic counts as TxUnknown, which
-// leaves the matter to the Checker. SendTx returns the verdict that is in force.
+// leaves the matter to the Checker. SendTx returns local's verdict or, with [ErrConflict], the opposite one
+// that came first. It returns TxUnknown if it has applied none.
 func (p *Producer) SendTx(ctx context.Context, local func(context.Context, PendingTx) (TxState, error), ms ...Message) (TxState, error) {
 	if local == nil {
 		return TxUnknown, during("send transaction", invalid("local is nil"))

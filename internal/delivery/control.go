@@ -1,6 +1,8 @@
 package delivery
 
 import (
+	"maps"
+
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
@@ -67,6 +69,12 @@ func (s *State) Status(m topiclog.Message) Status {
 
 func (l *lane) busy() bool { return l != nil && (l.blocked || l.hot > 0) }
 
+// HandlerBlocks reports whether a message is with a handler, for whose return the rest of its lane must wait.
+func (s *State) HandlerBlocks(m topiclog.Message) bool {
+	e := s.hot[RefOf(m)]
+	return e != nil && e.phase == leased && e.due == 0 && e.lane != nil
+}
+
 // Forget finishes a message without a delivery, and reports whether it was unfinished. If the cursor has
 // yet to reach it, it must be removed from the log at once.
 func (s *State) Forget(m topiclog.Message) bool {
@@ -121,22 +129,55 @@ func (s *State) ResetQueue(id int, offset int64, seq uint64) {
 			s.Forget(m)
 		}
 	}
-	s.Commit(id, offset)
-	s.cursor = min(s.cursor, seq)
-}
-
-// Commit makes a queue go on from an offset, without moving the cursor.
-func (s *State) Commit(id int, offset int64) {
-	s.queue(id).floor = offset
+	s.queue(id).floor, s.cursor = offset, min(s.cursor, seq)
 	s.forgetCount()
 	s.host.MustSave()
+}
+
+// Commit finishes all below the given offsets, by queue, for a subscription that leases nothing.
+func (s *State) Commit(floors map[int]int64) {
+	maps.DeleteFunc(floors, func(id int, floor int64) bool { return floor <= s.queue(id).floor })
+	if len(floors) == 0 {
+		return
+	}
+	walk := s.counted > s.cursor || !s.uniform()
+	if walk {
+		s.countCommitted(maps.Clone(floors))
+	}
+	for id, floor := range floors {
+		if !walk {
+			s.counters.Acked += floor - s.queue(id).floor
+		}
+		s.queue(id).floor = floor
+	}
+	s.host.MustSave()
+}
+
+// countCommitted moves what is about to be committed from the census to the counters. It empties floors.
+func (s *State) countCommitted(floors map[int]int64) {
+	from := s.log.SeekOffsets(func(id int) int64 {
+		if _, rises := floors[id]; rises {
+			return s.queue(id).floor
+		}
+		return Never
+	})
+	for m := range s.log.Between(max(from, s.cursor), Never) {
+		if m.Offset < floors[m.Queue] && s.awaits(m) {
+			if s.counters.Acked++; m.Seq < s.counted {
+				s.queue(m.Queue).ahead--
+			}
+		}
+		if m.Offset+1 >= floors[m.Queue] {
+			delete(floors, m.Queue)
+		}
+		if len(floors) == 0 {
+			return
+		}
+	}
 }
 
 // Floor returns the offset from which a queue goes on.
 func (s *State) Floor(id int) int64 { return s.queue(id).floor }
 
-// Pulled counts what a pull consumer has done.
-func (s *State) Pulled(delivered, committed int64) {
-	s.counters.Delivered += delivered
-	s.counters.Acked += committed
-}
+// Pulled counts deliveries to a pull consumer.
+func (s *State) Pulled(n int) { s.counters.Delivered += int64(n) }

@@ -19,6 +19,7 @@ type history struct {
 	attempts int    // failed so far
 	crashes  int    // times in a row that the process died while its handler ran
 	started  bool   // its handler runs, and would be blamed for a crash
+	doomed   bool   // it becomes a dead letter once it heads its lane, since only a head can be held
 	due      int64  // leased: the end of a timed lease; otherwise: not to be delivered before
 	token    uint64 // of the lease; stored only for a timed one
 	reason   string // of the last failure
@@ -26,12 +27,12 @@ type history struct {
 
 func (h *history) encode(lane string) []byte {
 	w := make(codec.Writer, 0, 32+len(h.reason)+len(lane))
-	return w.Int(int64(h.attempts)).Int(int64(h.crashes)).Bool(h.started).Int(h.due).Uint(h.token).Text(h.reason).Text(lane)
+	return w.Int(int64(h.attempts)).Int(int64(h.crashes)).Bool(h.started).Bool(h.doomed).Int(h.due).Uint(h.token).Text(h.reason).Text(lane)
 }
 
 func decodeHistory(value []byte) (h history, lane string, ok bool) {
 	r := codec.Read(value)
-	h = history{int(r.Int()), int(r.Int()), r.Bool(), r.Int(), r.Uint(), r.Text()}
+	h = history{int(r.Int()), int(r.Int()), r.Bool(), r.Bool(), r.Int(), r.Uint(), r.Text()}
 	return h, r.Text(), r.OK()
 }
 

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -49,7 +50,11 @@ func (s *State) Load() {
 		e.history, laneKeys[e.ref] = h, []byte(laneKey)
 		return ok
 	})
-	for _, ref := range slices.Sorted(maps.Keys(s.hot)) {
+	// A lane's leases come first, even if a reset has put an earlier message behind them.
+	refs := slices.SortedFunc(maps.Keys(s.hot), func(a, b Ref) int {
+		return cmp.Or(cmp.Compare(min(s.hot[b].token, 1), min(s.hot[a].token, 1)), cmp.Compare(a, b))
+	})
+	for _, ref := range refs {
 		if ref.queue() >= len(s.queues) {
 			s.journal.Corrupt(s.key(keys.Hot, ref))
 		}

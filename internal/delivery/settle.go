@@ -147,6 +147,11 @@ func (s *State) fail(e *entry, o Outcome) {
 }
 
 func (s *State) giveUp(e *entry) {
+	if s.policy.Hold && e.lane != nil && (e.before != nil || e.lane.blocked) {
+		e.doomed = true
+		s.persist(e)
+		return
+	}
 	if m, ok := s.message(e.ref); ok {
 		s.host.DeadLetter(m, e.attempts, e.reason)
 	}
@@ -165,6 +170,8 @@ func (s *State) requeue(e *entry) {
 	switch {
 	case e.before != nil || e.lane != nil && e.lane.blocked:
 		s.persist(e)
+	case e.doomed:
+		s.giveUp(e)
 	case e.due != 0 && e.due > s.host.Now():
 		s.freeze(e)
 	default:

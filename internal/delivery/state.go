@@ -64,8 +64,6 @@ type Policy struct {
 	// DedupWindow, if positive, is how long an ack stands for the message's twins.
 	DedupWindow time.Duration
 	Trace       bool
-	// Pull means that nothing is leased: progress is what Commit sets.
-	Pull bool
 	// Resizes is where the number of queues changed, as rising sequence numbers.
 	Resizes []uint64
 }

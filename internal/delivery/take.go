@@ -145,9 +145,6 @@ func (s *State) pass(m topiclog.Message) bool {
 // SkipUnwanted moves the cursor over a bounded number of messages that are not for this subscription.
 // It reports whether there may be more.
 func (s *State) SkipUnwanted() (more bool) {
-	if s.uniform() && !s.policy.Pull {
-		return false
-	}
 	for range scanStep {
 		m, ok := s.peek()
 		if !ok || s.awaits(m) {

@@ -6,18 +6,23 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/topiclog"
 )
 
 // admission says how messages arrive.
 type admission struct {
-	half      bool
-	impatient bool // a full topic rejects them, even if it would block others
+	half bool
+	// With an ack, the message that is acked. Its topic counts it as gone, never drops it to make room,
+	// and does not block, since room there may depend on this very ack.
+	source *topic
+	acked  topiclog.Message
 }
 
 // demand is the room that a batch needs in a topic that has a limit.
 type demand struct {
-	topic *topic
-	bytes int64
+	topic  *topic
+	bytes  int64
+	spared int64 // the size of a message that is acked
 }
 
 // admit returns why the messages cannot all be stored, or nil. It may let go of the lock, and if it
@@ -46,6 +51,7 @@ func (e *Engine) admit(ctx context.Context, messages []backend.Outgoing, a admis
 func (e *Engine) vet(messages []backend.Outgoing, a admission) (demands []demand, total int64, err error) {
 	var t *topic
 	var index map[*topic]int
+	var seen map[[2]string]bool // dedup keys, with their topics
 	for i := range messages {
 		m := &messages[i]
 		if i == 0 || m.Topic != messages[i-1].Topic {
@@ -70,14 +76,21 @@ func (e *Engine) vet(messages []backend.Outgoing, a admission) (demands []demand
 		if total += size; t == nil || t.Config.MaxBytes == 0 {
 			continue
 		}
-		if _, duplicate := t.original(m.Head); duplicate && !a.half {
-			continue
-		}
 		if index == nil {
-			index = map[*topic]int{}
+			index, seen = map[*topic]int{}, map[[2]string]bool{}
+		}
+		if key := t.dedupKey(m.Head); key != nil && !a.half {
+			name := [2]string{t.Name, string(key)}
+			if _, duplicate := t.original(m.Head); duplicate || seen[name] {
+				continue
+			}
+			seen[name] = true
 		}
 		if _, ok := index[t]; !ok {
 			index[t], demands = len(demands), append(demands, demand{topic: t})
+			if t == a.source {
+				demands[index[t]].spared = int64(len(a.acked.Payload))
+			}
 		}
 		demands[index[t]].bytes += size
 	}

@@ -70,6 +70,7 @@ func (e *Engine) confirmed(ticket journal.Ticket) {
 	e.timed = false
 	e.unconfirmed = slices.DeleteFunc(e.unconfirmed, func(t *topic) bool {
 		t.unconfirmed = t.log.Publish(ticket, t.consumers > 0)
+		t.room.raise() // the filters may want none of them
 		for _, s := range t.subscriptions {
 			s.notify()
 		}

@@ -126,7 +126,7 @@ func (m *member) poll(limit int) (records []backend.Record, more bool) {
 			break
 		}
 	}
-	if s.Pulled(int64(len(records)), 0); len(records) > 0 && t.Config.Trace {
+	if s.Pulled(len(records)); len(records) > 0 && t.Config.Trace {
 		s.MustSave()
 		s.saveSoon()
 	}
@@ -166,12 +166,11 @@ func (e *Engine) Commit(ctx context.Context, id backend.ConsumerID, offsets []ba
 				offsets = append(offsets, backend.QueueOffset{Queue: q.ID, Offset: q.Polled})
 			}
 		}
+		floors := map[int]int64{}
 		for _, o := range offsets {
-			if floor := s.Floor(o.Queue); o.Offset > floor {
-				s.Pulled(0, o.Offset-floor)
-				s.Commit(o.Queue, o.Offset)
-			}
+			floors[o.Queue] = max(floors[o.Queue], o.Offset)
 		}
+		s.Commit(floors)
 		s.SkipUnwanted()
 		s.changed()
 		return nil

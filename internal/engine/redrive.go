@@ -131,6 +131,9 @@ func (r *removal) orphans(ctx context.Context, g *group, free func(*subscription
 // origin returns the topic that a dead letter came from, if it is still there. If the group holds the
 // message, it also returns that.
 func (g *group) origin(letter topiclog.Message) (t *topic, holder *subscription, held topiclog.Message) {
+	if !isDeadLetter(letter) {
+		return nil, nil, held
+	}
 	dead := letter.Payload.DeadLetter()
 	t = g.engine.topicsByID[dead.TopicID]
 	if s := t.subscriptionOf(g); s != nil {
@@ -139,6 +142,23 @@ func (g *group) origin(letter topiclog.Message) (t *topic, holder *subscription,
 		}
 	}
 	return t, nil, held
+}
+
+// isDeadLetter is false for what was sent to a dead-letter topic, or redriven to one of its readers.
+func isDeadLetter(m topiclog.Message) bool {
+	return m.Payload.Has(record.Dead) && !m.Payload.Has(record.OnlyFor)
+}
+
+// revived returns a dead letter as it was in the topic that it came from, which may have been a dead-letter
+// topic too.
+func (t *topic) revived(letter topiclog.Message) record.Payload {
+	if !isDeadLetterTopic(t.Name) {
+		return letter.Payload.With(record.Dead, nil)
+	}
+	if original, ok := t.log.Get(letter.Payload.DeadLetter().Seq); ok {
+		return letter.Payload.With(record.Dead, original.Payload.Field(record.Dead))
+	}
+	return letter.Payload
 }
 
 func (s *subscription) redriveHeld(m topiclog.Message) {
@@ -166,12 +186,12 @@ func (e *Engine) Redrive(ctx context.Context, name string, sel backend.Selection
 		err = r.from(ctx, letters, func(letter topiclog.Message) bool {
 			t, holder, held := g.origin(letter)
 			switch {
-			case !letter.Payload.Has(record.Dead):
+			case !isDeadLetter(letter):
 				return false
 			case holder != nil:
 				holder.redriveHeld(held)
 			case slices.ContainsFunc(g.subscriptions, func(s *subscription) bool { return s.topic == t }):
-				t.append(backend.AnyQueue, letter.Payload.With(record.Dead, nil).WithNumber(record.OnlyFor, int64(g.ID)), nil)
+				t.append(backend.AnyQueue, t.revived(letter).WithNumber(record.OnlyFor, int64(g.ID)), nil)
 				t.noteLast(trace.Event{Kind: trace.Redriven, Group: g.Name})
 			default:
 				stranded++

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/topiclog"
@@ -14,7 +15,7 @@ func (t *topic) waitingBytes() int64 { return t.timers.Bytes() + t.engine.txs.Lo
 // bytes is what counts toward MaxBytes.
 func (t *topic) bytes() int64 { return t.log.Bytes() + t.waitingBytes() }
 
-func (d demand) excess() int64 { return d.topic.bytes() + d.bytes - d.topic.Config.MaxBytes }
+func (d demand) excess() int64 { return d.topic.bytes() + d.bytes - d.spared - d.topic.Config.MaxBytes }
 
 // makeRoom sees to it that every demand fits. If it has had to let go of the lock, it reports that the
 // matter is not settled. Nothing unconsumed is dropped for a batch that some other topic refuses.
@@ -30,9 +31,9 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 		case d.excess() <= 0:
 		case more:
 			return false, e.await(ctx, e.backpressure())
-		case cfg.WhenFull == backend.BlockWhenFull && !a.impatient:
+		case cfg.WhenFull == backend.BlockWhenFull && t != a.source:
 			return false, e.awaitSignal(ctx, &t.room)
-		case cfg.WhenFull != backend.DropOldestWhenFull || d.excess() > t.log.Bytes():
+		case cfg.WhenFull != backend.DropOldestWhenFull || d.excess() > t.log.Bytes()-d.spared:
 			return false, fmt.Errorf("topic %q is %w: it holds %d bytes that have yet to be consumed, and MaxBytes is %d; consume them or raise the limit",
 				t.Name, backend.ErrFull, t.bytes(), cfg.MaxBytes)
 		}
@@ -42,12 +43,16 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 		if excess <= 0 {
 			continue
 		}
-		d.topic.drop(func(m topiclog.Message) bool {
+		spare := uint64(never)
+		if d.topic == a.source {
+			spare = a.acked.Seq
+		}
+		d.topic.drop(spare, func(m topiclog.Message) bool {
 			needed := excess > 0
 			excess -= int64(len(m.Payload))
 			return needed
 		})
-		if d.excess() > 0 { // the rest is not confirmed yet, or too much for one step
+		if excess > 0 { // the rest is not confirmed yet, or too much for one step
 			return false, e.await(ctx, e.journal.Confirm())
 		}
 	}
@@ -63,21 +68,28 @@ func (t *topic) reclaim(limit int64) (more bool) {
 	return more
 }
 
-// drop removes a bounded number of the oldest messages, consumed or not, for as long as they are doomed.
-func (t *topic) drop(doomed func(topiclog.Message) bool) {
+// drop removes a bounded number of the oldest messages, consumed or not, for as long as they are doomed, and
+// reports whether that bound stopped it. It passes over the one at spare. It also leaves a doomed message
+// whose handler is running, if the next of its message group would otherwise run beside that.
+func (t *topic) drop(spare uint64, doomed func(topiclog.Message) bool) (more bool) {
 	var ms []topiclog.Message
 	var step budget
 	for m := range t.log.Between(0, never) {
-		if !doomed(m) {
+		if m.Seq == spare {
+			continue
+		} else if !doomed(m) {
 			break
+		} else if slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.HandlerBlocks(m) }) {
+			continue
 		}
-		if ms = append(ms, m); step.spend(m) {
+		if ms, more = append(ms, m), step.spend(m); more {
 			break
 		}
 	}
 	if n := t.remove(ms); n > 0 {
 		t.log.CountDropped(n)
 	}
+	return more
 }
 
 // remove takes messages, which are in order, from the topic and its subscribers. It returns how many

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -62,9 +61,8 @@ func (s *subscription) admitSends(ctx context.Context, o *backend.Outcome) error
 	}
 	err := s.engine.checkBatch(o.Sends)
 	if err == nil {
-		// Room in the message's own topic may depend on this very ack.
-		own := slices.ContainsFunc(o.Sends, func(m backend.Outgoing) bool { return m.Topic == s.topic.Name })
-		err = s.engine.admit(ctx, o.Sends, admission{impatient: own})
+		acked, _ := s.topic.log.Get(o.Receipt.Ref.Seq())
+		err = s.engine.admit(ctx, o.Sends, admission{source: s.topic, acked: acked})
 	}
 	if err != nil {
 		s.changed()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
@@ -52,6 +53,8 @@ func compile(f backend.Filter) (filter.Filter, error) {
 	}
 	compiled, err := parse(f.Expr)
 	switch {
+	case err == nil && !utf8.ValidString(f.Expr):
+		return compiled, invalid("the filter %.64q is not valid UTF-8", f.Expr)
 	case errors.Is(err, filter.ErrTooLarge):
 		return compiled, fmt.Errorf("%w: %w", backend.ErrTooLarge, err)
 	case err != nil:
@@ -75,7 +78,7 @@ func (s *subscription) policy() delivery.Policy {
 		Group: s.group.ID, Filter: s.filter,
 		Order: cfg.Order, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff, Resizes: s.topic.Resizes,
 		Hold: cfg.OnExhausted == backend.HoldGroup && !s.def.Broadcast, DedupWindow: time.Duration(span(cfg.DedupWindow)),
-		Trace: s.topic.Config.Trace, Pull: s.def.Pull,
+		Trace: s.topic.Config.Trace,
 	}
 }
 

@@ -72,13 +72,15 @@ func (t *topic) dropAged(now int64) (next int64) {
 	if age == 0 {
 		return never
 	}
-	t.drop(func(m topiclog.Message) bool { return m.At().Steady <= now-age })
-	oldest, ok := t.log.Next(0)
-	if !ok {
-		return never
-	}
-	if next = oldest.At().Steady + age; next > now {
-		next = max(next, now+min(age/64, int64(10*time.Millisecond))) // a busy topic drops in batches
+	next = never
+	more := t.drop(never, func(m topiclog.Message) bool {
+		if end := m.At().Steady + age; end > now {
+			next = max(end, now+min(age/64, int64(10*time.Millisecond))) // a busy topic drops in batches
+		}
+		return next == never
+	})
+	if more {
+		return now
 	}
 	return next
 }

@@ -12,7 +12,7 @@ import (
 
 // SimpleConsumer receives messages when it asks for them. Each comes with a lease, during which no other
 // consumer of the group sees it. A lease that runs out spends an attempt, and the message is ready
-// again at once. Leases outlast the consumer, and a restart.
+// again at once. Leases outlast the consumer, and a restart; a power cut may end the newest.
 type SimpleConsumer struct {
 	backend   backend.Consuming
 	id        backend.ConsumerID

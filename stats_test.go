@@ -99,3 +99,17 @@ func TestStatsAreSortedAndNameOpenConsumers(t *testing.T) {
 			each(s.Subscriptions, func(s mq.SubscriptionStats) string { return fmt.Sprintf("%s %s %v", s.Group, s.Topic, s.Consumers) }))
 	})
 }
+
+func TestStatsOfAPullGroupCountWhatItWanted(t *testing.T) {
+	suiteEach(t, map[string][]string{"all": {"a", "a", "a"}, "some": {"b", "a", "b", "a", "a"}}, func(t *testing.T, r *rig, tags []string) {
+		r.declareTopic(mq.TopicConfig{Queues: 1})
+		c, err := r.NewPullConsumer(t.Context(), group, tagged("a"), &mq.PullOptions{Name: "loader"})
+		require.NoError(t, err)
+		r.sendTagged(tags...)
+		pulling := puller{c, t}
+		pulling.commit(pulling.poll(3)[1])
+		require.Equal(t, mq.SubscriptionStats{
+			Group: group, Topic: topic, Backlog: mq.Backlog{Ready: 1}, Consumers: []string{"loader"}, Pull: true, Delivered: 3, Acked: 2,
+		}, r.groupCounts())
+	})
+}

@@ -3,37 +3,37 @@ package mq
 import (
 	"fmt"
 
-	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // The kinds of failure. Match them with [errors.Is]; the text of an error names the operation, the
 // object and, where there is one, the remedy.
 var (
 	// ErrInvalid marks a bad name, option or argument, or a directory that holds something else.
-	ErrInvalid = backend.ErrInvalid
+	ErrInvalid = errs.ErrInvalid
 	// ErrNotFound marks a topic, group, subscription, message or transaction that does not exist.
-	ErrNotFound = backend.ErrNotFound
+	ErrNotFound = errs.ErrNotFound
 	// ErrConflict marks a call that contradicts what has already happened or is going on.
-	ErrConflict = backend.ErrConflict
+	ErrConflict = errs.ErrConflict
 	// ErrTooLarge marks a message, batch or filter beyond a limit of size.
-	ErrTooLarge = backend.ErrTooLarge
+	ErrTooLarge = errs.ErrTooLarge
 	// ErrFull marks a send for which a topic or the disk has no room.
-	ErrFull = backend.ErrFull
+	ErrFull = errs.ErrFull
 	// ErrDenied marks a call that a topic's permission forbids.
-	ErrDenied = backend.ErrDenied
+	ErrDenied = errs.ErrDenied
 	// ErrStaleReceipt marks a delivery whose lease is over. The call has touched nothing.
-	ErrStaleReceipt = backend.ErrStaleReceipt
+	ErrStaleReceipt = errs.ErrStaleReceipt
 	// ErrClosed marks a call on a closed broker, producer or consumer.
-	ErrClosed = backend.ErrClosed
+	ErrClosed = errs.ErrClosed
 	// ErrLocked marks a directory that another broker has open.
-	ErrLocked = backend.ErrLocked
+	ErrLocked = errs.ErrLocked
 	// ErrCorrupt marks stored data that is damaged or missing.
-	ErrCorrupt = backend.ErrCorrupt
+	ErrCorrupt = errs.ErrCorrupt
 	// ErrUnavailable marks a call that a failed broker has refused. Nothing was written.
-	ErrUnavailable = backend.ErrUnavailable
+	ErrUnavailable = errs.ErrUnavailable
 	// ErrOutcomeUnknown marks a call that may or may not have taken effect, because the disk failed
 	// or its context ended while it was being written.
-	ErrOutcomeUnknown = backend.ErrOutcomeUnknown
+	ErrOutcomeUnknown = errs.ErrOutcomeUnknown
 )
 
 // during names the operation in an error.

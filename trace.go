@@ -100,7 +100,8 @@ func (k TraceKind) String() string {
 		"acked", "deduplicated", "dead-lettered", "redriven")
 }
 
-// TraceEvent is one step in a message's history. Fields that do not apply to its kind are zero.
+// TraceEvent is one step in a message's history. Fields that do not apply to its kind are zero; only a
+// delivery names its Consumer.
 type TraceEvent struct {
 	Kind                    TraceKind
 	At                      time.Time

@@ -3,27 +3,27 @@ package dedup
 import (
 	"fmt"
 
-	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // The kinds of failure. Match them with [errors.Is]. They are the same values as in package mq.
 var (
 	// ErrInvalid marks a bad option or argument, or a directory that holds something else.
-	ErrInvalid = backend.ErrInvalid
+	ErrInvalid = errs.ErrInvalid
 	// ErrTooLarge marks a key longer than [MaxKeyBytes].
-	ErrTooLarge = backend.ErrTooLarge
+	ErrTooLarge = errs.ErrTooLarge
 	// ErrClosed marks a call on a closed guard.
-	ErrClosed = backend.ErrClosed
+	ErrClosed = errs.ErrClosed
 	// ErrLocked marks a directory that is already open.
-	ErrLocked = backend.ErrLocked
+	ErrLocked = errs.ErrLocked
 	// ErrCorrupt marks stored data that is damaged or missing.
-	ErrCorrupt = backend.ErrCorrupt
+	ErrCorrupt = errs.ErrCorrupt
 	// ErrUnavailable marks a call that was refused because the store has failed. The guard stays so
 	// until it is opened again.
-	ErrUnavailable = backend.ErrUnavailable
+	ErrUnavailable = errs.ErrUnavailable
 	// ErrOutcomeUnknown marks a change that may not have been stored. From [Guard.Do] it means that
 	// the function has succeeded, but a later call may run it again.
-	ErrOutcomeUnknown = backend.ErrOutcomeUnknown
+	ErrOutcomeUnknown = errs.ErrOutcomeUnknown
 )
 
 // during names the operation in an error.

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // MaxKeyLength is the longest key, in bytes. A key is compared as exact bytes, and cannot be empty.
@@ -23,12 +23,12 @@ const MaxKeyLength = 255
 // The kinds of failure. They are the same values as in package mq.
 var (
 	// ErrInvalid marks an argument that is malformed.
-	ErrInvalid = backend.ErrInvalid
+	ErrInvalid = errs.ErrInvalid
 	// ErrTooLarge marks a key that is longer than MaxKeyLength.
-	ErrTooLarge = backend.ErrTooLarge
+	ErrTooLarge = errs.ErrTooLarge
 	// ErrOutcomeUnknown marks a failed commit in Do. The effect and the mark were both kept or both
 	// lost, so calling Do again is safe.
-	ErrOutcomeUnknown = backend.ErrOutcomeUnknown
+	ErrOutcomeUnknown = errs.ErrOutcomeUnknown
 )
 
 // Options configure a Guard. A zero field takes its default.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/record"
 )
@@ -144,7 +145,7 @@ const MaxBatchLength = 1 << 16
 // CheckBatchLength lets a caller refuse a long batch before it spends anything on encoding it.
 func CheckBatchLength(n int) error {
 	if n > MaxBatchLength {
-		return fmt.Errorf("%w: the batch has %d messages, and the limit is %d", ErrTooLarge, n, MaxBatchLength)
+		return fmt.Errorf("%w: the batch has %d messages, and the limit is %d", errs.ErrTooLarge, n, MaxBatchLength)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
@@ -111,7 +112,7 @@ var typeRules = map[backend.TopicType]struct {
 // refusal returns why the topic's permission or type rules a message out, or nil.
 func (t *topic) refusal(m *backend.Outgoing, a admission) error {
 	if t.Config.Perm == backend.ReadOnly {
-		return fmt.Errorf("%w: topic %q is read-only; change its Perm to send to it", backend.ErrDenied, t.Name)
+		return fmt.Errorf("%w: topic %q is read-only; change its Perm to send to it", errs.ErrDenied, t.Name)
 	}
 	if rule := typeRules[t.Config.Type]; rule.group != m.Head.Has(record.Group) || rule.delay != m.Delayed() || rule.half != a.half {
 		return invalid("topic %q has the type %s; a Mixed topic takes any", t.Name, rule.text)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/filter"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/timers"
@@ -45,7 +46,7 @@ func (e *Engine) Browse(ctx context.Context, name string, q backend.Query, from 
 		if p.Topic == 0 {
 			err = p.begin()
 		} else if p.Topic != uint32(p.topic.ID) {
-			err = fmt.Errorf("topic %q %w: it has been deleted", name, backend.ErrNotFound)
+			err = fmt.Errorf("topic %q %w: it has been deleted", name, errs.ErrNotFound)
 		}
 		switch {
 		case err != nil:

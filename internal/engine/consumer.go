@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/filter"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/pace"
@@ -34,7 +35,7 @@ type member struct {
 	reader       // of a pull consumer
 }
 
-var errConsumerClosed = fmt.Errorf("the consumer is %w", backend.ErrClosed)
+var errConsumerClosed = fmt.Errorf("the consumer is %w", errs.ErrClosed)
 
 var kindNames = map[backend.ConsumerKind]string{backend.Simple: "simple", backend.Push: "push", backend.Pull: "pull"}
 
@@ -131,12 +132,12 @@ func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
 	}
 	if s.def.Pull != (c.Kind == backend.Pull) {
 		return fmt.Errorf("%w: group %q cannot read topic %q with both pull consumers and others; unsubscribe it first, or use another group",
-			backend.ErrConflict, c.Group, t.Name)
+			errs.ErrConflict, c.Group, t.Name)
 	}
 	shared := slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer != c })
 	if shared && f.Canonical != s.filter.Canonical {
 		return fmt.Errorf("%w: another consumer of group %q reads topic %q with the filter %.80q; close it first, or use another group",
-			backend.ErrConflict, c.Group, t.Name, cmp.Or(s.def.Filter.Expr, "*"))
+			errs.ErrConflict, c.Group, t.Name, cmp.Or(s.def.Filter.Expr, "*"))
 	}
 	return nil
 }
@@ -198,7 +199,7 @@ func (e *Engine) CloseConsumer(id backend.ConsumerID) error {
 		}
 		return nil, nil
 	})
-	if errors.Is(err, backend.ErrOutcomeUnknown) {
+	if errors.Is(err, errs.ErrOutcomeUnknown) {
 		return err
 	}
 	return nil // a broker that has stopped has no consumers

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/record"
@@ -91,7 +92,7 @@ func (e *Engine) Recall(ctx context.Context, name string, id record.ID) error {
 func (e *Engine) Reschedule(ctx context.Context, name string, id record.ID, at int64) error {
 	return e.changeTimer(ctx, name, id, func(t *topic, timer *timers.Timer) error {
 		if timer == nil {
-			return fmt.Errorf("%w: message %s has been recalled", backend.ErrConflict, id)
+			return fmt.Errorf("%w: message %s has been recalled", errs.ErrConflict, id)
 		}
 		if err := e.checkDeliverAt(at); err != nil {
 			return err
@@ -118,7 +119,7 @@ func (e *Engine) changeTimer(ctx context.Context, name string, id record.ID, cha
 		} else if e.verdict(t.recallKey(id)) != backend.TxUnknown {
 			err = change(t, nil)
 		} else if ok || t.log.HasMoved(id) || len(t.log.FindID(id)) > 0 {
-			err = fmt.Errorf("%w: message %s has already entered its queue", backend.ErrConflict, id)
+			err = fmt.Errorf("%w: message %s has already entered its queue", errs.ErrConflict, id)
 		} else {
 			return nil, t.errNoMessage(id)
 		}

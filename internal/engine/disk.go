@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -77,7 +77,7 @@ func (e *Engine) freeDisk(ctx context.Context) error {
 	}
 	if !freed && !e.compactor.running {
 		return fmt.Errorf("the disk is %w: it has %d bytes free, and sends stop at %d (Options.MinFreeDiskBytes); consume messages or free some space",
-			backend.ErrFull, d.free, e.cfg.MinFreeBytes)
+			errs.ErrFull, d.free, e.cfg.MinFreeBytes)
 	}
 	if e.compactor.running {
 		return e.awaitSignal(ctx, &e.compactor.idle)

@@ -16,6 +16,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/marks"
@@ -97,7 +98,7 @@ func (e *Engine) Err() error { return context.Cause(e.life) }
 // Close implements backend.Backend.
 func (e *Engine) Close() error { return e.closed() }
 
-var errBrokerClosed = fmt.Errorf("the broker is %w", backend.ErrClosed)
+var errBrokerClosed = fmt.Errorf("the broker is %w", errs.ErrClosed)
 
 func (e *Engine) close() error {
 	e.lock()
@@ -143,7 +144,7 @@ func (e *Engine) stop(reason error) {
 // refusal returns why the engine takes no more calls, or nil.
 func (e *Engine) refusal() error {
 	if cause := e.journal.Err(); cause != nil && e.stopped == nil {
-		return fmt.Errorf("%w: the broker has failed and must be reopened: %w", backend.ErrUnavailable, cause)
+		return fmt.Errorf("%w: the broker has failed and must be reopened: %w", errs.ErrUnavailable, cause)
 	}
 	return e.stopped
 }
@@ -184,7 +185,7 @@ func (e *Engine) call(ctx context.Context, op func() (*journal.Commit, error)) e
 	}
 	e.mu.Unlock()
 	if waitErr := commit.Wait(ctx); waitErr != nil {
-		return fmt.Errorf("%w: %w", backend.ErrOutcomeUnknown, waitErr)
+		return fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, waitErr)
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
@@ -20,7 +21,7 @@ type found struct {
 }
 
 func (t *topic) errNoMessage(id record.ID) error {
-	return fmt.Errorf("message %s %w in topic %q", id, backend.ErrNotFound, t.Name)
+	return fmt.Errorf("message %s %w in topic %q", id, errs.ErrNotFound, t.Name)
 }
 
 // withMessage calls use with a message, and waits until what it has seen is confirmed.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/keys"
 )
 
@@ -86,7 +87,7 @@ func (e *Engine) findGroup(name string) (*group, error) {
 	if g := e.groups[name]; g != nil {
 		return g, nil
 	}
-	return nil, cmp.Or(checkGroupName(name), fmt.Errorf("consumer group %q %w", name, backend.ErrNotFound))
+	return nil, cmp.Or(checkGroupName(name), fmt.Errorf("consumer group %q %w", name, errs.ErrNotFound))
 }
 
 // DeclareGroup implements backend.Catalog.

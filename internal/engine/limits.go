@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/record"
 )
 
@@ -34,11 +35,11 @@ var reservedProperties = []string{
 }
 
 func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", backend.ErrInvalid, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %s", errs.ErrInvalid, fmt.Sprintf(format, args...))
 }
 
 func tooLarge(what string, size, limit int, unit string) error {
-	return fmt.Errorf("%w: %s has %d %s, and the limit is %d", backend.ErrTooLarge, what, size, unit, limit)
+	return fmt.Errorf("%w: %s has %d %s, and the limit is %d", errs.ErrTooLarge, what, size, unit, limit)
 }
 
 func checkName(kind, name string, limit int, reserved ...string) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/trace"
 )
 
@@ -158,7 +159,7 @@ func (e *Engine) Commit(ctx context.Context, id backend.ConsumerID, offsets []ba
 			if err := m.checkAssigned(o.Queue); err != nil {
 				return err
 			} else if o.Offset > max(m.polled[o.Queue], s.Floor(o.Queue)) {
-				return fmt.Errorf("%w: offset %d of queue %d has not been polled since the queue was last assigned or reset", backend.ErrConflict, o.Offset-1, o.Queue)
+				return fmt.Errorf("%w: offset %d of queue %d has not been polled since the queue was last assigned or reset", errs.ErrConflict, o.Offset-1, o.Queue)
 			}
 		}
 		if len(offsets) == 0 {
@@ -179,7 +180,7 @@ func (e *Engine) Commit(ctx context.Context, id backend.ConsumerID, offsets []ba
 
 func (m *member) checkAssigned(queue int) error {
 	if m.offset(queue) == never {
-		return fmt.Errorf("%w: queue %d is not assigned to this consumer; its owner goes on from the last commit", backend.ErrConflict, queue)
+		return fmt.Errorf("%w: queue %d is not assigned to this consumer; its owner goes on from the last commit", errs.ErrConflict, queue)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/filter"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/record"
@@ -44,7 +45,7 @@ func (e *Engine) removing(ctx context.Context, sel backend.Selection, op func(*r
 		return e.journal.Confirm(), err
 	})
 	if r.count > 0 && err != nil && (ctx.Err() != nil || e.Err() != nil) {
-		err = fmt.Errorf("%w: it stopped after about %d messages: %w", backend.ErrOutcomeUnknown, r.count, err)
+		err = fmt.Errorf("%w: it stopped after about %d messages: %w", errs.ErrOutcomeUnknown, r.count, err)
 	}
 	return r.count, err
 }
@@ -200,7 +201,7 @@ func (e *Engine) Redrive(ctx context.Context, name string, sel backend.Selection
 			return true
 		})
 		if err == nil && stranded > 0 {
-			err = fmt.Errorf("%d dead letters stay, because the subscription that they came from was %w", stranded, backend.ErrNotFound)
+			err = fmt.Errorf("%d dead letters stay, because the subscription that they came from was %w", stranded, errs.ErrNotFound)
 		}
 		return err
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
 
@@ -23,7 +24,7 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 	for _, d := range demands {
 		t, cfg := d.topic, &d.topic.Config
 		if d.bytes > cfg.MaxBytes {
-			return false, fmt.Errorf("%w: the send needs %d bytes, and topic %q holds %d at most (MaxBytes)", backend.ErrTooLarge, d.bytes, t.Name, cfg.MaxBytes)
+			return false, fmt.Errorf("%w: the send needs %d bytes, and topic %q holds %d at most (MaxBytes)", errs.ErrTooLarge, d.bytes, t.Name, cfg.MaxBytes)
 		}
 		// A sixteenth more than is needed, so that a topic at its limit does not trim for each send.
 		more := d.excess() > 0 && t.reclaim(t.log.Bytes()-d.excess()-cfg.MaxBytes/16)
@@ -35,7 +36,7 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 			return false, e.awaitSignal(ctx, &t.room)
 		case cfg.WhenFull != backend.DropOldestWhenFull || d.excess() > t.log.Bytes()-d.spared:
 			return false, fmt.Errorf("topic %q is %w: it holds %d bytes that have yet to be consumed, and MaxBytes is %d; consume them or raise the limit",
-				t.Name, backend.ErrFull, t.bytes(), cfg.MaxBytes)
+				t.Name, errs.ErrFull, t.bytes(), cfg.MaxBytes)
 		}
 	}
 	for _, d := range demands {

@@ -8,13 +8,14 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
 	"github.com/pocketmq/mq/internal/trace"
 )
 
-var errStale = fmt.Errorf("%w: the lease has expired, or has been settled or reset", backend.ErrStaleReceipt)
+var errStale = fmt.Errorf("%w: the lease has expired, or has been settled or reset", errs.ErrStaleReceipt)
 
 // Settle implements backend.Consuming.
 func (e *Engine) Settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {
@@ -23,7 +24,7 @@ func (e *Engine) Settle(ctx context.Context, id backend.ConsumerID, outcomes []b
 		if err != nil {
 			return nil, err
 		}
-		var errs []error
+		var failures []error
 		var last journal.Ticket
 		for i := range outcomes {
 			s, err := c.settle(ctx, &outcomes[i])
@@ -31,10 +32,10 @@ func (e *Engine) Settle(ctx context.Context, id backend.ConsumerID, outcomes []b
 				s.saved()
 				last = max(last, s.savedIn)
 			} else {
-				errs = append(errs, fmt.Errorf("receipt %s: %w", outcomes[i].Receipt.AppendTo(nil), err))
+				failures = append(failures, fmt.Errorf("receipt %s: %w", outcomes[i].Receipt.AppendTo(nil), err))
 			}
 		}
-		return e.journal.Demand(last, e.cfg.Confirm), errors.Join(errs...)
+		return e.journal.Demand(last, e.cfg.Confirm), errors.Join(failures...)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/filter"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
@@ -56,9 +57,9 @@ func compile(f backend.Filter) (filter.Filter, error) {
 	case err == nil && !utf8.ValidString(f.Expr):
 		return compiled, invalid("the filter %.64q is not valid UTF-8", f.Expr)
 	case errors.Is(err, filter.ErrTooLarge):
-		return compiled, fmt.Errorf("%w: %w", backend.ErrTooLarge, err)
+		return compiled, fmt.Errorf("%w: %w", errs.ErrTooLarge, err)
 	case err != nil:
-		return compiled, fmt.Errorf("%w: %w", backend.ErrInvalid, err)
+		return compiled, fmt.Errorf("%w: %w", errs.ErrInvalid, err)
 	}
 	return compiled, nil
 }
@@ -102,7 +103,7 @@ func (s *subscription) denial() error {
 	if s.topic.Config.Perm != backend.WriteOnly {
 		return nil
 	}
-	return fmt.Errorf("%w: topic %q is write-only; change its Perm to receive from it", backend.ErrDenied, s.topic.Name)
+	return fmt.Errorf("%w: topic %q is write-only; change its Perm to receive from it", errs.ErrDenied, s.topic.Name)
 }
 
 func (s *subscription) saveDef() {
@@ -148,7 +149,7 @@ func (e *Engine) findSubscription(groupName, topicName string) (*subscription, e
 	if s := t.subscriptionOf(g); s != nil {
 		return s, nil
 	}
-	return nil, fmt.Errorf("subscription of group %q to topic %q %w", groupName, topicName, backend.ErrNotFound)
+	return nil, fmt.Errorf("subscription of group %q to topic %q %w", groupName, topicName, errs.ErrNotFound)
 }
 
 // subscriptionOf returns a group's subscription, or nil. Topic and group may be nil too.
@@ -187,7 +188,7 @@ func (s *subscription) delete() {
 	e := s.engine
 	for _, m := range slices.Clone(s.members) {
 		m.leave()
-		m.consumer.lost = fmt.Errorf("subscription of group %q to topic %q %w: it has been deleted", s.group.Name, s.topic.Name, backend.ErrNotFound)
+		m.consumer.lost = fmt.Errorf("subscription of group %q to topic %q %w: it has been deleted", s.group.Name, s.topic.Name, errs.ErrNotFound)
 		m.consumer.wakeAll()
 	}
 	s.Destroy()

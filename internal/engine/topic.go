@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/timers"
 	"github.com/pocketmq/mq/internal/topiclog"
@@ -99,7 +100,7 @@ func (e *Engine) findTopic(name string) (*topic, error) {
 	if t := e.topics[name]; t != nil {
 		return t, nil
 	}
-	return nil, cmp.Or(checkTopicName(name), fmt.Errorf("topic %q %w", name, backend.ErrNotFound))
+	return nil, cmp.Or(checkTopicName(name), fmt.Errorf("topic %q %w", name, errs.ErrNotFound))
 }
 
 // checkUsable returns why a missing topic cannot be created by its first use, or nil.
@@ -107,7 +108,7 @@ func (e *Engine) checkUsable(name string) error {
 	if err := checkTopicName(name); err != nil || !e.cfg.RequireTopics || isDeadLetterTopic(name) {
 		return err
 	}
-	return fmt.Errorf("topic %q %w; declare it first, since Options.RequireTopics is set", name, backend.ErrNotFound)
+	return fmt.Errorf("topic %q %w; declare it first, since Options.RequireTopics is set", name, errs.ErrNotFound)
 }
 
 // useTopic returns a topic, which it creates if need be. Call checkUsable first.

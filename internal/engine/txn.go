@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/record"
@@ -105,13 +106,13 @@ func (e *Engine) Resolve(ctx context.Context, id record.ID, state backend.TxStat
 		}
 		switch verdict := e.verdict(id[:]); verdict {
 		case backend.TxUnknown:
-			return nil, fmt.Errorf("transaction %s %w; a verdict is remembered for %v", id, backend.ErrNotFound, verdictMemory)
+			return nil, fmt.Errorf("transaction %s %w; a verdict is remembered for %v", id, errs.ErrNotFound, verdictMemory)
 		case state:
 			return e.journal.Confirm(), nil
 		case backend.TxCommit:
-			return e.journal.Confirm(), fmt.Errorf("%w: transaction %s has been committed", backend.ErrConflict, id)
+			return e.journal.Confirm(), fmt.Errorf("%w: transaction %s has been committed", errs.ErrConflict, id)
 		default:
-			return e.journal.Confirm(), fmt.Errorf("%w: transaction %s has been rolled back", backend.ErrConflict, id)
+			return e.journal.Confirm(), fmt.Errorf("%w: transaction %s has been rolled back", errs.ErrConflict, id)
 		}
 	})
 }

@@ -1,4 +1,5 @@
-package backend
+// Package errs holds the kinds of failure, so that every package reports the same ones.
+package errs
 
 import (
 	"errors"

@@ -6,7 +6,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 )
 
-// Stats is a snapshot of a whole broker.
+// Stats describes a whole broker. Its subscriptions are counted one after another, not at one instant.
 type Stats struct {
 	// Topics is sorted by name, and Subscriptions by group and topic.
 	Topics        []TopicStats
@@ -42,7 +42,7 @@ type SubscriptionStats struct {
 	Delivered, Acked, Retried, DeadLettered, Deduplicated int64
 }
 
-// Stats returns a snapshot of the broker. It is cheap enough to call every second: it reads no messages, except
+// Stats describes the broker. It is cheap enough to call every second: it reads no messages, except
 // that a subscription with a filter counts each new one once.
 func (b *Broker) Stats(ctx context.Context) (Stats, error) {
 	s, err := b.backend.Stats(ctx)

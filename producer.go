@@ -61,6 +61,7 @@ func (b *Broker) NewProducer(opts *ProducerOptions) *Producer {
 	p.limiter = newLimiter(b, p.opts.RateLimit)
 	p.open, p.close = context.WithCancel(context.Background())
 	if p.opts.TxGroup != "" && p.opts.Checker != nil {
+		p.tellChecking(+1)
 		go p.runChecks()
 	}
 	return p

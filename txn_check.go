@@ -15,6 +15,7 @@ const checkSlots = 64
 
 // runChecks answers for the transactions of the producer's group until it or the broker is closed.
 func (p *Producer) runChecks() {
+	defer p.tellChecking(-1)
 	ctx, cancel := context.WithCancel(p.open)
 	defer cancel()
 	slots := make(chan struct{}, checkSlots)
@@ -33,6 +34,12 @@ func (p *Producer) runChecks() {
 			defer func() { slots <- struct{}{} }()
 			p.check(ctx, tx)
 		}()
+	}
+}
+
+func (p *Producer) tellChecking(change int) {
+	if tell := p.broker.onChecker; tell != nil {
+		tell(p.opts.TxGroup, change)
 	}
 }
 

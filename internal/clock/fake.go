@@ -14,6 +14,55 @@ type Fake struct {
 	wall    int64 // at zero elapsed
 	elapsed time.Duration
 	timers  []*fakeTimer // those that are set, in the order in which they were
+
+	// See Live.
+	live    bool
+	flowing time.Time // when elapsed was last brought up to date; zero if time does not flow
+	nudge   *time.Timer
+}
+
+// Live makes timers that are due run by themselves, in another goroutine. With flow, time also passes
+// by itself. Call it before the clock is used, and Halt at the end.
+func (f *Fake) Live(flow bool) {
+	if f.live = true; flow {
+		f.flowing = time.Now()
+	}
+}
+
+// Halt ends Live.
+func (f *Fake) Halt() {
+	f.lock()
+	defer f.mu.Unlock()
+	if f.live = false; f.nudge != nil {
+		f.nudge.Stop()
+	}
+}
+
+func (f *Fake) lock() {
+	f.mu.Lock()
+	if !f.flowing.IsZero() {
+		now := time.Now()
+		f.elapsed, f.flowing = f.elapsed+now.Sub(f.flowing), now
+	}
+}
+
+func (f *Fake) first() *fakeTimer {
+	if len(f.timers) == 0 {
+		return nil
+	}
+	return slices.MinFunc(f.timers, func(a, b *fakeTimer) int { return cmp.Compare(a.at, b.at) })
+}
+
+// arm sets a real timer for the first one that will fall due without being advanced to.
+func (f *Fake) arm() {
+	first := f.first()
+	switch {
+	case !f.live || first == nil || f.flowing.IsZero() && first.at > f.elapsed:
+	case f.nudge == nil:
+		f.nudge = time.AfterFunc(first.at-f.elapsed, func() { f.RunNext(0) })
+	default:
+		f.nudge.Reset(first.at - f.elapsed)
+	}
 }
 
 // NewFake returns a clock that shows start.
@@ -21,7 +70,7 @@ func NewFake(start time.Time) *Fake { return &Fake{wall: start.UnixNano()} }
 
 // Read implements Clock.
 func (f *Fake) Read() (int64, time.Duration) {
-	f.mu.Lock()
+	f.lock()
 	defer f.mu.Unlock()
 	return f.wall + int64(f.elapsed), f.elapsed
 }
@@ -40,7 +89,7 @@ func (f *Fake) Now() time.Time {
 
 // StepWall moves the wall time, in either direction, while no time passes.
 func (f *Fake) StepWall(d time.Duration) {
-	f.mu.Lock()
+	f.lock()
 	defer f.mu.Unlock()
 	f.wall += int64(d)
 }
@@ -57,18 +106,19 @@ func (f *Fake) Advance(d time.Duration, settle func()) {
 // RunNext moves to the first timer that is due by the elapsed time end, and runs it. If there is none,
 // it moves to end and reports false.
 func (f *Fake) RunNext(end time.Duration) bool {
-	f.mu.Lock()
-	var first *fakeTimer
-	if len(f.timers) > 0 {
-		first = slices.MinFunc(f.timers, func(a, b *fakeTimer) int { return cmp.Compare(a.at, b.at) })
-	}
+	f.lock()
+	first := f.first()
 	if first == nil || first.at > max(end, f.elapsed) {
 		f.elapsed = max(f.elapsed, end)
+		f.arm()
 		f.mu.Unlock()
 		return false
 	}
 	f.elapsed = max(f.elapsed, first.at)
 	first.unset()
+	if !f.flowing.IsZero() {
+		f.arm()
+	}
 	f.mu.Unlock()
 	first.run()
 	return true
@@ -97,10 +147,13 @@ func (t *fakeTimer) unset() (wasSet bool) {
 
 func (t *fakeTimer) Reset(d time.Duration) bool {
 	f := t.clock
-	f.mu.Lock()
+	f.lock()
 	defer f.mu.Unlock()
 	wasSet := t.unset()
 	t.at, f.timers = f.elapsed+min(d, 1<<62), append(f.timers, t)
+	if d <= 0 || !f.flowing.IsZero() {
+		f.arm()
+	}
 	return wasSet
 }
 

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"container/heap"
 	"slices"
 	"time"
@@ -74,29 +75,59 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 	return lane, true
 }
 
+var expired = Outcome{Verdict: RetryAfter, Reason: "the lease expired"}
+
 // Expire ends the timed leases that have run out. Each spends an attempt and is ready again at once.
 func (s *State) Expire() {
 	for len(s.timed) > 0 && s.timed[0].due <= s.host.Now() {
 		e := s.timed[0]
 		s.takeBack(e)
-		s.fail(e, Outcome{Verdict: RetryAfter, Reason: "the lease expired"})
+		s.fail(e, expired)
 	}
 }
 
+// Holding is a lease that is in force.
+type Holding struct {
+	Ref     Ref
+	Token   uint64
+	Holder  uint64
+	Attempt int
+	Timed   bool
+}
+
+// Holdings returns the leases, oldest message first.
+func (s *State) Holdings() (leases []Holding) {
+	if s.leased == 0 {
+		return nil
+	}
+	for ref, e := range s.hot {
+		if e.phase == leased {
+			leases = append(leases, Holding{ref, e.token, e.holder, e.attempts + 1, e.due != 0})
+		}
+	}
+	slices.SortFunc(leases, func(a, b Holding) int { return cmp.Compare(a.Ref, b.Ref) })
+	return leases
+}
+
+// Handling returns the number of untimed leases.
+func (s *State) Handling() int { return int(s.leased) - len(s.timed) }
+
 // ReleaseAll takes back the untimed leases of one holder, without spending an attempt.
 func (s *State) ReleaseAll(holder uint64) {
-	var refs []Ref
-	for ref, e := range s.hot {
-		if e.phase == leased && e.holder == holder && e.due == 0 {
-			refs = append(refs, ref)
+	for _, l := range s.Holdings() {
+		if l.Holder == holder && !l.Timed {
+			s.Settle(l.Ref, l.Token, Outcome{Verdict: Release})
 		}
 	}
-	slices.Sort(refs)
-	for _, ref := range refs {
-		if e := s.hot[ref]; e != nil {
-			s.Settle(ref, e.token, Outcome{Verdict: Release})
-		}
+}
+
+// ExpireAll ends every lease as if it had run out, and returns how many there were.
+func (s *State) ExpireAll() int {
+	leases := s.Holdings()
+	for _, l := range leases {
+		s.Settle(l.Ref, l.Token, expired)
 	}
+	return len(leases)
 }
 
 func (s *State) unlease(e *entry) {

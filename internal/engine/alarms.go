@@ -12,10 +12,6 @@ import (
 
 const never = topiclog.Never
 
-// longestSleep bounds how late an alarm is when the wall clock steps forward, as it does when a
-// machine wakes up: timers run on the monotonic clock, which may have stood still.
-const longestSleep = time.Minute
-
 // alarm is work to be done at a steady time. Ring runs under the lock, does a bounded share of the
 // work, and sets the alarm again for the rest.
 type alarm struct {
@@ -63,7 +59,7 @@ func (as *alarms) arm() {
 		return
 	}
 	now := e.now().Steady
-	sleep := min(time.Duration(max(first.at-now, 0)), longestSleep)
+	sleep := min(time.Duration(max(first.at-now, 0)), e.cfg.LongestSleep)
 	if as.wakeAt > now && as.wakeAt <= now+int64(sleep) {
 		return
 	}

@@ -20,6 +20,7 @@ type consumer struct {
 	id      backend.ConsumerID
 	engine  *Engine
 	members []*member
+	started bool // a push consumer has asked for a message
 	closed  bool
 	lost    error // why it last lost a subscription
 	waitState

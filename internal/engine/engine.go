@@ -38,7 +38,10 @@ type Config struct {
 	RequireTopics bool
 	Logger        *slog.Logger
 	Clock         clock.Clock
-	Random        func() uint64 // called only by Open
+	// LongestSleep bounds how late an alarm is when the wall clock steps forward, as it does when a
+	// machine wakes up: timers run on the monotonic clock, which may have stood still.
+	LongestSleep time.Duration
+	Random       func() uint64 // called only by Open
 }
 
 // Engine is an open broker.

@@ -73,6 +73,7 @@ func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done *backend.
 	if err = cmp.Or(e.refusal(), err); err != nil {
 		return err
 	}
+	c.started = true
 	var stored *journal.Commit
 	if done != nil {
 		stored = c.finish(ctx, done)

@@ -90,6 +90,9 @@ func (j *Journal) Ticket() Ticket { return j.open.ticket }
 // Size returns the bytes in that batch.
 func (j *Journal) Size() int { return j.open.batch.Size() }
 
+// Busy reports whether a commit has been demanded and is not over.
+func (j *Journal) Busy() bool { return j.flight != nil || j.open.level != storage.Buffered }
+
 // Demand asks that all batches up to t reach a durability. It returns the commit that will see to
 // it, or nil if they already have.
 func (j *Journal) Demand(t Ticket, level storage.Durability) *Commit {

@@ -25,10 +25,11 @@ type Tx struct {
 	NextCheck, Interval int64 // in steady time
 
 	// Ticket is the batch that holds it, if it was prepared in this run.
-	Ticket journal.Ticket
-	held   bool
-	parts  []part
-	cached []Half
+	Ticket   journal.Ticket
+	held     bool
+	checking bool // it is held for a check
+	parts    []part
+	cached   []Half
 }
 
 // Parked reports whether the transaction has had all of its checks.
@@ -143,6 +144,19 @@ func (t *Table) Counts() (pending, parked, held int) {
 	return len(t.byID), len(t.byID) - t.toCheck.Len() - t.held, t.held
 }
 
+// Checking returns the transactions that are held for a check.
+func (t *Table) Checking() (txs []*Tx) {
+	if t.held > 0 {
+		t.bySerial.Ascend(func(tx *Tx) bool {
+			if tx.checking {
+				txs = append(txs, tx)
+			}
+			return true
+		})
+	}
+	return txs
+}
+
 // NextToCheck returns the transaction of a group whose check comes first, or nil.
 func (t *Table) NextToCheck(group string) (next *Tx) {
 	t.toCheck.AscendGreaterOrEqual(&Tx{Group: group}, func(tx *Tx) bool {
@@ -158,7 +172,7 @@ func (t *Table) NextToCheck(group string) (next *Tx) {
 // or the table is opened again.
 func (t *Table) BeginCheck(tx *Tx, now int64) {
 	t.toCheck.Delete(tx)
-	tx.held, tx.Checks, tx.NextCheck = true, tx.Checks+1, now+tx.Interval
+	tx.held, tx.checking, tx.Checks, tx.NextCheck = true, true, tx.Checks+1, now+tx.Interval
 	t.held++
 	t.save(tx)
 }
@@ -168,7 +182,7 @@ func (t *Table) Release(tx *Tx) bool {
 	if !tx.held {
 		return false
 	}
-	tx.held = false
+	tx.held, tx.checking = false, false
 	t.held--
 	t.schedule(tx)
 	return true

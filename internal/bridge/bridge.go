@@ -1,0 +1,36 @@
+// Package bridge lets this module's other packages put an mq.Broker together and take one apart, without
+// package mq exporting a way to. It is generic because mq imports it.
+package bridge
+
+import (
+	"log/slog"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/engine"
+)
+
+// Parts is what a broker is made of.
+type Parts struct {
+	Backend backend.Backend
+	Clock   clock.Clock
+	Logger  *slog.Logger
+	// OnChecker, if set, hears at once that a producer starts (+1) or stops (-1) checking transactions.
+	OnChecker func(txGroup string, change int)
+}
+
+// Hooks reaches into package mq.
+type Hooks[Broker, Options any] struct {
+	Assemble func(Parts) *Broker
+	PartsOf  func(*Broker) Parts
+	// Configure checks options, and turns them into a configuration with the system's clock.
+	Configure func(*Options) (engine.Config, error)
+}
+
+var hooks any
+
+// Set is called by package mq as it is initialised.
+func Set[Broker, Options any](h Hooks[Broker, Options]) { hooks = h }
+
+// Get returns the hooks. Its type arguments are mq.Broker and mq.Options.
+func Get[Broker, Options any]() Hooks[Broker, Options] { return hooks.(Hooks[Broker, Options]) }

@@ -1,0 +1,110 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+// This file is what a test kit needs beyond backend.Backend.
+
+// Activity is what keeps an engine from being at rest.
+type Activity struct {
+	// Own is work that ends by itself: a commit, an alarm, a receiver that is waking up.
+	Own bool
+	// User is set while a handler, a checker or the alert callback runs.
+	User bool
+	// Waiting is set if there is a message or a check for somebody who has yet to ask for it. That
+	// ends by itself too, unless all of their slots are taken by running user code.
+	Waiting bool
+	// Unstarted is the push consumers that have work, but have never asked for any.
+	Unstarted []backend.ConsumerID
+}
+
+// Activity returns what is going on. TxGroups is those that have a checker.
+func (e *Engine) Activity(txGroups []string) (a Activity) {
+	e.lock()
+	defer e.mu.Unlock()
+	if e.refusal() != nil {
+		return a
+	}
+	now := e.now().Steady
+	a.Own = e.journal.Busy() || e.alarms.due(now)
+	a.User = e.alerts.running || len(e.txs.Checking()) > 0
+	for _, group := range txGroups {
+		tx := e.txs.NextToCheck(group)
+		if a.Waiting = a.Waiting || tx != nil && tx.NextCheck <= now; tx != nil {
+			e.alarms.set(&e.checks.alarm, tx.NextCheck) // the checker may not have come that far
+		}
+	}
+	for _, s := range e.subscriptions {
+		a.User = a.User || s.Handling() > 0
+	}
+	for id, c := range e.consumers {
+		a.Own = a.Own || c.waking > 0
+		switch {
+		case c.Kind != backend.Push || !c.hasWork():
+		case c.started:
+			a.Waiting = true
+		default:
+			a.Unstarted = append(a.Unstarted, id)
+		}
+	}
+	return a
+}
+
+func (as *alarms) due(now int64) bool {
+	if as.pending == nil {
+		return false
+	}
+	first, ok := as.pending.Min()
+	return as.ringing || ok && first.at <= now
+}
+
+func (c *consumer) hasWork() bool {
+	for _, m := range c.members {
+		if s := m.subscription; !c.paused && !s.halted() && s.MayHaveWork() {
+			return true
+		}
+	}
+	return false
+}
+
+// Running describes the user code that is running.
+func (e *Engine) Running() (lines []string) {
+	_ = e.read(context.Background(), func() error { // a stopped engine runs nothing
+		for _, s := range sortedValues(e.subscriptions) {
+			for _, l := range s.Holdings() {
+				if m, ok := s.topic.log.Get(l.Ref.Seq()); ok && !l.Timed {
+					lines = append(lines, fmt.Sprintf("a handler of group %q, on message %s of topic %q, attempt %d",
+						s.group.Name, s.topic.log.ID(m), s.topic.Name, l.Attempt))
+				}
+			}
+		}
+		for _, tx := range e.txs.Checking() {
+			lines = append(lines, fmt.Sprintf("the checker of TxGroup %q, on transaction %s", tx.Group, tx.ID))
+		}
+		if e.alerts.running {
+			lines = append(lines, "OnBacklogAlert")
+		}
+		return nil
+	})
+	return lines
+}
+
+// ExpireLeases ends a group's leases as if they had run out, and returns how many there were.
+func (e *Engine) ExpireLeases(ctx context.Context, name string) (n int, err error) {
+	err = e.change(ctx, func() error {
+		g, err := e.findGroup(name)
+		if err != nil {
+			return err
+		}
+		for _, s := range g.subscriptions {
+			n += s.ExpireAll()
+			s.changed()
+		}
+		return nil
+	})
+	return n, err
+}

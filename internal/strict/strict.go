@@ -1,0 +1,201 @@
+// Package strict switches off what lets code pass on PocketMQ and fail on a real RocketMQ.
+package strict
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/record"
+)
+
+// RocketMQ's limits, where they are tighter than ours.
+const (
+	maxBody                    = 4 << 20
+	maxMessageGroup            = 63
+	maxDelay                   = 24 * time.Hour
+	minInvisible, maxInvisible = 10 * time.Second, 12 * time.Hour
+	maxReceive                 = 32
+)
+
+type profile struct {
+	backend.Backend
+	clock clock.Clock
+}
+
+// Wrap returns b under the strict profile.
+func Wrap(b backend.Backend, c clock.Clock) backend.Backend { return profile{b, c} }
+
+func refuse(kind error, format string, args ...any) error {
+	return fmt.Errorf("%w: in RocketMQ, %s (strict profile)", kind, fmt.Sprintf(format, args...))
+}
+
+func (p profile) DeclareTopic(ctx context.Context, name string, cfg backend.TopicConfig) (backend.Topic, error) {
+	if t, err := p.Topic(ctx, name); err == nil {
+		cfg.Type = cmp.Or(cfg.Type, t.Config.Type)
+	}
+	cfg, err := topicConfig(name, cfg)
+	if err != nil {
+		return backend.Topic{}, err
+	}
+	return p.Backend.DeclareTopic(ctx, name, cfg)
+}
+
+func (p profile) ReplaceTopic(ctx context.Context, name string, version uint64, cfg backend.TopicConfig) (backend.Topic, bool, error) {
+	cfg, err := topicConfig(name, cfg)
+	if err != nil {
+		return backend.Topic{}, false, err
+	}
+	return p.Backend.ReplaceTopic(ctx, name, version, cfg)
+}
+
+func topicConfig(name string, cfg backend.TopicConfig) (backend.TopicConfig, error) {
+	if cfg.Type == backend.Mixed && !strings.HasPrefix(name, backend.DeadLetterPrefix) {
+		return cfg, refuse(errs.ErrInvalid, "a topic has one type, so %q cannot be Mixed", name)
+	}
+	cfg.Type, cfg.DedupWindow = cmp.Or(cfg.Type, backend.Normal), -1
+	return cfg, nil
+}
+
+func (p profile) DeclareGroup(ctx context.Context, name string, cfg backend.GroupConfig) (backend.Group, error) {
+	if g, err := p.Group(ctx, name); err == nil {
+		cfg.Order = cmp.Or(cfg.Order, g.Config.Order)
+	}
+	cfg, err := groupConfig(cfg)
+	if err != nil {
+		return backend.Group{}, err
+	}
+	return p.Backend.DeclareGroup(ctx, name, cfg)
+}
+
+func (p profile) ReplaceGroup(ctx context.Context, name string, version uint64, cfg backend.GroupConfig) (backend.Group, bool, error) {
+	cfg, err := groupConfig(cfg)
+	if err != nil {
+		return backend.Group{}, false, err
+	}
+	return p.Backend.ReplaceGroup(ctx, name, version, cfg)
+}
+
+func groupConfig(cfg backend.GroupConfig) (backend.GroupConfig, error) {
+	if cfg.OnExhausted == backend.HoldGroup {
+		return cfg, refuse(errs.ErrInvalid, "a message group goes on after a dead letter, so there is no HoldGroup")
+	}
+	cfg.Order, cfg.DedupWindow = cmp.Or(cfg.Order, delivery.Unordered), -1
+	return cfg, nil
+}
+
+// declared returns why a topic cannot be used, or nil. A dead-letter topic needs no declaration.
+func (p profile) declared(ctx context.Context, topic string) error {
+	if _, err := p.Topic(ctx, topic); err != nil && !strings.HasPrefix(topic, backend.DeadLetterPrefix) {
+		return undeclared(err)
+	}
+	return nil
+}
+
+func undeclared(err error) error {
+	if errors.Is(err, errs.ErrNotFound) {
+		return refuse(err, "it has to be declared first")
+	}
+	return err
+}
+
+func (p profile) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) error {
+	if err := p.checkMessages(ctx, messages); err != nil {
+		return err
+	}
+	return p.Backend.Send(ctx, messages, results)
+}
+
+func (p profile) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
+	if len(messages) > 1 {
+		return backend.PendingTx{}, refuse(errs.ErrInvalid, "a transaction has one message, not %d", len(messages))
+	}
+	if err := p.checkMessages(ctx, messages); err != nil {
+		return backend.PendingTx{}, err
+	}
+	return p.Backend.Prepare(ctx, spec, messages)
+}
+
+func (p profile) checkMessages(ctx context.Context, messages []backend.Outgoing) error {
+	now, _ := p.clock.Read()
+	for i := range messages {
+		switch m := &messages[i]; {
+		case m.Topic != messages[0].Topic:
+			return refuse(errs.ErrInvalid, "a batch is for one topic")
+		case len(m.Body) == 0:
+			return refuse(errs.ErrInvalid, "a body cannot be empty")
+		case len(m.Body) > maxBody:
+			return refuse(errs.ErrTooLarge, "a body has at most %d bytes", maxBody)
+		case len(m.Head.Field(record.Group)) > maxMessageGroup:
+			return refuse(errs.ErrTooLarge, "a message group has at most %d bytes", maxMessageGroup)
+		case m.Delay > maxDelay || m.DeliverAt > now+int64(maxDelay):
+			return refuse(errs.ErrInvalid, "a delay is at most %v", maxDelay)
+		}
+	}
+	if len(messages) == 0 {
+		return nil
+	}
+	return p.declared(ctx, messages[0].Topic)
+}
+
+func (profile) Reschedule(context.Context, string, record.ID, int64) error {
+	return refuse(errs.ErrInvalid, "a message cannot be rescheduled; recall it and send another")
+}
+
+func (p profile) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
+	_, err := p.Group(ctx, spec.Group)
+	if err = cmp.Or(undeclared(err), p.declared(ctx, first.Topic)); err != nil {
+		return 0, err
+	}
+	return p.Backend.OpenConsumer(ctx, spec, first)
+}
+
+func (p profile) Subscribe(ctx context.Context, c backend.ConsumerID, sub backend.Subscription) error {
+	if err := p.declared(ctx, sub.Topic); err != nil {
+		return err
+	}
+	return p.Backend.Subscribe(ctx, c, sub)
+}
+
+func (p profile) Receive(ctx context.Context, c backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
+	if req.Invisible < minInvisible || req.Invisible > maxInvisible {
+		return nil, refuse(errs.ErrInvalid, "a lease lasts from %v to %v, not %v", minInvisible, maxInvisible, req.Invisible)
+	}
+	req.Max = min(req.Max, maxReceive)
+	return p.Backend.Receive(ctx, c, req)
+}
+
+func checkOutcome(o *backend.Outcome) error {
+	switch {
+	case o.Verdict == delivery.Ack && len(o.Sends) > 0:
+		return refuse(errs.ErrInvalid, "there is no SendOnAck")
+	case o.Verdict == delivery.Extend && o.Delay > maxInvisible:
+		return refuse(errs.ErrInvalid, "a lease lasts at most %v", maxInvisible)
+	}
+	return nil
+}
+
+func (p profile) Settle(ctx context.Context, c backend.ConsumerID, outcomes []backend.Outcome) error {
+	for i := range outcomes {
+		if err := checkOutcome(&outcomes[i]); err != nil {
+			return err
+		}
+	}
+	return p.Backend.Settle(ctx, c, outcomes)
+}
+
+func (p profile) Next(ctx context.Context, c backend.ConsumerID, done *backend.Outcome, next *[1]backend.Lease) error {
+	if done != nil {
+		if err := checkOutcome(done); err != nil {
+			done = &backend.Outcome{Receipt: done.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Retry, Reason: err.Error()}}
+		}
+	}
+	return p.Backend.Next(ctx, c, done, next)
+}

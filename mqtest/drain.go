@@ -1,0 +1,74 @@
+package mqtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+// Drain runs a handler over a group's messages of one topic, one at a time and in the test's goroutine, until
+// none is ready. Outcomes count as they do for a push consumer. The clock does not move, so a retry comes with
+// a later Drain. It subscribes the group if need be, and returns the number of deliveries.
+func (b *Broker) Drain(group, topic string, h mq.Handler) (deliveries int) {
+	b.tb.Helper()
+	ctx := context.Background()
+	c, err := b.plain.NewSimpleConsumer(ctx, group, b.subscription(group, topic), &mq.SimpleOptions{Name: drainName, Invisible: backend.MaxDuration})
+	b.check(err)
+	defer c.Close()
+	seen := map[mq.MessageID]int{}
+	for {
+		ds, err := c.Receive(ctx, &mq.ReceiveOptions{Wait: -1})
+		b.check(err)
+		if len(ds) == 0 {
+			return deliveries
+		}
+		d := ds[0]
+		deliveries++
+		if seen[d.ID]++; seen[d.ID] > maxRepeats {
+			b.tb.Fatalf("mqtest: Drain has had message %s %d times, since it keeps coming back without a delay\n%s", d.ID, maxRepeats, b.Dump())
+		}
+		receipt := &mq.Delivery{Receipt: d.Receipt}
+		if err = b.call(h, d); err == nil {
+			d.Receipt = receipt.Receipt
+			err = c.Ack(ctx, d)
+		}
+		if err != nil {
+			err = c.Nack(ctx, receipt, err)
+		}
+		if !errors.Is(err, mq.ErrStaleReceipt) {
+			b.check(err)
+		}
+	}
+}
+
+const (
+	drainName  = "mqtest.Drain"
+	maxRepeats = 10_000
+)
+
+// subscription returns the group's subscription to a topic, or a new one.
+func (b *Broker) subscription(group, topic string) mq.Subscription {
+	g, _ := b.ConsumerGroup(context.Background(), group) // making the consumer reports what matters
+	for _, sub := range g.Subscriptions {
+		if sub.Topic == topic {
+			return sub
+		}
+	}
+	return mq.Subscription{Topic: topic}
+}
+
+func (b *Broker) call(h mq.Handler, d *mq.Delivery) (err error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("the handler panicked: %v", value)
+			b.tb.Logf("mqtest: %v\n%s", err, debug.Stack())
+		}
+	}()
+	return h(ctx, d)
+}

@@ -1,0 +1,100 @@
+package mqtest
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/pocketmq/mq"
+)
+
+// shown is how many items of one list a report shows.
+const shown = 20
+
+// Dump describes what the broker holds, for people: its topics, their groups and backlogs, and the newest
+// few messages of each, with their state in every group.
+func (b *Broker) Dump() string {
+	b.tb.Helper()
+	stats, err := b.Stats(context.Background())
+	if err != nil {
+		return err.Error()
+	}
+	var out strings.Builder
+	fmt.Fprintf(&out, "At %s the broker holds:\n", b.Now().UTC().Format(time.RFC3339Nano))
+	if len(stats.Topics) == 0 {
+		out.WriteString("  no topic\n")
+	}
+	for _, t := range stats.Topics {
+		fmt.Fprintf(&out, "  topic %q: %d in its queues, %d delayed, %d half\n", t.Name, t.Messages, t.Delayed, t.Half)
+		for _, s := range stats.Subscriptions {
+			if s.Topic == t.Name {
+				dumpSubscription(&out, &s)
+			}
+		}
+		b.dumpRecords(&out, b.Sent(t.Name), b.states)
+		b.dumpRecords(&out, b.Delayed(t.Name), func(r *mq.Record) string { return "due in " + r.DeliverAt.Sub(b.Now()).String() })
+		b.dumpRecords(&out, b.Half(t.Name), func(*mq.Record) string { return "half" })
+	}
+	return out.String()
+}
+
+func dumpSubscription(out *strings.Builder, s *mq.SubscriptionStats) {
+	fmt.Fprintf(out, "    group %q: %d ready, %d in flight, %d retrying, %d acked, %d dead-lettered; consumers %q",
+		s.Group, s.Backlog.Ready, s.Backlog.InFlight, s.Backlog.Retrying, s.Acked, s.DeadLettered, s.Consumers)
+	if s.Paused {
+		out.WriteString("; paused")
+	}
+	out.WriteByte('\n')
+}
+
+func (b *Broker) dumpRecords(out *strings.Builder, records []*mq.Record, note func(*mq.Record) string) {
+	if n := len(records) - shown; n > 0 {
+		fmt.Fprintf(out, "    ... %d before these\n", n)
+		records = records[n:]
+	}
+	for _, r := range records {
+		fmt.Fprintf(out, "    %s %s", r.ID, describe(&r.Message))
+		if text := note(r); text != "" {
+			fmt.Fprintf(out, " (%s)", text)
+		}
+		out.WriteByte('\n')
+	}
+}
+
+func (b *Broker) states(r *mq.Record) string {
+	var parts []string
+	if d := r.Dead; d != nil {
+		parts = append(parts, fmt.Sprintf("from %q after attempt %d: %.200q", d.Topic, d.Attempts, d.Reason))
+	}
+	statuses, _ := b.Status(context.Background(), r.Topic, r.ID) // it may have gone since
+	for _, s := range statuses {
+		text := fmt.Sprintf("%s: %s", s.ConsumerGroup, s.State)
+		if !s.Until.IsZero() {
+			text += " for " + s.Until.Sub(b.Now()).String()
+		}
+		if s.Attempts > 0 {
+			text += fmt.Sprintf(", attempt %d failed with %.200q", s.Attempts, s.Reason)
+		}
+		parts = append(parts, text)
+	}
+	return strings.Join(parts, "; ")
+}
+
+// describe shows the fields that are set.
+func describe(m *mq.Message) string {
+	var parts []string
+	add := func(set bool, text string) {
+		if set {
+			parts = append(parts, text)
+		}
+	}
+	add(m.Body != nil, fmt.Sprintf("body %.200q", m.Body))
+	add(m.Tag != "", fmt.Sprintf("tag %q", m.Tag))
+	add(m.Group != "", fmt.Sprintf("group %q", m.Group))
+	add(len(m.Keys) > 0, fmt.Sprintf("keys %q", m.Keys))
+	add(len(m.Properties) > 0, fmt.Sprintf("properties %q", m.Properties))
+	add(m.DedupKey != "", fmt.Sprintf("dedup key %q", m.DedupKey))
+	add(len(parts) == 0, "no fields")
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,129 @@
+package mqtest
+
+import (
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+const (
+	// A wait for rest yields the processor a number of times, and then naps.
+	yields, nap = 200, 200 * time.Microsecond
+	// startNaps is how long a push consumer that has work is given to have its Run begin.
+	startNaps = 1000
+)
+
+// rest is what it takes to tell whether the broker is at rest.
+type rest struct {
+	mu       sync.Mutex
+	checkers map[string]int             // open producers, by TxGroup
+	naps     map[backend.ConsumerID]int // spent waiting for a consumer to start
+}
+
+func (r *rest) countChecker(txGroup string, change int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.checkers == nil {
+		r.checkers = map[string]int{}
+	}
+	if r.checkers[txGroup] += change; r.checkers[txGroup] == 0 {
+		delete(r.checkers, txGroup)
+	}
+}
+
+// Now returns the time on the broker's clock.
+func (b *Broker) Now() time.Time { return b.clock.Now() }
+
+// Advance moves the clock, and returns once everything due has happened. It stops at each delay, retry, lease
+// and check on the way, and waits there for the push handlers and checkers that this sets off. So no time
+// passes while one of them runs. If one does not return within [Options.Timeout], the test fails.
+func (b *Broker) Advance(d time.Duration) {
+	b.tb.Helper()
+	b.advance(d, true)
+}
+
+// Elapse is [Broker.Advance] without the wait for handlers and checkers. It lets time pass while one is
+// blocked, for example to reach its timeout.
+func (b *Broker) Elapse(d time.Duration) {
+	b.tb.Helper()
+	b.advance(d, false)
+}
+
+// WaitIdle returns once running push consumers and checkers have done all that they can do now. It does not
+// move the clock, and fails the test as [Broker.Advance] does.
+func (b *Broker) WaitIdle() {
+	b.tb.Helper()
+	b.advance(0, true)
+}
+
+func (b *Broker) advance(d time.Duration, patient bool) {
+	b.tb.Helper()
+	if d < 0 || d > backend.MaxDuration {
+		b.tb.Fatalf("mqtest: the clock cannot move by %v; it goes forward, by up to 100 years", d)
+	}
+	settled := true
+	for end := b.clock.Elapsed() + d; settled; {
+		if settled = b.settle(patient); settled && !b.clock.RunNext(end) {
+			if settled = b.settle(patient); settled {
+				return
+			}
+		}
+	}
+	b.failBusy()
+}
+
+// settle waits for rest at the current time, and reports whether it came.
+func (b *Broker) settle(patient bool) bool {
+	var deadline time.Time
+	for round := 0; ; round++ {
+		switch {
+		case !b.busy(patient, round >= yields):
+			return true
+		case b.clock.RunNext(0):
+		case round < yields:
+			runtime.Gosched()
+		default:
+			time.Sleep(nap)
+		}
+		if round == yields {
+			deadline = time.Now().Add(b.timeout)
+		} else if round > 2*yields && time.Now().After(deadline) {
+			return false
+		}
+	}
+}
+
+func (b *Broker) busy(patient, napping bool) bool {
+	b.rest.mu.Lock()
+	defer b.rest.mu.Unlock()
+	a := b.engine.Load().Activity(slices.Collect(maps.Keys(b.checkers)))
+	if a.Own || a.User && patient || a.Waiting && !a.User {
+		return true
+	}
+	// A test often starts Run in a goroutine and goes straight on.
+	expected := false
+	for _, id := range a.Unstarted {
+		if b.naps == nil {
+			b.naps = map[backend.ConsumerID]int{}
+		}
+		if expected = expected || b.naps[id] < startNaps; napping {
+			b.naps[id]++
+		}
+	}
+	return expected
+}
+
+func (b *Broker) failBusy() {
+	b.tb.Helper()
+	running := b.engine.Load().Running()
+	if len(running) == 0 {
+		running = []string{"messages keep coming, or coming back without a delay"}
+	}
+	b.tb.Fatalf("mqtest: the broker has not come to rest after %v of real time. Still running:\n  %s\n%s",
+		b.timeout, strings.Join(running[:min(len(running), shown)], "\n  "), b.Dump())
+}

@@ -1,0 +1,210 @@
+package mqtest_test
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/mqtest"
+)
+
+func TestClockStandsStillUntilItIsAdvanced(t *testing.T) {
+	start := time.Date(2001, 2, 3, 4, 5, 6, 0, time.UTC)
+	b := mqtest.New(t, &mqtest.Options{Start: start})
+	send(t, b, mq.Message{Topic: topic, Body: []byte("later"), Delay: time.Hour})
+	b.Advance(time.Hour - 1)
+	require.Empty(t, b.Sent(topic))
+	require.Equal(t, []string{"later"}, bodies(b.Delayed(topic)))
+
+	b.Advance(1)
+	require.WithinDuration(t, start.Add(time.Hour), b.Sent(topic)[0].StoredAt, 0)
+	b.Advance(50 * 365 * 24 * time.Hour)
+	require.Equal(t, 2051, b.Now().UTC().Year())
+}
+
+func TestAdvanceClimbsTheWholeLadderInManyBrokersAtOnce(t *testing.T) {
+	const ladder = 4*time.Hour + 45*time.Minute + 40*time.Second
+	for i := range 1000 {
+		t.Run(strconv.Itoa(i), func(t *testing.T) {
+			t.Parallel()
+			b := mqtest.New(t, nil)
+			send(t, b, msg("a"))
+			r := push(t, b, nil, fail)
+			b.Advance(ladder - 1)
+			require.Len(t, r.calls(), 16)
+			require.Empty(t, b.DeadLetters(group))
+			b.Advance(1)
+			require.Equal(t, 17, b.RequireDeadLetter(group, msg("a")).Dead.Attempts)
+		})
+	}
+}
+
+func TestAdvanceWaitsForWhatHandlersSetOff(t *testing.T) {
+	b := mqtest.New(t, nil)
+	p := b.NewProducer(nil)
+	r := push(t, b, nil, func(ctx context.Context, d *mq.Delivery) error {
+		_, err := p.Send(ctx, mq.Message{Topic: topic, Body: append(d.Body, '+'), Delay: time.Minute})
+		return err
+	})
+	send(t, b, msg("a"))
+	b.Advance(3 * time.Minute)
+	require.Equal(t, []string{"a#1", "a+#1", "a++#1", "a+++#1"}, r.calls())
+}
+
+func TestAdvanceWaitsForCheckers(t *testing.T) {
+	for range 200 {
+		b := mqtest.New(t, nil)
+		start := b.Now()
+		var at []time.Duration
+		p := b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(_ context.Context, tx mq.PendingTx) (mq.TxState, error) {
+			if at = append(at, b.Now().Sub(start)); tx.Checks < 3 {
+				return mq.TxUnknown, nil
+			}
+			return mq.TxCommit, nil
+		}})
+		_, err := p.Prepare(t.Context(), msg("half"))
+		require.NoError(t, err)
+		require.Equal(t, []string{"half"}, bodies(b.Half(topic)))
+		b.Advance(time.Hour)
+		require.Equal(t, []time.Duration{6 * time.Second, 36 * time.Second, 66 * time.Second}, at)
+		require.Empty(t, b.Half(topic))
+		b.RequireSent(msg("half"))
+	}
+}
+
+func TestAdvanceWorksInsideALocalTransaction(t *testing.T) {
+	b := mqtest.New(t, nil)
+	p := b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxRollback, nil }})
+	state, err := p.SendTx(t.Context(), func(context.Context, mq.PendingTx) (mq.TxState, error) {
+		b.Advance(5 * time.Minute)
+		return mq.TxCommit, nil
+	}, msg("a"))
+	require.NoError(t, err)
+	require.Equal(t, mq.TxCommit, state)
+}
+
+func TestAdvanceFollowsARateLimit(t *testing.T) {
+	b := mqtest.New(t, nil)
+	for i := range 20 {
+		send(t, b, msg(strconv.Itoa(i)))
+	}
+	r := push(t, b, &mq.PushOptions{RateLimit: 1}, nil)
+	b.Advance(4500 * time.Millisecond)
+	require.Len(t, r.calls(), 5)
+}
+
+func TestHandlerThatNeverReturnsFailsTheTest(t *testing.T) {
+	var id mq.MessageID
+	failure := failureOf(t, func(tb testing.TB) {
+		b := mqtest.New(tb, &mqtest.Options{Timeout: time.Millisecond})
+		id = send(tb, b, msg("stuck"))[0].ID
+		started := make(chan struct{})
+		push(tb, b, nil, func(ctx context.Context, d *mq.Delivery) error {
+			close(started)
+			return blockUntilCancelled(ctx, d)
+		})
+		<-started
+		b.Advance(time.Hour)
+	})
+	require.Contains(t, failure, fmt.Sprintf(`a handler of group "billing", on message %s of topic "orders", attempt 1`, id))
+	require.Contains(t, failure, `body "stuck"`)
+}
+
+func TestMessageThatKeepsComingBackFailsTheTest(t *testing.T) {
+	again := func(context.Context, *mq.Delivery) error { return mq.Postpone(0) }
+	for want, run := range map[string]func(testing.TB, *mqtest.Broker){
+		"has not come to rest": func(tb testing.TB, b *mqtest.Broker) {
+			push(tb, b, nil, again)
+			b.WaitIdle()
+		},
+		"keeps coming back": func(_ testing.TB, b *mqtest.Broker) { b.Drain(group, topic, again) },
+	} {
+		require.Contains(t, failureOf(t, func(tb testing.TB) {
+			b := mqtest.New(tb, &mqtest.Options{Timeout: time.Millisecond})
+			send(tb, b, msg("a"))
+			run(tb, b)
+		}), want)
+	}
+}
+
+func TestElapseReachesAHandlersTimeout(t *testing.T) {
+	b := mqtest.New(t, nil)
+	send(t, b, msg("slow"))
+	started := make(chan struct{})
+	push(t, b, nil, func(ctx context.Context, d *mq.Delivery) error {
+		close(started)
+		return blockUntilCancelled(ctx, d)
+	})
+	<-started
+	b.Elapse(15 * time.Minute)
+	b.WaitIdle()
+	require.Contains(t, b.Dump(), "retrying for 10s, attempt 1 failed with \"the handler timed out")
+}
+
+func TestConsumerThatIsNeverRunHoldsNothingUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := mqtest.New(t, nil)
+		_, err := b.NewPushConsumer(t.Context(), group, everything, nil)
+		require.NoError(t, err)
+		send(t, b, msg("a"))
+		b.Advance(time.Hour)
+		require.Equal(t, 1, b.Drain(group, topic, fail))
+	})
+}
+
+func TestReceiveWaitsInRealTime(t *testing.T) {
+	b := mqtest.New(t, nil)
+	c, err := b.NewSimpleConsumer(t.Context(), group, everything, nil)
+	require.NoError(t, err)
+	ds, err := c.Receive(t.Context(), &mq.ReceiveOptions{Wait: time.Millisecond})
+	require.NoError(t, err)
+	require.Empty(t, ds)
+}
+
+func TestRealTimeMovesByItselfAndByAdvance(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := mqtest.New(t, &mqtest.Options{RealTime: true})
+		start := time.Now()
+		send(t, b, mq.Message{Topic: topic, Delay: time.Second}, mq.Message{Topic: topic, Delay: time.Hour})
+		c, err := b.NewSimpleConsumer(t.Context(), group, everything, nil)
+		require.NoError(t, err)
+		ds, err := c.Receive(t.Context(), nil)
+		require.NoError(t, err)
+		require.NoError(t, c.Ack(t.Context(), ds...))
+		require.Equal(t, time.Second, time.Since(start))
+
+		b.Advance(time.Hour - time.Minute)
+		_, err = c.Receive(t.Context(), nil)
+		require.NoError(t, err)
+		require.InDelta(t, time.Minute, time.Since(start), float64(time.Second))
+	})
+}
+
+func BenchmarkRetryLadder(b *testing.B) {
+	for b.Loop() {
+		broker := mqtest.New(b, nil)
+		send(b, broker, msg("a"))
+		push(b, broker, nil, fail)
+		broker.Advance(5 * time.Hour)
+		require.Len(b, broker.DeadLetters(group), 1)
+		require.NoError(b, broker.Close())
+	}
+}
+
+func BenchmarkCheckBack(b *testing.B) {
+	commit := func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxCommit, nil }
+	for b.Loop() {
+		broker := mqtest.New(b, nil)
+		_, err := broker.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: commit}).Prepare(b.Context(), msg("a"))
+		require.NoError(b, err)
+		broker.Advance(time.Minute)
+		require.Len(b, broker.Sent(topic), 1)
+		require.NoError(b, broker.Close())
+	}
+}

@@ -5,20 +5,30 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"time"
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/strict"
 )
 
 // Drain runs a handler over a group's messages of one topic, one at a time and in the test's goroutine, until
 // none is ready. Outcomes count as they do for a push consumer. The clock does not move, so a retry comes with
-// a later Drain. It subscribes the group if need be, and returns the number of deliveries.
+// a later Drain. It subscribes the group if need be, and returns the number of deliveries. If messages
+// keep coming, or coming back, the test fails.
 func (b *Broker) Drain(group, topic string, h mq.Handler) (deliveries int) {
 	b.tb.Helper()
 	ctx := context.Background()
-	c, err := b.plain.NewSimpleConsumer(ctx, group, b.subscription(group, topic), &mq.SimpleOptions{Name: drainName, Invisible: backend.MaxDuration})
+	opts := &mq.SimpleOptions{Name: drainName, Invisible: backend.MaxDuration}
+	if b.strict {
+		opts.Invisible = strict.MaxInvisible
+	}
+	c, err := b.NewSimpleConsumer(ctx, group, b.subscription(group, topic), opts)
 	b.check(err)
 	defer c.Close()
+	backlog, err := b.Backlog(ctx, group, topic)
+	b.check(err)
+	var beyond time.Time // since when it has been far beyond that backlog
 	seen := map[mq.MessageID]int{}
 	for {
 		ds, err := c.Receive(ctx, &mq.ReceiveOptions{Wait: -1})
@@ -30,6 +40,11 @@ func (b *Broker) Drain(group, topic string, h mq.Handler) (deliveries int) {
 		deliveries++
 		if seen[d.ID]++; seen[d.ID] > maxRepeats {
 			b.tb.Fatalf("mqtest: Drain has had message %s %d times, since it keeps coming back without a delay\n%s", d.ID, maxRepeats, b.Dump())
+		}
+		if int64(len(seen)) <= backlog.Ready+backlog.InFlight+backlog.Retrying+maxRepeats {
+			beyond = time.Now()
+		} else if b.overdue(beyond) {
+			b.tb.Fatalf("mqtest: Drain has had %d messages, and new ones keep coming\n%s", len(seen), b.Dump())
 		}
 		receipt := &mq.Delivery{Receipt: d.Receipt}
 		if err = b.call(h, d); err == nil {

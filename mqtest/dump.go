@@ -95,6 +95,7 @@ func describe(m *mq.Message) string {
 	add(len(m.Keys) > 0, fmt.Sprintf("keys %q", m.Keys))
 	add(len(m.Properties) > 0, fmt.Sprintf("properties %q", m.Properties))
 	add(m.DedupKey != "", fmt.Sprintf("dedup key %q", m.DedupKey))
+	add(!m.DeliverAt.IsZero(), "for "+m.DeliverAt.UTC().Format(time.RFC3339Nano))
 	add(len(parts) == 0, "no fields")
 	return strings.Join(parts, ", ")
 }

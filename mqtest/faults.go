@@ -30,7 +30,7 @@ func (b *Broker) LoseSendReply(topic string) {
 }
 
 // DuplicateDelivery makes the next message that a group acks come again at once, as the same attempt. An
-// empty group stands for any.
+// empty group stands for any. If later messages of its message group were received with it, their leases end.
 func (b *Broker) DuplicateDelivery(group string) { b.faults.add(&b.faults.acks, fault{name: group}) }
 
 // LoseAck makes a group's next ack seem to succeed, but never arrive. The message comes back as its next
@@ -54,7 +54,7 @@ func (b *Broker) Restart() {
 	b.check(b.relay.Replace(b.open))
 	b.rest.mu.Lock()
 	defer b.rest.mu.Unlock()
-	b.naps = nil
+	clear(b.rest.naps)
 }
 
 type fault struct {
@@ -73,10 +73,14 @@ type faults struct {
 	sends, acks []fault
 	consumers   map[backend.ConsumerID]backend.ConsumerSpec
 	repeated    map[backend.Receipt]bool // by chaos; the tokens are zero
+	diverted    map[backend.Receipt]bool // acks that seemed to succeed, and so must when they are repeated
 }
 
 func newFaults(b backend.Backend, chaos float64, seed uint64) *faults {
-	return &faults{Backend: b, chaos: chaos, seed: seed, consumers: map[backend.ConsumerID]backend.ConsumerSpec{}, repeated: map[backend.Receipt]bool{}}
+	return &faults{
+		Backend: b, chaos: chaos, seed: seed, consumers: map[backend.ConsumerID]backend.ConsumerSpec{},
+		repeated: map[backend.Receipt]bool{}, diverted: map[backend.Receipt]bool{},
+	}
 }
 
 func (f *faults) add(list *[]fault, next fault) {
@@ -89,7 +93,8 @@ func (f *faults) add(list *[]fault, next fault) {
 func take(list *[]fault, applies func(name string) bool) (taken fault, ok bool) {
 	i := slices.IndexFunc(*list, func(f fault) bool { return f.name == "" || applies(f.name) })
 	if i >= 0 {
-		taken, *list = (*list)[i], slices.Delete(*list, i, i+1)
+		taken = (*list)[i]
+		*list = slices.Delete(*list, i, i+1)
 	}
 	return taken, i >= 0
 }
@@ -136,6 +141,9 @@ func (f *faults) arrives(c backend.ConsumerID, o backend.Outcome) (backend.Outco
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.diverted[o.Receipt] {
+		return o, false
+	}
 	spec, message := f.consumers[c], backend.Receipt{Subscription: o.Receipt.Subscription, Ref: o.Receipt.Ref}
 	next, ok := take(&f.acks, func(group string) bool { return group == spec.Group })
 	switch {
@@ -147,6 +155,9 @@ func (f *faults) arrives(c backend.ConsumerID, o backend.Outcome) (backend.Outco
 		o.Verdict = delivery.Release
 	case !f.repeated[message] && f.dooms(message):
 		o.Verdict, f.repeated[message] = delivery.Release, true
+	}
+	if o.Verdict != delivery.Ack && spec.Kind == backend.Simple {
+		f.diverted[o.Receipt] = true
 	}
 	return o, true
 }

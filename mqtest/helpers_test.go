@@ -102,3 +102,33 @@ func failureOf(t *testing.T, test func(testing.TB)) string {
 	<-done
 	return s.failure
 }
+
+// drain acks what is ready, and returns it as a recorder does.
+func drain(b *mqtest.Broker) []string {
+	var r recorder
+	b.Drain(group, topic, r.handle)
+	return r.calls()
+}
+
+func simple(t testing.TB, b *mqtest.Broker) *mq.SimpleConsumer {
+	t.Helper()
+	c, err := b.NewSimpleConsumer(t.Context(), group, everything, nil)
+	require.NoError(t, err)
+	return c
+}
+
+func receiveOne(t testing.TB, c *mq.SimpleConsumer) *mq.Delivery {
+	t.Helper()
+	ds, err := c.Receive(t.Context(), &mq.ReceiveOptions{Wait: -1})
+	require.NoError(t, err)
+	require.Len(t, ds, 1)
+	return ds[0]
+}
+
+func ordered(body string) mq.Message { return mq.Message{Topic: topic, Group: "g", Body: []byte(body)} }
+
+func transacting(b *mqtest.Broker, verdict mq.TxState) *mq.Producer {
+	return b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(context.Context, mq.PendingTx) (mq.TxState, error) { return verdict, nil }})
+}
+
+func errOf[T any](_ T, err error) error { return err }

@@ -44,6 +44,9 @@ func (b *Broker) DeadLetters(group string) []*mq.Record {
 
 func (b *Broker) browse(topic string, opts *mq.BrowseOptions) (records []*mq.Record) {
 	b.tb.Helper()
+	if topic == "" { // or a check for what is absent could not fail
+		b.tb.Fatalf("mqtest: the topic is missing")
+	}
 	for r, err := range b.Browse(context.Background(), topic, opts) {
 		if errors.Is(err, mq.ErrNotFound) {
 			break
@@ -55,7 +58,8 @@ func (b *Broker) browse(topic string, opts *mq.BrowseOptions) (records []*mq.Rec
 }
 
 // RequireSent returns the first message in [Broker.Sent] that is like want: it has want's fields, where
-// those are not zero, and at least its keys and properties. Delay is not compared. If there is none, the test fails with a [Broker.Dump].
+// those are not zero, and at least its keys and properties. Delay is not compared. If there is none, the test
+// fails with a [Broker.Dump].
 func (b *Broker) RequireSent(want mq.Message) *mq.Record {
 	b.tb.Helper()
 	found := find(b.Sent(want.Topic), want)

@@ -34,9 +34,9 @@ import (
 // Broker is an ordinary broker, with control over its time and its faults.
 type Broker struct {
 	*mq.Broker
-	plain   *mq.Broker // the same, without the strict profile
 	tb      testing.TB
 	timeout time.Duration
+	strict  bool
 
 	store  storage.Store
 	config engine.Config
@@ -44,19 +44,20 @@ type Broker struct {
 	engine atomic.Pointer[engine.Engine]
 	relay  *relay.Relay
 	faults *faults
-	rest
+	rest   *rest
 }
 
 // Options configures a test's broker.
 type Options struct {
 	// Broker has the usual options. By default, the log goes to the test's.
 	Broker *mq.Options
-	// Start is what the clock shows at first. The default is the real time, to the second.
+	// Start is what the clock shows at first. The default is the real time, to the second. The clock stays
+	// within the years 1971 to 2150.
 	Start time.Time
 	// RealTime makes the clock also move by itself.
 	RealTime bool
-	// Timeout is how long, in real time, to wait for a handler or checker before the test fails. The
-	// default is 10 s.
+	// Timeout is how much real time the handlers and checkers of one instant get before the test fails.
+	// The default is 10 s, and a negative value means no limit, as a debugger needs.
 	Timeout time.Duration
 
 	// Strict switches off what lets code pass here and fail on a real RocketMQ:
@@ -90,26 +91,29 @@ func New(tb testing.TB, opts *Options) *Broker {
 	log := &testLog{out: tb.Output()}
 	hooks := bridge.Get[mq.Broker, mq.Options]()
 	config, err := hooks.Configure(o.Broker)
-	if err != nil {
+	switch {
+	case err != nil:
 		tb.Fatalf("mqtest: %v", err)
-	} else if !(o.Chaos >= 0 && o.Chaos <= 1) {
+	case !(o.Chaos >= 0 && o.Chaos <= 1):
 		tb.Fatalf("mqtest: Chaos is %v; it must be between 0 and 1", o.Chaos)
+	case !inRange(o.Start):
+		tb.Fatalf("mqtest: Start is %v; it must be within the years %d to %d", o.Start, firstYear, lastYear)
 	}
 	if o.Broker == nil || o.Broker.Logger == nil {
 		config.Logger = slog.New(slog.NewTextHandler(log, nil))
 	}
 
-	b := &Broker{tb: tb, timeout: cmp.Or(o.Timeout, 10*time.Second), store: keptOpen{memstore.New()}, clock: clock.NewFake(o.Start)}
+	b := &Broker{tb: tb, timeout: cmp.Or(o.Timeout, 10*time.Second), strict: o.Strict, store: keptOpen{memstore.New()}, clock: clock.NewFake(o.Start)}
 	b.clock.Live(o.RealTime)
 	config.Clock, config.LongestSleep, config.Random = b.clock, math.MaxInt64/4, rand.New(rand.NewPCG(o.Seed, 0)).Uint64
-	b.config = config
+	b.config, b.rest = config, newRest()
 	first, err := b.open()
 	b.check(err)
 	b.relay = relay.New(first)
 	b.faults = newFaults(b.relay, o.Chaos, o.Seed)
-	parts := bridge.Parts{Backend: b.faults, Clock: b.clock, Logger: config.Logger, OnChecker: b.countChecker}
-	if b.plain = hooks.Assemble(parts); o.Strict {
-		parts.Backend = strict.Wrap(b.faults, b.clock)
+	parts := bridge.Parts{Backend: watched{b.faults, b.rest}, Clock: b.clock, Logger: config.Logger, OnChecker: b.rest.countChecker}
+	if o.Strict {
+		parts.Backend = strict.Wrap(parts.Backend, b.clock)
 	}
 	b.Broker = hooks.Assemble(parts)
 

@@ -5,10 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"time"
-
-	"github.com/pocketmq/mq/internal/backend"
 )
 
 const (
@@ -18,23 +15,10 @@ const (
 	startNaps = 1000
 )
 
-// rest is what it takes to tell whether the broker is at rest.
-type rest struct {
-	mu       sync.Mutex
-	checkers map[string]int             // open producers, by TxGroup
-	naps     map[backend.ConsumerID]int // spent waiting for a consumer to start
-}
+// The longest delay or lease still ends within what a count of nanoseconds can hold.
+const firstYear, lastYear = 1971, 2150
 
-func (r *rest) countChecker(txGroup string, change int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.checkers == nil {
-		r.checkers = map[string]int{}
-	}
-	if r.checkers[txGroup] += change; r.checkers[txGroup] == 0 {
-		delete(r.checkers, txGroup)
-	}
-}
+func inRange(t time.Time) bool { return t.UTC().Year() >= firstYear && t.UTC().Year() <= lastYear }
 
 // Now returns the time on the broker's clock.
 func (b *Broker) Now() time.Time { return b.clock.Now() }
@@ -63,8 +47,8 @@ func (b *Broker) WaitIdle() {
 
 func (b *Broker) advance(d time.Duration, patient bool) {
 	b.tb.Helper()
-	if d < 0 || d > backend.MaxDuration {
-		b.tb.Fatalf("mqtest: the clock cannot move by %v; it goes forward, by up to 100 years", d)
+	if d < 0 || !inRange(b.Now().Add(d)) {
+		b.tb.Fatalf("mqtest: the clock cannot move by %v; it goes forward, up to the year %d", d, lastYear)
 	}
 	settled := true
 	for end := b.clock.Elapsed() + d; settled; {
@@ -79,7 +63,7 @@ func (b *Broker) advance(d time.Duration, patient bool) {
 
 // settle waits for rest at the current time, and reports whether it came.
 func (b *Broker) settle(patient bool) bool {
-	var deadline time.Time
+	var began time.Time
 	for round := 0; ; round++ {
 		switch {
 		case !b.busy(patient, round >= yields):
@@ -91,28 +75,28 @@ func (b *Broker) settle(patient bool) bool {
 			time.Sleep(nap)
 		}
 		if round == yields {
-			deadline = time.Now().Add(b.timeout)
-		} else if round > 2*yields && time.Now().After(deadline) {
+			began = time.Now()
+		} else if round > 2*yields && b.overdue(began) {
 			return false
 		}
 	}
 }
 
+func (b *Broker) overdue(began time.Time) bool { return b.timeout > 0 && time.Since(began) > b.timeout }
+
 func (b *Broker) busy(patient, napping bool) bool {
 	b.rest.mu.Lock()
 	defer b.rest.mu.Unlock()
-	a := b.engine.Load().Activity(slices.Collect(maps.Keys(b.checkers)))
+	a := b.engine.Load().Activity(slices.Collect(maps.Keys(b.rest.checkers)))
+	a.User = a.User || len(b.rest.handlers) > 0 && b.Err() == nil
 	if a.Own || a.User && patient || a.Waiting && !a.User {
 		return true
 	}
 	// A test often starts Run in a goroutine and goes straight on.
 	expected := false
 	for _, id := range a.Unstarted {
-		if b.naps == nil {
-			b.naps = map[backend.ConsumerID]int{}
-		}
-		if expected = expected || b.naps[id] < startNaps; napping {
-			b.naps[id]++
+		if expected = expected || b.rest.naps[id] < startNaps; napping {
+			b.rest.naps[id]++
 		}
 	}
 	return expected
@@ -120,7 +104,7 @@ func (b *Broker) busy(patient, napping bool) bool {
 
 func (b *Broker) failBusy() {
 	b.tb.Helper()
-	running := b.engine.Load().Running()
+	running := append(b.runningHandlers(), b.engine.Load().Running()...)
 	if len(running) == 0 {
 		running = []string{"messages keep coming, or coming back without a delay"}
 	}

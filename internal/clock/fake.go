@@ -59,9 +59,15 @@ func (f *Fake) arm() {
 	switch {
 	case !f.live || first == nil || f.flowing.IsZero() && first.at > f.elapsed:
 	case f.nudge == nil:
-		f.nudge = time.AfterFunc(first.at-f.elapsed, func() { f.RunNext(0) })
+		f.nudge = time.AfterFunc(first.at-f.elapsed, f.runDue)
 	default:
 		f.nudge.Reset(first.at - f.elapsed)
+	}
+}
+
+func (f *Fake) runDue() {
+	for f.RunNext(0) {
+		continue
 	}
 }
 

@@ -71,17 +71,9 @@ func (c *consumer) hasWork() bool {
 	return false
 }
 
-// Running describes the user code that is running.
+// Running describes the checkers and the alert callback that are running.
 func (e *Engine) Running() (lines []string) {
 	_ = e.read(context.Background(), func() error { // a stopped engine runs nothing
-		for _, s := range sortedValues(e.subscriptions) {
-			for _, l := range s.Holdings() {
-				if m, ok := s.topic.log.Get(l.Ref.Seq()); ok && !l.Timed {
-					lines = append(lines, fmt.Sprintf("a handler of group %q, on message %s of topic %q, attempt %d",
-						s.group.Name, s.topic.log.ID(m), s.topic.Name, l.Attempt))
-				}
-			}
-		}
 		for _, tx := range e.txs.Checking() {
 			lines = append(lines, fmt.Sprintf("the checker of TxGroup %q, on transaction %s", tx.Group, tx.ID))
 		}

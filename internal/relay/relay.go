@@ -3,8 +3,10 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -28,7 +30,7 @@ type Relay struct {
 type consumer struct {
 	spec          backend.ConsumerSpec
 	subscriptions []backend.Subscription
-	id            backend.ConsumerID // at the current backend
+	id            backend.ConsumerID // at the current backend; zero if it came there without a subscription
 }
 
 var _ backend.Backend = (*Relay)(nil)
@@ -73,19 +75,23 @@ func (c *consumer) stillHas(ctx context.Context, b backend.Backend, sub backend.
 	return slices.ContainsFunc(g.Subscriptions, func(s backend.Subscription) bool { return s.Topic == sub.Topic })
 }
 
-func (c *consumer) reopen(ctx context.Context, b backend.Backend) (err error) {
+func (c *consumer) reopen(ctx context.Context, b backend.Backend) error {
 	c.id = 0
 	for _, sub := range c.subscriptions {
-		if sub.Start = (backend.Position{}); c.id == 0 {
-			c.id, err = b.OpenConsumer(ctx, c.spec, sub)
-		} else {
-			err = b.Subscribe(ctx, c.id, sub)
-		}
-		if err != nil {
+		sub.Start = backend.Position{}
+		if err := c.subscribe(ctx, b, sub); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (c *consumer) subscribe(ctx context.Context, b backend.Backend, sub backend.Subscription) (err error) {
+	if c.id != 0 {
+		return b.Subscribe(ctx, c.id, sub)
+	}
+	c.id, err = b.OpenConsumer(ctx, c.spec, sub)
+	return err
 }
 
 // target returns the current backend, and what it calls a consumer: zero if it is closed.
@@ -106,9 +112,19 @@ func (r *Relay) doFor(id backend.ConsumerID, call func(backend.Backend, backend.
 			return err
 		}
 		if b, inner = r.target(id); b == called {
-			return err
+			return cmp.Or(r.orphaned(id), err)
 		}
 	}
+}
+
+// orphaned returns the error of a consumer that is open, although the current backend does not know it.
+func (r *Relay) orphaned(id backend.ConsumerID) error {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if c := r.consumers[id]; c != nil && c.id == 0 && r.Err() == nil {
+		return fmt.Errorf("%w: the consumer's subscriptions have been deleted", errs.ErrNotFound)
+	}
+	return nil
 }
 
 func (r *Relay) do(call func(backend.Backend) error) error {
@@ -148,7 +164,7 @@ func (r *Relay) Subscribe(ctx context.Context, id backend.ConsumerID, sub backen
 	if c == nil {
 		return r.current.Subscribe(ctx, 0, sub)
 	}
-	err := r.current.Subscribe(ctx, c.id, sub)
+	err := c.subscribe(ctx, r.current, sub)
 	if err == nil {
 		c.subscriptions = append(slices.DeleteFunc(c.subscriptions, func(s backend.Subscription) bool { return s.Topic == sub.Topic }), sub)
 	}

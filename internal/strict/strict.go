@@ -18,12 +18,15 @@ import (
 
 // RocketMQ's limits, where they are tighter than ours.
 const (
-	maxBody                    = 4 << 20
-	maxMessageGroup            = 63
-	maxDelay                   = 24 * time.Hour
-	minInvisible, maxInvisible = 10 * time.Second, 12 * time.Hour
-	maxReceive                 = 32
+	maxBody         = 4 << 20
+	maxMessageGroup = 63
+	maxDelay        = 24 * time.Hour
+	minInvisible    = 10 * time.Second
+	maxReceive      = 32
 )
+
+// MaxInvisible is RocketMQ's longest lease.
+const MaxInvisible = 12 * time.Hour
 
 type profile struct {
 	backend.Backend
@@ -165,8 +168,8 @@ func (p profile) Subscribe(ctx context.Context, c backend.ConsumerID, sub backen
 }
 
 func (p profile) Receive(ctx context.Context, c backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
-	if req.Invisible < minInvisible || req.Invisible > maxInvisible {
-		return nil, refuse(errs.ErrInvalid, "a lease lasts from %v to %v, not %v", minInvisible, maxInvisible, req.Invisible)
+	if req.Invisible < minInvisible || req.Invisible > MaxInvisible {
+		return nil, refuse(errs.ErrInvalid, "a lease lasts from %v to %v, not %v", minInvisible, MaxInvisible, req.Invisible)
 	}
 	req.Max = min(req.Max, maxReceive)
 	return p.Backend.Receive(ctx, c, req)
@@ -176,8 +179,8 @@ func checkOutcome(o *backend.Outcome) error {
 	switch {
 	case o.Verdict == delivery.Ack && len(o.Sends) > 0:
 		return refuse(errs.ErrInvalid, "there is no SendOnAck")
-	case o.Verdict == delivery.Extend && o.Delay > maxInvisible:
-		return refuse(errs.ErrInvalid, "a lease lasts at most %v", maxInvisible)
+	case o.Verdict == delivery.Extend && o.Delay > MaxInvisible:
+		return refuse(errs.ErrInvalid, "a lease lasts at most %v", MaxInvisible)
 	}
 	return nil
 }

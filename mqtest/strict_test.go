@@ -1,0 +1,173 @@
+package mqtest_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/mqtest"
+)
+
+// declared returns a broker with the group, the topic, and a topic of each other type.
+func declared(t *testing.T, strict bool) *mqtest.Broker {
+	b := mqtest.New(t, &mqtest.Options{Strict: strict, Broker: &mq.Options{MaxBodyBytes: 8 << 20}})
+	for name, kind := range map[string]mq.TopicType{topic: 0, "fifo": mq.FIFO, "delay": mq.Delay, "tx": mq.Transaction} {
+		require.NoError(t, errOf(b.DeclareTopic(t.Context(), name, &mq.TopicConfig{Type: kind})))
+	}
+	require.NoError(t, errOf(b.DeclareConsumerGroup(t.Context(), group, nil)))
+	return b
+}
+
+func TestStrictRefusesWhatOtherwisePasses(t *testing.T) {
+	type call func(*mqtest.Broker) error
+	ctx, x := t.Context(), []byte("x")
+	sends := func(ms ...mq.Message) call {
+		return func(b *mqtest.Broker) error { return errOf(b.NewProducer(nil).SendBatch(ctx, ms)) }
+	}
+	prepares := func(ms ...mq.Message) call {
+		return func(b *mqtest.Broker) error { return errOf(transacting(b, mq.TxCommit).Prepare(ctx, ms...)) }
+	}
+	joins := func(group, topic string) call {
+		return func(b *mqtest.Broker) error {
+			return errOf(b.NewPushConsumer(ctx, group, mq.Subscription{Topic: topic}, nil))
+		}
+	}
+	leases := func(d time.Duration) call {
+		return func(b *mqtest.Broker) error {
+			return errOf(simple(t, b).Receive(ctx, &mq.ReceiveOptions{Invisible: d, Wait: -1}))
+		}
+	}
+	extends := func(d time.Duration) call {
+		return func(b *mqtest.Broker) error {
+			send(t, b, msg("a"))
+			c := simple(t, b)
+			return c.ChangeInvisible(ctx, receiveOne(t, c), d)
+		}
+	}
+	due := func(d time.Duration) call {
+		return func(b *mqtest.Broker) error {
+			return sends(mq.Message{Topic: "delay", Body: x, DeliverAt: b.Now().Add(d)})(b)
+		}
+	}
+	sized := func(n int) call { return sends(mq.Message{Topic: topic, Body: make([]byte, n)}) }
+	delayed := func(d time.Duration) call { return sends(mq.Message{Topic: "delay", Body: x, Delay: d}) }
+	grouped := func(n int) call {
+		return sends(mq.Message{Topic: "fifo", Body: x, Group: mq.MessageGroup(strings.Repeat("g", n))})
+	}
+	half := mq.Message{Topic: "tx", Body: x}
+
+	for name, c := range map[string]struct {
+		want            error
+		refused, within call
+	}{
+		"undeclared topic":     {mq.ErrNotFound, sends(mq.Message{Topic: "new", Body: x}), sends(msg("a"))},
+		"undeclared half":      {mq.ErrNotFound, prepares(mq.Message{Topic: "new", Body: x}), prepares(half)},
+		"undeclared group":     {mq.ErrNotFound, joins("new", topic), joins(group, topic)},
+		"undeclared source":    {mq.ErrNotFound, joins(group, "new"), joins(group, mq.DeadLetterTopic(group))},
+		"normal by default":    {mq.ErrInvalid, sends(ordered("a")), nil},
+		"empty body":           {mq.ErrInvalid, sized(0), sized(1)},
+		"large body":           {mq.ErrTooLarge, sized(4<<20 + 1), sized(4 << 20)},
+		"long message group":   {mq.ErrTooLarge, grouped(64), grouped(63)},
+		"long delay":           {mq.ErrInvalid, delayed(24*time.Hour + 1), delayed(24 * time.Hour)},
+		"far due time":         {mq.ErrInvalid, due(24*time.Hour + time.Millisecond), due(24 * time.Hour)},
+		"short lease":          {mq.ErrInvalid, leases(10*time.Second - 1), leases(10 * time.Second)},
+		"long lease":           {mq.ErrInvalid, leases(12*time.Hour + 1), leases(12 * time.Hour)},
+		"long extension":       {mq.ErrInvalid, extends(12*time.Hour + 1), extends(12 * time.Hour)},
+		"batch for two topics": {mq.ErrInvalid, sends(msg("a"), mq.Message{Topic: "fifo", Group: "g", Body: x}), sends(msg("a"), msg("b"))},
+		"two half messages":    {mq.ErrInvalid, prepares(half, half), nil},
+		"undeclared subscription": {want: mq.ErrNotFound, refused: func(b *mqtest.Broker) error {
+			return simple(t, b).Subscribe(ctx, mq.Subscription{Topic: "new"})
+		}},
+		"declared Mixed": {want: mq.ErrInvalid, refused: func(b *mqtest.Broker) error {
+			return errOf(b.DeclareTopic(ctx, "new", &mq.TopicConfig{Type: mq.Mixed}))
+		}},
+		"updated to Mixed": {want: mq.ErrInvalid, refused: func(b *mqtest.Broker) error {
+			return errOf(b.UpdateTopic(ctx, topic, func(c *mq.TopicConfig) { c.Type = mq.Mixed }))
+		}},
+		"declared HoldGroup": {want: mq.ErrInvalid, refused: func(b *mqtest.Broker) error {
+			return errOf(b.DeclareConsumerGroup(ctx, group, &mq.ConsumerGroupConfig{OnExhausted: mq.HoldGroup}))
+		}},
+		"updated to HoldGroup": {want: mq.ErrInvalid, refused: func(b *mqtest.Broker) error {
+			return errOf(b.UpdateConsumerGroup(ctx, group, func(c *mq.ConsumerGroupConfig) { c.OnExhausted = mq.HoldGroup }))
+		}},
+		"Reschedule": {want: mq.ErrInvalid, refused: func(b *mqtest.Broker) error {
+			id := send(t, b, mq.Message{Topic: "delay", Body: x, Delay: time.Hour})[0].ID
+			return b.NewProducer(nil).Reschedule(ctx, "delay", id, b.Now())
+		}},
+		"SendOnAck": {want: mq.ErrInvalid, refused: func(b *mqtest.Broker) error {
+			send(t, b, msg("a"))
+			c := simple(t, b)
+			d := receiveOne(t, c)
+			d.SendOnAck(msg("b"))
+			return c.Ack(ctx, d)
+		}},
+	} {
+		require.NoError(t, c.refused(declared(t, false)), name)
+		require.ErrorIs(t, c.refused(declared(t, true)), c.want, name)
+		if c.within != nil {
+			require.NoError(t, c.within(declared(t, true)), name)
+		}
+	}
+}
+
+func TestStrictGroupIsUnorderedAndReceivesUpTo32(t *testing.T) {
+	b := declared(t, true)
+	for range 40 {
+		send(t, b, mq.Message{Topic: "fifo", Group: "g", Body: []byte("a")})
+	}
+	c, err := b.NewSimpleConsumer(t.Context(), group, mq.Subscription{Topic: "fifo"}, nil)
+	require.NoError(t, err)
+	ds, err := c.Receive(t.Context(), &mq.ReceiveOptions{Max: 100})
+	require.NoError(t, err)
+	require.Len(t, ds, 32)
+}
+
+func TestStrictKeepsATypeAndAnOrderThatAreNotDeclaredAgain(t *testing.T) {
+	b := declared(t, true)
+	require.NoError(t, errOf(b.DeclareConsumerGroup(t.Context(), group, &mq.ConsumerGroupConfig{Order: mq.OrderByGroup})))
+	g, err := b.DeclareConsumerGroup(t.Context(), group, nil)
+	require.NoError(t, err)
+	require.Equal(t, mq.OrderByGroup, g.Config.Order)
+	fifo, err := b.DeclareTopic(t.Context(), "fifo", nil)
+	require.NoError(t, err)
+	require.Equal(t, mq.FIFO, fifo.Config.Type)
+}
+
+func TestStrictDeduplicatesNothing(t *testing.T) {
+	for strict, want := range map[bool]int{false: 1, true: 3} {
+		b := declared(t, strict)
+		require.NoError(t, errOf(b.DeclareConsumerGroup(t.Context(), group, &mq.ConsumerGroupConfig{DedupWindow: time.Hour})))
+		for _, key := range []string{"same", "same", "twin"} {
+			send(t, b, mq.Message{Topic: topic, Body: []byte("a"), Keys: []string{"k"}, DedupKey: key})
+		}
+		require.Len(t, drain(b), want)
+	}
+}
+
+func TestStrictFailsAHandlerThatSendsOnAck(t *testing.T) {
+	forward := func(_ context.Context, d *mq.Delivery) error {
+		d.SendOnAck(mq.Message{Topic: "fifo", Group: "g", Body: d.Body})
+		return nil
+	}
+	for _, consume := range []func(*mqtest.Broker){
+		func(b *mqtest.Broker) { b.Drain(group, topic, forward) },
+		func(b *mqtest.Broker) { push(t, b, nil, forward) },
+	} {
+		b := declared(t, true)
+		send(t, b, msg("a"))
+		consume(b)
+		b.WaitIdle()
+		require.Empty(t, b.Sent("fifo"))
+		require.Contains(t, b.Dump(), "there is no SendOnAck")
+	}
+}
+
+func TestStrictDrainDeclaresNothing(t *testing.T) {
+	require.Contains(t, failureOf(t, func(tb testing.TB) {
+		drain(mqtest.New(tb, &mqtest.Options{Strict: true}))
+	}), "has to be declared first")
+}

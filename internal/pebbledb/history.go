@@ -64,6 +64,9 @@ func (d *DB) replay(opts Options) (sum stamp, err error) {
 		return sum, err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
+	if err := d.checkBlobs(db); err != nil {
+		return sum, err
+	}
 	value, closer, err := db.Get(historyKey)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return sum, nil

@@ -1,7 +1,10 @@
 package pebbledb
 
 import (
+	"errors"
+	"io"
 	"os"
+	"strings"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -10,6 +13,8 @@ import (
 // latchFS hides write errors from Pebble, which would exit, panic or retry for ever. It keeps the
 // first one, and from then on pretends that every change succeeds without making it, so the
 // directory stays as a crash would have left it. Whoever commits must ask Err afterwards.
+//
+// A read error trips it too, lest Pebble take one for the end of a file, or for damage.
 type latchFS struct {
 	vfs.FS
 	err atomic.Pointer[error]
@@ -50,7 +55,18 @@ func (l *latchFS) create(op func() (vfs.File, error)) (vfs.File, error) {
 }
 
 func (l *latchFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
+	if strings.HasPrefix(l.PathBase(name), "marker.") {
+		// Pebble creates such a file to point at a new manifest, removes the one before, and only then syncs
+		// the directory. A power cut must keep none of these changes without those that came earlier.
+		l.syncDir(l.PathDir(name))
+		defer l.syncDir(l.PathDir(name))
+	}
 	return l.create(func() (vfs.File, error) { return l.FS.Create(name, c) })
+}
+
+func (l *latchFS) syncDir(name string) {
+	dir, _ := l.OpenDir(name) // errors go to the latch
+	_, _ = dir.Sync(), dir.Close()
 }
 
 func (l *latchFS) ReuseForWrite(from, to string, c vfs.DiskWriteCategory) (vfs.File, error) {
@@ -58,11 +74,30 @@ func (l *latchFS) ReuseForWrite(from, to string, c vfs.DiskWriteCategory) (vfs.F
 }
 
 func (l *latchFS) OpenDir(name string) (vfs.File, error) {
-	f, err := l.FS.OpenDir(name)
+	return l.create(func() (vfs.File, error) { return l.FS.OpenDir(name) })
+}
+
+// List hides its error as well. If pebble.Open fails late, it leaves goroutines behind that then panic.
+func (l *latchFS) List(dir string) ([]string, error) {
+	names, err := l.FS.List(dir)
+	l.trip(err)
+	return names, nil
+}
+
+func (l *latchFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
+	f, err := l.FS.Open(name, opts...)
 	if err != nil {
-		return nil, err
+		return nil, l.read(err)
 	}
 	return latchFile{f, l}, nil
+}
+
+// read passes on the result of a read, and trips the latch if the disk is at fault.
+func (l *latchFS) read(err error) error {
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, os.ErrNotExist) {
+		l.trip(err)
+	}
+	return err
 }
 
 func (l *latchFS) Rename(from, to string) error {
@@ -83,6 +118,21 @@ func (l *latchFS) Unwrap() vfs.FS { return l.FS }
 type latchFile struct {
 	vfs.File
 	latch *latchFS
+}
+
+func (f latchFile) Read(p []byte) (int, error) {
+	n, err := f.File.Read(p)
+	return n, f.latch.read(err)
+}
+
+func (f latchFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.File.ReadAt(p, offset)
+	return n, f.latch.read(err)
+}
+
+func (f latchFile) Stat() (vfs.FileInfo, error) {
+	info, err := f.File.Stat()
+	return info, f.latch.read(err)
 }
 
 func (f latchFile) Write(p []byte) (int, error) {

@@ -55,11 +55,14 @@ func readMarker(disk vfs.FS, dir string) (m marker, err error) {
 	var id []byte
 	_, err = fmt.Sscanf(string(text), "PocketMQ store %d %x %d", &version, &id, &m.batches)
 	copy(m.id[:], id)
+	fields, want := strings.Fields(string(text)), strings.Fields(m.String())
+	// If all that follows the version fits ours, checksum included, then the version itself is damaged.
+	ours := err == nil && len(fields) == len(want) && slices.Equal(fields[3:], want[3:])
 	switch {
-	case version > markerVersion:
+	case version > markerVersion && !ours:
 		return m, fmt.Errorf("%w that this release can read: %q says file format %d, and the newest known is %d; upgrade PocketMQ",
 			storage.ErrForeign, path, version, markerVersion)
-	case err != nil || !slices.Equal(strings.Fields(string(text)), strings.Fields(m.String())):
+	case !ours || !slices.Equal(fields, want):
 		return m, fmt.Errorf("%w: %q fails its checksum", storage.ErrCorrupt, path)
 	}
 	return m, nil

@@ -27,7 +27,7 @@ func Open(disk vfs.FS, dir string, opts Options) (*DB, error) {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
 	d := &DB{dir: dir, lock: lock, latch: &latchFS{FS: disk}}
-	d.wal = &walFS{FS: d.latch, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
+	d.wal = &walFS{FS: blobFS{d.latch}, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
 	if err := d.open(opts); err != nil {
 		if latched := d.latch.Err(); latched != nil {
 			err = latched
@@ -68,7 +68,7 @@ func (d *DB) loadMarker() (marker, error) {
 	}
 	m = newMarker()
 	// The directory may be new too. An unreadable parent cannot be synced, and was not made by us.
-	if parent, err := d.latch.OpenDir(d.latch.PathDir(d.dir)); err == nil {
+	if parent, err := d.latch.FS.OpenDir(d.latch.PathDir(d.dir)); err == nil {
 		if err := errors.Join(parent.Sync(), parent.Close()); err != nil {
 			return m, err
 		}

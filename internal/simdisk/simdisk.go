@@ -4,6 +4,7 @@ package simdisk
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -26,6 +27,9 @@ func (o Op) Changes() bool { return o.Kind.ReadOrWrite() == errorfs.OpIsWrite }
 // Syncs reports whether the operation is an fsync of some kind.
 func (o Op) Syncs() bool { return o.Kind == errorfs.OpFileSync || o.Kind == errorfs.OpFileSyncData }
 
+// Failure returns cause as the operating system would report it.
+func (o Op) Failure(cause error) error { return &fs.PathError{Op: "simulated", Path: o.Path, Err: cause} }
+
 // Disk holds the files of one store.
 type Disk struct {
 	// MemoryBytes is the store's budget. A small one makes it flush and compact early.
@@ -40,13 +44,13 @@ func New() *Disk { return &Disk{mem: vfs.NewCrashableMem()} }
 
 // Open opens the store on the disk.
 func (d *Disk) Open() (*pebbledb.DB, error) {
-	fs := errorfs.Wrap(d.mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	faulty := errorfs.Wrap(d.mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if hook := d.hook.Load(); hook != nil && *hook != nil {
 			return (*hook)(Op{op})
 		}
 		return nil
 	}))
-	return pebbledb.Open(fs, dir, pebbledb.Options{MemoryBytes: d.MemoryBytes})
+	return pebbledb.Open(faulty, dir, pebbledb.Options{MemoryBytes: d.MemoryBytes})
 }
 
 // Intercept calls hook before each operation, which fails with the error it returns. Nil removes it.
@@ -87,3 +91,6 @@ func (d *Disk) Edit(name string, edit func([]byte) []byte) error {
 	_, err = f.Write(edit(data))
 	return errors.Join(err, f.Sync(), f.Close())
 }
+
+// Remove deletes a file.
+func (d *Disk) Remove(name string) error { return d.mem.Remove(dir + name) }

@@ -66,9 +66,10 @@ func TestMarkerFile(t *testing.T) {
 		old, new string
 		want     error
 	}{
-		"newer format": {"store 1 ", "store 2 ", storage.ErrForeign},
-		"damaged":      {" 0 ", " 7 ", storage.ErrCorrupt},
-		"CRLF":         {"\n", "\r\n", nil},
+		"newer format":    {"store 1 ", "store 2 with more ", storage.ErrForeign},
+		"damaged version": {"store 1 ", "store 3 ", storage.ErrCorrupt},
+		"damaged":         {" 0 ", " 7 ", storage.ErrCorrupt},
+		"CRLF":            {"\n", "\r\n", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()

@@ -5,33 +5,72 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/sstable/blob"
+	"github.com/cockroachdb/pebble/v2/sstable/block"
+	"github.com/cockroachdb/pebble/v2/sstable/colblk"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/pocketmq/mq/storage"
 )
 
 // Pebble panics, perhaps on a goroutine of its own, when a blob file that it opens is missing or has a
-// damaged footer. So both are found here first, and Pebble gets an error that it does not take for corruption.
+// damaged footer, and when one that it rewrites has a damaged block. So all that is found here first, and
+// Pebble gets an error that it does not take for corruption.
 
 const blobSuffix = ".blob"
 
 var errUnreadableBlob = errors.New("a blob file cannot be read")
 
-// blobFS checks each blob file as it is opened.
-type blobFS struct{ *latchFS }
+// blobFS checks each blob file as it is opened, and before it is rewritten.
+type blobFS struct {
+	*latchFS
+	rewriting atomic.Pointer[string] // the input of a rewrite that has begun; there is one at a time
+	checking  sync.Mutex
+	damaged   atomic.Bool // such an input was
+}
 
-func (b blobFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
-	f, err := b.latchFS.Open(name, opts...)
-	if !strings.HasSuffix(name, blobSuffix) {
-		return f, err
+// Create is the first thing that a rewrite does without holding Pebble's lock, so its input is checked here.
+func (b *blobFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
+	if strings.HasSuffix(name, blobSuffix) {
+		if err := b.checkRewrite(); err != nil {
+			return nil, err
+		}
 	}
+	return b.latchFS.Create(name, c)
+}
+
+func (b *blobFS) checkRewrite() error {
+	b.checking.Lock()
+	defer b.checking.Unlock()
+	input := b.rewriting.Swap(nil)
+	if input == nil {
+		return nil
+	}
+	f, err := b.open(*input, checkBlocks)
+	if err != nil {
+		b.damaged.Store(true)
+		return err
+	}
+	return f.Close()
+}
+
+func (b *blobFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
+	if !strings.HasSuffix(name, blobSuffix) {
+		return b.latchFS.Open(name, opts...)
+	}
+	return b.open(name, checkFooter, opts...)
+}
+
+func (b *blobFS) open(name string, check func(vfs.File) error, opts ...vfs.OpenOption) (vfs.File, error) {
+	f, err := b.latchFS.Open(name, opts...)
 	if err == nil {
-		if err = checkFooter(f); err == nil {
-			return f, nil
+		if err = check(f); err == nil {
+			return blobFile{f, b}, nil
 		}
 		_ = f.Close()
 	}
@@ -39,19 +78,71 @@ func (b blobFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
 	return nil, errUnreadableBlob
 }
 
-// checkFooter leaves f open.
-func checkFooter(f vfs.File) error {
-	readable, err := sstable.NewSimpleReadable(f)
-	if err == nil {
-		_, err = blob.NewFileReader(context.Background(), readable, blob.FileReaderOptions{})
+// blobFile stops the rewrite of a damaged file, in case it was a flush whose Create found the damage.
+type blobFile struct {
+	vfs.File
+	fs *blobFS
+}
+
+func (f blobFile) ReadAt(p []byte, offset int64) (int, error) {
+	if f.fs.damaged.Load() {
+		return 0, errUnreadableBlob
 	}
+	return f.File.ReadAt(p, offset)
+}
+
+// readerOf returns a reader that holds nothing but f.
+func readerOf(f vfs.File) (*blob.FileReader, error) {
+	readable, err := sstable.NewSimpleReadable(f)
+	if err != nil {
+		return nil, err
+	}
+	return blob.NewFileReader(context.Background(), readable, blob.FileReaderOptions{})
+}
+
+func checkFooter(f vfs.File) error {
+	_, err := readerOf(f)
 	return err
+}
+
+func checkBlocks(f vfs.File) error {
+	r, err := readerOf(f)
+	if err != nil {
+		return err
+	}
+	index, err := r.ReadIndexBlock(context.Background(), block.NoReadEnv, nil)
+	if err != nil {
+		return err
+	}
+	defer index.Release()
+	// Pebble does not export the index's decoder. Its layout is part of the format that pebbleOptions pins.
+	const headerSize, offsetsColumn = 4, 1
+	var columns colblk.BlockDecoder
+	columns.Init(index.BlockData(), headerSize)
+	offsets := colblk.DecodeColumn(&columns, offsetsColumn, columns.Rows()+1, colblk.DataTypeUint, colblk.DecodeUnsafeUints)
+	for i := range columns.Rows() {
+		at := block.Handle{Offset: offsets.At(i), Length: offsets.At(i+1) - offsets.At(i) - block.TrailerLen}
+		values, err := r.ReadValueBlock(context.Background(), block.NoReadEnv, nil, at)
+		if err != nil {
+			return err
+		}
+		values.Release()
+	}
+	return nil
+}
+
+func (d *DB) blobPath(number fmt.Stringer) string {
+	return d.latch.PathJoin(d.dir, number.String()+blobSuffix)
+}
+
+func (d *DB) rewriteBegins(info pebble.BlobFileRewriteInfo) {
+	d.blobs.rewriting.Store(new(d.blobPath(info.Input.DiskFileNum)))
 }
 
 // checkBlobs makes sure that each blob file in the manifest exists. Pebble does that only for tables.
 func (d *DB) checkBlobs(db *pebble.DB) error {
 	for file := range db.DebugCurrentVersion().BlobFiles.All() {
-		if _, err := d.latch.Stat(d.latch.PathJoin(d.dir, file.Physical.FileNum.String()+blobSuffix)); err != nil {
+		if _, err := d.latch.Stat(d.blobPath(file.Physical.FileNum)); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,8 @@
 // without a Pebble type in a public signature.
 //
 // Left alone, Pebble exits or hangs on a write error (see latchfs.go), keeps unsynced commits in
-// the process's memory (walfs.go), and may take damage for the end of its history (history.go).
+// the process's memory (walfs.go), may take damage for the end of its history (history.go), and
+// panics on a damaged blob file (blobs.go).
 package pebbledb
 
 import (
@@ -28,6 +29,7 @@ const userPrefix = 'u'
 type DB struct {
 	dir   string
 	latch *latchFS
+	blobs *blobFS
 	wal   *walFS
 	lock  *pebble.Lock
 	id    storeID

@@ -27,7 +27,8 @@ func Open(disk vfs.FS, dir string, opts Options) (*DB, error) {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
 	d := &DB{dir: dir, lock: lock, latch: &latchFS{FS: disk}}
-	d.wal = &walFS{FS: blobFS{d.latch}, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
+	d.blobs = &blobFS{latchFS: d.latch}
+	d.wal = &walFS{FS: d.blobs, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
 	if err := d.open(opts); err != nil {
 		if latched := d.latch.Err(); latched != nil {
 			err = latched

@@ -41,6 +41,7 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 		FlushDelayDeleteRange: 30 * time.Second,
 
 		EventListener: &pebble.EventListener{
+			BlobFileRewriteBegin: d.rewriteBegins,
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				d.latch.trip(fmt.Errorf("%w: %s: %w", storage.ErrCorrupt, info.Path, info.Details))
 			},
@@ -52,12 +53,16 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	// Compactions then move only keys: a message is written to the log and to one blob file.
 	o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
+		garbage := 0.4
+		if d.latch.Err() != nil {
+			garbage = 1 // or Pebble would try a failed rewrite again, without a pause
+		}
 		return pebble.ValueSeparationPolicy{
 			Enabled:               true,
 			MinimumSize:           256,
 			MaxBlobReferenceDepth: 1000,
 			RewriteMinimumAge:     time.Minute,
-			TargetGarbageRatio:    0.4,
+			TargetGarbageRatio:    garbage,
 		}
 	}
 	// The default scheduler wakes ten times a second to see whether the limit on concurrent

@@ -17,6 +17,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    gocritic:
+      disabled-checks: [ifElseChain] # a chain can scope a variable to each condition, and a switch cannot
     staticcheck:
       checks: [all, -QF1008] # naming an embedded field can make a line clearer
     revive:

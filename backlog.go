@@ -56,6 +56,8 @@ type RedriveOptions struct {
 	// IDs, unless it is nil, lists up to 65,536 messages. Those that are not there are skipped.
 	IDs    []MessageID
 	Filter Filter
+	// Group, if set, selects the messages of one message group.
+	Group MessageGroup
 }
 
 // Redrive takes dead letters out of a group's dead-letter topic and hands them back to that group alone, as
@@ -65,7 +67,7 @@ type RedriveOptions struct {
 // It returns how many it has moved, also with an error. That is [ErrNotFound] if some had to stay because
 // the group no longer subscribes to their topic.
 func (b *Broker) Redrive(ctx context.Context, group string, opts *RedriveOptions) (n int, err error) {
-	sel, err := selection(orZero(opts).IDs, orZero(opts).Filter)
+	sel, err := selection(PurgeOptions(orZero(opts)))
 	if err == nil {
 		n, err = b.backend.Redrive(ctx, group, sel)
 	}
@@ -77,21 +79,24 @@ type PurgeOptions struct {
 	// IDs, unless it is nil, lists up to 65,536 messages. Those that are not there are skipped.
 	IDs    []MessageID
 	Filter Filter
+	// Group, if set, selects the messages of one message group.
+	Group MessageGroup
 }
 
 // Purge deletes messages from a topic for good and for all groups, consumed or not, but leaves delayed and half
 // ones. It does not wait for handlers that are running on them. Purging a dead letter frees the message group that it holds. Purge returns how many it has deleted,
 // also with an error.
 func (b *Broker) Purge(ctx context.Context, topic string, opts *PurgeOptions) (n int, err error) {
-	sel, err := selection(orZero(opts).IDs, orZero(opts).Filter)
+	sel, err := selection(orZero(opts))
 	if err == nil {
 		n, err = b.backend.Purge(ctx, topic, sel)
 	}
 	return n, during("purge", err)
 }
 
-func selection(ids []MessageID, f Filter) (backend.Selection, error) {
-	sel := backend.Selection{ByID: ids != nil, Filter: f.plain}
+func selection(o PurgeOptions) (backend.Selection, error) {
+	ids := o.IDs
+	sel := backend.Selection{ByID: ids != nil, Filter: o.Filter.plain, Group: string(o.Group)}
 	if err := backend.CheckBatchLength(len(ids)); err != nil {
 		return sel, err
 	}

@@ -77,6 +77,7 @@ func (r *rig) everyCall() map[string]func() error {
 	calls := map[string]func() error{
 		"Broker.Backlog":              func() error { return errorOf(b.Backlog(ctx, group, topic)) },
 		"Broker.Backup":               func() error { return b.Backup(ctx, filepath.Join(backups, fmt.Sprint(backedUp.Add(1)))) },
+		"Broker.BlockedGroups":        func() error { return firstError(b.BlockedGroups(ctx, group, topic)) },
 		"Broker.Browse":               func() error { return firstError(b.Browse(ctx, topic, nil)) },
 		"Broker.ConsumerGroup":        func() error { return errorOf(b.ConsumerGroup(ctx, group)) },
 		"Broker.ConsumerGroups":       func() error { return errorOf(b.ConsumerGroups(ctx)) },
@@ -92,6 +93,8 @@ func (r *rig) everyCall() map[string]func() error {
 		"Broker.NewPullConsumer":      using(newPull, func(*mq.PullConsumer) error { return nil }),
 		"Broker.NewPushConsumer":      using(newPush, func(*mq.PushConsumer) error { return nil }),
 		"Broker.NewSimpleConsumer":    using(newSimple, func(*mq.SimpleConsumer) error { return nil }),
+		"Broker.GroupBacklog":         func() error { return errorOf(b.GroupBacklog(ctx, group, topic, "A")) },
+		"Broker.Now":                  func() error { b.Now(); return b.Err() },
 		"Broker.Pause":                func() error { return b.Pause(ctx, "pulling", topic) },
 		"Broker.PendingTxs":           func() error { return firstError(b.PendingTxs(ctx)) },
 		"Broker.Purge":                func() error { return errorOf(b.Purge(ctx, topic, &mq.PurgeOptions{Filter: mq.Tags("stale")})) },

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"strconv"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/bridge"
@@ -94,6 +95,12 @@ func (b *Broker) Done() <-chan struct{} { return b.backend.Done() }
 
 // Err returns nil until Done is closed, and then [ErrClosed] or what made the broker fail.
 func (b *Broker) Err() error { return b.backend.Err() }
+
+// Now returns the time on the broker's clock, so that code which uses it also follows a test's clock.
+func (b *Broker) Now() time.Time {
+	wall, _ := b.clock.Read()
+	return time.Unix(0, wall)
+}
 
 // orZero returns a copy of the options that p points to, if any.
 func orZero[T any](p *T) (options T) {

@@ -22,26 +22,39 @@ type crew struct {
 	fetching     context.Context // ends with Run's context, or with the first error
 	stopFetching context.CancelCauseFunc
 
+	idle atomic.Int64 // workers that wait for a message, or are about to
+	left atomic.Int64
+	gone chan struct{} // closed when no worker is left
+
+	mu      sync.Mutex
 	workers []*worker
-	left    atomic.Int64
-	gone    chan struct{} // closed when no worker is left
 }
 
 func startCrew(ctx context.Context, consumer *PushConsumer, h Handler) *crew {
 	c := &crew{consumer: consumer, handler: h, values: context.WithoutCancel(ctx), gone: make(chan struct{})}
 	c.fetching, c.stopFetching = context.WithCancelCause(ctx)
-	c.left.Store(int64(consumer.opts.Concurrency))
-	for range consumer.opts.Concurrency {
-		w := &worker{crew: c, clock: consumer.broker.clock, timeout: consumer.opts.HandlerTimeout}
+	c.hire()
+	return c
+}
+
+// hire adds a worker, unless all have been. They are hired as the need arises, since each has a stack.
+func (c *crew) hire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if opts := &c.consumer.opts; len(c.workers) == 0 || len(c.workers) < opts.Concurrency && c.fetching.Err() == nil {
+		w := &worker{crew: c, clock: c.consumer.broker.clock, timeout: opts.HandlerTimeout}
 		c.workers = append(c.workers, w)
+		c.left.Add(1)
+		c.idle.Add(1)
 		go w.run(nil)
 	}
-	return c
 }
 
 // cancel ends the contexts of all handlers, and lets no more start.
 func (c *crew) cancel() {
 	c.stopFetching(nil)
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, w := range c.workers {
 		w.mu.Lock()
 		if w.stopped = true; w.ctx != nil {
@@ -81,6 +94,9 @@ func (w *worker) run(done *backend.Outcome) {
 			c.stopFetching(err)
 			break
 		}
+		if c.idle.Add(-1) == 0 {
+			c.hire()
+		}
 		w.handle()
 		done = &w.outcome
 	}
@@ -91,6 +107,7 @@ func (w *worker) run(done *backend.Outcome) {
 
 // handle runs the handler on the lease, and sets the outcome.
 func (w *worker) handle() {
+	defer w.crew.idle.Add(1)
 	lease := &w.next[0]
 	w.outcome = backend.Outcome{Receipt: lease.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Release}}
 	d := deliveryOf(lease)

@@ -59,9 +59,11 @@ func (b *Broker) Status(ctx context.Context, topic string, id MessageID) ([]Mess
 	if err != nil {
 		return nil, during("status", err)
 	}
-	return convert(statuses, func(s backend.MessageStatus) MessageStatus {
-		return MessageStatus{s.Group, MessageState(s.State), s.Attempts, s.Reason, s.Consumer, timeOf(s.Until)}
-	}), nil
+	return convert(statuses, statusOf), nil
+}
+
+func statusOf(s backend.MessageStatus) MessageStatus {
+	return MessageStatus{s.Group, MessageState(s.State), s.Attempts, s.Reason, s.Consumer, timeOf(s.Until)}
 }
 
 // TraceKind says what happened to a message.

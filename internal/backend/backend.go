@@ -104,6 +104,9 @@ type Pulling interface {
 // Inspecting looks into a broker.
 type Inspecting interface {
 	Backlog(ctx context.Context, group, topic string) (Backlog, error)
+	GroupBacklog(ctx context.Context, group, topic, messageGroup string) (int64, error)
+	// BlockedGroups returns one page, or none at the end. The first is from zero.
+	BlockedGroups(ctx context.Context, group, topic string, from uint64) ([]BlockedGroup, error)
 	Stats(ctx context.Context) (Stats, error)
 	// Browse returns one page, which may be empty, and the bookmark for the next.
 	Browse(ctx context.Context, topic string, q Query, from Bookmark) ([]Record, Bookmark, error)

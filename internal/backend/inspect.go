@@ -87,9 +87,20 @@ type MessageStatus struct {
 	Until                   int64 // Unix nanoseconds, or zero
 }
 
-// Selection picks the messages that match its filter and, if ByID is set, have one of its IDs.
+// Selection picks the messages that match its filter and message group and, if ByID is set, have one of its IDs.
 type Selection struct {
 	ByID   bool
 	IDs    []record.ID
+	Group  string
 	Filter Filter
+}
+
+// BlockedGroup mirrors mq.BlockedGroup.
+type BlockedGroup struct {
+	Group    string
+	Messages int64
+	Head     record.ID
+	Status   MessageStatus
+	// Next is where the next page begins.
+	Next uint64
 }

@@ -22,7 +22,7 @@ func (s *State) IsHeld(m topiclog.Message) bool {
 }
 
 // Held returns up to limit held messages, from a sequence number on.
-func (s *State) Held(from uint64, limit int) (held []topiclog.Message) {
+func (s *State) Held(from uint64, limit int) []topiclog.Message {
 	if s.held == 0 {
 		return nil
 	}
@@ -31,12 +31,7 @@ func (s *State) Held(from uint64, limit int) (held []topiclog.Message) {
 		refs = append(refs, Ref(keys.Last(key)))
 		return len(refs) < limit
 	})
-	for _, ref := range refs {
-		if m, ok := s.message(ref); ok {
-			held = append(held, m)
-		}
-	}
-	return held
+	return s.messages(refs)
 }
 
 // Unhold makes a held message ready at the head of its lane, with all of its attempts.

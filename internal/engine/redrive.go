@@ -21,6 +21,7 @@ type removal struct {
 	engine *Engine
 	ids    map[record.ID]bool // nil selects any
 	filter filter.Filter
+	group  string
 	count  int
 }
 
@@ -30,7 +31,7 @@ func (e *Engine) removing(ctx context.Context, sel backend.Selection, op func(*r
 	if err = cmp.Or(err, backend.CheckBatchLength(len(sel.IDs))); err != nil {
 		return 0, err
 	}
-	r := &removal{engine: e, filter: f}
+	r := &removal{engine: e, filter: f, group: sel.Group}
 	if sel.ByID {
 		r.ids = map[record.ID]bool{}
 		for _, id := range sel.IDs {
@@ -51,7 +52,7 @@ func (e *Engine) removing(ctx context.Context, sel backend.Selection, op func(*r
 }
 
 func (r *removal) selects(t *topic, m topiclog.Message) bool {
-	return (r.ids == nil || r.ids[t.log.ID(m)]) && r.filter.Match(m.Payload)
+	return (r.ids == nil || r.ids[t.log.ID(m)]) && (r.group == "" || r.group == string(m.Payload.Field(record.Group))) && r.filter.Match(m.Payload)
 }
 
 // from removes the selected messages that take accepts, among those that the topic has now.

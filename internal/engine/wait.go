@@ -11,13 +11,16 @@ import (
 
 // waitState is how a consumer's receivers find work.
 type waitState struct {
-	first, last *member   // the members that may have work, in turn
-	sleepers    []sleeper // the last is woken first, since its stack is still warm
-	spare       []sleeper
+	first, last *member    // the members that may have work, in turn
+	sleepers    []*sleeper // the last is woken first, since its stack is still warm
+	spare       []*sleeper
 	waking      int // receivers that have been woken and have yet to run
 }
 
-type sleeper chan struct{}
+type sleeper struct {
+	woken chan struct{}
+	index int // in sleepers
+}
 
 func (w *waitState) enqueue(m *member) {
 	if m.queued {
@@ -46,7 +49,7 @@ func (w *waitState) dequeue(m *member) {
 
 func (w *waitState) wake() {
 	last := len(w.sleepers) - 1
-	w.sleepers[last] <- struct{}{}
+	w.sleepers[last].woken <- struct{}{}
 	w.sleepers = w.sleepers[:last]
 	w.waking++
 }
@@ -87,18 +90,18 @@ func (c *consumer) passOn() {
 
 // sleep lets go of the lock until the receiver is woken, ctx ends or timeout fires, which it reports.
 func (c *consumer) sleep(ctx context.Context, timeout <-chan time.Time) (timedOut bool) {
-	var s sleeper
+	var s *sleeper
 	if n := len(c.spare); n > 0 {
 		s, c.spare = c.spare[n-1], c.spare[:n-1]
 	} else {
-		s = make(sleeper, 1)
+		s = &sleeper{woken: make(chan struct{}, 1)}
 	}
-	c.sleepers = append(c.sleepers, s)
+	s.index, c.sleepers = len(c.sleepers), append(c.sleepers, s)
 
 	c.engine.mu.Unlock()
 	woken := false
 	select {
-	case <-s:
+	case <-s.woken:
 		woken = true
 	case <-ctx.Done():
 	case <-timeout:
@@ -106,14 +109,16 @@ func (c *consumer) sleep(ctx context.Context, timeout <-chan time.Time) (timedOu
 	}
 	c.engine.lock()
 
-	if !woken && len(s) > 0 {
-		<-s
+	if !woken && len(s.woken) > 0 {
+		<-s.woken
 		woken = true
 	}
 	if woken {
 		c.waking--
 	} else {
-		c.sleepers = without(c.sleepers, s)
+		last := c.sleepers[len(c.sleepers)-1]
+		c.sleepers[s.index], last.index = last, s.index
+		c.sleepers = c.sleepers[:len(c.sleepers)-1]
 	}
 	c.spare = append(c.spare, s)
 	return timedOut

@@ -209,3 +209,15 @@ func (r *Relay) Export(ctx context.Context) iter.Seq2[storage.Op, error] {
 	b, _ := r.target(0)
 	return b.Export(ctx)
 }
+
+// GroupBacklog implements backend.Inspecting.
+func (r *Relay) GroupBacklog(ctx context.Context, group, topic, messageGroup string) (int64, error) {
+	return get(r, func(b backend.Backend) (int64, error) { return b.GroupBacklog(ctx, group, topic, messageGroup) })
+}
+
+// BlockedGroups implements backend.Inspecting.
+func (r *Relay) BlockedGroups(ctx context.Context, group, topic string, from uint64) ([]backend.BlockedGroup, error) {
+	return get(r, func(b backend.Backend) ([]backend.BlockedGroup, error) {
+		return b.BlockedGroups(ctx, group, topic, from)
+	})
+}

@@ -28,7 +28,9 @@ func (o Op) Changes() bool { return o.Kind.ReadOrWrite() == errorfs.OpIsWrite }
 func (o Op) Syncs() bool { return o.Kind == errorfs.OpFileSync || o.Kind == errorfs.OpFileSyncData }
 
 // Failure returns cause as the operating system would report it.
-func (o Op) Failure(cause error) error { return &fs.PathError{Op: "simulated", Path: o.Path, Err: cause} }
+func (o Op) Failure(cause error) error {
+	return &fs.PathError{Op: "simulated", Path: o.Path, Err: cause}
+}
 
 // Disk holds the files of one store.
 type Disk struct {

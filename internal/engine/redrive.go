@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,7 +46,7 @@ func (e *Engine) removing(ctx context.Context, sel backend.Selection, op func(*r
 		}
 		return e.journal.Confirm(), err
 	})
-	if r.count > 0 && err != nil && (ctx.Err() != nil || e.Err() != nil) {
+	if r.count > 0 && (errors.Is(err, errs.ErrUnavailable) || ctx.Err() != nil && errors.Is(err, ctx.Err())) {
 		err = fmt.Errorf("%w: it stopped after about %d messages: %w", errs.ErrOutcomeUnknown, r.count, err)
 	}
 	return r.count, err

@@ -101,7 +101,7 @@ func (e *Engine) checkFormat() error {
 }
 
 func (e *Engine) recover() {
-	metas := loadAll[meta](e, keys.Broker)
+	metas := loadAll[meta](e, keys.Broker, nil)
 	if len(metas) != 1 {
 		e.journal.Corrupt(keys.Broker)
 		return
@@ -115,14 +115,14 @@ func (e *Engine) recover() {
 	e.marks, e.txs = marks.Open(e.journal, marks.Config{}), txn.Open(e.journal)
 
 	topics, groups := e.topicsByID, map[keys.ID]*group{}
-	for _, def := range loadAll[topicDef](e, keys.Topics) {
+	for _, def := range loadAll[topicDef](e, keys.Topics, DecodeTopic) {
 		e.addTopic(def)
 	}
-	for _, def := range loadAll[groupDef](e, keys.Groups) {
+	for _, def := range loadAll[groupDef](e, keys.Groups, DecodeGroup) {
 		groups[def.ID] = e.addGroup(def)
 	}
 	started := 0
-	for _, def := range loadAll[subscriptionDef](e, keys.Subscriptions) {
+	for _, def := range loadAll[subscriptionDef](e, keys.Subscriptions, DecodeSubscription) {
 		f, err := compile(def.Filter)
 		if err != nil || groups[def.Group] == nil || topics[def.Topic] == nil {
 			e.journal.Corrupt(keys.Subscriptions.ID(def.ID))
@@ -160,10 +160,15 @@ type definition interface {
 	meta | topicDef | groupDef | subscriptionDef
 }
 
-func loadAll[D definition](e *Engine, prefix keys.Key) (defs []D) {
+// loadAll returns the definitions under a prefix. Check may be nil.
+func loadAll[D definition](e *Engine, prefix keys.Key, check func(key, value []byte) (Definition, error)) (defs []D) {
 	e.journal.ScanPrefix(prefix, func(key, value []byte) bool {
 		var def D
-		if json.Unmarshal(value, &def) != nil {
+		err := json.Unmarshal(value, &def)
+		if err == nil && check != nil {
+			_, err = check(key, value)
+		}
+		if err != nil {
 			e.journal.Corrupt(key)
 			return false
 		}

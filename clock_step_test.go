@@ -29,10 +29,13 @@ func TestWallClockStepStrandsNoDeadline(t *testing.T) {
 			t.Run(name+"/"+stopName, func(t *testing.T) {
 				bubble(t, func(t *testing.T) {
 					r, fake := newClockRig(t, 2030)
+					producer := func(txGroup string, verdict mq.TxState) *mq.Producer {
+						return r.NewProducer(&mq.ProducerOptions{TxGroup: txGroup, Checker: answering(verdict)})
+					}
 					setDeadlines := func(topic string) {
 						_, err := r.DeclareTopic(t.Context(), topic, &mq.TopicConfig{DedupWindow: 40 * time.Second})
 						require.NoError(t, err)
-						c, p := r.simpleIn(group, mq.Subscription{Topic: topic}), r.txProducer(answering(mq.TxUnknown))
+						c, p := r.simpleIn(group, mq.Subscription{Topic: topic}), producer(topic, mq.TxUnknown)
 						defer p.Close()
 						r.sendMessages(mq.Message{Topic: topic, DedupKey: "K"})
 						c.ack(c.next())
@@ -52,7 +55,8 @@ func TestWallClockStepStrandsNoDeadline(t *testing.T) {
 					setDeadlines("after")
 					stop(r)
 
-					r.txProducer(answering(mq.TxCommit))
+					producer("before", mq.TxCommit)
+					producer("after", mq.TxCommit)
 					c := r.simpleIn(group, mq.Subscription{Topic: "before"})
 					require.NoError(t, c.Subscribe(t.Context(), mq.Subscription{Topic: "after"}))
 					got, want := map[string]int{}, map[string]int{}

@@ -120,3 +120,20 @@ func ExampleBacklogAlert() {
 	fmt.Println(alert.Messages, "messages wait in a queue of", alert.Topic)
 	// Output: 120 messages wait in a queue of orders
 }
+
+func ExampleBroker_BlockedGroups() {
+	ctx := context.Background()
+	b := must(mq.OpenStore(memstore.New(), nil))
+	defer b.Close()
+	must(b.NewProducer(nil).SendBatch(ctx, []mq.Message{{Topic: "hooks", Group: "acme"}, {Topic: "hooks", Group: "acme"}}))
+
+	c := must(b.NewSimpleConsumer(ctx, "dispatch", mq.Subscription{Topic: "hooks"}, nil))
+	ds := must(c.Receive(ctx, &mq.ReceiveOptions{Max: 10}))
+	check(c.Nack(ctx, ds[0], fmt.Errorf("HTTP %d", 503)))
+
+	for g, err := range b.BlockedGroups(ctx, "dispatch", "hooks") {
+		check(err)
+		fmt.Printf("%s has %d waiting: %s after %s\n", g.Group, g.Messages, g.Status.State, g.Status.Reason)
+	}
+	// Output: acme has 2 waiting: retrying after HTTP 503
+}

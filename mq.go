@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -48,10 +47,6 @@ func Open(dir string, opts *Options) (*Broker, error) {
 
 // OpenStore opens the broker whose data is in s. If it succeeds, the broker owns s, and closes it.
 func OpenStore(s storage.Store, opts *Options) (*Broker, error) {
-	return openStore(s, opts, clock.System(), rand.Uint64)
-}
-
-func openStore(s storage.Store, opts *Options, c clock.Clock, random func() uint64) (*Broker, error) {
 	cfg, err := opts.engineConfig()
 	if s == nil {
 		err = invalid("the store is nil")
@@ -59,12 +54,11 @@ func openStore(s storage.Store, opts *Options, c clock.Clock, random func() uint
 	if err != nil {
 		return nil, during("open", err)
 	}
-	cfg.Clock, cfg.Random = c, random
 	e, err := engine.Open(s, cfg)
 	if err != nil {
 		return nil, openError(err)
 	}
-	return assemble(bridge.Parts{Backend: e, Clock: c, Logger: cfg.Logger}), nil
+	return assemble(bridge.Parts{Backend: e, Clock: cfg.Clock, Logger: cfg.Logger}), nil
 }
 
 func assemble(p bridge.Parts) *Broker { return &Broker{p.Backend, p.Clock, p.Logger, p.OnChecker} }

@@ -1,0 +1,86 @@
+package suite_test
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq"
+)
+
+// Each kind of deadline is set, the wall clock steps, and each is set again. A step back changes no wait. A step
+// forward counts as time gone by, since the machine may have slept.
+func TestWallClockStepStrandsNoDeadline(t *testing.T) {
+	t.Parallel()
+	const year = 365 * 24 * time.Hour
+	waits := map[string]int{"check": 6, "retry": 10, "timer": 20, "lease": 30, "mark": 40}
+	stops := map[string]func(*rig){"running": func(*rig) {}, "restart": (*rig).restart, "crash": (*rig).crash}
+	for name, steps := range map[string][]time.Duration{
+		"back":           {-year},
+		"forward":        {year},
+		"forward, back":  {year, -year},
+		"back, forward":  {-year, year},
+		"back, and back": {-time.Hour, -time.Hour},
+	} {
+		for stopName, stop := range stops {
+			t.Run(name+"/"+stopName, func(t *testing.T) {
+				bubble(t, func(t *testing.T) {
+					r, fake := newClockRig(t, 2030)
+					producer := func(txGroup string, verdict mq.TxState) *mq.Producer {
+						return r.NewProducer(&mq.ProducerOptions{TxGroup: txGroup, Checker: answering(verdict)})
+					}
+					setDeadlines := func(topic string) {
+						_, err := r.DeclareTopic(t.Context(), topic, &mq.TopicConfig{DedupWindow: 40 * time.Second})
+						require.NoError(t, err)
+						c, p := r.simpleIn(group, mq.Subscription{Topic: topic}), producer(topic, mq.TxUnknown)
+						defer p.Close()
+						r.sendMessages(mq.Message{Topic: topic, DedupKey: "K"})
+						c.ack(c.next())
+						r.sendTo(topic, "lease")
+						c.next()
+						r.sendTo(topic, "retry")
+						c.nack(c.next(), errBoom)
+						r.sendMessages(mq.Message{Topic: topic, Body: []byte("timer"), Delay: 20 * time.Second})
+						r.prepareOn(p, mq.Message{Topic: topic, Body: []byte("check")})
+					}
+					setDeadlines("before")
+					for _, step := range steps {
+						fake.StepWall(step)
+						stop(r)
+						r.send("tick") // the broker looks at the clock
+					}
+					setDeadlines("after")
+					stop(r)
+
+					producer("before", mq.TxCommit)
+					producer("after", mq.TxCommit)
+					c := r.simpleIn(group, mq.Subscription{Topic: "before"})
+					require.NoError(t, c.Subscribe(t.Context(), mq.Subscription{Topic: "after"}))
+					got, want := map[string]int{}, map[string]int{}
+					for second := range 45 {
+						fake.Advance(0, synctest.Wait)
+						for _, topic := range []string{"before", "after"} {
+							if _, seen := got[topic+" mark"]; !seen {
+								r.sendMessages(mq.Message{Topic: topic, Body: []byte("mark"), DedupKey: "K"})
+							}
+						}
+						for _, d := range c.drain() {
+							got[fmt.Sprintf("%s %s", d.Topic, d.Body)] = second
+						}
+						fake.Advance(time.Second, synctest.Wait)
+					}
+					for kind, seconds := range waits {
+						want["before "+kind], want["after "+kind] = seconds, seconds
+						if steps[0] > 0 {
+							want["before "+kind] = 0
+						}
+					}
+					require.Equal(t, want, got)
+				})
+			})
+		}
+	}
+}

@@ -1,0 +1,214 @@
+package suite_test
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/storage"
+)
+
+// retained counts the messages that retention has not passed. Unlike stored, it consumes nothing, which
+// would start their retention again.
+func (r *rig) retained() (n int64) {
+	r.t.Helper()
+	for _, q := range r.queues() {
+		n += q.NextOffset - q.FirstOffset
+	}
+	return n
+}
+
+// footprint returns the bytes that the broker's data takes up. The broker is idle.
+func (r *rig) footprint() (size int64) {
+	r.t.Helper()
+	switch s := r.site.(type) {
+	case memorySite:
+		require.NoError(r.t, s.store.Scan(storage.Range{}, func(key, value []byte) bool {
+			size += int64(len(key) + len(value))
+			return true
+		}))
+	case dirSite:
+		entries, err := os.ReadDir(string(s))
+		require.NoError(r.t, err)
+		for _, entry := range entries {
+			var info fs.FileInfo
+			info, err = entry.Info()
+			require.NoError(r.t, err)
+			size += info.Size()
+		}
+	default:
+		r.t.Fatalf("cannot measure a %T", s)
+	}
+	return size
+}
+
+// incompressible returns n messages with random bodies.
+func incompressible(n, size int) []mq.Message {
+	random, ms := rand.NewChaCha8([32]byte{}), make([]mq.Message, n)
+	for i := range ms {
+		ms[i] = mq.Message{Topic: topic, Body: make([]byte, size)}
+		_, _ = random.Read(ms[i].Body) // never fails
+	}
+	return ms
+}
+
+func TestConsumedMessagesStayForTheRetentionAndThenGo(t *testing.T) {
+	t.Parallel()
+	for option, want := range map[time.Duration]time.Duration{0: 72 * time.Hour, time.Minute: time.Minute} {
+		t.Run(option.String(), func(t *testing.T) {
+			suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+				r.declareTopic(mq.TopicConfig{Retention: option})
+				c := r.simple()
+				r.send(series("%d", 10)...)
+				pass(2 * want) // retention counts from the ack
+				require.Len(t, c.drain(), 10)
+				pass(want / 2)
+				interrupt()
+
+				pass(want/2 - 1)
+				require.EqualValues(t, 10, r.retained())
+				pass(want / 10)
+				require.Zero(t, r.retained())
+				require.Empty(t, r.stored(topic))
+			})
+		})
+	}
+}
+
+func TestRetentionWaitsForTheSlowestGroup(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareTopic(mq.TopicConfig{Retention: time.Minute})
+		require.NoError(t, r.simpleIn("away", everything).Close())
+		r.send("a", "b")
+		require.Len(t, r.simple().drain(), 2)
+		pass(24 * time.Hour)
+
+		require.Equal(t, []string{"a#1", "b#1"}, tries(r.simpleIn("away", everything).drain()))
+		pass(time.Minute - 1)
+		require.EqualValues(t, 2, r.retained())
+		pass(10 * time.Second)
+		require.Empty(t, r.stored(topic))
+	})
+}
+
+func TestGroupThatLeavesNoLongerKeepsMessages(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareTopic(mq.TopicConfig{Retention: time.Minute})
+		r.send("leased", "unread")
+		r.simpleIn("leaver", everything).next()
+		require.Len(t, r.simple().drain(), 2)
+		pass(time.Hour)
+		require.NoError(t, r.Unsubscribe(t.Context(), "leaver", topic))
+		pass(2 * time.Minute)
+		require.Empty(t, r.stored(topic))
+	})
+}
+
+func TestTopicWithoutSubscribersKeepsEverything(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		r.declareTopic(mq.TopicConfig{Retention: time.Minute})
+		r.send("a", "b")
+		pass(365 * 24 * time.Hour)
+		interrupt()
+		pass(time.Hour)
+		require.Equal(t, []string{"a#1", "b#1"}, tries(r.simple().drain()))
+	})
+}
+
+func TestUnfinishedMessagesOutlastTheirNeighbours(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		r.declareTopic(mq.TopicConfig{Queues: 1, Retention: time.Minute})
+		sent := r.send("A:leased", "B:retrying", "done", "A:behind", "B:behind", "done too")
+		c := r.simple()
+		leased := c.receive(mq.ReceiveOptions{Invisible: 2 * time.Hour})[0]
+		c.nack(c.next(), mq.RetryAfter(2*time.Hour, errBoom))
+		require.Equal(t, []string{"done", "done too"}, bodies(c.drain()))
+		pass(time.Hour)
+		require.Zero(t, r.retained())
+		interrupt()
+		pass(time.Hour)
+
+		ds := r.simple().drain()
+		require.Equal(t, []string{"A:leased#2", "A:behind#1"}, withPrefix(tries(ds), "A"))
+		require.Equal(t, []string{"B:retrying#2", "B:behind#1"}, withPrefix(tries(ds), "B"))
+		require.ElementsMatch(t, []mq.SendResult{sent[0], sent[1], sent[3], sent[4]}, each(ds, func(d *mq.Delivery) mq.SendResult {
+			return mq.SendResult{ID: d.ID, QueueID: d.QueueID, Offset: d.Offset}
+		}))
+		require.Contains(t, each(ds, func(d *mq.Delivery) mq.Record { return d.Record }), leased.Record)
+		pass(2 * time.Minute)
+		require.Empty(t, r.stored(topic))
+	})
+}
+
+func TestSpaceComesBackAfterRetention(t *testing.T) {
+	t.Parallel()
+	const count, size = 1024, 16 << 10
+	for name, stuck := range map[string]int{"all consumed": 0, "a few stuck": 4} {
+		t.Run(name, func(t *testing.T) {
+			suiteWith(t, mq.Options{MemoryBytes: 4 << 20}, func(t *testing.T, r *rig) {
+				r.declareTopic(mq.TopicConfig{Retention: time.Minute})
+				ms := incompressible(count, size)
+				for i := 0; i < count; i += 4 {
+					r.sendMessages(ms[i : i+4]...)
+				}
+				var want []string
+				c := r.simple()
+				for i := range 4 {
+					ds := c.receive(mq.ReceiveOptions{Max: count / 4})
+					if i < stuck {
+						c.nack(ds[0], mq.RetryAfter(time.Hour, errBoom))
+						want, ds = append(want, string(ds[0].Body)), ds[1:]
+					}
+					c.ack(ds...)
+				}
+				pass(time.Second)
+				require.Greater(t, r.footprint(), int64(count*size))
+
+				pass(10 * time.Minute)
+				require.Less(t, r.footprint(), int64(count*size/8))
+				pass(time.Hour)
+				require.ElementsMatch(t, want, bodies(c.drain()))
+			})
+		})
+	}
+}
+
+func TestSteadyTrafficLeavesNothingBehind(t *testing.T) {
+	suiteWith(t, mq.Options{Flush: mq.FlushAsync, MemoryBytes: 8 << 20}, func(t *testing.T, r *rig) {
+		const rounds, batch, size = 150, 100, 2 << 10
+		r.declareTopic(mq.TopicConfig{Retention: 10 * time.Second})
+		ms := incompressible(batch, size)
+		for i := range batch / 2 {
+			ms[i].Group = mq.MessageGroup(fmt.Sprint(i % 10))
+		}
+		acks := make(chan mq.MessageID, 2*rounds*batch)
+		p := r.push(mq.PushOptions{}, func(_ context.Context, d *mq.Delivery) error {
+			if d.Attempt == 1 && d.Offset%29 == 0 {
+				return mq.RetryAfter(time.Second, errBoom)
+			}
+			acks <- d.ID
+			return nil
+		})
+		var peak int64
+		for range rounds {
+			r.sendMessages(ms...)
+			pass(time.Second)
+			peak = max(peak, r.footprint())
+		}
+		pass(10 * time.Minute)
+		require.NoError(t, p.stop())
+
+		require.Equal(t, rounds*batch, len(acks))
+		require.Zero(t, r.backlog())
+		require.Empty(t, r.stored(topic))
+		require.Less(t, peak, int64(rounds*batch*size/2), "space comes back while the traffic goes on")
+		require.Less(t, r.footprint(), int64(rounds*batch*size/8))
+	})
+}

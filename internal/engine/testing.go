@@ -33,8 +33,11 @@ func (e *Engine) Activity(txGroups []string) (a Activity) {
 	a.Own = e.journal.Busy() || e.alarms.due(now)
 	a.User = e.alerts.running || len(e.txs.Checking()) > 0
 	for _, group := range txGroups {
-		tx := e.txs.NextToCheck(group)
-		if a.Waiting = a.Waiting || tx != nil && tx.NextCheck <= now; tx != nil {
+		switch tx := e.txs.NextToCheck(group); {
+		case tx == nil:
+		case tx.NextCheck <= now:
+			a.Waiting = true
+		default:
 			e.alarms.set(&e.checks.alarm, tx.NextCheck) // the checker may not have come that far
 		}
 	}

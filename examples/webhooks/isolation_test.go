@@ -9,8 +9,8 @@ import (
 	"github.com/pocketmq/mq/mqtest"
 )
 
-func TestTenThousandEndpointsOfWhichATenthAreDownForDays(t *testing.T) {
-	const endpoints, days = 10_000, 3
+func TestFleetOfWhichATenthIsDownForDays(t *testing.T) {
+	const endpoints, days = fleet, 3
 	w := newWorld(t, &mqtest.Options{Timeout: time.Minute}, endpoints, 8<<20, outage(days*day))
 	for id := range days {
 		for n := range endpoints {

@@ -12,15 +12,19 @@ import (
 )
 
 // overlay indexes the changes that the store may not have yet. It is built only when somebody
-// reads, so the path of a plain message never pays for it.
+// keeps reading, so the path of a plain message never pays for it.
 type overlay struct {
 	points  *btree.BTreeG[storage.Op] // the last set or delete of each key
 	ranges  []storage.Op
 	indexed int // how many of the flight's and then the open batch's changes are in
+	sifted  int // reads since the last commit that did without it
 }
 
+// maxSifts is the number of passes over the changes that cost about as much as indexing them.
+const maxSifts = 8
+
 func (o *overlay) reset() {
-	if o.indexed > 0 {
+	if o.sifted = 0; o.indexed > 0 {
 		o.points.Clear(true)
 		o.ranges, o.indexed = nil, 0
 	}
@@ -45,38 +49,66 @@ func (o *overlay) between(start, end []byte) (ops []storage.Op) {
 	return ops
 }
 
-// hides reports whether a pending range delete covers the store's value of key.
-func (o *overlay) hides(key []byte) bool {
-	return slices.ContainsFunc(o.ranges, func(r storage.Op) bool {
-		return bytes.Compare(r.Key, key) <= 0 && bytes.Compare(key, r.Value) < 0
-	})
+// changes is what is pending in a range of keys.
+type changes struct {
+	points []storage.Op // in order
+	ranges []storage.Op
 }
 
-func (j *Journal) overlay() *overlay {
-	o := &j.pending
+// hides reports whether a pending range delete covers the store's value of key.
+func (c *changes) hides(key []byte) bool {
+	return slices.ContainsFunc(c.ranges, func(r storage.Op) bool { return within(key, r.Key, r.Value) })
+}
+
+func within(key, start, end []byte) bool {
+	return bytes.Compare(start, key) <= 0 && bytes.Compare(key, end) < 0
+}
+
+func (j *Journal) changes(start, end []byte) (c changes) {
+	o, batches := &j.pending, [2][]storage.Op{1: j.open.batch.Ops()}
+	if j.flight != nil {
+		batches[0] = j.flight.batch.Ops()
+	}
+	if o.sifted < maxSifts {
+		o.sifted++
+		return sift(batches, start, end)
+	}
 	if o.points == nil {
 		o.points = btree.NewG(16, func(a, b storage.Op) bool { return bytes.Compare(a.Key, b.Key) < 0 })
 	}
-	var flying []storage.Op
-	if j.flight != nil {
-		flying = j.flight.batch.Ops()
+	for ; o.indexed < len(batches[0]); o.indexed++ {
+		o.add(batches[0][o.indexed])
 	}
-	for ; o.indexed < len(flying); o.indexed++ {
-		o.add(flying[o.indexed])
+	for ; o.indexed < len(batches[0])+len(batches[1]); o.indexed++ {
+		o.add(batches[1][o.indexed-len(batches[0])])
 	}
-	for open := j.open.batch.Ops(); o.indexed < len(flying)+len(open); o.indexed++ {
-		o.add(open[o.indexed-len(flying)])
+	return changes{o.between(start, end), o.ranges}
+}
+
+func sift(batches [2][]storage.Op, start, end []byte) (c changes) {
+	for _, ops := range batches {
+		for _, op := range ops {
+			if op.Kind == storage.OpDeleteRange {
+				c.ranges = append(c.ranges, op)
+				c.points = slices.DeleteFunc(c.points, func(p storage.Op) bool { return within(p.Key, op.Key, op.Value) })
+			} else if within(op.Key, start, end) {
+				c.points = append(c.points, op)
+			}
+		}
 	}
-	return o
+	slices.Reverse(c.points) // so that the last change to a key is the one that stays
+	slices.SortStableFunc(c.points, func(a, b storage.Op) int { return bytes.Compare(a.Key, b.Key) })
+	c.points = slices.CompactFunc(c.points, func(a, b storage.Op) bool { return bytes.Equal(a.Key, b.Key) })
+	return c
 }
 
 // Get returns the value of key, which the caller may keep but not change.
 func (j *Journal) Get(key []byte) (value []byte, ok bool) {
-	o := j.overlay()
-	if op, ok := o.points.Get(storage.Op{Key: key}); ok {
-		return op.Value, op.Kind == storage.OpSet
+	pending := j.changes(key, keys.Key(key).Next())
+	if len(pending.points) > 0 {
+		return pending.points[0].Value, pending.points[0].Kind == storage.OpSet
 	}
-	if j.err != nil || o.hides(key) {
+	if j.err != nil || pending.hides(key) {
 		return nil, false
 	}
 	value, err := j.store.Get(key)
@@ -106,8 +138,8 @@ func (j *Journal) scan(r storage.Range, visit func(key, value []byte) bool) {
 	if j.err != nil {
 		return
 	}
-	o := j.overlay()
-	pending, direction := o.between(r.Start, r.End), 1
+	c := j.changes(r.Start, r.End)
+	pending, direction := c.points, 1
 	if r.Reverse {
 		slices.Reverse(pending)
 		direction = -1
@@ -127,7 +159,7 @@ func (j *Journal) scan(r storage.Range, visit func(key, value []byte) bool) {
 		case !more:
 		case len(pending) > 0 && bytes.Equal(pending[0].Key, key):
 			visitPending()
-		case !o.hides(key):
+		case !c.hides(key):
 			more = visit(key, value)
 		}
 		return more

@@ -1,0 +1,45 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/pocketmq/mq"
+)
+
+const idleTopics, settleTime, idleTime = 1000, 5 * time.Second, 20 * time.Second
+
+func idle(ctx context.Context) error {
+	r, err := inTempDir(ctx, *small, "timers", "rest")
+	if err == nil {
+		verdict("idle with 1,000 topics and far timers: no CPU", r[1].CPUShare < 0.001, "%.4f%% of a core over %v", 100*r[1].CPUShare, idleTime)
+	}
+	return err
+}
+
+func idleTopic(i int) string { return "topic-" + strconv.Itoa(i%idleTopics) }
+
+func fillTimers(ctx context.Context, b *mq.Broker, t task) (result, error) {
+	return result{}, sendAll(ctx, b, t.Count, func(i int, m *mq.Message) { m.Topic, m.Delay = idleTopic(i), 24*time.Hour })
+}
+
+// rest has a push consumer wait on every topic.
+func rest(ctx context.Context, b *mq.Broker, _ task) (result, error) {
+	c, err := b.NewPushConsumer(ctx, group, mq.Subscription{Topic: idleTopic(0)}, nil)
+	for i := 1; i < idleTopics && err == nil; i++ {
+		err = c.Subscribe(ctx, mq.Subscription{Topic: idleTopic(i)})
+	}
+	if err != nil {
+		return result{}, err
+	}
+	running, stop := context.WithTimeout(ctx, settleTime+idleTime)
+	defer stop()
+	before := make(chan time.Duration, 1)
+	time.AfterFunc(settleTime, func() { before <- cpuTime() })
+	err = c.Run(running, func(context.Context, *mq.Delivery) error { return nil })
+	after := cpuTime() // includes the consumer's stop
+	return result{CPUShare: float64(after-<-before) / float64(idleTime)}, err
+}

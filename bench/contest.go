@@ -16,7 +16,7 @@ type contest struct {
 
 func newContest(opts options, w workload) *contest {
 	c := &contest{
-		row:      report.Row{Name: w.name, Title: w.title, Targets: w.targets, Baseline: w.baseline},
+		row:      report.Row{Name: w.name, Title: w.title, Targets: w.targets, Baseline: w.baseline, BaselineSystem: w.baselineSystem},
 		needFill: w.shape.fill != nil,
 	}
 	if c.needFill {

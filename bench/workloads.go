@@ -20,8 +20,8 @@ type workload struct {
 	targets     []report.Target
 	without     []string // systems that would add nothing to the row
 	// baseline, if set, names another workload. Only PocketMQ then runs this one, and the targets
-	// are shares of its own figure there.
-	baseline string
+	// are shares of the figure that baselineSystem has there.
+	baseline, baselineSystem string
 }
 
 // shape is the way a workload drives a system.
@@ -34,6 +34,13 @@ type shape struct {
 func workloads() []workload {
 	endToEnd := shape{run: load.EndToEnd, limit: load.Store}
 	rate := func(ratio float64) []report.Target { return []report.Target{{Metric: load.Rate, Ratio: ratio}} }
+	feature := func(name, title string, f queue.Feature, share float64) workload {
+		return workload{
+			name: name, title: "Async, 8 producers, " + title,
+			shape: endToEnd, config: queue.Config{Batch: 1, Feature: f}, producers: 8, bodyBytes: 256,
+			targets: rate(share), baseline: "async", baselineSystem: "pocketmq",
+		}
+	}
 	return []workload{
 		{
 			name: "durable", title: "Durable end to end, 64 producers",
@@ -85,6 +92,22 @@ func workloads() []workload {
 			name: "cycle", title: "In a test: open, one round trip, close",
 			shape: shape{run: load.Cycle}, config: queue.Config{Batch: 1, LowLatency: true, InMemory: true}, bodyBytes: 256,
 			targets: []report.Target{{Metric: load.CycleTime, Ratio: 0.2}},
+		},
+		feature("groups", "1,000 ordered message groups", queue.ManyGroups, 0.6),
+		feature("delay", "each message delayed by 10 ms", queue.Delay, 0.4),
+		feature("dedup-key", "a dedup key on each message", queue.DedupKey, 0.4),
+		feature("index-key", "an index key on each message", queue.IndexKey, 0.4),
+		feature("topics", "1,000 topics", queue.ManyTopics, 0.5),
+		feature("fan-out", "four consumer groups", queue.FanOut, 0.4),
+		{
+			name: "transactions", title: "Durable transactions, 64 producers",
+			shape: endToEnd, config: queue.Config{Durable: true, Batch: 1, Feature: queue.Transaction}, producers: 64, bodyBytes: 256,
+			targets: rate(0.4), baseline: "durable", baselineSystem: "pocketmq",
+		},
+		{
+			name: "hot-group", title: "Durable, 64 producers, one message group",
+			shape: endToEnd, config: queue.Config{Durable: true, Batch: 1, Feature: queue.HotGroup}, producers: 64, bodyBytes: 256,
+			targets: rate(5), baseline: "durable-send", baselineSystem: "fdatasync",
 		},
 	}
 }

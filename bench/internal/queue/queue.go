@@ -5,11 +5,28 @@ import "context"
 
 // Config says what a workload needs, so that each system can set itself up to suit it.
 type Config struct {
-	Durable    bool // a send is confirmed only after an fsync
-	Batch      int  // messages in each send
-	LowLatency bool // deliver at once, even at a cost in throughput
-	InMemory   bool // keep nothing, as in a unit test
+	Durable    bool    // a send is confirmed only after an fsync
+	Batch      int     // messages in each send
+	LowLatency bool    // deliver at once, even at a cost in throughput
+	InMemory   bool    // keep nothing, as in a unit test
+	Feature    Feature // what PocketMQ adds to a plain message
 }
+
+// Feature is something whose cost is measured against PocketMQ's own plain rate.
+type Feature int
+
+// The features. The benchmark's README describes them.
+const (
+	Plain Feature = iota
+	ManyGroups
+	HotGroup
+	Delay
+	DedupKey
+	IndexKey
+	Transaction
+	ManyTopics
+	FanOut
+)
 
 // Sink accepts messages.
 type Sink interface {

@@ -60,8 +60,10 @@ func (r *Report) rival(row Row, metric load.Metric) (string, stats.Summary) {
 		return row.best(system.Peer, metric)
 	}
 	for _, base := range r.Rows {
-		if name, figure := base.best(system.Subject, metric); base.Name == row.Baseline && name != "" {
-			return name + " in " + base.Name, figure
+		for _, e := range base.Entries {
+			if figure, ok := e.Summaries[metric]; ok && base.Name == row.Baseline && e.System == row.BaselineSystem {
+				return e.System + " in " + base.Name, figure
+			}
 		}
 	}
 	return "", stats.Summary{}

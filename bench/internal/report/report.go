@@ -33,8 +33,9 @@ type Row struct {
 	Name    string   `json:"name"`
 	Title   string   `json:"title"`
 	Targets []Target `json:"targets"`
-	// Baseline, if set, names the row whose subject this row's is compared with, in place of a peer.
-	Baseline string `json:"baseline,omitempty"`
+	// Baseline, if set, names the row with whose BaselineSystem the subject is compared, in place of a peer.
+	Baseline       string `json:"baseline,omitempty"`
+	BaselineSystem string `json:"baselineSystem,omitempty"`
 	// Omitted names the peers that belong in the row but were not selected.
 	Omitted     []string     `json:"omitted,omitempty"`
 	Entries     []Entry      `json:"systems"`

@@ -79,7 +79,7 @@ func TestNoVerdictWithoutBothSides(t *testing.T) {
 }
 
 func TestBaselineTakesThePlaceOfPeers(t *testing.T) {
-	feature := Row{Baseline: "plain", Targets: []Target{{load.Rate, 0.4}}, Entries: []Entry{
+	feature := Row{Baseline: "plain", BaselineSystem: "ours", Targets: []Target{{load.Rate, 0.4}}, Entries: []Entry{
 		entry("ours", system.Subject, load.Rate, 2000),
 	}}
 	c := onlyComparison(t, feature, rateRow(3))

@@ -42,6 +42,9 @@ func openPocket(_ context.Context, dir string, cfg queue.Config) (queue.Sink, er
 	if err != nil {
 		return nil, err
 	}
+	if cfg.Feature != queue.Plain {
+		return newFeatureQueue(broker, cfg.Feature), nil
+	}
 	return &pocketQueue{
 		broker:   broker,
 		producer: broker.NewProducer(nil),

@@ -1,0 +1,123 @@
+package system
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/bench/internal/queue"
+)
+
+const manyNames, fanOut = 1000, 4
+
+// featureQueue is PocketMQ with one feature in use on every message.
+type featureQueue struct {
+	feature  queue.Feature
+	broker   *mq.Broker
+	producer *mq.Producer
+	names    []string // of message groups or topics
+	stops    []func() error
+}
+
+func newFeatureQueue(b *mq.Broker, f queue.Feature) *featureQueue {
+	q := &featureQueue{feature: f, broker: b, producer: b.NewProducer(&mq.ProducerOptions{TxGroup: "bench", Checker: commit})}
+	for i := range manyNames {
+		q.names = append(q.names, "name-"+strconv.Itoa(i))
+	}
+	return q
+}
+
+func commit(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxCommit, nil }
+
+// number returns the sequence number with which every body starts.
+func number(body []byte) uint64 { return binary.LittleEndian.Uint64(body) }
+
+func (q *featureQueue) message(body []byte) mq.Message {
+	m, n := mq.Message{Topic: pocketTopic, Body: body}, number(body)
+	key := func() string { return strconv.FormatUint(n*0x9e3779b97f4a7c15, 16) } // scattered, as random IDs are
+	switch q.feature {
+	case queue.ManyGroups:
+		m.Group = mq.MessageGroup(q.names[n%manyNames])
+	case queue.HotGroup:
+		m.Group = "hot"
+	case queue.Delay:
+		m.Delay = 10 * time.Millisecond
+	case queue.DedupKey:
+		m.DedupKey = key()
+	case queue.IndexKey:
+		m.Keys = []string{key()}
+	case queue.ManyTopics:
+		m.Topic = q.names[n%manyNames]
+	}
+	return m
+}
+
+func (q *featureQueue) Send(ctx context.Context, bodies [][]byte) (err error) {
+	for _, body := range bodies {
+		if m := q.message(body); q.feature == queue.Transaction {
+			_, err = q.producer.SendTx(ctx, commit, m)
+		} else {
+			_, err = q.producer.Send(ctx, m)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (q *featureQueue) Subscribe(context.Context) error { return errors.ErrUnsupported }
+
+func (q *featureQueue) Consume(ctx context.Context, handle func([]byte)) error {
+	topics, groups := []string{pocketTopic}, 1
+	handler := func(_ context.Context, d *mq.Delivery) error {
+		handle(d.Body)
+		return nil
+	}
+	switch q.feature {
+	case queue.ManyTopics:
+		topics = q.names
+	case queue.FanOut: // a message has arrived once the last group has it
+		groups = fanOut
+		seen := make([]atomic.Uint32, 1<<18)
+		handler = func(_ context.Context, d *mq.Delivery) error {
+			if seen[number(d.Body)%uint64(len(seen))].Add(1)%fanOut == 0 {
+				handle(d.Body)
+			}
+			return nil
+		}
+	}
+	for _, group := range q.names[:groups] {
+		c, err := q.broker.NewPushConsumer(ctx, group, mq.Subscription{Topic: topics[0]}, nil)
+		for i := 1; i < len(topics) && err == nil; i++ {
+			err = c.Subscribe(ctx, mq.Subscription{Topic: topics[i]})
+		}
+		if err != nil {
+			return err
+		}
+		q.stops = append(q.stops, background(ctx, func(ctx context.Context) error { return c.Run(ctx, handler) }))
+	}
+	return nil
+}
+
+func (q *featureQueue) Settled(ctx context.Context) (bool, error) {
+	stats, err := q.broker.Stats(ctx)
+	if err != nil || slices.ContainsFunc(stats.Subscriptions, func(s mq.SubscriptionStats) bool { return s.Backlog != mq.Backlog{} }) {
+		return false, err
+	}
+	last := stats.Subscriptions[len(stats.Subscriptions)-1]
+	_, err = q.broker.Backlog(ctx, last.Group, last.Topic) // returns once the acks are confirmed
+	return true, err
+}
+
+func (q *featureQueue) Close() (err error) {
+	for _, stop := range q.stops {
+		err = errors.Join(err, stop())
+	}
+	return errors.Join(err, q.producer.Close(), q.broker.Close())
+}

@@ -17,8 +17,8 @@ const (
 	cancelGrace = 100 * time.Millisecond
 )
 
-// PushConsumer calls a [Handler] for each message. It takes a message only when a handler is free for
-// it, and holds it for as long as the handler runs.
+// PushConsumer calls a [Handler] for each message. It holds a message for as long as the handler runs,
+// and keeps none waiting for a free handler for more than about a millisecond.
 //
 // A handler's ack is stored just after it returns, so a crash may repeat the last few messages, in
 // order.

@@ -181,10 +181,11 @@ func (f *faults) Settle(ctx context.Context, c backend.ConsumerID, outcomes []ba
 	return f.Backend.Settle(ctx, c, append(arrived, released...))
 }
 
-func (f *faults) Next(ctx context.Context, c backend.ConsumerID, done *backend.Outcome, next *[1]backend.Lease) error {
-	if done != nil {
-		o, _ := f.arrives(c, *done)
-		done = &o
+// Next leases one message at a time, so that real time has no say in what a test sees.
+func (f *faults) Next(ctx context.Context, c backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
+	done = slices.Clone(done)
+	for i := range done {
+		done[i], _ = f.arrives(c, done[i])
 	}
-	return f.Backend.Next(ctx, c, done, next)
+	return f.Backend.Next(ctx, c, done, leases[:0:min(cap(leases), 1)])
 }

@@ -17,7 +17,7 @@ type rest struct {
 	checkers map[string]int // open producers, by TxGroup
 	// handlers has the slots of open push consumers whose handler is running. The engine loses sight of
 	// one whose lease has gone, through a restart, an expiry or a reset.
-	handlers map[*[1]backend.Lease]handler
+	handlers map[backend.Receipt]handler
 	closed   map[backend.ConsumerID]bool
 	naps     map[backend.ConsumerID]int // spent waiting for a consumer to start
 }
@@ -31,7 +31,7 @@ type handler struct {
 
 func newRest() *rest {
 	return &rest{
-		checkers: map[string]int{}, handlers: map[*[1]backend.Lease]handler{},
+		checkers: map[string]int{}, handlers: map[backend.Receipt]handler{},
 		closed: map[backend.ConsumerID]bool{}, naps: map[backend.ConsumerID]int{},
 	}
 }
@@ -50,24 +50,26 @@ type watched struct {
 	rest *rest
 }
 
-func (w watched) Next(ctx context.Context, c backend.ConsumerID, done *backend.Outcome, next *[1]backend.Lease) error {
+func (w watched) Next(ctx context.Context, c backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
 	w.rest.mu.Lock()
-	delete(w.rest.handlers, next)
+	for i := range done {
+		delete(w.rest.handlers, done[i].Receipt)
+	}
 	w.rest.mu.Unlock()
-	err := w.Backend.Next(ctx, c, done, next)
+	leases, err := w.Backend.Next(ctx, c, done, leases)
 	w.rest.mu.Lock()
 	defer w.rest.mu.Unlock()
-	if err == nil && next != nil && !w.rest.closed[c] {
-		l := &next[0]
-		w.rest.handlers[next] = handler{c, l.Topic, l.ID, l.Attempt}
+	for i := 0; i < len(leases) && !w.rest.closed[c]; i++ {
+		l := &leases[i]
+		w.rest.handlers[l.Receipt] = handler{c, l.Topic, l.ID, l.Attempt}
 	}
-	return err
+	return leases, err
 }
 
 func (w watched) CloseConsumer(c backend.ConsumerID) error {
 	w.rest.mu.Lock()
 	w.rest.closed[c] = true
-	maps.DeleteFunc(w.rest.handlers, func(_ *[1]backend.Lease, h handler) bool { return h.consumer == c })
+	maps.DeleteFunc(w.rest.handlers, func(_ backend.Receipt, h handler) bool { return h.consumer == c })
 	w.rest.mu.Unlock()
 	return w.Backend.CloseConsumer(c)
 }

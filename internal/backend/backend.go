@@ -85,10 +85,10 @@ type Consuming interface {
 	// Settle applies each outcome that it can, confirms that, and joins an error for each other.
 	Settle(ctx context.Context, c ConsumerID, outcomes []Outcome) error
 
-	// Next is the whole cycle of a push handler. It applies done, unless that is nil, without
-	// waiting for it to be stored. Then, unless next is nil, it waits for a message and leases it
-	// for as long as the consumer is open. The outcome is applied even if ctx has ended.
-	Next(ctx context.Context, c ConsumerID, done *Outcome, next *[1]Lease) error
+	// Next is the whole cycle of a push handler. It applies done, even if ctx has ended, without
+	// waiting for that to be stored. Then, if the empty slice leases has capacity, it waits for
+	// messages and appends up to that many, which are leased for as long as the consumer is open.
+	Next(ctx context.Context, c ConsumerID, done []Outcome, leases []Lease) ([]Lease, error)
 }
 
 // Pulling serves pull consumers, which are opened and closed as the others are.

@@ -20,7 +20,7 @@ import (
 
 // suspectHorizon is how far past the stored cursor deliveries may have gone. It exceeds the progress
 // that the engine lets go unsaved.
-const suspectHorizon = 2048
+const suspectHorizon = 4096
 
 const crashReason = "the process died while the handler was running"
 

@@ -42,6 +42,7 @@ type entry struct {
 	ref    Ref
 	phase  phase
 	stale  bool // it has come back from the store
+	unused bool // it was leased, and came back unseen
 	holder uint64
 	twins  *twinSet // while it is leased, if it can have twins
 
@@ -82,7 +83,7 @@ func (s *State) discard(e *entry) {
 		s.remove(s.key(keys.Hot, e.ref))
 	}
 	delete(s.hot, e.ref)
-	if *e = (entry{}); len(s.spare) < 64 {
+	if *e = (entry{}); len(s.spare) < 256 {
 		s.spare = append(s.spare, e)
 	}
 }
@@ -129,6 +130,16 @@ func (l *readyList) push(e *entry) {
 		l.first = e
 	}
 	l.last = e
+	l.len++
+}
+
+func (l *readyList) pushFront(e *entry) {
+	if e.phase, e.next = ready, l.first; l.first != nil {
+		l.first.prev = e
+	} else {
+		l.last = e
+	}
+	l.first = e
 	l.len++
 }
 

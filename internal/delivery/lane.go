@@ -84,19 +84,23 @@ func (s *State) lane(key []byte) *lane {
 }
 
 // admit takes up a message that the cursor has passed. It returns it if it can be leased now.
-func (s *State) admit(m topiclog.Message) *entry {
-	key := laneKey(s.policy.Order, m)
+func (s *State) admit(m *topiclog.Message) *entry {
+	ref := refAt(m.Seq) + Ref(m.Queue)
+	if s.policy.Order != ByQueue && !m.Payload.Has(record.Group) {
+		return s.newEntry(ref)
+	}
+	key := laneKey(s.policy.Order, *m)
 	if len(key) == 0 {
-		return s.newEntry(RefOf(m))
+		return s.newEntry(ref)
 	}
 	l := s.lane(key)
 	idle := !l.blocked && l.parked == 0
 	turn := idle && (l.hot == 0 || l.round == s.round && l.room > 0 && l.last.phase == leased)
 	if !turn && (!idle || l.hot >= laneHot || len(s.plain) >= subscriptionHot) {
-		s.park(l, RefOf(m))
+		s.park(l, ref)
 		return nil
 	}
-	e := s.newEntry(RefOf(m))
+	e := s.newEntry(ref)
 	if l.pushBack(e); !turn {
 		return nil
 	}

@@ -20,6 +20,7 @@ const (
 	Postpone           // like RetryAfter, but spends no attempt
 	Dead               // no further attempt
 	Release            // the delivery never happened
+	Unused             // like Release, for a lease that no handler saw: it goes out next
 	Extend             // a timed lease now ends after the outcome's delay
 )
 
@@ -67,6 +68,14 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 		s.note(e, trace.Returned, e.attempts+1, "")
 		s.takeBack(e)
 		s.requeue(e)
+	case Unused:
+		s.counters.Delivered--
+		s.takeBack(e)
+		if s.requeue(e); e.phase == ready {
+			s.ready.remove(e)
+			s.ready.pushFront(e)
+			e.unused = true
+		}
 	default:
 		s.takeBack(e)
 		e.crashes = 0 // its handler returned

@@ -106,7 +106,8 @@ type State struct {
 	plain  []*entry // the hot entries without a key of their own
 	spare  []*entry
 	ready  readyList
-	debt   int // see next
+	seen   topiclog.Message // what the running Take has read last
+	debt   int              // see next
 	leased int64
 	timed  leaseHeap
 

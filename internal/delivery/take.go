@@ -36,24 +36,38 @@ type Lease struct {
 // Take appends leases to out until it has req.Max. It may stop early while MayHaveWork is still true.
 func (s *State) Take(req Request, out []Lease) []Lease {
 	s.round++
+	defer func() { s.seen = topiclog.Message{} }()
 	for budget, size := scanStep, 0; len(out) < req.Max && size < req.MaxBytes && budget > 0; {
 		e := s.next(&budget)
 		if e == nil {
 			break
 		}
+		suspect := req.Until == 0 && (e.ref.Seq() < s.suspectBelow || e.crashes > 0)
+		if suspect && len(out) > 0 { // it goes out by itself
+			s.ready.pushFront(e)
+			e.unused = true
+			break
+		} else if suspect {
+			req.Max = 1
+		}
 		if l := e.lane; l != nil && l.round != s.round {
 			l.round, l.room = s.round, req.PerLane
 		}
 		for e != nil {
-			m, ok := s.message(e.ref)
-			if !ok {
-				return out
+			m := &s.seen
+			if m.Payload == nil || m.Seq != e.ref.Seq() {
+				var ok bool
+				if *m, ok = s.message(e.ref); !ok {
+					return out
+				}
 			}
-			if s.policy.DedupWindow > 0 && !s.screen(e, m) {
+			if s.policy.DedupWindow > 0 && !s.screen(e, *m) {
 				budget--
 				break
 			}
-			out, size = append(out, s.lease(e, m, req)), size+len(m.Payload)
+			s.lease(e, &req)
+			out = append(out, Lease{Message: *m, Token: e.token, Attempt: e.attempts + 1, Lane: e.laneKey(), Suspect: suspect})
+			size += len(m.Payload)
 			if e.lane == nil {
 				break
 			}
@@ -70,6 +84,11 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 // do: one that has come back from the store pays it in full. A wave of retries, or a lane that is
 // catching up, thus gets at most every other delivery while new messages wait.
 func (s *State) next(budget *int) *entry {
+	if e := s.ready.first; e != nil && e.unused {
+		s.ready.remove(e)
+		e.unused = false
+		return e
+	}
 	if s.nextDue != Never && s.ready.len < wakeStep {
 		s.wakeDue(s.host.Now())
 	}
@@ -92,23 +111,22 @@ func (s *State) next(budget *int) *entry {
 // scan moves the cursor until it has passed a message that can be leased.
 func (s *State) scan(budget *int) *entry {
 	for ; *budget > 0; *budget-- {
-		m, ok := s.peek()
-		if !ok {
+		if !s.peek(&s.seen) {
 			break
 		}
-		if !s.pass(m) {
+		if !s.pass(&s.seen) {
 			continue
 		}
-		if e := s.admit(m); e != nil {
+		if e := s.admit(&s.seen); e != nil {
 			return e
 		}
 	}
 	return nil
 }
 
-// peek returns the message at the cursor.
-func (s *State) peek() (topiclog.Message, bool) {
-	m, ok := s.log.Next(s.cursor)
+// peek reads the message at the cursor.
+func (s *State) peek(m *topiclog.Message) bool {
+	ok := s.log.ReadNext(s.cursor, m)
 	if !ok {
 		m.Seq = s.log.End().Seq
 	}
@@ -116,7 +134,7 @@ func (s *State) peek() (topiclog.Message, bool) {
 	if to := min(m.Seq, barrier); to > s.cursor {
 		s.crossGap(to)
 	}
-	return m, ok && m.Seq < barrier
+	return ok && m.Seq < barrier
 }
 
 // crossGap moves the cursor over messages that the log no longer holds.
@@ -129,8 +147,9 @@ func (s *State) crossGap(to uint64) {
 }
 
 // pass moves the cursor over m, and reports whether m is now pending.
-func (s *State) pass(m topiclog.Message) bool {
-	wanted, q := s.awaits(m), s.queue(m.Queue)
+func (s *State) pass(m *topiclog.Message) bool {
+	q := s.queue(m.Queue)
+	wanted := m.Offset >= q.floor && s.Wants(m.Payload)
 	s.cursor, q.floor = m.Seq+1, max(q.floor, m.Offset+1)
 	if !wanted {
 		s.finished(m.Seq)
@@ -145,17 +164,17 @@ func (s *State) pass(m topiclog.Message) bool {
 // SkipUnwanted moves the cursor over a bounded number of messages that are not for this subscription.
 // It reports whether there may be more.
 func (s *State) SkipUnwanted() (more bool) {
+	var m topiclog.Message
 	for range scanStep {
-		m, ok := s.peek()
-		if !ok || s.awaits(m) {
+		if !s.peek(&m) || s.awaits(m) {
 			return false
 		}
-		s.pass(m)
+		s.pass(&m)
 	}
 	return true
 }
 
-func (s *State) lease(e *entry, m topiclog.Message, req Request) Lease {
+func (s *State) lease(e *entry, req *Request) {
 	e.phase, e.holder, e.token, e.due = leased, req.Holder, s.host.NewToken(), req.Until
 	s.leased++
 	s.counters.Delivered++
@@ -164,6 +183,4 @@ func (s *State) lease(e *entry, m topiclog.Message, req Request) Lease {
 		heap.Push(&s.timed, e)
 		s.persist(e)
 	}
-	suspect := e.due == 0 && (m.Seq < s.suspectBelow || e.crashes > 0)
-	return Lease{Message: m, Token: e.token, Attempt: e.attempts + 1, Lane: e.laneKey(), Suspect: suspect}
 }

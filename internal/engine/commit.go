@@ -11,6 +11,9 @@ const (
 	// lingerTime is how long progress that nobody waits for may stay in memory. It is real time:
 	// it paces the disk, and nothing that a user can observe depends on it.
 	lingerTime = time.Millisecond
+	// lingerSaves is how many subscriptions are saved in that time. Where more have progress they take
+	// turns, or else each message of a thousand quiet topics would cost a write of its own.
+	lingerSaves = 16
 	// A subscription's progress is committed without lingering once it covers eagerProgress
 	// messages, and its consumers wait for the disk once it covers maxProgress.
 	eagerProgress, maxProgress = 256, 768
@@ -129,16 +132,20 @@ func (e *Engine) backpressure() *journal.Commit {
 func (e *Engine) endLinger() {
 	e.lock()
 	defer e.mu.Unlock()
-	if e.refusal() == nil {
-		e.saveLingering()
+	if e.refusal() != nil {
+		return
+	}
+	if e.saveOldest(min(len(e.lingering), lingerSaves)); len(e.lingering) > 0 {
+		e.linger.Reset(lingerTime)
 	}
 }
 
-func (e *Engine) saveLingering() {
-	for _, s := range e.lingering {
+func (e *Engine) saveLingering() { e.saveOldest(len(e.lingering)) }
+
+func (e *Engine) saveOldest(n int) {
+	for _, s := range e.lingering[:n] {
 		s.lingering = false
 		s.saved()
 	}
-	clear(e.lingering)
-	e.lingering = e.lingering[:0]
+	e.lingering = slices.Delete(e.lingering, 0, n)
 }

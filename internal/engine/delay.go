@@ -49,10 +49,26 @@ func (t *topic) schedule(w record.Waiting) backend.Sent {
 	return backend.Sent{ID: w.ID(), Queue: w.Queue, Offset: backend.Unplaced}
 }
 
-func (t *topic) armTimers() { t.engine.alarms.set(&t.release, t.timers.Next()) }
+// releaser schedules the release of a topic's timers.
+type releaser struct {
+	alarm           alarm
+	last, notBefore int64
+}
+
+// releaseTick is the precision of timers that fall due in a dense stream. They are released in batches.
+const releaseTick = int64(time.Millisecond)
+
+func (t *topic) armTimers() {
+	t.engine.alarms.set(&t.release.alarm, max(t.timers.Next(), t.release.notBefore))
+}
 
 func (t *topic) releaseDue() {
-	due := t.timers.TakeDue(t.engine.now().Steady, stepCount, stepBytes)
+	r, now := &t.release, t.engine.now().Steady
+	due := t.timers.TakeDue(now, stepCount, stepBytes)
+	if r.notBefore = 0; t.timers.Next() > now && now > r.last && now-r.last < 2*releaseTick {
+		r.notBefore = now + releaseTick
+	}
+	r.last = now
 	for i := range due {
 		t.enter(&due[i].Waiting)
 	}

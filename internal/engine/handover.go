@@ -46,9 +46,6 @@ func (s *subscription) fence(lane string, except backend.ConsumerID) {
 
 // needed returns the batch that must be confirmed before a consumer may use a message of a lane.
 func (h *handovers) needed(lane string, c backend.ConsumerID) journal.Ticket {
-	if lane == "" {
-		return 0
-	}
 	if except, ok := h.current[lane]; ok && except != c {
 		return h.ticket
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -65,41 +66,6 @@ func checkReceive(req backend.ReceiveRequest) error {
 	return checkDuration("Invisible", req.Invisible)
 }
 
-// Next implements backend.Consuming.
-func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done *backend.Outcome, next *[1]backend.Lease) error {
-	e.lock()
-	defer e.mu.Unlock()
-	c, err := e.findConsumer(id)
-	if err = cmp.Or(e.refusal(), err); err != nil {
-		return err
-	}
-	c.started = true
-	var stored *journal.Commit
-	if done != nil {
-		stored = c.finish(ctx, done)
-	}
-	if next == nil {
-		return e.refusal()
-	}
-	if stored != nil {
-		if err := e.await(ctx, stored); err != nil {
-			return err
-		}
-	}
-
-	r := receive{ReceiveRequest: backend.ReceiveRequest{Max: 1, PerGroup: 1}, leases: next[:0]}
-	if err = c.collect(ctx, &r); err == nil {
-		err = e.awaitHandover(ctx, &r)
-	}
-	if err == nil && r.suspect {
-		err = e.startSuspect(ctx, r.leases[0].Receipt)
-	}
-	if err != nil {
-		e.release(r.leases)
-	}
-	return err
-}
-
 // collect leases what is ready, and waits if nothing is.
 func (c *consumer) collect(ctx context.Context, r *receive) error {
 	e := c.engine
@@ -124,7 +90,7 @@ func (c *consumer) collect(ctx context.Context, r *receive) error {
 			c.passOn()
 		}
 		switch slept = false; {
-		case err != nil || r.full():
+		case err != nil || r.full() || c.Kind == backend.Push && len(r.leases) > 0:
 			return err
 		case c.first != nil:
 			_ = e.await(ctx, last.backpressure()) // the next round reports an interruption
@@ -151,18 +117,20 @@ func (c *consumer) take(m *member, r *receive) {
 			r.since = e.now().Steady
 		}
 		req.Until = e.now().Steady + int64(r.Invisible)
+	} else if c.pacer != nil || s.topic.Config.Trace {
+		req.Max = 1 // each lease is counted or noted, so none may go unused
 	}
 	s.Expire()
 	e.taken = s.Take(req, e.taken[:0])
 	for i := range e.taken {
 		l := &e.taken[i]
-		r.leases = append(r.leases, backend.Lease{
-			Record:  s.topic.record(l.Message),
-			Attempt: l.Attempt,
-			Receipt: backend.Receipt{Subscription: s.def.ID, Ref: delivery.RefOf(l.Message), Token: l.Token},
-		})
-		r.size, r.suspect = r.size+len(l.Payload), r.suspect || l.Suspect
-		r.after = max(r.after, s.handovers.needed(l.Lane, c.id))
+		r.leases = slices.Grow(r.leases, 1)[:len(r.leases)+1]
+		out := &r.leases[len(r.leases)-1] // filled in place, since it is large
+		s.topic.fill(&out.Record, &l.Message)
+		out.Attempt, out.Receipt = l.Attempt, backend.Receipt{Subscription: s.def.ID, Ref: delivery.RefOf(l.Message), Token: l.Token}
+		if r.size, r.suspect = r.size+len(l.Payload), r.suspect || l.Suspect; l.Lane != "" {
+			r.after = max(r.after, s.handovers.needed(l.Lane, c.id))
+		}
 	}
 	if c.pacer != nil {
 		c.spend(len(e.taken))
@@ -174,8 +142,13 @@ func (c *consumer) take(m *member, r *receive) {
 	s.changed()
 }
 
-func (t *topic) record(m topiclog.Message) backend.Record {
-	return backend.Record{Topic: t.Name, ID: t.log.ID(m), Queue: m.Queue, Offset: m.Offset, StoredAt: m.At().Wall(), Payload: m.Payload}
+func (t *topic) record(m topiclog.Message) (r backend.Record) {
+	t.fill(&r, &m)
+	return r
+}
+
+func (t *topic) fill(r *backend.Record, m *topiclog.Message) {
+	r.Topic, r.ID, r.Queue, r.Offset, r.StoredAt, r.Payload = t.Name, t.log.ID(*m), m.Queue, m.Offset, m.At().Wall(), m.Payload
 }
 
 func (e *Engine) awaitHandover(ctx context.Context, r *receive) error {
@@ -183,24 +156,6 @@ func (e *Engine) awaitHandover(ctx context.Context, r *receive) error {
 		return e.await(ctx, commit)
 	}
 	return nil
-}
-
-// startSuspect waits until a suspect may run, and writes down that it does.
-func (e *Engine) startSuspect(ctx context.Context, r backend.Receipt) error {
-	for {
-		s := e.subscriptions[r.Subscription]
-		if s == nil {
-			return nil
-		}
-		retryAt, ok := s.Start(r.Ref, r.Token)
-		if ok {
-			return e.await(ctx, e.journal.Demand(s.savedIn, storage.Written))
-		}
-		e.alarms.set(&e.lapse, retryAt)
-		if err := e.awaitSignal(ctx, &e.suspects); err != nil {
-			return err
-		}
-	}
 }
 
 // release takes back leases that their receiver will never see.

@@ -39,22 +39,6 @@ func (e *Engine) Settle(ctx context.Context, id backend.ConsumerID, outcomes []b
 	})
 }
 
-// finish applies a push handler's outcome. It returns a commit if the handler's slot has to wait.
-func (c *consumer) finish(ctx context.Context, o *backend.Outcome) *journal.Commit {
-	s, err := c.settle(ctx, o)
-	if err != nil && len(o.Sends) > 0 && c.engine.refusal() == nil {
-		failed := delivery.Outcome{Verdict: delivery.Retry, Reason: err.Error()}
-		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-			failed.Verdict = delivery.Release // the consumer stopped while it waited for room
-		}
-		s, err = c.settle(ctx, &backend.Outcome{Receipt: o.Receipt, Outcome: failed})
-	}
-	if err != nil {
-		return nil // the message is no longer this consumer's business
-	}
-	return s.backpressure()
-}
-
 // admitSends admits what is to be sent with an ack, if its lease is in force. It may let go of the lock.
 func (s *subscription) admitSends(ctx context.Context, o *backend.Outcome) error {
 	if s.Expire(); !s.Holds(o.Receipt.Ref, o.Receipt.Token) {

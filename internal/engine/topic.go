@@ -35,7 +35,7 @@ type topic struct {
 
 	appended, unconfirmed bool // it is in the engine's list of that name
 	deleted               bool
-	release               alarm  // of the timers
+	release               releaser
 	room                  signal // raised when a send that found the topic full may fit
 	sweeper
 	alerter
@@ -45,7 +45,7 @@ func (e *Engine) addTopic(def topicDef) *topic {
 	t := &topic{topicDef: def, engine: e}
 	t.log = topiclog.Open(e.journal, e.cache, def.ID, e.epoch, t)
 	t.timers = timers.Open(e.journal, def.ID)
-	t.sweeper.alarm.ring, t.alerter.alarm.ring, t.release.ring = t.sweep, t.checkBacklogs, t.releaseDue
+	t.sweeper.alarm.ring, t.alerter.alarm.ring, t.release.alarm.ring = t.sweep, t.checkBacklogs, t.releaseDue
 	t.turn = int(t.log.End().Seq % topiclog.MaxQueues) // so that short-lived processes do not all start at 0
 	e.topics[def.Name], e.topicsByID[def.ID] = t, t
 	return t
@@ -203,7 +203,7 @@ func (t *topic) delete() {
 	for _, s := range slices.Clone(t.subscriptions) {
 		s.delete()
 	}
-	for _, a := range []*alarm{&t.sweeper.alarm, &t.alerter.alarm, &t.release} {
+	for _, a := range []*alarm{&t.sweeper.alarm, &t.alerter.alarm, &t.release.alarm} {
 		e.alarms.cancel(a)
 	}
 	t.deleted = true

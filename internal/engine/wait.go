@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"runtime"
 	"time"
 )
 
@@ -15,6 +17,33 @@ type waitState struct {
 	sleepers    []*sleeper // the last is woken first, since its stack is still warm
 	spare       []*sleeper
 	waking      int // receivers that have been woken and have yet to run
+	lookout
+}
+
+// lookout lets one receiver yield the processor for a few microseconds before it sleeps. Under steady
+// load that spares most wake-ups, and keeps consumers off the processor that the senders are using.
+// Each look that finds nothing doubles the number of sleeps until the next.
+type lookout struct {
+	looking      *sleeper // it is woken first
+	misses, rest int
+}
+
+const lookoutYields = 200
+
+func (l *lookout) begin(s *sleeper) bool {
+	if l.looking == nil {
+		if l.rest--; l.rest < 0 {
+			l.looking = s
+		}
+	}
+	return l.looking == s
+}
+
+func (l *lookout) end(found bool) {
+	if l.misses = min(l.misses+1, 8); found {
+		l.misses = 1
+	}
+	l.rest = 1<<l.misses - 2
 }
 
 type sleeper struct {
@@ -48,10 +77,18 @@ func (w *waitState) dequeue(m *member) {
 }
 
 func (w *waitState) wake() {
-	last := len(w.sleepers) - 1
-	w.sleepers[last].woken <- struct{}{}
-	w.sleepers = w.sleepers[:last]
+	s := cmp.Or(w.looking, w.sleepers[len(w.sleepers)-1])
+	w.remove(s)
+	s.woken <- struct{}{}
 	w.waking++
+}
+
+func (w *waitState) remove(s *sleeper) {
+	last := w.sleepers[len(w.sleepers)-1]
+	w.sleepers[s.index], last.index = last, s.index
+	if w.sleepers = w.sleepers[:len(w.sleepers)-1]; w.looking == s {
+		w.looking = nil
+	}
 }
 
 func (w *waitState) wakeAll() {
@@ -97,9 +134,13 @@ func (c *consumer) sleep(ctx context.Context, timeout <-chan time.Time) (timedOu
 		s = &sleeper{woken: make(chan struct{}, 1)}
 	}
 	s.index, c.sleepers = len(c.sleepers), append(c.sleepers, s)
+	looks := c.lookout.begin(s)
 
 	c.engine.mu.Unlock()
-	woken := false
+	for i := 0; looks && i < lookoutYields && len(s.woken) == 0; i++ {
+		runtime.Gosched()
+	}
+	found, woken := len(s.woken) > 0, false
 	select {
 	case <-s.woken:
 		woken = true
@@ -108,6 +149,9 @@ func (c *consumer) sleep(ctx context.Context, timeout <-chan time.Time) (timedOu
 		timedOut = true
 	}
 	c.engine.lock()
+	if looks {
+		c.lookout.end(found)
+	}
 
 	if !woken && len(s.woken) > 0 {
 		<-s.woken
@@ -116,9 +160,7 @@ func (c *consumer) sleep(ctx context.Context, timeout <-chan time.Time) (timedOu
 	if woken {
 		c.waking--
 	} else {
-		last := c.sleepers[len(c.sleepers)-1]
-		c.sleepers[s.index], last.index = last, s.index
-		c.sleepers = c.sleepers[:len(c.sleepers)-1]
+		c.remove(s)
 	}
 	c.spare = append(c.spare, s)
 	return timedOut

@@ -106,8 +106,10 @@ func (r *Relay) Settle(ctx context.Context, c backend.ConsumerID, outcomes []bac
 }
 
 // Next implements backend.Consuming.
-func (r *Relay) Next(ctx context.Context, c backend.ConsumerID, done *backend.Outcome, next *[1]backend.Lease) error {
-	return r.doFor(c, func(b backend.Backend, c backend.ConsumerID) error { return b.Next(ctx, c, done, next) })
+func (r *Relay) Next(ctx context.Context, c backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
+	return getFor(r, c, func(b backend.Backend, c backend.ConsumerID) ([]backend.Lease, error) {
+		return b.Next(ctx, c, done, leases)
+	})
 }
 
 // Poll implements backend.Pulling.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -194,11 +195,12 @@ func (p profile) Settle(ctx context.Context, c backend.ConsumerID, outcomes []ba
 	return p.Backend.Settle(ctx, c, outcomes)
 }
 
-func (p profile) Next(ctx context.Context, c backend.ConsumerID, done *backend.Outcome, next *[1]backend.Lease) error {
-	if done != nil {
-		if err := checkOutcome(done); err != nil {
-			done = &backend.Outcome{Receipt: done.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Retry, Reason: err.Error()}}
+func (p profile) Next(ctx context.Context, c backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
+	done = slices.Clone(done)
+	for i := range done {
+		if err := checkOutcome(&done[i]); err != nil {
+			done[i] = backend.Outcome{Receipt: done[i].Receipt, Outcome: delivery.Outcome{Verdict: delivery.Retry, Reason: err.Error()}}
 		}
 	}
-	return p.Backend.Next(ctx, c, done, next)
+	return p.Backend.Next(ctx, c, done, leases)
 }

@@ -34,9 +34,18 @@ func (c *chunk) holds(seq uint64) bool { return seq-c.first < uint64(len(c.start
 // cost is what the chunk counts for in the cache.
 func (c *chunk) cost() int64 { return int64(len(c.data) + 4*len(c.starts) + 160) }
 
-func (c *chunk) message(seq uint64) Message {
-	r := codec.Read(c.data[c.starts[seq-c.first]:])
-	return Message{Seq: seq, Queue: int(r.Uint()), Offset: int64(r.Uint()), Payload: r.Bytes(), chunk: c}
+func (c *chunk) message(seq uint64) (m Message) {
+	c.read(seq, &m)
+	return m
+}
+
+// read need not check, since the chunk has been built here or has passed decodeChunk.
+func (c *chunk) read(seq uint64, m *Message) {
+	data := c.data[c.starts[seq-c.first]:]
+	queue, i := binary.Uvarint(data)
+	offset, j := binary.Uvarint(data[i:])
+	size, k := binary.Uvarint(data[i+j:])
+	m.Seq, m.Queue, m.Offset, m.Payload, m.chunk = seq, int(queue), int64(offset), data[i+j+k:][:size:size], c
 }
 
 // readTally sets t to the state of the log behind the chunk.

@@ -28,6 +28,16 @@ func (l *Log) Next(seq uint64) (Message, bool) {
 	return l.read(l.holes.skip(seq), min(l.cache.budget/32, 256<<10))
 }
 
+// ReadNext is Next, without the copying.
+func (l *Log) ReadNext(seq uint64, m *Message) (ok bool) {
+	if c := l.recent; c != nil && c.holds(seq) && seq >= l.start.Seq && l.holes.count == 0 {
+		c.read(seq, m)
+		return true
+	}
+	*m, ok = l.Next(seq)
+	return ok
+}
+
 // Previous returns the last message before seq.
 func (l *Log) Previous(seq uint64) (m Message, ok bool) {
 	for seq = min(seq, l.visible.Seq); seq > l.start.Seq; seq-- {

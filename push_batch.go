@@ -1,0 +1,103 @@
+package mq
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
+)
+
+// A worker fetches one message at a time, unless its handler is so quick that fetching would be most of the
+// work. Then it fetches what it can handle in batchTime. Whatever it has not started by then goes back
+// unseen, so a batch cannot keep a message from an idle worker, or an ack from the store, for long.
+//
+// This is real time. Where that stands still, as in a testing/synctest bubble, there are no batches.
+const (
+	maxBatch  = 64
+	batchTime = 200 * time.Microsecond
+	// batchPatience is when a batch is ended from outside, because its handler has not returned.
+	batchPatience = time.Millisecond
+)
+
+// batch is a worker's leases. It is guarded by the worker's lock.
+type batch struct {
+	leases   []backend.Lease
+	room     []backend.Lease // what leases is cut from
+	started  int
+	over     bool // no more are to start
+	outcomes []backend.Outcome
+	began    time.Time
+	size     int // of the next
+	watchdog *time.Timer
+}
+
+func (w *worker) beginBatch(leases []backend.Lease) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	clear(w.outcomes)
+	w.leases, w.started, w.over, w.outcomes, w.began = leases, 0, false, w.outcomes[:0], time.Now()
+	switch {
+	case len(leases) == 1:
+	case w.watchdog == nil:
+		w.watchdog = time.AfterFunc(batchPatience, w.cutBatch)
+	default:
+		w.watchdog.Reset(batchPatience)
+	}
+}
+
+// goesOn reports whether the next lease may start.
+func (w *worker) goesOn() bool {
+	if w.over || w.started == len(w.leases) {
+		return false
+	}
+	return w.started == 0 || time.Since(w.began) < batchTime && w.crew.fetching.Err() == nil
+}
+
+// record notes the outcome of the lease that was started last. Only a plain ack may wait for the others.
+func (b *batch) record(o delivery.Outcome, sends []backend.Outgoing) {
+	b.outcomes = append(b.outcomes, backend.Outcome{Receipt: b.leases[b.started-1].Receipt, Outcome: o, Sends: sends})
+	b.over = b.over || o.Verdict != delivery.Ack || len(sends) > 0
+}
+
+// giveBack adds an outcome for each lease that has not started, the last first, since each goes to the front.
+func (b *batch) giveBack() {
+	for _, lease := range slices.Backward(b.leases[b.started:]) {
+		b.outcomes = append(b.outcomes, backend.Outcome{Receipt: lease.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Unused}})
+	}
+	clear(b.leases[b.started:])
+	b.leases = b.leases[:b.started]
+}
+
+// endBatch returns the outcomes to report, and room for the next leases.
+func (w *worker) endBatch() ([]backend.Outcome, []backend.Lease) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.watchdog != nil {
+		w.watchdog.Stop()
+	}
+	w.giveBack()
+	fits := 1
+	if took := time.Since(w.began); took > 0 && (w.timeout <= 0 || w.timeout > 100*batchTime) {
+		fits = int(batchTime / 2 * time.Duration(w.started) / took)
+	}
+	w.size = max(1, min(fits, 2*w.size, maxBatch))
+	clear(w.leases) // an idle worker should not pin their payloads
+	w.leases, w.started, w.room = nil, 0, slices.Grow(w.room, w.size)
+	return w.outcomes, w.room[:0:w.size]
+}
+
+// cutBatch reports all but the lease whose handler is running. It keeps the lock, so that the worker cannot
+// fetch past what goes back.
+func (w *worker) cutBatch() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.leases) == 0 || w.over {
+		return // the worker is about to report, or has
+	}
+	w.giveBack()
+	c := w.crew.consumer
+	_, _ = c.broker.backend.Next(context.Background(), c.id, w.outcomes, nil) // the worker's next call fails too
+	w.outcomes = w.outcomes[:0]
+}

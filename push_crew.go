@@ -1,0 +1,61 @@
+package mq
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+)
+
+// crew is the workers of one Run.
+type crew struct {
+	consumer *PushConsumer
+	handler  Handler
+	values   context.Context // the parent of each handler's context; it never ends
+
+	fetching     context.Context // ends with Run's context, or with the first error
+	stopFetching context.CancelCauseFunc
+
+	idle atomic.Int64 // workers that wait for a message, or are about to
+	left atomic.Int64
+	gone chan struct{} // closed when no worker is left
+
+	mu      sync.Mutex
+	workers []*worker
+}
+
+func startCrew(ctx context.Context, consumer *PushConsumer, h Handler) *crew {
+	c := &crew{consumer: consumer, handler: h, values: context.WithoutCancel(ctx), gone: make(chan struct{})}
+	c.fetching, c.stopFetching = context.WithCancelCause(ctx)
+	c.hire()
+	return c
+}
+
+// hire adds a worker, unless all have been. They are hired as the need arises, since each has a stack.
+func (c *crew) hire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if opts := &c.consumer.opts; len(c.workers) == 0 || len(c.workers) < opts.Concurrency && c.fetching.Err() == nil {
+		w := &worker{crew: c, clock: c.consumer.broker.clock, timeout: opts.HandlerTimeout}
+		c.workers = append(c.workers, w)
+		c.left.Add(1)
+		c.idle.Add(1)
+		go w.run()
+	}
+}
+
+// cancel ends the contexts of all handlers, and lets no more start.
+func (c *crew) cancel() {
+	c.stopFetching(nil)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, w := range c.workers {
+		w.mu.Lock()
+		if w.stopped = true; w.ctx != nil {
+			w.ctx.cancel(nil)
+		}
+		if w.timer != nil {
+			w.timer.Stop()
+		}
+		w.mu.Unlock()
+	}
+}

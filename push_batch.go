@@ -17,6 +17,8 @@ import (
 const (
 	maxBatch  = 64
 	batchTime = 200 * time.Microsecond
+	// clockEvery is how many handlers start for each look at the clock, which costs as much as an ack.
+	clockEvery = 8
 	// batchPatience is when a batch is ended from outside, because its handler has not returned.
 	batchPatience = time.Millisecond
 )
@@ -52,7 +54,7 @@ func (w *worker) goesOn() bool {
 	if w.over || w.started == len(w.leases) {
 		return false
 	}
-	return w.started == 0 || time.Since(w.began) < batchTime && w.crew.fetching.Err() == nil
+	return w.started == 0 || w.crew.fetching.Err() == nil && (w.started%clockEvery != 0 || time.Since(w.began) < batchTime)
 }
 
 // record notes the outcome of the lease that was started last. Only a plain ack may wait for the others.

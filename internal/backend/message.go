@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/keys"
@@ -110,11 +111,7 @@ const ReceiptLength = 2 * receiptBytes
 
 // AppendTo appends the receipt as text.
 func (r Receipt) AppendTo(b []byte) []byte {
-	var raw [receiptBytes]byte
-	binary.BigEndian.PutUint32(raw[:], uint32(r.Subscription))
-	binary.BigEndian.PutUint64(raw[4:], uint64(r.Ref))
-	binary.BigEndian.PutUint64(raw[12:], r.Token)
-	return hex.AppendEncode(b, raw[:])
+	return codec.AppendHex64(codec.AppendHex64(codec.AppendHex32(b, uint32(r.Subscription)), uint64(r.Ref)), r.Token)
 }
 
 // ParseReceipt reverses AppendTo.

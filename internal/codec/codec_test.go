@@ -2,6 +2,7 @@ package codec_test
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"testing"
 
@@ -73,4 +74,11 @@ func TestAppendingToReadBytesLeavesTheValueAlone(t *testing.T) {
 	r := codec.Read(codec.Writer(nil).Text("a").Text("b"))
 	require.Equal(t, "axx", string(append(r.Bytes(), "xx"...)))
 	require.Equal(t, "b", r.Text())
+}
+
+func TestHexIsTheUsualOne(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		n := rapid.Uint64().Draw(t, "n")
+		require.Equal(t, fmt.Sprintf("x%016x", n), string(codec.AppendHex64([]byte("x"), n)))
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 
+	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/keys"
 )
 
@@ -41,7 +42,9 @@ func (id ID) Seq() (seq uint64, ok bool) {
 }
 
 // AppendTo appends the ID as 32 hexadecimal digits.
-func (id ID) AppendTo(b []byte) []byte { return hex.AppendEncode(b, id[:]) }
+func (id ID) AppendTo(b []byte) []byte {
+	return codec.AppendHex64(codec.AppendHex64(b, binary.BigEndian.Uint64(id[:])), binary.BigEndian.Uint64(id[8:]))
+}
 
 func (id ID) String() string { return string(id.AppendTo(make([]byte, 0, IDLength))) }
 

@@ -28,6 +28,7 @@ type PushConsumer struct {
 	group   string
 	opts    PushOptions
 	running atomic.Bool
+	crew    atomic.Pointer[crew] // nil until Run
 
 	open  context.Context // ends with Close
 	close context.CancelFunc
@@ -125,9 +126,12 @@ func (c *PushConsumer) await(crew *crew, patience time.Duration) {
 }
 
 // Close stops the consumer at once. It cancels the contexts of running handlers but does not wait for
-// them; their messages are ready again and spend no attempt. To stop gracefully, end Run's context
-// instead. Repeating Close is harmless.
+// them; their messages are ready again and spend no attempt. The acks of those that have returned are
+// kept. To stop gracefully, end Run's context instead. Repeating Close is harmless.
 func (c *PushConsumer) Close() error {
 	c.close()
+	if crew := c.crew.Load(); crew != nil {
+		crew.handIn()
+	}
 	return during("close consumer", c.broker.backend.CloseConsumer(c.id))
 }

@@ -20,6 +20,9 @@ type worker struct {
 	clock   clock.Clock
 	timeout time.Duration
 
+	// fetch is held from the end of one batch to the start of the next, while the broker has the outcomes.
+	fetch sync.Mutex
+
 	mu       sync.Mutex
 	ctx      *handlerContext
 	running  bool
@@ -34,17 +37,15 @@ type worker struct {
 // run handles messages until the crew stops fetching.
 func (w *worker) run() {
 	c := w.crew
+	c.consumer.crew.Store(c) // here, since the first handler may call Close before startCrew has returned
 	for {
-		done, room := w.endBatch()
-		leases, err := c.consumer.broker.backend.Next(c.fetching, c.consumer.id, done, room)
-		if err != nil {
+		if err := w.nextBatch(); err != nil {
 			c.stopFetching(err)
 			break
 		}
 		if c.idle.Add(-1) == 0 {
 			c.hire()
 		}
-		w.beginBatch(leases)
 		for lease, ctx := w.begin(); lease != nil; lease, ctx = w.begin() {
 			w.handle(ctx, lease)
 		}
@@ -52,6 +53,45 @@ func (w *worker) run() {
 	}
 	if c.left.Add(-1) == 0 {
 		close(c.gone)
+	}
+}
+
+// nextBatch reports the outcomes of one batch, and waits for the next.
+func (w *worker) nextBatch() error {
+	w.fetch.Lock()
+	defer w.fetch.Unlock()
+	c := w.crew.consumer
+	done, room := w.endBatch()
+	leases, err := c.broker.backend.Next(w.crew.fetching, c.id, done, room)
+	if err == nil {
+		w.beginBatch(leases)
+	}
+	return err
+}
+
+// handIn stops the fetching, and returns once the broker has the outcome of each handler that has returned.
+func (c *crew) handIn() {
+	c.stopFetching(ErrClosed)
+	c.mu.Lock()
+	workers := c.workers
+	c.mu.Unlock()
+	for _, w := range workers {
+		w.handIn()
+	}
+}
+
+func (w *worker) handIn() {
+	w.fetch.Lock()
+	defer w.fetch.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.leases) == 0 {
+		return
+	}
+	if w.giveBack(); len(w.outcomes) > 0 {
+		c := w.crew.consumer
+		_, _ = c.broker.backend.Next(w.crew.fetching, c.id, w.outcomes, nil) // if it fails, they are delivered again
+		w.outcomes = w.outcomes[:0]
 	}
 }
 
@@ -90,19 +130,29 @@ func (w *worker) logPanic(lease *backend.Lease, value any) {
 func (w *worker) begin() (*backend.Lease, context.Context) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.stopped || !w.goesOn() {
+	if w.stopped || !w.goesOn() || w.started > 0 && w.brokerStopped() {
 		return nil, nil
 	}
 	if w.running = true; w.ctx == nil {
 		w.ctx = new(handlerContext)
 		w.ctx.Context, w.ctx.cancel = context.WithCancelCause(w.crew.values)
 	}
-	if w.started++; w.started == 1 && w.timeout > 0 { // the rest of the batch follows too soon to matter
+	// The rest of a batch follows its first too soon to matter, unless the timer has fired between two of them.
+	if w.started++; w.timeout > 0 && (w.started == 1 || !w.armed) {
 		if w.since = w.clock.Elapsed(); !w.armed {
 			w.arm(w.timeout)
 		}
 	}
 	return &w.leases[w.started-1], w.ctx
+}
+
+func (w *worker) brokerStopped() bool {
+	select {
+	case <-w.crew.consumer.broker.Done():
+		return true
+	default:
+		return false
+	}
 }
 
 func (w *worker) arm(d time.Duration) {
@@ -134,7 +184,7 @@ func (w *worker) end(o delivery.Outcome, sends []backend.Outgoing) {
 	switch {
 	case w.timedOut != nil:
 		o = failure(w.timedOut)
-	case w.stopped && o.Verdict == delivery.Retry:
+	case w.stopped && o.Verdict == delivery.Retry, w.crew.consumer.open.Err() != nil:
 		o = delivery.Outcome{Verdict: delivery.Release} // the stop is to blame, not the message
 	}
 	if w.timedOut != nil || w.ctx.watched.Load() {

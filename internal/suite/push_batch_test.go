@@ -2,9 +2,12 @@ package suite_test
 
 import (
 	"context"
+	"fmt"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -60,4 +63,80 @@ func TestHandlerThatTurnsSlowKeepsNothingFromTheOthers(t *testing.T) {
 	})
 	require.EqualValues(t, n-slow, quick.Load())
 	require.Zero(t, r.backlog())
+}
+
+// interruptQuickHandler has a quick handler call interrupt in the midst of a backlog. It returns how many
+// handlers had begun by then, and how many by the end.
+func interruptQuickHandler(t *testing.T, r *rig, interrupt func(c *mq.PushConsumer, stop func()) error) (before, all int) {
+	const at = 1001
+	r.send(series("%d", 2*at)...)
+	c, err := r.NewPushConsumer(t.Context(), group, everything, &mq.PushOptions{Concurrency: 1})
+	require.NoError(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var calls atomic.Int64
+	interrupted := make(chan error, 1)
+	_ = c.Run(ctx, func(context.Context, *mq.Delivery) error { // it fails if the broker is closed
+		if calls.Add(1) == at {
+			interrupted <- interrupt(c, stop)
+		}
+		return nil
+	})
+	require.NoError(t, <-interrupted)
+	return at, int(calls.Load())
+}
+
+func TestCloseKeepsTheAcksOfAQuickHandlerAndStartsNoMore(t *testing.T) {
+	for range 10 { // where a batch begins is up to the machine
+		r := newRig(t, newMemorySite(t), mq.Options{})
+		before, all := interruptQuickHandler(t, r, func(c *mq.PushConsumer, _ func()) error { return c.Close() })
+		require.Equal(t, before, all)
+		require.Equal(t, mq.Backlog{Ready: int64(before) + 1}, r.backlog(), "only the running handler's message comes back")
+	}
+}
+
+func TestQuickHandlerIsNotCalledOnceTheBrokerIsClosed(t *testing.T) {
+	for range 10 {
+		r := newRig(t, newMemorySite(t), mq.Options{})
+		before, all := interruptQuickHandler(t, r, func(*mq.PushConsumer, func()) error { return r.Close() })
+		require.Equal(t, before, all)
+	}
+}
+
+func TestQuickHandlersKeepEachGroupInOrderThroughFailuresAndTimeouts(t *testing.T) {
+	const groups, each, concurrency = 200, 50, 4
+	r := newRig(t, newMemorySite(t), mq.Options{})
+	r.declareGroup(mq.ConsumerGroupConfig{Backoff: []time.Duration{time.Millisecond}})
+	for i := range groups * each {
+		r.send(fmt.Sprintf("g%d:%d", i%groups, i))
+	}
+	c, err := r.NewPushConsumer(t.Context(), group, everything, &mq.PushOptions{Concurrency: concurrency, HandlerTimeout: 50 * time.Millisecond})
+	require.NoError(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var done [groups]atomic.Int64
+	var running, total, faults atomic.Int64
+	require.NoError(t, c.Run(ctx, func(ctx context.Context, d *mq.Delivery) error {
+		_, number, _ := strings.Cut(string(d.Body), ":")
+		i, _ := strconv.Atoi(number)
+		turn, progress := int64(i/groups), &done[i%groups]
+		repeat := d.Attempt > 1 && progress.Load() == turn+1 // a busy machine can time out any handler
+		if running.Add(1) > concurrency || progress.Load() != turn && !repeat {
+			faults.Add(1)
+		}
+		defer running.Add(-1)
+		switch {
+		case repeat:
+		case d.Attempt == 1 && i%2503 == 2502:
+			<-ctx.Done()
+		case d.Attempt == 1 && i%97 == 0:
+			return errBoom
+		default:
+			if progress.Add(1); total.Add(1) == groups*each {
+				stop()
+			}
+		}
+		return nil
+	}))
+	require.Zero(t, faults.Load())
 }

@@ -102,6 +102,14 @@ func (s *State) decodeProgress(value []byte, plain func(Ref, Order)) bool {
 	return r.OK()
 }
 
+// Abandon precedes a Reset or a Destroy. The unfinished messages are about to count as consumed, so their
+// retention must start now, and not when the cursor passed them.
+func (s *State) Abandon() {
+	if s.Pending() > 0 {
+		s.log.Unmark(s.oldest())
+	}
+}
+
 // Destroy removes everything that is stored for the subscription.
 func (s *State) Destroy() {
 	for _, e := range s.hot {

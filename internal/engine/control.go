@@ -20,6 +20,7 @@ func (e *Engine) Reset(ctx context.Context, group, topic string, to backend.Posi
 		if to.Kind == backend.AtOffset {
 			s.ResetQueue(to.Queue, to.Offset, t.seek(to))
 		} else {
+			s.Abandon()
 			s.Reset(t.locate(to))
 		}
 		for _, m := range s.members {

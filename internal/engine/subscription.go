@@ -179,6 +179,9 @@ func (s *subscription) unsubscribe() {
 	if s.Pending() > 0 || s.Cursor() < s.topic.log.Start().Seq {
 		s.topic.log.Abandoned()
 	}
+	if !s.def.Broadcast {
+		s.Abandon()
+	}
 	s.delete()
 	s.topic.stir()
 	s.topic.room.raise()

@@ -111,6 +111,25 @@ func TestGroupThatLeavesNoLongerKeepsMessages(t *testing.T) {
 	})
 }
 
+func TestRetentionOfAnAbandonedMessageStartsWhenItIsAbandoned(t *testing.T) {
+	suiteEach(t, map[string]func(*rig) error{
+		"reset":       func(r *rig) error { return r.ResetOffset(r.t.Context(), "leaver", topic, mq.Latest()) },
+		"unsubscribe": func(r *rig) error { return r.Unsubscribe(r.t.Context(), "leaver", topic) },
+	}, func(t *testing.T, r *rig, abandon func(*rig) error) {
+		r.declareTopic(mq.TopicConfig{Retention: time.Minute})
+		r.send("leased")
+		require.Len(t, r.simpleIn("leaver", everything).receive(mq.ReceiveOptions{Invisible: time.Hour}), 1)
+		require.Len(t, r.simple().drain(), 1)
+		pass(50 * time.Second)
+		require.NoError(t, abandon(r))
+
+		pass(time.Minute - 1)
+		require.EqualValues(t, 1, r.retained())
+		pass(10 * time.Second)
+		require.Zero(t, r.retained())
+	})
+}
+
 func TestTopicWithoutSubscribersKeepsEverything(t *testing.T) {
 	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
 		r.declareTopic(mq.TopicConfig{Retention: time.Minute})

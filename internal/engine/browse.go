@@ -105,7 +105,7 @@ func (t *topic) dueAt(p backend.Position, byDefault int64) int64 {
 func (p *page) offer(r backend.Record) bool {
 	inQueue := func(at backend.Position) bool { return at.Kind != backend.AtOffset || at.Queue == r.Queue }
 	if inQueue(p.From) && inQueue(p.Before) && (len(p.Queues) == 0 || slices.Contains(p.Queues, r.Queue)) &&
-		!r.Payload.Has(record.OnlyFor) && p.filter.Match(r.Payload) {
+		(!r.Payload.Has(record.OnlyFor) || p.topic.engine.cfg.BrowseCopies) && p.filter.Match(r.Payload) {
 		p.records = append(p.records, r)
 	}
 	return !p.spendBytes(len(r.Payload)) && len(p.records) < pageLength

@@ -26,7 +26,7 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// Config is what an engine is given. Every field but OnAlert must be set.
+// Config is what an engine is given. Every field but OnAlert and BrowseCopies must be set.
 type Config struct {
 	Confirm       storage.Durability // what a call waits for: Written or Synced
 	SyncInterval  time.Duration
@@ -42,6 +42,8 @@ type Config struct {
 	// machine wakes up: timers run on the monotonic clock, which may have stood still.
 	LongestSleep time.Duration
 	Random       func() uint64 // called only by Open
+	// BrowseCopies makes Browse show the copies that a redrive has made too, for a test that follows them.
+	BrowseCopies bool
 }
 
 // Engine is an open broker.

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/pocketmq/mq"
@@ -28,6 +29,13 @@ const (
 
 var backoff = []time.Duration{time.Second, time.Minute, 10 * time.Minute, time.Hour, 6 * time.Hour}
 
+var (
+	// ErrBacklog refuses an event whose endpoint has used up its share of the disk.
+	ErrBacklog = errors.New("the endpoint has too many undelivered events")
+	// ErrGone refuses an event whose endpoint has answered 410 since the dispatcher started.
+	ErrGone = errors.New("the endpoint is gone")
+)
+
 // Event is one webhook for one endpoint.
 type Event struct {
 	// Endpoint is a URL, which the caller has vetted. ID is unique among its events.
@@ -35,27 +43,37 @@ type Event struct {
 	Body         []byte
 }
 
+// size is a little more than what an event counts toward MaxBytes.
+func (e Event) size() int64 { return int64(len(e.Body) + 2*len(e.Endpoint) + 2*len(e.ID) + 64) }
+
 // Config configures a dispatcher. All of it is required.
 type Config struct {
 	// Endpoints is how many there may be.
 	Endpoints int
-	// MaxBytes is the budget for all undelivered events.
-	MaxBytes  int64
-	Transport http.RoundTripper
-	Now       func() time.Time
+	// MaxBytes is the budget for all undelivered events, and MaxEventBytes the most that one may take of it.
+	MaxBytes, MaxEventBytes int64
+	Transport               http.RoundTripper
 }
+
+// share is how many undelivered events an endpoint may have. MaxBytes alone is first come, first served:
+// endpoints that are down would fill the topic, and then the events of all others would be refused.
+func (c Config) share() int64 { return c.MaxBytes / c.MaxEventBytes / int64(c.Endpoints) }
 
 // Dispatcher posts events at least once, and in order for each endpoint.
 type Dispatcher struct {
+	config   Config
+	broker   *mq.Broker
 	producer *mq.Producer
 	consumer *mq.PushConsumer
-	ledger   *ledger
 	client   http.Client
-	now      func() time.Time
+	gone     sync.Map // has endpoints as its keys
 }
 
 // NewDispatcher returns a dispatcher that goes on with whatever b holds.
 func NewDispatcher(ctx context.Context, b *mq.Broker, cfg Config) (*Dispatcher, error) {
+	if cfg.Endpoints < 1 || cfg.MaxEventBytes < 1 || cfg.share() < 1 {
+		return nil, fmt.Errorf("%w: MaxBytes needs room for MaxEventBytes at each of the Endpoints", mq.ErrInvalid)
+	}
 	// No limit refuses a dead letter, so it is their age that bounds them.
 	_, deadErr := b.DeclareTopic(ctx, mq.DeadLetterTopic(group), &mq.TopicConfig{MaxAge: giveUpAfter})
 	_, topicErr := b.DeclareTopic(ctx, topic, &mq.TopicConfig{MaxBytes: cfg.MaxBytes, Retention: time.Minute, DedupWindow: time.Hour})
@@ -64,69 +82,75 @@ func NewDispatcher(ctx context.Context, b *mq.Broker, cfg Config) (*Dispatcher, 
 	if err := errors.Join(deadErr, topicErr, groupErr); err != nil {
 		return nil, err
 	}
-	// An endpoint has one request at a time. With a handler for each, none waits for those that hang.
+	// An endpoint has one request at a time. With a handler for each, none waits for those that hang, and
+	// one more keeps GroupBacklog up to date.
 	consumer, err := b.NewPushConsumer(ctx, group, mq.Subscription{Topic: topic},
-		&mq.PushOptions{Concurrency: cfg.Endpoints, HandlerTimeout: requestTimeout})
+		&mq.PushOptions{Concurrency: cfg.Endpoints + 1, HandlerTimeout: requestTimeout})
 	if err != nil {
 		return nil, err
 	}
-	ledger, err := loadLedger(ctx, b, cfg.MaxBytes)
-	if err != nil {
-		return nil, errors.Join(err, consumer.Close())
-	}
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse } // nobody vetted a redirect
-	return &Dispatcher{b.NewProducer(nil), consumer, ledger, http.Client{Transport: cfg.Transport, CheckRedirect: stay}, cfg.Now}, nil
+	client := http.Client{Transport: cfg.Transport, CheckRedirect: stay}
+	return &Dispatcher{config: cfg, broker: b, producer: b.NewProducer(nil), consumer: consumer, client: client}, nil
 }
 
 // Publish stores an event. Repeating it within an hour is harmless, which is the cure for
-// [mq.ErrOutcomeUnknown]. An endpoint that can take no more gives [ErrBacklog] or [ErrGone].
+// [mq.ErrOutcomeUnknown]. An endpoint that can take no more gives [ErrBacklog] or [ErrGone], for a repeat too.
+// Events count toward its share once Run has come to them, so a burst can exceed it.
 func (d *Dispatcher) Publish(ctx context.Context, e Event) error {
 	if u, err := url.Parse(e.Endpoint); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || e.ID == "" {
 		return fmt.Errorf("%w: an event needs an ID and an HTTP URL", mq.ErrInvalid)
 	}
-	charged, err := d.ledger.admit(e)
+	if e.size() > d.config.MaxEventBytes {
+		return fmt.Errorf("%w: the event takes %d bytes, and MaxEventBytes is %d", mq.ErrTooLarge, e.size(), d.config.MaxEventBytes)
+	}
+	if _, gone := d.gone.Load(e.Endpoint); gone {
+		return ErrGone
+	}
+	waiting, err := d.broker.GroupBacklog(ctx, group, topic, mq.MessageGroup(e.Endpoint))
 	if err != nil {
 		return err
 	}
-	sent, err := d.producer.Send(ctx, mq.Message{
+	if waiting >= d.config.share() {
+		return ErrBacklog
+	}
+	_, err = d.producer.Send(ctx, mq.Message{
 		Topic: topic, Group: mq.MessageGroup(e.Endpoint), Body: e.Body,
 		Properties: map[string]string{idHeader: e.ID}, DedupKey: e.Endpoint + " " + e.ID,
 	})
-	if charged && (err != nil || sent.Duplicate) {
-		d.ledger.release(e) // if it was stored after all, its first failure charges it again
-	}
 	return err
 }
 
-func eventOf(r *mq.Record) Event {
-	return Event{Endpoint: string(r.Group), ID: r.Properties[idHeader], Body: r.Body}
+// Remove drops an endpoint's undelivered events, so that another can have its share.
+func (d *Dispatcher) Remove(ctx context.Context, endpoint string) error {
+	if endpoint == "" { // Purge would take it for all
+		return fmt.Errorf("%w: the endpoint is missing", mq.ErrInvalid)
+	}
+	_, err := d.broker.Purge(ctx, topic, &mq.PurgeOptions{Group: mq.MessageGroup(endpoint)})
+	return err
 }
 
 // Run delivers events until ctx ends.
 func (d *Dispatcher) Run(ctx context.Context) error { return d.consumer.Run(ctx, d.deliver) }
 
 func (d *Dispatcher) deliver(ctx context.Context, m *mq.Delivery) error {
-	e := eventOf(&m.Record)
-	if d.now().Sub(m.StoredAt) >= giveUpAfter {
-		d.ledger.release(e)
+	if d.broker.Now().Sub(m.StoredAt) >= giveUpAfter {
 		return mq.DeadLetter(fmt.Errorf("undelivered after %v", giveUpAfter))
 	}
-	status, header, err := d.post(ctx, e)
-	switch {
+	e := Event{Endpoint: string(m.Group), ID: m.Properties[idHeader], Body: m.Body}
+	switch status, header, err := d.post(ctx, e); {
 	case err != nil:
+		return err
 	case status/100 == 2:
-		d.ledger.finish(e, healthy)
 		return nil
 	case status == http.StatusGone:
-		d.ledger.finish(e, gone)
+		d.gone.Store(e.Endpoint, true)
 		return mq.DeadLetter(ErrGone)
 	case status == http.StatusTooManyRequests:
-		err = mq.Postpone(pause(header.Get("Retry-After"), d.now()))
+		return mq.Postpone(pause(header.Get("Retry-After"), d.broker.Now()))
 	default:
-		err = fmt.Errorf("the endpoint answered %d", status)
+		return fmt.Errorf("the endpoint answered %d", status)
 	}
-	d.ledger.keep(e, true)
-	return err
 }
 
 func (d *Dispatcher) post(ctx context.Context, e Event) (status int, header http.Header, err error) {

@@ -24,7 +24,7 @@ func TestTooManyRequestsPausesTheEndpointForAsLongAsItAsks(t *testing.T) {
 		"-5":                            defaultPause,
 	} {
 		t.Run(retryAfter, func(t *testing.T) {
-			w := newWorld(t, &mqtest.Options{Start: start}, 1, 1<<20, func(_ int, at time.Duration) (int, string) {
+			w := newWorld(t, &mqtest.Options{Start: start}, 1, 10, func(_ int, at time.Duration) (int, string) {
 				if at == 0 {
 					return http.StatusTooManyRequests, retryAfter
 				}
@@ -38,7 +38,7 @@ func TestTooManyRequestsPausesTheEndpointForAsLongAsItAsks(t *testing.T) {
 }
 
 func TestGoneEndpointGetsADeadLetterAndNoMoreEvents(t *testing.T) {
-	w := newWorld(t, nil, 1, 1<<20, always(http.StatusGone))
+	w := newWorld(t, nil, 1, 10, always(http.StatusGone))
 	w.mustPublish(0, 1)
 	w.Advance(day)
 	equal(t, 0, w.requestsTo(0), []request{{1, 410, 0}})
@@ -50,7 +50,7 @@ func TestGoneEndpointGetsADeadLetterAndNoMoreEvents(t *testing.T) {
 
 func TestEventIsGivenUpAfterAWeek(t *testing.T) {
 	for status, attempts := range map[int]int{http.StatusTooManyRequests: 1, http.StatusInternalServerError: 33, http.StatusTemporaryRedirect: 33} {
-		w := newWorld(t, nil, 1, 1<<20, func(int, time.Duration) (int, string) { return status, "3600" })
+		w := newWorld(t, nil, 1, 10, func(int, time.Duration) (int, string) { return status, "3600" })
 		w.mustPublish(0, 1)
 		w.Advance(giveUpAfter - 1)
 		if len(w.DeadLetters(group)) > 0 {
@@ -65,7 +65,7 @@ func TestEventIsGivenUpAfterAWeek(t *testing.T) {
 }
 
 func TestPublishCanBeRepeatedAfterAnyFailure(t *testing.T) {
-	w := newWorld(t, nil, 1, 16*1200, always(http.StatusOK)) // an endpoint has room for one event, so a leak shows
+	w := newWorld(t, nil, 1, 10, always(http.StatusOK))
 	w.FailSend(topic, nil)
 	if err := w.publish(0, 9, 1000); !errors.Is(err, mq.ErrUnavailable) {
 		t.Fatal(err)
@@ -86,7 +86,7 @@ func TestPublishCanBeRepeatedAfterAnyFailure(t *testing.T) {
 }
 
 func TestEventWithoutAnIDOrAnHTTPURLIsRefused(t *testing.T) {
-	w := newWorld(t, nil, 1, 1<<20, always(http.StatusOK))
+	w := newWorld(t, nil, 1, 10, always(http.StatusOK))
 	for _, e := range []Event{{ID: "1"}, {ID: "1", Endpoint: "ftp://hooks.invalid"}, {ID: "1", Endpoint: "https://%"}, {Endpoint: "https://hooks.invalid"}} {
 		if err := w.dispatcher.Publish(t.Context(), e); !errors.Is(err, mq.ErrInvalid) {
 			t.Errorf("%v: %v", e, err)
@@ -94,8 +94,37 @@ func TestEventWithoutAnIDOrAnHTTPURLIsRefused(t *testing.T) {
 	}
 }
 
+func TestLimitsThatCannotBeKeptAreRefused(t *testing.T) {
+	w := newWorld(t, nil, 1, 10, always(http.StatusOK))
+	if err := w.publish(0, 1, eventBytes); !errors.Is(err, mq.ErrTooLarge) {
+		t.Errorf("a large event: %v", err)
+	}
+	for _, cfg := range []Config{{}, {Endpoints: 2, MaxBytes: 199, MaxEventBytes: 100}} {
+		if _, err := NewDispatcher(t.Context(), w.Broker.Broker, cfg); !errors.Is(err, mq.ErrInvalid) {
+			t.Errorf("%v: %v", cfg, err)
+		}
+	}
+}
+
+func TestRemoveDropsTheEventsOfOneEndpoint(t *testing.T) {
+	w := newWorld(t, nil, 2, 10, outage(time.Hour))
+	w.mustPublish(0, 1, 2)
+	w.mustPublish(10, 1, 2)
+	w.WaitIdle()
+	if err := w.dispatcher.Remove(t.Context(), ""); !errors.Is(err, mq.ErrInvalid) {
+		t.Fatalf("without an endpoint: %v", err)
+	}
+	if err := w.dispatcher.Remove(t.Context(), endpoint(0)); err != nil {
+		t.Fatal(err)
+	}
+	w.mustPublish(0, 3)
+	w.Advance(day)
+	equal(t, 0, w.taken(0), []int{3})
+	equal(t, 10, w.taken(10), []int{1, 2})
+}
+
 func TestLostAckRepeatsAnEventInItsPlace(t *testing.T) {
-	w := newWorld(t, nil, 1, 1<<20, always(http.StatusOK))
+	w := newWorld(t, nil, 1, 10, always(http.StatusOK))
 	w.LoseAck(group)
 	w.mustPublish(0, 1, 2)
 	w.RequireConsumed(group, topic)
@@ -104,7 +133,7 @@ func TestLostAckRepeatsAnEventInItsPlace(t *testing.T) {
 
 func TestChaosAndRestartsLoseNothingAndKeepTheOrder(t *testing.T) {
 	const endpoints = 100
-	w := newWorld(t, &mqtest.Options{Chaos: 0.3}, endpoints, 1<<20, outage(3*time.Hour))
+	w := newWorld(t, &mqtest.Options{Chaos: 0.3}, endpoints, 10, outage(3*time.Hour))
 	for id := range 5 {
 		for n := range endpoints {
 			w.mustPublish(n, id)
@@ -119,8 +148,8 @@ func TestChaosAndRestartsLoseNothingAndKeepTheOrder(t *testing.T) {
 		repeats += len(w.taken(n)) - 5
 		equal(t, n, slices.Compact(w.taken(n)), []int{0, 1, 2, 3, 4})
 	}
-	if held := w.dispatcher.ledger.bytes; repeats == 0 || held != [len(held)]int64{} {
-		t.Errorf("after %d repeats the ledger has %v", repeats, held)
+	if repeats == 0 {
+		t.Error("chaos has repeated nothing")
 	}
 }
 

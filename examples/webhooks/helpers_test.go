@@ -14,7 +14,7 @@ import (
 	"github.com/pocketmq/mq/mqtest"
 )
 
-const day = 24 * time.Hour
+const day, eventBytes = 24 * time.Hour, 1200
 
 // answer is how endpoint n replies. Zero is not at all, until the request is cancelled.
 type answer func(n int, at time.Duration) (status int, retryAfter string)
@@ -40,9 +40,10 @@ type world struct {
 	requests map[int][]request
 }
 
-func newWorld(t *testing.T, opts *mqtest.Options, endpoints int, budget int64, a answer) *world {
+// newWorld has a budget of share events for each endpoint.
+func newWorld(t *testing.T, opts *mqtest.Options, endpoints, share int, a answer) *world {
 	w := &world{Broker: mqtest.New(t, opts), t: t, answer: a, requests: map[int][]request{}}
-	w.start, w.config = w.Now(), Config{Endpoints: endpoints, MaxBytes: budget, Transport: w, Now: w.Now}
+	w.start, w.config = w.Now(), Config{Endpoints: endpoints, MaxBytes: int64(endpoints * share * eventBytes), MaxEventBytes: eventBytes, Transport: w}
 	w.startDispatcher()
 	return w
 }
@@ -84,8 +85,10 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: status, Header: http.Header{"Retry-After": {retryAfter}, "Location": {"/999"}}, Body: http.NoBody}, nil
 }
 
+func endpoint(n int) string { return fmt.Sprint("https://hooks.invalid/", n) }
+
 func (w *world) publish(n, id, size int) error {
-	return w.dispatcher.Publish(w.t.Context(), Event{Endpoint: fmt.Sprint("https://hooks.invalid/", n), ID: strconv.Itoa(id), Body: make([]byte, size)})
+	return w.dispatcher.Publish(w.t.Context(), Event{Endpoint: endpoint(n), ID: strconv.Itoa(id), Body: make([]byte, size)})
 }
 
 func (w *world) mustPublish(n int, ids ...int) {

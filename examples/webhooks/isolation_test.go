@@ -11,7 +11,7 @@ import (
 
 func TestFleetOfWhichATenthIsDownForDays(t *testing.T) {
 	const endpoints, days = fleet, 3
-	w := newWorld(t, &mqtest.Options{Timeout: time.Minute}, endpoints, 8<<20, outage(days*day))
+	w := newWorld(t, &mqtest.Options{Timeout: time.Minute}, endpoints, 10, outage(days*day))
 	for id := range days {
 		for n := range endpoints {
 			w.mustPublish(n, id)
@@ -30,7 +30,7 @@ func TestFleetOfWhichATenthIsDownForDays(t *testing.T) {
 
 func TestEndpointsThatHangTakeNobodysTurn(t *testing.T) {
 	const hanging = 1000
-	w := newWorld(t, nil, hanging+1, 8<<20, func(n int, at time.Duration) (int, string) {
+	w := newWorld(t, nil, hanging+1, 10, func(n int, at time.Duration) (int, string) {
 		if n < hanging && at < requestTimeout {
 			return 0, ""
 		}
@@ -54,11 +54,11 @@ func TestEndpointsThatHangTakeNobodysTurn(t *testing.T) {
 	}
 }
 
-// Those that are down are offered twice the whole budget. Halfway, the process starts anew.
+// Those that are down are offered more than twice the whole budget. Halfway, the process starts anew.
 func TestBacklogOfFailingEndpointsLeavesRoomForTheHealthy(t *testing.T) {
-	const endpoints, hours, body, budget = 200, 50, 1000, 512 << 10
-	w := newWorld(t, nil, endpoints, budget, outage(hours*time.Hour))
-	admitted, held := map[int][]int{}, 0
+	const endpoints, hours, body, share = 200, 50, 1000, 2
+	w := newWorld(t, nil, endpoints, share, outage(hours*time.Hour))
+	admitted := map[int][]int{}
 	for hour := range hours {
 		if hour == hours/2 {
 			w.stop()
@@ -68,18 +68,14 @@ func TestBacklogOfFailingEndpointsLeavesRoomForTheHealthy(t *testing.T) {
 		for n := range endpoints {
 			switch err := w.publish(n, hour, body); {
 			case err == nil:
-				if admitted[n] = append(admitted[n], hour); n%10 == 0 {
-					held += body
-				}
+				admitted[n] = append(admitted[n], hour)
 			case n%10 != 0 || !errors.Is(err, ErrBacklog):
 				t.Fatalf("hour %d, endpoint %d: %v", hour, n, err)
 			}
 		}
 		w.Advance(time.Hour)
 	}
-	if held < budget*4/10 || held > budget/2 {
-		t.Errorf("the failing endpoints hold %d bytes, which should be nearly half of %d", held, budget)
-	}
+	equal(t, 0, admitted[0], []int{0, 1})
 
 	w.Advance(6 * time.Hour)
 	for n := range endpoints {
@@ -96,15 +92,21 @@ func TestBacklogOfFailingEndpointsLeavesRoomForTheHealthy(t *testing.T) {
 	}
 }
 
-func TestOneEndpointCannotTakeTheShareOfAllThatFail(t *testing.T) {
-	w := newWorld(t, nil, 2, 160_000, always(http.StatusServiceUnavailable))
-	w.mustPublish(0, 0)
-	w.mustPublish(1, 0)
-	w.WaitIdle()
-	if err := errors.Join(w.publish(0, 1, 9000), w.publish(1, 1, 9000)); err != nil {
-		t.Fatal(err)
+func TestEndpointThatHangsKeepsToItsShare(t *testing.T) {
+	w := newWorld(t, nil, 1, 3, func(_ int, at time.Duration) (int, string) {
+		if at == 0 {
+			return 0, ""
+		}
+		return http.StatusOK, ""
+	})
+	for id := range 3 {
+		w.mustPublish(0, id)
+		w.Elapse(0)
 	}
-	if err := w.publish(0, 2, 1000); !errors.Is(err, ErrBacklog) {
-		t.Fatalf("beyond a sixteenth of the budget: %v", err)
+	if err := w.publish(0, 3, 0); !errors.Is(err, ErrBacklog) {
+		t.Errorf("beyond its share: %v", err)
 	}
+	w.Elapse(requestTimeout)
+	w.Advance(time.Second)
+	equal(t, 0, w.taken(0), []int{0, 1, 2})
 }

@@ -2,7 +2,7 @@
 //
 //   - Each endpoint is a message group, so its events keep their order and wait for no other's.
 //   - Each has a handler of its own, so one that hangs takes nobody's turn.
-//   - A ledger keeps the backlog of those that are down to a part of the topic's MaxBytes.
+//   - Each has a share of the topic's MaxBytes, so those that are down cannot fill it.
 //
 // An answer of 429 postpones an event, and 410 makes it a dead letter. The program shows this on four
 // endpoints of its own; the tests do so on 10,000, over days.
@@ -47,7 +47,7 @@ func demonstrate(out io.Writer) error {
 	firstAnswers := map[string]int{"/healthy": 200, "/busy": 429, "/flaky": 503, "/gone": 410}
 	server := httptest.NewServer(endpoints(out, firstAnswers))
 	defer server.Close()
-	d, err := NewDispatcher(ctx, b, Config{Endpoints: len(firstAnswers), MaxBytes: 64 << 20, Transport: server.Client().Transport, Now: time.Now})
+	d, err := NewDispatcher(ctx, b, Config{Endpoints: len(firstAnswers), MaxBytes: 64 << 20, MaxEventBytes: 64 << 10, Transport: server.Client().Transport})
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,18 @@ func TestStrictRefusesWhatOtherwisePasses(t *testing.T) {
 	grouped := func(n int) call {
 		return sends(mq.Message{Topic: "fifo", Body: x, Group: mq.MessageGroup(strings.Repeat("g", n))})
 	}
+	filters := func(sql string) call {
+		return func(b *mqtest.Broker) error {
+			return errOf(b.NewSimpleConsumer(ctx, group, mq.Subscription{Topic: topic, Filter: mq.SQL(sql)}, nil))
+		}
+	}
+	checksAfter := func(d time.Duration) call {
+		return func(b *mqtest.Broker) error {
+			unknown := func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxUnknown, nil }
+			p := b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: unknown, FirstCheck: d})
+			return errOf(p.Prepare(ctx, mq.Message{Topic: "tx", Body: x}))
+		}
+	}
 	half := mq.Message{Topic: "tx", Body: x}
 
 	for name, c := range map[string]struct {
@@ -79,6 +91,10 @@ func TestStrictRefusesWhatOtherwisePasses(t *testing.T) {
 		"long extension":       {mq.ErrInvalid, extends(12*time.Hour + 1), extends(12 * time.Hour)},
 		"batch for two topics": {mq.ErrInvalid, sends(msg("a"), mq.Message{Topic: "fifo", Group: "g", Body: x}), sends(msg("a"), msg("b"))},
 		"two half messages":    {mq.ErrInvalid, prepares(half, half), nil},
+		"late first check":     {mq.ErrInvalid, checksAfter(time.Hour + 1), checksAfter(time.Hour)},
+		"!=":                   {mq.ErrInvalid, filters("a!=1"), filters("a <> 'it''s != 1' /* != */ -- !=")},
+		"bare NOT":             {mq.ErrInvalid, filters("not a > 1"), filters("not /**/ (a > 1) AND knot IS NOT NULL AND a not in ('NOT x')")},
+		"dead letter by hand":  {mq.ErrNotFound, sends(mq.Message{Topic: mq.DeadLetterTopic(group), Body: x}), nil},
 		"undeclared subscription": {want: mq.ErrNotFound, refused: func(b *mqtest.Broker) error {
 			return simple(t, b).Subscribe(ctx, mq.Subscription{Topic: "new"})
 		}},
@@ -170,4 +186,15 @@ func TestStrictDrainDeclaresNothing(t *testing.T) {
 	require.Contains(t, failureOf(t, func(tb testing.TB) {
 		drain(mqtest.New(tb, &mqtest.Options{Strict: true}))
 	}), "has to be declared first")
+}
+
+func TestStrictAcksTheOthersWhenItRefusesOne(t *testing.T) {
+	b := declared(t, true)
+	send(t, b, msg("refused"), msg("acked"))
+	c := simple(t, b)
+	refused, acked := receiveOne(t, c), receiveOne(t, c)
+	refused.SendOnAck(msg("b"))
+	require.ErrorIs(t, c.Ack(t.Context(), refused, acked), mq.ErrInvalid)
+	b.Advance(time.Minute)
+	require.Equal(t, []string{"refused#2"}, drain(b))
 }

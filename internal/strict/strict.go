@@ -23,6 +23,7 @@ const (
 	maxMessageGroup = 63
 	maxDelay        = 24 * time.Hour
 	minInvisible    = 10 * time.Second
+	maxFirstCheck   = time.Hour
 	maxReceive      = 32
 )
 
@@ -95,12 +96,12 @@ func groupConfig(cfg backend.GroupConfig) (backend.GroupConfig, error) {
 	return cfg, nil
 }
 
-// declared returns why a topic cannot be used, or nil. A dead-letter topic needs no declaration.
-func (p profile) declared(ctx context.Context, topic string) error {
-	if _, err := p.Topic(ctx, topic); err != nil && !strings.HasPrefix(topic, backend.DeadLetterPrefix) {
+// checkSubscription lets a dead-letter topic be read before it exists.
+func (p profile) checkSubscription(ctx context.Context, sub backend.Subscription) error {
+	if _, err := p.Topic(ctx, sub.Topic); err != nil && !strings.HasPrefix(sub.Topic, backend.DeadLetterPrefix) {
 		return undeclared(err)
 	}
-	return nil
+	return checkFilter(sub.Filter)
 }
 
 func undeclared(err error) error {
@@ -120,6 +121,9 @@ func (p profile) Send(ctx context.Context, messages []backend.Outgoing, results 
 func (p profile) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
 	if len(messages) > 1 {
 		return backend.PendingTx{}, refuse(errs.ErrInvalid, "a transaction has one message, not %d", len(messages))
+	}
+	if spec.FirstCheck > maxFirstCheck {
+		return backend.PendingTx{}, refuse(errs.ErrInvalid, "the first check comes within %v, not %v", maxFirstCheck, spec.FirstCheck)
 	}
 	if err := p.checkMessages(ctx, messages); err != nil {
 		return backend.PendingTx{}, err
@@ -146,7 +150,8 @@ func (p profile) checkMessages(ctx context.Context, messages []backend.Outgoing)
 	if len(messages) == 0 {
 		return nil
 	}
-	return p.declared(ctx, messages[0].Topic)
+	_, err := p.Topic(ctx, messages[0].Topic)
+	return undeclared(err)
 }
 
 func (profile) Reschedule(context.Context, string, record.ID, int64) error {
@@ -155,14 +160,14 @@ func (profile) Reschedule(context.Context, string, record.ID, int64) error {
 
 func (p profile) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
 	_, err := p.Group(ctx, spec.Group)
-	if err = cmp.Or(undeclared(err), p.declared(ctx, first.Topic)); err != nil {
+	if err = cmp.Or(undeclared(err), p.checkSubscription(ctx, first)); err != nil {
 		return 0, err
 	}
 	return p.Backend.OpenConsumer(ctx, spec, first)
 }
 
 func (p profile) Subscribe(ctx context.Context, c backend.ConsumerID, sub backend.Subscription) error {
-	if err := p.declared(ctx, sub.Topic); err != nil {
+	if err := p.checkSubscription(ctx, sub); err != nil {
 		return err
 	}
 	return p.Backend.Subscribe(ctx, c, sub)
@@ -187,12 +192,16 @@ func checkOutcome(o *backend.Outcome) error {
 }
 
 func (p profile) Settle(ctx context.Context, c backend.ConsumerID, outcomes []backend.Outcome) error {
+	var allowed []backend.Outcome
+	var refusals error
 	for i := range outcomes {
 		if err := checkOutcome(&outcomes[i]); err != nil {
-			return err
+			refusals = errors.Join(refusals, err)
+		} else {
+			allowed = append(allowed, outcomes[i])
 		}
 	}
-	return p.Backend.Settle(ctx, c, outcomes)
+	return errors.Join(refusals, p.Backend.Settle(ctx, c, allowed))
 }
 
 func (p profile) Next(ctx context.Context, c backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {

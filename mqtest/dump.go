@@ -3,8 +3,10 @@ package mqtest
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/pocketmq/mq"
 )
@@ -13,7 +15,7 @@ import (
 const shown = 20
 
 // Dump describes what the broker holds, for people: its topics, their groups and backlogs, and the newest
-// few messages of each, with their state in every group.
+// few messages of each, with their state in every group. It ends with the faults that have yet to happen.
 func (b *Broker) Dump() string {
 	b.tb.Helper()
 	stats, err := b.Stats(context.Background())
@@ -35,6 +37,9 @@ func (b *Broker) Dump() string {
 		b.dumpRecords(&out, b.Sent(t.Name), b.states)
 		b.dumpRecords(&out, b.Delayed(t.Name), func(r *mq.Record) string { return "due in " + r.DeliverAt.Sub(b.Now()).String() })
 		b.dumpRecords(&out, b.Half(t.Name), func(*mq.Record) string { return "half" })
+	}
+	if calls := b.faults.waiting(); len(calls) > 0 {
+		fmt.Fprintf(&out, "  faults yet to happen: %s\n", strings.Join(calls[:min(len(calls), shown)], ", "))
 	}
 	return out.String()
 }
@@ -60,6 +65,25 @@ func (b *Broker) dumpRecords(out *strings.Builder, records []*mq.Record, note fu
 		}
 		out.WriteByte('\n')
 	}
+}
+
+// unfinished lists the oldest few messages that a group is not done with, which a Dump may not reach.
+func (b *Broker) unfinished(group, topic string) string {
+	pending := func(s mq.MessageStatus) bool {
+		return s.ConsumerGroup == group && s.State != mq.StateCommitted && s.State != mq.StateDeadLettered && s.State != mq.StateFiltered
+	}
+	var records []*mq.Record
+	for _, r := range b.Sent(topic) {
+		statuses, _ := b.Status(context.Background(), topic, r.ID) // it may have gone since
+		if slices.ContainsFunc(statuses, pending) {
+			if records = append(records, r); len(records) == shown {
+				break
+			}
+		}
+	}
+	var out strings.Builder
+	b.dumpRecords(&out, records, b.states)
+	return out.String()
 }
 
 func (b *Broker) states(r *mq.Record) string {
@@ -89,7 +113,11 @@ func describe(m *mq.Message) string {
 			parts = append(parts, text)
 		}
 	}
-	add(m.Body != nil, fmt.Sprintf("body %.200q", m.Body))
+	var rest string // so that long bodies which start alike can be told apart
+	if utf8.RuneCount(m.Body) > 200 {
+		rest = fmt.Sprintf("... (%d bytes, ending in %q)", len(m.Body), m.Body[len(m.Body)-40:])
+	}
+	add(m.Body != nil, fmt.Sprintf("body %.200q", m.Body)+rest)
 	add(m.Tag != "", fmt.Sprintf("tag %q", m.Tag))
 	add(m.Group != "", fmt.Sprintf("group %q", m.Group))
 	add(len(m.Keys) > 0, fmt.Sprintf("keys %q", m.Keys))

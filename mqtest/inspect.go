@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/pocketmq/mq"
@@ -58,20 +59,21 @@ func (b *Broker) browse(topic string, opts *mq.BrowseOptions) (records []*mq.Rec
 }
 
 // RequireSent returns the first message in [Broker.Sent] that is like want: it has want's fields, where
-// those are not zero, and at least its keys and properties. Delay is not compared. If there is none, the test
-// fails with a [Broker.Dump].
+// those are not zero, and at least its keys and properties. Delay is not compared. If there is none, even
+// after [Broker.WaitIdle], the test fails with a [Broker.Dump].
 func (b *Broker) RequireSent(want mq.Message) *mq.Record {
 	b.tb.Helper()
-	found := find(b.Sent(want.Topic), want)
+	found := b.await(want, func() []*mq.Record { return b.Sent(want.Topic) })
 	if found == nil {
 		b.tb.Fatalf("mqtest: topic %q has no message like this:\n  %s\n%s", want.Topic, describe(&want), b.Dump())
 	}
 	return found
 }
 
-// RequireNotSent is the opposite of [Broker.RequireSent].
+// RequireNotSent is the opposite of [Broker.RequireSent]. It always waits as [Broker.WaitIdle] does.
 func (b *Broker) RequireNotSent(unwanted mq.Message) {
 	b.tb.Helper()
+	b.WaitIdle()
 	if found := find(b.Sent(unwanted.Topic), unwanted); found != nil {
 		b.tb.Fatalf("mqtest: topic %q should not have this message:\n  %s\n%s", unwanted.Topic, describe(&found.Message), b.Dump())
 	}
@@ -80,12 +82,17 @@ func (b *Broker) RequireNotSent(unwanted mq.Message) {
 // RequireDeadLetter is [Broker.RequireSent] for a group's dead letters. Want's topic is the original one.
 func (b *Broker) RequireDeadLetter(group string, want mq.Message) *mq.Record {
 	b.tb.Helper()
-	letters := slices.DeleteFunc(b.DeadLetters(group), func(r *mq.Record) bool {
-		return want.Topic != "" && (r.Dead == nil || r.Dead.Topic != want.Topic)
+	found := b.await(want, func() []*mq.Record {
+		return slices.DeleteFunc(b.DeadLetters(group), func(r *mq.Record) bool {
+			return want.Topic != "" && (r.Dead == nil || r.Dead.Topic != want.Topic)
+		})
 	})
-	found := find(letters, want)
 	if found == nil {
-		b.tb.Fatalf("mqtest: group %q has no dead letter like this:\n  %s\n%s", group, describe(&want), b.Dump())
+		wanted := describe(&want)
+		if want.Topic != "" {
+			wanted += fmt.Sprintf(", from %q", want.Topic)
+		}
+		b.tb.Fatalf("mqtest: group %q has no dead letter like this:\n  %s\n%s", group, wanted, b.Dump())
 	}
 	return found
 }
@@ -99,8 +106,19 @@ func (b *Broker) RequireConsumed(group, topic string) {
 	if err != nil {
 		b.tb.Fatalf("mqtest: %v\n%s", err, b.Dump())
 	} else if n := backlog.Ready + backlog.InFlight + backlog.Retrying; n > 0 {
-		b.tb.Fatalf("mqtest: group %q has yet to finish %d of the messages of topic %q\n%s", group, n, topic, b.Dump())
+		b.tb.Fatalf("mqtest: group %q has yet to finish %d of the messages of topic %q, starting with:\n%s%s",
+			group, n, topic, b.unfinished(group, topic), b.Dump())
 	}
+}
+
+// await finds a message in a list, and waits for rest only if it has to, since a handler may be blocked on purpose.
+func (b *Broker) await(want mq.Message, list func() []*mq.Record) *mq.Record {
+	b.tb.Helper()
+	if found := find(list(), want); found != nil {
+		return found
+	}
+	b.WaitIdle()
+	return find(list(), want)
 }
 
 func find(records []*mq.Record, want mq.Message) *mq.Record {

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -56,14 +58,14 @@ func TestRequireSentComparesTheFieldsThatAreSet(t *testing.T) {
 
 func TestFailuresSayWhatIsWrong(t *testing.T) {
 	for want, test := range map[string]func(*mqtest.Broker){
-		"the topic is missing":                           func(b *mqtest.Broker) { b.RequireNotSent(mq.Message{Tag: "paid"}) },
-		"no dead letter like this:\n  body \"retrying\"": func(b *mqtest.Broker) { b.RequireDeadLetter(group, msg("retrying")) },
-		`from "orders" after attempt 1: "boom"`:          func(b *mqtest.Broker) { b.RequireDeadLetter(group, mq.Message{Topic: "other"}) },
-		`has yet to finish 1 of the messages`:            func(b *mqtest.Broker) { b.RequireConsumed(group, topic) },
-		`"nobody"`:                                       func(b *mqtest.Broker) { b.RequireConsumed("nobody", topic) },
-		`"no one"`:                                       func(b *mqtest.Broker) { b.ExpireLeases("no one") },
-		"cannot move by -1s":                             func(b *mqtest.Broker) { b.Advance(-time.Second) },
-		"up to the year 2150":                            func(b *mqtest.Broker) { b.Advance(math.MaxInt64) },
+		"the topic is missing":                             func(b *mqtest.Broker) { b.RequireNotSent(mq.Message{Tag: "paid"}) },
+		"like this:\n  body \"retrying\", from \"orders\"": func(b *mqtest.Broker) { b.RequireDeadLetter(group, msg("retrying")) },
+		`from "orders" after attempt 1: "boom"`:            func(b *mqtest.Broker) { b.RequireDeadLetter(group, mq.Message{Topic: "other"}) },
+		`has yet to finish 1 of the messages`:              func(b *mqtest.Broker) { b.RequireConsumed(group, topic) },
+		`"nobody"`:                                         func(b *mqtest.Broker) { b.RequireConsumed("nobody", topic) },
+		`"no one"`:                                         func(b *mqtest.Broker) { b.ExpireLeases("no one") },
+		"cannot move by -1s":                               func(b *mqtest.Broker) { b.Advance(-time.Second) },
+		"up to the year 2150":                              func(b *mqtest.Broker) { b.Advance(math.MaxInt64) },
 		"closed": func(b *mqtest.Broker) {
 			_ = b.Close()
 			b.Restart()
@@ -115,4 +117,51 @@ func TestDumpShowsOnlyTheNewestMessages(t *testing.T) {
 		send(t, b, msg(strconv.Itoa(i)))
 	}
 	require.Regexp(t, `\.\.\. 5 before these\n +\w+ body "5"\n`, b.Dump())
+}
+
+func TestRequirementsWaitForHandlers(t *testing.T) {
+	forwarded := mq.Message{Topic: "next"}
+	for i, c := range []struct {
+		fails bool
+		test  func(*mqtest.Broker)
+	}{
+		{false, func(b *mqtest.Broker) { b.RequireSent(forwarded) }},
+		{false, func(b *mqtest.Broker) { b.RequireDeadLetter(group, msg("a")) }},
+		{true, func(b *mqtest.Broker) { b.RequireNotSent(forwarded) }},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			failure := failureOf(t, func(tb testing.TB) {
+				b := mqtest.New(tb, nil)
+				send(tb, b, msg("a"))
+				push(tb, b, nil, func(ctx context.Context, _ *mq.Delivery) error {
+					time.Sleep(time.Second)
+					return mq.DeadLetter(errOf(b.NewProducer(nil).Send(ctx, forwarded)))
+				})
+				c.test(b)
+			})
+			require.Equal(t, c.fails, failure != "", "%d: %s", i, failure)
+		})
+	}
+}
+
+func TestRequireConsumedShowsAnOldMessageThatIsStuck(t *testing.T) {
+	require.Regexp(t, `starting with:\n +\w+ body "stuck" \(billing: retrying.*"boom"\)\nAt `, failureOf(t, func(tb testing.TB) {
+		b := mqtest.New(tb, nil)
+		send(tb, b, msg("stuck"))
+		b.Drain(group, topic, fail)
+		for range 50 {
+			send(tb, b, msg("fine"))
+		}
+		drain(b)
+		b.RequireConsumed(group, topic)
+	}))
+}
+
+func TestDumpShowsTheEndOfALongBodyAndTheFaultsThatWait(t *testing.T) {
+	b := mqtest.New(t, nil)
+	b.FailSend("odrers", nil)
+	b.LoseAck(group)
+	send(t, b, msg(strings.Repeat("x", 1000)+"end"))
+	require.Regexp(t, `x"\.\.\. \(1003 bytes, ending in "x+end"\)`, b.Dump())
+	require.Contains(t, b.Dump(), `faults yet to happen: FailSend("odrers"), LoseAck("billing")`)
 }

@@ -65,7 +65,8 @@ type Options struct {
 	//     unordered by default.
 	//   - A body has 1 byte to 4 MiB, a message group up to 63 bytes, a delay up to 24 hours, and a lease
 	//     10 s to 12 hours. A receive returns up to 32 messages.
-	//   - A batch is for one topic, and a transaction has one message.
+	//   - A batch is for one topic, and a transaction has one message and a first check within an hour.
+	//   - An SQL filter has no "!=", and parentheses around what NOT negates.
 	//   - Nothing is deduplicated. Reschedule, SendOnAck and HoldGroup are refused.
 	Strict bool
 
@@ -110,8 +111,8 @@ func New(tb testing.TB, opts *Options) *Broker {
 	first, err := b.open()
 	b.check(err)
 	b.relay = relay.New(first)
-	b.faults = newFaults(b.relay, o.Chaos, o.Seed)
-	parts := bridge.Parts{Backend: watched{b.faults, b.rest}, Clock: b.clock, Logger: config.Logger, OnChecker: b.rest.countChecker}
+	b.faults = newFaults(b.relay, func(r backend.Receipt) bool { return b.engine.Load().Holds(r) }, o.Chaos, o.Seed)
+	parts := bridge.Parts{Backend: watched{b.faults, b.rest}, Clock: timeouts{b.clock, b.rest}, Logger: config.Logger, OnChecker: b.rest.countChecker}
 	if o.Strict {
 		parts.Backend = strict.Wrap(parts.Backend, b.clock)
 	}

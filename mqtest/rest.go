@@ -6,8 +6,10 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/record"
 )
 
@@ -15,25 +17,59 @@ import (
 type rest struct {
 	mu       sync.Mutex
 	checkers map[string]int // open producers, by TxGroup
-	// handlers has the slots of open push consumers whose handler is running. The engine loses sight of
-	// one whose lease has gone, through a restart, an expiry or a reset.
-	handlers map[backend.Receipt]handler
+	// The engine loses sight of a handler or checker that runs on after a restart, an expiry or a reset.
+	handlers map[backend.Receipt]*handler // of open push consumers
+	checks   map[record.ID][]*check       // by transaction
 	closed   map[backend.ConsumerID]bool
 	naps     map[backend.ConsumerID]int // spent waiting for a consumer to start
 }
 
+// handler is a push handler that is running.
 type handler struct {
 	consumer backend.ConsumerID
 	topic    string
 	message  record.ID
 	attempt  int
+	naps     int // that Elapse has spent waiting for it
+}
+
+// check is a checker that is running.
+type check struct {
+	txGroup string
+	naps    int
 }
 
 func newRest() *rest {
 	return &rest{
-		checkers: map[string]int{}, handlers: map[backend.Receipt]handler{},
+		checkers: map[string]int{}, handlers: map[backend.Receipt]*handler{}, checks: map[record.ID][]*check{},
 		closed: map[backend.ConsumerID]bool{}, naps: map[backend.ConsumerID]int{},
 	}
+}
+
+// graces yields the naps of each handler and checker.
+func (r *rest) graces(yield func(naps *int) bool) {
+	for _, h := range r.handlers {
+		if !yield(&h.naps) {
+			return
+		}
+	}
+	for _, checks := range r.checks {
+		for _, c := range checks {
+			if !yield(&c.naps) {
+				return
+			}
+		}
+	}
+}
+
+// running counts the handlers and checkers, and reports whether one has yet to use up its graceNaps.
+func (r *rest) running(napping bool) (n int, fresh bool) {
+	for naps := range r.graces {
+		if n, fresh = n+1, fresh || *naps < graceNaps; napping {
+			*naps++
+		}
+	}
+	return n, fresh
 }
 
 func (r *rest) countChecker(txGroup string, change int) {
@@ -44,7 +80,25 @@ func (r *rest) countChecker(txGroup string, change int) {
 	}
 }
 
-// watched is a backend that notes which push handlers are running.
+// timeouts is the clock of handlers and checkers. One that it has just cancelled is blocked no longer, so each
+// of its timers gives them their graceNaps again.
+type timeouts struct {
+	clock.Clock
+	rest *rest
+}
+
+func (t timeouts) AfterFunc(d time.Duration, f func()) clock.Timer {
+	return t.Clock.AfterFunc(d, func() {
+		t.rest.mu.Lock()
+		for naps := range t.rest.graces {
+			*naps = 0
+		}
+		t.rest.mu.Unlock()
+		f()
+	})
+}
+
+// watched is a backend that notes which push handlers and checkers are running.
 type watched struct {
 	backend.Backend
 	rest *rest
@@ -61,7 +115,7 @@ func (w watched) Next(ctx context.Context, c backend.ConsumerID, done []backend.
 	defer w.rest.mu.Unlock()
 	for i := 0; i < len(leases) && !w.rest.closed[c]; i++ {
 		l := &leases[i]
-		w.rest.handlers[l.Receipt] = handler{c, l.Topic, l.ID, l.Attempt}
+		w.rest.handlers[l.Receipt] = &handler{consumer: c, topic: l.Topic, message: l.ID, attempt: l.Attempt}
 	}
 	return leases, err
 }
@@ -69,13 +123,39 @@ func (w watched) Next(ctx context.Context, c backend.ConsumerID, done []backend.
 func (w watched) CloseConsumer(c backend.ConsumerID) error {
 	w.rest.mu.Lock()
 	w.rest.closed[c] = true
-	maps.DeleteFunc(w.rest.handlers, func(_ backend.Receipt, h handler) bool { return h.consumer == c })
+	maps.DeleteFunc(w.rest.handlers, func(_ backend.Receipt, h *handler) bool { return h.consumer == c })
 	w.rest.mu.Unlock()
 	return w.Backend.CloseConsumer(c)
 }
 
-// runningHandlers describes the push handlers that are running.
-func (b *Broker) runningHandlers() (lines []string) {
+func (w watched) NextCheck(ctx context.Context, txGroup string) (backend.PendingTx, error) {
+	tx, err := w.Backend.NextCheck(ctx, txGroup)
+	if err == nil {
+		w.rest.mu.Lock()
+		defer w.rest.mu.Unlock()
+		w.rest.checks[tx.ID] = append(w.rest.checks[tx.ID], &check{txGroup: txGroup})
+	}
+	return tx, err
+}
+
+// Resolve is how every check ends.
+func (w watched) Resolve(ctx context.Context, id record.ID, state backend.TxState) error {
+	err := w.Backend.Resolve(ctx, id, state)
+	w.rest.mu.Lock()
+	defer w.rest.mu.Unlock()
+	if checks := w.rest.checks[id]; len(checks) > 1 {
+		w.rest.checks[id] = checks[1:]
+	} else {
+		delete(w.rest.checks, id)
+	}
+	return err
+}
+
+// describeRunning has a line for each piece of the user's code that is running.
+func (b *Broker) describeRunning() (lines []string) {
+	if b.engine.Load().Activity(nil).Alerting {
+		lines = append(lines, "OnBacklogAlert")
+	}
 	b.rest.mu.Lock()
 	defer b.rest.mu.Unlock()
 	b.faults.mu.Lock()
@@ -83,6 +163,9 @@ func (b *Broker) runningHandlers() (lines []string) {
 	for _, h := range b.rest.handlers {
 		lines = append(lines, fmt.Sprintf("a handler of group %q, on message %s of topic %q, attempt %d",
 			b.faults.consumers[h.consumer].Group, h.message, h.topic, h.attempt))
+	}
+	for id, checks := range b.rest.checks {
+		lines = append(lines, fmt.Sprintf("the checker of TxGroup %q, on transaction %s", checks[0].txGroup, id))
 	}
 	slices.Sort(lines)
 	return lines

@@ -105,6 +105,21 @@ func TestRestartBringsNothingBack(t *testing.T) {
 	receiveOne(t, orphan)
 }
 
+func TestRestartLeavesASubscriptionToThoseWhoMadeItAnew(t *testing.T) {
+	for name, end := range map[string]func(*mqtest.Broker) error{
+		"topic":        func(b *mqtest.Broker) error { return b.DeleteTopic(t.Context(), topic) },
+		"group":        func(b *mqtest.Broker) error { return b.DeleteConsumerGroup(t.Context(), group) },
+		"subscription": func(b *mqtest.Broker) error { return b.Unsubscribe(t.Context(), group, topic) },
+	} {
+		b := mqtest.New(t, nil)
+		orphan := simple(t, b)
+		require.NoError(t, end(b), name)
+		require.NoError(t, errOf(b.NewSimpleConsumer(t.Context(), group, mq.Subscription{Topic: topic, Filter: mq.Tags("paid")}, nil)), name)
+		b.Restart()
+		require.ErrorIs(t, errOf(orphan.Receive(t.Context(), &mq.ReceiveOptions{Wait: -1})), mq.ErrNotFound, name)
+	}
+}
+
 func TestRestartsAmidTrafficLoseNothing(t *testing.T) {
 	b := mqtest.New(t, nil)
 	r, p := push(t, b, nil, nil), b.NewProducer(nil)

@@ -13,6 +13,8 @@ const (
 	yields, nap = 200, 200 * time.Microsecond
 	// startNaps is how long a push consumer that has work is given to have its Run begin.
 	startNaps = 1000
+	// graceNaps is how long a handler or checker is given to return before Elapse takes it for blocked.
+	graceNaps = 100
 )
 
 // The longest delay or lease still ends within what a count of nanoseconds can hold.
@@ -31,8 +33,8 @@ func (b *Broker) Advance(d time.Duration) {
 	b.advance(d, true)
 }
 
-// Elapse is [Broker.Advance] without the wait for handlers and checkers. It lets time pass while one is
-// blocked, for example to reach its timeout.
+// Elapse is [Broker.Advance] for a test in which a handler or checker is blocked, for example to reach its
+// timeout. It gives each at least 20 ms of real time to return, and then lets time pass without it.
 func (b *Broker) Elapse(d time.Duration) {
 	b.tb.Helper()
 	b.advance(d, false)
@@ -61,12 +63,22 @@ func (b *Broker) advance(d time.Duration, patient bool) {
 	b.failBusy()
 }
 
+// state is how far the broker is from rest.
+type state int
+
+const (
+	atRest    state = iota
+	expecting       // a wait that ends by itself, after a number of naps
+	busy
+)
+
 // settle waits for rest at the current time, and reports whether it came.
 func (b *Broker) settle(patient bool) bool {
 	var began time.Time
 	for round := 0; ; round++ {
+		state := b.state(patient, round-yields)
 		switch {
-		case !b.busy(patient, round >= yields):
+		case state == atRest:
 			return true
 		case b.clock.RunNext(0):
 		case round < yields:
@@ -76,7 +88,7 @@ func (b *Broker) settle(patient bool) bool {
 		}
 		if round == yields {
 			began = time.Now()
-		} else if round > 2*yields && b.overdue(began) {
+		} else if (state == busy && round > 2*yields || round > 2*startNaps) && b.overdue(began) {
 			return false
 		}
 	}
@@ -84,27 +96,34 @@ func (b *Broker) settle(patient bool) bool {
 
 func (b *Broker) overdue(began time.Time) bool { return b.timeout > 0 && time.Since(began) > b.timeout }
 
-func (b *Broker) busy(patient, napping bool) bool {
+// state takes the number of naps that this wait has had, which is negative while it yields.
+func (b *Broker) state(patient bool, naps int) state {
+	if b.Err() != nil {
+		return atRest
+	}
 	b.rest.mu.Lock()
 	defer b.rest.mu.Unlock()
 	a := b.engine.Load().Activity(slices.Collect(maps.Keys(b.rest.checkers)))
-	a.User = a.User || len(b.rest.handlers) > 0 && b.Err() == nil
-	if a.Own || a.User && patient || a.Waiting && !a.User {
-		return true
+	running, fresh := b.rest.running(naps >= 0 && !patient)
+	if user := a.Alerting || a.Held > 0 || running > 0; a.Own || user && patient || a.Waiting && !user {
+		return busy
 	}
+	fresh = fresh || a.Held > running && naps < graceNaps // one is about to start, or to report
 	// A test often starts Run in a goroutine and goes straight on.
-	expected := false
 	for _, id := range a.Unstarted {
-		if expected = expected || b.rest.naps[id] < startNaps; napping {
+		if fresh = fresh || b.rest.naps[id] < startNaps; naps >= 0 {
 			b.rest.naps[id]++
 		}
 	}
-	return expected
+	if fresh {
+		return expecting
+	}
+	return atRest
 }
 
 func (b *Broker) failBusy() {
 	b.tb.Helper()
-	running := append(b.runningHandlers(), b.engine.Load().Running()...)
+	running := b.describeRunning()
 	if len(running) == 0 {
 		running = []string{"messages keep coming, or coming back without a delay"}
 	}

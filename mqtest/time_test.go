@@ -136,20 +136,74 @@ func TestMessageThatKeepsComingBackFailsTheTest(t *testing.T) {
 func TestElapseReachesAHandlersTimeout(t *testing.T) {
 	b := mqtest.New(t, nil)
 	send(t, b, msg("slow"))
-	started := make(chan struct{})
-	push(t, b, nil, func(ctx context.Context, d *mq.Delivery) error {
-		close(started)
-		return blockUntilCancelled(ctx, d)
-	})
-	<-started
+	push(t, b, nil, blockUntilCancelled)
 	b.Elapse(15 * time.Minute)
 	b.WaitIdle()
 	require.Contains(t, b.Dump(), "retrying for 10s, attempt 1 failed with \"the handler timed out")
 }
 
+func TestElapseTimesOutOnlyTheHandlerThatIsBlocked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := mqtest.New(t, &mqtest.Options{Timeout: time.Millisecond})
+		send(t, b, msg("blocked"), msg("quick"), mq.Message{Topic: topic, Body: []byte("later"), Delay: time.Minute})
+		r := push(t, b, nil, func(ctx context.Context, d *mq.Delivery) error {
+			if string(d.Body) == "blocked" && d.Attempt == 1 {
+				return blockUntilCancelled(ctx, d)
+			}
+			time.Sleep(5 * time.Millisecond)
+			return nil
+		})
+		b.Elapse(time.Hour)
+		require.ElementsMatch(t, []string{"blocked#1", "quick#1", "later#1", "blocked#2"}, r.calls())
+	})
+}
+
+func TestElapseReachesACheckersTimeout(t *testing.T) {
+	b := mqtest.New(t, nil)
+	p := b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(ctx context.Context, _ mq.PendingTx) (mq.TxState, error) {
+		<-ctx.Done()
+		return mq.TxCommit, nil
+	}})
+	require.NoError(t, errOf(p.Prepare(t.Context(), msg("half"))))
+	b.Elapse(6*time.Second + time.Minute)
+	b.RequireSent(msg("half"))
+}
+
+func TestCheckerThatNeverReturnsFailsTheTestAlsoAfterARestart(t *testing.T) {
+	require.Regexp(t, `the checker of TxGroup "shop", on transaction \w+`, failureOf(t, func(tb testing.TB) {
+		b := mqtest.New(tb, &mqtest.Options{Timeout: time.Millisecond})
+		p := b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(ctx context.Context, _ mq.PendingTx) (mq.TxState, error) {
+			<-ctx.Done()
+			return mq.TxUnknown, nil
+		}})
+		require.NoError(tb, errOf(p.Prepare(tb.Context(), msg("half"))))
+		b.Elapse(6 * time.Second)
+		b.Restart()
+		b.WaitIdle()
+	}))
+}
+
+func TestQuickHandlerHoldsOneMessageAtATime(t *testing.T) {
+	b := mqtest.New(t, nil)
+	for range 2000 {
+		send(t, b, msg("a"))
+	}
+	var most int64
+	push(t, b, &mq.PushOptions{Concurrency: 1}, func(ctx context.Context, d *mq.Delivery) error {
+		if d.Offset%50 != 49 { // the others are quick enough to come in batches
+			return nil
+		}
+		backlog, err := b.Backlog(ctx, group, topic)
+		most = max(most, backlog.InFlight)
+		return err
+	})
+	b.RequireConsumed(group, topic)
+	require.EqualValues(t, 1, most)
+}
+
 func TestConsumerThatIsNeverRunHoldsNothingUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := mqtest.New(t, nil)
+		b := mqtest.New(t, &mqtest.Options{Timeout: time.Millisecond})
 		_, err := b.NewPushConsumer(t.Context(), group, everything, nil)
 		require.NoError(t, err)
 		send(t, b, msg("a"))

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/pocketmq/mq/internal/backend"
 )
@@ -13,8 +12,10 @@ import (
 type Activity struct {
 	// Own is work that ends by itself: a commit, an alarm, a receiver that is waking up.
 	Own bool
-	// User is set while a handler, a checker or the alert callback runs.
-	User bool
+	// Held counts the messages and checks that handlers and checkers have been given.
+	Held int
+	// Alerting is set while the alert callback runs.
+	Alerting bool
 	// Waiting is set if there is a message or a check for somebody who has yet to ask for it. That
 	// ends by itself too, unless all of their slots are taken by running user code.
 	Waiting bool
@@ -31,7 +32,7 @@ func (e *Engine) Activity(txGroups []string) (a Activity) {
 	}
 	now := e.now().Steady
 	a.Own = e.journal.Busy() || e.alarms.due(now)
-	a.User = e.alerts.running || len(e.txs.Checking()) > 0
+	a.Alerting, a.Held = e.alerts.running, len(e.txs.Checking())
 	for _, group := range txGroups {
 		switch tx := e.txs.NextToCheck(group); {
 		case tx == nil:
@@ -42,7 +43,7 @@ func (e *Engine) Activity(txGroups []string) (a Activity) {
 		}
 	}
 	for _, s := range e.subscriptions {
-		a.User = a.User || s.Handling() > 0
+		a.Held += s.Handling()
 	}
 	for id, c := range e.consumers {
 		a.Own = a.Own || c.waking > 0
@@ -74,18 +75,17 @@ func (c *consumer) hasWork() bool {
 	return false
 }
 
-// Running describes the checkers and the alert callback that are running.
-func (e *Engine) Running() (lines []string) {
-	_ = e.read(context.Background(), func() error { // a stopped engine runs nothing
-		for _, tx := range e.txs.Checking() {
-			lines = append(lines, fmt.Sprintf("the checker of TxGroup %q, on transaction %s", tx.Group, tx.ID))
-		}
-		if e.alerts.running {
-			lines = append(lines, "OnBacklogAlert")
+// Holds reports whether a lease is in force.
+func (e *Engine) Holds(r backend.Receipt) (held bool) {
+	_ = e.read(context.Background(), func() error { // a stopped engine has no leases
+		if s := e.subscriptions[r.Subscription]; s != nil {
+			s.Expire()
+			held = s.Holds(r.Ref, r.Token)
+			s.changed()
 		}
 		return nil
 	})
-	return lines
+	return held
 }
 
 // ExpireLeases ends a group's leases as if they had run out, and returns how many there were.

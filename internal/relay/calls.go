@@ -17,7 +17,7 @@ func (r *Relay) DeclareTopic(ctx context.Context, name string, cfg backend.Topic
 
 // DeleteTopic implements backend.Catalog.
 func (r *Relay) DeleteTopic(ctx context.Context, name string) error {
-	return r.do(func(b backend.Backend) error { return b.DeleteTopic(ctx, name) })
+	return r.delete(func(b backend.Backend) error { return b.DeleteTopic(ctx, name) })
 }
 
 // Topic implements backend.Catalog.
@@ -37,7 +37,7 @@ func (r *Relay) DeclareGroup(ctx context.Context, name string, cfg backend.Group
 
 // DeleteGroup implements backend.Catalog.
 func (r *Relay) DeleteGroup(ctx context.Context, name string) error {
-	return r.do(func(b backend.Backend) error { return b.DeleteGroup(ctx, name) })
+	return r.delete(func(b backend.Backend) error { return b.DeleteGroup(ctx, name) })
 }
 
 // Group implements backend.Catalog.
@@ -52,7 +52,7 @@ func (r *Relay) Groups(ctx context.Context) ([]backend.Group, error) {
 
 // Unsubscribe implements backend.Catalog.
 func (r *Relay) Unsubscribe(ctx context.Context, group, topic string) error {
-	return r.do(func(b backend.Backend) error { return b.Unsubscribe(ctx, group, topic) })
+	return r.delete(func(b backend.Backend) error { return b.Unsubscribe(ctx, group, topic) })
 }
 
 // Send implements backend.Producing.

@@ -49,10 +49,6 @@ func (r *Relay) Replace(open func() (backend.Backend, error)) error {
 	if err := r.Err(); err != nil {
 		return err
 	}
-	ctx := context.Background()
-	for _, c := range r.consumers { // what has been deleted must not come back
-		c.subscriptions = slices.DeleteFunc(c.subscriptions, func(s backend.Subscription) bool { return !c.stillHas(ctx, r.current, s) })
-	}
 	err := r.current.Close()
 	next, openErr := open()
 	if err = errors.Join(err, openErr); openErr != nil {
@@ -61,7 +57,21 @@ func (r *Relay) Replace(open func() (backend.Backend, error)) error {
 	}
 	r.current = next
 	for _, id := range slices.Sorted(maps.Keys(r.consumers)) {
-		err = errors.Join(err, r.consumers[id].reopen(ctx, next))
+		err = errors.Join(err, r.consumers[id].reopen(context.Background(), next))
+	}
+	return err
+}
+
+// delete makes a call that may end subscriptions, and forgets those: they must not come back with the next
+// backend, not even if another consumer has made them anew by then.
+func (r *Relay) delete(call func(backend.Backend) error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	err := call(r.current)
+	for _, c := range r.consumers {
+		c.subscriptions = slices.DeleteFunc(c.subscriptions, func(s backend.Subscription) bool {
+			return !c.stillHas(context.Background(), r.current, s)
+		})
 	}
 	return err
 }

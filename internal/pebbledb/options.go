@@ -31,9 +31,11 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 
 		// Pebble counts the memtables against the cache. The rest of the budget covers the
 		// buffers of flushes and compactions, and a spare memtable.
-		CacheSize:                   memory * 4 / 7,
-		MemTableSize:                uint64(min(memory/14, 256<<20)),
-		MemTableStopWritesThreshold: 4,
+		CacheSize:    memory / 2,
+		MemTableSize: uint64(min(memory/14, 256<<20)),
+		// Pebble keeps one spare memtable, so two take turns without allocating. More would come and
+		// go, and glibc holds on to a freed one for each thread that has allocated it.
+		MemTableStopWritesThreshold: 2,
 		L0StopWritesThreshold:       200,
 		// Starts the write-back early, so that the sync at the end of a log file holds up little.
 		WALBytesPerSync: 1 << 20,

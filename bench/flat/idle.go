@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -26,8 +27,26 @@ func fillTimers(ctx context.Context, b *mq.Broker, t task) (result, error) {
 	return result{}, sendAll(ctx, b, t.Count, func(i int, m *mq.Message) { m.Topic, m.Delay = idleTopic(i), 24*time.Hour })
 }
 
+func checkTimers(ctx context.Context, b *mq.Broker, want int) error {
+	stats, err := b.Stats(ctx)
+	if err != nil {
+		return err
+	}
+	var timers int64
+	for _, t := range stats.Topics {
+		timers += t.Delayed
+	}
+	if timers != int64(want) {
+		return fmt.Errorf("%d of %d timers are pending", timers, want)
+	}
+	return nil
+}
+
 // rest has a push consumer wait on every topic.
-func rest(ctx context.Context, b *mq.Broker, _ task) (result, error) {
+func rest(ctx context.Context, b *mq.Broker, t task) (result, error) {
+	if err := checkTimers(ctx, b, t.Count); err != nil {
+		return result{}, err
+	}
 	c, err := b.NewPushConsumer(ctx, group, mq.Subscription{Topic: idleTopic(0)}, nil)
 	for i := 1; i < idleTopics && err == nil; i++ {
 		err = c.Subscribe(ctx, mq.Subscription{Topic: idleTopic(i)})

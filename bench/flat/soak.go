@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -37,9 +38,17 @@ func soak(ctx context.Context) error {
 		messages, written = messages+t.Messages, written+t.Written
 	}
 	amplification := float64(written) / float64(messages*bodyBytes)
+	if second.P99 == 0 || last.P99 == 0 {
+		return errors.New("too few messages arrived in the second or the last tenth to compare them")
+	}
 	verdict("soak, last tenth against second: rate, within 20%", last.Rate >= 0.8*second.Rate, "%.0f against %.0f msg/s", last.Rate, second.Rate)
 	verdict("soak, last tenth against second: p99, within 2×", last.P99 <= 2*second.P99, "%v against %v", last.P99, second.P99)
 	verdict("soak, last tenth against second: memory, within 20%", last.ResidentMiB <= 1.2*second.ResidentMiB, "%.0f against %.0f MiB", last.ResidentMiB, second.ResidentMiB)
+	sentMiB := float64(messages*bodyBytes) / (1 << 20)
+	verdict("soak: retention passes the stuck message", last.HeldMiB < sentMiB/2, "%.0f of %.0f MiB held", last.HeldMiB, sentMiB)
+	if amplification < 1 {
+		return fmt.Errorf("the kernel counted fewer bytes written than were sent: is %s on a disk? Set TMPDIR", os.TempDir())
+	}
 	verdict("soak: write amplification, at most 2.5", amplification <= 2.5, "%.2f over %d messages", amplification, messages)
 	return nil
 }
@@ -127,10 +136,25 @@ func steadyLoad(ctx context.Context, b *mq.Broker, _ task) (r result, err error)
 	for i := 0; i < 1000 && m.handled.Load() < m.sent.Load(); i++ {
 		time.Sleep(10 * time.Millisecond)
 	}
-	if _, findErr := b.FindByID(ctx, topic, stuck.ID); err == nil && (findErr != nil || m.handled.Load() != m.sent.Load()) {
-		err = errors.Join(fmt.Errorf("%d of %d messages arrived", m.handled.Load(), m.sent.Load()), findErr)
+	if err == nil {
+		err = m.checkEnd(ctx, b, stuck.ID)
 	}
 	return r, err
+}
+
+// checkEnd fails unless all messages have arrived, and the stuck one is still stored and unacked.
+func (m *meter) checkEnd(ctx context.Context, b *mq.Broker, stuck mq.MessageID) error {
+	if m.handled.Load() != m.sent.Load() {
+		return fmt.Errorf("%d of %d messages arrived", m.handled.Load(), m.sent.Load())
+	}
+	if _, err := b.FindByID(ctx, topic, stuck); err != nil {
+		return fmt.Errorf("the stuck message: %w", err)
+	}
+	left, err := b.Backlog(ctx, group, topic)
+	if err == nil && (left.InFlight == 0 || left.Ready+left.Retrying > 0) {
+		err = fmt.Errorf("the backlog should be the stuck message, but is %+v", left)
+	}
+	return err
 }
 
 func (m *meter) measure(ctx context.Context, b *mq.Broker) (t tenth, err error) {

@@ -15,16 +15,14 @@ import (
 	"github.com/pocketmq/mq/bench/internal/queue"
 )
 
-const (
-	goqiteLeases = 32 // per transaction
-	goqiteIdle   = time.Millisecond
-)
+const goqiteLeases = 32 // per transaction
 
 //go:embed goqite.sql
 var goqiteSchema string
 
 // goqiteSQLite is goqite on the C SQLite: one connection as its README advises, WAL, cached
-// statements, and a consumer that shares each transaction among many leases and deletes.
+// statements, and a consumer that shares each transaction among many leases and deletes. goqite
+// itself polls. Here a send wakes the consumer, as it can in one process, so no figure is a poll interval.
 func goqiteSQLite() System {
 	return System{Name: "goqite", Role: Peer, Module: "maragu.dev/goqite", Open: openGoqite, Plan: func(cfg queue.Config) (Plan, bool) {
 		plan := Plan{Durability: "written to the OS, fsync at checkpoints", Window: 4000, MaxBacklog: 100_000}
@@ -41,6 +39,7 @@ func goqiteSQLite() System {
 type goqiteQueue struct {
 	db    *sql.DB
 	queue *goqite.Queue
+	sent  chan struct{}
 	stop  func() error // ends the consumer and waits for it
 }
 
@@ -69,6 +68,7 @@ func openGoqite(ctx context.Context, dir string, cfg queue.Config) (queue.Sink, 
 	return &goqiteQueue{
 		db:    db,
 		queue: goqite.New(goqite.NewOpts{DB: db, Name: "bench", Timeout: time.Minute}),
+		sent:  make(chan struct{}, 1),
 		stop:  func() error { return nil },
 	}, nil
 }
@@ -88,6 +88,7 @@ func (q *goqiteQueue) transact(ctx context.Context, fn func(context.Context, *sq
 }
 
 func (q *goqiteQueue) Send(ctx context.Context, bodies [][]byte) error {
+	defer q.wake()
 	return q.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		for _, body := range bodies {
 			if err := q.queue.SendTx(ctx, tx, goqite.Message{Body: body}); err != nil {
@@ -96,6 +97,13 @@ func (q *goqiteQueue) Send(ctx context.Context, bodies [][]byte) error {
 		}
 		return nil
 	})
+}
+
+func (q *goqiteQueue) wake() {
+	select {
+	case q.sent <- struct{}{}:
+	default:
+	}
 }
 
 // Subscribe has nothing to do: goqite has no consumer groups.
@@ -113,7 +121,7 @@ func (q *goqiteQueue) Consume(ctx context.Context, handle func([]byte)) error {
 			}
 			if len(held) == 0 {
 				select {
-				case <-time.After(goqiteIdle):
+				case <-q.sent:
 				case <-ctx.Done():
 				}
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -22,6 +23,7 @@ type featureQueue struct {
 	producer *mq.Producer
 	names    []string // of message groups or topics
 	stops    []func() error
+	misorder atomic.Int64 // deliveries that overtook another of their message group
 }
 
 func newFeatureQueue(b *mq.Broker, f queue.Feature) *featureQueue {
@@ -82,6 +84,19 @@ func (q *featureQueue) Consume(ctx context.Context, handle func([]byte)) error {
 	switch q.feature {
 	case queue.ManyTopics:
 		topics = q.names
+	case queue.ManyGroups, queue.HotGroup:
+		last := make([]atomic.Int64, manyNames) // a group stays in one queue, so its offsets rise
+		handler = func(_ context.Context, d *mq.Delivery) error {
+			group := number(d.Body) % manyNames
+			if q.feature == queue.HotGroup {
+				group = 0
+			}
+			if last[group].Swap(d.Offset) > d.Offset {
+				q.misorder.Add(1)
+			}
+			handle(d.Body)
+			return nil
+		}
 	case queue.FanOut: // a message has arrived once the last group has it
 		groups = fanOut
 		seen := make([]atomic.Uint32, 1<<18)
@@ -118,6 +133,9 @@ func (q *featureQueue) Settled(ctx context.Context) (bool, error) {
 func (q *featureQueue) Close() (err error) {
 	for _, stop := range q.stops {
 		err = errors.Join(err, stop())
+	}
+	if n := q.misorder.Load(); n > 0 {
+		err = errors.Join(err, fmt.Errorf("%d messages arrived out of their group's order", n))
 	}
 	return errors.Join(err, q.producer.Close(), q.broker.Close())
 }

@@ -145,7 +145,7 @@ func (e *Engine) verdict(key []byte) backend.TxState {
 // NextCheck implements backend.Transacting.
 func (e *Engine) NextCheck(ctx context.Context, group string) (pending backend.PendingTx, err error) {
 	err = e.read(ctx, func() (err error) {
-		for err == nil {
+		for err = ctx.Err(); err == nil; { // the producer may have closed while this waited for the lock
 			tx, now := e.txs.NextToCheck(group), e.now().Steady
 			if tx == nil || tx.NextCheck > now {
 				if tx != nil {

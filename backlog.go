@@ -37,12 +37,14 @@ type BacklogAlert struct {
 // it done, whether or not consumers are running. Leases, pending retries and holds are dropped. [Latest]
 // skips the backlog, and [AtOffset] leaves the other queues alone.
 func (b *Broker) ResetOffset(ctx context.Context, group, topic string, to Position) error {
+	defer b.halts.Add(1)
 	return during("reset offset", b.backend.Reset(ctx, group, topic, to.plain))
 }
 
 // Pause stops a group's deliveries from a topic until [Broker.Resume], across restarts too. Consumers wait,
 // and can still settle what they hold. Broadcast consumers are not affected.
 func (b *Broker) Pause(ctx context.Context, group, topic string) error {
+	defer b.halts.Add(1)
 	return during("pause", b.backend.SetPaused(ctx, group, topic, true))
 }
 
@@ -87,6 +89,7 @@ type PurgeOptions struct {
 // ones. It does not wait for handlers that are running on them. Purging a dead letter frees the message group that it holds. Purge returns how many it has deleted,
 // also with an error.
 func (b *Broker) Purge(ctx context.Context, topic string, opts *PurgeOptions) (n int, err error) {
+	defer b.halts.Add(1)
 	sel, err := selection(orZero(opts))
 	if err == nil {
 		n, err = b.backend.Purge(ctx, topic, sel)

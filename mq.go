@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -21,6 +23,10 @@ type Broker struct {
 	clock     clock.Clock
 	log       *slog.Logger
 	onChecker func(txGroup string, change int) // may be nil
+
+	crews sync.Map // the keys are the *crew of each running push consumer
+	// halts counts the calls after which the rest of a push worker's batch must not start.
+	halts atomic.Uint64
 }
 
 // Open opens the broker whose data is in dir, and creates it if dir is missing or empty. It returns
@@ -61,7 +67,9 @@ func OpenStore(s storage.Store, opts *Options) (*Broker, error) {
 	return assemble(bridge.Parts{Backend: e, Clock: cfg.Clock, Logger: cfg.Logger}), nil
 }
 
-func assemble(p bridge.Parts) *Broker { return &Broker{p.Backend, p.Clock, p.Logger, p.OnChecker} }
+func assemble(p bridge.Parts) *Broker {
+	return &Broker{backend: p.Backend, clock: p.Clock, log: p.Logger, onChecker: p.OnChecker}
+}
 
 func (b *Broker) parts() bridge.Parts {
 	return bridge.Parts{Backend: b.backend, Clock: b.clock, Logger: b.log, OnChecker: b.onChecker}
@@ -81,7 +89,12 @@ func openError(err error) error {
 // Close stores what is still in memory and releases the directory. It cancels the contexts of running
 // handlers, but does not wait for them; their messages are delivered again and spend no attempt.
 // Repeating Close is harmless, and every other call returns [ErrClosed] afterwards.
-func (b *Broker) Close() error { return during("close", b.backend.Close()) }
+func (b *Broker) Close() error {
+	for c := range b.crews.Range {
+		c.(*crew).handIn()
+	}
+	return during("close", b.backend.Close())
+}
 
 // Done returns a channel that is closed once the broker is closed or has failed. It fails when the
 // disk refuses a write or returns damaged data, and stays so until it is opened again.

@@ -98,6 +98,7 @@ func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
 		return during("run", fmt.Errorf("%w: the consumer is already running; raise its Concurrency instead", ErrConflict))
 	}
 	crew := startCrew(ctx, c, h)
+	defer c.broker.crews.Delete(crew)
 	select {
 	case <-crew.fetching.Done():
 		c.await(crew, c.opts.DrainTimeout)

@@ -26,6 +26,8 @@ type crew struct {
 func startCrew(ctx context.Context, consumer *PushConsumer, h Handler) *crew {
 	c := &crew{consumer: consumer, handler: h, values: context.WithoutCancel(ctx), gone: make(chan struct{})}
 	c.fetching, c.stopFetching = context.WithCancelCause(ctx)
+	consumer.crew.Store(c) // before any handler can call Close
+	consumer.broker.crews.Store(c, nil)
 	c.hire()
 	return c
 }

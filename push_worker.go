@@ -22,6 +22,7 @@ type worker struct {
 
 	// fetch is held from the end of one batch to the start of the next, while the broker has the outcomes.
 	fetch sync.Mutex
+	halts uint64 // the broker's count before the batch was fetched
 
 	mu       sync.Mutex
 	ctx      *handlerContext
@@ -37,7 +38,6 @@ type worker struct {
 // run handles messages until the crew stops fetching.
 func (w *worker) run() {
 	c := w.crew
-	c.consumer.crew.Store(c) // here, since the first handler may call Close before startCrew has returned
 	for {
 		if err := w.nextBatch(); err != nil {
 			c.stopFetching(err)
@@ -62,6 +62,7 @@ func (w *worker) nextBatch() error {
 	defer w.fetch.Unlock()
 	c := w.crew.consumer
 	done, room := w.endBatch()
+	w.halts = c.broker.halts.Load()
 	leases, err := c.broker.backend.Next(w.crew.fetching, c.id, done, room)
 	if err == nil {
 		w.beginBatch(leases)
@@ -130,7 +131,7 @@ func (w *worker) logPanic(lease *backend.Lease, value any) {
 func (w *worker) begin() (*backend.Lease, context.Context) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.stopped || !w.goesOn() || w.started > 0 && w.brokerStopped() {
+	if w.stopped || !w.goesOn() || w.started > 0 && w.halted() {
 		return nil, nil
 	}
 	if w.running = true; w.ctx == nil {
@@ -146,12 +147,13 @@ func (w *worker) begin() (*backend.Lease, context.Context) {
 	return &w.leases[w.started-1], w.ctx
 }
 
-func (w *worker) brokerStopped() bool {
+// halted reports whether the broker has stopped, or may have taken the batch back.
+func (w *worker) halted() bool {
 	select {
 	case <-w.crew.consumer.broker.Done():
 		return true
 	default:
-		return false
+		return w.halts != w.crew.consumer.broker.halts.Load()
 	}
 }
 

@@ -114,6 +114,7 @@ func (b *Broker) UpdateTopic(ctx context.Context, name string, edit func(*TopicC
 // DeleteTopic removes a topic with its messages and subscriptions. A consumer that is left without a
 // subscription fails with [ErrNotFound].
 func (b *Broker) DeleteTopic(ctx context.Context, name string) error {
+	defer b.halts.Add(1)
 	return during("delete topic", b.backend.DeleteTopic(ctx, name))
 }
 

@@ -81,13 +81,13 @@ type PurgeOptions struct {
 	// IDs, unless it is nil, lists up to 65,536 messages. Those that are not there are skipped.
 	IDs    []MessageID
 	Filter Filter
-	// Group, if set, selects the messages of one message group.
+	// Group selects the messages of one message group. An empty one does not narrow the selection.
 	Group MessageGroup
 }
 
 // Purge deletes messages from a topic for good and for all groups, consumed or not, but leaves delayed and half
-// ones. It does not wait for handlers that are running on them. Purging a dead letter frees the message group that it holds. Purge returns how many it has deleted,
-// also with an error.
+// ones. It does not wait for handlers that are running on them. Purging a dead letter frees the message group
+// that it holds. Purge returns how many it has deleted, also with an error.
 func (b *Broker) Purge(ctx context.Context, topic string, opts *PurgeOptions) (n int, err error) {
 	defer b.halts.Add(1)
 	sel, err := selection(orZero(opts))

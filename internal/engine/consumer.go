@@ -172,6 +172,7 @@ func (c *consumer) subscribe(g *group, t *topic, sub backend.Subscription, f fil
 		start = backend.Latest
 	} else if !t.subscribed() {
 		t.log.Abandoned()
+		t.log.Unmark(0) // nothing has counted as consumed, although no sweep may have seen that
 	}
 	sub.Start.Kind = cmp.Or(sub.Start.Kind, start)
 	s := c.engine.addSubscription(subscriptionDef{

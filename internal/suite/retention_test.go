@@ -130,6 +130,22 @@ func TestRetentionOfAnAbandonedMessageStartsWhenItIsAbandoned(t *testing.T) {
 	})
 }
 
+func TestRetentionStartsAgainWhenATopicRegainsASubscriber(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareTopic(mq.TopicConfig{Retention: time.Minute})
+		r.send("a")
+		require.Len(t, r.simpleIn("leaver", everything).drain(), 1)
+		pass(50 * time.Second)
+		require.NoError(t, r.Unsubscribe(t.Context(), "leaver", topic))
+		r.simpleIn("newcomer", mq.Subscription{Topic: topic, Start: mq.Latest()})
+
+		pass(time.Minute - 1)
+		require.EqualValues(t, 1, r.retained())
+		pass(10 * time.Second)
+		require.Zero(t, r.retained())
+	})
+}
+
 func TestTopicWithoutSubscribersKeepsEverything(t *testing.T) {
 	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
 		r.declareTopic(mq.TopicConfig{Retention: time.Minute})

@@ -51,7 +51,7 @@ func (d diskMedium) image(kind crashKind, rng *rand.Rand) medium {
 	case powerCut:
 		return diskMedium{d.CutPower()}
 	default:
-		return diskMedium{d.Tear(10+rng.IntN(80), rng)}
+		return diskMedium{tear(d.Disk, 10+rng.IntN(80), rng)}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,12 @@ var (
 	storeFlag   = flag.String("store", "", `run only the seeds that use this store: "memory" or "pebble"`)
 	shownFlag   = flag.Int("steps", 60, "how many steps a failure shows")
 )
+
+// TestMain keeps to one processor, on which goroutines take their turns in nearly the same order each time.
+func TestMain(m *testing.M) {
+	runtime.GOMAXPROCS(1)
+	m.Run()
+}
 
 func TestRandomRunsKeepEveryPromise(t *testing.T) {
 	sum, only, began := newTotals(), storeKind(*storeFlag), time.Now()

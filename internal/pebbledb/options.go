@@ -29,9 +29,9 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 		// Named, so that upgrading Pebble cannot change the format.
 		FormatMajorVersion: pebble.FormatValueSeparation,
 
-		// Pebble counts the memtables against the cache. The rest of the budget covers the
-		// buffers of flushes and compactions, and a spare memtable.
-		CacheSize:    memory / 2,
+		// Pebble counts the memtables against the cache. The rest of the budget covers the buffers of
+		// flushes and compactions, and glibc, whose arenas hold some three times the cached blocks.
+		CacheSize:    memory * 2 / 7,
 		MemTableSize: uint64(min(memory/14, 256<<20)),
 		// Pebble keeps one spare memtable, so two take turns without allocating. More would come and
 		// go, and glibc holds on to a freed one for each thread that has allocated it.

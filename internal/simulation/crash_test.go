@@ -113,7 +113,9 @@ func (s *sim) planCrash(countdown int) *crashPlan {
 
 // crash strikes a broker that is at rest.
 func (s *sim) crash() {
-	s.machine.arm(s.planCrash(-1))
+	plan := s.planCrash(0)
+	plan.atRest = true
+	s.machine.arm(plan)
 	s.machine.crash()
 }
 
@@ -195,7 +197,7 @@ func (p *crashPlan) moment(first bool) moment {
 	switch {
 	case !first:
 		return inOpening
-	case p.countdown == -1:
+	case p.atRest:
 		return atRest
 	}
 	return midCall

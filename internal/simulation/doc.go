@@ -6,7 +6,7 @@
 // rules out the worlds in which it is not allowed, and a run fails when none is left.
 //
 // A seed decides a run: its store, flush mode, mix of operations and crashes. A failure prints the seed and
-// the last steps.
+// the last steps. Only the order of goroutines is not seeded: it seldom varies, except under the race detector.
 //
 //	go test ./internal/simulation                                  # a share of a few seconds
 //	go test ./internal/simulation -v -timeout 0 -crashes 100000    # a long run, with totals
@@ -14,7 +14,8 @@
 //
 // With -from, a long run starts at another seed, and -store keeps it to "memory" or "pebble".
 //
-// Calls come from one goroutine, so races between callers are left to other tests. So are broadcast
-// consumers, several pull consumers in a group, changes of filter or order, BlockWhenFull, a timed lease in
-// a topic with MaxAge, and a start after a crash while the wall clock is still behind.
+// Calls come from one goroutine, so races between callers are left to other tests. So are I/O errors,
+// the batches of quick push handlers, broadcast consumers, several pull consumers in a group, changes of
+// filter or order, BlockWhenFull, a timed lease in a topic with MaxAge, and a start after a crash while the
+// wall clock is still behind.
 package simulation

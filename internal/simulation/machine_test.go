@@ -114,6 +114,7 @@ type crashPlan struct {
 	// It comes at the countdown's last change to a file if inFiles is set, and else just before or after a batch.
 	countdown int
 	inFiles   bool
+	atRest    bool // it has no countdown
 	// witness, if set, looks at the broker while the store stalls.
 	witness func()
 }

@@ -17,7 +17,7 @@ func tear(d *simdisk.Disk, percent int, rng *rand.Rand) *simdisk.Disk {
 	for _, name := range written.Files("") {
 		var err error
 		var old []byte
-		if synced.Edit(name, func(data []byte) []byte { old = data; return data }) == nil {
+		if synced.Edit(name, func(data []byte) []byte { old = slices.Clone(data); return data }) == nil {
 			err = written.Edit(name, func(data []byte) []byte { return mixSectors(old, data, survives) })
 		} else if !survives() {
 			err = written.Remove(name)

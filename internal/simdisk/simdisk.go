@@ -46,13 +46,32 @@ func New() *Disk { return &Disk{mem: vfs.NewCrashableMem()} }
 
 // Open opens the store on the disk.
 func (d *Disk) Open() (*pebbledb.DB, error) {
-	faulty := errorfs.Wrap(d.mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if hook := d.hook.Load(); hook != nil && *hook != nil {
-			return (*hook)(Op{op})
-		}
-		return nil
-	}))
+	faulty := faultyFS{errorfs.Wrap(d.mem, errorfs.InjectorFunc(d.inject)), d}
 	return pebbledb.Open(faulty, dir, pebbledb.Options{MemoryBytes: d.MemoryBytes})
+}
+
+func (d *Disk) inject(op errorfs.Op) error {
+	if hook := d.hook.Load(); hook != nil && *hook != nil {
+		return (*hook)(Op{op})
+	}
+	return nil
+}
+
+// faultyFS also intercepts the operations on a reused log file, which errorfs lets through.
+type faultyFS struct {
+	vfs.FS
+	disk *Disk
+}
+
+func (f faultyFS) ReuseForWrite(from, to string, c vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := f.FS.ReuseForWrite(from, to, c)
+	if err != nil {
+		return nil, err
+	}
+	return errorfs.WrapFile(file, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		op.Path = to
+		return f.disk.inject(op)
+	})), nil
 }
 
 // Intercept calls hook before each operation, which fails with the error it returns. Nil removes it.

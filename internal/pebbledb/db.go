@@ -132,11 +132,15 @@ func (d *DB) Apply(b *storage.Batch, durability storage.Durability) error {
 		if err := d.write(b, durability); err != nil || durability < storage.Synced {
 			return err
 		}
-		upTo := d.written.Load()
-		d.wal.sync()
-		d.synced.Store(upTo) // a racing sync may lower it, which only promises less
+		d.sync()
 		return nil
 	})
+}
+
+func (d *DB) sync() {
+	upTo := d.written.Load()
+	d.wal.sync()
+	d.synced.Store(upTo) // a racing sync may lower it, which only promises less
 }
 
 func (d *DB) write(b *storage.Batch, durability storage.Durability) error {
@@ -208,7 +212,9 @@ func (d *DB) Close() error {
 		return nil
 	}
 	failed := d.latch.Err() != nil
-	err := errors.Join(d.write(&storage.Batch{}, storage.Written), d.db.Close(), d.updateMarker(), d.latch.Err(), d.lock.Close())
+	err := errors.Join(d.write(&storage.Batch{}, storage.Written), d.db.Close())
+	d.sync()
+	err = errors.Join(err, d.updateMarker(), d.latch.Err(), d.lock.Close())
 	d.db = nil
 	if failed {
 		return nil

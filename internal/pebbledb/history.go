@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/wal"
@@ -18,8 +19,8 @@ import (
 //
 // Pebble cannot be left to judge this. It takes damage near the end of its log or manifest for a
 // torn write and silently drops what follows. And since walFS ignores its syncs, it takes a log
-// that a power cut has torn for a damaged one. So Pebble replays as far as it can, and the result is
-// held against the marker and against the stamps that are still legible in the log.
+// that a power cut has torn for a damaged one. So the log is cut at its first gap, and the result is
+// held against the marker and against the stamps that are still legible in it, on either side of the cut.
 func (d *DB) checkHistory(m marker, opts Options) (uint64, error) {
 	logs, err := wal.Scan(wal.Dir{FS: d.wal, Dirname: d.dir})
 	if err != nil {
@@ -27,17 +28,19 @@ func (d *DB) checkHistory(m marker, opts Options) (uint64, error) {
 	}
 	promised := m.batches
 	got, err := d.replay(opts)
-	if len(logs) > 0 {
-		newest := logs[len(logs)-1]
-		_, name := newest.SegmentLocation(0)
-		synced, readErr := d.syncedIn(name)
+	var later []string
+	for _, log := range slices.Backward(logs) {
+		_, path := log.SegmentLocation(0)
+		synced, readErr := d.syncedIn(path)
 		if readErr != nil {
 			return 0, readErr
 		}
-		promised = max(promised, synced)
-		if pebble.IsCorruptionError(err) {
-			d.wal.tornName, d.wal.tornAt = name, intactLength(newest)
+		if promised = max(promised, synced); torn(got, err) {
+			d.wal.cut = cut{path, intactLength(log), later}
 			got, err = d.replay(opts)
+		}
+		if later = append(later, path); !torn(got, err) {
+			break
 		}
 	}
 	switch {
@@ -51,6 +54,23 @@ func (d *DB) checkHistory(m marker, opts Options) (uint64, error) {
 			storage.ErrCorrupt, got.count, max(promised, got.batch), d.dir)
 	}
 	return got.batch, nil
+}
+
+// torn reports whether a replay may go better if the log ends earlier.
+func torn(got stamp, err error) bool {
+	return pebble.IsCorruptionError(err) || err == nil && got.count != got.batch
+}
+
+// dropBeyondCut removes the log files that follow a torn one, before their numbers are used again.
+func (d *DB) dropBeyondCut() (err error) {
+	if len(d.wal.cut.later) == 0 {
+		return nil
+	}
+	for _, path := range d.wal.cut.later {
+		err = errors.Join(err, d.wal.Remove(path))
+	}
+	d.wal.cut.later = nil
+	return errors.Join(err, syncDir(d.latch, d.dir), d.latch.Err())
 }
 
 // replay opens the store read-only and returns the sum of its stamps.

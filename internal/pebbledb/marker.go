@@ -82,6 +82,10 @@ func writeMarker(disk vfs.FS, dir string, m marker) error {
 	if err := disk.Rename(temp, disk.PathJoin(dir, markerName)); err != nil {
 		return err
 	}
+	return syncDir(disk, dir)
+}
+
+func syncDir(disk vfs.FS, dir string) error {
 	d, err := disk.OpenDir(dir)
 	if err != nil {
 		return err

@@ -30,6 +30,9 @@ func Open(disk vfs.FS, dir string, opts Options) (*DB, error) {
 	d.blobs = &blobFS{latchFS: d.latch}
 	d.wal = &walFS{FS: d.blobs, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
 	if err := d.open(opts); err != nil {
+		for _, f := range d.wal.files() {
+			f.release()
+		}
 		if latched := d.latch.Err(); latched != nil {
 			err = latched
 		}
@@ -45,6 +48,9 @@ func (d *DB) open(opts Options) error {
 	}
 	d.id, d.marked = m.id, m.batches
 	if d.applied, err = d.checkHistory(m, opts); err != nil {
+		return err
+	}
+	if err := d.dropBeyondCut(); err != nil {
 		return err
 	}
 	d.written.Store(d.applied)
@@ -79,13 +85,13 @@ func (d *DB) loadMarker() (marker, error) {
 
 func (d *DB) logClosed() { d.logged.Store(d.written.Load()) }
 
-// updateMarker makes the marker promise the batches of the closed log files. Pebble discards such a
+// updateMarker makes the marker promise the synced batches of the closed log files. Pebble discards such a
 // file, stamps and all, once it has flushed it, and a flush starts by creating a table. That is when
 // this runs, away from the path of a commit.
 func (d *DB) updateMarker() error {
 	d.marking.Lock()
 	defer d.marking.Unlock()
-	logged := d.logged.Load()
+	logged := min(d.logged.Load(), d.synced.Load())
 	if logged <= d.marked {
 		return nil
 	}

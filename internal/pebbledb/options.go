@@ -37,8 +37,6 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 		// go, and glibc holds on to a freed one for each thread that has allocated it.
 		MemTableStopWritesThreshold: 2,
 		L0StopWritesThreshold:       200,
-		// Starts the write-back early, so that the sync at the end of a log file holds up little.
-		WALBytesPerSync: 1 << 20,
 		// Without this, an idle store would hold on to deleted ranges for good.
 		FlushDelayDeleteRange: 30 * time.Second,
 

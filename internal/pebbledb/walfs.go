@@ -2,8 +2,10 @@ package pebbledb
 
 import (
 	"io"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -12,28 +14,51 @@ import (
 // system only when asked to sync, so every commit asks, walFS ignores the sync itself, and the
 // store calls sync when it wants a real one.
 //
+// A log file that Pebble has closed stays open until then too. Under load it is flushed and used again
+// first, so its bytes never reach the disk. The price is that a power cut may tear any log file.
+//
 // It lies on a latchFS, so writes and syncs return no errors.
 type walFS struct {
 	vfs.FS
-	closed   func() // called when a log file has been synced and closed
+	closed   func() // called when Pebble has closed a log file
 	creating func() // called before any other file is created
+	cut      cut
 
-	// The log file tornName reads as if it ended at tornAt. See checkHistory.
-	tornName string
-	tornAt   int64
+	mu   sync.Mutex
+	open []*walFile // oldest first
+}
 
-	mu      sync.Mutex
-	current vfs.File
+// cut is where the log is made to end; see checkHistory.
+type cut struct {
+	path  string
+	at    int64
+	later []string // the paths of the files that follow
 }
 
 func isLog(name string) bool { return strings.HasSuffix(name, ".log") }
 
 // sync puts everything written to the log so far on the disk.
 func (w *walFS) sync() {
+	for _, f := range w.files() {
+		complete := f.complete.Load()
+		if f.sync(); complete {
+			f.release()
+		}
+	}
+}
+
+func (w *walFS) files() []*walFile {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.current != nil {
-		_ = w.current.SyncData()
+	return w.open // which is never changed in place
+}
+
+// discard lets go of a file whose commits are all in synced tables.
+func (w *walFS) discard(name string) {
+	for _, f := range w.files() {
+		if f.name == name {
+			f.release()
+		}
 	}
 }
 
@@ -46,24 +71,36 @@ func (w *walFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
 }
 
 func (w *walFS) ReuseForWrite(from, to string, c vfs.DiskWriteCategory) (vfs.File, error) {
+	w.discard(from)
 	f, err := w.FS.ReuseForWrite(from, to, c)
 	return w.adopt(to, f), err
+}
+
+func (w *walFS) Remove(name string) error {
+	w.discard(name)
+	return w.FS.Remove(name)
 }
 
 func (w *walFS) adopt(name string, f vfs.File) vfs.File {
 	if !isLog(name) {
 		return f
 	}
+	log := &walFile{File: f, fs: w, name: name}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.current = f
-	return walFile{f, w}
+	w.open = append(slices.Clip(w.open), log)
+	return log
+}
+
+func (w *walFS) List(dir string) ([]string, error) {
+	names, err := w.FS.List(dir)
+	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(w.cut.later, w.PathJoin(dir, name)) }), err
 }
 
 func (w *walFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
 	f, err := w.FS.Open(name, opts...)
-	if err == nil && name == w.tornName {
-		return shortFile{f, io.LimitReader(f, w.tornAt)}, nil
+	if err == nil && name == w.cut.path {
+		return shortFile{f, io.LimitReader(f, w.cut.at)}, nil
 	}
 	return f, err
 }
@@ -72,20 +109,43 @@ func (w *walFS) Unwrap() vfs.FS { return w.FS }
 
 type walFile struct {
 	vfs.File
-	fs *walFS
+	fs       *walFS
+	name     string
+	complete atomic.Bool // Pebble has closed it
+
+	mu       sync.Mutex
+	released bool
 }
 
-func (walFile) Sync() error     { return nil }
-func (walFile) SyncData() error { return nil }
+func (*walFile) Sync() error     { return nil }
+func (*walFile) SyncData() error { return nil }
 
-// Close really syncs. Pebble closes a log before it starts the next, so only the newest can be torn.
-func (f walFile) Close() error {
+func (f *walFile) Close() error {
+	f.complete.Store(true)
+	f.fs.closed()
+	return nil
+}
+
+func (f *walFile) sync() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.released {
+		_ = f.File.SyncData()
+	}
+}
+
+// release really closes the file.
+func (f *walFile) release() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.released {
+		return
+	}
+	f.released = true
+	_ = f.File.Close()
 	f.fs.mu.Lock()
 	defer f.fs.mu.Unlock()
-	_ = f.File.SyncData()
-	f.fs.current = nil
-	f.fs.closed()
-	return f.File.Close()
+	f.fs.open = slices.DeleteFunc(slices.Clone(f.fs.open), func(other *walFile) bool { return other == f })
 }
 
 type shortFile struct {

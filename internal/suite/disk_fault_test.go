@@ -72,6 +72,7 @@ func TestFullDiskFailsTheBrokerAndLosesNothing(t *testing.T) {
 						if _, err = p.Send(t.Context(), msg(kibibyte(confirmed))); err == nil {
 							confirmed++
 						}
+						time.Sleep(time.Millisecond) // virtual, so that FlushInterval comes round
 					}
 					unknown := errors.Is(err, mq.ErrOutcomeUnknown)
 					require.True(t, unknown != errors.Is(err, mq.ErrUnavailable), "%v should tell the outcome", err)

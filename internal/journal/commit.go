@@ -38,6 +38,7 @@ func (j *Journal) run() {
 		}
 	}
 	j.mu.Unlock()
+	j.scans.Wait()
 	j.closeErr = j.store.Close()
 	close(j.stopped)
 }
@@ -82,8 +83,10 @@ func (j *Journal) commit() {
 	j.pending.reset()
 	c.batch.Reset()
 	j.spare = c.batch
-	j.reach(c.ticket, c.level)
+	// The goroutine that is woken last runs first, and that should be a receiver, not a sender in the middle
+	// of a burst. Nobody can tell the order otherwise, since the lock is held.
 	close(c.done)
+	j.reach(c.ticket, c.level)
 }
 
 func (j *Journal) reach(t Ticket, level storage.Durability) {

@@ -45,6 +45,7 @@ type Journal struct {
 	spare        storage.Batch
 	reached      [storage.Synced + 1]Ticket
 	pending      overlay
+	scans        sync.WaitGroup // in the background
 
 	wake      chan struct{}
 	stopped   chan struct{}

@@ -134,6 +134,25 @@ func (j *Journal) ScanBack(start, end []byte, visit func(key, value []byte) bool
 	j.scan(storage.Range{Start: start, End: end, Reverse: true}, visit)
 }
 
+// ScanStored starts a Scan in the background, which sees only what has been committed. Visit runs without
+// the lock. The channel is closed when the scan is over, so the caller may wait for it with the lock held.
+func (j *Journal) ScanStored(start, end []byte, visit func(key, value []byte) bool) <-chan struct{} {
+	done := make(chan struct{})
+	if j.err != nil || j.closing {
+		close(done)
+		return done
+	}
+	j.scans.Go(func() {
+		err := j.store.Scan(storage.Range{Start: start, End: end}, visit)
+		if close(done); err != nil {
+			j.mu.Lock()
+			defer j.mu.Unlock()
+			j.Fail(err)
+		}
+	})
+	return done
+}
+
 func (j *Journal) scan(r storage.Range, visit func(key, value []byte) bool) {
 	if j.err != nil {
 		return

@@ -12,6 +12,8 @@ type Cache struct {
 	budget, used int64
 	arrivals     []arrival
 	builders     []*builder
+	prefetches   []*prefetch // oldest first
+	refused      int
 }
 
 type arrival struct {
@@ -41,6 +43,14 @@ func (c *Cache) recycle(b *builder) {
 // search returns the index of the first cached chunk that ends above seq.
 func (l *Log) search(seq uint64) int {
 	return sort.Search(len(l.cached), func(i int) bool { return l.cached[i].end() > seq })
+}
+
+// inCache returns the cached chunk that holds seq, or nil.
+func (l *Log) inCache(seq uint64) *chunk {
+	if i := l.search(seq); i < len(l.cached) && l.cached[i].holds(seq) {
+		return l.cached[i]
+	}
+	return nil
 }
 
 func (l *Log) remember(c *chunk) {

@@ -71,34 +71,13 @@ func (l *Log) read(seq uint64, readAhead int64) (Message, bool) {
 		return Message{}, false
 	}
 	if l.recent == nil || !l.recent.holds(seq) {
-		if i := l.search(seq); i < len(l.cached) && l.cached[i].holds(seq) {
-			l.recent = l.cached[i]
-		} else if l.recent = l.load(seq, readAhead); l.recent == nil {
-			return Message{}, false
+		if l.recent = l.inCache(seq); l.recent == nil {
+			if l.recent = l.load(seq, readAhead); l.recent == nil {
+				return Message{}, false
+			}
 		}
 	}
 	return l.recent.message(seq), true
-}
-
-// load returns the chunk that holds seq, and caches it with the readAhead bytes that follow.
-func (l *Log) load(seq uint64, readAhead int64) (first *chunk) {
-	start := l.prefix.Uint(seq)
-	l.journal.Scan(start, l.prefix.Uint(l.visible.Seq), func(key, value []byte) bool {
-		c, ok := decodeChunk(keys.Last(key), value)
-		if !ok || !c.holds(seq) {
-			return false
-		}
-		if first == nil {
-			first = c
-		}
-		l.remember(c)
-		seq, readAhead = c.end(), readAhead-c.cost()
-		return readAhead > 0
-	})
-	if first == nil {
-		l.journal.Corrupt(start)
-	}
-	return first
 }
 
 func (l *Log) firstAside(from, to uint64) (m Message, ok bool) {

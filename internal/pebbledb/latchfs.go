@@ -139,6 +139,10 @@ func (f latchFile) Write(p []byte) (int, error) {
 	return len(p), f.latch.change(func() error { _, err := f.File.Write(p); return err })
 }
 
+func (f latchFile) WriteAt(p []byte, offset int64) (int, error) {
+	return len(p), f.latch.change(func() error { _, err := f.File.WriteAt(p, offset); return err })
+}
+
 func (f latchFile) Sync() error     { return f.latch.change(f.File.Sync) }
 func (f latchFile) SyncData() error { return f.latch.change(f.File.SyncData) }
 

@@ -28,7 +28,7 @@ func Open(disk vfs.FS, dir string, opts Options) (*DB, error) {
 	}
 	d := &DB{dir: dir, lock: lock, latch: &latchFS{FS: disk}}
 	d.blobs = &blobFS{latchFS: d.latch}
-	d.wal = &walFS{FS: d.blobs, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
+	d.wal = &walFS{FS: d.blobs, padBytes: opts.memtableBytes() / 32, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
 	if err := d.open(opts); err != nil {
 		for _, f := range d.wal.files() {
 			f.release()

@@ -17,10 +17,13 @@ type Options struct {
 	Logger      *slog.Logger
 }
 
+func (o Options) memory() int64 { return max(cmp.Or(o.MemoryBytes, 112<<20), 512<<10) }
+
+func (o Options) memtableBytes() int64 { return min(o.memory()/14, 256<<20) }
+
 // pebbleOptions tunes Pebble for a log: large values that are appended, read once and deleted in
 // ranges, beside a few small keys that change all the time.
 func (d *DB) pebbleOptions(opts Options) *pebble.Options {
-	memory := max(cmp.Or(opts.MemoryBytes, 112<<20), 512<<10)
 	o := &pebble.Options{
 		FS:     d.wal,
 		Lock:   d.lock,
@@ -31,8 +34,8 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 
 		// Pebble counts the memtables against the cache. The rest of the budget covers the buffers of
 		// flushes and compactions, and glibc, whose arenas hold some three times the cached blocks.
-		CacheSize:    memory * 2 / 7,
-		MemTableSize: uint64(min(memory/14, 256<<20)),
+		CacheSize:    opts.memory() * 2 / 7,
+		MemTableSize: uint64(opts.memtableBytes()),
 		// Pebble keeps one spare memtable, so two take turns without allocating. More would come and
 		// go, and glibc holds on to a freed one for each thread that has allocated it.
 		MemTableStopWritesThreshold: 2,

@@ -23,6 +23,7 @@ type walFS struct {
 	closed   func() // called when Pebble has closed a log file
 	creating func() // called before any other file is created
 	cut      cut
+	padBytes int64 // see walFile.Write
 
 	mu   sync.Mutex
 	open []*walFile // oldest first
@@ -86,6 +87,9 @@ func (w *walFS) adopt(name string, f vfs.File) vfs.File {
 		return f
 	}
 	log := &walFile{File: f, fs: w, name: name}
+	if info, err := f.Stat(); err == nil { // else it is only padded needlessly
+		log.length = info.Size()
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.open = append(slices.Clip(w.open), log)
@@ -113,8 +117,23 @@ type walFile struct {
 	name     string
 	complete atomic.Bool // Pebble has closed it
 
+	length  int64 // of the file, with its padding or the rest of its previous use
+	written atomic.Int64
+	trickle atomic.Bool // the last sync covered little
+
 	mu       sync.Mutex
+	synced   int64
 	released bool
+}
+
+// Write pads the file with zeros while syncs are small and many. One that has to record a longer file
+// takes about twice as long.
+func (f *walFile) Write(p []byte) (int, error) {
+	if end := f.written.Add(int64(len(p))); end > f.length && f.trickle.Load() {
+		_, _ = f.File.WriteAt(make([]byte, f.fs.padBytes), end)
+		f.length = end + f.fs.padBytes
+	}
+	return f.File.Write(p)
 }
 
 func (*walFile) Sync() error     { return nil }
@@ -130,6 +149,9 @@ func (f *walFile) sync() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.released {
+		written := f.written.Load()
+		f.trickle.Store(written-f.synced < f.fs.padBytes/8)
+		f.synced = written
 		_ = f.File.SyncData()
 	}
 }

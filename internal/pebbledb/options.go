@@ -39,7 +39,10 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 		// Pebble keeps one spare memtable, so two take turns without allocating. More would come and
 		// go, and glibc holds on to a freed one for each thread that has allocated it.
 		MemTableStopWritesThreshold: 2,
-		L0StopWritesThreshold:       200,
+		// Tables hold little but keys, and each spans all of them, so a compaction rewrites the whole next
+		// level. By default there is one for every second flush.
+		L0CompactionThreshold: 12,
+		L0StopWritesThreshold: 200,
 		// Without this, an idle store would hold on to deleted ranges for good.
 		FlushDelayDeleteRange: 30 * time.Second,
 

@@ -50,6 +50,7 @@ type Journal struct {
 	wake      chan struct{}
 	stopped   chan struct{}
 	syncTimer *time.Timer // set while a sync is scheduled
+	started   bool
 	closing   bool
 	err       error
 	closeErr  error // set before stopped is closed
@@ -74,7 +75,10 @@ func New(store storage.Store, mu *sync.Mutex, cfg Config) *Journal {
 
 // Start begins committing, and takes over the store. Until then the journal only reads,
 // and its owner may just drop it.
-func (j *Journal) Start() { go j.run() }
+func (j *Journal) Start() {
+	j.started = true
+	go j.run()
+}
 
 // Set records a write. The slices must not change afterwards; nor must those of the deletes.
 func (j *Journal) Set(key, value []byte) { j.open.batch.Set(key, value) }

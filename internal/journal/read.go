@@ -134,11 +134,11 @@ func (j *Journal) ScanBack(start, end []byte, visit func(key, value []byte) bool
 	j.scan(storage.Range{Start: start, End: end, Reverse: true}, visit)
 }
 
-// ScanStored starts a Scan in the background, which sees only what has been committed. Visit runs without
-// the lock. The channel is closed when the scan is over, so the caller may wait for it with the lock held.
+// ScanStored starts a Scan in the background, which sees only what has been committed, and nothing unless the
+// journal is running. Visit runs without the lock, so the caller may hold that while it waits for the channel.
 func (j *Journal) ScanStored(start, end []byte, visit func(key, value []byte) bool) <-chan struct{} {
 	done := make(chan struct{})
-	if j.err != nil || j.closing {
+	if j.err != nil || j.closing || !j.started {
 		close(done)
 		return done
 	}

@@ -60,7 +60,8 @@ func (c *SimpleConsumer) Subscribe(ctx context.Context, sub Subscription) error 
 }
 
 // Receive leases messages that are ready, and waits if there are none. When the wait runs out it returns
-// no messages and no error. If it fails, it holds nothing.
+// no messages and no error. If it fails, it holds nothing; but after [ErrOutcomeUnknown] its leases may have
+// been stored, and then have to run out.
 func (c *SimpleConsumer) Receive(ctx context.Context, opts *ReceiveOptions) ([]*Delivery, error) {
 	o := orZero(opts)
 	leases, err := c.backend.Receive(ctx, c.id, backend.ReceiveRequest{

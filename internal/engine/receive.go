@@ -3,11 +3,13 @@ package engine
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/topiclog"
 	"github.com/pocketmq/mq/storage"
@@ -34,6 +36,7 @@ func (r *receive) aged(now int64) bool { return now-r.since >= int64(r.Invisible
 // Receive implements backend.Consuming.
 func (e *Engine) Receive(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
 	r := receive{ReceiveRequest: req}
+	var stranded error // the failure that keeps leases from being taken back
 	err := e.read(ctx, func() error {
 		c, err := e.findConsumer(id)
 		if err = cmp.Or(err, checkReceive(req)); err != nil {
@@ -51,9 +54,14 @@ func (e *Engine) Receive(ctx context.Context, id backend.ConsumerID, req backend
 		if err != nil {
 			e.release(r.leases)
 		}
+		if len(r.leases) > 0 {
+			stranded = e.journal.Err()
+		}
 		return err
 	})
-	if err != nil {
+	if stranded != nil {
+		return nil, fmt.Errorf("%w: the broker failed while leases were being written: %w", errs.ErrOutcomeUnknown, stranded)
+	} else if err != nil {
 		return nil, err
 	}
 	return r.leases, nil

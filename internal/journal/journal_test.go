@@ -51,6 +51,7 @@ func TestChangesGatherBehindARunningCommit(t *testing.T) {
 
 		close(r.gate)
 		require.NoError(t, wait(second))
+		synctest.Wait() // waiters are released just before the hook runs
 		require.Equal(t, []string{"a", "b", "c"}, r.stored())
 		require.Equal(t, []storage.Durability{storage.Written, storage.Synced}, r.applied)
 		require.EqualValues(t, 2, r.confirmed)

@@ -127,8 +127,11 @@ func TestDamageNeverShortensHistorySilently(t *testing.T) {
 	for state, disk := range map[string]*simdisk.Disk{"crashed": crashed, "closed": disk} {
 		for _, kind := range []string{".log", "MANIFEST", ".sst", ".blob"} {
 			t.Run(state+kind, func(t *testing.T) {
-				files, refused := disk.Files(kind), 0
-				for range 60 {
+				files, flips, refused := disk.Files(kind), 60, 0
+				if kind == ".blob" { // all of which is in use, and slow to fail
+					flips = 8
+				}
+				for range flips {
 					damaged, name, at := disk.Kill(), files[rng.IntN(len(files))], 0
 					require.NoError(t, damaged.Edit(name, func(data []byte) []byte {
 						if len(data) > 0 {

@@ -100,6 +100,24 @@ func TestFullDiskFailsTheBrokerAndLosesNothing(t *testing.T) {
 	}
 }
 
+func TestReceiveThatFailsWhileItsLeaseIsWrittenSaysSo(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := newSimRig(t, mq.Options{})
+		r.send("a")
+		c := r.simple()
+		r.disk().Intercept(func(op simdisk.Op) error {
+			if refuseIn(".log")(op) {
+				return op.Failure(syscall.EIO)
+			}
+			return nil
+		})
+		_, err := c.Receive(t.Context(), nil)
+		require.ErrorIs(t, err, mq.ErrOutcomeUnknown)
+		require.ErrorIs(t, err, syscall.EIO)
+		require.NotErrorIs(t, err, mq.ErrUnavailable)
+	})
+}
+
 // readBack opens a broker on the disk and returns the bodies of the topic, up to the first error.
 func readBack(t *testing.T, disk *simdisk.Disk) ([]string, error) {
 	b, err := simSite{disk}.open(&mq.Options{Logger: slog.New(slog.DiscardHandler)})

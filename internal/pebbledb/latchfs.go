@@ -58,15 +58,11 @@ func (l *latchFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error)
 	if strings.HasPrefix(l.PathBase(name), "marker.") {
 		// Pebble creates such a file to point at a new manifest, removes the one before, and only then syncs
 		// the directory. A power cut must keep none of these changes without those that came earlier.
-		l.syncDir(l.PathDir(name))
-		defer l.syncDir(l.PathDir(name))
+		syncParent := func() { _ = syncDir(l, l.PathDir(name)) } // errors go to the latch
+		syncParent()
+		defer syncParent()
 	}
 	return l.create(func() (vfs.File, error) { return l.FS.Create(name, c) })
-}
-
-func (l *latchFS) syncDir(name string) {
-	dir, _ := l.OpenDir(name) // errors go to the latch
-	_, _ = dir.Sync(), dir.Close()
 }
 
 func (l *latchFS) ReuseForWrite(from, to string, c vfs.DiskWriteCategory) (vfs.File, error) {

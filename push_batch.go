@@ -90,16 +90,33 @@ func (w *worker) endBatch() ([]backend.Outcome, []backend.Lease) {
 	return w.outcomes, w.room[:0:w.size]
 }
 
-// cutBatch reports all but the lease whose handler is running. It keeps the lock, so that the worker cannot
-// fetch past what goes back.
+// cutBatch ends a batch whose handler has not returned in time.
 func (w *worker) cutBatch() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.leases) == 0 || w.over {
-		return // the worker is about to report, or has
+	if !w.over { // or else the worker is about to report
+		w.reportEarly(context.Background())
 	}
-	w.giveBack()
-	c := w.crew.consumer
-	_, _ = c.broker.backend.Next(context.Background(), c.id, w.outcomes, nil) // the worker's next call fails too
-	w.outcomes = w.outcomes[:0]
+}
+
+// handIn ends the batch of a worker that has stopped fetching.
+func (w *worker) handIn() {
+	w.fetch.Lock()
+	defer w.fetch.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.reportEarly(w.crew.fetching)
+}
+
+// reportEarly reports all but the lease whose handler is running. The caller holds the lock, so that the worker
+// cannot fetch past what goes back.
+func (w *worker) reportEarly(ctx context.Context) {
+	if len(w.leases) == 0 {
+		return // the worker has reported
+	}
+	if w.giveBack(); len(w.outcomes) > 0 {
+		c := w.crew.consumer
+		_, _ = c.broker.backend.Next(ctx, c.id, w.outcomes, nil) // if it fails, they are delivered again
+		w.outcomes = w.outcomes[:0]
+	}
 }

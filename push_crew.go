@@ -61,3 +61,14 @@ func (c *crew) cancel() {
 		w.mu.Unlock()
 	}
 }
+
+// handIn stops the fetching, and returns once the broker has the outcome of each handler that has returned.
+func (c *crew) handIn() {
+	c.stopFetching(ErrClosed)
+	c.mu.Lock()
+	workers := c.workers
+	c.mu.Unlock()
+	for _, w := range workers {
+		w.handIn()
+	}
+}

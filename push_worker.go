@@ -70,32 +70,6 @@ func (w *worker) nextBatch() error {
 	return err
 }
 
-// handIn stops the fetching, and returns once the broker has the outcome of each handler that has returned.
-func (c *crew) handIn() {
-	c.stopFetching(ErrClosed)
-	c.mu.Lock()
-	workers := c.workers
-	c.mu.Unlock()
-	for _, w := range workers {
-		w.handIn()
-	}
-}
-
-func (w *worker) handIn() {
-	w.fetch.Lock()
-	defer w.fetch.Unlock()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.leases) == 0 {
-		return
-	}
-	if w.giveBack(); len(w.outcomes) > 0 {
-		c := w.crew.consumer
-		_, _ = c.broker.backend.Next(w.crew.fetching, c.id, w.outcomes, nil) // if it fails, they are delivered again
-		w.outcomes = w.outcomes[:0]
-	}
-}
-
 // handle runs the handler on a lease, and records the outcome.
 func (w *worker) handle(ctx context.Context, lease *backend.Lease) {
 	returned := false

@@ -2,6 +2,7 @@ package mq
 
 import (
 	"context"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 )
@@ -11,6 +12,12 @@ type Stats struct {
 	// Topics is sorted by name, and Subscriptions by group and topic.
 	Topics        []TopicStats
 	Subscriptions []SubscriptionStats
+	// Traffic and Verdicts are sorted likewise, and start from zero when the broker is opened. Verdicts
+	// leaves out the topics that have had none.
+	Traffic  []TrafficStats
+	Verdicts []VerdictStats
+	// ConsumerGroups includes those without a subscription.
+	ConsumerGroups int
 	// PendingTxs includes ParkedTxs.
 	PendingTxs, ParkedTxs int
 	// FreeDiskBytes is -1 if the store cannot tell.
@@ -33,6 +40,9 @@ type TopicStats struct {
 type SubscriptionStats struct {
 	Group, Topic string
 	Backlog      Backlog
+	// QueueingAge is the age of the oldest message that waits only for a consumer: not for its message
+	// group, and not after a failure.
+	QueueingAge time.Duration
 	// Held counts the message groups that wait for a dead letter; see [HoldGroup].
 	Held int64
 	// Consumers names those that are open. Each broadcast consumer has a subscription of its own.
@@ -40,6 +50,20 @@ type SubscriptionStats struct {
 	Pull, Broadcast, Paused bool
 	// The totals since the group subscribed. Acked includes what pull consumers have committed.
 	Delivered, Acked, Retried, DeadLettered, Deduplicated int64
+}
+
+// TrafficStats counts what has gone from a topic to a consumer group, its broadcast consumers included.
+// It suits rates, since it never falls while the broker is open and the group subscribes.
+type TrafficStats struct {
+	Group, Topic string
+	// A delivery to a push consumer counts once its handler has returned. Its bytes are as in [TopicStats].
+	Delivered, DeliveredBytes, Retried, DeadLettered int64
+}
+
+// VerdictStats counts the half messages of a topic whose transaction has been decided.
+type VerdictStats struct {
+	Topic                 string
+	Committed, RolledBack int64
 }
 
 // Stats describes the broker. It is cheap enough to call every second: it reads no messages, except
@@ -53,11 +77,13 @@ func (b *Broker) Stats(ctx context.Context) (Stats, error) {
 		Topics: convert(s.Topics, func(t backend.TopicStats) TopicStats { return TopicStats(t) }),
 		Subscriptions: convert(s.Subscriptions, func(s backend.SubscriptionStats) SubscriptionStats {
 			return SubscriptionStats{
-				Group: s.Group, Topic: s.Topic, Backlog: Backlog(s.Backlog), Held: s.Held,
+				Group: s.Group, Topic: s.Topic, Backlog: Backlog(s.Backlog), QueueingAge: s.QueueingAge, Held: s.Held,
 				Consumers: s.Consumers, Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused,
 				Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,
 			}
 		}),
-		PendingTxs: s.PendingTxs, ParkedTxs: s.ParkedTxs, FreeDiskBytes: s.FreeDiskBytes,
+		Traffic:        convert(s.Traffic, func(t backend.TrafficStats) TrafficStats { return TrafficStats(t) }),
+		Verdicts:       convert(s.Verdicts, func(v backend.VerdictStats) VerdictStats { return VerdictStats(v) }),
+		ConsumerGroups: s.ConsumerGroups, PendingTxs: s.PendingTxs, ParkedTxs: s.ParkedTxs, FreeDiskBytes: s.FreeDiskBytes,
 	}, nil
 }

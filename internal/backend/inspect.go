@@ -23,6 +23,9 @@ type Alert struct {
 type Stats struct {
 	Topics                []TopicStats
 	Subscriptions         []SubscriptionStats
+	Traffic               []TrafficStats
+	Verdicts              []VerdictStats
+	ConsumerGroups        int
 	PendingTxs, ParkedTxs int
 	FreeDiskBytes         int64
 }
@@ -39,10 +42,23 @@ type TopicStats struct {
 type SubscriptionStats struct {
 	Group, Topic                                          string
 	Backlog                                               Backlog
+	QueueingAge                                           time.Duration
 	Held                                                  int64
 	Consumers                                             []string
 	Pull, Broadcast, Paused                               bool
 	Delivered, Acked, Retried, DeadLettered, Deduplicated int64
+}
+
+// TrafficStats mirrors mq.TrafficStats.
+type TrafficStats struct {
+	Group, Topic                                     string
+	Delivered, DeliveredBytes, Retried, DeadLettered int64
+}
+
+// VerdictStats mirrors mq.VerdictStats.
+type VerdictStats struct {
+	Topic                 string
+	Committed, RolledBack int64
 }
 
 // Query mirrors mq.BrowseOptions. With a Key, the other fields are not used.

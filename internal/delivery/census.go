@@ -104,6 +104,21 @@ func (s *State) oldest() uint64 {
 	return oldest
 }
 
+// QueuedSince returns the steady time at which the oldest message that waits only for a consumer, and has
+// not failed, entered its queue, or 0. Call Count until it is done first.
+func (s *State) QueuedSince() int64 {
+	seq := s.cursor
+	for e := s.ready.first; e != nil; e = e.next {
+		if e.attempts == 0 {
+			seq = min(seq, e.ref.Seq())
+		}
+	}
+	if m, ok := s.log.Next(seq); ok && (seq < s.cursor || s.awaits(m)) {
+		return m.At().Steady
+	}
+	return 0
+}
+
 func (s *State) eachCold(from, to uint64, visit func(Ref) bool) {
 	if s.retrying+s.held > 0 {
 		s.journal.Scan(s.key(keys.Cold, refAt(from)), s.key(keys.Cold, refAt(to)), func(key, _ []byte) bool {

@@ -180,4 +180,7 @@ func (s *State) countCommitted(floors map[int]int64) {
 func (s *State) Floor(id int) int64 { return s.queue(id).floor }
 
 // Pulled counts deliveries to a pull consumer.
-func (s *State) Pulled(n int) { s.counters.Delivered += int64(n) }
+func (s *State) Pulled(n, bytes int) {
+	s.counters.Delivered += int64(n)
+	s.traffic.deliver(n, bytes)
+}

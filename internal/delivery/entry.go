@@ -41,8 +41,9 @@ type entry struct {
 	history
 	ref    Ref
 	phase  phase
-	stale  bool // it has come back from the store
-	unused bool // it was leased, and came back unseen
+	stale  bool   // it has come back from the store
+	unused bool   // it was leased, and came back unseen
+	size   uint32 // of the payload, while an untimed lease has yet to count as Traffic
 	holder uint64
 	twins  *twinSet // while it is leased, if it can have twins
 

@@ -70,6 +70,7 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 		s.requeue(e)
 	case Unused:
 		s.counters.Delivered--
+		e.size = 0
 		s.takeBack(e)
 		if s.requeue(e); e.phase == ready {
 			s.ready.remove(e)
@@ -146,7 +147,10 @@ func (s *State) unlease(e *entry) {
 	if e.started {
 		s.watch.stop(e)
 	}
-	e.phase, e.due, e.token, e.started = waiting, 0, 0, false
+	if e.size > 0 {
+		s.traffic.deliver(1, int(e.size))
+	}
+	e.phase, e.due, e.token, e.started, e.size = waiting, 0, 0, false, 0
 	s.leased--
 	if e.twins != nil {
 		s.releaseTwins(e)
@@ -176,6 +180,7 @@ func (s *State) fail(e *entry, o Outcome) {
 			return
 		}
 		s.counters.Retried++
+		s.traffic.Retried++
 	}
 	if o.Verdict == Retry {
 		o.Delay = s.policy.Backoff[min(e.attempts, len(s.policy.Backoff))-1]
@@ -196,6 +201,7 @@ func (s *State) giveUp(e *entry) {
 		s.host.DeadLetter(m, e.attempts, e.reason)
 	}
 	s.counters.DeadLettered++
+	s.traffic.DeadLettered++
 	s.note(e, trace.DeadLettered, e.attempts, e.reason)
 	s.host.MustSave()
 	if s.policy.Hold && e.lane != nil {

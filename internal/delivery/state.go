@@ -87,6 +87,15 @@ type Host interface {
 // Counters add up over the life of a subscription.
 type Counters struct{ Delivered, Acked, Retried, DeadLettered, Deduplicated int64 }
 
+// Traffic adds up in memory, and several subscriptions may share one. Unlike Counters it never goes
+// down, so an untimed lease counts when it ends: until then it may come back unused.
+type Traffic struct{ Delivered, DeliveredBytes, Retried, DeadLettered int64 }
+
+func (t *Traffic) deliver(messages, bytes int) {
+	t.Delivered += int64(messages)
+	t.DeliveredBytes += int64(bytes)
+}
+
 // State is the progress of one subscription.
 type State struct {
 	policy  Policy
@@ -100,6 +109,7 @@ type State struct {
 	cursor   uint64
 	queues   []queue
 	counters Counters
+	traffic  *Traffic
 	unsaved  int // messages finished, skipped or parked since the last Save
 
 	hot    map[Ref]*entry
@@ -132,11 +142,12 @@ type Env struct {
 	Host    Host
 	Watch   *Watch
 	Marks   *marks.Index
+	Traffic *Traffic
 }
 
 // New returns the state of a subscription that is at the very start. Follow with Load or Reset.
 func New(id keys.ID, p Policy, env Env) *State {
-	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch, marks: env.Marks}
+	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch, marks: env.Marks, traffic: env.Traffic}
 	s.empty()
 	return s
 }

@@ -65,7 +65,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 				budget--
 				break
 			}
-			s.lease(e, &req)
+			s.lease(e, &req, len(m.Payload))
 			out = append(out, Lease{Message: *m, Token: e.token, Attempt: e.attempts + 1, Lane: e.laneKey(), Suspect: suspect})
 			size += len(m.Payload)
 			if e.lane == nil {
@@ -174,13 +174,16 @@ func (s *State) SkipUnwanted() (more bool) {
 	return true
 }
 
-func (s *State) lease(e *entry, req *Request) {
+func (s *State) lease(e *entry, req *Request, size int) {
 	e.phase, e.holder, e.token, e.due = leased, req.Holder, s.host.NewToken(), req.Until
 	s.leased++
 	s.counters.Delivered++
 	s.note(e, trace.Delivered, e.attempts+1, "")
-	if e.due != 0 {
-		heap.Push(&s.timed, e)
-		s.persist(e)
+	if e.due == 0 {
+		e.size = uint32(size)
+		return
 	}
+	s.traffic.deliver(1, size)
+	heap.Push(&s.timed, e)
+	s.persist(e)
 }

@@ -127,7 +127,7 @@ func (m *member) poll(limit int) (records []backend.Record, more bool) {
 			break
 		}
 	}
-	if s.Pulled(len(records)); len(records) > 0 && t.Config.Trace {
+	if s.Pulled(len(records), size); len(records) > 0 && t.Config.Trace {
 		s.MustSave()
 		s.saveSoon()
 	}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
 )
 
 // Stats implements backend.Inspecting.
@@ -27,7 +29,11 @@ func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 				Name: t.Name, Messages: t.log.Count(), Delayed: t.timers.Count(), Half: e.txs.Load(t.ID).Count, Bytes: t.bytes(),
 				Stored: int64(t.log.End().Seq), StoredBytes: t.log.End().Bytes, Dropped: t.log.Dropped(),
 			})
+			if t.committed+t.rolledBack > 0 {
+				stats.Verdicts = append(stats.Verdicts, backend.VerdictStats{Topic: t.Name, Committed: t.committed, RolledBack: t.rolledBack})
+			}
 		}
+		stats.ConsumerGroups, stats.Traffic = len(e.groups), e.traffic()
 		stats.PendingTxs, stats.ParkedTxs, _ = e.txs.Counts()
 		stats.FreeDiskBytes = e.freeBytes()
 		return nil
@@ -35,7 +41,41 @@ func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 	slices.SortStableFunc(stats.Subscriptions, func(a, b backend.SubscriptionStats) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Topic, b.Topic))
 	})
+	slices.SortFunc(stats.Traffic, func(a, b backend.TrafficStats) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Topic, b.Topic))
+	})
+	stats.Traffic = slices.Compact(stats.Traffic) // broadcast subscriptions repeat their group's
 	return stats, err
+}
+
+func (e *Engine) traffic() (all []backend.TrafficStats) {
+	for _, s := range e.subscriptions {
+		t := s.traffic
+		all = append(all, backend.TrafficStats{
+			Group: s.group.Name, Topic: s.topic.Name,
+			Delivered: t.Delivered, DeliveredBytes: t.DeliveredBytes, Retried: t.Retried, DeadLettered: t.DeadLettered,
+		})
+	}
+	return all
+}
+
+// trafficTo returns the counters that a group's subscriptions to the topic share, so that they do not
+// fall when one of its broadcast consumers leaves.
+func (t *topic) trafficTo(g *group) *delivery.Traffic {
+	for _, s := range t.subscriptions {
+		if s.group == g {
+			return s.traffic
+		}
+	}
+	return new(delivery.Traffic)
+}
+
+func (t *topic) countVerdict(state backend.TxState) {
+	if state == backend.TxCommit {
+		t.committed++
+	} else {
+		t.rolledBack++
+	}
 }
 
 func (s *subscription) stats(b backend.Backlog, held int64) backend.SubscriptionStats {
@@ -44,6 +84,9 @@ func (s *subscription) stats(b backend.Backlog, held int64) backend.Subscription
 		Group: s.group.Name, Topic: s.topic.Name, Backlog: b, Held: held,
 		Pull: s.def.Pull, Broadcast: s.def.Broadcast, Paused: s.def.Paused,
 		Delivered: c.Delivered, Acked: c.Acked, Retried: c.Retried, DeadLettered: c.DeadLettered, Deduplicated: c.Deduplicated,
+	}
+	if since := s.QueuedSince(); since != 0 {
+		stats.QueueingAge = time.Duration(s.Now() - since)
 	}
 	for _, m := range s.members {
 		stats.Consumers = append(stats.Consumers, m.consumer.Name)

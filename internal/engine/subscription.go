@@ -34,6 +34,7 @@ type subscription struct {
 	group   *group
 	topic   *topic
 	filter  filter.Filter
+	traffic *delivery.Traffic
 	deleted bool
 
 	members   []*member
@@ -65,8 +66,8 @@ func compile(f backend.Filter) (filter.Filter, error) {
 }
 
 func (e *Engine) addSubscription(def subscriptionDef, g *group, t *topic, f filter.Filter) *subscription {
-	s := &subscription{def: def, engine: e, group: g, topic: t, filter: f}
-	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: e.journal, Log: t.log, Host: s, Watch: &e.watch, Marks: e.marks})
+	s := &subscription{def: def, engine: e, group: g, topic: t, filter: f, traffic: t.trafficTo(g)}
+	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: e.journal, Log: t.log, Host: s, Watch: &e.watch, Marks: e.marks, Traffic: s.traffic})
 	s.alarm.ring = s.expire
 	e.subscriptions[def.ID] = s
 	g.subscriptions, t.subscriptions = append(g.subscriptions, s), append(t.subscriptions, s)

@@ -26,12 +26,13 @@ type topicDef struct {
 
 type topic struct {
 	topicDef
-	engine        *Engine
-	log           *topiclog.Log
-	timers        *timers.Set
-	subscriptions []*subscription
-	consumers     int // open ones, over all subscriptions
-	turn          int // the queue that round robin chooses next
+	engine                *Engine
+	log                   *topiclog.Log
+	timers                *timers.Set
+	subscriptions         []*subscription
+	consumers             int   // open ones, over all subscriptions
+	turn                  int   // the queue that round robin chooses next
+	committed, rolledBack int64 // half messages, in this run
 
 	appended, unconfirmed bool // it is in the engine's list of that name
 	deleted               bool

@@ -120,6 +120,7 @@ func (e *Engine) Resolve(ctx context.Context, id record.ID, state backend.TxStat
 func (e *Engine) decide(tx *txn.Tx, state backend.TxState) {
 	for _, h := range e.txs.Remove(tx) {
 		t := e.topicsByID[h.Topic]
+		t.countVerdict(state)
 		if _, duplicate := t.original(h.Payload); duplicate || state == backend.TxRollback {
 			t.room.raise()
 			continue

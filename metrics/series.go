@@ -1,0 +1,137 @@
+package metrics
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pocketmq/mq"
+)
+
+type series[Row any] struct {
+	kind       prometheus.ValueType
+	name, help string
+	value      func(Row) int64
+}
+
+const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
+
+var upSeries = []series[bool]{
+	{gauge, "pocketmq_up", "1 if the broker has answered this scrape, and 0 if not.", oneIf},
+}
+
+var brokerSeries = []series[*mq.Stats]{
+	{gauge, "rocketmq_topic_number", "Topics, dead-letter topics included.",
+		func(s *mq.Stats) int64 { return int64(len(s.Topics)) }},
+	{gauge, "rocketmq_consumer_group_number", "Consumer groups.",
+		func(s *mq.Stats) int64 { return int64(s.ConsumerGroups) }},
+	{gauge, "rocketmq_storage_size", "Bytes of all stored messages, without indexes and before compression.", storageSize},
+	{gauge, "pocketmq_pending_transactions", "Transactions without a verdict, parked ones included.",
+		func(s *mq.Stats) int64 { return int64(s.PendingTxs) }},
+	{gauge, "pocketmq_parked_transactions", "Transactions that have had their last check, and must be resolved by hand.",
+		func(s *mq.Stats) int64 { return int64(s.ParkedTxs) }},
+}
+
+var diskSeries = []series[int64]{
+	{gauge, "pocketmq_disk_free_bytes", "Free space on the broker's disk.", func(free int64) int64 { return free }},
+}
+
+type topic struct {
+	mq.TopicStats
+	verdicts mq.VerdictStats
+}
+
+var topicSeries = []series[topic]{
+	{counter, "rocketmq_messages_in_total", "Messages that have entered the topic's queues.",
+		func(t topic) int64 { return t.Stored }},
+	{counter, "rocketmq_throughput_in_total", "Bytes of the messages that have entered the topic's queues.",
+		func(t topic) int64 { return t.StoredBytes }},
+	{counter, "rocketmq_commit_messages_total", "Half messages that have been committed.",
+		func(t topic) int64 { return t.verdicts.Committed }},
+	{counter, "rocketmq_rollback_messages_total", "Half messages that have been rolled back.",
+		func(t topic) int64 { return t.verdicts.RolledBack }},
+	{gauge, "rocketmq_half_messages", "Messages whose transaction has no verdict.",
+		func(t topic) int64 { return t.Half }},
+	{gauge, "rocketmq_timing_messages", "Delayed messages that are not due yet.",
+		func(t topic) int64 { return t.Delayed }},
+	{gauge, "pocketmq_topic_messages", "Messages in the topic's queues, consumed or not.",
+		func(t topic) int64 { return t.Messages }},
+	{gauge, "pocketmq_topic_bytes", "Size of the topic, as it counts toward MaxBytes.",
+		func(t topic) int64 { return t.Bytes }},
+	{counter, "pocketmq_dropped_messages_total", "Messages that MaxAge or DropOldestWhenFull deleted before they were consumed.",
+		func(t topic) int64 { return t.Dropped }},
+}
+
+var trafficSeries = []series[mq.TrafficStats]{
+	{counter, "rocketmq_messages_out_total", "Deliveries, repeated ones included.",
+		func(t mq.TrafficStats) int64 { return t.Delivered }},
+	{counter, "rocketmq_throughput_out_total", "Bytes of the deliveries.",
+		func(t mq.TrafficStats) int64 { return t.DeliveredBytes }},
+	{counter, "rocketmq_send_to_dlq_messages_total", "Messages that the group has given up on.",
+		func(t mq.TrafficStats) int64 { return t.DeadLettered }},
+	{counter, "pocketmq_retried_messages_total", "Failed attempts after which a message had another left.",
+		func(t mq.TrafficStats) int64 { return t.Retried }},
+}
+
+// RocketMQ's messages in flight are those delivered and not acked, which takes in the retrying ones.
+var backlogSeries = []series[*backlog]{
+	{gauge, "rocketmq_consumer_ready_messages", "Messages that wait for a consumer or for their message group.",
+		func(b *backlog) int64 { return b.ready }},
+	{gauge, "rocketmq_consumer_inflight_messages", "Messages that are leased or wait for a retry.",
+		func(b *backlog) int64 { return b.leased + b.retrying }},
+	{gauge, "rocketmq_consumer_lag_messages", "Messages that are ready or in flight.",
+		func(b *backlog) int64 { return b.ready + b.leased + b.retrying }},
+	{gauge, "rocketmq_consumer_queueing_latency", "Age in milliseconds of the oldest message that waits only for a consumer.",
+		func(b *backlog) int64 { return b.queueing.Milliseconds() }},
+	{gauge, "rocketmq_consumer_lag_latency", "Age in milliseconds of the oldest unfinished message.",
+		func(b *backlog) int64 { return b.oldest.Milliseconds() }},
+	{gauge, "pocketmq_consumer_retrying_messages", "Messages that wait for a backoff to pass.",
+		func(b *backlog) int64 { return b.retrying }},
+	{gauge, "pocketmq_consumer_held_groups", "Message groups that wait for a dead letter to be redriven or purged.",
+		func(b *backlog) int64 { return b.held }},
+	{gauge, "pocketmq_consumer_paused", "1 if the group's deliveries from the topic are paused, and 0 if not.",
+		func(b *backlog) int64 { return oneIf(b.paused) }},
+	{gauge, "pocketmq_consumers", "Open consumers.",
+		func(b *backlog) int64 { return b.consumers }},
+}
+
+type groupTopic struct{ group, topic string }
+
+// backlog sums up a group's subscriptions to one topic, of which each broadcast consumer has its own.
+type backlog struct {
+	ready, leased, retrying, held, consumers int64
+	oldest, queueing                         time.Duration
+	paused                                   bool
+}
+
+func backlogs(subscriptions []mq.SubscriptionStats) map[groupTopic]*backlog {
+	sums := make(map[groupTopic]*backlog, len(subscriptions))
+	for _, s := range subscriptions {
+		of := groupTopic{s.Group, s.Topic}
+		if sums[of] == nil {
+			sums[of] = new(backlog)
+		}
+		b := sums[of]
+		b.ready += s.Backlog.Ready
+		b.leased += s.Backlog.InFlight
+		b.retrying += s.Backlog.Retrying
+		b.held += s.Held
+		b.consumers += int64(len(s.Consumers))
+		b.oldest, b.queueing, b.paused = max(b.oldest, s.Backlog.OldestAge), max(b.queueing, s.QueueingAge), b.paused || s.Paused
+	}
+	return sums
+}
+
+func storageSize(s *mq.Stats) (bytes int64) {
+	for _, t := range s.Topics {
+		bytes += t.Bytes
+	}
+	return bytes
+}
+
+func oneIf(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -42,8 +42,9 @@ func (p Policy) Wrap(next http.Handler) (http.Handler, error) {
 	}
 	p.Hosts = slices.Clone(p.Hosts)
 	want, origins := sha256.Sum256([]byte(p.Token)), http.NewCrossOriginProtection()
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w, r = paced(w, r, p.MaxBodyBytes)
+	return http.HandlerFunc(func(unpaced http.ResponseWriter, r *http.Request) {
+		w, r := paced(unpaced, r, p.MaxBodyBytes)
+		defer w.armForFlush() // the server's own, once the handler has returned
 		switch {
 		case !p.serves(r.Host):
 			http.Error(w, "the Host header names a foreign host; add it to the allowed hosts", http.StatusForbidden)
@@ -78,7 +79,7 @@ func nameOf(host string) string {
 // carries compares digests, so that the time it takes shows neither the token nor its length.
 func carries(r *http.Request, want [sha256.Size]byte) bool {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
+	if token = strings.TrimLeft(token, " "); !strings.EqualFold(scheme, "Bearer") {
 		_, token, _ = r.BasicAuth()
 	}
 	got := sha256.Sum256([]byte(token))

@@ -7,20 +7,25 @@ import (
 	"time"
 )
 
-// A client may take slack, and a second more for each leastRate bytes, to send a body or take in a write.
-// The time between the two is the handler's. Where a server cannot set deadlines, there are none.
+// A client may keep the server waiting for slack, and a second more for each leastRate bytes, to send a
+// body or take in a write. The handler's own time does not count. Where a server cannot set deadlines,
+// there are none.
 const (
 	slack     = 10 * time.Second
 	leastRate = 64 << 10
+	// piece is how much of a large write a client that has stopped reading gets time for.
+	piece = 256 << 10
 )
 
 func allowance(bytes int) time.Duration { return slack + time.Duration(bytes/leastRate)*time.Second }
 
-func paced(w http.ResponseWriter, r *http.Request, maxBody int64) (http.ResponseWriter, *http.Request) {
+func paced(w http.ResponseWriter, r *http.Request, maxBody int64) (*pacedWriter, *http.Request) {
 	control := http.NewResponseController(w)
 	if r.ContentLength != 0 {
-		body := &pacedBody{ReadCloser: http.MaxBytesReader(w, r.Body, maxBody), control: control, began: time.Now()}
-		_ = control.SetReadDeadline(body.began.Add(slack))
+		body := &pacedBody{ReadCloser: http.MaxBytesReader(w, r.Body, maxBody), control: control, drained: r.ProtoMajor == 1}
+		if body.drained {
+			_ = control.SetReadDeadline(time.Now().Add(slack))
+		}
 		own := *r
 		own.Body, r = body, &own
 	}
@@ -30,30 +35,53 @@ func paced(w http.ResponseWriter, r *http.Request, maxBody int64) (http.Response
 type pacedBody struct {
 	io.ReadCloser
 	control *http.ResponseController
-	began   time.Time
+	// drained is set under HTTP/1, whose server reads what the handler has left, so a deadline has to
+	// stay. Under HTTP/2 it must not: it would end the stream although nobody is reading.
+	drained bool
+	waited  time.Duration
 	read    int
+	err     error
 }
 
-func (b *pacedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	before := allowance(b.read)
-	if b.read += n; errors.Is(err, io.EOF) {
-		_ = b.control.SetReadDeadline(time.Time{})
-	} else if now := allowance(b.read); now != before {
-		_ = b.control.SetReadDeadline(b.began.Add(now))
+func (b *pacedBody) Read(p []byte) (n int, _ error) {
+	if b.err != nil { // a new deadline would cancel the request's context
+		return 0, b.err
 	}
-	return n, err
+	began := time.Now()
+	_ = b.control.SetReadDeadline(began.Add(allowance(b.read) - b.waited))
+	n, b.err = b.ReadCloser.Read(p)
+	b.read, b.waited = b.read+n, b.waited+time.Since(began)
+	if errors.Is(b.err, io.EOF) || !b.drained {
+		_ = b.control.SetReadDeadline(time.Time{})
+	}
+	return n, b.err
 }
 
+// pacedWriter has a deadline only while it writes, since one that passes ends an HTTP/2 stream.
 type pacedWriter struct {
 	http.ResponseWriter
 	control *http.ResponseController
 }
 
-func (w *pacedWriter) Write(p []byte) (int, error) {
-	_ = w.control.SetWriteDeadline(time.Now().Add(allowance(len(p))))
-	return w.ResponseWriter.Write(p)
+func (w *pacedWriter) Write(p []byte) (written int, _ error) {
+	defer w.disarm()
+	for began := time.Now(); ; {
+		end := min(written+piece, len(p))
+		_ = w.control.SetWriteDeadline(began.Add(allowance(end)))
+		n, err := w.ResponseWriter.Write(p[written:end])
+		if written += n; err != nil || end == len(p) {
+			return written, err
+		}
+	}
 }
 
-func (w *pacedWriter) Flush()                      { _ = w.control.Flush() }
+func (w *pacedWriter) FlushError() error {
+	w.armForFlush()
+	defer w.disarm()
+	return w.control.Flush()
+}
+
+func (w *pacedWriter) armForFlush()                { _ = w.control.SetWriteDeadline(time.Now().Add(slack)) }
+func (w *pacedWriter) disarm()                     { _ = w.control.SetWriteDeadline(time.Time{}) }
+func (w *pacedWriter) Flush()                      { _ = w.FlushError() }
 func (w *pacedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

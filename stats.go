@@ -40,8 +40,8 @@ type TopicStats struct {
 type SubscriptionStats struct {
 	Group, Topic string
 	Backlog      Backlog
-	// QueueingAge is the age of the oldest message that waits only for a consumer: not for its message
-	// group, and not after a failure.
+	// QueueingAge is the age of the oldest message that waits for a consumer, and has neither failed nor
+	// been found to wait for its message group.
 	QueueingAge time.Duration
 	// Held counts the message groups that wait for a dead letter; see [HoldGroup].
 	Held int64

@@ -1,4 +1,6 @@
-// Package metrics shows a broker to Prometheus, under RocketMQ's names.
+// Package metrics shows a broker to Prometheus and OpenTelemetry.
 //
-// docs/metrics.md lists the series.
+// [NewCollector] gives the broker's series, under RocketMQ's names. A [Client] wraps producers and
+// handlers, to carry the trace context from a send to its handler and to time both. The repository's
+// docs/metrics.md lists the series and the spans.
 package metrics

@@ -1,0 +1,148 @@
+package metrics_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/metrics"
+	"github.com/pocketmq/mq/mqtest"
+)
+
+const (
+	messagesOut = "rocketmq_messages_out_total billing orders"
+	bytesOut    = "rocketmq_throughput_out_total billing orders"
+	bytesIn     = "rocketmq_throughput_in_total orders"
+	lag         = "rocketmq_consumer_lag_messages billing orders"
+	queueing    = "rocketmq_consumer_queueing_latency billing orders"
+)
+
+func TestTopicSeriesCountEachKindOfMessage(t *testing.T) {
+	b, ctx := mqtest.New(t, nil), t.Context()
+	c, p := metrics.NewCollector(b.Broker, nil), b.NewProducer(transactional)
+	large := mq.Message{Topic: "orders", Body: make([]byte, 1000)}
+	must(b.DeclareConsumerGroup(ctx, "unsubscribed", nil))
+	must(b.DeclareTopic(ctx, "news", &mq.TopicConfig{MaxAge: time.Minute}))
+	send(t, b, 5, mq.Message{Topic: "news"})
+	send(t, b, 1, large)
+	committed := must(p.Prepare(ctx, large, large))
+	require.NoError(t, errors.Join(committed.Commit(ctx), committed.Commit(ctx), must(p.Prepare(ctx, large)).Rollback(ctx)))
+	must(p.Prepare(ctx, large, large, large))
+	b.Advance(time.Hour)
+	must(p.Prepare(ctx, large))
+	large.Delay = time.Hour
+	send(t, b, 6, large)
+
+	requireValues(t, c, values{
+		"rocketmq_messages_in_total orders": 3, "pocketmq_topic_messages orders": 3,
+		"rocketmq_commit_messages_total orders": 2, "rocketmq_rollback_messages_total orders": 1, "rocketmq_commit_messages_total news": 0,
+		"rocketmq_half_messages orders": 4, "rocketmq_timing_messages orders": 6,
+		"pocketmq_pending_transactions": 2, "pocketmq_parked_transactions": 1,
+		"pocketmq_dropped_messages_total news": 5, "pocketmq_topic_messages news": 0,
+		"rocketmq_topic_number": 2, "rocketmq_consumer_group_number": 1,
+	})
+	got := scrape(t, c)
+	require.InEpsilon(t, 3000, got[bytesIn], 0.05)
+	require.InEpsilon(t, 13_000, got["pocketmq_topic_bytes orders"], 0.05)
+	require.Equal(t, got["pocketmq_topic_bytes orders"], got["rocketmq_storage_size"])
+	require.NotContains(t, got, "pocketmq_disk_free_bytes")
+}
+
+func TestGroupSeriesCountEachState(t *testing.T) {
+	b, ctx := mqtest.New(t, nil), t.Context()
+	c := metrics.NewCollector(b.Broker, nil)
+	must(b.DeclareConsumerGroup(ctx, "billing", &mq.ConsumerGroupConfig{OnExhausted: mq.HoldGroup}))
+	consumer := must(b.NewSimpleConsumer(ctx, "billing", orders, nil))
+	send(t, b, 2, mq.Message{Topic: "orders", Group: "stuck"})
+	send(t, b, 4, order)
+	ds := must(consumer.Receive(ctx, &mq.ReceiveOptions{Max: 10}))
+	require.NoError(t, errors.Join(
+		consumer.Nack(ctx, ds[0], mq.DeadLetter(errBank)), consumer.Nack(ctx, ds[1], errBank), consumer.Nack(ctx, ds[2], errBank), consumer.Ack(ctx, ds[3])))
+	b.Advance(3 * time.Second)
+	requireValues(t, c, values{queueing: 0, "pocketmq_consumer_paused billing orders": 0})
+	send(t, b, 3, order)
+	b.Advance(2 * time.Second)
+	require.NoError(t, b.Pause(ctx, "billing", "orders"))
+
+	requireValues(t, c, values{
+		"rocketmq_consumer_ready_messages billing orders": 4, "rocketmq_consumer_inflight_messages billing orders": 3, lag: 7,
+		"rocketmq_consumer_lag_latency billing orders": 5000, queueing: 2000, messagesOut: 5,
+		"pocketmq_consumer_retrying_messages billing orders": 2, "pocketmq_retried_messages_total billing orders": 2,
+		"rocketmq_send_to_dlq_messages_total billing orders": 1, "pocketmq_topic_messages " + mq.DeadLetterTopic("billing"): 1,
+		"pocketmq_consumer_held_groups billing orders": 1, "pocketmq_consumer_paused billing orders": 1, "pocketmq_consumers billing orders": 1,
+	})
+}
+
+func TestQueueingLatencyPassesOverWhatAFilterExcludes(t *testing.T) {
+	b := mqtest.New(t, nil)
+	must(b.NewSimpleConsumer(t.Context(), "billing", mq.Subscription{Topic: "orders", Filter: mq.Tags("paid")}, nil))
+	for _, tag := range []string{"placed", "paid"} {
+		send(t, b, 1, mq.Message{Topic: "orders", Tag: tag})
+		b.Advance(time.Second)
+	}
+	requireValues(t, metrics.NewCollector(b.Broker, nil), values{queueing: 1000, lag: 1})
+}
+
+func TestQueueingLatencyTakesInAMessageWhoseTurnHasCome(t *testing.T) {
+	b, ctx := mqtest.New(t, nil), t.Context()
+	consumer := must(b.NewSimpleConsumer(ctx, "billing", orders, nil))
+	send(t, b, 2, mq.Message{Topic: "orders", Group: "customer"})
+	require.NoError(t, consumer.Ack(ctx, must(consumer.Receive(ctx, &mq.ReceiveOptions{Max: 10}))...))
+	b.Advance(time.Second)
+	requireValues(t, metrics.NewCollector(b.Broker, nil), values{queueing: 1000, lag: 1})
+}
+
+func TestPollsCountAsDeliveries(t *testing.T) {
+	b := mqtest.New(t, nil)
+	c := metrics.NewCollector(b.Broker, nil)
+	send(t, b, 3, order)
+	must(must(b.NewPullConsumer(t.Context(), "billing", orders, nil)).Poll(t.Context(), nil))
+	requireValues(t, c, values{messagesOut: 3, bytesOut: scrape(t, c)[bytesIn], lag: 3})
+}
+
+// A push worker leases ahead, and gives back what it has not started when a handler fails.
+func TestDeliveriesNeverCountALeaseThatMayComeBackUnused(t *testing.T) {
+	b := mqtest.New(t, nil)
+	c := metrics.NewCollector(b.Broker, nil)
+	send(t, b, 2000, order)
+	var handled, ahead int64
+	run(t, b, &mq.PushOptions{Concurrency: 1}, func(ctx context.Context, _ *mq.Delivery) error {
+		if handled++; handled%100 != 0 {
+			return nil
+		}
+		ahead = max(ahead, must(b.Stats(ctx)).Traffic[0].Delivered-handled)
+		return errBank
+	})
+	b.WaitIdle()
+	require.Zero(t, ahead)
+	requireValues(t, c, values{messagesOut: 2000, bytesOut: scrape(t, c)[bytesIn]})
+}
+
+func TestBroadcastConsumersAddUpAndLeaveTheirCountsBehind(t *testing.T) {
+	b := mqtest.New(t, nil)
+	c := metrics.NewCollector(b.Broker, nil)
+	twins := &mq.PushOptions{Broadcast: true, Name: "cache"}
+	first := run(t, b, twins, ack)
+	run(t, b, twins, ack)
+	must(b.NewPushConsumer(t.Context(), "billing", orders, twins))
+	must(b.NewSimpleConsumer(t.Context(), "billing", orders, nil))
+	send(t, b, 3, order)
+	b.WaitIdle()
+	requireValues(t, c, values{messagesOut: 6, lag: 6, "pocketmq_consumers billing orders": 4})
+	require.NoError(t, first.Close())
+	requireValues(t, c, values{messagesOut: 6, "pocketmq_consumers billing orders": 3})
+}
+
+func TestDeliveriesStartFromZeroAtARestart(t *testing.T) {
+	b := mqtest.New(t, nil)
+	send(t, b, 3, order)
+	b.Drain("billing", "orders", ack)
+	b.Restart()
+	send(t, b, 1, order)
+	b.Drain("billing", "orders", ack)
+	requireValues(t, metrics.NewCollector(b.Broker, nil), values{messagesOut: 1, "rocketmq_messages_in_total orders": 4})
+}

@@ -3,6 +3,7 @@ package metrics_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/metrics"
 	"github.com/pocketmq/mq/mqtest"
+	"github.com/pocketmq/mq/storage/memstore"
 )
 
 const (
@@ -104,22 +106,29 @@ func TestPollsCountAsDeliveries(t *testing.T) {
 	requireValues(t, c, values{messagesOut: 3, bytesOut: scrape(t, c)[bytesIn], lag: 3})
 }
 
-// A push worker leases ahead, and gives back what it has not started when a handler fails.
+// A push worker leases ahead, and gives back what it has not started when a handler fails. Under mqtest it
+// leases one message at a time.
 func TestDeliveriesNeverCountALeaseThatMayComeBackUnused(t *testing.T) {
-	b := mqtest.New(t, nil)
-	c := metrics.NewCollector(b.Broker, nil)
-	send(t, b, 2000, order)
+	const n = 5000
+	b := must(mq.OpenStore(memstore.New(), nil))
+	defer b.Close()
+	must(b.NewProducer(nil).SendBatch(t.Context(), slices.Repeat([]mq.Message{order}, n)))
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
 	var handled, ahead int64
-	run(t, b, &mq.PushOptions{Concurrency: 1}, func(ctx context.Context, _ *mq.Delivery) error {
-		if handled++; handled%100 != 0 {
-			return nil
+	consumer := must(b.NewPushConsumer(ctx, "billing", orders, &mq.PushOptions{Concurrency: 1}))
+	require.NoError(t, consumer.Run(ctx, func(ctx context.Context, _ *mq.Delivery) error {
+		if handled++; handled == n {
+			stop()
+		} else if handled%100 == 0 {
+			ahead = max(ahead, must(b.Stats(ctx)).Traffic[0].Delivered-handled)
+			return mq.RetryAfter(time.Hour, errBank)
 		}
-		ahead = max(ahead, must(b.Stats(ctx)).Traffic[0].Delivered-handled)
-		return errBank
-	})
-	b.WaitIdle()
+		return nil
+	}))
 	require.Zero(t, ahead)
-	requireValues(t, c, values{messagesOut: 2000, bytesOut: scrape(t, c)[bytesIn]})
+	c := metrics.NewCollector(b, nil)
+	requireValues(t, c, values{messagesOut: n, bytesOut: scrape(t, c)[bytesIn]})
 }
 
 func TestBroadcastConsumersAddUpAndLeaveTheirCountsBehind(t *testing.T) {

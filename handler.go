@@ -15,40 +15,21 @@ import (
 type Handler func(ctx context.Context, d *Delivery) error
 
 // RetryAfter fails an attempt, and brings the message back after d instead of the group's backoff.
-func RetryAfter(d time.Duration, cause error) error { return &verdict{delivery.RetryAfter, d, cause} }
+func RetryAfter(d time.Duration, cause error) error {
+	return &delivery.Choice{Verdict: delivery.RetryAfter, Delay: d, Cause: cause}
+}
 
 // Postpone brings the message back after d, and spends no attempt. Its message group waits with it.
-func Postpone(d time.Duration) error { return &verdict{delivery.Postpone, d, nil} }
+func Postpone(d time.Duration) error { return &delivery.Choice{Verdict: delivery.Postpone, Delay: d} }
 
 // DeadLetter gives up on the message at once, whatever attempts it has left.
-func DeadLetter(cause error) error { return &verdict{delivery.Dead, 0, cause} }
-
-// verdict is an error that says what to do next.
-type verdict struct {
-	kind  delivery.Verdict
-	delay time.Duration
-	cause error
-}
-
-func (v *verdict) Error() string {
-	switch {
-	case v.cause != nil:
-		return v.cause.Error()
-	case v.kind == delivery.Dead:
-		return "dead-lettered by its consumer"
-	case v.kind == delivery.Postpone:
-		return fmt.Sprintf("postponed by %v", v.delay)
-	}
-	return fmt.Sprintf("to be retried after %v", v.delay)
-}
-
-func (v *verdict) Unwrap() error { return v.cause }
+func DeadLetter(cause error) error { return &delivery.Choice{Verdict: delivery.Dead, Cause: cause} }
 
 // failure returns the outcome that a handler's error stands for.
 func failure(err error) delivery.Outcome {
 	o := delivery.Outcome{Verdict: delivery.Retry, Reason: fmt.Sprint(err)} // Sprint survives a nil pointer in err
-	if v, ok := errors.AsType[*verdict](err); ok {
-		o.Verdict, o.Delay = v.kind, v.delay
+	if v, ok := errors.AsType[*delivery.Choice](err); ok {
+		o.Verdict, o.Delay = v.Verdict, v.Delay
 	}
 	return o
 }

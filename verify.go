@@ -11,7 +11,7 @@ type Verification struct {
 	Topics, ConsumerGroups, Subscriptions, PendingTxs int
 	// Messages, Delayed and Half are as in [TopicStats], over all topics. Unfinished counts the messages
 	// that a subscription has reached and is not done with, once for each. Marks counts the remembered
-	// dedup keys, acks and verdicts, with the expired ones that have yet to be cleared away.
+	// dedup keys, acks, verdicts and remote sends, with the expired ones that have yet to be cleared away.
 	Messages, Delayed, Half, Unfinished, Marks int64
 	// Entries is the number of keys in the store, and Bytes their size with that of their values.
 	Entries, Bytes int64

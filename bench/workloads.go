@@ -33,6 +33,7 @@ type shape struct {
 
 func workloads() []workload {
 	endToEnd := shape{run: load.EndToEnd, limit: load.Store}
+	embeddedOnly := []string{"nsqd", "goqite"}
 	rate := func(ratio float64) []report.Target { return []report.Target{{Metric: load.Rate, Ratio: ratio}} }
 	feature := func(name, title string, f queue.Feature, share float64) workload {
 		return workload{
@@ -92,6 +93,21 @@ func workloads() []workload {
 			name: "cycle", title: "In a test: open, one round trip, close",
 			shape: shape{run: load.Cycle}, config: queue.Config{Batch: 1, LowLatency: true, InMemory: true}, bodyBytes: 256,
 			targets: []report.Target{{Metric: load.CycleTime, Ratio: 0.2}},
+		},
+		{
+			name: "remote-durable", title: "Over loopback: durable end to end, 64 producers",
+			shape: shape{run: load.EndToEnd}, config: queue.Config{Durable: true, Batch: 1, Loopback: true}, producers: 64, bodyBytes: 256,
+			targets: rate(1), without: embeddedOnly,
+		},
+		{
+			name: "remote-async", title: "Over loopback: async end to end, 8 producers",
+			shape: shape{run: load.EndToEnd}, config: queue.Config{Batch: 1, Loopback: true}, producers: 8, bodyBytes: 256,
+			targets: rate(1), without: embeddedOnly,
+		},
+		{
+			name: "remote-batch", title: "Over loopback: async end to end, 8 producers, batches of 100",
+			shape: shape{run: load.EndToEnd}, config: queue.Config{Batch: 100, Loopback: true}, producers: 8, bodyBytes: 256,
+			targets: rate(1), without: embeddedOnly,
 		},
 		feature("groups", "1,000 ordered message groups", queue.ManyGroups, 0.6),
 		feature("delay", "each message delayed by 10 ms", queue.Delay, 0.4),

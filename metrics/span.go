@@ -3,7 +3,6 @@ package metrics
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"strconv"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/delivery"
 )
 
 // What the semantic conventions have no name for.
@@ -47,30 +47,20 @@ var sentinels = []error{
 	mq.ErrDenied, mq.ErrStaleReceipt, mq.ErrClosed, mq.ErrCorrupt, mq.ErrUnavailable,
 }
 
-// verdictType is that of the errors of mq.Postpone, mq.RetryAfter and mq.DeadLetter.
-var verdictType = reflect.TypeOf(mq.Postpone(0))
-
 func errorType(err error) attribute.KeyValue {
 	for _, s := range sentinels {
 		if errors.Is(err, s) {
 			return semconv.ErrorTypeKey.String(s.Error())
 		}
 	}
-	if v := verdictIn(err); v != nil {
-		err = errors.Unwrap(v)
+	if choice, ok := errors.AsType[*delivery.Choice](err); ok {
+		err = choice.Cause
 	}
 	return semconv.ErrorType(err)
 }
 
-func verdictIn(err error) error {
-	if target := reflect.New(verdictType); errors.As(err, target.Interface()) {
-		return target.Elem().Interface().(error)
-	}
-	return nil
-}
-
-// postponed reports whether err is, or wraps, an [mq.Postpone], which only its text tells from the others.
+// postponed reports whether err is, or wraps, an [mq.Postpone].
 func postponed(err error) bool {
-	v := verdictIn(err)
-	return v != nil && errors.Unwrap(v) == nil && strings.HasPrefix(v.Error(), "postponed")
+	choice, ok := errors.AsType[*delivery.Choice](err)
+	return ok && choice.Verdict == delivery.Postpone
 }

@@ -121,11 +121,20 @@ func (w watched) Next(ctx context.Context, c backend.ConsumerID, done []backend.
 }
 
 func (w watched) CloseConsumer(c backend.ConsumerID) error {
-	w.rest.mu.Lock()
-	w.rest.closed[c] = true
-	maps.DeleteFunc(w.rest.handlers, func(_ backend.Receipt, h *handler) bool { return h.consumer == c })
-	w.rest.mu.Unlock()
+	w.rest.forget(c)
 	return w.Backend.CloseConsumer(c)
+}
+
+func (w watched) AbandonConsumer(c backend.ConsumerID) error {
+	w.rest.forget(c)
+	return w.Backend.AbandonConsumer(c)
+}
+
+func (r *rest) forget(c backend.ConsumerID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed[c] = true
+	maps.DeleteFunc(r.handlers, func(_ backend.Receipt, h *handler) bool { return h.consumer == c })
 }
 
 func (w watched) NextCheck(ctx context.Context, txGroup string) (backend.PendingTx, error) {

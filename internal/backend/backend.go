@@ -79,6 +79,8 @@ type Consuming interface {
 	Subscribe(ctx context.Context, c ConsumerID, sub Subscription) error
 	// CloseConsumer ends the consumer's calls, and the leases of a push consumer.
 	CloseConsumer(c ConsumerID) error
+	// AbandonConsumer is CloseConsumer for a consumer whose process has died, perhaps of a message that it held.
+	AbandonConsumer(c ConsumerID) error
 
 	// Receive returns timed leases. If it fails, it holds nothing.
 	Receive(ctx context.Context, c ConsumerID, req ReceiveRequest) ([]Lease, error)

@@ -25,7 +25,29 @@ type Outgoing struct {
 
 	Delay     time.Duration
 	DeliverAt int64 // Unix nanoseconds, or zero
+
+	// Origin, on the first message of a Send, describes the whole call. It may be nil.
+	Origin *Origin
 }
+
+// Origin names a send that came over a network, and so may come again. For OriginMemory, and across restarts, a
+// repeat stores nothing and gets the results of the first.
+type Origin struct {
+	Sender Sender
+	// Seq rises with each send of the Sender, which makes one at a time.
+	Seq uint64
+	// Hasty makes the call fail with errs.ErrWouldWait instead of waiting for room.
+	Hasty bool
+}
+
+// Sender is one of a client's slots for calls.
+type Sender struct {
+	Client [16]byte
+	Slot   uint32
+}
+
+// OriginMemory is how long a sender's last send is remembered.
+const OriginMemory = time.Hour
 
 // Delayed reports whether the message has a delay or a time, even one that is past.
 func (m *Outgoing) Delayed() bool { return m.Delay > 0 || m.DeliverAt != 0 }

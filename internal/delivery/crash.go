@@ -107,3 +107,32 @@ func (s *State) blame(e *entry, alone bool) {
 		s.persist(e)
 	}
 }
+
+// Started returns how many suspects a holder has started.
+func (s *State) Started(holder uint64) (n int) {
+	for _, e := range s.hot {
+		if e.started && e.holder == holder {
+			n++
+		}
+	}
+	return n
+}
+
+// Orphan takes back the untimed leases of a holder in another process, which has died. It narrows the blame
+// as a crash of the broker's own process does. Started is the sum of Started over the holder's subscriptions.
+func (s *State) Orphan(holder uint64, started int) {
+	for _, l := range s.Holdings() {
+		e := s.leasedAs(l.Ref, l.Token)
+		if e == nil || l.Holder != holder || l.Timed {
+			continue
+		}
+		if e.suspect = true; !e.started {
+			s.Settle(l.Ref, l.Token, Outcome{Verdict: Release})
+			continue
+		}
+		s.takeBack(e)
+		if s.blame(e, started == 1 && e.crashes > 0); s.hot[l.Ref] == e {
+			s.requeue(e)
+		}
+	}
+}

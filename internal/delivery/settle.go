@@ -79,7 +79,7 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 		}
 	default:
 		s.takeBack(e)
-		e.crashes = 0 // its handler returned
+		e.crashes, e.suspect = 0, false // its handler returned
 		s.fail(e, o)
 	}
 	return lane, true

@@ -42,7 +42,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 		if e == nil {
 			break
 		}
-		suspect := req.Until == 0 && (e.ref.Seq() < s.suspectBelow || e.crashes > 0)
+		suspect := req.Until == 0 && (e.ref.Seq() < s.suspectBelow || e.suspect || e.crashes > 0)
 		if suspect && len(out) > 0 { // it goes out by itself
 			s.ready.pushFront(e)
 			e.unused = true

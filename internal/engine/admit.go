@@ -13,6 +13,9 @@ import (
 // admission says how messages arrive.
 type admission struct {
 	half bool
+	// origin is that of a send which may have been stored while this one let go of the lock.
+	origin *backend.Origin
+	hasty  bool
 	// With an ack, the message that is acked. Its topic counts it as gone, never drops it to make room,
 	// and does not block, since room there may depend on this very ack.
 	source *topic
@@ -30,6 +33,9 @@ type demand struct {
 // succeeds they have to be stored before that happens again.
 func (e *Engine) admit(ctx context.Context, messages []backend.Outgoing, a admission) error {
 	for {
+		if a.origin != nil && e.hasSeen(a.origin) {
+			return errRepeat
+		}
 		demands, size, err := e.vet(messages, a)
 		settled := false
 		switch {

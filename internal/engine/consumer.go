@@ -195,9 +195,18 @@ func (m *member) leave() {
 
 // CloseConsumer implements backend.Consuming.
 func (e *Engine) CloseConsumer(id backend.ConsumerID) error {
+	return e.endConsumer(id, (*consumer).close)
+}
+
+// AbandonConsumer implements backend.Consuming.
+func (e *Engine) AbandonConsumer(id backend.ConsumerID) error {
+	return e.endConsumer(id, (*consumer).abandon)
+}
+
+func (e *Engine) endConsumer(id backend.ConsumerID, end func(*consumer) *journal.Commit) error {
 	err := e.call(context.Background(), func() (*journal.Commit, error) {
 		if c := e.consumers[id]; c != nil {
-			return c.close(), nil
+			return end(c), nil
 		}
 		return nil, nil
 	})

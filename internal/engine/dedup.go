@@ -3,8 +3,12 @@ package engine
 import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/record"
 )
+
+// brokerMarks owns the marks that belong to no topic or subscription: verdicts, and the last sends of remote senders.
+const brokerMarks keys.ID = 0
 
 // dedupKey returns the key under which a message is deduplicated, or nil.
 func (t *topic) dedupKey(head record.Payload) []byte {
@@ -23,17 +27,27 @@ func (t *topic) original(head record.Payload) (sent backend.Sent, ok bool) {
 	}
 	value, ok := t.engine.marks.Get(t.ID, key, t.engine.now().Steady)
 	r := codec.Read(value)
-	copy(sent.ID[:], r.Bytes())
-	sent.Queue, sent.Offset, sent.Duplicate = int(r.Uint()), r.Int(), true
+	sent = readSent(&r)
+	sent.Duplicate = true
 	return sent, ok
+}
+
+// appendSent writes where a message went.
+func appendSent(w codec.Writer, sent backend.Sent) codec.Writer {
+	return w.Bytes(sent.ID[:]).Uint(uint64(sent.Queue)).Int(sent.Offset)
+}
+
+func readSent(r *codec.Reader) (sent backend.Sent) {
+	copy(sent.ID[:], r.Bytes())
+	sent.Queue, sent.Offset = int(r.Uint()), r.Int()
+	return sent
 }
 
 // mark makes later messages with this one's key duplicates.
 func (t *topic) mark(head record.Payload, sent backend.Sent) {
 	if key := t.dedupKey(head); key != nil {
 		var buf [32]byte
-		value := codec.Writer(buf[:0]).Bytes(sent.ID[:]).Uint(uint64(sent.Queue)).Int(sent.Offset)
-		t.engine.marks.Put(t.ID, key, value, t.engine.now().Steady+span(t.Config.DedupWindow))
+		t.engine.marks.Put(t.ID, key, appendSent(buf[:0], sent), t.engine.now().Steady+span(t.Config.DedupWindow))
 		t.engine.marked()
 	}
 }

@@ -83,6 +83,7 @@ type Engine struct {
 	alerts    alertQueue
 	marks     *marks.Index
 	expiry    alarm // maintains marks
+	senders   senders
 	txs       *txn.Table
 	checks    checkWaiters
 	taken     []delivery.Lease // scratch space

@@ -24,6 +24,9 @@ func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done []backend
 	if cap(leases) == 0 {
 		return nil, e.refusal()
 	}
+	for i := 0; len(done) == 0 && i < len(c.members); i++ { // the outcomes may come in calls of their own
+		stored = cmp.Or(c.members[i].subscription.backpressure(), stored)
+	}
 	if stored != nil {
 		if err := e.await(ctx, stored); err != nil {
 			return nil, err
@@ -107,4 +110,16 @@ func (e *Engine) startSuspect(ctx context.Context, r backend.Receipt) error {
 			return err
 		}
 	}
+}
+
+// abandon closes a consumer whose process has died.
+func (c *consumer) abandon() *journal.Commit {
+	started := 0
+	for _, m := range c.members {
+		started += m.subscription.Started(uint64(c.id))
+	}
+	for _, m := range c.members {
+		m.subscription.Orphan(uint64(c.id), started)
+	}
+	return c.close()
 }

@@ -33,6 +33,9 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 		case more:
 			return false, e.await(ctx, e.backpressure())
 		case cfg.WhenFull == backend.BlockWhenFull && t != a.source:
+			if a.hasty {
+				return false, errs.ErrWouldWait
+			}
 			return false, e.awaitSignal(ctx, &t.room)
 		case cfg.WhenFull != backend.DropOldestWhenFull || d.excess() > t.log.Bytes()-d.spared:
 			return false, fmt.Errorf("topic %q is %w: it holds %d bytes that have yet to be consumed, and MaxBytes is %d; consume them or raise the limit",

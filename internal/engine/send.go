@@ -20,6 +20,9 @@ func (e *Engine) Send(ctx context.Context, messages []backend.Outgoing, results 
 		if checked != nil {
 			return checked
 		}
+		if len(messages) > 0 && messages[0].Origin != nil {
+			return e.sendOnce(ctx, messages, results)
+		}
 		if err := e.admit(ctx, messages, admission{}); err != nil {
 			return err
 		}

@@ -9,16 +9,11 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/txn"
 )
 
-const (
-	// Verdicts are marks that belong to no topic or subscription.
-	verdictOwner  keys.ID = 0
-	verdictMemory         = 24 * time.Hour
-)
+const verdictMemory = 24 * time.Hour
 
 // checkWaiters is how checkers wait for a transaction to fall due.
 type checkWaiters struct {
@@ -132,12 +127,12 @@ func (e *Engine) decide(tx *txn.Tx, state backend.TxState) {
 }
 
 func (e *Engine) recordVerdict(key []byte, state backend.TxState) {
-	e.marks.Put(verdictOwner, key, []byte{byte(state)}, e.now().Steady+int64(verdictMemory))
+	e.marks.Put(brokerMarks, key, []byte{byte(state)}, e.now().Steady+int64(verdictMemory))
 	e.marked()
 }
 
 func (e *Engine) verdict(key []byte) backend.TxState {
-	if value, _ := e.marks.Get(verdictOwner, key, e.now().Steady); len(value) == 1 {
+	if value, _ := e.marks.Get(brokerMarks, key, e.now().Steady); len(value) == 1 {
 		return backend.TxState(value[0])
 	}
 	return backend.TxUnknown

@@ -22,3 +22,6 @@ var (
 	ErrUnavailable    = errors.New("unavailable")
 	ErrOutcomeUnknown = errors.New("outcome unknown")
 )
+
+// ErrWouldWait is the answer to a hasty send for which a topic has no room yet. No user sees it.
+var ErrWouldWait = errors.New("the send would have to wait for room")

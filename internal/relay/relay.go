@@ -183,6 +183,15 @@ func (r *Relay) Subscribe(ctx context.Context, id backend.ConsumerID, sub backen
 
 // CloseConsumer implements backend.Consuming.
 func (r *Relay) CloseConsumer(id backend.ConsumerID) error {
+	return r.endConsumer(id, backend.Backend.CloseConsumer)
+}
+
+// AbandonConsumer implements backend.Consuming.
+func (r *Relay) AbandonConsumer(id backend.ConsumerID) error {
+	return r.endConsumer(id, backend.Backend.AbandonConsumer)
+}
+
+func (r *Relay) endConsumer(id backend.ConsumerID, end func(backend.Backend, backend.ConsumerID) error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	c := r.consumers[id]
@@ -190,7 +199,7 @@ func (r *Relay) CloseConsumer(id backend.ConsumerID) error {
 		return nil
 	}
 	delete(r.consumers, id)
-	return r.current.CloseConsumer(c.id)
+	return end(r.current, c.id)
 }
 
 // Close implements backend.Backend.

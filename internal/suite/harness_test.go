@@ -37,6 +37,7 @@ var backends = []struct {
 }{
 	{"memory", newMemorySite},
 	{"pebble", newDirSite},
+	{"remote", newRemoteSite},
 }
 
 // site is the place where a broker keeps its data from one run to the next.

@@ -28,7 +28,11 @@ func (r *rig) retained() (n int64) {
 // footprint returns the bytes that the broker's data takes up. The broker is idle.
 func (r *rig) footprint() (size int64) {
 	r.t.Helper()
-	switch s := r.site.(type) {
+	place := r.site
+	if s, ok := place.(remoteSite); ok {
+		place = s.site
+	}
+	switch s := place.(type) {
 	case memorySite:
 		require.NoError(r.t, s.store.Scan(storage.Range{}, func(key, value []byte) bool {
 			size += int64(len(key) + len(value))

@@ -61,6 +61,9 @@ func TestVerifyCountsWhatIsStored(t *testing.T) {
 		require.NoError(t, err)
 		require.Greater(t, found.Bytes, found.Entries)
 		found.Entries, found.Bytes = 0, 0
+		if _, remote := r.site.(remoteSite); remote {
+			found.Marks-- // the sender's
+		}
 		require.Equal(t, mq.Verification{
 			Topics: 2, ConsumerGroups: 1, Subscriptions: 1, PendingTxs: 1,
 			Messages: 8, Delayed: 1, Half: 1, Unfinished: 4, Marks: 1,

@@ -134,7 +134,7 @@ func (c *checker) visitMark(key, value []byte) error {
 		return audit.Malformed("a deduplication mark")
 	}
 	c.Marks++
-	if n := len(c.markOwners); owner != 0 && (n == 0 || c.markOwners[n-1] != owner) { // 0 owns the verdicts
+	if n := len(c.markOwners); owner != 0 && (n == 0 || c.markOwners[n-1] != owner) { // 0 is the broker
 		c.markOwners = append(c.markOwners, owner)
 	}
 	return nil

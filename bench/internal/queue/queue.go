@@ -9,6 +9,7 @@ type Config struct {
 	Batch      int     // messages in each send
 	LowLatency bool    // deliver at once, even at a cost in throughput
 	InMemory   bool    // keep nothing, as in a unit test
+	Loopback   bool    // clients reach the system over TCP
 	Feature    Feature // what PocketMQ adds to a plain message
 }
 

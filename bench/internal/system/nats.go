@@ -64,7 +64,7 @@ func natsSystem(name string, tuned bool, durability func(queue.Config) (string, 
 	}
 }
 
-// natsQueue is a server with no listener, and an in-process connection for each direction.
+// natsQueue is a server with a connection for each direction, which is in-process unless loopback is asked for.
 type natsQueue struct {
 	cfg   queue.Config
 	tuned bool
@@ -82,7 +82,9 @@ func (q *natsQueue) start(ctx context.Context, dir string) (err error) {
 		JetStream:  true,
 		StoreDir:   dir,
 		SyncAlways: q.cfg.Durable,
-		DontListen: true,
+		DontListen: !q.cfg.Loopback,
+		Host:       "127.0.0.1",
+		Port:       server.RANDOM_PORT,
 		NoLog:      true,
 		NoSigs:     true,
 	})
@@ -114,7 +116,11 @@ func (q *natsQueue) start(ctx context.Context, dir string) (err error) {
 }
 
 func (q *natsQueue) connect() (jetstream.JetStream, error) {
-	conn, err := nats.Connect("", nats.InProcessServer(q.server), nats.NoReconnect())
+	url, options := "", []nats.Option{nats.NoReconnect(), nats.InProcessServer(q.server)}
+	if q.cfg.Loopback {
+		url, options = q.server.ClientURL(), options[:1]
+	}
+	conn, err := nats.Connect(url, options...)
 	if err != nil {
 		return nil, err
 	}

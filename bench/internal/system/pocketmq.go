@@ -37,20 +37,27 @@ type pocketQueue struct {
 	stop     func() error // ends the consumer and waits for it
 }
 
-func openPocket(_ context.Context, dir string, cfg queue.Config) (queue.Sink, error) {
+func openPocket(ctx context.Context, dir string, cfg queue.Config) (queue.Sink, error) {
 	broker, err := openPocketBroker(dir, cfg)
 	if err != nil {
 		return nil, err
 	}
+	if cfg.Loopback {
+		return serveOnLoopback(ctx, broker)
+	}
 	if cfg.Feature != queue.Plain {
 		return newFeatureQueue(broker, cfg.Feature), nil
 	}
+	return newPocketQueue(broker), nil
+}
+
+func newPocketQueue(broker *mq.Broker) *pocketQueue {
 	return &pocketQueue{
 		broker:   broker,
 		producer: broker.NewProducer(nil),
 		batches:  sync.Pool{New: func() any { return new([]mq.Message) }},
 		stop:     func() error { return nil },
-	}, nil
+	}
 }
 
 func openPocketBroker(dir string, cfg queue.Config) (*mq.Broker, error) {

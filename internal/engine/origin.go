@@ -1,0 +1,73 @@
+package engine
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/errs"
+)
+
+// A remote sender's last send is a mark, which commits with the messages and holds its number and results.
+
+// senders spares a look-up for each send: it has the number of the last, for those that have sent lately.
+type senders map[backend.Sender]uint64
+
+const maxSenders = 4096
+
+var errRepeat = errors.New("the send has been seen before")
+
+// senderKey is longer than a transaction's ID, so it cannot be taken for a verdict's key.
+func senderKey(s backend.Sender) []byte { return binary.BigEndian.AppendUint32(s.Client[:], s.Slot) }
+
+func (e *Engine) lastSend(s backend.Sender) (seq uint64, results codec.Reader) {
+	value, _ := e.marks.Get(brokerMarks, senderKey(s), e.now().Steady)
+	results = codec.Read(value)
+	return results.Uint(), results
+}
+
+func (e *Engine) hasSeen(o *backend.Origin) bool {
+	last, known := e.senders[o.Sender]
+	if !known || last >= o.Seq {
+		last, _ = e.lastSend(o.Sender)
+	}
+	return last >= o.Seq
+}
+
+// sendOnce stores messages that have an origin, unless it has done so before.
+func (e *Engine) sendOnce(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) error {
+	o := messages[0].Origin
+	if err := e.admit(ctx, messages, admission{origin: o, hasty: o.Hasty}); errors.Is(err, errRepeat) {
+		return e.repeatResults(o, results)
+	} else if err != nil {
+		return err
+	}
+	e.accept(messages, results)
+
+	value := make(codec.Writer, 0, 10+24*len(results)).Uint(o.Seq)
+	for i := range results {
+		value = appendSent(value, results[i]).Bool(results[i].Duplicate)
+	}
+	e.marks.Put(brokerMarks, senderKey(o.Sender), value, e.now().Steady+int64(backend.OriginMemory))
+	e.marked()
+	if e.senders == nil || len(e.senders) >= maxSenders {
+		e.senders = senders{}
+	}
+	e.senders[o.Sender] = o.Seq
+	return nil
+}
+
+func (e *Engine) repeatResults(o *backend.Origin, results []backend.Sent) error {
+	seq, r := e.lastSend(o.Sender)
+	for i := range results {
+		results[i] = readSent(&r)
+		results[i].Duplicate = r.Bool()
+	}
+	if seq != o.Seq || !r.OK() || len(r.Rest()) > 0 {
+		return fmt.Errorf("%w: the origin has number %d, and its sender has made a different send with number %d", errs.ErrConflict, o.Seq, seq)
+	}
+	return nil
+}

@@ -1,0 +1,262 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// Within a session a call runs once, however often it is asked for, so a lost connection costs nothing. What
+// may follow the loss of the session depends on the call's effect.
+type effect int
+
+const (
+	reads      effect = iota
+	repeatable        // it is made again, and if that fails its outcome is unknown
+	final             // its outcome is unknown
+)
+
+type method[Req, Res any] = func(wire.BrokerClient, context.Context, *Req) (*Res, error)
+
+// call is one call of the backend, which may take many requests.
+type call[Req, Res any] struct {
+	method  method[Req, Res]
+	request *Req
+	effect  effect
+	// waits is set if the call may wait for something other than the disk. Closing then cuts it short.
+	waits bool
+	// endless is set if it waits for as long as it takes, and so also for the broker to come back.
+	endless bool
+	// consumer, if set, is opened first in each session, and ends the call when it is closed.
+	consumer *consumer
+	// prepare, if set, runs before the request is first made in a session.
+	prepare func(wire.Call) error
+	// late, if set, undoes an answer that came after the caller had gone.
+	late func(*Res)
+
+	client  *Client
+	life    context.Context
+	id      wire.Call
+	session string    // in which it was last prepared
+	reached bool      // that session may have it
+	known   bool      // that session has it
+	doubt   bool      // it may have taken effect in an earlier one
+	contact time.Time // of the last request that may have set it going, on the wall clock
+	retries
+}
+
+// retries is a run of failed requests.
+type retries struct {
+	failures int
+	last     error
+	deadline time.Time
+}
+
+var errMoved = errors.New("the link has changed")
+
+// do makes the call. Its error tells the outcome, as a backend's must.
+func (k *call[Req, Res]) do(ctx context.Context, c *Client) (res *Res, err error) {
+	if k.client, k.life = c, c.life; k.consumer != nil {
+		k.life = k.consumer.life
+	}
+	if k.effect == reads {
+		res, _, err = k.exchange(ctx)
+		return res, k.unanswered(err)
+	}
+	if k.id, err = c.enter(); err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	defer c.callers.Done()
+	res, answered, err := k.exchange(ctx)
+	if !answered && k.reached {
+		res, err = k.withdraw(err)
+	} else {
+		c.release(k.id)
+	}
+	if err != nil && k.doubt && !errors.Is(err, errs.ErrOutcomeUnknown) {
+		return nil, fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, err)
+	}
+	return res, k.unanswered(err)
+}
+
+// unanswered marks the error of a call that has had no effect for want of a broker.
+func (k *call[Req, Res]) unanswered(err error) error {
+	if errors.Is(err, errNoAnswer) && !errors.Is(err, errs.ErrOutcomeUnknown) && !errors.Is(err, errs.ErrUnavailable) {
+		return fmt.Errorf("%w: %w", errs.ErrUnavailable, err)
+	}
+	return err
+}
+
+// exchange makes requests until the broker has answered or there is a reason to stop, which it then returns.
+func (k *call[Req, Res]) exchange(ctx context.Context) (res *Res, answered bool, err error) {
+	for {
+		l, err := k.link(ctx)
+		if err == nil && l.session != k.session {
+			err = k.moveTo(ctx, l)
+		}
+		if errors.Is(err, errMoved) {
+			continue
+		} else if err != nil {
+			return nil, false, err
+		}
+
+		request := k.request
+		if k.known {
+			request = new(Req)
+		}
+		k.contact = time.Now().Round(0)
+		res, err = k.attempt(ctx, l, request, false)
+		answer := wire.PlainError(err)
+		switch {
+		case err == nil:
+			return res, true, nil
+		case errors.Is(answer, wire.ErrSessionLost):
+			k.reached = k.reached || errors.Is(answer, errs.ErrOutcomeUnknown)
+			l.drop()
+			k.failed(ctx, answer)
+		case errors.Is(answer, wire.ErrPending):
+			k.reached, k.known, k.retries = true, true, retries{}
+		case answer != nil:
+			return nil, true, answer
+		default:
+			op, _ := errors.AsType[*net.OpError](err)
+			k.reached = k.reached || op == nil || op.Op != "dial"
+			k.failed(ctx, err)
+		}
+	}
+}
+
+// link returns the link for the next request, or why none is to be made.
+func (k *call[Req, Res]) link(ctx context.Context) (*link, error) {
+	l := k.client.link.Load()
+	if l.up.Err() != nil {
+		k.setDeadline()
+		l = k.client.awaitLink(ctx, k.life, k.deadline)
+	}
+	switch {
+	case ctx.Err() != nil && l == nil:
+		return nil, fmt.Errorf("%w: %w", k.client.unreachable(k.last), ctx.Err())
+	case ctx.Err() != nil || k.life.Err() != nil:
+		return nil, cmp.Or(ctx.Err(), context.Cause(k.life))
+	case l == nil || k.failures > 0 && !k.endless && !time.Now().Before(k.deadline):
+		return nil, k.client.unreachable(k.last)
+	}
+	return l, nil
+}
+
+func (k *call[Req, Res]) setDeadline() {
+	if k.deadline.IsZero() && !k.endless {
+		k.deadline = time.Now().Add(k.client.cfg.RetryFor)
+	}
+}
+
+func (k *call[Req, Res]) failed(ctx context.Context, err error) {
+	if ctx.Err() == nil && k.life.Err() == nil {
+		k.setDeadline()
+		k.client.doubt()
+		sleep(ctx, k.life, backoff(k.failures))
+		k.last, k.failures = err, k.failures+1
+	}
+}
+
+// moveTo readies the call for a session in which it has not been made.
+func (k *call[Req, Res]) moveTo(ctx context.Context, l *link) error {
+	k.doubt, k.reached, k.known = k.doubt || k.reached && k.effect != reads, false, false
+	if k.doubt && (k.effect == final || !k.endless && time.Since(k.contact) > backend.OriginMemory/2) {
+		return errors.New("the session ended before the broker had answered")
+	}
+	if k.consumer != nil {
+		if err := k.consumer.openIn(ctx, l, k.endless); err != nil {
+			return err
+		}
+	}
+	if k.session = l.session; k.prepare != nil {
+		return k.prepare(k.id)
+	}
+	return nil
+}
+
+// attempt makes one request.
+func (k *call[Req, Res]) attempt(ctx context.Context, l *link, request *Req, cancel bool) (*Res, error) {
+	ctx, abort := context.WithCancel(ctx)
+	defer abort()
+	defer context.AfterFunc(l.up, abort)()
+	if (k.waits || k.effect == reads) && !cancel {
+		defer context.AfterFunc(k.life, abort)()
+	}
+	id := ""
+	if k.effect != reads {
+		id = k.id.String()
+	}
+	return k.method(l.server, withHeaders(ctx, l.session, id, cancel), request)
+}
+
+// withdraw cancels a call that the server may have, and returns its answer if that comes soon.
+func (k *call[Req, Res]) withdraw(reason error) (*Res, error) {
+	type answer struct {
+		res *Res
+		err error
+	}
+	c, answers, gone := k.client, make(chan answer), make(chan struct{})
+	defer close(gone)
+	unknown := fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, reason)
+	if !c.spawn(func() {
+		res, err := k.cancel()
+		c.release(k.id)
+		select {
+		case answers <- answer{res, err}:
+		case <-gone:
+			if err == nil && k.late != nil {
+				k.late(res)
+			}
+		}
+	}) {
+		return nil, unknown
+	}
+	select {
+	case a := <-answers:
+		switch {
+		case errors.Is(a.err, errs.ErrOutcomeUnknown), errors.Is(a.err, wire.ErrSessionLost):
+			return nil, wire.WithCount(unknown, wire.CountOf(a.err))
+		case errors.Is(a.err, context.Canceled):
+			return nil, wire.WithCount(reason, wire.CountOf(a.err))
+		}
+		return a.res, a.err
+	case <-time.After(grace):
+		return nil, unknown
+	}
+}
+
+// cancel asks for the call's end until the session has answered or is gone.
+func (k *call[Req, Res]) cancel() (*Res, error) {
+	c := k.client
+	for failures := 0; ; failures++ {
+		l := c.awaitLink(c.life, c.life, time.Time{})
+		if l == nil || l.session != k.session {
+			return nil, wire.ErrSessionLost
+		}
+		res, err := k.attempt(c.wiring, l, new(Req), true)
+		if answer := wire.PlainError(err); err == nil || answer != nil && !errors.Is(answer, wire.ErrPending) {
+			return res, answer
+		}
+		sleep(c.wiring, c.wiring, backoff(failures))
+	}
+}
+
+// ask makes a call that needs nothing special.
+func ask[Req, Res any](ctx context.Context, c *Client, e effect, m method[Req, Res], request *Req) (*Res, error) {
+	return (&call[Req, Res]{method: m, request: request, effect: e}).do(ctx, c)
+}
+
+// tell is ask for a call without a result.
+func tell[Req any](ctx context.Context, c *Client, e effect, m method[Req, wire.Nothing], request *Req) error {
+	_, err := ask(ctx, c, e, m, request)
+	return err
+}

@@ -1,0 +1,148 @@
+// Package client is a backend in another process.
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// Config is what a client is given. Every field must be set.
+type Config struct {
+	// URLs are tried in turn.
+	URLs []string
+	HTTP connect.HTTPClient
+	// RetryFor is how long a call goes on trying while no broker answers.
+	RetryFor time.Duration
+	Logger   *slog.Logger
+	// Closed is called once the client has made its last request.
+	Closed func()
+}
+
+const (
+	// grace is how long a caller who has given up still waits, to learn what became of its call.
+	grace = time.Second
+	// maxResponseBytes is above the largest answer, which is a page with a transaction of the largest size.
+	maxResponseBytes = 512 << 20
+)
+
+// Client implements backend.Backend.
+type Client struct {
+	cfg Config
+	id  [16]byte
+
+	life    context.Context // ends when Close stops taking calls
+	end     context.CancelCauseFunc
+	wiring  context.Context // ends when Close stops making requests
+	unwire  context.CancelFunc
+	closed  func() error
+	callers sync.WaitGroup // those who wait for a call that may change something
+	chores  sync.WaitGroup
+
+	mu           sync.Mutex
+	consumers    map[backend.ConsumerID]*consumer
+	lastConsumer backend.ConsumerID
+	slots
+	keeper
+	outbox
+}
+
+var _ backend.Backend = (*Client)(nil)
+
+var errBrokerClosed = fmt.Errorf("the broker is %w", errs.ErrClosed)
+
+// Dial returns once one of the servers has answered. It tries each once.
+func Dial(ctx context.Context, cfg Config) (*Client, error) {
+	c := &Client{cfg: cfg, consumers: map[backend.ConsumerID]*consumer{}}
+	rand.Read(c.id[:])
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.wiring, c.unwire = context.WithCancel(context.Background())
+	c.closed = sync.OnceValue(c.close)
+	if err := c.connect(ctx); err != nil {
+		cfg.Closed()
+		return nil, err
+	}
+	c.chores.Go(c.keep)
+	return c, nil
+}
+
+// Done implements backend.Backend.
+func (c *Client) Done() <-chan struct{} { return c.life.Done() }
+
+// Err implements backend.Backend.
+func (c *Client) Err() error { return context.Cause(c.life) }
+
+// Close implements backend.Backend. The server's broker stays open.
+func (c *Client) Close() error { return c.closed() }
+
+func (c *Client) close() error {
+	err := c.closeConsumers()
+	c.mu.Lock()
+	c.end(errBrokerClosed)
+	c.mu.Unlock()
+
+	patience := time.AfterFunc(2*grace, c.unwire)
+	c.callers.Wait()
+	c.goodbye()
+	patience.Stop()
+	c.mu.Lock()
+	c.unwire()
+	c.mu.Unlock()
+	c.chores.Wait()
+	c.cfg.Closed()
+	return err
+}
+
+// spawn runs f in a goroutine that Close waits for, and reports false if it is too late for that.
+func (c *Client) spawn(f func()) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.wiring.Err() != nil {
+		return false
+	}
+	c.chores.Go(f)
+	return true
+}
+
+// slots names calls. It is guarded by the client's lock.
+type slots struct {
+	free     []wire.Call // each with the last sequence that it has had
+	made     uint32
+	answered map[uint32]uint64 // since the last Hello
+}
+
+// enter begins a call that may change something. The caller owes a Done on callers, and a release.
+func (c *Client) enter() (call wire.Call, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.Err(); err != nil {
+		return call, err
+	}
+	c.callers.Add(1)
+	if n := len(c.free); n > 0 {
+		call, c.free = c.free[n-1], c.free[:n-1]
+	} else {
+		call.Slot = c.made
+		c.made++
+	}
+	call.Seq++
+	return call, nil
+}
+
+func (c *Client) release(call wire.Call) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.answered == nil {
+		c.answered = map[uint32]uint64{}
+	}
+	c.free, c.answered[call.Slot] = append(c.free, call), call.Seq
+}

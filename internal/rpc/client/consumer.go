@@ -1,0 +1,226 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// closePatience is how long closing a consumer waits for a server that seems to be there.
+const closePatience = 5 * time.Second
+
+// consumer outlasts sessions: the first of its calls in each opens it there.
+type consumer struct {
+	client *Client
+	id     uint64
+	spec   backend.ConsumerSpec
+	life   context.Context
+	end    context.CancelCauseFunc
+
+	opening       chan struct{} // a lock, for the subscriptions and for opening
+	subscriptions []*wire.Subscription
+	session       atomic.Pointer[string] // in which it is open, or nil
+	// polled is set while a pull consumer has polled and not committed, and lapsed once its session has taken that along.
+	polled, lapsed atomic.Bool
+	feed
+
+	closing atomic.Bool
+	closed  chan struct{}
+}
+
+var errConsumerClosed = fmt.Errorf("the consumer is %w", errs.ErrClosed)
+
+// OpenConsumer implements backend.Consuming.
+func (c *Client) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
+	con := &consumer{
+		client: c, spec: spec, subscriptions: []*wire.Subscription{wire.SubscriptionOf(first)},
+		opening: make(chan struct{}, 1), closed: make(chan struct{}),
+	}
+	c.mu.Lock()
+	c.lastConsumer++
+	id := c.lastConsumer
+	c.mu.Unlock()
+
+	con.id = uint64(id)
+	con.life, con.end = context.WithCancelCause(c.life)
+	if err := con.open(ctx, false, false); err != nil {
+		con.end(errConsumerClosed)
+		return 0, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.consumers[id] = con
+	return id, nil
+}
+
+func (con *consumer) open(ctx context.Context, resume, endless bool) error {
+	k := &call[wire.OpenConsumerRequest, wire.Nothing]{
+		method: wire.BrokerClient.OpenConsumer, effect: repeatable, endless: endless,
+		request: &wire.OpenConsumerRequest{
+			Consumer: con.id, Group: con.spec.Group, Name: con.spec.Name, Kind: wire.OpenConsumerRequest_Kind(wire.Narrow(con.spec.Kind)),
+			Broadcast: con.spec.Broadcast, RateLimit: con.spec.RateLimit, Subscriptions: con.subscriptions, Resume: resume,
+		},
+		late: func(*wire.Nothing) {
+			if con.life.Err() != nil {
+				_ = con.closeThere() // nobody is there to tell
+			}
+		},
+	}
+	if _, err := k.do(ctx, con.client); err != nil {
+		return err
+	}
+	con.lapsed.Store(con.polled.Load())
+	con.session.Store(new(k.session))
+	return nil
+}
+
+func (con *consumer) isOpenIn(l *link) bool {
+	session := con.session.Load()
+	return session != nil && *session == l.session
+}
+
+// openIn sees to it that the consumer is open in the link's session, or returns errMoved.
+func (con *consumer) openIn(ctx context.Context, l *link, endless bool) error {
+	if con.isOpenIn(l) {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(con.life, cancel)()
+	defer context.AfterFunc(l.up, cancel)()
+	select {
+	case con.opening <- struct{}{}:
+		defer func() { <-con.opening }()
+	case <-ctx.Done():
+	}
+	var err error
+	if ctx.Err() == nil && l.up.Err() == nil && !con.isOpenIn(l) {
+		err = con.open(ctx, true, endless)
+	}
+	if ctx.Err() != nil || err == nil && !con.isOpenIn(l) {
+		return errMoved // the caller finds out what has ended
+	}
+	return err
+}
+
+func (c *Client) consumer(id backend.ConsumerID) (*consumer, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if con := c.consumers[id]; con != nil {
+		return con, nil
+	}
+	return nil, cmp.Or(c.Err(), errConsumerClosed)
+}
+
+// doFor makes a consumer's call.
+func doFor[Req, Res any](ctx context.Context, c *Client, id backend.ConsumerID, k call[Req, Res]) (res *Res, err error) {
+	if k.consumer, err = c.consumer(id); err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	return k.do(ctx, c)
+}
+
+// Subscribe implements backend.Consuming.
+func (c *Client) Subscribe(ctx context.Context, id backend.ConsumerID, sub backend.Subscription) error {
+	req := &wire.SubscribeRequest{Consumer: uint64(id), Subscription: wire.SubscriptionOf(sub)}
+	con, err := c.consumer(id)
+	if err != nil {
+		return err
+	}
+	k := &call[wire.SubscribeRequest, wire.Nothing]{method: wire.BrokerClient.Subscribe, request: req, effect: repeatable, consumer: con}
+	if _, err := k.do(ctx, c); err != nil {
+		return err
+	}
+	con.opening <- struct{}{}
+	defer func() { <-con.opening }()
+	others := slices.DeleteFunc(slices.Clone(con.subscriptions), func(s *wire.Subscription) bool { return s.GetTopic() == sub.Topic })
+	con.subscriptions = append(others, req.GetSubscription())
+	if session := con.session.Load(); session != nil && *session != k.session {
+		con.reopen() // it has been opened elsewhere meanwhile, without this topic
+	}
+	return nil
+}
+
+// reopen makes the consumer's next call open it anew.
+func (con *consumer) reopen() {
+	con.session.Store(nil)
+	con.interruptFetch()
+}
+
+// AbandonConsumer implements backend.Consuming.
+func (c *Client) AbandonConsumer(id backend.ConsumerID) error { return c.CloseConsumer(id) }
+
+// CloseConsumer implements backend.Consuming. Without a server it returns at once, and the closing goes on by itself.
+func (c *Client) CloseConsumer(id backend.ConsumerID) error {
+	con, err := c.consumer(id)
+	if err != nil {
+		return nil
+	}
+	if con.closing.Swap(true) {
+		<-con.closed
+		return nil
+	}
+	defer close(con.closed)
+	err = con.close()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.consumers, id)
+	return err
+}
+
+func (con *consumer) close() error {
+	c, done := con.client, make(chan error, 1)
+	con.end(errConsumerClosed)
+	if !c.spawn(func() {
+		con.awaitFeed()
+		done <- con.closeThere()
+	}) {
+		return nil
+	}
+	select {
+	case err := <-done:
+		if errors.Is(err, errs.ErrOutcomeUnknown) && con.spec.Kind == backend.Push {
+			return err
+		}
+	case <-c.link.Load().up.Done():
+	case <-time.After(closePatience):
+	}
+	if n := con.unreported(); n > 0 {
+		return fmt.Errorf("%w: %d messages may be delivered again: %w", errs.ErrOutcomeUnknown, n, c.unreachable(nil))
+	}
+	return nil
+}
+
+func (con *consumer) closeThere() error {
+	_, err := (&call[wire.Consumer, wire.Nothing]{
+		method: wire.BrokerClient.CloseConsumer, request: &wire.Consumer{Id: con.id}, effect: repeatable, endless: true,
+	}).do(context.Background(), con.client)
+	return err
+}
+
+// closeConsumers closes the push consumers, for the sake of their last outcomes. Goodbye closes the others.
+func (c *Client) closeConsumers() error {
+	c.mu.Lock()
+	consumers := maps.Clone(c.consumers)
+	c.mu.Unlock()
+	var all sync.WaitGroup
+	failures := make([]error, len(consumers))
+	for i, id := range slices.Collect(maps.Keys(consumers)) {
+		if con := consumers[id]; con.spec.Kind == backend.Push {
+			con.end(errBrokerClosed)
+			all.Go(func() { failures[i] = c.CloseConsumer(id) })
+		}
+	}
+	all.Wait()
+	return errors.Join(failures...)
+}

@@ -1,0 +1,261 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// feed serves all workers of a push consumer with two requests at a time. One fetches for those that wait, and no
+// more, so nothing is buffered here. It also carries outcomes; the other reports those that come while it waits.
+type feed struct {
+	mu       sync.Mutex
+	waiters  []*waiter
+	outcomes []*wire.Outcome
+	carried  int // outcomes in requests that are under way
+	running  running
+
+	fetching, reporting bool               // its goroutine runs
+	abortFetch          context.CancelFunc // set while a fetch is under way
+	busy                sync.WaitGroup
+}
+
+type waiter struct {
+	leases []backend.Lease
+	err    error
+	served chan struct{}
+}
+
+// maxOutcomes is the most of one request.
+const maxOutcomes = 8192
+
+// Next implements backend.Consuming.
+func (c *Client) Next(ctx context.Context, id backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
+	con, err := c.consumer(id)
+	if err != nil {
+		return nil, err
+	}
+	var w *waiter
+	if cap(leases) > 0 {
+		w = &waiter{leases: leases, served: make(chan struct{})}
+	}
+	if i := slices.IndexFunc(done, func(o backend.Outcome) bool { return len(o.Sends) > 0 && o.Verdict == delivery.Ack }); i >= 0 {
+		if err := con.post(done[:i], nil); err != nil {
+			return nil, err
+		}
+		con.ackWithSends(ctx, done[i])
+		return c.Next(ctx, id, done[i+1:], leases)
+	}
+	if err := ctx.Err(); err != nil && w != nil {
+		return nil, cmp.Or(con.post(done, nil), err)
+	}
+	if err := con.post(done, w); err != nil || w == nil {
+		return nil, err
+	}
+	select {
+	case <-w.served:
+	case <-ctx.Done():
+		if con.leave(w) {
+			return nil, ctx.Err()
+		}
+	}
+	if w.err != nil {
+		return nil, w.err
+	}
+	return w.leases, nil
+}
+
+// post adds outcomes and a waiter, which may be nil.
+func (con *consumer) post(done []backend.Outcome, w *waiter) error {
+	con.mu.Lock()
+	defer con.mu.Unlock()
+	if con.life.Err() != nil {
+		return context.Cause(con.life)
+	}
+	for _, o := range done {
+		o.Receipt, o.Sends = con.running.end(o.Receipt), nil
+		con.outcomes = append(con.outcomes, wire.OutcomeOf(o))
+	}
+	if w != nil {
+		con.waiters = append(con.waiters, w)
+	}
+	con.stir()
+	return nil
+}
+
+// ackWithSends has a request of its own, since it may wait for room.
+func (con *consumer) ackWithSends(ctx context.Context, o backend.Outcome) {
+	con.mu.Lock()
+	o.Receipt = con.running.end(o.Receipt)
+	con.mu.Unlock()
+	outcomes := []*wire.Outcome{wire.OutcomeOf(o)}
+	err := wire.CheckOutcomes(outcomes)
+	if err != nil {
+		outcomes[0] = &wire.Outcome{Receipt: outcomes[0].GetReceipt(), Verdict: wire.Outcome_RETRY, Reason: "send on ack: " + err.Error()}
+	} else if _, _, err = con.next(ctx, &wire.NextRequest{Outcomes: outcomes}, con); err == nil {
+		return
+	}
+	con.mu.Lock()
+	defer con.mu.Unlock()
+	if con.life.Err() == nil {
+		con.outcomes = append(con.outcomes, outcomes[0]) // harmless if it has been applied
+		con.stir()
+	}
+}
+
+// leave withdraws a waiter, unless it has been served.
+func (con *consumer) leave(w *waiter) bool {
+	con.mu.Lock()
+	defer con.mu.Unlock()
+	i := slices.Index(con.waiters, w)
+	if i < 0 {
+		return false
+	}
+	if con.waiters = slices.Delete(con.waiters, i, i+1); len(con.waiters) == 0 && con.abortFetch != nil {
+		con.abortFetch()
+	}
+	return true
+}
+
+func (con *consumer) interruptFetch() {
+	con.mu.Lock()
+	defer con.mu.Unlock()
+	if con.abortFetch != nil {
+		con.abortFetch()
+	}
+}
+
+// stir starts the goroutines that have work. The caller holds the lock.
+func (con *consumer) stir() {
+	if len(con.waiters) > 0 && !con.fetching {
+		con.fetching = true
+		con.busy.Go(con.fetch)
+	}
+	if !con.reporting && con.mustReport() {
+		con.reporting = true
+		con.busy.Go(con.report)
+	}
+}
+
+// mustReport is true of outcomes that no fetch is about to carry.
+func (f *feed) mustReport() bool { return len(f.outcomes) > 0 && (!f.fetching || f.abortFetch != nil) }
+
+// takeOutcomes returns those for one request. Any with sends goes alone, and never with a fetch.
+func (con *consumer) takeOutcomes(fetch bool) (taken []*wire.Outcome) {
+	n := min(len(con.outcomes), maxOutcomes)
+	if i := slices.IndexFunc(con.outcomes[:n], func(o *wire.Outcome) bool { return len(o.GetSends()) > 0 }); i == 0 && !fetch {
+		n = 1
+	} else if i >= 0 {
+		n = i
+	}
+	taken, con.outcomes, con.carried = con.outcomes[:n:n], con.outcomes[n:], con.carried+n
+	return taken
+}
+
+func (con *consumer) fetch() {
+	con.mu.Lock()
+	defer con.mu.Unlock()
+	for len(con.waiters) > 0 {
+		req := &wire.NextRequest{Outcomes: con.takeOutcomes(true)}
+		for _, w := range con.waiters {
+			req.Max += int32(cap(w.leases))
+		}
+		ctx, abort := context.WithCancel(context.Background())
+		con.abortFetch = abort
+		con.stir()
+		con.mu.Unlock()
+		res, session, err := con.next(ctx, req, con)
+		leases := wire.Each(res.GetLeases(), (*wire.Lease).Plain)
+
+		con.mu.Lock()
+		if con.abortFetch, con.carried = nil, con.carried-len(req.GetOutcomes()); err == nil {
+			left := con.serve(leases, session)
+			con.outcomes = append(con.outcomes, unused(res.GetLeases()[len(leases)-left:])...)
+		} else if con.outcomes = append(req.GetOutcomes(), con.outcomes...); ctx.Err() == nil {
+			con.fail(cmp.Or(context.Cause(con.life), err))
+		}
+		abort()
+		con.mu.Unlock()
+		runtime.Gosched() // quick handlers are then back, and their acks go with the next fetch
+		con.mu.Lock()
+	}
+	con.fetching = false
+	con.stir()
+}
+
+// serve hands leases to the waiters, and returns how many are left at the end.
+func (con *consumer) serve(leases []backend.Lease, session string) (left int) {
+	for len(leases) > 0 && len(con.waiters) > 0 {
+		w := con.waiters[len(con.waiters)-1] // its stack is still warm
+		for ; len(leases) > 0 && len(w.leases) < cap(w.leases); leases = leases[1:] {
+			if con.running.begin(&leases[0], session) {
+				w.leases = append(w.leases, leases[0])
+			}
+		}
+		if len(w.leases) > 0 {
+			con.waiters = slices.Delete(con.waiters, len(con.waiters)-1, len(con.waiters))
+			close(w.served)
+		}
+	}
+	return len(leases)
+}
+
+func (con *consumer) fail(err error) {
+	for _, w := range con.waiters {
+		w.err = err
+		close(w.served)
+	}
+	con.waiters = nil
+}
+
+func (con *consumer) report() {
+	con.mu.Lock()
+	defer con.mu.Unlock()
+	for con.mustReport() {
+		req := &wire.NextRequest{Outcomes: con.takeOutcomes(false), Stopping: true}
+		con.mu.Unlock()
+		// In a session that does not have the consumer they would be stale, so it is not opened for them.
+		_, _, _ = con.next(context.Background(), req, nil) // if it fails, they are delivered again
+		con.mu.Lock()
+		con.carried -= len(req.GetOutcomes())
+	}
+	con.reporting = false
+}
+
+// next makes one call, and also returns the session that has answered it.
+func (con *consumer) next(ctx context.Context, req *wire.NextRequest, openFirst *consumer) (*wire.Leases, string, error) {
+	req.Consumer = con.id
+	k := &call[wire.NextRequest, wire.Leases]{
+		method: wire.BrokerClient.Next, request: req, effect: repeatable, waits: !req.GetStopping(), endless: true, consumer: openFirst,
+		late: func(res *wire.Leases) {
+			con.mu.Lock()
+			defer con.mu.Unlock()
+			if con.life.Err() == nil {
+				con.outcomes = append(con.outcomes, unused(res.GetLeases())...)
+				con.stir()
+			}
+		},
+	}
+	res, err := k.do(ctx, con.client)
+	return res, k.session, err
+}
+
+// awaitFeed returns once a consumer that has ended has reported all of its outcomes.
+func (con *consumer) awaitFeed() {
+	con.mu.Lock()
+	con.fail(context.Cause(con.life))
+	con.mu.Unlock()
+	con.busy.Wait()
+}
+
+func (con *consumer) unreported() int {
+	con.mu.Lock()
+	defer con.mu.Unlock()
+	return len(con.outcomes) + con.carried
+}

@@ -1,0 +1,223 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// firstPatience is how long a server whose pulse is not known has to answer a Hello.
+const firstPatience = 5 * time.Second
+
+// link is a session at a server that has answered the last Hello.
+type link struct {
+	server  wire.BrokerClient
+	session string
+	up      context.Context // its end aborts the link's requests
+	drop    context.CancelFunc
+}
+
+// keeper keeps the client linked. It has a goroutine, which alone says Hello.
+type keeper struct {
+	link   atomic.Pointer[link] // the last, which may be down
+	worry  chan struct{}        // asks for a Hello at once
+	linked chan struct{}        // closed and replaced for each new link; guarded by the client's lock
+	cause  error                // of the last Hello's failure; guarded by the client's lock
+
+	servers []wire.BrokerClient
+	turn    int
+	pulse   time.Duration
+}
+
+func (c *Client) connect(ctx context.Context) (err error) {
+	c.worry, c.linked = make(chan struct{}, 1), make(chan struct{})
+	c.link.Store(&link{up: c.life, drop: func() {}})
+	for _, url := range c.cfg.URLs {
+		c.servers = append(c.servers, wire.NewBrokerClient(c.cfg.HTTP, url,
+			connect.WithAcceptCompression("gzip", nil, nil), connect.WithReadMaxBytes(maxResponseBytes)))
+	}
+	for range c.servers {
+		failure := c.hello(ctx)
+		if failure == nil {
+			return nil
+		}
+		err = errors.Join(err, failure)
+	}
+	if errors.Is(err, errs.ErrDenied) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", errs.ErrUnavailable, cmp.Or(ctx.Err(), err))
+}
+
+func (c *Client) keep() {
+	for {
+		var pulse <-chan time.Time
+		if c.pulse > 0 {
+			pulse = time.After(c.pulse)
+		}
+		select {
+		case <-c.life.Done():
+			return
+		case <-pulse:
+		case <-c.worry:
+		}
+		failures := 0
+		for err := c.hello(c.life); err != nil && c.Err() == nil; err = c.hello(c.life) {
+			if failures == 0 {
+				c.cfg.Logger.Warn("the connection to the broker is lost", "error", err)
+			}
+			failures++
+			sleep(c.life, c.life, backoff(failures/len(c.servers)))
+		}
+		if failures > 0 && c.Err() == nil {
+			c.cfg.Logger.Info("the connection to the broker is back", "url", c.cfg.URLs[c.turn])
+		}
+	}
+}
+
+// hello keeps the session alive, or begins one. If it fails, the link is down and the next server's turn has come.
+func (c *Client) hello(ctx context.Context) error {
+	last := c.link.Load()
+	c.mu.Lock()
+	req := &wire.HelloRequest{Answered: c.answered}
+	c.answered = nil
+	c.mu.Unlock()
+
+	asking, cancel := context.WithTimeout(ctx, cmp.Or((wire.Pulses-1)*c.pulse, firstPatience))
+	defer cancel()
+	res, err := c.servers[c.turn].Hello(withHeaders(asking, last.session, "", false), req)
+	if err == nil && res.GetId() == "" {
+		err = connect.NewError(connect.CodeUnimplemented, errors.New("an empty answer"))
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case err != nil && c.Err() != nil: // Close still needs the link
+		return err
+	case err != nil:
+		last.drop()
+		c.cause = explain(c.cfg.URLs[c.turn], err)
+		c.turn = (c.turn + 1) % len(c.servers)
+		return c.cause
+	case res.GetId() != last.session || last.up.Err() != nil:
+		last.drop()
+		l := &link{server: c.servers[c.turn], session: res.GetId()}
+		l.up, l.drop = context.WithCancel(c.wiring)
+		c.link.Store(l)
+		close(c.linked)
+		c.linked, c.cause, c.pulse = make(chan struct{}), nil, res.GetPulse().AsDuration()
+	}
+	return nil
+}
+
+// explain says why a Hello has failed. The result matches no sentinel but ErrDenied.
+func explain(url string, err error) error {
+	text := err.Error()
+	if wired, ok := errors.AsType[*connect.Error](err); ok {
+		text = wired.Message()
+	}
+	switch connect.CodeOf(err) {
+	case connect.CodeUnauthenticated:
+		return fmt.Errorf("%w: %s says that the token is missing or wrong", errs.ErrDenied, url)
+	case connect.CodePermissionDenied:
+		return fmt.Errorf("%w: %s refuses the request (%s); its allowed hosts may lack this name", errs.ErrDenied, url, text)
+	case connect.CodeUnimplemented:
+		return fmt.Errorf("no broker is served at %s (%s); check the path", url, text)
+	case connect.CodeDeadlineExceeded:
+		return fmt.Errorf("%s has not answered in time", url)
+	default:
+		return fmt.Errorf("%s: %s", url, text)
+	}
+}
+
+func (c *Client) goodbye() {
+	if l := c.link.Load(); l.up.Err() == nil {
+		_, _ = l.server.Goodbye(withHeaders(l.up, l.session, "", false), &wire.Nothing{}) // or else the session lapses
+	}
+}
+
+// doubt has the keeper look at the link.
+func (c *Client) doubt() {
+	select {
+	case c.worry <- struct{}{}:
+	default:
+	}
+}
+
+// awaitLink returns a link that is up, or nil once one of the contexts has ended or the deadline, if any, has come.
+func (c *Client) awaitLink(ctx, life context.Context, deadline time.Time) *link {
+	var timeout <-chan time.Time
+	if !deadline.IsZero() {
+		timeout = time.After(time.Until(deadline))
+	}
+	for {
+		c.mu.Lock()
+		l, linked := c.link.Load(), c.linked
+		c.mu.Unlock()
+		if l.up.Err() == nil {
+			return l
+		}
+		select {
+		case <-linked:
+			continue
+		case <-ctx.Done():
+		case <-life.Done():
+		case <-timeout:
+		}
+		return nil
+	}
+}
+
+// unreachable describes the want of a broker. Last is the failure of a call's own request, or nil.
+func (c *Client) unreachable(last error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cause != nil {
+		return fmt.Errorf("%w: %w", errNoAnswer, c.cause)
+	} else if last != nil {
+		return fmt.Errorf("%w: %s", errNoAnswer, last.Error())
+	}
+	return errNoAnswer
+}
+
+var errNoAnswer = errors.New("the broker does not answer")
+
+func withHeaders(ctx context.Context, session, call string, cancel bool) context.Context {
+	ctx, info := connect.NewClientContext(ctx)
+	header := info.RequestHeader()
+	header[wire.SessionHeader] = []string{session}
+	if call != "" {
+		header[wire.CallHeader] = []string{call}
+	}
+	if cancel {
+		header[wire.CancelHeader] = []string{"1"}
+	}
+	return ctx
+}
+
+// backoff returns the pause after so many failures in a row: none at first, and up to half a second.
+func backoff(failures int) time.Duration {
+	if failures == 0 {
+		return 0
+	}
+	d := 4 * time.Millisecond << min(failures, 6)
+	return d + rand.N(d)
+}
+
+func sleep(ctx, life context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	case <-life.Done():
+	}
+}

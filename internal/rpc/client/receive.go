@@ -1,0 +1,124 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// Receive implements backend.Consuming.
+func (c *Client) Receive(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
+	res, err := doFor(ctx, c, id, call[wire.ReceiveRequest, wire.Leases]{
+		method: wire.BrokerClient.Receive, effect: repeatable, waits: true, endless: req.Wait == 0,
+		request: &wire.ReceiveRequest{
+			Consumer: uint64(id), Max: wire.Narrow(req.Max), PerGroup: wire.Narrow(req.PerGroup),
+			Invisible: wire.DurationOf(req.Invisible), Wait: wire.DurationOf(req.Wait),
+		},
+		late: func(res *wire.Leases) {
+			_ = c.settle(c.life, id, unused(res.GetLeases())) // or else they run out
+		},
+	})
+	return wire.Each(res.GetLeases(), (*wire.Lease).Plain), err
+}
+
+// unused returns the outcomes that give leases back, the last first, since each goes to the front.
+func unused(leases []*wire.Lease) (outcomes []*wire.Outcome) {
+	for _, l := range slices.Backward(leases) {
+		outcomes = append(outcomes, &wire.Outcome{Receipt: l.GetReceipt(), Verdict: wire.Outcome_UNUSED})
+	}
+	return outcomes
+}
+
+// Settle implements backend.Consuming.
+func (c *Client) Settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {
+	return c.settle(ctx, id, wire.Each(outcomes, wire.OutcomeOf))
+}
+
+func (c *Client) settle(ctx context.Context, id backend.ConsumerID, outcomes []*wire.Outcome) error {
+	req := &wire.SettleRequest{Consumer: uint64(id), Outcomes: outcomes}
+	if err := wire.CheckOutcomes(outcomes); err != nil && len(outcomes) > 1 {
+		half := len(outcomes) / 2
+		return errors.Join(c.settle(ctx, id, outcomes[:half]), c.settle(ctx, id, outcomes[half:]))
+	} else if err != nil {
+		return err
+	}
+	_, err := doFor(ctx, c, id, call[wire.SettleRequest, wire.Nothing]{
+		method: wire.BrokerClient.Settle, request: req, effect: repeatable,
+		waits: slices.ContainsFunc(outcomes, func(o *wire.Outcome) bool { return len(o.GetSends()) > 0 }),
+	})
+	return err
+}
+
+// Poll implements backend.Pulling.
+func (c *Client) Poll(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Record, error) {
+	con, err := c.consumer(id)
+	if err != nil {
+		return nil, err
+	}
+	res, err := (&call[wire.PollRequest, wire.Records]{
+		method: wire.BrokerClient.Poll, effect: repeatable, waits: true, endless: req.Wait == 0, consumer: con,
+		request: &wire.PollRequest{Consumer: con.id, Max: wire.Narrow(req.Max), Wait: wire.DurationOf(req.Wait)},
+	}).do(ctx, c)
+	if errors.Is(err, errs.ErrOutcomeUnknown) {
+		con.reopen() // the server may count as polled what nobody has seen
+	} else if len(res.GetRecords()) > 0 {
+		con.polled.Store(true)
+		con.lapsed.Store(false)
+	}
+	return wire.Each(res.GetRecords(), (*wire.Record).Plain), err
+}
+
+// Commit implements backend.Pulling.
+func (c *Client) Commit(ctx context.Context, id backend.ConsumerID, offsets []backend.QueueOffset) error {
+	con, err := c.consumer(id)
+	if err != nil {
+		return err
+	}
+	_, err = (&call[wire.CommitRequest, wire.Nothing]{
+		method: wire.BrokerClient.Commit, effect: repeatable, consumer: con,
+		request: &wire.CommitRequest{Consumer: con.id, Offsets: wire.Each(furthest(offsets), wire.QueueOffsetOf)},
+		prepare: func(wire.Call) error {
+			if len(offsets) > 0 || !con.lapsed.Swap(false) {
+				return nil
+			}
+			con.polled.Store(false)
+			return fmt.Errorf("%w: the consumer has lost its queues since it polled, and goes on from the last commit", errs.ErrConflict)
+		},
+	}).do(ctx, c)
+	if err == nil && len(offsets) == 0 {
+		con.polled.Store(false)
+	}
+	return err
+}
+
+// furthest keeps the highest offset of each queue.
+func furthest(offsets []backend.QueueOffset) (kept []backend.QueueOffset) {
+	index := map[int]int{}
+	for _, o := range offsets {
+		if i, seen := index[o.Queue]; seen {
+			kept[i].Offset = max(kept[i].Offset, o.Offset)
+		} else {
+			index[o.Queue], kept = len(kept), append(kept, o)
+		}
+	}
+	return kept
+}
+
+// Seek implements backend.Pulling.
+func (c *Client) Seek(ctx context.Context, id backend.ConsumerID, to backend.Position) error {
+	_, err := doFor(ctx, c, id, call[wire.SeekRequest, wire.Nothing]{
+		method: wire.BrokerClient.SeekTo, request: &wire.SeekRequest{Consumer: uint64(id), To: wire.PositionOf(to)}, effect: final,
+	})
+	return err
+}
+
+// Assignment implements backend.Pulling.
+func (c *Client) Assignment(ctx context.Context, id backend.ConsumerID) ([]backend.AssignedQueue, error) {
+	res, err := doFor(ctx, c, id, call[wire.Consumer, wire.Assignment]{method: wire.BrokerClient.GetAssignment, request: &wire.Consumer{Id: uint64(id)}})
+	return wire.Each(res.GetQueues(), (*wire.AssignedQueue).Plain), err
+}

@@ -1,0 +1,189 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// Small sends share requests. One is under way at a time, and those that come meanwhile go together in the next,
+// as one batch. If that is refused, or would have to wait for room, nothing has been stored and each goes alone.
+const (
+	parcelBytes = 128 << 10 // the largest send that shares
+	tripBytes   = 1 << 20   // the size at which a shared request is full
+	// messageBytes is what a message counts beyond its content.
+	messageBytes = 64
+)
+
+type outbox struct {
+	sending sync.Mutex
+	busy    bool
+	queue   []*parcel
+}
+
+// parcel is a send that waits for a shared request.
+type parcel struct {
+	messages []*wire.Message
+	size     int
+	done     chan struct{}
+	results  []*wire.SendResult
+	err      error
+}
+
+var errAlone = errors.New("the send has to go alone")
+
+// Send implements backend.Producing.
+func (c *Client) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) (err error) {
+	p := &parcel{messages: wire.Each(messages, wire.MessageOf)}
+	for i := range messages {
+		p.size += len(messages[i].Topic) + len(messages[i].Head) + len(messages[i].Body) + messageBytes
+	}
+	var sent []*wire.SendResult
+	switch {
+	case len(messages) > 0 && messages[0].Origin != nil: // it is being passed on
+		sent, err = c.send(ctx, p.messages, messages[0].Origin, messages[0].Origin.Hasty)
+	case p.size > parcelBytes:
+		if err = wire.CheckSize(&wire.SendRequest{Messages: p.messages}); err == nil {
+			sent, err = c.sendAlone(ctx, p, errAlone)
+		}
+	default:
+		sent, err = c.share(ctx, p)
+		if err != nil {
+			sent, err = c.sendAlone(ctx, p, err)
+		}
+	}
+	for i, r := range sent {
+		results[i] = r.Plain()
+	}
+	return err
+}
+
+// sendAlone goes on with a send that has come as far as err says.
+func (c *Client) sendAlone(ctx context.Context, p *parcel, err error) (sent []*wire.SendResult, _ error) {
+	if errors.Is(err, errAlone) {
+		sent, err = c.send(ctx, p.messages, nil, true)
+	}
+	if errors.Is(err, errs.ErrWouldWait) && !errors.Is(err, errs.ErrOutcomeUnknown) {
+		return c.send(ctx, p.messages, nil, false)
+	}
+	return sent, err
+}
+
+// send makes one call. Without an origin, the call's own slot is that.
+func (c *Client) send(ctx context.Context, messages []*wire.Message, origin *backend.Origin, hasty bool) ([]*wire.SendResult, error) {
+	req := &wire.SendRequest{Messages: messages}
+	res, err := (&call[wire.SendRequest, wire.SendResults]{
+		method: wire.BrokerClient.Send, request: req, effect: repeatable, waits: !hasty,
+		prepare: func(id wire.Call) error {
+			if origin == nil {
+				origin = &backend.Origin{Sender: backend.Sender{Client: c.id, Slot: id.Slot}, Seq: id.Seq, Hasty: hasty}
+			}
+			req.Origin = wire.OriginOf(*origin)
+			return nil
+		},
+	}).do(ctx, c)
+	if n := len(res.GetResults()); err == nil && n != len(messages) {
+		return nil, fmt.Errorf("%w: the server has given %d results for %d messages", errs.ErrOutcomeUnknown, n, len(messages))
+	}
+	return res.GetResults(), err
+}
+
+// share sends a parcel in the next request, or returns errAlone.
+func (c *Client) share(ctx context.Context, p *parcel) ([]*wire.SendResult, error) {
+	l := c.link.Load()
+	if ctx.Err() != nil || l.up.Err() != nil {
+		return nil, errAlone
+	}
+	c.sending.Lock()
+	if !c.busy {
+		c.busy = true
+		c.sending.Unlock()
+		defer c.passOn()
+		return c.send(ctx, p.messages, nil, true)
+	}
+	for _, m := range p.messages {
+		m.Body = bytes.Clone(m.Body) // the request may outlive the caller's patience
+	}
+	p.done, c.queue = make(chan struct{}), append(c.queue, p)
+	c.sending.Unlock()
+
+	for down := l.up.Done(); ; down = nil {
+		select {
+		case <-p.done:
+			return p.results, p.err
+		case <-down:
+		case <-ctx.Done():
+		}
+		if c.unqueue(p) {
+			return nil, errAlone
+		} else if ctx.Err() != nil {
+			return nil, fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, ctx.Err())
+		}
+	}
+}
+
+func (c *Client) unqueue(p *parcel) bool {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	i := slices.Index(c.queue, p)
+	if i >= 0 {
+		c.queue = slices.Delete(c.queue, i, i+1)
+	}
+	return i >= 0
+}
+
+// passOn leaves the sends that have come during a caller's own request to a goroutine.
+func (c *Client) passOn() {
+	c.sending.Lock()
+	c.busy = len(c.queue) > 0
+	more := c.busy
+	c.sending.Unlock()
+	if more && !c.spawn(c.drain) {
+		c.drain()
+	}
+}
+
+func (c *Client) drain() {
+	for {
+		runtime.Gosched() // those who have just been answered may have more to send
+		trip := c.load()
+		if len(trip) == 0 {
+			return
+		}
+		var messages []*wire.Message
+		for _, p := range trip {
+			messages = append(messages, p.messages...)
+		}
+		results, err := c.send(context.Background(), messages, nil, true)
+		if err != nil && len(trip) > 1 && !errors.Is(err, errs.ErrOutcomeUnknown) && !errors.Is(err, errNoAnswer) {
+			err = errAlone
+		}
+		for _, p := range trip {
+			if p.err = err; err == nil {
+				p.results, results = results[:len(p.messages)], results[len(p.messages):]
+			}
+			close(p.done)
+		}
+	}
+}
+
+// load takes the parcels for one request. If there are none, the outbox is free.
+func (c *Client) load() (trip []*parcel) {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	n := 0
+	for size := 0; n < len(c.queue) && size < tripBytes; n++ {
+		size += c.queue[n].size
+	}
+	trip = slices.Clone(c.queue[:n])
+	c.queue, c.busy = slices.Delete(c.queue, 0, n), n > 0
+	return trip
+}

@@ -1,0 +1,101 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// Receive implements wire.BrokerHandler.
+func (s *server) Receive(ctx context.Context, req *wire.ReceiveRequest) (*wire.Leases, error) {
+	var leases []backend.Lease
+	err := s.withSimple(ctx, req, true, func(id backend.ConsumerID) (err error) {
+		leases, err = s.backend.Receive(ctx, id, backend.ReceiveRequest{
+			Max: int(cmp.Or(req.GetMax(), 1)), PerGroup: int(cmp.Or(req.GetPerGroup(), 1)),
+			Invisible: cmp.Or(req.GetInvisible().AsDuration(), 30*time.Second), Wait: req.GetWait().AsDuration(),
+		})
+		return err
+	})
+	return &wire.Leases{Leases: wire.Each(leases, wire.LeaseOf)}, err
+}
+
+// Settle implements wire.BrokerHandler.
+func (s *server) Settle(ctx context.Context, req *wire.SettleRequest) (*wire.Nothing, error) {
+	outcomes, err := wire.PlainOutcomes(req.GetOutcomes())
+	if err != nil {
+		return nil, err
+	}
+	return nothing(s.withSimple(ctx, req, false, func(id backend.ConsumerID) error {
+		return s.backend.Settle(ctx, id, outcomes)
+	}))
+}
+
+// leaseRoom is what Next fetches into. Its size is the most leases of one call.
+type leaseRoom [2048]backend.Lease
+
+var leaseRooms = sync.Pool{New: func() any { return new(leaseRoom) }}
+
+// Next implements wire.BrokerHandler.
+func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases, error) {
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Push)
+	outcomes, outcomeErr := wire.PlainOutcomes(req.GetOutcomes())
+	if err := cmp.Or(err, outcomeErr); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if req.GetStopping() {
+		cancel()
+	}
+	var into []backend.Lease
+	if n := int(req.GetMax()); n > 0 {
+		room := leaseRooms.Get().(*leaseRoom)
+		defer leaseRooms.Put(room)
+		into = room[:0:min(n, len(room))]
+	}
+	leases, err := s.backend.Next(ctx, id, outcomes, into)
+	defer clear(leases)
+	return &wire.Leases{Leases: wire.Each(leases, wire.LeaseOf)}, err
+}
+
+// Poll implements wire.BrokerHandler.
+func (s *server) Poll(ctx context.Context, req *wire.PollRequest) (*wire.Records, error) {
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Pull)
+	if err != nil {
+		return nil, err
+	}
+	records, err := s.backend.Poll(ctx, id, backend.ReceiveRequest{Max: int(req.GetMax()), Wait: req.GetWait().AsDuration()})
+	return &wire.Records{Records: wire.Each(records, wire.RecordOf)}, err
+}
+
+// Commit implements wire.BrokerHandler.
+func (s *server) Commit(ctx context.Context, req *wire.CommitRequest) (*wire.Nothing, error) {
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Pull)
+	if err != nil {
+		return nil, err
+	}
+	return nothing(s.backend.Commit(ctx, id, wire.Each(req.GetOffsets(), (*wire.QueueOffset).Plain)))
+}
+
+// SeekTo implements wire.BrokerHandler.
+func (s *server) SeekTo(ctx context.Context, req *wire.SeekRequest) (*wire.Nothing, error) {
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Pull)
+	if err != nil {
+		return nil, err
+	}
+	return nothing(s.backend.Seek(ctx, id, req.GetTo().Plain()))
+}
+
+// GetAssignment implements wire.BrokerHandler.
+func (s *server) GetAssignment(ctx context.Context, req *wire.Consumer) (*wire.Assignment, error) {
+	id, err := sessionOf(ctx).consumer(req.GetId(), backend.Pull)
+	if err != nil {
+		return nil, err
+	}
+	queues, err := s.backend.Assignment(ctx, id)
+	return &wire.Assignment{Queues: wire.Each(queues, wire.AssignedQueueOf)}, err
+}

@@ -1,0 +1,119 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// OpenConsumer implements wire.BrokerHandler.
+func (s *server) OpenConsumer(ctx context.Context, req *wire.OpenConsumerRequest) (*wire.Nothing, error) {
+	own := sessionOf(ctx)
+	if err := own.closeConsumer(req.GetConsumer()); err != nil {
+		return nil, err
+	}
+	spec := backend.ConsumerSpec{
+		Group: req.GetGroup(), Name: req.GetName(), Kind: backend.ConsumerKind(req.GetKind()), Broadcast: req.GetBroadcast(), RateLimit: req.GetRateLimit(),
+	}
+	subs := wire.Each(req.GetSubscriptions(), (*wire.Subscription).Plain)
+	if spec.Kind < backend.Simple || spec.Kind > backend.Pull || len(subs) == 0 || req.GetConsumer() == 0 ||
+		spec.Kind != backend.Push && (spec.Broadcast || spec.RateLimit != 0) || spec.Kind == backend.Pull && len(subs) > 1 {
+		return nil, fmt.Errorf("%w: a consumer needs an ID, a kind and a subscription; only a push consumer may broadcast or have a rate limit, and a pull consumer has one topic", errs.ErrInvalid)
+	}
+	if req.GetResume() {
+		var err error
+		if subs, err = s.remaining(ctx, spec, subs); err != nil {
+			return nil, err
+		}
+	}
+	id, err := s.backend.OpenConsumer(ctx, spec, subs[0])
+	if err != nil {
+		return nil, err
+	}
+	for _, sub := range subs[1:] {
+		if err := s.backend.Subscribe(ctx, id, sub); err != nil {
+			return nil, errors.Join(err, s.backend.CloseConsumer(id))
+		}
+	}
+	return nothing(own.adopt(req.GetConsumer(), consumer{id, spec.Kind}))
+}
+
+// remaining returns those of a consumer's subscriptions that have not been deleted, or an error if none is left.
+func (s *server) remaining(ctx context.Context, spec backend.ConsumerSpec, subs []backend.Subscription) (left []backend.Subscription, err error) {
+	g, err := s.backend.Group(ctx, spec.Group)
+	if err != nil {
+		return nil, err
+	}
+	for _, sub := range subs {
+		exists := subscriptionTo(g, sub.Topic) >= 0
+		if spec.Broadcast {
+			_, err := s.backend.Topic(ctx, sub.Topic)
+			if exists = err == nil; !exists && !errors.Is(err, errs.ErrNotFound) {
+				return nil, err
+			}
+		}
+		if exists {
+			left = append(left, backend.Subscription{Topic: sub.Topic, Filter: sub.Filter})
+		}
+	}
+	if len(left) == 0 {
+		return nil, fmt.Errorf("%w: the consumer's subscriptions have been deleted", errs.ErrNotFound)
+	}
+	return left, nil
+}
+
+func subscriptionTo(g backend.Group, topic string) int {
+	return slices.IndexFunc(g.Subscriptions, func(s backend.Subscription) bool { return s.Topic == topic })
+}
+
+type simpleCall interface {
+	GetConsumer() uint64
+	GetGroup() string
+	GetTopic() string
+}
+
+// withSimple runs a call with the consumer that it names or, if it names none, with one of its own.
+func (s *server) withSimple(ctx context.Context, req simpleCall, mayJoin bool, call func(backend.ConsumerID) error) error {
+	name, group, topic := req.GetConsumer(), req.GetGroup(), req.GetTopic()
+	if name != 0 {
+		id, err := sessionOf(ctx).consumer(name, backend.Simple)
+		if err != nil {
+			return err
+		}
+		return call(id)
+	}
+	sub := backend.Subscription{Topic: topic}
+	g, err := s.backend.Group(ctx, group)
+	switch i := subscriptionTo(g, topic); {
+	case i >= 0:
+		sub.Filter = g.Subscriptions[i].Filter
+	case err != nil && !errors.Is(err, errs.ErrNotFound):
+		return err
+	case !mayJoin:
+		return fmt.Errorf("the subscription of group %.120q to topic %.127q was %w", group, topic, errs.ErrNotFound)
+	}
+	id, err := s.backend.OpenConsumer(ctx, backend.ConsumerSpec{Group: group, Kind: backend.Simple}, sub)
+	if err != nil {
+		return err
+	}
+	return errors.Join(call(id), s.backend.CloseConsumer(id))
+}
+
+// Subscribe implements wire.BrokerHandler.
+func (s *server) Subscribe(ctx context.Context, req *wire.SubscribeRequest) (*wire.Nothing, error) {
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Simple, backend.Push)
+	if err != nil {
+		return nil, err
+	}
+	return nothing(s.backend.Subscribe(ctx, id, req.GetSubscription().Plain()))
+}
+
+// CloseConsumer implements wire.BrokerHandler.
+func (s *server) CloseConsumer(ctx context.Context, req *wire.Consumer) (*wire.Nothing, error) {
+	return nothing(sessionOf(ctx).closeConsumer(req.GetId()))
+}

@@ -1,0 +1,106 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// Send implements wire.BrokerHandler.
+func (s *server) Send(ctx context.Context, req *wire.SendRequest) (*wire.SendResults, error) {
+	origin, err := req.GetOrigin().Plain()
+	if err := cmp.Or(err, backend.CheckBatchLength(len(req.GetMessages()))); err != nil {
+		return nil, err
+	}
+	messages := wire.Each(req.GetMessages(), (*wire.Message).Plain)
+	if len(messages) > 0 {
+		messages[0].Origin = origin
+	}
+	results := make([]backend.Sent, len(messages))
+	if err := s.backend.Send(ctx, messages, results); err != nil {
+		return nil, err
+	}
+	return &wire.SendResults{Results: wire.Each(results, wire.SendResultOf)}, nil
+}
+
+// CountQueues implements wire.BrokerHandler.
+func (s *server) CountQueues(ctx context.Context, req *wire.TopicName) (*wire.Count, error) {
+	return count(s.backend.QueueCount(ctx, req.GetTopic()))
+}
+
+// Recall implements wire.BrokerHandler.
+func (s *server) Recall(ctx context.Context, req *wire.MessageName) (*wire.Nothing, error) {
+	id, err := wire.ParseID(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	return nothing(s.backend.Recall(ctx, req.GetTopic(), id))
+}
+
+// Reschedule implements wire.BrokerHandler.
+func (s *server) Reschedule(ctx context.Context, req *wire.RescheduleRequest) (*wire.Nothing, error) {
+	id, err := wire.ParseID(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	if req.GetDeliverAt() == nil {
+		return nil, fmt.Errorf("%w: deliver_at is missing", errs.ErrInvalid)
+	}
+	return nothing(s.backend.Reschedule(ctx, req.GetTopic(), id, wire.Nanos(req.GetDeliverAt())))
+}
+
+// Prepare implements wire.BrokerHandler.
+func (s *server) Prepare(ctx context.Context, req *wire.PrepareRequest) (*wire.Transaction, error) {
+	own := sessionOf(ctx)
+	if own == nil && req.GetHold() {
+		return nil, errNoSession
+	}
+	tx, err := s.backend.Prepare(ctx, backend.TxSpec{
+		Group: req.GetTxGroup(), FirstCheck: req.GetFirstCheck().AsDuration(), CheckInterval: req.GetCheckInterval().AsDuration(),
+		MaxChecks: int(req.GetMaxChecks()), Hold: req.GetHold(),
+	}, wire.Each(req.GetMessages(), (*wire.Message).Plain))
+	if err == nil && req.GetHold() {
+		own.hold(tx.ID)
+	}
+	return wire.TransactionOf(tx), err
+}
+
+// Resolve implements wire.BrokerHandler.
+func (s *server) Resolve(ctx context.Context, req *wire.ResolveRequest) (*wire.Nothing, error) {
+	id, err := wire.ParseID(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	if req.GetState() != wire.ResolveRequest_UNKNOWN {
+		err = s.backend.Resolve(ctx, id, backend.TxState(req.GetState()))
+	} else if sessionOf(ctx) == nil {
+		return nil, fmt.Errorf("%w: the state must be COMMIT or ROLLBACK", errs.ErrInvalid)
+	}
+	if sessionOf(ctx).unhold(id) && (err != nil || req.GetState() == wire.ResolveRequest_UNKNOWN) {
+		s.release(id)
+	}
+	return nothing(err)
+}
+
+// NextCheck implements wire.BrokerHandler.
+func (s *server) NextCheck(ctx context.Context, req *wire.NextCheckRequest) (*wire.Transaction, error) {
+	own := sessionOf(ctx)
+	if own == nil {
+		return nil, errNoSession
+	}
+	tx, err := s.backend.NextCheck(ctx, req.GetTxGroup())
+	if err == nil {
+		own.hold(tx.ID)
+	}
+	return wire.TransactionOf(tx), err
+}
+
+// ListTransactions implements wire.BrokerHandler.
+func (s *server) ListTransactions(ctx context.Context, req *wire.ListTransactionsRequest) (*wire.Transactions, error) {
+	txs, err := s.backend.PendingTxs(ctx, req.GetAfter())
+	return &wire.Transactions{Transactions: wire.Each(txs, wire.TransactionOf)}, err
+}

@@ -1,0 +1,225 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// The most sessions of a server, and consumers and slots of a session.
+const maxSessions, maxConsumers, maxSlots = 1 << 14, 1 << 16, 1 << 17
+
+// session is what one client has at the server.
+type session struct {
+	server *server
+	id     string
+	life   context.Context // the parent of its calls' contexts
+	kill   context.CancelFunc
+	heard  atomic.Bool // a request has come since the last pulse
+
+	mu        sync.Mutex
+	watch     *time.Timer
+	silence   int // pulses
+	calls     map[uint32]*call
+	consumers map[uint64]consumer
+	holds     map[record.ID]bool // transactions
+}
+
+// consumer is one that a session has opened.
+type consumer struct {
+	id   backend.ConsumerID
+	kind backend.ConsumerKind
+}
+
+type sessionKey struct{}
+
+func withSession(ctx context.Context, s *session) context.Context {
+	return context.WithValue(ctx, sessionKey{}, s)
+}
+
+var errNoSession = fmt.Errorf("%w: the call needs a session, which Hello begins", errs.ErrInvalid)
+
+// sessionOf returns the session of a call, or nil.
+func sessionOf(ctx context.Context) *session {
+	s, _ := ctx.Value(sessionKey{}).(*session)
+	return s
+}
+
+func (s *server) find(id string) *session {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	found := s.sessions[id]
+	if found != nil {
+		found.heard.Store(true)
+	}
+	return found
+}
+
+// Hello implements wire.BrokerHandler.
+func (s *server) Hello(ctx context.Context, req *wire.HelloRequest) (_ *wire.Session, err error) {
+	if err := s.backend.Err(); err != nil {
+		return nil, err
+	}
+	own := sessionOf(ctx)
+	if own == nil {
+		if own, err = s.begin(); err != nil {
+			return nil, err
+		}
+	}
+	own.forget(req.GetAnswered())
+	return &wire.Session{Id: own.id, Pulse: wire.DurationOf(s.cfg.Pulse)}, nil
+}
+
+// Goodbye implements wire.BrokerHandler.
+func (s *server) Goodbye(ctx context.Context, _ *wire.Nothing) (*wire.Nothing, error) {
+	if own := sessionOf(ctx); own != nil {
+		return nothing(own.end(s.backend.CloseConsumer))
+	}
+	return nil, errNoSession
+}
+
+func (s *server) begin() (*session, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.sessions) >= maxSessions {
+		return nil, fmt.Errorf("%w: the server has %d clients, which is its limit", errs.ErrUnavailable, maxSessions)
+	}
+	own := &session{
+		server: s, id: rand.Text(),
+		calls: map[uint32]*call{}, consumers: map[uint64]consumer{}, holds: map[record.ID]bool{},
+	}
+	own.life, own.kill = context.WithCancel(withSession(context.Background(), own))
+	s.sessions[own.id] = own
+	own.mu.Lock()
+	defer own.mu.Unlock()
+	if s.cfg.Pulse > 0 {
+		own.watch = time.AfterFunc(s.cfg.Pulse, own.pulse)
+	}
+	return own, nil
+}
+
+// pulse counts pulses instead of reading the clock, so that a server which was itself stopped blames no client.
+func (s *session) pulse() {
+	s.mu.Lock()
+	if s.silence++; s.heard.Swap(false) {
+		s.silence = 0
+	}
+	dead := s.silence >= wire.Pulses
+	if !dead && s.life.Err() == nil {
+		s.watch.Reset(s.server.cfg.Pulse)
+	}
+	s.mu.Unlock()
+	if dead {
+		_ = s.end(s.server.backend.AbandonConsumer) // nobody is there to tell
+	}
+}
+
+// end cancels the session's calls, and gives up what it holds.
+func (s *session) end(endConsumer func(backend.ConsumerID) error) (err error) {
+	s.server.mu.Lock()
+	delete(s.server.sessions, s.id)
+	s.server.mu.Unlock()
+
+	s.mu.Lock()
+	if s.kill(); s.watch != nil {
+		s.watch.Stop()
+	}
+	consumers, holds := s.consumers, s.holds
+	s.consumers, s.holds = nil, nil
+	s.mu.Unlock()
+
+	for id := range holds {
+		s.server.release(id)
+	}
+	for _, c := range consumers {
+		err = errors.Join(err, endConsumer(c.id))
+	}
+	return err
+}
+
+// adopt takes over an open consumer, or closes it.
+func (s *session) adopt(name uint64, c consumer) (err error) {
+	s.mu.Lock()
+	switch _, taken := s.consumers[name]; {
+	case s.life.Err() != nil:
+		err = wire.ErrSessionLost
+	case taken:
+		err = fmt.Errorf("%w: consumer %d has been opened meanwhile", errs.ErrConflict, name)
+	case len(s.consumers) >= maxConsumers:
+		err = fmt.Errorf("%w: the client has %d consumers, which is the limit", errs.ErrTooLarge, maxConsumers)
+	default:
+		s.consumers[name] = c
+	}
+	s.mu.Unlock()
+	if err != nil {
+		return errors.Join(err, s.server.backend.CloseConsumer(c.id))
+	}
+	return nil
+}
+
+// consumer returns what the backend calls one of the session's consumers: zero, which none has, if it is closed.
+func (s *session) consumer(name uint64, kinds ...backend.ConsumerKind) (backend.ConsumerID, error) {
+	if s == nil {
+		return 0, errNoSession
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.life.Err() != nil {
+		return 0, wire.ErrSessionLost
+	}
+	c, open := s.consumers[name]
+	if open && !slices.Contains(kinds, c.kind) {
+		return 0, fmt.Errorf("%w: the call does not suit the kind of consumer %d", errs.ErrInvalid, name)
+	}
+	return c.id, nil
+}
+
+func (s *session) closeConsumer(name uint64) error {
+	id, err := s.consumer(name, backend.Simple, backend.Push, backend.Pull)
+	if id == 0 {
+		return err
+	}
+	s.mu.Lock()
+	delete(s.consumers, name)
+	s.mu.Unlock()
+	return s.server.backend.CloseConsumer(id)
+}
+
+// hold takes over a transaction that is held, or releases it.
+func (s *session) hold(id record.ID) {
+	s.mu.Lock()
+	alive := s.life.Err() == nil
+	if alive {
+		s.holds[id] = true
+	}
+	s.mu.Unlock()
+	if !alive {
+		s.server.release(id)
+	}
+}
+
+// unhold reports whether the session held a transaction.
+func (s *session) unhold(id record.ID) bool {
+	if s == nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	held := s.holds[id]
+	delete(s.holds, id)
+	return held
+}
+
+func (s *server) release(id record.ID) {
+	_ = s.backend.Resolve(context.Background(), id, backend.TxUnknown) // fails only if the broker has stopped
+}

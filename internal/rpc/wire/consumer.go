@@ -1,0 +1,75 @@
+package wire
+
+import (
+	"fmt"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
+)
+
+// reasonBytes is more than the broker keeps of a reason.
+const reasonBytes = 2048
+
+func receiptText(r backend.Receipt) string {
+	var buf [backend.ReceiptLength]byte
+	return string(r.AppendTo(buf[:0]))
+}
+
+// LeaseOf converts to the wire.
+func LeaseOf(l backend.Lease) *Lease {
+	return &Lease{Record: RecordOf(l.Record), Attempt: int64(l.Attempt), Receipt: receiptText(l.Receipt)}
+}
+
+// Plain converts from the wire.
+func (l *Lease) Plain() backend.Lease {
+	receipt, _ := backend.ParseReceipt(l.GetReceipt())
+	return backend.Lease{Record: l.GetRecord().Plain(), Attempt: int(l.GetAttempt()), Receipt: receipt}
+}
+
+// OutcomeOf converts to the wire.
+func OutcomeOf(o backend.Outcome) *Outcome {
+	return &Outcome{
+		Receipt: receiptText(o.Receipt), Verdict: Outcome_Verdict(o.Verdict), Delay: DurationOf(o.Delay),
+		Reason: o.Reason[:min(len(o.Reason), reasonBytes)], Sends: Each(o.Sends, MessageOf),
+	}
+}
+
+// PlainOutcomes converts from the wire, and refuses what is malformed.
+func PlainOutcomes(outcomes []*Outcome) ([]backend.Outcome, error) {
+	plain := make([]backend.Outcome, len(outcomes))
+	for i, o := range outcomes {
+		receipt, ok := backend.ParseReceipt(o.GetReceipt())
+		if !ok {
+			return nil, fmt.Errorf("%w: %.64q is not a receipt", errs.ErrInvalid, o.GetReceipt())
+		}
+		if o.GetVerdict() < Outcome_ACK || o.GetVerdict() > Outcome_EXTEND {
+			return nil, fmt.Errorf("%w: outcome %d needs a verdict, such as ACK or RETRY", errs.ErrInvalid, i)
+		}
+		plain[i] = backend.Outcome{
+			Receipt: receipt, Sends: Each(o.GetSends(), (*Message).Plain),
+			Outcome: delivery.Outcome{Verdict: delivery.Verdict(o.GetVerdict()), Delay: o.GetDelay().AsDuration(), Reason: o.GetReason()},
+		}
+	}
+	return plain, nil
+}
+
+// QueueOffsetOf converts to the wire.
+func QueueOffsetOf(o backend.QueueOffset) *QueueOffset {
+	return &QueueOffset{Queue: Narrow(o.Queue), Offset: o.Offset}
+}
+
+// Plain converts from the wire.
+func (o *QueueOffset) Plain() backend.QueueOffset {
+	return backend.QueueOffset{Queue: int(o.GetQueue()), Offset: o.GetOffset()}
+}
+
+// AssignedQueueOf converts to the wire.
+func AssignedQueueOf(q backend.AssignedQueue) *AssignedQueue {
+	return &AssignedQueue{Id: Narrow(q.ID), Committed: q.Committed, Polled: q.Polled}
+}
+
+// Plain converts from the wire.
+func (q *AssignedQueue) Plain() backend.AssignedQueue {
+	return backend.AssignedQueue{ID: int(q.GetId()), Committed: q.GetCommitted(), Polled: q.GetPolled()}
+}

@@ -1,0 +1,145 @@
+package wire
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/record"
+)
+
+// ParseID reads an ID that a caller has given. One that is malformed is also one that is not there.
+func ParseID(text string) (record.ID, error) {
+	id, ok := record.ParseID(text)
+	if !ok {
+		return id, fmt.Errorf("%w: %w: %.64q is not an ID, which has %d hexadecimal digits", errs.ErrNotFound, errs.ErrInvalid, text, record.IDLength)
+	}
+	return id, nil
+}
+
+// idOf reads an ID that the broker has given.
+func idOf(text string) record.ID {
+	id, _ := record.ParseID(text)
+	return id
+}
+
+// setHead fills in the sender's fields.
+func (m *Message) setHead(p record.Payload) {
+	if p.Fields() == 0 {
+		return
+	}
+	m.Group, m.Tag = string(p.Field(record.Group)), string(p.Field(record.Tag))
+	if key := p.Field(record.DedupKey); utf8.Valid(key) {
+		m.DedupKey = string(key)
+	} else {
+		m.BinaryDedupKey = key
+	}
+	for key := range p.EachKey() {
+		m.Keys = append(m.Keys, string(key))
+	}
+	if p.Has(record.Properties) {
+		m.Properties = map[string]string{}
+		for name, value := range p.EachProperty() {
+			m.Properties[string(name)] = string(value)
+		}
+	}
+}
+
+func (m *Message) head() record.Payload {
+	return record.Head(m.GetGroup(), m.GetTag(), m.GetKeys(), m.GetProperties(), cmp.Or(m.GetDedupKey(), string(m.GetBinaryDedupKey())))
+}
+
+// MessageOf converts to the wire. The result shares the body.
+func MessageOf(o backend.Outgoing) *Message {
+	m := &Message{Topic: o.Topic, Body: o.Body, Delay: DurationOf(o.Delay), DeliverAt: TimeOf(o.DeliverAt)}
+	if m.setHead(o.Head); o.Queue != backend.AnyQueue {
+		m.Queue = new(Narrow(o.Queue))
+	}
+	return m
+}
+
+// Plain converts from the wire.
+func (m *Message) Plain() backend.Outgoing {
+	o := backend.Outgoing{
+		Topic: m.GetTopic(), Head: m.head(), Body: m.GetBody(), Queue: backend.AnyQueue,
+		Delay: m.GetDelay().AsDuration(), DeliverAt: Nanos(m.GetDeliverAt()),
+	}
+	if m != nil && m.Queue != nil {
+		o.Queue = int(m.GetQueue())
+	}
+	return o
+}
+
+// OriginOf converts to the wire.
+func OriginOf(o backend.Origin) *Origin {
+	return &Origin{Client: o.Sender.Client[:], Slot: o.Sender.Slot, Sequence: o.Seq, Hasty: o.Hasty}
+}
+
+// Plain converts from the wire.
+func (o *Origin) Plain() (*backend.Origin, error) {
+	if o == nil {
+		return nil, nil
+	}
+	plain := &backend.Origin{Sender: backend.Sender{Slot: o.GetSlot()}, Seq: o.GetSequence(), Hasty: o.GetHasty()}
+	if copy(plain.Sender.Client[:], o.GetClient()); len(o.GetClient()) != len(plain.Sender.Client) || plain.Seq == 0 {
+		return nil, fmt.Errorf("%w: an origin needs a client of %d bytes, and a sequence from 1", errs.ErrInvalid, len(plain.Sender.Client))
+	}
+	return plain, nil
+}
+
+// SendResultOf converts to the wire.
+func SendResultOf(s backend.Sent) *SendResult {
+	return &SendResult{Id: s.ID.String(), Queue: Narrow(s.Queue), Offset: s.Offset, Duplicate: s.Duplicate}
+}
+
+// Plain converts from the wire.
+func (r *SendResult) Plain() backend.Sent {
+	return backend.Sent{ID: idOf(r.GetId()), Queue: int(r.GetQueue()), Offset: r.GetOffset(), Duplicate: r.GetDuplicate()}
+}
+
+// RecordOf converts to the wire. The result shares the body.
+func RecordOf(from backend.Record) *Record {
+	p := from.Payload
+	m := &Message{Topic: from.Topic, Body: p.Body(), DeliverAt: TimeOf(p.Number(record.DeliverAt))}
+	r := &Record{Id: from.ID.String(), Message: m, Queue: Narrow(from.Queue), Offset: from.Offset, StoredAt: TimeOf(from.StoredAt)}
+	if m.setHead(p); p.Has(record.Dead) {
+		d := p.DeadLetter()
+		r.Dead = &DeadLetter{Topic: d.Topic, Group: d.Group, Reason: d.Reason, Attempts: int64(d.Attempts)}
+	}
+	return r
+}
+
+// Plain converts from the wire.
+func (r *Record) Plain() backend.Record {
+	m := r.GetMessage()
+	head := m.head()
+	if at := Nanos(m.GetDeliverAt()); at != 0 {
+		head = head.WithNumber(record.DeliverAt, at)
+	}
+	if d := r.GetDead(); d != nil {
+		head = head.WithDeadLetter(record.DeadLetter{Topic: d.GetTopic(), Group: d.GetGroup(), Reason: d.GetReason(), Attempts: int(d.GetAttempts())})
+	}
+	return backend.Record{
+		Topic: m.GetTopic(), ID: idOf(r.GetId()), Queue: int(r.GetQueue()), Offset: r.GetOffset(), StoredAt: Nanos(r.GetStoredAt()),
+		Payload: slices.Concat(head, m.GetBody()),
+	}
+}
+
+// TransactionOf converts to the wire.
+func TransactionOf(tx backend.PendingTx) *Transaction {
+	return &Transaction{
+		Id: tx.ID.String(), Serial: tx.Serial, TxGroup: tx.Group, Messages: Each(tx.Messages, RecordOf),
+		PreparedAt: TimeOf(tx.PreparedAt), Checks: int64(tx.Checks), Parked: tx.Parked,
+	}
+}
+
+// Plain converts from the wire.
+func (tx *Transaction) Plain() backend.PendingTx {
+	return backend.PendingTx{
+		ID: idOf(tx.GetId()), Serial: tx.GetSerial(), Group: tx.GetTxGroup(), Messages: Each(tx.GetMessages(), (*Record).Plain),
+		PreparedAt: Nanos(tx.GetPreparedAt()), Checks: int(tx.GetChecks()), Parked: tx.GetParked(),
+	}
+}

@@ -1,0 +1,90 @@
+package wire
+
+import (
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/trace"
+)
+
+// BrowseRequestOf converts to the wire.
+func BrowseRequestOf(topic string, q backend.Query, from backend.Bookmark) *BrowseRequest {
+	return &BrowseRequest{
+		Topic: topic, Key: q.Key, From: PositionOf(q.From), Before: PositionOf(q.Before), Queues: Each(q.Queues, Narrow),
+		Filter: FilterOf(q.Filter), Newest: q.Newest, Delayed: q.Delayed, Bookmark: BookmarkOf(from),
+	}
+}
+
+// Query converts from the wire.
+func (r *BrowseRequest) Query() backend.Query {
+	return backend.Query{
+		Key: r.GetKey(), From: r.GetFrom().Plain(), Before: r.GetBefore().Plain(), Queues: Each(r.GetQueues(), func(id int32) int { return int(id) }),
+		Filter: r.GetFilter().Plain(), Newest: r.GetNewest(), Delayed: r.GetDelayed(),
+	}
+}
+
+// BookmarkOf converts to the wire.
+func BookmarkOf(b backend.Bookmark) *Bookmark {
+	return &Bookmark{Done: b.Done, Topic: b.Topic, Low: b.Low, High: b.High}
+}
+
+// Plain converts from the wire.
+func (b *Bookmark) Plain() backend.Bookmark {
+	return backend.Bookmark{Done: b.GetDone(), Topic: b.GetTopic(), Low: b.GetLow(), High: b.GetHigh()}
+}
+
+// StatusOf converts to the wire.
+func StatusOf(s backend.MessageStatus) *Status {
+	return &Status{
+		Group: s.Group, Consumer: s.Consumer, Reason: s.Reason, State: Status_State(Narrow(s.State)), Attempts: int64(s.Attempts), Until: TimeOf(s.Until),
+	}
+}
+
+// Plain converts from the wire.
+func (s *Status) Plain() backend.MessageStatus {
+	return backend.MessageStatus{
+		Group: s.GetGroup(), Consumer: s.GetConsumer(), Reason: s.GetReason(), State: backend.MessageState(s.GetState()),
+		Attempts: int(s.GetAttempts()), Until: Nanos(s.GetUntil()),
+	}
+}
+
+// BlockedGroupOf converts to the wire.
+func BlockedGroupOf(g backend.BlockedGroup) *BlockedGroup {
+	return &BlockedGroup{MessageGroup: g.Group, Messages: g.Messages, Head: g.Head.String(), Status: StatusOf(g.Status), Next: g.Next}
+}
+
+// Plain converts from the wire.
+func (g *BlockedGroup) Plain() backend.BlockedGroup {
+	return backend.BlockedGroup{
+		Group: g.GetMessageGroup(), Messages: g.GetMessages(), Head: idOf(g.GetHead()), Status: g.GetStatus().Plain(), Next: g.GetNext(),
+	}
+}
+
+// EventOf converts to the wire.
+func EventOf(e trace.Event) *Event {
+	return &Event{Kind: Event_Kind(Narrow(e.Kind)), At: TimeOf(e.At), Group: e.Group, Consumer: e.Consumer, Reason: e.Reason, Attempt: int64(e.Attempt)}
+}
+
+// Plain converts from the wire.
+func (e *Event) Plain() trace.Event {
+	return trace.Event{
+		Kind: trace.Kind(e.GetKind()), At: Nanos(e.GetAt()), Group: e.GetGroup(), Consumer: e.GetConsumer(), Reason: e.GetReason(), Attempt: int(e.GetAttempt()),
+	}
+}
+
+// SelectionOf converts to the wire.
+func SelectionOf(s backend.Selection) *Selection {
+	return &Selection{ById: s.ByID, Ids: Each(s.IDs, record.ID.String), MessageGroup: s.Group, Filter: FilterOf(s.Filter)}
+}
+
+// Plain converts from the wire, and refuses a malformed ID.
+func (s *Selection) Plain() (backend.Selection, error) {
+	plain := backend.Selection{ByID: s.GetById() || len(s.GetIds()) > 0, Group: s.GetMessageGroup(), Filter: s.GetFilter().Plain()}
+	for _, text := range s.GetIds() {
+		id, err := ParseID(text)
+		if err != nil {
+			return plain, err
+		}
+		plain.IDs = append(plain.IDs, id)
+	}
+	return plain, nil
+}

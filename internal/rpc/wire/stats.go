@@ -1,0 +1,82 @@
+package wire
+
+import "github.com/pocketmq/mq/internal/backend"
+
+// BacklogOf converts to the wire.
+func BacklogOf(b backend.Backlog) *Backlog {
+	return &Backlog{Ready: b.Ready, InFlight: b.InFlight, Retrying: b.Retrying, OldestAge: DurationOf(b.OldestAge)}
+}
+
+// Plain converts from the wire.
+func (b *Backlog) Plain() backend.Backlog {
+	return backend.Backlog{Ready: b.GetReady(), InFlight: b.GetInFlight(), Retrying: b.GetRetrying(), OldestAge: b.GetOldestAge().AsDuration()}
+}
+
+// StatsOf converts to the wire.
+func StatsOf(s backend.Stats) *Stats {
+	return &Stats{
+		Topics: Each(s.Topics, topicStatsOf), Subscriptions: Each(s.Subscriptions, subscriptionStatsOf),
+		Traffic: Each(s.Traffic, trafficStatsOf), Verdicts: Each(s.Verdicts, verdictStatsOf), ConsumerGroups: int64(s.ConsumerGroups),
+		PendingTxs: int64(s.PendingTxs), ParkedTxs: int64(s.ParkedTxs), FreeDiskBytes: s.FreeDiskBytes,
+	}
+}
+
+// Plain converts from the wire.
+func (s *Stats) Plain() backend.Stats {
+	return backend.Stats{
+		Topics: Each(s.GetTopics(), (*TopicStats).plain), Subscriptions: Each(s.GetSubscriptions(), (*SubscriptionStats).plain),
+		Traffic: Each(s.GetTraffic(), (*TrafficStats).plain), Verdicts: Each(s.GetVerdicts(), (*VerdictStats).plain), ConsumerGroups: int(s.GetConsumerGroups()),
+		PendingTxs: int(s.GetPendingTxs()), ParkedTxs: int(s.GetParkedTxs()), FreeDiskBytes: s.GetFreeDiskBytes(),
+	}
+}
+
+func topicStatsOf(t backend.TopicStats) *TopicStats {
+	return &TopicStats{
+		Name: t.Name, Messages: t.Messages, Delayed: t.Delayed, Half: t.Half, Bytes: t.Bytes,
+		Stored: t.Stored, StoredBytes: t.StoredBytes, Dropped: t.Dropped,
+	}
+}
+
+func (t *TopicStats) plain() backend.TopicStats {
+	return backend.TopicStats{
+		Name: t.GetName(), Messages: t.GetMessages(), Delayed: t.GetDelayed(), Half: t.GetHalf(), Bytes: t.GetBytes(),
+		Stored: t.GetStored(), StoredBytes: t.GetStoredBytes(), Dropped: t.GetDropped(),
+	}
+}
+
+func subscriptionStatsOf(s backend.SubscriptionStats) *SubscriptionStats {
+	return &SubscriptionStats{
+		Group: s.Group, Topic: s.Topic, Backlog: BacklogOf(s.Backlog), QueueingAge: DurationOf(s.QueueingAge), Held: s.Held,
+		Consumers: s.Consumers, Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused,
+		Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,
+	}
+}
+
+func (s *SubscriptionStats) plain() backend.SubscriptionStats {
+	return backend.SubscriptionStats{
+		Group: s.GetGroup(), Topic: s.GetTopic(), Backlog: s.GetBacklog().Plain(), QueueingAge: s.GetQueueingAge().AsDuration(), Held: s.GetHeld(),
+		Consumers: s.GetConsumers(), Pull: s.GetPull(), Broadcast: s.GetBroadcast(), Paused: s.GetPaused(),
+		Delivered: s.GetDelivered(), Acked: s.GetAcked(), Retried: s.GetRetried(), DeadLettered: s.GetDeadLettered(), Deduplicated: s.GetDeduplicated(),
+	}
+}
+
+func trafficStatsOf(t backend.TrafficStats) *TrafficStats {
+	return &TrafficStats{
+		Group: t.Group, Topic: t.Topic, Delivered: t.Delivered, DeliveredBytes: t.DeliveredBytes, Retried: t.Retried, DeadLettered: t.DeadLettered,
+	}
+}
+
+func (t *TrafficStats) plain() backend.TrafficStats {
+	return backend.TrafficStats{
+		Group: t.GetGroup(), Topic: t.GetTopic(), Delivered: t.GetDelivered(), DeliveredBytes: t.GetDeliveredBytes(),
+		Retried: t.GetRetried(), DeadLettered: t.GetDeadLettered(),
+	}
+}
+
+func verdictStatsOf(v backend.VerdictStats) *VerdictStats {
+	return &VerdictStats{Topic: v.Topic, Committed: v.Committed, RolledBack: v.RolledBack}
+}
+
+func (v *VerdictStats) plain() backend.VerdictStats {
+	return backend.VerdictStats{Topic: v.GetTopic(), Committed: v.GetCommitted(), RolledBack: v.GetRolledBack()}
+}

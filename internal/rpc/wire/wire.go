@@ -1,0 +1,90 @@
+// Package wire is the network schema in Go, with conversions to and from the backend's plain data. The files
+// that end in .pb.go and .connect.go come from proto/generate.
+//
+// For each type X, XOf converts to the wire and X.Plain back. Both take nil for the zero value.
+package wire
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/pocketmq/mq/internal/errs"
+)
+
+// The headers of a request; see Session.
+const (
+	SessionHeader = "Pocketmq-Session"
+	CallHeader    = "Pocketmq-Call"
+	CancelHeader  = "Pocketmq-Cancel"
+)
+
+// Pulses is how many pulses a session outlasts its client's last request.
+const Pulses = 5
+
+// Call names a call within a session. A slot has one at a time.
+type Call struct {
+	Slot uint32
+	Seq  uint64
+}
+
+// String returns the value of CallHeader.
+func (c Call) String() string {
+	return strconv.FormatUint(uint64(c.Slot), 10) + "." + strconv.FormatUint(c.Seq, 10)
+}
+
+// ParseCall reverses String.
+func ParseCall(text string) (Call, error) {
+	first, second, _ := strings.Cut(text, ".")
+	slot, slotErr := strconv.ParseUint(first, 10, 32)
+	seq, seqErr := strconv.ParseUint(second, 10, 64)
+	if slotErr != nil || seqErr != nil {
+		return Call{}, fmt.Errorf("%w: the header %s is %.40q, not two numbers with a dot between", errs.ErrInvalid, CallHeader, text)
+	}
+	return Call{uint32(slot), seq}, nil
+}
+
+// Each converts a list.
+func Each[From, To any](items []From, convert func(From) To) []To {
+	if len(items) == 0 {
+		return nil
+	}
+	converted := make([]To, len(items))
+	for i := range items {
+		converted[i] = convert(items[i])
+	}
+	return converted
+}
+
+// Narrow keeps a number that does not fit as far out of range as it can, so that the broker refuses it.
+func Narrow[T ~int](n T) int32 { return int32(min(max(n, math.MinInt32), math.MaxInt32)) }
+
+// DurationOf leaves zero out.
+func DurationOf(d time.Duration) *durationpb.Duration {
+	if d == 0 {
+		return nil
+	}
+	return durationpb.New(d)
+}
+
+// TimeOf takes Unix nanoseconds, and leaves zero out.
+func TimeOf(nanos int64) *timestamppb.Timestamp {
+	if nanos == 0 {
+		return nil
+	}
+	return &timestamppb.Timestamp{Seconds: nanos / 1e9, Nanos: int32(nanos % 1e9)}
+}
+
+// Nanos reverses TimeOf. A time beyond the range of the result becomes the nearest within it.
+func Nanos(t *timestamppb.Timestamp) int64 {
+	if t == nil {
+		return 0
+	}
+	since := durationpb.Duration{Seconds: t.GetSeconds(), Nanos: t.GetNanos()}
+	return min(max(int64(since.AsDuration()), 1), math.MaxInt64-1)
+}

@@ -1,0 +1,125 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/guard"
+	"github.com/pocketmq/mq/internal/rpc/client"
+)
+
+// Options configures a dialled broker.
+type Options struct {
+	// Token is the server's.
+	Token string
+	// TLS configures connections to https URLs, and makes https the default scheme.
+	TLS *tls.Config
+	// HTTPClient replaces the broker's own, and so excludes TLS. It has to allow several requests at once.
+	HTTPClient *http.Client
+	// RetryFor is how long a call goes on trying while no server answers, up to 10 minutes. The default is 15 s,
+	// and a negative value is not at all. Running consumers and checkers, and receives and polls whose Wait is
+	// zero, never give up.
+	RetryFor time.Duration
+	// Logger hears of lost connections and panics in handlers. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Dial returns the broker that is served at a URL, such as "http://localhost:7460/mq" or just "localhost:7460".
+// Several may be given, with commas, and are tried in turn. If none answers, Dial returns [mq.ErrUnavailable], and
+// for a wrong token [mq.ErrDenied]. The context is for the dialling alone.
+//
+// The broker reconnects by itself, and a send that it repeats is stored once. Closing it leaves the server's open.
+// [mq.Broker.Backup] writes on this machine.
+func Dial(ctx context.Context, url string, opts *Options) (*mq.Broker, error) {
+	if opts == nil {
+		opts = &Options{}
+	}
+	cfg, err := opts.clientConfig(url)
+	if err != nil {
+		return nil, fmt.Errorf("remote: dial: %w", err)
+	}
+	c, err := client.Dial(ctx, cfg)
+	if err != nil {
+		return nil, fmt.Errorf("remote: dial: %w", err)
+	}
+	return bridge.Get[mq.Broker, mq.Options]().Assemble(bridge.Parts{Backend: c, Clock: clock.System(), Logger: cfg.Logger}), nil
+}
+
+const maxRetryFor = backend.OriginMemory / 6
+
+func (o *Options) clientConfig(urls string) (cfg client.Config, err error) {
+	switch {
+	case o.TLS != nil && o.HTTPClient != nil:
+		return cfg, fmt.Errorf("%w: both TLS and HTTPClient are set; configure TLS in the client", mq.ErrInvalid)
+	case o.RetryFor > maxRetryFor:
+		return cfg, fmt.Errorf("%w: RetryFor is %v, and the limit is %v", mq.ErrInvalid, o.RetryFor, maxRetryFor)
+	}
+	cfg = client.Config{RetryFor: cmp.Or(o.RetryFor, 15*time.Second), Logger: cmp.Or(o.Logger, slog.Default()), Closed: func() {}}
+	for text := range strings.SplitSeq(urls, ",") {
+		base, err := o.parseURL(strings.TrimSpace(text))
+		if err != nil {
+			return cfg, err
+		}
+		cfg.URLs = append(cfg.URLs, base)
+	}
+	httpClient := o.HTTPClient
+	if httpClient == nil {
+		httpClient = &http.Client{
+			Transport: &http.Transport{
+				Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS.Clone(), ForceAttemptHTTP2: true, DisableCompression: true,
+				TLSHandshakeTimeout: 10 * time.Second, MaxIdleConnsPerHost: 256, IdleConnTimeout: 30 * time.Second,
+				ReadBufferSize: 32 << 10, WriteBufferSize: 32 << 10,
+				HTTP2: &http.HTTP2Config{SendPingTimeout: 2 * time.Second, PingTimeout: 3 * time.Second},
+			},
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		}
+		cfg.Closed = httpClient.CloseIdleConnections
+	}
+	cfg.HTTP = bearer{httpClient, o.Token}
+	return cfg, guard.CheckToken(o.Token)
+}
+
+// parseURL leaves the text out of its errors wherever that might hold a password.
+func (o *Options) parseURL(text string) (string, error) {
+	if strings.ContainsAny(text, "@?#") {
+		return "", fmt.Errorf("%w: a URL has a user, query or fragment; pass the token in Options.Token", mq.ErrInvalid)
+	}
+	whole := text
+	if !strings.Contains(text, "://") {
+		if whole = "http://" + text; o.TLS != nil {
+			whole = "https://" + text
+		}
+	}
+	u, err := url.Parse(whole)
+	switch {
+	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+		return "", fmt.Errorf("%w: %.200q is neither host:port nor an http or https URL", mq.ErrInvalid, text)
+	case u.Scheme == "http" && o.TLS != nil:
+		return "", fmt.Errorf("%w: TLS is set, but %.200q would not use it; write https", mq.ErrInvalid, text)
+	}
+	return strings.TrimRight(u.String(), "/"), nil
+}
+
+// bearer presents a token, if there is one.
+type bearer struct {
+	client *http.Client
+	token  string
+}
+
+func (b bearer) Do(r *http.Request) (*http.Response, error) {
+	if b.token != "" {
+		r.Header.Set("Authorization", "Bearer "+b.token)
+	}
+	return b.client.Do(r)
+}

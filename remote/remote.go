@@ -1,0 +1,48 @@
+// Package remote carries a broker's whole API over HTTP. One process serves its broker with [NewHandler], and
+// others [Dial] it and get an ordinary [mq.Broker].
+//
+// The protocol is Connect, over HTTP/1.1 or HTTP/2: binary between Go programs, and JSON for curl. The schema is in
+// the module's proto directory.
+package remote
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/guard"
+	"github.com/pocketmq/mq/internal/rpc/server"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// HandlerOptions configures a handler.
+type HandlerOptions struct {
+	// Token, if set, is what callers have to present as a bearer token. It is printable ASCII without spaces.
+	// Without one, whoever reaches the handler may do anything to the broker.
+	Token string
+	// AllowedHosts lists the names by which callers may address the server, beside localhost and IP addresses;
+	// "*" is any. This keeps web pages out of a server that has no Token. With a Token and no list, any name passes.
+	AllowedHosts []string
+	// ReadOnly refuses all that would change the broker, consuming too, with [mq.ErrDenied].
+	ReadOnly bool
+}
+
+// NewHandler serves b. Mount it under any prefix, stripped or not. It needs no closing: no request of a dialled
+// broker stays open for more than a second once it has been read, a backup's aside, and a client that falls silent
+// loses its consumers after five. No call makes the server write a file outside its store.
+func NewHandler(b *mq.Broker, opts *HandlerOptions) (http.Handler, error) {
+	if b == nil {
+		return nil, fmt.Errorf("remote: new handler: %w: the broker is nil", mq.ErrInvalid)
+	}
+	if opts == nil {
+		opts = &HandlerOptions{}
+	}
+	api := server.New(bridge.Get[mq.Broker, mq.Options]().PartsOf(b).Backend, server.Config{Pulse: time.Second, ReadOnly: opts.ReadOnly})
+	h, err := guard.Policy{Token: opts.Token, Hosts: opts.AllowedHosts, MaxBodyBytes: wire.MaxRequestBytes}.Wrap(api)
+	if err != nil {
+		return nil, fmt.Errorf("remote: new handler: %w", err)
+	}
+	return h, nil
+}

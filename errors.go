@@ -19,7 +19,7 @@ var (
 	ErrTooLarge = errs.ErrTooLarge
 	// ErrFull marks a send for which a topic or the disk has no room.
 	ErrFull = errs.ErrFull
-	// ErrDenied marks a call that a topic's permission forbids.
+	// ErrDenied marks a call that a topic's permission or a server forbids.
 	ErrDenied = errs.ErrDenied
 	// ErrStaleReceipt marks a delivery whose lease is over. The call has touched nothing.
 	ErrStaleReceipt = errs.ErrStaleReceipt
@@ -29,10 +29,10 @@ var (
 	ErrLocked = errs.ErrLocked
 	// ErrCorrupt marks stored data that is damaged or missing.
 	ErrCorrupt = errs.ErrCorrupt
-	// ErrUnavailable marks a call that a failed broker has refused. Nothing was written.
+	// ErrUnavailable marks a call that a failed broker has refused, or that has reached none. Nothing was written.
 	ErrUnavailable = errs.ErrUnavailable
-	// ErrOutcomeUnknown marks a call that may or may not have taken effect, because the disk failed
-	// or its context ended while it was being written.
+	// ErrOutcomeUnknown marks a call that may or may not have taken effect, because the disk or the
+	// network failed, or its context ended, while it was being written.
 	ErrOutcomeUnknown = errs.ErrOutcomeUnknown
 )
 

@@ -36,7 +36,11 @@ type world struct {
 	t      *testing.T
 	store  *memstore.Store
 	broker *mq.Broker
-	server atomic.Pointer[memnet.Server]
+	// between, if set, stands between the network and the handler.
+	between func(http.Handler) http.Handler
+	// afterWrite, if set, runs once the next write has been stored.
+	afterWrite atomic.Pointer[func()]
+	server     atomic.Pointer[memnet.Server]
 }
 
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
@@ -49,16 +53,30 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	})
 }
 
-type keptOpen struct{ storage.Store }
+// keptOpen is a store that outlives its broker.
+type keptOpen struct {
+	storage.Store
+	world *world
+}
+
+func (s keptOpen) Apply(b *storage.Batch, d storage.Durability) error {
+	err := s.Store.Apply(b, d)
+	if f := s.world.afterWrite.Swap(nil); f != nil {
+		(*f)()
+	}
+	return err
+}
 
 func (keptOpen) Close() error { return nil }
 
 func (w *world) start() {
-	b, err := mq.OpenStore(keptOpen{w.store}, &mq.Options{Logger: quiet})
+	b, err := mq.OpenStore(keptOpen{w.store, w}, &mq.Options{Logger: quiet})
 	require.NoError(w.t, err)
 	h, err := remote.NewHandler(b, nil)
 	require.NoError(w.t, err)
-	w.broker = b
+	if w.broker = b; w.between != nil {
+		h = w.between(h)
+	}
 	w.server.Store(memnet.Serve(h))
 }
 

@@ -117,6 +117,7 @@ type Lease struct {
 	Record
 	Attempt int
 	Receipt Receipt
+	Ordered bool // other messages may wait for this one
 }
 
 // Receipt names a lease.

@@ -136,7 +136,8 @@ func (c *consumer) take(m *member, r *receive) {
 		out := &r.leases[len(r.leases)-1] // filled in place, since it is large
 		s.topic.fill(&out.Record, &l.Message)
 		out.Attempt, out.Receipt = l.Attempt, backend.Receipt{Subscription: s.def.ID, Ref: delivery.RefOf(l.Message), Token: l.Token}
-		if r.size, r.suspect = r.size+len(l.Payload), r.suspect || l.Suspect; l.Lane != "" {
+		out.Ordered = l.Lane != ""
+		if r.size, r.suspect = r.size+len(l.Payload), r.suspect || l.Suspect; out.Ordered {
 			r.after = max(r.after, s.handovers.needed(l.Lane, c.id))
 		}
 	}

@@ -36,6 +36,9 @@ func (s *Server) Close() error {
 	return s.http.Close()
 }
 
+// Shutdown is [http.Server.Shutdown].
+func (s *Server) Shutdown(ctx context.Context) error { return s.http.Shutdown(ctx) }
+
 // Dial suits [http.Transport.DialContext].
 func (s *Server) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	near, far := net.Pipe()

@@ -38,6 +38,8 @@ type call[Req, Res any] struct {
 	consumer *consumer
 	// prepare, if set, runs before the request is first made in a session.
 	prepare func(wire.Call) error
+	// shortcut, if set, may make the first request in its own way.
+	shortcut func(context.Context, *link, wire.Call, *Req) (res *Res, ok bool, err error)
 	// late, if set, undoes an answer that came after the caller had gone.
 	late func(*Res)
 
@@ -185,6 +187,11 @@ func (k *call[Req, Res]) moveTo(ctx context.Context, l *link) error {
 
 // attempt makes one request.
 func (k *call[Req, Res]) attempt(ctx context.Context, l *link, request *Req, cancel bool) (*Res, error) {
+	if k.shortcut != nil && !k.reached {
+		if res, ok, err := k.shortcut(ctx, l, k.id, request); ok {
+			return res, err
+		}
+	}
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
 	defer context.AfterFunc(l.up, abort)()

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
@@ -170,6 +171,7 @@ func (con *consumer) fetch() {
 		con.abortFetch = abort
 		con.stir()
 		con.mu.Unlock()
+		began := time.Now()
 		res, session, err := con.next(ctx, req, con)
 		leases := wire.Each(res.GetLeases(), (*wire.Lease).Plain)
 
@@ -182,11 +184,24 @@ func (con *consumer) fetch() {
 		}
 		abort()
 		con.mu.Unlock()
-		runtime.Gosched() // quick handlers are then back, and their acks go with the next fetch
+		gather(leases, int(req.GetMax()), time.Since(began))
 		con.mu.Lock()
 	}
 	con.fetching = false
 	con.stir()
+}
+
+// gatherTime is the least time between two fetches while a consumer keeps up with a steady flow.
+const gatherTime = time.Millisecond
+
+// gather lets work pile up for the next fetch: the acks of quick handlers and, where several messages have come
+// within gatherTime, more of those. It never holds up a message that another waits for.
+func gather(got []backend.Lease, asked int, took time.Duration) {
+	steady := len(got) > 1 && len(got) < asked && took > 0 // on virtual time, nothing takes any
+	if steady && !slices.ContainsFunc(got, func(l backend.Lease) bool { return l.Ordered }) {
+		time.Sleep(gatherTime - took)
+	}
+	runtime.Gosched()
 }
 
 // serve hands leases to the waiters, and returns how many are left at the end.

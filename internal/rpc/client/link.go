@@ -24,6 +24,8 @@ type link struct {
 	session string
 	up      context.Context // its end aborts the link's requests
 	drop    context.CancelFunc
+	pulse   time.Duration
+	express
 }
 
 // keeper keeps the client linked. It has a goroutine, which alone says Hello.
@@ -35,14 +37,13 @@ type keeper struct {
 
 	servers []wire.BrokerClient
 	turn    int
-	pulse   time.Duration
 }
 
 func (c *Client) connect(ctx context.Context) (err error) {
 	c.worry, c.linked = make(chan struct{}, 1), make(chan struct{})
 	c.link.Store(&link{up: c.life, drop: func() {}})
 	for _, url := range c.cfg.URLs {
-		c.servers = append(c.servers, wire.NewBrokerClient(c.cfg.HTTP, url,
+		c.servers = append(c.servers, wire.NewBrokerClient(duplex{c.cfg.HTTP}, url,
 			connect.WithAcceptCompression("gzip", nil, nil), connect.WithReadMaxBytes(maxResponseBytes)))
 	}
 	for range c.servers {
@@ -61,8 +62,8 @@ func (c *Client) connect(ctx context.Context) (err error) {
 func (c *Client) keep() {
 	for {
 		var pulse <-chan time.Time
-		if c.pulse > 0 {
-			pulse = time.After(c.pulse)
+		if d := c.link.Load().pulse; d > 0 {
+			pulse = time.After(d)
 		}
 		select {
 		case <-c.life.Done():
@@ -91,8 +92,9 @@ func (c *Client) hello(ctx context.Context) error {
 	req := &wire.HelloRequest{Answered: c.answered}
 	c.answered = nil
 	c.mu.Unlock()
+	last.sends.Store(0)
 
-	asking, cancel := context.WithTimeout(ctx, cmp.Or((wire.Pulses-1)*c.pulse, firstPatience))
+	asking, cancel := context.WithTimeout(ctx, cmp.Or((wire.Pulses-1)*last.pulse, firstPatience))
 	defer cancel()
 	res, err := c.servers[c.turn].Hello(withHeaders(asking, last.session, "", false), req)
 	if err == nil && res.GetId() == "" {
@@ -111,11 +113,11 @@ func (c *Client) hello(ctx context.Context) error {
 		return c.cause
 	case res.GetId() != last.session || last.up.Err() != nil:
 		last.drop()
-		l := &link{server: c.servers[c.turn], session: res.GetId()}
+		l := &link{server: c.servers[c.turn], session: res.GetId(), pulse: res.GetPulse().AsDuration(), express: express{idle: make(chan *stream, 1)}}
 		l.up, l.drop = context.WithCancel(c.wiring)
 		c.link.Store(l)
 		close(c.linked)
-		c.linked, c.cause, c.pulse = make(chan struct{}), nil, res.GetPulse().AsDuration()
+		c.linked, c.cause = make(chan struct{}), nil
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
@@ -80,7 +81,7 @@ func (c *Client) sendAlone(ctx context.Context, p *parcel, err error) (sent []*w
 // send makes one call. Without an origin, the call's own slot is that.
 func (c *Client) send(ctx context.Context, messages []*wire.Message, origin *backend.Origin, hasty bool) ([]*wire.SendResult, error) {
 	req := &wire.SendRequest{Messages: messages}
-	res, err := (&call[wire.SendRequest, wire.SendResults]{
+	k := &call[wire.SendRequest, wire.SendResults]{
 		method: wire.BrokerClient.Send, request: req, effect: repeatable, waits: !hasty,
 		prepare: func(id wire.Call) error {
 			if origin == nil {
@@ -89,7 +90,11 @@ func (c *Client) send(ctx context.Context, messages []*wire.Message, origin *bac
 			req.Origin = wire.OriginOf(*origin)
 			return nil
 		},
-	}).do(ctx, c)
+	}
+	if hasty && len(messages) > 0 {
+		k.shortcut = c.sendOnStream
+	}
+	res, err := k.do(ctx, c)
 	if n := len(res.GetResults()); err == nil && n != len(messages) {
 		return nil, fmt.Errorf("%w: the server has given %d results for %d messages", errs.ErrOutcomeUnknown, n, len(messages))
 	}
@@ -152,8 +157,8 @@ func (c *Client) passOn() {
 }
 
 func (c *Client) drain() {
-	for {
-		runtime.Gosched() // those who have just been answered may have more to send
+	for expected := 0; ; {
+		c.awaitSenders(expected)
 		trip := c.load()
 		if len(trip) == 0 {
 			return
@@ -166,6 +171,7 @@ func (c *Client) drain() {
 		if err != nil && len(trip) > 1 && !errors.Is(err, errs.ErrOutcomeUnknown) && !errors.Is(err, errNoAnswer) {
 			err = errAlone
 		}
+		expected = c.queued() + len(trip)
 		for _, p := range trip {
 			if p.err = err; err == nil {
 				p.results, results = results[:len(p.messages)], results[len(p.messages):]
@@ -173,6 +179,21 @@ func (c *Client) drain() {
 			close(p.done)
 		}
 	}
+}
+
+// awaitSenders gives those who have just been answered a moment to send again.
+func (c *Client) awaitSenders(expected int) {
+	const maxYields, maxTime = 100, 50 * time.Microsecond
+	began := time.Now()
+	for i := 0; i == 0 || i < maxYields && c.queued() < expected && time.Since(began) < maxTime; i++ {
+		runtime.Gosched()
+	}
+}
+
+func (c *Client) queued() int {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	return len(c.queue)
 }
 
 // load takes the parcels for one request. If there are none, the outbox is free.

@@ -15,6 +15,7 @@ import (
 // call is the last that a slot has had. It runs apart from the requests that ask for its answer.
 type call struct {
 	seq    uint64
+	ctx    context.Context
 	cancel context.CancelFunc
 	done   chan struct{}
 	res    connect.AnyResponse
@@ -31,10 +32,14 @@ func over(seq uint64, err error) *call {
 var errForgotten = fmt.Errorf("%w: the call has been answered, or its slot has gone on to the next", errs.ErrOutcomeUnknown)
 
 // answer starts a call unless it has been, and waits for it for up to a pulse.
-func (s *session) answer(ctx context.Context, req connect.AnyRequest, run connect.UnaryFunc) (connect.AnyResponse, error) {
-	c, err := s.attach(req, run)
+func (s *session) answer(ctx context.Context, req connect.AnyRequest, next connect.UnaryFunc) (connect.AnyResponse, error) {
+	id, err := wire.ParseCall(req.Header().Get(wire.CallHeader))
 	if err != nil {
 		return nil, err
+	}
+	c, isNew := s.attach(id, req.Header().Get(wire.CancelHeader) != "")
+	if isNew {
+		go s.run(c, func(ctx context.Context) (connect.AnyResponse, error) { return next(ctx, req) })
 	}
 	var pulse <-chan time.Time
 	if d := s.server.cfg.Pulse; d > 0 {
@@ -49,50 +54,41 @@ func (s *session) answer(ctx context.Context, req connect.AnyRequest, run connec
 	return nil, wire.ErrPending
 }
 
-func (s *session) attach(req connect.AnyRequest, run connect.UnaryFunc) (*call, error) {
-	id, err := wire.ParseCall(req.Header().Get(wire.CallHeader))
-	if err != nil {
-		return nil, err
-	} else if id.Slot >= maxSlots {
-		return nil, fmt.Errorf("%w: a client may have %d calls at once", errs.ErrTooLarge, maxSlots)
+// attach returns a call. If that is new, the caller has to run it.
+func (s *session) attach(id wire.Call, cancelled bool) (c *call, isNew bool) {
+	if id.Slot >= maxSlots {
+		return over(id.Seq, fmt.Errorf("%w: a client may have %d calls at once", errs.ErrTooLarge, maxSlots)), false
 	}
-	cancelled := req.Header().Get(wire.CancelHeader) != ""
-
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := s.calls[id.Slot]
-	if c != nil && c.seq > id.Seq {
-		return nil, errForgotten
+	if c = s.calls[id.Slot]; c != nil && c.seq > id.Seq {
+		return over(id.Seq, errForgotten), false
 	}
 	if c != nil && (cancelled || c.seq < id.Seq) {
 		c.cancel()
 	}
 	switch {
 	case c != nil && c.seq == id.Seq:
-		return c, nil
+		return c, false
 	case cancelled:
 		c = over(id.Seq, context.Canceled)
 	default:
-		c = s.start(id.Seq, req, run)
+		c = &call{seq: id.Seq, done: make(chan struct{})}
+		c.ctx, c.cancel = context.WithCancel(s.life)
 	}
 	s.calls[id.Slot] = c
-	return c, nil
+	return c, !cancelled
 }
 
-func (s *session) start(seq uint64, req connect.AnyRequest, run connect.UnaryFunc) *call {
-	ctx, cancel := context.WithCancel(s.life)
-	c := &call{seq: seq, cancel: cancel, done: make(chan struct{})}
-	go func() {
-		defer close(c.done)
-		defer cancel()
-		if c.res, c.err = run(ctx, req); c.err == nil {
-			c.res.Header() // these make their maps on first use, and several requests may share the answer
-			c.res.Trailer()
-		} else if s.life.Err() != nil && !errors.Is(c.err, wire.ErrSessionLost) {
-			c.err = fmt.Errorf("%w: %w", wire.ErrSessionLost, c.err)
-		}
-	}()
-	return c
+func (s *session) run(c *call, work func(context.Context) (connect.AnyResponse, error)) {
+	defer close(c.done)
+	defer c.cancel()
+	if c.res, c.err = work(c.ctx); c.err == nil {
+		c.res.Header() // these make their maps on first use, and several requests may share the answer
+		c.res.Trailer()
+	} else if s.life.Err() != nil && !errors.Is(c.err, wire.ErrSessionLost) {
+		c.err = fmt.Errorf("%w: %w", wire.ErrSessionLost, c.err)
+	}
 }
 
 // forget lets go of answers that the client has.

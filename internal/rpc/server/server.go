@@ -44,6 +44,9 @@ func New(b backend.Backend, cfg Config) http.Handler {
 			r = r.Clone(r.Context())
 			r.URL.Path, at = "/"+r.URL.Path, 0
 		}
+		if r.URL.Path[at:] == wire.BrokerSendStreamProcedure {
+			r = duplex(w, r)
+		}
 		http.StripPrefix(r.URL.Path[:at], routes).ServeHTTP(w, r)
 	})
 }

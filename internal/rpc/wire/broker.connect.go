@@ -62,6 +62,8 @@ const (
 	BrokerUnsubscribeProcedure = "/pocketmq.v1.Broker/Unsubscribe"
 	// BrokerSendProcedure is the fully-qualified name of the Broker's Send RPC.
 	BrokerSendProcedure = "/pocketmq.v1.Broker/Send"
+	// BrokerSendStreamProcedure is the fully-qualified name of the Broker's SendStream RPC.
+	BrokerSendStreamProcedure = "/pocketmq.v1.Broker/SendStream"
 	// BrokerCountQueuesProcedure is the fully-qualified name of the Broker's CountQueues RPC.
 	BrokerCountQueuesProcedure = "/pocketmq.v1.Broker/CountQueues"
 	// BrokerRecallProcedure is the fully-qualified name of the Broker's Recall RPC.
@@ -142,6 +144,9 @@ type BrokerClient interface {
 	ListGroups(context.Context, *Nothing) (*Groups, error)
 	Unsubscribe(context.Context, *SubscriptionName) (*Nothing, error)
 	Send(context.Context, *SendRequest) (*SendResults, error)
+	// Makes a session's sends, one at a time, for less than a request each. It needs HTTP/2, or HTTP/1.1 in full
+	// duplex. The first frame is empty, and so is its answer. The client ends the stream within a pulse.
+	SendStream(context.Context) (*connect.BidiStreamForClientSimple[SendFrame, SendResults], error)
 	CountQueues(context.Context, *TopicName) (*Count, error)
 	Recall(context.Context, *MessageName) (*Nothing, error)
 	Reschedule(context.Context, *RescheduleRequest) (*Nothing, error)
@@ -274,6 +279,12 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			httpClient,
 			baseURL+BrokerSendProcedure,
 			connect.WithSchema(brokerMethods.ByName("Send")),
+			connect.WithClientOptions(opts...),
+		),
+		sendStream: connect.NewClient[SendFrame, SendResults](
+			httpClient,
+			baseURL+BrokerSendStreamProcedure,
+			connect.WithSchema(brokerMethods.ByName("SendStream")),
 			connect.WithClientOptions(opts...),
 		),
 		countQueues: connect.NewClient[TopicName, Count](
@@ -487,6 +498,7 @@ type brokerClient struct {
 	listGroups        *connect.Client[Nothing, Groups]
 	unsubscribe       *connect.Client[SubscriptionName, Nothing]
 	send              *connect.Client[SendRequest, SendResults]
+	sendStream        *connect.Client[SendFrame, SendResults]
 	countQueues       *connect.Client[TopicName, Count]
 	recall            *connect.Client[MessageName, Nothing]
 	reschedule        *connect.Client[RescheduleRequest, Nothing]
@@ -643,6 +655,11 @@ func (c *brokerClient) Send(ctx context.Context, req *SendRequest) (*SendResults
 		return response.Msg, err
 	}
 	return nil, err
+}
+
+// SendStream calls pocketmq.v1.Broker.SendStream.
+func (c *brokerClient) SendStream(ctx context.Context) (*connect.BidiStreamForClientSimple[SendFrame, SendResults], error) {
+	return c.sendStream.CallBidiStreamSimple(ctx)
 }
 
 // CountQueues calls pocketmq.v1.Broker.CountQueues.
@@ -928,6 +945,9 @@ type BrokerHandler interface {
 	ListGroups(context.Context, *Nothing) (*Groups, error)
 	Unsubscribe(context.Context, *SubscriptionName) (*Nothing, error)
 	Send(context.Context, *SendRequest) (*SendResults, error)
+	// Makes a session's sends, one at a time, for less than a request each. It needs HTTP/2, or HTTP/1.1 in full
+	// duplex. The first frame is empty, and so is its answer. The client ends the stream within a pulse.
+	SendStream(context.Context, *connect.BidiStream[SendFrame, SendResults]) error
 	CountQueues(context.Context, *TopicName) (*Count, error)
 	Recall(context.Context, *MessageName) (*Nothing, error)
 	Reschedule(context.Context, *RescheduleRequest) (*Nothing, error)
@@ -1056,6 +1076,12 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		BrokerSendProcedure,
 		svc.Send,
 		connect.WithSchema(brokerMethods.ByName("Send")),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerSendStreamHandler := connect.NewBidiStreamHandler(
+		BrokerSendStreamProcedure,
+		svc.SendStream,
+		connect.WithSchema(brokerMethods.ByName("SendStream")),
 		connect.WithHandlerOptions(opts...),
 	)
 	brokerCountQueuesHandler := connect.NewUnaryHandlerSimple(
@@ -1280,6 +1306,8 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerUnsubscribeHandler.ServeHTTP(w, r)
 		case BrokerSendProcedure:
 			brokerSendHandler.ServeHTTP(w, r)
+		case BrokerSendStreamProcedure:
+			brokerSendStreamHandler.ServeHTTP(w, r)
 		case BrokerCountQueuesProcedure:
 			brokerCountQueuesHandler.ServeHTTP(w, r)
 		case BrokerRecallProcedure:
@@ -1403,6 +1431,10 @@ func (UnimplementedBrokerHandler) Unsubscribe(context.Context, *SubscriptionName
 
 func (UnimplementedBrokerHandler) Send(context.Context, *SendRequest) (*SendResults, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Send is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) SendStream(context.Context, *connect.BidiStream[SendFrame, SendResults]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.SendStream is not implemented"))
 }
 
 func (UnimplementedBrokerHandler) CountQueues(context.Context, *TopicName) (*Count, error) {

@@ -115,7 +115,7 @@ func (x Failure_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure_Kind.Descriptor instead.
 func (Failure_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{4, 0}
+	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{5, 0}
 }
 
 type Nothing struct {
@@ -303,6 +303,67 @@ func (x *HelloRequest) GetAnswered() map[uint32]uint64 {
 	return nil
 }
 
+// A call of Send. An answer without results means that the client has to ask for it as for a PENDING one.
+type SendFrame struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Slot          uint32                 `protobuf:"varint,1,opt,name=slot" json:"slot,omitempty"`
+	Sequence      uint64                 `protobuf:"varint,2,opt,name=sequence" json:"sequence,omitempty"`
+	Request       *SendRequest           `protobuf:"bytes,3,opt,name=request" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SendFrame) Reset() {
+	*x = SendFrame{}
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SendFrame) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SendFrame) ProtoMessage() {}
+
+func (x *SendFrame) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SendFrame.ProtoReflect.Descriptor instead.
+func (*SendFrame) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SendFrame) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *SendFrame) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *SendFrame) GetRequest() *SendRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
 // The detail of every error that comes from the broker.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -315,7 +376,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_pocketmq_v1_broker_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -327,7 +388,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_broker_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -340,7 +401,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{4}
+	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Failure) GetKinds() []Failure_Kind {
@@ -372,7 +433,11 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\banswered\x18\x01 \x03(\v2'.pocketmq.v1.HelloRequest.AnsweredEntryR\banswered\x1a;\n" +
 	"\rAnsweredEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xd9\x02\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"o\n" +
+	"\tSendFrame\x12\x12\n" +
+	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\x122\n" +
+	"\arequest\x18\x03 \x01(\v2\x18.pocketmq.v1.SendRequestR\arequest\"\xd9\x02\n" +
 	"\aFailure\x12/\n" +
 	"\x05kinds\x18\x01 \x03(\x0e2\x19.pocketmq.v1.Failure.KindR\x05kinds\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\"\x86\x02\n" +
@@ -398,7 +463,7 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\n" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
-	"\fSESSION_LOST\x10\x102\xa4\x16\n" +
+	"\fSESSION_LOST\x10\x102\xe8\x16\n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12<\n" +
@@ -415,7 +480,9 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\n" +
 	"ListGroups\x12\x14.pocketmq.v1.Nothing\x1a\x13.pocketmq.v1.Groups\"\x03\x90\x02\x01\x12B\n" +
 	"\vUnsubscribe\x12\x1d.pocketmq.v1.SubscriptionName\x1a\x14.pocketmq.v1.Nothing\x12:\n" +
-	"\x04Send\x12\x18.pocketmq.v1.SendRequest\x1a\x18.pocketmq.v1.SendResults\x12>\n" +
+	"\x04Send\x12\x18.pocketmq.v1.SendRequest\x1a\x18.pocketmq.v1.SendResults\x12B\n" +
+	"\n" +
+	"SendStream\x12\x16.pocketmq.v1.SendFrame\x1a\x18.pocketmq.v1.SendResults(\x010\x01\x12>\n" +
 	"\vCountQueues\x12\x16.pocketmq.v1.TopicName\x1a\x12.pocketmq.v1.Count\"\x03\x90\x02\x01\x128\n" +
 	"\x06Recall\x12\x18.pocketmq.v1.MessageName\x1a\x14.pocketmq.v1.Nothing\x12B\n" +
 	"\n" +
@@ -462,162 +529,166 @@ func file_pocketmq_v1_broker_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_pocketmq_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_pocketmq_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(Failure_Kind)(0),               // 0: pocketmq.v1.Failure.Kind
 	(*Nothing)(nil),                 // 1: pocketmq.v1.Nothing
 	(*Count)(nil),                   // 2: pocketmq.v1.Count
 	(*Session)(nil),                 // 3: pocketmq.v1.Session
 	(*HelloRequest)(nil),            // 4: pocketmq.v1.HelloRequest
-	(*Failure)(nil),                 // 5: pocketmq.v1.Failure
-	nil,                             // 6: pocketmq.v1.HelloRequest.AnsweredEntry
-	(*durationpb.Duration)(nil),     // 7: google.protobuf.Duration
-	(*TopicChange)(nil),             // 8: pocketmq.v1.TopicChange
-	(*TopicName)(nil),               // 9: pocketmq.v1.TopicName
-	(*GroupChange)(nil),             // 10: pocketmq.v1.GroupChange
-	(*GroupName)(nil),               // 11: pocketmq.v1.GroupName
-	(*SubscriptionName)(nil),        // 12: pocketmq.v1.SubscriptionName
-	(*SendRequest)(nil),             // 13: pocketmq.v1.SendRequest
-	(*MessageName)(nil),             // 14: pocketmq.v1.MessageName
-	(*RescheduleRequest)(nil),       // 15: pocketmq.v1.RescheduleRequest
-	(*PrepareRequest)(nil),          // 16: pocketmq.v1.PrepareRequest
-	(*ResolveRequest)(nil),          // 17: pocketmq.v1.ResolveRequest
-	(*NextCheckRequest)(nil),        // 18: pocketmq.v1.NextCheckRequest
-	(*ListTransactionsRequest)(nil), // 19: pocketmq.v1.ListTransactionsRequest
-	(*OpenConsumerRequest)(nil),     // 20: pocketmq.v1.OpenConsumerRequest
-	(*SubscribeRequest)(nil),        // 21: pocketmq.v1.SubscribeRequest
-	(*Consumer)(nil),                // 22: pocketmq.v1.Consumer
-	(*ReceiveRequest)(nil),          // 23: pocketmq.v1.ReceiveRequest
-	(*SettleRequest)(nil),           // 24: pocketmq.v1.SettleRequest
-	(*NextRequest)(nil),             // 25: pocketmq.v1.NextRequest
-	(*PollRequest)(nil),             // 26: pocketmq.v1.PollRequest
-	(*CommitRequest)(nil),           // 27: pocketmq.v1.CommitRequest
-	(*SeekRequest)(nil),             // 28: pocketmq.v1.SeekRequest
-	(*GroupBacklogRequest)(nil),     // 29: pocketmq.v1.GroupBacklogRequest
-	(*BlockedGroupsRequest)(nil),    // 30: pocketmq.v1.BlockedGroupsRequest
-	(*BrowseRequest)(nil),           // 31: pocketmq.v1.BrowseRequest
-	(*ResetOffsetRequest)(nil),      // 32: pocketmq.v1.ResetOffsetRequest
-	(*SetPausedRequest)(nil),        // 33: pocketmq.v1.SetPausedRequest
-	(*RedriveRequest)(nil),          // 34: pocketmq.v1.RedriveRequest
-	(*PurgeRequest)(nil),            // 35: pocketmq.v1.PurgeRequest
-	(*Topic)(nil),                   // 36: pocketmq.v1.Topic
-	(*TopicReplacement)(nil),        // 37: pocketmq.v1.TopicReplacement
-	(*Topics)(nil),                  // 38: pocketmq.v1.Topics
-	(*Group)(nil),                   // 39: pocketmq.v1.Group
-	(*GroupReplacement)(nil),        // 40: pocketmq.v1.GroupReplacement
-	(*Groups)(nil),                  // 41: pocketmq.v1.Groups
-	(*SendResults)(nil),             // 42: pocketmq.v1.SendResults
-	(*Transaction)(nil),             // 43: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 44: pocketmq.v1.Transactions
-	(*Leases)(nil),                  // 45: pocketmq.v1.Leases
-	(*Records)(nil),                 // 46: pocketmq.v1.Records
-	(*Assignment)(nil),              // 47: pocketmq.v1.Assignment
-	(*Backlog)(nil),                 // 48: pocketmq.v1.Backlog
-	(*BlockedGroups)(nil),           // 49: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 50: pocketmq.v1.Stats
-	(*Page)(nil),                    // 51: pocketmq.v1.Page
-	(*Record)(nil),                  // 52: pocketmq.v1.Record
-	(*Statuses)(nil),                // 53: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 54: pocketmq.v1.Trace
-	(*Entries)(nil),                 // 55: pocketmq.v1.Entries
+	(*SendFrame)(nil),               // 5: pocketmq.v1.SendFrame
+	(*Failure)(nil),                 // 6: pocketmq.v1.Failure
+	nil,                             // 7: pocketmq.v1.HelloRequest.AnsweredEntry
+	(*durationpb.Duration)(nil),     // 8: google.protobuf.Duration
+	(*SendRequest)(nil),             // 9: pocketmq.v1.SendRequest
+	(*TopicChange)(nil),             // 10: pocketmq.v1.TopicChange
+	(*TopicName)(nil),               // 11: pocketmq.v1.TopicName
+	(*GroupChange)(nil),             // 12: pocketmq.v1.GroupChange
+	(*GroupName)(nil),               // 13: pocketmq.v1.GroupName
+	(*SubscriptionName)(nil),        // 14: pocketmq.v1.SubscriptionName
+	(*MessageName)(nil),             // 15: pocketmq.v1.MessageName
+	(*RescheduleRequest)(nil),       // 16: pocketmq.v1.RescheduleRequest
+	(*PrepareRequest)(nil),          // 17: pocketmq.v1.PrepareRequest
+	(*ResolveRequest)(nil),          // 18: pocketmq.v1.ResolveRequest
+	(*NextCheckRequest)(nil),        // 19: pocketmq.v1.NextCheckRequest
+	(*ListTransactionsRequest)(nil), // 20: pocketmq.v1.ListTransactionsRequest
+	(*OpenConsumerRequest)(nil),     // 21: pocketmq.v1.OpenConsumerRequest
+	(*SubscribeRequest)(nil),        // 22: pocketmq.v1.SubscribeRequest
+	(*Consumer)(nil),                // 23: pocketmq.v1.Consumer
+	(*ReceiveRequest)(nil),          // 24: pocketmq.v1.ReceiveRequest
+	(*SettleRequest)(nil),           // 25: pocketmq.v1.SettleRequest
+	(*NextRequest)(nil),             // 26: pocketmq.v1.NextRequest
+	(*PollRequest)(nil),             // 27: pocketmq.v1.PollRequest
+	(*CommitRequest)(nil),           // 28: pocketmq.v1.CommitRequest
+	(*SeekRequest)(nil),             // 29: pocketmq.v1.SeekRequest
+	(*GroupBacklogRequest)(nil),     // 30: pocketmq.v1.GroupBacklogRequest
+	(*BlockedGroupsRequest)(nil),    // 31: pocketmq.v1.BlockedGroupsRequest
+	(*BrowseRequest)(nil),           // 32: pocketmq.v1.BrowseRequest
+	(*ResetOffsetRequest)(nil),      // 33: pocketmq.v1.ResetOffsetRequest
+	(*SetPausedRequest)(nil),        // 34: pocketmq.v1.SetPausedRequest
+	(*RedriveRequest)(nil),          // 35: pocketmq.v1.RedriveRequest
+	(*PurgeRequest)(nil),            // 36: pocketmq.v1.PurgeRequest
+	(*Topic)(nil),                   // 37: pocketmq.v1.Topic
+	(*TopicReplacement)(nil),        // 38: pocketmq.v1.TopicReplacement
+	(*Topics)(nil),                  // 39: pocketmq.v1.Topics
+	(*Group)(nil),                   // 40: pocketmq.v1.Group
+	(*GroupReplacement)(nil),        // 41: pocketmq.v1.GroupReplacement
+	(*Groups)(nil),                  // 42: pocketmq.v1.Groups
+	(*SendResults)(nil),             // 43: pocketmq.v1.SendResults
+	(*Transaction)(nil),             // 44: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 45: pocketmq.v1.Transactions
+	(*Leases)(nil),                  // 46: pocketmq.v1.Leases
+	(*Records)(nil),                 // 47: pocketmq.v1.Records
+	(*Assignment)(nil),              // 48: pocketmq.v1.Assignment
+	(*Backlog)(nil),                 // 49: pocketmq.v1.Backlog
+	(*BlockedGroups)(nil),           // 50: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 51: pocketmq.v1.Stats
+	(*Page)(nil),                    // 52: pocketmq.v1.Page
+	(*Record)(nil),                  // 53: pocketmq.v1.Record
+	(*Statuses)(nil),                // 54: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 55: pocketmq.v1.Trace
+	(*Entries)(nil),                 // 56: pocketmq.v1.Entries
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
-	7,  // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
-	6,  // 1: pocketmq.v1.HelloRequest.answered:type_name -> pocketmq.v1.HelloRequest.AnsweredEntry
-	0,  // 2: pocketmq.v1.Failure.kinds:type_name -> pocketmq.v1.Failure.Kind
-	4,  // 3: pocketmq.v1.Broker.Hello:input_type -> pocketmq.v1.HelloRequest
-	1,  // 4: pocketmq.v1.Broker.Goodbye:input_type -> pocketmq.v1.Nothing
-	8,  // 5: pocketmq.v1.Broker.DeclareTopic:input_type -> pocketmq.v1.TopicChange
-	8,  // 6: pocketmq.v1.Broker.ReplaceTopic:input_type -> pocketmq.v1.TopicChange
-	9,  // 7: pocketmq.v1.Broker.DeleteTopic:input_type -> pocketmq.v1.TopicName
-	9,  // 8: pocketmq.v1.Broker.GetTopic:input_type -> pocketmq.v1.TopicName
-	1,  // 9: pocketmq.v1.Broker.ListTopics:input_type -> pocketmq.v1.Nothing
-	10, // 10: pocketmq.v1.Broker.DeclareGroup:input_type -> pocketmq.v1.GroupChange
-	10, // 11: pocketmq.v1.Broker.ReplaceGroup:input_type -> pocketmq.v1.GroupChange
-	11, // 12: pocketmq.v1.Broker.DeleteGroup:input_type -> pocketmq.v1.GroupName
-	11, // 13: pocketmq.v1.Broker.GetGroup:input_type -> pocketmq.v1.GroupName
-	1,  // 14: pocketmq.v1.Broker.ListGroups:input_type -> pocketmq.v1.Nothing
-	12, // 15: pocketmq.v1.Broker.Unsubscribe:input_type -> pocketmq.v1.SubscriptionName
-	13, // 16: pocketmq.v1.Broker.Send:input_type -> pocketmq.v1.SendRequest
-	9,  // 17: pocketmq.v1.Broker.CountQueues:input_type -> pocketmq.v1.TopicName
-	14, // 18: pocketmq.v1.Broker.Recall:input_type -> pocketmq.v1.MessageName
-	15, // 19: pocketmq.v1.Broker.Reschedule:input_type -> pocketmq.v1.RescheduleRequest
-	16, // 20: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
-	17, // 21: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
-	18, // 22: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
-	19, // 23: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
-	20, // 24: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
-	21, // 25: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
-	22, // 26: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
-	23, // 27: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
-	24, // 28: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
-	25, // 29: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
-	26, // 30: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
-	27, // 31: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
-	28, // 32: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
-	22, // 33: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
-	12, // 34: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
-	29, // 35: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
-	30, // 36: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
-	1,  // 37: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
-	31, // 38: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
-	14, // 39: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
-	14, // 40: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
-	14, // 41: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
-	32, // 42: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
-	33, // 43: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
-	34, // 44: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
-	35, // 45: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	1,  // 46: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 47: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 48: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	36, // 49: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	37, // 50: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 51: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	36, // 52: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	38, // 53: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	39, // 54: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	40, // 55: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 56: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	39, // 57: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	41, // 58: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 59: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	42, // 60: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	2,  // 61: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 62: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 63: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	43, // 64: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 65: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	43, // 66: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	44, // 67: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 68: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 69: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 70: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	45, // 71: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 72: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	45, // 73: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	46, // 74: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 75: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 76: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	47, // 77: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	48, // 78: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	2,  // 79: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	49, // 80: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	50, // 81: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	51, // 82: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	52, // 83: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	53, // 84: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	54, // 85: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	1,  // 86: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 87: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 88: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 89: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	55, // 90: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	47, // [47:91] is the sub-list for method output_type
-	3,  // [3:47] is the sub-list for method input_type
-	3,  // [3:3] is the sub-list for extension type_name
-	3,  // [3:3] is the sub-list for extension extendee
-	0,  // [0:3] is the sub-list for field type_name
+	8,  // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
+	7,  // 1: pocketmq.v1.HelloRequest.answered:type_name -> pocketmq.v1.HelloRequest.AnsweredEntry
+	9,  // 2: pocketmq.v1.SendFrame.request:type_name -> pocketmq.v1.SendRequest
+	0,  // 3: pocketmq.v1.Failure.kinds:type_name -> pocketmq.v1.Failure.Kind
+	4,  // 4: pocketmq.v1.Broker.Hello:input_type -> pocketmq.v1.HelloRequest
+	1,  // 5: pocketmq.v1.Broker.Goodbye:input_type -> pocketmq.v1.Nothing
+	10, // 6: pocketmq.v1.Broker.DeclareTopic:input_type -> pocketmq.v1.TopicChange
+	10, // 7: pocketmq.v1.Broker.ReplaceTopic:input_type -> pocketmq.v1.TopicChange
+	11, // 8: pocketmq.v1.Broker.DeleteTopic:input_type -> pocketmq.v1.TopicName
+	11, // 9: pocketmq.v1.Broker.GetTopic:input_type -> pocketmq.v1.TopicName
+	1,  // 10: pocketmq.v1.Broker.ListTopics:input_type -> pocketmq.v1.Nothing
+	12, // 11: pocketmq.v1.Broker.DeclareGroup:input_type -> pocketmq.v1.GroupChange
+	12, // 12: pocketmq.v1.Broker.ReplaceGroup:input_type -> pocketmq.v1.GroupChange
+	13, // 13: pocketmq.v1.Broker.DeleteGroup:input_type -> pocketmq.v1.GroupName
+	13, // 14: pocketmq.v1.Broker.GetGroup:input_type -> pocketmq.v1.GroupName
+	1,  // 15: pocketmq.v1.Broker.ListGroups:input_type -> pocketmq.v1.Nothing
+	14, // 16: pocketmq.v1.Broker.Unsubscribe:input_type -> pocketmq.v1.SubscriptionName
+	9,  // 17: pocketmq.v1.Broker.Send:input_type -> pocketmq.v1.SendRequest
+	5,  // 18: pocketmq.v1.Broker.SendStream:input_type -> pocketmq.v1.SendFrame
+	11, // 19: pocketmq.v1.Broker.CountQueues:input_type -> pocketmq.v1.TopicName
+	15, // 20: pocketmq.v1.Broker.Recall:input_type -> pocketmq.v1.MessageName
+	16, // 21: pocketmq.v1.Broker.Reschedule:input_type -> pocketmq.v1.RescheduleRequest
+	17, // 22: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
+	18, // 23: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
+	19, // 24: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
+	20, // 25: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
+	21, // 26: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
+	22, // 27: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
+	23, // 28: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
+	24, // 29: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
+	25, // 30: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
+	26, // 31: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
+	27, // 32: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
+	28, // 33: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
+	29, // 34: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
+	23, // 35: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
+	14, // 36: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
+	30, // 37: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
+	31, // 38: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
+	1,  // 39: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
+	32, // 40: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
+	15, // 41: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
+	15, // 42: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
+	15, // 43: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
+	33, // 44: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
+	34, // 45: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
+	35, // 46: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
+	36, // 47: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
+	1,  // 48: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	3,  // 49: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,  // 50: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	37, // 51: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	38, // 52: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,  // 53: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	37, // 54: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	39, // 55: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	40, // 56: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	41, // 57: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,  // 58: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	40, // 59: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	42, // 60: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,  // 61: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	43, // 62: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	43, // 63: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
+	2,  // 64: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,  // 65: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,  // 66: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	44, // 67: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,  // 68: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	44, // 69: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	45, // 70: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,  // 71: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,  // 72: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,  // 73: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	46, // 74: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,  // 75: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	46, // 76: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	47, // 77: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,  // 78: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,  // 79: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	48, // 80: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	49, // 81: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	2,  // 82: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	50, // 83: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	51, // 84: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	52, // 85: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	53, // 86: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	54, // 87: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	55, // 88: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	1,  // 89: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 90: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,  // 91: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,  // 92: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	56, // 93: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	49, // [49:94] is the sub-list for method output_type
+	4,  // [4:49] is the sub-list for method input_type
+	4,  // [4:4] is the sub-list for extension type_name
+	4,  // [4:4] is the sub-list for extension extendee
+	0,  // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_broker_proto_init() }
@@ -635,7 +706,7 @@ func file_pocketmq_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_broker_proto_rawDesc), len(file_pocketmq_v1_broker_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -348,10 +348,12 @@ func (x *SubscribeRequest) GetSubscription() *Subscription {
 }
 
 type Lease struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Record        *Record                `protobuf:"bytes,1,opt,name=record" json:"record,omitempty"`
-	Attempt       int64                  `protobuf:"varint,2,opt,name=attempt" json:"attempt,omitempty"`
-	Receipt       string                 `protobuf:"bytes,3,opt,name=receipt" json:"receipt,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Record  *Record                `protobuf:"bytes,1,opt,name=record" json:"record,omitempty"`
+	Attempt int64                  `protobuf:"varint,2,opt,name=attempt" json:"attempt,omitempty"`
+	Receipt string                 `protobuf:"bytes,3,opt,name=receipt" json:"receipt,omitempty"`
+	// Other messages may wait for this one.
+	Ordered       bool `protobuf:"varint,4,opt,name=ordered" json:"ordered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -405,6 +407,13 @@ func (x *Lease) GetReceipt() string {
 		return x.Receipt
 	}
 	return ""
+}
+
+func (x *Lease) GetOrdered() bool {
+	if x != nil {
+		return x.Ordered
+	}
+	return false
 }
 
 type Leases struct {
@@ -1153,11 +1162,12 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\x04PULL\x10\x03\"m\n" +
 	"\x10SubscribeRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12=\n" +
-	"\fsubscription\x18\x02 \x01(\v2\x19.pocketmq.v1.SubscriptionR\fsubscription\"h\n" +
+	"\fsubscription\x18\x02 \x01(\v2\x19.pocketmq.v1.SubscriptionR\fsubscription\"\x82\x01\n" +
 	"\x05Lease\x12+\n" +
 	"\x06record\x18\x01 \x01(\v2\x13.pocketmq.v1.RecordR\x06record\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x03R\aattempt\x12\x18\n" +
-	"\areceipt\x18\x03 \x01(\tR\areceipt\"4\n" +
+	"\areceipt\x18\x03 \x01(\tR\areceipt\x12\x18\n" +
+	"\aordered\x18\x04 \x01(\bR\aordered\"4\n" +
 	"\x06Leases\x12*\n" +
 	"\x06leases\x18\x01 \x03(\v2\x12.pocketmq.v1.LeaseR\x06leases\"\xde\x02\n" +
 	"\aOutcome\x12\x18\n" +

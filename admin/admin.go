@@ -1,10 +1,18 @@
-// Package admin is a web dashboard for a broker.
+// Package admin is a web dashboard for a broker: rates, backlog and alerts, a search by key or ID, and
+// the means to redrive, reset, pause and resolve.
+//
+// It uses only the public API of [mq.Broker], so it serves an embedded, a remote and a test broker alike.
+// Its assets are embedded, and it fetches nothing from elsewhere.
 package admin
 
 import (
+	"context"
 	"fmt"
 	"html/template"
 	"net/http"
+	"net/url"
+	"path"
+	"time"
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/guard"
@@ -12,33 +20,130 @@ import (
 
 // Options configures a dashboard.
 type Options struct {
-	// Token, if set, has to come with every request. A browser asks for it as a password.
+	// Token, if set, has to come with every request, as a bearer token or as the password that a browser
+	// asks for. Without one, whoever can reach the handler can read every message.
 	Token string
-	// AllowedHosts lists the names that a Host header may have beside localhost and IP addresses.
+	// AllowedHosts lists the names that a Host header may have beside localhost and IP addresses; "*" is
+	// any. With a Token and no list, any name passes.
 	AllowedHosts []string
 	// AllowWrites lets visitors change the broker. By default they can only look.
 	AllowWrites bool
 }
 
-var overview = template.Must(template.New("").Parse(`<!doctype html><title>PocketMQ</title>
-<ul>{{range .Topics}}<li>{{.Name}}: {{.Messages}} messages{{end}}</ul>`))
+const (
+	maxFormBytes = 1 << 20
+	pageTimeout  = 30 * time.Second
+)
 
-// NewHandler returns the dashboard of b, which can be mounted under any prefix that ends in a slash.
+// NewHandler returns the dashboard of b. Mount it under any prefix that ends in a slash, with or without
+// [http.StripPrefix]. It works only while it serves a request, so there is nothing to close.
+//
+// It refuses cross-origin writes, foreign Host headers, requests above 1 MiB and slow clients. It returns
+// [mq.ErrInvalid] for a nil broker, or a token that a header cannot carry.
 func NewHandler(b *mq.Broker, opts *Options) (http.Handler, error) {
+	if b == nil {
+		return nil, fmt.Errorf("admin: %w: the broker is nil", mq.ErrInvalid)
+	}
 	if opts == nil {
 		opts = &Options{}
 	}
-	policy := guard.Policy{Token: opts.Token, Hosts: opts.AllowedHosts, MaxBodyBytes: 1 << 20}
-	h, err := policy.Wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		stats, err := b.Stats(r.Context())
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		_ = overview.Execute(w, stats)
-	}))
+	d := &dashboard{broker: b, writable: opts.AllowWrites}
+	d.templates = d.parseTemplates()
+	h, err := guard.Policy{Token: opts.Token, Hosts: opts.AllowedHosts, MaxBodyBytes: maxFormBytes}.Wrap(d)
 	if err != nil {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
 	return h, nil
+}
+
+type dashboard struct {
+	broker    *mq.Broker
+	writable  bool
+	templates *template.Template
+	history   history
+}
+
+// visit is one request, with the state of the broker that it found.
+type visit struct {
+	*dashboard
+	ctx    context.Context
+	route  string
+	params url.Values
+	stats  mq.Stats
+}
+
+// pages has a route for each page. A route is the last segment of the path, and names go into the query.
+// So the prefix does not matter, every link is relative, and no proxy has a name to unescape.
+var pages = map[string]func(*visit) (page, error){
+	"":             (*visit).overview,
+	"alerts":       (*visit).alertList,
+	"topics":       (*visit).topics,
+	"topic":        (*visit).topic,
+	"messages":     (*visit).messages,
+	"message":      (*visit).message,
+	"groups":       (*visit).groups,
+	"group":        (*visit).group,
+	"blocked":      (*visit).blocked,
+	"search":       (*visit).search,
+	"delayed":      (*visit).delayed,
+	"transactions": (*visit).transactions,
+	"dead-letters": (*visit).deadLetters,
+}
+
+func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	setPolicyHeaders(w.Header())
+	if addSlash(w, r) {
+		return
+	}
+	_, route := path.Split(r.URL.Path)
+	v := &visit{dashboard: d, ctx: r.Context(), route: route, params: r.URL.Query()}
+	act, isAction := actions[route]
+	if isAction && r.Method == http.MethodPost {
+		v.perform(w, r, act)
+		return
+	}
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		w.Header().Set("Allow", "GET, HEAD")
+		if isAction {
+			w.Header().Set("Allow", "GET, HEAD, POST")
+		}
+		http.Error(w, "this page does not take that method", http.StatusMethodNotAllowed)
+		return
+	}
+	var cancel context.CancelFunc
+	v.ctx, cancel = context.WithTimeout(v.ctx, pageTimeout)
+	defer cancel()
+	switch {
+	case pages[route] != nil:
+		v.show(w, http.StatusOK, pages[route])
+	case isAction:
+		v.show(w, http.StatusOK, act.page(nil))
+	case route == "body":
+		v.download(w)
+	case !serveAsset(w, r, route):
+		v.fail(w, fmt.Errorf("page %.64q %w", route, mq.ErrNotFound))
+	}
+}
+
+// addSlash redirects a request for a stripped prefix without its slash, from which relative links would
+// lead astray. It reports whether it has.
+func addSlash(w http.ResponseWriter, r *http.Request) bool {
+	if r.URL.Path != "" {
+		return false
+	}
+	asked, err := url.ParseRequestURI(r.RequestURI)
+	if err != nil {
+		return false
+	}
+	_, last := path.Split(asked.EscapedPath())
+	if last != "" {
+		redirect(w, "./"+last+"/")
+	}
+	return last != ""
+}
+
+// redirect keeps the target relative, which [http.Redirect] would resolve against a stripped path.
+func redirect(w http.ResponseWriter, to string) {
+	w.Header().Set("Location", to)
+	w.WriteHeader(http.StatusSeeOther)
 }

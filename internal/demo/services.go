@@ -39,7 +39,7 @@ func services() []service {
 		{group: "reviews", sub: mq.Subscription{Topic: "reminders"}, replicas: 1, handle: succeed},
 		{group: "mailer", sub: mq.Subscription{Topic: "emails"}, replicas: 2, handle: mail},
 		// Slower than the visitors, so it falls behind.
-		{group: "analytics", sub: mq.Subscription{Topic: "page-views"}, replicas: 1, rateLimit: 65, handle: succeed},
+		{group: "analytics", sub: mq.Subscription{Topic: "page-views"}, replicas: 1, rateLimit: 55, handle: succeed},
 	}
 }
 

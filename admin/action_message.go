@@ -1,0 +1,112 @@
+package admin
+
+import (
+	"strings"
+
+	"github.com/pocketmq/mq"
+)
+
+// selection returns the dead letters that were asked for, of which nil is all. That has to be explicit,
+// so that a link which has lost its ID does not select everything.
+func (v *visit) selection() ([]mq.MessageID, error) {
+	if id := v.params.Get("id"); id != "" {
+		return []mq.MessageID{mq.MessageID(id)}, nil
+	}
+	if v.params.Get("all") != "true" {
+		return nil, invalid("name a dead letter with id, or ask for all with all=true")
+	}
+	return nil, nil
+}
+
+// afterDeadLetters is the page of the message, if the visitor came from there, or else of the group's letters.
+func (v *visit) afterDeadLetters() string {
+	if topic := v.params.Get("topic"); topic != "" {
+		return messageLink(topic, mq.MessageID(v.params.Get("id")))
+	}
+	return link("dead-letters", "group", v.params.Get("group"))
+}
+
+// aboutDeadLetters completes a form whose Title is its verb.
+func (v *visit) aboutDeadLetters(f form) (form, error) {
+	g, err := v.broker.ConsumerGroup(v.ctx, v.params.Get("group"))
+	if err != nil {
+		return f, err
+	}
+	ids, err := v.selection()
+	if err != nil {
+		return f, err
+	}
+	topic := mq.DeadLetterTopic(g.Name)
+	f.Button, f.Back, f.Subject = f.Title, v.afterDeadLetters(), []setting{{"Group", g.Name}}
+	if ids == nil {
+		f.Title += " all dead letters?"
+		f.Subject = append(f.Subject, setting{"Dead letters", number(v.topicStats(topic).Messages)})
+		return f, nil
+	}
+	r, err := v.broker.FindByID(v.ctx, topic, ids[0])
+	if err != nil {
+		return f, err
+	}
+	f.Title += " this dead letter?"
+	f.Subject = append(f.Subject, setting{"ID", string(r.ID)})
+	if len(r.Keys) > 0 {
+		f.Subject = append(f.Subject, setting{"Keys", strings.Join(r.Keys, ", ")})
+	}
+	if r.Dead != nil {
+		f.Subject = append(f.Subject, setting{"Last error", r.Dead.Reason})
+	}
+	return f, nil
+}
+
+func (v *visit) askRedrive() (form, error) {
+	return v.aboutDeadLetters(form{Title: "Redrive", Effect: "A redriven message goes back to this group alone, as attempt 1."})
+}
+
+func (v *visit) redrive() (outcome, error) {
+	ids, err := v.selection()
+	if err != nil {
+		return outcome{}, err
+	}
+	n, err := v.broker.Redrive(v.ctx, v.params.Get("group"), &mq.RedriveOptions{IDs: ids})
+	return outcome{v.afterDeadLetters(), n}, err
+}
+
+func (v *visit) askDiscard() (form, error) {
+	return v.aboutDeadLetters(form{
+		Title: "Discard", Destructive: true, Effect: "A discarded dead letter is deleted for good. A message group that waits for it goes on.",
+	})
+}
+
+func (v *visit) discard() (outcome, error) {
+	ids, err := v.selection()
+	if err != nil {
+		return outcome{}, err
+	}
+	n, err := v.broker.Purge(v.ctx, mq.DeadLetterTopic(v.params.Get("group")), &mq.PurgeOptions{IDs: ids})
+	return outcome{v.afterDeadLetters(), n}, err
+}
+
+func (v *visit) aboutTx(f form) (form, error) {
+	f.Destructive, f.Back, f.Subject = true, link("transactions"), []setting{{"Transaction", v.params.Get("id")}}
+	return f, nil
+}
+
+func (v *visit) askCommit() (form, error) {
+	return v.aboutTx(form{
+		Title: "Commit this transaction?", Button: "Commit",
+		Effect: "Its messages are released to consumers. The verdict is final, so make sure that the local transaction did commit.",
+	})
+}
+
+func (v *visit) askRollback() (form, error) {
+	return v.aboutTx(form{
+		Title: "Roll back this transaction?", Button: "Roll back",
+		Effect: "Its messages are deleted. The verdict is final, so make sure that the local transaction can no longer commit.",
+	})
+}
+
+func resolveAs(verdict mq.TxState) func(*visit) (outcome, error) {
+	return func(v *visit) (outcome, error) {
+		return outcome{next: link("transactions")}, v.broker.ResolveTx(v.ctx, mq.TxID(v.params.Get("id")), verdict)
+	}
+}

@@ -1,0 +1,83 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq"
+)
+
+// A group is behind once this many messages are ready for it, or one has waited this long.
+const (
+	behindMessages = 1000
+	behindAge      = 5 * time.Minute
+	lowDiskBytes   = 1 << 30
+)
+
+type alert struct {
+	// Urgent means that it will not pass by itself.
+	Urgent              bool
+	Title, Detail, Href string
+	messages            int64
+}
+
+func (v *visit) alertList() (page, error) {
+	return page{template: "alerts", Title: "Alerts", Live: true, Data: pageOfSlice(v, "skip", alertsOf(v.stats))}, nil
+}
+
+// alertsOf returns the urgent ones first, and then by the number of messages concerned.
+func alertsOf(stats mq.Stats) []alert {
+	var alerts []alert
+	for _, s := range stats.Subscriptions {
+		if a, ok := subscriptionAlert(s); ok {
+			alerts = append(alerts, a)
+		}
+	}
+	for _, t := range stats.Topics {
+		if group, ok := deadLettersOf(t.Name); ok && t.Messages > 0 {
+			alerts = append(alerts, alert{true, fmt.Sprintf("%s has %s", group, count(t.Messages, "dead letter")),
+				"Read the errors, then redrive or discard", link("dead-letters", "group", group), t.Messages})
+		}
+		if t.Dropped > 0 {
+			alerts = append(alerts, alert{false, fmt.Sprintf("%s has dropped %s", t.Name, count(t.Dropped, "message")),
+				"Its limit of age or size deleted them unconsumed", topicLink(t.Name), t.Dropped})
+		}
+	}
+	if parked := int64(stats.ParkedTxs); parked > 0 {
+		alerts = append(alerts, alert{true, count(parked, "parked transaction"), "No check gave a verdict; resolve by hand", link("transactions"), parked})
+	}
+	slices.SortStableFunc(alerts, func(a, b alert) int {
+		if a.Urgent == b.Urgent {
+			return cmp.Compare(b.messages, a.messages)
+		} else if a.Urgent {
+			return -1
+		}
+		return 1
+	})
+	if free := stats.FreeDiskBytes; free >= 0 && free < lowDiskBytes {
+		alerts = slices.Insert(alerts, 0, alert{Urgent: true, Title: "The disk is nearly full", Detail: size(free) + " free", Href: link("topics", "sort", "size")})
+	}
+	return alerts
+}
+
+// subscriptionAlert names the likeliest cause of a backlog.
+func subscriptionAlert(s mq.SubscriptionStats) (alert, bool) {
+	a := alert{Href: link("group", "group", s.Group), messages: unfinished(s.Backlog)}
+	a.Detail = count(a.messages, "message") + " unfinished in " + s.Topic
+	if s.Backlog.OldestAge >= time.Second {
+		a.Detail += ", the oldest for " + span(s.Backlog.OldestAge)
+	}
+	switch {
+	case s.Paused:
+		a.Title = s.Group + " is paused"
+	case a.messages > 0 && len(s.Consumers) == 0:
+		a.Urgent, a.Title = true, s.Group+" has no consumer"
+	case s.Held > 0:
+		a.Urgent, a.Title = true, fmt.Sprintf("%s has %s", s.Group, count(s.Held, "blocked message group"))
+	case s.Backlog.Ready >= behindMessages || s.Backlog.Ready > 0 && s.Backlog.OldestAge >= behindAge:
+		a.Title = s.Group + " is behind"
+	}
+	return a, a.Title != ""
+}

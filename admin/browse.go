@@ -1,0 +1,163 @@
+package admin
+
+import (
+	"context"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/pocketmq/mq"
+)
+
+// messageRow is a message in a list. It has a preview instead of its body.
+type messageRow struct {
+	mq.Record
+	Preview, Href string
+}
+
+func rowOf(r *mq.Record) messageRow {
+	row := messageRow{Record: *r, Preview: preview(r.Body), Href: messageLink(r.Topic, r.ID)}
+	row.Body, row.Properties = nil, nil
+	return row
+}
+
+// browse returns a page of a topic's messages: the newest, or the delayed ones that are due first.
+//
+// No position names one message among all queues. So the next page starts at the time of this one's last
+// message, and passes over the others of that instant until it has met it.
+func (v *visit) browse(topic string, opts mq.BrowseOptions) (listing[messageRow], error) {
+	timeOf := func(r *mq.Record) time.Time { return r.StoredAt }
+	if opts.Newest = !opts.Delayed; opts.Delayed {
+		timeOf = func(r *mq.Record) time.Time { return r.DeliverAt }
+	}
+	var at time.Time
+	after, passed := mq.MessageID(v.params.Get("after")), true
+	if after != "" {
+		var err error
+		if at, err = time.Parse(time.RFC3339Nano, v.params.Get("at")); err != nil {
+			return listing[messageRow]{}, invalid("the link to this page is damaged: %v", err)
+		}
+		if opts.Delayed {
+			opts.From = mq.AtTime(at)
+		} else {
+			opts.Before = mq.AtTime(at.Add(1))
+		}
+		_, err = v.broker.FindByID(v.ctx, topic, after)
+		passed = err != nil // it is gone, so repeat some messages rather than miss any
+	}
+	l, more, err := collect(v, func(ctx context.Context) iter.Seq2[messageRow, error] {
+		return mapped(v.broker.Browse(ctx, topic, &opts), rowOf)
+	}, func(r messageRow) bool {
+		wanted := passed || !timeOf(&r.Record).Equal(at)
+		passed = passed || r.ID == after
+		return wanted
+	})
+	if after != "" {
+		l.First = v.here("after", "", "at", "")
+	}
+	if more {
+		last := l.Rows[len(l.Rows)-1]
+		l.Next = v.here("after", string(last.ID), "at", timeOf(&last.Record).UTC().Format(time.RFC3339Nano))
+	}
+	return l, err
+}
+
+func (v *visit) messages() (page, error) {
+	topic := v.params.Get("topic")
+	if _, err := v.broker.Topic(v.ctx, topic); err != nil {
+		return page{}, err
+	}
+	data := struct {
+		listing[messageRow]
+		Queue, Filter, Syntax, Until, Problem string
+	}{Queue: v.params.Get("queue"), Filter: v.params.Get("filter"), Syntax: v.params.Get("syntax"), Until: v.params.Get("until")}
+	opts, err := v.browseOptions()
+	if err == nil {
+		data.listing, err = v.browse(topic, opts)
+	}
+	if isMistake(err) {
+		data.Problem, err = err.Error(), nil
+	}
+	return page{template: "messages", Title: topic, Section: "topics", Data: data}, err
+}
+
+func (v *visit) browseOptions() (opts mq.BrowseOptions, err error) {
+	if filter := strings.TrimSpace(v.params.Get("filter")); filter != "" {
+		if opts.Filter = mq.Tags(filter); v.params.Get("syntax") == "sql" {
+			opts.Filter = mq.SQL(filter)
+		}
+	}
+	if v.params.Get("queue") != "" {
+		queue, err := v.whole("queue")
+		if err != nil {
+			return opts, err
+		}
+		opts.Queues = []int{queue}
+	}
+	if v.params.Get("until") != "" {
+		until, err := v.instant("until")
+		if err != nil {
+			return opts, err
+		}
+		opts.Before = mq.AtTime(until.Add(time.Second))
+	}
+	return opts, nil
+}
+
+// tally is a topic or group, with the number of its delayed messages or dead letters.
+type tally struct {
+	Name  string
+	Count int64
+}
+
+// tallied is a page that lists such topics or groups, or the messages of the chosen one.
+type tallied struct {
+	Chosen   tally
+	Tallies  listing[tally]
+	Messages listing[messageRow]
+}
+
+// choose settles on the one that a parameter names, or else on the only one.
+func (v *visit) choose(param string, tallies []tally) (t tallied) {
+	if t.Chosen.Name = v.params.Get(param); t.Chosen.Name == "" && len(tallies) == 1 {
+		t.Chosen.Name = tallies[0].Name
+		v.params.Set(param, t.Chosen.Name)
+	}
+	for _, one := range tallies {
+		if one.Name == t.Chosen.Name {
+			t.Chosen = one
+		}
+	}
+	t.Tallies = pageOfSlice(v, "skip", tallies)
+	return t
+}
+
+func (v *visit) delayed() (_ page, err error) {
+	var tallies []tally
+	for _, t := range v.stats.Topics {
+		if t.Delayed > 0 {
+			tallies = append(tallies, tally{t.Name, t.Delayed})
+		}
+	}
+	data := v.choose("topic", tallies)
+	if data.Chosen.Name != "" {
+		data.Messages, err = v.browse(data.Chosen.Name, mq.BrowseOptions{Delayed: true})
+	}
+	return page{template: "delayed", Title: "Delayed messages", Section: "delayed", Data: data}, err
+}
+
+func (v *visit) deadLetters() (_ page, err error) {
+	var tallies []tally
+	for _, t := range v.stats.Topics {
+		if group, ok := deadLettersOf(t.Name); ok && t.Messages > 0 {
+			tallies = append(tallies, tally{group, t.Messages})
+		}
+	}
+	data := v.choose("group", tallies)
+	if data.Chosen.Count > 0 {
+		data.Messages, err = v.browse(mq.DeadLetterTopic(data.Chosen.Name), mq.BrowseOptions{})
+	} else if data.Chosen.Name != "" {
+		_, err = v.broker.ConsumerGroup(v.ctx, data.Chosen.Name)
+	}
+	return page{template: "dead-letters", Title: "Dead letters", Section: "dead-letters", Data: data}, err
+}

@@ -1,0 +1,142 @@
+package admin
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/pocketmq/mq"
+)
+
+// visible spells out what a browser would hide or obey: control characters other than tabs and line
+// breaks, changes of writing direction, and bytes that are not UTF-8. The templates escape HTML.
+func visible(s string) string {
+	var out strings.Builder
+	for len(s) > 0 {
+		r, n := utf8.DecodeRuneInString(s)
+		switch {
+		case r == utf8.RuneError && n == 1:
+			fmt.Fprintf(&out, `\x%02x`, s[0])
+		case r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control):
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		default:
+			out.WriteString(s[:n])
+		}
+		s = s[n:]
+	}
+	return out.String()
+}
+
+// clip is [visible] for at most n bytes of s.
+func clip(n int, s string) string {
+	if len(s) <= n {
+		return visible(s)
+	}
+	return visible(head(s, n)) + "…"
+}
+
+// head returns at most n bytes, and does not split a character.
+func head[T string | []byte](s T, n int) T {
+	if len(s) <= n {
+		return s
+	}
+	for least := max(0, n-utf8.UTFMax+1); n > least && !utf8.RuneStart(s[n]); {
+		n--
+	}
+	return s[:n]
+}
+
+// number groups the digits of a count.
+func number(n int64) string {
+	s := strconv.FormatInt(n, 10)
+	for i := len(s) - 3; i > 0 && s[i-1] != '-'; i -= 3 {
+		s = s[:i] + "," + s[i:]
+	}
+	return s
+}
+
+// count gives a number with its noun.
+func count(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return number(n) + " " + noun
+}
+
+// rate formats events per second, of which NaN is not known yet.
+func rate(r float64) string {
+	switch {
+	case math.IsNaN(r):
+		return "–"
+	case r > 0 && r < 9.95:
+		return strconv.FormatFloat(max(r, 0.1), 'f', 1, 64)
+	default:
+		return number(int64(math.Round(r)))
+	}
+}
+
+func size(bytes int64) string {
+	if bytes < 1<<10 {
+		return fmt.Sprintf("%d B", bytes)
+	}
+	unit := int(math.Log2(float64(bytes))) / 10
+	return fmt.Sprintf("%.1f %ciB", float64(bytes)/math.Exp2(float64(10*unit)), "KMGTPE"[unit-1])
+}
+
+// span formats a duration in its largest two units.
+func span(d time.Duration) string {
+	const day = 24 * time.Hour
+	both := func(large, small time.Duration, largeName, smallName string) string {
+		if rest := d % large / small; rest > 0 {
+			return fmt.Sprintf("%d%s %d%s", d/large, largeName, rest, smallName)
+		}
+		return fmt.Sprintf("%d%s", d/large, largeName)
+	}
+	switch {
+	case d <= 0:
+		return "none"
+	case d < time.Second:
+		return fmt.Sprintf("%dms", max(1, d.Milliseconds()))
+	case d < time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < time.Hour:
+		return both(time.Minute, time.Second, "m", "s")
+	case d < day:
+		return both(time.Hour, time.Minute, "h", "m")
+	default:
+		return both(day, time.Hour, "d", "h")
+	}
+}
+
+func ago(now, t time.Time) string {
+	switch d := now.Sub(t); {
+	case d.Abs() < time.Second:
+		return "now"
+	case d < 0:
+		return "in " + span(d.Abs())
+	default:
+		return span(d) + " ago"
+	}
+}
+
+func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05.000 UTC") }
+
+// tone is the class that colours a message's state or event.
+func tone(of fmt.Stringer) string {
+	switch of {
+	case mq.StateCommitted, mq.TraceAcked:
+		return "good"
+	case mq.StateDeadLettered, mq.TraceDeadLettered:
+		return "bad"
+	case mq.StateRetrying, mq.StateBlocked, mq.TraceFailed:
+		return "warn"
+	case mq.StateInFlight, mq.StateReady, mq.TraceDelivered, mq.TraceRedriven:
+		return "busy"
+	default:
+		return "plain"
+	}
+}

@@ -1,0 +1,100 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"strconv"
+	"time"
+)
+
+const (
+	pageRows = 25
+	// scanBudget is how long a page may look for its rows. Then it shows those that it has, and says so.
+	scanBudget = 2 * time.Second
+)
+
+// listing is one page of rows, with the links to its neighbours.
+type listing[T any] struct {
+	Rows []T
+	// Range says which rows these are, if their total is known.
+	Range                 string
+	First, Previous, Next string
+	// CutShort reports that the scan ran out of time.
+	CutShort bool
+}
+
+// skipped returns how many rows come before the page that a parameter asks for.
+func (v *visit) skipped(param string) int {
+	n, _ := strconv.ParseInt(v.params.Get(param), 10, 31)
+	return max(0, int(n))
+}
+
+func (l *listing[T]) linkNeighbours(v *visit, param string, skip int, more bool) {
+	if skip > 0 {
+		l.Previous = v.here(param, strconv.Itoa(max(0, skip-pageRows)))
+	}
+	if more {
+		l.Next = v.here(param, strconv.Itoa(skip+len(l.Rows)))
+	}
+}
+
+// pageOfSlice pages rows that are all in memory.
+func pageOfSlice[T any](v *visit, param string, all []T) listing[T] {
+	skip := v.skipped(param)
+	if skip >= len(all) {
+		skip = max(0, len(all)-1) / pageRows * pageRows
+	}
+	end := min(skip+pageRows, len(all))
+	l := listing[T]{Rows: all[skip:end]}
+	if len(all) > pageRows {
+		l.Range = fmt.Sprintf("%s–%s of %s", number(int64(skip+1)), number(int64(end)), number(int64(len(all))))
+	}
+	l.linkNeighbours(v, param, skip, end < len(all))
+	return l
+}
+
+// pageOfScan pages rows that can only be read from their start.
+func pageOfScan[T any](v *visit, scan func(context.Context) iter.Seq2[T, error]) (listing[T], error) {
+	skip, seen := v.skipped("skip"), 0
+	l, more, err := collect(v, scan, func(T) bool { seen++; return seen > skip })
+	l.linkNeighbours(v, "skip", skip, more)
+	return l, err
+}
+
+// collect takes one page of the wanted rows from a scan, within the budget.
+func collect[T any](v *visit, scan func(context.Context) iter.Seq2[T, error], wanted func(T) bool) (l listing[T], more bool, err error) {
+	ctx, cancel := context.WithTimeout(v.ctx, scanBudget)
+	defer cancel()
+	for row, err := range scan(ctx) {
+		switch {
+		case errors.Is(err, context.DeadlineExceeded):
+			l.CutShort = true
+			return l, len(l.Rows) > 0, nil
+		case err != nil:
+			return l, false, err
+		case !wanted(row):
+		case len(l.Rows) == pageRows:
+			return l, true, nil
+		default:
+			l.Rows = append(l.Rows, row)
+		}
+	}
+	return l, false, nil
+}
+
+// mapped converts a scan's rows one by one, so that a page does not hold on to whole messages.
+func mapped[From, To any](scan iter.Seq2[From, error], convert func(From) To) iter.Seq2[To, error] {
+	return func(yield func(To, error) bool) {
+		for from, err := range scan {
+			var to To
+			if err == nil {
+				to = convert(from)
+			}
+			if !yield(to, err) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"errors"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/pocketmq/mq"
+)
+
+//go:embed templates assets
+var files embed.FS
+
+// page is what a route has to show.
+type page struct {
+	template string
+	Title    string
+	// Section is the route of its entry in the navigation.
+	Section string
+	// Live makes the browser fetch it again every few seconds.
+	Live bool
+	Data any // whatever its template takes
+}
+
+// frame is what surrounds every page.
+type frame struct {
+	page
+	Content    template.HTML
+	Navigation []section
+	Notice     string
+	Query      string
+}
+
+type section struct {
+	Route, Title, Icon string
+	Count              int64
+	Trouble            bool
+}
+
+func (d *dashboard) parseTemplates() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"text": visible, "clip": clip, "number": number, "rate": rate, "size": size, "span": span, "stamp": stamp, "count": count,
+		"link": link, "join": strings.Join, "tone": tone, "topicLink": topicLink,
+		"ago":          func(t time.Time) string { return ago(d.broker.Now(), t) },
+		"writable":     func() bool { return d.writable },
+		"deadLettered": func(s mq.MessageState) bool { return s == mq.StateDeadLettered },
+		"control":      func(label, href string) control { return control{label, href} },
+		"empty":        func(title, hint string) emptyState { return emptyState{title, hint} },
+	}).ParseFS(files, "templates/*.html"))
+}
+
+// control is a button that leads to an action's form.
+type control struct{ Label, Href string }
+
+type emptyState struct{ Title, Hint string }
+
+func setPolicyHeaders(h http.Header) {
+	h.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "+
+		"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'")
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Referrer-Policy", "same-origin")
+	h.Set("Cache-Control", "no-store")
+}
+
+// serveAsset reports whether there is an asset of that name.
+func serveAsset(w http.ResponseWriter, r *http.Request, name string) bool {
+	content, err := fs.ReadFile(files, "assets/"+name)
+	if err != nil {
+		return false
+	}
+	w.Header().Set("Cache-Control", "private, max-age=60")
+	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
+	return true
+}
+
+func (v *visit) show(w http.ResponseWriter, status int, build func(*visit) (page, error)) {
+	var p page
+	var err error
+	if v.stats, err = v.broker.Stats(v.ctx); err == nil {
+		v.history.record(v.broker.Now(), v.stats)
+		p, err = build(v)
+	}
+	if err != nil {
+		v.fail(w, err)
+		return
+	}
+	v.write(w, status, p)
+}
+
+func (v *visit) fail(w http.ResponseWriter, err error) {
+	status := statusOf(err)
+	v.write(w, status, page{template: "error", Title: http.StatusText(status), Section: "error", Data: err.Error()})
+}
+
+func statusOf(err error) int {
+	switch {
+	case errors.Is(err, mq.ErrNotFound):
+		return http.StatusNotFound
+	case errors.Is(err, mq.ErrInvalid):
+		return http.StatusBadRequest
+	case errors.Is(err, mq.ErrConflict):
+		return http.StatusConflict
+	case errors.Is(err, mq.ErrDenied):
+		return http.StatusForbidden
+	case errors.Is(err, mq.ErrTooLarge):
+		return http.StatusRequestEntityTooLarge
+	case errors.Is(err, context.DeadlineExceeded):
+		return http.StatusGatewayTimeout
+	default:
+		return http.StatusServiceUnavailable
+	}
+}
+
+func (v *visit) write(w http.ResponseWriter, status int, p page) {
+	var content, whole bytes.Buffer
+	err := v.templates.ExecuteTemplate(&content, p.template, p)
+	if err == nil {
+		err = v.templates.ExecuteTemplate(&whole, "frame", frame{
+			page: p, Content: template.HTML(content.String()), // a template has escaped it
+			Navigation: v.navigation(), Notice: v.notice(), Query: v.params.Get("q"),
+		})
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = w.Write(whole.Bytes())
+}
+
+func (v *visit) navigation() []section {
+	t := totalsOf(v.stats)
+	return []section{
+		{Route: "", Title: "Overview", Icon: "pulse"},
+		{Route: "topics", Title: "Topics", Icon: "layers"},
+		{Route: "groups", Title: "Groups", Icon: "users"},
+		{Route: "delayed", Title: "Delayed", Icon: "clock", Count: t.Delayed},
+		{Route: "transactions", Title: "Transactions", Icon: "swap", Count: int64(v.stats.PendingTxs), Trouble: v.stats.ParkedTxs > 0},
+		{Route: "dead-letters", Title: "Dead letters", Icon: "inbox", Count: t.Dead, Trouble: true},
+	}
+}

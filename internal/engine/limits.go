@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -102,7 +103,7 @@ func (e *Engine) checkBatch(messages []backend.Outgoing) error {
 	size := 0
 	for i := range messages {
 		m := &messages[i]
-		if err := e.checkMessage(m); err != nil {
+		if err := checkContent(m, e.cfg.MaxBodyBytes); err != nil {
 			return inBatch(messages, i, err)
 		}
 		size += len(m.Head) + len(m.Body)
@@ -121,11 +122,16 @@ func inBatch(messages []backend.Outgoing, i int, err error) error {
 	return fmt.Errorf("message %d: %w", i, err)
 }
 
-func (e *Engine) checkMessage(m *backend.Outgoing) error {
+// CheckMessage returns why any broker with that limit on bodies would refuse a message, or nil.
+func CheckMessage(m *backend.Outgoing, maxBodyBytes int) error {
+	return cmp.Or(checkTopicName(m.Topic), checkContent(m, maxBodyBytes))
+}
+
+func checkContent(m *backend.Outgoing, maxBodyBytes int) error {
 	head := m.Head
 	switch {
-	case len(m.Body) > e.cfg.MaxBodyBytes:
-		return fmt.Errorf("%w (Options.MaxBodyBytes)", tooLarge("the body", len(m.Body), e.cfg.MaxBodyBytes, "bytes"))
+	case len(m.Body) > maxBodyBytes:
+		return fmt.Errorf("%w (Options.MaxBodyBytes)", tooLarge("the body", len(m.Body), maxBodyBytes, "bytes"))
 	case m.Delay > 0 && m.DeliverAt != 0:
 		return invalid("both Delay and DeliverAt are set; use one")
 	case m.Delay > maxDuration:

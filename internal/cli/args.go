@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli/show"
+)
+
+// completionTimeout keeps a shell responsive when the broker is not.
+const completionTimeout = 2 * time.Second
+
+// argNames returns the arguments in a command's usage line, such as "GROUP" and "[ID...]".
+func argNames(cmd *cobra.Command) []string { return strings.Fields(cmd.Use)[1:] }
+
+func checkArgs(cmd *cobra.Command, args []string) error {
+	names := argNames(cmd)
+	if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
+		return fmt.Errorf("%s is missing", names[len(args)])
+	} else if len(args) > len(names) && !strings.Contains(cmd.Use, "...") {
+		return fmt.Errorf("unexpected argument %q", args[len(names)])
+	}
+	return nil
+}
+
+// checkFlags also refuses an empty value. That is usually an unset shell variable, and would select everything.
+func checkFlags(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if f.Value.Type() == "string" && f.Value.String() == "" {
+			err = fmt.Errorf("--%s is empty", f.Name)
+		}
+	})
+	return cmp.Or(err, cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+}
+
+func (a *app) completeArgs(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	if names := argNames(cmd); len(args) < len(names) {
+		switch strings.Trim(names[len(args)], "[]") {
+		case "TOPIC":
+			return a.completion(topicNames)(cmd, args, prefix)
+		case "GROUP":
+			return a.completion(groupNames)(cmd, args, prefix)
+		case "DIRECTORY":
+			return nil, cobra.ShellCompDirectiveFilterDirs
+		}
+	}
+	return nil, cobra.ShellCompDirectiveNoFileComp
+}
+
+// completion offers names from the broker, and none if it cannot be reached.
+func (a *app) completion(list func(context.Context, *mq.Broker) ([]string, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		_ = a.withBroker(ctx, func(b *mq.Broker) (err error) {
+			names, err = list(ctx, b)
+			return err
+		})
+		names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, prefix) })
+		return convert(names, show.Text), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func topicNames(ctx context.Context, b *mq.Broker) ([]string, error) {
+	topics, err := b.Topics(ctx)
+	return convert(topics, func(t mq.Topic) string { return t.Name }), err
+}
+
+func groupNames(ctx context.Context, b *mq.Broker) ([]string, error) {
+	groups, err := b.ConsumerGroups(ctx)
+	return convert(groups, func(g mq.ConsumerGroup) string { return g.Name }), err
+}
+
+// convert applies f to each item. The result is never nil, so JSON shows it as a list.
+func convert[From, To any](items []From, f func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = f(item)
+	}
+	return converted
+}
+
+// requireSetting makes a command need at least one of the flags that it has so far.
+func requireSetting(cmd *cobra.Command) {
+	var names []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+	cmd.MarkFlagsOneRequired(names...)
+}

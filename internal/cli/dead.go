@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli/jsonl"
+	"github.com/pocketmq/mq/internal/cli/show"
+)
+
+// letterFlags selects dead letters.
+type letterFlags struct {
+	filterFlags
+	key, messageGroup string
+}
+
+func (f *letterFlags) addTo(cmd *cobra.Command) {
+	f.filterFlags.addTo(cmd)
+	cmd.Flags().StringVar(&f.key, "key", "", "only messages with this `key`")
+	cmd.Flags().StringVar(&f.messageGroup, "message-group", "", "only messages of this message `group`")
+}
+
+// letters yields a group's selected dead letters. Its dead-letter topic need not exist.
+func (f *letterFlags) letters(ctx context.Context, b *mq.Broker, group string) iter.Seq2[*mq.Record, error] {
+	all := b.Browse(ctx, mq.DeadLetterTopic(group), &mq.BrowseOptions{Filter: f.filter()})
+	if f.key != "" && !f.isSet() {
+		all = b.FindByKey(ctx, mq.DeadLetterTopic(group), f.key)
+	}
+	return func(yield func(*mq.Record, error) bool) {
+		for r, err := range where(all, func(r *mq.Record) bool {
+			return (f.key == "" || slices.Contains(r.Keys, f.key)) && (f.messageGroup == "" || string(r.Group) == f.messageGroup)
+		}) {
+			if errors.Is(err, mq.ErrNotFound) || !yield(r, err) {
+				return
+			}
+		}
+	}
+}
+
+func (a *app) deadCommand() *cobra.Command {
+	cmd := parent("dead", "List, redrive and purge dead letters", a.listDeadCommand(),
+		a.removeDeadCommand("redrive GROUP [ID...]", "Hand dead letters back to their group", removal{
+			did: "Redrove", done: "redriven", question: "deliver %s to group %q again",
+			remove: func(ctx context.Context, b *mq.Broker, group string, opts mq.PurgeOptions) (int, error) {
+				return b.Redrive(ctx, group, new(mq.RedriveOptions(opts)))
+			},
+		}),
+		a.removeDeadCommand("purge GROUP [ID...]", "Delete dead letters for good", removal{
+			did: "Purged", done: "purged", question: "delete %s of group %q for good", destroys: true,
+			remove: func(ctx context.Context, b *mq.Broker, group string, opts mq.PurgeOptions) (int, error) {
+				n, err := b.Purge(ctx, mq.DeadLetterTopic(group), &opts)
+				if errors.Is(err, mq.ErrNotFound) && !errors.Is(err, mq.ErrInvalid) { // the group has never had one
+					err = nil
+				}
+				return n, err
+			},
+		}))
+	cmd.Aliases = []string{"dlq", "dead-letters"}
+	return cmd
+}
+
+func (a *app) listDeadCommand() *cobra.Command {
+	var selected letterFlags
+	var limit int
+	cmd := a.command("list [GROUP]", "List the dead letters of one group, or of all, with their errors", func(ctx context.Context, b *mq.Broker, groups []string) (err error) {
+		if len(groups) == 0 {
+			groups, err = groupNames(ctx, b)
+		} else {
+			_, err = b.ConsumerGroup(ctx, groups[0])
+		}
+		if err != nil {
+			return err
+		}
+		letters := chain(groups, func(group string) iter.Seq2[*mq.Record, error] { return selected.letters(ctx, b, group) })
+		return stream(a, letters, limit, jsonl.Of, func(r *mq.Record) []string {
+			dead := cmp.Or(r.Dead, &mq.DeadLetterInfo{}) // anybody can send to a dead-letter topic
+			return []string{
+				string(r.ID), strings.TrimPrefix(r.Topic, mq.DeadLetterTopic("")), dead.Topic, show.Time(r.StoredAt),
+				show.Clip(strings.Join(r.Keys, ","), 40), strconv.Itoa(dead.Attempts), show.Clip(dead.Reason, 100),
+			}
+		}, "No dead letters.", "ID", "GROUP", "TOPIC", "DIED", "KEYS", "ATTEMPTS", "ERROR")
+	})
+	selected.addTo(cmd)
+	addLimitFlag(cmd, &limit)
+	return cmd
+}
+
+// removal is a way for dead letters to leave their topic.
+type removal struct {
+	did, done, question string
+	destroys            bool // if not, it asks only when it is not told exactly which letters to take
+	remove              func(ctx context.Context, b *mq.Broker, group string, opts mq.PurgeOptions) (int, error)
+}
+
+func (a *app) removeDeadCommand(use, short string, how removal) *cobra.Command {
+	var selected letterFlags
+	cmd := a.command(use, short, func(ctx context.Context, b *mq.Broker, args []string) error {
+		group := args[0]
+		if _, err := b.ConsumerGroup(ctx, group); err != nil {
+			return err
+		}
+		opts, what, err := selected.resolve(ctx, b, group, args[1:])
+		if err != nil {
+			return err
+		}
+		if how.destroys || opts.IDs == nil {
+			if err := a.confirm(ctx, how.question, what, group); err != nil {
+				return err
+			}
+		}
+		var n int
+		err = a.busy("Working", func() (err error) {
+			n, err = how.remove(ctx, b, group, opts)
+			return err
+		})
+		if err != nil && n == 0 {
+			return err
+		} else if err == nil && n < len(opts.IDs) {
+			err = fail(exitNotFound, "group %q had no such dead letter for %d of the %s", group, len(opts.IDs)-n, show.Count(len(opts.IDs), "ID"))
+		}
+		return cmp.Or(err, report(a, change{Done: how.done, Group: group, Messages: &n}, "%s %s of group %s.", how.did, show.Count(n, "dead letter"), group))
+	})
+	cmd.Long = short + ".\n\nWithout IDs or flags that select some, it takes all of the group's."
+	selected.addTo(cmd)
+	return cmd
+}
+
+// resolve turns the flags and IDs into the broker's selection, and describes it.
+func (f *letterFlags) resolve(ctx context.Context, b *mq.Broker, group string, ids []string) (opts mq.PurgeOptions, what string, err error) {
+	opts = mq.PurgeOptions{Filter: f.filter(), Group: mq.MessageGroup(f.messageGroup)}
+	for _, id := range ids {
+		opts.IDs = append(opts.IDs, mq.MessageID(id))
+	}
+	if f.key != "" && len(ids) > 0 {
+		return opts, "", fail(exitInvalid, "give IDs or --key, not both")
+	} else if f.key != "" {
+		if _, err := each(f.letters(ctx, b, group), 0, func(r *mq.Record) error {
+			opts.IDs = append(opts.IDs, r.ID)
+			return nil
+		}); err != nil || opts.IDs == nil {
+			return opts, "", cmp.Or(err, fail(exitNotFound, "group %q has no such dead letter with the key %q", group, f.key))
+		}
+	}
+	if opts.IDs != nil {
+		slices.Sort(opts.IDs)
+		opts.IDs = slices.Compact(opts.IDs)
+		return opts, show.Count(len(opts.IDs), "dead letter"), nil
+	}
+	if !f.isSet() && f.messageGroup == "" {
+		stats, err := b.Stats(ctx)
+		return opts, fmt.Sprintf("all dead letters (%s)", show.Number(countsOf(stats, mq.DeadLetterTopic(group)).Messages)), err
+	}
+	n := 0
+	_, err = each(f.letters(ctx, b, group), 0, func(*mq.Record) error { n++; return nil })
+	return opts, fmt.Sprintf("the matching dead letters (%s)", show.Number(n)), err
+}

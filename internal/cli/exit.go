@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"syscall"
+
+	"github.com/pocketmq/mq"
+)
+
+// The exit codes. Scripts depend on them, and docs/command-line.md lists them.
+const (
+	exitOK             = 0
+	exitFailed         = 1
+	exitInvalid        = 2
+	exitNotFound       = 3
+	exitLocked         = 4
+	exitUnavailable    = 5
+	exitDenied         = 6
+	exitConflict       = 7
+	exitFull           = 8
+	exitCorrupt        = 9
+	exitOutcomeUnknown = 10
+	exitUnconfirmed    = 11
+	exitInterrupted    = 130
+	exitBrokenPipe     = 141
+)
+
+// exitCodes is in order of precedence, since an error may match several.
+var exitCodes = []struct {
+	cause error
+	code  int
+}{
+	{mq.ErrOutcomeUnknown, exitOutcomeUnknown},
+	{context.Canceled, exitInterrupted},
+	{mq.ErrCorrupt, exitCorrupt},
+	{mq.ErrLocked, exitLocked},
+	{mq.ErrDenied, exitDenied},
+	{mq.ErrUnavailable, exitUnavailable},
+	{mq.ErrClosed, exitUnavailable},
+	{mq.ErrInvalid, exitInvalid},
+	{mq.ErrTooLarge, exitInvalid},
+	{mq.ErrNotFound, exitNotFound},
+	{mq.ErrConflict, exitConflict},
+	{mq.ErrStaleReceipt, exitConflict},
+	{mq.ErrFull, exitFull},
+	{fs.ErrNotExist, exitNotFound},
+	{fs.ErrPermission, exitDenied},
+	{syscall.EPIPE, exitBrokenPipe},
+}
+
+// failure is an error with an exit code of its own.
+type failure struct {
+	error
+	code int
+}
+
+func (f failure) Unwrap() error { return f.error }
+
+func fail(code int, format string, args ...any) error {
+	return failure{fmt.Errorf(format, args...), code}
+}
+
+func exitCode(err error) int {
+	if f, ok := errors.AsType[failure](err); ok {
+		return f.code
+	}
+	for _, known := range exitCodes {
+		if errors.Is(err, known.cause) {
+			return known.code
+		}
+	}
+	return exitFailed
+}
+
+// libraryTerms turns what the library says to a programmer into what an operator types.
+var libraryTerms = strings.NewReplacer(
+	"(Options.MaxBodyBytes)", "(the broker's --max-body)",
+	"declare it first, since Options.RequireTopics is set", "this broker needs 'pocketmq topics create' first",
+	"context canceled", "interrupted",
+)
+
+func describe(err error) string { return libraryTerms.Replace(strings.TrimPrefix(err.Error(), "mq: ")) }

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli/jsonl"
+	"github.com/pocketmq/mq/internal/cli/show"
+)
+
+// exportHorizon is the time within which a delayed message is expected to come due during an export. Only
+// the IDs of those are kept in memory.
+const exportHorizon = 6 * time.Hour
+
+// selection says which messages of a topic to export.
+type selection struct {
+	from, before position
+	filter       filterFlags
+	delayedOnly  bool
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	var s selection
+	cmd := a.command("export TOPIC", "Write a topic's messages as JSON Lines, which 'send --jsonl' reads", func(ctx context.Context, b *mq.Broker, args []string) error {
+		stats, err := b.Stats(ctx)
+		if err != nil {
+			return err
+		}
+		counts := countsOf(stats, args[0])
+		total := counts.Messages + counts.Delayed
+		if a.StdoutIsTerminal {
+			total = 0 // the lines show the progress
+		} else if s != (selection{}) {
+			total = show.Unknown
+		}
+		progress := a.progress("Exporting", total)
+		defer progress.Stop()
+		out, n := bufio.NewWriterSize(a.Stdout, 64<<10), 0
+		err = s.export(ctx, b, args[0], func(r *mq.Record) error {
+			n++
+			progress.Add(1)
+			return show.JSON(out, jsonl.Of(r))
+		})
+		if err = cmp.Or(err, out.Flush()); err != nil && n > 0 {
+			return fmt.Errorf("the export is incomplete: %w", err)
+		} else if progress.Stop(); err == nil && a.StderrIsTerminal {
+			a.note("Exported %s.", show.Count(n, "message"))
+		}
+		return err
+	})
+	cmd.Long = cmd.Short + ".\n\nConsumed messages are included. Delayed ones come last, unless --before or an offset leaves them out."
+	cmd.Flags().Var(positionFlag(&s.from), "from", "the first message: "+positionForms)
+	cmd.Flags().Var(positionFlag(&s.before), "before", "the first message to leave out")
+	cmd.Flags().BoolVar(&s.delayedOnly, "delayed", false, "only the messages that are not due yet")
+	cmd.MarkFlagsMutuallyExclusive("delayed", "from")
+	cmd.MarkFlagsMutuallyExclusive("delayed", "before")
+	s.filter.addTo(cmd)
+	return cmd
+}
+
+// export writes each message once, even one that moves from the delayed to the stored ones meanwhile.
+func (s *selection) export(ctx context.Context, b *mq.Broker, topic string, write func(*mq.Record) error) error {
+	filter := s.filter.filter()
+	delayed := b.Browse(ctx, topic, &mq.BrowseOptions{Delayed: true, Filter: filter})
+	if s.delayedOnly {
+		_, err := each(delayed, 0, write)
+		return err
+	}
+	start, err := endOf(ctx, b, topic, bookmark{})
+	if err != nil {
+		return err
+	}
+	stored := b.Browse(ctx, topic, &mq.BrowseOptions{From: s.from.Position, Before: s.before.Position, Filter: filter})
+	if _, err := each(where(stored, start.follows), 0, write); err != nil || s.before.set || s.from.inQueue {
+		return err
+	}
+
+	written, horizon := map[mq.MessageID]bool{}, b.Now().Add(exportHorizon)
+	if _, err := each(delayed, 0, func(r *mq.Record) error {
+		if r.DeliverAt.Before(horizon) {
+			written[r.ID] = true
+		}
+		return write(r)
+	}); err != nil {
+		return err
+	}
+	end, err := endOf(ctx, b, topic, start)
+	if err != nil {
+		return err
+	}
+	released := func(r *mq.Record) bool { return !r.DeliverAt.IsZero() && !written[r.ID] }
+	_, err = each(where(between(ctx, b, topic, start, end, filter), released), 0, write)
+	return err
+}

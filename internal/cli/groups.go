@@ -1,0 +1,198 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli/jsonl"
+	"github.com/pocketmq/mq/internal/cli/show"
+)
+
+// maxBlockedShown is the most blocked message groups that are listed for one topic.
+const maxBlockedShown = 20
+
+type groupView struct {
+	Name          string             `json:"name"`
+	MaxAttempts   int                `json:"maxAttempts"`
+	Backoff       []string           `json:"backoff"`
+	Order         string             `json:"order"`
+	OnExhausted   string             `json:"onExhausted"`
+	DedupWindow   string             `json:"dedupWindow,omitempty"`
+	Backlog       int64              `json:"backlog"`
+	DeadLetters   int64              `json:"deadLetters"`
+	Subscriptions []subscriptionView `json:"subscriptions"`
+	Filters       map[string]string  `json:"filters,omitempty"`
+	Blocked       []blockedView      `json:"blocked,omitempty"`
+}
+
+type blockedView struct {
+	Topic        string          `json:"topic"`
+	MessageGroup mq.MessageGroup `json:"messageGroup"`
+	Messages     int64           `json:"messages"`
+	Head         mq.MessageID    `json:"head"`
+	jsonl.Status
+}
+
+func viewGroup(g mq.ConsumerGroup, stats mq.Stats) groupView {
+	c := g.Config
+	v := groupView{
+		Name: g.Name, MaxAttempts: c.MaxAttempts, Backoff: convert(c.Backoff, show.Duration), Order: orders.name(c.Order),
+		OnExhausted: exhaustPolicies.name(c.OnExhausted), DeadLetters: countsOf(stats, mq.DeadLetterTopic(g.Name)).Messages,
+		Subscriptions: subscriptionsOf(stats, func(s mq.SubscriptionStats) bool { return s.Group == g.Name }),
+		Filters:       map[string]string{},
+	}
+	if c.DedupWindow > 0 {
+		v.DedupWindow = show.Duration(c.DedupWindow)
+	}
+	for _, s := range v.Subscriptions {
+		v.Backlog += s.Backlog
+	}
+	for _, s := range g.Subscriptions {
+		if s.Filter != (mq.Filter{}) {
+			v.Filters[s.Topic] = s.Filter.String()
+		}
+	}
+	return v
+}
+
+func (a *app) groupsCommand() *cobra.Command {
+	cmd := parent("groups", "List, show, create, update, pause and delete consumer groups",
+		a.command("list", "List the consumer groups", a.listGroups),
+		a.command("show GROUP", "Show a group's settings, backlog, consumers and blocked message groups", a.showGroup),
+		a.createGroupCommand(), a.updateGroupCommand(),
+		a.command("delete GROUP", "Delete a group with its progress and its dead letters", a.deleteGroup),
+		a.command("pause GROUP [TOPIC]", "Stop a group's deliveries from one topic, or from all", a.eachSubscription("Paused", (*mq.Broker).Pause)),
+		a.command("resume GROUP [TOPIC]", "End a pause", a.eachSubscription("Resumed", (*mq.Broker).Resume)),
+		a.command("unsubscribe GROUP TOPIC", "Make a group forget its progress in a topic", a.unsubscribe))
+	cmd.Aliases = []string{"group"}
+	return cmd
+}
+
+func (a *app) listGroups(ctx context.Context, b *mq.Broker, _ []string) error {
+	groups, err := b.ConsumerGroups(ctx)
+	if err != nil {
+		return err
+	}
+	stats, err := b.Stats(ctx)
+	if err != nil {
+		return err
+	}
+	views := convert(groups, func(g mq.ConsumerGroup) groupView { return viewGroup(g, stats) })
+	return list(a, views, show.Rows(views, func(g groupView) []string {
+		topics := convert(g.Subscriptions, func(s subscriptionView) string { return s.Topic })
+		return []string{g.Name, g.Order, strconv.Itoa(g.MaxAttempts), show.Number(g.Backlog), show.Number(g.DeadLetters), show.Clip(strings.Join(topics, ", "), 80)}
+	}, "GROUP", "ORDER", "MAX ATTEMPTS", "BACKLOG", "DEAD LETTERS", "TOPICS"), "No consumer groups.")
+}
+
+func (a *app) showGroup(ctx context.Context, b *mq.Broker, args []string) error {
+	group, err := b.ConsumerGroup(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	stats, err := b.Stats(ctx)
+	if err != nil {
+		return err
+	}
+	g := viewGroup(group, stats)
+	var fields show.Fields
+	fields.Add("Group", g.Name)
+	fields.Add("Order", g.Order)
+	fields.Add("Max attempts", strconv.Itoa(g.MaxAttempts))
+	fields.Add("Backoff", strings.Join(g.Backoff, ","))
+	fields.Add("On exhausted", g.OnExhausted)
+	fields.Add("Dedup window", g.DedupWindow)
+	fields.Add("Dead letters", show.Number(g.DeadLetters))
+	for _, s := range g.Subscriptions {
+		fields.Add("Filter on "+s.Topic, g.Filters[s.Topic])
+		fields.Add("Consumers of "+s.Topic, strings.Join(s.Consumers, ", "))
+	}
+	for _, s := range group.Subscriptions {
+		blocked, more, err := take(b.BlockedGroups(ctx, g.Name, s.Topic), maxBlockedShown)
+		if err != nil {
+			return err
+		} else if more {
+			a.note("Only the oldest %d blocked message groups of topic %s are shown.", maxBlockedShown, s.Topic)
+		}
+		for _, m := range blocked {
+			g.Blocked = append(g.Blocked, blockedView{s.Topic, m.Group, m.Messages, m.Head, jsonl.StatusOf(m.Status)})
+		}
+	}
+	return detail(a, g, fields, subscriptionRows(g.Subscriptions), show.Rows(g.Blocked, func(m blockedView) []string {
+		return []string{string(m.MessageGroup), m.Topic, show.Number(m.Messages), string(m.Head), m.State, strconv.Itoa(m.Attempts), show.Clip(m.Reason, 100)}
+	}, "BLOCKED MESSAGE GROUP", "TOPIC", "MESSAGES", "HEAD", "STATE", "ATTEMPTS", "ERROR"))
+}
+
+// addGroupFlags returns a function that applies the flags that were given.
+func addGroupFlags(cmd *cobra.Command) func(*mq.ConsumerGroupConfig) {
+	var given mq.ConsumerGroupConfig
+	flags := cmd.Flags()
+	flags.Var(countFlag(&given.MaxAttempts), "max-attempts", "the deliveries before a failing message is a dead letter (default 17)")
+	flags.DurationSliceVar(&given.Backoff, "backoff", nil, "the `waits` after each failed attempt, such as 1s,10s,5m; the last repeats")
+	flags.Lookup("backoff").DefValue = ""
+	orders.addFlag(cmd, &given.Order, "order", "which messages wait for one another")
+	exhaustPolicies.addFlag(cmd, &given.OnExhausted, "on-exhausted", "what a message group does behind a dead letter")
+	flags.Var(spanFlag(&given.DedupWindow), "dedup-window", "skip a message whose twin was acked within this time (default none)")
+	return func(c *mq.ConsumerGroupConfig) {
+		copyIfGiven(cmd, "max-attempts", &c.MaxAttempts, given.MaxAttempts)
+		copyIfGiven(cmd, "backoff", &c.Backoff, given.Backoff)
+		copyIfGiven(cmd, "order", &c.Order, given.Order)
+		copyIfGiven(cmd, "on-exhausted", &c.OnExhausted, given.OnExhausted)
+		copyIfGiven(cmd, "dedup-window", &c.DedupWindow, max(given.DedupWindow, 0))
+	}
+}
+
+func (a *app) createGroupCommand() *cobra.Command {
+	var apply func(*mq.ConsumerGroupConfig)
+	cmd := a.command("create NAME", "Create a consumer group", func(ctx context.Context, b *mq.Broker, args []string) error {
+		if _, err := b.ConsumerGroup(ctx, args[0]); !errors.Is(err, mq.ErrNotFound) {
+			return cmp.Or(err, fail(exitConflict, "group %q exists; change it with 'pocketmq groups update'", args[0]))
+		}
+		var cfg mq.ConsumerGroupConfig
+		apply(&cfg)
+		if _, err := b.DeclareConsumerGroup(ctx, args[0], &cfg); err != nil {
+			return err
+		}
+		return report(a, change{Done: "created", Group: args[0]}, "Created group %s.", args[0])
+	})
+	apply = addGroupFlags(cmd)
+	return cmd
+}
+
+func (a *app) updateGroupCommand() *cobra.Command {
+	var apply func(*mq.ConsumerGroupConfig)
+	cmd := a.command("update GROUP", "Change the given settings of a consumer group", func(ctx context.Context, b *mq.Broker, args []string) error {
+		if _, err := b.UpdateConsumerGroup(ctx, args[0], apply); err != nil {
+			return err
+		}
+		return report(a, change{Done: "updated", Group: args[0]}, "Updated group %s.", args[0])
+	})
+	apply = addGroupFlags(cmd)
+	requireSetting(cmd)
+	return cmd
+}
+
+func (a *app) deleteGroup(ctx context.Context, b *mq.Broker, args []string) error {
+	group, err := b.ConsumerGroup(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	stats, err := b.Stats(ctx)
+	if err != nil {
+		return err
+	}
+	g := viewGroup(group, stats)
+	if err := a.confirm(ctx, "delete group %q with its backlog of %s and its %s", g.Name,
+		show.Count(g.Backlog, "message"), show.Count(g.DeadLetters, "dead letter")); err != nil {
+		return err
+	}
+	if err := b.DeleteConsumerGroup(ctx, g.Name); err != nil {
+		return err
+	}
+	return report(a, change{Done: "deleted", Group: g.Name}, "Deleted group %s.", g.Name)
+}

@@ -1,0 +1,113 @@
+package cli_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli"
+)
+
+func TestAFailedOrderIsFoundAndRedriven(t *testing.T) {
+	const evil = "\x1b[2J\u009b\u202e\n"
+	onBoth(t, func(s shell) {
+		s.ok("topics create orders --trace")
+		sent := s.send(mq.Message{Topic: "orders", Keys: []string{"o-1"}, Body: []byte("one" + evil)}, mq.Message{Topic: "orders", Keys: []string{"o-2"}})
+		id := string(sent[0].ID)
+		s.with(func(b *mq.Broker) {
+			c := must(b.NewSimpleConsumer(s.Context(), "billing", mq.Subscription{Topic: "orders"}, nil))
+			defer c.Close()
+			for _, d := range must(c.Receive(s.Context(), &mq.ReceiveOptions{Max: 2})) {
+				require.NoError(s, c.Nack(s.Context(), d, mq.DeadLetter(errors.New("declined"+evil))))
+			}
+		})
+		require.Regexp(s, `Dead letters: +2`, s.ok("stats"))
+		for _, line := range []string{"find o-1", "find --topic orders " + id, "trace " + id, "dead list", "dead list billing --key o-1"} {
+			require.Contains(s, s.ok(line), `declined\x1b[2J\u009b\u202e\n`, line)
+			require.Contains(s, s.ok(line+" --json"), `declined\u001b[2J\u009b\u202e\n`, line)
+		}
+		require.Contains(s, s.ok("tail orders"), `one\x1b[2J`)
+		s.fails(2, `--\x1b[2J`, "stats --\x1b[2J")
+		s.fails(3, "o-3", "dead redrive billing --key o-3")
+		s.fails(2, "--key is empty", "dead purge billing --yes --key=")
+		s.fails(11, "--yes", "dead redrive billing")
+		s.fails(11, "--yes", "dead purge billing --key o-2")
+		require.Contains(s, s.ok("dead redrive billing --key o-1"), "1 dead letter ")
+		require.Regexp(s, `^[^\n]*keys=o-1  one\\x1b[^\n]*\n$`, s.ok("consume billing orders --wait 0s"))
+		require.Regexp(s, `(?s)dead-lettered.*redriven.*acked`, s.ok("trace "+id))
+		require.Contains(s, s.ok("dead purge billing --yes"), "1 dead letter ")
+		s.fails(3, "no such dead letter", "dead redrive billing "+id)
+	})
+}
+
+func TestTopicsAndGroups(t *testing.T) {
+	onBoth(t, func(s shell) {
+		s.ok("topics create t --queues 2 --max-bytes 1MiB")
+		s.fails(7, "exists", "topics create t")
+		s.fails(11, "consumed or not", "topics update t --max-age 1h")
+		s.ok("topics update t --retention 100h")
+		require.Regexp(s, `"queues":2,.*"retention":"100h","maxBytes":1048576`, s.ok("topics show t --json"))
+		s.ok("groups create g --max-attempts 3")
+		s.ok("groups update g --backoff 1s,5m")
+		s.ok("send t a b c")
+		s.ok("consume g t --create -n 1")
+		s.ok("groups pause g")
+		require.Regexp(s, `(?s)Max attempts: +3\nBackoff: +1s,5m.*paused`, s.ok("groups show g"))
+		s.ok("groups resume g t")
+		s.fails(11, "backlog of 2 messages", "reset g t --to latest")
+		require.Contains(s, s.ok("reset g t --to 1h -y"), "from 2 to 3")
+		require.Equal(s, "g\n:4\n", s.ok("__complete reset g"))
+		require.Equal(s, "t\n:4\n", s.ok("__complete reset g t"))
+		for _, line := range []string{"tail x", "export x", "topics show x", "groups show x", "find k --topic x", "dead list x", "consume g x --create", "groups pause x"} {
+			s.fails(3, `"x"`, line)
+		}
+		answer := func(text string) int {
+			return s.exec(s.Context(), cli.Process{Stdin: strings.NewReader(text), StdinIsTerminal: true, StderrIsTerminal: true}, "topics delete t").code
+		}
+		require.Equal(s, 11, answer("\n"))
+		require.Zero(s, answer("y\n"))
+		s.ok("groups delete g -y")
+		require.Empty(s, s.ok("topics list")+s.ok("groups list"))
+	})
+}
+
+func TestTransactionsAndBackup(t *testing.T) {
+	onBoth(t, func(s shell) {
+		var ids []string
+		s.with(func(b *mq.Broker) {
+			p := b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxUnknown, nil }})
+			defer p.Close()
+			for _, body := range []string{"kept", "dropped"} {
+				ids = append(ids, string(must(p.Prepare(s.Context(), mq.Message{Topic: "t", Keys: []string{body}, Body: []byte(body)})).ID()))
+			}
+		})
+		require.Regexp(s, "(?s)"+ids[0]+".*"+ids[1], s.ok("tx list"))
+		require.Contains(s, s.ok("find kept --waiting"), ids[0])
+		s.fails(11, "--yes", "tx rollback "+ids[0])
+		s.ok("tx commit -y " + ids[0])
+		s.ok("tx rollback -y " + ids[1])
+		s.fails(7, "", "tx commit -y "+ids[1])
+		require.Contains(s, s.ok("verify"), "1 message.")
+		dir := filepath.Join(s.TempDir(), "copy")
+		s.ok("backup " + dir)
+		require.Equal(s, []string{"kept"}, bodies(s.ok("export t --dir "+dir)))
+	})
+}
+
+func TestAWrongDirectoryIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	s, empty := onDir(t), t.TempDir()
+	s.fails(3, "does not exist", "send t a --dir "+filepath.Join(empty, "typo"))
+	s.fails(3, "holds no broker", "stats --dir "+empty)
+	s.fails(2, "needs a token", "serve --listen 0.0.0.0:0 --dir "+filepath.Join(empty, "new"))
+	require.Empty(t, must(os.ReadDir(empty)))
+	s.with(func(*mq.Broker) { s.fails(4, "--addr", "stats") })
+	s.fails(2, `did you mean "topics"`, "topcs")
+	s.fails(2, "TOPIC is missing", "tail")
+}

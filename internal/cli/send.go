@@ -1,0 +1,219 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli/jsonl"
+	"github.com/pocketmq/mq/internal/cli/show"
+)
+
+// A batch is sent once it has this many messages or bytes.
+const (
+	sendBatchLength = 1000
+	sendBatchBytes  = 4 << 20
+)
+
+// sending is what the send command is asked to do.
+type sending struct {
+	template     mq.Message
+	properties   []string
+	lines, jsonl string
+}
+
+func (a *app) sendCommand() *cobra.Command {
+	var s sending
+	cmd := &cobra.Command{
+		Use: "send [TOPIC] [BODY...]", Short: "Send messages from arguments, standard input or a file",
+		Long: `Send messages from arguments, standard input or a file.
+
+Each BODY is one message. Without any, all of standard input is the body of one message.
+All input is checked before anything is sent.`,
+		Example: `  pocketmq send orders '{"total": 30}' --tag paid --key order-17
+  pocketmq send images < photo.jpg
+  pocketmq send logs --lines app.log
+  pocketmq export orders | pocketmq send orders-copy --jsonl -`,
+		ValidArgsFunction: a.completeArgs,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 && s.jsonl == "" {
+				return fail(exitInvalid, "TOPIC is missing")
+			} else if len(args) > 1 && s.lines+s.jsonl != "" {
+				return fail(exitInvalid, "give bodies or a file, not both")
+			} else if len(args) > 0 && args[0] == "" {
+				return fail(exitInvalid, "TOPIC is empty")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return a.send(cmd.Context(), &s, args) },
+	}
+	flags, m := cmd.Flags(), &s.template
+	flags.StringVar(&s.lines, "lines", "", "send each line of this `file` as a body; - is standard input")
+	flags.StringVar(&s.jsonl, "jsonl", "", "send the messages in this JSON Lines `file`, to TOPIC if it is given; - is standard input")
+	flags.StringVar(&m.Tag, "tag", "", "the `tag`")
+	flags.StringArrayVar(&m.Keys, "key", nil, "a `key` to find it by; may be repeated")
+	flags.StringArrayVar(&s.properties, "property", nil, "a property, as `name=value`; may be repeated")
+	flags.StringVar((*string)(&m.Group), "message-group", "", "the message `group` within which it keeps its order")
+	flags.StringVar(&m.DedupKey, "dedup-key", "", "store nothing if the topic has seen this `key`")
+	flags.Var(durationFlag(&m.Delay), "delay", "deliver it after this long")
+	flags.Var(timeFlag(&m.DeliverAt), "at", "deliver it at this time, such as 2030-01-02T15:04:05Z")
+	flags.Var(sizeFlag(&a.target.maxBody), "max-body", "with --dir, the limit on a body (default 4MiB)")
+	for _, other := range []string{"lines", "tag", "key", "property", "message-group", "dedup-key", "delay", "at"} {
+		cmd.MarkFlagsMutuallyExclusive("jsonl", other)
+	}
+	cmd.MarkFlagsMutuallyExclusive("delay", "at")
+	cmd.MarkFlagsMutuallyExclusive("lines", "dedup-key")
+	return cmd
+}
+
+func (a *app) send(ctx context.Context, s *sending, args []string) error {
+	if len(args) > 0 {
+		s.template.Topic, args = args[0], args[1:]
+	}
+	s.template.Properties = map[string]string{}
+	for _, property := range s.properties {
+		name, value, ok := strings.Cut(property, "=")
+		if !ok {
+			return fail(exitInvalid, "--property needs name=value, not %q", property)
+		}
+		s.template.Properties[name] = value
+	}
+	if _, _, err := a.locate(); err != nil {
+		return err
+	}
+	// The broker is opened only once the input has ended, so an export from the same directory can feed it.
+	in, err := a.openInput(ctx, s, args)
+	if err != nil {
+		return err
+	}
+	defer in.close()
+	v, err := a.vet(ctx, in)
+	if err != nil {
+		return fmt.Errorf("%w; nothing was sent", err)
+	}
+	return a.withBroker(ctx, func(b *mq.Broker) error {
+		if err := v.rehearse(ctx, b, in); err != nil {
+			return fmt.Errorf("%w; nothing was sent", err)
+		}
+		for _, topic := range v.topics() {
+			if _, err := b.Topic(ctx, topic); exitCode(err) == exitNotFound {
+				a.note("Creating topic %s.", topic)
+			}
+		}
+		return a.sendAll(ctx, b, in, v)
+	})
+}
+
+type sentView struct {
+	ID        mq.MessageID `json:"id"`
+	QueueID   int          `json:"queue"`
+	Offset    int64        `json:"offset"`
+	Duplicate bool         `json:"duplicate"`
+}
+
+type sentSummary struct {
+	Sent       int `json:"sent"`
+	Duplicates int `json:"duplicates"`
+}
+
+func (a *app) sendAll(ctx context.Context, b *mq.Broker, in *input, v *vetting) error {
+	progress := a.progress("Sending", int64(v.count))
+	defer progress.Stop()
+	var total sentSummary
+	var results []sentView // only of arguments, which are few
+	batch := newBatch(b, v.hasQueues)
+	defer batch.producer.Close()
+	flush := func() error {
+		first, last := batch.first, batch.last
+		sent, err := batch.send(ctx)
+		if err != nil && in.file != nil {
+			return fmt.Errorf("%s, lines %d to %d: %w; the %s before them went through, and none after them",
+				in.name, first, last, err, show.Count(total.Sent+total.Duplicates, "message"))
+		}
+		progress.Add(len(sent))
+		for _, r := range sent {
+			if r.Duplicate {
+				total.Duplicates++
+			} else {
+				total.Sent++
+			}
+			if in.file == nil {
+				results = append(results, sentView(r))
+			}
+		}
+		return err
+	}
+	if _, err := each(in.again(), 0, func(e entry) error {
+		if batch.add(e); in.file != nil && (len(batch.messages) == sendBatchLength || batch.bytes >= sendBatchBytes) {
+			return flush()
+		}
+		return nil
+	}); err != nil {
+		return err
+	} else if err := flush(); err != nil {
+		return err
+	}
+	progress.Stop()
+	if in.file == nil {
+		return list(a, results, show.Rows(results, sentRow, "ID", "QUEUE:OFFSET", "STATE"), "")
+	} else if total.Duplicates > 0 {
+		return report(a, total, "Sent %s, and skipped %s.", show.Count(total.Sent, "message"), show.Count(total.Duplicates, "duplicate"))
+	}
+	return report(a, total, "Sent %s.", show.Count(total.Sent, "message"))
+}
+
+func sentRow(r sentView) []string {
+	state := "stored"
+	if r.Duplicate {
+		state = "duplicate"
+	} else if r.Offset < 0 {
+		state = "delayed"
+	}
+	return []string{string(r.ID), place(&mq.Record{QueueID: r.QueueID, Offset: r.Offset}), state}
+}
+
+// batch collects messages that are sent together.
+type batch struct {
+	producer    *mq.Producer
+	messages    []mq.Message
+	queues      []int // of the messages without a group, for which the producer asks in order
+	bytes, turn int
+	first, last int // their numbers in the input
+}
+
+func newBatch(b *mq.Broker, hasQueues bool) *batch {
+	var opts mq.ProducerOptions
+	batch := &batch{}
+	if hasQueues {
+		opts.SelectQueue = func(_ *mq.Message, queues int) int {
+			queue := batch.queues[0]
+			if batch.queues = batch.queues[1:]; queue == jsonl.AnyQueue {
+				queue = batch.turn
+				batch.turn++
+			}
+			return queue % queues
+		}
+	}
+	batch.producer = b.NewProducer(&opts)
+	return batch
+}
+
+func (b *batch) add(e entry) {
+	b.messages, b.bytes = append(b.messages, e.Message), b.bytes+e.size
+	b.first, b.last = cmp.Or(b.first, e.number), e.number
+	if e.Group == "" {
+		b.queues = append(b.queues, e.queue)
+	}
+}
+
+func (b *batch) send(ctx context.Context) ([]mq.SendResult, error) {
+	if len(b.messages) == 0 {
+		return nil, nil
+	}
+	defer func() { *b = batch{producer: b.producer, turn: b.turn} }()
+	return b.producer.SendBatch(ctx, b.messages)
+}

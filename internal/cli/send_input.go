@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+	"os"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli/jsonl"
+)
+
+const (
+	// largestBody is the most that any broker accepts.
+	largestBody = 64 << 20
+	// longestLine leaves room for a body in which every character is escaped.
+	longestLine = 2*largestBody + 1<<20
+
+	standardInput = "standard input"
+)
+
+// entry is a message of the input.
+type entry struct {
+	mq.Message
+	queue  int
+	number int // of its line or argument
+	size   int
+}
+
+// input is the messages to send. It can be read twice: once to check it, and again to send it.
+type input struct {
+	*sending
+	bodies []string
+
+	name   string
+	source io.Reader
+	file   *os.File // the source if that is a regular file, and otherwise a copy
+	length int64    // of what the first reading has seen
+	close  func()
+}
+
+func (a *app) openInput(ctx context.Context, s *sending, bodies []string) (*input, error) {
+	in := &input{sending: s, bodies: bodies, name: s.lines + s.jsonl, close: func() {}}
+	if len(bodies) > 0 {
+		return in, nil
+	}
+	source, closeSource := a.Stdin, func() error { return nil }
+	if in.name != "" && in.name != "-" {
+		f, err := os.Open(in.name)
+		if err != nil {
+			return nil, err
+		}
+		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+			in.source, in.file, in.close = f, f, func() { _ = f.Close() }
+			return in, nil
+		}
+		source, closeSource = f, f.Close
+	} else if a.StdinIsTerminal {
+		a.note("Reading standard input; end it with Ctrl-D.")
+	}
+	stream := interruptible(ctx, source)
+	if in.name == "" {
+		defer stream.Close()
+		body, err := io.ReadAll(io.LimitReader(stream, largestBody+1))
+		if len(body) > largestBody {
+			err = fail(exitInvalid, "standard input has more than 64 MiB, which is too much for one body")
+		}
+		in.bodies = []string{string(body)}
+		return in, err
+	}
+	if in.name == "-" {
+		in.name = standardInput
+	}
+	spool, err := os.CreateTemp("", "pocketmq-send-")
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("keeping a copy of %s: %w", in.name, err), stream.Close(), closeSource())
+	}
+	_ = os.Remove(spool.Name()) // where an open file can be removed, not even a kill leaves it behind
+	in.source, in.file = io.TeeReader(stream, spool), spool
+	in.close = func() { _, _, _, _ = stream.Close(), closeSource(), spool.Close(), os.Remove(spool.Name()) }
+	return in, nil
+}
+
+// at names the place of an error.
+func (in *input) at(number int, err error) error {
+	switch {
+	case in.file != nil:
+		return fmt.Errorf("%s, line %d: %w", in.name, number, err)
+	case len(in.bodies) > 1:
+		return fmt.Errorf("body %d: %w", number, err)
+	}
+	return err
+}
+
+// first yields the entries for the first time. An error ends it.
+func (in *input) first() iter.Seq2[entry, error] {
+	if in.file == nil {
+		return in.arguments
+	}
+	return func(yield func(entry, error) bool) {
+		source := &io.LimitedReader{R: in.source, N: math.MaxInt64}
+		in.scan(source, yield)
+		in.length = math.MaxInt64 - source.N
+	}
+}
+
+// again yields the same entries, also if the file has grown meanwhile.
+func (in *input) again() iter.Seq2[entry, error] {
+	if in.file == nil {
+		return in.arguments
+	}
+	return func(yield func(entry, error) bool) { in.scan(io.NewSectionReader(in.file, 0, in.length), yield) }
+}
+
+func (in *input) arguments(yield func(entry, error) bool) {
+	for i, body := range in.bodies {
+		e := entry{Message: in.template, queue: jsonl.AnyQueue, number: i + 1, size: len(body)}
+		if e.Body = []byte(body); !yield(e, nil) {
+			return
+		}
+	}
+}
+
+func (in *input) scan(r io.Reader, yield func(entry, error) bool) {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(make([]byte, 64<<10), longestLine)
+	number := 1
+	for ; lines.Scan() && lines.Err() == nil; number++ {
+		line := lines.Bytes()
+		if number == 1 {
+			if bytes.HasPrefix(line, []byte("\xff\xfe")) || bytes.HasPrefix(line, []byte("\xfe\xff")) {
+				yield(entry{}, fail(exitInvalid, "%s is UTF-16; convert it to UTF-8", in.name))
+				return
+			}
+			line = bytes.TrimPrefix(line, []byte(byteOrderMark))
+		}
+		if len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		e, err := in.parse(line)
+		if err != nil {
+			yield(e, in.at(number, failure{err, exitInvalid}))
+			return
+		}
+		if e.number, e.size = number, len(line); !yield(e, nil) {
+			return
+		}
+	}
+	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		yield(entry{}, in.at(number, fail(exitInvalid, "the line has more than %d MiB", longestLine>>20)))
+	} else if err != nil {
+		yield(entry{}, in.at(number, err))
+	}
+}
+
+func (in *input) parse(line []byte) (e entry, err error) {
+	if in.jsonl == "" {
+		e.Message, e.queue = in.template, jsonl.AnyQueue
+		e.Body = bytes.Clone(line)
+		return e, nil
+	}
+	e.Message, e.queue, err = jsonl.Parse(line)
+	if e.Topic = cmp.Or(in.template.Topic, e.Topic); err == nil && e.Topic == "" {
+		err = errors.New(`"topic" is missing, and no TOPIC is given`)
+	}
+	return e, err
+}

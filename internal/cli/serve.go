@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli/server"
+	"github.com/pocketmq/mq/storage/memstore"
+)
+
+// serving is what the serve command is asked to do.
+type serving struct {
+	server.Config
+	broker            mq.Options
+	listen            string
+	certFile, keyFile string
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var s serving
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Run a broker, with its API, dashboard, metrics and health check on one address",
+		Example: "  pocketmq serve --dir data\n  pocketmq serve --demo\n  pocketmq serve --dir data --listen :7460 --token-file token --tls-cert cert.pem --tls-key key.pem",
+		Args:    checkArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), &s) },
+	}
+	flags, o := cmd.Flags(), &s.broker
+	flags.StringVar(&s.listen, "listen", "127.0.0.1:7460", "the `address` to listen on; one that is not loopback needs a token")
+	flags.StringVar(&s.certFile, "tls-cert", "", "serve TLS with the certificates in this PEM `file`")
+	flags.StringVar(&s.keyFile, "tls-key", "", "the PEM `file` with the certificate's key")
+	flags.StringSliceVar(&s.AllowedHosts, "allow-host", nil, "a `name` that clients may use, beside localhost and IP addresses; may be repeated")
+	flags.BoolVar(&s.DashboardWrites, "dashboard-writes", false, "let the dashboard redrive, reset, pause, resize and send")
+	flags.BoolVar(&s.ReadOnly, "read-only", false, "refuse all API calls that change something, consuming too")
+	flags.BoolVar(&s.Demo, "demo", false, "make up live traffic, in memory unless --dir is given, and allow dashboard writes")
+	flushModes.addFlag(cmd, &o.Flush, "flush", "whether a call waits for the disk")
+	flags.Var(durationFlag(&o.FlushInterval), "flush-interval", "how often --flush async syncs (default 500ms)")
+	flags.Var(sizeFlag(&a.target.maxBody), "max-body", "the limit on a message's body (default 4MiB)")
+	flags.Var(sizeFlag(&o.MemoryBytes), "memory", "the budget for caches and write buffers (default 128MiB)")
+	flags.Var(sizeFlag(&o.MinFreeDiskBytes), "min-free-disk", "the free space at which sends stop, or none (default 128MiB)")
+	flags.Int64Var(&o.BacklogAlert, "backlog-alert", 100_000, "the `number` of unfinished messages in a queue at which a warning is logged; -1 is never")
+	flags.BoolVar(&o.RequireTopics, "require-topics", false, "refuse topics that have not been created")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	cmd.MarkFlagsMutuallyExclusive("read-only", "dashboard-writes")
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, s *serving) (err error) {
+	dir := a.target.dir
+	if !s.Demo { // made-up traffic must not reach a directory that was not named for it
+		dir = cmp.Or(dir, a.Getenv("POCKETMQ_DIR"))
+	}
+	switch {
+	case a.target.addr != "" || a.target.caFile != "":
+		return fail(exitInvalid, "--addr and --tls-ca are for clients; serve takes --listen, --tls-cert and --tls-key")
+	case dir == "" && !s.Demo:
+		return fail(exitInvalid, "give --dir DIRECTORY for the broker's data, or --demo")
+	}
+	if s.Token, err = a.token(); err != nil {
+		return err
+	}
+	if s.certFile != "" {
+		certificate, err := tls.LoadX509KeyPair(s.certFile, s.keyFile)
+		if err != nil {
+			return fail(exitInvalid, "--tls-cert and --tls-key: %w", err)
+		}
+		s.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	}
+	s.Logger = a.logger(slog.LevelInfo)
+	s.DashboardWrites = s.DashboardWrites || s.Demo && !s.ReadOnly
+
+	// The address comes first, so that a refused one leaves no directory behind.
+	srv, err := server.Listen(s.listen, s.Config)
+	if err != nil {
+		return err
+	}
+	defer srv.Close()
+	s.broker.Logger, s.broker.MaxBodyBytes = s.Logger, int(a.target.maxBody)
+	var b *mq.Broker
+	if dir == "" {
+		b, err = mq.OpenStore(memstore.New(), &s.broker)
+	} else if b, err = mq.Open(dir, &s.broker); errors.Is(err, mq.ErrLocked) {
+		err = fail(exitLocked, "%q is in use by a running broker; other commands reach that one with --addr", dir)
+	}
+	if err != nil {
+		return err
+	}
+	if err = report(a, struct {
+		URL string `json:"url"`
+	}{srv.URL()}, "Listening on %s", srv.URL()); err == nil {
+		err = srv.Serve(ctx, b)
+	}
+	return cmp.Or(err, b.Close())
+}

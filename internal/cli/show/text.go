@@ -1,0 +1,110 @@
+// Package show writes for people and for scripts, such that a user's text cannot control a terminal.
+package show
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+)
+
+// controls reports whether r can move the cursor, start an escape sequence or reorder a line.
+func controls(r rune) bool {
+	return unicode.IsControl(r) || r >= utf8.RuneSelf && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Text returns s on one line, with control characters and invalid bytes spelled as in Go.
+func Text(s string) string {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, controls) {
+		return s
+	}
+	var text strings.Builder
+	for s != "" {
+		r, size := utf8.DecodeRuneInString(s)
+		if controls(r) || r == utf8.RuneError && size == 1 {
+			text.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))
+		} else {
+			text.WriteString(s[:size])
+		}
+		s = s[size:]
+	}
+	return text.String()
+}
+
+// Clip shortens s to about n bytes, and marks the cut.
+func Clip(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	for back := 1; back < utf8.UTFMax && n > 0 && !utf8.RuneStart(s[n]); back++ {
+		n--
+	}
+	return s[:n] + "…"
+}
+
+// Line writes one line of text.
+func Line(w io.Writer, format string, args ...any) error {
+	_, err := io.WriteString(w, Text(fmt.Sprintf(format, args...))+"\n")
+	return err
+}
+
+// JSON writes a value as one line, in one write. It also escapes the control characters that JSON allows.
+func JSON[T any](w io.Writer, value T) error {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	rest, safe := line.Bytes()[:line.Len()-1], make([]byte, 0, line.Len())
+	for i := bytes.IndexFunc(rest, controls); i >= 0; i = bytes.IndexFunc(rest, controls) {
+		r, size := utf8.DecodeRune(rest[i:])
+		safe, rest = fmt.Appendf(append(safe, rest[:i]...), `\u%04x`, r), rest[i+size:]
+	}
+	_, err := w.Write(append(append(safe, rest...), '\n'))
+	return err
+}
+
+// Time formats t in the local zone, to the millisecond. The zero time is empty.
+func Time(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format("2006-01-02T15:04:05.000Z07:00")
+}
+
+// Duration formats d without trailing zero units, as a flag takes it. A negative one is "none".
+func Duration(d time.Duration) string {
+	if d < 0 {
+		return "none"
+	}
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
+
+// Bytes formats a size.
+func Bytes(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
+
+// Number formats a count.
+func Number[N int | int64](n N) string { return humanize.Comma(int64(n)) }
+
+// Count formats a number of things, such as "1 topic" or "2 topics".
+func Count[N int | int64](n N, thing string) string {
+	if n != 1 {
+		thing += "s"
+	}
+	return Number(n) + " " + thing
+}

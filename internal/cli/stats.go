@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli/show"
+)
+
+// topicCounts mirrors [mq.TopicStats].
+type topicCounts struct {
+	Name        string `json:"name"`
+	Messages    int64  `json:"messages"`
+	Delayed     int64  `json:"delayed"`
+	Half        int64  `json:"half"`
+	Bytes       int64  `json:"bytes"`
+	Stored      int64  `json:"stored"`
+	StoredBytes int64  `json:"storedBytes"`
+	Dropped     int64  `json:"dropped"`
+}
+
+// countsOf returns a topic's counts, which are zero if it does not exist.
+func countsOf(stats mq.Stats, topic string) topicCounts {
+	if i, ok := slices.BinarySearchFunc(stats.Topics, topic, func(t mq.TopicStats, name string) int { return cmp.Compare(t.Name, name) }); ok {
+		return topicCounts(stats.Topics[i])
+	}
+	return topicCounts{Name: topic}
+}
+
+type subscriptionView struct {
+	Group         string   `json:"group"`
+	Topic         string   `json:"topic"`
+	Backlog       int64    `json:"backlog"`
+	Ready         int64    `json:"ready"`
+	InFlight      int64    `json:"inFlight"`
+	Retrying      int64    `json:"retrying"`
+	OldestSeconds float64  `json:"oldestSeconds"`
+	Held          int64    `json:"held"`
+	Consumers     []string `json:"consumers"`
+	Pull          bool     `json:"pull"`
+	Broadcast     bool     `json:"broadcast"`
+	Paused        bool     `json:"paused"`
+	Delivered     int64    `json:"delivered"`
+	Acked         int64    `json:"acked"`
+	Retried       int64    `json:"retried"`
+	DeadLettered  int64    `json:"deadLettered"`
+	Deduplicated  int64    `json:"deduplicated"`
+}
+
+func subscriptionsOf(stats mq.Stats, wanted func(mq.SubscriptionStats) bool) []subscriptionView {
+	views := []subscriptionView{}
+	for _, s := range stats.Subscriptions {
+		if wanted(s) {
+			views = append(views, subscriptionView{
+				Group: s.Group, Topic: s.Topic, Backlog: unfinished(s.Backlog), Ready: s.Backlog.Ready, InFlight: s.Backlog.InFlight,
+				Retrying: s.Backlog.Retrying, OldestSeconds: s.Backlog.OldestAge.Seconds(), Held: s.Held,
+				Consumers: append([]string{}, s.Consumers...), Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused,
+				Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,
+			})
+		}
+	}
+	return views
+}
+
+// remarks names what is special about a subscription, above all what keeps its backlog from shrinking.
+func (s subscriptionView) remarks() string {
+	var remarks []string
+	add := func(applies bool, remark string) {
+		if applies {
+			remarks = append(remarks, remark)
+		}
+	}
+	add(s.Paused, "paused")
+	add(s.Backlog > 0 && len(s.Consumers) == 0, "no consumer")
+	add(s.Held > 0, show.Count(s.Held, "message group")+" held")
+	add(s.Pull, "pull")
+	add(s.Broadcast, "broadcast")
+	return strings.Join(remarks, ", ")
+}
+
+func subscriptionRows(views []subscriptionView) [][]string {
+	return show.Rows(views, func(s subscriptionView) []string {
+		oldest := ""
+		if s.Backlog > 0 {
+			oldest = show.Duration(time.Duration(s.OldestSeconds) * time.Second)
+		}
+		return []string{
+			s.Group, s.Topic, show.Number(s.Ready), show.Number(s.InFlight), show.Number(s.Retrying), oldest,
+			show.Number(s.Acked), show.Number(len(s.Consumers)), s.remarks(),
+		}
+	}, "GROUP", "TOPIC", "READY", "IN FLIGHT", "RETRYING", "OLDEST", "ACKED", "CONSUMERS", "REMARKS")
+}
+
+type statsView struct {
+	Topics        []topicCounts      `json:"topics"`
+	Subscriptions []subscriptionView `json:"subscriptions"`
+	DeadLetters   int64              `json:"deadLetters"`
+	PendingTxs    int                `json:"pendingTransactions"`
+	ParkedTxs     int                `json:"parkedTransactions"`
+	FreeDiskBytes int64              `json:"freeDiskBytes"`
+}
+
+func (a *app) statsCommand() *cobra.Command {
+	return a.command("stats", "Show each topic's size and each group's backlog, the largest backlog first", func(ctx context.Context, b *mq.Broker, _ []string) error {
+		stats, err := b.Stats(ctx)
+		if err != nil {
+			return err
+		}
+		v := statsView{
+			Topics:        convert(stats.Topics, func(t mq.TopicStats) topicCounts { return topicCounts(t) }),
+			Subscriptions: subscriptionsOf(stats, func(mq.SubscriptionStats) bool { return true }),
+			PendingTxs:    stats.PendingTxs, ParkedTxs: stats.ParkedTxs, FreeDiskBytes: stats.FreeDiskBytes,
+		}
+		slices.SortStableFunc(v.Subscriptions, func(x, y subscriptionView) int { return cmp.Compare(y.Backlog, x.Backlog) })
+		for _, t := range v.Topics {
+			if isDeadLetterTopic(t.Name) {
+				v.DeadLetters += t.Messages
+			}
+		}
+		var fields show.Fields
+		fields.Add("Dead letters", show.Number(v.DeadLetters))
+		fields.Add("Transactions", fmt.Sprintf("%s pending, %s of them parked", show.Number(v.PendingTxs), show.Number(v.ParkedTxs)))
+		if v.FreeDiskBytes >= 0 {
+			fields.Add("Free disk", show.Bytes(v.FreeDiskBytes))
+		}
+		return detail(a, v, show.Rows(v.Topics, func(t topicCounts) []string {
+			return []string{t.Name, show.Number(t.Messages), show.Number(t.Delayed), show.Number(t.Half), show.Bytes(t.Bytes), show.Number(t.Dropped)}
+		}, "TOPIC", "MESSAGES", "DELAYED", "HALF", "SIZE", "DROPPED"), subscriptionRows(v.Subscriptions), fields)
+	})
+}

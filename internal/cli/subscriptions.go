@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli/show"
+)
+
+// eachSubscription returns an action that calls do for a group's given topic, or for all that it has.
+func (a *app) eachSubscription(done string, do func(b *mq.Broker, ctx context.Context, group, topic string) error) action {
+	return func(ctx context.Context, b *mq.Broker, args []string) error {
+		group, err := b.ConsumerGroup(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		topics := args[1:]
+		if len(topics) == 0 {
+			topics = convert(group.Subscriptions, func(s mq.Subscription) string { return s.Topic })
+		}
+		if len(topics) == 0 {
+			return fail(exitNotFound, "group %q subscribes to no topic", group.Name)
+		}
+		for _, topic := range topics {
+			if err := do(b, ctx, group.Name, topic); err != nil {
+				return err
+			}
+			if err := report(a, change{Done: strings.ToLower(done), Group: group.Name, Topic: topic}, "%s group %s on topic %s.", done, group.Name, topic); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func unfinished(b mq.Backlog) int64 { return b.Ready + b.InFlight + b.Retrying }
+
+func (a *app) unsubscribe(ctx context.Context, b *mq.Broker, args []string) error {
+	group, topic := args[0], args[1]
+	backlog, err := b.Backlog(ctx, group, topic)
+	if err != nil {
+		return err
+	}
+	if err := a.confirm(ctx, "make group %q forget topic %q, where it has a backlog of %s", group, topic, show.Count(unfinished(backlog), "message")); err != nil {
+		return err
+	}
+	if err := b.Unsubscribe(ctx, group, topic); err != nil {
+		return err
+	}
+	return report(a, change{Done: "unsubscribed", Group: group, Topic: topic}, "Unsubscribed group %s from topic %s.", group, topic)
+}
+
+func (a *app) resetCommand() *cobra.Command {
+	var to position
+	cmd := a.command("reset GROUP TOPIC", "Replay a topic to a group, or skip its backlog", func(ctx context.Context, b *mq.Broker, args []string) error {
+		group, topic := args[0], args[1]
+		before, err := b.Backlog(ctx, group, topic)
+		if err != nil {
+			return err
+		}
+		if err := a.confirm(ctx, "move group %q in topic %q, where it has a backlog of %s, to %v: all before that is skipped, and all after it is delivered again",
+			group, topic, show.Count(unfinished(before), "message"), to.Position); err != nil {
+			return err
+		}
+		if err := b.ResetOffset(ctx, group, topic, to.Position); err != nil {
+			return err
+		}
+		after, err := b.Backlog(context.WithoutCancel(ctx), group, topic)
+		if err != nil {
+			return report(a, change{Done: "reset", Group: group, Topic: topic}, "Reset group %s on topic %s.", group, topic)
+		}
+		return report(a, change{Done: "reset", Group: group, Topic: topic, Backlog: new(unfinished(after))},
+			"Reset group %s on topic %s. Its backlog went from %s to %s.", group, topic, show.Number(unfinished(before)), show.Number(unfinished(after)))
+	})
+	cmd.Example = "  pocketmq reset billing orders --to 15m\n  pocketmq reset billing orders --to latest"
+	cmd.Flags().Var(positionFlag(&to), "to", positionForms)
+	_ = cmd.MarkFlagRequired("to")
+	_ = cmd.RegisterFlagCompletionFunc("to", cobra.FixedCompletions([]string{"earliest", "latest"}, cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}

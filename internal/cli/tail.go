@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+)
+
+// followEvery is how often a topic is asked for news.
+const followEvery = 200 * time.Millisecond
+
+// bookmark is where a topic ended at some moment.
+type bookmark struct {
+	next map[int]int64 // the next offset of each queue that is not retired and drained
+	from mq.Position   // at or shortly before that place
+}
+
+// endOf returns the end of a topic. Last is an earlier bookmark, or zero.
+func endOf(ctx context.Context, b *mq.Broker, topic string, last bookmark) (bookmark, error) {
+	t, err := b.Topic(ctx, topic)
+	end := bookmark{next: map[int]int64{}, from: last.from}
+	for _, q := range t.Queues {
+		end.next[q.ID] = q.NextOffset
+	}
+	if err != nil || maps.Equal(end.next, last.next) {
+		return end, err
+	}
+	for r, err := range where(b.Browse(ctx, topic, &mq.BrowseOptions{Newest: true}), end.follows) {
+		if err == nil {
+			end.from = mq.AtTime(r.StoredAt)
+		}
+		return end, err
+	}
+	return end, nil
+}
+
+// follows reports whether a message was there when the bookmark was made.
+func (m bookmark) follows(r *mq.Record) bool {
+	next, ok := m.next[r.QueueID]
+	return !ok || r.Offset < next
+}
+
+// between yields the messages that entered a topic after one bookmark was made and before another was.
+func between(ctx context.Context, b *mq.Broker, topic string, start, end bookmark, filter mq.Filter) iter.Seq2[*mq.Record, error] {
+	if maps.Equal(start.next, end.next) {
+		return func(func(*mq.Record, error) bool) {}
+	}
+	return where(b.Browse(ctx, topic, &mq.BrowseOptions{From: start.from, Filter: filter}), func(r *mq.Record) bool {
+		first, wasThere := start.next[r.QueueID]
+		_, isThere := end.next[r.QueueID]
+		return (wasThere || isThere) && r.Offset >= first && end.follows(r)
+	})
+}
+
+func (a *app) tailCommand() *cobra.Command {
+	var filter filterFlags
+	var follow bool
+	count := 10
+	cmd := a.command("tail TOPIC", "Show a topic's newest messages, without disturbing any group", func(ctx context.Context, b *mq.Broker, args []string) error {
+		topic := args[0]
+		end, err := endOf(ctx, b, topic, bookmark{})
+		if err != nil {
+			return err
+		}
+		// This also checks the filter, so it runs even if no message is wanted.
+		newest, _, err := take(where(b.Browse(ctx, topic, &mq.BrowseOptions{Newest: true, Filter: filter.filter()}), end.follows), max(count, 1))
+		if err != nil {
+			return err
+		}
+		for _, r := range slices.Backward(newest[:min(count, len(newest))]) {
+			if err := a.printMessage(r, 0); err != nil {
+				return err
+			}
+		}
+		if follow {
+			return unlessStopped(ctx, a.follow(ctx, b, topic, end, filter.filter()))
+		} else if len(newest) == 0 && !a.json {
+			a.note("No messages.")
+		}
+		return nil
+	})
+	cmd.Flags().VarP(countFlag(&count), "limit", "n", "how many of the newest messages to show")
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on showing messages as they arrive")
+	filter.addTo(cmd)
+	return cmd
+}
+
+func (a *app) follow(ctx context.Context, b *mq.Broker, topic string, start bookmark, filter mq.Filter) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(followEvery):
+		}
+		end, err := endOf(ctx, b, topic, start)
+		if err != nil {
+			return err
+		}
+		if _, err := each(between(ctx, b, topic, start, end, filter), 0, func(r *mq.Record) error { return a.printMessage(r, 0) }); err != nil {
+			return err
+		}
+		start = end
+	}
+}
+
+// unlessStopped drops the error of work whose usual end is a signal.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/pocketmq/mq/internal/cli/show"
+)
+
+// confirm asks before something destructive. What names it, such as "delete topic orders".
+func (a *app) confirm(ctx context.Context, format string, args ...any) error {
+	what := fmt.Sprintf(format, args...)
+	if a.yes {
+		return nil
+	} else if !a.StdinIsTerminal || !a.StderrIsTerminal {
+		return fail(exitUnconfirmed, "this would %s; there is no terminal to ask on, so confirm with --yes", what)
+	}
+	fmt.Fprintf(a.Stderr, "This will %s.\nGo ahead? [y/N] ", show.Text(what))
+	input := interruptible(ctx, a.Stdin)
+	defer input.Close()
+	answer, err := bufio.NewReader(input).ReadString('\n')
+	if err != nil {
+		fmt.Fprintln(a.Stderr)
+	} else if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
+		return nil
+	}
+	return fail(exitUnconfirmed, "not confirmed; nothing was changed")
+}
+
+// interruptible returns a reader that fails once ctx ends, even while r blocks.
+func interruptible(ctx context.Context, r io.Reader) io.ReadCloser {
+	out, in := io.Pipe()
+	stop := context.AfterFunc(ctx, func() { in.CloseWithError(ctx.Err()) })
+	go func() {
+		defer stop()
+		_, err := io.Copy(in, r)
+		in.CloseWithError(err)
+	}()
+	return out
+}
+
+// progress shows long work, if somebody is watching.
+func (a *app) progress(what string, total int64) *show.Progress {
+	if !a.StderrIsTerminal {
+		return show.StartProgress(nil, what, total)
+	}
+	return show.StartProgress(a.Stderr, what, total)
+}
+
+// busy shows that work is going on.
+func (a *app) busy(what string, work func() error) error {
+	defer a.progress(what, show.Unknown).Stop()
+	return work()
+}
+
+// logger writes to standard error. Its handler quotes control characters.
+func (a *app) logger(level slog.Level) *slog.Logger {
+	return slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: level}))
+}
+
+// note tells the user something beside the result.
+func (a *app) note(format string, args ...any) { _ = show.Line(a.Stderr, format, args...) }
+
+// report prints a command's result: a value for scripts, or a sentence for people.
+func report[T any](a *app, value T, format string, args ...any) error {
+	if a.json {
+		return show.JSON(a.Stdout, value)
+	}
+	return show.Line(a.Stdout, format, args...)
+}
+
+// detail prints one value for scripts, or tables for people.
+func detail[T any](a *app, value T, tables ...[][]string) error {
+	if a.json {
+		return show.JSON(a.Stdout, value)
+	}
+	return show.Tables(a.Stdout, tables...)
+}
+
+// list prints a line for each item, or its table. None is what people are told if there is no item.
+func list[T any](a *app, items []T, table [][]string, none string) error {
+	if !a.json {
+		if len(items) == 0 {
+			a.note("%s", none)
+		}
+		return show.Table(a.Stdout, table)
+	}
+	for _, item := range items {
+		if err := show.JSON(a.Stdout, item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// change is the result of a command that has changed something.
+type change struct {
+	Done        string `json:"done"`
+	Group       string `json:"group,omitempty"`
+	Topic       string `json:"topic,omitempty"`
+	Transaction string `json:"transaction,omitempty"`
+	Directory   string `json:"directory,omitempty"`
+	Messages    *int   `json:"messages,omitempty"`
+	Backlog     *int64 `json:"backlog,omitempty"`
+}

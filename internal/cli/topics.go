@@ -1,0 +1,217 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli/show"
+)
+
+type topicView struct {
+	topicCounts
+	Type        string      `json:"type"`
+	Queues      int         `json:"queues"`
+	Perm        string      `json:"perm"`
+	Retention   string      `json:"retention"`
+	MaxAge      string      `json:"maxAge,omitempty"`
+	MaxBytes    int64       `json:"maxBytes,omitempty"`
+	WhenFull    string      `json:"whenFull"`
+	DedupWindow string      `json:"dedupWindow"`
+	Trace       bool        `json:"trace"`
+	Offsets     []queueView `json:"offsets"`
+}
+
+type queueView struct {
+	ID          int   `json:"queue"`
+	FirstOffset int64 `json:"first"`
+	NextOffset  int64 `json:"next"`
+}
+
+func viewTopic(t mq.Topic, stats mq.Stats) topicView {
+	c := t.Config
+	v := topicView{
+		topicCounts: countsOf(stats, t.Name), Type: topicTypes.name(c.Type), Queues: c.Queues, Perm: perms.name(c.Perm),
+		Retention: show.Duration(c.Retention), MaxBytes: max(c.MaxBytes, 0), WhenFull: fullPolicies.name(c.WhenFull),
+		DedupWindow: show.Duration(c.DedupWindow), Trace: c.Trace,
+		Offsets: convert(t.Queues, func(q mq.Queue) queueView { return queueView(q) }),
+	}
+	if c.MaxAge > 0 {
+		v.MaxAge = show.Duration(c.MaxAge)
+	}
+	return v
+}
+
+func (a *app) topicsCommand() *cobra.Command {
+	cmd := parent("topics", "List, show, create, update and delete topics",
+		a.command("list", "List the topics", a.listTopics),
+		a.command("show TOPIC", "Show a topic's settings, queues and subscribers", a.showTopic),
+		a.createTopicCommand(), a.updateTopicCommand(),
+		a.command("delete TOPIC", "Delete a topic with its messages and subscriptions", a.deleteTopic))
+	cmd.Aliases = []string{"topic"}
+	return cmd
+}
+
+func (a *app) listTopics(ctx context.Context, b *mq.Broker, _ []string) error {
+	topics, err := b.Topics(ctx)
+	if err != nil {
+		return err
+	}
+	stats, err := b.Stats(ctx)
+	if err != nil {
+		return err
+	}
+	views := convert(topics, func(t mq.Topic) topicView { return viewTopic(t, stats) })
+	return list(a, views, show.Rows(views, func(t topicView) []string {
+		return []string{t.Name, t.Type, strconv.Itoa(t.Queues), t.Perm, t.Retention, show.Number(t.Messages), show.Number(t.Delayed), show.Bytes(t.Bytes)}
+	}, "TOPIC", "TYPE", "QUEUES", "PERM", "RETENTION", "MESSAGES", "DELAYED", "SIZE"), "No topics.")
+}
+
+func (a *app) showTopic(ctx context.Context, b *mq.Broker, args []string) error {
+	topic, err := b.Topic(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	stats, err := b.Stats(ctx)
+	if err != nil {
+		return err
+	}
+	t := viewTopic(topic, stats)
+	subscriptions := subscriptionsOf(stats, func(s mq.SubscriptionStats) bool { return s.Topic == t.Name })
+	var fields show.Fields
+	fields.Add("Topic", t.Name)
+	fields.Add("Type", t.Type)
+	fields.Add("Queues", strconv.Itoa(t.Queues))
+	fields.Add("Perm", t.Perm)
+	fields.Add("Retention", t.Retention)
+	fields.Add("Max age", t.MaxAge)
+	if t.MaxBytes > 0 {
+		fields.Add("Max bytes", show.Bytes(t.MaxBytes))
+		fields.Add("When full", t.WhenFull)
+	}
+	fields.Add("Dedup window", t.DedupWindow)
+	fields.Add("Trace", strconv.FormatBool(t.Trace))
+	fields.Add("Messages", fmt.Sprintf("%s, %s delayed, %s half", show.Number(t.Messages), show.Number(t.Delayed), show.Number(t.Half)))
+	fields.Add("Size", show.Bytes(t.Bytes))
+	queues := show.Rows(t.Offsets, func(q queueView) []string {
+		return []string{strconv.Itoa(q.ID), fmt.Sprint(q.FirstOffset), fmt.Sprint(q.NextOffset)}
+	}, "QUEUE", "FIRST OFFSET", "NEXT OFFSET")
+	return detail(a, struct {
+		topicView
+		Subscriptions []subscriptionView `json:"subscriptions"`
+	}{t, subscriptions}, fields, queues, subscriptionRows(subscriptions))
+}
+
+// addTopicFlags returns a function that applies the flags that were given.
+func addTopicFlags(cmd *cobra.Command) func(*mq.TopicConfig) {
+	var given mq.TopicConfig
+	flags := cmd.Flags()
+	topicTypes.addFlag(cmd, &given.Type, "type", "the messages that it accepts")
+	flags.Var(countFlag(&given.Queues), "queues", "the number of queues (default 4)")
+	flags.Var(spanFlag(&given.Retention), "retention", "how long consumed messages stay, or none (default 72h)")
+	flags.Var(spanFlag(&given.MaxAge), "max-age", "delete messages at this age, consumed or not (default none)")
+	flags.Var(sizeFlag(&given.MaxBytes), "max-bytes", "the limit on the size of its messages (default none)")
+	fullPolicies.addFlag(cmd, &given.WhenFull, "when-full", "what a send does at --max-bytes")
+	perms.addFlag(cmd, &given.Perm, "perm", "what may be done with it")
+	flags.Var(spanFlag(&given.DedupWindow), "dedup-window", "how long a dedup key is remembered, or none (default 24h)")
+	flags.BoolVar(&given.Trace, "trace", false, "record each message's history; --trace=false stops")
+	return func(c *mq.TopicConfig) {
+		copyIfGiven(cmd, "type", &c.Type, given.Type)
+		copyIfGiven(cmd, "queues", &c.Queues, given.Queues)
+		copyIfGiven(cmd, "retention", &c.Retention, given.Retention)
+		copyIfGiven(cmd, "max-age", &c.MaxAge, max(given.MaxAge, 0))
+		copyIfGiven(cmd, "max-bytes", &c.MaxBytes, max(given.MaxBytes, 0))
+		copyIfGiven(cmd, "when-full", &c.WhenFull, given.WhenFull)
+		copyIfGiven(cmd, "perm", &c.Perm, given.Perm)
+		copyIfGiven(cmd, "dedup-window", &c.DedupWindow, given.DedupWindow)
+		copyIfGiven(cmd, "trace", &c.Trace, given.Trace)
+	}
+}
+
+func (a *app) createTopicCommand() *cobra.Command {
+	var apply func(*mq.TopicConfig)
+	cmd := a.command("create NAME", "Create a topic", func(ctx context.Context, b *mq.Broker, args []string) error {
+		if _, err := b.Topic(ctx, args[0]); !errors.Is(err, mq.ErrNotFound) {
+			return cmp.Or(err, fail(exitConflict, "topic %q exists; change it with 'pocketmq topics update'", args[0]))
+		}
+		var cfg mq.TopicConfig
+		apply(&cfg)
+		if _, err := b.DeclareTopic(ctx, args[0], &cfg); err != nil {
+			return err
+		}
+		return report(a, change{Done: "created", Topic: args[0]}, "Created topic %s.", args[0])
+	})
+	apply = addTopicFlags(cmd)
+	return cmd
+}
+
+func (a *app) updateTopicCommand() *cobra.Command {
+	var apply func(*mq.TopicConfig)
+	cmd := a.command("update TOPIC", "Change the given settings of a topic", func(ctx context.Context, b *mq.Broker, args []string) error {
+		topic, err := b.Topic(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		next := topic.Config
+		apply(&next)
+		if lost := losses(topic.Config, next); len(lost) > 0 {
+			if err := a.confirm(ctx, "let topic %q delete %s", topic.Name, strings.Join(lost, ", and ")); err != nil {
+				return err
+			}
+		}
+		if _, err := b.UpdateTopic(ctx, topic.Name, apply); err != nil {
+			return err
+		}
+		return report(a, change{Done: "updated", Topic: topic.Name}, "Updated topic %s.", topic.Name)
+	})
+	apply = addTopicFlags(cmd)
+	requireSetting(cmd)
+	return cmd
+}
+
+// losses names the messages that a topic keeps now, and would delete under the next configuration.
+func losses(now, next mq.TopicConfig) (lost []string) {
+	if next.MaxAge > 0 && (now.MaxAge <= 0 || next.MaxAge < now.MaxAge) {
+		lost = append(lost, "all messages older than "+show.Duration(next.MaxAge)+", consumed or not")
+	}
+	if next.Retention == 0 && now.Retention > 0 {
+		lost = append(lost, "consumed messages after the default retention")
+	} else if now.Retention > 0 && next.Retention < now.Retention {
+		lost = append(lost, "consumed messages after "+show.Duration(max(next.Retention, 0)))
+	}
+	tighter := next.MaxBytes > 0 && (now.MaxBytes <= 0 || next.MaxBytes < now.MaxBytes)
+	if next.MaxBytes > 0 && next.WhenFull == mq.DropOldestWhenFull && (tighter || now.WhenFull != next.WhenFull) {
+		lost = append(lost, "the oldest messages beyond "+show.Bytes(next.MaxBytes)+", consumed or not")
+	} else if tighter {
+		lost = append(lost, "consumed messages beyond "+show.Bytes(next.MaxBytes))
+	}
+	return lost
+}
+
+func (a *app) deleteTopic(ctx context.Context, b *mq.Broker, args []string) error {
+	name := args[0]
+	if _, err := b.Topic(ctx, name); err != nil {
+		return err
+	}
+	stats, err := b.Stats(ctx)
+	if err != nil {
+		return err
+	}
+	t := countsOf(stats, name)
+	subscriptions := slices.DeleteFunc(stats.Subscriptions, func(s mq.SubscriptionStats) bool { return s.Topic != name })
+	if err := a.confirm(ctx, "delete topic %q with %s and %s", name,
+		show.Count(t.Messages+t.Delayed+t.Half, "message"), show.Count(len(subscriptions), "subscription")); err != nil {
+		return err
+	}
+	if err := b.DeleteTopic(ctx, name); err != nil {
+		return err
+	}
+	return report(a, change{Done: "deleted", Topic: name}, "Deleted topic %s.", name)
+}

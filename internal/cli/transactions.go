@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli/jsonl"
+	"github.com/pocketmq/mq/internal/cli/show"
+)
+
+type txView struct {
+	ID         mq.TxID         `json:"id"`
+	TxGroup    string          `json:"txGroup"`
+	PreparedAt time.Time       `json:"preparedAt"`
+	Checks     int             `json:"checks"`
+	Parked     bool            `json:"parked"`
+	Messages   []jsonl.Message `json:"messages"`
+}
+
+func viewTx(tx mq.PendingTx) txView {
+	return txView{tx.ID, tx.TxGroup, tx.PreparedAt.UTC(), tx.Checks, tx.Parked, convert(tx.Messages, func(r mq.Record) jsonl.Message { return jsonl.Of(&r) })}
+}
+
+func txRow(tx mq.PendingTx) []string {
+	var topics, keys []string
+	for _, m := range tx.Messages {
+		topics, keys = append(topics, m.Topic), append(keys, m.Keys...)
+	}
+	distinct := func(names []string) string {
+		slices.Sort(names)
+		return show.Clip(strings.Join(slices.Compact(names), ","), 60)
+	}
+	state := "pending"
+	if tx.Parked {
+		state = "parked"
+	}
+	return []string{string(tx.ID), tx.TxGroup, show.Time(tx.PreparedAt), state, strconv.Itoa(tx.Checks), show.Number(len(tx.Messages)), distinct(topics), distinct(keys)}
+}
+
+func (a *app) txCommand() *cobra.Command {
+	var parked bool
+	var limit int
+	listing := a.command("list", "List the transactions that have no verdict, oldest first", func(ctx context.Context, b *mq.Broker, _ []string) error {
+		txs := where(b.PendingTxs(ctx), func(tx mq.PendingTx) bool { return tx.Parked || !parked })
+		return stream(a, txs, limit, viewTx, txRow, "No transactions.", "ID", "TX GROUP", "PREPARED", "STATE", "CHECKS", "MESSAGES", "TOPICS", "KEYS")
+	})
+	listing.Flags().BoolVar(&parked, "parked", false, "only those that have had their last check")
+	addLimitFlag(listing, &limit)
+	cmd := parent("tx", "List, commit and roll back pending transactions", listing,
+		a.command("commit ID", "Release a transaction's messages", a.resolveTx(mq.TxCommit, "committed", "commit transaction %s for good, and deliver its messages")),
+		a.command("rollback ID", "Discard a transaction's messages", a.resolveTx(mq.TxRollback, "rolled back", "roll back transaction %s for good, and discard its messages")))
+	cmd.Aliases = []string{"transactions"}
+	return cmd
+}
+
+func (a *app) resolveTx(verdict mq.TxState, done, question string) action {
+	return func(ctx context.Context, b *mq.Broker, args []string) error {
+		if err := a.confirm(ctx, question, args[0]); err != nil {
+			return err
+		}
+		if err := b.ResolveTx(ctx, mq.TxID(args[0]), verdict); err != nil {
+			return err
+		}
+		return report(a, change{Done: done, Transaction: args[0]}, "Transaction %s is %s.", args[0], done)
+	}
+}

@@ -131,3 +131,25 @@ func TestTailFollowsWithoutAGroup(t *testing.T) {
 	require.Equal(t, []string{"a", "b", "c", "d", "e"}, seen)
 	require.Empty(t, s.ok("groups list"))
 }
+
+func TestExportHasAMessageThatComesDueMeanwhileOnce(t *testing.T) {
+	t.Parallel()
+	s := onAddr(t, nil)
+	large := strings.Repeat("x", 128<<10) // so that it is written at once
+	sent := s.send(
+		mq.Message{Topic: "t", Body: []byte("a" + large)},
+		mq.Message{Topic: "t", Body: []byte("b" + large), Delay: time.Hour},
+		mq.Message{Topic: "t", Body: []byte("c" + large), Delay: time.Hour},
+	)
+	var out strings.Builder
+	due := sent[1:] // b before the delayed ones are read, and c after
+	r := s.exec(t.Context(), cli.Process{Stdout: writerFunc(func(p []byte) (int, error) {
+		if len(due) > 0 {
+			require.NoError(t, s.served.NewProducer(nil).Reschedule(t.Context(), "t", due[0].ID, time.Unix(1, 0)))
+			due = due[1:]
+		}
+		return out.Write(p)
+	})}, "export t")
+	require.Zero(t, r.code, r.err)
+	require.Equal(t, []string{"a", "c", "b"}, bodies(strings.ReplaceAll(out.String(), large, "")))
+}

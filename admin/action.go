@@ -77,6 +77,7 @@ func (v *visit) perform(w http.ResponseWriter, r *http.Request, a action) {
 	}
 	v.params = r.Form
 	result, err := a.do(v)
+	v.snapshot.outdated.Store(true)
 	if err != nil {
 		if result.count > 0 {
 			err = fmt.Errorf("after %s: %w", count(int64(result.count), a.noun), err)

@@ -60,6 +60,7 @@ type dashboard struct {
 	broker    *mq.Broker
 	writable  bool
 	templates *template.Template
+	snapshot  snapshot
 	history   history
 }
 

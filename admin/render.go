@@ -81,9 +81,10 @@ func serveAsset(w http.ResponseWriter, r *http.Request, name string) bool {
 
 func (v *visit) show(w http.ResponseWriter, status int, build func(*visit) (page, error)) {
 	var p page
-	var err error
-	if v.stats, err = v.broker.Stats(v.ctx); err == nil {
-		v.history.record(v.broker.Now(), v.stats)
+	stats, at, err := v.snapshot.get(v.ctx, v.broker)
+	if err == nil {
+		v.stats = stats
+		v.history.record(at, stats)
 		p, err = build(v)
 	}
 	if err != nil {

@@ -73,8 +73,8 @@ func (f *faults) fail(d *mq.Delivery, attempts int, cause string) error {
 }
 
 func (f *faults) bill(_ context.Context, d *mq.Delivery) error {
-	if n := orderNumber(d); n%211 == 90 || n > firstOrder && n < firstOrder+openingOrders && n%42 == 4 {
-		if err := f.fail(d, billingAttempts, billingErrors[n/2%len(billingErrors)]); err != nil {
+	if n := orderNumber(d); n%211 == 90 || n > firstOrder && n < firstOrder+openingOrders && n%47 == 4 {
+		if err := f.fail(d, billingAttempts, billingErrors[n/7%len(billingErrors)]); err != nil {
 			return err
 		}
 	} else if d.Attempt == 1 && rand.N(15) == 0 {

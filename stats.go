@@ -66,8 +66,8 @@ type VerdictStats struct {
 	Committed, RolledBack int64
 }
 
-// Stats describes the broker. It is cheap enough to call every second: it reads no messages, except
-// that a subscription with a filter counts each new one once.
+// Stats describes the broker. It is cheap enough to call every second: it reads only the message at which a
+// subscription stands, if that has moved, and counts each new one once for a subscription with a filter.
 func (b *Broker) Stats(ctx context.Context) (Stats, error) {
 	s, err := b.backend.Stats(ctx)
 	if err != nil {

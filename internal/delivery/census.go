@@ -13,6 +13,33 @@ type census struct {
 	counted uint64 // each queue's ahead is its awaited messages from the cursor up to here
 	ripeTo  int64
 	ripe    int64 // retries that are due by ripeTo
+	// The messages that were last seen at the cursor, as the oldest, and as the oldest that waits.
+	atCursor, eldest, queued glance
+}
+
+// glance is what counting needs of a message, so that a backlog which stands still is not read again.
+type glance struct {
+	known, wanted bool
+	seq           uint64
+	queue         int
+	offset, at    int64
+}
+
+// look brings g to the first message at or after seq, and reports whether there is one.
+func (s *State) look(g *glance, seq uint64) bool {
+	if !g.known || g.seq != seq || !s.log.SurelyHolds(seq) {
+		*g = glance{}
+		if m, ok := s.log.Next(seq); ok {
+			*g = glance{true, s.Wants(m.Payload), m.Seq, m.Queue, m.Offset, m.At().Steady}
+		}
+	}
+	return g.known
+}
+
+// awaitsNext reports whether the subscription will take up the message at its cursor.
+func (s *State) awaitsNext() bool {
+	g := &s.atCursor
+	return s.look(g, s.cursor) && g.wanted && g.offset >= s.queue(g.queue).floor
 }
 
 // Backlog is the unfinished messages.
@@ -25,7 +52,7 @@ type Backlog struct {
 }
 
 func (s *State) forgetCount() {
-	s.counted = 0
+	s.counted, s.atCursor = 0, glance{}
 	for i := range s.queues {
 		s.queues[i].ahead = 0
 	}
@@ -36,7 +63,7 @@ func (s *State) uniform() bool { return s.policy.Filter.All() && s.cursor >= s.l
 
 // Count does a bounded share of the counting that Backlog needs, and reports whether more is left.
 func (s *State) Count() (more bool) {
-	if s.SkipUnwanted() {
+	if settled := s.awaitsNext() && s.atCursor.seq == s.cursor; !settled && s.SkipUnwanted() {
 		return true
 	}
 	if !s.uniform() {
@@ -82,10 +109,8 @@ func (s *State) Backlog() Backlog {
 		}
 		b.Ready += b.PerQueue[id]
 	}
-	if b.Ready > 0 {
-		if m, ok := s.log.Next(s.oldest()); ok {
-			b.Oldest = m.At().Steady
-		}
+	if b.Ready > 0 && s.look(&s.eldest, s.oldest()) {
+		b.Oldest = s.eldest.at
 	}
 	b.Ready -= b.InFlight + b.Retrying + b.Held
 	return b
@@ -113,8 +138,8 @@ func (s *State) QueuedSince() int64 {
 			seq = min(seq, e.ref.Seq())
 		}
 	}
-	if m, ok := s.log.Next(seq); ok && (seq < s.cursor || s.awaits(m)) {
-		return m.At().Steady
+	if (seq < s.cursor || s.awaitsNext()) && s.look(&s.queued, seq) {
+		return s.queued.at
 	}
 	return 0
 }

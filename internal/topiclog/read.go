@@ -17,6 +17,11 @@ func (l *Log) Get(seq uint64) (Message, bool) {
 	return l.read(seq, 0)
 }
 
+// SurelyHolds is true of a confirmed message that has been neither trimmed nor removed. It reads nothing.
+func (l *Log) SurelyHolds(seq uint64) bool {
+	return l.start.Seq <= seq && seq < l.visible.Seq && !l.holes.has(seq)
+}
+
 // Next returns the first message at or after seq, for a reader that will go on from there.
 func (l *Log) Next(seq uint64) (Message, bool) {
 	if seq < l.start.Seq {

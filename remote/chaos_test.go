@@ -19,7 +19,7 @@ import (
 	"github.com/pocketmq/mq"
 )
 
-var chaosSeeds = flag.Uint64("seeds", 12, "how many seeds the test of a bad network runs")
+var chaosSeeds = flag.Uint64("seeds", 12, "how many seeds the tests of a bad network and of random calls run")
 
 // The seed chooses the faults. Which request meets which is up to the scheduler.
 func TestBadNetworkLosesRepeatsAndReordersNoSend(t *testing.T) {

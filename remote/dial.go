@@ -25,7 +25,8 @@ type Options struct {
 	Token string
 	// TLS configures connections to https URLs, and makes https the default scheme.
 	TLS *tls.Config
-	// HTTPClient replaces the broker's own, and so excludes TLS. It has to allow several requests at once.
+	// HTTPClient replaces the broker's own, and so excludes TLS. It has to allow several requests at once, and
+	// should have a ResponseHeaderTimeout; the broker's own asks again after 30 s.
 	HTTPClient *http.Client
 	// RetryFor is how long a call goes on trying while no server answers, up to 10 minutes. The default is 15 s,
 	// and a negative value is not at all. Running consumers and checkers, and receives and polls whose Wait is
@@ -79,7 +80,8 @@ func (o *Options) clientConfig(urls string) (cfg client.Config, err error) {
 			Transport: &http.Transport{
 				Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS.Clone(), ForceAttemptHTTP2: true, DisableCompression: true,
 				TLSHandshakeTimeout: 10 * time.Second, MaxIdleConnsPerHost: 256, IdleConnTimeout: 30 * time.Second,
-				ReadBufferSize: 32 << 10, WriteBufferSize: 32 << 10,
+				ResponseHeaderTimeout: 30 * time.Second, // one connection may go silent while the others keep the session alive
+				ReadBufferSize:        32 << 10, WriteBufferSize: 32 << 10,
 				HTTP2: &http.HTTP2Config{SendPingTimeout: 2 * time.Second, PingTimeout: 3 * time.Second},
 			},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

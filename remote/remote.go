@@ -30,8 +30,8 @@ type HandlerOptions struct {
 }
 
 // NewHandler serves b. Mount it under any prefix, stripped or not. It needs no closing: no request of a dialled
-// broker stays open for more than a second once it has been read, a backup's aside, and a client that falls silent
-// loses its consumers after five. No call makes the server write a file outside its store.
+// broker waits more than a second for messages or room, and a client that falls silent loses its consumers after
+// five. No call makes the server write a file outside its store.
 func NewHandler(b *mq.Broker, opts *HandlerOptions) (http.Handler, error) {
 	if b == nil {
 		return nil, fmt.Errorf("remote: new handler: %w: the broker is nil", mq.ErrInvalid)

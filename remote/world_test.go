@@ -140,7 +140,9 @@ type peer struct {
 	requests map[string]int
 }
 
-func (w *world) dial() *peer {
+func (w *world) dial() *peer { return w.dialWith(remote.Options{}) }
+
+func (w *world) dialWith(opts remote.Options) *peer {
 	p := &peer{t: w.t, requests: map[string]int{}, transport: &http.Transport{
 		MaxIdleConnsPerHost: 64,
 		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -148,7 +150,8 @@ func (w *world) dial() *peer {
 		},
 	}}
 	var err error
-	p.Broker, err = remote.Dial(w.t.Context(), memnet.URL, &remote.Options{HTTPClient: &http.Client{Transport: p}, Logger: quiet})
+	opts.HTTPClient, opts.Logger = &http.Client{Transport: p}, quiet
+	p.Broker, err = remote.Dial(w.t.Context(), memnet.URL, &opts)
 	require.NoError(w.t, err)
 	w.t.Cleanup(func() { _ = p.Close() }) // a test may leave it cut off
 	return p

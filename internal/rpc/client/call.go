@@ -120,13 +120,15 @@ func (k *call[Req, Res]) exchange(ctx context.Context) (res *Res, answered bool,
 		case err == nil:
 			return res, true, nil
 		case errors.Is(answer, wire.ErrSessionLost):
-			k.reached = k.reached || errors.Is(answer, errs.ErrOutcomeUnknown)
+			k.reached = k.reached || errors.Is(answer, errs.ErrOutcomeUnknown) || errors.Is(answer, wire.ErrPending) || wire.CountOf(answer) > 0
 			l.drop()
 			k.failed(ctx, answer)
 		case errors.Is(answer, wire.ErrPending):
 			k.reached, k.known, k.retries = true, true, retries{}
 		case answer != nil:
 			return nil, true, answer
+		case tooLarge(err):
+			return nil, false, fmt.Errorf("%w: the server, or a proxy before it, refuses a request of this size (%s)", errs.ErrTooLarge, err.Error())
 		default:
 			op, _ := errors.AsType[*net.OpError](err)
 			k.reached = k.reached || op == nil || op.Op != "dial"
@@ -203,58 +205,6 @@ func (k *call[Req, Res]) attempt(ctx context.Context, l *link, request *Req, can
 		id = k.id.String()
 	}
 	return k.method(l.server, withHeaders(ctx, l.session, id, cancel), request)
-}
-
-// withdraw cancels a call that the server may have, and returns its answer if that comes soon.
-func (k *call[Req, Res]) withdraw(reason error) (*Res, error) {
-	type answer struct {
-		res *Res
-		err error
-	}
-	c, answers, gone := k.client, make(chan answer), make(chan struct{})
-	defer close(gone)
-	unknown := fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, reason)
-	if !c.spawn(func() {
-		res, err := k.cancel()
-		c.release(k.id)
-		select {
-		case answers <- answer{res, err}:
-		case <-gone:
-			if err == nil && k.late != nil {
-				k.late(res)
-			}
-		}
-	}) {
-		return nil, unknown
-	}
-	select {
-	case a := <-answers:
-		switch {
-		case errors.Is(a.err, errs.ErrOutcomeUnknown), errors.Is(a.err, wire.ErrSessionLost):
-			return nil, wire.WithCount(unknown, wire.CountOf(a.err))
-		case errors.Is(a.err, context.Canceled):
-			return nil, wire.WithCount(reason, wire.CountOf(a.err))
-		}
-		return a.res, a.err
-	case <-time.After(grace):
-		return nil, unknown
-	}
-}
-
-// cancel asks for the call's end until the session has answered or is gone.
-func (k *call[Req, Res]) cancel() (*Res, error) {
-	c := k.client
-	for failures := 0; ; failures++ {
-		l := c.awaitLink(c.life, c.life, time.Time{})
-		if l == nil || l.session != k.session {
-			return nil, wire.ErrSessionLost
-		}
-		res, err := k.attempt(c.wiring, l, new(Req), true)
-		if answer := wire.PlainError(err); err == nil || answer != nil && !errors.Is(answer, wire.ErrPending) {
-			return res, answer
-		}
-		sleep(c.wiring, c.wiring, backoff(failures))
-	}
 }
 
 // ask makes a call that needs nothing special.

@@ -127,13 +127,16 @@ func (c *Client) enter() (call wire.Call, err error) {
 	if err := c.Err(); err != nil {
 		return call, err
 	}
-	c.callers.Add(1)
-	if n := len(c.free); n > 0 {
+	switch n := len(c.free); {
+	case n > 0:
 		call, c.free = c.free[n-1], c.free[:n-1]
-	} else {
+	case c.made == wire.MaxSlots: // one beyond would be refused again each time that it was reused
+		return call, wire.ErrNoSlot
+	default:
 		call.Slot = c.made
 		c.made++
 	}
+	c.callers.Add(1)
 	call.Seq++
 	return call, nil
 }

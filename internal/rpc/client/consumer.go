@@ -104,7 +104,7 @@ func (con *consumer) openIn(ctx context.Context, l *link, endless bool) error {
 	case <-ctx.Done():
 	}
 	var err error
-	if ctx.Err() == nil && l.up.Err() == nil && !con.isOpenIn(l) {
+	if cmp.Or(ctx.Err(), con.life.Err(), l.up.Err()) == nil && !con.isOpenIn(l) {
 		err = con.open(ctx, true, endless)
 	}
 	if ctx.Err() != nil || err == nil && !con.isOpenIn(l) {
@@ -143,8 +143,8 @@ func (c *Client) Subscribe(ctx context.Context, id backend.ConsumerID, sub backe
 	}
 	con.opening <- struct{}{}
 	defer func() { <-con.opening }()
-	others := slices.DeleteFunc(slices.Clone(con.subscriptions), func(s *wire.Subscription) bool { return s.GetTopic() == sub.Topic })
-	con.subscriptions = append(others, req.GetSubscription())
+	con.subscriptions = slices.DeleteFunc(slices.Clone(con.subscriptions), func(s *wire.Subscription) bool { return s.GetTopic() == sub.Topic })
+	con.subscriptions = append(con.subscriptions, req.GetSubscription())
 	if session := con.session.Load(); session != nil && *session != k.session {
 		con.reopen() // it has been opened elsewhere meanwhile, without this topic
 	}
@@ -183,6 +183,8 @@ func (con *consumer) close() error {
 	con.end(errConsumerClosed)
 	if !c.spawn(func() {
 		con.awaitFeed()
+		con.opening <- struct{}{} // the closing must not overtake an opening
+		<-con.opening
 		done <- con.closeThere()
 	}) {
 		return nil

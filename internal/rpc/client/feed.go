@@ -3,13 +3,13 @@ package client
 import (
 	"cmp"
 	"context"
-	"runtime"
+	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
@@ -97,10 +97,13 @@ func (con *consumer) ackWithSends(ctx context.Context, o backend.Outcome) {
 	con.mu.Unlock()
 	outcomes := []*wire.Outcome{wire.OutcomeOf(o)}
 	err := wire.CheckOutcomes(outcomes)
-	if err != nil {
-		outcomes[0] = &wire.Outcome{Receipt: outcomes[0].GetReceipt(), Verdict: wire.Outcome_RETRY, Reason: "send on ack: " + err.Error()}
-	} else if _, _, err = con.next(ctx, &wire.NextRequest{Outcomes: outcomes}, con); err == nil {
+	if err == nil {
+		_, _, err = con.next(ctx, &wire.NextRequest{Outcomes: outcomes}, con)
+	}
+	if err == nil {
 		return
+	} else if errors.Is(err, errs.ErrTooLarge) {
+		outcomes[0] = &wire.Outcome{Receipt: outcomes[0].GetReceipt(), Verdict: wire.Outcome_RETRY, Reason: "send on ack: " + err.Error()}
 	}
 	con.mu.Lock()
 	defer con.mu.Unlock()
@@ -157,76 +160,6 @@ func (con *consumer) takeOutcomes(fetch bool) (taken []*wire.Outcome) {
 	}
 	taken, con.outcomes, con.carried = con.outcomes[:n:n], con.outcomes[n:], con.carried+n
 	return taken
-}
-
-func (con *consumer) fetch() {
-	con.mu.Lock()
-	defer con.mu.Unlock()
-	for len(con.waiters) > 0 {
-		req := &wire.NextRequest{Outcomes: con.takeOutcomes(true)}
-		for _, w := range con.waiters {
-			req.Max += int32(cap(w.leases))
-		}
-		ctx, abort := context.WithCancel(context.Background())
-		con.abortFetch = abort
-		con.stir()
-		con.mu.Unlock()
-		began := time.Now()
-		res, session, err := con.next(ctx, req, con)
-		leases := wire.Each(res.GetLeases(), (*wire.Lease).Plain)
-
-		con.mu.Lock()
-		if con.abortFetch, con.carried = nil, con.carried-len(req.GetOutcomes()); err == nil {
-			left := con.serve(leases, session)
-			con.outcomes = append(con.outcomes, unused(res.GetLeases()[len(leases)-left:])...)
-		} else if con.outcomes = append(req.GetOutcomes(), con.outcomes...); ctx.Err() == nil {
-			con.fail(cmp.Or(context.Cause(con.life), err))
-		}
-		abort()
-		con.mu.Unlock()
-		gather(leases, int(req.GetMax()), time.Since(began))
-		con.mu.Lock()
-	}
-	con.fetching = false
-	con.stir()
-}
-
-// gatherTime is the least time between two fetches while a consumer keeps up with a steady flow.
-const gatherTime = time.Millisecond
-
-// gather lets work pile up for the next fetch: the acks of quick handlers and, where several messages have come
-// within gatherTime, more of those. It never holds up a message that another waits for.
-func gather(got []backend.Lease, asked int, took time.Duration) {
-	steady := len(got) > 1 && len(got) < asked && took > 0 // on virtual time, nothing takes any
-	if steady && !slices.ContainsFunc(got, func(l backend.Lease) bool { return l.Ordered }) {
-		time.Sleep(gatherTime - took)
-	}
-	runtime.Gosched()
-}
-
-// serve hands leases to the waiters, and returns how many are left at the end.
-func (con *consumer) serve(leases []backend.Lease, session string) (left int) {
-	for len(leases) > 0 && len(con.waiters) > 0 {
-		w := con.waiters[len(con.waiters)-1] // its stack is still warm
-		for ; len(leases) > 0 && len(w.leases) < cap(w.leases); leases = leases[1:] {
-			if con.running.begin(&leases[0], session) {
-				w.leases = append(w.leases, leases[0])
-			}
-		}
-		if len(w.leases) > 0 {
-			con.waiters = slices.Delete(con.waiters, len(con.waiters)-1, len(con.waiters))
-			close(w.served)
-		}
-	}
-	return len(leases)
-}
-
-func (con *consumer) fail(err error) {
-	for _, w := range con.waiters {
-		w.err = err
-		close(w.served)
-	}
-	con.waiters = nil
 }
 
 func (con *consumer) report() {

@@ -43,7 +43,7 @@ func (c *Client) connect(ctx context.Context) (err error) {
 	c.worry, c.linked = make(chan struct{}, 1), make(chan struct{})
 	c.link.Store(&link{up: c.life, drop: func() {}})
 	for _, url := range c.cfg.URLs {
-		c.servers = append(c.servers, wire.NewBrokerClient(duplex{c.cfg.HTTP}, url,
+		c.servers = append(c.servers, wire.NewBrokerClient(duplex{sized{c.cfg.HTTP}}, url,
 			connect.WithAcceptCompression("gzip", nil, nil), connect.WithReadMaxBytes(maxResponseBytes)))
 	}
 	for range c.servers {

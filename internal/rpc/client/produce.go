@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/record"
@@ -39,14 +41,25 @@ func (c *Client) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 	return res.Plain(), err
 }
 
-// unhold leaves a transaction to the checkers.
+// unholdFor is far longer than a session outlasts its connection.
+const unholdFor = time.Minute
+
+// unhold leaves a transaction to the checkers. It outlasts RetryFor, since the session may.
 func (c *Client) unhold(tx *wire.Transaction) {
-	_ = tell(c.life, c, final, wire.BrokerClient.Resolve, &wire.ResolveRequest{Id: tx.GetId()}) // or else the session's end does it
+	ctx, cancel := context.WithTimeout(c.life, unholdFor)
+	defer cancel()
+	_, _ = (&call[wire.ResolveRequest, wire.Nothing]{ // or else the session's end does it
+		method: wire.BrokerClient.Resolve, request: &wire.ResolveRequest{Id: tx.GetId()}, effect: final, endless: true,
+	}).do(ctx, c)
 }
 
 // Resolve implements backend.Transacting.
 func (c *Client) Resolve(ctx context.Context, id record.ID, state backend.TxState) error {
-	return tell(ctx, c, repeatable, wire.BrokerClient.Resolve, &wire.ResolveRequest{Id: id.String(), State: wire.ResolveRequest_State(wire.Narrow(state))})
+	err := tell(ctx, c, repeatable, wire.BrokerClient.Resolve, &wire.ResolveRequest{Id: id.String(), State: wire.ResolveRequest_State(wire.Narrow(state))})
+	if errors.Is(err, errNoAnswer) {
+		c.spawn(func() { c.unhold(&wire.Transaction{Id: id.String()}) })
+	}
+	return err
 }
 
 // NextCheck implements backend.Transacting.

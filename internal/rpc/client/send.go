@@ -130,8 +130,18 @@ func (c *Client) share(ctx context.Context, p *parcel) ([]*wire.SendResult, erro
 		if c.unqueue(p) {
 			return nil, errAlone
 		} else if ctx.Err() != nil {
-			return nil, fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, ctx.Err())
+			return p.lastWord(ctx.Err())
 		}
+	}
+}
+
+// lastWord returns the answer for a parcel whose sender has given up, if that comes soon.
+func (p *parcel) lastWord(reason error) ([]*wire.SendResult, error) {
+	select {
+	case <-p.done:
+		return p.results, p.err
+	case <-time.After(grace):
+		return nil, fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, reason)
 	}
 }
 

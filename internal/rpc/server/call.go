@@ -56,8 +56,8 @@ func (s *session) answer(ctx context.Context, req connect.AnyRequest, next conne
 
 // attach returns a call. If that is new, the caller has to run it.
 func (s *session) attach(id wire.Call, cancelled bool) (c *call, isNew bool) {
-	if id.Slot >= maxSlots {
-		return over(id.Seq, fmt.Errorf("%w: a client may have %d calls at once", errs.ErrTooLarge, maxSlots)), false
+	if id.Slot >= wire.MaxSlots {
+		return over(id.Seq, wire.ErrNoSlot), false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

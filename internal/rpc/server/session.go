@@ -16,8 +16,8 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// The most sessions of a server, and consumers and slots of a session.
-const maxSessions, maxConsumers, maxSlots = 1 << 14, 1 << 16, 1 << 17
+// The most sessions of a server, and consumers of a session.
+const maxSessions, maxConsumers = 1 << 14, 1 << 16
 
 // session is what one client has at the server.
 type session struct {

@@ -27,6 +27,12 @@ const (
 // Pulses is how many pulses a session outlasts its client's last request.
 const Pulses = 5
 
+// MaxSlots is how many slots a session has.
+const MaxSlots = 1 << 17
+
+// ErrNoSlot refuses a call beyond MaxSlots.
+var ErrNoSlot = fmt.Errorf("%w: a client may have %d calls at once", errs.ErrTooLarge, MaxSlots)
+
 // Call names a call within a session. A slot has one at a time.
 type Call struct {
 	Slot uint32

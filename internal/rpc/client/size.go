@@ -1,0 +1,27 @@
+package client
+
+import (
+	"errors"
+	"net/http"
+
+	"connectrpc.com/connect"
+)
+
+var errStatusTooLarge = errors.New("HTTP status 413")
+
+// sized turns the status 413 into an error that can be told from others, which Connect's cannot.
+type sized struct{ connect.HTTPClient }
+
+func (s sized) Do(r *http.Request) (*http.Response, error) {
+	res, err := s.HTTPClient.Do(r)
+	if err == nil && res.StatusCode == http.StatusRequestEntityTooLarge {
+		res.Body.Close()
+		return nil, errStatusTooLarge
+	}
+	return res, err
+}
+
+// tooLarge reports whether a request has been refused for its size, before it reached the broker.
+func tooLarge(err error) bool {
+	return errors.Is(err, errStatusTooLarge) || connect.IsWireError(err) && connect.CodeOf(err) == connect.CodeResourceExhausted
+}

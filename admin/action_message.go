@@ -2,8 +2,10 @@ package admin
 
 import (
 	"strings"
+	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/purge"
 )
 
 // selection returns the dead letters that were asked for, of which nil is all. That has to be explicit,
@@ -72,9 +74,16 @@ func (v *visit) redrive() (outcome, error) {
 }
 
 func (v *visit) askDiscard() (form, error) {
-	return v.aboutDeadLetters(form{
-		Title: "Discard", Destructive: true, Effect: "A discarded dead letter is deleted for good. A message group that waits for it goes on.",
+	f, err := v.aboutDeadLetters(form{
+		Title: "Discard", Destructive: true, Fields: "discard",
+		Effect: "A discarded dead letter is deleted for good. A message group that waits for it goes on.",
 	})
+	if err != nil {
+		return f, err
+	}
+	newest, err := purge.Newest(v.ctx, v.broker, mq.DeadLetterTopic(v.params.Get("group")))
+	v.params.Set("through", newest.UTC().Format(time.RFC3339Nano))
+	return f, err
 }
 
 func (v *visit) discard() (outcome, error) {
@@ -82,7 +91,16 @@ func (v *visit) discard() (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	n, err := v.broker.Purge(v.ctx, mq.DeadLetterTopic(v.params.Get("group")), &mq.PurgeOptions{IDs: ids})
+	topic := mq.DeadLetterTopic(v.params.Get("group"))
+	if ids != nil {
+		n, err := v.broker.Purge(v.ctx, topic, &mq.PurgeOptions{IDs: ids})
+		return outcome{v.afterDeadLetters(), n}, err
+	}
+	newest, err := time.Parse(time.RFC3339Nano, v.params.Get("through"))
+	if err != nil {
+		return outcome{}, invalid("through is %.32q, and has to be the time of the newest dead letter to discard", v.params.Get("through"))
+	}
+	n, err := purge.Through(v.ctx, v.broker, topic, mq.PurgeOptions{}, newest)
 	return outcome{v.afterDeadLetters(), n}, err
 }
 

@@ -3,6 +3,7 @@ package admin_test
 import (
 	"net/http"
 	"net/url"
+	"regexp"
 	"testing"
 	"time"
 
@@ -71,6 +72,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 	before := r.Dump()
 	for target, want := range map[string]string{
 		"discard?group=billing&id=":                "name a dead letter",
+		"discard?group=billing&all=true":           "the newest dead letter",
 		"reset?group=billing&topic=orders":         "earliest, time or offset",
 		"reset?group=billing&topic=orders&to=time": "has to be a time",
 		"resize?topic=orders&queues=0":             "at least one queue",
@@ -84,4 +86,18 @@ func TestBadInputChangesNothing(t *testing.T) {
 		assert.Contains(t, textOf(w.Body.String()), want, target)
 	}
 	assert.Equal(t, before, r.Dump())
+}
+
+func TestDiscardingAllSparesWhatArrivesAfterTheForm(t *testing.T) {
+	const target = "discard?group=billing&all=true"
+	r := newRig(t, writes)
+	r.send(orders(2, mq.Message{Topic: "orders"})...)
+	r.giveUp("seen")
+	form := url.Values{"through": captures(regexp.MustCompile(`name="through" value="([^"]+)`), r.get(target))}
+	r.Advance(time.Second)
+	r.send(mq.Message{Topic: "orders"})
+	r.giveUp("unseen")
+	after := r.confirm(target, form)
+	assert.Contains(t, after, "Discarded 2 dead letters.")
+	assert.Contains(t, after, "unseen")
 }

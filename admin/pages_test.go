@@ -2,17 +2,22 @@ package admin_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/admin"
+	"github.com/pocketmq/mq/storage/memstore"
 )
 
 func orders(n int, m mq.Message) (ms []mq.Message) {
@@ -121,4 +126,31 @@ func TestErrorsNameTheirCause(t *testing.T) {
 	w := r.serve(request(http.MethodGet, "", ""))
 	assert.Equal(t, http.StatusServiceUnavailable, w.Code)
 	assert.Contains(t, w.Body.String(), "closed")
+}
+
+func TestFailuresCountAfterABroadcastConsumerHasLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, err := mq.OpenStore(memstore.New(), nil)
+		require.NoError(t, err)
+		defer b.Close()
+		h, err := admin.NewHandler(b, nil)
+		require.NoError(t, err)
+		r := &rig{t: t, handler: h}
+		join := func(handle mq.Handler) *mq.PushConsumer {
+			c, err := b.NewPushConsumer(t.Context(), "cache", mq.Subscription{Topic: "orders"}, &mq.PushOptions{Broadcast: true})
+			require.NoError(t, err)
+			go func() { _ = c.Run(t.Context(), handle) }()
+			return c
+		}
+		join(ack)
+		c := join(func(context.Context, *mq.Delivery) error { return errors.New("no") })
+		r.get("")
+		time.Sleep(2 * time.Second)
+		r.get("") // a chart needs two samples
+		_, err = b.NewProducer(nil).SendBatch(t.Context(), orders(4, mq.Message{Topic: "orders"}))
+		require.NoError(t, err)
+		time.Sleep(2 * time.Second)
+		require.NoError(t, c.Close())
+		assert.Contains(t, r.read("topic?topic=orders"), "Failed 2.0")
+	})
 }

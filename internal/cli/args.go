@@ -13,6 +13,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/record"
 )
 
 // completionTimeout keeps a shell responsive when the broker is not.
@@ -31,10 +32,18 @@ func checkArgs(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// checkFlags also refuses an empty value. That is usually an unset shell variable, and would select everything.
+// checkID checks the form of a message's or a transaction's ID.
+func checkID(text string) error {
+	if _, ok := record.ParseID(text); !ok {
+		return fail(exitInvalid, "%.64q is not an ID, which has %d hexadecimal digits", text, record.IDLength)
+	}
+	return nil
+}
+
+// checkFlags also refuses a blank value. That is usually an unset shell variable, and would select everything.
 func checkFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if f.Value.Type() == "string" && f.Value.String() == "" {
+		if f.Value.Type() == "string" && strings.TrimSpace(f.Value.String()) == "" {
 			err = fmt.Errorf("--%s is empty", f.Name)
 		}
 	})

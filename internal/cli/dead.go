@@ -9,12 +9,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
 	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/purge"
 )
 
 // letterFlags selects dead letters.
@@ -50,18 +52,17 @@ func (a *app) deadCommand() *cobra.Command {
 	cmd := parent("dead", "List, redrive and purge dead letters", a.listDeadCommand(),
 		a.removeDeadCommand("redrive GROUP [ID...]", "Hand dead letters back to their group", removal{
 			did: "Redrove", done: "redriven", question: "deliver %s to group %q again",
-			remove: func(ctx context.Context, b *mq.Broker, group string, opts mq.PurgeOptions) (int, error) {
+			remove: func(ctx context.Context, b *mq.Broker, group string, opts mq.PurgeOptions, _ time.Time) (int, error) {
 				return b.Redrive(ctx, group, new(mq.RedriveOptions(opts)))
 			},
 		}),
 		a.removeDeadCommand("purge GROUP [ID...]", "Delete dead letters for good", removal{
 			did: "Purged", done: "purged", question: "delete %s of group %q for good", destroys: true,
-			remove: func(ctx context.Context, b *mq.Broker, group string, opts mq.PurgeOptions) (int, error) {
-				n, err := b.Purge(ctx, mq.DeadLetterTopic(group), &opts)
-				if errors.Is(err, mq.ErrNotFound) && !errors.Is(err, mq.ErrInvalid) { // the group has never had one
-					err = nil
+			remove: func(ctx context.Context, b *mq.Broker, group string, opts mq.PurgeOptions, newest time.Time) (int, error) {
+				if opts.IDs != nil && !newest.IsZero() {
+					return b.Purge(ctx, mq.DeadLetterTopic(group), &opts)
 				}
-				return n, err
+				return purge.Through(ctx, b, mq.DeadLetterTopic(group), opts, newest)
 			},
 		}))
 	cmd.Aliases = []string{"dlq", "dead-letters"}
@@ -98,7 +99,8 @@ func (a *app) listDeadCommand() *cobra.Command {
 type removal struct {
 	did, done, question string
 	destroys            bool // if not, it asks only when it is not told exactly which letters to take
-	remove              func(ctx context.Context, b *mq.Broker, group string, opts mq.PurgeOptions) (int, error)
+	// remove is told the time of the newest letter that was there before the question.
+	remove func(ctx context.Context, b *mq.Broker, group string, opts mq.PurgeOptions, newest time.Time) (int, error)
 }
 
 func (a *app) removeDeadCommand(use, short string, how removal) *cobra.Command {
@@ -106,6 +108,10 @@ func (a *app) removeDeadCommand(use, short string, how removal) *cobra.Command {
 	cmd := a.command(use, short, func(ctx context.Context, b *mq.Broker, args []string) error {
 		group := args[0]
 		if _, err := b.ConsumerGroup(ctx, group); err != nil {
+			return err
+		}
+		newest, err := purge.Newest(ctx, b, mq.DeadLetterTopic(group))
+		if err != nil {
 			return err
 		}
 		opts, what, err := selected.resolve(ctx, b, group, args[1:])
@@ -119,7 +125,7 @@ func (a *app) removeDeadCommand(use, short string, how removal) *cobra.Command {
 		}
 		var n int
 		err = a.busy("Working", func() (err error) {
-			n, err = how.remove(ctx, b, group, opts)
+			n, err = how.remove(ctx, b, group, opts, newest)
 			return err
 		})
 		if err != nil && n == 0 {
@@ -138,6 +144,9 @@ func (a *app) removeDeadCommand(use, short string, how removal) *cobra.Command {
 func (f *letterFlags) resolve(ctx context.Context, b *mq.Broker, group string, ids []string) (opts mq.PurgeOptions, what string, err error) {
 	opts = mq.PurgeOptions{Filter: f.filter(), Group: mq.MessageGroup(f.messageGroup)}
 	for _, id := range ids {
+		if err := checkID(id); err != nil {
+			return opts, "", err
+		}
 		opts.IDs = append(opts.IDs, mq.MessageID(id))
 	}
 	if f.key != "" && len(ids) > 0 {

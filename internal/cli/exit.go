@@ -81,6 +81,7 @@ var libraryTerms = strings.NewReplacer(
 	"(Options.MaxBodyBytes)", "(the broker's --max-body)",
 	"declare it first, since Options.RequireTopics is set", "this broker needs 'pocketmq topics create' first",
 	"context canceled", "interrupted",
+	": mq: ", ": ",
 )
 
 func describe(err error) string { return libraryTerms.Replace(strings.TrimPrefix(err.Error(), "mq: ")) }

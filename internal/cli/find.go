@@ -157,8 +157,8 @@ type eventView struct {
 func (a *app) traceCommand() *cobra.Command {
 	var s search
 	cmd := a.command("trace ID", "Show a message's history", func(ctx context.Context, b *mq.Broker, args []string) error {
-		if _, ok := record.ParseID(args[0]); !ok {
-			return fail(exitInvalid, "%.64q is not a message ID; 'pocketmq find' gives the ID for a key", args[0])
+		if err := checkID(args[0]); err != nil {
+			return fmt.Errorf("%w; 'pocketmq find' gives the ID for a key", err)
 		}
 		topics, err := s.topics(ctx, b)
 		if err != nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -54,17 +55,29 @@ func countFlag(into *int) *parsed[int] {
 	}}
 }
 
+// positiveFlag is a count of which the library would take zero for its default.
+func positiveFlag(into *int) *parsed[int] {
+	return &parsed[int]{into: into, kind: "number", parse: func(text string) (int, error) {
+		n, err := strconv.Atoi(text)
+		if err != nil || n < 1 {
+			return 0, errors.New("it needs a whole number, 1 or more")
+		}
+		return n, nil
+	}}
+}
+
 func durationFlag(into *time.Duration) *parsed[time.Duration] {
 	return &parsed[time.Duration]{into: into, kind: "duration", parse: parseDuration}
 }
 
-// spanFlag is a duration that may also be "none".
+// spanFlag is a duration that may also be "none". So is zero, which the library would take for its default.
 func spanFlag(into *time.Duration) *parsed[time.Duration] {
 	return &parsed[time.Duration]{into: into, kind: "duration", parse: func(text string) (time.Duration, error) {
 		if text == "none" {
 			return -1, nil
 		}
-		return parseDuration(text)
+		d, err := parseDuration(text)
+		return cmp.Or(d, -1), err
 	}}
 }
 

@@ -132,7 +132,7 @@ func (a *app) showGroup(ctx context.Context, b *mq.Broker, args []string) error 
 func addGroupFlags(cmd *cobra.Command) func(*mq.ConsumerGroupConfig) {
 	var given mq.ConsumerGroupConfig
 	flags := cmd.Flags()
-	flags.Var(countFlag(&given.MaxAttempts), "max-attempts", "the deliveries before a failing message is a dead letter (default 17)")
+	flags.Var(positiveFlag(&given.MaxAttempts), "max-attempts", "the deliveries before a failing message is a dead letter (default 17)")
 	flags.DurationSliceVar(&given.Backoff, "backoff", nil, "the `waits` after each failed attempt, such as 1s,10s,5m; the last repeats")
 	flags.Lookup("backoff").DefValue = ""
 	orders.addFlag(cmd, &given.Order, "order", "which messages wait for one another")

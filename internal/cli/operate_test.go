@@ -3,6 +3,7 @@ package cli_test
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -110,4 +111,63 @@ func TestAWrongDirectoryIsLeftAlone(t *testing.T) {
 	s.with(func(*mq.Broker) { s.fails(4, "--addr", "stats") })
 	s.fails(2, `did you mean "topics"`, "topcs")
 	s.fails(2, "TOPIC is missing", "tail")
+}
+
+func TestAPurgeSparesWhatArrivesDuringItsQuestion(t *testing.T) {
+	t.Parallel()
+	letter := func(body string, group mq.MessageGroup) mq.Message {
+		return mq.Message{Topic: mq.DeadLetterTopic("g"), Tag: "x", Group: group, Body: []byte(body)}
+	}
+	for flags, left := range map[string][]string{"": {"new"}, "--tags x": {"new"}, "--tags y": {"a", "b", "new"}, "--message-group m": {"b", "new"}} {
+		s := onAddr(t, nil)
+		s.ok("groups create g")
+		require.Contains(t, s.ok("dead purge g --yes"), "0 dead letters")
+		s.send(letter("a", "m"), letter("b", "n"))
+		r := s.exec(t.Context(), cli.Process{StdinIsTerminal: true, StderrIsTerminal: true, Stdin: readerFunc(func(p []byte) (int, error) {
+			s.send(letter("new", "m"))
+			return copy(p, "y\n"), io.EOF
+		})}, "dead purge g "+flags)
+		require.Zero(t, r.code, r.err)
+		require.Equal(t, left, bodies(s.ok("dead list g --json")), flags)
+	}
+}
+
+func TestZeroAndBlankAreNotTakenForTheDefault(t *testing.T) {
+	t.Parallel()
+	s := onAddr(t, nil)
+	s.ok("topics create t --queues 9")
+	s.ok("groups create g --max-attempts 3")
+	s.fails(2, "1 or more", "topics update t --queues 0")
+	s.fails(2, "1 or more", "groups update g --max-attempts 0")
+	s.ok("topics update t --dedup-window 0s --retention 0s --yes")
+	require.Regexp(t, `"queues":9,.*"retention":"none",.*"dedupWindow":"none"`, s.ok("topics show t --json"))
+	s.ok("topics update t --retention 1h")
+
+	var stderr strings.Builder
+	args := []string{"dead", "purge", "g", "--yes", "--tags", " "}
+	require.Equal(t, 2, cli.Run(t.Context(), cli.Process{Args: args, Stdout: io.Discard, Stderr: &stderr, Getenv: func(name string) string { return s.env[name] }}))
+	require.Contains(t, stderr.String(), "--tags is empty")
+}
+
+func TestAMalformedIDIsRefusedBeforeTheQuestion(t *testing.T) {
+	t.Parallel()
+	s := onAddr(t, nil)
+	s.ok("groups create g")
+	for _, line := range []string{"dead purge g nope", "dead redrive g nope", "tx commit nope", "trace nope"} {
+		s.fails(2, `pocketmq: "nope" is not an ID`, line)
+	}
+}
+
+func TestTheDemoAsksBeforeItTouchesExistingTopics(t *testing.T) {
+	t.Parallel()
+	s := onDir(t)
+	s.ok("send orders real")
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	r := s.exec(ctx, cli.Process{Stdout: writerFunc(func(p []byte) (int, error) {
+		stop() // it is listening
+		return len(p), nil
+	})}, "serve --demo --listen 127.0.0.1:0 --dir "+s.env["POCKETMQ_DIR"])
+	require.Equal(t, 11, r.code, r.err)
+	require.Equal(t, []string{"real"}, bodies(s.ok("export orders")))
 }

@@ -104,13 +104,12 @@ func (v *vetting) rehearse(ctx context.Context, b *mq.Broker, in *input) error {
 		_, err := producer.SendBatch(ctx, []mq.Message{e.Message, {Topic: impossibleTopic}})
 		if err == nil {
 			return errors.New("the broker has accepted a topic name that is invalid")
-		} else if _, cause, ok := strings.Cut(err.Error(), "message 0: "); ok {
-			return in.at(e.number, failure{errors.New(cause), exitCode(err)})
-		} else if errors.Is(err, mq.ErrTooLarge) {
-			return in.at(e.number, err)
-		} else if !strings.Contains(err.Error(), impossibleTopic) {
-			return err
+		} else if strings.Contains(err.Error(), impossibleTopic) {
+			continue
+		} else if code := exitCode(err); code == exitInvalid || code == exitNotFound || code == exitDenied {
+			return in.at(e.number, fail(code, "%s", strings.TrimPrefix(describe(err), "send batch: message 0: ")))
 		}
+		return err
 	}
 	return nil
 }

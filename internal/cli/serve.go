@@ -11,6 +11,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/server"
+	"github.com/pocketmq/mq/internal/cli/show"
 	"github.com/pocketmq/mq/storage/memstore"
 )
 
@@ -90,10 +91,26 @@ func (a *app) serve(ctx context.Context, s *serving) (err error) {
 	if err != nil {
 		return err
 	}
-	if err = report(a, struct {
-		URL string `json:"url"`
-	}{srv.URL()}, "Listening on %s", srv.URL()); err == nil {
-		err = srv.Serve(ctx, b)
+	defer func() { err = cmp.Or(err, b.Close()) }()
+	if s.Demo {
+		if err := a.confirmDemo(ctx, b, dir); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(err, b.Close())
+	if err := report(a, struct {
+		URL string `json:"url"`
+	}{srv.URL()}, "Listening on %s", srv.URL()); err != nil {
+		return err
+	}
+	return srv.Serve(ctx, b)
+}
+
+// confirmDemo asks if the broker has topics, since the demo's have names that real ones are likely to have.
+func (a *app) confirmDemo(ctx context.Context, b *mq.Broker, dir string) error {
+	topics, err := b.Topics(ctx)
+	if err != nil || len(topics) == 0 {
+		return err
+	}
+	return a.confirm(ctx, "run the demo in %q, which has %s: it consumes and deletes the messages of any that is named like its own, such as orders",
+		dir, show.Count(len(topics), "topic"))
 }

@@ -114,7 +114,7 @@ func addTopicFlags(cmd *cobra.Command) func(*mq.TopicConfig) {
 	var given mq.TopicConfig
 	flags := cmd.Flags()
 	topicTypes.addFlag(cmd, &given.Type, "type", "the messages that it accepts")
-	flags.Var(countFlag(&given.Queues), "queues", "the number of queues (default 4)")
+	flags.Var(positiveFlag(&given.Queues), "queues", "the number of queues (default 4)")
 	flags.Var(spanFlag(&given.Retention), "retention", "how long consumed messages stay, or none (default 72h)")
 	flags.Var(spanFlag(&given.MaxAge), "max-age", "delete messages at this age, consumed or not (default none)")
 	flags.Var(sizeFlag(&given.MaxBytes), "max-bytes", "the limit on the size of its messages (default none)")
@@ -181,9 +181,7 @@ func losses(now, next mq.TopicConfig) (lost []string) {
 	if next.MaxAge > 0 && (now.MaxAge <= 0 || next.MaxAge < now.MaxAge) {
 		lost = append(lost, "all messages older than "+show.Duration(next.MaxAge)+", consumed or not")
 	}
-	if next.Retention == 0 && now.Retention > 0 {
-		lost = append(lost, "consumed messages after the default retention")
-	} else if now.Retention > 0 && next.Retention < now.Retention {
+	if now.Retention > 0 && next.Retention < now.Retention {
 		lost = append(lost, "consumed messages after "+show.Duration(max(next.Retention, 0)))
 	}
 	tighter := next.MaxBytes > 0 && (now.MaxBytes <= 0 || next.MaxBytes < now.MaxBytes)

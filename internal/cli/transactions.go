@@ -61,6 +61,9 @@ func (a *app) txCommand() *cobra.Command {
 
 func (a *app) resolveTx(verdict mq.TxState, done, question string) action {
 	return func(ctx context.Context, b *mq.Broker, args []string) error {
+		if err := checkID(args[0]); err != nil {
+			return err
+		}
 		if err := a.confirm(ctx, question, args[0]); err != nil {
 			return err
 		}

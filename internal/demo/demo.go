@@ -3,6 +3,7 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -11,11 +12,17 @@ import (
 )
 
 // Run produces and consumes until ctx ends, and then returns nil. Every topic is limited in age and
-// size, so it can run for good. An operator may pause, reset or redrive meanwhile.
+// size, so it can run for good. An operator may pause, reset, redrive or delete a group meanwhile.
 func Run(ctx context.Context, b *mq.Broker) error {
 	running, stop := context.WithCancelCause(ctx)
 	var wg sync.WaitGroup
-	stop(start(running, b, func(task func() error) { wg.Go(func() { stop(task()) }) }))
+	stop(start(running, b, func(task func() error) {
+		wg.Go(func() {
+			if err := task(); err != nil {
+				stop(err)
+			}
+		})
+	}))
 	wg.Wait()
 	if ctx.Err() != nil {
 		return nil
@@ -36,10 +43,22 @@ func start(ctx context.Context, b *mq.Broker, spawn func(task func() error)) err
 			if err != nil {
 				return err
 			}
-			spawn(func() error { return c.Run(ctx, s.handle) })
+			spawn(func() error { return s.run(ctx, b, c) })
 		}
 	}
 	return sell(ctx, b)
+}
+
+// run ends without an error if the group is deleted. A deleted topic has to end the demo, since a send
+// would create it anew, without limits.
+func (s service) run(ctx context.Context, b *mq.Broker, c *mq.PushConsumer) error {
+	err := c.Run(ctx, s.handle)
+	if errors.Is(err, mq.ErrNotFound) {
+		if t, _ := b.Topic(ctx, s.sub.Topic); t.Config.MaxBytes > 0 {
+			return nil
+		}
+	}
+	return err
 }
 
 func declare(ctx context.Context, b *mq.Broker) error {

@@ -67,3 +67,19 @@ func TestRunReportsAClosedBroker(t *testing.T) {
 	require.NoError(t, b.Close())
 	require.ErrorIs(t, demo.Run(t.Context(), b), mq.ErrClosed)
 }
+
+func TestShopOutlivesAGroupButNotATopic(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := open(t)
+		done := make(chan error, 1)
+		go func() { done <- demo.Run(t.Context(), b) }()
+		time.Sleep(time.Second)
+		require.NoError(t, b.DeleteConsumerGroup(t.Context(), "ledger"))
+		time.Sleep(2 * time.Second)
+		require.Empty(t, done)
+		require.NoError(t, b.DeleteTopic(t.Context(), "page-views"))
+		time.Sleep(2 * time.Second)
+		require.Len(t, done, 1)
+		require.ErrorIs(t, <-done, mq.ErrNotFound)
+	})
+}

@@ -1,0 +1,54 @@
+// Package purge deletes what an operator was asked about, and spares what arrived while they decided.
+package purge
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pocketmq/mq"
+)
+
+// batchLength is the most IDs that one call of Purge takes.
+const batchLength = 1 << 16
+
+// Newest returns when a topic's newest message was stored. That is zero if the topic is empty or missing.
+func Newest(ctx context.Context, b *mq.Broker, topic string) (time.Time, error) {
+	for r, err := range b.Browse(ctx, topic, &mq.BrowseOptions{Newest: true}) {
+		if errors.Is(err, mq.ErrNotFound) {
+			break
+		} else if err != nil {
+			return time.Time{}, err
+		}
+		return r.StoredAt, nil
+	}
+	return time.Time{}, nil
+}
+
+// Through is [mq.Broker.Purge] for the selected messages that were stored no later than newest. The
+// selection has no IDs.
+func Through(ctx context.Context, b *mq.Broker, topic string, selected mq.PurgeOptions, newest time.Time) (n int, _ error) {
+	if newest.IsZero() {
+		return 0, nil
+	}
+	selected.IDs = []mq.MessageID{} // nil would be all
+	flush := func() error {
+		purged, err := b.Purge(ctx, topic, &selected)
+		n, selected.IDs = n+purged, selected.IDs[:0]
+		return err
+	}
+	for r, err := range b.Browse(ctx, topic, &mq.BrowseOptions{Filter: selected.Filter}) {
+		if err != nil {
+			return n, err
+		} else if r.StoredAt.After(newest) {
+			continue
+		}
+		if selected.IDs = append(selected.IDs, r.ID); len(selected.IDs) == batchLength {
+			if err := flush(); err != nil {
+				return n, err
+			}
+		}
+	}
+	err := flush()
+	return n, err
+}

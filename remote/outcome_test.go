@@ -145,3 +145,16 @@ func TestConsumerThatClosesWhileItIsOpenedAgainLeavesItsGroup(t *testing.T) {
 		require.Len(t, rs, 4)
 	})
 }
+
+func TestCloseLetsAPrepareReachTheDisk(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		p := w.dial()
+		producer := p.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxCommit, nil }})
+		w.afterWrite.Store(new(func() {
+			go p.Close()
+			time.Sleep(100 * time.Millisecond)
+		}))
+		_, err := producer.Prepare(t.Context(), order("a"))
+		require.NoError(t, err)
+	})
+}

@@ -32,6 +32,8 @@ type call[Req, Res any] struct {
 	effect  effect
 	// waits is set if the call may wait for something other than the disk. Closing then cuts it short.
 	waits bool
+	// linger is how long closing leaves such a call alone first, since one cut short at the disk has no known outcome.
+	linger time.Duration
 	// endless is set if it waits for as long as it takes, and so also for the broker to come back.
 	endless bool
 	// consumer, if set, is opened first in each session, and ends the call when it is closed.
@@ -198,7 +200,7 @@ func (k *call[Req, Res]) attempt(ctx context.Context, l *link, request *Req, can
 	defer abort()
 	defer context.AfterFunc(l.up, abort)()
 	if (k.waits || k.effect == reads) && !cancel {
-		defer context.AfterFunc(k.life, abort)()
+		defer context.AfterFunc(k.life, func() { sleep(ctx, ctx, k.linger); abort() })()
 	}
 	id := ""
 	if k.effect != reads {

@@ -36,7 +36,7 @@ func (c *Client) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 		return backend.PendingTx{}, err
 	}
 	res, err := (&call[wire.PrepareRequest, wire.Transaction]{
-		method: wire.BrokerClient.Prepare, request: req, effect: final, waits: true, late: c.unhold,
+		method: wire.BrokerClient.Prepare, request: req, effect: final, waits: true, linger: grace / 2, late: c.unhold,
 	}).do(ctx, c)
 	return res.Plain(), err
 }

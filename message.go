@@ -2,7 +2,6 @@ package mq
 
 import (
 	"bytes"
-	"fmt"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -10,7 +9,7 @@ import (
 )
 
 // MessageID names a message. It stays the same through retries and dead-lettering, and is never used
-// for another.
+// for another. One that a RocketMQ client has chosen is kept, and is as unique as that client has made it.
 type MessageID string
 
 // Message is what a producer sends. Only Topic is required.
@@ -46,7 +45,7 @@ type Record struct {
 	Offset int64
 	// StoredAt is when the message entered its queue or, if it has yet to, when it was sent.
 	StoredAt time.Time
-	// Dead is set in a dead-letter topic.
+	// Dead is set in a dead-letter topic, and in the retry topic of a group of RocketMQ 4 clients.
 	Dead *DeadLetterInfo
 }
 
@@ -93,17 +92,10 @@ func (m *Message) outgoing() backend.Outgoing {
 	return out
 }
 
-// parseID reads the ID of a message or transaction. One that is malformed is also one that is not there.
-func parseID[T MessageID | TxID](text T) (record.ID, error) {
-	id, ok := record.ParseID(string(text))
-	if !ok {
-		return id, fmt.Errorf("%w: %w: %.64q is not an ID, which has %d hexadecimal digits", ErrNotFound, ErrInvalid, text, record.IDLength)
-	}
-	return id, nil
-}
+func parseID[T MessageID | TxID](text T) (record.ID, error) { return backend.ParseID(string(text)) }
 
 func recordOf(from backend.Record) *Record {
-	r := &Record{ID: MessageID(from.ID.String())}
+	r := &Record{ID: MessageID(from.Payload.Name(from.ID))}
 	r.fill(&from)
 	return r
 }
@@ -141,7 +133,9 @@ func deliveryOf(l *backend.Lease) *Delivery {
 	var buf [record.IDLength + backend.ReceiptLength]byte
 	both := string(l.Receipt.AppendTo(l.ID.AppendTo(buf[:0]))) // one allocation serves both
 	d := &Delivery{Attempt: l.Attempt, Receipt: Receipt(both[record.IDLength:])}
-	d.ID = MessageID(both[:record.IDLength])
+	if d.ID = MessageID(both[:record.IDLength]); l.Payload.Has(record.Foreign) {
+		d.ID = MessageID(l.Payload.Name(l.ID))
+	}
 	d.fill(&l.Record)
 	return d
 }

@@ -45,6 +45,8 @@ type Broker struct {
 	relay  *relay.Relay
 	faults *faults
 	rest   *rest
+	// stalledAt is the progress of RocketMQ clients when the clock last went on without them.
+	stalledAt atomic.Int64
 }
 
 // Options configures a test's broker.

@@ -104,6 +104,15 @@ type watched struct {
 	rest *rest
 }
 
+// OpenConsumer leaves a RocketMQ client's handlers to the engine, which reports them apart.
+func (w watched) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
+	c, err := w.Backend.OpenConsumer(ctx, spec, first)
+	if err == nil && spec.Foreign {
+		w.rest.forget(c)
+	}
+	return c, err
+}
+
 func (w watched) Next(ctx context.Context, c backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
 	w.rest.mu.Lock()
 	for i := range done {

@@ -28,6 +28,8 @@ func (b *Broker) Now() time.Time { return b.clock.Now() }
 // Advance moves the clock, and returns once everything due has happened. It stops at each delay, retry, lease
 // and check on the way, and waits there for the push handlers and checkers that this sets off. So no time
 // passes while one of them runs. If one does not return within [Options.Timeout], the test fails.
+//
+// It waits for the push consumers of RocketMQ clients too, until they have made no progress for 5 s.
 func (b *Broker) Advance(d time.Duration) {
 	b.tb.Helper()
 	b.advance(d, true)
@@ -52,15 +54,42 @@ func (b *Broker) advance(d time.Duration, patient bool) {
 	if d < 0 || !inRange(b.Now().Add(d)) {
 		b.tb.Fatalf("mqtest: the clock cannot move by %v; it goes forward, up to the year %d", d, lastYear)
 	}
+	clients := clientPatience
+	if !patient {
+		clients = graceNaps * nap
+	}
 	settled := true
 	for end := b.clock.Elapsed() + d; settled; {
-		if settled = b.settle(patient); settled && !b.clock.RunNext(end) {
-			if settled = b.settle(patient); settled {
+		if settled = b.settleAll(patient, &clients); settled && !b.clock.RunNext(end) {
+			if settled = b.settleAll(patient, &clients); settled {
 				return
 			}
 		}
 	}
 	b.failBusy()
+}
+
+// clientPatience is how long RocketMQ clients may go without progress. Some take 3 s to start.
+const clientPatience = 5 * time.Second
+
+// settleAll is settle, and waits for the clients of a gateway too. If they have used up their patience, it
+// sets that to zero and goes on without them, since nobody can tell what they are doing.
+func (b *Broker) settleAll(patient bool, patience *time.Duration) bool {
+	var last int64
+	for since := time.Now(); b.settle(patient); time.Sleep(nap) {
+		progress := b.engine.Load().Activity(nil).Foreign
+		switch {
+		case progress == 0 && last == 0, progress != 0 && progress == b.stalledAt.Load():
+			return true
+		case progress != last:
+			last, since = progress, time.Now()
+		case time.Since(since) >= *patience:
+			*patience = 0
+			b.stalledAt.Store(progress)
+			return true
+		}
+	}
+	return false
 }
 
 // state is how far the broker is from rest.

@@ -22,6 +22,7 @@ type Backend interface {
 	Transacting
 	Consuming
 	Pulling
+	Reading
 	Inspecting
 	Operating
 
@@ -63,7 +64,8 @@ type Producing interface {
 // Transacting stores half messages. A transaction that is held is not checked. Whoever holds one must
 // resolve it, if only as TxUnknown.
 type Transacting interface {
-	// Prepare is Send for half messages. If it fails, it holds nothing.
+	// Prepare is Send for half messages. If it fails, it holds nothing. If the client has chosen an ID for the first
+	// message, that is the transaction's too.
 	Prepare(ctx context.Context, spec TxSpec, messages []Outgoing) (PendingTx, error)
 	// Resolve applies a verdict. TxUnknown only ends a hold.
 	Resolve(ctx context.Context, id record.ID, state TxState) error
@@ -101,6 +103,23 @@ type Pulling interface {
 	Commit(ctx context.Context, c ConsumerID, offsets []QueueOffset) error
 	Seek(ctx context.Context, c ConsumerID, to Position) error
 	Assignment(ctx context.Context, c ConsumerID) ([]AssignedQueue, error)
+}
+
+// Reading serves consumers of the kind Reader, which is RocketMQ 4's model: the members of a group divide queues among
+// themselves, and each keeps track of its offsets. A reader may have several topics, and its group's retry topic.
+type Reading interface {
+	// Read returns messages of one queue that the subscription wants. It waits only at the end of the queue.
+	Read(ctx context.Context, c ConsumerID, req ReadRequest) (Stretch, error)
+	// SetOffset commits the offset from which a queue goes on. It ignores a lower one, unless rewind is set, and
+	// any while a reader has yet to follow a reset.
+	SetOffset(ctx context.Context, c ConsumerID, topic string, to QueueOffset, rewind bool) error
+	// SendBack copies a message that has failed to the group's retry topic, or to its dead letters.
+	SendBack(ctx context.Context, c ConsumerID, req SendBack) error
+	// Peers returns the names of the group's readers, sorted and distinct, once they differ from those known.
+	Peers(ctx context.Context, c ConsumerID, known []string) ([]string, error)
+	// Lock returns those of the queues that the reader's name now has, for a minute of real time or until it is closed.
+	// With release, it gives them up instead. Locks are not stored, and stop nobody from reading.
+	Lock(ctx context.Context, c ConsumerID, topic string, queues []int, release bool) ([]int, error)
 }
 
 // Inspecting looks into a broker.

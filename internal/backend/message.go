@@ -84,6 +84,7 @@ const (
 	Simple ConsumerKind = iota + 1
 	Push
 	Pull
+	Reader
 )
 
 // ConsumerSpec describes a consumer.
@@ -92,6 +93,11 @@ type ConsumerSpec struct {
 	Kind        ConsumerKind
 	Broadcast   bool
 	RateLimit   float64
+	// Foreign marks a RocketMQ client's consumer. A group that it creates is unordered, and a test's clock gives it
+	// only so long to handle a message.
+	Foreign bool
+	// Manual marks a reader that takes messages only when its user asks, and that a test's clock does not wait for.
+	Manual bool
 }
 
 // QueueOffset is the offset from which a queue is to go on.

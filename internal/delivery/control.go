@@ -184,3 +184,15 @@ func (s *State) Pulled(n, bytes int) {
 	s.counters.Delivered += int64(n)
 	s.traffic.deliver(n, bytes)
 }
+
+// SentBack counts a failure that a pull consumer has reported.
+func (s *State) SentBack(dead bool) {
+	if dead {
+		s.counters.DeadLettered++
+		s.traffic.DeadLettered++
+	} else {
+		s.counters.Retried++
+		s.traffic.Retried++
+	}
+	s.host.MustSave()
+}

@@ -77,7 +77,7 @@ func (e *Engine) vet(messages []backend.Outgoing, a admission) (demands []demand
 		}
 
 		size := int64(len(m.Head) + len(m.Body))
-		if a.half || m.Delayed() {
+		if a.half || m.Delayed() || m.Head.Has(record.Foreign) {
 			size += record.UnplacedBytes
 		}
 		if total += size; t == nil || t.Config.MaxBytes == 0 {

@@ -30,7 +30,7 @@ func DecodeTopic(key, value []byte) (Definition, error) {
 	var def topicDef
 	err := json.Unmarshal(value, &def)
 	_, invalid := resolveTopic(def.Config, backend.TopicConfig{})
-	return Definition{ID: def.ID, Name: def.Name}, fault(err, placed(key, keys.Topics, def.ID), checkTopicName(def.Name), invalid)
+	return Definition{ID: def.ID, Name: def.Name}, fault(err, placed(key, keys.Topics, def.ID), checkStoredTopicName(def.Name), invalid)
 }
 
 // DecodeGroup checks an entry under keys.Groups.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/filter"
 	"github.com/pocketmq/mq/internal/journal"
@@ -38,7 +39,10 @@ type member struct {
 
 var errConsumerClosed = fmt.Errorf("the consumer is %w", errs.ErrClosed)
 
-var kindNames = map[backend.ConsumerKind]string{backend.Simple: "simple", backend.Push: "push", backend.Pull: "pull"}
+var kindNames = map[backend.ConsumerKind]string{backend.Simple: "simple", backend.Push: "push", backend.Pull: "pull", backend.Reader: "reader"}
+
+// pulls reports whether the consumer commits offsets instead of settling leases.
+func (c *consumer) pulls() bool { return c.Kind == backend.Pull || c.Kind == backend.Reader }
 
 func (e *Engine) findConsumer(id backend.ConsumerID) (*consumer, error) {
 	if c := e.consumers[id]; c != nil {
@@ -79,6 +83,7 @@ func (e *Engine) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 		if c.Name == "" {
 			c.Name = fmt.Sprintf("%s-%d", kindNames[c.Kind], c.id)
 		}
+		e.enrol(c)
 		return c.join(first, f), nil
 	})
 	if err != nil && c.id != 0 {
@@ -122,7 +127,7 @@ func (c *consumer) subscriptionTo(t *topic) *subscription {
 
 func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
 	t := c.engine.topics[sub.Topic]
-	if t == nil {
+	if t == nil && !c.ownsRetryTopic(sub.Topic) {
 		if err := c.engine.checkUsable(sub.Topic); err != nil {
 			return err
 		}
@@ -131,8 +136,12 @@ func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
 	if s == nil {
 		return checkPosition(t, sub.Topic, sub.Start)
 	}
-	if s.def.Pull != (c.Kind == backend.Pull) {
+	if s.def.Pull != c.pulls() {
 		return fmt.Errorf("%w: group %q cannot read topic %q with both pull consumers and others; unsubscribe it first, or use another group",
+			errs.ErrConflict, c.Group, t.Name)
+	}
+	if s.def.Pull && len(s.members) > 0 && s.members[0].consumer.Kind != c.Kind {
+		return fmt.Errorf("%w: group %q cannot read topic %q with pull consumers and RocketMQ 4 clients at once; close the others first, or use another group",
 			errs.ErrConflict, c.Group, t.Name)
 	}
 	shared := slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer != c })
@@ -146,7 +155,12 @@ func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
 // join makes the consumer a member of a subscription that checkJoin has accepted.
 func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Commit {
 	e := c.engine
+	isNew := e.groups[c.Group] == nil
 	g, t := e.useGroup(c.Group), e.useTopic(sub.Topic)
+	if cfg := g.Config; isNew && c.Foreign {
+		cfg.Order = delivery.Unordered
+		g.configure(cfg)
+	}
 	s := c.subscriptionTo(t)
 	switch {
 	case s == nil:
@@ -177,7 +191,7 @@ func (c *consumer) subscribe(g *group, t *topic, sub backend.Subscription, f fil
 	sub.Start.Kind = cmp.Or(sub.Start.Kind, start)
 	s := c.engine.addSubscription(subscriptionDef{
 		ID: c.engine.newID(), Group: g.ID, Topic: t.ID, Filter: sub.Filter, Start: sub.Start,
-		Pull: c.Kind == backend.Pull, Broadcast: c.Broadcast,
+		Pull: c.pulls(), Broadcast: c.Broadcast,
 	}, g, t, f)
 	s.Reset(t.locate(sub.Start))
 	s.moved()
@@ -189,7 +203,9 @@ func (m *member) leave() {
 	c, s := m.consumer, m.subscription
 	c.members, s.members = without(c.members, m), without(s.members, m)
 	c.dequeue(m)
-	s.topic.consumers--
+	if s.topic.consumers--; len(s.members) == 0 {
+		s.readerState = readerState{}
+	}
 	s.rebalance()
 }
 
@@ -236,6 +252,7 @@ func (c *consumer) close() *journal.Commit {
 		last = max(last, s.savedIn)
 	}
 	c.closed = true
+	e.strike(c)
 	e.alarms.cancel(&c.throttle.alarm)
 	c.wakeAll()
 	delete(e.consumers, c.id)

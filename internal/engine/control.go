@@ -23,11 +23,12 @@ func (e *Engine) Reset(ctx context.Context, group, topic string, to backend.Posi
 			s.Abandon()
 			s.Reset(t.locate(to))
 		}
-		for _, m := range s.members {
-			for queue := range m.polled {
-				if to.Kind != backend.AtOffset || to.Queue == queue {
+		for queue := range t.queueCount() {
+			if to.Kind != backend.AtOffset || to.Queue == queue {
+				for _, m := range s.members {
 					m.rewind(queue)
 				}
+				s.resetReaders(queue)
 			}
 		}
 		t.log.Abandoned()

@@ -31,7 +31,11 @@ func (t *topic) unplaced(m *backend.Outgoing) record.Waiting {
 	if deliverAt != 0 {
 		w.Due = deliverAt + e.now().Skew
 	}
-	w.Payload = record.Unplaced(m.Head, deliverAt, record.NewUnplacedID(e.epoch, t.ID, e.nextSerial()), m.Body)
+	id, chosen := m.Head.ClientID()
+	if !chosen {
+		id = record.NewUnplacedID(e.epoch, t.ID, e.nextSerial())
+	}
+	w.Payload = record.Unplaced(m.Head, deliverAt, id, m.Body)
 	return w
 }
 
@@ -94,8 +98,10 @@ func (t *topic) enter(w *record.Waiting) backend.Sent {
 func (e *Engine) Recall(ctx context.Context, name string, id record.ID) error {
 	return e.changeTimer(ctx, name, id, func(t *topic, timer *timers.Timer) error {
 		if timer != nil {
-			t.timers.Remove(timer)
-			t.unmark(timer.Payload, id)
+			for ok := true; ok; *timer, ok = t.timers.Find(id) { // a client that chooses IDs may have sent it twice
+				t.timers.Remove(timer)
+				t.unmark(timer.Payload, id)
+			}
 			t.touch()
 			t.room.raise()
 			e.recordVerdict(t.recallKey(id), backend.TxRollback)

@@ -73,6 +73,7 @@ type Engine struct {
 	groups        map[string]*group
 	subscriptions map[keys.ID]*subscription
 	consumers     map[backend.ConsumerID]*consumer
+	rosters       map[string]*roster // by group
 	lastConsumer  backend.ConsumerID
 	receives      map[*receive]struct{} // of simple consumers, which Close has to take back
 

@@ -103,7 +103,9 @@ func (s *subscription) status(f found, id record.ID) backend.MessageStatus {
 	if c := e.consumers[backend.ConsumerID(status.Holder)]; c != nil && status.Standing == delivery.InFlight {
 		result.Consumer = c.Name
 	}
-	if letters := e.topics[s.group.deadLetterTopic()]; letters != nil && status.Standing == delivery.Done {
+	if past, due, ok := s.retryOf(id); ok {
+		result.State, result.Attempts, result.Reason, result.Until = backend.StateRetrying, past.Attempts, past.Reason, due-e.now().Skew
+	} else if letters := e.topics[s.group.deadLetterTopic()]; letters != nil && status.Standing == delivery.Done {
 		for _, m := range letters.log.FindID(id) {
 			if dead := m.Payload.DeadLetter(); dead.TopicID == s.topic.ID {
 				result.State, result.Attempts, result.Reason = backend.StateDeadLettered, dead.Attempts, dead.Reason

@@ -148,8 +148,10 @@ func (e *Engine) DeleteGroup(ctx context.Context, name string) error {
 		for _, s := range slices.Clone(g.subscriptions) {
 			s.unsubscribe()
 		}
-		if t := e.topics[g.deadLetterTopic()]; t != nil {
-			t.delete()
+		for _, own := range []string{g.deadLetterTopic(), backend.RetryPrefix + name} {
+			if t := e.topics[own]; t != nil {
+				t.delete()
+			}
 		}
 		e.journal.Delete(keys.Groups.ID(g.ID))
 		delete(e.groups, name)

@@ -64,7 +64,15 @@ func checkTopicName(name string) error {
 	if group, ok := strings.CutPrefix(name, backend.DeadLetterPrefix); ok {
 		return checkGroupName(group)
 	}
-	return checkName("topic", name, maxTopicName, "rmq_sys_", "%RETRY%")
+	return checkName("topic", name, maxTopicName, "rmq_sys_", backend.RetryPrefix)
+}
+
+// checkStoredTopicName also takes the name of a retry topic, which no caller can create.
+func checkStoredTopicName(name string) error {
+	if group, ok := strings.CutPrefix(name, backend.RetryPrefix); ok {
+		return checkGroupName(group)
+	}
+	return checkTopicName(name)
 }
 
 func checkGroupName(name string) error {
@@ -140,6 +148,9 @@ func checkContent(m *backend.Outgoing, maxBodyBytes int) error {
 		return nil
 	case !head.Valid() || head.Has(^record.SenderFields) || len(head.Body()) > 0:
 		return invalid("the message is malformed")
+	}
+	if c := head.Client(); len(c.ID) > record.MaxIDLength || len(c.Host) > maxShortKey || !printable([]byte(c.ID+c.Host)) {
+		return invalid("message ID %.40q and host %.40q must be text of up to %d and %d bytes", c.ID, c.Host, record.MaxIDLength, maxShortKey)
 	}
 	if n := len(head.Field(record.DedupKey)); n > maxShortKey {
 		return tooLarge("the dedup key", n, maxShortKey, "bytes")

@@ -43,6 +43,7 @@ func Open(store storage.Store, cfg Config) (*Engine, error) {
 		topicsByID:    map[keys.ID]*topic{},
 		groups:        map[string]*group{},
 		subscriptions: map[keys.ID]*subscription{},
+		rosters:       map[string]*roster{},
 		consumers:     map[backend.ConsumerID]*consumer{},
 		receives:      map[*receive]struct{}{},
 	}

@@ -36,6 +36,9 @@ func (s *subscription) rebalance() {
 		return
 	}
 	for i, m := range s.members {
+		if m.consumer.Kind == backend.Reader {
+			break
+		}
 		for queue := range max(s.topic.queueCount(), len(m.polled)) {
 			if queue == len(m.polled) {
 				m.polled = append(m.polled, never)
@@ -52,7 +55,7 @@ func (s *subscription) rebalance() {
 
 // rewind makes the member go on from a queue's committed offset, if it has that queue.
 func (m *member) rewind(queue int) {
-	if m.polled[queue] != never {
+	if m.offset(queue) != never {
 		m.polled[queue], m.lost = m.subscription.Floor(queue), true
 	}
 }

@@ -53,7 +53,11 @@ func (t *topic) accept(m *backend.Outgoing) backend.Sent {
 	case m.Delayed():
 		sent = t.schedule(t.unplaced(m))
 	default:
-		sent = t.append(m.Queue, m.Head, m.Body)
+		head := m.Head
+		if id, chosen := head.ClientID(); chosen {
+			head = head.WithID(id)
+		}
+		sent = t.append(m.Queue, head, m.Body)
 		t.noteLast(trace.Event{Kind: trace.Stored})
 	}
 	t.mark(m.Head, sent)
@@ -63,7 +67,7 @@ func (t *topic) accept(m *backend.Outgoing) backend.Sent {
 // route returns the queue for a message whose sender has chosen the given one, or any.
 func (t *topic) route(queue int, head record.Payload) int {
 	switch {
-	case head.Has(record.Group):
+	case head.Has(record.Group) && (queue < 0 || !head.Has(record.Foreign)): // a RocketMQ 4 client routes its groups itself
 		return int(sip13.Sum64(routingKey0, routingKey1, head.Field(record.Group)) % uint64(t.Config.Queues))
 	case queue < 0:
 		queue = t.turn % t.Config.Queues

@@ -43,6 +43,7 @@ type subscription struct {
 	handovers handovers
 	pollers   signal // raised when a pull consumer may find something
 	alerting  bool
+	readerState
 
 	unsaved, lingering bool           // it is in the engine's list of that name
 	savedIn            journal.Ticket // the last batch that holds a change to it

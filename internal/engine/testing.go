@@ -21,6 +21,9 @@ type Activity struct {
 	Waiting bool
 	// Unstarted is the push consumers that have work, but have never asked for any.
 	Unstarted []backend.ConsumerID
+	// Foreign is zero unless RocketMQ clients have messages to handle, which the other fields leave out. It changes
+	// as they make progress.
+	Foreign int64
 }
 
 // Activity returns what is going on. TxGroups is those that have a checker.
@@ -43,12 +46,13 @@ func (e *Engine) Activity(txGroups []string) (a Activity) {
 		}
 	}
 	for _, s := range e.subscriptions {
-		a.Held += s.Handling()
+		held, progress := s.foreignWork()
+		a.Held, a.Foreign = a.Held+s.Handling()-held, a.Foreign+progress
 	}
 	for id, c := range e.consumers {
 		a.Own = a.Own || c.waking > 0
 		switch {
-		case c.Kind != backend.Push || !c.hasWork():
+		case c.Kind != backend.Push || c.Foreign || !c.hasWork():
 		case c.started:
 			a.Waiting = true
 		default:
@@ -56,6 +60,32 @@ func (e *Engine) Activity(txGroups []string) (a Activity) {
 		}
 	}
 	return a
+}
+
+// foreignWork counts the leases of foreign push consumers. Progress is zero if no foreign consumer has work.
+func (s *subscription) foreignWork() (held int, progress int64) {
+	busy := false
+	for _, m := range s.members {
+		switch c := m.consumer; {
+		case !c.Foreign || c.Manual:
+		case c.Kind == backend.Push:
+			for _, l := range s.Holdings() {
+				if l.Holder == uint64(c.id) {
+					held++
+				}
+			}
+			busy = busy || held > 0 || c.hasWork()
+		case c.Kind == backend.Reader && !s.halted():
+			for queue, end := range s.topic.log.End().Offsets {
+				busy, progress = busy || s.Floor(queue) < end, progress+s.Floor(queue)
+			}
+		}
+	}
+	if !busy {
+		return held, 0
+	}
+	c := s.Counters()
+	return held, 1 + progress + c.Delivered + c.Acked + c.Retried + c.DeadLettered + int64(s.topic.log.End().Seq)
 }
 
 func (as *alarms) due(now int64) bool {

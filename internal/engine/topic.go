@@ -68,7 +68,7 @@ func topicDefaults(name string) backend.TopicConfig {
 		Type: backend.Mixed, Queues: 4, Retention: 72 * time.Hour,
 		WhenFull: backend.RejectWhenFull, Perm: backend.ReadWrite, DedupWindow: 24 * time.Hour,
 	}
-	if isDeadLetterTopic(name) {
+	if isDeadLetterTopic(name) || isRetryTopic(name) {
 		cfg.Queues = 1
 	}
 	return cfg
@@ -128,7 +128,10 @@ func (e *Engine) DeclareTopic(ctx context.Context, name string, cfg backend.Topi
 			base = t.Config
 		}
 		cfg, err := resolveTopic(cfg, base)
-		if err = cmp.Or(checkTopicName(name), err); err != nil {
+		if t == nil {
+			err = cmp.Or(checkTopicName(name), err)
+		}
+		if err != nil {
 			return err
 		}
 		if t == nil {

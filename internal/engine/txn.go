@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -42,14 +43,22 @@ func (e *Engine) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 		if err := e.admit(ctx, messages, admission{half: true}); err != nil {
 			return err
 		}
+		id, chosen := messages[0].Head.ClientID()
+		if first := e.txs.Find(id); chosen && first != nil {
+			pending, err = e.preparedBefore(first, messages)
+			return err
+		}
 		halves := make([]txn.Half, len(messages))
 		for i := range messages {
 			t := e.useTopic(messages[i].Topic)
 			halves[i] = txn.Half{Topic: t.ID, Waiting: t.unplaced(&messages[i])}
 		}
 		serial, now := e.nextSerial(), e.now()
+		if !chosen {
+			id = record.NewUnplacedID(e.epoch, 0, serial)
+		}
 		tx = &txn.Tx{
-			ID: record.NewUnplacedID(e.epoch, 0, serial), Serial: serial, Group: spec.Group, PreparedAt: now.Wall(),
+			ID: id, Serial: serial, Group: spec.Group, PreparedAt: now.Wall(),
 			MaxChecks: spec.MaxChecks, NextCheck: now.Steady + int64(spec.FirstCheck), Interval: int64(spec.CheckInterval),
 		}
 		e.txs.Add(tx, halves)
@@ -62,6 +71,15 @@ func (e *Engine) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 		_ = e.Resolve(context.WithoutCancel(ctx), tx.ID, backend.TxUnknown) // fails only if the broker has stopped
 	}
 	return pending, err
+}
+
+// preparedBefore answers a client that repeats a send. The ID that it chose for its message is the transaction's too.
+func (e *Engine) preparedBefore(tx *txn.Tx, messages []backend.Outgoing) (backend.PendingTx, error) {
+	pending := e.pendingTx(tx, e.txs.Halves(tx))
+	if had := pending.Messages; len(had) != 1 || len(messages) != 1 || had[0].Topic != messages[0].Topic || !bytes.Equal(had[0].Payload.Body(), messages[0].Body) {
+		return backend.PendingTx{}, fmt.Errorf("%w: another message with the ID %.128q awaits its verdict", errs.ErrConflict, messages[0].Head.Client().ID)
+	}
+	return pending, nil
 }
 
 func (e *Engine) pendingTx(tx *txn.Tx, halves []txn.Half) backend.PendingTx {

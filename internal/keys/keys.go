@@ -40,7 +40,7 @@ const (
 	ByKey      Table = 'k' // message key, sequence number
 	Trace      Table = 'r' // sequence number, serial: an event
 	Timers     Table = 't' // due time, serial: a delayed message
-	TimerIDs   Table = 'u' // message ID: its key in Timers
+	TimerIDs   Table = 'u' // message ID, its key in Timers
 	TimerTotal Table = 'v' // count and size of the delayed messages
 	Halves     Table = 'x' // transaction, index: a half message
 )

@@ -1,8 +1,10 @@
 package record
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"strings"
 
 	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/keys"
@@ -48,13 +50,31 @@ func (id ID) AppendTo(b []byte) []byte {
 
 func (id ID) String() string { return string(id.AppendTo(make([]byte, 0, IDLength))) }
 
-// ParseID reverses String.
+// MaxIDLength is the longest ID that a client may choose.
+const MaxIDLength = 128
+
+func isHexID(s string) bool {
+	return len(s) >= IDLength && len(s) <= MaxIDLength && strings.Trim(s, "0123456789abcdefABCDEF") == ""
+}
+
+// ParseID reverses String and [Payload.Name].
 func ParseID(s string) (id ID, ok bool) {
-	if len(s) != IDLength {
+	if !isHexID(s) {
 		return id, false
 	}
-	_, err := hex.Decode(id[:], []byte(s))
-	return id, err == nil
+	return IDFor(s), true
+}
+
+// IDFor returns the ID that any text stands for. This can never change.
+func IDFor(s string) (id ID) {
+	if isHexID(s) {
+		if s = strings.ToLower(s); len(s) == IDLength {
+			_, _ = hex.Decode(id[:], []byte(s))
+			return id
+		}
+	}
+	sum := sha256.Sum256([]byte(s))
+	return ID(sum[:len(id)])
 }
 
 // MovedID returns the ID that p carries, if it has one.

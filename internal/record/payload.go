@@ -21,13 +21,14 @@ const (
 	Keys             // a series of texts
 	Properties       // a series of names and values
 	DedupKey         // text
+	Foreign          // a Client
 	DeliverAt        // Unix nanoseconds
-	MovedID          // the ID of a message that does not lie where it was first stored
+	MovedID          // the ID of a message that does not lie where it was first stored, or whose client chose it
 	Dead             // a DeadLetter
 	OnlyFor          // the number of the one consumer group that may receive it
 
 	allFields    = OnlyFor<<1 - 1
-	SenderFields = Group | Tag | Keys | Properties | DedupKey
+	SenderFields = Group | Tag | Keys | Properties | DedupKey | Foreign
 )
 
 // Payload is an encoded message: two bytes that say which fields it has, each of those behind its

@@ -144,7 +144,7 @@ func TestIDsDifferByEachPart(t *testing.T) {
 }
 
 func TestParseIDRefusesOtherText(t *testing.T) {
-	for _, s := range []string{"", strings.Repeat("0", 30), strings.Repeat("0", 34), strings.Repeat("0", 31) + "g"} {
+	for _, s := range []string{"", strings.Repeat("0", 30), strings.Repeat("0", record.MaxIDLength+1), strings.Repeat("0", 31) + "g"} {
 		_, ok := record.ParseID(s)
 		require.False(t, ok, "%q", s)
 	}

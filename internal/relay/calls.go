@@ -223,3 +223,30 @@ func (r *Relay) BlockedGroups(ctx context.Context, group, topic string, from uin
 		return b.BlockedGroups(ctx, group, topic, from)
 	})
 }
+
+// Read implements backend.Reading.
+func (r *Relay) Read(ctx context.Context, c backend.ConsumerID, req backend.ReadRequest) (backend.Stretch, error) {
+	return getFor(r, c, func(b backend.Backend, c backend.ConsumerID) (backend.Stretch, error) { return b.Read(ctx, c, req) })
+}
+
+// SetOffset implements backend.Reading.
+func (r *Relay) SetOffset(ctx context.Context, c backend.ConsumerID, topic string, to backend.QueueOffset, rewind bool) error {
+	return r.doFor(c, func(b backend.Backend, c backend.ConsumerID) error { return b.SetOffset(ctx, c, topic, to, rewind) })
+}
+
+// SendBack implements backend.Reading.
+func (r *Relay) SendBack(ctx context.Context, c backend.ConsumerID, req backend.SendBack) error {
+	return r.doFor(c, func(b backend.Backend, c backend.ConsumerID) error { return b.SendBack(ctx, c, req) })
+}
+
+// Peers implements backend.Reading.
+func (r *Relay) Peers(ctx context.Context, c backend.ConsumerID, known []string) ([]string, error) {
+	return getFor(r, c, func(b backend.Backend, c backend.ConsumerID) ([]string, error) { return b.Peers(ctx, c, known) })
+}
+
+// Lock implements backend.Reading.
+func (r *Relay) Lock(ctx context.Context, c backend.ConsumerID, topic string, queues []int, release bool) ([]int, error) {
+	return getFor(r, c, func(b backend.Backend, c backend.ConsumerID) ([]int, error) {
+		return b.Lock(ctx, c, topic, queues, release)
+	})
+}

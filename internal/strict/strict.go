@@ -96,12 +96,24 @@ func groupConfig(cfg backend.GroupConfig) (backend.GroupConfig, error) {
 	return cfg, nil
 }
 
-// checkSubscription lets a dead-letter topic be read before it exists.
-func (p profile) checkSubscription(ctx context.Context, sub backend.Subscription) error {
-	if _, err := p.Topic(ctx, sub.Topic); err != nil && !strings.HasPrefix(sub.Topic, backend.DeadLetterPrefix) {
-		return undeclared(err)
+// checkTopic lets a group's own topics be read before they exist.
+func (p profile) checkTopic(ctx context.Context, name string) error {
+	if strings.HasPrefix(name, backend.DeadLetterPrefix) || strings.HasPrefix(name, backend.RetryPrefix) {
+		return nil
 	}
-	return checkFilter(sub.Filter)
+	_, err := p.Topic(ctx, name)
+	return undeclared(err)
+}
+
+func (p profile) checkSubscription(ctx context.Context, sub backend.Subscription) error {
+	return cmp.Or(p.checkTopic(ctx, sub.Topic), checkFilter(sub.Filter))
+}
+
+func (p profile) QueueCount(ctx context.Context, topic string) (int, error) {
+	if err := p.checkTopic(ctx, topic); err != nil {
+		return 0, err
+	}
+	return p.Backend.QueueCount(ctx, topic)
 }
 
 func undeclared(err error) error {

@@ -164,7 +164,7 @@ func TestVerifyNamesTheDamage(t *testing.T) {
 		{inTopic(keys.Timers), lost(0), "delayed messages: found 0"},
 		{inTopic(keys.TimerIDs), garbled, "index of delayed messages is malformed"},
 		{inTopic(keys.TimerIDs), lost(0), "disagree with their index"},
-		{inTopic(keys.TimerIDs), raised(15, 1), "disagree with their index"},
+		{inTopic(keys.TimerIDs), moved(1), "disagree with their index"},
 		{inTopic(keys.TimerTotal), garbled, "total of delayed messages is malformed"},
 		{inTopic(keys.TimerTotal), raised(1, 2), "bytes of delayed messages"},
 		{inTopic(keys.Halves), garbled, "half message is malformed"},

@@ -41,10 +41,10 @@ func (a *Audit) Visit(e audit.Entry) error {
 		a.count, a.bytes = a.count+1, a.bytes+int64(len(w.Payload))
 		a.byTime.Add(placed{w.ID(), placeOf(e.Key)})
 	case keys.TimerIDs:
-		if len(e.Key) != len(record.ID{}) || len(e.Value) != 16 {
+		if len(e.Key) != len(record.ID{})+16 || len(e.Value) > 0 {
 			return audit.Malformed("the index of delayed messages")
 		}
-		a.byID.Add(placed{record.ID(e.Key), placeOf(e.Value)})
+		a.byID.Add(placed{record.ID(e.Key), placeOf(e.Key)})
 	case keys.TimerTotal:
 		if len(e.Key) > 0 || !a.stored.decodeTotal(e.Value) {
 			return audit.Malformed("the total of delayed messages")

@@ -4,6 +4,7 @@ package timers
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 
 	"github.com/pocketmq/mq/internal/codec"
@@ -75,14 +76,17 @@ func (s *Set) Next() int64 { return s.head.Due }
 
 func (s *Set) key(p Place) keys.Key { return s.byTime.Two(uint64(p.Due), p.Serial) }
 
-func (s *Set) idKey(id record.ID) keys.Key { return s.byID.Bytes(id[:]) }
+// idKey has the place too, since messages whose client chose their ID may share it.
+func (s *Set) idKey(id record.ID, p Place) keys.Key {
+	key := append(append(make(keys.Key, 0, len(s.byID)+len(id)+16), s.byID...), id[:]...)
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, uint64(p.Due)), p.Serial)
+}
 
 // Add stores a timer.
 func (s *Set) Add(w record.Waiting, serial uint64) {
 	place := Place{w.Due, serial}
-	key := s.key(place)
-	s.journal.Set(key, w.Encode())
-	s.journal.Set(s.idKey(w.ID()), key[len(s.byTime):])
+	s.journal.Set(s.key(place), w.Encode())
+	s.journal.Set(s.idKey(w.ID(), place), nil)
 	s.count, s.bytes, s.changed = s.count+1, s.bytes+int64(len(w.Payload)), true
 	if place.before(s.head) {
 		s.head = place
@@ -92,23 +96,27 @@ func (s *Set) Add(w record.Waiting, serial uint64) {
 // Remove deletes a timer.
 func (s *Set) Remove(t *Timer) {
 	s.journal.Delete(s.key(t.Place))
-	s.journal.Delete(s.idKey(t.ID()))
+	s.journal.Delete(s.idKey(t.ID(), t.Place))
 	s.count, s.bytes, s.changed = s.count-1, s.bytes-int64(len(t.Payload)), true
 	if s.count == 0 {
 		s.head = Place{Due: Never}
 	}
 }
 
-// Find returns the timer of a message.
+// Find returns the first timer of a message.
 func (s *Set) Find(id record.ID) (t Timer, ok bool) {
 	if s.count == 0 {
 		return t, false
 	}
-	suffix, ok := s.journal.Get(s.idKey(id))
-	if !ok {
+	var key keys.Key
+	prefix := s.byID.Bytes(id[:])
+	s.journal.ScanPrefix(prefix, func(entry, _ []byte) bool {
+		key = s.byTime.Bytes(entry[len(prefix):])
+		return false
+	})
+	if key == nil {
 		return t, false
 	}
-	key := s.byTime.Bytes(suffix)
 	value, _ := s.journal.Get(key)
 	return s.decode(key, value)
 }

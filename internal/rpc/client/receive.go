@@ -36,6 +36,14 @@ func unused(leases []*wire.Lease) (outcomes []*wire.Outcome) {
 
 // Settle implements backend.Consuming.
 func (c *Client) Settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {
+	if con, _ := c.consumer(id); con != nil && con.spec.Kind == backend.Push {
+		outcomes = slices.Clone(outcomes)
+		con.mu.Lock()
+		for i := range outcomes {
+			outcomes[i].Receipt = con.running.end(outcomes[i].Receipt)
+		}
+		con.mu.Unlock()
+	}
 	return c.settle(ctx, id, wire.Each(outcomes, wire.OutcomeOf))
 }
 

@@ -19,10 +19,11 @@ func (s *server) OpenConsumer(ctx context.Context, req *wire.OpenConsumerRequest
 	}
 	spec := backend.ConsumerSpec{
 		Group: req.GetGroup(), Name: req.GetName(), Kind: backend.ConsumerKind(req.GetKind()), Broadcast: req.GetBroadcast(), RateLimit: req.GetRateLimit(),
+		Foreign: req.GetForeign(), Manual: req.GetManual(),
 	}
 	subs := wire.Each(req.GetSubscriptions(), (*wire.Subscription).Plain)
-	if spec.Kind < backend.Simple || spec.Kind > backend.Pull || len(subs) == 0 || req.GetConsumer() == 0 ||
-		spec.Kind != backend.Push && (spec.Broadcast || spec.RateLimit != 0) || spec.Kind == backend.Pull && len(subs) > 1 {
+	if spec.Kind < backend.Simple || spec.Kind > backend.Reader || len(subs) == 0 || req.GetConsumer() == 0 ||
+		spec.Kind != backend.Push && (spec.Broadcast && spec.Kind != backend.Reader || spec.RateLimit != 0) || spec.Kind == backend.Pull && len(subs) > 1 {
 		return nil, fmt.Errorf("%w: a consumer needs an ID, a kind and a subscription; only a push consumer may broadcast or have a rate limit, and a pull consumer has one topic", errs.ErrInvalid)
 	}
 	if req.GetResume() {
@@ -78,10 +79,14 @@ type simpleCall interface {
 }
 
 // withSimple runs a call with the consumer that it names or, if it names none, with one of its own.
-func (s *server) withSimple(ctx context.Context, req simpleCall, mayJoin bool, call func(backend.ConsumerID) error) error {
+func (s *server) withSimple(ctx context.Context, req simpleCall, receives bool, call func(backend.ConsumerID) error) error {
 	name, group, topic := req.GetConsumer(), req.GetGroup(), req.GetTopic()
 	if name != 0 {
-		id, err := sessionOf(ctx).consumer(name, backend.Simple)
+		kinds := []backend.ConsumerKind{backend.Simple, backend.Push} // a gateway settles a push consumer's leases
+		if receives {
+			kinds = kinds[:1]
+		}
+		id, err := sessionOf(ctx).consumer(name, kinds...)
 		if err != nil {
 			return err
 		}
@@ -94,7 +99,7 @@ func (s *server) withSimple(ctx context.Context, req simpleCall, mayJoin bool, c
 		sub.Filter = g.Subscriptions[i].Filter
 	case err != nil && !errors.Is(err, errs.ErrNotFound):
 		return err
-	case !mayJoin:
+	case !receives:
 		return fmt.Errorf("the subscription of group %.120q to topic %.127q was %w", group, topic, errs.ErrNotFound)
 	}
 	id, err := s.backend.OpenConsumer(ctx, backend.ConsumerSpec{Group: group, Kind: backend.Simple}, sub)
@@ -106,7 +111,7 @@ func (s *server) withSimple(ctx context.Context, req simpleCall, mayJoin bool, c
 
 // Subscribe implements wire.BrokerHandler.
 func (s *server) Subscribe(ctx context.Context, req *wire.SubscribeRequest) (*wire.Nothing, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Simple, backend.Push)
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Simple, backend.Push, backend.Reader)
 	if err != nil {
 		return nil, err
 	}

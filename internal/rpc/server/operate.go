@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
@@ -42,7 +43,7 @@ func (s *server) Browse(ctx context.Context, req *wire.BrowseRequest) (*wire.Pag
 
 // FindByID implements wire.BrokerHandler.
 func (s *server) FindByID(ctx context.Context, req *wire.MessageName) (*wire.Record, error) {
-	id, err := wire.ParseID(req.GetId())
+	id, err := backend.ParseID(req.GetId())
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +53,7 @@ func (s *server) FindByID(ctx context.Context, req *wire.MessageName) (*wire.Rec
 
 // GetStatus implements wire.BrokerHandler.
 func (s *server) GetStatus(ctx context.Context, req *wire.MessageName) (*wire.Statuses, error) {
-	id, err := wire.ParseID(req.GetId())
+	id, err := backend.ParseID(req.GetId())
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +63,7 @@ func (s *server) GetStatus(ctx context.Context, req *wire.MessageName) (*wire.St
 
 // GetTrace implements wire.BrokerHandler.
 func (s *server) GetTrace(ctx context.Context, req *wire.MessageName) (*wire.Trace, error) {
-	id, err := wire.ParseID(req.GetId())
+	id, err := backend.ParseID(req.GetId())
 	if err != nil {
 		return nil, err
 	}

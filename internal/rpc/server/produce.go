@@ -34,7 +34,7 @@ func (s *server) CountQueues(ctx context.Context, req *wire.TopicName) (*wire.Co
 
 // Recall implements wire.BrokerHandler.
 func (s *server) Recall(ctx context.Context, req *wire.MessageName) (*wire.Nothing, error) {
-	id, err := wire.ParseID(req.GetId())
+	id, err := backend.ParseID(req.GetId())
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (s *server) Recall(ctx context.Context, req *wire.MessageName) (*wire.Nothi
 
 // Reschedule implements wire.BrokerHandler.
 func (s *server) Reschedule(ctx context.Context, req *wire.RescheduleRequest) (*wire.Nothing, error) {
-	id, err := wire.ParseID(req.GetId())
+	id, err := backend.ParseID(req.GetId())
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (s *server) Prepare(ctx context.Context, req *wire.PrepareRequest) (*wire.T
 
 // Resolve implements wire.BrokerHandler.
 func (s *server) Resolve(ctx context.Context, req *wire.ResolveRequest) (*wire.Nothing, error) {
-	id, err := wire.ParseID(req.GetId())
+	id, err := backend.ParseID(req.GetId())
 	if err != nil {
 		return nil, err
 	}

@@ -185,7 +185,7 @@ func (s *session) consumer(name uint64, kinds ...backend.ConsumerKind) (backend.
 }
 
 func (s *session) closeConsumer(name uint64) error {
-	id, err := s.consumer(name, backend.Simple, backend.Push, backend.Pull)
+	id, err := s.consumer(name, backend.Simple, backend.Push, backend.Pull, backend.Reader)
 	if id == 0 {
 		return err
 	}

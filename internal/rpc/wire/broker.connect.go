@@ -98,6 +98,16 @@ const (
 	BrokerSeekToProcedure = "/pocketmq.v1.Broker/SeekTo"
 	// BrokerGetAssignmentProcedure is the fully-qualified name of the Broker's GetAssignment RPC.
 	BrokerGetAssignmentProcedure = "/pocketmq.v1.Broker/GetAssignment"
+	// BrokerReadProcedure is the fully-qualified name of the Broker's Read RPC.
+	BrokerReadProcedure = "/pocketmq.v1.Broker/Read"
+	// BrokerSetOffsetProcedure is the fully-qualified name of the Broker's SetOffset RPC.
+	BrokerSetOffsetProcedure = "/pocketmq.v1.Broker/SetOffset"
+	// BrokerSendBackProcedure is the fully-qualified name of the Broker's SendBack RPC.
+	BrokerSendBackProcedure = "/pocketmq.v1.Broker/SendBack"
+	// BrokerAwaitPeersProcedure is the fully-qualified name of the Broker's AwaitPeers RPC.
+	BrokerAwaitPeersProcedure = "/pocketmq.v1.Broker/AwaitPeers"
+	// BrokerLockQueuesProcedure is the fully-qualified name of the Broker's LockQueues RPC.
+	BrokerLockQueuesProcedure = "/pocketmq.v1.Broker/LockQueues"
 	// BrokerGetBacklogProcedure is the fully-qualified name of the Broker's GetBacklog RPC.
 	BrokerGetBacklogProcedure = "/pocketmq.v1.Broker/GetBacklog"
 	// BrokerGetGroupBacklogProcedure is the fully-qualified name of the Broker's GetGroupBacklog RPC.
@@ -166,6 +176,11 @@ type BrokerClient interface {
 	Commit(context.Context, *CommitRequest) (*Nothing, error)
 	SeekTo(context.Context, *SeekRequest) (*Nothing, error)
 	GetAssignment(context.Context, *Consumer) (*Assignment, error)
+	Read(context.Context, *ReadRequest) (*Stretch, error)
+	SetOffset(context.Context, *SetOffsetRequest) (*Nothing, error)
+	SendBack(context.Context, *SendBackRequest) (*Nothing, error)
+	AwaitPeers(context.Context, *Peers) (*Peers, error)
+	LockQueues(context.Context, *LockRequest) (*Locks, error)
 	GetBacklog(context.Context, *SubscriptionName) (*Backlog, error)
 	GetGroupBacklog(context.Context, *GroupBacklogRequest) (*Count, error)
 	ListBlockedGroups(context.Context, *BlockedGroupsRequest) (*BlockedGroups, error)
@@ -392,6 +407,36 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
+		read: connect.NewClient[ReadRequest, Stretch](
+			httpClient,
+			baseURL+BrokerReadProcedure,
+			connect.WithSchema(brokerMethods.ByName("Read")),
+			connect.WithClientOptions(opts...),
+		),
+		setOffset: connect.NewClient[SetOffsetRequest, Nothing](
+			httpClient,
+			baseURL+BrokerSetOffsetProcedure,
+			connect.WithSchema(brokerMethods.ByName("SetOffset")),
+			connect.WithClientOptions(opts...),
+		),
+		sendBack: connect.NewClient[SendBackRequest, Nothing](
+			httpClient,
+			baseURL+BrokerSendBackProcedure,
+			connect.WithSchema(brokerMethods.ByName("SendBack")),
+			connect.WithClientOptions(opts...),
+		),
+		awaitPeers: connect.NewClient[Peers, Peers](
+			httpClient,
+			baseURL+BrokerAwaitPeersProcedure,
+			connect.WithSchema(brokerMethods.ByName("AwaitPeers")),
+			connect.WithClientOptions(opts...),
+		),
+		lockQueues: connect.NewClient[LockRequest, Locks](
+			httpClient,
+			baseURL+BrokerLockQueuesProcedure,
+			connect.WithSchema(brokerMethods.ByName("LockQueues")),
+			connect.WithClientOptions(opts...),
+		),
 		getBacklog: connect.NewClient[SubscriptionName, Backlog](
 			httpClient,
 			baseURL+BrokerGetBacklogProcedure,
@@ -516,6 +561,11 @@ type brokerClient struct {
 	commit            *connect.Client[CommitRequest, Nothing]
 	seekTo            *connect.Client[SeekRequest, Nothing]
 	getAssignment     *connect.Client[Consumer, Assignment]
+	read              *connect.Client[ReadRequest, Stretch]
+	setOffset         *connect.Client[SetOffsetRequest, Nothing]
+	sendBack          *connect.Client[SendBackRequest, Nothing]
+	awaitPeers        *connect.Client[Peers, Peers]
+	lockQueues        *connect.Client[LockRequest, Locks]
 	getBacklog        *connect.Client[SubscriptionName, Backlog]
 	getGroupBacklog   *connect.Client[GroupBacklogRequest, Count]
 	listBlockedGroups *connect.Client[BlockedGroupsRequest, BlockedGroups]
@@ -815,6 +865,51 @@ func (c *brokerClient) GetAssignment(ctx context.Context, req *Consumer) (*Assig
 	return nil, err
 }
 
+// Read calls pocketmq.v1.Broker.Read.
+func (c *brokerClient) Read(ctx context.Context, req *ReadRequest) (*Stretch, error) {
+	response, err := c.read.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SetOffset calls pocketmq.v1.Broker.SetOffset.
+func (c *brokerClient) SetOffset(ctx context.Context, req *SetOffsetRequest) (*Nothing, error) {
+	response, err := c.setOffset.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SendBack calls pocketmq.v1.Broker.SendBack.
+func (c *brokerClient) SendBack(ctx context.Context, req *SendBackRequest) (*Nothing, error) {
+	response, err := c.sendBack.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// AwaitPeers calls pocketmq.v1.Broker.AwaitPeers.
+func (c *brokerClient) AwaitPeers(ctx context.Context, req *Peers) (*Peers, error) {
+	response, err := c.awaitPeers.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// LockQueues calls pocketmq.v1.Broker.LockQueues.
+func (c *brokerClient) LockQueues(ctx context.Context, req *LockRequest) (*Locks, error) {
+	response, err := c.lockQueues.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // GetBacklog calls pocketmq.v1.Broker.GetBacklog.
 func (c *brokerClient) GetBacklog(ctx context.Context, req *SubscriptionName) (*Backlog, error) {
 	response, err := c.getBacklog.CallUnary(ctx, connect.NewRequest(req))
@@ -967,6 +1062,11 @@ type BrokerHandler interface {
 	Commit(context.Context, *CommitRequest) (*Nothing, error)
 	SeekTo(context.Context, *SeekRequest) (*Nothing, error)
 	GetAssignment(context.Context, *Consumer) (*Assignment, error)
+	Read(context.Context, *ReadRequest) (*Stretch, error)
+	SetOffset(context.Context, *SetOffsetRequest) (*Nothing, error)
+	SendBack(context.Context, *SendBackRequest) (*Nothing, error)
+	AwaitPeers(context.Context, *Peers) (*Peers, error)
+	LockQueues(context.Context, *LockRequest) (*Locks, error)
 	GetBacklog(context.Context, *SubscriptionName) (*Backlog, error)
 	GetGroupBacklog(context.Context, *GroupBacklogRequest) (*Count, error)
 	ListBlockedGroups(context.Context, *BlockedGroupsRequest) (*BlockedGroups, error)
@@ -1189,6 +1289,36 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
+	brokerReadHandler := connect.NewUnaryHandlerSimple(
+		BrokerReadProcedure,
+		svc.Read,
+		connect.WithSchema(brokerMethods.ByName("Read")),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerSetOffsetHandler := connect.NewUnaryHandlerSimple(
+		BrokerSetOffsetProcedure,
+		svc.SetOffset,
+		connect.WithSchema(brokerMethods.ByName("SetOffset")),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerSendBackHandler := connect.NewUnaryHandlerSimple(
+		BrokerSendBackProcedure,
+		svc.SendBack,
+		connect.WithSchema(brokerMethods.ByName("SendBack")),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerAwaitPeersHandler := connect.NewUnaryHandlerSimple(
+		BrokerAwaitPeersProcedure,
+		svc.AwaitPeers,
+		connect.WithSchema(brokerMethods.ByName("AwaitPeers")),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerLockQueuesHandler := connect.NewUnaryHandlerSimple(
+		BrokerLockQueuesProcedure,
+		svc.LockQueues,
+		connect.WithSchema(brokerMethods.ByName("LockQueues")),
+		connect.WithHandlerOptions(opts...),
+	)
 	brokerGetBacklogHandler := connect.NewUnaryHandlerSimple(
 		BrokerGetBacklogProcedure,
 		svc.GetBacklog,
@@ -1342,6 +1472,16 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerSeekToHandler.ServeHTTP(w, r)
 		case BrokerGetAssignmentProcedure:
 			brokerGetAssignmentHandler.ServeHTTP(w, r)
+		case BrokerReadProcedure:
+			brokerReadHandler.ServeHTTP(w, r)
+		case BrokerSetOffsetProcedure:
+			brokerSetOffsetHandler.ServeHTTP(w, r)
+		case BrokerSendBackProcedure:
+			brokerSendBackHandler.ServeHTTP(w, r)
+		case BrokerAwaitPeersProcedure:
+			brokerAwaitPeersHandler.ServeHTTP(w, r)
+		case BrokerLockQueuesProcedure:
+			brokerLockQueuesHandler.ServeHTTP(w, r)
 		case BrokerGetBacklogProcedure:
 			brokerGetBacklogHandler.ServeHTTP(w, r)
 		case BrokerGetGroupBacklogProcedure:
@@ -1503,6 +1643,26 @@ func (UnimplementedBrokerHandler) SeekTo(context.Context, *SeekRequest) (*Nothin
 
 func (UnimplementedBrokerHandler) GetAssignment(context.Context, *Consumer) (*Assignment, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetAssignment is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) Read(context.Context, *ReadRequest) (*Stretch, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Read is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) SetOffset(context.Context, *SetOffsetRequest) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.SetOffset is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) SendBack(context.Context, *SendBackRequest) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.SendBack is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) AwaitPeers(context.Context, *Peers) (*Peers, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.AwaitPeers is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) LockQueues(context.Context, *LockRequest) (*Locks, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.LockQueues is not implemented"))
 }
 
 func (UnimplementedBrokerHandler) GetBacklog(context.Context, *SubscriptionName) (*Backlog, error) {

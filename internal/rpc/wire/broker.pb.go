@@ -422,7 +422,7 @@ var File_pocketmq_v1_broker_proto protoreflect.FileDescriptor
 
 const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\n" +
-	"\x18pocketmq/v1/broker.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x1apocketmq/v1/consumer.proto\x1a\x19pocketmq/v1/message.proto\x1a\x19pocketmq/v1/operate.proto\"\t\n" +
+	"\x18pocketmq/v1/broker.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x1apocketmq/v1/consumer.proto\x1a\x19pocketmq/v1/message.proto\x1a\x19pocketmq/v1/operate.proto\x1a\x18pocketmq/v1/reader.proto\"\t\n" +
 	"\aNothing\"\x1d\n" +
 	"\x05Count\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\"J\n" +
@@ -463,7 +463,7 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\n" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
-	"\fSESSION_LOST\x10\x102\xe8\x16\n" +
+	"\fSESSION_LOST\x10\x102\x94\x19\n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12<\n" +
@@ -500,7 +500,14 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\x04Poll\x12\x18.pocketmq.v1.PollRequest\x1a\x14.pocketmq.v1.Records\x12:\n" +
 	"\x06Commit\x12\x1a.pocketmq.v1.CommitRequest\x1a\x14.pocketmq.v1.Nothing\x128\n" +
 	"\x06SeekTo\x12\x18.pocketmq.v1.SeekRequest\x1a\x14.pocketmq.v1.Nothing\x12D\n" +
-	"\rGetAssignment\x12\x15.pocketmq.v1.Consumer\x1a\x17.pocketmq.v1.Assignment\"\x03\x90\x02\x01\x12F\n" +
+	"\rGetAssignment\x12\x15.pocketmq.v1.Consumer\x1a\x17.pocketmq.v1.Assignment\"\x03\x90\x02\x01\x126\n" +
+	"\x04Read\x12\x18.pocketmq.v1.ReadRequest\x1a\x14.pocketmq.v1.Stretch\x12@\n" +
+	"\tSetOffset\x12\x1d.pocketmq.v1.SetOffsetRequest\x1a\x14.pocketmq.v1.Nothing\x12>\n" +
+	"\bSendBack\x12\x1c.pocketmq.v1.SendBackRequest\x1a\x14.pocketmq.v1.Nothing\x124\n" +
+	"\n" +
+	"AwaitPeers\x12\x12.pocketmq.v1.Peers\x1a\x12.pocketmq.v1.Peers\x12:\n" +
+	"\n" +
+	"LockQueues\x12\x18.pocketmq.v1.LockRequest\x1a\x12.pocketmq.v1.Locks\x12F\n" +
 	"\n" +
 	"GetBacklog\x12\x1d.pocketmq.v1.SubscriptionName\x1a\x14.pocketmq.v1.Backlog\"\x03\x90\x02\x01\x12L\n" +
 	"\x0fGetGroupBacklog\x12 .pocketmq.v1.GroupBacklogRequest\x1a\x12.pocketmq.v1.Count\"\x03\x90\x02\x01\x12W\n" +
@@ -561,33 +568,40 @@ var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(*PollRequest)(nil),             // 27: pocketmq.v1.PollRequest
 	(*CommitRequest)(nil),           // 28: pocketmq.v1.CommitRequest
 	(*SeekRequest)(nil),             // 29: pocketmq.v1.SeekRequest
-	(*GroupBacklogRequest)(nil),     // 30: pocketmq.v1.GroupBacklogRequest
-	(*BlockedGroupsRequest)(nil),    // 31: pocketmq.v1.BlockedGroupsRequest
-	(*BrowseRequest)(nil),           // 32: pocketmq.v1.BrowseRequest
-	(*ResetOffsetRequest)(nil),      // 33: pocketmq.v1.ResetOffsetRequest
-	(*SetPausedRequest)(nil),        // 34: pocketmq.v1.SetPausedRequest
-	(*RedriveRequest)(nil),          // 35: pocketmq.v1.RedriveRequest
-	(*PurgeRequest)(nil),            // 36: pocketmq.v1.PurgeRequest
-	(*Topic)(nil),                   // 37: pocketmq.v1.Topic
-	(*TopicReplacement)(nil),        // 38: pocketmq.v1.TopicReplacement
-	(*Topics)(nil),                  // 39: pocketmq.v1.Topics
-	(*Group)(nil),                   // 40: pocketmq.v1.Group
-	(*GroupReplacement)(nil),        // 41: pocketmq.v1.GroupReplacement
-	(*Groups)(nil),                  // 42: pocketmq.v1.Groups
-	(*SendResults)(nil),             // 43: pocketmq.v1.SendResults
-	(*Transaction)(nil),             // 44: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 45: pocketmq.v1.Transactions
-	(*Leases)(nil),                  // 46: pocketmq.v1.Leases
-	(*Records)(nil),                 // 47: pocketmq.v1.Records
-	(*Assignment)(nil),              // 48: pocketmq.v1.Assignment
-	(*Backlog)(nil),                 // 49: pocketmq.v1.Backlog
-	(*BlockedGroups)(nil),           // 50: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 51: pocketmq.v1.Stats
-	(*Page)(nil),                    // 52: pocketmq.v1.Page
-	(*Record)(nil),                  // 53: pocketmq.v1.Record
-	(*Statuses)(nil),                // 54: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 55: pocketmq.v1.Trace
-	(*Entries)(nil),                 // 56: pocketmq.v1.Entries
+	(*ReadRequest)(nil),             // 30: pocketmq.v1.ReadRequest
+	(*SetOffsetRequest)(nil),        // 31: pocketmq.v1.SetOffsetRequest
+	(*SendBackRequest)(nil),         // 32: pocketmq.v1.SendBackRequest
+	(*Peers)(nil),                   // 33: pocketmq.v1.Peers
+	(*LockRequest)(nil),             // 34: pocketmq.v1.LockRequest
+	(*GroupBacklogRequest)(nil),     // 35: pocketmq.v1.GroupBacklogRequest
+	(*BlockedGroupsRequest)(nil),    // 36: pocketmq.v1.BlockedGroupsRequest
+	(*BrowseRequest)(nil),           // 37: pocketmq.v1.BrowseRequest
+	(*ResetOffsetRequest)(nil),      // 38: pocketmq.v1.ResetOffsetRequest
+	(*SetPausedRequest)(nil),        // 39: pocketmq.v1.SetPausedRequest
+	(*RedriveRequest)(nil),          // 40: pocketmq.v1.RedriveRequest
+	(*PurgeRequest)(nil),            // 41: pocketmq.v1.PurgeRequest
+	(*Topic)(nil),                   // 42: pocketmq.v1.Topic
+	(*TopicReplacement)(nil),        // 43: pocketmq.v1.TopicReplacement
+	(*Topics)(nil),                  // 44: pocketmq.v1.Topics
+	(*Group)(nil),                   // 45: pocketmq.v1.Group
+	(*GroupReplacement)(nil),        // 46: pocketmq.v1.GroupReplacement
+	(*Groups)(nil),                  // 47: pocketmq.v1.Groups
+	(*SendResults)(nil),             // 48: pocketmq.v1.SendResults
+	(*Transaction)(nil),             // 49: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 50: pocketmq.v1.Transactions
+	(*Leases)(nil),                  // 51: pocketmq.v1.Leases
+	(*Records)(nil),                 // 52: pocketmq.v1.Records
+	(*Assignment)(nil),              // 53: pocketmq.v1.Assignment
+	(*Stretch)(nil),                 // 54: pocketmq.v1.Stretch
+	(*Locks)(nil),                   // 55: pocketmq.v1.Locks
+	(*Backlog)(nil),                 // 56: pocketmq.v1.Backlog
+	(*BlockedGroups)(nil),           // 57: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 58: pocketmq.v1.Stats
+	(*Page)(nil),                    // 59: pocketmq.v1.Page
+	(*Record)(nil),                  // 60: pocketmq.v1.Record
+	(*Statuses)(nil),                // 61: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 62: pocketmq.v1.Trace
+	(*Entries)(nil),                 // 63: pocketmq.v1.Entries
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	8,  // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
@@ -626,66 +640,76 @@ var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	28, // 33: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
 	29, // 34: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
 	23, // 35: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
-	14, // 36: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
-	30, // 37: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
-	31, // 38: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
-	1,  // 39: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
-	32, // 40: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
-	15, // 41: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
-	15, // 42: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
-	15, // 43: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
-	33, // 44: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
-	34, // 45: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
-	35, // 46: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
-	36, // 47: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	1,  // 48: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 49: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 50: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	37, // 51: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	38, // 52: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 53: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	37, // 54: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	39, // 55: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	40, // 56: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	41, // 57: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 58: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	40, // 59: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	42, // 60: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 61: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	43, // 62: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	43, // 63: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
-	2,  // 64: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 65: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 66: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	44, // 67: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 68: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	44, // 69: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	45, // 70: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 71: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 72: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 73: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	46, // 74: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 75: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	46, // 76: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	47, // 77: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 78: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 79: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	48, // 80: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	49, // 81: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	2,  // 82: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	50, // 83: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	51, // 84: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	52, // 85: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	53, // 86: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	54, // 87: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	55, // 88: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	1,  // 89: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 90: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 91: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 92: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	56, // 93: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	49, // [49:94] is the sub-list for method output_type
-	4,  // [4:49] is the sub-list for method input_type
+	30, // 36: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
+	31, // 37: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
+	32, // 38: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
+	33, // 39: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
+	34, // 40: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
+	14, // 41: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
+	35, // 42: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
+	36, // 43: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
+	1,  // 44: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
+	37, // 45: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
+	15, // 46: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
+	15, // 47: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
+	15, // 48: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
+	38, // 49: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
+	39, // 50: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
+	40, // 51: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
+	41, // 52: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
+	1,  // 53: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	3,  // 54: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,  // 55: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	42, // 56: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	43, // 57: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,  // 58: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	42, // 59: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	44, // 60: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	45, // 61: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	46, // 62: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,  // 63: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	45, // 64: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	47, // 65: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,  // 66: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	48, // 67: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	48, // 68: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
+	2,  // 69: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,  // 70: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,  // 71: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	49, // 72: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,  // 73: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	49, // 74: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	50, // 75: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,  // 76: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,  // 77: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,  // 78: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	51, // 79: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,  // 80: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	51, // 81: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	52, // 82: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,  // 83: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,  // 84: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	53, // 85: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	54, // 86: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.Stretch
+	1,  // 87: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 88: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
+	33, // 89: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
+	55, // 90: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
+	56, // 91: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	2,  // 92: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	57, // 93: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	58, // 94: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	59, // 95: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	60, // 96: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	61, // 97: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	62, // 98: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	1,  // 99: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 100: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,  // 101: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,  // 102: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	63, // 103: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	54, // [54:104] is the sub-list for method output_type
+	4,  // [4:54] is the sub-list for method input_type
 	4,  // [4:4] is the sub-list for extension type_name
 	4,  // [4:4] is the sub-list for extension extendee
 	0,  // [0:4] is the sub-list for field type_name
@@ -700,6 +724,7 @@ func file_pocketmq_v1_broker_proto_init() {
 	file_pocketmq_v1_consumer_proto_init()
 	file_pocketmq_v1_message_proto_init()
 	file_pocketmq_v1_operate_proto_init()
+	file_pocketmq_v1_reader_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -31,6 +31,8 @@ const (
 	OpenConsumerRequest_SIMPLE           OpenConsumerRequest_Kind = 1
 	OpenConsumerRequest_PUSH             OpenConsumerRequest_Kind = 2
 	OpenConsumerRequest_PULL             OpenConsumerRequest_Kind = 3
+	// See reader.proto.
+	OpenConsumerRequest_READER OpenConsumerRequest_Kind = 4
 )
 
 // Enum value maps for OpenConsumerRequest_Kind.
@@ -40,12 +42,14 @@ var (
 		1: "SIMPLE",
 		2: "PUSH",
 		3: "PULL",
+		4: "READER",
 	}
 	OpenConsumerRequest_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
 		"SIMPLE":           1,
 		"PUSH":             2,
 		"PULL":             3,
+		"READER":           4,
 	}
 )
 
@@ -204,7 +208,11 @@ type OpenConsumerRequest struct {
 	// The consumer was open in an earlier session. Subscriptions that have been deleted since stay so.
 	Resume bool `protobuf:"varint,7,opt,name=resume" json:"resume,omitempty"`
 	// If the session has a consumer with this ID, that one is closed first.
-	Consumer      uint64 `protobuf:"varint,8,opt,name=consumer" json:"consumer,omitempty"`
+	Consumer uint64 `protobuf:"varint,8,opt,name=consumer" json:"consumer,omitempty"`
+	// It stands for a RocketMQ client, so a group that it creates is unordered.
+	Foreign bool `protobuf:"varint,9,opt,name=foreign" json:"foreign,omitempty"`
+	// A reader that takes messages only when its user asks.
+	Manual        bool `protobuf:"varint,10,opt,name=manual" json:"manual,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -293,6 +301,20 @@ func (x *OpenConsumerRequest) GetConsumer() uint64 {
 		return x.Consumer
 	}
 	return 0
+}
+
+func (x *OpenConsumerRequest) GetForeign() bool {
+	if x != nil {
+		return x.Foreign
+	}
+	return false
+}
+
+func (x *OpenConsumerRequest) GetManual() bool {
+	if x != nil {
+		return x.Manual
+	}
+	return false
 }
 
 type SubscribeRequest struct {
@@ -1143,7 +1165,7 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\n" +
 	"\x1apocketmq/v1/consumer.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x19pocketmq/v1/message.proto\"\x1a\n" +
 	"\bConsumer\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\"\xea\x02\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\"\xa8\x03\n" +
 	"\x13OpenConsumerRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x129\n" +
@@ -1153,13 +1175,18 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"rate_limit\x18\x05 \x01(\x01R\trateLimit\x12?\n" +
 	"\rsubscriptions\x18\x06 \x03(\v2\x19.pocketmq.v1.SubscriptionR\rsubscriptions\x12\x16\n" +
 	"\x06resume\x18\a \x01(\bR\x06resume\x12\x1a\n" +
-	"\bconsumer\x18\b \x01(\x04R\bconsumer\"<\n" +
+	"\bconsumer\x18\b \x01(\x04R\bconsumer\x12\x18\n" +
+	"\aforeign\x18\t \x01(\bR\aforeign\x12\x16\n" +
+	"\x06manual\x18\n" +
+	" \x01(\bR\x06manual\"H\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06SIMPLE\x10\x01\x12\b\n" +
 	"\x04PUSH\x10\x02\x12\b\n" +
-	"\x04PULL\x10\x03\"m\n" +
+	"\x04PULL\x10\x03\x12\n" +
+	"\n" +
+	"\x06READER\x10\x04\"m\n" +
 	"\x10SubscribeRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12=\n" +
 	"\fsubscription\x18\x02 \x01(\v2\x19.pocketmq.v1.SubscriptionR\fsubscription\"\x82\x01\n" +

@@ -21,7 +21,7 @@ const (
 	// envelopeBytes is room for the fields that a client adds after its check.
 	envelopeBytes = 1 << 10
 	// maxObjects bounds what decoding a request allocates, since two bytes can stand for a large struct.
-	maxObjects = 5 * backend.MaxBatchLength
+	maxObjects = 6 * backend.MaxBatchLength
 )
 
 var errTooManyObjects = fmt.Errorf("%w: the request has more than %d objects", errs.ErrTooLarge, maxObjects)

@@ -11,15 +11,6 @@ import (
 	"github.com/pocketmq/mq/internal/record"
 )
 
-// ParseID reads an ID that a caller has given. One that is malformed is also one that is not there.
-func ParseID(text string) (record.ID, error) {
-	id, ok := record.ParseID(text)
-	if !ok {
-		return id, fmt.Errorf("%w: %w: %.64q is not an ID, which has %d hexadecimal digits", errs.ErrNotFound, errs.ErrInvalid, text, record.IDLength)
-	}
-	return id, nil
-}
-
 // idOf reads an ID that the broker has given.
 func idOf(text string) record.ID {
 	id, _ := record.ParseID(text)
@@ -37,6 +28,10 @@ func (m *Message) setHead(p record.Payload) {
 	} else {
 		m.BinaryDedupKey = key
 	}
+	if p.Has(record.Foreign) {
+		c := p.Client()
+		m.Client = &Client{Id: c.ID, BornAtMillis: c.BornAt, Host: c.Host, Flag: c.Flag}
+	}
 	for key := range p.EachKey() {
 		m.Keys = append(m.Keys, string(key))
 	}
@@ -49,7 +44,11 @@ func (m *Message) setHead(p record.Payload) {
 }
 
 func (m *Message) head() record.Payload {
-	return record.Head(m.GetGroup(), m.GetTag(), m.GetKeys(), m.GetProperties(), cmp.Or(m.GetDedupKey(), string(m.GetBinaryDedupKey())))
+	head := record.Head(m.GetGroup(), m.GetTag(), m.GetKeys(), m.GetProperties(), cmp.Or(m.GetDedupKey(), string(m.GetBinaryDedupKey())))
+	if c := m.GetClient(); c != nil {
+		return head.WithClient(record.Client{ID: c.GetId(), BornAt: c.GetBornAtMillis(), Host: c.GetHost(), Flag: c.GetFlag()})
+	}
+	return head
 }
 
 // MessageOf converts to the wire. The result shares the body.
@@ -104,7 +103,7 @@ func (r *SendResult) Plain() backend.Sent {
 func RecordOf(from backend.Record) *Record {
 	p := from.Payload
 	m := &Message{Topic: from.Topic, Body: p.Body(), DeliverAt: TimeOf(p.Number(record.DeliverAt))}
-	r := &Record{Id: from.ID.String(), Message: m, Queue: Narrow(from.Queue), Offset: from.Offset, StoredAt: TimeOf(from.StoredAt)}
+	r := &Record{Id: p.Name(from.ID), Message: m, Queue: Narrow(from.Queue), Offset: from.Offset, StoredAt: TimeOf(from.StoredAt)}
 	if m.setHead(p); p.Has(record.Dead) {
 		d := p.DeadLetter()
 		r.Dead = &DeadLetter{Topic: d.Topic, Group: d.Group, Reason: d.Reason, Attempts: int64(d.Attempts)}

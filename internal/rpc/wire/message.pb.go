@@ -72,7 +72,7 @@ func (x ResolveRequest_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ResolveRequest_State.Descriptor instead.
 func (ResolveRequest_State) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{13, 0}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{14, 0}
 }
 
 type Message struct {
@@ -89,7 +89,8 @@ type Message struct {
 	// Stands for dedup_key where that is not UTF-8, which JSON cannot carry.
 	BinaryDedupKey []byte `protobuf:"bytes,10,opt,name=binary_dedup_key,json=binaryDedupKey" json:"binary_dedup_key,omitempty"`
 	// The sender's choice. Without it, the broker chooses.
-	Queue         *int32 `protobuf:"varint,11,opt,name=queue" json:"queue,omitempty"`
+	Queue         *int32  `protobuf:"varint,11,opt,name=queue" json:"queue,omitempty"`
+	Client        *Client `protobuf:"bytes,12,opt,name=client" json:"client,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -201,6 +202,83 @@ func (x *Message) GetQueue() int32 {
 	return 0
 }
 
+func (x *Message) GetClient() *Client {
+	if x != nil {
+		return x.Client
+	}
+	return nil
+}
+
+// What a RocketMQ client says about its message.
+type Client struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If set, it is the message's ID.
+	Id            string `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	BornAtMillis  int64  `protobuf:"varint,2,opt,name=born_at_millis,json=bornAtMillis" json:"born_at_millis,omitempty"`
+	Host          string `protobuf:"bytes,3,opt,name=host" json:"host,omitempty"`
+	Flag          int32  `protobuf:"varint,4,opt,name=flag" json:"flag,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Client) Reset() {
+	*x = Client{}
+	mi := &file_pocketmq_v1_message_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Client) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Client) ProtoMessage() {}
+
+func (x *Client) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_message_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Client.ProtoReflect.Descriptor instead.
+func (*Client) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Client) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Client) GetBornAtMillis() int64 {
+	if x != nil {
+		return x.BornAtMillis
+	}
+	return 0
+}
+
+func (x *Client) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Client) GetFlag() int32 {
+	if x != nil {
+		return x.Flag
+	}
+	return 0
+}
+
 type DeadLetter struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Topic         string                 `protobuf:"bytes,1,opt,name=topic" json:"topic,omitempty"`
@@ -213,7 +291,7 @@ type DeadLetter struct {
 
 func (x *DeadLetter) Reset() {
 	*x = DeadLetter{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[1]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -225,7 +303,7 @@ func (x *DeadLetter) String() string {
 func (*DeadLetter) ProtoMessage() {}
 
 func (x *DeadLetter) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[1]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -238,7 +316,7 @@ func (x *DeadLetter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadLetter.ProtoReflect.Descriptor instead.
 func (*DeadLetter) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{1}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *DeadLetter) GetTopic() string {
@@ -283,7 +361,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[2]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -295,7 +373,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[2]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -308,7 +386,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{2}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Record) GetId() string {
@@ -363,7 +441,7 @@ type MessageName struct {
 
 func (x *MessageName) Reset() {
 	*x = MessageName{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[3]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -375,7 +453,7 @@ func (x *MessageName) String() string {
 func (*MessageName) ProtoMessage() {}
 
 func (x *MessageName) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[3]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -388,7 +466,7 @@ func (x *MessageName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageName.ProtoReflect.Descriptor instead.
 func (*MessageName) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{3}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *MessageName) GetTopic() string {
@@ -423,7 +501,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +513,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +526,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{4}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Origin) GetClient() []byte {
@@ -490,7 +568,7 @@ type SendRequest struct {
 
 func (x *SendRequest) Reset() {
 	*x = SendRequest{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[5]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +580,7 @@ func (x *SendRequest) String() string {
 func (*SendRequest) ProtoMessage() {}
 
 func (x *SendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[5]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +593,7 @@ func (x *SendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendRequest.ProtoReflect.Descriptor instead.
 func (*SendRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{5}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SendRequest) GetMessages() []*Message {
@@ -544,7 +622,7 @@ type SendResult struct {
 
 func (x *SendResult) Reset() {
 	*x = SendResult{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[6]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -556,7 +634,7 @@ func (x *SendResult) String() string {
 func (*SendResult) ProtoMessage() {}
 
 func (x *SendResult) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[6]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -569,7 +647,7 @@ func (x *SendResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendResult.ProtoReflect.Descriptor instead.
 func (*SendResult) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{6}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SendResult) GetId() string {
@@ -609,7 +687,7 @@ type SendResults struct {
 
 func (x *SendResults) Reset() {
 	*x = SendResults{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +699,7 @@ func (x *SendResults) String() string {
 func (*SendResults) ProtoMessage() {}
 
 func (x *SendResults) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +712,7 @@ func (x *SendResults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendResults.ProtoReflect.Descriptor instead.
 func (*SendResults) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{7}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SendResults) GetResults() []*SendResult {
@@ -655,7 +733,7 @@ type RescheduleRequest struct {
 
 func (x *RescheduleRequest) Reset() {
 	*x = RescheduleRequest{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -667,7 +745,7 @@ func (x *RescheduleRequest) String() string {
 func (*RescheduleRequest) ProtoMessage() {}
 
 func (x *RescheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -680,7 +758,7 @@ func (x *RescheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescheduleRequest.ProtoReflect.Descriptor instead.
 func (*RescheduleRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{8}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RescheduleRequest) GetTopic() string {
@@ -719,7 +797,7 @@ type PrepareRequest struct {
 
 func (x *PrepareRequest) Reset() {
 	*x = PrepareRequest{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -731,7 +809,7 @@ func (x *PrepareRequest) String() string {
 func (*PrepareRequest) ProtoMessage() {}
 
 func (x *PrepareRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -744,7 +822,7 @@ func (x *PrepareRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrepareRequest.ProtoReflect.Descriptor instead.
 func (*PrepareRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{9}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PrepareRequest) GetMessages() []*Message {
@@ -805,7 +883,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +895,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +908,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{10}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Transaction) GetId() string {
@@ -892,7 +970,7 @@ type Transactions struct {
 
 func (x *Transactions) Reset() {
 	*x = Transactions{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +982,7 @@ func (x *Transactions) String() string {
 func (*Transactions) ProtoMessage() {}
 
 func (x *Transactions) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +995,7 @@ func (x *Transactions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transactions.ProtoReflect.Descriptor instead.
 func (*Transactions) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{11}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Transactions) GetTransactions() []*Transaction {
@@ -937,7 +1015,7 @@ type ListTransactionsRequest struct {
 
 func (x *ListTransactionsRequest) Reset() {
 	*x = ListTransactionsRequest{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -949,7 +1027,7 @@ func (x *ListTransactionsRequest) String() string {
 func (*ListTransactionsRequest) ProtoMessage() {}
 
 func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -962,7 +1040,7 @@ func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransactionsRequest.ProtoReflect.Descriptor instead.
 func (*ListTransactionsRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{12}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListTransactionsRequest) GetAfter() uint64 {
@@ -982,7 +1060,7 @@ type ResolveRequest struct {
 
 func (x *ResolveRequest) Reset() {
 	*x = ResolveRequest{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -994,7 +1072,7 @@ func (x *ResolveRequest) String() string {
 func (*ResolveRequest) ProtoMessage() {}
 
 func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1007,7 +1085,7 @@ func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveRequest.ProtoReflect.Descriptor instead.
 func (*ResolveRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{13}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ResolveRequest) GetId() string {
@@ -1033,7 +1111,7 @@ type NextCheckRequest struct {
 
 func (x *NextCheckRequest) Reset() {
 	*x = NextCheckRequest{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1045,7 +1123,7 @@ func (x *NextCheckRequest) String() string {
 func (*NextCheckRequest) ProtoMessage() {}
 
 func (x *NextCheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1058,7 +1136,7 @@ func (x *NextCheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NextCheckRequest.ProtoReflect.Descriptor instead.
 func (*NextCheckRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{14}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *NextCheckRequest) GetTxGroup() string {
@@ -1072,7 +1150,7 @@ var File_pocketmq_v1_message_proto protoreflect.FileDescriptor
 
 const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\n" +
-	"\x19pocketmq/v1/message.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc4\x03\n" +
+	"\x19pocketmq/v1/message.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf1\x03\n" +
 	"\aMessage\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x10\n" +
@@ -1088,10 +1166,16 @@ const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\tdedup_key\x18\t \x01(\tR\bdedupKey\x12(\n" +
 	"\x10binary_dedup_key\x18\n" +
 	" \x01(\fR\x0ebinaryDedupKey\x12\x1b\n" +
-	"\x05queue\x18\v \x01(\x05B\x05\xaa\x01\x02\b\x01R\x05queue\x1a=\n" +
+	"\x05queue\x18\v \x01(\x05B\x05\xaa\x01\x02\b\x01R\x05queue\x12+\n" +
+	"\x06client\x18\f \x01(\v2\x13.pocketmq.v1.ClientR\x06client\x1a=\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"l\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"f\n" +
+	"\x06Client\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12$\n" +
+	"\x0eborn_at_millis\x18\x02 \x01(\x03R\fbornAtMillis\x12\x12\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\x12\x12\n" +
+	"\x04flag\x18\x04 \x01(\x05R\x04flag\"l\n" +
 	"\n" +
 	"DeadLetter\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
@@ -1175,51 +1259,53 @@ func file_pocketmq_v1_message_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_message_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_pocketmq_v1_message_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_pocketmq_v1_message_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_pocketmq_v1_message_proto_goTypes = []any{
 	(ResolveRequest_State)(0),       // 0: pocketmq.v1.ResolveRequest.State
 	(*Message)(nil),                 // 1: pocketmq.v1.Message
-	(*DeadLetter)(nil),              // 2: pocketmq.v1.DeadLetter
-	(*Record)(nil),                  // 3: pocketmq.v1.Record
-	(*MessageName)(nil),             // 4: pocketmq.v1.MessageName
-	(*Origin)(nil),                  // 5: pocketmq.v1.Origin
-	(*SendRequest)(nil),             // 6: pocketmq.v1.SendRequest
-	(*SendResult)(nil),              // 7: pocketmq.v1.SendResult
-	(*SendResults)(nil),             // 8: pocketmq.v1.SendResults
-	(*RescheduleRequest)(nil),       // 9: pocketmq.v1.RescheduleRequest
-	(*PrepareRequest)(nil),          // 10: pocketmq.v1.PrepareRequest
-	(*Transaction)(nil),             // 11: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 12: pocketmq.v1.Transactions
-	(*ListTransactionsRequest)(nil), // 13: pocketmq.v1.ListTransactionsRequest
-	(*ResolveRequest)(nil),          // 14: pocketmq.v1.ResolveRequest
-	(*NextCheckRequest)(nil),        // 15: pocketmq.v1.NextCheckRequest
-	nil,                             // 16: pocketmq.v1.Message.PropertiesEntry
-	(*durationpb.Duration)(nil),     // 17: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 18: google.protobuf.Timestamp
+	(*Client)(nil),                  // 2: pocketmq.v1.Client
+	(*DeadLetter)(nil),              // 3: pocketmq.v1.DeadLetter
+	(*Record)(nil),                  // 4: pocketmq.v1.Record
+	(*MessageName)(nil),             // 5: pocketmq.v1.MessageName
+	(*Origin)(nil),                  // 6: pocketmq.v1.Origin
+	(*SendRequest)(nil),             // 7: pocketmq.v1.SendRequest
+	(*SendResult)(nil),              // 8: pocketmq.v1.SendResult
+	(*SendResults)(nil),             // 9: pocketmq.v1.SendResults
+	(*RescheduleRequest)(nil),       // 10: pocketmq.v1.RescheduleRequest
+	(*PrepareRequest)(nil),          // 11: pocketmq.v1.PrepareRequest
+	(*Transaction)(nil),             // 12: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 13: pocketmq.v1.Transactions
+	(*ListTransactionsRequest)(nil), // 14: pocketmq.v1.ListTransactionsRequest
+	(*ResolveRequest)(nil),          // 15: pocketmq.v1.ResolveRequest
+	(*NextCheckRequest)(nil),        // 16: pocketmq.v1.NextCheckRequest
+	nil,                             // 17: pocketmq.v1.Message.PropertiesEntry
+	(*durationpb.Duration)(nil),     // 18: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),   // 19: google.protobuf.Timestamp
 }
 var file_pocketmq_v1_message_proto_depIdxs = []int32{
-	16, // 0: pocketmq.v1.Message.properties:type_name -> pocketmq.v1.Message.PropertiesEntry
-	17, // 1: pocketmq.v1.Message.delay:type_name -> google.protobuf.Duration
-	18, // 2: pocketmq.v1.Message.deliver_at:type_name -> google.protobuf.Timestamp
-	1,  // 3: pocketmq.v1.Record.message:type_name -> pocketmq.v1.Message
-	18, // 4: pocketmq.v1.Record.stored_at:type_name -> google.protobuf.Timestamp
-	2,  // 5: pocketmq.v1.Record.dead:type_name -> pocketmq.v1.DeadLetter
-	1,  // 6: pocketmq.v1.SendRequest.messages:type_name -> pocketmq.v1.Message
-	5,  // 7: pocketmq.v1.SendRequest.origin:type_name -> pocketmq.v1.Origin
-	7,  // 8: pocketmq.v1.SendResults.results:type_name -> pocketmq.v1.SendResult
-	18, // 9: pocketmq.v1.RescheduleRequest.deliver_at:type_name -> google.protobuf.Timestamp
-	1,  // 10: pocketmq.v1.PrepareRequest.messages:type_name -> pocketmq.v1.Message
-	17, // 11: pocketmq.v1.PrepareRequest.first_check:type_name -> google.protobuf.Duration
-	17, // 12: pocketmq.v1.PrepareRequest.check_interval:type_name -> google.protobuf.Duration
-	3,  // 13: pocketmq.v1.Transaction.messages:type_name -> pocketmq.v1.Record
-	18, // 14: pocketmq.v1.Transaction.prepared_at:type_name -> google.protobuf.Timestamp
-	11, // 15: pocketmq.v1.Transactions.transactions:type_name -> pocketmq.v1.Transaction
-	0,  // 16: pocketmq.v1.ResolveRequest.state:type_name -> pocketmq.v1.ResolveRequest.State
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	17, // 0: pocketmq.v1.Message.properties:type_name -> pocketmq.v1.Message.PropertiesEntry
+	18, // 1: pocketmq.v1.Message.delay:type_name -> google.protobuf.Duration
+	19, // 2: pocketmq.v1.Message.deliver_at:type_name -> google.protobuf.Timestamp
+	2,  // 3: pocketmq.v1.Message.client:type_name -> pocketmq.v1.Client
+	1,  // 4: pocketmq.v1.Record.message:type_name -> pocketmq.v1.Message
+	19, // 5: pocketmq.v1.Record.stored_at:type_name -> google.protobuf.Timestamp
+	3,  // 6: pocketmq.v1.Record.dead:type_name -> pocketmq.v1.DeadLetter
+	1,  // 7: pocketmq.v1.SendRequest.messages:type_name -> pocketmq.v1.Message
+	6,  // 8: pocketmq.v1.SendRequest.origin:type_name -> pocketmq.v1.Origin
+	8,  // 9: pocketmq.v1.SendResults.results:type_name -> pocketmq.v1.SendResult
+	19, // 10: pocketmq.v1.RescheduleRequest.deliver_at:type_name -> google.protobuf.Timestamp
+	1,  // 11: pocketmq.v1.PrepareRequest.messages:type_name -> pocketmq.v1.Message
+	18, // 12: pocketmq.v1.PrepareRequest.first_check:type_name -> google.protobuf.Duration
+	18, // 13: pocketmq.v1.PrepareRequest.check_interval:type_name -> google.protobuf.Duration
+	4,  // 14: pocketmq.v1.Transaction.messages:type_name -> pocketmq.v1.Record
+	19, // 15: pocketmq.v1.Transaction.prepared_at:type_name -> google.protobuf.Timestamp
+	12, // 16: pocketmq.v1.Transactions.transactions:type_name -> pocketmq.v1.Transaction
+	0,  // 17: pocketmq.v1.ResolveRequest.state:type_name -> pocketmq.v1.ResolveRequest.State
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_message_proto_init() }
@@ -1233,7 +1319,7 @@ func file_pocketmq_v1_message_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_message_proto_rawDesc), len(file_pocketmq_v1_message_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

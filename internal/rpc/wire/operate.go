@@ -17,7 +17,7 @@ func BrowseRequestOf(topic string, q backend.Query, from backend.Bookmark) *Brow
 // Query converts from the wire.
 func (r *BrowseRequest) Query() backend.Query {
 	return backend.Query{
-		Key: r.GetKey(), From: r.GetFrom().Plain(), Before: r.GetBefore().Plain(), Queues: Each(r.GetQueues(), func(id int32) int { return int(id) }),
+		Key: r.GetKey(), From: r.GetFrom().Plain(), Before: r.GetBefore().Plain(), Queues: Each(r.GetQueues(), Widen),
 		Filter: r.GetFilter().Plain(), Newest: r.GetNewest(), Delayed: r.GetDelayed(),
 	}
 }
@@ -80,7 +80,7 @@ func SelectionOf(s backend.Selection) *Selection {
 func (s *Selection) Plain() (backend.Selection, error) {
 	plain := backend.Selection{ByID: s.GetById() || len(s.GetIds()) > 0, Group: s.GetMessageGroup(), Filter: s.GetFilter().Plain()}
 	for _, text := range s.GetIds() {
-		id, err := ParseID(text)
+		id, err := backend.ParseID(text)
 		if err != nil {
 			return plain, err
 		}

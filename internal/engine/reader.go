@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/trace"
+)
+
+// A reader's subscription is a pull subscription whose members are given no queues: they say what they read.
+
+// readerState is what a subscription knows of its readers. None of it is stored.
+type readerState struct {
+	places map[int]place // by queue, where the last read ended, which spares the next a search
+	reset  map[int]bool  // the queues whose reader has yet to follow a reset
+	locks  map[int]queueLock
+}
+
+type place struct {
+	offset int64
+	seq    uint64 // no message of the queue at or above the offset lies before it
+}
+
+// findReading returns a reader's subscription to a topic.
+func (e *Engine) findReading(id backend.ConsumerID, topic string) (*consumer, *subscription, error) {
+	c, err := e.findConsumer(id)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, m := range c.members {
+		if m.subscription.topic.Name == topic {
+			return c, m.subscription, nil
+		}
+	}
+	return nil, nil, fmt.Errorf("the consumer's subscription to topic %.127q was %w", topic, errs.ErrNotFound)
+}
+
+func (e *Engine) findQueue(id backend.ConsumerID, topic string, at backend.QueueOffset) (*consumer, *subscription, error) {
+	c, s, err := e.findReading(id, topic)
+	switch {
+	case err != nil:
+	case at.Queue < 0 || at.Queue >= s.topic.queueCount():
+		err = invalid("topic %q has no queue %d; it has %d queues", topic, at.Queue, s.topic.queueCount())
+	case at.Offset < 0:
+		err = invalid("offset %d is negative", at.Offset)
+	}
+	return c, s, err
+}
+
+// Read implements backend.Reading.
+func (e *Engine) Read(ctx context.Context, id backend.ConsumerID, req backend.ReadRequest) (r backend.Stretch, err error) {
+	err = e.read(ctx, func() error {
+		var timeout <-chan time.Time
+		if req.Wait > 0 {
+			timeout = time.After(req.Wait)
+		}
+		for timedOut := req.Wait <= 0; ; {
+			c, s, err := e.findQueue(id, req.Topic, req.QueueOffset)
+			if err != nil {
+				return err
+			} else if err := s.denial(); err != nil {
+				return err
+			}
+			if r = s.readQueue(c, req); timedOut || req.Max <= 0 || r.Moved || r.Next != req.Offset {
+				return nil
+			}
+			if timedOut, err = e.awaitSignalUntil(ctx, &s.pollers, timeout); err != nil {
+				return err
+			}
+		}
+	})
+	return r, err
+}
+
+// readQueue passes over a bounded number of messages.
+func (s *subscription) readQueue(c *consumer, req backend.ReadRequest) backend.Stretch {
+	t, q := s.topic, req.Queue
+	r := backend.Stretch{Next: req.Offset, First: t.log.Start().Offset(q), End: t.log.End().Offset(q), Committed: s.Floor(q)}
+	switch {
+	case req.Max <= 0:
+		return r
+	case s.reset[q] && req.Offset != r.Committed, req.Offset > r.End:
+		r.Next, r.Moved = r.Committed, true
+		return r
+	}
+	if delete(s.reset, q); req.Offset == r.End || s.halted() {
+		return r
+	}
+	at, ok := s.places[q]
+	if !ok || at.offset != req.Offset {
+		at = place{req.Offset, t.seek(backend.Position{Kind: backend.AtOffset, Queue: q, Offset: req.Offset})}
+	}
+	size, passed, stopped := 0, 0, false
+	for m := range t.log.Between(at.seq, never) {
+		if at.seq = m.Seq + 1; m.Queue == q && m.Offset >= at.offset {
+			if at.offset = m.Offset + 1; s.Wants(m.Payload) {
+				r.Records, size = append(r.Records, t.record(m)), size+len(m.Payload)
+				s.Note(m.Seq, trace.Event{Kind: trace.Delivered, Attempt: 1}, uint64(c.id))
+			}
+		}
+		passed++
+		full := len(r.Records) >= req.Max || size > 0 && size >= min(req.MaxBytes, receiveBytes)
+		if stopped = full || at.offset == r.End || passed >= 4*stepCount; stopped {
+			break
+		}
+	}
+	switch r.Next = at.offset; {
+	case !stopped:
+		r.Next = r.End // the rest has been removed
+	case r.Next == req.Offset: // the other queues have had so many messages since that a search is quicker
+		delete(s.places, q)
+		return s.readQueue(c, req)
+	}
+	if s.places == nil {
+		s.places = map[int]place{}
+	}
+	s.places[q] = place{r.Next, at.seq}
+	if s.Pulled(len(r.Records), size); len(r.Records) > 0 && t.Config.Trace {
+		s.MustSave()
+		s.saveSoon()
+	}
+	return r
+}
+
+// SetOffset implements backend.Reading.
+func (e *Engine) SetOffset(ctx context.Context, id backend.ConsumerID, topic string, to backend.QueueOffset, rewind bool) error {
+	return e.call(ctx, func() (*journal.Commit, error) {
+		_, s, err := e.findQueue(id, topic, to)
+		if err != nil {
+			return nil, err
+		}
+		t, q := s.topic, to.Queue
+		switch offset := max(to.Offset, t.log.Start().Offset(q)); {
+		case to.Offset > t.log.End().Offset(q):
+			return nil, invalid("offset %d is beyond queue %d of topic %q, which ends at %d", to.Offset, q, topic, t.log.End().Offset(q))
+		case s.reset[q]:
+		case to.Offset > s.Floor(q):
+			s.Commit(map[int]int64{q: to.Offset})
+			s.SkipUnwanted()
+			s.changed()
+		case offset < s.Floor(q) && rewind:
+			s.ResetQueue(q, offset, t.seek(backend.Position{Kind: backend.AtOffset, Queue: q, Offset: offset}))
+			s.moved()
+		}
+		return s.saved(), nil
+	})
+}
+
+// resetReaders makes the readers of a queue follow its committed offset.
+func (s *subscription) resetReaders(queue int) {
+	if len(s.members) > 0 && s.members[0].consumer.Kind == backend.Reader {
+		if s.reset == nil {
+			s.reset = map[int]bool{}
+		}
+		s.reset[queue] = true
+	}
+}

@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/trace"
+)
+
+// A reader moves on past a message that fails, and a copy comes back through its group's retry topic. The copy
+// says where it came from and how often it has failed, as a dead letter does.
+
+func isRetryTopic(name string) bool { return strings.HasPrefix(name, backend.RetryPrefix) }
+
+func (c *consumer) ownsRetryTopic(name string) bool {
+	return c.onRoster() && name == backend.RetryPrefix+c.Group
+}
+
+// SendBack implements backend.Reading.
+func (e *Engine) SendBack(ctx context.Context, id backend.ConsumerID, req backend.SendBack) error {
+	return e.change(ctx, func() error {
+		c, s, err := e.findQueue(id, req.Topic, req.QueueOffset)
+		if err = cmp.Or(err, checkDuration("the delay", req.Delay)); err != nil {
+			return err
+		}
+		m, ok := s.topic.log.Next(s.topic.seek(backend.Position{Kind: backend.AtOffset, Queue: req.Queue, Offset: req.Offset}))
+		if !ok || m.Queue != req.Queue || m.Offset != req.Offset {
+			return fmt.Errorf("the message at offset %d of queue %d of topic %q was %w", req.Offset, req.Queue, req.Topic, errs.ErrNotFound)
+		}
+		s.sendBack(c, m, req)
+		return nil
+	})
+}
+
+func (s *subscription) sendBack(c *consumer, m topiclog.Message, req backend.SendBack) {
+	e, cfg := s.engine, s.group.Config
+	past := record.DeadLetter{Topic: s.topic.Name, Group: s.group.Name, TopicID: s.topic.ID, Seq: m.Seq}
+	if c.ownsRetryTopic(s.topic.Name) && m.Payload.Has(record.Dead) {
+		past = m.Payload.DeadLetter()
+	}
+	past.Attempts, past.Reason = cmp.Or(max(req.Attempts, 0), past.Attempts+1), clipReason(req.Reason)
+	payload := m.Payload.WithID(s.topic.log.ID(m)).With(record.OnlyFor, nil).WithDeadLetter(past)
+	dead := past.Attempts >= cmp.Or(req.MaxAttempts, cfg.MaxAttempts)
+
+	// The history and the counts stay with the original.
+	origin := cmp.Or(e.topicsByID[past.TopicID].subscriptionOf(s.group), s)
+	if _, there := origin.topic.log.Get(past.Seq); there && origin.topic.ID == past.TopicID {
+		origin.Note(past.Seq, trace.Event{Kind: trace.Failed, Attempt: past.Attempts, Reason: past.Reason}, uint64(c.id))
+		if dead {
+			origin.Note(past.Seq, trace.Event{Kind: trace.DeadLettered, Attempt: past.Attempts, Reason: past.Reason}, 0)
+		}
+	}
+	origin.SentBack(dead)
+	origin.changed()
+
+	if dead {
+		t := e.useTopic(s.group.deadLetterTopic())
+		t.append(backend.AnyQueue, payload, nil)
+		t.noteLast(trace.Event{Kind: trace.Stored})
+		return
+	}
+	now, delay := e.now(), span(cmp.Or(req.Delay, cfg.Backoff[min(past.Attempts, len(cfg.Backoff))-1]))
+	e.useTopic(backend.RetryPrefix + s.group.Name).schedule(record.Waiting{
+		SentAt: now.Wall(), Due: now.Steady + delay, Payload: payload.WithNumber(record.DeliverAt, now.Wall()+delay),
+	})
+}
+
+// retryOf returns the copy of a message that waits in the group's retry topic.
+func (s *subscription) retryOf(id record.ID) (past record.DeadLetter, due int64, ok bool) {
+	if t := s.engine.topics[backend.RetryPrefix+s.group.Name]; t != nil && t != s.topic {
+		if timer, found := t.timers.Find(id); found {
+			past = timer.Payload.DeadLetter()
+			return past, timer.Due, past.TopicID == s.topic.ID
+		}
+	}
+	return past, 0, false
+}

@@ -1,0 +1,85 @@
+// Package rocketmq is what RocketMQ's two wire protocols share. Its subpackages speak them.
+package rocketmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/errs"
+)
+
+// The names under which the gateway appears in routes.
+const (
+	ClusterName = "DefaultCluster"
+	BrokerName  = "pocketmq"
+)
+
+// Host is the broker as a protocol sees it.
+type Host struct {
+	backend.Backend
+	Clock  clock.Clock
+	Logger *slog.Logger
+	// Virtual is set if the clock is a test's, so that no client should wait out a backoff in real time.
+	Virtual bool
+	// Credentials has the secret of each access key. If it is empty, signatures are ignored.
+	Credentials map[string]string
+	// Advertise is the address for routes. If it is empty, that is the one which the client has used.
+	Advertise string
+	Checks    *Checks
+}
+
+// NewHost returns a host without credentials. Its checks end with life.
+func NewHost(life context.Context, p bridge.Parts) *Host {
+	return &Host{Backend: p.Backend, Clock: p.Clock, Logger: p.Logger, Virtual: p.OnChecker != nil, Checks: newChecks(life, p)}
+}
+
+// Now returns the time on the broker's clock.
+func (h *Host) Now() time.Time {
+	wall, _ := h.Clock.Read()
+	return time.Unix(0, wall)
+}
+
+// Route is how a topic may be used.
+type Route struct {
+	// ReadQueues exceeds WriteQueues while retired queues drain.
+	ReadQueues, WriteQueues int
+	Perm                    backend.Perm
+	Type                    backend.TopicType
+}
+
+// Route describes a topic, or one that its first use would create. It creates none.
+func (h *Host) Route(ctx context.Context, topic string) (Route, error) {
+	t, err := h.Topic(ctx, topic)
+	switch {
+	case err == nil:
+		return Route{t.Queues[len(t.Queues)-1].ID + 1, t.Config.Queues, t.Config.Perm, t.Config.Type}, nil
+	case !errors.Is(err, errs.ErrNotFound) && !errors.Is(err, errs.ErrInvalid):
+		return Route{}, err
+	case strings.HasPrefix(topic, backend.RetryPrefix):
+		return Route{1, 1, backend.ReadWrite, backend.Mixed}, nil
+	}
+	n, err := h.QueueCount(ctx, topic)
+	return Route{n, n, backend.ReadWrite, backend.Mixed}, err
+}
+
+// Subscription returns a group's subscription to a topic, or ErrNotFound. It is for a request that has no filter,
+// and must not change the group's.
+func (h *Host) Subscription(ctx context.Context, group, topic string) (backend.Subscription, error) {
+	g, err := h.Group(ctx, group)
+	if err != nil {
+		return backend.Subscription{}, err
+	}
+	for _, sub := range g.Subscriptions {
+		if sub.Topic == topic {
+			return backend.Subscription{Topic: topic, Filter: sub.Filter}, nil
+		}
+	}
+	return backend.Subscription{}, fmt.Errorf("the subscription of group %q to topic %.127q was %w", group, topic, errs.ErrNotFound)
+}

@@ -1,0 +1,61 @@
+package server
+
+import (
+	"context"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// Read implements wire.BrokerHandler.
+func (s *server) Read(ctx context.Context, req *wire.ReadRequest) (*wire.Stretch, error) {
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
+	if err != nil {
+		return nil, err
+	}
+	r, err := s.backend.Read(ctx, id, backend.ReadRequest{
+		Topic: req.GetTopic(), QueueOffset: req.GetFrom().Plain(), Max: int(req.GetMax()), MaxBytes: int(req.GetMaxBytes()), Wait: req.GetWait().AsDuration(),
+	})
+	return &wire.Stretch{Records: wire.Each(r.Records, wire.RecordOf), Next: r.Next, Moved: r.Moved, First: r.First, End: r.End, Committed: r.Committed}, err
+}
+
+// SetOffset implements wire.BrokerHandler.
+func (s *server) SetOffset(ctx context.Context, req *wire.SetOffsetRequest) (*wire.Nothing, error) {
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
+	if err != nil {
+		return nil, err
+	}
+	return nothing(s.backend.SetOffset(ctx, id, req.GetTopic(), req.GetTo().Plain(), req.GetRewind()))
+}
+
+// SendBack implements wire.BrokerHandler.
+func (s *server) SendBack(ctx context.Context, req *wire.SendBackRequest) (*wire.Nothing, error) {
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
+	if err != nil {
+		return nil, err
+	}
+	return nothing(s.backend.SendBack(ctx, id, backend.SendBack{
+		Topic: req.GetTopic(), QueueOffset: req.GetAt().Plain(), Attempts: int(req.GetAttempts()), MaxAttempts: int(req.GetMaxAttempts()),
+		Delay: req.GetDelay().AsDuration(), Reason: req.GetReason(),
+	}))
+}
+
+// AwaitPeers implements wire.BrokerHandler.
+func (s *server) AwaitPeers(ctx context.Context, req *wire.Peers) (*wire.Peers, error) {
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
+	if err != nil {
+		return nil, err
+	}
+	names, err := s.backend.Peers(ctx, id, req.GetNames())
+	return &wire.Peers{Names: names}, err
+}
+
+// LockQueues implements wire.BrokerHandler.
+func (s *server) LockQueues(ctx context.Context, req *wire.LockRequest) (*wire.Locks, error) {
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
+	if err != nil {
+		return nil, err
+	}
+	granted, err := s.backend.Lock(ctx, id, req.GetTopic(), wire.Each(req.GetQueues(), wire.Widen), req.GetRelease())
+	return &wire.Locks{Queues: wire.Each(granted, wire.Narrow)}, err
+}

@@ -101,7 +101,7 @@ func (e *Engine) findTopic(name string) (*topic, error) {
 	if t := e.topics[name]; t != nil {
 		return t, nil
 	}
-	return nil, cmp.Or(checkStoredTopicName(name), fmt.Errorf("topic %q %w", name, errs.ErrNotFound))
+	return nil, cmp.Or(checkTopicName(name), fmt.Errorf("topic %q %w", name, errs.ErrNotFound))
 }
 
 // checkUsable returns why a missing topic cannot be created by its first use, or nil.

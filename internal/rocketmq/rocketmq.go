@@ -60,7 +60,7 @@ func (h *Host) Route(ctx context.Context, topic string) (Route, error) {
 	switch {
 	case err == nil:
 		return Route{t.Queues[len(t.Queues)-1].ID + 1, t.Config.Queues, t.Config.Perm, t.Config.Type}, nil
-	case !errors.Is(err, errs.ErrNotFound):
+	case !errors.Is(err, errs.ErrNotFound) && !errors.Is(err, errs.ErrInvalid):
 		return Route{}, err
 	case strings.HasPrefix(topic, backend.RetryPrefix):
 		return Route{1, 1, backend.ReadWrite, backend.Mixed}, nil

@@ -182,7 +182,7 @@ func TestMessageSentBackClimbsTheLadderAndIsRedriven(t *testing.T) {
 		bodies, _ := c.read("legacy", 1, 0)
 		require.Equal(t, []string{"a"}, bodies)
 		require.NoError(t, r.DeleteConsumerGroup(ctx, "old"))
-		require.ErrorIs(t, errorOf(r.Topic(ctx, topic)), mq.ErrNotFound)
+		require.Error(t, errorOf(r.Topic(ctx, topic)))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,6 +22,7 @@ type serving struct {
 	broker            mq.Options
 	listen            string
 	certFile, keyFile string
+	gateways          gateways
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -46,6 +48,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.Var(sizeFlag(&o.MinFreeDiskBytes), "min-free-disk", "the free space at which sends stop, or none (default 128MiB)")
 	flags.Int64Var(&o.BacklogAlert, "backlog-alert", 100_000, "the `number` of unfinished messages in a queue at which a warning is logged; -1 is never")
 	flags.BoolVar(&o.RequireTopics, "require-topics", false, "refuse topics that have not been created")
+	s.gateways.addFlags(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	cmd.MarkFlagsMutuallyExclusive("read-only", "dashboard-writes")
 	return cmd
@@ -75,6 +78,10 @@ func (a *app) serve(ctx context.Context, s *serving) (err error) {
 	s.Logger = a.logger(slog.LevelInfo)
 	s.DashboardWrites = s.DashboardWrites || s.Demo && !s.ReadOnly
 
+	if err := s.gateways.prepare(s); err != nil {
+		return err
+	}
+
 	// The address comes first, so that a refused one leaves no directory behind.
 	srv, err := server.Listen(s.listen, s.Config)
 	if err != nil {
@@ -97,9 +104,19 @@ func (a *app) serve(ctx context.Context, s *serving) (err error) {
 			return err
 		}
 	}
-	if err := report(a, struct {
-		URL string `json:"url"`
-	}{srv.URL()}, "Listening on %s", srv.URL()); err != nil {
+	gateways, stopGateways, err := s.gateways.listen(b)
+	defer func() { err = cmp.Or(err, stopGateways()) }()
+	if err != nil {
+		return err
+	}
+	err = report(a, struct {
+		URL      string   `json:"url"`
+		RocketMQ []string `json:"rocketmq,omitempty"`
+	}{srv.URL(), gateways}, "Listening on %s", srv.URL())
+	if err == nil && len(gateways) > 0 && !a.json {
+		err = show.Line(a.Stdout, "Serving RocketMQ's clients on %s", strings.Join(gateways, " and "))
+	}
+	if err != nil {
 		return err
 	}
 	return srv.Serve(ctx, b)

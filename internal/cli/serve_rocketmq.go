@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/gateway"
+)
+
+// rocketMQPorts are those of RocketMQ's name server and of its proxy.
+var rocketMQPorts = []string{"9876", "8081"}
+
+// gateways is what serve is asked to do for RocketMQ's clients.
+type gateways struct {
+	gateway.Options
+	usual     bool
+	addrs     []string
+	keysFile  string
+	advertise string
+}
+
+func (g *gateways) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVar(&g.usual, "rocketmq", false, "serve RocketMQ's clients on ports 9876 and 8081, at the host of --listen")
+	flags.StringSliceVar(&g.addrs, "rocketmq-listen", nil, "serve them at this `address` instead; may be repeated")
+	flags.StringVar(&g.keysFile, "rocketmq-keys", "", "a `file` with an access key and its secret on each line; needed off loopback")
+	flags.StringVar(&g.advertise, "rocketmq-advertise", "", "the `host` or host:port that routes name, behind a proxy or NAT")
+	flags.BoolVar(&g.RequireTLS, "rocketmq-require-tls", false, "drop RocketMQ clients that do not use TLS")
+	flags.BoolVar(&g.Strict, "rocketmq-strict", false, "refuse what RocketMQ would, such as topics and groups that have not been created")
+	cmd.MarkFlagsMutuallyExclusive("read-only", "rocketmq")
+	cmd.MarkFlagsMutuallyExclusive("read-only", "rocketmq-listen")
+}
+
+// prepare checks all that it can before a broker is opened.
+func (g *gateways) prepare(s *serving) (err error) {
+	if host, _, _ := net.SplitHostPort(s.listen); g.usual && len(g.addrs) == 0 {
+		for _, port := range rocketMQPorts {
+			g.addrs = append(g.addrs, net.JoinHostPort(host, port))
+		}
+	}
+	if len(g.addrs) == 0 && (g.keysFile != "" || g.advertise != "" || g.RequireTLS || g.Strict) {
+		return fail(exitInvalid, "the other --rocketmq flags need --rocketmq or --rocketmq-listen")
+	}
+	if g.TLS = s.TLS; g.keysFile != "" {
+		g.Credentials, err = readKeys(g.keysFile)
+		return err
+	}
+	for _, addr := range g.addrs {
+		if local, err := net.ResolveTCPAddr("tcp", addr); err != nil {
+			return fail(exitInvalid, "--rocketmq-listen needs HOST:PORT: %w", err)
+		} else if !local.IP.IsLoopback() {
+			return fail(exitInvalid, "%q is not a loopback address, so RocketMQ's clients need --rocketmq-keys", addr)
+		}
+	}
+	if len(g.addrs) > 0 && s.Token != "" {
+		s.Logger.Warn("the token does not apply to RocketMQ's clients; give --rocketmq-keys")
+	}
+	return nil
+}
+
+func readKeys(file string) (map[string]string, error) {
+	content, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fmt.Errorf("--rocketmq-keys: %w", err)
+	}
+	secrets := map[string]string{}
+	for i, line := range strings.Split(strings.TrimPrefix(string(content), byteOrderMark), "\n") {
+		switch fields := strings.Fields(line); {
+		case len(fields) == 0 || strings.HasPrefix(fields[0], "#"):
+		case len(fields) != 2 || secrets[fields[0]] != "" || strings.ContainsRune(line, 0):
+			return nil, fail(exitInvalid, "%s, line %d: expected a new access key, a space and its secret, in UTF-8", file, i+1)
+		default:
+			secrets[fields[0]] = fields[1]
+		}
+	}
+	if len(secrets) == 0 {
+		return nil, fail(exitInvalid, "%s holds no access key", file)
+	}
+	return secrets, nil
+}
+
+// listen returns the addresses that it has bound. Stop is never nil.
+func (g *gateways) listen(b *mq.Broker) (bound []string, stop func() error, err error) {
+	var servers []*gateway.Server
+	stop = func() (err error) {
+		for _, s := range servers {
+			err = errors.Join(err, s.Close())
+		}
+		return err
+	}
+	for _, addr := range g.addrs {
+		opts := g.Options
+		if _, _, err := net.SplitHostPort(g.advertise); err == nil {
+			opts.Advertise = g.advertise
+		} else if _, port, _ := net.SplitHostPort(addr); g.advertise != "" {
+			opts.Advertise = net.JoinHostPort(g.advertise, port)
+		}
+		s, err := gateway.Listen(b, addr, &opts)
+		if err != nil {
+			return nil, stop, err
+		}
+		servers, bound = append(servers, s), append(bound, s.Addr())
+	}
+	return bound, stop, nil
+}

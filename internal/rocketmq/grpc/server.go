@@ -2,19 +2,130 @@
 package grpc
 
 import (
+	"context"
+	"errors"
+	"log/slog"
 	"net"
+	"net/http"
+	"sync"
+	"time"
 
+	"connectrpc.com/connect"
+
+	"github.com/pocketmq/mq/internal/conns"
 	"github.com/pocketmq/mq/internal/rocketmq"
+	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+)
+
+const (
+	maxStreams     = 256 // of one connection
+	maxHeaderBytes = 32 << 10
+	// transferTime is how long a peer has to send a request, to take an answer, or to reply to a ping.
+	transferTime = 20 * time.Second
 )
 
 // Server serves the connections that it is given.
-type Server struct{ host *rocketmq.Host }
+type Server struct {
+	host     *rocketmq.Host
+	listener *conns.Listener
+	http     *http.Server
+	methods  map[string]method // by path
+	running  sync.WaitGroup
+
+	mu      sync.Mutex
+	closed  bool
+	clients map[string]*client
+}
 
 // New returns a server for a host.
-func New(host *rocketmq.Host) *Server { return &Server{host} }
+func New(host *rocketmq.Host) *Server {
+	s := &Server{host: host, listener: conns.NewListener("gateway"), clients: map[string]*client{}}
+	s.methods = s.mount()
+	s.http = &http.Server{
+		Handler: http.HandlerFunc(s.serveCall), Protocols: new(http.Protocols), ConnState: s.countConn,
+		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: transferTime, IdleTimeout: 5 * time.Minute,
+		ErrorLog: slog.NewLogLogger(host.Logger.Handler(), slog.LevelDebug),
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: maxStreams, SendPingTimeout: transferTime, PingTimeout: transferTime, WriteByteTimeout: transferTime,
+		},
+	}
+	s.http.Protocols.SetUnencryptedHTTP2(true)
+	s.running.Go(func() { _ = s.http.Serve(s.listener) }) // it ends only with Close
+	return s
+}
+
+// method is a handler and the size of the largest message that it reads.
+type method struct {
+	http.Handler
+	maxBytes int
+}
+
+func (s *Server) mount() map[string]method {
+	methods := map[string]method{
+		telemetryPath: {connect.NewBidiStreamHandler(telemetryPath, s.telemetry, reading(maxRequestBytes)), maxRequestBytes},
+		receivePath:   {connect.NewServerStreamHandlerSimple(receivePath, s.receiveMessage, reading(maxRequestBytes)), maxRequestBytes},
+	}
+	unary(methods, "QueryRoute", maxRequestBytes, s.queryRoute)
+	unary(methods, "Heartbeat", maxRequestBytes, heartbeat)
+	unary(methods, "NotifyClientTermination", maxRequestBytes, notifyTermination)
+	unary(methods, "SendMessage", maxSendBytes, s.sendMessage)
+	unary(methods, "EndTransaction", maxRequestBytes, s.endTransaction)
+	unary(methods, "RecallMessage", maxRequestBytes, s.recallMessage)
+	unary(methods, "QueryAssignment", maxRequestBytes, s.queryAssignment)
+	unary(methods, "AckMessage", maxRequestBytes, ackMessage)
+	unary(methods, "ChangeInvisibleDuration", maxRequestBytes, changeInvisibleDuration)
+	unary(methods, "ForwardMessageToDeadLetterQueue", maxRequestBytes, forwardToDeadLetters)
+	for _, name := range []string{"PullMessage", "UpdateOffset", "GetOffset", "QueryOffset", "SyncLiteSubscription"} {
+		methods[pb.ServicePath+name] = method{refusing(refuse(pb.Code_NOT_IMPLEMENTED, "PocketMQ does not support %s", name)), maxRequestBytes}
+	}
+	return methods
+}
+
+const telemetryPath, receivePath = pb.ServicePath + "Telemetry", pb.ServicePath + "ReceiveMessage"
+
+// unary mounts a call, whose failures travel in its response.
+func unary[Req, Res any](methods map[string]method, name string, maxBytes int, call func(context.Context, *client, *Req) *Res) {
+	handler := connect.NewUnaryHandlerSimple(pb.ServicePath+name, func(ctx context.Context, req *Req) (*Res, error) {
+		return call(ctx, callerOf(ctx), req), nil
+	}, reading(maxBytes))
+	methods[pb.ServicePath+name] = method{handler, maxBytes}
+}
+
+func (s *Server) countConn(_ net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		s.running.Add(1)
+	case http.StateClosed:
+		s.running.Done()
+	}
+}
+
+// run calls work, unless the server is closed. Close waits for it.
+func (s *Server) run(work func()) {
+	s.mu.Lock()
+	if s.closed {
+		s.mu.Unlock()
+		return
+	}
+	s.running.Add(1)
+	s.mu.Unlock()
+	defer s.running.Done()
+	work()
+}
 
 // ServeConn takes over a connection, from which TLS has been stripped. It may return before that ends.
-func (s *Server) ServeConn(conn net.Conn) { _ = conn.Close() }
+func (s *Server) ServeConn(conn net.Conn) { s.listener.Offer(conn) }
 
 // Close drops all connections, and returns once their consumers are closed and no goroutine is left.
-func (s *Server) Close() error { return nil }
+func (s *Server) Close() error {
+	err := errors.Join(s.listener.Close(), s.http.Close())
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.running.Wait()
+	for _, c := range s.clients {
+		c.idle.Stop()
+		err = errors.Join(err, c.end(s.host.CloseConsumer))
+	}
+	return err
+}

@@ -1,0 +1,109 @@
+package grpc
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha1"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"io"
+	"net/http"
+	"regexp"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+)
+
+// call is what a handler knows of its request beside the message.
+type call struct {
+	client    *client
+	authority string // the host and port that the client has asked for
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) call      { return ctx.Value(callKey{}).(call) }
+func callerOf(ctx context.Context) *client { return callOf(ctx).client }
+
+// serveCall refuses what it can before any message is read.
+func (s *Server) serveCall(w http.ResponseWriter, r *http.Request) {
+	if kind := r.Header.Get("Content-Type"); kind != "application/grpc" && kind != "application/grpc+proto" {
+		http.Error(w, "this address serves RocketMQ's clients", http.StatusUnsupportedMediaType)
+		return
+	}
+	m, known := s.methods[r.URL.Path]
+	if !known {
+		_ = connect.NewErrorWriter().Write(w, r, connect.NewError(connect.CodeUnimplemented, errors.New("there is no such method")))
+		return
+	}
+	err := s.authenticate(r.Header)
+	if err == nil && r.URL.Path != telemetryPath {
+		err = bound(w, r, m.maxBytes)
+	}
+	s.run(func() {
+		var c *client
+		if err == nil {
+			c, err = s.enter(r.Header.Get("X-Mq-Client-Id"))
+		}
+		if err != nil {
+			refusing(err).ServeHTTP(w, r)
+			return
+		}
+		defer s.leave(c)
+		m.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, call{c, r.Host})))
+	})
+}
+
+// refusing answers any method with a status, and reads nothing.
+func refusing(err error) http.Handler {
+	return connect.NewBidiStreamHandler(pb.ServicePath, func(_ context.Context, stream *connect.BidiStream[pb.Ignored, pb.Reply]) error {
+		return stream.Send(&pb.Reply{Status: status(err)})
+	}, reading(maxRequestBytes))
+}
+
+// authorization finds the access key, without the suffix that the Go client gives it, and the signature.
+var authorization = regexp.MustCompile(`^MQv2-HMAC-SHA1 Credential=([^/,]*)[^,]*, ?SignedHeaders=x-mq-date-time, ?Signature=([[:xdigit:]]{40})$`)
+
+// authenticate checks a signature. It cannot check its age, since clients label their local time as UTC.
+func (s *Server) authenticate(h http.Header) error {
+	if len(s.host.Credentials) == 0 {
+		return nil
+	}
+	parts := authorization.FindStringSubmatch(h.Get("Authorization"))
+	if parts == nil {
+		return refuse(pb.Code_UNAUTHORIZED, "the request is not signed; give the client an access key and its secret")
+	}
+	secret, known := s.host.Credentials[parts[1]]
+	mac := hmac.New(sha1.New, []byte(secret))
+	mac.Write([]byte(h.Get("X-Mq-Date-Time")))
+	if signature, _ := hex.DecodeString(parts[2]); !hmac.Equal(signature, mac.Sum(nil)) || !known {
+		return refuse(pb.Code_UNAUTHORIZED, "the access key is unknown, or the signature is wrong")
+	}
+	return nil
+}
+
+// bound limits the time and size of a call that has one request. It looks at the length in front of that, since
+// Connect would read all of an oversized message before it refused it.
+func bound(w http.ResponseWriter, r *http.Request, maxBytes int) error {
+	control, now := http.NewResponseController(w), time.Now()
+	if err := errors.Join(control.SetReadDeadline(now.Add(transferTime)), control.SetWriteDeadline(now.Add(maxPoll+transferTime))); err != nil {
+		return err
+	}
+	var prefix [5]byte // a flag and a length
+	if _, err := io.ReadFull(r.Body, prefix[:]); err != nil {
+		return refuse(pb.Code_BAD_REQUEST, "the request has no message")
+	}
+	size := int64(binary.BigEndian.Uint32(prefix[1:]))
+	if size > int64(maxBytes) {
+		return refuse(pb.Code_PAYLOAD_TOO_LARGE, "the request has %d bytes, and the limit is %d", size, maxBytes)
+	}
+	r.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(prefix[:]), io.LimitReader(r.Body, size)), r.Body}
+	return nil
+}

@@ -1,0 +1,121 @@
+package grpc
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"crypto/md5"
+	"fmt"
+	"io"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/rocketmq"
+	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+)
+
+// The user properties that RocketMQ adds to a message of a message group, and to one of a transaction.
+const groupProperty, transactionProperty = "__SHARDINGKEY", "__transactionId__"
+
+// outgoing converts a client's message, which it changes. Room is how long its body may be once it is inflated.
+func (s *Server) outgoing(m *pb.Message, room int) (out backend.Outgoing, err error) {
+	p := m.GetSystemProperties()
+	switch {
+	case p.GetMessageId() == "":
+		return out, refuse(pb.Code_ILLEGAL_MESSAGE_ID, "the message has no ID")
+	case p.MessageType > pb.MessageType_TRANSACTION:
+		return out, refuse(pb.Code_NOT_IMPLEMENTED, "PocketMQ has no lite or priority messages")
+	case p.BodyEncoding == pb.Encoding_GZIP:
+		if m.Body, err = inflate(m.Body, min(room, maxBodyBytes)); err != nil {
+			return out, err
+		}
+	}
+	// A consumer may be passing on all the properties that it was given.
+	delete(m.UserProperties, groupProperty)
+	delete(m.UserProperties, transactionProperty)
+	if p.MessageType == pb.MessageType_TRANSACTION {
+		if m.UserProperties == nil {
+			m.UserProperties = map[string]string{}
+		}
+		m.UserProperties[transactionProperty] = p.MessageId
+	}
+	born := time.Now()
+	if p.BornTimestamp.IsValid() {
+		born = p.BornTimestamp.AsTime()
+	}
+	head := record.Head(p.MessageGroup, p.Tag, p.Keys, m.UserProperties, "")
+	head = head.WithClient(record.Client{ID: p.MessageId, BornAt: born.UnixMilli(), Host: p.BornHost})
+	out = backend.Outgoing{Topic: m.GetTopic().GetName(), Head: head, Body: m.Body, Queue: backend.AnyQueue}
+	if p.DeliveryTimestamp != nil {
+		out.DeliverAt, err = s.deliveryTime(p.DeliveryTimestamp.AsTime(), born)
+	}
+	return out, err
+}
+
+// deliveryTime returns Unix nanoseconds. A client knows nothing of a test's clock, so there its delay is what counts.
+func (s *Server) deliveryTime(at, born time.Time) (int64, error) {
+	now := s.host.Now()
+	if s.host.Virtual {
+		at = now.Add(at.Sub(born))
+	}
+	switch {
+	case at.Sub(now) > backend.MaxDuration:
+		return 0, refuse(pb.Code_ILLEGAL_DELIVERY_TIME, "the delivery time is more than 100 years away")
+	case at.Unix() <= 0:
+		return 1, nil // zero would be no time at all
+	}
+	return at.UnixNano(), nil
+}
+
+func inflate(body []byte, limit int) ([]byte, error) {
+	r, err := gzip.NewReader(bytes.NewReader(body))
+	if err == nil {
+		body, err = io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	}
+	switch {
+	case err != nil:
+		return nil, refuse(pb.Code_MESSAGE_CORRUPTED, "the body is marked as gzip, and is not: %w", err)
+	case len(body) > limit:
+		return nil, refuse(pb.Code_MESSAGE_BODY_TOO_LARGE, "the body inflates to more than %d bytes", limit)
+	}
+	return body, nil
+}
+
+// messageOf converts a stored message, whoever has sent it.
+func messageOf(r *backend.Record) *pb.Message {
+	payload, from, stored := r.Payload, r.Payload.Client(), timestamppb.New(time.Unix(0, r.StoredAt))
+	p := &pb.SystemProperties{
+		MessageId: cmp.Or(from.ID, r.ID.String()), MessageType: pb.MessageType_NORMAL,
+		Tag: string(payload.Field(record.Tag)), MessageGroup: string(payload.Field(record.Group)),
+		BornTimestamp: stored, BornHost: cmp.Or(from.Host, rocketmq.BrokerName), StoreTimestamp: stored,
+		QueueId: int32(r.Queue), QueueOffset: new(r.Offset), BodyEncoding: pb.Encoding_IDENTITY,
+		// MD5 is the one digest that all clients spell alike.
+		BodyDigest: &pb.Digest{Type: pb.DigestType_MD5, Checksum: fmt.Sprintf("%X", md5.Sum(payload.Body()))},
+	}
+	m := &pb.Message{Topic: &pb.Resource{Name: r.Topic}, SystemProperties: p, UserProperties: map[string]string{}, Body: payload.Body()}
+	for key := range payload.EachKey() {
+		p.Keys = append(p.Keys, string(key))
+	}
+	for name, value := range payload.EachProperty() {
+		m.UserProperties[string(name)] = string(value)
+	}
+	if from.BornAt != 0 {
+		p.BornTimestamp = timestamppb.New(time.UnixMilli(from.BornAt))
+	}
+	if payload.Has(record.Dead) {
+		p.DeadLetterQueue = &pb.DeadLetterQueue{Topic: payload.DeadLetter().Topic, MessageId: p.MessageId}
+	}
+	if payload.Has(record.DeliverAt) {
+		p.MessageType, p.DeliveryTimestamp = pb.MessageType_DELAY, timestamppb.New(time.Unix(0, payload.Number(record.DeliverAt)))
+	}
+	if p.MessageGroup != "" {
+		p.MessageType, m.UserProperties[groupProperty] = pb.MessageType_FIFO, p.MessageGroup
+	}
+	if m.UserProperties[transactionProperty] != "" {
+		p.MessageType = pb.MessageType_TRANSACTION
+	}
+	return m
+}

@@ -1,0 +1,157 @@
+package grpc
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+)
+
+const (
+	maxBatch = 1 << 10
+	maxPoll  = time.Minute
+	// minPushPoll gives the broker time to answer, and keeps a client's loop from spinning.
+	minPushPoll = 100 * time.Millisecond
+	// answerTime is how long before its deadline a poll ends.
+	answerTime = time.Second
+)
+
+var errNoMessage = refuse(pb.Code_MESSAGE_NOT_FOUND, "no new message")
+
+func (s *Server) receiveMessage(ctx context.Context, req *pb.ReceiveMessageRequest, stream *connect.ServerStream[pb.ReceiveMessageResponse]) error {
+	con, leases, err := callerOf(ctx).receive(ctx, req)
+	if err == nil && len(leases) == 0 && !req.AutoRenew { // Go's push consumer would miscount its polls after this code
+		err = errNoMessage
+	}
+	err = stream.Send(&pb.ReceiveMessageResponse{Status: status(err)})
+	for i := 0; i < len(leases) && err == nil; i++ {
+		l := &leases[i]
+		m := messageOf(&l.Record)
+		p := m.SystemProperties
+		p.ReceiptHandle, p.DeliveryAttempt, p.InvisibleDuration = handleOf(con.kind, l.Receipt), int32(l.Attempt), req.InvisibleDuration
+		err = stream.Send(&pb.ReceiveMessageResponse{Message: m})
+	}
+	if err == nil {
+		err = stream.Send(&pb.ReceiveMessageResponse{DeliveryTimestamp: timestamppb.Now()})
+	}
+	if err = errors.Join(err, ctx.Err()); err != nil { // a client uses nothing of an answer that has not ended well
+		s.giveBack(ctx, con, receiptsOf(leases), delivery.Outcome{Verdict: delivery.Release})
+	}
+	return err
+}
+
+func (c *client) receive(ctx context.Context, req *pb.ReceiveMessageRequest) (con *consumer, leases []backend.Lease, err error) {
+	key := consumerKey{req.GetGroup().GetName(), req.GetMessageQueue().GetTopic().GetName(), backend.Simple}
+	switch invisible := req.InvisibleDuration.AsDuration(); {
+	case req.BatchSize < 1:
+		return nil, nil, refuse(pb.Code_BAD_REQUEST, "the batch size is %d; it must be at least 1", req.BatchSize)
+	case req.LongPollingTimeout.AsDuration() < 0:
+		return nil, nil, refuse(pb.Code_ILLEGAL_POLLING_TIME, "the polling time is negative")
+	case req.AutoRenew:
+		key.kind = backend.Push
+	case invisible <= 0:
+		return nil, nil, refuse(pb.Code_ILLEGAL_INVISIBLE_TIME, "the invisible duration is %v; it must be positive", invisible)
+	}
+	if con, err = c.open(ctx, key, filterOf(req.FilterExpression)); err != nil {
+		return nil, nil, err
+	}
+	poll := c.server.pollSimple
+	if req.AutoRenew {
+		poll = c.server.pollPush
+	}
+	leases, err = poll(ctx, con, req, c.pollTime(ctx, req))
+	switch {
+	case errors.Is(err, errs.ErrClosed) && c.find(key) != con: // it was dropped while it waited
+		return con, nil, nil
+	case errors.Is(err, errs.ErrClosed), errors.Is(err, errs.ErrNotFound): // its topic, group or broker has gone
+		c.drop(con, c.server.host.CloseConsumer)
+	}
+	return con, leases, err
+}
+
+// pollTime falls back on the client's settings and then on its deadline, since Go's simple consumer names none.
+func (c *client) pollTime(ctx context.Context, req *pb.ReceiveMessageRequest) time.Duration {
+	wait := maxPoll
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if req.LongPollingTimeout != nil {
+		wait = min(wait, req.LongPollingTimeout.AsDuration())
+	} else if c.poll != nil {
+		wait = min(wait, *c.poll)
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		left := time.Until(deadline)
+		wait = min(wait, max(left-answerTime, left/2))
+	}
+	return wait
+}
+
+func (s *Server) pollSimple(ctx context.Context, con *consumer, req *pb.ReceiveMessageRequest, wait time.Duration) ([]backend.Lease, error) {
+	if wait <= 0 {
+		wait = -1 // zero would be for ever
+	}
+	n := min(int(req.BatchSize), maxBatch)
+	leases, err := s.host.Receive(ctx, con.id, backend.ReceiveRequest{Max: n, PerGroup: n, Invisible: req.InvisibleDuration.AsDuration(), Wait: wait})
+	return leases, coded(err, errs.ErrInvalid, pb.Code_ILLEGAL_INVISIBLE_TIME)
+}
+
+// answer is what one poll of a push consumer was given.
+type answer struct {
+	attemptID string
+	receipts  []backend.Receipt
+	losses    int // of answers with messages, under this ID
+}
+
+// pollPush first takes back the last answer if the client says that it was lost, since those leases would never end.
+// A second loss counts as a failure: the client may be unable to read one of the messages.
+func (s *Server) pollPush(ctx context.Context, con *consumer, req *pb.ReceiveMessageRequest, wait time.Duration) ([]backend.Lease, error) {
+	last := &con.answers[uint32(req.GetMessageQueue().GetId())%maxQueues]
+	con.mu.Lock()
+	lost := *last
+	con.mu.Unlock()
+	if req.AttemptId == "" || req.AttemptId != lost.attemptID {
+		lost = answer{}
+	} else if len(lost.receipts) > 0 {
+		outcome := delivery.Outcome{Verdict: delivery.Release}
+		if lost.losses++; lost.losses > 1 {
+			outcome = delivery.Outcome{Verdict: delivery.Retry, Reason: "the client could not read the answer that held the message"}
+		}
+		s.giveBack(ctx, con, lost.receipts, outcome)
+	}
+
+	poll, stop := context.WithTimeout(ctx, max(wait, minPushPoll))
+	defer stop()
+	leases, err := s.host.Next(poll, con.id, nil, make([]backend.Lease, 0, min(req.BatchSize, pushBatch)))
+	if err != nil && poll.Err() != nil {
+		return nil, nil
+	}
+	con.mu.Lock()
+	defer con.mu.Unlock()
+	*last = answer{req.AttemptId, receiptsOf(leases), lost.losses}
+	return leases, err
+}
+
+func receiptsOf(leases []backend.Lease) (receipts []backend.Receipt) {
+	for i := range leases {
+		receipts = append(receipts, leases[i].Receipt)
+	}
+	return receipts
+}
+
+// giveBack ends leases that the client has not seen.
+func (s *Server) giveBack(ctx context.Context, con *consumer, receipts []backend.Receipt, outcome delivery.Outcome) {
+	var outcomes []backend.Outcome
+	for _, receipt := range receipts {
+		outcomes = append(outcomes, backend.Outcome{Receipt: receipt, Outcome: outcome})
+	}
+	if len(outcomes) > 0 {
+		_ = s.host.Settle(context.WithoutCancel(ctx), con.id, outcomes) // fails only for leases that have ended
+	}
+}

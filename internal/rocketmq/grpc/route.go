@@ -1,0 +1,92 @@
+package grpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"strconv"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rocketmq"
+	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+)
+
+// maxQueues is how many queues a client is told of. It makes no difference which it names, since the broker chooses
+// the queue of a send, and a receive serves the whole topic.
+const maxQueues = 16
+
+var acceptedTypes = map[backend.TopicType][]pb.MessageType{
+	backend.Mixed:       {pb.MessageType_NORMAL, pb.MessageType_FIFO, pb.MessageType_DELAY, pb.MessageType_TRANSACTION},
+	backend.Normal:      {pb.MessageType_NORMAL},
+	backend.FIFO:        {pb.MessageType_FIFO},
+	backend.Delay:       {pb.MessageType_DELAY},
+	backend.Transaction: {pb.MessageType_TRANSACTION},
+}
+
+func (s *Server) route(ctx context.Context, topic string) (rocketmq.Route, error) {
+	route, err := s.host.Route(ctx, topic)
+	return route, coded(coded(err, errs.ErrInvalid, pb.Code_ILLEGAL_TOPIC), errs.ErrNotFound, pb.Code_TOPIC_NOT_FOUND)
+}
+
+func (s *Server) queues(ctx context.Context, topic *pb.Resource, used *pb.Endpoints) (queues []*pb.MessageQueue, err error) {
+	route, err := s.route(ctx, topic.GetName())
+	if err != nil {
+		return nil, err
+	}
+	if s.host.Advertise != "" || len(used.GetAddresses()) == 0 {
+		if used, err = endpointsOf(cmp.Or(s.host.Advertise, callOf(ctx).authority)); err != nil {
+			return nil, err
+		}
+	}
+	broker := &pb.Broker{Name: rocketmq.BrokerName, Endpoints: used}
+	for id := range int32(min(route.WriteQueues, maxQueues)) {
+		// Clients keep a route for 30 s, so a topic's permission is left to each call.
+		queues = append(queues, &pb.MessageQueue{
+			Topic: topic, Id: id, Permission: pb.Permission_READ_WRITE, Broker: broker, AcceptMessageTypes: acceptedTypes[route.Type],
+		})
+	}
+	return queues, nil
+}
+
+func endpointsOf(address string) (*pb.Endpoints, error) {
+	host, digits, _ := net.SplitHostPort(address)
+	port, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil {
+		return nil, refuse(pb.Code_BAD_REQUEST, "a route needs a host and a port, which %.64q is not", address)
+	}
+	scheme := pb.AddressScheme_DOMAIN_NAME
+	if ip, _ := netip.ParseAddr(host); ip.Is4() {
+		scheme = pb.AddressScheme_IPv4
+	} else if ip.Is6() {
+		scheme = pb.AddressScheme_IPv6
+	}
+	return &pb.Endpoints{Scheme: scheme, Addresses: []*pb.Address{{Host: host, Port: int32(port)}}}, nil
+}
+
+func (s *Server) queryRoute(ctx context.Context, c *client, req *pb.QueryRouteRequest) *pb.QueryRouteResponse {
+	defer c.noteRoute()
+	queues, err := s.queues(ctx, req.Topic, req.Endpoints)
+	return &pb.QueryRouteResponse{Status: status(err), MessageQueues: queues}
+}
+
+func (s *Server) queryAssignment(ctx context.Context, _ *client, req *pb.QueryAssignmentRequest) *pb.QueryAssignmentResponse {
+	queues, err := s.queues(ctx, req.Topic, req.Endpoints)
+	if err != nil {
+		return &pb.QueryAssignmentResponse{Status: status(err)}
+	}
+	switch group, err := s.host.Group(ctx, req.GetGroup().GetName()); {
+	case err != nil && !errors.Is(err, errs.ErrNotFound): // a receive creates a missing group, or refuses to
+		return &pb.QueryAssignmentResponse{Status: status(coded(err, errs.ErrInvalid, pb.Code_ILLEGAL_CONSUMER_GROUP))}
+	case err != nil || group.Config.Order == delivery.Unordered:
+		queues, queues[0].Id = queues[:1], -1
+	}
+	res := &pb.QueryAssignmentResponse{Status: status(nil)}
+	for _, queue := range queues {
+		res.Assignments = append(res.Assignments, &pb.Assignment{MessageQueue: queue})
+	}
+	return res
+}

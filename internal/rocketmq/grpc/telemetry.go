@@ -1,0 +1,135 @@
+package grpc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+)
+
+const (
+	// graceTime is how long a client's consumers outlast a broken session, so that acks on their way still count.
+	graceTime = time.Second
+	// The Node client misses settings that come while it is fetching routes, and then never starts. So during
+	// startTime it gets them again after each route, at intervals that triple from firstResend to lastResend.
+	startTime, firstResend, lastResend = 20 * time.Second, 100 * time.Millisecond, 3 * time.Second
+)
+
+// session is a Telemetry stream, which a client keeps open for as long as it lives.
+type session struct {
+	commands chan *pb.TelemetryCommand
+	routed   chan struct{}
+	done     <-chan struct{}
+}
+
+type telemetryStream = connect.BidiStream[pb.TelemetryCommand, pb.TelemetryCommand]
+
+func (s *Server) telemetry(ctx context.Context, stream *telemetryStream) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	c, ses := callerOf(ctx), &session{make(chan *pb.TelemetryCommand), make(chan struct{}, 1), ctx.Done()}
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		defer stop()
+		ses.write(stream)
+	}()
+	c.attach(ses)
+	err := ses.read(ctx, c, stream)
+	stop()
+	c.detach(ses)
+	<-written
+	if errors.Is(err, io.EOF) {
+		return nil // after any other status, a Node client that has shut down throws
+	}
+	return err
+}
+
+func (ses *session) read(ctx context.Context, c *client, stream *telemetryStream) error {
+	for {
+		command, err := stream.Receive()
+		if err == nil && command.Settings != nil {
+			err = ses.send(ctx, c.configure(ctx, command.Settings))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (ses *session) send(ctx context.Context, command *pb.TelemetryCommand) error {
+	select {
+	case ses.commands <- command:
+		return nil
+	case <-ses.done:
+		return io.ErrClosedPipe
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (ses *session) write(stream *telemetryStream) {
+	var again *pb.TelemetryCommand
+	var interval time.Duration // zero while nothing is to be sent again
+	for began := time.Now(); ; {
+		var resend <-chan time.Time
+		if again != nil && interval > 0 && interval <= lastResend && time.Since(began) < startTime {
+			resend = time.After(interval)
+		}
+		var err error
+		select {
+		case command := <-ses.commands:
+			if err = stream.Send(command); isNode(command.Settings) {
+				again, interval = command, firstResend
+			}
+		case <-ses.routed:
+			interval = firstResend
+		case <-resend:
+			err, interval = stream.Send(again), 3*interval
+		case <-ses.done:
+			return
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// noteRoute tells the client's sessions that it has asked for a route.
+func (c *client) noteRoute() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, ses := range c.sessions {
+		select {
+		case ses.routed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (c *client) attach(ses *session) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sessions = append(c.sessions, ses)
+	c.syncChecks()
+}
+
+// detach gives up the client's consumers even if it comes back, since answers may have been lost with the connection.
+func (c *client) detach(ses *session) {
+	c.mu.Lock()
+	c.sessions = slices.DeleteFunc(c.sessions, func(other *session) bool { return other == ses })
+	c.syncChecks()
+	c.mu.Unlock()
+	if s, orphans := c.server, c.openConsumers(); len(orphans) > 0 {
+		time.AfterFunc(graceTime, func() {
+			for _, con := range orphans {
+				s.run(func() { c.drop(con, s.host.AbandonConsumer) })
+			}
+		})
+	}
+}

@@ -1,0 +1,168 @@
+package remoting
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rocketmq"
+)
+
+// These are real time.
+const (
+	// silenceTime is how long a peer may go without a request that is rightly signed: four of its heartbeats.
+	silenceTime = 2 * time.Minute
+	// frameTime is how long a frame may take once it has begun, in either direction.
+	frameTime = 30 * time.Second
+	// requestTime keeps a send that waits for room from holding up the commits behind it, which would make some.
+	// Clients give up no later.
+	requestTime = 3 * time.Second
+	// partingTime is how long a closing server goes on refusing pulls. The Go client would wait 30 s for the
+	// answer to one, although its connection has closed.
+	partingTime = 100 * time.Millisecond
+)
+
+// maxWarnings is how many refusals are logged for one connection. Clients hide some from their users.
+const maxWarnings = 8
+
+// conn is a client's connection.
+type conn struct {
+	host   *rocketmq.Host
+	socket net.Conn
+	// address is the gateway's, as routes name it, and storeHost is how it appears in messages.
+	address   string
+	storeHost netip.AddrPort
+
+	life  context.Context
+	end   context.CancelFunc
+	tasks sync.WaitGroup
+
+	// Only the goroutine that reads requests uses these.
+	groups    map[string]*membership
+	producers map[string]func() // by group, how to leave its checkers
+
+	pulls, turns chan struct{} // semaphores: the open pulls, and those that hold messages
+	hasPulled    atomic.Bool
+	warnings     atomic.Int64
+	encoding     atomic.Uint32 // of the last request
+
+	writing sync.Mutex
+	broken  bool
+}
+
+func newConn(life context.Context, host *rocketmq.Host, socket net.Conn) *conn {
+	c := &conn{
+		host: host, socket: socket, address: cmp.Or(host.Advertise, socket.LocalAddr().String()),
+		groups: map[string]*membership{}, producers: map[string]func(){},
+		pulls: make(chan struct{}, maxPulls), turns: make(chan struct{}, maxTurns),
+	}
+	c.storeHost = parseHost(c.address)
+	c.life, c.end = context.WithCancel(life)
+	return c
+}
+
+func (c *conn) serve() {
+	c.tasks.Go(func() {
+		if <-c.life.Done(); c.hasPulled.Load() {
+			time.Sleep(partingTime)
+		}
+		_ = c.socket.Close()
+	})
+	if err := c.readRequests(); errors.Is(err, errMalformed) {
+		c.host.Logger.Warn("dropped a RocketMQ client", "client", c.socket.RemoteAddr().String(), "error", err)
+	}
+	c.hasPulled.Store(false)
+	c.end()
+	for group := range c.groups {
+		c.leave(group)
+	}
+	for group := range c.producers {
+		c.stopChecking(group)
+	}
+	c.tasks.Wait()
+}
+
+// readRequests goes on after a write has failed, since a client commits its offsets just before it hangs up.
+func (c *conn) readRequests() error {
+	in := bufio.NewReader(c.socket)
+	for heard := time.Now(); ; {
+		_ = c.socket.SetReadDeadline(heard.Add(silenceTime)) // if this fails, so does a read
+		if _, err := in.Peek(1); err != nil {
+			return err
+		}
+		_ = c.socket.SetReadDeadline(time.Now().Add(frameTime))
+		cmd, err := readCommand(in)
+		if err != nil {
+			return err
+		}
+		if cmd.Flag&responseFlag != 0 {
+			continue
+		}
+		if err := verify(cmd, c.host.Credentials); err != nil {
+			c.answer(cmd, command{}, err)
+			continue
+		}
+		heard = time.Now()
+		c.encoding.Store(uint32(cmd.encoding))
+		c.handle(&request{command: cmd})
+	}
+}
+
+func (c *conn) handle(r *request) {
+	ctx, cancel := context.WithTimeout(c.life, requestTime)
+	defer cancel()
+	switch handler := handlers[r.Code]; {
+	case ctx.Err() != nil:
+		c.answer(r.command, command{}, fmt.Errorf("the gateway is %w", errs.ErrClosed))
+	case handler != nil:
+		response, err := handler(c, ctx, r)
+		c.answer(r.command, response, err)
+	case r.Code == reqPull || r.Code == reqLitePull:
+		if err := c.startPull(ctx, r); err != nil {
+			c.answer(r.command, command{}, err)
+		}
+	default:
+		c.answer(r.command, command{}, coded{codeUnsupported, fmt.Errorf("request code %d is not supported", r.Code)})
+	}
+}
+
+func (c *conn) answer(to *command, response command, err error) {
+	if err != nil {
+		response = command{Code: codeOf(err), Remark: err.Error()}
+		if c.life.Err() == nil && c.warnings.Add(1) <= maxWarnings {
+			c.host.Logger.Warn("refused a RocketMQ client's request", "client", c.socket.RemoteAddr().String(), "request", to.Code, "error", err)
+		}
+	}
+	if to.Flag&oneWayFlag == 0 {
+		response.Opaque, response.Flag, response.encoding = to.Opaque, responseFlag, to.encoding
+		_ = c.write(&response)
+	}
+}
+
+// tell sends the client a one-way request.
+func (c *conn) tell(code int, f fields, body []byte) error {
+	return c.write(&command{Code: code, Flag: oneWayFlag, Fields: f, body: body, encoding: byte(c.encoding.Load())})
+}
+
+func (c *conn) write(cmd *command) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if c.broken {
+		return net.ErrClosed
+	}
+	_ = c.socket.SetWriteDeadline(time.Now().Add(frameTime))
+	_, err := c.socket.Write(cmd.frame())
+	if c.broken = err != nil; errors.Is(err, os.ErrDeadlineExceeded) {
+		c.end()
+	}
+	return err
+}

@@ -1,0 +1,168 @@
+package remoting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/filter"
+)
+
+// heartbeat is all that a client is a member of.
+type heartbeat struct {
+	ClientID  string
+	Producers []struct{ GroupName string } `json:"producerDataSet"`
+	Consumers []consumerData               `json:"consumerDataSet"`
+}
+
+type consumerData struct {
+	GroupName, ConsumeType, MessageModel string
+	Subscriptions                        []subscriptionData `json:"subscriptionDataSet"`
+}
+
+type subscriptionData struct{ Topic, SubString, ExpressionType string }
+
+func (s subscriptionData) filter() backend.Filter {
+	if s.SubString == "*" || s.SubString == "" {
+		return backend.Filter{}
+	}
+	return backend.Filter{Expr: s.SubString, SQL: s.ExpressionType == "SQL92"}
+}
+
+func checkFilter(f backend.Filter) error {
+	compile := filter.Tags
+	if f.SQL {
+		compile = filter.SQL
+	}
+	if _, err := compile(f.Expr); err != nil {
+		return coded{codeBadFilter, err}
+	}
+	return nil
+}
+
+func (c *conn) checkFilter(_ context.Context, r *request) (command, error) {
+	body, err := document[struct{ SubscriptionData subscriptionData }](r)
+	return command{}, cmp.Or(err, checkFilter(body.SubscriptionData.filter()))
+}
+
+// heartbeat applies all that it can, and reports the first fault.
+func (c *conn) heartbeat(ctx context.Context, r *request) (command, error) {
+	h, err := document[heartbeat](r)
+	switch {
+	case err != nil:
+		return command{}, err
+	case h.ClientID == "":
+		return command{}, invalid("the heartbeat has no clientID")
+	case len(h.Producers) > maxGroups || len(h.Consumers) > maxGroups:
+		return command{}, tooMany("groups of each kind on one connection", maxGroups)
+	}
+	for group := range c.producers {
+		if !slices.Contains(h.Producers, struct{ GroupName string }{group}) {
+			c.stopChecking(group)
+		}
+	}
+	for group := range c.groups {
+		if !slices.ContainsFunc(h.Consumers, func(d consumerData) bool { return d.GroupName == group }) {
+			c.leave(group)
+		}
+	}
+	for _, p := range h.Producers {
+		err = cmp.Or(err, c.startChecking(p.GroupName))
+	}
+	for _, d := range h.Consumers {
+		err = cmp.Or(err, c.declare(ctx, h.ClientID, d))
+	}
+	return command{}, err
+}
+
+// declare brings a membership in line with a heartbeat.
+func (c *conn) declare(ctx context.Context, clientID string, d consumerData) error {
+	if len(d.Subscriptions) > maxTopics {
+		return tooMany("topics for one consumer", maxTopics)
+	}
+	spec := readerSpec(d.GroupName, clientID)
+	spec.Broadcast, spec.Manual = d.MessageModel == "BROADCASTING", d.ConsumeType == "CONSUME_ACTIVELY"
+	declared := map[string]backend.Filter{}
+	for _, s := range d.Subscriptions {
+		declared[s.Topic] = s.filter()
+	}
+	if declared[retryTopic(spec.Group)] = (backend.Filter{}); spec.Broadcast {
+		delete(declared, retryTopic(spec.Group))
+	}
+
+	m := cmp.Or(c.groups[spec.Group], &membership{})
+	c.groups[spec.Group] = m
+	if m.spec != spec || m.outdatedBy(declared) {
+		c.closeReader(m)
+	}
+	m.spec, m.declared = spec, declared
+	return c.join(ctx, m)
+}
+
+// outdatedBy reports whether the reader has to start anew. That is the only way to leave a topic, and keeps members
+// that all change their filter from standing in each other's way.
+func (m *membership) outdatedBy(declared map[string]backend.Filter) bool {
+	for topic := range m.declared {
+		if _, still := declared[topic]; !still {
+			return true
+		}
+	}
+	for topic, f := range declared {
+		old, before := m.declared[topic]
+		if current, reads := m.reader.filter(topic); reads && current != f && (!before || old != f) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *conn) unregister(_ context.Context, r *request) (command, error) {
+	c.stopChecking(r.Fields["producerGroup"])
+	c.leave(r.Fields["consumerGroup"])
+	return command{}, nil
+}
+
+// members lists those who divide a group's queues. A client that misses itself gives up its queues, and then sends
+// a heartbeat.
+func (c *conn) members(ctx context.Context, r *request) (command, error) {
+	m := c.groups[r.text("consumerGroup")]
+	if r.err != nil {
+		return command{}, r.err
+	}
+	if m != nil && m.reader == nil {
+		if err := c.join(ctx, m); err != nil {
+			return command{}, err
+		}
+	}
+	if m == nil || m.reader == nil {
+		return command{}, errors.New("no heartbeat on this connection has named the group")
+	}
+	names, err := c.host.Peers(ctx, m.reader.id, nil)
+	return command{body: toJSON(map[string][]string{"consumerIdList": named(names)})}, err
+}
+
+func named(peers []string) []string {
+	return slices.DeleteFunc(slices.Clone(peers), func(name string) bool { return strings.HasPrefix(name, unnamed) })
+}
+
+// watchPeers has the client rebalance now, and whenever its group's members change.
+func (c *conn) watchPeers(r *reader) {
+	defer r.end()
+	for known := []string(nil); ; {
+		peers, err := c.host.Peers(r.life, r.id, known)
+		if err != nil {
+			return
+		}
+		if known == nil || !slices.Equal(named(peers), named(known)) {
+			c.rebalance(r.Group)
+		}
+		known = peers
+	}
+}
+
+func (c *conn) rebalance(group string) {
+	_ = c.tell(reqRebalance, fields{"consumerGroup": group}, nil)
+}

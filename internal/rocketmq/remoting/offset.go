@@ -1,0 +1,107 @@
+package remoting
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+)
+
+func offsetResponse(offset int64) command { return command{Fields: fields{"offset": decimal(offset)}} }
+
+func (r *request) queueName() queueName { return queueName{r.text("topic"), r.int("queueId")} }
+
+func (c *conn) committed(ctx context.Context, r *reader, q queueName) (command, error) {
+	s, err := c.host.Read(ctx, r.id, backend.ReadRequest{Topic: q.topic, QueueOffset: backend.QueueOffset{Queue: q.queue}})
+	return offsetResponse(s.Committed), r.failed(q.topic, err)
+}
+
+// queryOffset never answers that there is none, since a client would then skip what was sent before it started.
+func (c *conn) queryOffset(ctx context.Context, r *request) (command, error) {
+	group, q := r.text("consumerGroup"), r.queueName()
+	if r.err != nil {
+		return command{}, r.err
+	}
+	reader, err := c.readerFor(ctx, demand{group: group, topic: q.topic})
+	if errors.Is(err, errNoSubscription) {
+		return c.firstOffset(ctx, r)
+	} else if err != nil {
+		return command{}, err
+	}
+	return c.committed(ctx, reader, q)
+}
+
+func (c *conn) commitOffset(ctx context.Context, r *request) (command, error) {
+	group, q, offset := r.text("consumerGroup"), r.queueName(), r.int64("commitOffset")
+	if r.err != nil {
+		return command{}, r.err
+	}
+	reader, err := c.readerFor(ctx, demand{group: group, topic: q.topic, create: true})
+	if err != nil {
+		return command{}, err
+	}
+	// A push consumer that has lost a queue may still report an old offset.
+	err = c.host.SetOffset(ctx, reader.id, q.topic, backend.QueueOffset{Queue: q.queue, Offset: offset}, reader.Manual)
+	return command{}, reader.failed(q.topic, err)
+}
+
+// bounds describes a queue. That of a topic which first use would create is empty.
+func (c *conn) bounds(ctx context.Context, r *request) (backend.Queue, error) {
+	q := r.queueName()
+	if r.err != nil {
+		return backend.Queue{}, r.err
+	}
+	route, err := c.host.Route(ctx, q.topic)
+	if err != nil {
+		return backend.Queue{}, err
+	} else if q.queue < 0 || q.queue >= route.ReadQueues {
+		return backend.Queue{}, invalid("topic %q has no queue %d; it has %d queues", q.topic, q.queue, route.ReadQueues)
+	}
+	t, err := c.host.Topic(ctx, q.topic)
+	for _, queue := range t.Queues {
+		if queue.ID == q.queue {
+			return queue, nil
+		}
+	}
+	if errors.Is(err, errs.ErrNotFound) {
+		err = nil
+	}
+	return backend.Queue{}, err
+}
+
+func (c *conn) firstOffset(ctx context.Context, r *request) (command, error) {
+	queue, err := c.bounds(ctx, r)
+	return offsetResponse(queue.FirstOffset), err
+}
+
+// endOffset is where a broadcast consumer begins. It asks only after its Start has returned, so it is told where
+// the queue ended when it subscribed.
+func (c *conn) endOffset(ctx context.Context, r *request) (command, error) {
+	queue, err := c.bounds(ctx, r)
+	if err != nil {
+		return command{}, err
+	}
+	q := r.queueName()
+	for _, m := range c.groups {
+		if _, reads := m.reader.filter(q.topic); reads && m.spec.Broadcast && !m.spec.Manual && !m.reader.hasPulled(q) {
+			return c.committed(ctx, m.reader, q)
+		}
+	}
+	return offsetResponse(queue.NextOffset), nil
+}
+
+// offsetByTime finds the first message stored at or after a time, or else the end.
+func (c *conn) offsetByTime(ctx context.Context, r *request) (command, error) {
+	from := backend.Position{Kind: backend.AtTime, Time: int64(toDuration(r.int64("timestamp"), time.Millisecond))}
+	queue, err := c.bounds(ctx, r)
+	var found []backend.Record
+	for mark := (backend.Bookmark{}); err == nil && !mark.Done && queue.FirstOffset < queue.NextOffset; {
+		found, mark, err = c.host.Browse(ctx, r.text("topic"), backend.Query{From: from, Queues: []int{queue.ID}}, mark)
+		if len(found) > 0 {
+			return offsetResponse(found[0].Offset), err
+		}
+	}
+	return offsetResponse(queue.NextOffset), err
+}

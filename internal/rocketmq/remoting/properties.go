@@ -1,0 +1,117 @@
+package remoting
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/record"
+)
+
+// The properties in which RocketMQ carries a message's own fields.
+const (
+	propID            = "UNIQ_KEY"
+	propTag           = "TAGS"
+	propKeys          = "KEYS"
+	propGroup         = "__SHARDINGKEY"
+	propGoGroup       = "SHARDING_KEY"
+	propDelayLevel    = "DELAY"
+	propDelaySeconds  = "TIMER_DELAY_SEC"
+	propDelayMillis   = "TIMER_DELAY_MS"
+	propDeliverAt     = "TIMER_DELIVER_MS"
+	propHalf          = "TRAN_MSG"
+	propProducerGroup = "PGROUP"
+	propFirstCheck    = "CHECK_IMMUNITY_TIME_IN_SECONDS"
+	propRetryTopic    = "RETRY_TOPIC"
+	propOriginID      = "ORIGIN_MESSAGE_ID"
+)
+
+// systemProperties are not stored as properties. A client that forwards a message sends many of them along.
+var systemProperties = []string{
+	propID, propTag, propKeys, propGroup, propGoGroup, propDelayLevel, propDelaySeconds, propDelayMillis, propDeliverAt,
+	propHalf, propProducerGroup, propFirstCheck, propRetryTopic, propOriginID,
+	"WAIT", "REAL_TOPIC", "REAL_QID", "MIN_OFFSET", "MAX_OFFSET", "CONSUME_START_TIME", "RECONSUME_TIME",
+	"MAX_RECONSUME_TIMES", "MSG_REGION", "TRACE_ON", "TRANSACTION_CHECK_TIMES", "TRAN_PREPARED_QUEUE_OFFSET", "__transactionId__",
+}
+
+const nameEnd, valueEnd = "\x01", "\x02"
+
+// parseProperties skips what is no pair, as RocketMQ does.
+func parseProperties(text string) map[string]string {
+	properties := map[string]string{}
+	for pair := range strings.SplitSeq(text, valueEnd) {
+		if name, value, _ := strings.Cut(pair, nameEnd); name != "" && value != "" {
+			properties[name] = value
+		}
+	}
+	return properties
+}
+
+// outgoing turns a client's message into the broker's, but for its topic and queue.
+func (r *request) outgoing(e entry, client record.Client) backend.Outgoing {
+	p, own := e.properties, maps.Clone(e.properties)
+	for _, name := range systemProperties {
+		delete(own, name)
+	}
+	keys := strings.FieldsFunc(p[propKeys], func(r rune) bool { return r == ' ' })
+	client.ID, client.Flag = p[propID], e.flag
+	m := backend.Outgoing{Head: record.Head(cmp.Or(p[propGroup], p[propGoGroup]), p[propTag], keys, own, "").WithClient(client), Body: e.body}
+
+	level := mq.DelayLevel(int(r.number(propDelayLevel, p[propDelayLevel], 32)))
+	m.Delay = cmp.Or(level, r.duration(p, propDelaySeconds, time.Second), r.duration(p, propDelayMillis, time.Millisecond))
+	if m.Delay == 0 {
+		m.DeliverAt = int64(r.duration(p, propDeliverAt, time.Millisecond))
+	}
+	return m
+}
+
+func (r *request) duration(properties map[string]string, name string, unit time.Duration) time.Duration {
+	return toDuration(r.number(name, properties[name], 64), unit)
+}
+
+// toDuration neither overflows nor goes below zero.
+func toDuration(n int64, unit time.Duration) time.Duration {
+	return time.Duration(min(max(n, 0), math.MaxInt64/int64(unit)) * int64(unit))
+}
+
+// messageID is the ID that consumers see.
+func messageID(m *backend.Record) string {
+	if id := m.Payload.Client().ID; id != "" {
+		return id
+	}
+	return m.ID.String()
+}
+
+// propertiesOf returns a stored message's properties, with its own fields among them.
+func propertiesOf(m *backend.Record) (b []byte) {
+	p, id := m.Payload, messageID(m)
+	for name, value := range p.EachProperty() {
+		b = appendProperty(b, string(name), value)
+	}
+	b = appendProperty(b, propID, id)
+	b = appendProperty(b, propTag, p.Field(record.Tag))
+	b = appendProperty(b, propKeys, bytes.Join(slices.Collect(p.EachKey()), []byte(" ")))
+	b = appendProperty(b, propGroup, p.Field(record.Group))
+	b = appendProperty(b, propGoGroup, p.Field(record.Group))
+	if p.Has(record.Dead) {
+		b = appendProperty(appendProperty(b, propRetryTopic, p.DeadLetter().Topic), propOriginID, id)
+	} else if p.Has(record.DeliverAt) {
+		b = appendProperty(b, propDeliverAt, decimal(toMillis(p.Number(record.DeliverAt))))
+	}
+	return b
+}
+
+func appendProperty[T string | []byte](b []byte, name string, value T) []byte {
+	if len(value) == 0 {
+		return b
+	}
+	return append(append(append(append(b, name...), nameEnd...), value...), valueEnd...)
+}
+
+func toMillis(nanos int64) int64 { return nanos / int64(time.Millisecond) }

@@ -1,0 +1,171 @@
+package remoting
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+)
+
+// The bits of a pull's system flag.
+const (
+	pullCommits = 1 << iota
+	pullWaits
+	pullHasFilter
+)
+
+const (
+	// maxPulls is how many may be open on one connection. A client has one for each of its queues.
+	maxPulls = 4096
+	// maxTurns is how many of them may fetch or send messages at once, which bounds what a slow client costs.
+	maxTurns = 4
+
+	maxPullLength, maxPullBytes = 1024, 1 << 20
+	maxPullWait                 = time.Minute
+
+	// The bounds of a wait while the client has messages that it has yet to commit.
+	minPause, maxPause = 2 * time.Millisecond, time.Second
+	// movingTime is just over what clients take to give up a queue whose offset has moved.
+	movingTime = 10500 * time.Millisecond
+)
+
+// pull is a request for a queue's messages.
+type pull struct {
+	backend.ReadRequest
+	reader *reader
+	commit int64 // or negative
+}
+
+// startPull leaves the answer to a goroutine, unless it fails.
+func (c *conn) startPull(ctx context.Context, r *request) (err error) {
+	c.hasPulled.Store(true)
+	d, flags := demand{group: r.text("consumerGroup"), topic: r.text("topic")}, r.intOr("sysFlag", 0)
+	p := pull{commit: -1, ReadRequest: backend.ReadRequest{
+		Topic: d.topic, QueueOffset: backend.QueueOffset{Queue: r.int("queueId"), Offset: r.int64("queueOffset")},
+		Max: min(max(r.int("maxMsgNums"), 1), maxPullLength), MaxBytes: maxPullBytes,
+	}}
+	if flags&pullCommits != 0 {
+		p.commit = r.int64("commitOffset")
+	}
+	if flags&pullWaits != 0 {
+		p.Wait = min(toDuration(r.int64("suspendTimeoutMillis"), time.Millisecond), maxPullWait)
+	}
+	if flags&pullHasFilter != 0 {
+		d.filter = new(subscriptionData{SubString: r.Fields["subscription"], ExpressionType: r.Fields["expressionType"]}.filter())
+	}
+	if r.err != nil {
+		return r.err
+	}
+	if p.reader, err = c.readerFor(ctx, d); err != nil {
+		if errors.Is(err, errNoSubscription) {
+			c.rebalance(d.group) // which ends in a heartbeat
+		}
+		return err
+	}
+	if p.reader.Broadcast { // it keeps its offsets to itself
+		p.commit = p.Offset
+	}
+	select {
+	case c.pulls <- struct{}{}:
+	default:
+		return coded{codeUnavailable, tooMany("open pulls on one connection", maxPulls)}
+	}
+	to := &command{Code: r.Code, Opaque: r.Opaque, Flag: r.Flag, encoding: r.encoding} // the rest may be large
+	c.tasks.Go(func() { c.finishPull(to, p) })
+	return nil
+}
+
+func (c *conn) finishPull(to *command, p pull) {
+	defer func() { <-c.pulls }()
+	r := p.reader
+	s, err := c.fetch(p)
+	if err != nil && r.life.Err() != nil && c.life.Err() == nil { // another reader has taken its place
+		s, err = backend.Stretch{Next: p.Offset}, nil
+	}
+	c.answer(to, c.pulled(p, s), r.failed(p.Topic, err))
+	moved := s.Moved
+	if <-c.turns; moved && !r.Broadcast {
+		select { // or the client takes the queue up again only at its next rebalance, up to 20 s later
+		case <-time.After(movingTime):
+			c.rebalance(r.Group)
+		case <-r.life.Done():
+		}
+	}
+}
+
+// fetch commits and reads. It returns with a turn, which it does without while it waits.
+func (c *conn) fetch(p pull) (s backend.Stretch, err error) {
+	r, now := p.reader, p.ReadRequest
+	if p.commit >= 0 {
+		err = c.host.SetOffset(r.life, r.id, p.Topic, backend.QueueOffset{Queue: p.Queue, Offset: p.commit}, false)
+	}
+	c.turns <- struct{}{}
+	if err != nil && !errors.Is(err, errs.ErrInvalid) { // an offset beyond the end, which the read puts right
+		return s, err
+	}
+	now.Wait = 0
+	if s, err = c.host.Read(r.life, r.id, now); err != nil {
+		return s, err
+	}
+	still := r.standsAt(queueName{p.Topic, p.Queue}, p.Offset, s.Committed)
+	if s.Moved || s.Next != p.Offset || p.Wait <= 0 {
+		return s, nil
+	}
+	// A push consumer commits with its next pull, and both the backlog and a test's clock wait for that.
+	if s.Committed < p.Offset && !r.Manual {
+		p.Wait = min(p.Wait, max(still/2, minPause), maxPause)
+	}
+	<-c.turns
+	s, err = c.host.Read(r.life, r.id, p.ReadRequest)
+	c.turns <- struct{}{}
+	return s, err
+}
+
+// pace is where a reader last stood in a queue, and since when.
+type pace struct {
+	offset, committed int64
+	since             time.Time
+}
+
+// standsAt notes a pull, and returns for how long the reader has made no progress in the queue.
+func (r *reader) standsAt(q queueName, offset, committed int64) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p, ok := r.paces[q]; ok && p.offset == offset && p.committed == committed {
+		return time.Since(p.since)
+	}
+	r.paces[q] = pace{offset, committed, time.Now()}
+	return 0
+}
+
+func (r *reader) hasPulled(q queueName) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, ok := r.paces[q]
+	return ok
+}
+
+func (c *conn) pulled(p pull, s backend.Stretch) command {
+	response := command{Code: codeSuccess, Fields: fields{
+		"nextBeginOffset": decimal(s.Next), "minOffset": decimal(s.First), "maxOffset": decimal(s.End), "suggestWhichBrokerId": "0",
+	}}
+	switch {
+	case s.Moved:
+		response.Code = codeOffsetMoved
+	case s.Next == p.Offset:
+		response.Code = codeNothingNew
+	case len(s.Records) == 0:
+		response.Code = codePullAgain
+	}
+	for i := range s.Records {
+		m := &s.Records[i]
+		at := positionOf(m.Queue, m.Offset)
+		if p.Topic == retryTopic(p.reader.Group) {
+			at |= inRetryTopic
+		}
+		response.body = appendMessage(response.body, m, c.storeHost, at, propertiesOf(m))
+	}
+	return response
+}

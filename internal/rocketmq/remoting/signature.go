@@ -1,0 +1,40 @@
+package remoting
+
+import (
+	"crypto/hmac"
+	"crypto/sha1"
+	"encoding/base64"
+	"errors"
+	"maps"
+	"slices"
+)
+
+// verify checks a request's signature, if there are any credentials.
+func verify(cmd *command, credentials map[string]string) error {
+	if len(credentials) == 0 {
+		return nil
+	}
+	given := []byte(cmd.Fields["Signature"])
+	if len(given) == 0 {
+		return coded{codeNoPermission, errors.New("the request is not signed; give the client an access key and its secret")}
+	}
+	secret, known := credentials[cmd.Fields["AccessKey"]]
+	// Java's client signs its security token, and Go's does not.
+	valid := hmac.Equal(given, sign(cmd, secret, "Signature")) ||
+		cmd.Fields["SecurityToken"] != "" && hmac.Equal(given, sign(cmd, secret, "Signature", "SecurityToken"))
+	if !valid || !known {
+		return coded{codeNoPermission, errors.New("the access key is unknown, or the signature is wrong")}
+	}
+	return nil
+}
+
+func sign(cmd *command, secret string, unsigned ...string) []byte {
+	mac := hmac.New(sha1.New, []byte(secret))
+	for _, name := range slices.Sorted(maps.Keys(cmd.Fields)) {
+		if !slices.Contains(unsigned, name) {
+			mac.Write([]byte(cmd.Fields[name]))
+		}
+	}
+	mac.Write(cmd.body)
+	return base64.StdEncoding.AppendEncode(nil, mac.Sum(nil))
+}

@@ -55,7 +55,7 @@ type conn struct {
 	warnings     atomic.Int64
 	encoding     atomic.Uint32 // of the last request
 
-	writing sync.Mutex
+	writing chan struct{} // a lock that may be held for long
 	broken  bool
 }
 
@@ -63,7 +63,7 @@ func newConn(life context.Context, host *rocketmq.Host, socket net.Conn) *conn {
 	c := &conn{
 		host: host, socket: socket, address: cmp.Or(host.Advertise, socket.LocalAddr().String()),
 		groups: map[string]*membership{}, producers: map[string]func(){},
-		pulls: make(chan struct{}, maxPulls), turns: make(chan struct{}, maxTurns),
+		pulls: make(chan struct{}, maxPulls), turns: make(chan struct{}, maxTurns), writing: make(chan struct{}, 1),
 	}
 	c.storeHost = parseHost(c.address)
 	c.life, c.end = context.WithCancel(life)
@@ -154,8 +154,8 @@ func (c *conn) tell(code int, f fields, body []byte) error {
 }
 
 func (c *conn) write(cmd *command) error {
-	c.writing.Lock()
-	defer c.writing.Unlock()
+	c.writing <- struct{}{}
+	defer func() { <-c.writing }()
 	if c.broken {
 		return net.ErrClosed
 	}

@@ -1,0 +1,163 @@
+package remoting_test
+
+import (
+	"encoding/json"
+	"hash/crc32"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/gateway"
+)
+
+func TestRouteNamesTheAdvertisedAddressAndCreatesNothing(t *testing.T) {
+	b, dial := start(t, &gateway.Options{Advertise: "127.0.0.1:9876"})
+	p := dial()
+	p.expect(0, 105, toOrders, "")
+	p.expect(0, 14, ofOrders, "")
+	p.expect(0, 30, ofOrders, "")
+	_, err := b.Topic(t.Context(), "orders")
+	require.ErrorIs(t, err, mq.ErrNotFound)
+
+	p.expect(0, 17, fields{"topic": "orders", "writeQueueNums": "3", "perm": "4"}, "")
+	require.Equal(t, `{"queueDatas":[{"brokerName":"pocketmq","readQueueNums":3,"writeQueueNums":3,"perm":4}],`+
+		`"brokerDatas":[{"cluster":"DefaultCluster","brokerName":"pocketmq","brokerAddrs":{"0":"127.0.0.1:9876"}}]}`, p.expect(0, 105, toOrders, "").body)
+}
+
+func TestBinaryHeaderIsAnsweredInKind(t *testing.T) {
+	_, dial := start(t, nil)
+	p := dial()
+	p.expect(0, 10, toOrders, "a")
+	pairs := "\x00\x05topic\x00\x00\x00\x06orders" + "\x00\x07queueId\x00\x00\x00\x010"
+	_, err := p.Write(framed(1, "\x00\x1e"+"\x00\x01\x91"+"\x00\x00\x00\x2a"+"\x00\x00\x00\x00"+"\x00\x00\x00\x00"+"\x00\x00\x00\x1f"+pairs, ""))
+	require.NoError(t, err)
+	encoding, header, _ := p.readRaw()
+	require.EqualValues(t, 1, encoding)
+	require.Equal(t, "\x00\x00"+"\x09\x01\x91"+"\x00\x00\x00\x2a"+"\x00\x00\x00\x01"+"\x00\x00\x00\x00"+"\x00\x00\x00\x0d"+"\x00\x06offset\x00\x00\x00\x011", string(header))
+}
+
+// No Java client has been run. These are the requests that only it makes.
+func TestRequestsOfJavasClient(t *testing.T) {
+	b, dial := start(t, nil)
+	p := dial().join("one")
+	p.post(frame{Code: 310, Flag: 2, body: "one-way", Fields: fields{"b": "orders", "e": "0", "f": "0", "i": "KEYS\x01k \x02__SHARDINGKEY\x01g\x02WAIT\x01true"}})
+	p.expect(0, 310, fields{"b": "orders", "e": "0", "m": "true"}, batchEntry("a", "UNIQ_KEY\x01A1")+batchEntry("b", "UNIQ_KEY\x01B2"))
+	require.Equal(t, mq.Message{Topic: "orders", Body: []byte("one-way"), Keys: []string{"k"}, Group: "g"}, b.Sent("orders")[0].Message)
+	require.Equal(t, "0", p.expect(0, 31, ofOrders, "").Fields["offset"])
+	p.expect(0, 46, nil, `{"subscriptionData":{"expressionType":"SQL92","subString":"a > 1"}}`)
+
+	stored := []byte(p.expect(0, 361, pullFrom(2), "").body)
+	require.Equal(t, []uint32{uint32(len(stored)), 0xDAA320A7, crc32.ChecksumIEEE([]byte("b")) & 0x7FFFFFFF},
+		[]uint32{be.Uint32(stored), be.Uint32(stored[4:]), be.Uint32(stored[8:])})
+	require.Contains(t, string(stored), "UNIQ_KEY\x01B2\x02")
+
+	other := dial().join("two")
+	p.expect(0, 35, fields{"clientID": "one", "consumerGroup": "billing"}, "")
+	require.Equal(t, []string{"two"}, other.members())
+}
+
+func (p *peer) members() []string {
+	p.t.Helper()
+	var body struct{ ConsumerIDList []string }
+	require.NoError(p.t, json.Unmarshal([]byte(p.expect(0, 38, ofOrders, "").body), &body))
+	return body.ConsumerIDList
+}
+
+func TestClientWithoutHeartbeatKeepsTheFilterAndGetsNoQueues(t *testing.T) {
+	b, dial := start(t, nil)
+	stranger, member := dial(), dial()
+	stranger.expect(24, 11, pullFrom(0), "")
+	member.expect(0, 34, nil, heartbeat("one", "SQL92", "price > 5"))
+	member.expect(0, 10, toOrders.with(fields{"properties": "price\x011"}), "cheap")
+	member.expect(0, 35, ofOrders, "")
+
+	require.Equal(t, "1", stranger.expect(20, 11, pullFrom(0), "").Fields["nextBeginOffset"])
+	dial().expect(20, 11, pullFrom(0).with(fields{"sysFlag": "4", "subscription": "price > 5", "expressionType": "TAG"}), "")
+	dial().expect(0, 15, ofOrders.with(fields{"commitOffset": "1"}), "")
+	g, err := b.ConsumerGroup(t.Context(), "billing")
+	require.NoError(t, err)
+	require.Contains(t, g.Subscriptions, mq.Subscription{Topic: "orders", Filter: mq.SQL("price > 5"), Start: mq.Earliest()})
+
+	member.expect(0, 34, nil, heartbeat("one", "SQL92", "price > 5"))
+	require.Equal(t, []string{"one"}, member.members())
+}
+
+func TestFilterChangesOnceAllMembersAgree(t *testing.T) {
+	_, dial := start(t, nil)
+	one, two := dial().join("one"), dial().join("two")
+	require.Contains(t, one.expect(1, 34, nil, heartbeat("one", "TAG", "paid")).Remark, "another consumer")
+	one.expect(1, 11, pullFrom(0), "")
+	require.Equal(t, []string{"two"}, two.members())
+
+	two.expect(0, 34, nil, heartbeat("two", "TAG", "paid"))
+	require.Equal(t, []string{"one", "two"}, one.members())
+	one.expect(0, 10, toOrders, "untagged")
+	one.expect(20, 11, pullFrom(0), "")
+
+	two.expect(0, 34, nil, `{"clientID":"two"}`)
+	require.Equal(t, []string{"one"}, one.members())
+}
+
+func TestOnlyAPullConsumerCommitsBackwards(t *testing.T) {
+	_, dial := start(t, nil)
+	push := dial().join("one")
+	push.expect(0, 320, toOrders, batchEntry("a", "")+batchEntry("b", ""))
+	commit := func(p *peer, offset string) string {
+		p.expect(0, 15, ofOrders.with(fields{"commitOffset": offset}), "")
+		return p.expect(0, 14, ofOrders, "").Fields["offset"]
+	}
+	require.Equal(t, []string{"2", "2", "1"}, []string{commit(push, "2"), commit(push, "1"), commit(dial(), "1")})
+}
+
+func TestQueueHasOneLockHolder(t *testing.T) {
+	_, dial := start(t, nil)
+	const queue = `{"topic":"orders","brokerName":"any","queueId":1}`
+	lock := func(p *peer, code int, client string) string {
+		return p.expect(0, code, nil, `{"consumerGroup":"billing","clientId":"`+client+`","mqSet":[`+queue+`]}`).body
+	}
+	one, two := dial().join("one"), dial()
+	require.Equal(t, `{"lockOKMQSet":[`+queue+`]}`, lock(one, 41, "one"))
+	lock(two, 42, "two")
+	require.Equal(t, `{"lockOKMQSet":[]}`, lock(two, 41, "two"))
+	lock(one, 42, "one")
+	require.Contains(t, lock(two, 41, "two"), queue)
+	require.NotContains(t, lock(one, 41, "one"), queue)
+
+	require.NoError(t, two.Close())
+	for len(one.members()) > 1 { // within the connection's deadline
+	}
+	require.Contains(t, lock(one, 41, "one"), queue)
+}
+
+func TestSendToTheRetryTopicIsASendBack(t *testing.T) {
+	b, dial := start(t, nil)
+	p := dial().join("one")
+	p.expect(0, 10, toOrders.with(fields{"properties": "UNIQ_KEY\x01A1"}), "poison")
+	fail := func(times int) {
+		p.expect(0, 10, fields{
+			"topic": "%RETRY%billing", "reconsumeTimes": strconv.Itoa(times), "maxReconsumeTimes": "2",
+			"properties": "UNIQ_KEY\x01A1\x02RETRY_TOPIC\x01orders\x02DELAY\x014",
+		}, "poison")
+	}
+	fail(2)
+	require.WithinDuration(t, b.Now().Add(30*time.Second), b.Delayed("%RETRY%billing")[0].DeliverAt, 0)
+	require.Empty(t, b.DeadLetters("billing"))
+	fail(3)
+	require.Equal(t, 3, b.RequireDeadLetter("billing", mq.Message{Topic: "orders", Body: []byte("poison")}).Dead.Attempts)
+}
+
+func TestTransactionEndsByEitherID(t *testing.T) {
+	b, dial := start(t, nil)
+	p, half := dial(), toOrders.with(fields{"sysFlag": "4"})
+	p.expect(0, 10, half.with(fields{"properties": "UNIQ_KEY\x01A1"}), "named")
+	id := p.expect(0, 10, half, "unnamed").Fields["transactionId"]
+	for range 2 {
+		p.expect(0, 37, fields{"msgId": "A1", "commitOrRollback": "8"}, "")
+		p.expect(0, 37, fields{"transactionId": id, "commitOrRollback": "8"}, "")
+	}
+	require.Contains(t, p.expect(1, 37, fields{"msgId": "A1", "commitOrRollback": "12"}, "").Remark, "conflict")
+	require.Len(t, b.Sent("orders"), 2)
+}

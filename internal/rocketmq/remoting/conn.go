@@ -49,6 +49,7 @@ type conn struct {
 	// Only the goroutine that reads requests uses these.
 	groups    map[string]*membership
 	producers map[string]func() // by group, how to leave its checkers
+	gathered  []gatheredSend
 
 	pulls, turns chan struct{} // semaphores: the open pulls, and those that hold messages
 	hasPulled    atomic.Bool
@@ -93,8 +94,12 @@ func (c *conn) serve() {
 
 // readRequests goes on after a write has failed, since a client commits its offsets just before it hangs up.
 func (c *conn) readRequests() error {
-	in := bufio.NewReader(c.socket)
+	defer c.flush()
+	in := bufio.NewReaderSize(c.socket, gatherBytes)
 	for heard := time.Now(); ; {
+		if !holdsFrame(in) {
+			c.flush()
+		}
 		_ = c.socket.SetReadDeadline(heard.Add(silenceTime)) // if this fails, so does a read
 		if _, err := in.Peek(1); err != nil {
 			return err
@@ -118,11 +123,17 @@ func (c *conn) readRequests() error {
 }
 
 func (c *conn) handle(r *request) {
+	isSend := r.Code == reqSend || r.Code == reqSendCompact || r.Code == reqSendBatch
+	if !isSend {
+		c.flush()
+	}
 	ctx, cancel := context.WithTimeout(c.life, requestTime)
 	defer cancel()
 	switch handler := handlers[r.Code]; {
 	case ctx.Err() != nil:
 		c.answer(r.command, command{}, fmt.Errorf("the gateway is %w", errs.ErrClosed))
+	case isSend:
+		c.send(ctx, r)
 	case handler != nil:
 		response, err := handler(c, ctx, r)
 		c.answer(r.command, response, err)

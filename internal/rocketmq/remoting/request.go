@@ -58,9 +58,8 @@ const (
 	codeNoGroup        = 26
 )
 
-// handlers serve all requests but pulls, in order of arrival.
+// handlers serve all requests but sends and pulls, in order of arrival.
 var handlers = map[int]func(*conn, context.Context, *request) (command, error){
-	reqSend: (*conn).send, reqSendCompact: (*conn).send, reqSendBatch: (*conn).send,
 	reqEndTransaction: (*conn).endTransaction, reqSendBack: (*conn).sendBack,
 	reqHeartbeat: (*conn).heartbeat, reqUnregister: (*conn).unregister, reqCheckFilter: (*conn).checkFilter,
 	reqMembers: (*conn).members, reqLock: (*conn).lock, reqUnlock: (*conn).lock,

@@ -17,32 +17,51 @@ var compactNames = map[string]string{
 	"i": "properties", "j": "reconsumeTimes", "l": "maxReconsumeTimes", "m": "batch",
 }
 
-func (c *conn) send(ctx context.Context, r *request) (command, error) {
+// send answers at once, or leaves that to the next flush.
+func (c *conn) send(ctx context.Context, r *request) {
 	for short, name := range compactNames {
 		if value, ok := r.Fields[short]; ok {
 			r.Fields[name] = value
 		}
 	}
-	response, err := c.store(ctx, r)
-	if errors.Is(err, errs.ErrInvalid) || errors.Is(err, errs.ErrTooLarge) || errors.Is(err, errs.ErrConflict) {
-		err = coded{codeIllegalMessage, err} // which no client repeats
+	if group, ok := strings.CutPrefix(r.Fields["topic"], backend.RetryPrefix); ok {
+		c.flush()
+		response, err := c.sendBackCopy(ctx, r, group, parseProperties(r.Fields["properties"]))
+		c.answerSend(r, response, err)
+		return
 	}
-	return response, err
+	switch messages, half, err := r.messages(c.socket.RemoteAddr().String()); {
+	case err != nil:
+		c.answerSend(r, command{}, err)
+	case half:
+		c.flush()
+		response, err := c.prepare(ctx, r, messages, parseProperties(r.Fields["properties"]))
+		c.answerSend(r, response, err)
+	default:
+		c.gather(r, messages)
+	}
 }
 
-func (c *conn) store(ctx context.Context, r *request) (command, error) {
+func isIllegal(err error) bool {
+	return errors.Is(err, errs.ErrInvalid) || errors.Is(err, errs.ErrTooLarge) || errors.Is(err, errs.ErrConflict)
+}
+
+func (c *conn) answerSend(r *request, response command, err error) {
+	if isIllegal(err) {
+		err = coded{codeIllegalMessage, err} // which no client repeats
+	}
+	c.answer(r.command, response, err)
+}
+
+// messages returns those of a send, of which there is at least one.
+func (r *request) messages(from string) (messages []backend.Outgoing, half bool, err error) {
 	topic, queue, sysFlag := r.text("topic"), max(r.intOr("queueId", backend.AnyQueue), backend.AnyQueue), r.intOr("sysFlag", 0)
 	whole := entry{flag: int32(r.intOr("flag", 0)), properties: parseProperties(r.Fields["properties"])}
-	client := record.Client{BornAt: r.number("bornTimestamp", r.Fields["bornTimestamp"], 64), Host: c.socket.RemoteAddr().String()}
-	if group, ok := strings.CutPrefix(topic, backend.RetryPrefix); ok {
-		return c.sendBackCopy(ctx, r, group, whole.properties)
-	}
-	var err error
+	client := record.Client{BornAt: r.number("bornTimestamp", r.Fields["bornTimestamp"], 64), Host: from}
 	if whole.body, err = inflate(r.body, sysFlag); err != nil {
-		return command{}, err
+		return nil, false, err
 	}
 
-	var messages []backend.Outgoing
 	batch, half := r.Code == reqSendBatch || r.Fields["batch"] == "true", sysFlag&txBits == flagPrepared
 	add := func(e entry) {
 		m := r.outgoing(e, client)
@@ -53,21 +72,15 @@ func (c *conn) store(ctx context.Context, r *request) (command, error) {
 	if !batch {
 		add(whole)
 	} else if err := eachEntry(whole.body, add); err != nil {
-		return command{}, err
+		return nil, false, err
 	}
-	switch {
-	case r.err != nil:
-		return command{}, r.err
-	case half && batch:
-		return command{}, invalid("a batch cannot be part of a transaction")
-	case half:
-		return c.prepare(ctx, r, messages, whole.properties)
+	if half && batch {
+		return nil, false, invalid("a batch cannot be part of a transaction")
 	}
+	return messages, half, r.err
+}
 
-	results := make([]backend.Sent, len(messages))
-	if err := c.host.Send(ctx, messages, results); err != nil {
-		return command{}, err
-	}
+func (c *conn) receiptFor(messages []backend.Outgoing, results []backend.Sent) command {
 	ids := make([]string, len(results))
 	for i, sent := range results {
 		if _, chosen := messages[i].Head.ClientID(); chosen {
@@ -76,7 +89,7 @@ func (c *conn) store(ctx context.Context, r *request) (command, error) {
 			ids[i] = sent.ID.String()
 		}
 	}
-	return receipt(strings.Join(ids, ","), results[0].Queue, results[0].Offset), nil
+	return receipt(strings.Join(ids, ","), results[0].Queue, results[0].Offset)
 }
 
 func receipt(id string, queue int, offset int64) command {

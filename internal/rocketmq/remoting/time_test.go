@@ -2,7 +2,9 @@ package remoting_test
 
 import (
 	"context"
+	"fmt"
 	"net"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -147,5 +149,26 @@ func TestCloseAnswersOpenPulls(t *testing.T) {
 		p.expect(14, 11, waitingPull(0, 0), "")
 		require.Less(t, timed(p.requireDropped), time.Second)
 		require.Zero(t, timed(s.dial().requireDropped))
+	})
+}
+
+func TestSendsThatArriveTogetherKeepTheirOrderAndTheirOwnOutcomes(t *testing.T) {
+	inBubble(t, func(t *testing.T, s piped) {
+		send := func(code int, topic, properties, body string) []byte {
+			return framed(0, fmt.Sprintf(`{"code":%d,"extFields":{"topic":%q,"queueId":"0","properties":"%s"}}`, code, topic, properties), body)
+		}
+		plain, illegal := send(10, "orders", "", "a"), send(10, "orders", `TAGS\u0001a|b`, "a")
+		p := s.dial()
+		_, err := p.Write(slices.Concat(
+			plain, send(320, "orders", "", batchEntry("a", "")+batchEntry("b", "")), plain, send(10, "other", "", "a"),
+			plain, illegal, plain, send(30, "orders", "", ""), plain, plain[:9],
+		))
+		require.NoError(t, err)
+		var got []string
+		for range 9 {
+			f := p.response()
+			got = append(got, fmt.Sprint(f.Code, " at ", f.Fields["queueOffset"], f.Fields["offset"]))
+		}
+		require.Equal(t, []string{"0 at 0", "0 at 1", "0 at 3", "0 at 0", "0 at 4", "13 at ", "0 at 5", "0 at 6", "0 at 6"}, got)
 	})
 }

@@ -45,6 +45,16 @@ func TestLargeBodyGoesBothWays(t *testing.T) {
 	require.False(t, r.expect(r.simple(), body)[0].Corrupted)
 }
 
+func TestBodyThatNodeCannotReceiveEndsAsADeadLetter(t *testing.T) {
+	r := newRig(t)
+	r.declare(mq.ConsumerGroupConfig{MaxAttempts: 1})
+	r.send(r.producer(), node.Message{Body: strings.Repeat("x", 4<<20)})
+	r.put("neighbour")
+	_, in := r.push(nil)
+	r.eventually("a dead letter and an ack", func() bool { return r.stats().DeadLettered == 1 && r.stats().Acked == 1 })
+	require.Equal(t, []string{"neighbour"}, in.bodies())
+}
+
 func TestProducerStartsWithManyTopicsOrNone(t *testing.T) {
 	r := newRig(t)
 	for _, r.cfg.Topics = range [][]string{nil, {topic, "b"}, {topic, "b", "c", "d", "e", "f"}} {

@@ -1,17 +1,13 @@
 package grpc
 
 import (
-	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/sha1"
-	"encoding/binary"
 	"encoding/hex"
 	"errors"
-	"io"
 	"net/http"
 	"regexp"
-	"time"
 
 	"connectrpc.com/connect"
 
@@ -41,8 +37,9 @@ func (s *Server) serveCall(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	err := s.authenticate(r.Header)
-	if err == nil && r.URL.Path != telemetryPath {
-		err = bound(w, r, m.maxBytes)
+	body := &frames{ReadCloser: r.Body, maxBytes: m.maxBytes}
+	if r.Body = body; err == nil && r.URL.Path != telemetryPath {
+		err = body.awaitFirst(w)
 	}
 	s.run(func() {
 		var c *client
@@ -83,27 +80,5 @@ func (s *Server) authenticate(h http.Header) error {
 	if signature, _ := hex.DecodeString(parts[2]); !hmac.Equal(signature, mac.Sum(nil)) || !known {
 		return refuse(pb.Code_UNAUTHORIZED, "the access key is unknown, or the signature is wrong")
 	}
-	return nil
-}
-
-// bound limits the time and size of a call that has one request. It looks at the length in front of that, since
-// Connect would read all of an oversized message before it refused it.
-func bound(w http.ResponseWriter, r *http.Request, maxBytes int) error {
-	control, now := http.NewResponseController(w), time.Now()
-	if err := errors.Join(control.SetReadDeadline(now.Add(transferTime)), control.SetWriteDeadline(now.Add(maxPoll+transferTime))); err != nil {
-		return err
-	}
-	var prefix [5]byte // a flag and a length
-	if _, err := io.ReadFull(r.Body, prefix[:]); err != nil {
-		return refuse(pb.Code_BAD_REQUEST, "the request has no message")
-	}
-	size := int64(binary.BigEndian.Uint32(prefix[1:]))
-	if size > int64(maxBytes) {
-		return refuse(pb.Code_PAYLOAD_TOO_LARGE, "the request has %d bytes, and the limit is %d", size, maxBytes)
-	}
-	r.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(prefix[:]), io.LimitReader(r.Body, size)), r.Body}
 	return nil
 }

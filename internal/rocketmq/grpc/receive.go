@@ -17,11 +17,11 @@ import (
 const (
 	maxBatch = 1 << 10
 	maxPoll  = time.Minute
-	// minPushPoll gives the broker time to answer, and keeps a client's loop from spinning.
-	minPushPoll = 100 * time.Millisecond
 	// answerTime is how long before its deadline a poll ends.
 	answerTime = time.Second
 )
+
+var unseen = delivery.Outcome{Verdict: delivery.Release}
 
 var errNoMessage = refuse(pb.Code_MESSAGE_NOT_FOUND, "no new message")
 
@@ -30,21 +30,30 @@ func (s *Server) receiveMessage(ctx context.Context, req *pb.ReceiveMessageReque
 	if err == nil && len(leases) == 0 && !req.AutoRenew { // Go's push consumer would miscount its polls after this code
 		err = errNoMessage
 	}
-	err = stream.Send(&pb.ReceiveMessageResponse{Status: status(err)})
-	for i := 0; i < len(leases) && err == nil; i++ {
+	if err := errors.Join(stream.Send(&pb.ReceiveMessageResponse{Status: status(err)}), ctx.Err()); err != nil {
+		s.giveBack(ctx, con, receiptsOf(leases), unseen)
+		return err
+	}
+	// A client uses nothing of an answer that breaks off. Its messages may be the cause, so a simple consumer's leases
+	// are then left to expire.
+	err = deliver(stream, con, req, leases)
+	if err != nil && req.AutoRenew && len(leases) > 0 {
+		s.giveBack(ctx, con, receiptsOf(leases), con.lastAnswer(req).ifLost())
+	}
+	return err
+}
+
+func deliver(stream *connect.ServerStream[pb.ReceiveMessageResponse], con *consumer, req *pb.ReceiveMessageRequest, leases []backend.Lease) error {
+	for i := range leases {
 		l := &leases[i]
 		m := messageOf(&l.Record)
 		p := m.SystemProperties
 		p.ReceiptHandle, p.DeliveryAttempt, p.InvisibleDuration = handleOf(con.kind, l.Receipt), int32(l.Attempt), req.InvisibleDuration
-		err = stream.Send(&pb.ReceiveMessageResponse{Message: m})
+		if err := stream.Send(&pb.ReceiveMessageResponse{Message: m}); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = stream.Send(&pb.ReceiveMessageResponse{DeliveryTimestamp: timestamppb.Now()})
-	}
-	if err = errors.Join(err, ctx.Err()); err != nil { // a client uses nothing of an answer that has not ended well
-		s.giveBack(ctx, con, receiptsOf(leases), delivery.Outcome{Verdict: delivery.Release})
-	}
-	return err
+	return stream.Send(&pb.ReceiveMessageResponse{DeliveryTimestamp: timestamppb.Now()})
 }
 
 func (c *client) receive(ctx context.Context, req *pb.ReceiveMessageRequest) (con *consumer, leases []backend.Lease, err error) {
@@ -100,42 +109,6 @@ func (s *Server) pollSimple(ctx context.Context, con *consumer, req *pb.ReceiveM
 	n := min(int(req.BatchSize), maxBatch)
 	leases, err := s.host.Receive(ctx, con.id, backend.ReceiveRequest{Max: n, PerGroup: n, Invisible: req.InvisibleDuration.AsDuration(), Wait: wait})
 	return leases, coded(err, errs.ErrInvalid, pb.Code_ILLEGAL_INVISIBLE_TIME)
-}
-
-// answer is what one poll of a push consumer was given.
-type answer struct {
-	attemptID string
-	receipts  []backend.Receipt
-	losses    int // of answers with messages, under this ID
-}
-
-// pollPush first takes back the last answer if the client says that it was lost, since those leases would never end.
-// A second loss counts as a failure: the client may be unable to read one of the messages.
-func (s *Server) pollPush(ctx context.Context, con *consumer, req *pb.ReceiveMessageRequest, wait time.Duration) ([]backend.Lease, error) {
-	last := &con.answers[uint32(req.GetMessageQueue().GetId())%maxQueues]
-	con.mu.Lock()
-	lost := *last
-	con.mu.Unlock()
-	if req.AttemptId == "" || req.AttemptId != lost.attemptID {
-		lost = answer{}
-	} else if len(lost.receipts) > 0 {
-		outcome := delivery.Outcome{Verdict: delivery.Release}
-		if lost.losses++; lost.losses > 1 {
-			outcome = delivery.Outcome{Verdict: delivery.Retry, Reason: "the client could not read the answer that held the message"}
-		}
-		s.giveBack(ctx, con, lost.receipts, outcome)
-	}
-
-	poll, stop := context.WithTimeout(ctx, max(wait, minPushPoll))
-	defer stop()
-	leases, err := s.host.Next(poll, con.id, nil, make([]backend.Lease, 0, min(req.BatchSize, pushBatch)))
-	if err != nil && poll.Err() != nil {
-		return nil, nil
-	}
-	con.mu.Lock()
-	defer con.mu.Unlock()
-	*last = answer{req.AttemptId, receiptsOf(leases), lost.losses}
-	return leases, err
 }
 
 func receiptsOf(leases []backend.Lease) (receipts []backend.Receipt) {

@@ -44,7 +44,9 @@ func (s *Server) telemetry(ctx context.Context, stream *telemetryStream) error {
 	stop()
 	c.detach(ses)
 	<-written
-	if errors.Is(err, io.EOF) {
+	if _, refused := errors.AsType[refusal](err); refused {
+		return stream.Send(&pb.TelemetryCommand{Status: status(err)})
+	} else if errors.Is(err, io.EOF) {
 		return nil // after any other status, a Node client that has shut down throws
 	}
 	return err

@@ -113,6 +113,8 @@ func joinAndLeave(t *testing.T) {
 	r.awaitSplit(&one, &two, &sent)
 
 	r.sendEach(numbered(sent, sent+50)...)
+	// The client can panic if a pull returns messages while it shuts down.
+	r.await("they have arrived", func() bool { return len(distinct(&one, &two)) == sent+50 })
 	require.NoError(t, first.Shutdown())
 	r.sendEach(numbered(sent+50, sent+100)...)
 	r.WaitIdle() // which does not wait for the client's own rebalance, every 20 s

@@ -2,6 +2,7 @@ package rocketmq4
 
 import (
 	"context"
+	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,6 +13,9 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/e2e/internal/client4"
+	"github.com/pocketmq/mq/gateway/gatewaytest"
+	"github.com/pocketmq/mq/mqtest"
+	"github.com/pocketmq/mq/remote"
 )
 
 func waits(ms []*primitive.MessageExt) (between []time.Duration) {
@@ -87,4 +91,24 @@ func retryLevel(t *testing.T) {
 	r.Advance(5 * time.Hour)
 	require.Equal(t, []time.Duration{time.Hour}, waits(in.Messages()))
 	require.Len(t, r.DeadLetters(group), 1)
+}
+
+func dialledBroker(t *testing.T) {
+	b := mqtest.New(t, nil)
+	api, err := remote.NewHandler(b.Broker, &remote.HandlerOptions{Token: "sesame"})
+	require.NoError(t, err)
+	server := httptest.NewServer(api)
+	t.Cleanup(server.Close)
+	dialled, err := remote.Dial(t.Context(), server.URL, &remote.Options{Token: "sesame"})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = dialled.Close() })
+	addr := gatewaytest.Start(t, dialled, nil)
+	r := &rig{b, t, addr, client4.Producer(t, addr)}
+
+	var in client4.Inbox
+	r.consume(in.Reject, consumer.WithMaxReconsumeTimes(2))
+	sent := r.send(message("poison"))
+	r.Advance(time.Hour)
+	require.Equal(t, []time.Duration{10 * time.Second, 30 * time.Second}, waits(in.Messages()))
+	require.EqualValues(t, sent.MsgID, r.DeadLetters(group)[0].ID)
 }

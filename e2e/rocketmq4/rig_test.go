@@ -33,7 +33,7 @@ func TestClient(t *testing.T) {
 		"JoinAndLeave": joinAndLeave, "Orderly": orderly, "OrderlyGivesUp": orderlyGivesUp, "QueueLocks": queueLocks,
 		"RetryLadder": retryLadder, "RetryLimits": retryLimits, "RetryLevel": retryLevel,
 		"Poll": poll, "PullByOffset": pullByOffset, "Resume": resume, "Reset": reset,
-		"Restart": restart, "EngineRestart": engineRestart, "TwoGateways": twoGateways,
+		"Restart": restart, "EngineRestart": engineRestart, "TwoGateways": twoGateways, "DialledBroker": dialledBroker,
 		"Admin": adminCalls, "Signatures": signatures, "Strict": strictProfile,
 	} {
 		running.Go(func() { t.Run(name, scenario) })

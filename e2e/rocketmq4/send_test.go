@@ -91,15 +91,18 @@ func delays(t *testing.T) {
 	r := newRig(t, nil)
 	var in client4.Inbox
 	r.consume(in.Accept)
+	r.Advance(24 * time.Hour) // of which the client's clock knows nothing
 	r.send(message("level 18").WithDelayTimeLevel(18))
 	r.send(message("level 3").WithDelayTimeLevel(3))
-	r.send(message("timestamp").WithDelayTimestamp(r.Now().Add(time.Hour)))
+	r.send(message("timestamp").WithDelayTimestamp(time.Now().Add(time.Hour)))
+	stamped := r.Delayed(topic)[1].DeliverAt.Sub(r.Now())
+	require.InDelta(t, time.Hour, stamped, float64(10*time.Second))
 
 	began, want := r.Now(), []string(nil)
 	for _, step := range []struct {
 		body string
 		due  time.Duration
-	}{{"level 3", 10 * time.Second}, {"timestamp", time.Hour}, {"level 18", 2 * time.Hour}} {
+	}{{"level 3", 10 * time.Second}, {"timestamp", stamped}, {"level 18", 2 * time.Hour}} {
 		r.Advance(began.Add(step.due).Sub(r.Now()) - time.Millisecond)
 		require.Equal(t, want, in.Bodies())
 		r.Advance(time.Millisecond)

@@ -40,10 +40,29 @@ func NewHost(life context.Context, p bridge.Parts) *Host {
 	return &Host{Backend: p.Backend, Clock: p.Clock, Logger: p.Logger, Virtual: p.OnChecker != nil, Checks: newChecks(life, p)}
 }
 
-// Now returns the time on the broker's clock.
-func (h *Host) Now() time.Time {
+// DeliveryTime returns a client's delivery time in Unix nanoseconds on the broker's clock. Born is when the client
+// made the message. It knows nothing of a test's clock, so there its delay is what counts.
+func (h *Host) DeliveryTime(at, born time.Time) (int64, error) {
 	wall, _ := h.Clock.Read()
-	return time.Unix(0, wall)
+	now := time.Unix(0, wall)
+	if h.Virtual {
+		at = now.Add(at.Sub(born))
+	}
+	switch {
+	case at.Sub(now) > backend.MaxDuration:
+		return 0, fmt.Errorf("%w: the delivery time is more than 100 years away", errs.ErrInvalid)
+	case at.Unix() <= 0:
+		return 1, nil // zero would be no time at all
+	}
+	return at.UnixNano(), nil
+}
+
+// MessageID returns the ID that clients see.
+func MessageID(m *backend.Record) string {
+	if id := m.Payload.Client().ID; id != "" {
+		return id
+	}
+	return m.ID.String()
 }
 
 // Route is how a topic may be used.

@@ -18,6 +18,7 @@ import (
 type call struct {
 	client    *client
 	authority string // the host and port that the client has asked for
+	remote    string // the address of its connection
 }
 
 type callKey struct{}
@@ -51,7 +52,7 @@ func (s *Server) serveCall(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		defer s.leave(c)
-		m.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, call{c, r.Host})))
+		m.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, call{c, r.Host, r.RemoteAddr})))
 	})
 }
 

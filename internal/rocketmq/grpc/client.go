@@ -27,6 +27,7 @@ type client struct {
 	calls int
 	since time.Time // when the last call ended
 	idle  *time.Timer
+	links map[string]bool // by address, the connections on which it has polled for pushes without a session
 
 	mu        sync.Mutex
 	ended     bool
@@ -51,7 +52,7 @@ func (s *Server) enter(id string) (*client, error) {
 	case len(s.clients) >= maxClients:
 		return nil, refuse(pb.Code_TOO_MANY_REQUESTS, "the gateway has %d clients, which is the limit", maxClients)
 	default:
-		c = &client{server: s, id: id, consumers: map[consumerKey]*consumer{}, topics: map[string]func(){}}
+		c = &client{server: s, id: id, links: map[string]bool{}, consumers: map[consumerKey]*consumer{}, topics: map[string]func(){}}
 		c.idle = time.AfterFunc(idleTime, func() { s.run(c.expire) })
 		s.clients[id] = c
 	}

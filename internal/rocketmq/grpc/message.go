@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
@@ -50,24 +51,9 @@ func (s *Server) outgoing(m *pb.Message, room int) (out backend.Outgoing, err er
 	head = head.WithClient(record.Client{ID: p.MessageId, BornAt: born.UnixMilli(), Host: p.BornHost})
 	out = backend.Outgoing{Topic: m.GetTopic().GetName(), Head: head, Body: m.Body, Queue: backend.AnyQueue}
 	if p.DeliveryTimestamp != nil {
-		out.DeliverAt, err = s.deliveryTime(p.DeliveryTimestamp.AsTime(), born)
+		out.DeliverAt, err = s.host.DeliveryTime(p.DeliveryTimestamp.AsTime(), born)
 	}
-	return out, err
-}
-
-// deliveryTime returns Unix nanoseconds. A client knows nothing of a test's clock, so there its delay is what counts.
-func (s *Server) deliveryTime(at, born time.Time) (int64, error) {
-	now := s.host.Now()
-	if s.host.Virtual {
-		at = now.Add(at.Sub(born))
-	}
-	switch {
-	case at.Sub(now) > backend.MaxDuration:
-		return 0, refuse(pb.Code_ILLEGAL_DELIVERY_TIME, "the delivery time is more than 100 years away")
-	case at.Unix() <= 0:
-		return 1, nil // zero would be no time at all
-	}
-	return at.UnixNano(), nil
+	return out, coded(err, errs.ErrInvalid, pb.Code_ILLEGAL_DELIVERY_TIME)
 }
 
 func inflate(body []byte, limit int) ([]byte, error) {
@@ -88,7 +74,7 @@ func inflate(body []byte, limit int) ([]byte, error) {
 func messageOf(r *backend.Record) *pb.Message {
 	payload, from, stored := r.Payload, r.Payload.Client(), timestamppb.New(time.Unix(0, r.StoredAt))
 	p := &pb.SystemProperties{
-		MessageId: cmp.Or(from.ID, r.ID.String()), MessageType: pb.MessageType_NORMAL,
+		MessageId: rocketmq.MessageID(r), MessageType: pb.MessageType_NORMAL,
 		Tag: string(payload.Field(record.Tag)), MessageGroup: string(payload.Field(record.Group)),
 		BornTimestamp: stored, BornHost: cmp.Or(from.Host, rocketmq.BrokerName), StoreTimestamp: stored,
 		QueueId: int32(r.Queue), QueueOffset: new(r.Offset), BodyEncoding: pb.Encoding_IDENTITY,
@@ -102,8 +88,8 @@ func messageOf(r *backend.Record) *pb.Message {
 	for name, value := range payload.EachProperty() {
 		m.UserProperties[string(name)] = string(value)
 	}
-	if from.BornAt != 0 {
-		p.BornTimestamp = timestamppb.New(time.UnixMilli(from.BornAt))
+	if born := timestamppb.New(time.UnixMilli(from.BornAt)); from.BornAt != 0 && born.IsValid() {
+		p.BornTimestamp = born
 	}
 	if payload.Has(record.Dead) {
 		p.DeadLetterQueue = &pb.DeadLetterQueue{Topic: payload.DeadLetter().Topic, MessageId: p.MessageId}

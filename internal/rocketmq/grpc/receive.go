@@ -73,6 +73,7 @@ func (c *client) receive(ctx context.Context, req *pb.ReceiveMessageRequest) (co
 	}
 	poll := c.server.pollSimple
 	if req.AutoRenew {
+		c.link(callOf(ctx).remote)
 		poll = c.server.pollPush
 	}
 	leases, err = poll(ctx, con, req, c.pollTime(ctx, req))

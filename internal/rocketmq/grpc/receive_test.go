@@ -138,3 +138,16 @@ func TestClientWhoseSessionBreaksLosesItsLeasesAndGoesOnWithoutOne(t *testing.T)
 	r.is(pb.Code_INVALID_RECEIPT_HANDLE, r.ack(first.ReceiptHandle).Status)
 	r.is(pb.Code_OK, r.ack(r.receiveOne(pushPoll("")).ReceiptHandle).Status)
 }
+
+// After one break, the Go client has no session for up to 5 minutes. It repeats a poll's ID only after a timeout.
+func TestAnswerLostWithAConnectionThatHasNoSessionComesBack(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil)
+	r.send(message("id"))
+	r.receiveOne(pushPoll("lost"))
+	require.Eventually(t, func() bool {
+		r.transport.CloseIdleConnections()
+		return len(r.consumers()) == 0
+	}, 20*time.Second, 10*time.Millisecond)
+	require.Equal(t, "id", r.receiveOne(pushPoll("next")).MessageId)
+}

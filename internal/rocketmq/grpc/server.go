@@ -91,11 +91,12 @@ func unary[Req, Res any](methods map[string]method, name string, maxBytes int, c
 	methods[pb.ServicePath+name] = method{handler, maxBytes}
 }
 
-func (s *Server) countConn(_ net.Conn, state http.ConnState) {
+func (s *Server) countConn(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
 		s.running.Add(1)
 	case http.StateClosed:
+		s.unlink(conn.RemoteAddr().String())
 		s.running.Done()
 	}
 }

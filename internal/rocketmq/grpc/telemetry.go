@@ -127,6 +127,39 @@ func (c *client) detach(ses *session) {
 	c.sessions = slices.DeleteFunc(c.sessions, func(other *session) bool { return other == ses })
 	c.syncChecks()
 	c.mu.Unlock()
+	c.abandonSoon()
+}
+
+// link has a connection stand in for the session that a push consumer lacks, so that its end is noticed.
+func (c *client) link(remote string) {
+	c.mu.Lock()
+	lacks := len(c.sessions) == 0
+	c.mu.Unlock()
+	if lacks {
+		c.server.mu.Lock()
+		defer c.server.mu.Unlock()
+		c.links[remote] = true
+	}
+}
+
+// unlink gives up the consumers of the clients that are linked to a connection, which has closed.
+func (s *Server) unlink(remote string) {
+	var linked []*client
+	s.mu.Lock()
+	for _, c := range s.clients {
+		if c.links[remote] {
+			delete(c.links, remote)
+			linked = append(linked, c)
+		}
+	}
+	s.mu.Unlock()
+	for _, c := range linked {
+		c.abandonSoon()
+	}
+}
+
+// abandonSoon ends the consumers that are open now, after graceTime.
+func (c *client) abandonSoon() {
 	if s, orphans := c.server, c.openConsumers(); len(orphans) > 0 {
 		time.AfterFunc(graceTime, func() {
 			for _, con := range orphans {

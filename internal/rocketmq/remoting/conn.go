@@ -96,7 +96,7 @@ func (c *conn) serve() {
 func (c *conn) readRequests() error {
 	defer c.flush()
 	in := bufio.NewReaderSize(c.socket, gatherBytes)
-	for heard := time.Now(); ; {
+	for heard := time.Now(); time.Since(heard) < silenceTime; { // a read from the buffer heeds no deadline
 		if !holdsFrame(in) {
 			c.flush()
 		}
@@ -120,6 +120,7 @@ func (c *conn) readRequests() error {
 		c.encoding.Store(uint32(cmd.encoding))
 		c.handle(&request{command: cmd})
 	}
+	return os.ErrDeadlineExceeded
 }
 
 func (c *conn) handle(r *request) {

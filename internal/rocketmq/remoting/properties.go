@@ -12,6 +12,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/rocketmq"
 )
 
 // The properties in which RocketMQ carries a message's own fields.
@@ -80,17 +81,9 @@ func toDuration(n int64, unit time.Duration) time.Duration {
 	return time.Duration(min(max(n, 0), math.MaxInt64/int64(unit)) * int64(unit))
 }
 
-// messageID is the ID that consumers see.
-func messageID(m *backend.Record) string {
-	if id := m.Payload.Client().ID; id != "" {
-		return id
-	}
-	return m.ID.String()
-}
-
 // propertiesOf returns a stored message's properties, with its own fields among them.
 func propertiesOf(m *backend.Record) (b []byte) {
-	p, id := m.Payload, messageID(m)
+	p, id := m.Payload, rocketmq.MessageID(m)
 	for name, value := range p.EachProperty() {
 		b = appendProperty(b, string(name), value)
 	}

@@ -161,3 +161,13 @@ func TestTransactionEndsByEitherID(t *testing.T) {
 	require.Contains(t, p.expect(1, 37, fields{"msgId": "A1", "commitOrRollback": "12"}, "").Remark, "conflict")
 	require.Len(t, b.Sent("orders"), 2)
 }
+
+func TestDeliveryTimeCountsFromTheClientsClock(t *testing.T) {
+	b, dial := start(t, nil)
+	b.Advance(24 * time.Hour)
+	p := dial()
+	p.expect(0, 10, toOrders.with(fields{"bornTimestamp": "5000", "properties": "TIMER_DELIVER_MS\x0165000"}), "in a minute")
+	require.Len(t, b.Delayed("orders"), 1)
+	require.WithinDuration(t, b.Now().Add(time.Minute), b.Delayed("orders")[0].DeliverAt, 0)
+	p.expect(13, 10, toOrders.with(fields{"properties": "TIMER_DELIVER_MS\x019223372036854775807"}), "never")
+}

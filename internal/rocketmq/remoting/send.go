@@ -1,10 +1,12 @@
 package remoting
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
@@ -30,7 +32,11 @@ func (c *conn) send(ctx context.Context, r *request) {
 		c.answerSend(r, response, err)
 		return
 	}
-	switch messages, half, err := r.messages(c.socket.RemoteAddr().String()); {
+	messages, half, err := r.messages(c.socket.RemoteAddr().String())
+	for i := 0; err == nil && i < len(messages); i++ {
+		err = c.setDeliveryTime(&messages[i])
+	}
+	switch {
 	case err != nil:
 		c.answerSend(r, command{}, err)
 	case half:
@@ -40,6 +46,15 @@ func (c *conn) send(ctx context.Context, r *request) {
 	default:
 		c.gather(r, messages)
 	}
+}
+
+// setDeliveryTime moves a message's delivery time, if it has one, from the client's clock to the broker's.
+func (c *conn) setDeliveryTime(m *backend.Outgoing) (err error) {
+	if m.DeliverAt != 0 {
+		born := cmp.Or(m.Head.Client().BornAt, time.Now().UnixMilli())
+		m.DeliverAt, err = c.host.DeliveryTime(time.Unix(0, m.DeliverAt), time.UnixMilli(born))
+	}
+	return err
 }
 
 func isIllegal(err error) bool {

@@ -3,6 +3,7 @@ package remoting_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"testing"
@@ -84,6 +85,19 @@ func TestUnsignedRequestsDoNotKeepAConnection(t *testing.T) {
 		time.Sleep(time.Minute)
 		p.expect(16, 105, toOrders, "")
 		require.Equal(t, time.Minute, timed(p.requireDropped))
+	})
+}
+
+func TestUnsignedFramesThatRunTogetherDoNotKeepAConnection(t *testing.T) {
+	inBubble(t, func(t *testing.T, s piped) {
+		s.host.Credentials = map[string]string{"key": "sesame"}
+		p, oneWay := s.dial(), framed(0, `{"code":105,"flag":2}`, "")
+		_, err := p.Write(oneWay[:1])
+		for i := 0; i < 13 && err == nil; i++ { // each write ends one frame, and begins the next
+			time.Sleep(11 * time.Second)
+			_, err = p.Write(slices.Concat(oneWay[1:], oneWay[:1]))
+		}
+		require.ErrorIs(t, err, io.ErrClosedPipe)
 	})
 }
 

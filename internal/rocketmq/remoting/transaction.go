@@ -80,6 +80,6 @@ func (c *conn) ask(_ context.Context, tx backend.PendingTx) error {
 	properties = appendProperty(properties, "TRANSACTION_CHECK_TIMES", decimal(tx.Checks))
 	return c.tell(reqCheckTransaction, fields{
 		"commitLogOffset": decimal(int64(unplaced)), "tranStateTableOffset": "0", "offsetMsgId": offsetID(c.storeHost, unplaced),
-		"msgId": messageID(m), "transactionId": cmp.Or(m.Payload.Client().ID, tx.ID.String()), "topic": m.Topic,
+		"msgId": rocketmq.MessageID(m), "transactionId": cmp.Or(m.Payload.Client().ID, tx.ID.String()), "topic": m.Topic,
 	}, appendMessage(nil, m, c.storeHost, unplaced, properties))
 }

@@ -98,7 +98,9 @@ func (g *gateways) listen(b *mq.Broker) (bound []string, stop func() error, err 
 		opts := g.Options
 		if _, _, err := net.SplitHostPort(g.advertise); err == nil {
 			opts.Advertise = g.advertise
-		} else if _, port, _ := net.SplitHostPort(addr); g.advertise != "" {
+		} else if _, port, _ := net.SplitHostPort(addr); g.advertise != "" && port == "0" {
+			return nil, stop, fail(exitInvalid, "with port 0, --rocketmq-advertise needs a port of its own")
+		} else if g.advertise != "" {
 			opts.Advertise = net.JoinHostPort(g.advertise, port)
 		}
 		s, err := gateway.Listen(b, addr, &opts)

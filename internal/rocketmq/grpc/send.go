@@ -51,7 +51,7 @@ func (s *Server) send(ctx context.Context, messages []*pb.Message) (results []ba
 	if first := messages[0]; isHalf(first) {
 		firstCheck := first.SystemProperties.OrphanedTransactionRecoveryDuration.AsDuration()
 		results[0].Offset = backend.Unplaced
-		_, err = s.host.Prepare(ctx, rocketmq.TxSpec(batch[0].Topic, firstCheck), batch)
+		_, err = s.host.Prepare(ctx, rocketmq.TxSpec(txGroup(batch[0].Topic), firstCheck), batch)
 	} else {
 		err = s.host.Send(ctx, batch, results)
 	}

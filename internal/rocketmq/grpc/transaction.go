@@ -34,12 +34,16 @@ func (c *client) sendsTo(topic string) {
 	}
 }
 
+// txGroup names the producers of a topic, which answer for one another. The prefix keeps a producer group that is named
+// like the topic from getting their checks.
+func txGroup(topic string) string { return "%TOPIC%" + topic }
+
 // syncChecks has the client asked for just as long as it can be. Call it with the client's lock.
 func (c *client) syncChecks() {
 	reachable := len(c.sessions) > 0 && !c.ended
 	for topic, leave := range c.topics {
 		if reachable && leave == nil {
-			c.topics[topic] = c.server.host.Checks.Join(topic, c.ask)
+			c.topics[topic] = c.server.host.Checks.Join(txGroup(topic), c.ask)
 		} else if !reachable && leave != nil {
 			leave()
 			c.topics[topic] = nil

@@ -47,6 +47,8 @@ type Record struct {
 	StoredAt time.Time
 	// Dead is set in a dead-letter topic, and in the retry topic of a group of RocketMQ 4 clients.
 	Dead *DeadLetterInfo
+	// Stale reports that it was read from a replica's own copy, which may be behind the cluster.
+	Stale bool
 }
 
 // DeadLetterInfo says where a dead letter came from, and why.
@@ -104,6 +106,7 @@ func recordOf(from backend.Record) *Record {
 func (r *Record) fill(from *backend.Record) {
 	p := from.Payload
 	r.Topic, r.QueueID, r.Offset, r.StoredAt = from.Topic, from.Queue, from.Offset, time.Unix(0, from.StoredAt)
+	r.Stale = from.Stale
 	if body := p.Body(); len(body) > 0 {
 		own := make([]byte, len(body)) // cheaper than append
 		copy(own, body)

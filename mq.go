@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -23,6 +24,7 @@ type Broker struct {
 	clock     clock.Clock
 	log       *slog.Logger
 	onChecker func(txGroup string, change int) // may be nil
+	front     http.Handler                     // nil unless the broker is a cluster's
 
 	crews sync.Map // the keys are the *crew of each running push consumer
 	// halts counts the calls after which the rest of a push worker's batch must not start.
@@ -68,11 +70,11 @@ func OpenStore(s storage.Store, opts *Options) (*Broker, error) {
 }
 
 func assemble(p bridge.Parts) *Broker {
-	return &Broker{backend: p.Backend, clock: p.Clock, log: p.Logger, onChecker: p.OnChecker}
+	return &Broker{backend: p.Backend, clock: p.Clock, log: p.Logger, onChecker: p.OnChecker, front: p.Front}
 }
 
 func (b *Broker) parts() bridge.Parts {
-	return bridge.Parts{Backend: b.backend, Clock: b.clock, Logger: b.log, OnChecker: b.onChecker}
+	return bridge.Parts{Backend: b.backend, Clock: b.clock, Logger: b.log, OnChecker: b.onChecker, Front: b.front}
 }
 
 func init() {

@@ -22,6 +22,28 @@ type Stats struct {
 	PendingTxs, ParkedTxs int
 	// FreeDiskBytes is -1 if the store cannot tell.
 	FreeDiskBytes int64
+	// Cluster is zero unless the broker is a cluster's.
+	Cluster ClusterStats
+	// Stale is as in [Record]. Consumers and what they hold are then not known.
+	Stale bool
+}
+
+// ClusterStats describes the members of a cluster.
+type ClusterStats struct {
+	// Node is the member that has answered: the leader, unless the figures are stale. Leader is empty if it knows none.
+	Node, Leader string
+	// Members is sorted by ID.
+	Members []MemberStats
+}
+
+// MemberStats describes one member of a cluster.
+type MemberStats struct {
+	ID, Addr string
+	Voter    bool
+	// Reachable reports whether it answers the leader, and Lag counts the commits that it lacks. Only the leader
+	// knows those of another member.
+	Reachable bool
+	Lag       int64
 }
 
 // TopicStats counts a topic's messages.
@@ -85,5 +107,7 @@ func (b *Broker) Stats(ctx context.Context) (Stats, error) {
 		Traffic:        convert(s.Traffic, func(t backend.TrafficStats) TrafficStats { return TrafficStats(t) }),
 		Verdicts:       convert(s.Verdicts, func(v backend.VerdictStats) VerdictStats { return VerdictStats(v) }),
 		ConsumerGroups: s.ConsumerGroups, PendingTxs: s.PendingTxs, ParkedTxs: s.ParkedTxs, FreeDiskBytes: s.FreeDiskBytes,
+		Cluster: ClusterStats{s.Cluster.Node, s.Cluster.Leader, convert(s.Cluster.Members, func(m backend.MemberStats) MemberStats { return MemberStats(m) })},
+		Stale:   s.Stale,
 	}, nil
 }

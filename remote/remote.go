@@ -8,7 +8,6 @@ package remote
 import (
 	"fmt"
 	"net/http"
-	"time"
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/bridge"
@@ -39,8 +38,15 @@ func NewHandler(b *mq.Broker, opts *HandlerOptions) (http.Handler, error) {
 	if opts == nil {
 		opts = &HandlerOptions{}
 	}
-	api := server.New(bridge.Get[mq.Broker, mq.Options]().PartsOf(b).Backend, server.Config{Pulse: time.Second, ReadOnly: opts.ReadOnly})
-	h, err := guard.Policy{Token: opts.Token, Hosts: opts.AllowedHosts, MaxBodyBytes: wire.MaxRequestBytes}.Wrap(api)
+	parts := bridge.Get[mq.Broker, mq.Options]().PartsOf(b)
+	api := parts.Front
+	if api == nil {
+		api = server.New(parts.Backend, server.Config{Pulse: wire.Pulse})
+	}
+	if opts.ReadOnly {
+		api = server.ReadOnly(api, "the server is read-only")
+	}
+	h, err := guard.Policy{Token: opts.Token, Hosts: opts.AllowedHosts, MaxBodyBytes: wire.MaxRequestBytes}.Wrap(server.Mount(api))
 	if err != nil {
 		return nil, fmt.Errorf("remote: new handler: %w", err)
 	}

@@ -78,3 +78,9 @@ type SpaceReporter interface {
 	// FreeBytes returns the number of bytes that can still be written.
 	FreeBytes() (int64, error)
 }
+
+// Snapshotter is a [Store] that can keep what it holds at one moment readable.
+type Snapshotter interface {
+	// Snapshot returns a store that later batches do not change. Only read it, and close it before this one.
+	Snapshot() (Store, error)
+}

@@ -79,6 +79,8 @@ type Transacting interface {
 type Consuming interface {
 	OpenConsumer(ctx context.Context, spec ConsumerSpec, first Subscription) (ConsumerID, error)
 	Subscribe(ctx context.Context, c ConsumerID, sub Subscription) error
+	// Reclaim gives a push consumer that has been opened again those of its old leases that nobody else has.
+	Reclaim(ctx context.Context, c ConsumerID, claims []Claim) error
 	// CloseConsumer ends the consumer's calls, and the leases of a push consumer.
 	CloseConsumer(c ConsumerID) error
 	// AbandonConsumer is CloseConsumer for a consumer whose process has died, perhaps of a message that it held.
@@ -142,6 +144,8 @@ type Operating interface {
 	SetPaused(ctx context.Context, group, topic string, paused bool) error
 	Redrive(ctx context.Context, group string, sel Selection) (int, error)
 	Purge(ctx context.Context, topic string, sel Selection) (int, error)
+	// RemoveMember takes a node out of a cluster.
+	RemoveMember(ctx context.Context, id string) error
 	// Export yields every key and value of one snapshot, in order, as sets that are valid only
 	// until the next. The snapshot holds all that was confirmed before the call.
 	Export(ctx context.Context) iter.Seq2[storage.Op, error]

@@ -28,6 +28,21 @@ type Stats struct {
 	ConsumerGroups        int
 	PendingTxs, ParkedTxs int
 	FreeDiskBytes         int64
+	Cluster               ClusterStats
+	Stale                 bool
+}
+
+// ClusterStats mirrors mq.ClusterStats.
+type ClusterStats struct {
+	Node, Leader string
+	Members      []MemberStats
+}
+
+// MemberStats mirrors mq.MemberStats.
+type MemberStats struct {
+	ID, Addr         string
+	Voter, Reachable bool
+	Lag              int64
 }
 
 // TopicStats mirrors mq.TopicStats.

@@ -71,6 +71,7 @@ type Record struct {
 	Offset   int64
 	StoredAt int64 // Unix nanoseconds
 	Payload  record.Payload
+	Stale    bool
 }
 
 // ConsumerID names an open consumer.
@@ -131,6 +132,12 @@ type Receipt struct {
 	Subscription keys.ID
 	Ref          delivery.Ref
 	Token        uint64
+}
+
+// Claim is a lease that a push consumer has had.
+type Claim struct {
+	Receipt
+	ID record.ID
 }
 
 const receiptBytes = 4 + 8 + 8

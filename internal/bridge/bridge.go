@@ -4,6 +4,7 @@ package bridge
 
 import (
 	"log/slog"
+	"net/http"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock"
@@ -17,6 +18,8 @@ type Parts struct {
 	Logger  *slog.Logger
 	// OnChecker, if set, hears at once that a producer starts (+1) or stops (-1) checking transactions.
 	OnChecker func(txGroup string, change int)
+	// Front, if set, serves the network API in place of a server on Backend. It is a cluster's node.
+	Front http.Handler
 }
 
 // Hooks reaches into package mq.

@@ -174,6 +174,29 @@ func (s *State) SkipUnwanted() (more bool) {
 	return true
 }
 
+// Reclaim gives a holder an untimed lease under the token that it has had, if the message could be leased now.
+func (s *State) Reclaim(m topiclog.Message, holder, token uint64) {
+	if m.Seq > s.cursor+suspectHorizon {
+		return // no delivery had come that far
+	}
+	s.round++
+	for budget := suspectHorizon; s.cursor <= m.Seq && budget > 0; {
+		e := s.scan(&budget)
+		if e == nil {
+			break
+		}
+		s.ready.push(e)
+	}
+	s.seen = topiclog.Message{}
+	if e := s.hot[RefOf(m)]; e != nil && e.phase == ready {
+		s.ready.remove(e)
+		if e.unused = false; s.policy.DedupWindow <= 0 || s.screen(e, m) {
+			s.lease(e, &Request{Holder: holder}, len(m.Payload))
+			e.token = token
+		}
+	}
+}
+
 func (s *State) lease(e *entry, req *Request, size int) {
 	e.phase, e.holder, e.token, e.due = leased, req.Holder, s.host.NewToken(), req.Until
 	s.leased++

@@ -157,5 +157,5 @@ func (p *page) delayed() {
 }
 
 func (t *topic) waitingRecord(w *record.Waiting) backend.Record {
-	return backend.Record{Topic: t.Name, ID: w.ID(), Queue: w.Queue, Offset: backend.Unplaced, StoredAt: w.SentAt, Payload: w.Payload}
+	return backend.Record{Topic: t.Name, ID: w.ID(), Queue: w.Queue, Offset: backend.Unplaced, StoredAt: w.SentAt, Payload: w.Payload, Stale: t.engine.view}
 }

@@ -176,6 +176,7 @@ func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Comm
 		t.consumers++
 		s.rebalance()
 	}
+	s.notePushed()
 	s.notify()
 	return s.saved()
 }
@@ -222,7 +223,11 @@ func (e *Engine) AbandonConsumer(id backend.ConsumerID) error {
 func (e *Engine) endConsumer(id backend.ConsumerID, end func(*consumer) *journal.Commit) error {
 	err := e.call(context.Background(), func() (*journal.Commit, error) {
 		if c := e.consumers[id]; c != nil {
-			return end(c), nil
+			members, commit := slices.Clone(c.members), end(c)
+			for _, m := range members {
+				m.subscription.notePushed()
+			}
+			return commit, nil
 		}
 		return nil, nil
 	})

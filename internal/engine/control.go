@@ -55,3 +55,8 @@ func (e *Engine) SetPaused(ctx context.Context, group, topic string, paused bool
 		return err
 	})
 }
+
+// RemoveMember implements backend.Operating.
+func (e *Engine) RemoveMember(ctx context.Context, _ string) error {
+	return e.read(ctx, func() error { return invalid("the broker is not part of a cluster") })
+}

@@ -26,7 +26,7 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// Config is what an engine is given. Every field but OnAlert and BrowseCopies must be set.
+// Config is what an engine is given. Every field but OnAlert and the last three must be set.
 type Config struct {
 	Confirm       storage.Durability // what a call waits for: Written or Synced
 	SyncInterval  time.Duration
@@ -44,6 +44,11 @@ type Config struct {
 	Random       func() uint64 // called only by Open
 	// BrowseCopies makes Browse show the copies that a redrive has made too, for a test that follows them.
 	BrowseCopies bool
+	// Replicated is set if the store is a cluster's, so that its failure may be only a change of leader.
+	Replicated bool
+	// ReclaimTime is how long, in real time, the push consumers of the last run have to reclaim their leases before their
+	// subscriptions deliver again.
+	ReclaimTime time.Duration
 }
 
 // Engine is an open broker.
@@ -76,6 +81,9 @@ type Engine struct {
 	rosters       map[string]*roster // by group
 	lastConsumer  backend.ConsumerID
 	receives      map[*receive]struct{} // of simple consumers, which Close has to take back
+
+	view       bool        // see View
+	reclaiming *time.Timer // ends ReclaimTime
 
 	commitState
 	alarms    alarms
@@ -131,7 +139,9 @@ func (e *Engine) close() error {
 // failed is the journal's report that the store has let it down.
 func (e *Engine) failed(cause error) {
 	if e.stopped == nil {
-		e.cfg.Logger.Error("the broker has failed and must be reopened", "error", cause)
+		if !e.cfg.Replicated {
+			e.cfg.Logger.Error("the broker has failed and must be reopened", "error", cause)
+		}
 		e.stop(e.refusal())
 	}
 }
@@ -140,8 +150,10 @@ func (e *Engine) stop(reason error) {
 	e.stopped = reason
 	e.end(reason)
 	e.alarms.stop()
-	if e.linger != nil {
-		e.linger.Stop()
+	for _, t := range []*time.Timer{e.linger, e.reclaiming} {
+		if t != nil {
+			t.Stop()
+		}
 	}
 	for _, c := range e.consumers {
 		c.wakeAll()

@@ -39,7 +39,7 @@ func (e *Engine) withMessage(ctx context.Context, name string, id record.ID, use
 			if f.timer != nil || len(f.copies) > 0 {
 				use(f)
 				return nil
-			} else if !t.log.HasMoved(id) {
+			} else if e.view || !t.log.HasMoved(id) {
 				return t.errNoMessage(id)
 			}
 			if err := e.await(ctx, e.journal.Confirm()); err != nil { // it is on its way into its queue

@@ -5,11 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock"
@@ -22,9 +21,6 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// FormatVersion is the version of the keys and values that this release writes.
-const FormatVersion = 1
-
 // meta is what is stored about the broker as a whole.
 type meta struct {
 	LastID keys.ID
@@ -35,8 +31,31 @@ type meta struct {
 
 // Open recovers the engine from a store, which it owns if it succeeds.
 func Open(store storage.Store, cfg Config) (*Engine, error) {
+	e, err := load(store, cfg, false)
+	if err != nil {
+		return nil, err
+	}
+	e.lock()
+	e.journal.Start()
+	opened := e.journal.Demand(e.journal.Ticket(), storage.Synced)
+	e.mu.Unlock()
+	if err := opened.Wait(context.Background()); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	return e, nil
+}
+
+// View opens an engine for looking into a store that does not change, which it owns if it succeeds. Its clock stands
+// still, nothing that it does is stored, and its answers are marked as stale.
+func View(store storage.Store, cfg Config) (*Engine, error) {
+	wall, _ := cfg.Clock.Read()
+	cfg.Clock, cfg.AlertAt, cfg.ReclaimTime = clock.NewFake(time.Unix(0, wall)), 0, 0
+	return load(store, cfg, true)
+}
+
+func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	e := &Engine{
-		cfg: cfg, store: store,
+		cfg: cfg, store: store, view: view,
 		epoch: record.Epoch(cfg.Random() >> 16), token: cfg.Random(),
 		cache:         topiclog.NewCache(cfg.CacheBytes),
 		topics:        map[string]*topic{},
@@ -52,53 +71,21 @@ func Open(store storage.Store, cfg Config) (*Engine, error) {
 	e.alarms.engine = e
 	e.lapse.ring, e.expiry.ring, e.checks.alarm.ring = e.suspects.raise, e.maintainMarks, e.checks.due.raise
 	e.journal = journal.New(store, &e.mu, journal.Config{
-		Confirm: cfg.Confirm, SyncInterval: cfg.SyncInterval,
+		Confirm: cfg.Confirm, SyncInterval: cfg.SyncInterval, Unstored: view,
 		Seal: e.seal, Confirmed: e.confirmed, Failed: e.failed,
 	})
 
 	e.lock()
+	defer e.mu.Unlock()
 	err := e.checkFormat()
 	if err == nil {
 		e.recover()
 	}
 	if err = cmp.Or(e.journal.Err(), err); err != nil {
 		e.stop(err)
-		e.mu.Unlock()
 		return nil, err
 	}
-	e.journal.Start()
-	opened := e.journal.Demand(e.journal.Ticket(), storage.Synced)
-	e.mu.Unlock()
-	if err := opened.Wait(context.Background()); err != nil {
-		return nil, errors.Join(err, e.Close())
-	}
 	return e, nil
-}
-
-func (e *Engine) checkFormat() error {
-	stored, ok := e.journal.Get(keys.Format)
-	if !ok {
-		if _, guard := e.journal.Get(marks.GuardFormat); guard {
-			return fmt.Errorf("%w: it belongs to a dedup.Guard", storage.ErrForeign)
-		}
-		empty := true
-		e.journal.Fail(e.store.Scan(storage.Range{}, func(_, _ []byte) bool { empty = false; return false }))
-		if !empty {
-			return fmt.Errorf("%w: it holds other data, or an unfinished backup", storage.ErrForeign)
-		}
-		e.journal.Set(keys.Format, strconv.AppendInt(nil, FormatVersion, 10))
-		e.meta.Clean = true
-		e.saveMeta()
-		return nil
-	}
-	switch version, err := strconv.Atoi(string(stored)); {
-	case err != nil || version < 1:
-		return fmt.Errorf("%w: it holds other data", storage.ErrForeign)
-	case version > FormatVersion:
-		return fmt.Errorf("%w that this release can read: it has format version %d, and the newest known is %d; upgrade PocketMQ",
-			storage.ErrForeign, version, FormatVersion)
-	}
-	return nil
 }
 
 func (e *Engine) recover() {
@@ -133,13 +120,14 @@ func (e *Engine) recover() {
 		if def.Broadcast {
 			s.delete()
 			s.topic.log.Abandoned()
-		} else if s.Load(); !e.meta.Clean {
+		} else if s.Load(); !e.meta.Clean && !e.view {
 			started += s.Suspect()
 		}
 	}
 	if e.journal.Err() != nil {
 		return
 	}
+	e.awaitReclaims()
 	for _, s := range sortedValues(e.subscriptions) {
 		s.Resume(started)
 		s.changed()

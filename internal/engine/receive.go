@@ -158,6 +158,7 @@ func (t *topic) record(m topiclog.Message) (r backend.Record) {
 
 func (t *topic) fill(r *backend.Record, m *topiclog.Message) {
 	r.Topic, r.ID, r.Queue, r.Offset, r.StoredAt, r.Payload = t.Name, t.log.ID(*m), m.Queue, m.Offset, m.At().Wall(), m.Payload
+	r.Stale = t.engine.view
 }
 
 func (e *Engine) awaitHandover(ctx context.Context, r *receive) error {

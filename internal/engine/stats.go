@@ -35,7 +35,7 @@ func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 		}
 		stats.ConsumerGroups, stats.Traffic = len(e.groups), e.traffic()
 		stats.PendingTxs, stats.ParkedTxs, _ = e.txs.Counts()
-		stats.FreeDiskBytes = e.freeBytes()
+		stats.FreeDiskBytes, stats.Stale = e.freeBytes(), e.view
 		return nil
 	})
 	slices.SortStableFunc(stats.Subscriptions, func(a, b backend.SubscriptionStats) int {

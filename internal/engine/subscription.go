@@ -24,6 +24,8 @@ type subscriptionDef struct {
 	// A broadcast subscription belongs to one consumer. It is stored only so that it can be cleared
 	// away after a crash.
 	Pull, Broadcast, Paused bool `json:",omitempty"`
+	// Pushed is set while a push consumer is open, if the engine has a ReclaimTime.
+	Pushed bool `json:",omitempty"`
 }
 
 // subscription ties a consumer group to a topic. It is the host of its delivery state.
@@ -43,6 +45,7 @@ type subscription struct {
 	handovers handovers
 	pollers   signal // raised when a pull consumer may find something
 	alerting  bool
+	reserved  bool // for the push consumers of the last run
 	readerState
 
 	unsaved, lingering bool           // it is in the engine's list of that name
@@ -98,7 +101,9 @@ func (s *subscription) reconfigure() {
 }
 
 // halted reports whether the subscription delivers nothing for now.
-func (s *subscription) halted() bool { return s.def.Paused || s.topic.Config.Perm == backend.WriteOnly }
+func (s *subscription) halted() bool {
+	return s.def.Paused || s.reserved || s.topic.Config.Perm == backend.WriteOnly
+}
 
 // denial returns why the topic refuses receives, or nil.
 func (s *subscription) denial() error {

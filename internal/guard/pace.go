@@ -1,8 +1,10 @@
 package guard
 
 import (
+	"bufio"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"time"
 )
@@ -29,7 +31,7 @@ func paced(w http.ResponseWriter, r *http.Request, maxBody int64) (*pacedWriter,
 		own := *r
 		own.Body, r = body, &own
 	}
-	return &pacedWriter{w, control}, r
+	return &pacedWriter{ResponseWriter: w, control: control}, r
 }
 
 type pacedBody struct {
@@ -60,7 +62,8 @@ func (b *pacedBody) Read(p []byte) (n int, _ error) {
 // pacedWriter has a deadline only while it writes, since one that passes ends an HTTP/2 stream.
 type pacedWriter struct {
 	http.ResponseWriter
-	control *http.ResponseController
+	control  *http.ResponseController
+	hijacked bool
 }
 
 func (w *pacedWriter) Write(p []byte) (written int, _ error) {
@@ -81,7 +84,19 @@ func (w *pacedWriter) FlushError() error {
 	return w.control.Flush()
 }
 
-func (w *pacedWriter) armForFlush()                { _ = w.control.SetWriteDeadline(time.Now().Add(slack)) }
+// Hijack leaves the connection's deadlines to its new owner.
+func (w *pacedWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := w.control.Hijack()
+	w.hijacked = err == nil
+	return conn, buffers, err
+}
+
+func (w *pacedWriter) armForFlush() {
+	if !w.hijacked {
+		_ = w.control.SetWriteDeadline(time.Now().Add(slack))
+	}
+}
+
 func (w *pacedWriter) disarm()                     { _ = w.control.SetWriteDeadline(time.Time{}) }
 func (w *pacedWriter) Flush()                      { _ = w.FlushError() }
 func (w *pacedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

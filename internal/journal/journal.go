@@ -27,6 +27,8 @@ type Config struct {
 	Confirm storage.Durability
 	// SyncInterval bounds how long a batch stays written but not synced.
 	SyncInterval time.Duration
+	// Unstored keeps all changes in memory, and calls them confirmed. Such a journal is never started.
+	Unstored bool
 	// Seal records what the owner has put off until the open batch closes.
 	Seal func()
 	// Confirmed reports that all batches up to this one are confirmed.
@@ -101,7 +103,7 @@ func (j *Journal) Busy() bool { return j.flight != nil || j.open.level != storag
 // Demand asks that all batches up to t reach a durability. It returns the commit that will see to
 // it, or nil if they already have.
 func (j *Journal) Demand(t Ticket, level storage.Durability) *Commit {
-	if j.reached[level] >= t {
+	if j.reached[level] >= t || j.cfg.Unstored {
 		return nil
 	}
 	if f := j.flight; f != nil && f.ticket >= t && f.level >= level {
@@ -157,6 +159,9 @@ func (j *Journal) Corrupt(key []byte) {
 
 // Close commits and syncs what is recorded, and closes the store. It reports only its own errors.
 func (j *Journal) Close() error {
+	if j.cfg.Unstored {
+		return j.store.Close()
+	}
 	j.mu.Lock()
 	failed := j.err != nil
 	j.closing = true

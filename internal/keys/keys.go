@@ -24,6 +24,9 @@ var (
 	Subscriptions = Key("S") // ID: group, topic and filter
 	Transactions  = Key("X") // serial: a pending transaction
 	Marks         = Key("K") // ID, key: a deduplication mark; ID 0 holds the transaction verdicts
+
+	// Replica is how far a member of a cluster has come. It lies above all other keys, and its engine does not see it.
+	Replica = Key("\xff")
 )
 
 // Table is one kind of data under a topic or subscription.

@@ -8,7 +8,6 @@
 package pebbledb
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -76,54 +75,6 @@ func classify(err error) error {
 
 func userKey(key []byte) []byte {
 	return append(append(make([]byte, 0, 1+len(key)), userPrefix), key...)
-}
-
-// Get implements storage.Store.
-func (d *DB) Get(key []byte) (value []byte, err error) {
-	err = d.use(func() error {
-		v, closer, err := d.db.Get(userKey(key))
-		if errors.Is(err, pebble.ErrNotFound) {
-			return storage.ErrNotFound
-		} else if err != nil {
-			return err
-		}
-		value = bytes.Clone(v)
-		return closer.Close()
-	})
-	return value, err
-}
-
-// Scan implements storage.Store.
-func (d *DB) Scan(r storage.Range, visit func(key, value []byte) bool) error {
-	return d.use(func() (err error) {
-		bounds := pebble.IterOptions{LowerBound: userKey(r.Start), UpperBound: []byte{userPrefix + 1}}
-		if r.End != nil {
-			bounds.UpperBound = userKey(r.End)
-		}
-		if bytes.Compare(bounds.LowerBound, bounds.UpperBound) >= 0 {
-			return nil
-		}
-		it, err := d.db.NewIter(&bounds)
-		if err != nil {
-			return err
-		}
-		defer func() {
-			if closeErr := it.Close(); err == nil {
-				err = closeErr
-			}
-		}()
-		first, next := it.First, it.Next
-		if r.Reverse {
-			first, next = it.Last, it.Prev
-		}
-		for ok := first(); ok; ok = next() {
-			value, err := it.ValueAndErr()
-			if err != nil || !visit(it.Key()[1:], value) {
-				return err
-			}
-		}
-		return nil
-	})
 }
 
 // Apply implements storage.Store.

@@ -250,3 +250,13 @@ func (r *Relay) Lock(ctx context.Context, c backend.ConsumerID, topic string, qu
 		return b.Lock(ctx, c, topic, queues, release)
 	})
 }
+
+// Reclaim implements backend.Consuming.
+func (r *Relay) Reclaim(ctx context.Context, c backend.ConsumerID, claims []backend.Claim) error {
+	return r.doFor(c, func(b backend.Backend, c backend.ConsumerID) error { return b.Reclaim(ctx, c, claims) })
+}
+
+// RemoveMember implements backend.Operating.
+func (r *Relay) RemoveMember(ctx context.Context, id string) error {
+	return r.do(func(b backend.Backend) error { return b.RemoveMember(ctx, id) })
+}

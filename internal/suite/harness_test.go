@@ -38,6 +38,7 @@ var backends = []struct {
 	{"memory", newMemorySite},
 	{"pebble", newDirSite},
 	{"remote", newRemoteSite},
+	{"cluster", newClusterSite},
 }
 
 // site is the place where a broker keeps its data from one run to the next.

@@ -29,8 +29,11 @@ func (r *rig) retained() (n int64) {
 func (r *rig) footprint() (size int64) {
 	r.t.Helper()
 	place := r.site
-	if s, ok := place.(remoteSite); ok {
+	switch s := place.(type) {
+	case remoteSite:
 		place = s.site
+	case clusterSite:
+		place = memorySite{s[0].state}
 	}
 	switch s := place.(type) {
 	case memorySite:

@@ -61,7 +61,8 @@ func TestVerifyCountsWhatIsStored(t *testing.T) {
 		require.NoError(t, err)
 		require.Greater(t, found.Bytes, found.Entries)
 		found.Entries, found.Bytes = 0, 0
-		if _, remote := r.site.(remoteSite); remote {
+		switch r.site.(type) {
+		case remoteSite, clusterSite:
 			found.Marks-- // the sender's
 		}
 		require.Equal(t, mq.Verification{

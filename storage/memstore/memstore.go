@@ -35,6 +35,9 @@ func (s *Store) Clone() *Store {
 	return &Store{tree: s.tree.Clone()}
 }
 
+// Snapshot implements [storage.Snapshotter].
+func (s *Store) Snapshot() (storage.Store, error) { return s.Clone(), nil }
+
 // Get implements [storage.Store].
 func (s *Store) Get(key []byte) ([]byte, error) {
 	s.mu.Lock()

@@ -33,6 +33,7 @@ var (
 	_ storage.Store         = (*Store)(nil)
 	_ storage.Compacter     = (*Store)(nil)
 	_ storage.SpaceReporter = (*Store)(nil)
+	_ storage.Snapshotter   = (*Store)(nil)
 )
 
 // Open opens the store in dir, creating it if dir is missing or empty. It returns
@@ -90,6 +91,9 @@ func (s *Store) Compact(ctx context.Context, start, end []byte) error {
 
 // FreeBytes implements [storage.SpaceReporter].
 func (s *Store) FreeBytes() (int64, error) { return s.db.FreeBytes() }
+
+// Snapshot implements [storage.Snapshotter].
+func (s *Store) Snapshot() (storage.Store, error) { return s.db.Snapshot() }
 
 // Close implements [storage.Store].
 func (s *Store) Close() error { return s.db.Close() }

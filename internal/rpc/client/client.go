@@ -16,14 +16,16 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// Config is what a client is given. Every field must be set.
+// Config is what a client is given. Every field but Stale must be set.
 type Config struct {
 	// URLs are tried in turn.
 	URLs []string
 	HTTP connect.HTTPClient
 	// RetryFor is how long a call goes on trying while no broker answers.
 	RetryFor time.Duration
-	Logger   *slog.Logger
+	// Stale asks a member of a cluster for answers from its own copy.
+	Stale  bool
+	Logger *slog.Logger
 	// Closed is called once the client has made its last request.
 	Closed func()
 }
@@ -62,17 +64,38 @@ var errBrokerClosed = fmt.Errorf("the broker is %w", errs.ErrClosed)
 
 // Dial returns once one of the servers has answered. It tries each once.
 func Dial(ctx context.Context, cfg Config) (*Client, error) {
-	c := &Client{cfg: cfg, consumers: map[backend.ConsumerID]*consumer{}}
-	rand.Read(c.id[:])
-	c.life, c.end = context.WithCancelCause(context.Background())
-	c.wiring, c.unwire = context.WithCancel(context.Background())
-	c.closed = sync.OnceValue(c.close)
+	c := newClient(cfg)
 	if err := c.connect(ctx); err != nil {
 		cfg.Closed()
 		return nil, err
 	}
 	c.chores.Go(c.keep)
 	return c, nil
+}
+
+// New returns a client that connects in the background.
+func New(cfg Config) *Client {
+	c := newClient(cfg)
+	c.doubt()
+	c.chores.Go(c.keep)
+	return c
+}
+
+func newClient(cfg Config) *Client {
+	c := &Client{cfg: cfg, consumers: map[backend.ConsumerID]*consumer{}}
+	rand.Read(c.id[:])
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.wiring, c.unwire = context.WithCancel(context.Background())
+	c.closed = sync.OnceValue(c.close)
+	c.initKeeper()
+	return c
+}
+
+// Fail makes all calls return an error from now on. The client still has to be closed.
+func (c *Client) Fail(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.end(cause)
 }
 
 // Done implements backend.Backend.

@@ -69,7 +69,7 @@ func (con *consumer) open(ctx context.Context, resume, endless bool) error {
 		request: &wire.OpenConsumerRequest{
 			Consumer: con.id, Group: con.spec.Group, Name: con.spec.Name, Kind: wire.OpenConsumerRequest_Kind(wire.Narrow(con.spec.Kind)),
 			Broadcast: con.spec.Broadcast, RateLimit: con.spec.RateLimit, Subscriptions: con.subscriptions, Resume: resume,
-			Foreign: con.spec.Foreign, Manual: con.spec.Manual,
+			Foreign: con.spec.Foreign, Manual: con.spec.Manual, Claims: con.claims(),
 		},
 		late: func(*wire.Nothing) {
 			if con.life.Err() != nil {

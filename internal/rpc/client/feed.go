@@ -18,13 +18,31 @@ import (
 type feed struct {
 	mu       sync.Mutex
 	waiters  []*waiter
-	outcomes []*wire.Outcome
-	carried  int // outcomes in requests that are under way
-	running  running
+	outcomes []outcome
+	// The outcomes in the two requests, while those are under way.
+	fetched, reported []outcome
+	running           running
 
 	fetching, reporting bool               // its goroutine runs
 	abortFetch          context.CancelFunc // set while a fetch is under way
 	busy                sync.WaitGroup
+}
+
+// outcome is one that the server has yet to apply.
+type outcome struct {
+	wired *wire.Outcome
+	claim backend.Claim // zero if the lease need not outlast the session
+}
+
+func wired(outcomes []outcome) []*wire.Outcome {
+	return wire.Each(outcomes, func(o outcome) *wire.Outcome { return o.wired })
+}
+
+// giveBack adds outcomes for leases that no worker has seen. The caller holds the lock.
+func (f *feed) giveBack(leases []*wire.Lease) {
+	for _, o := range unused(leases) {
+		f.outcomes = append(f.outcomes, outcome{wired: o})
+	}
 }
 
 type waiter struct {
@@ -80,8 +98,9 @@ func (con *consumer) post(done []backend.Outcome, w *waiter) error {
 		return context.Cause(con.life)
 	}
 	for _, o := range done {
-		o.Receipt, o.Sends = con.running.end(o.Receipt), nil
-		con.outcomes = append(con.outcomes, wire.OutcomeOf(o))
+		claim := con.running.end(o.Receipt)
+		o.Receipt, o.Sends = claim.Receipt, nil
+		con.outcomes = append(con.outcomes, outcome{wire.OutcomeOf(o), claim})
 	}
 	if w != nil {
 		con.waiters = append(con.waiters, w)
@@ -92,8 +111,9 @@ func (con *consumer) post(done []backend.Outcome, w *waiter) error {
 
 // ackWithSends has a request of its own, since it may wait for room.
 func (con *consumer) ackWithSends(ctx context.Context, o backend.Outcome) {
+	defer con.forget(o.Receipt)
 	con.mu.Lock()
-	o.Receipt = con.running.end(o.Receipt)
+	o.Receipt = con.running.current(o.Receipt)
 	con.mu.Unlock()
 	outcomes := []*wire.Outcome{wire.OutcomeOf(o)}
 	err := wire.CheckOutcomes(outcomes)
@@ -108,7 +128,7 @@ func (con *consumer) ackWithSends(ctx context.Context, o backend.Outcome) {
 	con.mu.Lock()
 	defer con.mu.Unlock()
 	if con.life.Err() == nil {
-		con.outcomes = append(con.outcomes, outcomes[0]) // harmless if it has been applied
+		con.outcomes = append(con.outcomes, outcome{wired: outcomes[0]}) // harmless if it has been applied
 		con.stir()
 	}
 }
@@ -151,14 +171,14 @@ func (con *consumer) stir() {
 func (f *feed) mustReport() bool { return len(f.outcomes) > 0 && (!f.fetching || f.abortFetch != nil) }
 
 // takeOutcomes returns those for one request. Any with sends goes alone, and never with a fetch.
-func (con *consumer) takeOutcomes(fetch bool) (taken []*wire.Outcome) {
+func (con *consumer) takeOutcomes(fetch bool) (taken []outcome) {
 	n := min(len(con.outcomes), maxOutcomes)
-	if i := slices.IndexFunc(con.outcomes[:n], func(o *wire.Outcome) bool { return len(o.GetSends()) > 0 }); i == 0 && !fetch {
+	if i := slices.IndexFunc(con.outcomes[:n], func(o outcome) bool { return len(o.wired.GetSends()) > 0 }); i == 0 && !fetch {
 		n = 1
 	} else if i >= 0 {
 		n = i
 	}
-	taken, con.outcomes, con.carried = con.outcomes[:n:n], con.outcomes[n:], con.carried+n
+	taken, con.outcomes = con.outcomes[:n:n], con.outcomes[n:]
 	return taken
 }
 
@@ -166,12 +186,15 @@ func (con *consumer) report() {
 	con.mu.Lock()
 	defer con.mu.Unlock()
 	for con.mustReport() {
-		req := &wire.NextRequest{Outcomes: con.takeOutcomes(false), Stopping: true}
+		con.reported = con.takeOutcomes(false)
+		req := &wire.NextRequest{Outcomes: wired(con.reported), Stopping: true}
 		con.mu.Unlock()
-		// In a session that does not have the consumer they would be stale, so it is not opened for them.
-		_, _, _ = con.next(context.Background(), req, nil) // if it fails, they are delivered again
+		if _, _, err := con.next(context.Background(), req, con); err != nil && con.life.Err() != nil {
+			// A consumer that is closing is not opened again. If this fails too, the messages are delivered again.
+			_, _, _ = con.next(context.Background(), req, nil)
+		}
 		con.mu.Lock()
-		con.carried -= len(req.GetOutcomes())
+		con.reported = nil
 	}
 	con.reporting = false
 }
@@ -185,7 +208,7 @@ func (con *consumer) next(ctx context.Context, req *wire.NextRequest, openFirst 
 			con.mu.Lock()
 			defer con.mu.Unlock()
 			if con.life.Err() == nil {
-				con.outcomes = append(con.outcomes, unused(res.GetLeases())...)
+				con.giveBack(res.GetLeases())
 				con.stir()
 			}
 		},
@@ -205,5 +228,5 @@ func (con *consumer) awaitFeed() {
 func (con *consumer) unreported() int {
 	con.mu.Lock()
 	defer con.mu.Unlock()
-	return len(con.outcomes) + con.carried
+	return len(con.outcomes) + len(con.fetched) + len(con.reported)
 }

@@ -16,7 +16,8 @@ func (con *consumer) fetch() {
 	con.mu.Lock()
 	defer con.mu.Unlock()
 	for len(con.waiters) > 0 {
-		req := &wire.NextRequest{Outcomes: con.takeOutcomes(true)}
+		con.fetched = con.takeOutcomes(true)
+		req := &wire.NextRequest{Outcomes: wired(con.fetched)}
 		for _, w := range con.waiters {
 			req.Max += int32(cap(w.leases))
 		}
@@ -29,12 +30,13 @@ func (con *consumer) fetch() {
 		leases := wire.Each(res.GetLeases(), (*wire.Lease).Plain)
 
 		con.mu.Lock()
-		if con.abortFetch, con.carried = nil, con.carried-len(req.GetOutcomes()); err == nil {
+		if err == nil {
 			left := con.serve(leases, session)
-			con.outcomes = append(con.outcomes, unused(res.GetLeases()[len(leases)-left:])...)
-		} else if con.outcomes = append(req.GetOutcomes(), con.outcomes...); ctx.Err() == nil {
+			con.giveBack(res.GetLeases()[len(leases)-left:])
+		} else if con.outcomes = append(con.fetched, con.outcomes...); ctx.Err() == nil {
 			con.fail(cmp.Or(context.Cause(con.life), err))
 		}
+		con.abortFetch, con.fetched = nil, nil
 		abort()
 		con.mu.Unlock()
 		gather(leases, int(req.GetMax()), time.Since(began))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -35,17 +36,35 @@ type keeper struct {
 	linked chan struct{}        // closed and replaced for each new link; guarded by the client's lock
 	cause  error                // of the last Hello's failure; guarded by the client's lock
 
-	servers []wire.BrokerClient
-	turn    int
+	servers   []wire.BrokerClient
+	turn      int
+	forwarded bool // the last Hello was
+}
+
+func (c *Client) initKeeper() {
+	c.worry, c.linked = make(chan struct{}, 1), make(chan struct{})
+	none := &link{}
+	none.up, none.drop = context.WithCancel(c.wiring)
+	none.drop()
+	c.link.Store(none)
+	var transport connect.HTTPClient = duplex{sized{c.cfg.HTTP}}
+	if c.cfg.Stale {
+		transport = stale{transport}
+	}
+	for _, url := range c.cfg.URLs {
+		c.servers = append(c.servers, wire.NewBrokerClient(transport, url,
+			connect.WithAcceptCompression("gzip", nil, nil), connect.WithReadMaxBytes(maxResponseBytes)))
+	}
+}
+
+type stale struct{ connect.HTTPClient }
+
+func (s stale) Do(r *http.Request) (*http.Response, error) {
+	r.Header.Set(wire.StaleHeader, "1")
+	return s.HTTPClient.Do(r)
 }
 
 func (c *Client) connect(ctx context.Context) (err error) {
-	c.worry, c.linked = make(chan struct{}, 1), make(chan struct{})
-	c.link.Store(&link{up: c.life, drop: func() {}})
-	for _, url := range c.cfg.URLs {
-		c.servers = append(c.servers, wire.NewBrokerClient(duplex{sized{c.cfg.HTTP}}, url,
-			connect.WithAcceptCompression("gzip", nil, nil), connect.WithReadMaxBytes(maxResponseBytes)))
-	}
 	for range c.servers {
 		failure := c.hello(ctx)
 		if failure == nil {
@@ -73,7 +92,7 @@ func (c *Client) keep() {
 		}
 		failures := 0
 		for err := c.hello(c.life); err != nil && c.Err() == nil; err = c.hello(c.life) {
-			if failures == 0 {
+			if failures == 0 && c.link.Load().session != "" {
 				c.cfg.Logger.Warn("the connection to the broker is lost", "error", err)
 			}
 			failures++
@@ -81,6 +100,27 @@ func (c *Client) keep() {
 		}
 		if failures > 0 && c.Err() == nil {
 			c.cfg.Logger.Info("the connection to the broker is back", "url", c.cfg.URLs[c.turn])
+		}
+		if c.forwarded {
+			c.seekLeader()
+		}
+	}
+}
+
+// seekLeader moves to the server that has the session, if that is one of the client's.
+func (c *Client) seekLeader() {
+	last := c.link.Load()
+	for i, server := range c.servers {
+		if i == c.turn {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(last.up, wire.Pulse/2)
+		res, err := server.Hello(withHeaders(ctx, last.session, "", false), &wire.HelloRequest{})
+		if cancel(); err == nil && !res.GetForwarded() && res.GetId() == last.session {
+			c.turn = i
+			last.drop()
+			c.doubt()
+			return
 		}
 	}
 }
@@ -101,6 +141,7 @@ func (c *Client) hello(ctx context.Context) error {
 		err = connect.NewError(connect.CodeUnimplemented, errors.New("an empty answer"))
 	}
 
+	c.forwarded = res.GetForwarded()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -207,12 +248,12 @@ func withHeaders(ctx context.Context, session, call string, cancel bool) context
 	return ctx
 }
 
-// backoff returns the pause after so many failures in a row: none at first, and up to half a second.
+// backoff returns the pause after so many failures in a row: none at first, and up to a quarter of a second.
 func backoff(failures int) time.Duration {
 	if failures == 0 {
 		return 0
 	}
-	d := 4 * time.Millisecond << min(failures, 6)
+	d := 4 * time.Millisecond << min(failures, 5)
 	return d + rand.N(d)
 }
 

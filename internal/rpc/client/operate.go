@@ -78,3 +78,8 @@ func (c *Client) Purge(ctx context.Context, topic string, sel backend.Selection)
 	res, err := ask(ctx, c, final, wire.BrokerClient.Purge, &wire.PurgeRequest{Topic: topic, Selection: wire.SelectionOf(sel)})
 	return int(res.GetCount()) + wire.CountOf(err), err
 }
+
+// RemoveMember implements backend.Operating.
+func (c *Client) RemoveMember(ctx context.Context, id string) error {
+	return tell(ctx, c, repeatable, wire.BrokerClient.RemoveMember, &wire.MemberName{Id: id})
+}

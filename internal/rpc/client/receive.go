@@ -40,7 +40,8 @@ func (c *Client) Settle(ctx context.Context, id backend.ConsumerID, outcomes []b
 		outcomes = slices.Clone(outcomes)
 		con.mu.Lock()
 		for i := range outcomes {
-			outcomes[i].Receipt = con.running.end(outcomes[i].Receipt)
+			defer con.forget(outcomes[i].Receipt)
+			outcomes[i].Receipt = con.running.current(outcomes[i].Receipt)
 		}
 		con.mu.Unlock()
 	}
@@ -56,7 +57,7 @@ func (c *Client) settle(ctx context.Context, id backend.ConsumerID, outcomes []*
 		return err
 	}
 	_, err := doFor(ctx, c, id, call[wire.SettleRequest, wire.Nothing]{
-		method: wire.BrokerClient.Settle, request: req, effect: repeatable,
+		method: wire.BrokerClient.Settle, request: req, effect: repeatable, linger: grace / 2,
 		waits: slices.ContainsFunc(outcomes, func(o *wire.Outcome) bool { return len(o.GetSends()) > 0 }),
 	})
 	return err

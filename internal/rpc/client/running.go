@@ -1,13 +1,17 @@
 package client
 
 import (
+	"context"
+	"slices"
+
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// running is the leases that a push consumer's workers have. A lease ends with its session, and its message may
-// come again in the next while its handler still runs. That handler then takes over the new lease, so that the
-// consumer does not run two for one message.
+// running is the leases that a push consumer's workers have. A lease ends with its session, and is claimed in the
+// next. If that fails, its message may come again while its handler still runs. That handler then takes over the new
+// lease, so that the consumer does not run two for one message.
 type running map[backend.Receipt]lease // by receipt without its token
 
 type lease struct {
@@ -31,13 +35,50 @@ func (r *running) begin(l *backend.Lease, session string) bool {
 	return true
 }
 
-// end forgets a worker's lease, and returns the receipt for its outcome.
-func (r *running) end(receipt backend.Receipt) backend.Receipt {
+// current returns the receipt that is in force for a worker's.
+func (r *running) current(receipt backend.Receipt) backend.Receipt {
 	key := receipt
 	key.Token = 0
 	if l, ok := (*r)[key]; ok && l.given == receipt.Token {
-		delete(*r, key)
 		receipt.Token = l.current
 	}
 	return receipt
 }
+
+// end forgets a worker's lease. The claim has the receipt for its outcome.
+func (r *running) end(receipt backend.Receipt) backend.Claim {
+	key := receipt
+	key.Token = 0
+	l, ok := (*r)[key]
+	if !ok || l.given != receipt.Token {
+		return backend.Claim{Receipt: receipt}
+	}
+	delete(*r, key)
+	receipt.Token = l.current
+	return backend.Claim{Receipt: receipt, ID: l.id}
+}
+
+func (f *feed) forget(receipt backend.Receipt) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.running.end(receipt)
+}
+
+// claims returns the leases that the consumer has, or has yet to settle.
+func (f *feed) claims() (claims []*wire.Claim) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for receipt, l := range f.running {
+		receipt.Token = l.current
+		claims = append(claims, wire.ClaimOf(backend.Claim{Receipt: receipt, ID: l.id}))
+	}
+	for _, o := range slices.Concat(f.fetched, f.reported, f.outcomes) {
+		if o.claim.ID != (record.ID{}) {
+			claims = append(claims, wire.ClaimOf(o.claim))
+		}
+	}
+	return claims[:min(len(claims), backend.MaxBatchLength)]
+}
+
+// Reclaim implements backend.Consuming. The client itself reclaims what its consumers hold, so there is nothing to add.
+func (*Client) Reclaim(context.Context, backend.ConsumerID, []backend.Claim) error { return nil }

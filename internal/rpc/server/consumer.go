@@ -41,6 +41,11 @@ func (s *server) OpenConsumer(ctx context.Context, req *wire.OpenConsumerRequest
 			return nil, errors.Join(err, s.backend.CloseConsumer(id))
 		}
 	}
+	if claims := req.GetClaims(); len(claims) > 0 {
+		if err := s.backend.Reclaim(ctx, id, wire.Each(claims, (*wire.Claim).Plain)); err != nil {
+			return nil, errors.Join(err, s.backend.CloseConsumer(id))
+		}
+	}
 	return nothing(own.adopt(req.GetConsumer(), consumer{id, spec.Kind}))
 }
 

@@ -102,6 +102,11 @@ func (s *server) Purge(ctx context.Context, req *wire.PurgeRequest) (*wire.Count
 	return count(s.backend.Purge(ctx, req.GetTopic(), sel))
 }
 
+// RemoveMember implements wire.BrokerHandler.
+func (s *server) RemoveMember(ctx context.Context, req *wire.MemberName) (*wire.Nothing, error) {
+	return nothing(s.backend.RemoveMember(ctx, req.GetId()))
+}
+
 // exportBytes is the size at which a piece of a snapshot is sent.
 const exportBytes = 256 << 10
 

@@ -3,9 +3,9 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,8 +20,11 @@ import (
 type Config struct {
 	// Pulse is how often clients have to show that they are alive, and the longest that a request of theirs
 	// stays open. With zero, which suits only a test on virtual time, neither is limited.
-	Pulse    time.Duration
-	ReadOnly bool
+	Pulse time.Duration
+	// Verify, if set, is asked before each answer whether the backend is still the one in charge.
+	Verify func() error
+	// Sessionless suits a backend that is only read, and soon replaced. All clients share a session that never ends.
+	Sessionless bool
 }
 
 type server struct {
@@ -32,50 +35,53 @@ type server struct {
 	sessions map[string]*session
 }
 
-// New returns a handler that works under any prefix. It has no goroutine of its own.
+// New returns a handler for the schema's own paths; see Mount. It has no goroutine of its own.
 func New(b backend.Backend, cfg Config) http.Handler {
 	s := &server{backend: b, cfg: cfg, sessions: map[string]*session{}}
-	root, routes := wire.NewBrokerHandler(s, wire.ServerCodecs(),
-		connect.WithRequestGate(s.gate), connect.WithInterceptors(connect.UnaryInterceptorFunc(s.intercept)))
+	_, routes := wire.NewBrokerHandler(s, wire.ServerCodecs(), connect.WithInterceptors(connect.UnaryInterceptorFunc(s.intercept)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		at := strings.LastIndex(r.URL.Path, root)
-		if at < 0 {
-			// The host may have stripped a prefix that ends in a slash.
-			r = r.Clone(r.Context())
-			r.URL.Path, at = "/"+r.URL.Path, 0
-		}
-		if r.URL.Path[at:] == wire.BrokerSendStreamProcedure {
+		if r.URL.Path == wire.BrokerSendStreamProcedure {
 			r = duplex(w, r)
 		}
-		http.StripPrefix(r.URL.Path[:at], routes).ServeHTTP(w, r)
+		routes.ServeHTTP(w, r)
 	})
-}
-
-// gate refuses a call before its request is read.
-func (s *server) gate(ctx context.Context, spec connect.Spec, _ connect.Peer, _ http.Header) (context.Context, error) {
-	if s.cfg.ReadOnly && spec.IdempotencyLevel != connect.IdempotencyNoSideEffects &&
-		spec.Procedure != wire.BrokerHelloProcedure && spec.Procedure != wire.BrokerGoodbyeProcedure {
-		return nil, wire.ErrorOf(fmt.Errorf("%w: the server is read-only", errs.ErrDenied))
-	}
-	return ctx, nil
 }
 
 // intercept runs a call in the session that it names, if any.
 func (s *server) intercept(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, req connect.AnyRequest) (res connect.AnyResponse, err error) {
 		id := req.Header().Get(wire.SessionHeader)
+		hello := req.Spec().Procedure == wire.BrokerHelloProcedure
 		switch own := s.find(id); {
-		case own == nil && id != "" && req.Spec().Procedure != wire.BrokerHelloProcedure:
-			err = wire.ErrSessionLost
+		case own == nil && id != "" && !hello && !s.cfg.Sessionless:
+			return nil, s.failure(wire.ErrSessionLost)
 		case own != nil && req.Header().Get(wire.CallHeader) != "":
 			res, err = own.answer(ctx, req, next)
 		default:
 			res, err = next(withSession(ctx, own), req)
 		}
+		if !hello && !errors.Is(err, wire.ErrPending) {
+			err = s.verify(req.Spec(), err)
+		}
 		if err != nil {
 			return nil, s.failure(err)
 		}
 		return res, nil
+	}
+}
+
+// verify withholds the answer of a backend that may have been replaced.
+func (s *server) verify(call connect.Spec, err error) error {
+	if s.cfg.Verify == nil || s.backend.Err() != nil && err != nil {
+		return err
+	}
+	switch deposed := s.cfg.Verify(); {
+	case deposed == nil:
+		return err
+	case call.IdempotencyLevel == connect.IdempotencyNoSideEffects:
+		return fmt.Errorf("%w: %w", wire.ErrSessionLost, deposed)
+	default:
+		return fmt.Errorf("%w: %w: %w", errs.ErrOutcomeUnknown, wire.ErrSessionLost, deposed)
 	}
 }
 

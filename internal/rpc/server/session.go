@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"connectrpc.com/connect"
+
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/record"
@@ -71,13 +73,17 @@ func (s *server) Hello(ctx context.Context, req *wire.HelloRequest) (_ *wire.Ses
 		return nil, err
 	}
 	own := sessionOf(ctx)
-	if own == nil {
+	if s.cfg.Sessionless {
+		return &wire.Session{Id: "shared", Pulse: wire.DurationOf(s.cfg.Pulse)}, nil
+	} else if own == nil {
 		if own, err = s.begin(); err != nil {
 			return nil, err
 		}
 	}
 	own.forget(req.GetAnswered())
-	return &wire.Session{Id: own.id, Pulse: wire.DurationOf(s.cfg.Pulse)}, nil
+	info, _ := connect.CallInfoForHandlerContext(ctx)
+	forwarded := info != nil && info.RequestHeader().Get(wire.ForwardedHeader) != ""
+	return &wire.Session{Id: own.id, Pulse: wire.DurationOf(s.cfg.Pulse), Forwarded: forwarded}, nil
 }
 
 // Goodbye implements wire.BrokerHandler.

@@ -133,6 +133,8 @@ const (
 	BrokerRedriveProcedure = "/pocketmq.v1.Broker/Redrive"
 	// BrokerPurgeProcedure is the fully-qualified name of the Broker's Purge RPC.
 	BrokerPurgeProcedure = "/pocketmq.v1.Broker/Purge"
+	// BrokerRemoveMemberProcedure is the fully-qualified name of the Broker's RemoveMember RPC.
+	BrokerRemoveMemberProcedure = "/pocketmq.v1.Broker/RemoveMember"
 	// BrokerExportProcedure is the fully-qualified name of the Broker's Export RPC.
 	BrokerExportProcedure = "/pocketmq.v1.Broker/Export"
 )
@@ -193,6 +195,7 @@ type BrokerClient interface {
 	SetPaused(context.Context, *SetPausedRequest) (*Nothing, error)
 	Redrive(context.Context, *RedriveRequest) (*Count, error)
 	Purge(context.Context, *PurgeRequest) (*Count, error)
+	RemoveMember(context.Context, *MemberName) (*Nothing, error)
 	// Streams a snapshot of the store. The caller makes a backup of it: the server writes no file.
 	Export(context.Context, *Nothing) (*connect.ServerStreamForClient[Entries], error)
 }
@@ -517,6 +520,12 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithSchema(brokerMethods.ByName("Purge")),
 			connect.WithClientOptions(opts...),
 		),
+		removeMember: connect.NewClient[MemberName, Nothing](
+			httpClient,
+			baseURL+BrokerRemoveMemberProcedure,
+			connect.WithSchema(brokerMethods.ByName("RemoveMember")),
+			connect.WithClientOptions(opts...),
+		),
 		export: connect.NewClient[Nothing, Entries](
 			httpClient,
 			baseURL+BrokerExportProcedure,
@@ -578,6 +587,7 @@ type brokerClient struct {
 	setPaused         *connect.Client[SetPausedRequest, Nothing]
 	redrive           *connect.Client[RedriveRequest, Count]
 	purge             *connect.Client[PurgeRequest, Count]
+	removeMember      *connect.Client[MemberName, Nothing]
 	export            *connect.Client[Nothing, Entries]
 }
 
@@ -1018,6 +1028,15 @@ func (c *brokerClient) Purge(ctx context.Context, req *PurgeRequest) (*Count, er
 	return nil, err
 }
 
+// RemoveMember calls pocketmq.v1.Broker.RemoveMember.
+func (c *brokerClient) RemoveMember(ctx context.Context, req *MemberName) (*Nothing, error) {
+	response, err := c.removeMember.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Export calls pocketmq.v1.Broker.Export.
 func (c *brokerClient) Export(ctx context.Context, req *Nothing) (*connect.ServerStreamForClient[Entries], error) {
 	return c.export.CallServerStream(ctx, connect.NewRequest(req))
@@ -1079,6 +1098,7 @@ type BrokerHandler interface {
 	SetPaused(context.Context, *SetPausedRequest) (*Nothing, error)
 	Redrive(context.Context, *RedriveRequest) (*Count, error)
 	Purge(context.Context, *PurgeRequest) (*Count, error)
+	RemoveMember(context.Context, *MemberName) (*Nothing, error)
 	// Streams a snapshot of the store. The caller makes a backup of it: the server writes no file.
 	Export(context.Context, *Nothing, *connect.ServerStream[Entries]) error
 }
@@ -1399,6 +1419,12 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		connect.WithSchema(brokerMethods.ByName("Purge")),
 		connect.WithHandlerOptions(opts...),
 	)
+	brokerRemoveMemberHandler := connect.NewUnaryHandlerSimple(
+		BrokerRemoveMemberProcedure,
+		svc.RemoveMember,
+		connect.WithSchema(brokerMethods.ByName("RemoveMember")),
+		connect.WithHandlerOptions(opts...),
+	)
 	brokerExportHandler := connect.NewServerStreamHandlerSimple(
 		BrokerExportProcedure,
 		svc.Export,
@@ -1506,6 +1532,8 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerRedriveHandler.ServeHTTP(w, r)
 		case BrokerPurgeProcedure:
 			brokerPurgeHandler.ServeHTTP(w, r)
+		case BrokerRemoveMemberProcedure:
+			brokerRemoveMemberHandler.ServeHTTP(w, r)
 		case BrokerExportProcedure:
 			brokerExportHandler.ServeHTTP(w, r)
 		default:
@@ -1711,6 +1739,10 @@ func (UnimplementedBrokerHandler) Redrive(context.Context, *RedriveRequest) (*Co
 
 func (UnimplementedBrokerHandler) Purge(context.Context, *PurgeRequest) (*Count, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Purge is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) RemoveMember(context.Context, *MemberName) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.RemoveMember is not implemented"))
 }
 
 func (UnimplementedBrokerHandler) Export(context.Context, *Nothing, *connect.ServerStream[Entries]) error {

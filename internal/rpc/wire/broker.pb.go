@@ -208,7 +208,9 @@ type Session struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
 	// The session ends, as if its client had died, after five pulses without a Hello.
-	Pulse         *durationpb.Duration `protobuf:"bytes,2,opt,name=pulse" json:"pulse,omitempty"`
+	Pulse *durationpb.Duration `protobuf:"bytes,2,opt,name=pulse" json:"pulse,omitempty"`
+	// A member of a cluster has passed the Hello on to its leader. The session is the same at each member.
+	Forwarded     bool `protobuf:"varint,3,opt,name=forwarded" json:"forwarded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -255,6 +257,13 @@ func (x *Session) GetPulse() *durationpb.Duration {
 		return x.Pulse
 	}
 	return nil
+}
+
+func (x *Session) GetForwarded() bool {
+	if x != nil {
+		return x.Forwarded
+	}
+	return false
 }
 
 // Keeps the session in the header alive. If there is none, or it has ended, it begins a new one.
@@ -425,10 +434,11 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\x18pocketmq/v1/broker.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x1apocketmq/v1/consumer.proto\x1a\x19pocketmq/v1/message.proto\x1a\x19pocketmq/v1/operate.proto\x1a\x18pocketmq/v1/reader.proto\"\t\n" +
 	"\aNothing\"\x1d\n" +
 	"\x05Count\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\"J\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\"h\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
-	"\x05pulse\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05pulse\"\x90\x01\n" +
+	"\x05pulse\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05pulse\x12\x1c\n" +
+	"\tforwarded\x18\x03 \x01(\bR\tforwarded\"\x90\x01\n" +
 	"\fHelloRequest\x12C\n" +
 	"\banswered\x18\x01 \x03(\v2'.pocketmq.v1.HelloRequest.AnsweredEntryR\banswered\x1a;\n" +
 	"\rAnsweredEntry\x12\x10\n" +
@@ -463,7 +473,7 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\n" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
-	"\fSESSION_LOST\x10\x102\x94\x19\n" +
+	"\fSESSION_LOST\x10\x102\xd3\x19\n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12<\n" +
@@ -520,7 +530,8 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\vResetOffset\x12\x1f.pocketmq.v1.ResetOffsetRequest\x1a\x14.pocketmq.v1.Nothing\x12@\n" +
 	"\tSetPaused\x12\x1d.pocketmq.v1.SetPausedRequest\x1a\x14.pocketmq.v1.Nothing\x12:\n" +
 	"\aRedrive\x12\x1b.pocketmq.v1.RedriveRequest\x1a\x12.pocketmq.v1.Count\x126\n" +
-	"\x05Purge\x12\x19.pocketmq.v1.PurgeRequest\x1a\x12.pocketmq.v1.Count\x12;\n" +
+	"\x05Purge\x12\x19.pocketmq.v1.PurgeRequest\x1a\x12.pocketmq.v1.Count\x12=\n" +
+	"\fRemoveMember\x12\x17.pocketmq.v1.MemberName\x1a\x14.pocketmq.v1.Nothing\x12;\n" +
 	"\x06Export\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Entries\"\x03\x90\x02\x010\x01B1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
@@ -580,28 +591,29 @@ var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(*SetPausedRequest)(nil),        // 39: pocketmq.v1.SetPausedRequest
 	(*RedriveRequest)(nil),          // 40: pocketmq.v1.RedriveRequest
 	(*PurgeRequest)(nil),            // 41: pocketmq.v1.PurgeRequest
-	(*Topic)(nil),                   // 42: pocketmq.v1.Topic
-	(*TopicReplacement)(nil),        // 43: pocketmq.v1.TopicReplacement
-	(*Topics)(nil),                  // 44: pocketmq.v1.Topics
-	(*Group)(nil),                   // 45: pocketmq.v1.Group
-	(*GroupReplacement)(nil),        // 46: pocketmq.v1.GroupReplacement
-	(*Groups)(nil),                  // 47: pocketmq.v1.Groups
-	(*SendResults)(nil),             // 48: pocketmq.v1.SendResults
-	(*Transaction)(nil),             // 49: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 50: pocketmq.v1.Transactions
-	(*Leases)(nil),                  // 51: pocketmq.v1.Leases
-	(*Records)(nil),                 // 52: pocketmq.v1.Records
-	(*Assignment)(nil),              // 53: pocketmq.v1.Assignment
-	(*Stretch)(nil),                 // 54: pocketmq.v1.Stretch
-	(*Locks)(nil),                   // 55: pocketmq.v1.Locks
-	(*Backlog)(nil),                 // 56: pocketmq.v1.Backlog
-	(*BlockedGroups)(nil),           // 57: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 58: pocketmq.v1.Stats
-	(*Page)(nil),                    // 59: pocketmq.v1.Page
-	(*Record)(nil),                  // 60: pocketmq.v1.Record
-	(*Statuses)(nil),                // 61: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 62: pocketmq.v1.Trace
-	(*Entries)(nil),                 // 63: pocketmq.v1.Entries
+	(*MemberName)(nil),              // 42: pocketmq.v1.MemberName
+	(*Topic)(nil),                   // 43: pocketmq.v1.Topic
+	(*TopicReplacement)(nil),        // 44: pocketmq.v1.TopicReplacement
+	(*Topics)(nil),                  // 45: pocketmq.v1.Topics
+	(*Group)(nil),                   // 46: pocketmq.v1.Group
+	(*GroupReplacement)(nil),        // 47: pocketmq.v1.GroupReplacement
+	(*Groups)(nil),                  // 48: pocketmq.v1.Groups
+	(*SendResults)(nil),             // 49: pocketmq.v1.SendResults
+	(*Transaction)(nil),             // 50: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 51: pocketmq.v1.Transactions
+	(*Leases)(nil),                  // 52: pocketmq.v1.Leases
+	(*Records)(nil),                 // 53: pocketmq.v1.Records
+	(*Assignment)(nil),              // 54: pocketmq.v1.Assignment
+	(*Stretch)(nil),                 // 55: pocketmq.v1.Stretch
+	(*Locks)(nil),                   // 56: pocketmq.v1.Locks
+	(*Backlog)(nil),                 // 57: pocketmq.v1.Backlog
+	(*BlockedGroups)(nil),           // 58: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 59: pocketmq.v1.Stats
+	(*Page)(nil),                    // 60: pocketmq.v1.Page
+	(*Record)(nil),                  // 61: pocketmq.v1.Record
+	(*Statuses)(nil),                // 62: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 63: pocketmq.v1.Trace
+	(*Entries)(nil),                 // 64: pocketmq.v1.Entries
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	8,  // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
@@ -657,59 +669,61 @@ var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	39, // 50: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
 	40, // 51: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
 	41, // 52: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	1,  // 53: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 54: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 55: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	42, // 56: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	43, // 57: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 58: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	42, // 59: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	44, // 60: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	45, // 61: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	46, // 62: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 63: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	45, // 64: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	47, // 65: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 66: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	48, // 67: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	48, // 68: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
-	2,  // 69: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 70: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 71: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	49, // 72: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 73: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	49, // 74: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	50, // 75: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 76: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 77: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 78: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	51, // 79: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 80: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	51, // 81: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	52, // 82: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 83: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 84: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	53, // 85: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	54, // 86: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.Stretch
-	1,  // 87: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 88: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
-	33, // 89: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
-	55, // 90: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
-	56, // 91: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	2,  // 92: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	57, // 93: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	58, // 94: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	59, // 95: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	60, // 96: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	61, // 97: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	62, // 98: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	1,  // 99: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 100: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 101: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 102: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	63, // 103: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	54, // [54:104] is the sub-list for method output_type
-	4,  // [4:54] is the sub-list for method input_type
+	42, // 53: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
+	1,  // 54: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	3,  // 55: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,  // 56: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	43, // 57: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	44, // 58: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,  // 59: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	43, // 60: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	45, // 61: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	46, // 62: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	47, // 63: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,  // 64: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	46, // 65: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	48, // 66: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,  // 67: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	49, // 68: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	49, // 69: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
+	2,  // 70: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,  // 71: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,  // 72: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	50, // 73: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,  // 74: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	50, // 75: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	51, // 76: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,  // 77: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,  // 78: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,  // 79: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	52, // 80: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,  // 81: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	52, // 82: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	53, // 83: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,  // 84: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,  // 85: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	54, // 86: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	55, // 87: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.Stretch
+	1,  // 88: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 89: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
+	33, // 90: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
+	56, // 91: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
+	57, // 92: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	2,  // 93: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	58, // 94: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	59, // 95: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	60, // 96: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	61, // 97: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	62, // 98: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	63, // 99: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	1,  // 100: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 101: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,  // 102: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,  // 103: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	1,  // 104: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
+	64, // 105: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	55, // [55:106] is the sub-list for method output_type
+	4,  // [4:55] is the sub-list for method input_type
 	4,  // [4:4] is the sub-list for extension type_name
 	4,  // [4:4] is the sub-list for extension extendee
 	0,  // [0:4] is the sub-list for field type_name

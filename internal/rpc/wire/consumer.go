@@ -73,3 +73,14 @@ func AssignedQueueOf(q backend.AssignedQueue) *AssignedQueue {
 func (q *AssignedQueue) Plain() backend.AssignedQueue {
 	return backend.AssignedQueue{ID: int(q.GetId()), Committed: q.GetCommitted(), Polled: q.GetPolled()}
 }
+
+// ClaimOf converts to the wire.
+func ClaimOf(c backend.Claim) *Claim {
+	return &Claim{Receipt: receiptText(c.Receipt), Id: c.ID.String()}
+}
+
+// Plain converts from the wire. A claim that is malformed matches no message.
+func (c *Claim) Plain() backend.Claim {
+	receipt, _ := backend.ParseReceipt(c.GetReceipt())
+	return backend.Claim{Receipt: receipt, ID: idOf(c.GetId())}
+}

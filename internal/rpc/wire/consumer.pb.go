@@ -149,7 +149,7 @@ func (x Outcome_Verdict) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome_Verdict.Descriptor instead.
 func (Outcome_Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{5, 0}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // A consumer belongs to the session that opened it, and ends with it. The client chooses its ID, from 1.
@@ -212,7 +212,9 @@ type OpenConsumerRequest struct {
 	// It stands for a RocketMQ client, so a group that it creates is unordered.
 	Foreign bool `protobuf:"varint,9,opt,name=foreign" json:"foreign,omitempty"`
 	// A reader that takes messages only when its user asks.
-	Manual        bool `protobuf:"varint,10,opt,name=manual" json:"manual,omitempty"`
+	Manual bool `protobuf:"varint,10,opt,name=manual" json:"manual,omitempty"`
+	// The leases that a push consumer had in an earlier session. It gets those again that nobody else has.
+	Claims        []*Claim `protobuf:"bytes,11,rep,name=claims" json:"claims,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -317,6 +319,66 @@ func (x *OpenConsumerRequest) GetManual() bool {
 	return false
 }
 
+func (x *OpenConsumerRequest) GetClaims() []*Claim {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
+}
+
+type Claim struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Receipt string                 `protobuf:"bytes,1,opt,name=receipt" json:"receipt,omitempty"`
+	// The message's.
+	Id            string `protobuf:"bytes,2,opt,name=id" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Claim) Reset() {
+	*x = Claim{}
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Claim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Claim) ProtoMessage() {}
+
+func (x *Claim) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Claim.ProtoReflect.Descriptor instead.
+func (*Claim) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Claim) GetReceipt() string {
+	if x != nil {
+		return x.Receipt
+	}
+	return ""
+}
+
+func (x *Claim) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 type SubscribeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Consumer      uint64                 `protobuf:"varint,1,opt,name=consumer" json:"consumer,omitempty"`
@@ -327,7 +389,7 @@ type SubscribeRequest struct {
 
 func (x *SubscribeRequest) Reset() {
 	*x = SubscribeRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[2]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -339,7 +401,7 @@ func (x *SubscribeRequest) String() string {
 func (*SubscribeRequest) ProtoMessage() {}
 
 func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[2]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -352,7 +414,7 @@ func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeRequest.ProtoReflect.Descriptor instead.
 func (*SubscribeRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{2}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SubscribeRequest) GetConsumer() uint64 {
@@ -382,7 +444,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[3]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -394,7 +456,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[3]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -407,7 +469,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{3}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Lease) GetRecord() *Record {
@@ -447,7 +509,7 @@ type Leases struct {
 
 func (x *Leases) Reset() {
 	*x = Leases{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -459,7 +521,7 @@ func (x *Leases) String() string {
 func (*Leases) ProtoMessage() {}
 
 func (x *Leases) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -472,7 +534,7 @@ func (x *Leases) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leases.ProtoReflect.Descriptor instead.
 func (*Leases) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{4}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Leases) GetLeases() []*Lease {
@@ -496,7 +558,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[5]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -508,7 +570,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[5]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -521,7 +583,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{5}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Outcome) GetReceipt() string {
@@ -577,7 +639,7 @@ type ReceiveRequest struct {
 
 func (x *ReceiveRequest) Reset() {
 	*x = ReceiveRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[6]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +651,7 @@ func (x *ReceiveRequest) String() string {
 func (*ReceiveRequest) ProtoMessage() {}
 
 func (x *ReceiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[6]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +664,7 @@ func (x *ReceiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveRequest.ProtoReflect.Descriptor instead.
 func (*ReceiveRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{6}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReceiveRequest) GetConsumer() uint64 {
@@ -667,7 +729,7 @@ type SettleRequest struct {
 
 func (x *SettleRequest) Reset() {
 	*x = SettleRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +741,7 @@ func (x *SettleRequest) String() string {
 func (*SettleRequest) ProtoMessage() {}
 
 func (x *SettleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +754,7 @@ func (x *SettleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettleRequest.ProtoReflect.Descriptor instead.
 func (*SettleRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{7}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SettleRequest) GetConsumer() uint64 {
@@ -737,7 +799,7 @@ type NextRequest struct {
 
 func (x *NextRequest) Reset() {
 	*x = NextRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +811,7 @@ func (x *NextRequest) String() string {
 func (*NextRequest) ProtoMessage() {}
 
 func (x *NextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +824,7 @@ func (x *NextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NextRequest.ProtoReflect.Descriptor instead.
 func (*NextRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{8}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *NextRequest) GetConsumer() uint64 {
@@ -804,7 +866,7 @@ type PollRequest struct {
 
 func (x *PollRequest) Reset() {
 	*x = PollRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -816,7 +878,7 @@ func (x *PollRequest) String() string {
 func (*PollRequest) ProtoMessage() {}
 
 func (x *PollRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -829,7 +891,7 @@ func (x *PollRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PollRequest.ProtoReflect.Descriptor instead.
 func (*PollRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{9}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PollRequest) GetConsumer() uint64 {
@@ -862,7 +924,7 @@ type Records struct {
 
 func (x *Records) Reset() {
 	*x = Records{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -874,7 +936,7 @@ func (x *Records) String() string {
 func (*Records) ProtoMessage() {}
 
 func (x *Records) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -887,7 +949,7 @@ func (x *Records) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Records.ProtoReflect.Descriptor instead.
 func (*Records) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{10}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Records) GetRecords() []*Record {
@@ -908,7 +970,7 @@ type QueueOffset struct {
 
 func (x *QueueOffset) Reset() {
 	*x = QueueOffset{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +982,7 @@ func (x *QueueOffset) String() string {
 func (*QueueOffset) ProtoMessage() {}
 
 func (x *QueueOffset) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +995,7 @@ func (x *QueueOffset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueOffset.ProtoReflect.Descriptor instead.
 func (*QueueOffset) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{11}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *QueueOffset) GetQueue() int32 {
@@ -961,7 +1023,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1035,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1048,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{12}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CommitRequest) GetConsumer() uint64 {
@@ -1013,7 +1075,7 @@ type SeekRequest struct {
 
 func (x *SeekRequest) Reset() {
 	*x = SeekRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1087,7 @@ func (x *SeekRequest) String() string {
 func (*SeekRequest) ProtoMessage() {}
 
 func (x *SeekRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1100,7 @@ func (x *SeekRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeekRequest.ProtoReflect.Descriptor instead.
 func (*SeekRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{13}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SeekRequest) GetConsumer() uint64 {
@@ -1066,7 +1128,7 @@ type AssignedQueue struct {
 
 func (x *AssignedQueue) Reset() {
 	*x = AssignedQueue{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1078,7 +1140,7 @@ func (x *AssignedQueue) String() string {
 func (*AssignedQueue) ProtoMessage() {}
 
 func (x *AssignedQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1091,7 +1153,7 @@ func (x *AssignedQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AssignedQueue.ProtoReflect.Descriptor instead.
 func (*AssignedQueue) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{14}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AssignedQueue) GetId() int32 {
@@ -1124,7 +1186,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1136,7 +1198,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1149,7 +1211,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{15}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Assignment) GetQueues() []*AssignedQueue {
@@ -1165,7 +1227,7 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\n" +
 	"\x1apocketmq/v1/consumer.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x19pocketmq/v1/message.proto\"\x1a\n" +
 	"\bConsumer\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\"\xa8\x03\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\"\xd4\x03\n" +
 	"\x13OpenConsumerRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x129\n" +
@@ -1178,7 +1240,8 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\bconsumer\x18\b \x01(\x04R\bconsumer\x12\x18\n" +
 	"\aforeign\x18\t \x01(\bR\aforeign\x12\x16\n" +
 	"\x06manual\x18\n" +
-	" \x01(\bR\x06manual\"H\n" +
+	" \x01(\bR\x06manual\x12*\n" +
+	"\x06claims\x18\v \x03(\v2\x12.pocketmq.v1.ClaimR\x06claims\"H\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -1186,7 +1249,10 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\x04PUSH\x10\x02\x12\b\n" +
 	"\x04PULL\x10\x03\x12\n" +
 	"\n" +
-	"\x06READER\x10\x04\"m\n" +
+	"\x06READER\x10\x04\"1\n" +
+	"\x05Claim\x12\x18\n" +
+	"\areceipt\x18\x01 \x01(\tR\areceipt\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"m\n" +
 	"\x10SubscribeRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12=\n" +
 	"\fsubscription\x18\x02 \x01(\v2\x19.pocketmq.v1.SubscriptionR\fsubscription\"\x82\x01\n" +
@@ -1269,55 +1335,57 @@ func file_pocketmq_v1_consumer_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_consumer_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_pocketmq_v1_consumer_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_pocketmq_v1_consumer_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_pocketmq_v1_consumer_proto_goTypes = []any{
 	(OpenConsumerRequest_Kind)(0), // 0: pocketmq.v1.OpenConsumerRequest.Kind
 	(Outcome_Verdict)(0),          // 1: pocketmq.v1.Outcome.Verdict
 	(*Consumer)(nil),              // 2: pocketmq.v1.Consumer
 	(*OpenConsumerRequest)(nil),   // 3: pocketmq.v1.OpenConsumerRequest
-	(*SubscribeRequest)(nil),      // 4: pocketmq.v1.SubscribeRequest
-	(*Lease)(nil),                 // 5: pocketmq.v1.Lease
-	(*Leases)(nil),                // 6: pocketmq.v1.Leases
-	(*Outcome)(nil),               // 7: pocketmq.v1.Outcome
-	(*ReceiveRequest)(nil),        // 8: pocketmq.v1.ReceiveRequest
-	(*SettleRequest)(nil),         // 9: pocketmq.v1.SettleRequest
-	(*NextRequest)(nil),           // 10: pocketmq.v1.NextRequest
-	(*PollRequest)(nil),           // 11: pocketmq.v1.PollRequest
-	(*Records)(nil),               // 12: pocketmq.v1.Records
-	(*QueueOffset)(nil),           // 13: pocketmq.v1.QueueOffset
-	(*CommitRequest)(nil),         // 14: pocketmq.v1.CommitRequest
-	(*SeekRequest)(nil),           // 15: pocketmq.v1.SeekRequest
-	(*AssignedQueue)(nil),         // 16: pocketmq.v1.AssignedQueue
-	(*Assignment)(nil),            // 17: pocketmq.v1.Assignment
-	(*Subscription)(nil),          // 18: pocketmq.v1.Subscription
-	(*Record)(nil),                // 19: pocketmq.v1.Record
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
-	(*Message)(nil),               // 21: pocketmq.v1.Message
-	(*Position)(nil),              // 22: pocketmq.v1.Position
+	(*Claim)(nil),                 // 4: pocketmq.v1.Claim
+	(*SubscribeRequest)(nil),      // 5: pocketmq.v1.SubscribeRequest
+	(*Lease)(nil),                 // 6: pocketmq.v1.Lease
+	(*Leases)(nil),                // 7: pocketmq.v1.Leases
+	(*Outcome)(nil),               // 8: pocketmq.v1.Outcome
+	(*ReceiveRequest)(nil),        // 9: pocketmq.v1.ReceiveRequest
+	(*SettleRequest)(nil),         // 10: pocketmq.v1.SettleRequest
+	(*NextRequest)(nil),           // 11: pocketmq.v1.NextRequest
+	(*PollRequest)(nil),           // 12: pocketmq.v1.PollRequest
+	(*Records)(nil),               // 13: pocketmq.v1.Records
+	(*QueueOffset)(nil),           // 14: pocketmq.v1.QueueOffset
+	(*CommitRequest)(nil),         // 15: pocketmq.v1.CommitRequest
+	(*SeekRequest)(nil),           // 16: pocketmq.v1.SeekRequest
+	(*AssignedQueue)(nil),         // 17: pocketmq.v1.AssignedQueue
+	(*Assignment)(nil),            // 18: pocketmq.v1.Assignment
+	(*Subscription)(nil),          // 19: pocketmq.v1.Subscription
+	(*Record)(nil),                // 20: pocketmq.v1.Record
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(*Message)(nil),               // 22: pocketmq.v1.Message
+	(*Position)(nil),              // 23: pocketmq.v1.Position
 }
 var file_pocketmq_v1_consumer_proto_depIdxs = []int32{
 	0,  // 0: pocketmq.v1.OpenConsumerRequest.kind:type_name -> pocketmq.v1.OpenConsumerRequest.Kind
-	18, // 1: pocketmq.v1.OpenConsumerRequest.subscriptions:type_name -> pocketmq.v1.Subscription
-	18, // 2: pocketmq.v1.SubscribeRequest.subscription:type_name -> pocketmq.v1.Subscription
-	19, // 3: pocketmq.v1.Lease.record:type_name -> pocketmq.v1.Record
-	5,  // 4: pocketmq.v1.Leases.leases:type_name -> pocketmq.v1.Lease
-	1,  // 5: pocketmq.v1.Outcome.verdict:type_name -> pocketmq.v1.Outcome.Verdict
-	20, // 6: pocketmq.v1.Outcome.delay:type_name -> google.protobuf.Duration
-	21, // 7: pocketmq.v1.Outcome.sends:type_name -> pocketmq.v1.Message
-	20, // 8: pocketmq.v1.ReceiveRequest.invisible:type_name -> google.protobuf.Duration
-	20, // 9: pocketmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
-	7,  // 10: pocketmq.v1.SettleRequest.outcomes:type_name -> pocketmq.v1.Outcome
-	7,  // 11: pocketmq.v1.NextRequest.outcomes:type_name -> pocketmq.v1.Outcome
-	20, // 12: pocketmq.v1.PollRequest.wait:type_name -> google.protobuf.Duration
-	19, // 13: pocketmq.v1.Records.records:type_name -> pocketmq.v1.Record
-	13, // 14: pocketmq.v1.CommitRequest.offsets:type_name -> pocketmq.v1.QueueOffset
-	22, // 15: pocketmq.v1.SeekRequest.to:type_name -> pocketmq.v1.Position
-	16, // 16: pocketmq.v1.Assignment.queues:type_name -> pocketmq.v1.AssignedQueue
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	19, // 1: pocketmq.v1.OpenConsumerRequest.subscriptions:type_name -> pocketmq.v1.Subscription
+	4,  // 2: pocketmq.v1.OpenConsumerRequest.claims:type_name -> pocketmq.v1.Claim
+	19, // 3: pocketmq.v1.SubscribeRequest.subscription:type_name -> pocketmq.v1.Subscription
+	20, // 4: pocketmq.v1.Lease.record:type_name -> pocketmq.v1.Record
+	6,  // 5: pocketmq.v1.Leases.leases:type_name -> pocketmq.v1.Lease
+	1,  // 6: pocketmq.v1.Outcome.verdict:type_name -> pocketmq.v1.Outcome.Verdict
+	21, // 7: pocketmq.v1.Outcome.delay:type_name -> google.protobuf.Duration
+	22, // 8: pocketmq.v1.Outcome.sends:type_name -> pocketmq.v1.Message
+	21, // 9: pocketmq.v1.ReceiveRequest.invisible:type_name -> google.protobuf.Duration
+	21, // 10: pocketmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	8,  // 11: pocketmq.v1.SettleRequest.outcomes:type_name -> pocketmq.v1.Outcome
+	8,  // 12: pocketmq.v1.NextRequest.outcomes:type_name -> pocketmq.v1.Outcome
+	21, // 13: pocketmq.v1.PollRequest.wait:type_name -> google.protobuf.Duration
+	20, // 14: pocketmq.v1.Records.records:type_name -> pocketmq.v1.Record
+	14, // 15: pocketmq.v1.CommitRequest.offsets:type_name -> pocketmq.v1.QueueOffset
+	23, // 16: pocketmq.v1.SeekRequest.to:type_name -> pocketmq.v1.Position
+	17, // 17: pocketmq.v1.Assignment.queues:type_name -> pocketmq.v1.AssignedQueue
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_consumer_proto_init() }
@@ -1333,7 +1401,7 @@ func file_pocketmq_v1_consumer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_consumer_proto_rawDesc), len(file_pocketmq_v1_consumer_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

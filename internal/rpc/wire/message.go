@@ -103,7 +103,7 @@ func (r *SendResult) Plain() backend.Sent {
 func RecordOf(from backend.Record) *Record {
 	p := from.Payload
 	m := &Message{Topic: from.Topic, Body: p.Body(), DeliverAt: TimeOf(p.Number(record.DeliverAt))}
-	r := &Record{Id: p.Name(from.ID), Message: m, Queue: Narrow(from.Queue), Offset: from.Offset, StoredAt: TimeOf(from.StoredAt)}
+	r := &Record{Id: p.Name(from.ID), Message: m, Queue: Narrow(from.Queue), Offset: from.Offset, StoredAt: TimeOf(from.StoredAt), Stale: from.Stale}
 	if m.setHead(p); p.Has(record.Dead) {
 		d := p.DeadLetter()
 		r.Dead = &DeadLetter{Topic: d.Topic, Group: d.Group, Reason: d.Reason, Attempts: int64(d.Attempts)}
@@ -123,7 +123,7 @@ func (r *Record) Plain() backend.Record {
 	}
 	return backend.Record{
 		Topic: m.GetTopic(), ID: idOf(r.GetId()), Queue: int(r.GetQueue()), Offset: r.GetOffset(), StoredAt: Nanos(r.GetStoredAt()),
-		Payload: slices.Concat(head, m.GetBody()),
+		Payload: slices.Concat(head, m.GetBody()), Stale: r.GetStale(),
 	}
 }
 

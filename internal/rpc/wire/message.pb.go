@@ -348,13 +348,15 @@ func (x *DeadLetter) GetAttempts() int64 {
 }
 
 type Record struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
-	Message       *Message               `protobuf:"bytes,2,opt,name=message" json:"message,omitempty"`
-	Queue         int32                  `protobuf:"varint,3,opt,name=queue" json:"queue,omitempty"`
-	Offset        int64                  `protobuf:"varint,4,opt,name=offset" json:"offset,omitempty"`
-	StoredAt      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=stored_at,json=storedAt" json:"stored_at,omitempty"`
-	Dead          *DeadLetter            `protobuf:"bytes,6,opt,name=dead" json:"dead,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	Message  *Message               `protobuf:"bytes,2,opt,name=message" json:"message,omitempty"`
+	Queue    int32                  `protobuf:"varint,3,opt,name=queue" json:"queue,omitempty"`
+	Offset   int64                  `protobuf:"varint,4,opt,name=offset" json:"offset,omitempty"`
+	StoredAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=stored_at,json=storedAt" json:"stored_at,omitempty"`
+	Dead     *DeadLetter            `protobuf:"bytes,6,opt,name=dead" json:"dead,omitempty"`
+	// It was read from a replica's own copy.
+	Stale         bool `protobuf:"varint,7,opt,name=stale" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -429,6 +431,13 @@ func (x *Record) GetDead() *DeadLetter {
 		return x.Dead
 	}
 	return nil
+}
+
+func (x *Record) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
 }
 
 type MessageName struct {
@@ -1181,14 +1190,15 @@ const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1a\n" +
-	"\battempts\x18\x04 \x01(\x03R\battempts\"\xdc\x01\n" +
+	"\battempts\x18\x04 \x01(\x03R\battempts\"\xf2\x01\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\amessage\x18\x02 \x01(\v2\x14.pocketmq.v1.MessageR\amessage\x12\x14\n" +
 	"\x05queue\x18\x03 \x01(\x05R\x05queue\x12\x16\n" +
 	"\x06offset\x18\x04 \x01(\x03R\x06offset\x127\n" +
 	"\tstored_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bstoredAt\x12+\n" +
-	"\x04dead\x18\x06 \x01(\v2\x17.pocketmq.v1.DeadLetterR\x04dead\"3\n" +
+	"\x04dead\x18\x06 \x01(\v2\x17.pocketmq.v1.DeadLetterR\x04dead\x12\x14\n" +
+	"\x05stale\x18\a \x01(\bR\x05stale\"3\n" +
 	"\vMessageName\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"f\n" +

@@ -89,7 +89,7 @@ func (x Status_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Status_State.Descriptor instead.
 func (Status_State) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{13, 0}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{16, 0}
 }
 
 type Event_Kind int32
@@ -168,7 +168,7 @@ func (x Event_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Event_Kind.Descriptor instead.
 func (Event_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{15, 0}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{18, 0}
 }
 
 type Backlog struct {
@@ -491,6 +491,8 @@ type Stats struct {
 	ConsumerGroups int64                  `protobuf:"varint,6,opt,name=consumer_groups,json=consumerGroups" json:"consumer_groups,omitempty"`
 	Traffic        []*TrafficStats        `protobuf:"bytes,7,rep,name=traffic" json:"traffic,omitempty"`
 	Verdicts       []*VerdictStats        `protobuf:"bytes,8,rep,name=verdicts" json:"verdicts,omitempty"`
+	Cluster        *ClusterStats          `protobuf:"bytes,9,opt,name=cluster" json:"cluster,omitempty"`
+	Stale          bool                   `protobuf:"varint,10,opt,name=stale" json:"stale,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -581,6 +583,200 @@ func (x *Stats) GetVerdicts() []*VerdictStats {
 	return nil
 }
 
+func (x *Stats) GetCluster() *ClusterStats {
+	if x != nil {
+		return x.Cluster
+	}
+	return nil
+}
+
+func (x *Stats) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
+type ClusterStats struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node" json:"node,omitempty"`
+	Leader        string                 `protobuf:"bytes,2,opt,name=leader" json:"leader,omitempty"`
+	Members       []*MemberStats         `protobuf:"bytes,3,rep,name=members" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterStats) Reset() {
+	*x = ClusterStats{}
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterStats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterStats) ProtoMessage() {}
+
+func (x *ClusterStats) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterStats.ProtoReflect.Descriptor instead.
+func (*ClusterStats) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ClusterStats) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *ClusterStats) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
+}
+
+func (x *ClusterStats) GetMembers() []*MemberStats {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+type MemberStats struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	Addr          string                 `protobuf:"bytes,2,opt,name=addr" json:"addr,omitempty"`
+	Voter         bool                   `protobuf:"varint,3,opt,name=voter" json:"voter,omitempty"`
+	Reachable     bool                   `protobuf:"varint,4,opt,name=reachable" json:"reachable,omitempty"`
+	Lag           int64                  `protobuf:"varint,5,opt,name=lag" json:"lag,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemberStats) Reset() {
+	*x = MemberStats{}
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemberStats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemberStats) ProtoMessage() {}
+
+func (x *MemberStats) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemberStats.ProtoReflect.Descriptor instead.
+func (*MemberStats) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *MemberStats) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *MemberStats) GetAddr() string {
+	if x != nil {
+		return x.Addr
+	}
+	return ""
+}
+
+func (x *MemberStats) GetVoter() bool {
+	if x != nil {
+		return x.Voter
+	}
+	return false
+}
+
+func (x *MemberStats) GetReachable() bool {
+	if x != nil {
+		return x.Reachable
+	}
+	return false
+}
+
+func (x *MemberStats) GetLag() int64 {
+	if x != nil {
+		return x.Lag
+	}
+	return 0
+}
+
+type MemberName struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemberName) Reset() {
+	*x = MemberName{}
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemberName) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemberName) ProtoMessage() {}
+
+func (x *MemberName) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemberName.ProtoReflect.Descriptor instead.
+func (*MemberName) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *MemberName) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 type TopicStats struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
@@ -597,7 +793,7 @@ type TopicStats struct {
 
 func (x *TopicStats) Reset() {
 	*x = TopicStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[6]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -609,7 +805,7 @@ func (x *TopicStats) String() string {
 func (*TopicStats) ProtoMessage() {}
 
 func (x *TopicStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[6]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -622,7 +818,7 @@ func (x *TopicStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicStats.ProtoReflect.Descriptor instead.
 func (*TopicStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{6}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TopicStats) GetName() string {
@@ -703,7 +899,7 @@ type SubscriptionStats struct {
 
 func (x *SubscriptionStats) Reset() {
 	*x = SubscriptionStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +911,7 @@ func (x *SubscriptionStats) String() string {
 func (*SubscriptionStats) ProtoMessage() {}
 
 func (x *SubscriptionStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +924,7 @@ func (x *SubscriptionStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionStats.ProtoReflect.Descriptor instead.
 func (*SubscriptionStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{7}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SubscriptionStats) GetGroup() string {
@@ -843,7 +1039,7 @@ type TrafficStats struct {
 
 func (x *TrafficStats) Reset() {
 	*x = TrafficStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -855,7 +1051,7 @@ func (x *TrafficStats) String() string {
 func (*TrafficStats) ProtoMessage() {}
 
 func (x *TrafficStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -868,7 +1064,7 @@ func (x *TrafficStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrafficStats.ProtoReflect.Descriptor instead.
 func (*TrafficStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{8}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TrafficStats) GetGroup() string {
@@ -924,7 +1120,7 @@ type VerdictStats struct {
 
 func (x *VerdictStats) Reset() {
 	*x = VerdictStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +1132,7 @@ func (x *VerdictStats) String() string {
 func (*VerdictStats) ProtoMessage() {}
 
 func (x *VerdictStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +1145,7 @@ func (x *VerdictStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerdictStats.ProtoReflect.Descriptor instead.
 func (*VerdictStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{9}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *VerdictStats) GetTopic() string {
@@ -986,7 +1182,7 @@ type Bookmark struct {
 
 func (x *Bookmark) Reset() {
 	*x = Bookmark{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -998,7 +1194,7 @@ func (x *Bookmark) String() string {
 func (*Bookmark) ProtoMessage() {}
 
 func (x *Bookmark) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1011,7 +1207,7 @@ func (x *Bookmark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bookmark.ProtoReflect.Descriptor instead.
 func (*Bookmark) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{10}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Bookmark) GetDone() bool {
@@ -1060,7 +1256,7 @@ type BrowseRequest struct {
 
 func (x *BrowseRequest) Reset() {
 	*x = BrowseRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1072,7 +1268,7 @@ func (x *BrowseRequest) String() string {
 func (*BrowseRequest) ProtoMessage() {}
 
 func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1085,7 +1281,7 @@ func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrowseRequest.ProtoReflect.Descriptor instead.
 func (*BrowseRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{11}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *BrowseRequest) GetTopic() string {
@@ -1162,7 +1358,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1370,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1187,7 +1383,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{12}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Page) GetRecords() []*Record {
@@ -1219,7 +1415,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1427,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1440,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{13}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Status) GetGroup() string {
@@ -1298,7 +1494,7 @@ type Statuses struct {
 
 func (x *Statuses) Reset() {
 	*x = Statuses{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1506,7 @@ func (x *Statuses) String() string {
 func (*Statuses) ProtoMessage() {}
 
 func (x *Statuses) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1519,7 @@ func (x *Statuses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statuses.ProtoReflect.Descriptor instead.
 func (*Statuses) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{14}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Statuses) GetStatuses() []*Status {
@@ -1347,7 +1543,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +1555,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1568,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{15}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Event) GetKind() Event_Kind {
@@ -1426,7 +1622,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1438,7 +1634,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1451,7 +1647,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{16}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Trace) GetEvents() []*Event {
@@ -1472,7 +1668,7 @@ type ResetOffsetRequest struct {
 
 func (x *ResetOffsetRequest) Reset() {
 	*x = ResetOffsetRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[17]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1484,7 +1680,7 @@ func (x *ResetOffsetRequest) String() string {
 func (*ResetOffsetRequest) ProtoMessage() {}
 
 func (x *ResetOffsetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[17]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1497,7 +1693,7 @@ func (x *ResetOffsetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetOffsetRequest.ProtoReflect.Descriptor instead.
 func (*ResetOffsetRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{17}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ResetOffsetRequest) GetGroup() string {
@@ -1532,7 +1728,7 @@ type SetPausedRequest struct {
 
 func (x *SetPausedRequest) Reset() {
 	*x = SetPausedRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1544,7 +1740,7 @@ func (x *SetPausedRequest) String() string {
 func (*SetPausedRequest) ProtoMessage() {}
 
 func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1557,7 +1753,7 @@ func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPausedRequest.ProtoReflect.Descriptor instead.
 func (*SetPausedRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{18}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetPausedRequest) GetGroup() string {
@@ -1595,7 +1791,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1607,7 +1803,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1620,7 +1816,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{19}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Selection) GetIds() []string {
@@ -1661,7 +1857,7 @@ type RedriveRequest struct {
 
 func (x *RedriveRequest) Reset() {
 	*x = RedriveRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1673,7 +1869,7 @@ func (x *RedriveRequest) String() string {
 func (*RedriveRequest) ProtoMessage() {}
 
 func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1686,7 +1882,7 @@ func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
 func (*RedriveRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{20}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RedriveRequest) GetGroup() string {
@@ -1713,7 +1909,7 @@ type PurgeRequest struct {
 
 func (x *PurgeRequest) Reset() {
 	*x = PurgeRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1921,7 @@ func (x *PurgeRequest) String() string {
 func (*PurgeRequest) ProtoMessage() {}
 
 func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +1934,7 @@ func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeRequest.ProtoReflect.Descriptor instead.
 func (*PurgeRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{21}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PurgeRequest) GetTopic() string {
@@ -1766,7 +1962,7 @@ type Entries struct {
 
 func (x *Entries) Reset() {
 	*x = Entries{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1778,7 +1974,7 @@ func (x *Entries) String() string {
 func (*Entries) ProtoMessage() {}
 
 func (x *Entries) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1791,7 +1987,7 @@ func (x *Entries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entries.ProtoReflect.Descriptor instead.
 func (*Entries) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{22}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Entries) GetKeys() [][]byte {
@@ -1834,7 +2030,7 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\x06status\x18\x04 \x01(\v2\x13.pocketmq.v1.StatusR\x06status\x12\x12\n" +
 	"\x04next\x18\x05 \x01(\x04R\x04next\"B\n" +
 	"\rBlockedGroups\x121\n" +
-	"\x06groups\x18\x01 \x03(\v2\x19.pocketmq.v1.BlockedGroupR\x06groups\"\xfb\x02\n" +
+	"\x06groups\x18\x01 \x03(\v2\x19.pocketmq.v1.BlockedGroupR\x06groups\"\xc6\x03\n" +
 	"\x05Stats\x12/\n" +
 	"\x06topics\x18\x01 \x03(\v2\x17.pocketmq.v1.TopicStatsR\x06topics\x12D\n" +
 	"\rsubscriptions\x18\x02 \x03(\v2\x1e.pocketmq.v1.SubscriptionStatsR\rsubscriptions\x12\x1f\n" +
@@ -1845,7 +2041,23 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\x0ffree_disk_bytes\x18\x05 \x01(\x03R\rfreeDiskBytes\x12'\n" +
 	"\x0fconsumer_groups\x18\x06 \x01(\x03R\x0econsumerGroups\x123\n" +
 	"\atraffic\x18\a \x03(\v2\x19.pocketmq.v1.TrafficStatsR\atraffic\x125\n" +
-	"\bverdicts\x18\b \x03(\v2\x19.pocketmq.v1.VerdictStatsR\bverdicts\"\xd5\x01\n" +
+	"\bverdicts\x18\b \x03(\v2\x19.pocketmq.v1.VerdictStatsR\bverdicts\x123\n" +
+	"\acluster\x18\t \x01(\v2\x19.pocketmq.v1.ClusterStatsR\acluster\x12\x14\n" +
+	"\x05stale\x18\n" +
+	" \x01(\bR\x05stale\"n\n" +
+	"\fClusterStats\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
+	"\x06leader\x18\x02 \x01(\tR\x06leader\x122\n" +
+	"\amembers\x18\x03 \x03(\v2\x18.pocketmq.v1.MemberStatsR\amembers\"w\n" +
+	"\vMemberStats\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x14\n" +
+	"\x05voter\x18\x03 \x01(\bR\x05voter\x12\x1c\n" +
+	"\treachable\x18\x04 \x01(\bR\treachable\x12\x10\n" +
+	"\x03lag\x18\x05 \x01(\x03R\x03lag\"\x1c\n" +
+	"\n" +
+	"MemberName\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xd5\x01\n" +
 	"\n" +
 	"TopicStats\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
@@ -1983,7 +2195,7 @@ func file_pocketmq_v1_operate_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_operate_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_pocketmq_v1_operate_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_pocketmq_v1_operate_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_pocketmq_v1_operate_proto_goTypes = []any{
 	(Status_State)(0),             // 0: pocketmq.v1.Status.State
 	(Event_Kind)(0),               // 1: pocketmq.v1.Event.Kind
@@ -1993,60 +2205,65 @@ var file_pocketmq_v1_operate_proto_goTypes = []any{
 	(*BlockedGroup)(nil),          // 5: pocketmq.v1.BlockedGroup
 	(*BlockedGroups)(nil),         // 6: pocketmq.v1.BlockedGroups
 	(*Stats)(nil),                 // 7: pocketmq.v1.Stats
-	(*TopicStats)(nil),            // 8: pocketmq.v1.TopicStats
-	(*SubscriptionStats)(nil),     // 9: pocketmq.v1.SubscriptionStats
-	(*TrafficStats)(nil),          // 10: pocketmq.v1.TrafficStats
-	(*VerdictStats)(nil),          // 11: pocketmq.v1.VerdictStats
-	(*Bookmark)(nil),              // 12: pocketmq.v1.Bookmark
-	(*BrowseRequest)(nil),         // 13: pocketmq.v1.BrowseRequest
-	(*Page)(nil),                  // 14: pocketmq.v1.Page
-	(*Status)(nil),                // 15: pocketmq.v1.Status
-	(*Statuses)(nil),              // 16: pocketmq.v1.Statuses
-	(*Event)(nil),                 // 17: pocketmq.v1.Event
-	(*Trace)(nil),                 // 18: pocketmq.v1.Trace
-	(*ResetOffsetRequest)(nil),    // 19: pocketmq.v1.ResetOffsetRequest
-	(*SetPausedRequest)(nil),      // 20: pocketmq.v1.SetPausedRequest
-	(*Selection)(nil),             // 21: pocketmq.v1.Selection
-	(*RedriveRequest)(nil),        // 22: pocketmq.v1.RedriveRequest
-	(*PurgeRequest)(nil),          // 23: pocketmq.v1.PurgeRequest
-	(*Entries)(nil),               // 24: pocketmq.v1.Entries
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
-	(*Position)(nil),              // 26: pocketmq.v1.Position
-	(*Filter)(nil),                // 27: pocketmq.v1.Filter
-	(*Record)(nil),                // 28: pocketmq.v1.Record
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*ClusterStats)(nil),          // 8: pocketmq.v1.ClusterStats
+	(*MemberStats)(nil),           // 9: pocketmq.v1.MemberStats
+	(*MemberName)(nil),            // 10: pocketmq.v1.MemberName
+	(*TopicStats)(nil),            // 11: pocketmq.v1.TopicStats
+	(*SubscriptionStats)(nil),     // 12: pocketmq.v1.SubscriptionStats
+	(*TrafficStats)(nil),          // 13: pocketmq.v1.TrafficStats
+	(*VerdictStats)(nil),          // 14: pocketmq.v1.VerdictStats
+	(*Bookmark)(nil),              // 15: pocketmq.v1.Bookmark
+	(*BrowseRequest)(nil),         // 16: pocketmq.v1.BrowseRequest
+	(*Page)(nil),                  // 17: pocketmq.v1.Page
+	(*Status)(nil),                // 18: pocketmq.v1.Status
+	(*Statuses)(nil),              // 19: pocketmq.v1.Statuses
+	(*Event)(nil),                 // 20: pocketmq.v1.Event
+	(*Trace)(nil),                 // 21: pocketmq.v1.Trace
+	(*ResetOffsetRequest)(nil),    // 22: pocketmq.v1.ResetOffsetRequest
+	(*SetPausedRequest)(nil),      // 23: pocketmq.v1.SetPausedRequest
+	(*Selection)(nil),             // 24: pocketmq.v1.Selection
+	(*RedriveRequest)(nil),        // 25: pocketmq.v1.RedriveRequest
+	(*PurgeRequest)(nil),          // 26: pocketmq.v1.PurgeRequest
+	(*Entries)(nil),               // 27: pocketmq.v1.Entries
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*Position)(nil),              // 29: pocketmq.v1.Position
+	(*Filter)(nil),                // 30: pocketmq.v1.Filter
+	(*Record)(nil),                // 31: pocketmq.v1.Record
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
 }
 var file_pocketmq_v1_operate_proto_depIdxs = []int32{
-	25, // 0: pocketmq.v1.Backlog.oldest_age:type_name -> google.protobuf.Duration
-	15, // 1: pocketmq.v1.BlockedGroup.status:type_name -> pocketmq.v1.Status
+	28, // 0: pocketmq.v1.Backlog.oldest_age:type_name -> google.protobuf.Duration
+	18, // 1: pocketmq.v1.BlockedGroup.status:type_name -> pocketmq.v1.Status
 	5,  // 2: pocketmq.v1.BlockedGroups.groups:type_name -> pocketmq.v1.BlockedGroup
-	8,  // 3: pocketmq.v1.Stats.topics:type_name -> pocketmq.v1.TopicStats
-	9,  // 4: pocketmq.v1.Stats.subscriptions:type_name -> pocketmq.v1.SubscriptionStats
-	10, // 5: pocketmq.v1.Stats.traffic:type_name -> pocketmq.v1.TrafficStats
-	11, // 6: pocketmq.v1.Stats.verdicts:type_name -> pocketmq.v1.VerdictStats
-	2,  // 7: pocketmq.v1.SubscriptionStats.backlog:type_name -> pocketmq.v1.Backlog
-	25, // 8: pocketmq.v1.SubscriptionStats.queueing_age:type_name -> google.protobuf.Duration
-	26, // 9: pocketmq.v1.BrowseRequest.from:type_name -> pocketmq.v1.Position
-	26, // 10: pocketmq.v1.BrowseRequest.before:type_name -> pocketmq.v1.Position
-	27, // 11: pocketmq.v1.BrowseRequest.filter:type_name -> pocketmq.v1.Filter
-	12, // 12: pocketmq.v1.BrowseRequest.bookmark:type_name -> pocketmq.v1.Bookmark
-	28, // 13: pocketmq.v1.Page.records:type_name -> pocketmq.v1.Record
-	12, // 14: pocketmq.v1.Page.bookmark:type_name -> pocketmq.v1.Bookmark
-	0,  // 15: pocketmq.v1.Status.state:type_name -> pocketmq.v1.Status.State
-	29, // 16: pocketmq.v1.Status.until:type_name -> google.protobuf.Timestamp
-	15, // 17: pocketmq.v1.Statuses.statuses:type_name -> pocketmq.v1.Status
-	1,  // 18: pocketmq.v1.Event.kind:type_name -> pocketmq.v1.Event.Kind
-	29, // 19: pocketmq.v1.Event.at:type_name -> google.protobuf.Timestamp
-	17, // 20: pocketmq.v1.Trace.events:type_name -> pocketmq.v1.Event
-	26, // 21: pocketmq.v1.ResetOffsetRequest.to:type_name -> pocketmq.v1.Position
-	27, // 22: pocketmq.v1.Selection.filter:type_name -> pocketmq.v1.Filter
-	21, // 23: pocketmq.v1.RedriveRequest.selection:type_name -> pocketmq.v1.Selection
-	21, // 24: pocketmq.v1.PurgeRequest.selection:type_name -> pocketmq.v1.Selection
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	11, // 3: pocketmq.v1.Stats.topics:type_name -> pocketmq.v1.TopicStats
+	12, // 4: pocketmq.v1.Stats.subscriptions:type_name -> pocketmq.v1.SubscriptionStats
+	13, // 5: pocketmq.v1.Stats.traffic:type_name -> pocketmq.v1.TrafficStats
+	14, // 6: pocketmq.v1.Stats.verdicts:type_name -> pocketmq.v1.VerdictStats
+	8,  // 7: pocketmq.v1.Stats.cluster:type_name -> pocketmq.v1.ClusterStats
+	9,  // 8: pocketmq.v1.ClusterStats.members:type_name -> pocketmq.v1.MemberStats
+	2,  // 9: pocketmq.v1.SubscriptionStats.backlog:type_name -> pocketmq.v1.Backlog
+	28, // 10: pocketmq.v1.SubscriptionStats.queueing_age:type_name -> google.protobuf.Duration
+	29, // 11: pocketmq.v1.BrowseRequest.from:type_name -> pocketmq.v1.Position
+	29, // 12: pocketmq.v1.BrowseRequest.before:type_name -> pocketmq.v1.Position
+	30, // 13: pocketmq.v1.BrowseRequest.filter:type_name -> pocketmq.v1.Filter
+	15, // 14: pocketmq.v1.BrowseRequest.bookmark:type_name -> pocketmq.v1.Bookmark
+	31, // 15: pocketmq.v1.Page.records:type_name -> pocketmq.v1.Record
+	15, // 16: pocketmq.v1.Page.bookmark:type_name -> pocketmq.v1.Bookmark
+	0,  // 17: pocketmq.v1.Status.state:type_name -> pocketmq.v1.Status.State
+	32, // 18: pocketmq.v1.Status.until:type_name -> google.protobuf.Timestamp
+	18, // 19: pocketmq.v1.Statuses.statuses:type_name -> pocketmq.v1.Status
+	1,  // 20: pocketmq.v1.Event.kind:type_name -> pocketmq.v1.Event.Kind
+	32, // 21: pocketmq.v1.Event.at:type_name -> google.protobuf.Timestamp
+	20, // 22: pocketmq.v1.Trace.events:type_name -> pocketmq.v1.Event
+	29, // 23: pocketmq.v1.ResetOffsetRequest.to:type_name -> pocketmq.v1.Position
+	30, // 24: pocketmq.v1.Selection.filter:type_name -> pocketmq.v1.Filter
+	24, // 25: pocketmq.v1.RedriveRequest.selection:type_name -> pocketmq.v1.Selection
+	24, // 26: pocketmq.v1.PurgeRequest.selection:type_name -> pocketmq.v1.Selection
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_operate_proto_init() }
@@ -2062,7 +2279,7 @@ func file_pocketmq_v1_operate_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_operate_proto_rawDesc), len(file_pocketmq_v1_operate_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

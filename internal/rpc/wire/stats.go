@@ -18,6 +18,7 @@ func StatsOf(s backend.Stats) *Stats {
 		Topics: Each(s.Topics, topicStatsOf), Subscriptions: Each(s.Subscriptions, subscriptionStatsOf),
 		Traffic: Each(s.Traffic, trafficStatsOf), Verdicts: Each(s.Verdicts, verdictStatsOf), ConsumerGroups: int64(s.ConsumerGroups),
 		PendingTxs: int64(s.PendingTxs), ParkedTxs: int64(s.ParkedTxs), FreeDiskBytes: s.FreeDiskBytes,
+		Cluster: clusterStatsOf(s.Cluster), Stale: s.Stale,
 	}
 }
 
@@ -27,6 +28,7 @@ func (s *Stats) Plain() backend.Stats {
 		Topics: Each(s.GetTopics(), (*TopicStats).plain), Subscriptions: Each(s.GetSubscriptions(), (*SubscriptionStats).plain),
 		Traffic: Each(s.GetTraffic(), (*TrafficStats).plain), Verdicts: Each(s.GetVerdicts(), (*VerdictStats).plain), ConsumerGroups: int(s.GetConsumerGroups()),
 		PendingTxs: int(s.GetPendingTxs()), ParkedTxs: int(s.GetParkedTxs()), FreeDiskBytes: s.GetFreeDiskBytes(),
+		Cluster: s.GetCluster().plain(), Stale: s.GetStale(),
 	}
 }
 
@@ -79,4 +81,16 @@ func verdictStatsOf(v backend.VerdictStats) *VerdictStats {
 
 func (v *VerdictStats) plain() backend.VerdictStats {
 	return backend.VerdictStats{Topic: v.GetTopic(), Committed: v.GetCommitted(), RolledBack: v.GetRolledBack()}
+}
+
+func clusterStatsOf(c backend.ClusterStats) *ClusterStats {
+	return &ClusterStats{Node: c.Node, Leader: c.Leader, Members: Each(c.Members, func(m backend.MemberStats) *MemberStats {
+		return &MemberStats{Id: m.ID, Addr: m.Addr, Voter: m.Voter, Reachable: m.Reachable, Lag: m.Lag}
+	})}
+}
+
+func (c *ClusterStats) plain() backend.ClusterStats {
+	return backend.ClusterStats{Node: c.GetNode(), Leader: c.GetLeader(), Members: Each(c.GetMembers(), func(m *MemberStats) backend.MemberStats {
+		return backend.MemberStats{ID: m.GetId(), Addr: m.GetAddr(), Voter: m.GetVoter(), Reachable: m.GetReachable(), Lag: m.GetLag()}
+	})}
 }

@@ -22,10 +22,13 @@ const (
 	SessionHeader = "Pocketmq-Session"
 	CallHeader    = "Pocketmq-Call"
 	CancelHeader  = "Pocketmq-Cancel"
+	StaleHeader   = "Pocketmq-Stale"
+	// ForwardedHeader is added by a member of a cluster that passes a request on.
+	ForwardedHeader = "Pocketmq-Forwarded"
 )
 
-// Pulses is how many pulses a session outlasts its client's last request.
-const Pulses = 5
+// A client renews its session once a Pulse, and the session outlasts its last request by so many Pulses.
+const Pulse, Pulses = time.Second, 5
 
 // MaxSlots is how many slots a session has.
 const MaxSlots = 1 << 17

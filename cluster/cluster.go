@@ -1,0 +1,111 @@
+// Package cluster replicates a broker on several machines, with hashicorp/raft. What a call has confirmed survives the
+// loss of any minority of them.
+//
+// One node leads, and carries all writes. Each node's broker takes every call, and goes on by itself after a failover.
+// Each node's address also serves the network API, for remote.Dial.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/node"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/storage"
+)
+
+const (
+	// trimBytes of the Raft log gather between two trims, and as much again stays for nodes that are behind.
+	trimBytes = 64 << 20
+	retryFor  = 15 * time.Second
+)
+
+// Node is a member of a cluster.
+type Node struct {
+	node   *node.Node
+	parts  bridge.Parts
+	broker *mq.Broker
+}
+
+// Open starts the node whose data is in dir, and returns without waiting for a quorum.
+//
+// A node with a missing or empty dir founds a cluster with its peers, or joins the one that they have. A single broker's
+// directory becomes the first member of a new cluster, for good: open that node before the others.
+func Open(dir string, cfg Config) (*Node, error) {
+	n, err := open(dir, cfg)
+	return n, during("open", err)
+}
+
+func open(dir string, cfg Config) (*Node, error) {
+	cfg, err := cfg.resolve()
+	if err != nil {
+		return nil, err
+	}
+	hooks := bridge.Get[mq.Broker, mq.Options]()
+	engine, err := hooks.Configure(cfg.Broker)
+	if err != nil {
+		return nil, err
+	}
+	engine.Confirm, engine.Replicated, engine.ReclaimTime = storage.Synced, true, max(cfg.ElectionTimeout, 400*time.Millisecond)
+	stores, err := openStores(dir, engine)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", cfg.Listen)
+	if err != nil {
+		return nil, errors.Join(err, stores.Close())
+	}
+	n, err := node.Open(stores, node.Config{
+		ID: cfg.ID, Peers: cfg.Peers, Token: cfg.Token, TLS: cfg.TLS, NonVoter: cfg.NonVoter, Timeout: cfg.ElectionTimeout,
+		RetryFor: max(retryFor, 10*cfg.ElectionTimeout), TrimBytes: trimBytes, Pulse: wire.Pulse, HandOver: true, Engine: engine, Listener: listener,
+		Dial: func(ctx context.Context, addr string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", addr)
+		},
+	})
+	if err != nil {
+		return nil, errors.Join(err, listener.Close(), stores.Close())
+	}
+	parts := bridge.Parts{Backend: n, Clock: engine.Clock, Logger: engine.Logger, Front: n.Front()}
+	return &Node{n, parts, hooks.Assemble(parts)}, nil
+}
+
+// Broker returns the cluster's broker. While there is no leader, a call waits for up to 15 s, and then returns
+// [mq.ErrUnavailable] or [mq.ErrOutcomeUnknown]; running consumers and checkers wait for as long as it takes. The
+// broker fails if this node's disk does. Closing it closes the node.
+func (n *Node) Broker() *mq.Broker { return n.broker }
+
+// StaleBroker returns a broker that browses and looks up in this node's own copy, which may be behind, and needs no
+// leader. Its records and statistics are marked as stale, and calls that would change something get [mq.ErrDenied].
+// It ends with the node.
+func (n *Node) StaleBroker() *mq.Broker {
+	parts := n.parts
+	parts.Backend, parts.Front = n.node.Stale(), nil
+	return bridge.Get[mq.Broker, mq.Options]().Assemble(parts)
+}
+
+// Leader returns the leader's ID as far as this node knows, or "" while there is none.
+func (n *Node) Leader() (id string) { return n.node.Leader() }
+
+// Close stops the node, which stays a member. A leader hands over first. Repeating it is harmless.
+func (n *Node) Close() error { return n.broker.Close() }
+
+// Remove takes a node out of the cluster that b belongs to, which may be dialled. It returns [mq.ErrConflict] if the
+// others would have no quorum. To join again, the node needs an empty directory.
+func Remove(ctx context.Context, b *mq.Broker, id string) error {
+	return during("remove", bridge.Get[mq.Broker, mq.Options]().PartsOf(b).Backend.RemoveMember(ctx, id))
+}
+
+func during(op string, err error) error {
+	if errors.Is(err, storage.ErrForeign) {
+		err = fmt.Errorf("%w: %w", mq.ErrInvalid, err)
+	}
+	if err != nil {
+		return fmt.Errorf("cluster: %s: %w", op, err)
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package cluster
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/guard"
+	"github.com/pocketmq/mq/internal/node"
+)
+
+// Config configures a node.
+type Config struct {
+	// ID names the node for good. It has up to 64 letters, digits, dots, dashes and underscores.
+	ID string
+	// Peers has the host:port of each node by its ID, this one included. The nodes that found a cluster all list the
+	// same IDs. One that joins later lists itself and the members.
+	Peers map[string]string
+	// Token is the secret that all nodes share, and that a caller of remote.Dial presents. It is printable ASCII
+	// without spaces. Any address but loopback needs one.
+	Token string
+	// TLS, if set, is used both to serve and to dial, so it has the node's certificate and the roots that sign the others'.
+	TLS *tls.Config
+	// Listen is the address to bind, if that is not the node's own in Peers.
+	Listen string
+	// NonVoter makes the node a replica that no commit waits for, and that never leads.
+	NonVoter bool
+	// ElectionTimeout is how long a node goes without a leader's word before it stands for election, give or take. Use
+	// the same on all nodes, far above the time of a round trip and a sync. The default is 500 ms, and the least 50 ms.
+	ElectionTimeout time.Duration
+	// Broker has the usual options, which should be the same on all nodes. Flush and FlushInterval have no effect:
+	// what is confirmed is always on the disks of a quorum.
+	Broker *mq.Options
+}
+
+const minElectionTimeout, maxElectionTimeout = 50 * time.Millisecond, time.Minute
+
+// resolve returns the configuration with its defaults filled in.
+func (c Config) resolve() (Config, error) {
+	c.Peers, c.TLS = maps.Clone(c.Peers), c.TLS.Clone()
+	c.Listen, c.ElectionTimeout = cmp.Or(c.Listen, c.Peers[c.ID]), cmp.Or(c.ElectionTimeout, 500*time.Millisecond)
+	switch _, listed := c.Peers[c.ID]; {
+	case !listed:
+		return c, invalid("Peers lacks this node's ID, %.70q", c.ID)
+	case c.ElectionTimeout < minElectionTimeout || c.ElectionTimeout > maxElectionTimeout:
+		return c, invalid("ElectionTimeout is %v; it must be between %v and %v", c.ElectionTimeout, minElectionTimeout, maxElectionTimeout)
+	case c.NonVoter && len(c.Peers) == 1:
+		return c, invalid("a non-voter needs a member in Peers, which it can join")
+	case c.TLS != nil && len(c.TLS.Certificates) == 0 && c.TLS.GetCertificate == nil:
+		return c, invalid("TLS has no certificate")
+	}
+	owners := map[string]string{}
+	for _, id := range slices.Sorted(maps.Keys(c.Peers)) {
+		addr := c.Peers[id]
+		if err := cmp.Or(node.CheckPeer(id, addr), c.checkExposure(addr)); err != nil {
+			return c, err
+		} else if other, taken := owners[addr]; taken {
+			return c, invalid("nodes %q and %q have the same address", other, id)
+		}
+		owners[addr] = id
+	}
+	return c, cmp.Or(c.checkExposure(c.Listen), guard.CheckToken(c.Token))
+}
+
+// checkExposure looks at the text alone, so that it needs no name server and no later answer of one can change it.
+func (c Config) checkExposure(addr string) error {
+	if host, _, _ := net.SplitHostPort(addr); c.Token == "" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		return invalid("%.300q is not a loopback address, so the cluster needs a token", addr)
+	}
+	return nil
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", mq.ErrInvalid, fmt.Sprintf(format, args...))
+}

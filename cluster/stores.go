@@ -1,0 +1,67 @@
+package cluster
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/replica"
+	"github.com/pocketmq/mq/storage/pebblestore"
+)
+
+// raftDir lies in a node's directory, which is otherwise a broker's. It has the log, as a store of its own, and snapshots.
+const raftDir = "raft"
+
+func openStores(dir string, cfg engine.Config) (s replica.Stores, err error) {
+	if dir == "" {
+		return s, invalid("the directory's name is empty")
+	}
+	// The engine's cache is an eighth of the memory. The state gets five, and the log two.
+	state, err := pebblestore.Open(dir, &pebblestore.Options{MemoryBytes: 5 * cfg.CacheBytes, Logger: cfg.Logger})
+	if err != nil {
+		return s, err
+	}
+	if err := engine.CheckStore(state); err != nil {
+		return s, errors.Join(err, state.Close())
+	}
+	log, err := pebblestore.Open(filepath.Join(dir, raftDir, "log"), &pebblestore.Options{MemoryBytes: 2 * cfg.CacheBytes, Logger: cfg.Logger})
+	if err != nil {
+		return s, errors.Join(err, state.Close())
+	}
+	s = replica.Stores{State: state, Log: log}
+	if s.Snapshots, err = raft.NewFileSnapshotStoreWithLogger(filepath.Join(dir, raftDir), 1, hclog.NewNullLogger()); err != nil {
+		return s, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Recover makes a node that is not running the only member of a new cluster, after the old one has lost its quorum for
+// good. It keeps all that the node has, which may lack the last commits and may include some that were never confirmed.
+// Open the node again, and let others join it with empty directories; those with the old data are refused.
+func Recover(dir string, cfg Config) error { return during("recover", recoverNode(dir, cfg)) }
+
+func recoverNode(dir string, cfg Config) error {
+	cfg, err := cfg.resolve()
+	if err != nil {
+		return err
+	}
+	engine, err := bridge.Get[mq.Broker, mq.Options]().Configure(cfg.Broker)
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(filepath.Join(dir, raftDir)); err != nil {
+		return invalid("%q is not the directory of a cluster's node", dir)
+	}
+	stores, err := openStores(dir, engine)
+	if err != nil {
+		return err
+	}
+	err = replica.Recover(stores, replica.Config{ID: cfg.ID, Addr: cfg.Peers[cfg.ID], Timeout: cfg.ElectionTimeout, TrimBytes: trimBytes, Logger: engine.Logger})
+	return errors.Join(err, stores.Close())
+}

@@ -1,0 +1,57 @@
+package engine
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/marks"
+	"github.com/pocketmq/mq/storage"
+)
+
+// FormatVersion is the version of the keys and values that this release writes.
+const FormatVersion = 1
+
+// CheckStore refuses a store that is neither empty nor a broker's, or a member's, of a format that this release can read.
+func CheckStore(store storage.Store) error {
+	j := journal.New(store, nil, journal.Config{})
+	stored, ok := j.Get(keys.Format)
+	if !ok {
+		if _, guard := j.Get(marks.GuardFormat); guard {
+			return fmt.Errorf("%w: it belongs to a dedup.Guard", storage.ErrForeign)
+		}
+		_, fit := j.Get(keys.Replica) // which may be empty, or in the middle of a snapshot
+		if !fit {
+			fit = true
+			j.Fail(store.Scan(storage.Range{}, func(_, _ []byte) bool { fit = false; return false }))
+		}
+		if !fit && j.Err() == nil {
+			return fmt.Errorf("%w: it holds other data, or an unfinished backup", storage.ErrForeign)
+		}
+		return j.Err()
+	}
+	switch version, err := strconv.Atoi(string(stored)); {
+	case err != nil || version < 1:
+		return fmt.Errorf("%w: it holds other data", storage.ErrForeign)
+	case version > FormatVersion:
+		return fmt.Errorf("%w that this release can read: it has format version %d, and the newest known is %d; upgrade PocketMQ",
+			storage.ErrForeign, version, FormatVersion)
+	}
+	return nil
+}
+
+func (e *Engine) checkFormat() error {
+	if _, member := e.journal.Get(keys.Replica); member {
+		return fmt.Errorf("%w that stands alone: it belongs to a member of a cluster; open it as one, or make a backup of the cluster", storage.ErrForeign)
+	}
+	if err := CheckStore(e.store); err != nil {
+		return err
+	}
+	if _, ok := e.journal.Get(keys.Format); !ok {
+		e.journal.Set(keys.Format, strconv.AppendInt(nil, FormatVersion, 10))
+		e.meta.Clean = true
+		e.saveMeta()
+	}
+	return nil
+}

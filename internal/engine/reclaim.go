@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+// A push lease is not stored, but a consumer in another process may outlive the engine that gave it. That consumer
+// says what it holds when it comes back, and gets it again if nobody else has.
+
+// Reclaim implements backend.Consuming.
+func (e *Engine) Reclaim(ctx context.Context, id backend.ConsumerID, claims []backend.Claim) error {
+	claims = slices.SortedFunc(slices.Values(claims), func(a, b backend.Claim) int { return cmp.Compare(a.Ref, b.Ref) })
+	return e.read(ctx, func() error {
+		c, err := e.findConsumer(id)
+		if err != nil {
+			return err
+		}
+		for _, claim := range claims {
+			s := e.subscriptions[claim.Subscription]
+			if s == nil || c.Kind != backend.Push || !slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer == c }) {
+				continue
+			}
+			if m, ok := s.topic.log.Get(claim.Ref.Seq()); ok && s.topic.log.ID(m) == claim.ID && claim.Token != 0 {
+				s.State.Reclaim(m, uint64(id), claim.Token)
+				s.changed()
+			}
+		}
+		return nil
+	})
+}
+
+// notePushed stores whether the subscription has a push consumer, for the next run.
+func (s *subscription) notePushed() {
+	if s.engine.cfg.ReclaimTime <= 0 || s.deleted || s.reserved {
+		return
+	}
+	if pushed := slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer.Kind == backend.Push }); pushed != s.def.Pushed {
+		s.def.Pushed = pushed
+		s.saveDef()
+		s.changed()
+	}
+}
+
+// awaitReclaims keeps the subscriptions that had push consumers from delivering for a while.
+func (e *Engine) awaitReclaims() {
+	if e.cfg.ReclaimTime <= 0 {
+		return
+	}
+	for _, s := range e.subscriptions {
+		s.reserved = s.def.Pushed
+	}
+	e.reclaiming = time.AfterFunc(e.cfg.ReclaimTime, func() {
+		e.lock()
+		defer e.mu.Unlock()
+		for _, s := range e.subscriptions {
+			if s.reserved && e.refusal() == nil {
+				s.reserved = false
+				s.notePushed()
+				s.changed()
+			}
+		}
+	})
+}

@@ -1,0 +1,218 @@
+package node_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/conns"
+	"github.com/pocketmq/mq/internal/memnet"
+	"github.com/pocketmq/mq/internal/node"
+	"github.com/pocketmq/mq/internal/replica"
+	"github.com/pocketmq/mq/storage"
+	"github.com/pocketmq/mq/storage/memstore"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var orders = mq.Subscription{Topic: "orders"}
+
+// lab is nodes with their usual timeouts, on virtual time and a network in memory.
+type lab struct {
+	t        *testing.T
+	machines map[string]*machine
+
+	mu        sync.Mutex
+	listeners map[string]*conns.Listener
+}
+
+// machine outlives the runs of its node.
+type machine struct {
+	*mq.Broker
+	node       *node.Node
+	id         string
+	state, log *memstore.Store
+	snapshots  string
+	nonVoter   bool
+	diskFails  atomic.Bool
+
+	cable  context.Context // its end breaks the machine's connections to others, and it can make no more
+	unplug context.CancelFunc
+}
+
+func inLab(t *testing.T, test func(*testing.T, *lab)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		l := &lab{t: t, machines: map[string]*machine{}, listeners: map[string]*conns.Listener{}}
+		for _, id := range []string{"a", "b", "c"} {
+			l.add(id)
+		}
+		t.Cleanup(func() {
+			for _, m := range l.machines {
+				if m.Broker != nil {
+					_ = m.Close() // a test may leave it cut off
+				}
+			}
+		})
+		test(t, l)
+	})
+}
+
+func (l *lab) add(id string) *machine {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	m := &machine{id: id}
+	m.cable, m.unplug = context.WithCancel(context.Background())
+	l.machines[id] = m
+	l.wipe(m)
+	return m
+}
+
+func (l *lab) wipe(m *machine) {
+	m.state, m.log, m.snapshots = memstore.New(), memstore.New(), l.t.TempDir()
+}
+
+func addressOf(id string) string {
+	return "127.0.0.1:" + map[string]string{"a": "1", "b": "2", "c": "3", "d": "4"}[id]
+}
+
+// disk outlives its node, and fails on demand.
+type disk struct {
+	*memstore.Store
+	fails *atomic.Bool
+}
+
+func (disk) Close() error { return nil }
+
+func (d disk) Apply(b *storage.Batch, durability storage.Durability) error {
+	if d.fails.Load() {
+		return errors.New("the disk is gone")
+	}
+	return d.Store.Apply(b, durability)
+}
+
+func (l *lab) start(ms ...*machine) {
+	hooks := bridge.Get[mq.Broker, mq.Options]()
+	engine, err := hooks.Configure(&mq.Options{Logger: slog.New(slog.DiscardHandler)})
+	require.NoError(l.t, err)
+	engine.Replicated, engine.ReclaimTime = true, 500*time.Millisecond
+	for _, m := range ms {
+		peers := map[string]string{"a": addressOf("a"), "b": addressOf("b"), "c": addressOf("c"), m.id: addressOf(m.id)}
+		listener := conns.NewListener(peers[m.id])
+		l.mu.Lock()
+		l.listeners[peers[m.id]] = listener
+		l.mu.Unlock()
+		snapshots, err := raft.NewFileSnapshotStoreWithLogger(m.snapshots, 1, hclog.NewNullLogger())
+		require.NoError(l.t, err)
+		m.node, err = node.Open(replica.Stores{State: disk{m.state, &m.diskFails}, Log: disk{m.log, &m.diskFails}, Snapshots: snapshots}, node.Config{
+			ID: m.id, Peers: peers, NonVoter: m.nonVoter, Timeout: 500 * time.Millisecond, RetryFor: 15 * time.Second, TrimBytes: 64 << 10,
+			Pulse: time.Second, HandOver: true, Engine: engine, Listener: listener,
+			Dial: func(ctx context.Context, addr string) (net.Conn, error) { return l.connect(ctx, m, addr) },
+		})
+		require.NoError(l.t, err)
+		m.Broker = hooks.Assemble(bridge.Parts{Backend: m.node, Clock: engine.Clock, Logger: engine.Logger})
+	}
+}
+
+func (l *lab) connect(ctx context.Context, from *machine, addr string) (net.Conn, error) {
+	l.mu.Lock()
+	listener := l.listeners[addr]
+	var cables []context.Context
+	for id, to := range l.machines {
+		if addressOf(id) == addr && to != from {
+			cables = []context.Context{from.cable, to.cable}
+		}
+	}
+	l.mu.Unlock()
+	if slices.ContainsFunc(cables, func(c context.Context) bool { return c.Err() != nil }) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	} else if listener == nil {
+		return nil, errors.New("connection refused")
+	}
+	conn, err := memnet.Connect(listener)
+	for i := 0; i < len(cables) && err == nil; i++ {
+		conn = conns.Tie(cables[i], conn)
+	}
+	return conn, err
+}
+
+func (l *lab) plugIn(m *machine) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	m.cable, m.unplug = context.WithCancel(context.Background())
+}
+
+// kill stops a node without a word to the others, or another write.
+func (l *lab) kill(m *machine) {
+	m.unplug()
+	state, log := m.state.Clone(), m.log.Clone()
+	m.diskFails.Store(true)
+	_ = m.Close() // nobody hears of it
+	m.Broker, m.state, m.log = nil, state, log
+	m.diskFails.Store(false)
+	l.plugIn(m)
+}
+
+// found starts the first three nodes, and returns the leader and then the others.
+func (l *lab) found() (leader, follower, other *machine) {
+	l.start(l.machines["a"], l.machines["b"], l.machines["c"])
+	pass(3 * time.Second)
+	leader = l.leader(l.machines["a"])
+	ids := slices.DeleteFunc(slices.Sorted(maps.Keys(l.machines)), func(id string) bool { return id == leader.id })
+	return leader, l.machines[ids[0]], l.machines[ids[1]]
+}
+
+func (l *lab) leader(asked *machine) *machine { return l.machines[l.cluster(asked).Leader] }
+
+func (l *lab) cluster(asked *machine) mq.ClusterStats {
+	stats, err := asked.Stats(l.t.Context())
+	require.NoError(l.t, err)
+	return stats.Cluster
+}
+
+func (l *lab) send(through *machine, bodies ...string) {
+	for _, body := range bodies {
+		_, err := through.NewProducer(nil).Send(l.t.Context(), order(body))
+		require.NoError(l.t, err)
+	}
+}
+
+func order(body string) mq.Message { return mq.Message{Topic: "orders", Body: []byte(body)} }
+
+func (l *lab) stored(b *mq.Broker) (bodies []string) {
+	for r, err := range b.Browse(l.t.Context(), "orders", nil) {
+		require.NoError(l.t, err)
+		bodies = append(bodies, string(r.Body))
+	}
+	return bodies
+}
+
+// ownCopy returns a broker that reads what a machine has.
+func (m *machine) ownCopy() *mq.Broker {
+	hooks := bridge.Get[mq.Broker, mq.Options]()
+	parts := hooks.PartsOf(m.Broker)
+	parts.Backend = m.node.Stale()
+	return hooks.Assemble(parts)
+}
+
+// pass lets virtual time go by.
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}

@@ -1,0 +1,100 @@
+package node
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/replica"
+	"github.com/pocketmq/mq/internal/rpc/server"
+)
+
+// reign is one run of the engine on the leader.
+type reign struct {
+	term   *replica.Term
+	engine *engine.Engine
+	api    http.Handler
+}
+
+// follow keeps the route and the engine in line with who leads.
+func (n *Node) follow() {
+	defer n.abdicate()
+	for {
+		leader, addr := n.replica.Leader()
+		if leader != n.route.Load().leader {
+			n.announce(leader)
+			n.reroute(leader, addr)
+		}
+		if r := n.reign.Load(); r != nil && (!r.term.Current() || r.engine.Err() != nil) {
+			n.check(r.term, r.engine.Err())
+			n.abdicate()
+		}
+		var engineDone <-chan struct{}
+		if leader == n.cfg.ID && n.reign.Load() == nil {
+			n.takeOver()
+			n.reroute(leader, addr)
+		}
+		if r := n.reign.Load(); r != nil {
+			engineDone = r.engine.Done()
+		}
+		select {
+		case <-n.replica.Changes():
+		case <-engineDone:
+		case <-n.life.Done():
+			return
+		case <-n.replica.Done():
+			n.Fail(n.replica.Err())
+			n.reroute("", "")
+			return
+		}
+	}
+}
+
+func (n *Node) announce(leader string) {
+	if leader == "" {
+		n.log.Warn("the cluster has no leader that this node can reach")
+	} else {
+		n.log.Info("the cluster has a leader", "leader", leader)
+	}
+}
+
+// takeOver opens the engine. That is a recovery, as after a crash or a Close.
+func (n *Node) takeOver() {
+	term, err := n.replica.Lead()
+	if err != nil {
+		return // the leadership has gone again
+	}
+	e, err := engine.Open(term, n.cfg.Engine)
+	if n.check(term, err); err == nil {
+		api := server.New(clustered{e, n.replica}, server.Config{Pulse: n.cfg.Pulse, Verify: term.Verify})
+		n.reign.Store(&reign{term, e, api})
+	}
+}
+
+// check fails the node for an error of the engine that the loss of leadership does not explain.
+func (n *Node) check(term *replica.Term, err error) {
+	if err != nil && term.Current() {
+		n.replica.Fail(err)
+	}
+}
+
+func (n *Node) abdicate() {
+	if r := n.reign.Swap(nil); r != nil {
+		_ = r.engine.Close() // if its last commit fails, the next leader recovers as from a crash
+	}
+}
+
+// clustered is an engine that knows its cluster.
+type clustered struct {
+	*engine.Engine
+	replica *replica.Replica
+}
+
+func (c clustered) Stats(ctx context.Context) (backend.Stats, error) {
+	stats, err := c.Engine.Stats(ctx)
+	stats.Cluster = c.replica.Members()
+	return stats, err
+}
+
+func (c clustered) RemoveMember(_ context.Context, id string) error { return c.replica.Remove(id) }

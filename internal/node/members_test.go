@@ -1,0 +1,140 @@
+package node_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/cluster"
+	"github.com/pocketmq/mq/storage"
+)
+
+func bulk(n int) (bodies []string) {
+	for i := range n {
+		bodies = append(bodies, strings.Repeat(string(rune('a'+i%26)), 8<<10))
+	}
+	return bodies
+}
+
+func sizeOf(t *testing.T, s storage.Store) (size int) {
+	require.NoError(t, s.Scan(storage.Range{}, func(_, value []byte) bool {
+		size += len(value)
+		return true
+	}))
+	return size
+}
+
+func TestMajorityFoundsAClusterAndOneNodeDoesNot(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		b, c := l.machines["b"], l.machines["c"]
+		l.start(c)
+		_, err := c.Topics(t.Context())
+		require.ErrorIs(t, err, mq.ErrUnavailable)
+		l.start(b)
+		l.send(c, "a")
+		l.start(l.machines["a"])
+		pass(time.Minute)
+		require.Equal(t, []string{"a"}, l.stored(l.machines["a"].ownCopy()))
+	})
+}
+
+func TestNodeThatIsFarBehindCatchesUpAndTheLogIsTrimmed(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		leader, b, c := l.found()
+		l.kill(c)
+		bodies := bulk(300)
+		for _, body := range bodies {
+			l.send(b, body)
+			pass(0)
+		}
+		require.Less(t, sizeOf(t, leader.log), sizeOf(t, leader.state)/4)
+		pass(2 * time.Second)
+		behind := l.cluster(b).Members[c.id[0]-'a']
+		require.False(t, behind.Reachable)
+		require.GreaterOrEqual(t, behind.Lag, int64(300))
+
+		l.start(c)
+		pass(2 * time.Second)
+		require.Equal(t, mq.MemberStats{ID: c.id, Addr: addressOf(c.id), Voter: true, Reachable: true}, l.cluster(b).Members[c.id[0]-'a'])
+		l.kill(c)
+		l.start(c)
+		l.kill(leader)
+		l.send(c, "last")
+		pass(time.Second)
+		require.Equal(t, append(bodies, "last"), l.stored(c.ownCopy()))
+		_, err := c.ownCopy().Verify(t.Context())
+		require.NoError(t, err)
+	})
+}
+
+func TestWipedNodeHelpsNoStaleOneToLead(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		leader, stale, wiped := l.found()
+		l.kill(stale)
+		l.send(leader, "confirmed")
+		l.kill(wiped)
+		l.kill(leader)
+		l.wipe(wiped)
+		l.start(stale, wiped)
+		_, err := stale.Topics(t.Context())
+		require.ErrorIs(t, err, mq.ErrUnavailable)
+
+		l.start(leader)
+		require.Equal(t, []string{"confirmed"}, l.stored(wiped.Broker))
+		pass(3 * time.Second)
+		l.kill(leader)
+		l.send(wiped, "with its vote")
+	})
+}
+
+func TestNodesJoinAndLeave(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		leader, b, c := l.found()
+		l.send(b, "a")
+		d := l.add("d")
+		l.start(d)
+		pass(3 * time.Second)
+		require.Equal(t, mq.MemberStats{ID: "d", Addr: addressOf("d"), Voter: true, Reachable: true}, l.cluster(d).Members[3])
+
+		require.ErrorIs(t, cluster.Remove(t.Context(), d.Broker, "e"), mq.ErrNotFound)
+		require.NoError(t, cluster.Remove(t.Context(), d.Broker, leader.id))
+		l.kill(leader)
+		require.Len(t, l.cluster(d).Members, 3)
+		l.kill(c)
+		pass(3 * time.Second)
+		require.ErrorIs(t, cluster.Remove(t.Context(), d.Broker, b.id), mq.ErrConflict)
+		l.send(d, "b")
+		require.Equal(t, []string{"a", "b"}, l.stored(b.Broker))
+	})
+}
+
+func TestReplicaWithoutAVoteServesItsOwnCopy(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		leader, b, c := l.found()
+		d := l.add("d")
+		d.nonVoter = true
+		l.start(d)
+		sent, err := d.NewProducer(nil).Send(t.Context(), mq.Message{Topic: "orders", Keys: []string{"17"}})
+		require.NoError(t, err)
+		pass(3 * time.Second)
+		require.False(t, l.cluster(d).Members[3].Voter)
+
+		l.kill(b)
+		l.kill(c)
+		_, err = leader.NewProducer(nil).Send(t.Context(), order("no quorum"))
+		require.Error(t, err)
+		own := d.ownCopy()
+		found, err := own.FindByID(t.Context(), "orders", sent.ID)
+		require.NoError(t, err)
+		require.True(t, found.Stale)
+		require.Len(t, l.stored(own), 1)
+		stats, err := own.Stats(t.Context())
+		require.NoError(t, err)
+		require.True(t, stats.Stale)
+		require.Equal(t, []string{"d", ""}, []string{stats.Cluster.Node, stats.Cluster.Leader})
+		require.ErrorIs(t, own.DeleteTopic(t.Context(), "orders"), mq.ErrDenied)
+	})
+}

@@ -1,0 +1,76 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+// router takes requests to the leader.
+type router struct {
+	route atomic.Pointer[route]
+	reign atomic.Pointer[reign] // nil unless this node leads, and its engine is open
+	// patience is how long a request waits for a leader before it is refused, and tried again by its client.
+	patience time.Duration
+}
+
+// route is the way to one leader, or to none.
+type route struct {
+	leader, addr string
+	transport    http.RoundTripper
+	// cut breaks its requests, which a leader that has been replaced may never answer.
+	cut     context.CancelFunc
+	changed chan struct{} // closed when the route is replaced
+}
+
+// reroute follows a change of leader, or of the leader's readiness. One goroutine calls it.
+func (n *Node) reroute(leader, recorded string) {
+	old := n.route.Load()
+	next := &route{leader: leader, addr: cmp.Or(n.cfg.Peers[leader], recorded), changed: make(chan struct{})}
+	if old != nil && old.leader == leader {
+		next.transport, next.cut = old.transport, old.cut
+	} else {
+		var life context.Context
+		life, next.cut = context.WithCancel(n.network.life)
+		next.transport = n.network.transport(life, true)
+	}
+	if n.route.Store(next); old == nil {
+		return
+	}
+	if close(old.changed); old.leader != leader {
+		old.cut()
+	}
+}
+
+// awaitChange reports whether the route was replaced in time.
+func (r *router) awaitChange(ctx context.Context, from *route) bool {
+	select {
+	case <-from.changed:
+		return true
+	case <-time.After(r.patience):
+	case <-ctx.Done():
+	}
+	return false
+}
+
+var errNoLeader = &net.OpError{Op: "dial", Net: "tcp", Err: errors.New("the cluster has no leader that this node can reach")}
+
+// RoundTrip implements http.RoundTripper.
+func (r *router) RoundTrip(req *http.Request) (*http.Response, error) {
+	to := r.route.Load()
+	for ; to.leader == ""; to = r.route.Load() {
+		if !r.awaitChange(req.Context(), to) {
+			if req.Body != nil {
+				_ = req.Body.Close()
+			}
+			return nil, errNoLeader
+		}
+	}
+	own, url := *req, *req.URL
+	own.URL, own.Host, url.Scheme, url.Host, url.Path = &url, "", "http", to.addr, leaderPath+url.Path
+	return to.transport.RoundTrip(&own)
+}

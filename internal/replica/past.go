@@ -1,0 +1,153 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/storage"
+)
+
+// learnerKey is set in a member that began empty, until it has caught up. It may have lost its disk, and with that
+// what it had promised, so it must not vote.
+var learnerKey = []byte("Learner")
+
+// idKey holds the member's ID. Under another, it could vote twice.
+var idKey = []byte("ID")
+
+func (r *Replica) checkID() error {
+	switch id, err := r.log.Get(idKey); {
+	case err != nil:
+		return err
+	case id == nil:
+		return r.log.Set(idKey, []byte(r.cfg.ID))
+	case string(id) != r.cfg.ID:
+		return fmt.Errorf("%w: the directory belongs to node %q, not %q", errs.ErrInvalid, id, r.cfg.ID)
+	}
+	return nil
+}
+
+// IsSingle reports whether a state is that of a broker which has never been in a cluster. Open makes such a one the
+// only member of a new cluster.
+func IsSingle(state storage.Store) (bool, error) {
+	if _, err := state.Get(keys.Replica); !errors.Is(err, storage.ErrNotFound) {
+		return false, err
+	}
+	single := false
+	err := state.Scan(storage.Range{}, func(_, _ []byte) bool {
+		single = true
+		return false
+	})
+	return single, err
+}
+
+// settlePast brings the stores to agree before Raft starts. A crash in any step is mended by running it again.
+func (r *Replica) settlePast() error {
+	single, err := IsSingle(r.stores.State)
+	if err != nil {
+		return err
+	}
+	hasPast, err := raft.HasExistingState(r.log, r.log, r.snapshots)
+	switch {
+	case err != nil:
+		return err
+	case single:
+		// A log that starts behind a snapshot makes each new member ask for that.
+		if err := r.recordSnapshot(2, 1); err != nil {
+			return err
+		}
+		return r.machine.write(new(storage.Batch), position{index: 2, cluster: max(rand.Uint64(), 1)}, storage.Synced)
+	case hasPast && !r.machine.stored:
+		return fmt.Errorf("%w: the node has a Raft log, but not its data; empty the directory, and it catches up", storage.ErrCorrupt)
+	case !hasPast:
+		if err := r.machine.write(new(storage.Batch), r.machine.position(), storage.Synced); err != nil {
+			return err
+		} else if err := r.log.Set(learnerKey, []byte{1}); err != nil {
+			return err
+		}
+	}
+	learner, err := r.log.Get(learnerKey)
+	r.transport.learner.Store(len(learner) > 0)
+	return errors.Join(err, r.finishInstalling())
+}
+
+func (r *Replica) alone() raft.Configuration {
+	return raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(r.cfg.ID), Address: raft.ServerAddress(r.cfg.Addr)}}}
+}
+
+func (r *Replica) recordSnapshot(index, term uint64) error {
+	sink, err := r.snapshots.Create(raft.SnapshotVersionMax, index, term, r.alone(), 1, r.transport)
+	if err != nil {
+		return err
+	}
+	return sink.Close()
+}
+
+// finishInstalling goes on with a snapshot that had arrived when the process died.
+func (r *Replica) finishInstalling() error {
+	list, err := r.snapshots.List()
+	if err != nil || len(list) == 0 || list[0].Size == 0 {
+		return err
+	}
+	if first, last := r.log.bounds(); first != 0 && first <= list[0].Index {
+		if err := r.log.DeleteRange(first, last); err != nil {
+			return err
+		}
+	}
+	if r.machine.position().index >= list[0].Index {
+		return nil
+	}
+	_, content, err := r.snapshots.Open(list[0].ID)
+	if err != nil {
+		return err
+	}
+	return errors.Join(r.machine.Restore(content), content.Close())
+}
+
+// Recover makes a stopped member the only one of a new cluster, with all that its log holds. It needs no Network,
+// and leaves the stores open.
+func Recover(s Stores, cfg Config) error {
+	cfg.Network = offline{}
+	r, err := load(s, cfg)
+	if err != nil {
+		return err
+	}
+	defer r.transport.wait()
+	defer r.transport.Close()
+	if err := r.finishInstalling(); err != nil {
+		return err
+	}
+	if hasPast, err := raft.HasExistingState(r.log, r.log, r.snapshots); err != nil {
+		return err
+	} else if !hasPast || r.machine.position().cluster == 0 && r.log.last < 2 {
+		return fmt.Errorf("%w: the directory holds no data of a cluster", errs.ErrInvalid)
+	}
+	if err := raft.RecoverCluster(r.raftConfig(), inPlace{r.machine}, r.log, r.log, unread{s.Snapshots}, r.transport, r.alone()); err != nil {
+		return errors.Join(err, r.Err())
+	}
+	p := r.machine.position()
+	p.cluster = max(rand.Uint64(), 1) // so that the old members cannot mix their past with this one
+	return errors.Join(r.Err(), r.machine.write(new(storage.Batch), p, storage.Synced), r.log.Set(learnerKey, nil))
+}
+
+// inPlace and unread keep RecoverCluster from restoring the state from itself.
+type (
+	inPlace struct{ *machine }
+	unread  struct{ raft.SnapshotStore }
+)
+
+func (inPlace) Restore(io.ReadCloser) error { return nil }
+
+func (unread) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	return nil, io.NopCloser(strings.NewReader("")), nil
+}
+
+type offline struct{ Network }
+
+func (offline) Address(string) string { return "" }

@@ -1,0 +1,196 @@
+// Package replica is a store whose commits go through hashicorp/raft. Each member applies them to a store of its own.
+// The leader gets a [Term], on which an engine runs as it does on any store.
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/storage"
+)
+
+// State is the store that commits are applied to.
+type State interface {
+	storage.Store
+	storage.Snapshotter
+}
+
+// Stores is all that a member keeps.
+type Stores struct {
+	State     State
+	Log       storage.Store
+	Snapshots raft.SnapshotStore
+}
+
+// Close closes the stores.
+func (s Stores) Close() error { return errors.Join(s.Log.Close(), s.State.Close()) }
+
+// Config is what a replica is given. Every field must be set.
+type Config struct {
+	ID, Addr string
+	// Timeout is how long a follower goes without a leader's word before it stands for election, give or take.
+	Timeout time.Duration
+	// TrimBytes is how much of the log gathers between two trims. That much also stays, for members that are behind.
+	TrimBytes int64
+	Network   Network
+	Logger    *slog.Logger
+}
+
+// Replica is one member.
+type Replica struct {
+	cfg       Config
+	stores    Stores
+	raft      *raft.Raft
+	log       *logStore
+	machine   *machine
+	snapshots *snapshots
+	transport *transport
+
+	life    context.Context // ends, with the reason, when the replica closes or fails
+	end     context.CancelCauseFunc
+	chores  sync.WaitGroup
+	changes chan raft.Observation
+	calls   sync.WaitGroup // that wait for Raft, which leaves some unanswered when it shuts down
+	calling sync.Mutex     // orders their start and the end of life
+	tuning  sync.Mutex     // makes a change to Raft's configuration atomic
+}
+
+// Open starts a member. It owns the stores if it succeeds. One without a past waits for Found, or for a leader.
+func Open(s Stores, cfg Config) (*Replica, error) {
+	r, err := load(s, cfg)
+	if err != nil {
+		return nil, err
+	}
+	if err = r.settlePast(); err == nil {
+		r.raft, err = raft.NewRaft(r.raftConfig(), r.machine, r.log, r.log, r.snapshots, r.transport)
+	}
+	if err != nil {
+		r.end(err)
+		return nil, errors.Join(err, r.transport.Close())
+	}
+	r.changes = make(chan raft.Observation, 1)
+	r.raft.RegisterObserver(raft.NewObserver(r.changes, false, func(o *raft.Observation) bool {
+		_, ok := o.Data.(raft.LeaderObservation)
+		return ok
+	}))
+	r.chores.Go(r.trim)
+	if err := r.Err(); err != nil {
+		r.stopRaft()
+		return nil, err
+	}
+	return r, nil
+}
+
+func load(s Stores, cfg Config) (r *Replica, err error) {
+	r = &Replica{cfg: cfg, stores: s}
+	r.life, r.end = context.WithCancelCause(context.Background())
+	if r.log, err = openLog(s.Log, r.Fail); err != nil {
+		return nil, err
+	}
+	if err := r.checkID(); err != nil {
+		return nil, err
+	}
+	if r.machine, err = openMachine(r.life, s.State, cfg.TrimBytes, r.Fail); err != nil {
+		return nil, err
+	}
+	r.snapshots = &snapshots{SnapshotStore: s.Snapshots, machine: r.machine}
+	r.transport = newTransport(r)
+	return r, nil
+}
+
+func (r *Replica) raftConfig() *raft.Config {
+	c, timeout := raft.DefaultConfig(), r.cfg.Timeout
+	c.LocalID, c.Logger, c.NoLegacyTelemetry = raft.ServerID(r.cfg.ID), newLogger(r.cfg.Logger), true
+	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout, c.CommitTimeout = timeout, timeout, timeout*9/10, timeout/5
+	c.MaxAppendEntries = 16 // an entry is a whole commit of the engine
+	c.ShutdownOnRemove = false
+	// The state outlives the process, and trim takes the snapshots.
+	c.NoSnapshotRestoreOnStart, c.SnapshotThreshold, c.SnapshotInterval = true, 1<<62, 1000*time.Hour
+	return c
+}
+
+// Fail stops a member whose disk has let it down. Nothing that Raft does afterwards reaches another member.
+func (r *Replica) Fail(cause error) {
+	if r.life.Err() == nil {
+		r.cfg.Logger.Error("the node has failed and must be reopened", "error", cause)
+	}
+	r.end(fmt.Errorf("%w: the node has failed and must be reopened: %w", errs.ErrUnavailable, cause))
+}
+
+// Done returns a channel that is closed once the replica is closed or has failed.
+func (r *Replica) Done() <-chan struct{} { return r.life.Done() }
+
+// Err returns nil until Done is closed, and then why.
+func (r *Replica) Err() error { return context.Cause(r.life) }
+
+// Changes yields after the leader may have changed. It suits one receiver.
+func (r *Replica) Changes() <-chan raft.Observation { return r.changes }
+
+// Leader returns the leader as far as this member knows, or empty strings.
+func (r *Replica) Leader() (id, addr string) {
+	if r.Err() != nil {
+		return "", ""
+	}
+	address, leader := r.raft.LeaderWithID()
+	return string(leader), string(address)
+}
+
+// Campaign makes a member that has not heard of a leader stand for election now.
+func (r *Replica) Campaign() {
+	// Raft looks at its timer again when the timeout is lowered.
+	r.tune(func(c *raft.ReloadableConfig) { c.HeartbeatTimeout-- })
+}
+
+func (r *Replica) tune(edit func(*raft.ReloadableConfig)) {
+	r.tuning.Lock()
+	defer r.tuning.Unlock()
+	c := r.raft.ReloadableConfig()
+	edit(&c)
+	_ = r.raft.ReloadConfig(c) // it refuses only values out of range
+}
+
+// await starts something in Raft, and waits for it.
+func (r *Replica) await(start func() raft.Future) error {
+	r.calling.Lock()
+	err := r.Err()
+	if err == nil {
+		r.calls.Add(1)
+		defer r.calls.Done()
+	}
+	r.calling.Unlock()
+	if err != nil {
+		return err
+	}
+	return start().Error()
+}
+
+// HandOver passes the leadership on, if this member has it and the others can do without it.
+func (r *Replica) HandOver() {
+	if voters, reachable := r.otherVoters(r.cfg.ID); r.raft.State() == raft.Leader && reachable > (voters+1)/2 {
+		_ = r.await(r.raft.LeadershipTransfer) // or else they hold an election
+	}
+}
+
+// Close stops the member, and closes its stores.
+func (r *Replica) Close() error {
+	r.stopRaft()
+	return r.stores.Close()
+}
+
+func (r *Replica) stopRaft() {
+	r.calling.Lock()
+	r.end(fmt.Errorf("the node is %w", errs.ErrClosed))
+	r.calling.Unlock()
+	r.calls.Wait()
+	r.chores.Wait()
+	_ = r.raft.Shutdown().Error() // always nil
+	r.transport.wait()
+	r.snapshots.streams.Wait()
+}

@@ -1,0 +1,177 @@
+package replica
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/storage"
+)
+
+// The state is its own snapshot. One that a member takes is empty, and says only that the state has been synced up to
+// its index. For another member the state is streamed as it is then, which may be further: that one then skips the
+// entries which it already has. A stream is each key and value behind its length.
+
+// restoreBytes is the size of a batch while a snapshot is restored.
+const restoreBytes = 1 << 20
+
+// Snapshot implements raft.FSM.
+func (m *machine) Snapshot() (raft.FSMSnapshot, error) { return syncState{m}, m.life.Err() }
+
+type syncState struct{ *machine }
+
+func (s syncState) Persist(raft.SnapshotSink) error { return s.state.Sync() }
+func (syncState) Release()                          {}
+
+// Restore implements raft.FSM. If it is cut short, the next Open does it again.
+func (m *machine) Restore(snapshot io.ReadCloser) error {
+	err := m.restore(bufio.NewReader(snapshot))
+	if err != nil {
+		m.fail(fmt.Errorf("restore a snapshot: %w", err))
+	}
+	return err
+}
+
+func (m *machine) restore(r *bufio.Reader) error {
+	var b storage.Batch
+	b.DeleteRange([]byte{0}, keys.Replica)
+	for m.life.Err() == nil {
+		key, keyErr := readField(r)
+		value, err := readField(r)
+		if err := errors.Join(keyErr, err); err != nil {
+			return err
+		}
+		if bytes.Equal(key, keys.Replica) { // the last
+			p, err := decodePosition(value)
+			if err != nil {
+				return err
+			}
+			return m.write(&b, p, storage.Synced)
+		}
+		if b.Set(key, value); b.Size() >= restoreBytes {
+			if err := m.write(&b, position{partial: true}, storage.Buffered); err != nil {
+				return err
+			}
+			b.Reset()
+		}
+	}
+	return m.life.Err()
+}
+
+func readField(r *bufio.Reader) ([]byte, error) {
+	n, err := binary.ReadUvarint(r)
+	if err != nil || n > 1<<30 {
+		return nil, errors.Join(fmt.Errorf("%w: the snapshot is malformed", storage.ErrCorrupt), err)
+	}
+	field := make([]byte, n)
+	_, err = io.ReadFull(r, field)
+	return field, err
+}
+
+func dump(s storage.Store, to io.Writer) (err error) {
+	w := bufio.NewWriter(to)
+	scanErr := s.Scan(storage.Range{}, func(key, value []byte) bool {
+		for _, field := range [][]byte{key, value} {
+			_, _ = w.Write(binary.AppendUvarint(w.AvailableBuffer(), uint64(len(field)))) // an error stays
+			_, err = w.Write(field)
+		}
+		return err == nil
+	})
+	return errors.Join(scanErr, w.Flush())
+}
+
+type counter int64
+
+func (c *counter) Write(p []byte) (int, error) {
+	*c += counter(len(p))
+	return len(p), nil
+}
+
+// snapshots fills in the snapshots that are empty.
+type snapshots struct {
+	raft.SnapshotStore
+	machine *machine
+	streams sync.WaitGroup
+	open    atomic.Int64
+	lastEnd atomic.Pointer[time.Time] // of a stream
+}
+
+// Open reads the state twice, since Raft has to know the size first.
+func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	stored, content, err := s.SnapshotStore.Open(id)
+	if err != nil || stored.Size > 0 {
+		return stored, content, err
+	}
+	if err := content.Close(); err != nil {
+		return nil, nil, err
+	}
+	state, err := s.machine.view()
+	if err != nil {
+		return nil, nil, err
+	}
+	s.open.Add(1)
+	end := func() error {
+		s.lastEnd.Store(new(time.Now()))
+		s.open.Add(-1)
+		return state.Close()
+	}
+	meta := *stored
+	if err := dump(state, (*counter)(&meta.Size)); err != nil {
+		return nil, nil, errors.Join(err, end())
+	}
+	r, w := io.Pipe()
+	s.streams.Go(func() { w.CloseWithError(errors.Join(dump(state, w), end())) })
+	return &meta, r, nil
+}
+
+// view returns the state as it is now, which must be whole.
+func (m *machine) view() (storage.Store, error) {
+	state, err := m.state.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	var p position
+	value, err := state.Get(keys.Replica)
+	if err == nil {
+		p, err = decodePosition(value)
+	}
+	if err == nil && (p.partial || p.cluster == 0) {
+		err = errNoCopy
+	}
+	if err != nil {
+		return nil, errors.Join(err, state.Close())
+	}
+	return state, nil
+}
+
+// catchUpTime is how many timeouts the log stays whole after a snapshot has been sent, for its receiver to go on from.
+const catchUpTime = 60
+
+// trim takes a snapshot whenever the log has grown enough, and keeps the entries since the one before.
+func (r *Replica) trim() {
+	before := r.raft.AppliedIndex()
+	for {
+		select {
+		case <-r.life.Done():
+			return
+		case <-r.machine.full:
+		}
+		if sent := r.snapshots.lastEnd.Load(); r.snapshots.open.Load() > 0 || sent != nil && time.Since(*sent) < catchUpTime*r.cfg.Timeout {
+			continue
+		}
+		now := r.raft.LastIndex()
+		r.tune(func(c *raft.ReloadableConfig) { c.TrailingLogs = max(now, before+recentEntries) - before })
+		if r.raft.Snapshot().Error() == nil { // Raft logs a failure
+			before = now
+		}
+	}
+}

@@ -1,0 +1,154 @@
+package replica
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/storage"
+)
+
+var errNoCopy = fmt.Errorf("%w: this node has no whole copy of the data yet", errs.ErrUnavailable)
+
+// engines is the part of a state that belongs to the engine.
+type engines struct{ storage.Store }
+
+func (e engines) Get(key []byte) ([]byte, error) {
+	if bytes.Equal(key, keys.Replica) {
+		return nil, storage.ErrNotFound
+	}
+	return e.Store.Get(key)
+}
+
+func (e engines) Scan(r storage.Range, visit func(key, value []byte) bool) error {
+	if r.End == nil {
+		r.End = keys.Replica
+	}
+	return e.Store.Scan(r, visit)
+}
+
+// View returns this member's copy as it is now. Close it before the replica.
+func (r *Replica) View() (storage.Store, error) {
+	state, err := r.machine.view()
+	return engines{state}, err
+}
+
+// Applied rises with each commit that this member has applied.
+func (r *Replica) Applied() uint64 { return r.machine.position().index }
+
+// Term is the leader's store. Whatever it applies is on the disks of a quorum, at any durability.
+type Term struct {
+	engines
+	replica  *Replica
+	last     stamp
+	began    time.Time
+	verified atomic.Int64 // how long after began this member is last known to have led
+}
+
+// Lead returns the store of a member that is the leader, once it has applied all that came before.
+func (r *Replica) Lead() (*Term, error) {
+	t := &Term{engines: engines{r.stores.State}, replica: r, began: time.Now()}
+	t.last = stamp{term: r.raft.CurrentTerm(), epoch: max(rand.Uint64(), 1)}
+	if err := t.barrier(); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Current reports whether the term is not known to be over.
+func (t *Term) Current() bool {
+	r := t.replica
+	return r.Err() == nil && r.raft.State() == raft.Leader && r.raft.CurrentTerm() == t.last.term
+}
+
+// Verify returns nil if a quorum has followed this leader too recently to have elected another.
+func (t *Term) Verify() error {
+	if t.Current() && time.Since(t.began)-time.Duration(t.verified.Load()) < t.replica.cfg.Timeout/2 {
+		return nil
+	}
+	return t.barrier()
+}
+
+// barrier commits an empty entry. Raft's own VerifyLeader would count the members that have no vote.
+func (t *Term) barrier() error {
+	return t.commit(func() raft.Future { return t.replica.raft.Barrier(0) })
+}
+
+var errDeposed = errors.New("this node is no longer the leader")
+
+func (t *Term) commit(start func() raft.Future) error {
+	began := time.Since(t.began)
+	if !t.Current() {
+		return errDeposed
+	} else if err := t.replica.await(start); err != nil {
+		return err
+	} else if t.replica.raft.CurrentTerm() == t.last.term {
+		t.verified.Store(int64(began))
+	}
+	return nil
+}
+
+// Apply implements storage.Store, for one caller at a time.
+func (t *Term) Apply(b *storage.Batch, _ storage.Durability) error {
+	if len(b.Ops()) == 0 {
+		return nil
+	}
+	t.last.seq++
+	var applied raft.ApplyFuture
+	if err := t.commit(func() raft.Future {
+		applied = t.replica.raft.Apply(encodeEntry(t.last, b), 0)
+		return applied
+	}); err != nil {
+		return err
+	}
+	err, _ := applied.Response().(error)
+	return err
+}
+
+// Get implements storage.Store. It never shows what a later leader has written, and nor does Scan.
+func (t *Term) Get(key []byte) ([]byte, error) {
+	value, err := t.engines.Get(key)
+	if !t.Current() {
+		return nil, errDeposed
+	}
+	return value, err
+}
+
+// Scan implements storage.Store.
+func (t *Term) Scan(r storage.Range, visit func(key, value []byte) bool) error {
+	err := t.engines.Scan(r, func(key, value []byte) bool { return t.Current() && visit(key, value) })
+	if !t.Current() {
+		return errDeposed
+	}
+	return err
+}
+
+// Sync implements storage.Store.
+func (*Term) Sync() error { return nil }
+
+// Close implements storage.Store. The replica stays open.
+func (*Term) Close() error { return nil }
+
+// FreeBytes implements storage.SpaceReporter, for the leader's disk. It is negative if that cannot tell.
+func (t *Term) FreeBytes() (int64, error) {
+	if s, ok := t.Store.(storage.SpaceReporter); ok {
+		return s.FreeBytes()
+	}
+	return -1, nil
+}
+
+// Compact implements storage.Compacter, for the leader's disk.
+func (t *Term) Compact(ctx context.Context, start, end []byte) error {
+	if s, ok := t.Store.(storage.Compacter); ok {
+		return s.Compact(ctx, start, end)
+	}
+	return nil
+}

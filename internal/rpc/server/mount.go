@@ -1,0 +1,58 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+const root = "/" + wire.BrokerName + "/"
+
+// Mount makes a handler for the schema's own paths work under any prefix.
+func Mount(api http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		path := "/" + r.URL.Path // the host may have stripped a prefix that ends in a slash
+		at := strings.LastIndex(path, root)
+		if at < 0 {
+			http.NotFound(w, r)
+			return
+		}
+		own, url := *r, *r.URL
+		own.URL, url.Path, url.RawPath = &url, path[at:], ""
+		api.ServeHTTP(w, &own)
+	})
+}
+
+// ReadOnly refuses the calls that have side effects, before their requests are read.
+func ReadOnly(api http.Handler, why string) http.Handler {
+	methods := wire.File_pocketmq_v1_broker_proto.Services().ByName("Broker").Methods()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		m := methods.ByName(protoreflect.Name(strings.TrimPrefix(r.URL.Path, root)))
+		switch {
+		case m == nil:
+			http.NotFound(w, r)
+		case r.URL.Path == wire.BrokerHelloProcedure, r.URL.Path == wire.BrokerGoodbyeProcedure,
+			m.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel() == descriptorpb.MethodOptions_NO_SIDE_EFFECTS:
+			api.ServeHTTP(w, r)
+		default:
+			Refuse(w, r, fmt.Errorf("%w: %s", errs.ErrDenied, why))
+		}
+	})
+}
+
+var errorWriter = connect.NewErrorWriter()
+
+// Refuse answers a request with a broker's error.
+func Refuse(w http.ResponseWriter, r *http.Request, err error) {
+	if r.URL.Path == wire.BrokerSendStreamProcedure {
+		w.Header().Set("Connection", "close") // or else the answer would wait for the end of the stream
+	}
+	_ = errorWriter.Write(w, r, wire.ErrorOf(err)) // fails only if the caller has gone
+}

@@ -10,6 +10,7 @@ type Config struct {
 	LowLatency bool    // deliver at once, even at a cost in throughput
 	InMemory   bool    // keep nothing, as in a unit test
 	Loopback   bool    // clients reach the system over TCP
+	Replicas   int     // if set, the number of nodes that each keep a copy
 	Feature    Feature // what PocketMQ adds to a plain message
 }
 

@@ -24,7 +24,9 @@ const (
 // where the workload is durable.
 func natsDefault() System {
 	return natsSystem("nats", false, func(cfg queue.Config) (string, bool) {
-		if cfg.Durable {
+		if cfg.Replicas > 0 {
+			return replicated, true
+		} else if cfg.Durable {
 			return fsynced, true
 		}
 		return "written to the OS, fsync every 2 min", true
@@ -69,7 +71,8 @@ type natsQueue struct {
 	cfg   queue.Config
 	tuned bool
 
-	server     *server.Server
+	servers    []*server.Server
+	server     *server.Server // the one that clients connect to
 	conns      []*nats.Conn
 	publisher  jetstream.JetStream
 	subscriber jetstream.JetStream
@@ -77,8 +80,8 @@ type natsQueue struct {
 	delivery   jetstream.ConsumeContext
 }
 
-func (q *natsQueue) start(ctx context.Context, dir string) (err error) {
-	q.server, err = server.NewServer(&server.Options{
+func (q *natsQueue) serverOptions(dir string) *server.Options {
+	return &server.Options{
 		JetStream:  true,
 		StoreDir:   dir,
 		SyncAlways: q.cfg.Durable,
@@ -87,10 +90,17 @@ func (q *natsQueue) start(ctx context.Context, dir string) (err error) {
 		Port:       server.RANDOM_PORT,
 		NoLog:      true,
 		NoSigs:     true,
-	})
-	if err != nil {
+	}
+}
+
+func (q *natsQueue) start(ctx context.Context, dir string) (err error) {
+	if q.cfg.Replicas > 0 {
+		return q.startCluster(ctx, dir)
+	}
+	if q.server, err = server.NewServer(q.serverOptions(dir)); err != nil {
 		return err
 	}
+	q.servers = []*server.Server{q.server}
 	q.server.Start()
 	if !q.server.ReadyForConnections(natsPatience) {
 		return errors.New("the NATS server did not start")
@@ -173,8 +183,8 @@ func (q *natsQueue) shutDown() {
 	for _, conn := range q.conns {
 		conn.Close()
 	}
-	if q.server != nil {
-		q.server.Shutdown()
-		q.server.WaitForShutdown()
+	for _, s := range q.servers {
+		s.Shutdown()
+		s.WaitForShutdown()
 	}
 }

@@ -23,6 +23,8 @@ func pocketMQ() System {
 		switch {
 		case cfg.InMemory:
 			plan.Durability = inMemory
+		case cfg.Replicas > 0:
+			plan.Durability = replicated
 		case cfg.Durable:
 			plan.Durability = fsynced
 		}
@@ -38,6 +40,9 @@ type pocketQueue struct {
 }
 
 func openPocket(ctx context.Context, dir string, cfg queue.Config) (queue.Sink, error) {
+	if cfg.Replicas > 0 {
+		return openPocketCluster(ctx, dir, cfg.Replicas)
+	}
 	broker, err := openPocketBroker(dir, cfg)
 	if err != nil {
 		return nil, err

@@ -34,6 +34,7 @@ type Plan struct {
 const (
 	defaultWindow = 20_000
 	inMemory      = "memory only"
+	replicated    = "fsynced on a quorum"
 	fsynced       = "fsynced"
 )
 

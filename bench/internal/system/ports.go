@@ -1,0 +1,31 @@
+package system
+
+import (
+	"context"
+	"net"
+	"time"
+)
+
+// freeAddrs returns loopback addresses that nothing listens on, for nodes that have to know one another's.
+func freeAddrs(n int) (addrs []*net.TCPAddr, err error) {
+	for range n {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer l.Close()
+		addrs = append(addrs, l.Addr().(*net.TCPAddr))
+	}
+	return addrs, nil
+}
+
+// awaitReady polls for up to a minute, and returns the last error.
+func awaitReady(ctx context.Context, ready func() error) (err error) {
+	for range 3000 {
+		if err = ready(); err == nil || ctx.Err() != nil {
+			break
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return err
+}

@@ -114,6 +114,11 @@ func workloads() []workload {
 			shape: shape{run: load.EndToEnd}, config: queue.Config{Durable: true, Batch: 1, Loopback: true, Replicas: 3}, producers: 64, bodyBytes: 256,
 			targets: rate(5), without: embeddedOnly,
 		},
+		{
+			name: "cluster-batch", title: "Three nodes over loopback: durable end to end, 8 producers, batches of 100",
+			shape: shape{run: load.EndToEnd}, config: queue.Config{Durable: true, Batch: 100, Loopback: true, Replicas: 3}, producers: 8, bodyBytes: 256,
+			targets: rate(5), without: embeddedOnly,
+		},
 		feature("groups", "1,000 ordered message groups", queue.ManyGroups, 0.6),
 		feature("delay", "each message delayed by 10 ms", queue.Delay, 0.4),
 		feature("dedup-key", "a dedup key on each message", queue.DedupKey, 0.4),

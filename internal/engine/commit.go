@@ -10,7 +10,7 @@ import (
 const (
 	// lingerTime is how long progress that nobody waits for may stay in memory. It is real time:
 	// it paces the disk, and nothing that a user can observe depends on it.
-	lingerTime = time.Millisecond
+	lingerTime, replicatedLingerTime = time.Millisecond, 5 * time.Millisecond
 	// lingerSaves is how many subscriptions are saved in that time. Where more have progress they take
 	// turns, or else each message of a thousand quiet topics would cost a write of its own.
 	lingerSaves = 16
@@ -47,6 +47,15 @@ func (t *topic) touch() {
 // seal writes down what was put off, once for the whole batch.
 func (e *Engine) seal() {
 	e.timed = false
+	if e.cfg.Replicated { // a commit costs so much that progress rides on one that is made anyway
+		n := min(len(e.lingering), lingerSaves)
+		for _, s := range e.lingering[:n] {
+			if s.lingering = false; s.Unsaved() > 0 {
+				s.MustSave()
+			}
+		}
+		e.lingering = slices.Delete(e.lingering, 0, n)
+	}
 	for _, t := range e.appended {
 		if !t.deleted {
 			t.log.Seal()
@@ -99,10 +108,17 @@ func (s *subscription) saveSoon() {
 	}
 	s.lingering, e.lingering = true, append(e.lingering, s)
 	if e.linger == nil {
-		e.linger = time.AfterFunc(lingerTime, e.endLinger)
+		e.linger = time.AfterFunc(e.lingerTime(), e.endLinger)
 	} else if len(e.lingering) == 1 {
-		e.linger.Reset(lingerTime)
+		e.linger.Reset(e.lingerTime())
 	}
+}
+
+func (e *Engine) lingerTime() time.Duration {
+	if e.cfg.Replicated {
+		return replicatedLingerTime
+	}
+	return lingerTime
 }
 
 // saved returns the commit after which all of the subscription's progress is confirmed.
@@ -136,7 +152,7 @@ func (e *Engine) endLinger() {
 		return
 	}
 	if e.saveOldest(min(len(e.lingering), lingerSaves)); len(e.lingering) > 0 {
-		e.linger.Reset(lingerTime)
+		e.linger.Reset(e.lingerTime())
 	}
 }
 

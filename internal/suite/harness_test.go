@@ -80,6 +80,9 @@ func suite(t *testing.T, test func(*testing.T, *rig)) { suiteWith(t, mq.Options{
 func suiteWith(t *testing.T, opts mq.Options, test func(*testing.T, *rig)) {
 	t.Parallel()
 	for _, backend := range backends {
+		if backend.name == "cluster" && underRace() && !*allFaults {
+			continue // it would take minutes, and the tests of internal/node run under the detector
+		}
 		t.Run(backend.name, func(t *testing.T) {
 			bubble(t, func(t *testing.T) { test(t, newRig(t, backend.newSite(t), opts)) })
 		})

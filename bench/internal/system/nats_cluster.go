@@ -50,7 +50,9 @@ func (q *natsQueue) startCluster(ctx context.Context, dir string) error {
 func (q *natsQueue) createReplicated(ctx context.Context, admin jetstream.JetStream) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	stream, err := admin.CreateStream(ctx, jetstream.StreamConfig{Name: natsStream, Subjects: []string{natsSubject}, Replicas: q.cfg.Replicas})
+	stream, err := admin.CreateStream(ctx, jetstream.StreamConfig{
+		Name: natsStream, Subjects: []string{natsSubject}, Replicas: q.cfg.Replicas, AllowAtomicPublish: q.tuned,
+	})
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,7 @@ var orders = mq.Subscription{Topic: "orders"}
 type lab struct {
 	t        *testing.T
 	machines map[string]*machine
+	founders []string
 
 	mu        sync.Mutex
 	listeners map[string]*conns.Listener
@@ -50,16 +51,20 @@ type machine struct {
 	snapshots  string
 	nonVoter   bool
 	diskFails  atomic.Bool
+	readFails  atomic.Bool            // for the log
+	onAppend   atomic.Pointer[func()] // runs once, before the next entries are added to the log
 
 	cable  context.Context // its end breaks the machine's connections to others, and it can make no more
 	unplug context.CancelFunc
 }
 
-func inLab(t *testing.T, test func(*testing.T, *lab)) {
+func inLab(t *testing.T, test func(*testing.T, *lab)) { inLabOf(t, []string{"a", "b", "c"}, test) }
+
+func inLabOf(t *testing.T, founders []string, test func(*testing.T, *lab)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		l := &lab{t: t, machines: map[string]*machine{}, listeners: map[string]*conns.Listener{}}
-		for _, id := range []string{"a", "b", "c"} {
+		l := &lab{t: t, machines: map[string]*machine{}, founders: founders, listeners: map[string]*conns.Listener{}}
+		for _, id := range founders {
 			l.add(id)
 		}
 		t.Cleanup(func() {
@@ -88,7 +93,7 @@ func (l *lab) wipe(m *machine) {
 }
 
 func addressOf(id string) string {
-	return "127.0.0.1:" + map[string]string{"a": "1", "b": "2", "c": "3", "d": "4"}[id]
+	return "127.0.0.1:" + map[string]string{"a": "1", "b": "2", "c": "3", "d": "4", "e": "5"}[id]
 }
 
 // disk outlives its node, and fails on demand.
@@ -106,27 +111,63 @@ func (d disk) Apply(b *storage.Batch, durability storage.Durability) error {
 	return d.Store.Apply(b, durability)
 }
 
+// logDisk is the disk of a machine's log.
+type logDisk struct {
+	disk
+	machine *machine
+}
+
+func (d logDisk) Apply(b *storage.Batch, durability storage.Durability) error {
+	if op := b.Ops()[0]; op.Kind == storage.OpSet && op.Key[0] == 'e' {
+		if hook := d.machine.onAppend.Swap(nil); hook != nil {
+			(*hook)()
+		}
+	}
+	return d.disk.Apply(b, durability)
+}
+
+func (d logDisk) Get(key []byte) ([]byte, error) {
+	if d.machine.readFails.Load() {
+		return nil, errors.New("the disk is unreadable")
+	}
+	return d.disk.Get(key)
+}
+
+func (l *lab) stores(m *machine) replica.Stores {
+	snapshots, err := raft.NewFileSnapshotStoreWithLogger(m.snapshots, 1, hclog.NewNullLogger())
+	require.NoError(l.t, err)
+	return replica.Stores{State: disk{m.state, &m.diskFails}, Log: logDisk{disk{m.log, &m.diskFails}, m}, Snapshots: snapshots}
+}
+
 func (l *lab) start(ms ...*machine) {
+	for _, m := range ms {
+		require.NoError(l.t, l.open(m))
+	}
+}
+
+func (l *lab) open(m *machine) error {
 	hooks := bridge.Get[mq.Broker, mq.Options]()
 	engine, err := hooks.Configure(&mq.Options{Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(l.t, err)
 	engine.Replicated, engine.ReclaimTime = true, 500*time.Millisecond
-	for _, m := range ms {
-		peers := map[string]string{"a": addressOf("a"), "b": addressOf("b"), "c": addressOf("c"), m.id: addressOf(m.id)}
-		listener := conns.NewListener(peers[m.id])
-		l.mu.Lock()
-		l.listeners[peers[m.id]] = listener
-		l.mu.Unlock()
-		snapshots, err := raft.NewFileSnapshotStoreWithLogger(m.snapshots, 1, hclog.NewNullLogger())
-		require.NoError(l.t, err)
-		m.node, err = node.Open(replica.Stores{State: disk{m.state, &m.diskFails}, Log: disk{m.log, &m.diskFails}, Snapshots: snapshots}, node.Config{
-			ID: m.id, Peers: peers, NonVoter: m.nonVoter, Timeout: 500 * time.Millisecond, RetryFor: 15 * time.Second, TrimBytes: 64 << 10,
-			Pulse: time.Second, HandOver: true, Engine: engine, Listener: listener,
-			Dial: func(ctx context.Context, addr string) (net.Conn, error) { return l.connect(ctx, m, addr) },
-		})
-		require.NoError(l.t, err)
-		m.Broker = hooks.Assemble(bridge.Parts{Backend: m.node, Clock: engine.Clock, Logger: engine.Logger})
+	peers := map[string]string{m.id: addressOf(m.id)}
+	for _, id := range l.founders {
+		peers[id] = addressOf(id)
 	}
+	listener := conns.NewListener(peers[m.id])
+	l.mu.Lock()
+	l.listeners[peers[m.id]] = listener
+	l.mu.Unlock()
+	m.node, err = node.Open(l.stores(m), node.Config{
+		ID: m.id, Peers: peers, NonVoter: m.nonVoter, Timeout: 500 * time.Millisecond, RetryFor: 15 * time.Second, TrimBytes: 64 << 10,
+		Pulse: time.Second, HandOver: true, Engine: engine, Listener: listener,
+		Dial: func(ctx context.Context, addr string) (net.Conn, error) { return l.connect(ctx, m, addr) },
+	})
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	m.Broker = hooks.Assemble(bridge.Parts{Backend: m.node, Clock: engine.Clock, Logger: engine.Logger})
+	return nil
 }
 
 func (l *lab) connect(ctx context.Context, from *machine, addr string) (net.Conn, error) {

@@ -30,9 +30,8 @@ type logStore struct {
 	mu          sync.Mutex
 	first, last uint64 // zero if the log is empty
 	recent      [recentEntries]*raft.Log
+	covered     uint64 // up to where a snapshot is known to stand for the entries
 }
-
-var _ raft.MonotonicLogStore = (*logStore)(nil)
 
 func openLog(store storage.Store, fail func(error)) (*logStore, error) {
 	l := &logStore{store: store, fail: fail}
@@ -45,13 +44,22 @@ func openLog(store storage.Store, fail func(error)) (*logStore, error) {
 	return l, errors.Join(end(false, &l.first), end(true, &l.last))
 }
 
-// IsMonotonic has Raft drop the whole log when it installs a snapshot, so that no entry of a lost branch stays.
-func (*logStore) IsMonotonic() bool { return true }
-
 func (l *logStore) bounds() (first, last uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.first, l.last
+}
+
+func (l *logStore) cover(index uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.covered = max(l.covered, index)
+}
+
+func (l *logStore) coveredIndex() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.covered
 }
 
 func (l *logStore) FirstIndex() (uint64, error) {
@@ -126,7 +134,7 @@ func (l *logStore) DeleteRange(from, to uint64) error {
 	case from <= l.first && to >= l.last:
 		from, l.first, l.last = 0, 0, 0
 	case from <= l.first:
-		from, l.first = 0, max(l.first, to+1)
+		from, l.first, l.covered = 0, max(l.first, to+1), max(l.covered, to)
 	default:
 		l.last = from - 1
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -51,7 +50,7 @@ func (r *Replica) Members() backend.ClusterStats {
 		m := backend.MemberStats{ID: string(s.ID), Addr: string(s.Address), Voter: s.Suffrage == raft.Voter}
 		if m.Reachable = m.ID == r.cfg.ID; !m.Reachable && stats.Leader == r.cfg.ID {
 			p := r.transport.progressOf(s.ID)
-			m.Reachable, m.Lag = time.Since(p.contact) < 2*r.cfg.Timeout, int64(max(r.Committed(), p.index)-p.index)
+			m.Reachable, m.Lag = r.transport.reachable(s.ID), int64(max(r.Committed(), p.index)-p.index)
 		}
 		stats.Members = append(stats.Members, m)
 	}
@@ -94,7 +93,7 @@ func (r *Replica) Remove(id string) error {
 		return err
 	}
 	if id == r.cfg.ID { // the caller asks its successor, which is still there to answer afterwards
-		return cmp.Or(r.await(r.raft.LeadershipTransfer), errDeposed)
+		return fmt.Errorf("%w: the leader has to hand over first: %w", errs.ErrUnavailable, cmp.Or(r.await(r.raft.LeadershipTransfer), errDeposed))
 	}
 	if err := r.await(func() raft.Future { return r.raft.RemoveServer(raft.ServerID(id), 0, 0) }); err != nil {
 		return fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, err)

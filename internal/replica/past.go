@@ -21,6 +21,9 @@ var learnerKey = []byte("Learner")
 // idKey holds the member's ID. Under another, it could vote twice.
 var idKey = []byte("ID")
 
+// termKey is where Raft keeps its term.
+var termKey = []byte("CurrentTerm")
+
 func (r *Replica) checkID() error {
 	switch id, err := r.log.Get(idKey); {
 	case err != nil:
@@ -53,7 +56,13 @@ func (r *Replica) settlePast() error {
 	if err != nil {
 		return err
 	}
-	hasPast, err := raft.HasExistingState(r.log, r.log, r.snapshots)
+	// Founding stores term 1, in which nobody leads, and then the first entry. With the term alone it could not be repeated.
+	if term, _ := r.log.GetUint64(termKey); term == 1 && r.log.last == 0 { // an error comes again below
+		if err := r.log.Set(termKey, nil); err != nil {
+			return err
+		}
+	}
+	hasPast, err := raft.HasExistingState(r.log, r.log, r.stores.Snapshots)
 	switch {
 	case err != nil:
 		return err
@@ -82,28 +91,37 @@ func (r *Replica) alone() raft.Configuration {
 }
 
 func (r *Replica) recordSnapshot(index, term uint64) error {
-	sink, err := r.snapshots.Create(raft.SnapshotVersionMax, index, term, r.alone(), 1, r.transport)
+	sink, err := r.stores.Snapshots.Create(raft.SnapshotVersionMax, index, term, r.alone(), 1, r.transport)
 	if err != nil {
 		return err
 	}
 	return sink.Close()
 }
 
+// noteSnapshot returns the latest snapshot, which is zero if there is none. If that came from a leader, the entries that
+// it covers are dropped, since they may be of a lost branch. Those after it stay: Raft goes on counting on them.
+func (r *Replica) noteSnapshot() (latest raft.SnapshotMeta, err error) {
+	list, err := r.stores.Snapshots.List()
+	if err != nil || len(list) == 0 {
+		return latest, err
+	}
+	latest = *list[0]
+	r.log.cover(latest.Index)
+	if first, _ := r.log.bounds(); latest.Size > 0 && first != 0 && first <= latest.Index {
+		err = r.log.DeleteRange(first, latest.Index)
+	}
+	return latest, err
+}
+
 // finishInstalling goes on with a snapshot that had arrived when the process died.
 func (r *Replica) finishInstalling() error {
-	list, err := r.snapshots.List()
-	if err != nil || len(list) == 0 || list[0].Size == 0 {
+	latest, err := r.noteSnapshot()
+	if first, _ := r.log.bounds(); err == nil && first > latest.Index+1 { // Raft would panic
+		return fmt.Errorf("%w: the snapshot before the Raft log is missing; empty the directory, and the node catches up", storage.ErrCorrupt)
+	} else if err != nil || latest.Size == 0 || r.machine.position().index >= latest.Index {
 		return err
 	}
-	if first, last := r.log.bounds(); first != 0 && first <= list[0].Index {
-		if err := r.log.DeleteRange(first, last); err != nil {
-			return err
-		}
-	}
-	if r.machine.position().index >= list[0].Index {
-		return nil
-	}
-	_, content, err := r.snapshots.Open(list[0].ID)
+	_, content, err := r.stores.Snapshots.Open(latest.ID)
 	if err != nil {
 		return err
 	}
@@ -123,17 +141,21 @@ func Recover(s Stores, cfg Config) error {
 	if err := r.finishInstalling(); err != nil {
 		return err
 	}
-	if hasPast, err := raft.HasExistingState(r.log, r.log, r.snapshots); err != nil {
+	if hasPast, err := raft.HasExistingState(r.log, r.log, r.stores.Snapshots); err != nil {
 		return err
 	} else if !hasPast || r.machine.position().cluster == 0 && r.log.last < 2 {
 		return fmt.Errorf("%w: the directory holds no data of a cluster", errs.ErrInvalid)
 	}
+	p := r.machine.position()
+	p.cluster = max(rand.Uint64(), 1)                             // first, so that the old members can never mix their past with this one
+	p.index = min(p.index, max(r.log.last, r.log.coveredIndex())) // a state that is ahead of the log would skip new entries
+	if err := r.machine.write(new(storage.Batch), p, storage.Synced); err != nil {
+		return err
+	}
 	if err := raft.RecoverCluster(r.raftConfig(), inPlace{r.machine}, r.log, r.log, unread{s.Snapshots}, r.transport, r.alone()); err != nil {
 		return errors.Join(err, r.Err())
 	}
-	p := r.machine.position()
-	p.cluster = max(rand.Uint64(), 1) // so that the old members cannot mix their past with this one
-	return errors.Join(r.Err(), r.machine.write(new(storage.Batch), p, storage.Synced), r.log.Set(learnerKey, nil))
+	return errors.Join(r.Err(), r.log.Set(learnerKey, nil))
 }
 
 // inPlace and unread keep RecoverCluster from restoring the state from itself.

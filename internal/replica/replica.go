@@ -50,7 +50,6 @@ type Replica struct {
 	raft      *raft.Raft
 	log       *logStore
 	machine   *machine
-	snapshots *snapshots
 	transport *transport
 
 	life    context.Context // ends, with the reason, when the replica closes or fails
@@ -69,7 +68,7 @@ func Open(s Stores, cfg Config) (*Replica, error) {
 		return nil, err
 	}
 	if err = r.settlePast(); err == nil {
-		r.raft, err = raft.NewRaft(r.raftConfig(), r.machine, r.log, r.log, r.snapshots, r.transport)
+		r.raft, err = raft.NewRaft(r.raftConfig(), installer{r.machine, r}, r.log, r.log, s.Snapshots, r.transport)
 	}
 	if err != nil {
 		r.end(err)
@@ -100,7 +99,6 @@ func load(s Stores, cfg Config) (r *Replica, err error) {
 	if r.machine, err = openMachine(r.life, s.State, cfg.TrimBytes, r.Fail); err != nil {
 		return nil, err
 	}
-	r.snapshots = &snapshots{SnapshotStore: s.Snapshots, machine: r.machine}
 	r.transport = newTransport(r)
 	return r, nil
 }
@@ -171,6 +169,16 @@ func (r *Replica) await(start func() raft.Future) error {
 	return start().Error()
 }
 
+// pause reports whether the replica has outlived it.
+func (r *Replica) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-r.life.Done():
+		return false
+	}
+}
+
 // HandOver passes the leadership on, if this member has it and the others can do without it.
 func (r *Replica) HandOver() {
 	if voters, reachable := r.otherVoters(r.cfg.ID); r.raft.State() == raft.Leader && reachable > (voters+1)/2 {
@@ -192,5 +200,4 @@ func (r *Replica) stopRaft() {
 	r.chores.Wait()
 	_ = r.raft.Shutdown().Error() // always nil
 	r.transport.wait()
-	r.snapshots.streams.Wait()
 }

@@ -3,12 +3,12 @@ package replica
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -32,7 +32,20 @@ type syncState struct{ *machine }
 func (s syncState) Persist(raft.SnapshotSink) error { return s.state.Sync() }
 func (syncState) Release()                          {}
 
-// Restore implements raft.FSM. If it is cut short, the next Open does it again.
+// installer is the machine as a running Raft sees it.
+type installer struct {
+	*machine
+	replica *Replica
+}
+
+func (i installer) Restore(snapshot io.ReadCloser) error {
+	if _, err := i.replica.noteSnapshot(); err != nil {
+		return err
+	}
+	return i.machine.Restore(snapshot)
+}
+
+// Restore replaces the state. If it is cut short, the next Open does it again.
 func (m *machine) Restore(snapshot io.ReadCloser) error {
 	err := m.restore(bufio.NewReader(snapshot))
 	if err != nil {
@@ -77,16 +90,16 @@ func readField(r *bufio.Reader) ([]byte, error) {
 	return field, err
 }
 
-func dump(s storage.Store, to io.Writer) (err error) {
+func dump(ctx context.Context, s storage.Store, to io.Writer) (err error) {
 	w := bufio.NewWriter(to)
 	scanErr := s.Scan(storage.Range{}, func(key, value []byte) bool {
 		for _, field := range [][]byte{key, value} {
 			_, _ = w.Write(binary.AppendUvarint(w.AvailableBuffer(), uint64(len(field)))) // an error stays
 			_, err = w.Write(field)
 		}
-		return err == nil
+		return err == nil && ctx.Err() == nil
 	})
-	return errors.Join(scanErr, w.Flush())
+	return errors.Join(scanErr, ctx.Err(), w.Flush())
 }
 
 type counter int64
@@ -96,41 +109,43 @@ func (c *counter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// snapshots fills in the snapshots that are empty.
-type snapshots struct {
-	raft.SnapshotStore
-	machine *machine
-	streams sync.WaitGroup
-	open    atomic.Int64
-	lastEnd atomic.Pointer[time.Time] // of a stream
-}
+var errNotSent = errors.New("the member is out of reach, or has come back to a later snapshot")
 
-// Open reads the state twice, since Raft has to know the size first.
-func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	stored, content, err := s.SnapshotStore.Open(id)
-	if err != nil || stored.Size > 0 {
-		return stored, content, err
+// InstallSnapshot fills in a snapshot that is empty. A member that is down costs no reading, and holds up no trim.
+func (t *transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, req *raft.InstallSnapshotRequest, res *raft.InstallSnapshotResponse, data io.Reader) error {
+	r := t.replica
+	// Like Dial it waits, to keep Raft from backing off.
+	for began := time.Now(); !t.reachable(id); {
+		if !r.pause(r.cfg.Timeout/4) || time.Since(began) > dialTime*r.cfg.Timeout {
+			return errNotSent
+		}
 	}
-	if err := content.Close(); err != nil {
-		return nil, nil, err
+	t.sending.Add(1)
+	defer t.sending.Add(-1)
+	if req.LastLogIndex < r.log.coveredIndex() {
+		return errNotSent
 	}
-	state, err := s.machine.view()
-	if err != nil {
-		return nil, nil, err
+	if req.Size == 0 {
+		state, err := r.machine.view()
+		if err != nil {
+			return err
+		}
+		defer state.Close()
+		if err := dump(r.life, state, (*counter)(&req.Size)); err != nil { // Raft has to know the size first
+			return err
+		}
+		var dumping sync.WaitGroup
+		defer dumping.Wait()
+		from, to := io.Pipe()
+		defer from.Close()
+		dumping.Go(func() { to.CloseWithError(dump(r.life, state, to)) })
+		data = from
 	}
-	s.open.Add(1)
-	end := func() error {
-		s.lastEnd.Store(new(time.Now()))
-		s.open.Add(-1)
-		return state.Close()
+	err := t.NetworkTransport.InstallSnapshot(id, addr, req, res, data)
+	if err == nil && res.Success {
+		t.lastSent.Store(new(time.Now()))
 	}
-	meta := *stored
-	if err := dump(state, (*counter)(&meta.Size)); err != nil {
-		return nil, nil, errors.Join(err, end())
-	}
-	r, w := io.Pipe()
-	s.streams.Go(func() { w.CloseWithError(errors.Join(dump(state, w), end())) })
-	return &meta, r, nil
+	return err
 }
 
 // view returns the state as it is now, which must be whole.
@@ -165,13 +180,15 @@ func (r *Replica) trim() {
 			return
 		case <-r.machine.full:
 		}
-		if sent := r.snapshots.lastEnd.Load(); r.snapshots.open.Load() > 0 || sent != nil && time.Since(*sent) < catchUpTime*r.cfg.Timeout {
+		if sent := r.transport.lastSent.Load(); r.transport.sending.Load() > 0 || sent != nil && time.Since(*sent) < catchUpTime*r.cfg.Timeout {
 			continue
 		}
 		now := r.raft.LastIndex()
 		r.tune(func(c *raft.ReloadableConfig) { c.TrailingLogs = max(now, before+recentEntries) - before })
-		if r.raft.Snapshot().Error() == nil { // Raft logs a failure
+		if err := r.raft.Snapshot().Error(); err == nil {
 			before = now
+		} else if r.Err() == nil {
+			r.cfg.Logger.Warn("the Raft log could not be trimmed this time", "error", err)
 		}
 	}
 }

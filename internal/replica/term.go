@@ -85,15 +85,19 @@ func (t *Term) barrier() error {
 var errDeposed = errors.New("this node is no longer the leader")
 
 func (t *Term) commit(start func() raft.Future) error {
-	began := time.Since(t.began)
-	if !t.Current() {
-		return errDeposed
-	} else if err := t.replica.await(start); err != nil {
+	for t.Current() {
+		began := time.Since(t.began)
+		err := t.replica.await(start)
+		if errors.Is(err, raft.ErrLeadershipTransferInProgress) { // nothing is logged, and the transfer may yet fail
+			t.replica.pause(t.replica.cfg.Timeout / 50)
+			continue
+		}
+		if err == nil && t.replica.raft.CurrentTerm() == t.last.term {
+			t.verified.Store(int64(began))
+		}
 		return err
-	} else if t.replica.raft.CurrentTerm() == t.last.term {
-		t.verified.Store(int64(began))
 	}
-	return nil
+	return errDeposed
 }
 
 // Apply implements storage.Store, for one caller at a time.

@@ -30,6 +30,8 @@ type transport struct {
 	learner  atomic.Bool
 	stop     context.CancelFunc
 	sifting  sync.WaitGroup
+	sending  atomic.Int64              // snapshots
+	lastSent atomic.Pointer[time.Time] // when the last one had been installed
 
 	mu       sync.Mutex
 	progress map[raft.ServerID]progress
@@ -80,12 +82,26 @@ func (t *transport) sift(ctx context.Context) {
 			rpc.Respond(nil, errLearner)
 			continue
 		}
+		if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok {
+			skipCovered(req, t.replica.log.coveredIndex())
+		}
 		select {
 		case t.requests <- rpc:
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// skipCovered takes from a request what a snapshot covers, which is committed and so matches. Raft would look for it in the
+// log, refuse, and be sent the same snapshot for ever.
+func skipCovered(req *raft.AppendEntriesRequest, covered uint64) {
+	if req.PrevLogEntry > covered {
+		return
+	}
+	n := uint64(len(req.Entries))
+	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+n) // what lies beyond has not been compared
+	req.Entries, req.PrevLogEntry, req.PrevLogTerm = req.Entries[min(n, covered-req.PrevLogEntry):], 0, 0
 }
 
 // learnerMayAnswer allows a vote only in a cluster's first election, in which the learner becomes a founder.
@@ -130,6 +146,10 @@ func (t *transport) progressOf(id raft.ServerID) progress {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.progress[id]
+}
+
+func (t *transport) reachable(id raft.ServerID) bool {
+	return time.Since(t.progressOf(id).contact) < 2*t.replica.cfg.Timeout
 }
 
 type addresses struct{ Network }

@@ -1,0 +1,8 @@
+// Package failover runs a cluster of three processes under load, strikes its leader again and again, and checks the
+// history of all calls against what the nodes hold in the end. That test needs Linux. A long run is
+//
+//	go -C e2e test ./failover -run TestFailovers -v -timeout 30m -failovers 200
+//
+// The flag -seed repeats a schedule of faults, -padding makes bodies large enough for the Raft log to be trimmed, and
+// go test's own -artifacts keeps the nodes' logs and the history.
+package failover

@@ -1,0 +1,225 @@
+package failover
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/remote"
+)
+
+const simpleGroup, pushGroup = "simple", "push"
+
+// load keeps producers and consumers at work, and records their history.
+type load struct {
+	t                    *testing.T
+	seed                 uint64
+	began                time.Time
+	senders              uint64
+	producing, consuming crew
+
+	mu      sync.Mutex
+	history history
+	// verdicts is the producers' database, by a transaction's first message. The first to write decides.
+	verdicts map[key]mq.TxState
+}
+
+// crew is goroutines that stop together.
+type crew struct {
+	sync.WaitGroup
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+func (c *crew) stop() {
+	c.cancel()
+	c.Wait()
+}
+
+func startLoad(t *testing.T, all nodes, seed uint64) *load {
+	l := &load{t: t, seed: seed, began: time.Now(), verdicts: map[key]mq.TxState{}}
+	for _, c := range []*crew{&l.producing, &l.consuming} {
+		c.ctx, c.cancel = context.WithCancel(t.Context())
+	}
+	everywhere := all.dial(remote.Options{})
+	for _, group := range []string{simpleGroup, pushGroup} {
+		_, err := everywhere.DeclareConsumerGroup(t.Context(), group, &mq.ConsumerGroupConfig{MaxAttempts: 1000, Backoff: []time.Duration{time.Millisecond}})
+		require.NoError(t, err)
+	}
+	l.consumePushed(everywhere)
+	l.consumeSimply(everywhere)
+	l.transact(anyNode, everywhere)
+	l.produce(anyNode, through(everywhere, time.Hour))
+	l.produce(anyNode, through(everywhere, time.Hour))
+	l.produce("hasty", through(all.dial(remote.Options{}), 200*time.Millisecond))
+	// Those that give up early are the ones that get refusals and unknown outcomes.
+	for i, retryFor := range []time.Duration{0, 300 * time.Millisecond, -1} {
+		n := all[i]
+		b := all[i : i+1].dial(remote.Options{RetryFor: retryFor})
+		l.consumeSimply(b)
+		l.transact(n.config.ID, b)
+		l.produce(n.config.ID, through(b, time.Hour))
+		l.produce(n.config.ID, n.send)
+	}
+	t.Cleanup(func() {
+		for _, n := range all {
+			if n.cmd != nil {
+				_ = n.cmd.Process.Kill() // a stopped node would hold its sender
+			}
+		}
+		l.producing.stop()
+		l.consuming.stop()
+	})
+	return l
+}
+
+func (l *load) now() time.Duration { return time.Since(l.began) }
+
+func (l *load) record(add func(*history)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	add(&l.history)
+}
+
+func keyOf(body []byte) key {
+	k, _, _ := bytes.Cut(body, []byte(" "))
+	return key(k)
+}
+
+// repeat calls do with one new batch after another, and records each send as do has completed it.
+func (l *load) repeat(via string, pause time.Duration, do func(*rand.Rand, *send, []mq.Message)) {
+	l.senders++
+	sender, random := l.senders, rand.New(rand.NewPCG(l.seed, l.senders))
+	l.producing.Go(func() {
+		for count := 0; l.producing.ctx.Err() == nil; time.Sleep(pause) {
+			s, m := send{Via: via}, mq.Message{Topic: topic}
+			if group := random.IntN(5); group > 0 {
+				m.Group = mq.MessageGroup(fmt.Sprintf("%d-%d", sender%8, group))
+			}
+			if random.IntN(10) == 0 {
+				m.Delay = time.Duration(1+random.IntN(1500)) * time.Millisecond
+			}
+			batch := make([]mq.Message, max(1, random.IntN(10)-5))
+			for i := range batch {
+				count++
+				m.Body = fmt.Appendf(nil, "%d/%d %*s", sender, count, *padding, "")
+				batch[i], s.Keys = m, append(s.Keys, keyOf(m.Body))
+			}
+			s.Delay, s.Call = m.Delay, l.now()
+			do(random, &s, batch)
+			s.Return = l.now()
+			l.record(func(h *history) { h.Sends = append(h.Sends, s) })
+		}
+	})
+}
+
+type sender func(context.Context, []mq.Message) answer
+
+func through(b *mq.Broker, timeout time.Duration) sender {
+	p := b.NewProducer(nil)
+	return func(ctx context.Context, batch []mq.Message) answer {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return sendBy(ctx, p, batch)
+	}
+}
+
+func (l *load) produce(via string, by sender) {
+	l.repeat(via, 15*time.Millisecond, func(_ *rand.Rand, s *send, batch []mq.Message) { s.answer = by(l.t.Context(), batch) })
+}
+
+// decide returns the transaction's verdict, which is the proposed one unless it has one already.
+func (l *load) decide(k key, proposed mq.TxState) mq.TxState {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.verdicts[k] == mq.TxUnknown {
+		l.verdicts[k] = proposed
+	}
+	return l.verdicts[k]
+}
+
+// transact commits two transactions in three, and leaves one in four to the checkers.
+func (l *load) transact(via string, b *mq.Broker) {
+	p := b.NewProducer(&mq.ProducerOptions{
+		TxGroup: "shop", FirstCheck: 300 * time.Millisecond, CheckInterval: 500 * time.Millisecond, MaxChecks: 1000,
+		Checker: func(_ context.Context, tx mq.PendingTx) (mq.TxState, error) {
+			return l.decide(keyOf(tx.Messages[0].Body), mq.TxRollback), nil
+		},
+	})
+	l.repeat(via, 60*time.Millisecond, func(random *rand.Rand, s *send, batch []mq.Message) {
+		proposed, silent := []mq.TxState{mq.TxCommit, mq.TxCommit, mq.TxRollback}[random.IntN(3)], random.IntN(4) == 0
+		applied, err := p.SendTx(l.t.Context(), func(context.Context, mq.PendingTx) (mq.TxState, error) {
+			if verdict := l.decide(s.Keys[0], proposed); !silent {
+				return verdict, nil
+			}
+			return mq.TxUnknown, nil
+		}, batch...)
+		assert.NotErrorIs(l.t, err, mq.ErrConflict, "nobody has contradicted the verdict on %s", s.Keys[0])
+		s.Tx, s.Committed, s.result = true, l.decide(s.Keys[0], mq.TxRollback) == mq.TxCommit, resultOf(err)
+		if err == nil && applied == mq.TxUnknown {
+			s.Outcome = unknown
+		}
+	})
+}
+
+func (l *load) consumeSimply(b *mq.Broker) {
+	c, err := b.NewSimpleConsumer(l.t.Context(), simpleGroup, mq.Subscription{Topic: topic}, &mq.SimpleOptions{Invisible: 2 * time.Second})
+	require.NoError(l.t, err)
+	l.consuming.Go(func() {
+		for ; l.consuming.ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+			call := l.now()
+			deliveries, _ := c.Receive(l.consuming.ctx, &mq.ReceiveOptions{Max: 16, Wait: time.Second}) // one that fails holds nothing
+			received := span{call, l.now()}
+			var acking sync.WaitGroup
+			for _, d := range deliveries { // one by one, so that each has an outcome of its own
+				acking.Go(func() {
+					call := l.now()
+					acked := resultOf(c.Ack(l.t.Context(), d))
+					done := lease{keyOf(d.Body), d.Attempt, received, span{call, l.now()}, acked}
+					l.record(func(h *history) { h.Leases = append(h.Leases, done) })
+				})
+			}
+			acking.Wait()
+		}
+	})
+}
+
+func (l *load) consumePushed(b *mq.Broker) {
+	c, err := b.NewPushConsumer(l.t.Context(), pushGroup, mq.Subscription{Topic: topic}, nil)
+	require.NoError(l.t, err)
+	l.consuming.Go(func() {
+		err := c.Run(l.consuming.ctx, func(_ context.Context, d *mq.Delivery) error {
+			l.record(func(h *history) { h.Pushes = append(h.Pushes, push{keyOf(d.Body), l.now()}) })
+			return nil
+		})
+		if l.t.Context().Err() == nil {
+			assert.NoError(l.t, err, "the push consumer has to outlast every failover")
+		}
+	})
+}
+
+// awaitSend returns how long after a time the first send that began later was confirmed.
+func (l *load) awaitSend(via string, since time.Duration) (took time.Duration) {
+	await(l.t, "a send is confirmed via "+via, func() error {
+		l.record(func(h *history) {
+			for i := len(h.Sends) - 1; i >= 0 && h.Sends[i].Return > since-time.Second; i-- {
+				if s := h.Sends[i]; s.Via == via && s.Call > since && s.Outcome == confirmed && !s.Tx {
+					took = s.Return - since
+				}
+			}
+		})
+		if took == 0 {
+			return fmt.Errorf("there is none since %v", since)
+		}
+		return nil
+	})
+	return took
+}

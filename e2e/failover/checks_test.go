@@ -161,10 +161,11 @@ func groupsLeasedInOrder(h *history, report reporter) {
 	}
 }
 
-// maxRepeat is how many messages of a group count as its last few.
-const maxRepeat = 32
+// maxRepeat is how far a group may step back. A subscription's deliveries run up to 768 acks ahead of the commit that is
+// under way, which may hold as many, and a leader that is cut off loses both.
+const maxRepeat = 2 * 768
 
-// groupsPushedInOrder lets a group step back a little, and never skip ahead.
+// groupsPushedInOrder lets a group step back, and never skip ahead.
 func groupsPushedInOrder(h *history, report reporter) {
 	stored, place := h.stored(), map[key]int{}
 	for _, records := range h.groups() {

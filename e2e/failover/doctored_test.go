@@ -2,6 +2,7 @@ package failover
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -33,7 +34,7 @@ func soundHistory() *history {
 		h.Leases = append(h.Leases, lease{k, 1, at(call), at(call + 2), result{Outcome: confirmed}})
 	}
 	for _, k := range []key{"a", "b", "c", "b", "c", "d", "e"} {
-		h.Pushes = append(h.Pushes, push{k, 10 * time.Second})
+		h.Pushes = append(h.Pushes, push{k, 1, 10 * time.Second})
 	}
 	return h
 }
@@ -74,7 +75,7 @@ func TestChecksFailADoctoredHistory(t *testing.T) {
 			func(h *history) { h.Pushes = slices.Delete(h.Pushes, 4, 5) },
 			func(h *history) {
 				for i := range maxRepeat {
-					k := key(rune('A' + i))
+					k := key(strconv.Itoa(i))
 					h.Copies[0].Records, h.Pushes = append(h.Copies[0].Records, record{Key: k, Group: "g"}), append(h.Pushes, push{Key: k})
 				}
 				h.Pushes = append(h.Pushes, push{Key: "a"})

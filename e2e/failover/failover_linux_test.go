@@ -178,6 +178,9 @@ func describe(t *testing.T, h *history) {
 			counts["transactions rolled back"]++
 		}
 	}
+	for _, p := range h.Pushes {
+		counts["is the highest attempt of a push"] = max(counts["is the highest attempt of a push"], p.Attempt)
+	}
 	for _, l := range h.Leases {
 		counts["acks "+string(l.Outcome)]++
 	}

@@ -67,8 +67,9 @@ type lease struct {
 
 // push is a call of the push consumer's handler.
 type push struct {
-	Key key
-	At  time.Duration
+	Key     key
+	Attempt int
+	At      time.Duration
 }
 
 // record is a message in a queue.

@@ -197,7 +197,7 @@ func (l *load) consumePushed(b *mq.Broker) {
 	require.NoError(l.t, err)
 	l.consuming.Go(func() {
 		err := c.Run(l.consuming.ctx, func(_ context.Context, d *mq.Delivery) error {
-			l.record(func(h *history) { h.Pushes = append(h.Pushes, push{keyOf(d.Body), l.now()}) })
+			l.record(func(h *history) { h.Pushes = append(h.Pushes, push{keyOf(d.Body), d.Attempt, l.now()}) })
 			return nil
 		})
 		if l.t.Context().Err() == nil {

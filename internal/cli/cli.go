@@ -65,6 +65,7 @@ type app struct {
 	target    target
 	json, yes bool
 	started   bool // the command line has been understood
+	stale     bool // the results come from a replica's own copy
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -89,7 +90,7 @@ Each command works on a broker's directory (--dir) or on a running broker (--add
 			root.AddCommand(cmd)
 		}
 	}
-	section("Run and configure", a.serveCommand(), a.topicsCommand(), a.groupsCommand())
+	section("Run and configure", a.serveCommand(), a.topicsCommand(), a.groupsCommand(), a.clusterCommand())
 	section("Send and receive", a.sendCommand(), a.consumeCommand(), a.exportCommand())
 	section("Look", a.statsCommand(), a.tailCommand(), a.findCommand(), a.traceCommand())
 	section("Repair and protect", a.resetCommand(), a.deadCommand(), a.txCommand(), a.backupCommand(), a.verifyCommand())

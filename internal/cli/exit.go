@@ -80,6 +80,11 @@ func exitCode(err error) int {
 var libraryTerms = strings.NewReplacer(
 	"(Options.MaxBodyBytes)", "(the broker's --max-body)",
 	"declare it first, since Options.RequireTopics is set", "this broker needs 'pocketmq topics create' first",
+	"open it as one, or make a backup of the cluster", "serve it with --node and --peers, and reach it with --addr",
+	"Peers lacks", "--peers lacks",
+	"a member in Peers", "a member in --peers",
+	"ElectionTimeout is", "--election-timeout is",
+	"so the cluster needs a token", "so the cluster needs a token: give --token-file, --token or POCKETMQ_TOKEN",
 	"context canceled", "interrupted",
 	": mq: ", ": ",
 )

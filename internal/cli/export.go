@@ -45,7 +45,7 @@ func (a *app) exportCommand() *cobra.Command {
 		err = s.export(ctx, b, args[0], func(r *mq.Record) error {
 			n++
 			progress.Add(1)
-			return show.JSON(out, jsonl.Of(r))
+			return printJSON(a, out, jsonl.Of(r))
 		})
 		if err = cmp.Or(err, out.Flush()); err != nil && n > 0 {
 			return fmt.Errorf("the export is incomplete: %w", err)

@@ -44,7 +44,7 @@ func stream[T, View any](a *app, items iter.Seq2[T, error], limit int, view func
 	rows := [][]string{header}
 	more, err := each(items, limit, func(item T) error {
 		if a.json {
-			return show.JSON(a.Stdout, view(item))
+			return printJSON(a, a.Stdout, view(item))
 		}
 		rows = append(rows, row(item))
 		return nil

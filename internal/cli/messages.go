@@ -20,7 +20,7 @@ func (a *app) printMessage(r *mq.Record, attempt int) error {
 	if a.json {
 		m := jsonl.Of(r)
 		m.Attempt = attempt
-		return show.JSON(a.Stdout, m)
+		return printJSON(a, a.Stdout, m)
 	}
 	parts := []string{show.Time(r.StoredAt), string(r.ID), place(r)}
 	add := func(label, value string) {

@@ -23,14 +23,16 @@ type serving struct {
 	listen            string
 	certFile, keyFile string
 	gateways          gateways
+	node              membership
 }
 
 func (a *app) serveCommand() *cobra.Command {
 	var s serving
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Run a broker, with its API, dashboard, metrics and health check on one address",
-		Example: "  pocketmq serve --dir data\n  pocketmq serve --demo\n  pocketmq serve --dir data --listen :7460 --token-file token --tls-cert cert.pem --tls-key key.pem",
-		Args:    checkArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		Example: "  pocketmq serve --dir data\n  pocketmq serve --demo\n  pocketmq serve --dir data --listen :7460 --token-file token --tls-cert cert.pem --tls-key key.pem\n" +
+			"  pocketmq serve --dir data --node a --peers a=mq-a:7470,b=mq-b:7470,c=mq-c:7470 --token-file token",
+		Args: checkArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), &s) },
 	}
 	flags, o := cmd.Flags(), &s.broker
@@ -49,6 +51,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.Int64Var(&o.BacklogAlert, "backlog-alert", 100_000, "the `number` of unfinished messages in a queue at which a warning is logged; -1 is never")
 	flags.BoolVar(&o.RequireTopics, "require-topics", false, "refuse topics that have not been created")
 	s.gateways.addFlags(cmd)
+	s.node.addServeFlags(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	cmd.MarkFlagsMutuallyExclusive("read-only", "dashboard-writes")
 	return cmd
@@ -60,8 +63,8 @@ func (a *app) serve(ctx context.Context, s *serving) (err error) {
 		dir = cmp.Or(dir, a.Getenv("POCKETMQ_DIR"))
 	}
 	switch {
-	case a.target.addr != "" || a.target.caFile != "":
-		return fail(exitInvalid, "--addr and --tls-ca are for clients; serve takes --listen, --tls-cert and --tls-key")
+	case a.target.addr != "" || a.target.stale:
+		return fail(exitInvalid, "--addr and --stale are for clients; serve takes --listen")
 	case dir == "" && !s.Demo:
 		return fail(exitInvalid, "give --dir DIRECTORY for the broker's data, or --demo")
 	}
@@ -78,7 +81,7 @@ func (a *app) serve(ctx context.Context, s *serving) (err error) {
 	s.Logger = a.logger(slog.LevelInfo)
 	s.DashboardWrites = s.DashboardWrites || s.Demo && !s.ReadOnly
 
-	if err := s.gateways.prepare(s); err != nil {
+	if err := cmp.Or(s.node.prepare(s, a.target.caFile), s.gateways.prepare(s)); err != nil {
 		return err
 	}
 
@@ -90,12 +93,17 @@ func (a *app) serve(ctx context.Context, s *serving) (err error) {
 	defer srv.Close()
 	s.broker.Logger, s.broker.MaxBodyBytes = s.Logger, int(a.target.maxBody)
 	var b *mq.Broker
-	if dir == "" {
+	switch {
+	case dir == "":
 		b, err = mq.OpenStore(memstore.New(), &s.broker)
-	} else if b, err = mq.Open(dir, &s.broker); errors.Is(err, mq.ErrLocked) {
-		err = fail(exitLocked, "%q is in use by a running broker; other commands reach that one with --addr", dir)
+	case s.node.ID != "":
+		b, err = a.openNode(ctx, dir, s.node.Config)
+	default:
+		b, err = mq.Open(dir, &s.broker)
 	}
-	if err != nil {
+	if errors.Is(err, mq.ErrLocked) {
+		return fail(exitLocked, "%q is in use by a running broker; other commands reach that one with --addr", dir)
+	} else if err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(err, b.Close()) }()

@@ -52,6 +52,7 @@ type subscriptionView struct {
 	Retried       int64    `json:"retried"`
 	DeadLettered  int64    `json:"deadLettered"`
 	Deduplicated  int64    `json:"deduplicated"`
+	stale         bool     // so that its consumers are not known
 }
 
 func subscriptionsOf(stats mq.Stats, wanted func(mq.SubscriptionStats) bool) []subscriptionView {
@@ -63,6 +64,7 @@ func subscriptionsOf(stats mq.Stats, wanted func(mq.SubscriptionStats) bool) []s
 				Retrying: s.Backlog.Retrying, OldestSeconds: s.Backlog.OldestAge.Seconds(), Held: s.Held,
 				Consumers: append([]string{}, s.Consumers...), Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused,
 				Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,
+				stale: stats.Stale,
 			})
 		}
 	}
@@ -78,7 +80,7 @@ func (s subscriptionView) remarks() string {
 		}
 	}
 	add(s.Paused, "paused")
-	add(s.Backlog > 0 && len(s.Consumers) == 0, "no consumer")
+	add(s.Backlog > 0 && len(s.Consumers) == 0 && !s.stale, "no consumer")
 	add(s.Held > 0, show.Count(s.Held, "message group")+" held")
 	add(s.Pull, "pull")
 	add(s.Broadcast, "broadcast")
@@ -87,13 +89,16 @@ func (s subscriptionView) remarks() string {
 
 func subscriptionRows(views []subscriptionView) [][]string {
 	return show.Rows(views, func(s subscriptionView) []string {
-		oldest := ""
+		oldest, consumers := "", show.Number(len(s.Consumers))
+		if s.stale {
+			consumers = "unknown"
+		}
 		if s.Backlog > 0 {
 			oldest = show.Duration(time.Duration(s.OldestSeconds) * time.Second)
 		}
 		return []string{
 			s.Group, s.Topic, show.Number(s.Ready), show.Number(s.InFlight), show.Number(s.Retrying), oldest,
-			show.Number(s.Acked), show.Number(len(s.Consumers)), s.remarks(),
+			show.Number(s.Acked), consumers, s.remarks(),
 		}
 	}, "GROUP", "TOPIC", "READY", "IN FLIGHT", "RETRYING", "OLDEST", "ACKED", "CONSUMERS", "REMARKS")
 }
@@ -105,6 +110,7 @@ type statsView struct {
 	PendingTxs    int                `json:"pendingTransactions"`
 	ParkedTxs     int                `json:"parkedTransactions"`
 	FreeDiskBytes int64              `json:"freeDiskBytes"`
+	Cluster       clusterView        `json:"cluster,omitzero"`
 }
 
 func (a *app) statsCommand() *cobra.Command {
@@ -129,6 +135,10 @@ func (a *app) statsCommand() *cobra.Command {
 		fields.Add("Transactions", fmt.Sprintf("%s pending, %s of them parked", show.Number(v.PendingTxs), show.Number(v.ParkedTxs)))
 		if v.FreeDiskBytes >= 0 {
 			fields.Add("Free disk", show.Bytes(v.FreeDiskBytes))
+		}
+		if stats.Cluster.Node != "" {
+			v.Cluster = clusterOf(stats.Cluster)
+			fields.Add("Cluster", v.Cluster.summary())
 		}
 		return detail(a, v, show.Rows(v.Topics, func(t topicCounts) []string {
 			return []string{t.Name, show.Number(t.Messages), show.Number(t.Delayed), show.Number(t.Half), show.Bytes(t.Bytes), show.Number(t.Dropped)}

@@ -37,16 +37,18 @@ type target struct {
 	dir, addr        string
 	token, tokenFile string
 	caFile           string
+	stale            bool
 	maxBody          int64
 }
 
 func (t *target) addFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVar(&t.dir, "dir", "", "the broker's `directory` (or POCKETMQ_DIR)")
-	flags.StringVar(&t.addr, "addr", "", "a running broker's `address`: host:port or a URL (or POCKETMQ_ADDR)")
+	flags.StringVar(&t.addr, "addr", "", "a running broker's `address`: host:port or a URL, or several with commas (or POCKETMQ_ADDR)")
 	flags.StringVar(&t.token, "token", "", "the access `token` (or POCKETMQ_TOKEN)")
 	flags.StringVar(&t.tokenFile, "token-file", "", "a `file` that holds the access token")
 	flags.StringVar(&t.caFile, "tls-ca", "", "connect with TLS, and trust the certificates in this PEM `file`")
+	flags.BoolVar(&t.stale, "stale", false, "read the own copy of the cluster's node at --addr, which may be behind and needs no leader")
 	_ = root.MarkPersistentFlagDirname("dir")
 }
 
@@ -65,6 +67,8 @@ func (a *app) locate() (dir, addr string, err error) {
 		return "", addr, nil
 	case dir == "":
 		return "", "", fail(exitInvalid, "which broker? Give --dir DIRECTORY, or --addr HOST:PORT for one that is running")
+	case a.target.stale:
+		return "", "", fail(exitInvalid, "--stale needs --addr, of a cluster's node that is running")
 	}
 	if _, err = os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return "", "", fail(exitNotFound, "directory %q does not exist; only 'pocketmq serve' creates a broker", dir)
@@ -109,29 +113,57 @@ func (a *app) command(use, short string, run action) *cobra.Command {
 	}
 }
 
-func (a *app) dial(ctx context.Context, addr string) (*mq.Broker, error) {
-	token, err := a.token()
+// dial connects to a running broker, or with --stale to a member's own copy.
+func (a *app) dial(ctx context.Context, addrs string) (*mq.Broker, error) {
+	opts, err := a.dialOptions(addrs)
 	if err != nil {
 		return nil, err
 	}
-	opts := &remote.Options{Token: token, RetryFor: reconnectFor, Logger: a.logger(slog.LevelWarn)}
-	if file := a.target.caFile; file != "" {
-		if strings.HasPrefix(strings.ToLower(addr), "http://") {
-			return nil, fail(exitInvalid, "--tls-ca needs an address with https://, or with no scheme")
-		}
-		pem, err := os.ReadFile(file)
-		if err != nil {
-			return nil, fmt.Errorf("--tls-ca: %w", err)
-		}
-		if opts.TLS = (&tls.Config{RootCAs: x509.NewCertPool()}); !opts.TLS.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fail(exitInvalid, "--tls-ca: %q holds no PEM certificate", file)
-		}
+	b, err := dial(ctx, addrs, opts)
+	if err != nil || !opts.Stale {
+		return b, err
 	}
-	b, err := remote.Dial(ctx, addr, opts)
-	if errors.Is(err, mq.ErrDenied) && token == "" {
+	stats, err := b.Stats(ctx)
+	if err == nil && !stats.Stale { // a single broker would ignore the option, and take writes
+		err = fmt.Errorf("--stale: %w", errSingle)
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	a.noteStale(stats)
+	return b, nil
+}
+
+func dial(ctx context.Context, addrs string, opts remote.Options) (*mq.Broker, error) {
+	b, err := remote.Dial(ctx, addrs, &opts)
+	if errors.Is(err, mq.ErrDenied) && opts.Token == "" {
 		err = fmt.Errorf("%w (a token goes in --token-file, --token or POCKETMQ_TOKEN)", err)
 	}
 	return b, err
+}
+
+func (a *app) dialOptions(addrs string) (opts remote.Options, err error) {
+	opts = remote.Options{RetryFor: reconnectFor, Stale: a.target.stale, Logger: a.logger(slog.LevelWarn)}
+	if opts.Token, err = a.token(); err != nil || a.target.caFile == "" {
+		return opts, err
+	} else if strings.Contains(strings.ToLower(addrs), "http://") {
+		return opts, fail(exitInvalid, "--tls-ca needs an address with https://, or with no scheme")
+	}
+	opts.TLS = new(tls.Config)
+	opts.TLS.RootCAs, err = readRoots(a.target.caFile)
+	return opts, err
+}
+
+func readRoots(file string) (*x509.CertPool, error) {
+	pem, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-ca: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, fail(exitInvalid, "--tls-ca: %q holds no PEM certificate", file)
+	}
+	return roots, nil
 }
 
 // token returns the access token, which is empty if none is given.

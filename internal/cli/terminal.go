@@ -2,12 +2,14 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
 	"strings"
 
+	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/show"
 )
 
@@ -65,10 +67,32 @@ func (a *app) logger(level slog.Level) *slog.Logger {
 // note tells the user something beside the result.
 func (a *app) note(format string, args ...any) { _ = show.Line(a.Stderr, format, args...) }
 
+// noteStale tells the user if statistics come from a replica's own copy, and has all later JSON marked likewise.
+func (a *app) noteStale(stats mq.Stats) {
+	if a.stale = stats.Stale; a.stale {
+		a.note("This is node %s's own copy, which may be behind the cluster.", stats.Cluster.Node)
+	}
+}
+
+// printJSON writes a struct as one line.
+func printJSON[T any](a *app, w io.Writer, value T) error {
+	if !a.stale {
+		return show.JSON(w, value)
+	}
+	var line bytes.Buffer
+	if err := show.JSON(&line, value); err != nil {
+		return err
+	}
+	line.Truncate(line.Len() - len("}\n"))
+	line.WriteString(`,"stale":true}` + "\n")
+	_, err := line.WriteTo(w)
+	return err
+}
+
 // report prints a command's result: a value for scripts, or a sentence for people.
 func report[T any](a *app, value T, format string, args ...any) error {
 	if a.json {
-		return show.JSON(a.Stdout, value)
+		return printJSON(a, a.Stdout, value)
 	}
 	return show.Line(a.Stdout, format, args...)
 }
@@ -76,7 +100,7 @@ func report[T any](a *app, value T, format string, args ...any) error {
 // detail prints one value for scripts, or tables for people.
 func detail[T any](a *app, value T, tables ...[][]string) error {
 	if a.json {
-		return show.JSON(a.Stdout, value)
+		return printJSON(a, a.Stdout, value)
 	}
 	return show.Tables(a.Stdout, tables...)
 }
@@ -90,7 +114,7 @@ func list[T any](a *app, items []T, table [][]string, none string) error {
 		return show.Table(a.Stdout, table)
 	}
 	for _, item := range items {
-		if err := show.JSON(a.Stdout, item); err != nil {
+		if err := printJSON(a, a.Stdout, item); err != nil {
 			return err
 		}
 	}
@@ -103,6 +127,7 @@ type change struct {
 	Group       string `json:"group,omitempty"`
 	Topic       string `json:"topic,omitempty"`
 	Transaction string `json:"transaction,omitempty"`
+	Node        string `json:"node,omitempty"`
 	Directory   string `json:"directory,omitempty"`
 	Messages    *int   `json:"messages,omitempty"`
 	Backlog     *int64 `json:"backlog,omitempty"`

@@ -37,6 +37,8 @@ type Message struct {
 	Attempt  int          `json:"attempt,omitempty"`
 	Groups   []Status     `json:"groups,omitempty"`
 	Tx       mq.TxID      `json:"transaction,omitempty"`
+	// Stale is added to each line that is printed from a replica's own copy.
+	Stale bool `json:"stale,omitempty"`
 }
 
 // Dead mirrors [mq.DeadLetterInfo].

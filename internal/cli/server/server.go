@@ -32,7 +32,9 @@ type Config struct {
 	// ReadOnly applies to the API, and DashboardWrites to the dashboard.
 	ReadOnly, DashboardWrites bool
 	// Demo fills the broker with made-up traffic.
-	Demo   bool
+	Demo bool
+	// NodeID is the metrics' label node_id, in a cluster.
+	NodeID string
 	Logger *slog.Logger
 }
 

@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/remote"
+)
+
+// leaderPatience is how long status waits for the leader before it takes a node's own view.
+const leaderPatience = 1500 * time.Millisecond
+
+type clusterView struct {
+	Node    string       `json:"node"`
+	Leader  string       `json:"leader"`
+	Members []memberView `json:"members"`
+}
+
+type memberView struct {
+	ID     string `json:"id"`
+	Addr   string `json:"addr"`
+	Voter  bool   `json:"voter"`
+	Leader bool   `json:"leader"`
+	// These are nil unless the leader has answered, since nobody else knows them.
+	Reachable *bool  `json:"reachable"`
+	Lag       *int64 `json:"lag"`
+}
+
+func clusterOf(c mq.ClusterStats) clusterView {
+	return clusterView{c.Node, c.Leader, convert(c.Members, func(m mq.MemberStats) memberView {
+		v := memberView{ID: m.ID, Addr: m.Addr, Voter: m.Voter, Leader: m.ID == c.Leader}
+		if c.Node == c.Leader {
+			v.Reachable, v.Lag = &m.Reachable, &m.Lag
+		}
+		return v
+	})}
+}
+
+func (c clusterView) summary() string {
+	text := show.Count(len(c.Members), "member") + ", led by " + c.Leader
+	if c.Leader == "" {
+		text = show.Count(len(c.Members), "member") + ", no leader"
+	}
+	for _, m := range c.Members {
+		if m.Reachable != nil && !*m.Reachable {
+			text += "; " + m.ID + " is unreachable"
+		}
+	}
+	return text
+}
+
+func (c clusterView) rows() [][]string {
+	yesNo := map[bool]string{true: "yes", false: "no"}
+	return show.Rows(c.Members, func(m memberView) []string {
+		reachable, lag := "unknown", "unknown"
+		if m.Reachable != nil {
+			reachable, lag = yesNo[*m.Reachable], show.Number(*m.Lag)
+		}
+		return []string{m.ID, m.Addr, yesNo[m.Voter], yesNo[m.Leader], reachable, lag}
+	}, "MEMBER", "ADDRESS", "VOTER", "LEADER", "REACHABLE", "LAG")
+}
+
+func (a *app) clusterStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "status", Short: "Show the members, the leader, and how many commits each member lacks",
+		Args: checkArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.clusterStatus(cmd.Context()) },
+	}
+	cmd.Long = cmd.Short + ".\n\nIf no leader answers, it shows a node's own view, says so, and exits with 5."
+	return cmd
+}
+
+func (a *app) clusterStatus(ctx context.Context) error {
+	dir, addrs, err := a.locate()
+	if err != nil {
+		return err
+	} else if dir != "" {
+		return fail(exitInvalid, "the status is that of a running cluster; give --addr HOST:PORT of a member")
+	}
+	opts, err := a.dialOptions(addrs)
+	if err != nil {
+		return err
+	}
+	opts.Logger = slog.New(slog.DiscardHandler)
+	var stats mq.Stats
+	if !opts.Stale {
+		stats, err = firstStats(ctx, addrs, opts, leaderPatience)
+	}
+	leaderless := errors.Is(err, mq.ErrUnavailable)
+	if opts.Stale = opts.Stale || leaderless; opts.Stale {
+		stats, err = firstStats(ctx, addrs, opts, reconnectFor)
+	}
+	if err != nil {
+		return err
+	} else if stats.Cluster.Node == "" {
+		return errSingle
+	}
+	a.noteStale(stats)
+	c := clusterOf(stats.Cluster)
+	switch err := detail(a, c, c.rows()); {
+	case err != nil || !leaderless:
+		return err
+	case len(c.Members) == 0:
+		return fail(exitUnavailable, "there is no leader: node %q has yet to found or join a cluster, and waits for its peers", c.Node)
+	case c.Leader == "":
+		return fail(exitUnavailable, "there is no leader that node %q knows of; one needs a majority of the voters", c.Node)
+	}
+	return fail(exitUnavailable, "the leader has not answered within %v; node %q takes it to be %q", leaderPatience, c.Node, c.Leader)
+}
+
+// firstStats asks all addresses at once, so that a silent one delays nothing, and returns the first answer.
+func firstStats(ctx context.Context, addrs string, opts remote.Options, patience time.Duration) (mq.Stats, error) {
+	asking, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type answer struct {
+		stats mq.Stats
+		err   error
+	}
+	each := strings.Split(addrs, ",")
+	answers := make(chan answer, len(each))
+	for _, addr := range each {
+		go func() {
+			b, err := dial(asking, addr, opts)
+			if err != nil {
+				answers <- answer{err: err}
+				return
+			}
+			defer b.Close()
+			stats, err := b.Stats(asking)
+			answers <- answer{stats, err}
+		}()
+	}
+	var failures error
+	timeout := time.After(patience)
+	for range each {
+		select {
+		case got := <-answers:
+			if got.err == nil || errors.Is(got.err, mq.ErrInvalid) {
+				return got.stats, got.err
+			}
+			failures = errors.Join(failures, got.err)
+		case <-timeout:
+			return mq.Stats{}, errors.Join(failures, fmt.Errorf("%w: no answer within %v", mq.ErrUnavailable, patience))
+		case <-ctx.Done():
+			return mq.Stats{}, ctx.Err()
+		}
+	}
+	return mq.Stats{}, failures
+}

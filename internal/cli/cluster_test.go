@@ -1,0 +1,123 @@
+package cli_test
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq/internal/cli"
+)
+
+func freeAddr() string {
+	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer l.Close()
+	return l.Addr().String()
+}
+
+// serve runs a server until stop is called, or the test ends.
+func (s shell) serve(flags string) (url string, stop func()) {
+	ctx, cancel := context.WithCancel(s.Context())
+	out, in := io.Pipe()
+	ended := make(chan int, 1)
+	go func() {
+		ended <- cli.Run(ctx, cli.Process{
+			Args: strings.Fields("serve --json --listen 127.0.0.1:0 --election-timeout 100ms " + flags), Stdout: in, Stderr: s.Output(),
+			Getenv: func(string) string { return "" },
+		})
+		in.Close()
+	}()
+	stop = sync.OnceFunc(func() { cancel(); require.Zero(s, <-ended) })
+	s.Cleanup(stop)
+	var listening struct{ URL string }
+	require.NoError(s, json.NewDecoder(out).Decode(&listening))
+	return listening.URL, stop
+}
+
+func (s shell) await(text, line string) {
+	s.Helper()
+	require.Eventually(s, func() bool { return strings.Contains(s.pipe("", line).out, text) }, time.Minute, 20*time.Millisecond, "%s: %s", line, text)
+}
+
+func TestABrokerBecomesAClusterLosesItsQuorumAndRecovers(t *testing.T) {
+	t.Parallel()
+	s, addrA, addrB, addrC := onDir(t), freeAddr(), freeAddr(), freeAddr()
+	dir, peers := s.env["POCKETMQ_DIR"], " --peers a="+addrA+",b="+addrB+",c="+addrC
+	s.ok("send t kept")
+	s.fails(2, "single broker", "cluster recover --yes --node a"+peers)
+	s.fails(11, "for good", "serve --listen 127.0.0.1:0 --node a"+peers)
+	s.ok("stats")
+
+	a, stopA := s.serve("--yes --node a --dir " + dir + peers)
+	b, stopB := s.serve("--node b --dir " + t.TempDir() + peers)
+	_, stopC := s.serve("--node c --non-voter --dir " + t.TempDir() + peers)
+	s.env = map[string]string{"POCKETMQ_ADDR": b + "," + a}
+	s.await(`"id":"b","addr":"`+addrB+`","voter":true`, "cluster status --json")
+	s.await("3 members, led by", "stats")
+	require.Regexp(t, `\nc +`+addrC+` +no +no `, s.ok("cluster status"))
+
+	stale := s.pipe("", "export t --stale")
+	require.Contains(t, stale.err, "node b's own copy, which may be behind")
+	require.Contains(t, stale.out, `"stale":true`)
+	require.Zero(t, s.pipe(stale.out, "send copy --jsonl -").code)
+	require.NotContains(t, s.ok("export copy"), "stale")
+	s.fails(6, "only be read", "send t x --stale")
+
+	stopC()
+	s.await("c is unreachable", "stats")
+	s.fails(3, "no member", "cluster remove d")
+	s.fails(11, "--yes", "cluster remove c")
+	s.ok("cluster remove c --yes")
+	require.NotContains(t, s.ok("cluster status"), addrC)
+
+	stopB()
+	s.await(`"leader":""`, "cluster status --json --stale")
+	alone := s.pipe("", "cluster status --json")
+	require.Equal(t, 5, alone.code)
+	require.Contains(t, alone.err, "no leader")
+	require.Contains(t, alone.out, `"reachable":null,"lag":null}],"stale":true}`)
+	health, err := http.Get(a + "/healthz")
+	require.NoError(t, err)
+	require.NoError(t, health.Body.Close())
+	require.Equal(t, http.StatusOK, health.StatusCode)
+
+	recovery := "cluster recover --node a --peers a=" + addrA + " --dir " + dir
+	s.fails(4, "stop the node", recovery)
+	stopA()
+	s.fails(2, "--node", "stats --dir "+dir)
+	s.fails(11, "are lost", recovery)
+	s.ok(recovery + " --yes")
+	a, _ = s.serve("--node a --dir " + dir + peers)
+	require.Equal(t, []string{"kept"}, bodies(s.ok("export t --addr "+a)))
+}
+
+func TestClusterFlagsAreCheckedBeforeADirectoryIsMade(t *testing.T) {
+	t.Parallel()
+	s, dir, own := onAddr(t, nil), filepath.Join(t.TempDir(), "data"), freeAddr()
+	for flags, text := range map[string]string{
+		"--node a":                  "peers",
+		"--non-voter":               "need --node",
+		"--tls-ca ca":               "only to trust the other nodes",
+		"--node a --peers " + own:   "not ID=host:port",
+		"--node a --peers b=" + own: "--peers lacks",
+		"--node a --peers a=" + own + ",a=" + own:          "twice",
+		"--node a --election-timeout 1ms --peers a=" + own: "--election-timeout is 1ms",
+		"--node a --cluster-listen :0 --peers a=" + own:    "--token-file",
+		"--node a --flush async --peers a=" + own:          "flush",
+	} {
+		s.fails(2, text, "serve --listen 127.0.0.1:0 --dir "+dir+" "+flags)
+	}
+	require.NoDirExists(t, dir)
+	for _, line := range []string{"cluster status", "cluster remove a", "send t x --stale"} {
+		s.fails(2, "single broker", line)
+	}
+	s.fails(2, "--stale needs --addr", "stats --stale --dir "+dir)
+}

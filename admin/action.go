@@ -75,6 +75,10 @@ func (v *visit) perform(w http.ResponseWriter, r *http.Request, a action) {
 		v.fail(w, invalid("the form cannot be read: %v", err))
 		return
 	}
+	if err := v.checkLeader(); err != nil {
+		v.fail(w, fmt.Errorf("nothing was changed: %w", err))
+		return
+	}
 	v.params = r.Form
 	result, err := a.do(v)
 	v.snapshot.outdated.Store(true)

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"sync/atomic"
 	"time"
 
 	"github.com/pocketmq/mq"
@@ -62,6 +63,8 @@ type dashboard struct {
 	templates *template.Template
 	snapshot  snapshot
 	history   history
+	// lastCluster is from the last statistics, and nil before the first.
+	lastCluster atomic.Pointer[mq.ClusterStats]
 }
 
 // visit is one request, with the state of the broker that it found.
@@ -89,6 +92,7 @@ var pages = map[string]func(*visit) (page, error){
 	"delayed":      (*visit).delayed,
 	"transactions": (*visit).transactions,
 	"dead-letters": (*visit).deadLetters,
+	"cluster":      (*visit).cluster,
 }
 
 func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {

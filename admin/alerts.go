@@ -27,11 +27,11 @@ func (v *visit) alertList() (page, error) {
 	return page{template: "alerts", Title: "Alerts", Live: true, Data: pageOfSlice(v, "skip", alertsOf(v.stats))}, nil
 }
 
-// alertsOf returns the urgent ones first, and then by the number of messages concerned.
+// alertsOf returns a cluster's first, then the urgent ones, and then by the number of messages concerned.
 func alertsOf(stats mq.Stats) []alert {
 	var alerts []alert
 	for _, s := range stats.Subscriptions {
-		if a, ok := subscriptionAlert(s); ok {
+		if a, ok := subscriptionAlert(s, stats.Stale); ok {
 			alerts = append(alerts, a)
 		}
 	}
@@ -59,11 +59,11 @@ func alertsOf(stats mq.Stats) []alert {
 	if free := stats.FreeDiskBytes; free >= 0 && free < lowDiskBytes {
 		alerts = slices.Insert(alerts, 0, alert{Urgent: true, Title: "The disk is nearly full", Detail: size(free) + " free", Href: link("topics", "sort", "size")})
 	}
-	return alerts
+	return append(clusterAlerts(stats.Cluster), alerts...)
 }
 
-// subscriptionAlert names the likeliest cause of a backlog.
-func subscriptionAlert(s mq.SubscriptionStats) (alert, bool) {
+// subscriptionAlert names the likeliest cause of a backlog. Stale statistics know of no consumers.
+func subscriptionAlert(s mq.SubscriptionStats, stale bool) (alert, bool) {
 	a := alert{Href: link("group", "group", s.Group), messages: unfinished(s.Backlog)}
 	a.Detail = count(a.messages, "message") + " unfinished in " + s.Topic
 	if s.Backlog.OldestAge >= time.Second {
@@ -72,7 +72,7 @@ func subscriptionAlert(s mq.SubscriptionStats) (alert, bool) {
 	switch {
 	case s.Paused:
 		a.Title = s.Group + " is paused"
-	case a.messages > 0 && len(s.Consumers) == 0:
+	case a.messages > 0 && len(s.Consumers) == 0 && !stale:
 		a.Urgent, a.Title = true, s.Group+" has no consumer"
 	case s.Held > 0:
 		a.Urgent, a.Title = true, fmt.Sprintf("%s has %s", s.Group, count(s.Held, "blocked message group"))

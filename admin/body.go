@@ -55,6 +55,10 @@ func indent(body []byte) (string, bool) {
 
 // download sends a whole body as a file, which no browser will render.
 func (v *visit) download(w http.ResponseWriter) {
+	if err := v.checkLeader(); err != nil {
+		v.fail(w, err)
+		return
+	}
 	r, err := v.record()
 	if err != nil {
 		v.fail(w, err)

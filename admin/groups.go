@@ -20,6 +20,8 @@ type groupRow struct {
 	load
 	Dead  int64
 	Rates flow
+	// Stale means that its consumers are not known.
+	Stale bool
 }
 
 type subscriptionRow struct {
@@ -43,7 +45,7 @@ func (v *visit) groupRows(listed []mq.ConsumerGroup) []groupRow {
 	}
 	for _, s := range v.stats.Subscriptions {
 		row := byName[s.Group]
-		row.Name = s.Group
+		row.Name, row.Stale = s.Group, v.stats.Stale
 		row.add(s)
 		byName[s.Group] = row
 	}

@@ -35,6 +35,8 @@ type frame struct {
 	Navigation []section
 	Notice     string
 	Query      string
+	// StaleNode is set if the page shows that node's own copy.
+	StaleNode string
 }
 
 type section struct {
@@ -81,7 +83,7 @@ func serveAsset(w http.ResponseWriter, r *http.Request, name string) bool {
 
 func (v *visit) show(w http.ResponseWriter, status int, build func(*visit) (page, error)) {
 	var p page
-	stats, at, err := v.snapshot.get(v.ctx, v.broker)
+	stats, at, err := v.readStats()
 	if err == nil {
 		v.stats = stats
 		v.history.record(at, stats)
@@ -122,10 +124,14 @@ func (v *visit) write(w http.ResponseWriter, status int, p page) {
 	var content, whole bytes.Buffer
 	err := v.templates.ExecuteTemplate(&content, p.template, p)
 	if err == nil {
-		err = v.templates.ExecuteTemplate(&whole, "frame", frame{
+		f := frame{
 			page: p, Content: template.HTML(content.String()), // a template has escaped it
 			Navigation: v.navigation(), Notice: v.notice(), Query: v.params.Get("q"),
-		})
+		}
+		if v.stats.Stale {
+			f.StaleNode = v.stats.Cluster.Node
+		}
+		err = v.templates.ExecuteTemplate(&whole, "frame", f)
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -138,7 +144,7 @@ func (v *visit) write(w http.ResponseWriter, status int, p page) {
 
 func (v *visit) navigation() []section {
 	t := totalsOf(v.stats)
-	return []section{
+	sections := []section{
 		{Route: "", Title: "Overview", Icon: "pulse"},
 		{Route: "topics", Title: "Topics", Icon: "layers"},
 		{Route: "groups", Title: "Groups", Icon: "users"},
@@ -146,4 +152,8 @@ func (v *visit) navigation() []section {
 		{Route: "transactions", Title: "Transactions", Icon: "swap", Count: int64(v.stats.PendingTxs), Trouble: v.stats.ParkedTxs > 0},
 		{Route: "dead-letters", Title: "Dead letters", Icon: "inbox", Count: t.Dead, Trouble: true},
 	}
+	if c := v.stats.Cluster; c.Node != "" {
+		sections = append(sections, section{Route: "cluster", Title: "Cluster", Icon: "nodes", Count: int64(len(clusterAlerts(c))), Trouble: true})
+	}
+	return sections
 }

@@ -36,6 +36,9 @@ func NewCollector(b *mq.Broker, opts *Options) prometheus.Collector {
 		up:       newTable(upSeries, node),
 		whole:    newTable(brokerSeries, node),
 		disk:     newTable(diskSeries, node),
+		cluster:  newTable(clusterSeries, node),
+		roles:    newTable(roleSeries, node, "member"),
+		progress: newTable(progressSeries, node, "member"),
 		topics:   newTable(topicSeries, ofTopic, "topic"),
 		backlogs: newTable(backlogSeries, ofTopic, "topic", "consumer_group"),
 		traffic:  newTable(trafficSeries, ofTopic, "topic", "consumer_group"),
@@ -50,13 +53,18 @@ type collector struct {
 	up       table[bool]
 	whole    table[*mq.Stats]
 	disk     table[int64]
+	cluster  table[mq.ClusterStats]
+	roles    table[role]
+	progress table[mq.MemberStats]
 	topics   table[topic]
 	backlogs table[*backlog]
 	traffic  table[mq.TrafficStats]
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, descs := range [][]*prometheus.Desc{c.up.descs, c.whole.descs, c.disk.descs, c.topics.descs, c.backlogs.descs, c.traffic.descs} {
+	for _, descs := range [][]*prometheus.Desc{
+		c.up.descs, c.whole.descs, c.disk.descs, c.cluster.descs, c.roles.descs, c.progress.descs, c.topics.descs, c.backlogs.descs, c.traffic.descs,
+	} {
 		for _, d := range descs {
 			out <- d
 		}
@@ -74,6 +82,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	if stats.FreeDiskBytes >= 0 {
 		c.disk.emit(out, stats.FreeDiskBytes)
 	}
+	if stats.Cluster.Node != "" {
+		c.collectCluster(out, stats.Cluster)
+	}
 	verdicts := map[string]mq.VerdictStats{}
 	for _, v := range stats.Verdicts {
 		verdicts[v.Topic] = v
@@ -86,6 +97,16 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, t := range stats.Traffic {
 		c.traffic.emit(out, t, t.Topic, t.Group)
+	}
+}
+
+func (c *collector) collectCluster(out chan<- prometheus.Metric, cluster mq.ClusterStats) {
+	c.cluster.emit(out, cluster)
+	for _, m := range cluster.Members {
+		c.roles.emit(out, role{leader: m.ID == cluster.Leader, voter: m.Voter}, m.ID)
+		if cluster.Node == cluster.Leader { // nobody else knows
+			c.progress.emit(out, m, m.ID)
+		}
 	}
 }
 

@@ -36,6 +36,25 @@ var diskSeries = []series[int64]{
 	{gauge, "pocketmq_disk_free_bytes", "Free space on the broker's disk.", func(free int64) int64 { return free }},
 }
 
+var clusterSeries = []series[mq.ClusterStats]{
+	{gauge, "pocketmq_cluster_members", "Members of the cluster, non-voters included.",
+		func(c mq.ClusterStats) int64 { return int64(len(c.Members)) }},
+}
+
+type role struct{ leader, voter bool }
+
+var roleSeries = []series[role]{
+	{gauge, "pocketmq_cluster_leader", "1 if the member leads, and 0 if not.", func(r role) int64 { return oneIf(r.leader) }},
+	{gauge, "pocketmq_cluster_voter", "1 if the member votes, and 0 if not.", func(r role) int64 { return oneIf(r.voter) }},
+}
+
+var progressSeries = []series[mq.MemberStats]{
+	{gauge, "pocketmq_cluster_reachable", "1 if the member answers the leader, and 0 if not.",
+		func(m mq.MemberStats) int64 { return oneIf(m.Reachable) }},
+	{gauge, "pocketmq_cluster_replication_lag", "Commits that the member lacks.",
+		func(m mq.MemberStats) int64 { return m.Lag }},
+}
+
 type topic struct {
 	mq.TopicStats
 	verdicts mq.VerdictStats

@@ -98,7 +98,9 @@ func (a *app) clusterStatus(ctx context.Context) error {
 	if opts.Stale = opts.Stale || leaderless; opts.Stale {
 		stats, err = firstStats(ctx, addrs, opts, reconnectFor)
 	}
-	if err != nil {
+	if leaderless && errors.Is(err, mq.ErrUnavailable) {
+		return fmt.Errorf("no leader answers, and no node has a view of its own; a new cluster needs a majority of its peers up: %w", err)
+	} else if err != nil {
 		return err
 	} else if stats.Cluster.Node == "" {
 		return errSingle
@@ -108,8 +110,6 @@ func (a *app) clusterStatus(ctx context.Context) error {
 	switch err := detail(a, c, c.rows()); {
 	case err != nil || !leaderless:
 		return err
-	case len(c.Members) == 0:
-		return fail(exitUnavailable, "there is no leader: node %q has yet to found or join a cluster, and waits for its peers", c.Node)
 	case c.Leader == "":
 		return fail(exitUnavailable, "there is no leader that node %q knows of; one needs a majority of the voters", c.Node)
 	}

@@ -99,6 +99,13 @@ func TestABrokerBecomesAClusterLosesItsQuorumAndRecovers(t *testing.T) {
 	require.Equal(t, []string{"kept"}, bodies(s.ok("export t --addr "+a)))
 }
 
+func TestANodeServesBeforeItsPeersAreUp(t *testing.T) {
+	t.Parallel()
+	s := shell{T: t}
+	url, _ := s.serve("--rocketmq-listen 127.0.0.1:0 --node a --dir " + t.TempDir() + " --peers a=" + freeAddr() + ",b=" + freeAddr())
+	s.fails(5, "needs a majority of its peers", "cluster status --addr "+url)
+}
+
 func TestClusterFlagsAreCheckedBeforeADirectoryIsMade(t *testing.T) {
 	t.Parallel()
 	s, dir, own := onAddr(t, nil), filepath.Join(t.TempDir(), "data"), freeAddr()

@@ -85,6 +85,9 @@ var libraryTerms = strings.NewReplacer(
 	"a member in Peers", "a member in --peers",
 	"ElectionTimeout is", "--election-timeout is",
 	"so the cluster needs a token", "so the cluster needs a token: give --token-file, --token or POCKETMQ_TOKEN",
+	"\nremote: dial: ", "; ",
+	"\nhttp", "; http",
+	"\nunavailable: ", "; ",
 	"context canceled", "interrupted",
 	": mq: ", ": ",
 )

@@ -28,7 +28,10 @@ const (
 )
 
 // A client renews its session once a Pulse, and the session outlasts its last request by so many Pulses.
-const Pulse, Pulses = time.Second, 5
+const (
+	Pulse  = time.Second
+	Pulses = 5
+)
 
 // MaxSlots is how many slots a session has.
 const MaxSlots = 1 << 17

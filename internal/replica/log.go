@@ -4,7 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -26,6 +28,9 @@ const recentEntries, recentEntryBytes = 8, 4 << 20
 type logStore struct {
 	store storage.Store
 	fail  func(error)
+
+	owner   atomic.Pointer[raft.Raft] // nil until that has started
+	overlap atomic.Pointer[overlap]   // the last
 
 	mu          sync.Mutex
 	first, last uint64 // zero if the log is empty
@@ -111,8 +116,17 @@ func (l *logStore) StoreLogs(entries []*raft.Log) error {
 	for _, e := range entries {
 		b.Set(entryKeys.Uint(e.Index), append(make(codec.Writer, 0, 16+len(e.Data)).Uint(e.Term).Uint(uint64(e.Type)), e.Data...))
 	}
-	if err := l.apply(&b); err != nil {
+	if err := l.awaitSync(math.MaxUint64); err != nil {
 		return err
+	}
+	durability := storage.Synced
+	if l.mayOverlap(entries) {
+		durability = storage.Buffered
+	}
+	if err := l.apply(&b, durability); err != nil {
+		return err
+	} else if durability == storage.Buffered {
+		l.syncBehind(entries[0].Index)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -141,11 +155,11 @@ func (l *logStore) DeleteRange(from, to uint64) error {
 	l.mu.Unlock()
 	var b storage.Batch
 	b.DeleteRange(entryKeys.Uint(from), entryKeys.Uint(to+1))
-	return l.apply(&b)
+	return l.apply(&b, storage.Synced)
 }
 
-func (l *logStore) apply(b *storage.Batch) error {
-	err := l.store.Apply(b, storage.Synced)
+func (l *logStore) apply(b *storage.Batch, d storage.Durability) error {
+	err := l.store.Apply(b, d)
 	if err != nil {
 		l.fail(err)
 	}
@@ -155,7 +169,7 @@ func (l *logStore) apply(b *storage.Batch) error {
 func (l *logStore) Set(name, value []byte) error {
 	var b storage.Batch
 	b.Set(variableKeys.Bytes(name), value)
-	return l.apply(&b)
+	return l.apply(&b, storage.Synced)
 }
 
 func (l *logStore) Get(name []byte) ([]byte, error) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -68,12 +69,13 @@ func Open(s Stores, cfg Config) (*Replica, error) {
 		return nil, err
 	}
 	if err = r.settlePast(); err == nil {
-		r.raft, err = raft.NewRaft(r.raftConfig(), installer{r.machine, r}, r.log, r.log, s.Snapshots, r.transport)
+		r.raft, err = raft.NewRaft(r.raftConfig(), running{r.machine, r}, r.log, r.log, s.Snapshots, r.transport)
 	}
 	if err != nil {
 		r.end(err)
 		return nil, errors.Join(err, r.transport.Close())
 	}
+	r.log.owner.Store(r.raft)
 	r.changes = make(chan raft.Observation, 1)
 	r.raft.RegisterObserver(raft.NewObserver(r.changes, false, func(o *raft.Observation) bool {
 		_, ok := o.Data.(raft.LeaderObservation)
@@ -200,4 +202,5 @@ func (r *Replica) stopRaft() {
 	r.chores.Wait()
 	_ = r.raft.Shutdown().Error() // always nil
 	r.transport.wait()
+	_ = r.log.awaitSync(math.MaxUint64) // Close syncs, and reports
 }

@@ -32,13 +32,21 @@ type syncState struct{ *machine }
 func (s syncState) Persist(raft.SnapshotSink) error { return s.state.Sync() }
 func (syncState) Release()                          {}
 
-// installer is the machine as a running Raft sees it.
-type installer struct {
+// running is the machine as a running Raft sees it.
+type running struct {
 	*machine
 	replica *Replica
 }
 
-func (i installer) Restore(snapshot io.ReadCloser) error {
+// Apply returns an error or nil.
+func (i running) Apply(entry *raft.Log) any {
+	if err := i.replica.log.awaitSync(entry.Index); err != nil {
+		return err
+	}
+	return i.machine.Apply(entry)
+}
+
+func (i running) Restore(snapshot io.ReadCloser) error {
 	if _, err := i.replica.noteSnapshot(); err != nil {
 		return err
 	}

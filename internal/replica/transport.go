@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"math"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -82,6 +83,10 @@ func (t *transport) sift(ctx context.Context) {
 			rpc.Respond(nil, errLearner)
 			continue
 		}
+		if err := t.replica.log.awaitSync(math.MaxUint64); err != nil {
+			rpc.Respond(nil, err)
+			continue
+		}
 		if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok {
 			skipCovered(req, t.replica.log.coveredIndex())
 		}
@@ -129,6 +134,9 @@ func (t *transport) RequestPreVote(id raft.ServerID, addr raft.ServerAddress, re
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *raft.AppendEntriesRequest, res *raft.AppendEntriesResponse) error {
+	if err := t.replica.log.awaitSync(req.LeaderCommitIndex); err != nil {
+		return err
+	}
 	err := t.NetworkTransport.AppendEntries(id, addr, req, res)
 	if err == nil {
 		index := res.LastLog

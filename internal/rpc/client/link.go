@@ -66,7 +66,7 @@ func (s stale) Do(r *http.Request) (*http.Response, error) {
 
 func (c *Client) connect(ctx context.Context) (err error) {
 	for range c.servers {
-		failure := c.hello(ctx)
+		failure := c.hello(ctx, 0)
 		if failure == nil {
 			return nil
 		}
@@ -91,7 +91,7 @@ func (c *Client) keep() {
 		case <-c.worry:
 		}
 		failures := 0
-		for err := c.hello(c.life); err != nil && c.Err() == nil; err = c.hello(c.life) {
+		for err := c.hello(c.life, 0); err != nil && c.Err() == nil; err = c.hello(c.life, failures) {
 			if failures == 0 && c.link.Load().session != "" {
 				c.cfg.Logger.Warn("the connection to the broker is lost", "error", err)
 			}
@@ -125,8 +125,18 @@ func (c *Client) seekLeader() {
 	}
 }
 
+// patience is how long a server has to answer a Hello, after so many have failed in a row. It starts short if there is
+// another to turn to, which costs nothing: a session is the same through each member of a cluster.
+func (c *Client) patience(pulse time.Duration, failures int) time.Duration {
+	pulses := wire.Pulses - 1
+	if len(c.servers) > 1 {
+		pulses = min(pulses, 1+failures/len(c.servers))
+	}
+	return cmp.Or(time.Duration(pulses)*pulse, firstPatience)
+}
+
 // hello keeps the session alive, or begins one. If it fails, the link is down and the next server's turn has come.
-func (c *Client) hello(ctx context.Context) error {
+func (c *Client) hello(ctx context.Context, failures int) error {
 	last := c.link.Load()
 	c.mu.Lock()
 	req := &wire.HelloRequest{Answered: c.answered}
@@ -134,7 +144,7 @@ func (c *Client) hello(ctx context.Context) error {
 	c.mu.Unlock()
 	last.sends.Store(0)
 
-	asking, cancel := context.WithTimeout(ctx, cmp.Or((wire.Pulses-1)*last.pulse, firstPatience))
+	asking, cancel := context.WithTimeout(ctx, c.patience(last.pulse, failures))
 	defer cancel()
 	res, err := c.servers[c.turn].Hello(withHeaders(asking, last.session, "", false), req)
 	if err == nil && res.GetId() == "" {

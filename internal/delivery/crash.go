@@ -71,6 +71,9 @@ func (s *State) Suspect() (started int) {
 	return started
 }
 
+// Acquit lifts the suspicion from all messages but those that an earlier crash has been blamed on.
+func (s *State) Acquit() { s.suspectBelow = 0 }
+
 // Resume puts the loaded messages back to work. Started is the sum of Suspect over the broker.
 func (s *State) Resume(started int) {
 	refs := slices.Sorted(maps.Keys(s.hot))

@@ -18,12 +18,13 @@ import (
 // consumer is an open consumer handle.
 type consumer struct {
 	backend.ConsumerSpec
-	id      backend.ConsumerID
-	engine  *Engine
-	members []*member
-	started bool // a push consumer has asked for a message
-	closed  bool
-	lost    error // why it last lost a subscription
+	id       backend.ConsumerID
+	engine   *Engine
+	members  []*member
+	started  bool // a push consumer has asked for a message
+	returned bool // it has been open before, in another session
+	closed   bool
+	lost     error // why it last lost a subscription
 	waitState
 	throttle
 }
@@ -176,7 +177,7 @@ func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Comm
 		t.consumers++
 		s.rebalance()
 	}
-	s.notePushed()
+	s.notePushers()
 	s.notify()
 	return s.saved()
 }
@@ -225,7 +226,7 @@ func (e *Engine) endConsumer(id backend.ConsumerID, end func(*consumer) *journal
 		if c := e.consumers[id]; c != nil {
 			members, commit := slices.Clone(c.members), end(c)
 			for _, m := range members {
-				m.subscription.notePushed()
+				m.subscription.notePushers()
 			}
 			return commit, nil
 		}

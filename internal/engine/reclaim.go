@@ -20,6 +20,7 @@ func (e *Engine) Reclaim(ctx context.Context, id backend.ConsumerID, claims []ba
 		if err != nil {
 			return err
 		}
+		c.returned = true
 		for _, claim := range claims {
 			s := e.subscriptions[claim.Subscription]
 			if s == nil || c.Kind != backend.Push || !slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer == c }) {
@@ -34,13 +35,25 @@ func (e *Engine) Reclaim(ctx context.Context, id backend.ConsumerID, claims []ba
 	})
 }
 
-// notePushed stores whether the subscription has a push consumer, for the next run.
-func (s *subscription) notePushed() {
+// pushers counts the subscription's push consumers, and those of them that have been open before.
+func (s *subscription) pushers() (all, returned int) {
+	for _, m := range s.members {
+		if m.consumer.Kind == backend.Push {
+			if all++; m.consumer.returned {
+				returned++
+			}
+		}
+	}
+	return all, returned
+}
+
+// notePushers stores how many push consumers the subscription has, for the next run.
+func (s *subscription) notePushers() {
 	if s.engine.cfg.ReclaimTime <= 0 || s.deleted || s.reserved {
 		return
 	}
-	if pushed := slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer.Kind == backend.Push }); pushed != s.def.Pushed {
-		s.def.Pushed = pushed
+	if n, _ := s.pushers(); n != s.def.Pushers {
+		s.def.Pushers = n
 		s.saveDef()
 		s.changed()
 	}
@@ -52,7 +65,8 @@ func (e *Engine) awaitReclaims() {
 		return
 	}
 	for _, s := range e.subscriptions {
-		s.reserved = s.def.Pushed
+		s.reserved = s.def.Pushers > 0
+		s.acquitIfAllReturned()
 	}
 	e.reclaiming = time.AfterFunc(e.cfg.ReclaimTime, func() {
 		e.lock()
@@ -60,9 +74,17 @@ func (e *Engine) awaitReclaims() {
 		for _, s := range e.subscriptions {
 			if s.reserved && e.refusal() == nil {
 				s.reserved = false
-				s.notePushed()
+				s.acquitIfAllReturned()
+				s.notePushers()
 				s.changed()
 			}
 		}
 	})
+}
+
+// acquitIfAllReturned spares the backlog its suspicion: no handler has killed the last leader if each has outlived it.
+func (s *subscription) acquitIfAllReturned() {
+	if _, returned := s.pushers(); returned >= s.def.Pushers {
+		s.Acquit()
+	}
 }

@@ -24,8 +24,8 @@ type subscriptionDef struct {
 	// A broadcast subscription belongs to one consumer. It is stored only so that it can be cleared
 	// away after a crash.
 	Pull, Broadcast, Paused bool `json:",omitempty"`
-	// Pushed is set while a push consumer is open, if the engine has a ReclaimTime.
-	Pushed bool `json:",omitempty"`
+	// Pushers counts the open push consumers, if the engine has a ReclaimTime.
+	Pushers int `json:",omitempty"`
 }
 
 // subscription ties a consumer group to a topic. It is the host of its delivery state.

@@ -3,6 +3,7 @@ package node_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -168,4 +169,66 @@ func TestNodeWhoseDiskFailsStopsAlone(t *testing.T) {
 		require.ErrorContains(t, leader.Err(), "the disk is gone")
 		require.Equal(t, []string{"a"}, l.stored(b.Broker))
 	})
+}
+
+func TestLeaderSyncsBesideItsFollowersAndNothingCountsBeforeItHas(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		leader, b, c := l.found()
+		l.send(leader, "before")
+		l.kill(c)
+		pass(time.Second)
+		var replicated, confirmed atomic.Bool
+		synced := make(chan struct{})
+		leader.onSync.Store(new(func() { <-synced }))
+		b.onAppend.Store(new(func() { replicated.Store(true) }))
+		go func() {
+			_, err := leader.NewProducer(nil).Send(t.Context(), order("after"))
+			confirmed.Store(err == nil)
+		}()
+		pass(400 * time.Millisecond)
+		assert.True(t, replicated.Load())
+		assert.False(t, confirmed.Load())
+		assert.Equal(t, []string{"before"}, l.stored(b.ownCopy()))
+
+		close(synced)
+		pass(time.Second)
+		require.True(t, confirmed.Load())
+		require.Equal(t, []string{"before", "after"}, l.stored(b.ownCopy()))
+	})
+}
+
+func TestBacklogIsSuspectOnlyIfAConsumerHasDiedWithTheLeader(t *testing.T) {
+	for name, onLeader := range map[string]bool{"it has": true, "none has": false} {
+		t.Run(name, func(t *testing.T) {
+			inLab(t, func(t *testing.T, l *lab) {
+				leader, b, _ := l.found()
+				const backlog = 200
+				_, err := b.NewProducer(nil).SendBatch(t.Context(), slices.Repeat([]mq.Message{order("a")}, backlog))
+				require.NoError(t, err)
+				if onLeader {
+					_, err = leader.NewPushConsumer(t.Context(), "billing", orders, nil)
+					require.NoError(t, err)
+				}
+				c, err := b.NewPushConsumer(t.Context(), "billing", orders, &mq.PushOptions{Concurrency: 1})
+				require.NoError(t, err)
+				var handled atomic.Int32
+				begin := make(chan struct{})
+				go func() {
+					_ = c.Run(t.Context(), func(context.Context, *mq.Delivery) error { // it ends with the test
+						<-begin
+						handled.Add(1)
+						return nil
+					})
+				}()
+				pass(time.Second)
+				l.kill(leader)
+				close(begin)
+				before := b.entries()
+				pass(time.Minute)
+				require.GreaterOrEqual(t, int(handled.Load()), backlog)
+				commits := b.entries() - before
+				require.Equal(t, onLeader, commits > backlog/2, "%d commits", commits) // a suspect's start is written
+			})
+		})
+	}
 }

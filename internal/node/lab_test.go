@@ -21,6 +21,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/conns"
+	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/memnet"
 	"github.com/pocketmq/mq/internal/node"
 	"github.com/pocketmq/mq/internal/replica"
@@ -53,6 +54,7 @@ type machine struct {
 	diskFails  atomic.Bool
 	readFails  atomic.Bool            // for the log
 	onAppend   atomic.Pointer[func()] // runs once, before the next entries are added to the log
+	onSync     atomic.Pointer[func()] // runs once, before the log is next synced apart from a write
 
 	cable  context.Context // its end breaks the machine's connections to others, and it can make no more
 	unplug context.CancelFunc
@@ -124,6 +126,13 @@ func (d logDisk) Apply(b *storage.Batch, durability storage.Durability) error {
 		}
 	}
 	return d.disk.Apply(b, durability)
+}
+
+func (d logDisk) Sync() error {
+	if hook := d.machine.onSync.Swap(nil); hook != nil {
+		(*hook)()
+	}
+	return d.disk.Sync()
 }
 
 func (d logDisk) Get(key []byte) ([]byte, error) {
@@ -242,6 +251,15 @@ func (l *lab) stored(b *mq.Broker) (bodies []string) {
 		bodies = append(bodies, string(r.Body))
 	}
 	return bodies
+}
+
+// entries returns the index of the last entry in the machine's log.
+func (m *machine) entries() (last uint64) {
+	_ = m.log.Scan(storage.Range{End: []byte("f"), Reverse: true}, func(key, _ []byte) bool { // it is in memory
+		last = keys.Last(key)
+		return false
+	})
+	return last
 }
 
 // ownCopy returns a broker that reads what a machine has.

@@ -41,8 +41,8 @@ func (s *server) OpenConsumer(ctx context.Context, req *wire.OpenConsumerRequest
 			return nil, errors.Join(err, s.backend.CloseConsumer(id))
 		}
 	}
-	if claims := req.GetClaims(); len(claims) > 0 {
-		if err := s.backend.Reclaim(ctx, id, wire.Each(claims, (*wire.Claim).Plain)); err != nil {
+	if req.GetResume() && spec.Kind == backend.Push {
+		if err := s.backend.Reclaim(ctx, id, wire.Each(req.GetClaims(), (*wire.Claim).Plain)); err != nil {
 			return nil, errors.Join(err, s.backend.CloseConsumer(id))
 		}
 	}

@@ -20,6 +20,9 @@ const (
 	markerVersion = 1
 )
 
+// MarkerName returns the name of the file that every store's directory has.
+func MarkerName() string { return markerName }
+
 // storeID is drawn when a store is created. Since no message can be expected to contain it, it
 // also serves to find stamps in a damaged log.
 type storeID [16]byte

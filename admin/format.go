@@ -9,6 +9,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/pocketmq/mq"
 )
 
@@ -51,13 +53,7 @@ func head[T string | []byte](s T, n int) T {
 }
 
 // number groups the digits of a count.
-func number(n int64) string {
-	s := strconv.FormatInt(n, 10)
-	for i := len(s) - 3; i > 0 && s[i-1] != '-'; i -= 3 {
-		s = s[:i] + "," + s[i:]
-	}
-	return s
-}
+func number(n int64) string { return humanize.Comma(n) }
 
 // count gives a number with its noun.
 func count(n int64, noun string) string {

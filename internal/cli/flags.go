@@ -46,24 +46,22 @@ func sizeFlag(into *int64) *parsed[int64] {
 }
 
 func countFlag(into *int) *parsed[int] {
-	return &parsed[int]{into: into, kind: "number", text: strconv.Itoa(*into), parse: func(text string) (int, error) {
-		n, err := strconv.Atoi(text)
-		if err != nil || n < 0 {
-			return 0, errors.New("it needs a whole number, 0 or more")
-		}
-		return n, nil
-	}}
+	return &parsed[int]{into: into, kind: "number", text: strconv.Itoa(*into), parse: wholeFrom(0)}
 }
 
 // positiveFlag is a count of which the library would take zero for its default.
 func positiveFlag(into *int) *parsed[int] {
-	return &parsed[int]{into: into, kind: "number", parse: func(text string) (int, error) {
+	return &parsed[int]{into: into, kind: "number", parse: wholeFrom(1)}
+}
+
+func wholeFrom(least int) func(string) (int, error) {
+	return func(text string) (int, error) {
 		n, err := strconv.Atoi(text)
-		if err != nil || n < 1 {
-			return 0, errors.New("it needs a whole number, 1 or more")
+		if err != nil || n < least {
+			return 0, fmt.Errorf("it needs a whole number, %d or more", least)
 		}
 		return n, nil
-	}}
+	}
 }
 
 func durationFlag(into *time.Duration) *parsed[time.Duration] {

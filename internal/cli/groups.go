@@ -29,6 +29,7 @@ type groupView struct {
 	Subscriptions []subscriptionView `json:"subscriptions"`
 	Filters       map[string]string  `json:"filters,omitempty"`
 	Blocked       []blockedView      `json:"blocked,omitempty"`
+	topics        []string           // without those of broadcast consumers
 }
 
 type blockedView struct {
@@ -54,11 +55,20 @@ func viewGroup(g mq.ConsumerGroup, stats mq.Stats) groupView {
 		v.Backlog += s.Backlog
 	}
 	for _, s := range g.Subscriptions {
-		if s.Filter != (mq.Filter{}) {
+		if v.topics = append(v.topics, s.Topic); s.Filter != (mq.Filter{}) {
 			v.Filters[s.Topic] = s.Filter.String()
 		}
 	}
 	return v
+}
+
+func loadGroup(ctx context.Context, b *mq.Broker, name string) (groupView, error) {
+	g, err := b.ConsumerGroup(ctx, name)
+	if err != nil {
+		return groupView{}, err
+	}
+	stats, err := b.Stats(ctx)
+	return viewGroup(g, stats), err
 }
 
 func (a *app) groupsCommand() *cobra.Command {
@@ -91,15 +101,10 @@ func (a *app) listGroups(ctx context.Context, b *mq.Broker, _ []string) error {
 }
 
 func (a *app) showGroup(ctx context.Context, b *mq.Broker, args []string) error {
-	group, err := b.ConsumerGroup(ctx, args[0])
+	g, err := loadGroup(ctx, b, args[0])
 	if err != nil {
 		return err
 	}
-	stats, err := b.Stats(ctx)
-	if err != nil {
-		return err
-	}
-	g := viewGroup(group, stats)
 	var fields show.Fields
 	fields.Add("Group", g.Name)
 	fields.Add("Order", g.Order)
@@ -112,15 +117,15 @@ func (a *app) showGroup(ctx context.Context, b *mq.Broker, args []string) error 
 		fields.Add("Filter on "+s.Topic, g.Filters[s.Topic])
 		fields.Add("Consumers of "+s.Topic, strings.Join(s.Consumers, ", "))
 	}
-	for _, s := range group.Subscriptions {
-		blocked, more, err := take(b.BlockedGroups(ctx, g.Name, s.Topic), maxBlockedShown)
+	for _, topic := range g.topics {
+		blocked, more, err := take(b.BlockedGroups(ctx, g.Name, topic), maxBlockedShown)
 		if err != nil {
 			return err
 		} else if more {
-			a.note("Only the oldest %d blocked message groups of topic %s are shown.", maxBlockedShown, s.Topic)
+			a.note("Only the oldest %d blocked message groups of topic %s are shown.", maxBlockedShown, topic)
 		}
 		for _, m := range blocked {
-			g.Blocked = append(g.Blocked, blockedView{s.Topic, m.Group, m.Messages, m.Head, jsonl.StatusOf(m.Status)})
+			g.Blocked = append(g.Blocked, blockedView{topic, m.Group, m.Messages, m.Head, jsonl.StatusOf(m.Status)})
 		}
 	}
 	return detail(a, g, fields, subscriptionRows(g.Subscriptions), show.Rows(g.Blocked, func(m blockedView) []string {
@@ -178,15 +183,10 @@ func (a *app) updateGroupCommand() *cobra.Command {
 }
 
 func (a *app) deleteGroup(ctx context.Context, b *mq.Broker, args []string) error {
-	group, err := b.ConsumerGroup(ctx, args[0])
+	g, err := loadGroup(ctx, b, args[0])
 	if err != nil {
 		return err
 	}
-	stats, err := b.Stats(ctx)
-	if err != nil {
-		return err
-	}
-	g := viewGroup(group, stats)
 	if err := a.confirm(ctx, "delete group %q with its backlog of %s and its %s", g.Name,
 		show.Count(g.Backlog, "message"), show.Count(g.DeadLetters, "dead letter")); err != nil {
 		return err

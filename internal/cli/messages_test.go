@@ -75,10 +75,11 @@ func TestABadLineIsNamedBeforeAnythingIsSent(t *testing.T) {
 
 		`{"topic":"t","deliverAt":"9999-01-01T00:00:00Z"}`: "100 years",
 	} {
-		r := s.pipe(good+"\n"+line, "send --jsonl -")
+		r := s.pipe(good+"\n"+line, "send --jsonl - --max-body 10")
 		require.NotZero(t, r.code, line)
 		require.Contains(t, r.err, "standard input, line 1003: ", line)
 		require.Contains(t, r.err, cause)
+		require.NotContains(t, r.err, "send: ")
 	}
 	require.Empty(t, s.ok("export t"))
 	require.JSONEq(t, `{"sent":1001,"duplicates":0}`, s.pipe(good, "send --jsonl - --json").out)
@@ -86,6 +87,16 @@ func TestABadLineIsNamedBeforeAnythingIsSent(t *testing.T) {
 	d := onDir(t)
 	require.Contains(t, d.pipe("a\nbcd\n", "send t --lines - --max-body 2").err, "line 2: ")
 	require.Empty(t, d.ok("topics list"))
+}
+
+func TestOnlyLinesNeedToBeToldOfARaisedLimitOnBodies(t *testing.T) {
+	t.Parallel()
+	s, large := onAddr(t, &mq.Options{MaxBodyBytes: 5 << 20}), strings.Repeat("x", 4<<20+1)
+	r := s.pipe("a\n"+large, "send t --lines -")
+	require.Contains(t, r.err, "line 2: the body has 4194305 bytes")
+	require.Contains(t, r.err, "--max-body; nothing was sent")
+	require.Equal(t, result{out: "Sent 2 messages.\n", err: "Creating topic t.\n"}, s.pipe("a\n"+large, "send t --lines - --max-body 5MiB"))
+	require.Zero(t, s.pipe(large, "send t").code)
 }
 
 func TestConsumeAcksOnlyWhatItHasWritten(t *testing.T) {

@@ -61,7 +61,7 @@ All input is checked before anything is sent.`,
 	flags.StringVar(&m.DedupKey, "dedup-key", "", "store nothing if the topic has seen this `key`")
 	flags.Var(durationFlag(&m.Delay), "delay", "deliver it after this long")
 	flags.Var(timeFlag(&m.DeliverAt), "at", "deliver it at this time, such as 2030-01-02T15:04:05Z")
-	flags.Var(sizeFlag(&a.target.maxBody), "max-body", "with --dir, the limit on a body (default 4MiB)")
+	flags.Var(sizeFlag(&a.target.maxBody), "max-body", "the broker's limit on a body (default 4MiB)")
 	for _, other := range []string{"lines", "tag", "key", "property", "message-group", "dedup-key", "delay", "at"} {
 		cmd.MarkFlagsMutuallyExclusive("jsonl", other)
 	}
@@ -82,7 +82,8 @@ func (a *app) send(ctx context.Context, s *sending, args []string) error {
 		}
 		s.template.Properties[name] = value
 	}
-	if _, _, err := a.locate(); err != nil {
+	_, addr, err := a.locate()
+	if err != nil {
 		return err
 	}
 	// The broker is opened only once the input has ended, so an export from the same directory can feed it.
@@ -91,18 +92,17 @@ func (a *app) send(ctx context.Context, s *sending, args []string) error {
 		return err
 	}
 	defer in.close()
-	v, err := a.vet(ctx, in)
+	v, err := a.vet(ctx, in, a.bodyLimit(in, addr != ""))
 	if err != nil {
 		return fmt.Errorf("%w; nothing was sent", err)
 	}
 	return a.withBroker(ctx, func(b *mq.Broker) error {
-		if err := v.rehearse(ctx, b, in); err != nil {
+		missing, err := v.rehearse(ctx, b, in)
+		if err != nil {
 			return fmt.Errorf("%w; nothing was sent", err)
 		}
-		for _, topic := range v.topics() {
-			if _, err := b.Topic(ctx, topic); exitCode(err) == exitNotFound {
-				a.note("Creating topic %s.", topic)
-			}
+		for _, topic := range missing {
+			a.note("Creating topic %s.", topic)
 		}
 		return a.sendAll(ctx, b, in, v)
 	})

@@ -4,19 +4,25 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
+	"log/slog"
 	"slices"
 	"strings"
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/cli/show"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/storage/memstore"
 )
 
-// maxKinds bounds the memory for input whose every line has another topic.
-const maxKinds = 1 << 16
+const (
+	// maxKinds bounds the memory for input whose every line has another topic.
+	maxKinds = 1 << 16
+	// usualBody is the default of a broker's limit on bodies.
+	usualBody = 4 << 20
+)
 
 // kind is all that a topic's configuration cares about in a message.
 type kind struct {
@@ -24,17 +30,25 @@ type kind struct {
 	grouped, delayed bool
 }
 
-// vetting is what a first reading has learnt about the input. Whether a broker accepts all of it depends only
-// on a few witnesses: the first message of each kind, the largest and the latest.
+// vetting is what a first reading has learnt about the input.
 type vetting struct {
-	count           int
-	hasQueues       bool
-	kinds           map[kind]int // the number of the first entry
-	largest, latest entry
+	count     int
+	hasQueues bool
+	kinds     map[kind]int // the number of the first entry
+	latest    entry
 }
 
-// vet reads the input, and refuses what no broker would accept.
-func (a *app) vet(ctx context.Context, in *input) (*vetting, error) {
+// bodyLimit returns the limit to check bodies against. A server does not tell its own, so --max-body stands for it.
+// Input that is sent in one batch needs no such guess, since a batch is stored whole or not at all.
+func (a *app) bodyLimit(in *input, served bool) int64 {
+	if limit := a.target.maxBody; limit < 0 || limit == 0 && served && in.file == nil {
+		return largestBody
+	}
+	return cmp.Or(a.target.maxBody, usualBody)
+}
+
+// vet reads the input, and refuses what is wrong whatever the topics' settings are.
+func (a *app) vet(ctx context.Context, in *input, maxBody int64) (*vetting, error) {
 	total := int64(show.Unknown)
 	if a.StdinIsTerminal && in.name == standardInput {
 		total = 0 // somebody is typing
@@ -50,13 +64,13 @@ func (a *app) vet(ctx context.Context, in *input) (*vetting, error) {
 		if err := engine.CheckMessage(&out, largestBody); err != nil {
 			return in.at(e.number, err)
 		}
+		if int64(len(e.Body)) > maxBody {
+			return in.at(e.number, fail(exitInvalid, "the body has %d bytes, and the limit is %d; for a broker that takes more, give its --max-body", len(e.Body), maxBody))
+		}
 		if k := (kind{e.Topic, e.Group != "", out.Delayed()}); v.kinds[k] == 0 {
 			if v.kinds[k] = e.number; len(v.kinds) > maxKinds {
 				return in.at(e.number, fail(exitInvalid, "the input has too many topics; split it"))
 			}
-		}
-		if len(e.Body) > len(v.largest.Body) {
-			v.largest = e
 		}
 		if e.DeliverAt.After(v.latest.DeliverAt) {
 			v.latest = e
@@ -68,23 +82,13 @@ func (a *app) vet(ctx context.Context, in *input) (*vetting, error) {
 	return v, err
 }
 
-func (v *vetting) topics() []string {
-	var topics []string
-	for k := range maps.Keys(v.kinds) {
-		topics = append(topics, k.topic)
+// witnesses returns, in the input's order, the few messages that decide whether topics take all of it: the first of
+// each kind, and the one that is due last.
+func (v *vetting) witnesses() (witnesses []entry) {
+	if e := v.latest; e.number > 0 {
+		e.Body = nil
+		witnesses = append(witnesses, e)
 	}
-	slices.Sort(topics)
-	return slices.Compact(topics)
-}
-
-// impossibleTopic is a name that every broker refuses.
-const impossibleTopic = "(end of rehearsal)"
-
-// rehearse finds what this broker would refuse because of its options or its topics' settings, which a
-// client cannot all know. It sends each witness in a batch with a message that has to be refused. A batch is
-// stored whole or not at all, and its error is about the first message at fault.
-func (v *vetting) rehearse(ctx context.Context, b *mq.Broker, in *input) error {
-	witnesses := []entry{v.largest, v.latest}
 	for k, number := range v.kinds {
 		e := entry{Message: mq.Message{Topic: k.topic}, number: number}
 		if k.grouped {
@@ -95,21 +99,49 @@ func (v *vetting) rehearse(ctx context.Context, b *mq.Broker, in *input) error {
 		}
 		witnesses = append(witnesses, e)
 	}
-	witnesses = slices.DeleteFunc(witnesses, func(e entry) bool { return e.number == 0 })
 	slices.SortStableFunc(witnesses, func(x, y entry) int { return cmp.Compare(x.number, y.number) })
+	return witnesses
+}
 
-	producer := b.NewProducer(nil)
-	defer producer.Close()
-	for _, e := range witnesses {
-		_, err := producer.SendBatch(ctx, []mq.Message{e.Message, {Topic: impossibleTopic}})
-		if err == nil {
-			return errors.New("the broker has accepted a topic name that is invalid")
-		} else if strings.Contains(err.Error(), impossibleTopic) {
-			continue
-		} else if code := exitCode(err); code == exitInvalid || code == exitNotFound || code == exitDenied {
-			return in.at(e.number, fail(code, "%s", strings.TrimPrefix(describe(err), "send batch: message 0: ")))
-		}
-		return err
+// rehearse sends the witnesses to a broker in memory whose topics are like b's, so the rules stay a broker's own, and
+// b is only read. It returns the topics that sending will create.
+func (v *vetting) rehearse(ctx context.Context, b *mq.Broker, in *input) (missing []string, _ error) {
+	standIn, err := mq.OpenStore(memstore.New(), &mq.Options{Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	defer standIn.Close()
+	producer := standIn.NewProducer(nil)
+	defer producer.Close()
+	for _, e := range v.witnesses() {
+		exists := true
+		if _, err = standIn.Topic(ctx, e.Topic); errors.Is(err, mq.ErrNotFound) {
+			exists, err = copyTopic(ctx, b, standIn, e.Topic)
+		}
+		if err == nil {
+			_, err = producer.Send(ctx, e.Message)
+		}
+		if code := exitCode(err); code == exitInvalid || code == exitNotFound || code == exitDenied {
+			return nil, in.at(e.number, fail(code, "%s", strings.TrimPrefix(describe(err), "send: ")))
+		} else if err != nil {
+			return nil, err
+		} else if !exists {
+			missing = append(missing, e.Topic)
+		}
+	}
+	slices.Sort(missing)
+	return missing, nil
+}
+
+// copyTopic declares a topic with the type and permission that it has in another broker. If it is missing there, the
+// error says whether a send would create it.
+func copyTopic(ctx context.Context, from, to *mq.Broker, name string) (exists bool, _ error) {
+	t, err := from.Topic(ctx, name)
+	if errors.Is(err, mq.ErrNotFound) {
+		_, err = bridge.Get[mq.Broker, mq.Options]().PartsOf(from).Backend.QueueCount(ctx, name)
+		return false, err
+	} else if err == nil {
+		_, err = to.DeclareTopic(ctx, name, &mq.TopicConfig{Type: t.Config.Type, Perm: t.Config.Perm})
+	}
+	return true, err
 }

@@ -6,6 +6,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func Open(dir string, cfg Config) (*Node, error) {
 
 func open(dir string, cfg Config) (*Node, error) {
 	cfg, err := cfg.resolve()
-	if err != nil {
+	if err = cmp.Or(err, cfg.checkNetwork()); err != nil {
 		return nil, err
 	}
 	hooks := bridge.Get[mq.Broker, mq.Options]()

@@ -113,6 +113,16 @@ func TestSingleBrokerBecomesAClusterAndOneNodeRecoversIt(t *testing.T) {
 	require.Equal(t, []string{"single", "replicated", "recovered"}, stored(t, c.StaleBroker()))
 }
 
+func TestRecoverNeedsNoTokenOffLoopback(t *testing.T) {
+	root, cfg := t.TempDir(), cluster.Config{Peers: freePeers("a")}
+	a := open(t, root, "a", cfg)
+	send(t, a.Broker(), "kept")
+	require.NoError(t, a.Close())
+
+	require.NoError(t, cluster.Recover(filepath.Join(root, "a"), cluster.Config{ID: "a", Peers: map[string]string{"a": "a.invalid:7470"}, Broker: quiet}))
+	require.Equal(t, []string{"kept"}, stored(t, open(t, root, "a", cfg).Broker()))
+}
+
 func TestSingleBrokersDataDoesNotEnterARunningCluster(t *testing.T) {
 	root, cfg := t.TempDir(), cluster.Config{ID: "c", Peers: freePeers("a", "b", "c"), Broker: quiet}
 	open(t, root, "a", cfg)

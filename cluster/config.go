@@ -40,7 +40,7 @@ type Config struct {
 
 const minElectionTimeout, maxElectionTimeout = 50 * time.Millisecond, time.Minute
 
-// resolve returns the configuration with its defaults filled in.
+// resolve returns the configuration with its defaults filled in. It leaves to checkNetwork what only a running node needs.
 func (c Config) resolve() (Config, error) {
 	c.Peers, c.TLS = maps.Clone(c.Peers), c.TLS.Clone()
 	c.Listen, c.ElectionTimeout = cmp.Or(c.Listen, c.Peers[c.ID]), cmp.Or(c.ElectionTimeout, 500*time.Millisecond)
@@ -49,28 +49,34 @@ func (c Config) resolve() (Config, error) {
 		return c, invalid("Peers lacks this node's ID, %.70q", c.ID)
 	case c.ElectionTimeout < minElectionTimeout || c.ElectionTimeout > maxElectionTimeout:
 		return c, invalid("ElectionTimeout is %v; it must be between %v and %v", c.ElectionTimeout, minElectionTimeout, maxElectionTimeout)
-	case c.NonVoter && len(c.Peers) == 1:
-		return c, invalid("a non-voter needs a member in Peers, which it can join")
-	case c.TLS != nil && len(c.TLS.Certificates) == 0 && c.TLS.GetCertificate == nil:
-		return c, invalid("TLS has no certificate")
 	}
 	owners := map[string]string{}
 	for _, id := range slices.Sorted(maps.Keys(c.Peers)) {
 		addr := c.Peers[id]
-		if err := cmp.Or(node.CheckPeer(id, addr), c.checkExposure(addr)); err != nil {
+		if err := node.CheckPeer(id, addr); err != nil {
 			return c, err
 		} else if other, taken := owners[addr]; taken {
 			return c, invalid("nodes %q and %q have the same address", other, id)
 		}
 		owners[addr] = id
 	}
-	return c, cmp.Or(c.checkExposure(c.Listen), guard.CheckToken(c.Token))
+	return c, nil
 }
 
-// checkExposure looks at the text alone, so that it needs no name server and no later answer of one can change it.
-func (c Config) checkExposure(addr string) error {
-	if host, _, _ := net.SplitHostPort(addr); c.Token == "" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return invalid("%.300q is not a loopback address, so the cluster needs a token", addr)
+func (c Config) checkNetwork() error {
+	switch {
+	case c.NonVoter && len(c.Peers) == 1:
+		return invalid("a non-voter needs a member in Peers, which it can join")
+	case c.TLS != nil && len(c.TLS.Certificates) == 0 && c.TLS.GetCertificate == nil:
+		return invalid("TLS has no certificate")
+	case c.Token != "":
+		return guard.CheckToken(c.Token)
+	}
+	// The text alone decides, so that this needs no name server and no later answer of one can change it.
+	for _, addr := range append(slices.Sorted(maps.Values(c.Peers)), c.Listen) {
+		if host, _, _ := net.SplitHostPort(addr); host != "localhost" && !net.ParseIP(host).IsLoopback() {
+			return invalid("%.300q is not a loopback address, so the cluster needs a token", addr)
+		}
 	}
 	return nil
 }

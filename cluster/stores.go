@@ -43,7 +43,9 @@ func openStores(dir string, cfg engine.Config) (s replica.Stores, err error) {
 
 // Recover makes a node that is not running the only member of a new cluster, after the old one has lost its quorum for
 // good. It keeps all that the node has, which may lack the last commits and may include some that were never confirmed.
-// Open the node again, and let others join it with empty directories; those with the old data are refused.
+// Open the node again, as a voter, and let others join it with empty directories; those with the old data are refused.
+//
+// Recover uses no network, so it needs no Token or TLS, and of the Peers only the node itself.
 func Recover(dir string, cfg Config) error { return during("recover", recoverNode(dir, cfg)) }
 
 func recoverNode(dir string, cfg Config) error {

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"log/slog"
 	"slices"
@@ -64,7 +63,6 @@ func (a *app) recoverNode(ctx context.Context, m *membership) error {
 		return fail(exitInvalid, "recover works on the directory of a node that is stopped; give --dir")
 	}
 	m.Broker = &mq.Options{Logger: a.logger(slog.LevelWarn)}
-	m.Token = rand.Text() // an address off loopback needs one, though recovering neither uses nor stores it
 	switch single, err := holdsSingleBroker(dir, m.Broker.Logger); {
 	case errors.Is(err, mq.ErrLocked):
 		return fail(exitLocked, "%q is in use; stop the node first", dir)

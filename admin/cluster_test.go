@@ -50,6 +50,7 @@ func TestOnlyAClusterHasItsPageAndAlerts(t *testing.T) {
 		s.Stale, s.Cluster = node != leader, backend.ClusterStats{Node: node, Leader: leader, Members: []backend.MemberStats{
 			{ID: "a", Addr: "mq-a:1", Voter: true, Reachable: true}, {ID: "b", Addr: "mq-b:1", Voter: true, Reachable: true, Lag: 999},
 			{ID: "c", Addr: "<i>:1", Voter: true, Lag: 7}, {ID: "d", Addr: "mq-d:1", Reachable: true, Lag: 1000},
+			{ID: "e", Addr: "mq-e:1", Lag: -1},
 		}}
 		return nil
 	})
@@ -58,8 +59,9 @@ func TestOnlyAClusterHasItsPageAndAlerts(t *testing.T) {
 	pages := r.crawl()
 	require.Contains(t, textOf(pages["./cluster"]), "Leader a Voters up 2 of 3 Quorum 2")
 	require.Contains(t, textOf(pages["./cluster"]),
-		"a leader mq-a:1 Voter reachable 0 b mq-b:1 Voter reachable 999 c <i>:1 Voter unreachable 7 d mq-d:1 Non-voter lagging 1,000")
-	require.Contains(t, r.read("./"), "Alerts Node c is unreachable It does not answer the leader at <i>:1 Node d lags It lacks 1,000 commits billing has no consumer")
+		"a leader mq-a:1 Voter reachable 0 b mq-b:1 Voter reachable 999 c <i>:1 Voter unreachable 7 d mq-d:1 Non-voter lagging 1,000 e mq-e:1 Non-voter unreachable unknown")
+	require.Contains(t, r.read("./"), "Alerts Node c is unreachable It does not answer the leader at <i>:1 Node d lags It lacks 1,000 commits "+
+		"Node e is unreachable It does not answer the leader at mq-e:1 billing has no consumer")
 	require.NotContains(t, r.read("./"), "own copy")
 
 	node = "b"

@@ -123,6 +123,17 @@ func TestRecoverNeedsNoTokenOffLoopback(t *testing.T) {
 	require.Equal(t, []string{"kept"}, stored(t, open(t, root, "a", cfg).Broker()))
 }
 
+func TestMovedNodeIsListedAtItsNewAddress(t *testing.T) {
+	root, free := t.TempDir(), freePeers("old", "new")
+	for _, addr := range []string{free["old"], free["new"]} {
+		a := open(t, root, "a", cluster.Config{Peers: map[string]string{"a": addr}})
+		stats, err := a.Broker().Stats(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, addr, stats.Cluster.Members[0].Addr)
+		require.NoError(t, a.Close())
+	}
+}
+
 func TestSingleBrokersDataDoesNotEnterARunningCluster(t *testing.T) {
 	root, cfg := t.TempDir(), cluster.Config{ID: "c", Peers: freePeers("a", "b", "c"), Broker: quiet}
 	open(t, root, "a", cfg)

@@ -3,6 +3,7 @@ package metrics_test
 import (
 	"log/slog"
 	"net"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -17,12 +18,12 @@ import (
 func TestAClusterHasSeriesByMember(t *testing.T) {
 	require.NotContains(t, scrape(t, metrics.NewCollector(mqtest.New(t, nil).Broker, nil)), "pocketmq_cluster_members")
 
-	peers := map[string]string{}
+	root, peers := t.TempDir(), map[string]string{}
 	open := func(id string, nonVoter bool) *cluster.Node {
 		l := must(net.Listen("tcp", "127.0.0.1:0"))
 		peers[id] = l.Addr().String()
 		require.NoError(t, l.Close())
-		n := must(cluster.Open(t.TempDir(), cluster.Config{
+		n := must(cluster.Open(filepath.Join(root, id), cluster.Config{
 			ID: id, Peers: peers, NonVoter: nonVoter, ElectionTimeout: 100 * time.Millisecond, Broker: &mq.Options{Logger: slog.New(slog.DiscardHandler)},
 		}))
 		t.Cleanup(func() { require.NoError(t, n.Close()) })
@@ -48,4 +49,7 @@ func TestAClusterHasSeriesByMember(t *testing.T) {
 		"pocketmq_cluster_members": 2, "pocketmq_cluster_leader a": 1, "pocketmq_cluster_leader b": 0,
 		"pocketmq_cluster_voter a": 1, "pocketmq_cluster_voter b": 0, "pocketmq_cluster_reachable a": 1, "pocketmq_cluster_replication_lag a": 0,
 	})
+
+	require.NoError(t, a.Close())
+	require.NotContains(t, await(open("a", false).Broker(), "pocketmq_cluster_reachable b", 0), "pocketmq_cluster_replication_lag b")
 }

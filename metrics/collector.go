@@ -38,7 +38,8 @@ func NewCollector(b *mq.Broker, opts *Options) prometheus.Collector {
 		disk:     newTable(diskSeries, node),
 		cluster:  newTable(clusterSeries, node),
 		roles:    newTable(roleSeries, node, "member"),
-		progress: newTable(progressSeries, node, "member"),
+		contact:  newTable(contactSeries, node, "member"),
+		lags:     newTable(lagSeries, node, "member"),
 		topics:   newTable(topicSeries, ofTopic, "topic"),
 		backlogs: newTable(backlogSeries, ofTopic, "topic", "consumer_group"),
 		traffic:  newTable(trafficSeries, ofTopic, "topic", "consumer_group"),
@@ -55,7 +56,8 @@ type collector struct {
 	disk     table[int64]
 	cluster  table[mq.ClusterStats]
 	roles    table[role]
-	progress table[mq.MemberStats]
+	contact  table[mq.MemberStats]
+	lags     table[mq.MemberStats]
 	topics   table[topic]
 	backlogs table[*backlog]
 	traffic  table[mq.TrafficStats]
@@ -63,7 +65,8 @@ type collector struct {
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	for _, descs := range [][]*prometheus.Desc{
-		c.up.descs, c.whole.descs, c.disk.descs, c.cluster.descs, c.roles.descs, c.progress.descs, c.topics.descs, c.backlogs.descs, c.traffic.descs,
+		c.up.descs, c.whole.descs, c.disk.descs, c.cluster.descs, c.roles.descs, c.contact.descs, c.lags.descs,
+		c.topics.descs, c.backlogs.descs, c.traffic.descs,
 	} {
 		for _, d := range descs {
 			out <- d
@@ -105,7 +108,10 @@ func (c *collector) collectCluster(out chan<- prometheus.Metric, cluster mq.Clus
 	for _, m := range cluster.Members {
 		c.roles.emit(out, role{leader: m.ID == cluster.Leader, voter: m.Voter}, m.ID)
 		if cluster.Node == cluster.Leader { // nobody else knows
-			c.progress.emit(out, m, m.ID)
+			c.contact.emit(out, m, m.ID)
+		}
+		if m.Lag >= 0 {
+			c.lags.emit(out, m, m.ID)
 		}
 	}
 }

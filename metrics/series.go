@@ -48,9 +48,12 @@ var roleSeries = []series[role]{
 	{gauge, "pocketmq_cluster_voter", "1 if the member votes, and 0 if not.", func(r role) int64 { return oneIf(r.voter) }},
 }
 
-var progressSeries = []series[mq.MemberStats]{
+var contactSeries = []series[mq.MemberStats]{
 	{gauge, "pocketmq_cluster_reachable", "1 if the member answers the leader, and 0 if not.",
 		func(m mq.MemberStats) int64 { return oneIf(m.Reachable) }},
+}
+
+var lagSeries = []series[mq.MemberStats]{
 	{gauge, "pocketmq_cluster_replication_lag", "Commits that the member lacks.",
 		func(m mq.MemberStats) int64 { return m.Lag }},
 }

@@ -123,7 +123,7 @@ func failOver(ctx context.Context, out io.Writer, b *mq.Broker, nodes map[string
 
 // connect returns once all nodes vote, so that the cluster can lose any one.
 func connect(ctx context.Context, addrs []string) (*mq.Broker, error) {
-	unready := func(m mq.MemberStats) bool { return !m.Voter || !m.Reachable || m.Lag > 0 }
+	unready := func(m mq.MemberStats) bool { return !m.Voter || !m.Reachable || m.Lag != 0 }
 	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		b, err := remote.Dial(ctx, strings.Join(addrs, ","), &remote.Options{Logger: slog.New(slog.DiscardHandler)})
 		if errors.Is(err, mq.ErrUnavailable) {

@@ -29,7 +29,7 @@ type memberView struct {
 	Addr   string `json:"addr"`
 	Voter  bool   `json:"voter"`
 	Leader bool   `json:"leader"`
-	// These are nil unless the leader has answered, since nobody else knows them.
+	// These are nil unless the leader has answered, since nobody else knows them. Lag is also nil if it has not reached the member.
 	Reachable *bool  `json:"reachable"`
 	Lag       *int64 `json:"lag"`
 }
@@ -38,7 +38,10 @@ func clusterOf(c mq.ClusterStats) clusterView {
 	return clusterView{c.Node, c.Leader, convert(c.Members, func(m mq.MemberStats) memberView {
 		v := memberView{ID: m.ID, Addr: m.Addr, Voter: m.Voter, Leader: m.ID == c.Leader}
 		if c.Node == c.Leader {
-			v.Reachable, v.Lag = &m.Reachable, &m.Lag
+			v.Reachable = &m.Reachable
+		}
+		if m.Lag >= 0 {
+			v.Lag = &m.Lag
 		}
 		return v
 	})}
@@ -62,7 +65,10 @@ func (c clusterView) rows() [][]string {
 	return show.Rows(c.Members, func(m memberView) []string {
 		reachable, lag := "unknown", "unknown"
 		if m.Reachable != nil {
-			reachable, lag = yesNo[*m.Reachable], show.Number(*m.Lag)
+			reachable = yesNo[*m.Reachable]
+		}
+		if m.Lag != nil {
+			lag = show.Number(*m.Lag)
 		}
 		return []string{m.ID, m.Addr, yesNo[m.Voter], yesNo[m.Leader], reachable, lag}
 	}, "MEMBER", "ADDRESS", "VOTER", "LEADER", "REACHABLE", "LAG")

@@ -99,6 +99,21 @@ func TestABrokerBecomesAClusterLosesItsQuorumAndRecovers(t *testing.T) {
 	require.Equal(t, []string{"kept"}, bodies(s.ok("export t --addr "+a)))
 }
 
+func TestStatusDoesNotGuessTheLagOfAMemberThatTheLeaderHasNotReached(t *testing.T) {
+	t.Parallel()
+	s, addrA, addrB := shell{T: t}, freeAddr(), freeAddr()
+	alone := "--node a --dir " + t.TempDir() + " --peers a=" + addrA
+	_, stopA := s.serve(alone)
+	b, stopB := s.serve("--node b --non-voter --dir " + t.TempDir() + " --peers a=" + addrA + ",b=" + addrB)
+	s.await(`"leader":false,"reachable":true,"lag":0`, "cluster status --json --addr "+b)
+	stopB()
+	stopA()
+
+	a, _ := s.serve(alone)
+	s.await(`"reachable":false,"lag":null`, "cluster status --json --addr "+a)
+	require.Regexp(t, `yes +yes +yes +0\nb +`+addrB+` +no +no +no +unknown\n`, s.ok("cluster status --addr "+a))
+}
+
 func TestANodeServesBeforeItsPeersAreUp(t *testing.T) {
 	t.Parallel()
 	s := shell{T: t}

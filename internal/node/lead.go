@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -67,7 +68,7 @@ func (n *Node) takeOver() {
 	}
 	e, err := engine.Open(term, n.cfg.Engine)
 	if n.check(term, err); err == nil {
-		api := server.New(clustered{e, n.replica}, server.Config{Pulse: n.cfg.Pulse, Verify: term.Verify})
+		api := server.New(clustered{e, n}, server.Config{Pulse: n.cfg.Pulse, Verify: term.Verify})
 		n.reign.Store(&reign{term, e, api})
 	}
 }
@@ -88,13 +89,18 @@ func (n *Node) abdicate() {
 // clustered is an engine that knows its cluster.
 type clustered struct {
 	*engine.Engine
-	replica *replica.Replica
+	node *Node
 }
 
 func (c clustered) Stats(ctx context.Context) (backend.Stats, error) {
 	stats, err := c.Engine.Stats(ctx)
-	stats.Cluster = c.replica.Members()
+	stats.Cluster = c.node.replica.Members()
+	for i, m := range stats.Cluster.Members {
+		stats.Cluster.Members[i].Addr = cmp.Or(c.node.cfg.Peers[m.ID], m.Addr) // the one that is dialled
+	}
 	return stats, err
 }
 
-func (c clustered) RemoveMember(_ context.Context, id string) error { return c.replica.Remove(id) }
+func (c clustered) RemoveMember(_ context.Context, id string) error {
+	return c.node.replica.Remove(id)
+}

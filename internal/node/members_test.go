@@ -70,6 +70,40 @@ func TestNodeThatIsFarBehindCatchesUpAndTheLogIsTrimmed(t *testing.T) {
 	})
 }
 
+func TestLagIsUnknownUntilAMemberHasAnsweredThisLeader(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		first, b, _ := l.found()
+		d := l.add("d")
+		d.nonVoter = true
+		l.start(d)
+		l.send(b, "a")
+		pass(3 * time.Second)
+		own, err := b.ownCopy().Stats(t.Context())
+		require.NoError(t, err)
+		for _, m := range own.Cluster.Members {
+			require.EqualValues(t, -1, m.Lag, "a follower knows no lag, not even its own")
+		}
+
+		l.kill(d)
+		l.send(b, "b")
+		require.Positive(t, l.cluster(b).Members[3].Lag)
+		// What the first leader once knew is out of date when its turn comes again.
+		for leader, turns := first, 0; turns == 0 || leader != first; turns++ {
+			require.Less(t, turns, 50)
+			leader.unplug()
+			pass(5 * time.Second)
+			l.plugIn(leader)
+			pass(5 * time.Second)
+			leader = l.leader(b)
+			require.Equal(t, mq.MemberStats{ID: "d", Addr: addressOf("d"), Lag: -1}, l.cluster(b).Members[3])
+		}
+
+		l.start(d)
+		pass(3 * time.Second)
+		require.Equal(t, mq.MemberStats{ID: "d", Addr: addressOf("d"), Reachable: true}, l.cluster(b).Members[3])
+	})
+}
+
 func TestWipedNodeHelpsNoStaleOneToLead(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		leader, stale, wiped := l.found()

@@ -42,15 +42,25 @@ func (r *Replica) Found(voters map[string]string) {
 	}
 }
 
-// Members describes the cluster as this member knows it. Only the leader knows how the others fare.
+const unknownLag = -1
+
+// Members describes the cluster as this member knows it. Only the leader knows how the others fare, and it knows the lag
+// only of those that have answered since it took over.
 func (r *Replica) Members() backend.ClusterStats {
 	stats := backend.ClusterStats{Node: r.cfg.ID}
 	stats.Leader, _ = r.Leader()
+	followed := r.raft.LastContact() // when it last heard from another leader, or stepped down
 	for _, s := range r.raft.GetConfiguration().Configuration().Servers {
-		m := backend.MemberStats{ID: string(s.ID), Addr: string(s.Address), Voter: s.Suffrage == raft.Voter}
-		if m.Reachable = m.ID == r.cfg.ID; !m.Reachable && stats.Leader == r.cfg.ID {
-			p := r.transport.progressOf(s.ID)
-			m.Reachable, m.Lag = r.transport.reachable(s.ID), int64(max(r.Committed(), p.index)-p.index)
+		m := backend.MemberStats{ID: string(s.ID), Addr: string(s.Address), Voter: s.Suffrage == raft.Voter, Lag: unknownLag}
+		switch m.Reachable = m.ID == r.cfg.ID; {
+		case stats.Leader != r.cfg.ID:
+		case m.ID == r.cfg.ID:
+			m.Lag = 0
+		default:
+			m.Reachable = r.transport.reachable(s.ID)
+			if p := r.transport.progressOf(s.ID); !p.contact.IsZero() && !p.contact.Before(followed) {
+				m.Lag = int64(max(r.Committed(), p.index) - p.index)
+			}
 		}
 		stats.Members = append(stats.Members, m)
 	}

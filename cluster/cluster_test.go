@@ -173,6 +173,24 @@ func TestTokenAndTLS(t *testing.T) {
 	require.Equal(t, []string{"secret"}, stored(t, dialled))
 }
 
+func TestReadersTokenOpensOnlyItsHandler(t *testing.T) {
+	cfg := cluster.Config{Peers: freePeers("a"), Token: "nodes"}
+	a := open(t, t.TempDir(), "a", cfg)
+	send(t, a.Broker(), "seen")
+	api, err := remote.NewHandler(a.Broker(), &remote.HandlerOptions{Token: "readers", ReadOnly: true})
+	require.NoError(t, err)
+	server := httptest.NewServer(api)
+	defer server.Close()
+
+	reader, err := remote.Dial(t.Context(), server.URL, &remote.Options{Token: "readers"})
+	require.NoError(t, err)
+	defer reader.Close()
+	require.Equal(t, []string{"seen"}, stored(t, reader))
+	require.ErrorIs(t, reader.DeleteTopic(t.Context(), "orders"), mq.ErrDenied)
+	_, err = remote.Dial(t.Context(), cfg.Peers["a"], &remote.Options{Token: "readers"})
+	require.ErrorIs(t, err, mq.ErrDenied)
+}
+
 func TestDialledBrokerFollowsTheLeader(t *testing.T) {
 	root, cfg := t.TempDir(), cluster.Config{Peers: freePeers("a", "b", "c")}
 	nodes, sends := map[string]*cluster.Node{}, map[string]*atomic.Int32{}

@@ -21,8 +21,8 @@ type Config struct {
 	// Peers has the host:port of each node by its ID, this one included. The nodes that found a cluster all list the
 	// same IDs. One that joins later lists itself and the members.
 	Peers map[string]string
-	// Token is the secret that all nodes share, and that a caller of remote.Dial presents. It is printable ASCII
-	// without spaces. Any address but loopback needs one.
+	// Token is the secret that all nodes share, and that a caller of remote.Dial presents. It allows every
+	// call, and is printable ASCII without spaces. Any address but loopback needs one.
 	Token string
 	// TLS, if set, is used both to serve and to dial, so it has the node's certificate and the roots that sign the others'.
 	TLS *tls.Config

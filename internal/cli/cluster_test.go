@@ -121,6 +121,24 @@ func TestANodeServesBeforeItsPeersAreUp(t *testing.T) {
 	s.fails(5, "needs a majority of its peers", "cluster status --addr "+url)
 }
 
+func TestWithoutATokenNeitherAddressAnswersToAForeignName(t *testing.T) {
+	t.Parallel()
+	s, own := shell{T: t}, freeAddr()
+	url, _ := s.serve("--allow-host mq --node a --dir " + t.TempDir() + " --peers a=" + own)
+	hello := func(url, host string) int {
+		req := must(http.NewRequest(http.MethodPost, url+"/pocketmq.v1.Broker/Hello", strings.NewReader("{}")))
+		req.Host, req.Header = host, http.Header{"Content-Type": {"application/json"}}
+		res, err := http.DefaultClient.Do(req)
+		require.NoError(t, err)
+		defer res.Body.Close()
+		return res.StatusCode
+	}
+	s.await("led by a", "stats --addr "+url)
+	require.Equal(t, http.StatusOK, hello(url, "mq"))
+	require.Equal(t, http.StatusForbidden, hello(url, "foreign"))
+	require.Equal(t, http.StatusForbidden, hello("http://"+own, "foreign"))
+}
+
 func TestClusterFlagsAreCheckedBeforeADirectoryIsMade(t *testing.T) {
 	t.Parallel()
 	s, dir, own := onAddr(t, nil), filepath.Join(t.TempDir(), "data"), freeAddr()
@@ -130,10 +148,13 @@ func TestClusterFlagsAreCheckedBeforeADirectoryIsMade(t *testing.T) {
 		"--tls-ca ca":               "only to trust the other nodes",
 		"--node a --peers " + own:   "not ID=host:port",
 		"--node a --peers b=" + own: "--peers lacks",
-		"--node a --peers a=" + own + ",a=" + own:          "twice",
-		"--node a --election-timeout 1ms --peers a=" + own: "--election-timeout is 1ms",
-		"--node a --cluster-listen :0 --peers a=" + own:    "--token-file",
-		"--node a --flush async --peers a=" + own:          "flush",
+		"--node a --peers a=" + own + ",a=" + own:             "twice",
+		"--node a --election-timeout 1ms --peers a=" + own:    "--election-timeout is 1ms",
+		"--node a --cluster-listen :0 --peers a=" + own:       "--token-file",
+		"--node a --flush async --peers a=" + own:             "flush",
+		"--node a --read-only --peers a=" + own:               "cannot be --read-only",
+		"--node a --token t --allow-host mq --peers a=" + own: "cannot keep to --allow-host",
+		"--node a --listen " + own + " --peers a=" + own:      "two ports",
 	} {
 		s.fails(2, text, "serve --listen 127.0.0.1:0 --dir "+dir+" "+flags)
 	}

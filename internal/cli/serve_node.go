@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -64,6 +65,15 @@ func (m *membership) prepare(s *serving, caFile string) (err error) {
 		return fail(exitInvalid, "serve takes --tls-ca only to trust the other nodes, with --node, --tls-cert and --tls-key")
 	case m.ID == "":
 		return nil
+	case s.ReadOnly:
+		return fail(exitInvalid, "a node cannot be --read-only: its address in --peers takes writes from every client that --listen lets in, as the other nodes need it to")
+	case len(s.AllowedHosts) > 0 && s.Token != "":
+		return fail(exitInvalid, "a node with a token cannot keep to --allow-host: its address in --peers answers to any name; leave the flag out, since the token keeps web pages away too")
+	}
+	if err := m.parsePeers(); err != nil {
+		return err
+	} else if cmp.Or(m.Listen, m.Peers[m.ID]) == s.listen && !strings.HasSuffix(s.listen, ":0") {
+		return fail(exitInvalid, "%.300q is both --listen and the node's address for the other nodes; they need two ports", s.listen)
 	}
 	s.NodeID, m.Token, m.Broker = m.ID, s.Token, &s.broker
 	if s.TLS != nil {
@@ -72,14 +82,9 @@ func (m *membership) prepare(s *serving, caFile string) (err error) {
 		s.Logger.Warn("without --tls-cert, the token and the messages go between the nodes unencrypted")
 	}
 	if caFile != "" {
-		if m.TLS.RootCAs, err = readRoots(caFile); err != nil {
-			return err
-		}
+		m.TLS.RootCAs, err = readRoots(caFile)
 	}
-	if s.ReadOnly {
-		s.Logger.Warn("--read-only does not apply to the node's address in --peers, which serves the API too")
-	}
-	return m.parsePeers()
+	return err
 }
 
 // openNode returns a broker whose Close closes the node.

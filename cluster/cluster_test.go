@@ -173,6 +173,34 @@ func TestTokenAndTLS(t *testing.T) {
 	require.Equal(t, []string{"secret"}, stored(t, dialled))
 }
 
+// logLines passes a log on, and drops what nobody waits for.
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	select {
+	case l <- string(line):
+	default:
+	}
+	return len(line), nil
+}
+
+func TestNodeSaysWhyAPeerThatAnswersIsOfNoUse(t *testing.T) {
+	for cause, peer := range map[string]*httptest.Server{
+		"400 Bad Request": httptest.NewTLSServer(http.NotFoundHandler()), "404 Not Found": httptest.NewServer(http.NotFoundHandler()),
+	} {
+		defer peer.Close()
+		log, peers := make(logLines, 1), freePeers("a")
+		peers["b"] = peer.Listener.Addr().String()
+		a, err := cluster.Open(t.TempDir(), cluster.Config{
+			ID: "a", Peers: peers, Broker: &mq.Options{Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))},
+		})
+		require.NoError(t, err)
+		defer a.Close()
+		require.Eventually(t, func() bool { return len(log) > 0 }, time.Minute, 10*time.Millisecond, cause)
+		require.Regexp(t, cause+".*check its address, and that all nodes have TLS or none", <-log)
+	}
+}
+
 func TestReadersTokenOpensOnlyItsHandler(t *testing.T) {
 	cfg := cluster.Config{Peers: freePeers("a"), Token: "nodes"}
 	a := open(t, t.TempDir(), "a", cfg)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,8 +16,12 @@ import (
 	"github.com/pocketmq/mq/remote"
 )
 
-// leaderPatience is how long status waits for the leader before it takes a node's own view.
-const leaderPatience = 1500 * time.Millisecond
+const (
+	// leaderPatience is how long status waits for the leader before it takes a node's own view.
+	leaderPatience = 1500 * time.Millisecond
+	// leaderPause lies between two attempts, since nodes refuse at once while they still count on a dead leader.
+	leaderPause = 100 * time.Millisecond
+)
 
 type clusterView struct {
 	Node    string       `json:"node"`
@@ -98,14 +103,14 @@ func (a *app) clusterStatus(ctx context.Context) error {
 	opts.Logger = slog.New(slog.DiscardHandler)
 	var stats mq.Stats
 	if !opts.Stale {
-		stats, err = firstStats(ctx, addrs, opts, leaderPatience)
+		stats, err = leaderStats(ctx, addrs, opts)
 	}
 	leaderless := errors.Is(err, mq.ErrUnavailable)
 	if opts.Stale = opts.Stale || leaderless; opts.Stale {
 		stats, err = firstStats(ctx, addrs, opts, reconnectFor)
 	}
 	if leaderless && errors.Is(err, mq.ErrUnavailable) {
-		return fmt.Errorf("no leader answers, and no node has a view of its own; a new cluster needs a majority of its peers up: %w", err)
+		return fmt.Errorf("no node tells of a cluster; either none can be reached, or the cluster is new and needs a majority of its peers up: %w", err)
 	} else if err != nil {
 		return err
 	} else if stats.Cluster.Node == "" {
@@ -116,10 +121,22 @@ func (a *app) clusterStatus(ctx context.Context) error {
 	switch err := detail(a, c, c.rows()); {
 	case err != nil || !leaderless:
 		return err
+	case len(c.Members) > 0 && !slices.ContainsFunc(c.Members, func(m memberView) bool { return m.ID == c.Node }):
+		return fail(exitUnavailable, "node %q is not a member: it has been removed, or has yet to join; ask one that is listed", c.Node)
 	case c.Leader == "":
 		return fail(exitUnavailable, "there is no leader that node %q knows of; one needs a majority of the voters", c.Node)
 	}
 	return fail(exitUnavailable, "the leader has not answered within %v; node %q takes it to be %q", leaderPatience, c.Node, c.Leader)
+}
+
+// leaderStats keeps asking for leaderPatience, which is enough for most elections.
+func leaderStats(ctx context.Context, addrs string, opts remote.Options) (mq.Stats, error) {
+	for deadline := time.Now().Add(leaderPatience); ; time.Sleep(leaderPause) {
+		stats, err := firstStats(ctx, addrs, opts, time.Until(deadline))
+		if !errors.Is(err, mq.ErrUnavailable) || errors.Is(err, mq.ErrDenied) || time.Until(deadline) < leaderPause {
+			return stats, err
+		}
+	}
 }
 
 // firstStats asks all addresses at once, so that a silent one delays nothing, and returns the first answer.

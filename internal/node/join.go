@@ -43,6 +43,8 @@ func (n *Node) probe(ctx context.Context) []*wire.Node {
 					n.network.complain(addr, fmt.Errorf("it is node %.64q, not %q", answer.GetId(), id))
 				case err == nil:
 					answers[i] = answer
+				case ctx.Err() == nil && connect.CodeOf(err) != connect.CodeUnavailable:
+					n.network.complain(addr, fmt.Errorf("it does not answer as a node (%.200w); check its address, and that all nodes have TLS or none", err))
 				}
 			})
 		}

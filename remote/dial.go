@@ -26,7 +26,8 @@ type Options struct {
 	// TLS configures connections to https URLs, and makes https the default scheme.
 	TLS *tls.Config
 	// HTTPClient replaces the broker's own, and so excludes TLS. It has to allow several requests at once, and
-	// should have a ResponseHeaderTimeout; the broker's own asks again after 30 s.
+	// should have a ResponseHeaderTimeout; the broker's own asks again after 30 s. With either, so does a call
+	// whose answer stalls for that long.
 	HTTPClient *http.Client
 	// RetryFor is how long a call goes on trying while no server answers, up to 10 minutes. The default is 15 s,
 	// and a negative value is not at all. Running consumers and checkers, and receives and polls whose Wait is
@@ -40,8 +41,8 @@ type Options struct {
 }
 
 // Dial returns the broker that is served at a URL, such as "http://localhost:7460/mq" or just "localhost:7460".
-// Several may be given, with commas, and are tried in turn; of a cluster's members, the leader is preferred. If none answers, Dial returns [mq.ErrUnavailable], and
-// for a wrong token [mq.ErrDenied]. The context is for the dialling alone.
+// Several may be given, with commas, and are tried in turn; of a cluster's members, the leader is preferred. If none
+// answers, Dial returns [mq.ErrUnavailable], and for a wrong token [mq.ErrDenied]. The context is for the dialling alone.
 //
 // The broker reconnects by itself, and a send that it repeats is stored once. Closing it leaves the server's open.
 // [mq.Broker.Backup] writes on this machine.
@@ -79,19 +80,10 @@ func (o *Options) clientConfig(urls string) (cfg client.Config, err error) {
 	}
 	httpClient := o.HTTPClient
 	if httpClient == nil {
-		httpClient = &http.Client{
-			Transport: &http.Transport{
-				Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS.Clone(), ForceAttemptHTTP2: true, DisableCompression: true,
-				TLSHandshakeTimeout: 10 * time.Second, MaxIdleConnsPerHost: 256, IdleConnTimeout: 30 * time.Second,
-				ResponseHeaderTimeout: 30 * time.Second, // one connection may go silent while the others keep the session alive
-				ReadBufferSize:        32 << 10, WriteBufferSize: 32 << 10,
-				HTTP2: &http.HTTP2Config{SendPingTimeout: 2 * time.Second, PingTimeout: 3 * time.Second},
-			},
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		}
+		httpClient = newHTTPClient(o.TLS)
 		cfg.Closed = httpClient.CloseIdleConnections
 	}
-	cfg.HTTP = bearer{httpClient, o.Token}
+	cfg.HTTP = requester{httpClient, o.Token}
 	return cfg, guard.CheckToken(o.Token)
 }
 
@@ -114,17 +106,4 @@ func (o *Options) parseURL(text string) (string, error) {
 		return "", fmt.Errorf("%w: TLS is set, but %.200q would not use it; write https", mq.ErrInvalid, text)
 	}
 	return strings.TrimRight(u.String(), "/"), nil
-}
-
-// bearer presents a token, if there is one.
-type bearer struct {
-	client *http.Client
-	token  string
-}
-
-func (b bearer) Do(r *http.Request) (*http.Response, error) {
-	if b.token != "" {
-		r.Header.Set("Authorization", "Bearer "+b.token)
-	}
-	return b.client.Do(r)
 }

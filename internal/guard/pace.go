@@ -64,9 +64,13 @@ type pacedWriter struct {
 	http.ResponseWriter
 	control  *http.ResponseController
 	hijacked bool
+	share    *Share // the request's, or nil
 }
 
 func (w *pacedWriter) Write(p []byte) (written int, _ error) {
+	if w.share != nil {
+		w.share.Release()
+	}
 	defer w.disarm()
 	for began := time.Now(); ; {
 		end := min(written+piece, len(p))

@@ -13,6 +13,7 @@ import (
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/guard"
 )
 
 // The names under which the gateway appears in routes.
@@ -33,11 +34,21 @@ type Host struct {
 	// Advertise is the address for routes. If it is empty, that is the one which the client has used.
 	Advertise string
 	Checks    *Checks
+	// Budget limits the requests of all connections together. Its refusal is ErrBusy.
+	Budget *guard.Budget
 }
+
+const budgetBytes = 256 << 20
+
+// ErrBusy refuses a request for which the gateway has no room now.
+var ErrBusy = fmt.Errorf("%w: the gateway is reading %d MiB of requests, which is its limit; try again", errs.ErrUnavailable, budgetBytes>>20)
 
 // NewHost returns a host without credentials. Its checks end with life.
 func NewHost(life context.Context, p bridge.Parts) *Host {
-	return &Host{Backend: p.Backend, Clock: p.Clock, Logger: p.Logger, Virtual: p.OnChecker != nil, Checks: newChecks(life, p)}
+	return &Host{
+		Backend: p.Backend, Clock: p.Clock, Logger: p.Logger, Virtual: p.OnChecker != nil, Checks: newChecks(life, p),
+		Budget: guard.NewBudget(budgetBytes, func() error { return ErrBusy }),
+	}
 }
 
 // DeliveryTime returns a client's delivery time in Unix nanoseconds on the broker's clock. Born is when the client

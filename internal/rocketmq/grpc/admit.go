@@ -38,7 +38,8 @@ func (s *Server) serveCall(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	err := s.authenticate(r.Header)
-	body := &frames{ReadCloser: r.Body, maxBytes: m.maxBytes}
+	body := &frames{ReadCloser: r.Body, maxBytes: m.maxBytes, share: s.host.Budget.Share()}
+	defer body.share.Close()
 	if r.Body = body; err == nil && r.URL.Path != telemetryPath {
 		err = body.awaitFirst(w)
 	}

@@ -7,6 +7,10 @@ import (
 	"net/http"
 	"time"
 
+	"connectrpc.com/connect"
+
+	"github.com/pocketmq/mq/internal/guard"
+	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
 )
 
@@ -15,8 +19,9 @@ import (
 type frames struct {
 	io.ReadCloser
 	maxBytes int
-	prefix   []byte // what is unread of the flag and length in front of a message
-	left     int    // of the message
+	share    *guard.Share // of the last message
+	prefix   []byte       // what is unread of the flag and length in front of a message
+	left     int          // of the message
 }
 
 // awaitFirst limits the time of a call that has one request, and checks that request's size.
@@ -41,6 +46,7 @@ func (f *frames) next() error {
 	if size > int64(f.maxBytes) {
 		return refuse(pb.Code_PAYLOAD_TOO_LARGE, "the request has %d bytes, and the limit is %d", size, f.maxBytes)
 	}
+	f.share.Release()
 	f.prefix, f.left = prefix, int(size)
 	return nil
 }
@@ -56,7 +62,9 @@ func (f *frames) Read(p []byte) (n int, err error) {
 		f.prefix = f.prefix[n:]
 		return n, nil
 	}
-	n, err = f.ReadCloser.Read(p[:min(len(p), f.left)])
-	f.left -= n
+	n, err = f.share.Count(f.ReadCloser).Read(p[:min(len(p), f.left)])
+	if f.left -= n; errors.Is(err, rocketmq.ErrBusy) {
+		err = connect.NewError(connect.CodeUnavailable, err)
+	}
 	return n, err
 }

@@ -1,7 +1,6 @@
 package remoting
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -90,37 +89,6 @@ func (c *conn) serve() {
 		c.stopChecking(group)
 	}
 	c.tasks.Wait()
-}
-
-// readRequests goes on after a write has failed, since a client commits its offsets just before it hangs up.
-func (c *conn) readRequests() error {
-	defer c.flush()
-	in := bufio.NewReaderSize(c.socket, gatherBytes)
-	for heard := time.Now(); time.Since(heard) < silenceTime; { // a read from the buffer heeds no deadline
-		if !holdsFrame(in) {
-			c.flush()
-		}
-		_ = c.socket.SetReadDeadline(heard.Add(silenceTime)) // if this fails, so does a read
-		if _, err := in.Peek(1); err != nil {
-			return err
-		}
-		_ = c.socket.SetReadDeadline(time.Now().Add(frameTime))
-		cmd, err := readCommand(in)
-		if err != nil {
-			return err
-		}
-		if cmd.Flag&responseFlag != 0 {
-			continue
-		}
-		if err := verify(cmd, c.host.Credentials); err != nil {
-			c.answer(cmd, command{}, err)
-			continue
-		}
-		heard = time.Now()
-		c.encoding.Store(uint32(cmd.encoding))
-		c.handle(&request{command: cmd})
-	}
-	return os.ErrDeadlineExceeded
 }
 
 func (c *conn) handle(r *request) {

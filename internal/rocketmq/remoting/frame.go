@@ -44,40 +44,39 @@ type command struct {
 	encoding byte
 }
 
-// readCommand reads one frame. It refuses a bad length before it waits for what follows.
-func readCommand(r io.Reader) (*command, error) {
+// readHeader reads a frame up to its body. It refuses a bad length before it waits for what follows.
+func readHeader(r io.Reader) (_ *command, bodySize int64, _ error) {
 	var word [4]byte
 	if _, err := io.ReadFull(r, word[:]); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	size := be.Uint32(word[:])
 	if size < 4 || size >= maxFrame {
-		return nil, fmt.Errorf("%w: it has %d bytes, and needs 4 to %d", errMalformed, size, maxFrame-1)
+		return nil, 0, fmt.Errorf("%w: it has %d bytes, and needs 4 to %d", errMalformed, size, maxFrame-1)
 	}
 	if _, err := io.ReadFull(r, word[:]); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	c, headerSize := &command{encoding: word[0]}, be.Uint32(word[:])&0xFFFFFF
 	if limit := min(size-4, maxHeader); headerSize > limit {
-		return nil, fmt.Errorf("%w: its header has %d bytes, and the limit is %d", errMalformed, headerSize, limit)
+		return nil, 0, fmt.Errorf("%w: its header has %d bytes, and the limit is %d", errMalformed, headerSize, limit)
 	} else if c.encoding > binaryHeader {
-		return nil, fmt.Errorf("%w: header encoding %d is unknown", errMalformed, c.encoding)
+		return nil, 0, fmt.Errorf("%w: header encoding %d is unknown", errMalformed, c.encoding)
 	}
-	header, err := readGrowing(r, int(headerSize))
+	header, err := readGrowing(r, int64(headerSize))
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	if !c.decodeHeader(header) {
-		return nil, fmt.Errorf("%w: its header cannot be decoded", errMalformed)
+		return nil, 0, fmt.Errorf("%w: its header cannot be decoded", errMalformed)
 	}
-	c.body, err = readGrowing(r, int(size-4-headerSize))
-	return c, err
+	return c, int64(size - 4 - headerSize), nil
 }
 
 // readGrowing reads n bytes, and allocates only as they arrive.
-func readGrowing(r io.Reader, n int) ([]byte, error) {
+func readGrowing(r io.Reader, n int64) ([]byte, error) {
 	buf := bytes.NewBuffer(make([]byte, 0, min(n, 16<<10)+bytes.MinRead))
-	_, err := io.CopyN(buf, r, int64(n))
+	_, err := io.CopyN(buf, r, n)
 	return buf.Bytes(), err
 }
 

@@ -2,6 +2,7 @@ package remoting
 
 import (
 	"bytes"
+	"io"
 	"maps"
 	"net/netip"
 	"testing"
@@ -11,6 +12,14 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/record"
 )
+
+func readCommand(r io.Reader) (*command, error) {
+	c, size, err := readHeader(r)
+	if err == nil {
+		c.body, err = readGrowing(r, size)
+	}
+	return c, err
+}
 
 func FuzzFrame(f *testing.F) {
 	for _, encoding := range []byte{jsonHeader, binaryHeader} {

@@ -9,21 +9,35 @@ import (
 	"slices"
 )
 
-// verify checks a request's signature, if there are any credentials.
-func verify(cmd *command, credentials map[string]string) error {
+var (
+	errUnsigned  = coded{codeNoPermission, errors.New("the request is not signed; give the client an access key and its secret")}
+	errMissigned = coded{codeNoPermission, errors.New("the access key is unknown, or the signature is wrong")}
+)
+
+// checkSigner checks what a header alone can show, if there are any credentials. A signature also covers the body.
+func checkSigner(cmd *command, credentials map[string]string) error {
+	switch _, known := credentials[cmd.Fields["AccessKey"]]; {
+	case len(credentials) == 0:
+	case cmd.Fields["Signature"] == "":
+		return errUnsigned
+	case !known:
+		return errMissigned
+	}
+	return nil
+}
+
+// checkSignature checks a whole request, if there are any credentials.
+func checkSignature(cmd *command, credentials map[string]string) error {
 	if len(credentials) == 0 {
 		return nil
 	}
 	given := []byte(cmd.Fields["Signature"])
-	if len(given) == 0 {
-		return coded{codeNoPermission, errors.New("the request is not signed; give the client an access key and its secret")}
-	}
 	secret, known := credentials[cmd.Fields["AccessKey"]]
 	// Java's client signs its security token, and Go's does not.
 	valid := hmac.Equal(given, sign(cmd, secret, "Signature")) ||
 		cmd.Fields["SecurityToken"] != "" && hmac.Equal(given, sign(cmd, secret, "Signature", "SecurityToken"))
 	if !valid || !known {
-		return coded{codeNoPermission, errors.New("the access key is unknown, or the signature is wrong")}
+		return errMissigned
 	}
 	return nil
 }

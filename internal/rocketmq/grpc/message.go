@@ -7,6 +7,7 @@ import (
 	"crypto/md5"
 	"fmt"
 	"io"
+	"maps"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -38,10 +39,7 @@ func (s *Server) outgoing(m *pb.Message, room int) (out backend.Outgoing, err er
 	delete(m.UserProperties, groupProperty)
 	delete(m.UserProperties, transactionProperty)
 	if p.MessageType == pb.MessageType_TRANSACTION {
-		if m.UserProperties == nil {
-			m.UserProperties = map[string]string{}
-		}
-		m.UserProperties[transactionProperty] = p.MessageId
+		markTransactional(m)
 	}
 	born := time.Now()
 	if p.BornTimestamp.IsValid() {
@@ -54,6 +52,15 @@ func (s *Server) outgoing(m *pb.Message, room int) (out backend.Outgoing, err er
 		out.DeliverAt, err = s.host.DeliveryTime(p.DeliveryTimestamp.AsTime(), born)
 	}
 	return out, coded(err, errs.ErrInvalid, pb.Code_ILLEGAL_DELIVERY_TIME)
+}
+
+// markTransactional adds the transaction's ID, unless the client's own properties leave no room for it.
+func markTransactional(m *pb.Message) {
+	p, marked := m.SystemProperties, map[string]string{transactionProperty: m.SystemProperties.MessageId}
+	maps.Copy(marked, m.UserProperties)
+	if checkPart(m.GetTopic().GetName(), record.Head("", p.Tag, p.Keys, marked, "")) == nil {
+		m.UserProperties = marked
+	}
 }
 
 func inflate(body []byte, limit int) ([]byte, error) {

@@ -3,6 +3,7 @@ package grpc_test
 import (
 	"bytes"
 	"compress/gzip"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -107,6 +108,25 @@ func TestRecallHandleIsForItsTopic(t *testing.T) {
 	require.Len(t, r.Delayed(orders.Name), 1)
 	r.is(pb.Code_OK, recall(orders, handle))
 	require.Empty(t, r.Delayed(orders.Name))
+}
+
+func TestATransactionalMessageMayHaveAllProperties(t *testing.T) {
+	r := newRig(t, nil)
+	for n, want := range map[int]pb.Code{127: pb.Code_OK, 128: pb.Code_OK, 129: pb.Code_MESSAGE_PROPERTIES_TOO_LARGE} {
+		id := strconv.Itoa(n)
+		m := message(id)
+		m.SystemProperties.MessageType, m.UserProperties = pb.MessageType_TRANSACTION, map[string]string{}
+		for i := range n {
+			m.UserProperties[strconv.Itoa(i)] = "x"
+		}
+		if r.is(want, r.send(m).Status); want != pb.Code_OK {
+			continue
+		}
+		r.is(pb.Code_OK, call[pb.Reply](r, "EndTransaction", &pb.EndTransactionRequest{TransactionId: id, Resolution: pb.TransactionResolution_COMMIT}).Status)
+		got := r.receive(t.Context(), simplePoll(), pb.Code_OK)[0].UserProperties
+		require.Subset(t, got, m.UserProperties)
+		require.Len(t, got, 128)
+	}
 }
 
 func TestCheckGoesToAProducerThatSentBeforeItsSettings(t *testing.T) {

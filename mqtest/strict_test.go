@@ -70,6 +70,13 @@ func TestStrictRefusesWhatOtherwisePasses(t *testing.T) {
 			return errOf(p.Prepare(ctx, mq.Message{Topic: "tx", Body: x}))
 		}
 	}
+	nacks := func(cause error) call {
+		return func(b *mqtest.Broker) error {
+			send(t, b, msg("a"))
+			c := simple(t, b)
+			return c.Nack(ctx, receiveOne(t, c), cause)
+		}
+	}
 	half := mq.Message{Topic: "tx", Body: x}
 
 	for name, c := range map[string]struct {
@@ -94,6 +101,9 @@ func TestStrictRefusesWhatOtherwisePasses(t *testing.T) {
 		"late first check":     {mq.ErrInvalid, checksAfter(time.Hour + 1), checksAfter(time.Hour)},
 		"!=":                   {mq.ErrInvalid, filters("a!=1"), filters("a <> 'it''s != 1' /* != */ -- !=")},
 		"bare NOT":             {mq.ErrInvalid, filters("not a > 1"), filters("not /**/ (a > 1) AND knot IS NOT NULL AND a not in ('NOT x')")},
+		"NOT before a string":  {mq.ErrInvalid, filters("not 'x' = a"), filters("a = 'it''s NOT x' OR a = ' NOT '")},
+		"Nack":                 {mq.ErrInvalid, nacks(nil), extends(0)},
+		"Nack that postpones":  {mq.ErrInvalid, nacks(mq.Postpone(time.Minute)), nil},
 		"dead letter by hand":  {mq.ErrNotFound, sends(mq.Message{Topic: mq.DeadLetterTopic(group), Body: x}), nil},
 		"undeclared subscription": {want: mq.ErrNotFound, refused: func(b *mqtest.Broker) error {
 			return simple(t, b).Subscribe(ctx, mq.Subscription{Topic: "new"})
@@ -164,21 +174,25 @@ func TestStrictDeduplicatesNothing(t *testing.T) {
 	}
 }
 
-func TestStrictFailsAHandlerThatSendsOnAck(t *testing.T) {
-	forward := func(_ context.Context, d *mq.Delivery) error {
-		d.SendOnAck(mq.Message{Topic: "fifo", Group: "g", Body: d.Body})
-		return nil
-	}
-	for _, consume := range []func(*mqtest.Broker){
-		func(b *mqtest.Broker) { b.Drain(group, topic, forward) },
-		func(b *mqtest.Broker) { push(t, b, nil, forward) },
+func TestStrictFailsAHandlerThatSendsOnAckOrPostpones(t *testing.T) {
+	for reason, h := range map[string]mq.Handler{
+		"there is no SendOnAck": func(_ context.Context, d *mq.Delivery) error {
+			d.SendOnAck(mq.Message{Topic: "fifo", Group: "g", Body: d.Body})
+			return nil
+		},
+		"there is no Postpone": func(context.Context, *mq.Delivery) error { return mq.Postpone(time.Minute) },
 	} {
-		b := declared(t, true)
-		send(t, b, msg("a"))
-		consume(b)
-		b.WaitIdle()
-		require.Empty(t, b.Sent("fifo"))
-		require.Contains(t, b.Dump(), "there is no SendOnAck")
+		for _, consume := range []func(*mqtest.Broker){
+			func(b *mqtest.Broker) { b.Drain(group, topic, h) },
+			func(b *mqtest.Broker) { push(t, b, nil, h) },
+		} {
+			b := declared(t, true)
+			send(t, b, msg("a"))
+			consume(b)
+			b.WaitIdle()
+			require.Empty(t, b.Sent("fifo"))
+			require.Contains(t, b.Dump(), reason)
+		}
 	}
 }
 

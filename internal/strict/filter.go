@@ -1,35 +1,33 @@
 package strict
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/filter"
 )
 
-var (
-	sqlToken = regexp.MustCompile(`(?s)'[^']*'|/\*.*?\*/|--[^\r\n]*|[\w$]+|!=|\S`)
-	// afterNot is what follows a NOT that means the same in RocketMQ.
-	afterNot = []string{"(", "NOT", "NULL", "BETWEEN", "IN", "CONTAINS", "STARTSWITH", "ENDSWITH"}
-)
+// afterNot is what follows a NOT that means the same in RocketMQ.
+var afterNot = []string{"(", "NOT", "NULL", "BETWEEN", "IN", "CONTAINS", "STARTSWITH", "ENDSWITH"}
 
-// checkFilter refuses SQL that RocketMQ rejects or reads differently. Other faults are left to the parser.
+// checkFilter refuses SQL that RocketMQ rejects or reads differently. Other faults are left to the broker.
 func checkFilter(f backend.Filter) error {
-	if !f.SQL {
-		return nil
+	compiled, err := filter.SQL(f.Expr)
+	if !f.SQL || err != nil {
+		return nil //nolint:nilerr // the broker reports it
 	}
-	tokens := slices.DeleteFunc(sqlToken.FindAllString(strings.ToUpper(f.Expr), -1), func(token string) bool {
-		return strings.HasPrefix(token, "/*") || strings.HasPrefix(token, "--")
-	})
-	for i, token := range tokens {
-		switch {
-		case token == "!=":
-			return refuse(errs.ErrInvalid, `a filter has "<>", and no "!="`)
-		case i > 0 && tokens[i-1] == "NOT" && !slices.Contains(afterNot, token):
+	// "!" is no operator, so this spoils an expression unless each "!=" is within a string or a comment.
+	if _, err := filter.SQL(strings.ReplaceAll(f.Expr, "!=", "! ")); err != nil {
+		return refuse(errs.ErrInvalid, `a filter has "<>", and no "!="`)
+	}
+	quoted, last := false, ""
+	for word := range strings.FieldsSeq(compiled.Canonical) { // a token, or a piece of a string
+		if !quoted && last == "NOT" && !slices.Contains(afterNot, word) {
 			return refuse(errs.ErrInvalid, "NOT binds tighter than a comparison, so what it negates needs parentheses")
 		}
+		quoted, last = quoted != (strings.Count(word, "'")%2 == 1), word
 	}
 	return nil
 }

@@ -6,8 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -19,24 +19,25 @@ import (
 
 // RocketMQ's limits, where they are tighter than ours.
 const (
-	maxBody         = 4 << 20
-	maxMessageGroup = 63
-	maxDelay        = 24 * time.Hour
-	minInvisible    = 10 * time.Second
-	maxFirstCheck   = time.Hour
-	maxReceive      = 32
-)
+	MaxBody         = 4 << 20
+	MaxMessageGroup = 63
+	MaxInvisible    = 12 * time.Hour
 
-// MaxInvisible is RocketMQ's longest lease.
-const MaxInvisible = 12 * time.Hour
+	maxDelay      = 24 * time.Hour
+	minInvisible  = 10 * time.Second
+	maxFirstCheck = time.Hour
+	maxReceive    = 32
+)
 
 type profile struct {
 	backend.Backend
 	clock clock.Clock
+	// nackless has the IDs of the open consumers that cannot report a failure.
+	nackless *sync.Map
 }
 
 // Wrap returns b under the strict profile.
-func Wrap(b backend.Backend, c clock.Clock) backend.Backend { return profile{b, c} }
+func Wrap(b backend.Backend, c clock.Clock) backend.Backend { return profile{b, c, new(sync.Map)} }
 
 func refuse(kind error, format string, args ...any) error {
 	return fmt.Errorf("%w: in RocketMQ, %s (strict profile)", kind, fmt.Sprintf(format, args...))
@@ -105,10 +106,6 @@ func (p profile) checkTopic(ctx context.Context, name string) error {
 	return undeclared(err)
 }
 
-func (p profile) checkSubscription(ctx context.Context, sub backend.Subscription) error {
-	return cmp.Or(p.checkTopic(ctx, sub.Topic), checkFilter(sub.Filter))
-}
-
 func (p profile) QueueCount(ctx context.Context, topic string) (int, error) {
 	if err := p.checkTopic(ctx, topic); err != nil {
 		return 0, err
@@ -151,10 +148,10 @@ func (p profile) checkMessages(ctx context.Context, messages []backend.Outgoing)
 			return refuse(errs.ErrInvalid, "a batch is for one topic")
 		case len(m.Body) == 0:
 			return refuse(errs.ErrInvalid, "a body cannot be empty")
-		case len(m.Body) > maxBody:
-			return refuse(errs.ErrTooLarge, "a body has at most %d bytes", maxBody)
-		case len(m.Head.Field(record.Group)) > maxMessageGroup:
-			return refuse(errs.ErrTooLarge, "a message group has at most %d bytes", maxMessageGroup)
+		case len(m.Body) > MaxBody:
+			return refuse(errs.ErrTooLarge, "a body has at most %d bytes", MaxBody)
+		case len(m.Head.Field(record.Group)) > MaxMessageGroup:
+			return refuse(errs.ErrTooLarge, "a message group has at most %d bytes", MaxMessageGroup)
 		case m.Delay > maxDelay || m.DeliverAt > now+int64(maxDelay):
 			return refuse(errs.ErrInvalid, "a delay is at most %v", maxDelay)
 		}
@@ -168,60 +165,4 @@ func (p profile) checkMessages(ctx context.Context, messages []backend.Outgoing)
 
 func (profile) Reschedule(context.Context, string, record.ID, int64) error {
 	return refuse(errs.ErrInvalid, "a message cannot be rescheduled; recall it and send another")
-}
-
-func (p profile) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
-	_, err := p.Group(ctx, spec.Group)
-	if err = cmp.Or(undeclared(err), p.checkSubscription(ctx, first)); err != nil {
-		return 0, err
-	}
-	return p.Backend.OpenConsumer(ctx, spec, first)
-}
-
-func (p profile) Subscribe(ctx context.Context, c backend.ConsumerID, sub backend.Subscription) error {
-	if err := p.checkSubscription(ctx, sub); err != nil {
-		return err
-	}
-	return p.Backend.Subscribe(ctx, c, sub)
-}
-
-func (p profile) Receive(ctx context.Context, c backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
-	if req.Invisible < minInvisible || req.Invisible > MaxInvisible {
-		return nil, refuse(errs.ErrInvalid, "a lease lasts from %v to %v, not %v", minInvisible, MaxInvisible, req.Invisible)
-	}
-	req.Max = min(req.Max, maxReceive)
-	return p.Backend.Receive(ctx, c, req)
-}
-
-func checkOutcome(o *backend.Outcome) error {
-	switch {
-	case o.Verdict == delivery.Ack && len(o.Sends) > 0:
-		return refuse(errs.ErrInvalid, "there is no SendOnAck")
-	case o.Verdict == delivery.Extend && o.Delay > MaxInvisible:
-		return refuse(errs.ErrInvalid, "a lease lasts at most %v", MaxInvisible)
-	}
-	return nil
-}
-
-func (p profile) Settle(ctx context.Context, c backend.ConsumerID, outcomes []backend.Outcome) error {
-	var allowed []backend.Outcome
-	var refusals error
-	for i := range outcomes {
-		if err := checkOutcome(&outcomes[i]); err != nil {
-			refusals = errors.Join(refusals, err)
-		} else {
-			allowed = append(allowed, outcomes[i])
-		}
-	}
-	return errors.Join(refusals, p.Backend.Settle(ctx, c, allowed))
-}
-
-func (p profile) Next(ctx context.Context, c backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
-	done = slices.Clone(done)
-	for i := range done {
-		if err := checkOutcome(&done[i]); err != nil {
-			done[i] = backend.Outcome{Receipt: done[i].Receipt, Outcome: delivery.Outcome{Verdict: delivery.Retry, Reason: err.Error()}}
-		}
-	}
-	return p.Backend.Next(ctx, c, done, leases)
 }

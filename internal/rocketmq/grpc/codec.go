@@ -7,10 +7,12 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/pocketmq/mq/internal/strict"
 )
 
 const (
-	maxBodyBytes    = 4 << 20 // RocketMQ's, which producers are told
+	maxBodyBytes    = strict.MaxBody // which producers are told
 	maxSendBytes    = 4 * maxBodyBytes
 	maxRequestBytes = 1 << 20 // for every other call
 	// maxFields bounds what decoding a request allocates, since two bytes can stand for a large struct.

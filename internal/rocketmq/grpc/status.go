@@ -11,6 +11,7 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+	"github.com/pocketmq/mq/internal/strict"
 )
 
 // refusal is an error for which the protocol has a code of its own.
@@ -81,9 +82,8 @@ func (s *Server) explainSend(ctx context.Context, messages []*pb.Message, err er
 		}
 	}
 	// What is left is a limit of this broker, or of the strict profile.
-	const strictGroupBytes = 63
 	switch m, large := messages[0], errors.Is(err, errs.ErrTooLarge); {
-	case large && len(m.GetSystemProperties().GetMessageGroup()) > strictGroupBytes && len(m.Body) <= maxBodyBytes:
+	case large && len(m.GetSystemProperties().GetMessageGroup()) > strict.MaxMessageGroup && len(m.Body) <= maxBodyBytes:
 		return refusal{pb.Code_ILLEGAL_MESSAGE_GROUP, err}
 	case large:
 		return refusal{pb.Code_MESSAGE_BODY_TOO_LARGE, err}

@@ -56,6 +56,9 @@ type machine struct {
 	onAppend   atomic.Pointer[func()] // runs once, before the next entries are added to the log
 	onSync     atomic.Pointer[func()] // runs once, before the log is next synced apart from a write
 
+	syncedState, syncedLog atomic.Pointer[memstore.Store]
+	syncTime               time.Duration // of the log, apart from a write
+
 	cable  context.Context // its end breaks the machine's connections to others, and it can make no more
 	unplug context.CancelFunc
 }
@@ -98,19 +101,40 @@ func addressOf(id string) string {
 	return "127.0.0.1:" + map[string]string{"a": "1", "b": "2", "c": "3", "d": "4", "e": "5"}[id]
 }
 
-// disk outlives its node, and fails on demand.
+// disk outlives its node, fails on demand, and knows what a power cut would leave of it.
 type disk struct {
 	*memstore.Store
-	fails *atomic.Bool
+	fails  *atomic.Bool
+	synced *atomic.Pointer[memstore.Store]
 }
+
+func newDisk(s *memstore.Store, fails *atomic.Bool, synced *atomic.Pointer[memstore.Store]) disk {
+	synced.Store(s.Clone()) // opening a store syncs it
+	return disk{s, fails, synced}
+}
+
+var errDiskGone = errors.New("the disk is gone")
 
 func (disk) Close() error { return nil }
 
 func (d disk) Apply(b *storage.Batch, durability storage.Durability) error {
 	if d.fails.Load() {
-		return errors.New("the disk is gone")
+		return errDiskGone
 	}
-	return d.Store.Apply(b, durability)
+	if err := d.Store.Apply(b, durability); err != nil || durability < storage.Synced {
+		return err
+	}
+	return d.Sync()
+}
+
+func (d disk) Sync() error {
+	if d.fails.Load() {
+		return errDiskGone
+	}
+	for last := d.synced.Load(); !d.synced.CompareAndSwap(last, d.Clone()); {
+		last = d.synced.Load()
+	}
+	return nil
 }
 
 // logDisk is the disk of a machine's log.
@@ -132,6 +156,7 @@ func (d logDisk) Sync() error {
 	if hook := d.machine.onSync.Swap(nil); hook != nil {
 		(*hook)()
 	}
+	time.Sleep(d.machine.syncTime)
 	return d.disk.Sync()
 }
 
@@ -145,7 +170,9 @@ func (d logDisk) Get(key []byte) ([]byte, error) {
 func (l *lab) stores(m *machine) replica.Stores {
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(m.snapshots, 1, hclog.NewNullLogger())
 	require.NoError(l.t, err)
-	return replica.Stores{State: disk{m.state, &m.diskFails}, Log: logDisk{disk{m.log, &m.diskFails}, m}, Snapshots: snapshots}
+	return replica.Stores{
+		State: newDisk(m.state, &m.diskFails, &m.syncedState), Log: logDisk{newDisk(m.log, &m.diskFails, &m.syncedLog), m}, Snapshots: snapshots,
+	}
 }
 
 func (l *lab) start(ms ...*machine) {
@@ -217,6 +244,19 @@ func (l *lab) kill(m *machine) {
 	m.Broker, m.state, m.log = nil, state, log
 	m.diskFails.Store(false)
 	l.plugIn(m)
+}
+
+// cutPower stops the running ones among some machines at once. Each loses what it had not synced.
+func (l *lab) cutPower(ms ...*machine) {
+	ms = slices.DeleteFunc(slices.Clone(ms), func(m *machine) bool { return m.Broker == nil })
+	for _, m := range ms {
+		m.unplug()
+		m.diskFails.Store(true)
+	}
+	for _, m := range ms {
+		l.kill(m)
+		m.state, m.log = m.syncedState.Load(), m.syncedLog.Load()
+	}
 }
 
 // found starts the first three nodes, and returns the leader and then the others.

@@ -18,7 +18,7 @@ import (
 	"github.com/pocketmq/mq"
 )
 
-var seeds = flag.Uint64("seeds", 3, "how many random schedules of failures to run")
+var seeds = flag.Uint64("seeds", 6, "how many random schedules of failures to run")
 
 func TestRandomFailuresLoseNothingAndCopiesAgree(t *testing.T) {
 	for seed := range *seeds {
@@ -29,6 +29,7 @@ func TestRandomFailuresLoseNothingAndCopiesAgree(t *testing.T) {
 				var all []*machine
 				for _, id := range founders {
 					all = append(all, l.machines[id])
+					l.machines[id].syncTime = time.Duration(seed/3%2) * 100 * time.Millisecond
 				}
 				l.start(all...)
 				l.send(all[0], "first")
@@ -74,7 +75,7 @@ func numbered(n int) string { return fmt.Sprint(n, strings.Repeat(" ", 4<<10)) }
 // disturb does something to a machine. Only the first may lose its disk, so that a majority keeps theirs.
 func (l *lab) disturb(all []*machine, random *rand.Rand, mayWipe bool) {
 	m := all[random.IntN(len(all))]
-	switch action := random.IntN(8); {
+	switch action := random.IntN(10); {
 	case m.Broker == nil || m.cable.Err() != nil:
 		l.mend(m)
 	case action == 0:
@@ -87,6 +88,10 @@ func (l *lab) disturb(all []*machine, random *rand.Rand, mayWipe bool) {
 	case action == 3 && mayWipe && m == all[0] && len(all) > 1:
 		l.kill(m)
 		l.wipe(m)
+	case action == 4:
+		l.cutPower(m)
+	case action == 5:
+		l.cutPower(all...)
 	default:
 		for _, m := range all {
 			l.mend(m)

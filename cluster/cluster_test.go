@@ -274,3 +274,40 @@ func TestBadConfigurationIsRefusedBeforeAnythingIsMade(t *testing.T) {
 		require.NoDirExists(t, dir)
 	}
 }
+
+func TestDialWaitsForAnElection(t *testing.T) {
+	root, cfg := t.TempDir(), cluster.Config{Peers: freePeers("a", "b", "c"), ElectionTimeout: 100 * time.Millisecond}
+	open(t, root, "a", cfg)
+	_, err := remote.Dial(t.Context(), cfg.Peers["a"], &remote.Options{RetryFor: -1})
+	require.ErrorIs(t, err, mq.ErrUnavailable)
+	require.ErrorContains(t, err, "no leader")
+
+	answers := make(chan struct{}, 1)
+	client := &http.Client{Transport: notifying{&http.Transport{DisableKeepAlives: true}, answers}}
+	dialled := make(chan error)
+	go func() {
+		b, err := remote.Dial(t.Context(), cfg.Peers["a"], &remote.Options{HTTPClient: client, RetryFor: time.Minute})
+		if err == nil {
+			err = b.Close()
+		}
+		dialled <- err
+	}()
+	<-answers // it has been refused once
+	open(t, root, "b", cfg)
+	require.NoError(t, <-dialled)
+}
+
+// notifying tells of each response, if there is room.
+type notifying struct {
+	http.RoundTripper
+	answers chan<- struct{}
+}
+
+func (n notifying) RoundTrip(r *http.Request) (*http.Response, error) {
+	res, err := n.RoundTripper.RoundTrip(r)
+	select {
+	case n.answers <- struct{}{}:
+	default:
+	}
+	return res, err
+}

@@ -42,7 +42,8 @@ type Options struct {
 
 // Dial returns the broker that is served at a URL, such as "http://localhost:7460/mq" or just "localhost:7460".
 // Several may be given, with commas, and are tried in turn; of a cluster's members, the leader is preferred. If none
-// answers, Dial returns [mq.ErrUnavailable], and for a wrong token [mq.ErrDenied]. The context is for the dialling alone.
+// answers, Dial returns [mq.ErrUnavailable], and for a wrong token [mq.ErrDenied]. It waits for a cluster's election,
+// for up to RetryFor. The context is for the dialling alone.
 //
 // The broker reconnects by itself, and a send that it repeats is stored once. Closing it leaves the server's open.
 // [mq.Broker.Backup] writes on this machine.

@@ -16,12 +16,8 @@ import (
 	"github.com/pocketmq/mq/remote"
 )
 
-const (
-	// leaderPatience is how long status waits for the leader before it takes a node's own view.
-	leaderPatience = 1500 * time.Millisecond
-	// leaderPause lies between two attempts, since nodes refuse at once while they still count on a dead leader.
-	leaderPause = 100 * time.Millisecond
-)
+// leaderPatience is how long status waits for the leader before it takes a node's own view. It is enough for most elections.
+const leaderPatience = 1500 * time.Millisecond
 
 type clusterView struct {
 	Node    string       `json:"node"`
@@ -103,7 +99,7 @@ func (a *app) clusterStatus(ctx context.Context) error {
 	opts.Logger = slog.New(slog.DiscardHandler)
 	var stats mq.Stats
 	if !opts.Stale {
-		stats, err = leaderStats(ctx, addrs, opts)
+		stats, err = firstStats(ctx, addrs, opts, leaderPatience)
 	}
 	leaderless := errors.Is(err, mq.ErrUnavailable)
 	if opts.Stale = opts.Stale || leaderless; opts.Stale {
@@ -127,16 +123,6 @@ func (a *app) clusterStatus(ctx context.Context) error {
 		return fail(exitUnavailable, "there is no leader that node %q knows of; one needs a majority of the voters", c.Node)
 	}
 	return fail(exitUnavailable, "the leader has not answered within %v; node %q takes it to be %q", leaderPatience, c.Node, c.Leader)
-}
-
-// leaderStats keeps asking for leaderPatience, which is enough for most elections.
-func leaderStats(ctx context.Context, addrs string, opts remote.Options) (mq.Stats, error) {
-	for deadline := time.Now().Add(leaderPatience); ; time.Sleep(leaderPause) {
-		stats, err := firstStats(ctx, addrs, opts, time.Until(deadline))
-		if !errors.Is(err, mq.ErrUnavailable) || errors.Is(err, mq.ErrDenied) || time.Until(deadline) < leaderPause {
-			return stats, err
-		}
-	}
 }
 
 // firstStats asks all addresses at once, so that a silent one delays nothing, and returns the first answer.

@@ -6,13 +6,9 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -118,24 +114,12 @@ func TestStatusDoesNotGuessTheLagOfAMemberThatTheLeaderHasNotReached(t *testing.
 	require.Regexp(t, `yes +yes +yes +0\nb +`+addrB+` +no +no +no +unknown\n`, s.ok("cluster status --addr "+a))
 }
 
-func TestStatusAsksAgainAndTellsARemovedNodeSo(t *testing.T) {
+func TestStatusTellsARemovedNodeSo(t *testing.T) {
 	t.Parallel()
 	s, addrA := shell{T: t}, freeAddr()
 	a, _ := s.serve("--node a --dir " + t.TempDir() + " --peers a=" + addrA)
 	b, _ := s.serve("--node b --dir " + t.TempDir() + " --peers a=" + addrA + ",b=" + freeAddr())
 	s.await(`"voter":true,"leader":false`, "cluster status --json --addr "+b)
-
-	var asked atomic.Bool
-	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(a)))
-	electing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if asked.Swap(true) {
-			proxy.ServeHTTP(w, r)
-		} else {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-	}))
-	defer electing.Close()
-	require.NotContains(t, s.ok("cluster status --json --addr "+electing.URL), "stale")
 
 	s.ok("cluster remove b --yes --addr " + a)
 	require.Eventually(t, func() bool {

@@ -62,7 +62,7 @@ var _ backend.Backend = (*Client)(nil)
 
 var errBrokerClosed = fmt.Errorf("the broker is %w", errs.ErrClosed)
 
-// Dial returns once one of the servers has answered. It tries each once.
+// Dial returns once one of the servers has answered.
 func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	c := newClient(cfg)
 	if err := c.connect(ctx); err != nil {

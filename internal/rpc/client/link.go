@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -64,18 +65,24 @@ func (s stale) Do(r *http.Request) (*http.Response, error) {
 	return s.HTTPClient.Do(r)
 }
 
-func (c *Client) connect(ctx context.Context) (err error) {
-	for range c.servers {
-		failure := c.hello(ctx, 0)
-		if failure == nil {
-			return nil
+// connect tries each server once, and again while one says that its cluster has yet to get a leader.
+func (c *Client) connect(ctx context.Context) error {
+	for round, deadline := 1, time.Now().Add(c.cfg.RetryFor); ; round++ {
+		var err error
+		for range c.servers {
+			failure := c.hello(ctx, 0)
+			if failure == nil {
+				return nil
+			}
+			err = errors.Join(err, failure)
 		}
-		err = errors.Join(err, failure)
+		if errors.Is(err, errs.ErrDenied) {
+			return err
+		} else if !errors.Is(err, errLeaderless) || ctx.Err() != nil || !time.Now().Before(deadline) {
+			return fmt.Errorf("%w: %w", errs.ErrUnavailable, cmp.Or(ctx.Err(), err))
+		}
+		sleep(ctx, ctx, backoff(round))
 	}
-	if errors.Is(err, errs.ErrDenied) {
-		return err
-	}
-	return fmt.Errorf("%w: %w", errs.ErrUnavailable, cmp.Or(ctx.Err(), err))
 }
 
 func (c *Client) keep() {
@@ -173,8 +180,13 @@ func (c *Client) hello(ctx context.Context, failures int) error {
 	return nil
 }
 
-// explain says why a Hello has failed. The result matches no sentinel but ErrDenied.
+var errLeaderless = errors.New("its cluster has no leader that answers")
+
+// explain says why a Hello has failed. The result matches no public sentinel but ErrDenied.
 func explain(url string, err error) error {
+	if errors.Is(wire.PlainError(err), wire.ErrSessionLost) {
+		return fmt.Errorf("%s: %w", url, errLeaderless)
+	}
 	text := err.Error()
 	if wired, ok := errors.AsType[*connect.Error](err); ok {
 		text = wired.Message()
@@ -189,6 +201,9 @@ func explain(url string, err error) error {
 	case connect.CodeDeadlineExceeded:
 		return fmt.Errorf("%s has not answered in time", url)
 	default:
+		if text == "400 Bad Request" && strings.HasPrefix(url, "http:") {
+			text += "; the server may expect TLS"
+		}
 		return fmt.Errorf("%s: %s", url, text)
 	}
 }

@@ -41,7 +41,7 @@ type MemberStats struct {
 	ID, Addr string
 	Voter    bool
 	// Reachable reports whether it answers the leader, and Lag counts the commits that it lacks. Only the leader
-	// knows those of another member.
+	// knows those of another member. Lag is -1 in a follower's figures, and until the member has answered this leader.
 	Reachable bool
 	Lag       int64
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/strict"
 )
 
 // This file is what faults and chaos do to acks.
@@ -55,7 +56,7 @@ func (f *faults) arrives(c backend.ConsumerID, o backend.Outcome) (backend.Outco
 		return o, true
 	}
 	switch next, ok := take(&f.acks, func(group string) bool { return group == spec.Group }); {
-	case next.lost && spec.Kind == backend.Simple && spec.Name != drainName:
+	case next.lost && spec.Kind == backend.Simple && spec.Name != strict.DrainName:
 		return o, false
 	case next.lost:
 		o.Outcome = delivery.Outcome{Verdict: delivery.RetryAfter, Reason: "mqtest lost the ack"}

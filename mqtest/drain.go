@@ -19,7 +19,7 @@ import (
 func (b *Broker) Drain(group, topic string, h mq.Handler) (deliveries int) {
 	b.tb.Helper()
 	ctx := context.Background()
-	opts := &mq.SimpleOptions{Name: drainName, Invisible: backend.MaxDuration}
+	opts := &mq.SimpleOptions{Name: strict.DrainName, Invisible: backend.MaxDuration}
 	if b.strict {
 		opts.Invisible = strict.MaxInvisible
 	}
@@ -60,10 +60,7 @@ func (b *Broker) Drain(group, topic string, h mq.Handler) (deliveries int) {
 	}
 }
 
-const (
-	drainName  = "mqtest.Drain"
-	maxRepeats = 10_000
-)
+const maxRepeats = 10_000
 
 // subscription returns the group's subscription to a topic, or a new one.
 func (b *Broker) subscription(group, topic string) mq.Subscription {

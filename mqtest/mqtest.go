@@ -69,7 +69,7 @@ type Options struct {
 	//     10 s to 12 hours. A receive returns up to 32 messages.
 	//   - A batch is for one topic, and a transaction has one message and a first check within an hour.
 	//   - An SQL filter has no "!=", and parentheses around what NOT negates.
-	//   - Nothing is deduplicated. Reschedule, SendOnAck and HoldGroup are refused.
+	//   - Nothing is deduplicated. Reschedule, SendOnAck, HoldGroup and Nack are refused, and Postpone is a failure.
 	Strict bool
 
 	// Chaos is the share of messages, from 0 to 1, that are delivered once more after they have been acked.

@@ -9,22 +9,11 @@ import (
 	"fmt"
 	"net/http"
 
-	"connectrpc.com/connect"
-
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/bridge"
-	"github.com/pocketmq/mq/internal/guard"
 	"github.com/pocketmq/mq/internal/rpc/server"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
-
-// budgetBytes is the limit on all requests together.
-const budgetBytes = 2 * wire.MaxRequestBytes
-
-// busy is not a broker's error, so a client asks again.
-func busy() error {
-	return connect.NewError(connect.CodeUnavailable, fmt.Errorf("the server is reading %d MiB of requests, which is its limit; try again", budgetBytes>>20))
-}
 
 // HandlerOptions configures a handler.
 type HandlerOptions struct {
@@ -56,8 +45,7 @@ func NewHandler(b *mq.Broker, opts *HandlerOptions) (http.Handler, error) {
 	if opts.ReadOnly {
 		api = server.ReadOnly(api, "the server is read-only")
 	}
-	policy := guard.Policy{Token: opts.Token, Hosts: opts.AllowedHosts, MaxBodyBytes: wire.MaxRequestBytes, Budget: guard.NewBudget(budgetBytes, busy)}
-	h, err := policy.Wrap(server.Mount(api))
+	h, err := server.Guard(server.Mount(api), opts.Token, opts.AllowedHosts)
 	if err != nil {
 		return nil, fmt.Errorf("remote: new handler: %w", err)
 	}

@@ -6,8 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -105,7 +103,7 @@ func (a *app) openNode(ctx context.Context, dir string, cfg cluster.Config) (*mq
 
 // holdsSingleBroker asks the store itself, since a node that has failed to start leaves its files beside a single broker's.
 func holdsSingleBroker(dir string, log *slog.Logger) (bool, error) {
-	if _, err := os.Stat(filepath.Join(dir, markerFile)); err != nil {
+	if err := statBroker(dir); err != nil {
 		return false, nil // whoever opens it says what is wrong
 	}
 	store, err := pebblestore.Open(dir, &pebblestore.Options{Logger: log})

@@ -16,8 +16,11 @@ import (
 	"github.com/pocketmq/mq/internal/pebbledb"
 )
 
-// markerFile is in every broker's directory. Where it is missing, mq.Open would create a broker.
-var markerFile = pebbledb.MarkerName()
+// statBroker looks for the file that is in every broker's directory. Where it is missing, mq.Open would create a broker.
+func statBroker(dir string) error {
+	_, err := os.Stat(filepath.Join(dir, pebbledb.MarkerName()))
+	return err
+}
 
 // target says which broker a command works on.
 type target struct {
@@ -60,7 +63,7 @@ func (a *app) locate() (dir, addr string, err error) {
 	if _, err = os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return "", "", fail(exitNotFound, "directory %q does not exist; only 'pocketmq serve' creates a broker", dir)
 	}
-	if _, err = os.Stat(filepath.Join(dir, markerFile)); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+	if err = statBroker(dir); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return "", "", fail(exitNotFound, "%q holds no broker; only 'pocketmq serve' creates one", dir)
 	}
 	return dir, "", err

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/guard"
 	"github.com/pocketmq/mq/internal/rpc/server"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
@@ -43,7 +42,7 @@ func (n *Node) listen() error {
 	mux.Handle(wire.NewClusterHandler(members{n}, wire.ServerCodecs()))
 	mux.Handle(leaderPath+"/", server.Mount(http.HandlerFunc(n.serveAsLeader)))
 	mux.Handle("/", server.Mount(n.front))
-	h, err := guard.Policy{Token: n.cfg.Token, MaxBodyBytes: wire.MaxRequestBytes}.Wrap(mux)
+	h, err := server.Guard(mux, n.cfg.Token, nil)
 	if err != nil {
 		return err
 	}

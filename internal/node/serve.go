@@ -82,7 +82,7 @@ func proxyError(w http.ResponseWriter, r *http.Request, err error) {
 
 // serveAsLeader gives a node that has just been elected the time to open its engine.
 func (n *Node) serveAsLeader(w http.ResponseWriter, r *http.Request) {
-	for route := n.route.Load(); n.reign.Load() == nil && route.leader == n.cfg.ID; route = n.route.Load() {
+	for route := n.route.Load(); n.reign.Load() == nil && n.Leader() == n.cfg.ID; route = n.route.Load() {
 		if !n.awaitChange(r.Context(), route) {
 			break
 		}

@@ -8,46 +8,47 @@ import (
 
 // TopicConfig mirrors mq.TopicConfig. It is also stored, as JSON.
 type TopicConfig struct {
-	Type              TopicType
-	Queues            int
-	Retention, MaxAge time.Duration
-	MaxBytes          int64
-	WhenFull          FullPolicy
-	Perm              Perm
-	DedupWindow       time.Duration
-	Trace             bool
+	Type        TopicType     `json:"Type"`
+	Queues      int           `json:"Queues"`
+	Retention   time.Duration `json:"Retention"`
+	MaxAge      time.Duration `json:"MaxAge"`
+	MaxBytes    int64         `json:"MaxBytes"`
+	WhenFull    FullPolicy    `json:"WhenFull"`
+	Perm        Perm          `json:"Perm"`
+	DedupWindow time.Duration `json:"DedupWindow"`
+	Trace       bool          `json:"Trace"`
 }
 
 // TopicType mirrors mq.TopicType.
 type TopicType int
 
-// The types of topic.
+// The types of topic, as they are stored.
 const (
-	Mixed TopicType = iota + 1
-	Normal
-	FIFO
-	Delay
-	Transaction
+	Mixed       TopicType = 1
+	Normal      TopicType = 2
+	FIFO        TopicType = 3
+	Delay       TopicType = 4
+	Transaction TopicType = 5
 )
 
 // FullPolicy mirrors mq.FullPolicy.
 type FullPolicy int
 
-// What a full topic does.
+// What a full topic does, as it is stored.
 const (
-	RejectWhenFull FullPolicy = iota + 1
-	BlockWhenFull
-	DropOldestWhenFull
+	RejectWhenFull     FullPolicy = 1
+	BlockWhenFull      FullPolicy = 2
+	DropOldestWhenFull FullPolicy = 3
 )
 
 // Perm mirrors mq.Perm.
 type Perm int
 
-// The permissions.
+// The permissions, as they are stored.
 const (
-	ReadWrite Perm = iota + 1
-	ReadOnly
-	WriteOnly
+	ReadWrite Perm = 1
+	ReadOnly  Perm = 2
+	WriteOnly Perm = 3
 )
 
 // Topic is a snapshot of a topic.
@@ -66,20 +67,20 @@ type Queue struct {
 
 // GroupConfig mirrors mq.ConsumerGroupConfig. It is also stored, as JSON.
 type GroupConfig struct {
-	MaxAttempts int
-	Backoff     []time.Duration
-	Order       delivery.Order
-	OnExhausted ExhaustPolicy
-	DedupWindow time.Duration
+	MaxAttempts int             `json:"MaxAttempts"`
+	Backoff     []time.Duration `json:"Backoff"`
+	Order       delivery.Order  `json:"Order"`
+	OnExhausted ExhaustPolicy   `json:"OnExhausted"`
+	DedupWindow time.Duration   `json:"DedupWindow"`
 }
 
 // ExhaustPolicy mirrors mq.ExhaustPolicy.
 type ExhaustPolicy int
 
-// What a dead letter means for its message group.
+// What a dead letter means for its message group, as it is stored.
 const (
-	ContinueGroup ExhaustPolicy = iota + 1
-	HoldGroup
+	ContinueGroup ExhaustPolicy = 1
+	HoldGroup     ExhaustPolicy = 2
 )
 
 // Group is a snapshot of a consumer group.
@@ -97,29 +98,29 @@ type Subscription struct {
 	Start  Position
 }
 
-// Filter is an expression that has yet to be compiled.
+// Filter is an expression that has yet to be compiled. It is also stored, as JSON.
 type Filter struct {
-	Expr string
-	SQL  bool `json:",omitempty"`
+	Expr string `json:"Expr"`
+	SQL  bool   `json:"SQL,omitempty"`
 }
 
 // PositionKind tells positions apart. Zero leaves the choice to the call.
 type PositionKind int
 
-// The kinds of position.
+// The kinds of position, as they are stored.
 const (
-	Earliest PositionKind = iota + 1
-	Latest
-	AtTime
-	AtOffset
+	Earliest PositionKind = 1
+	Latest   PositionKind = 2
+	AtTime   PositionKind = 3
+	AtOffset PositionKind = 4
 )
 
-// Position is a place in a topic.
+// Position is a place in a topic. It is also stored, as JSON.
 type Position struct {
-	Kind   PositionKind
-	Time   int64 `json:",omitempty"` // Unix nanoseconds
-	Queue  int   `json:",omitempty"`
-	Offset int64 `json:",omitempty"`
+	Kind   PositionKind `json:"Kind"`
+	Time   int64        `json:"Time,omitempty"` // Unix nanoseconds
+	Queue  int          `json:"Queue,omitempty"`
+	Offset int64        `json:"Offset,omitempty"`
 }
 
 // DeadLetterPrefix starts the name of a group's dead-letter topic.

@@ -9,11 +9,11 @@ import (
 // TxState mirrors mq.TxState.
 type TxState int
 
-// The verdicts.
+// The verdicts, as they are stored.
 const (
-	TxUnknown TxState = iota
-	TxCommit
-	TxRollback
+	TxUnknown  TxState = 0
+	TxCommit   TxState = 1
+	TxRollback TxState = 2
 )
 
 // TxSpec says how a transaction is checked, with the defaults filled in.

@@ -47,9 +47,9 @@ type Order int
 
 // The orders, numbered as in package mq and in the store.
 const (
-	ByGroup Order = iota + 1
-	ByQueue
-	Unordered
+	ByGroup   Order = 1
+	ByQueue   Order = 2
+	Unordered Order = 3
 )
 
 // Policy is a subscription's configuration. A change applies to what happens next.

@@ -127,7 +127,7 @@ func (e *Engine) Reschedule(ctx context.Context, name string, id record.ID, at i
 }
 
 // recallKey names the verdict that a recall leaves, so that it can be repeated.
-func (t *topic) recallKey(id record.ID) []byte { return keys.Key(id[:]).ID(t.ID) }
+func (t *topic) recallKey(id record.ID) []byte { return keys.RecallMarks.Bytes(id[:]).ID(t.ID) }
 
 // changeTimer calls change with a message's timer, or with nil if it has been recalled.
 func (e *Engine) changeTimer(ctx context.Context, name string, id record.ID, change func(*topic, *timers.Timer) error) error {

@@ -16,10 +16,10 @@ import (
 
 // groupDef is the stored definition of a consumer group.
 type groupDef struct {
-	ID      keys.ID
-	Name    string
-	Version uint32
-	Config  backend.GroupConfig
+	ID      keys.ID             `json:"ID"`
+	Name    string              `json:"Name"`
+	Version uint32              `json:"Version"`
+	Config  backend.GroupConfig `json:"Config"`
 }
 
 type group struct {

@@ -23,10 +23,10 @@ import (
 
 // meta is what is stored about the broker as a whole.
 type meta struct {
-	LastID keys.ID
-	Opens  uint64
-	Clean  bool  // the last stop was a Close
-	Time   int64 // a recent steady time, below which it does not start again
+	LastID keys.ID `json:"LastID"`
+	Opens  uint64  `json:"Opens"`
+	Clean  bool    `json:"Clean"` // the last stop was a Close
+	Time   int64   `json:"Time"`  // a recent steady time, below which it does not start again
 }
 
 // Open recovers the engine from a store, which it owns if it succeeds.

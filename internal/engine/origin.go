@@ -9,6 +9,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/keys"
 )
 
 // A remote sender's last send is a mark, which commits with the messages and holds its number and results.
@@ -20,8 +21,9 @@ const maxSenders = 4096
 
 var errRepeat = errors.New("the send has been seen before")
 
-// senderKey is longer than a transaction's ID, so it cannot be taken for a verdict's key.
-func senderKey(s backend.Sender) []byte { return binary.BigEndian.AppendUint32(s.Client[:], s.Slot) }
+func senderKey(s backend.Sender) []byte {
+	return binary.BigEndian.AppendUint32(keys.SenderMarks.Bytes(s.Client[:]), s.Slot)
+}
 
 func (e *Engine) lastSend(s backend.Sender) (seq uint64, results codec.Reader) {
 	value, _ := e.marks.Get(brokerMarks, senderKey(s), e.now().Steady)

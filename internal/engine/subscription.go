@@ -18,14 +18,18 @@ import (
 
 // subscriptionDef is the stored definition of a subscription.
 type subscriptionDef struct {
-	ID, Group, Topic keys.ID
-	Filter           backend.Filter
-	Start            backend.Position
+	ID     keys.ID          `json:"ID"`
+	Group  keys.ID          `json:"Group"`
+	Topic  keys.ID          `json:"Topic"`
+	Filter backend.Filter   `json:"Filter"`
+	Start  backend.Position `json:"Start"`
 	// A broadcast subscription belongs to one consumer. It is stored only so that it can be cleared
 	// away after a crash.
-	Pull, Broadcast, Paused bool `json:",omitempty"`
+	Pull      bool `json:"Pull,omitempty"`
+	Broadcast bool `json:"Broadcast,omitempty"`
+	Paused    bool `json:"Paused,omitempty"`
 	// Pushers counts the open push consumers, if the engine has a ReclaimTime.
-	Pushers int `json:",omitempty"`
+	Pushers int `json:"Pushers,omitempty"`
 }
 
 // subscription ties a consumer group to a topic. It is the host of its delivery state.

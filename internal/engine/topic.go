@@ -17,11 +17,11 @@ import (
 
 // topicDef is the stored definition of a topic.
 type topicDef struct {
-	ID      keys.ID
-	Name    string
-	Version uint32
-	Config  backend.TopicConfig
-	Resizes []uint64 `json:",omitempty"` // the sequence numbers at which the number of queues changed
+	ID      keys.ID             `json:"ID"`
+	Name    string              `json:"Name"`
+	Version uint32              `json:"Version"`
+	Config  backend.TopicConfig `json:"Config"`
+	Resizes []uint64            `json:"Resizes,omitempty"` // the sequence numbers at which the number of queues changed
 }
 
 type topic struct {

@@ -10,6 +10,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/txn"
 )
@@ -117,7 +118,7 @@ func (e *Engine) Resolve(ctx context.Context, id record.ID, state backend.TxStat
 			e.decide(tx, state)
 			return e.journal.Confirm(), nil
 		}
-		switch verdict := e.verdict(id[:]); verdict {
+		switch verdict := e.verdict(keys.VerdictMarks.Bytes(id[:])); verdict {
 		case backend.TxUnknown:
 			return nil, fmt.Errorf("transaction %s %w; a verdict is remembered for %v", id, errs.ErrNotFound, verdictMemory)
 		case state:
@@ -141,7 +142,7 @@ func (e *Engine) decide(tx *txn.Tx, state backend.TxState) {
 		h.CommittedAt = e.now().Wall()
 		t.mark(h.Payload, t.schedule(h.Waiting))
 	}
-	e.recordVerdict(tx.ID[:], state)
+	e.recordVerdict(keys.VerdictMarks.Bytes(tx.ID[:]), state)
 }
 
 func (e *Engine) recordVerdict(key []byte, state backend.TxState) {

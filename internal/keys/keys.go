@@ -1,4 +1,5 @@
-// Package keys lays out the store. Every key that the engine writes starts here.
+// Package keys lays out the store. Every key that the engine writes starts here, and docs/format.md
+// describes the values.
 //
 // Topics, consumer groups and subscriptions are numbered from one counter, and a number is never
 // used again. All that belongs to one of them lies under its number, so one range delete removes it.
@@ -23,10 +24,17 @@ var (
 	Groups        = Key("G") // ID: name and configuration
 	Subscriptions = Key("S") // ID: group, topic and filter
 	Transactions  = Key("X") // serial: a pending transaction
-	Marks         = Key("K") // ID, key: a deduplication mark; ID 0 holds the transaction verdicts
+	Marks         = Key("K") // ID, key: a mark that expires; ID 0 is the broker's
 
 	// Replica is how far a member of a cluster has come. It lies above all other keys, and its engine does not see it.
 	Replica = Key("\xff")
+)
+
+// What starts the key of a mark under ID 0. Clients choose much of the rest, so the kinds are kept apart.
+var (
+	VerdictMarks = Key("v") // transaction ID: its verdict
+	RecallMarks  = Key("r") // message ID, topic: it has been recalled
+	SenderMarks  = Key("s") // client, slot: its last send
 )
 
 // Table is one kind of data under a topic or subscription.

@@ -16,16 +16,16 @@ type Field uint16
 
 // The fields, in their stored order. A sender may set those in SenderFields; the engine adds the rest.
 const (
-	Group      Field = 1 << iota
-	Tag              // text
-	Keys             // a series of texts
-	Properties       // a series of names and values
-	DedupKey         // text
-	Foreign          // a Client
-	DeliverAt        // Unix nanoseconds
-	MovedID          // the ID of a message that does not lie where it was first stored, or whose client chose it
-	Dead             // a DeadLetter
-	OnlyFor          // the number of the one consumer group that may receive it
+	Group      Field = 1 << 0 // text
+	Tag        Field = 1 << 1 // text
+	Keys       Field = 1 << 2 // a series of texts
+	Properties Field = 1 << 3 // a series of names and values
+	DedupKey   Field = 1 << 4 // text
+	Foreign    Field = 1 << 5 // a Client
+	DeliverAt  Field = 1 << 6 // Unix nanoseconds
+	MovedID    Field = 1 << 7 // the ID of a message that does not lie where it was first stored, or whose client chose it
+	Dead       Field = 1 << 8 // a DeadLetter
+	OnlyFor    Field = 1 << 9 // the number of the one consumer group that may receive it
 
 	allFields    = OnlyFor<<1 - 1
 	SenderFields = Group | Tag | Keys | Properties | DedupKey | Foreign

@@ -21,7 +21,8 @@ import (
 	"github.com/pocketmq/mq/internal/record"
 )
 
-// MaxQueues is the most queues that a topic can have.
+// MaxQueues is the most queues that a topic can have. Stored refs to messages are built on it, so it is part of
+// the format.
 const MaxQueues = 1024
 
 // Message is a stored message. Its payload must not be changed.

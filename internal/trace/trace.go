@@ -8,18 +8,18 @@ type Kind int
 
 // The kinds, numbered as in package mq and in the store.
 const (
-	Stored Kind = iota + 1
-	Prepared
-	Committed
-	Released
-	Delivered
-	Failed
-	Postponed
-	Returned
-	Acked
-	Deduplicated
-	DeadLettered
-	Redriven
+	Stored       Kind = 1
+	Prepared     Kind = 2
+	Committed    Kind = 3
+	Released     Kind = 4
+	Delivered    Kind = 5
+	Failed       Kind = 6
+	Postponed    Kind = 7
+	Returned     Kind = 8
+	Acked        Kind = 9
+	Deduplicated Kind = 10
+	DeadLettered Kind = 11
+	Redriven     Kind = 12
 )
 
 // Event mirrors mq.TraceEvent.

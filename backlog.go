@@ -2,9 +2,8 @@ package mq
 
 import (
 	"context"
+	"iter"
 	"time"
-
-	"github.com/pocketmq/mq/internal/backend"
 )
 
 // Backlog counts the messages of a topic that a consumer group has not finished. Those that its filter
@@ -26,89 +25,48 @@ func (b *Broker) Backlog(ctx context.Context, group, topic string) (Backlog, err
 
 // BacklogAlert says that a queue has reached [Options.BacklogAlert].
 type BacklogAlert struct {
-	// Group is empty if the topic has no subscriber.
-	Group, Topic string
+	// ConsumerGroup is empty if the topic has no subscriber.
+	ConsumerGroup, Topic string
 	// QueueID is the longest queue, and Messages its backlog.
 	QueueID  int
 	Messages int64
 }
 
-// ResetOffset makes everything from a position on undelivered for one group and topic, and everything before
-// it done, whether or not consumers are running. Leases, pending retries and holds are dropped. [Latest]
-// skips the backlog, and [AtOffset] leaves the other queues alone.
-func (b *Broker) ResetOffset(ctx context.Context, group, topic string, to Position) error {
-	defer b.halts.Add(1)
-	return during("reset offset", b.backend.Reset(ctx, group, topic, to.plain))
+// GroupBacklog returns how many messages of one message group a consumer group has come to and not finished,
+// under [OrderByGroup]. A running consumer with a free handler comes to each as it arrives. The call is cheap
+// enough to make before each send, so that one stuck message group does not fill its topic.
+func (b *Broker) GroupBacklog(ctx context.Context, group, topic string, of MessageGroup) (int64, error) {
+	n, err := b.backend.GroupBacklog(ctx, group, topic, string(of))
+	return n, during("group backlog", err)
 }
 
-// Pause stops a group's deliveries from a topic until [Broker.Resume], across restarts too. Consumers wait,
-// and can still settle what they hold. Broadcast consumers are not affected.
-func (b *Broker) Pause(ctx context.Context, group, topic string) error {
-	defer b.halts.Add(1)
-	return during("pause", b.backend.SetPaused(ctx, group, topic, true))
-}
-
-// Resume ends a [Broker.Pause].
-func (b *Broker) Resume(ctx context.Context, group, topic string) error {
-	return during("resume", b.backend.SetPaused(ctx, group, topic, false))
-}
-
-// RedriveOptions selects dead letters. By default it selects all.
-type RedriveOptions struct {
-	// IDs, unless it is nil, lists up to 65,536 messages. Those that are not there are skipped.
-	IDs    []MessageID
-	Filter Filter
-	// Group, if set, selects the messages of one message group.
+// BlockedGroup is a message group whose first message waits for a retry, or is held as a dead letter.
+type BlockedGroup struct {
 	Group MessageGroup
+	// Messages is its [Broker.GroupBacklog].
+	Messages int64
+	// Head is that first message, and Status says why it waits.
+	Head   MessageID
+	Status MessageStatus
 }
 
-// Redrive takes dead letters out of a group's dead-letter topic and hands them back to that group alone, as
-// attempt 1 under their original topic. One that holds its message group returns to the head of it, and any
-// other joins the tail.
-//
-// It returns how many it has moved, also with an error. That is [ErrNotFound] if some had to stay because
-// the group no longer subscribes to their topic.
-func (b *Broker) Redrive(ctx context.Context, group string, opts *RedriveOptions) (n int, err error) {
-	sel, err := selection(PurgeOptions(orZero(opts)))
-	if err == nil {
-		n, err = b.backend.Redrive(ctx, group, sel)
-	}
-	return n, during("redrive", err)
-}
-
-// PurgeOptions selects messages. By default it selects all.
-type PurgeOptions struct {
-	// IDs, unless it is nil, lists up to 65,536 messages. Those that are not there are skipped.
-	IDs    []MessageID
-	Filter Filter
-	// Group selects the messages of one message group. An empty one does not narrow the selection.
-	Group MessageGroup
-}
-
-// Purge deletes messages from a topic for good and for all groups, consumed or not, but leaves delayed and half
-// ones. It does not wait for handlers that are running on them. Purging a dead letter frees the message group
-// that it holds. Purge returns how many it has deleted, also with an error.
-func (b *Broker) Purge(ctx context.Context, topic string, opts *PurgeOptions) (n int, err error) {
-	defer b.halts.Add(1)
-	sel, err := selection(orZero(opts))
-	if err == nil {
-		n, err = b.backend.Purge(ctx, topic, sel)
-	}
-	return n, during("purge", err)
-}
-
-func selection(o PurgeOptions) (backend.Selection, error) {
-	ids := o.IDs
-	sel := backend.Selection{ByID: ids != nil, Filter: o.Filter.plain, Group: string(o.Group)}
-	if err := backend.CheckBatchLength(len(ids)); err != nil {
-		return sel, err
-	}
-	for _, id := range ids {
-		parsed, err := parseID(id)
-		if err != nil {
-			return sel, err
+// BlockedGroups yields the message groups that are blocked for a consumer group, the one with the oldest
+// message first. An error ends it.
+func (b *Broker) BlockedGroups(ctx context.Context, group, topic string) iter.Seq2[BlockedGroup, error] {
+	return func(yield func(BlockedGroup, error) bool) {
+		for from := uint64(0); ; {
+			page, err := b.backend.BlockedGroups(ctx, group, topic, from)
+			if err != nil {
+				yield(BlockedGroup{}, during("list blocked groups", err))
+			}
+			if err != nil || len(page) == 0 {
+				return
+			}
+			for _, g := range page {
+				if from = g.Next; !yield(BlockedGroup{MessageGroup(g.Group), g.Messages, MessageID(g.Head), statusOf(g.Status)}, nil) {
+					return
+				}
+			}
 		}
-		sel.IDs = append(sel.IDs, parsed)
 	}
-	return sel, nil
 }

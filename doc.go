@@ -3,8 +3,12 @@
 //
 // [Open] a [Broker] on a directory. A [Producer] sends each [Message] to a topic, which is divided
 // into queues. A consumer group gets every message of the topics it subscribes to, and shares them
-// among its consumers: a [PushConsumer] calls your [Handler], and a [SimpleConsumer] lets you
-// receive and ack at your own pace. Topics and groups come into being when they are first used.
+// among its consumers: a [PushConsumer] calls your [Handler], a [SimpleConsumer] lets you
+// receive and ack at your own pace, and a [PullConsumer] reads whole queues and commits offsets. Topics
+// and groups come into being when they are first used.
+//
+// Packages mqtest, remote and cluster give the same Broker in a test, across a network and on several
+// machines.
 //
 // # What is promised
 //
@@ -24,4 +28,7 @@
 // Nil options and zero fields mean the default, and a negative duration means none. Every handle is
 // safe for concurrent use. An error means that nothing happened, unless it matches
 // [ErrOutcomeUnknown].
+//
+// A parameter named group is a consumer group. In the name of a field, method or constant, a bare
+// "Group" is a [MessageGroup].
 package mq

@@ -1,8 +1,6 @@
 package mq
 
 import (
-	"fmt"
-
 	"github.com/pocketmq/mq/internal/errs"
 )
 
@@ -37,13 +35,4 @@ var (
 )
 
 // during names the operation in an error.
-func during(op string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("mq: %s: %w", op, err)
-}
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
-}
+func during(op string, err error) error { return errs.During("mq", op, err) }

@@ -99,7 +99,7 @@ func ExampleBroker_Stats() {
 		fmt.Printf("%s: %d in its queues, %d delayed\n", t.Name, t.Messages, t.Delayed)
 	}
 	for _, s := range stats.Subscriptions {
-		fmt.Printf("%s: %d acked, %d ready\n", s.Group, s.Acked, s.Backlog.Ready)
+		fmt.Printf("%s: %d acked, %d ready\n", s.ConsumerGroup, s.Acked, s.Backlog.Ready)
 	}
 	// Output:
 	// orders: 2 in its queues, 1 delayed

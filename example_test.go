@@ -119,3 +119,9 @@ func ExampleBroker_Backlog() {
 	fmt.Println(backlog.Ready, "ready,", backlog.InFlight, "in flight")
 	// Output: 2 ready, 1 in flight
 }
+
+// The names of settings are those that the command line takes.
+func ExampleTopicType_String() {
+	fmt.Println(mq.FIFO, mq.DropOldestWhenFull, mq.ReadOnly, mq.OrderByQueue, mq.HoldGroup, mq.FlushAsync)
+	// Output: fifo drop-oldest read-only queue hold async
+}

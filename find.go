@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // BrowseOptions selects the messages of a browse. By default it has all, oldest first.
@@ -35,7 +36,9 @@ func (b *Broker) Browse(ctx context.Context, topic string, opts *BrowseOptions) 
 // is found once it has entered its queue.
 func (b *Broker) FindByKey(ctx context.Context, topic, key string) iter.Seq2[*Record, error] {
 	if key == "" {
-		return func(yield func(*Record, error) bool) { yield(nil, during("find by key", invalid("the key is empty"))) }
+		return func(yield func(*Record, error) bool) {
+			yield(nil, during("find by key", errs.Invalid("the key is empty")))
+		}
 	}
 	return b.browse(ctx, "find by key", topic, backend.Query{Key: key})
 }

@@ -2,10 +2,8 @@ package mq
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +12,7 @@ import (
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
@@ -37,14 +36,14 @@ type Broker struct {
 func Open(dir string, opts *Options) (*Broker, error) {
 	o, err := opts.resolve()
 	if dir == "" {
-		err = invalid("the directory is empty; for a broker in memory, use OpenStore with memstore.New()")
+		err = errs.Invalid("the directory is empty; for a broker in memory, use OpenStore with memstore.New()")
 	}
 	if err != nil {
 		return nil, during("open", err)
 	}
 	store, err := pebblestore.Open(dir, &pebblestore.Options{MemoryBytes: o.MemoryBytes - o.cacheBytes(), Logger: o.Logger})
 	if err != nil {
-		return nil, openError(err)
+		return nil, during("open", err)
 	}
 	b, err := OpenStore(store, &o)
 	if err != nil {
@@ -57,14 +56,14 @@ func Open(dir string, opts *Options) (*Broker, error) {
 func OpenStore(s storage.Store, opts *Options) (*Broker, error) {
 	cfg, err := opts.engineConfig()
 	if s == nil {
-		err = invalid("the store is nil")
+		err = errs.Invalid("the store is nil")
 	}
 	if err != nil {
 		return nil, during("open", err)
 	}
 	e, err := engine.Open(s, cfg)
 	if err != nil {
-		return nil, openError(err)
+		return nil, during("open", err)
 	}
 	return assemble(bridge.Parts{Backend: e, Clock: cfg.Clock, Logger: cfg.Logger}), nil
 }
@@ -79,13 +78,6 @@ func (b *Broker) parts() bridge.Parts {
 
 func init() {
 	bridge.Set(bridge.Hooks[Broker, Options]{Assemble: assemble, PartsOf: (*Broker).parts, Configure: (*Options).engineConfig})
-}
-
-func openError(err error) error {
-	if errors.Is(err, storage.ErrForeign) {
-		err = fmt.Errorf("%w: %w", ErrInvalid, err)
-	}
-	return during("open", err)
 }
 
 // Close stores what is still in memory and releases the directory. It cancels the contexts of running
@@ -109,32 +101,4 @@ func (b *Broker) Err() error { return b.backend.Err() }
 func (b *Broker) Now() time.Time {
 	wall, _ := b.clock.Read()
 	return time.Unix(0, wall)
-}
-
-// orZero returns a copy of the options that p points to, if any.
-func orZero[T any](p *T) (options T) {
-	if p != nil {
-		options = *p
-	}
-	return options
-}
-
-// convert applies f to each item.
-func convert[From, To any](items []From, f func(From) To) []To {
-	if len(items) == 0 {
-		return nil
-	}
-	converted := make([]To, len(items))
-	for i, item := range items {
-		converted[i] = f(item)
-	}
-	return converted
-}
-
-// nameOf returns the name of an enumeration's value, which counts from zero.
-func nameOf(value int, names ...string) string {
-	if value < 0 || value >= len(names) || names[value] == "" {
-		return strconv.Itoa(value)
-	}
-	return names[value]
 }

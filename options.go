@@ -9,6 +9,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -23,11 +24,14 @@ const (
 	FlushAsync
 )
 
+// String returns "sync" or "async".
+func (m FlushMode) String() string { return nameOf(int(m), "sync", "async") }
+
 // Options configures a broker.
 type Options struct {
 	// Flush defaults to FlushSync.
 	Flush FlushMode
-	// FlushInterval is how often FlushAsync syncs. The default is 500 ms.
+	// FlushInterval is how often FlushAsync syncs. The default is 500 ms, and a negative value makes it FlushSync.
 	FlushInterval time.Duration
 	// MaxBodyBytes limits a message's body. The default is 4 MiB, and the most is 64 MiB.
 	MaxBodyBytes int
@@ -63,11 +67,11 @@ func (opts *Options) resolve() (Options, error) {
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	switch {
 	case o.Flush != FlushSync && o.Flush != FlushAsync:
-		return o, invalid("Flush mode %d is unknown", o.Flush)
+		return o, errs.Invalid("Flush mode %d is unknown", o.Flush)
 	case o.MaxBodyBytes < 0 || o.MaxBodyBytes > 64<<20:
-		return o, invalid("MaxBodyBytes is %d; it must be between 1 and 64 MiB", o.MaxBodyBytes)
+		return o, errs.Invalid("MaxBodyBytes is %d; it must be between 1 and 64 MiB", o.MaxBodyBytes)
 	case o.MemoryBytes < 1<<20:
-		return o, invalid("MemoryBytes is %d; it must be at least 1 MiB", o.MemoryBytes)
+		return o, errs.Invalid("MemoryBytes is %d; it must be at least 1 MiB", o.MemoryBytes)
 	}
 	return o, nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/record"
 )
 
@@ -132,7 +133,7 @@ func (p *Producer) encode(ctx context.Context, ms []Message, out []backend.Outgo
 			queues, topic = n, m.Topic
 		}
 		if out[i].Queue = p.opts.SelectQueue(&m, queues); out[i].Queue < 0 || out[i].Queue >= queues {
-			return invalid("SelectQueue chose queue %d, but topic %q has queues 0 to %d", out[i].Queue, topic, queues-1)
+			return errs.Invalid("SelectQueue chose queue %d, but topic %q has queues 0 to %d", out[i].Queue, topic, queues-1)
 		}
 	}
 	return nil

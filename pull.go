@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // PullConsumer reads whole queues of one topic, and commits offsets. The pull consumers of a group share
@@ -70,7 +71,7 @@ func (c *PullConsumer) Commit(ctx context.Context, rs ...*Record) error {
 	offsets := make([]backend.QueueOffset, len(rs))
 	for i, r := range rs {
 		if r == nil || r.Topic != c.topic {
-			return during("commit", invalid("record %d is not from topic %q", i, c.topic))
+			return during("commit", errs.Invalid("record %d is not from topic %q", i, c.topic))
 		}
 		offsets[i] = backend.QueueOffset{Queue: r.QueueID, Offset: r.Offset + 1}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 const (
@@ -62,7 +63,7 @@ func (b *Broker) NewPushConsumer(ctx context.Context, group string, sub Subscrip
 	o.HandlerTimeout = cmp.Or(o.HandlerTimeout, 15*time.Minute)
 	o.DrainTimeout = cmp.Or(o.DrainTimeout, 10*time.Second)
 	if o.Concurrency < 0 || o.Concurrency > maxConcurrency {
-		return nil, during("new push consumer", invalid("Concurrency is %d; it must be between 1 and %d", o.Concurrency, maxConcurrency))
+		return nil, during("new push consumer", errs.Invalid("Concurrency is %d; it must be between 1 and %d", o.Concurrency, maxConcurrency))
 	}
 	spec := backend.ConsumerSpec{Group: group, Name: o.Name, Kind: backend.Push, Broadcast: o.Broadcast, RateLimit: o.RateLimit}
 	id, err := b.backend.OpenConsumer(ctx, spec, sub.plain())
@@ -89,7 +90,7 @@ func (c *PushConsumer) Subscribe(ctx context.Context, sub Subscription) error {
 func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
 	switch {
 	case h == nil:
-		return during("run", invalid("the handler is nil"))
+		return during("run", errs.Invalid("the handler is nil"))
 	case c.open.Err() != nil:
 		return during("run", fmt.Errorf("the consumer is %w", ErrClosed))
 	case c.broker.Err() != nil:

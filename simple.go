@@ -8,6 +8,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // SimpleConsumer receives messages when it asks for them. Each comes with a lease, during which no other
@@ -45,7 +46,7 @@ type ReceiveOptions struct {
 func (b *Broker) NewSimpleConsumer(ctx context.Context, group string, sub Subscription, opts *SimpleOptions) (*SimpleConsumer, error) {
 	invisible := cmp.Or(orZero(opts).Invisible, 30*time.Second)
 	if invisible < 0 || invisible > backend.MaxDuration {
-		return nil, during("new simple consumer", invalid("Invisible is %v; it must be between 0 and 100 years", invisible))
+		return nil, during("new simple consumer", errs.Invalid("Invisible is %v; it must be between 0 and 100 years", invisible))
 	}
 	id, err := b.backend.OpenConsumer(ctx, backend.ConsumerSpec{Group: group, Name: orZero(opts).Name, Kind: backend.Simple}, sub.plain())
 	if err != nil {
@@ -92,18 +93,18 @@ func (c *SimpleConsumer) ChangeInvisible(ctx context.Context, d *Delivery, invis
 }
 
 func (c *SimpleConsumer) settle(ctx context.Context, o delivery.Outcome, ds ...*Delivery) error {
-	var errs []error
+	var refused []error
 	outcomes := make([]backend.Outcome, 0, len(ds))
 	for i, d := range ds {
 		if d == nil {
-			errs = append(errs, invalid("delivery %d is nil", i))
+			refused = append(refused, errs.Invalid("delivery %d is nil", i))
 		} else if receipt, ok := backend.ParseReceipt(string(d.Receipt)); !ok {
-			errs = append(errs, invalid("%.64q is not a receipt", d.Receipt))
+			refused = append(refused, errs.Invalid("%.64q is not a receipt", d.Receipt))
 		} else {
 			outcomes = append(outcomes, backend.Outcome{Receipt: receipt, Outcome: o, Sends: orZero(d.onAck)})
 		}
 	}
-	return errors.Join(append(errs, c.backend.Settle(ctx, c.id, outcomes))...)
+	return errors.Join(append(refused, c.backend.Settle(ctx, c.id, outcomes))...)
 }
 
 // Close ends waiting receives, and makes later calls fail with [ErrClosed]. Leases run on. Repeating it

@@ -60,8 +60,8 @@ type TopicStats struct {
 
 // SubscriptionStats counts what a consumer group has done with a topic.
 type SubscriptionStats struct {
-	Group, Topic string
-	Backlog      Backlog
+	ConsumerGroup, Topic string
+	Backlog              Backlog
 	// QueueingAge is the age of the oldest message that waits for a consumer, and has neither failed nor
 	// been found to wait for its message group.
 	QueueingAge time.Duration
@@ -77,7 +77,7 @@ type SubscriptionStats struct {
 // TrafficStats counts what has gone from a topic to a consumer group, its broadcast consumers included.
 // It suits rates, since it never falls while the broker is open and the group subscribes.
 type TrafficStats struct {
-	Group, Topic string
+	ConsumerGroup, Topic string
 	// A delivery to a push consumer counts once its handler has returned. Its bytes are as in [TopicStats].
 	Delivered, DeliveredBytes, Retried, DeadLettered int64
 }
@@ -99,7 +99,7 @@ func (b *Broker) Stats(ctx context.Context) (Stats, error) {
 		Topics: convert(s.Topics, func(t backend.TopicStats) TopicStats { return TopicStats(t) }),
 		Subscriptions: convert(s.Subscriptions, func(s backend.SubscriptionStats) SubscriptionStats {
 			return SubscriptionStats{
-				Group: s.Group, Topic: s.Topic, Backlog: Backlog(s.Backlog), QueueingAge: s.QueueingAge, Held: s.Held,
+				ConsumerGroup: s.ConsumerGroup, Topic: s.Topic, Backlog: Backlog(s.Backlog), QueueingAge: s.QueueingAge, Held: s.Held,
 				Consumers: s.Consumers, Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused,
 				Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,
 			}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // TopicType says which kinds of message a topic accepts. Others are an [ErrInvalid].
@@ -24,6 +25,11 @@ const (
 	Transaction
 )
 
+// String returns "mixed", "normal", "fifo", "delay" or "transaction".
+func (t TopicType) String() string {
+	return nameOf(int(t), "", "mixed", "normal", "fifo", "delay", "transaction")
+}
+
 // FullPolicy says what a send does when a topic is at its MaxBytes, and has no consumed messages left
 // to delete.
 type FullPolicy int
@@ -37,6 +43,9 @@ const (
 	DropOldestWhenFull
 )
 
+// String returns "reject", "block" or "drop-oldest".
+func (p FullPolicy) String() string { return nameOf(int(p), "", "reject", "block", "drop-oldest") }
+
 // Perm says what may be done with a topic.
 type Perm int
 
@@ -48,6 +57,9 @@ const (
 	// WriteOnly refuses receives and polls with [ErrDenied]. Push consumers wait.
 	WriteOnly
 )
+
+// String returns "read-write", "read-only" or "write-only".
+func (p Perm) String() string { return nameOf(int(p), "", "read-write", "read-only", "write-only") }
 
 // TopicConfig configures a topic.
 type TopicConfig struct {
@@ -95,7 +107,7 @@ func (b *Broker) DeclareTopic(ctx context.Context, name string, cfg *TopicConfig
 // goes back to its default. If somebody else changes the topic meanwhile, edit is called again.
 func (b *Broker) UpdateTopic(ctx context.Context, name string, edit func(*TopicConfig)) (Topic, error) {
 	if edit == nil {
-		return Topic{}, during("update topic", invalid("edit is nil"))
+		return Topic{}, during("update topic", errs.Invalid("edit is nil"))
 	}
 	for {
 		t, err := b.backend.Topic(ctx, name)

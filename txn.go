@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/record"
 )
 
@@ -71,7 +72,7 @@ func (p *Producer) Prepare(ctx context.Context, ms ...Message) (*Tx, error) {
 func (p *Producer) prepare(ctx context.Context, ms []Message, hold bool) (none backend.PendingTx, err error) {
 	o := &p.opts
 	if err = backend.CheckBatchLength(len(ms)); o.TxGroup == "" || o.Checker == nil {
-		err = invalid("the producer needs a TxGroup and a Checker for transactions")
+		err = errs.Invalid("the producer needs a TxGroup and a Checker for transactions")
 	}
 	if err = p.orClosed(err); err != nil {
 		return none, err
@@ -118,7 +119,7 @@ func (tx *Tx) resolve(ctx context.Context, s TxState) error {
 // that came first. It returns TxUnknown if it has applied none.
 func (p *Producer) SendTx(ctx context.Context, local func(context.Context, PendingTx) (TxState, error), ms ...Message) (TxState, error) {
 	if local == nil {
-		return TxUnknown, during("send transaction", invalid("local is nil"))
+		return TxUnknown, during("send transaction", errs.Invalid("local is nil"))
 	}
 	pending, err := p.prepare(ctx, ms, true)
 	if err != nil {
@@ -158,7 +159,7 @@ func (b *Broker) PendingTxs(ctx context.Context) iter.Seq2[PendingTx, error] {
 func (b *Broker) ResolveTx(ctx context.Context, id TxID, s TxState) error {
 	parsed, err := parseID(id)
 	if s == TxUnknown {
-		err = invalid("the verdict must be TxCommit or TxRollback")
+		err = errs.Invalid("the verdict must be TxCommit or TxRollback")
 	}
 	if err == nil {
 		err = b.backend.Resolve(ctx, parsed, backend.TxState(s))

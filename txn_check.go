@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // checkSlots is how many checks one producer runs at once.
@@ -71,7 +72,7 @@ func (p *Producer) decide(ctx context.Context, ask TxChecker, tx backend.Pending
 				"type", fmt.Sprintf("%T", value), "stack", string(debug.Stack()))
 		}
 		if state != TxUnknown && state != TxCommit && state != TxRollback {
-			state, askErr = TxUnknown, errors.Join(askErr, invalid("TxState %d is unknown", state))
+			state, askErr = TxUnknown, errors.Join(askErr, errs.Invalid("TxState %d is unknown", state))
 		}
 		err = p.broker.backend.Resolve(context.WithoutCancel(ctx), tx.ID, backend.TxState(state))
 	}()

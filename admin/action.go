@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // action is a change to the broker. A GET of its route asks for confirmation, and a POST makes it.
@@ -72,7 +73,7 @@ func (v *visit) perform(w http.ResponseWriter, r *http.Request, a action) {
 		return
 	}
 	if err := r.ParseForm(); err != nil {
-		v.fail(w, invalid("the form cannot be read: %v", err))
+		v.fail(w, errs.Invalid("the form cannot be read: %v", err))
 		return
 	}
 	if err := v.checkLeader(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 func (v *visit) subscription() (group, topic string) {
@@ -76,7 +77,7 @@ func (v *visit) position() (mq.Position, error) {
 		offset, offsetErr := v.whole("offset")
 		return mq.AtOffset(queue, int64(offset)), cmp.Or(queueErr, offsetErr)
 	default:
-		return mq.Position{}, invalid("the position is %.32q, and has to be earliest, time or offset", to)
+		return mq.Position{}, errs.Invalid("the position is %.32q, and has to be earliest, time or offset", to)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/purge"
 )
 
@@ -15,7 +16,7 @@ func (v *visit) selection() ([]mq.MessageID, error) {
 		return []mq.MessageID{mq.MessageID(id)}, nil
 	}
 	if v.params.Get("all") != "true" {
-		return nil, invalid("name a dead letter with id, or ask for all with all=true")
+		return nil, errs.Invalid("name a dead letter with id, or ask for all with all=true")
 	}
 	return nil, nil
 }
@@ -98,7 +99,7 @@ func (v *visit) discard() (outcome, error) {
 	}
 	newest, err := time.Parse(time.RFC3339Nano, v.params.Get("through"))
 	if err != nil {
-		return outcome{}, invalid("through is %.32q, and has to be the time of the newest dead letter to discard", v.params.Get("through"))
+		return outcome{}, errs.Invalid("through is %.32q, and has to be the time of the newest dead letter to discard", v.params.Get("through"))
 	}
 	n, err := purge.Through(v.ctx, v.broker, topic, mq.PurgeOptions{}, newest)
 	return outcome{v.afterDeadLetters(), n}, err

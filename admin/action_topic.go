@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 func (v *visit) aboutTopic(f form) (form, mq.Topic, error) {
@@ -31,7 +32,7 @@ func (v *visit) resize() (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	} else if queues == 0 {
-		return outcome{}, invalid("a topic needs at least one queue")
+		return outcome{}, errs.Invalid("a topic needs at least one queue")
 	}
 	t, err := v.broker.UpdateTopic(v.ctx, v.params.Get("topic"), func(c *mq.TopicConfig) { c.Queues = queues })
 	return outcome{topicLink(t.Name), t.Config.Queues}, err
@@ -57,13 +58,13 @@ func (v *visit) send() (outcome, error) {
 	for _, entry := range entries(v.params.Get("properties"), "\n") {
 		name, value, ok := strings.Cut(entry, "=")
 		if !ok {
-			return outcome{}, invalid("the property %.64q has to be name=value", entry)
+			return outcome{}, errs.Invalid("the property %.64q has to be name=value", entry)
 		}
 		m.Properties[strings.TrimSpace(name)] = strings.TrimSpace(value)
 	}
 	if delay := strings.TrimSpace(v.params.Get("delay")); delay != "" {
 		if m.Delay, err = time.ParseDuration(delay); err != nil {
-			return outcome{}, invalid("the delay is %.32q, and has to be a duration such as 90s or 2h", delay)
+			return outcome{}, errs.Invalid("the delay is %.32q, and has to be a duration such as 90s or 2h", delay)
 		}
 	}
 	p := v.broker.NewProducer(nil)

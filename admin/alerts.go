@@ -64,20 +64,20 @@ func alertsOf(stats mq.Stats) []alert {
 
 // subscriptionAlert names the likeliest cause of a backlog. Stale statistics know of no consumers.
 func subscriptionAlert(s mq.SubscriptionStats, stale bool) (alert, bool) {
-	a := alert{Href: link("group", "group", s.Group), messages: unfinished(s.Backlog)}
+	a := alert{Href: link("group", "group", s.ConsumerGroup), messages: unfinished(s.Backlog)}
 	a.Detail = count(a.messages, "message") + " unfinished in " + s.Topic
 	if s.Backlog.OldestAge >= time.Second {
 		a.Detail += ", the oldest for " + span(s.Backlog.OldestAge)
 	}
 	switch {
 	case s.Paused:
-		a.Title = s.Group + " is paused"
+		a.Title = s.ConsumerGroup + " is paused"
 	case a.messages > 0 && len(s.Consumers) == 0 && !stale:
-		a.Urgent, a.Title = true, s.Group+" has no consumer"
+		a.Urgent, a.Title = true, s.ConsumerGroup+" has no consumer"
 	case s.Held > 0:
-		a.Urgent, a.Title = true, fmt.Sprintf("%s has %s", s.Group, count(s.Held, "blocked message group"))
+		a.Urgent, a.Title = true, fmt.Sprintf("%s has %s", s.ConsumerGroup, count(s.Held, "blocked message group"))
 	case s.Backlog.Ready >= behindMessages || s.Backlog.Ready > 0 && s.Backlog.OldestAge >= behindAge:
-		a.Title = s.Group + " is behind"
+		a.Title = s.ConsumerGroup + " is behind"
 	}
 	return a, a.Title != ""
 }

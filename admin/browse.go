@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // messageRow is a message in a list. It has a preview instead of its body.
@@ -35,7 +36,7 @@ func (v *visit) browse(topic string, opts mq.BrowseOptions) (listing[messageRow]
 	if after != "" {
 		var err error
 		if at, err = time.Parse(time.RFC3339Nano, v.params.Get("at")); err != nil {
-			return listing[messageRow]{}, invalid("the link to this page is damaged: %v", err)
+			return listing[messageRow]{}, errs.Invalid("the link to this page is damaged: %v", err)
 		}
 		if opts.Delayed {
 			opts.From = mq.AtTime(at)

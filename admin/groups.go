@@ -44,10 +44,10 @@ func (v *visit) groupRows(listed []mq.ConsumerGroup) []groupRow {
 		byName[g.Name] = groupRow{Name: g.Name}
 	}
 	for _, s := range v.stats.Subscriptions {
-		row := byName[s.Group]
-		row.Name, row.Stale = s.Group, v.stats.Stale
+		row := byName[s.ConsumerGroup]
+		row.Name, row.Stale = s.ConsumerGroup, v.stats.Stale
 		row.add(s)
-		byName[s.Group] = row
+		byName[s.ConsumerGroup] = row
 	}
 	rows := slices.SortedFunc(maps.Values(byName), func(a, b groupRow) int {
 		return cmp.Or(cmp.Compare(b.Backlog, a.Backlog), cmp.Compare(a.Name, b.Name))
@@ -68,7 +68,7 @@ func (v *visit) topicStats(name string) mq.TopicStats {
 
 func (v *visit) subscriptions(of scope) (rows []subscriptionRow) {
 	for _, s := range v.stats.Subscriptions {
-		if cmp.Or(of.topic, s.Topic) == s.Topic && cmp.Or(of.group, s.Group) == s.Group {
+		if cmp.Or(of.topic, s.Topic) == s.Topic && cmp.Or(of.group, s.ConsumerGroup) == s.ConsumerGroup {
 			named := s.Consumers[:min(len(s.Consumers), namedConsumers)]
 			rows = append(rows, subscriptionRow{SubscriptionStats: s, Named: named, Others: len(s.Consumers) - len(named)})
 		}

@@ -52,10 +52,10 @@ func (h *history) record(now time.Time, stats mq.Stats) {
 		totals[scope{topic: t.Name}] = flow{Stored: float64(t.Stored)}
 	}
 	for _, t := range stats.Traffic { // it does not fall when one of several broadcast consumers leaves, but has no acks
-		totals[scope{t.Topic, t.Group}] = flow{Failed: float64(t.Retried + t.DeadLettered)}
+		totals[scope{t.Topic, t.ConsumerGroup}] = flow{Failed: float64(t.Retried + t.DeadLettered)}
 	}
 	for _, s := range stats.Subscriptions { // broadcast consumers share a scope
-		of := scope{s.Topic, s.Group}
+		of := scope{s.Topic, s.ConsumerGroup}
 		totals[of] = flow{Acked: totals[of].Acked + float64(s.Acked), Failed: totals[of].Failed}
 		backlogs[of] += unfinished(s.Backlog)
 	}

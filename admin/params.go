@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"fmt"
 	"maps"
 	"net/url"
 	"strconv"
@@ -9,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // link returns the relative URL of a route with pairs of name and value. It leaves out empty values.
@@ -42,15 +42,11 @@ func messageLink(topic string, id mq.MessageID) string {
 	return link("message", "topic", topic, "id", string(id))
 }
 
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", mq.ErrInvalid, fmt.Sprintf(format, args...))
-}
-
 // whole reads a parameter that has to be a whole number.
 func (v *visit) whole(name string) (int, error) {
 	n, err := strconv.Atoi(strings.TrimSpace(v.params.Get(name)))
 	if err != nil || n < 0 {
-		return 0, invalid("%s is %.32q, and has to be a whole number", name, v.params.Get(name))
+		return 0, errs.Invalid("%s is %.32q, and has to be a whole number", name, v.params.Get(name))
 	}
 	return n, nil
 }
@@ -62,5 +58,5 @@ func (v *visit) instant(name string) (time.Time, error) {
 			return t, nil
 		}
 	}
-	return time.Time{}, invalid("%s is %.32q, and has to be a time such as 2026-01-31T14:30:00", name, v.params.Get(name))
+	return time.Time{}, errs.Invalid("%s is %.32q, and has to be a time such as 2026-01-31T14:30:00", name, v.params.Get(name))
 }

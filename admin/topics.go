@@ -97,17 +97,15 @@ func (v *visit) topic() (page, error) {
 func topicSettings(c mq.TopicConfig) []setting {
 	limit, trace := "none", "off"
 	if c.MaxBytes > 0 {
-		limit = size(c.MaxBytes) + ", then " + map[mq.FullPolicy]string{
-			mq.RejectWhenFull: "reject", mq.BlockWhenFull: "block", mq.DropOldestWhenFull: "drop the oldest",
-		}[c.WhenFull]
+		limit = size(c.MaxBytes) + ", then " + c.WhenFull.String()
 	}
 	if c.Trace {
 		trace = "on"
 	}
 	return []setting{
-		{"Type", map[mq.TopicType]string{mq.Mixed: "mixed", mq.Normal: "normal", mq.FIFO: "FIFO", mq.Delay: "delay", mq.Transaction: "transaction"}[c.Type]},
+		{"Type", c.Type.String()},
 		{"Queues", strconv.Itoa(c.Queues)},
-		{"Permission", map[mq.Perm]string{mq.ReadWrite: "read and write", mq.ReadOnly: "read only", mq.WriteOnly: "write only"}[c.Perm]},
+		{"Permission", c.Perm.String()},
 		{"Retention", span(c.Retention)},
 		{"Age limit", span(c.MaxAge)},
 		{"Size limit", limit},

@@ -9,12 +9,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"time"
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/node"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 	"github.com/pocketmq/mq/storage"
@@ -101,12 +101,4 @@ func Remove(ctx context.Context, b *mq.Broker, id string) error {
 	return during("remove", bridge.Get[mq.Broker, mq.Options]().PartsOf(b).Backend.RemoveMember(ctx, id))
 }
 
-func during(op string, err error) error {
-	if errors.Is(err, storage.ErrForeign) {
-		err = fmt.Errorf("%w: %w", mq.ErrInvalid, err)
-	}
-	if err != nil {
-		return fmt.Errorf("cluster: %s: %w", op, err)
-	}
-	return nil
-}
+func during(op string, err error) error { return errs.During("cluster", op, err) }

@@ -3,13 +3,13 @@ package cluster
 import (
 	"cmp"
 	"crypto/tls"
-	"fmt"
 	"maps"
 	"net"
 	"slices"
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/guard"
 	"github.com/pocketmq/mq/internal/node"
 )
@@ -46,9 +46,9 @@ func (c Config) resolve() (Config, error) {
 	c.Listen, c.ElectionTimeout = cmp.Or(c.Listen, c.Peers[c.ID]), cmp.Or(c.ElectionTimeout, 500*time.Millisecond)
 	switch _, listed := c.Peers[c.ID]; {
 	case !listed:
-		return c, invalid("Peers lacks this node's ID, %.70q", c.ID)
+		return c, errs.Invalid("Peers lacks this node's ID, %.70q", c.ID)
 	case c.ElectionTimeout < minElectionTimeout || c.ElectionTimeout > maxElectionTimeout:
-		return c, invalid("ElectionTimeout is %v; it must be between %v and %v", c.ElectionTimeout, minElectionTimeout, maxElectionTimeout)
+		return c, errs.Invalid("ElectionTimeout is %v; it must be between %v and %v", c.ElectionTimeout, minElectionTimeout, maxElectionTimeout)
 	}
 	owners := map[string]string{}
 	for _, id := range slices.Sorted(maps.Keys(c.Peers)) {
@@ -56,7 +56,7 @@ func (c Config) resolve() (Config, error) {
 		if err := node.CheckPeer(id, addr); err != nil {
 			return c, err
 		} else if other, taken := owners[addr]; taken {
-			return c, invalid("nodes %q and %q have the same address", other, id)
+			return c, errs.Invalid("nodes %q and %q have the same address", other, id)
 		}
 		owners[addr] = id
 	}
@@ -66,21 +66,17 @@ func (c Config) resolve() (Config, error) {
 func (c Config) checkNetwork() error {
 	switch {
 	case c.NonVoter && len(c.Peers) == 1:
-		return invalid("a non-voter needs a member in Peers, which it can join")
+		return errs.Invalid("a non-voter needs a member in Peers, which it can join")
 	case c.TLS != nil && len(c.TLS.Certificates) == 0 && c.TLS.GetCertificate == nil:
-		return invalid("TLS has no certificate")
+		return errs.Invalid("TLS has no certificate")
 	case c.Token != "":
 		return guard.CheckToken(c.Token)
 	}
 	// The text alone decides, so that this needs no name server and no later answer of one can change it.
 	for _, addr := range append(slices.Sorted(maps.Values(c.Peers)), c.Listen) {
 		if host, _, _ := net.SplitHostPort(addr); host != "localhost" && !net.ParseIP(host).IsLoopback() {
-			return invalid("%.300q is not a loopback address, so the cluster needs a token", addr)
+			return errs.Invalid("%.300q is not a loopback address, so the cluster needs a token", addr)
 		}
 	}
 	return nil
-}
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", mq.ErrInvalid, fmt.Sprintf(format, args...))
 }

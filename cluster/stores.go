@@ -11,6 +11,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/replica"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
@@ -20,7 +21,7 @@ const raftDir = "raft"
 
 func openStores(dir string, cfg engine.Config) (s replica.Stores, err error) {
 	if dir == "" {
-		return s, invalid("the directory's name is empty")
+		return s, errs.Invalid("the directory's name is empty")
 	}
 	// The engine's cache is an eighth of the memory. The state gets five, and the log two.
 	state, err := pebblestore.Open(dir, &pebblestore.Options{MemoryBytes: 5 * cfg.CacheBytes, Logger: cfg.Logger})
@@ -58,7 +59,7 @@ func recoverNode(dir string, cfg Config) error {
 		return err
 	}
 	if _, err := os.Stat(filepath.Join(dir, raftDir)); err != nil {
-		return invalid("%q is not the directory of a cluster's node", dir)
+		return errs.Invalid("%q is not the directory of a cluster's node", dir)
 	}
 	stores, err := openStores(dir, engine)
 	if err != nil {

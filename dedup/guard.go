@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/marks"
@@ -54,7 +55,7 @@ type Guard struct {
 // that one failed. So fn must not call Do or Forget with its own key.
 func (g *Guard) Do(ctx context.Context, key string, fn func(context.Context) error) (ran bool, err error) {
 	if fn == nil {
-		return false, during("do", invalid("the function is nil"))
+		return false, during("do", errs.Invalid("the function is nil"))
 	}
 	if isNew, err := g.begin(ctx, key); !isNew {
 		return false, during("do", err)
@@ -164,7 +165,7 @@ func (g *Guard) refusal() error {
 func (g *Guard) admit(ctx context.Context, key string) error {
 	switch {
 	case key == "":
-		return invalid("the key is empty")
+		return errs.Invalid("the key is empty")
 	case len(key) > MaxKeyBytes:
 		return fmt.Errorf("%w: the key has %d bytes, and the most is %d; use a hash of it", ErrTooLarge, len(key), MaxKeyBytes)
 	case ctx.Err() != nil:

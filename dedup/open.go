@@ -12,6 +12,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/marks"
@@ -43,11 +44,11 @@ func (opts *Options) resolve() (o Options, err error) {
 	o.Window = cmp.Or(o.Window, 24*time.Hour)
 	switch rate := o.FalsePositiveRate; {
 	case o.Window < 0:
-		err = invalid("Window is %v; it must not be negative", o.Window)
+		err = errs.Invalid("Window is %v; it must not be negative", o.Window)
 	case o.ExpectedKeys < 0:
-		err = invalid("ExpectedKeys is %d; it must not be negative", o.ExpectedKeys)
+		err = errs.Invalid("ExpectedKeys is %d; it must not be negative", o.ExpectedKeys)
 	case rate < 0 || rate >= 1 || math.IsNaN(rate):
-		err = invalid("FalsePositiveRate is %v; it must be between 0 and 1", rate)
+		err = errs.Invalid("FalsePositiveRate is %v; it must be between 0 and 1", rate)
 	}
 	return o, err
 }
@@ -57,14 +58,14 @@ func (opts *Options) resolve() (o Options, err error) {
 // written by a newer release.
 func Open(dir string, opts *Options) (*Guard, error) {
 	if dir == "" {
-		return nil, openError(invalid("the directory is empty; for a guard in memory, use OpenStore with memstore.New()"))
+		return nil, during("open", errs.Invalid("the directory is empty; for a guard in memory, use OpenStore with memstore.New()"))
 	}
 	if _, err := opts.resolve(); err != nil {
-		return nil, openError(err)
+		return nil, during("open", err)
 	}
 	store, err := pebblestore.Open(dir, nil)
 	if err != nil {
-		return nil, openError(err)
+		return nil, during("open", err)
 	}
 	g, err := OpenStore(store, opts)
 	if err != nil {
@@ -76,14 +77,14 @@ func Open(dir string, opts *Options) (*Guard, error) {
 // OpenStore opens the guard whose keys are in s. If it succeeds, the guard owns s, and closes it.
 func OpenStore(s storage.Store, opts *Options) (*Guard, error) {
 	if s == nil {
-		return nil, openError(invalid("the store is nil"))
+		return nil, during("open", errs.Invalid("the store is nil"))
 	}
 	o, err := opts.resolve()
 	if err == nil {
 		err = checkFormat(s)
 	}
 	if err != nil {
-		return nil, openError(err)
+		return nil, during("open", err)
 	}
 	g := &Guard{window: o.Window, held: map[string]chan struct{}{}, wake: make(chan struct{}, 1)}
 	g.journal = journal.New(s, &g.mu, journal.Config{
@@ -95,20 +96,13 @@ func OpenStore(s storage.Store, opts *Options) (*Guard, error) {
 	g.loadTime()
 	g.index = marks.Open(g.journal, marks.Config{ExpectedKeys: o.ExpectedKeys, FalsePositiveRate: o.FalsePositiveRate})
 	if err := g.journal.Err(); err != nil {
-		return nil, openError(err)
+		return nil, during("open", err)
 	}
 	g.life, g.end = context.WithCancelCause(context.Background())
 	g.closed = sync.OnceValue(g.close)
 	g.journal.Start()
 	g.upkeep.Go(g.maintain)
 	return g, nil
-}
-
-func openError(err error) error {
-	if errors.Is(err, storage.ErrForeign) {
-		err = fmt.Errorf("%w: %w", ErrInvalid, err)
-	}
-	return during("open", err)
 }
 
 // checkFormat makes sure that s is a guard's store, and makes it one if it is empty.
@@ -132,7 +126,7 @@ func checkFormat(s storage.Store) error {
 
 func format(s storage.Store) error {
 	if _, err := s.Get(keys.Format); err == nil {
-		return invalid("the store belongs to a broker; give the guard a directory of its own")
+		return errs.Invalid("the store belongs to a broker; give the guard a directory of its own")
 	} else if !errors.Is(err, storage.ErrNotFound) {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc"
 	"github.com/pocketmq/mq/internal/rocketmq/remoting"
@@ -34,7 +35,7 @@ type Options struct {
 	// default it is the address that each client has used.
 	Advertise string
 	// Strict refuses what RocketMQ would, as mqtest's option of that name does: topics and groups have to be
-	// declared, and RocketMQ's limits apply.
+	// declared, and RocketMQ's limits apply. It binds this gateway's clients, and not the broker's other callers.
 	Strict bool
 }
 
@@ -79,13 +80,13 @@ func Listen(b *mq.Broker, addr string, opts *Options) (*Server, error) {
 
 func (o *Options) listen(b *mq.Broker, addr string) (net.Listener, error) {
 	if b == nil {
-		return nil, fmt.Errorf("%w: the broker is nil", mq.ErrInvalid)
+		return nil, errs.Invalid("the broker is nil")
 	} else if err := b.Err(); err != nil {
 		return nil, err
 	}
 	for key, secret := range o.Credentials {
 		if key == "" || secret == "" {
-			return nil, fmt.Errorf("%w: an access key or its secret is empty", mq.ErrInvalid)
+			return nil, errs.Invalid("an access key or its secret is empty")
 		}
 	}
 	if _, _, err := net.SplitHostPort(o.Advertise); err != nil && o.Advertise != "" {
@@ -96,7 +97,7 @@ func (o *Options) listen(b *mq.Broker, addr string) (net.Listener, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", mq.ErrInvalid, err)
 	case !local.IP.IsLoopback() && len(o.Credentials) == 0:
-		return nil, fmt.Errorf("%w: %q is not a loopback address, so it needs credentials", mq.ErrInvalid, addr)
+		return nil, errs.Invalid("%q is not a loopback address, so it needs credentials", addr)
 	}
 	if local.IP.To4() != nil {
 		return net.ListenTCP("tcp4", local) // or 0.0.0.0 would take IPv6 too

@@ -11,8 +11,8 @@ import (
 	"github.com/pocketmq/mq"
 )
 
-// Options configures a collector.
-type Options struct {
+// CollectorOptions configures a collector.
+type CollectorOptions struct {
 	// Cluster and NodeID are the labels cluster and node_id of every series. Brokers that share a registry
 	// must differ in one of them. The defaults are "pocketmq" and "broker".
 	Cluster, NodeID string
@@ -25,8 +25,8 @@ type Options struct {
 
 // NewCollector returns a collector that calls [mq.Broker.Stats] at each scrape. If the broker is closed,
 // has failed or does not answer in time, its only series is pocketmq_up, at 0, and the scrape succeeds.
-func NewCollector(b *mq.Broker, opts *Options) prometheus.Collector {
-	o := *cmp.Or(opts, &Options{})
+func NewCollector(b *mq.Broker, opts *CollectorOptions) prometheus.Collector {
+	o := *cmp.Or(opts, &CollectorOptions{})
 	o.Cluster, o.NodeID = cmp.Or(o.Cluster, "pocketmq"), cmp.Or(o.NodeID, "broker")
 	o.Timeout, o.Logger = cmp.Or(o.Timeout, 5*time.Second), cmp.Or(o.Logger, slog.Default())
 	node := prometheus.Labels{"cluster": o.Cluster, "node_type": "broker", "node_id": o.NodeID}
@@ -48,7 +48,7 @@ func NewCollector(b *mq.Broker, opts *Options) prometheus.Collector {
 
 type collector struct {
 	broker *mq.Broker
-	opts   Options
+	opts   CollectorOptions
 	asking chan struct{} // holds a token while a call of Stats runs
 
 	up       table[bool]
@@ -99,7 +99,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		c.backlogs.emit(out, b, of.topic, of.group)
 	}
 	for _, t := range stats.Traffic {
-		c.traffic.emit(out, t, t.Topic, t.Group)
+		c.traffic.emit(out, t, t.Topic, t.ConsumerGroup)
 	}
 }
 

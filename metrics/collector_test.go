@@ -26,7 +26,7 @@ import (
 
 func TestAClosedBrokerIsDown(t *testing.T) {
 	b, log := mqtest.New(t, nil), new(bytes.Buffer)
-	c := metrics.NewCollector(b.Broker, &metrics.Options{Logger: slog.New(slog.NewTextHandler(log, nil))})
+	c := metrics.NewCollector(b.Broker, &metrics.CollectorOptions{Logger: slog.New(slog.NewTextHandler(log, nil))})
 	requireValues(t, c, values{"pocketmq_up": 1})
 	require.NoError(t, b.Close())
 	require.Equal(t, values{"pocketmq_up": 0}, scrape(t, c))
@@ -51,7 +51,7 @@ func TestAStuckBrokerIsDownAfterTheTimeout(t *testing.T) {
 		store := &stuckStore{Store: memstore.New()}
 		b := must(mq.OpenStore(store, nil))
 		defer b.Close()
-		c := metrics.NewCollector(b, &metrics.Options{Timeout: time.Second, Logger: slog.New(slog.DiscardHandler)})
+		c := metrics.NewCollector(b, &metrics.CollectorOptions{Timeout: time.Second, Logger: slog.New(slog.DiscardHandler)})
 		time.Sleep(time.Minute)
 		synctest.Wait()
 		store.freed = make(chan struct{})
@@ -70,7 +70,7 @@ func TestBrokersShareARegistry(t *testing.T) {
 	for i, node := range []string{"a", "b"} {
 		b := mqtest.New(t, nil)
 		send(t, b, i+1, order)
-		require.NoError(t, registry.Register(metrics.NewCollector(b.Broker, &metrics.Options{Cluster: "shop", NodeID: node})))
+		require.NoError(t, registry.Register(metrics.NewCollector(b.Broker, &metrics.CollectorOptions{Cluster: "shop", NodeID: node})))
 	}
 	require.NoError(t, testutil.GatherAndCompare(registry, strings.NewReader(`
 # HELP rocketmq_messages_in_total Messages that have entered the topic's queues.
@@ -78,8 +78,8 @@ func TestBrokersShareARegistry(t *testing.T) {
 rocketmq_messages_in_total{cluster="shop",is_system="false",node_id="a",node_type="broker",topic="orders"} 1
 rocketmq_messages_in_total{cluster="shop",is_system="false",node_id="b",node_type="broker",topic="orders"} 2
 `), "rocketmq_messages_in_total"))
-	require.Error(t, registry.Register(metrics.NewCollector(nil, &metrics.Options{Cluster: "shop", NodeID: "a"})))
-	require.ErrorContains(t, registry.Register(metrics.NewCollector(nil, &metrics.Options{NodeID: "\xff"})), "UTF-8")
+	require.Error(t, registry.Register(metrics.NewCollector(nil, &metrics.CollectorOptions{Cluster: "shop", NodeID: "a"})))
+	require.ErrorContains(t, registry.Register(metrics.NewCollector(nil, &metrics.CollectorOptions{NodeID: "\xff"})), "UTF-8")
 }
 
 func TestAThousandTopicsHaveTheirSeries(t *testing.T) {

@@ -22,7 +22,7 @@ func ExampleNewCollector() {
 	broker := must(mq.OpenStore(memstore.New(), nil))
 	defer broker.Close()
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(metrics.NewCollector(broker, &metrics.Options{Cluster: "shop", NodeID: "a"}))
+	registry.MustRegister(metrics.NewCollector(broker, &metrics.CollectorOptions{Cluster: "shop", NodeID: "a"}))
 	handler := promhttp.HandlerFor(registry, promhttp.HandlerOpts{}) // to be served at /metrics
 
 	must(broker.NewProducer(nil).Send(context.Background(), mq.Message{Topic: "orders"}))

@@ -129,7 +129,7 @@ type backlog struct {
 func backlogs(subscriptions []mq.SubscriptionStats) map[groupTopic]*backlog {
 	sums := make(map[groupTopic]*backlog, len(subscriptions))
 	for _, s := range subscriptions {
-		of := groupTopic{s.Group, s.Topic}
+		of := groupTopic{s.ConsumerGroup, s.Topic}
 		if sums[of] == nil {
 			sums[of] = new(backlog)
 		}

@@ -46,7 +46,7 @@ func (b *Broker) Dump() string {
 
 func dumpSubscription(out *strings.Builder, s *mq.SubscriptionStats) {
 	fmt.Fprintf(out, "    group %q: %d ready, %d in flight, %d retrying, %d acked, %d dead-lettered; consumers %q",
-		s.Group, s.Backlog.Ready, s.Backlog.InFlight, s.Backlog.Retrying, s.Acked, s.DeadLettered, s.Consumers)
+		s.ConsumerGroup, s.Backlog.Ready, s.Backlog.InFlight, s.Backlog.Retrying, s.Acked, s.DeadLettered, s.Consumers)
 	if s.Paused {
 		out.WriteString("; paused")
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/guard"
 	"github.com/pocketmq/mq/internal/rpc/client"
 )
@@ -67,9 +68,9 @@ const maxRetryFor = backend.OriginMemory / 6
 func (o *Options) clientConfig(urls string) (cfg client.Config, err error) {
 	switch {
 	case o.TLS != nil && o.HTTPClient != nil:
-		return cfg, fmt.Errorf("%w: both TLS and HTTPClient are set; configure TLS in the client", mq.ErrInvalid)
+		return cfg, errs.Invalid("both TLS and HTTPClient are set; configure TLS in the client")
 	case o.RetryFor > maxRetryFor:
-		return cfg, fmt.Errorf("%w: RetryFor is %v, and the limit is %v", mq.ErrInvalid, o.RetryFor, maxRetryFor)
+		return cfg, errs.Invalid("RetryFor is %v, and the limit is %v", o.RetryFor, maxRetryFor)
 	}
 	cfg = client.Config{Stale: o.Stale, RetryFor: cmp.Or(o.RetryFor, 15*time.Second), Logger: cmp.Or(o.Logger, slog.Default()), Closed: func() {}}
 	for text := range strings.SplitSeq(urls, ",") {
@@ -91,7 +92,7 @@ func (o *Options) clientConfig(urls string) (cfg client.Config, err error) {
 // parseURL leaves the text out of its errors wherever that might hold a password.
 func (o *Options) parseURL(text string) (string, error) {
 	if strings.ContainsAny(text, "@?#") {
-		return "", fmt.Errorf("%w: a URL has a user, query or fragment; pass the token in Options.Token", mq.ErrInvalid)
+		return "", errs.Invalid("a URL has a user, query or fragment; pass the token in Options.Token")
 	}
 	whole := text
 	if !strings.Contains(text, "://") {
@@ -102,9 +103,9 @@ func (o *Options) parseURL(text string) (string, error) {
 	u, err := url.Parse(whole)
 	switch {
 	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
-		return "", fmt.Errorf("%w: %.200q is neither host:port nor an http or https URL", mq.ErrInvalid, text)
+		return "", errs.Invalid("%.200q is neither host:port nor an http or https URL", text)
 	case u.Scheme == "http" && o.TLS != nil:
-		return "", fmt.Errorf("%w: TLS is set, but %.200q would not use it; write https", mq.ErrInvalid, text)
+		return "", errs.Invalid("TLS is set, but %.200q would not use it; write https", text)
 	}
 	return strings.TrimRight(u.String(), "/"), nil
 }

@@ -17,21 +17,21 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 )
 
-// MaxKeyLength is the longest key, in bytes. A key is compared as exact bytes, and cannot be empty.
-const MaxKeyLength = 255
+// MaxKeyBytes is the length of the longest key. A key is compared as exact bytes, and cannot be empty.
+const MaxKeyBytes = 255
 
 // The kinds of failure. They are the same values as in package mq.
 var (
 	// ErrInvalid marks an argument that is malformed.
 	ErrInvalid = errs.ErrInvalid
-	// ErrTooLarge marks a key that is longer than MaxKeyLength.
+	// ErrTooLarge marks a key that is longer than MaxKeyBytes.
 	ErrTooLarge = errs.ErrTooLarge
 	// ErrOutcomeUnknown marks a failed commit in Do. The effect and the mark were both kept or both
 	// lost, so calling Do again is safe.
 	ErrOutcomeUnknown = errs.ErrOutcomeUnknown
 )
 
-// Options configure a Guard. A zero field takes its default.
+// Options configures a guard. Nil and zero mean the default.
 type Options struct {
 	// Table is the table of marks, "pocketmq_dedup" by default. Its name has up to 48 lower-case
 	// ASCII letters, digits and underscores, and does not start with a digit.
@@ -151,8 +151,8 @@ func checkKey(key string) error {
 	if key == "" {
 		return invalid("the key is empty")
 	}
-	if len(key) > MaxKeyLength {
-		return fmt.Errorf("sqldedup: %w: a key of %d bytes, and the limit is %d", ErrTooLarge, len(key), MaxKeyLength)
+	if len(key) > MaxKeyBytes {
+		return fmt.Errorf("sqldedup: %w: a key of %d bytes, and the limit is %d", ErrTooLarge, len(key), MaxKeyBytes)
 	}
 	return nil
 }

@@ -96,10 +96,10 @@ func cross(t *testing.T, b *mq.Broker, gateway func(*mq.Broker) string) {
 	stats, err := b.Stats(t.Context())
 	require.NoError(t, err)
 	for _, s := range stats.Subscriptions {
-		require.Len(t, s.Consumers, 1, s.Group)
+		require.Len(t, s.Consumers, 1, s.ConsumerGroup)
 		page := httptest.NewRecorder()
 		dashboard.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "http://localhost/search?q="+want[1].ID, nil))
-		require.Contains(t, page.Body.String(), s.Group, "a search by the client's ID shows the state in each group")
+		require.Contains(t, page.Body.String(), s.ConsumerGroup, "a search by the client's ID shows the state in each group")
 	}
 }
 

@@ -90,7 +90,7 @@ func (r *rig) expect(c node.SimpleConsumer, bodies ...string) []node.Message {
 
 func (r *rig) stats() mq.SubscriptionStats {
 	stats, _ := r.Stats(r.t.Context())
-	if i := slices.IndexFunc(stats.Subscriptions, func(s mq.SubscriptionStats) bool { return s.Group == group }); i >= 0 {
+	if i := slices.IndexFunc(stats.Subscriptions, func(s mq.SubscriptionStats) bool { return s.ConsumerGroup == group }); i >= 0 {
 		return stats.Subscriptions[i]
 	}
 	return mq.SubscriptionStats{}

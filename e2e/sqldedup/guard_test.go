@@ -16,7 +16,7 @@ import (
 var errDeclined = errors.New("declined")
 
 func TestEachExactKeyRunsOnceUntilForgotten(t *testing.T) {
-	long := strings.Repeat("k", sqldedup.MaxKeyLength-1)
+	long := strings.Repeat("k", sqldedup.MaxKeyBytes-1)
 	keys := []string{"a", "A", "a ", "a\x00", "á", "\xff", "\xfe", "1", "01", "'; DROP TABLE x; --", `\x61`, long + "1", long + "2"}
 	eachDatabase(t, func(t *testing.T, r *rig) {
 		for _, key := range keys {

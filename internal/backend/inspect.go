@@ -14,9 +14,9 @@ type Backlog struct {
 
 // Alert mirrors mq.BacklogAlert.
 type Alert struct {
-	Group, Topic string
-	QueueID      int
-	Messages     int64
+	ConsumerGroup, Topic string
+	QueueID              int
+	Messages             int64
 }
 
 // Stats mirrors mq.Stats.
@@ -55,7 +55,7 @@ type TopicStats struct {
 
 // SubscriptionStats mirrors mq.SubscriptionStats.
 type SubscriptionStats struct {
-	Group, Topic                                          string
+	ConsumerGroup, Topic                                  string
 	Backlog                                               Backlog
 	QueueingAge                                           time.Duration
 	Held                                                  int64
@@ -66,7 +66,7 @@ type SubscriptionStats struct {
 
 // TrafficStats mirrors mq.TrafficStats.
 type TrafficStats struct {
-	Group, Topic                                     string
+	ConsumerGroup, Topic                             string
 	Delivered, DeliveredBytes, Retried, DeadLettered int64
 }
 
@@ -130,7 +130,7 @@ type Selection struct {
 type BlockedGroup struct {
 	Group    string
 	Messages int64
-	Head     record.ID
+	Head     string // as record.Payload.Name gives it
 	Status   MessageStatus
 	// Next is where the next page begins.
 	Next uint64

@@ -131,37 +131,23 @@ func positionFlag(into *position) *parsed[position] {
 	}}
 }
 
-// enum names the values of an enumeration, from its first on.
-type enum[E ~int] struct {
-	first E
-	names []string
-}
-
-var (
-	topicTypes      = enum[mq.TopicType]{mq.Mixed, []string{"mixed", "normal", "fifo", "delay", "transaction"}}
-	fullPolicies    = enum[mq.FullPolicy]{mq.RejectWhenFull, []string{"reject", "block", "drop-oldest"}}
-	perms           = enum[mq.Perm]{mq.ReadWrite, []string{"read-write", "read-only", "write-only"}}
-	orders          = enum[mq.Order]{mq.OrderByGroup, []string{"group", "queue", "none"}}
-	exhaustPolicies = enum[mq.ExhaustPolicy]{mq.ContinueGroup, []string{"continue", "hold"}}
-	flushModes      = enum[mq.FlushMode]{mq.FlushSync, []string{"sync", "async"}}
-)
-
-func (e enum[E]) name(value E) string {
-	if i := int(value - e.first); i >= 0 && i < len(e.names) {
-		return e.names[i]
+// enumFlag adds a flag that takes the name of a value from first, which is the default, to last.
+func enumFlag[E interface {
+	~int
+	fmt.Stringer
+}](cmd *cobra.Command, into *E, first, last E, name, usage string) {
+	var names []string
+	for value := first; value <= last; value++ {
+		names = append(names, value.String())
 	}
-	return strconv.Itoa(int(value))
-}
-
-func (e enum[E]) addFlag(cmd *cobra.Command, into *E, name, usage string) {
-	list := strings.Join(e.names, ", ")
+	list := strings.Join(names, ", ")
 	cmd.Flags().Var(&parsed[E]{into: into, kind: "name", parse: func(text string) (E, error) {
-		if i := slices.Index(e.names, strings.ToLower(text)); i >= 0 {
-			return e.first + E(i), nil
+		if i := slices.Index(names, strings.ToLower(text)); i >= 0 {
+			return first + E(i), nil
 		}
 		return 0, fmt.Errorf("it needs one of %s", list)
-	}}, name, fmt.Sprintf("%s: %s (default %s)", usage, list, e.names[0]))
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(e.names, cobra.ShellCompDirectiveNoFileComp))
+	}}, name, fmt.Sprintf("%s: %s (default %s)", usage, list, first))
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
 }
 
 // filterFlags selects messages by tag or by properties.

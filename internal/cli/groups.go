@@ -43,9 +43,9 @@ type blockedView struct {
 func viewGroup(g mq.ConsumerGroup, stats mq.Stats) groupView {
 	c := g.Config
 	v := groupView{
-		Name: g.Name, MaxAttempts: c.MaxAttempts, Backoff: convert(c.Backoff, show.Duration), Order: orders.name(c.Order),
-		OnExhausted: exhaustPolicies.name(c.OnExhausted), DeadLetters: countsOf(stats, mq.DeadLetterTopic(g.Name)).Messages,
-		Subscriptions: subscriptionsOf(stats, func(s mq.SubscriptionStats) bool { return s.Group == g.Name }),
+		Name: g.Name, MaxAttempts: c.MaxAttempts, Backoff: convert(c.Backoff, show.Duration), Order: c.Order.String(),
+		OnExhausted: c.OnExhausted.String(), DeadLetters: countsOf(stats, mq.DeadLetterTopic(g.Name)).Messages,
+		Subscriptions: subscriptionsOf(stats, func(s mq.SubscriptionStats) bool { return s.ConsumerGroup == g.Name }),
 		Filters:       map[string]string{},
 	}
 	if c.DedupWindow > 0 {
@@ -140,8 +140,8 @@ func addGroupFlags(cmd *cobra.Command) func(*mq.ConsumerGroupConfig) {
 	flags.Var(positiveFlag(&given.MaxAttempts), "max-attempts", "the deliveries before a failing message is a dead letter (default 17)")
 	flags.DurationSliceVar(&given.Backoff, "backoff", nil, "the `waits` after each failed attempt, such as 1s,10s,5m; the last repeats")
 	flags.Lookup("backoff").DefValue = ""
-	orders.addFlag(cmd, &given.Order, "order", "which messages wait for one another")
-	exhaustPolicies.addFlag(cmd, &given.OnExhausted, "on-exhausted", "what a message group does behind a dead letter")
+	enumFlag(cmd, &given.Order, mq.OrderByGroup, mq.OrderNone, "order", "which messages wait for one another")
+	enumFlag(cmd, &given.OnExhausted, mq.ContinueGroup, mq.HoldGroup, "on-exhausted", "what a message group does behind a dead letter")
 	flags.Var(spanFlag(&given.DedupWindow), "dedup-window", "skip a message whose twin was acked within this time (default none)")
 	return func(c *mq.ConsumerGroupConfig) {
 		copyIfGiven(cmd, "max-attempts", &c.MaxAttempts, given.MaxAttempts)

@@ -43,7 +43,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.BoolVar(&s.DashboardWrites, "dashboard-writes", false, "let the dashboard redrive, reset, pause, resize and send")
 	flags.BoolVar(&s.ReadOnly, "read-only", false, "refuse all API calls that change something, consuming too")
 	flags.BoolVar(&s.Demo, "demo", false, "make up live traffic, in memory unless --dir is given, and allow dashboard writes")
-	flushModes.addFlag(cmd, &o.Flush, "flush", "whether a call waits for the disk")
+	enumFlag(cmd, &o.Flush, mq.FlushSync, mq.FlushAsync, "flush", "whether a call waits for the disk")
 	flags.Var(durationFlag(&o.FlushInterval), "flush-interval", "how often --flush async syncs (default 500ms)")
 	flags.Var(sizeFlag(&a.target.maxBody), "max-body", "the limit on a message's body (default 4MiB)")
 	flags.Var(sizeFlag(&o.MemoryBytes), "memory", "the budget for caches and write buffers (default 128MiB)")

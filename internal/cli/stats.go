@@ -60,7 +60,7 @@ func subscriptionsOf(stats mq.Stats, wanted func(mq.SubscriptionStats) bool) []s
 	for _, s := range stats.Subscriptions {
 		if wanted(s) {
 			views = append(views, subscriptionView{
-				Group: s.Group, Topic: s.Topic, Backlog: unfinished(s.Backlog), Ready: s.Backlog.Ready, InFlight: s.Backlog.InFlight,
+				Group: s.ConsumerGroup, Topic: s.Topic, Backlog: unfinished(s.Backlog), Ready: s.Backlog.Ready, InFlight: s.Backlog.InFlight,
 				Retrying: s.Backlog.Retrying, OldestSeconds: s.Backlog.OldestAge.Seconds(), Held: s.Held,
 				Consumers: append([]string{}, s.Consumers...), Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused,
 				Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,

@@ -38,8 +38,8 @@ type queueView struct {
 func viewTopic(t mq.Topic, stats mq.Stats) topicView {
 	c := t.Config
 	v := topicView{
-		topicCounts: countsOf(stats, t.Name), Type: topicTypes.name(c.Type), Queues: c.Queues, Perm: perms.name(c.Perm),
-		Retention: show.Duration(c.Retention), MaxBytes: max(c.MaxBytes, 0), WhenFull: fullPolicies.name(c.WhenFull),
+		topicCounts: countsOf(stats, t.Name), Type: c.Type.String(), Queues: c.Queues, Perm: c.Perm.String(),
+		Retention: show.Duration(c.Retention), MaxBytes: max(c.MaxBytes, 0), WhenFull: c.WhenFull.String(),
 		DedupWindow: show.Duration(c.DedupWindow), Trace: c.Trace,
 		Offsets: convert(t.Queues, func(q mq.Queue) queueView { return queueView(q) }),
 	}
@@ -113,13 +113,13 @@ func (a *app) showTopic(ctx context.Context, b *mq.Broker, args []string) error 
 func addTopicFlags(cmd *cobra.Command) func(*mq.TopicConfig) {
 	var given mq.TopicConfig
 	flags := cmd.Flags()
-	topicTypes.addFlag(cmd, &given.Type, "type", "the messages that it accepts")
+	enumFlag(cmd, &given.Type, mq.Mixed, mq.Transaction, "type", "the messages that it accepts")
 	flags.Var(positiveFlag(&given.Queues), "queues", "the number of queues (default 4)")
 	flags.Var(spanFlag(&given.Retention), "retention", "how long consumed messages stay, or none (default 72h)")
 	flags.Var(spanFlag(&given.MaxAge), "max-age", "delete messages at this age, consumed or not (default none)")
 	flags.Var(sizeFlag(&given.MaxBytes), "max-bytes", "the limit on the size of its messages (default none)")
-	fullPolicies.addFlag(cmd, &given.WhenFull, "when-full", "what a send does at --max-bytes")
-	perms.addFlag(cmd, &given.Perm, "perm", "what may be done with it")
+	enumFlag(cmd, &given.WhenFull, mq.RejectWhenFull, mq.DropOldestWhenFull, "when-full", "what a send does at --max-bytes")
+	enumFlag(cmd, &given.Perm, mq.ReadWrite, mq.WriteOnly, "perm", "what may be done with it")
 	flags.Var(spanFlag(&given.DedupWindow), "dedup-window", "how long a dedup key is remembered, or none (default 24h)")
 	flags.BoolVar(&given.Trace, "trace", false, "record each message's history; --trace=false stops")
 	return func(c *mq.TopicConfig) {

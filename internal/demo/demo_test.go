@@ -34,7 +34,7 @@ func TestShopShowsEveryKindOfTroubleAndCanBeRepaired(t *testing.T) {
 			require.NoError(t, err)
 			groups := map[string]mq.SubscriptionStats{}
 			for _, s := range stats.Subscriptions {
-				groups[s.Group] = s
+				groups[s.ConsumerGroup] = s
 			}
 			return stats, groups
 		}

@@ -121,7 +121,7 @@ func (t *topic) refusal(m *backend.Outgoing, a admission) error {
 		return fmt.Errorf("%w: topic %q is read-only; change its Perm to send to it", errs.ErrDenied, t.Name)
 	}
 	if rule := typeRules[t.Config.Type]; rule.group != m.Head.Has(record.Group) || rule.delay != m.Delayed() || rule.half != a.half {
-		return invalid("topic %q has the type %s; a Mixed topic takes any", t.Name, rule.text)
+		return errs.Invalid("topic %q has the type %s; a Mixed topic takes any", t.Name, rule.text)
 	}
 	return nil
 }

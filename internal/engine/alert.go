@@ -42,7 +42,7 @@ func (t *topic) checkBacklogs() {
 		if s.Count() {
 			e.alarms.set(&t.alerter.alarm, e.now().Steady)
 		} else {
-			e.judge(&s.alerting, backend.Alert{Group: s.group.Name, Topic: t.Name}, s.Backlog().PerQueue)
+			e.judge(&s.alerting, backend.Alert{ConsumerGroup: s.group.Name, Topic: t.Name}, s.Backlog().PerQueue)
 		}
 		if s.Cursor() != before {
 			s.changed()
@@ -62,7 +62,7 @@ func (e *Engine) judge(alerting *bool, a backend.Alert, queues []int64) {
 	switch {
 	case a.Messages >= e.cfg.AlertAt && !*alerting:
 		*alerting = true
-		e.cfg.Logger.Warn("a queue has a large backlog", "topic", a.Topic, "group", a.Group, "queue", a.QueueID, "messages", a.Messages)
+		e.cfg.Logger.Warn("a queue has a large backlog", "topic", a.Topic, "group", a.ConsumerGroup, "queue", a.QueueID, "messages", a.Messages)
 		e.tell(a)
 	case a.Messages <= e.cfg.AlertAt/2:
 		*alerting = false

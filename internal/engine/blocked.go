@@ -34,7 +34,9 @@ func (e *Engine) BlockedGroups(ctx context.Context, group, topic string, from ui
 				name, id := m.Payload.Field(record.Group), s.topic.log.ID(m)
 				if from = m.Seq + 1; s.LaneLength(name) > 0 {
 					status := s.status(found{topic: s.topic, copies: []topiclog.Message{m}}, id)
-					page = append(page, backend.BlockedGroup{Group: string(name), Messages: s.LaneLength(name), Head: id, Status: status, Next: from})
+					page = append(page, backend.BlockedGroup{
+						Group: string(name), Messages: s.LaneLength(name), Head: m.Payload.Name(id), Status: status, Next: from,
+					})
 				}
 			}
 			if s.changed(); len(page) > 0 || len(cold) == 0 {

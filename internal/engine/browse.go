@@ -68,12 +68,12 @@ func (p *page) begin() error {
 	p.Topic = uint32(t.ID)
 	for _, queue := range p.Queues {
 		if n := t.queueCount(); queue < 0 || queue >= n {
-			return invalid("topic %q has no queue %d; it has %d queues", t.Name, queue, n)
+			return errs.Invalid("topic %q has no queue %d; it has %d queues", t.Name, queue, n)
 		}
 	}
 	if p.Delayed {
 		if p.Newest || p.From.Kind == backend.AtOffset || p.Before.Kind == backend.AtOffset {
-			return invalid("delayed messages come in order of due time, and have no offset; leave out Newest and AtOffset")
+			return errs.Invalid("delayed messages come in order of due time, and have no offset; leave out Newest and AtOffset")
 		}
 		p.Low = uint64(t.dueAt(p.From, 0))
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // Reset implements backend.Operating.
@@ -58,5 +59,5 @@ func (e *Engine) SetPaused(ctx context.Context, group, topic string, paused bool
 
 // RemoveMember implements backend.Operating.
 func (e *Engine) RemoveMember(ctx context.Context, _ string) error {
-	return e.read(ctx, func() error { return invalid("the broker is not part of a cluster") })
+	return e.read(ctx, func() error { return errs.Invalid("the broker is not part of a cluster") })
 }

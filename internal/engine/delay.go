@@ -16,7 +16,7 @@ import (
 
 func (e *Engine) checkDeliverAt(at int64) error {
 	if at-e.now().Wall() > int64(maxDuration) {
-		return invalid("the delivery time %s is more than 100 years away", time.Unix(0, at).UTC().Format(time.DateOnly))
+		return errs.Invalid("the delivery time %s is more than 100 years away", time.Unix(0, at).UTC().Format(time.DateOnly))
 	}
 	return nil
 }

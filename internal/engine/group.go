@@ -55,7 +55,7 @@ func resolveGroup(cfg, base backend.GroupConfig) (backend.GroupConfig, error) {
 	}
 	switch {
 	case cfg.MaxAttempts < 1:
-		return cfg, invalid("MaxAttempts is %d; it must be at least 1", cfg.MaxAttempts)
+		return cfg, errs.Invalid("MaxAttempts is %d; it must be at least 1", cfg.MaxAttempts)
 	case len(backoff) > maxBackoffSteps:
 		return cfg, tooLarge("Backoff", len(backoff), maxBackoffSteps, "entries")
 	}

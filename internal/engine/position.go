@@ -1,11 +1,14 @@
 package engine
 
-import "github.com/pocketmq/mq/internal/backend"
+import (
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+)
 
 // checkPosition checks a position in a topic, which is nil if it has yet to be created.
 func checkPosition(t *topic, name string, p backend.Position) error {
 	if p.Kind < 0 || p.Kind > backend.AtOffset {
-		return invalid("position kind %d is unknown", p.Kind)
+		return errs.Invalid("position kind %d is unknown", p.Kind)
 	} else if p.Kind != backend.AtOffset {
 		return nil
 	}
@@ -14,13 +17,13 @@ func checkPosition(t *topic, name string, p backend.Position) error {
 		queues = t.queueCount()
 	}
 	if p.Queue < 0 || p.Queue >= queues {
-		return invalid("topic %q has no queue %d; it has %d queues", name, p.Queue, queues)
+		return errs.Invalid("topic %q has no queue %d; it has %d queues", name, p.Queue, queues)
 	}
 	if t != nil {
 		first, next = t.log.Start().Offset(p.Queue), t.log.End().Offset(p.Queue)
 	}
 	if p.Offset < first || p.Offset > next {
-		return invalid("offset %d is outside queue %d of topic %q, which runs from %d to %d", p.Offset, p.Queue, name, first, next)
+		return errs.Invalid("offset %d is outside queue %d of topic %q, which runs from %d to %d", p.Offset, p.Queue, name, first, next)
 	}
 	return nil
 }

@@ -75,7 +75,7 @@ func (e *Engine) findReader(id backend.ConsumerID) (*member, error) {
 func (e *Engine) Poll(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) (records []backend.Record, err error) {
 	err = e.read(ctx, func() error {
 		if req.Max < 1 {
-			return invalid("Max is %d; it cannot be negative", req.Max)
+			return errs.Invalid("Max is %d; it cannot be negative", req.Max)
 		}
 		var timeout <-chan time.Time
 		if req.Wait > 0 {

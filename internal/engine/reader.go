@@ -44,9 +44,9 @@ func (e *Engine) findQueue(id backend.ConsumerID, topic string, at backend.Queue
 	switch {
 	case err != nil:
 	case at.Queue < 0 || at.Queue >= s.topic.queueCount():
-		err = invalid("topic %q has no queue %d; it has %d queues", topic, at.Queue, s.topic.queueCount())
+		err = errs.Invalid("topic %q has no queue %d; it has %d queues", topic, at.Queue, s.topic.queueCount())
 	case at.Offset < 0:
-		err = invalid("offset %d is negative", at.Offset)
+		err = errs.Invalid("offset %d is negative", at.Offset)
 	}
 	return c, s, err
 }
@@ -136,7 +136,7 @@ func (e *Engine) SetOffset(ctx context.Context, id backend.ConsumerID, topic str
 		t, q := s.topic, to.Queue
 		switch offset := max(to.Offset, t.log.Start().Offset(q)); {
 		case to.Offset > t.log.End().Offset(q):
-			return nil, invalid("offset %d is beyond queue %d of topic %q, which ends at %d", to.Offset, q, topic, t.log.End().Offset(q))
+			return nil, errs.Invalid("offset %d is beyond queue %d of topic %q, which ends at %d", to.Offset, q, topic, t.log.End().Offset(q))
 		case s.reset[q]:
 		case to.Offset > s.Floor(q):
 			s.Commit(map[int]int64{q: to.Offset})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 // lockTime is twice as long as RocketMQ's clients trust a lock.
@@ -55,7 +56,7 @@ func (e *Engine) Peers(ctx context.Context, id backend.ConsumerID, known []strin
 			if err != nil {
 				return err
 			} else if !c.onRoster() {
-				return invalid("a broadcast consumer has no peers")
+				return errs.Invalid("a broadcast consumer has no peers")
 			}
 			r := e.rosters[c.Group]
 			names = names[:0]

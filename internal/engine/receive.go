@@ -69,7 +69,7 @@ func (e *Engine) Receive(ctx context.Context, id backend.ConsumerID, req backend
 
 func checkReceive(req backend.ReceiveRequest) error {
 	if req.Max < 1 || req.PerGroup < 1 {
-		return invalid("Max is %d and PerGroup is %d; neither may be negative", req.Max, req.PerGroup)
+		return errs.Invalid("Max is %d and PerGroup is %d; neither may be negative", req.Max, req.PerGroup)
 	}
 	return checkDuration("Invisible", req.Invisible)
 }

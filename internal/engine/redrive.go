@@ -1,135 +1,16 @@
 package engine
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/filter"
-	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
 	"github.com/pocketmq/mq/internal/trace"
 )
-
-// removal takes selected messages out of a topic, a bounded step at a time.
-type removal struct {
-	engine *Engine
-	ids    map[record.ID]bool // nil selects any
-	filter filter.Filter
-	group  string
-	count  int
-}
-
-// removing runs op, and confirms what it has removed even if it then fails.
-func (e *Engine) removing(ctx context.Context, sel backend.Selection, op func(*removal) error) (int, error) {
-	f, err := compile(sel.Filter)
-	if err = cmp.Or(err, backend.CheckBatchLength(len(sel.IDs))); err != nil {
-		return 0, err
-	}
-	r := &removal{engine: e, filter: f, group: sel.Group}
-	if sel.ByID {
-		r.ids = map[record.ID]bool{}
-		for _, id := range sel.IDs {
-			r.ids[id] = true
-		}
-	}
-	err = e.call(ctx, func() (*journal.Commit, error) {
-		err := op(r)
-		if r.count == 0 || e.stopped != nil {
-			return nil, err
-		}
-		return e.journal.Confirm(), err
-	})
-	if r.count > 0 && (errors.Is(err, errs.ErrUnavailable) || ctx.Err() != nil && errors.Is(err, ctx.Err())) {
-		err = fmt.Errorf("%w: it stopped after about %d messages: %w", errs.ErrOutcomeUnknown, r.count, err)
-	}
-	return r.count, err
-}
-
-func (r *removal) selects(t *topic, m topiclog.Message) bool {
-	return (r.ids == nil || r.ids[t.log.ID(m)]) && (r.group == "" || r.group == string(m.Payload.Field(record.Group))) && r.filter.Match(m.Payload)
-}
-
-// from removes the selected messages that take accepts, among those that the topic has now.
-func (r *removal) from(ctx context.Context, t *topic, take func(topiclog.Message) bool) error {
-	end, next := t.log.End().Seq, t.log.Next
-	if r.ids != nil {
-		seqs, err := r.locate(ctx, t)
-		if err != nil {
-			return err
-		}
-		next = func(from uint64) (m topiclog.Message, ok bool) {
-			for i, _ := slices.BinarySearch(seqs, from); i < len(seqs) && !ok; i++ {
-				m, ok = t.log.Get(seqs[i])
-			}
-			return m, ok
-		}
-	}
-	for from := uint64(0); from < end && !t.deleted; {
-		var taken []topiclog.Message
-		for step := (budget{}); from < end; {
-			m, ok := next(from)
-			if !ok || m.Seq >= end {
-				from = end
-				break
-			}
-			if from = m.Seq + 1; r.selects(t, m) && take(m) {
-				taken = append(taken, m)
-			}
-			if step.spend(m) {
-				break
-			}
-		}
-		t.remove(taken)
-		if r.count += len(taken); from < end {
-			if err := r.engine.await(ctx, r.engine.backpressure()); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// locate returns, sorted, where the messages with the selected IDs lie.
-func (r *removal) locate(ctx context.Context, t *topic) (seqs []uint64, err error) {
-	for id := range r.ids {
-		if t.deleted || err != nil {
-			break
-		}
-		for _, m := range t.log.FindID(id) {
-			seqs = append(seqs, m.Seq)
-		}
-		err = r.engine.await(ctx, nil)
-	}
-	slices.Sort(seqs)
-	return seqs, err
-}
-
-// orphans frees the selected messages that a group holds although their dead letters are gone.
-func (r *removal) orphans(ctx context.Context, g *group, free func(*subscription, topiclog.Message)) error {
-	e := r.engine
-	for _, s := range slices.Clone(g.subscriptions) {
-		for held := s.Held(0, pageLength); len(held) > 0; held = s.Held(held[len(held)-1].Seq+1, pageLength) {
-			letters := e.topics[g.deadLetterTopic()]
-			for _, m := range held {
-				if r.selects(s.topic, m) && (letters == nil || !letters.log.HasMoved(s.topic.log.ID(m))) {
-					free(s, m)
-					r.count++
-				}
-			}
-			if err := e.await(ctx, e.backpressure()); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
 
 // origin returns the topic that a dead letter came from, if it is still there. If the group holds the
 // message, it also returns that.
@@ -170,11 +51,6 @@ func (s *subscription) redriveHeld(m topiclog.Message) {
 	s.changed()
 }
 
-func (s *subscription) purgeHeld(m topiclog.Message) {
-	s.Forget(m)
-	s.changed()
-}
-
 // Redrive implements backend.Operating.
 func (e *Engine) Redrive(ctx context.Context, name string, sel backend.Selection) (int, error) {
 	return e.removing(ctx, sel, func(r *removal) error {
@@ -206,32 +82,5 @@ func (e *Engine) Redrive(ctx context.Context, name string, sel backend.Selection
 			err = fmt.Errorf("%d dead letters stay, because the subscription that they came from was %w", stranded, errs.ErrNotFound)
 		}
 		return err
-	})
-}
-
-// Purge implements backend.Operating.
-func (e *Engine) Purge(ctx context.Context, name string, sel backend.Selection) (int, error) {
-	return e.removing(ctx, sel, func(r *removal) error {
-		var g *group
-		if groupName, ok := strings.CutPrefix(name, backend.DeadLetterPrefix); ok {
-			g = e.groups[groupName]
-		}
-		if g != nil {
-			if err := r.orphans(ctx, g, (*subscription).purgeHeld); err != nil || e.topics[name] == nil {
-				return err
-			}
-		}
-		t, err := e.findTopic(name)
-		if err != nil {
-			return err
-		}
-		return r.from(ctx, t, func(m topiclog.Message) bool {
-			if g != nil {
-				if _, holder, held := g.origin(m); holder != nil {
-					holder.purgeHeld(held)
-				}
-			}
-			return true
-		})
 	})
 }

@@ -63,7 +63,7 @@ func (c *consumer) settle(ctx context.Context, o *backend.Outcome) (*subscriptio
 		return nil, errStale
 	}
 	if s.group.Name != c.Group {
-		return nil, invalid("it belongs to consumer group %q, not to %q", s.group.Name, c.Group)
+		return nil, errs.Invalid("it belongs to consumer group %q, not to %q", s.group.Name, c.Group)
 	}
 	if outcome.Verdict == delivery.Extend {
 		if err := checkDuration("the invisible duration", outcome.Delay); err != nil {

@@ -39,10 +39,10 @@ func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 		return nil
 	})
 	slices.SortStableFunc(stats.Subscriptions, func(a, b backend.SubscriptionStats) int {
-		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Topic, b.Topic))
+		return cmp.Or(cmp.Compare(a.ConsumerGroup, b.ConsumerGroup), cmp.Compare(a.Topic, b.Topic))
 	})
 	slices.SortFunc(stats.Traffic, func(a, b backend.TrafficStats) int {
-		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Topic, b.Topic))
+		return cmp.Or(cmp.Compare(a.ConsumerGroup, b.ConsumerGroup), cmp.Compare(a.Topic, b.Topic))
 	})
 	stats.Traffic = slices.Compact(stats.Traffic) // broadcast subscriptions repeat their group's
 	return stats, err
@@ -52,7 +52,7 @@ func (e *Engine) traffic() (all []backend.TrafficStats) {
 	for _, s := range e.subscriptions {
 		t := s.traffic
 		all = append(all, backend.TrafficStats{
-			Group: s.group.Name, Topic: s.topic.Name,
+			ConsumerGroup: s.group.Name, Topic: s.topic.Name,
 			Delivered: t.Delivered, DeliveredBytes: t.DeliveredBytes, Retried: t.Retried, DeadLettered: t.DeadLettered,
 		})
 	}
@@ -81,7 +81,7 @@ func (t *topic) countVerdict(state backend.TxState) {
 func (s *subscription) stats(b backend.Backlog, held int64) backend.SubscriptionStats {
 	c := s.Counters()
 	stats := backend.SubscriptionStats{
-		Group: s.group.Name, Topic: s.topic.Name, Backlog: b, Held: held,
+		ConsumerGroup: s.group.Name, Topic: s.topic.Name, Backlog: b, Held: held,
 		Pull: s.def.Pull, Broadcast: s.def.Broadcast, Paused: s.def.Paused,
 		Delivered: c.Delivered, Acked: c.Acked, Retried: c.Retried, DeadLettered: c.DeadLettered, Deduplicated: c.Deduplicated,
 	}

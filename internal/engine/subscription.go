@@ -64,7 +64,7 @@ func compile(f backend.Filter) (filter.Filter, error) {
 	compiled, err := parse(f.Expr)
 	switch {
 	case err == nil && !utf8.ValidString(f.Expr):
-		return compiled, invalid("the filter %.64q is not valid UTF-8", f.Expr)
+		return compiled, errs.Invalid("the filter %.64q is not valid UTF-8", f.Expr)
 	case errors.Is(err, filter.ErrTooLarge):
 		return compiled, fmt.Errorf("%w: %w", errs.ErrTooLarge, err)
 	case err != nil:

@@ -26,9 +26,9 @@ type checkWaiters struct {
 func checkTxSpec(spec backend.TxSpec, messages int) error {
 	switch {
 	case messages == 0:
-		return invalid("a transaction needs at least one message")
+		return errs.Invalid("a transaction needs at least one message")
 	case spec.MaxChecks < 1:
-		return invalid("MaxChecks is %d; it must be at least 1", spec.MaxChecks)
+		return errs.Invalid("MaxChecks is %d; it must be at least 1", spec.MaxChecks)
 	}
 	return cmp.Or(checkName("TxGroup", spec.Group, maxShortKey), checkDuration("FirstCheck", spec.FirstCheck), checkDuration("CheckInterval", spec.CheckInterval))
 }

@@ -3,6 +3,7 @@ package errs
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/pocketmq/mq/storage"
 )
@@ -25,3 +26,20 @@ var (
 
 // ErrWouldWait is the answer to a hasty send for which a topic has no room yet. No user sees it.
 var ErrWouldWait = errors.New("the send would have to wait for room")
+
+// Invalid returns an [ErrInvalid] that says what is wrong.
+func Invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// During names the public package and the operation in an error that is about to reach the user, for whom a place
+// that holds something other than a store is an [ErrInvalid].
+func During(pkg, op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, storage.ErrForeign) && !errors.Is(err, ErrInvalid) {
+		err = fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return fmt.Errorf("%s: %s: %w", pkg, op, err)
+}

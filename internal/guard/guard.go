@@ -33,7 +33,7 @@ type Policy struct {
 // CheckToken refuses a token that an HTTP header cannot carry unchanged.
 func CheckToken(token string) error {
 	if i := strings.IndexFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }); i >= 0 {
-		return fmt.Errorf("%w: byte %d of the token is a space, a line break or not ASCII", errs.ErrInvalid, i+1)
+		return errs.Invalid("byte %d of the token is a space, a line break or not ASCII", i+1)
 	}
 	return nil
 }

@@ -170,11 +170,11 @@ var validID = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
 // CheckPeer checks a member's ID and address.
 func CheckPeer(id, addr string) error {
 	if !validID.MatchString(id) {
-		return fmt.Errorf("%w: node ID %.70q needs 1 to 64 letters, digits, dots, dashes or underscores", errs.ErrInvalid, id)
+		return errs.Invalid("node ID %.70q needs 1 to 64 letters, digits, dots, dashes or underscores", id)
 	}
 	host, port, err := net.SplitHostPort(addr)
 	if number, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || number == 0 || host == "" || len(addr) > 300 {
-		return fmt.Errorf("%w: node %q has the address %.300q; it needs host:port, at which the others reach it", errs.ErrInvalid, id, addr)
+		return errs.Invalid("node %q has the address %.300q; it needs host:port, at which the others reach it", id, addr)
 	}
 	return nil
 }

@@ -31,7 +31,7 @@ func (n *Node) listen() error {
 		case reign != nil:
 			reign.api.ServeHTTP(w, r)
 		case r.URL.Path == wire.BrokerSendStreamProcedure && http.NewResponseController(w).EnableFullDuplex() != nil:
-			server.Refuse(w, r, fmt.Errorf("%w: the server cannot pass a stream on", errs.ErrInvalid))
+			server.Refuse(w, r, errs.Invalid("the server cannot pass a stream on"))
 		default:
 			proxy.ServeHTTP(w, r)
 		}

@@ -61,7 +61,7 @@ func (h *Host) DeliveryTime(at, born time.Time) (int64, error) {
 	}
 	switch {
 	case at.Sub(now) > backend.MaxDuration:
-		return 0, fmt.Errorf("%w: the delivery time is more than 100 years away", errs.ErrInvalid)
+		return 0, errs.Invalid("the delivery time is more than 100 years away")
 	case at.Unix() <= 0:
 		return 1, nil // zero would be no time at all
 	}

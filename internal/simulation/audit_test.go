@@ -137,7 +137,7 @@ func (s *sim) auditBacklogs() {
 		}
 		for i := range stats.Subscriptions {
 			shown := &stats.Subscriptions[i]
-			m.matchBacklog(m.topics[slices.Index(topicNames[:], shown.Topic)].subs[slices.Index(groupNames[:], shown.Group)], shown)
+			m.matchBacklog(m.topics[slices.Index(topicNames[:], shown.Topic)].subs[slices.Index(groupNames[:], shown.ConsumerGroup)], shown)
 		}
 	})
 }

@@ -36,7 +36,7 @@ func TestBacklogAlertRepeatsOnlyAfterTheBacklogHasHalved(t *testing.T) {
 			c.ack(c.receive(mq.ReceiveOptions{Max: n, PerGroup: n})...)
 			require.Empty(t, heard())
 		}
-		want := []mq.BacklogAlert{{Group: group, Topic: topic, QueueID: grow(9), Messages: 10}}
+		want := []mq.BacklogAlert{{ConsumerGroup: group, Topic: topic, QueueID: grow(9), Messages: 10}}
 		require.Empty(t, heard())
 		grow(1)
 		require.Equal(t, want, heard())
@@ -57,7 +57,7 @@ func TestBacklogAlertCountsOneQueueAndOnlyWantedMessages(t *testing.T) {
 		r.sendTagged(slices.Repeat([]string{"b"}, 100)...)
 		require.Empty(t, heard())
 		r.sendTagged("a")
-		require.Equal(t, []mq.BacklogAlert{{Group: group, Topic: topic, Messages: 10}}, heard())
+		require.Equal(t, []mq.BacklogAlert{{ConsumerGroup: group, Topic: topic, Messages: 10}}, heard())
 	})
 }
 
@@ -77,7 +77,7 @@ func TestOneBatchCanRaiseABacklogAlert(t *testing.T) {
 		r.declareTopic(mq.TopicConfig{Queues: 1})
 		r.simple()
 		r.send(series("%d", 12)...)
-		require.Equal(t, []mq.BacklogAlert{{Group: group, Topic: topic, Messages: 12}}, heard())
+		require.Equal(t, []mq.BacklogAlert{{ConsumerGroup: group, Topic: topic, Messages: 12}}, heard())
 	})
 }
 

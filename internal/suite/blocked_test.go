@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/record"
 )
 
 func TestBlockedGroupsAreListedAndCounted(t *testing.T) {
@@ -52,5 +53,25 @@ func TestPurgeTakesOneMessageGroup(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, 2, n)
 		require.Equal(t, []string{"B:1", "c"}, bodies(r.simple().drain()))
+	})
+}
+
+func TestBlockedHeadHasItsClientsID(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		m := fromClient(clientID, "stuck")
+		m.Topic, m.Head = topic, m.Head.With(record.Group, []byte("A"))
+		r.sendAsClient(m)
+		c, err := r.NewSimpleConsumer(t.Context(), group, mq.Subscription{Topic: topic}, nil)
+		require.NoError(t, err)
+		ds, err := c.Receive(t.Context(), nil)
+		require.NoError(t, err)
+		require.NoError(t, c.Nack(t.Context(), ds[0], nil))
+
+		var heads []mq.MessageID
+		for g, err := range r.BlockedGroups(t.Context(), group, topic) {
+			require.NoError(t, err)
+			heads = append(heads, g.Head)
+		}
+		require.Equal(t, []mq.MessageID{clientID}, heads)
 	})
 }

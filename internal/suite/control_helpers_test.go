@@ -30,7 +30,7 @@ func (r *rig) topicCounts() mq.TopicStats {
 func (r *rig) groupCounts() mq.SubscriptionStats {
 	r.t.Helper()
 	s := r.brokerStats().Subscriptions[0]
-	require.Equal(r.t, group, s.Group)
+	require.Equal(r.t, group, s.ConsumerGroup)
 	s.Backlog.OldestAge = 0
 	return s
 }

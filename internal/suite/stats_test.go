@@ -62,7 +62,7 @@ func TestSubscriptionStatsCountEachOutcome(t *testing.T) {
 		r.send("unread")
 		interrupt()
 		require.Equal(t, mq.SubscriptionStats{
-			Group: group, Topic: topic, Backlog: mq.Backlog{Ready: 1, InFlight: 1, Retrying: 1},
+			ConsumerGroup: group, Topic: topic, Backlog: mq.Backlog{Ready: 1, InFlight: 1, Retrying: 1},
 			Delivered: 4, Acked: 1, Retried: 1, DeadLettered: 1, Deduplicated: 1,
 		}, r.groupCounts())
 	})
@@ -77,7 +77,7 @@ func TestStatsOfAPullGroupCountPollsAndCommits(t *testing.T) {
 		pulling := puller{c, t}
 		pulling.commit(pulling.poll(3)[1])
 		require.Equal(t, mq.SubscriptionStats{
-			Group: group, Topic: topic, Backlog: mq.Backlog{Ready: 1}, Consumers: []string{"loader"}, Pull: true, Delivered: 3, Acked: 2,
+			ConsumerGroup: group, Topic: topic, Backlog: mq.Backlog{Ready: 1}, Consumers: []string{"loader"}, Pull: true, Delivered: 3, Acked: 2,
 		}, r.groupCounts())
 	})
 }
@@ -96,7 +96,9 @@ func TestStatsAreSortedAndNameOpenConsumers(t *testing.T) {
 		s := r.brokerStats()
 		require.Equal(t, []string{"t0", "t1", "t2"}, each(s.Topics, func(s mq.TopicStats) string { return s.Name }))
 		require.Equal(t, []string{"g1 t1 [w3 w4]", "g1 t2 [w2]", "g2 t1 []"},
-			each(s.Subscriptions, func(s mq.SubscriptionStats) string { return fmt.Sprintf("%s %s %v", s.Group, s.Topic, s.Consumers) }))
+			each(s.Subscriptions, func(s mq.SubscriptionStats) string {
+				return fmt.Sprintf("%s %s %v", s.ConsumerGroup, s.Topic, s.Consumers)
+			}))
 	})
 }
 
@@ -109,7 +111,7 @@ func TestStatsOfAPullGroupCountWhatItWanted(t *testing.T) {
 		pulling := puller{c, t}
 		pulling.commit(pulling.poll(3)[1])
 		require.Equal(t, mq.SubscriptionStats{
-			Group: group, Topic: topic, Backlog: mq.Backlog{Ready: 1}, Consumers: []string{"loader"}, Pull: true, Delivered: 3, Acked: 2,
+			ConsumerGroup: group, Topic: topic, Backlog: mq.Backlog{Ready: 1}, Consumers: []string{"loader"}, Pull: true, Delivered: 3, Acked: 2,
 		}, r.groupCounts())
 	})
 }

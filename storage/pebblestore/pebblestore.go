@@ -6,6 +6,7 @@
 package pebblestore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -22,7 +23,7 @@ import (
 type Options struct {
 	// MemoryBytes bounds the block cache and the write buffers together. The default is 112 MiB.
 	MemoryBytes int64
-	// Logger receives Pebble's background errors. By default they are dropped.
+	// Logger receives Pebble's background errors. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -40,14 +41,13 @@ var (
 // [storage.ErrLocked] if the store is open elsewhere, and [storage.ErrForeign] if dir holds other
 // files, which it leaves alone.
 func Open(dir string, opts *Options) (*Store, error) {
-	if opts == nil {
-		opts = &Options{}
-	}
+	o := *cmp.Or(opts, &Options{})
+	o.Logger = cmp.Or(o.Logger, slog.Default())
 	path, err := resolve(dir)
 	if err != nil {
 		return nil, err
 	}
-	db, err := pebbledb.Open(vfs.Default, path, pebbledb.Options(*opts))
+	db, err := pebbledb.Open(vfs.Default, path, pebbledb.Options(o))
 	if err != nil {
 		return nil, err
 	}

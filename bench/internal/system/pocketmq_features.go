@@ -126,7 +126,7 @@ func (q *featureQueue) Settled(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	last := stats.Subscriptions[len(stats.Subscriptions)-1]
-	_, err = q.broker.Backlog(ctx, last.Group, last.Topic) // returns once the acks are confirmed
+	_, err = q.broker.Backlog(ctx, last.ConsumerGroup, last.Topic) // returns once the acks are confirmed
 	return true, err
 }
 

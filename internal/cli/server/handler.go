@@ -20,7 +20,7 @@ import (
 // NewHandler returns all routes. Each but the health check is behind the token and the check of hosts.
 func NewHandler(b *mq.Broker, cfg Config) (http.Handler, error) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(metrics.NewCollector(b, &metrics.Options{NodeID: cfg.NodeID, Logger: cfg.Logger}), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(metrics.NewCollector(b, &metrics.CollectorOptions{NodeID: cfg.NodeID, Logger: cfg.Logger}), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorLog: slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn)})
 
 	api, apiErr := remote.NewHandler(b, &remote.HandlerOptions{Token: cfg.Token, AllowedHosts: cfg.AllowedHosts, ReadOnly: cfg.ReadOnly})

@@ -59,14 +59,14 @@ func (c *conn) createTopic(ctx context.Context, r *request) (command, error) {
 	for attribute := range strings.SplitSeq(r.Fields["attributes"], ",") {
 		if name, ok := strings.CutPrefix(attribute, "+message.type="); ok {
 			if cfg.Type = topicTypes[name]; cfg.Type == 0 {
-				return command{}, invalid("message type %.32q is not supported", name)
+				return command{}, errs.Invalid("message type %.32q is not supported", name)
 			}
 		}
 	}
 	if r.err != nil {
 		return command{}, r.err
 	} else if cfg.Perm == 0 {
-		return command{}, invalid("perm %d allows neither reading nor writing", perm)
+		return command{}, errs.Invalid("perm %d allows neither reading nor writing", perm)
 	}
 	_, err := c.host.DeclareTopic(ctx, topic, cfg)
 	return command{}, err

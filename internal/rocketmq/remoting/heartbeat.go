@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/filter"
 )
 
@@ -55,7 +56,7 @@ func (c *conn) heartbeat(ctx context.Context, r *request) (command, error) {
 	case err != nil:
 		return command{}, err
 	case h.ClientID == "":
-		return command{}, invalid("the heartbeat has no clientID")
+		return command{}, errs.Invalid("the heartbeat has no clientID")
 	case len(h.Producers) > maxGroups || len(h.Consumers) > maxGroups:
 		return command{}, tooMany("groups of each kind on one connection", maxGroups)
 	}

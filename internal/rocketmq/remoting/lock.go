@@ -3,6 +3,8 @@ package remoting
 import (
 	"context"
 	"slices"
+
+	"github.com/pocketmq/mq/internal/errs"
 )
 
 type messageQueue struct {
@@ -21,7 +23,7 @@ func (c *conn) lock(ctx context.Context, r *request) (command, error) {
 	case err != nil:
 		return command{}, err
 	case body.ClientID == "":
-		return command{}, invalid("the request has no clientId")
+		return command{}, errs.Invalid("the request has no clientId")
 	case len(body.MQSet) > maxPulls:
 		return command{}, tooMany("queues in one request", maxPulls)
 	}

@@ -38,14 +38,14 @@ func inflate(body []byte, sysFlag int) ([]byte, error) {
 		return body, nil
 	}
 	if codec := sysFlag & codecBits; codec != 0 && codec != zlibCodec {
-		return nil, invalid("compression type %d is not supported; use zlib", codec>>8)
+		return nil, errs.Invalid("compression type %d is not supported; use zlib", codec>>8)
 	}
 	r, err := zlib.NewReader(bytes.NewReader(body))
 	if err == nil {
 		body, err = io.ReadAll(io.LimitReader(r, maxFrame+1))
 	}
 	if err != nil {
-		return nil, invalid("the compressed body cannot be read: %v", err)
+		return nil, errs.Invalid("the compressed body cannot be read: %v", err)
 	} else if len(body) > maxFrame {
 		return nil, fmt.Errorf("%w: the body inflates to more than %d bytes", errs.ErrTooLarge, maxFrame)
 	}
@@ -59,7 +59,7 @@ func eachEntry(body []byte, f func(entry)) error {
 		s.take(4 + 4 + 4) // size, magic and checksum
 		e := entry{flag: int32(s.uint32()), body: s.long(), properties: parseProperties(string(s.short()))}
 		if s.failed {
-			return invalid("message %d of the batch is cut short", n-1)
+			return errs.Invalid("message %d of the batch is cut short", n-1)
 		} else if err := backend.CheckBatchLength(n); err != nil {
 			return err
 		}

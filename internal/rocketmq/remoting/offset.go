@@ -57,7 +57,7 @@ func (c *conn) bounds(ctx context.Context, r *request) (backend.Queue, error) {
 	if err != nil {
 		return backend.Queue{}, err
 	} else if q.queue < 0 || q.queue >= route.ReadQueues {
-		return backend.Queue{}, invalid("topic %q has no queue %d; it has %d queues", q.topic, q.queue, route.ReadQueues)
+		return backend.Queue{}, errs.Invalid("topic %q has no queue %d; it has %d queues", q.topic, q.queue, route.ReadQueues)
 	}
 	t, err := c.host.Topic(ctx, q.topic)
 	for _, queue := range t.Queues {

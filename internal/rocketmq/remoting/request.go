@@ -80,7 +80,7 @@ type request struct {
 
 func (r *request) text(name string) string {
 	if r.Fields[name] == "" && r.err == nil {
-		r.err = invalid("the request has no %s", name)
+		r.err = errs.Invalid("the request has no %s", name)
 	}
 	return r.Fields[name]
 }
@@ -99,7 +99,7 @@ func (r *request) intOr(name string, byDefault int) int {
 func (r *request) number(name, text string, bits int) int64 {
 	n, err := strconv.ParseInt(cmp.Or(text, "0"), 10, bits)
 	if err != nil && r.err == nil {
-		r.err = invalid("%s is %.32q, which is no integer of %d bits", name, text, bits)
+		r.err = errs.Invalid("%s is %.32q, which is no integer of %d bits", name, text, bits)
 	}
 	return n
 }
@@ -109,16 +109,12 @@ func document[T any](r *request) (v T, err error) {
 		return v, fmt.Errorf("%w: the request's body has %d bytes, and the limit is %d", errs.ErrTooLarge, len(r.body), maxDocument)
 	}
 	if json.Unmarshal(r.body, &v) != nil { // its error would quote the body
-		return v, invalid("the body is not the JSON that request %d takes", r.Code)
+		return v, errs.Invalid("the body is not the JSON that request %d takes", r.Code)
 	}
 	return v, nil
 }
 
 func decimal[N int | int64](n N) string { return strconv.FormatInt(int64(n), 10) }
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", errs.ErrInvalid, fmt.Sprintf(format, args...))
-}
 
 func tooMany(what string, limit int) error {
 	return fmt.Errorf("%w: the limit is %d %s", errs.ErrTooLarge, limit, what)

@@ -45,7 +45,7 @@ func (c *conn) sendBackCopy(ctx context.Context, r *request, group string, prope
 	if r.err != nil {
 		return command{}, r.err
 	} else if properties[propID] == "" || properties[propRetryTopic] == "" {
-		return command{}, invalid("a retry topic takes only a message that its group has received, with %s and %s", propID, propRetryTopic)
+		return command{}, errs.Invalid("a retry topic takes only a message that its group has received, with %s and %s", propID, propRetryTopic)
 	}
 	id := record.IDFor(properties[propID])
 	m, err := c.host.FindByID(ctx, properties[propRetryTopic], id)
@@ -64,7 +64,7 @@ func (c *conn) retry(ctx context.Context, group string, back backend.SendBack) e
 	if err != nil {
 		return err
 	} else if reader.Broadcast {
-		return invalid("a broadcast consumer has no retries")
+		return errs.Invalid("a broadcast consumer has no retries")
 	}
 	back.Reason = "a RocketMQ client sent the message back"
 	return c.host.SendBack(ctx, reader.id, back)

@@ -90,7 +90,7 @@ func (r *request) messages(from string) (messages []backend.Outgoing, half bool,
 		return nil, false, err
 	}
 	if half && batch {
-		return nil, false, invalid("a batch cannot be part of a transaction")
+		return nil, false, errs.Invalid("a batch cannot be part of a transaction")
 	}
 	return messages, half, r.err
 }

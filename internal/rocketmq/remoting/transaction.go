@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/rocketmq"
 )
@@ -39,9 +40,9 @@ func (c *conn) endTransaction(ctx context.Context, r *request) (command, error) 
 	case r.err != nil:
 		return command{}, r.err
 	case id == "":
-		return command{}, invalid("the request has neither transactionId nor msgId")
+		return command{}, errs.Invalid("the request has neither transactionId nor msgId")
 	case !known:
-		return command{}, invalid("commitOrRollback is %d; it must be 0, %d or %d", verdict, flagCommit, flagRollback)
+		return command{}, errs.Invalid("commitOrRollback is %d; it must be 0, %d or %d", verdict, flagCommit, flagRollback)
 	}
 	if err := c.host.Checks.End(ctx, record.IDFor(id), state); err != nil {
 		return command{}, coded{codeError, err}
@@ -54,7 +55,7 @@ func (c *conn) startChecking(group string) error {
 	switch {
 	case c.producers[group] != nil:
 	case group == "" || len(group) > maxProducerGroupName:
-		return invalid("producer group name %.40q has %d bytes; it needs 1 to %d", group, len(group), maxProducerGroupName)
+		return errs.Invalid("producer group name %.40q has %d bytes; it needs 1 to %d", group, len(group), maxProducerGroupName)
 	case len(c.producers) >= maxGroups:
 		return tooMany("producer groups on one connection", maxGroups)
 	default:
@@ -73,7 +74,7 @@ func (c *conn) stopChecking(group string) {
 // ask shows the client a transaction's first message. Only the Go API makes transactions of several.
 func (c *conn) ask(_ context.Context, tx backend.PendingTx) error {
 	if len(tx.Messages) == 0 {
-		return invalid("the transaction has no message")
+		return errs.Invalid("the transaction has no message")
 	}
 	m := &tx.Messages[0]
 	properties := appendProperty(appendProperty(propertiesOf(m), propHalf, "true"), propProducerGroup, tx.Group)

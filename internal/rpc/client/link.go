@@ -1,24 +1,16 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
-	"strings"
-	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
 
-	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
-
-// firstPatience is how long a server whose pulse is not known has to answer a Hello.
-const firstPatience = 5 * time.Second
 
 // link is a session at a server that has answered the last Hello.
 type link struct {
@@ -28,198 +20,6 @@ type link struct {
 	drop    context.CancelFunc
 	pulse   time.Duration
 	express
-}
-
-// keeper keeps the client linked. It has a goroutine, which alone says Hello.
-type keeper struct {
-	link   atomic.Pointer[link] // the last, which may be down
-	worry  chan struct{}        // asks for a Hello at once
-	linked chan struct{}        // closed and replaced for each new link; guarded by the client's lock
-	cause  error                // of the last Hello's failure; guarded by the client's lock
-
-	servers   []wire.BrokerClient
-	turn      int
-	forwarded bool // the last Hello was
-}
-
-func (c *Client) initKeeper() {
-	c.worry, c.linked = make(chan struct{}, 1), make(chan struct{})
-	none := &link{}
-	none.up, none.drop = context.WithCancel(c.wiring)
-	none.drop()
-	c.link.Store(none)
-	var transport connect.HTTPClient = duplex{sized{c.cfg.HTTP}}
-	if c.cfg.Stale {
-		transport = stale{transport}
-	}
-	for _, url := range c.cfg.URLs {
-		c.servers = append(c.servers, wire.NewBrokerClient(transport, url,
-			connect.WithAcceptCompression("gzip", nil, nil), connect.WithReadMaxBytes(maxResponseBytes)))
-	}
-}
-
-type stale struct{ connect.HTTPClient }
-
-func (s stale) Do(r *http.Request) (*http.Response, error) {
-	r.Header.Set(wire.StaleHeader, "1")
-	return s.HTTPClient.Do(r)
-}
-
-// connect tries each server once, and again while one says that its cluster has yet to get a leader.
-func (c *Client) connect(ctx context.Context) error {
-	for round, deadline := 1, time.Now().Add(c.cfg.RetryFor); ; round++ {
-		var err error
-		for range c.servers {
-			failure := c.hello(ctx, 0)
-			if failure == nil {
-				return nil
-			}
-			err = errors.Join(err, failure)
-		}
-		if errors.Is(err, errs.ErrDenied) {
-			return err
-		} else if !errors.Is(err, errLeaderless) || ctx.Err() != nil || !time.Now().Before(deadline) {
-			return fmt.Errorf("%w: %w", errs.ErrUnavailable, cmp.Or(ctx.Err(), err))
-		}
-		sleep(ctx, ctx, backoff(round))
-	}
-}
-
-func (c *Client) keep() {
-	for {
-		var pulse <-chan time.Time
-		if d := c.link.Load().pulse; d > 0 {
-			pulse = time.After(d)
-		}
-		select {
-		case <-c.life.Done():
-			return
-		case <-pulse:
-		case <-c.worry:
-		}
-		failures := 0
-		for err := c.hello(c.life, 0); err != nil && c.Err() == nil; err = c.hello(c.life, failures) {
-			if failures == 0 && c.link.Load().session != "" {
-				c.cfg.Logger.Warn("the connection to the broker is lost", "error", err)
-			}
-			failures++
-			sleep(c.life, c.life, backoff(failures/len(c.servers)))
-		}
-		if failures > 0 && c.Err() == nil {
-			c.cfg.Logger.Info("the connection to the broker is back", "url", c.cfg.URLs[c.turn])
-		}
-		if c.forwarded {
-			c.seekLeader()
-		}
-	}
-}
-
-// seekLeader moves to the server that has the session, if that is one of the client's.
-func (c *Client) seekLeader() {
-	last := c.link.Load()
-	for i, server := range c.servers {
-		if i == c.turn {
-			continue
-		}
-		ctx, cancel := context.WithTimeout(last.up, wire.Pulse/2)
-		res, err := server.Hello(withHeaders(ctx, last.session, "", false), &wire.HelloRequest{})
-		if cancel(); err == nil && !res.GetForwarded() && res.GetId() == last.session {
-			c.turn = i
-			last.drop()
-			c.doubt()
-			return
-		}
-	}
-}
-
-// patience is how long a server has to answer a Hello, after so many have failed in a row. It starts short if there is
-// another to turn to, which costs nothing: a session is the same through each member of a cluster.
-func (c *Client) patience(pulse time.Duration, failures int) time.Duration {
-	pulses := wire.Pulses - 1
-	if len(c.servers) > 1 {
-		pulses = min(pulses, 1+failures/len(c.servers))
-	}
-	return cmp.Or(time.Duration(pulses)*pulse, firstPatience)
-}
-
-// hello keeps the session alive, or begins one. If it fails, the link is down and the next server's turn has come.
-func (c *Client) hello(ctx context.Context, failures int) error {
-	last := c.link.Load()
-	c.mu.Lock()
-	req := &wire.HelloRequest{Answered: c.answered}
-	c.answered = nil
-	c.mu.Unlock()
-	last.sends.Store(0)
-
-	asking, cancel := context.WithTimeout(ctx, c.patience(last.pulse, failures))
-	defer cancel()
-	res, err := c.servers[c.turn].Hello(withHeaders(asking, last.session, "", false), req)
-	if err == nil && res.GetId() == "" {
-		err = connect.NewError(connect.CodeUnimplemented, errors.New("an empty answer"))
-	}
-
-	c.forwarded = res.GetForwarded()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case err != nil && c.Err() != nil: // Close still needs the link
-		return err
-	case err != nil:
-		last.drop()
-		c.cause = explain(c.cfg.URLs[c.turn], err)
-		c.turn = (c.turn + 1) % len(c.servers)
-		return c.cause
-	case res.GetId() != last.session || last.up.Err() != nil:
-		last.drop()
-		l := &link{server: c.servers[c.turn], session: res.GetId(), pulse: res.GetPulse().AsDuration(), express: express{idle: make(chan *stream, 1)}}
-		l.up, l.drop = context.WithCancel(c.wiring)
-		c.link.Store(l)
-		close(c.linked)
-		c.linked, c.cause = make(chan struct{}), nil
-	}
-	return nil
-}
-
-var errLeaderless = errors.New("its cluster has no leader that answers")
-
-// explain says why a Hello has failed. The result matches no public sentinel but ErrDenied.
-func explain(url string, err error) error {
-	if errors.Is(wire.PlainError(err), wire.ErrSessionLost) {
-		return fmt.Errorf("%s: %w", url, errLeaderless)
-	}
-	text := err.Error()
-	if wired, ok := errors.AsType[*connect.Error](err); ok {
-		text = wired.Message()
-	}
-	switch connect.CodeOf(err) {
-	case connect.CodeUnauthenticated:
-		return fmt.Errorf("%w: %s says that the token is missing or wrong", errs.ErrDenied, url)
-	case connect.CodePermissionDenied:
-		return fmt.Errorf("%w: %s refuses the request (%s); its allowed hosts may lack this name", errs.ErrDenied, url, text)
-	case connect.CodeUnimplemented:
-		return fmt.Errorf("no broker is served at %s (%s); check the path", url, text)
-	case connect.CodeDeadlineExceeded:
-		return fmt.Errorf("%s has not answered in time", url)
-	default:
-		if text == "400 Bad Request" && strings.HasPrefix(url, "http:") {
-			text += "; the server may expect TLS"
-		}
-		return fmt.Errorf("%s: %s", url, text)
-	}
-}
-
-func (c *Client) goodbye() {
-	if l := c.link.Load(); l.up.Err() == nil {
-		_, _ = l.server.Goodbye(withHeaders(l.up, l.session, "", false), &wire.Nothing{}) // or else the session lapses
-	}
-}
-
-// doubt has the keeper look at the link.
-func (c *Client) doubt() {
-	select {
-	case c.worry <- struct{}{}:
-	default:
-	}
 }
 
 // awaitLink returns a link that is up, or nil once one of the contexts has ended or the deadline, if any, has come.

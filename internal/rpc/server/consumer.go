@@ -24,7 +24,7 @@ func (s *server) OpenConsumer(ctx context.Context, req *wire.OpenConsumerRequest
 	subs := wire.Each(req.GetSubscriptions(), (*wire.Subscription).Plain)
 	if spec.Kind < backend.Simple || spec.Kind > backend.Reader || len(subs) == 0 || req.GetConsumer() == 0 ||
 		spec.Kind != backend.Push && (spec.Broadcast && spec.Kind != backend.Reader || spec.RateLimit != 0) || spec.Kind == backend.Pull && len(subs) > 1 {
-		return nil, fmt.Errorf("%w: a consumer needs an ID, a kind and a subscription; only a push consumer may broadcast or have a rate limit, and a pull consumer has one topic", errs.ErrInvalid)
+		return nil, errs.Invalid("a consumer needs an ID, a kind and a subscription; only a push consumer may broadcast or have a rate limit, and a pull consumer has one topic")
 	}
 	if req.GetResume() {
 		var err error

@@ -3,7 +3,6 @@ package server
 import (
 	"bytes"
 	"context"
-	"fmt"
 
 	"connectrpc.com/connect"
 
@@ -74,7 +73,7 @@ func (s *server) GetTrace(ctx context.Context, req *wire.MessageName) (*wire.Tra
 // ResetOffset implements wire.BrokerHandler.
 func (s *server) ResetOffset(ctx context.Context, req *wire.ResetOffsetRequest) (*wire.Nothing, error) {
 	if req.GetTo() == nil {
-		return nil, fmt.Errorf("%w: the position to reset to is missing", errs.ErrInvalid)
+		return nil, errs.Invalid("the position to reset to is missing")
 	}
 	return nothing(s.backend.Reset(ctx, req.GetGroup(), req.GetTopic(), req.GetTo().Plain()))
 }

@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
@@ -48,7 +47,7 @@ func (s *server) Reschedule(ctx context.Context, req *wire.RescheduleRequest) (*
 		return nil, err
 	}
 	if req.GetDeliverAt() == nil {
-		return nil, fmt.Errorf("%w: deliver_at is missing", errs.ErrInvalid)
+		return nil, errs.Invalid("deliver_at is missing")
 	}
 	return nothing(s.backend.Reschedule(ctx, req.GetTopic(), id, wire.Nanos(req.GetDeliverAt())))
 }
@@ -78,7 +77,7 @@ func (s *server) Resolve(ctx context.Context, req *wire.ResolveRequest) (*wire.N
 	if req.GetState() != wire.ResolveRequest_UNKNOWN {
 		err = s.backend.Resolve(ctx, id, backend.TxState(req.GetState()))
 	} else if sessionOf(ctx) == nil {
-		return nil, fmt.Errorf("%w: the state must be COMMIT or ROLLBACK", errs.ErrInvalid)
+		return nil, errs.Invalid("the state must be COMMIT or ROLLBACK")
 	}
 	if sessionOf(ctx).unhold(id) && (err != nil || req.GetState() == wire.ResolveRequest_UNKNOWN) {
 		s.release(id)

@@ -49,7 +49,7 @@ func withSession(ctx context.Context, s *session) context.Context {
 	return context.WithValue(ctx, sessionKey{}, s)
 }
 
-var errNoSession = fmt.Errorf("%w: the call needs a session, which Hello begins", errs.ErrInvalid)
+var errNoSession = errs.Invalid("the call needs a session, which Hello begins")
 
 // sessionOf returns the session of a call, or nil.
 func sessionOf(ctx context.Context) *session {
@@ -185,7 +185,7 @@ func (s *session) consumer(name uint64, kinds ...backend.ConsumerKind) (backend.
 	}
 	c, open := s.consumers[name]
 	if open && !slices.Contains(kinds, c.kind) {
-		return 0, fmt.Errorf("%w: the call does not suit the kind of consumer %d", errs.ErrInvalid, name)
+		return 0, errs.Invalid("the call does not suit the kind of consumer %d", name)
 	}
 	return c.id, nil
 }

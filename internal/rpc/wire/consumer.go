@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"fmt"
-
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/errs"
@@ -41,10 +39,10 @@ func PlainOutcomes(outcomes []*Outcome) ([]backend.Outcome, error) {
 	for i, o := range outcomes {
 		receipt, ok := backend.ParseReceipt(o.GetReceipt())
 		if !ok {
-			return nil, fmt.Errorf("%w: %.64q is not a receipt", errs.ErrInvalid, o.GetReceipt())
+			return nil, errs.Invalid("%.64q is not a receipt", o.GetReceipt())
 		}
 		if o.GetVerdict() < Outcome_ACK || o.GetVerdict() > Outcome_EXTEND {
-			return nil, fmt.Errorf("%w: outcome %d needs a verdict, such as ACK or RETRY", errs.ErrInvalid, i)
+			return nil, errs.Invalid("outcome %d needs a verdict, such as ACK or RETRY", i)
 		}
 		plain[i] = backend.Outcome{
 			Receipt: receipt, Sends: Each(o.GetSends(), (*Message).Plain),

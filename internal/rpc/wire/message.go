@@ -2,7 +2,6 @@ package wire
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"unicode/utf8"
 
@@ -84,7 +83,7 @@ func (o *Origin) Plain() (*backend.Origin, error) {
 	}
 	plain := &backend.Origin{Sender: backend.Sender{Slot: o.GetSlot()}, Seq: o.GetSequence(), Hasty: o.GetHasty()}
 	if copy(plain.Sender.Client[:], o.GetClient()); len(o.GetClient()) != len(plain.Sender.Client) || plain.Seq == 0 {
-		return nil, fmt.Errorf("%w: an origin needs a client of %d bytes, and a sequence from 1", errs.ErrInvalid, len(plain.Sender.Client))
+		return nil, errs.Invalid("an origin needs a client of %d bytes, and a sequence from 1", len(plain.Sender.Client))
 	}
 	return plain, nil
 }

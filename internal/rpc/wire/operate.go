@@ -49,13 +49,13 @@ func (s *Status) Plain() backend.MessageStatus {
 
 // BlockedGroupOf converts to the wire.
 func BlockedGroupOf(g backend.BlockedGroup) *BlockedGroup {
-	return &BlockedGroup{MessageGroup: g.Group, Messages: g.Messages, Head: g.Head.String(), Status: StatusOf(g.Status), Next: g.Next}
+	return &BlockedGroup{MessageGroup: g.Group, Messages: g.Messages, Head: g.Head, Status: StatusOf(g.Status), Next: g.Next}
 }
 
 // Plain converts from the wire.
 func (g *BlockedGroup) Plain() backend.BlockedGroup {
 	return backend.BlockedGroup{
-		Group: g.GetMessageGroup(), Messages: g.GetMessages(), Head: idOf(g.GetHead()), Status: g.GetStatus().Plain(), Next: g.GetNext(),
+		Group: g.GetMessageGroup(), Messages: g.GetMessages(), Head: g.GetHead(), Status: g.GetStatus().Plain(), Next: g.GetNext(),
 	}
 }
 

@@ -48,7 +48,7 @@ func (t *TopicStats) plain() backend.TopicStats {
 
 func subscriptionStatsOf(s backend.SubscriptionStats) *SubscriptionStats {
 	return &SubscriptionStats{
-		Group: s.Group, Topic: s.Topic, Backlog: BacklogOf(s.Backlog), QueueingAge: DurationOf(s.QueueingAge), Held: s.Held,
+		Group: s.ConsumerGroup, Topic: s.Topic, Backlog: BacklogOf(s.Backlog), QueueingAge: DurationOf(s.QueueingAge), Held: s.Held,
 		Consumers: s.Consumers, Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused,
 		Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,
 	}
@@ -56,7 +56,7 @@ func subscriptionStatsOf(s backend.SubscriptionStats) *SubscriptionStats {
 
 func (s *SubscriptionStats) plain() backend.SubscriptionStats {
 	return backend.SubscriptionStats{
-		Group: s.GetGroup(), Topic: s.GetTopic(), Backlog: s.GetBacklog().Plain(), QueueingAge: s.GetQueueingAge().AsDuration(), Held: s.GetHeld(),
+		ConsumerGroup: s.GetGroup(), Topic: s.GetTopic(), Backlog: s.GetBacklog().Plain(), QueueingAge: s.GetQueueingAge().AsDuration(), Held: s.GetHeld(),
 		Consumers: s.GetConsumers(), Pull: s.GetPull(), Broadcast: s.GetBroadcast(), Paused: s.GetPaused(),
 		Delivered: s.GetDelivered(), Acked: s.GetAcked(), Retried: s.GetRetried(), DeadLettered: s.GetDeadLettered(), Deduplicated: s.GetDeduplicated(),
 	}
@@ -64,13 +64,13 @@ func (s *SubscriptionStats) plain() backend.SubscriptionStats {
 
 func trafficStatsOf(t backend.TrafficStats) *TrafficStats {
 	return &TrafficStats{
-		Group: t.Group, Topic: t.Topic, Delivered: t.Delivered, DeliveredBytes: t.DeliveredBytes, Retried: t.Retried, DeadLettered: t.DeadLettered,
+		Group: t.ConsumerGroup, Topic: t.Topic, Delivered: t.Delivered, DeliveredBytes: t.DeliveredBytes, Retried: t.Retried, DeadLettered: t.DeadLettered,
 	}
 }
 
 func (t *TrafficStats) plain() backend.TrafficStats {
 	return backend.TrafficStats{
-		Group: t.GetGroup(), Topic: t.GetTopic(), Delivered: t.GetDelivered(), DeliveredBytes: t.GetDeliveredBytes(),
+		ConsumerGroup: t.GetGroup(), Topic: t.GetTopic(), Delivered: t.GetDelivered(), DeliveredBytes: t.GetDeliveredBytes(),
 		Retried: t.GetRetried(), DeadLettered: t.GetDeadLettered(),
 	}
 }

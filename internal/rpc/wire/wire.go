@@ -56,7 +56,7 @@ func ParseCall(text string) (Call, error) {
 	slot, slotErr := strconv.ParseUint(first, 10, 32)
 	seq, seqErr := strconv.ParseUint(second, 10, 64)
 	if slotErr != nil || seqErr != nil {
-		return Call{}, fmt.Errorf("%w: the header %s is %.40q, not two numbers with a dot between", errs.ErrInvalid, CallHeader, text)
+		return Call{}, errs.Invalid("the header %s is %.40q, not two numbers with a dot between", CallHeader, text)
 	}
 	return Call{uint32(slot), seq}, nil
 }

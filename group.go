@@ -6,39 +6,8 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
 )
-
-// Filter selects the messages of a subscription. The zero value matches everything.
-type Filter struct{ plain backend.Filter }
-
-// Tags matches messages whose tag is in a list such as "paid || shipped". "*" matches every message,
-// with or without a tag.
-func Tags(expr string) Filter { return Filter{backend.Filter{Expr: expr}} }
-
-// SQL matches messages by their properties, with a condition in RocketMQ's subset of SQL92, such as
-// "TAGS = 'paid' AND amount > 100". A syntax error surfaces when the filter is used.
-func SQL(expr string) Filter { return Filter{backend.Filter{Expr: expr, SQL: true}} }
-
-// IsSQL reports whether the filter was made by [SQL].
-func (f Filter) IsSQL() bool { return f.plain.SQL }
-
-// String returns the filter's expression.
-func (f Filter) String() string {
-	if f.plain.Expr == "" {
-		return "*"
-	}
-	return f.plain.Expr
-}
-
-// Subscription says which messages of a topic a consumer group gets.
-type Subscription struct {
-	Topic string
-	// Filter belongs to the group, not to one consumer. A different one is an [ErrConflict] while
-	// another open consumer uses the old one, and otherwise applies to the messages not yet reached.
-	Filter Filter
-	// Start is used only when the group first subscribes to the topic.
-	Start Position
-}
 
 // Order says which messages wait for one another.
 type Order int
@@ -53,6 +22,9 @@ const (
 	OrderNone
 )
 
+// String returns "group", "queue" or "none".
+func (o Order) String() string { return nameOf(int(o), "", "group", "queue", "none") }
+
 // ExhaustPolicy says what a dead letter means for the messages that wait behind it.
 type ExhaustPolicy int
 
@@ -62,6 +34,9 @@ const (
 	// HoldGroup keeps them waiting until the dead letter is redriven and acked, or purged.
 	HoldGroup
 )
+
+// String returns "continue" or "hold".
+func (p ExhaustPolicy) String() string { return nameOf(int(p), "", "continue", "hold") }
 
 // ConsumerGroupConfig configures a consumer group.
 type ConsumerGroupConfig struct {
@@ -100,7 +75,7 @@ func (b *Broker) DeclareConsumerGroup(ctx context.Context, name string, cfg *Con
 // zero goes back to its default. If somebody else changes the group meanwhile, edit is called again.
 func (b *Broker) UpdateConsumerGroup(ctx context.Context, name string, edit func(*ConsumerGroupConfig)) (ConsumerGroup, error) {
 	if edit == nil {
-		return ConsumerGroup{}, during("update consumer group", invalid("edit is nil"))
+		return ConsumerGroup{}, during("update consumer group", errs.Invalid("edit is nil"))
 	}
 	for {
 		g, err := b.backend.Group(ctx, name)
@@ -135,20 +110,9 @@ func (b *Broker) ConsumerGroups(ctx context.Context) ([]ConsumerGroup, error) {
 	return convert(groups, groupOf), during("list consumer groups", err)
 }
 
-// Unsubscribe makes a group forget its progress in a topic, which then no longer keeps messages for
-// it. A consumer that is left without a subscription fails with [ErrNotFound].
-func (b *Broker) Unsubscribe(ctx context.Context, group, topic string) error {
-	defer b.halts.Add(1)
-	return during("unsubscribe", b.backend.Unsubscribe(ctx, group, topic))
-}
-
 // DeadLetterTopic returns the name of the topic that takes the messages a group gives up on. It is an
 // ordinary topic, and may be subscribed to before its first message.
 func DeadLetterTopic(group string) string { return backend.DeadLetterPrefix + group }
-
-func (s Subscription) plain() backend.Subscription {
-	return backend.Subscription{Topic: s.Topic, Filter: s.Filter.plain, Start: s.Start.plain}
-}
 
 func (c ConsumerGroupConfig) plain() backend.GroupConfig {
 	return backend.GroupConfig{

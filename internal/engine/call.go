@@ -1,0 +1,122 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/journal"
+)
+
+func (e *Engine) lock() {
+	e.mu.Lock()
+	e.timed = false
+}
+
+// now returns the time, which stands still while the lock is held.
+func (e *Engine) now() clock.Instant {
+	if !e.timed {
+		e.instant, e.timed = e.steady.Now(), true
+	}
+	return e.instant
+}
+
+// call runs op under the lock, and then waits for the commit that op returns, if any. Op may let go
+// of the lock through await, and must then check whatever it still relies on.
+func (e *Engine) call(ctx context.Context, op func() (*journal.Commit, error)) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	e.lock()
+	if err := e.refusal(); err != nil {
+		e.mu.Unlock()
+		return err
+	}
+	commit, err := op()
+	if e.journal.Err() != nil { // whatever op concluded rests on a failed read
+		commit, err = nil, e.refusal()
+	}
+	e.mu.Unlock()
+	if waitErr := commit.Wait(ctx); waitErr != nil {
+		return fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, waitErr)
+	}
+	return err
+}
+
+// read is call for an op that changes nothing.
+func (e *Engine) read(ctx context.Context, op func() error) error {
+	return e.call(ctx, func() (*journal.Commit, error) { return nil, op() })
+}
+
+// change is call for an op whose success is to be confirmed.
+func (e *Engine) change(ctx context.Context, op func() error) error {
+	return e.call(ctx, func() (*journal.Commit, error) {
+		if err := op(); err != nil {
+			return nil, err
+		}
+		return e.journal.Confirm(), nil
+	})
+}
+
+// inspect is call for an op that reads what may not be confirmed yet, and so must wait for that.
+func (e *Engine) inspect(ctx context.Context, op func() error) error {
+	return e.read(ctx, func() error {
+		err, ticket := op(), e.journal.Ticket()
+		if !e.dirty() {
+			ticket--
+		}
+		return cmp.Or(e.await(ctx, e.journal.Demand(ticket, e.cfg.Confirm)), err)
+	})
+}
+
+// await lets go of the lock until a commit is over. With nil, it only gives others a turn.
+func (e *Engine) await(ctx context.Context, c *journal.Commit) error {
+	e.mu.Unlock()
+	_ = c.Wait(ctx) // either failure shows below
+	e.lock()
+	return e.interruption(ctx)
+}
+
+// interruption returns why a call that has let go of the lock cannot go on, or nil.
+func (e *Engine) interruption(ctx context.Context) error {
+	if err := e.refusal(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// signal wakes all who wait for some change. It is guarded by the lock.
+type signal struct{ raised chan struct{} }
+
+func (s *signal) raise() {
+	if s.raised != nil {
+		close(s.raised)
+		s.raised = nil
+	}
+}
+
+// awaitSignal lets go of the lock until s is raised.
+func (e *Engine) awaitSignal(ctx context.Context, s *signal) error {
+	_, err := e.awaitSignalUntil(ctx, s, nil)
+	return err
+}
+
+func (e *Engine) awaitSignalUntil(ctx context.Context, s *signal, timeout <-chan time.Time) (timedOut bool, err error) {
+	if s.raised == nil {
+		s.raised = make(chan struct{})
+	}
+	raised := s.raised
+	e.mu.Unlock()
+	select {
+	case <-raised:
+	case <-ctx.Done():
+	case <-e.life.Done():
+	case <-timeout:
+		timedOut = true
+	}
+	e.lock()
+	return timedOut, e.interruption(ctx)
+}

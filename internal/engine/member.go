@@ -1,0 +1,136 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/filter"
+	"github.com/pocketmq/mq/internal/journal"
+)
+
+// member is a consumer's part in one subscription.
+type member struct {
+	consumer     *consumer
+	subscription *subscription
+	queued       bool // in the consumer's list of members that may have work
+	next         *member
+	reader       // of a pull consumer
+}
+
+// Subscribe implements backend.Consuming.
+func (e *Engine) Subscribe(ctx context.Context, id backend.ConsumerID, sub backend.Subscription) error {
+	f, filterErr := compile(sub.Filter)
+	return e.call(ctx, func() (*journal.Commit, error) {
+		c, err := e.findConsumer(id)
+		if err != nil {
+			return nil, err
+		}
+		if err := cmp.Or(filterErr, c.checkJoin(sub, f)); err != nil {
+			return nil, err
+		}
+		return c.join(sub, f), nil
+	})
+}
+
+// subscriptionTo returns the subscription that the consumer would use for a topic, or nil.
+func (c *consumer) subscriptionTo(t *topic) *subscription {
+	if !c.Broadcast {
+		return t.subscriptionOf(c.engine.groups[c.Group])
+	}
+	for _, m := range c.members {
+		if m.subscription.topic == t {
+			return m.subscription
+		}
+	}
+	return nil
+}
+
+func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
+	t := c.engine.topics[sub.Topic]
+	if t == nil && !c.ownsRetryTopic(sub.Topic) {
+		if err := c.engine.checkUsable(sub.Topic); err != nil {
+			return err
+		}
+	}
+	s := c.subscriptionTo(t)
+	if s == nil {
+		return checkPosition(t, sub.Topic, sub.Start)
+	}
+	if s.def.Pull != c.pulls() {
+		return fmt.Errorf("%w: group %q cannot read topic %q with both pull consumers and others; unsubscribe it first, or use another group",
+			errs.ErrConflict, c.Group, t.Name)
+	}
+	if s.def.Pull && len(s.members) > 0 && s.members[0].consumer.Kind != c.Kind {
+		return fmt.Errorf("%w: group %q cannot read topic %q with pull consumers and RocketMQ 4 clients at once; close the others first, or use another group",
+			errs.ErrConflict, c.Group, t.Name)
+	}
+	shared := slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer != c })
+	if shared && f.Canonical != s.filter.Canonical {
+		return fmt.Errorf("%w: another consumer of group %q reads topic %q with the filter %.80q; close it first, or use another group",
+			errs.ErrConflict, c.Group, t.Name, cmp.Or(s.def.Filter.Expr, "*"))
+	}
+	return nil
+}
+
+// join makes the consumer a member of a subscription that checkJoin has accepted.
+func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Commit {
+	e := c.engine
+	isNew := e.groups[c.Group] == nil
+	g, t := e.useGroup(c.Group), e.useTopic(sub.Topic)
+	if cfg := g.Config; isNew && c.Foreign {
+		cfg.Order = delivery.Unordered
+		g.configure(cfg)
+	}
+	s := c.subscriptionTo(t)
+	switch {
+	case s == nil:
+		s = c.subscribe(g, t, sub, f)
+	case f.Canonical != s.filter.Canonical:
+		s.def.Filter, s.filter = sub.Filter, f
+		s.saveDef()
+		s.reconfigure()
+	}
+	if !slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer == c }) {
+		m := &member{consumer: c, subscription: s}
+		c.members, s.members = append(c.members, m), append(s.members, m)
+		t.consumers++
+		s.rebalance()
+	}
+	s.notePushers()
+	s.notify()
+	return s.saved()
+}
+
+func (c *consumer) subscribe(g *group, t *topic, sub backend.Subscription, f filter.Filter) *subscription {
+	start := backend.Earliest
+	if c.Broadcast {
+		start = backend.Latest
+	} else if !t.subscribed() {
+		t.log.Abandoned()
+		t.log.Unmark(0) // nothing has counted as consumed, although no sweep may have seen that
+	}
+	sub.Start.Kind = cmp.Or(sub.Start.Kind, start)
+	s := c.engine.addSubscription(subscriptionDef{
+		ID: c.engine.newID(), Group: g.ID, Topic: t.ID, Filter: sub.Filter, Start: sub.Start,
+		Pull: c.pulls(), Broadcast: c.Broadcast,
+	}, g, t, f)
+	s.Reset(t.locate(sub.Start))
+	s.moved()
+	s.saveDef()
+	return s
+}
+
+func (m *member) leave() {
+	c, s := m.consumer, m.subscription
+	c.members, s.members = without(c.members, m), without(s.members, m)
+	c.dequeue(m)
+	if s.topic.consumers--; len(s.members) == 0 {
+		s.readerState = readerState{}
+	}
+	s.rebalance()
+}

@@ -1,0 +1,87 @@
+package mq
+
+import (
+	"context"
+
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+// ResetOffset makes everything from a position on undelivered for one group and topic, and everything before
+// it done, whether or not consumers are running. Leases, pending retries and holds are dropped. [Latest]
+// skips the backlog, and [AtOffset] leaves the other queues alone.
+func (b *Broker) ResetOffset(ctx context.Context, group, topic string, to Position) error {
+	defer b.halts.Add(1)
+	return during("reset offset", b.backend.Reset(ctx, group, topic, to.plain))
+}
+
+// Pause stops a group's deliveries from a topic until [Broker.Resume], across restarts too. Consumers wait,
+// and can still settle what they hold. Broadcast consumers are not affected.
+func (b *Broker) Pause(ctx context.Context, group, topic string) error {
+	defer b.halts.Add(1)
+	return during("pause", b.backend.SetPaused(ctx, group, topic, true))
+}
+
+// Resume ends a [Broker.Pause].
+func (b *Broker) Resume(ctx context.Context, group, topic string) error {
+	return during("resume", b.backend.SetPaused(ctx, group, topic, false))
+}
+
+// RedriveOptions selects dead letters. By default it selects all.
+type RedriveOptions struct {
+	// IDs, unless it is nil, lists up to 65,536 messages. Those that are not there are skipped.
+	IDs    []MessageID
+	Filter Filter
+	// Group, if set, selects the messages of one message group.
+	Group MessageGroup
+}
+
+// Redrive takes dead letters out of a group's dead-letter topic and hands them back to that group alone, as
+// attempt 1 under their original topic. One that holds its message group returns to the head of it, and any
+// other joins the tail.
+//
+// It returns how many it has moved, also with an error. That is [ErrNotFound] if some had to stay because
+// the group no longer subscribes to their topic.
+func (b *Broker) Redrive(ctx context.Context, group string, opts *RedriveOptions) (n int, err error) {
+	sel, err := selection(PurgeOptions(orZero(opts)))
+	if err == nil {
+		n, err = b.backend.Redrive(ctx, group, sel)
+	}
+	return n, during("redrive", err)
+}
+
+// PurgeOptions selects messages. By default it selects all.
+type PurgeOptions struct {
+	// IDs, unless it is nil, lists up to 65,536 messages. Those that are not there are skipped.
+	IDs    []MessageID
+	Filter Filter
+	// Group selects the messages of one message group. An empty one does not narrow the selection.
+	Group MessageGroup
+}
+
+// Purge deletes messages from a topic for good and for all groups, consumed or not, but leaves delayed and half
+// ones. It does not wait for handlers that are running on them. Purging a dead letter frees the message group
+// that it holds. Purge returns how many it has deleted, also with an error.
+func (b *Broker) Purge(ctx context.Context, topic string, opts *PurgeOptions) (n int, err error) {
+	defer b.halts.Add(1)
+	sel, err := selection(orZero(opts))
+	if err == nil {
+		n, err = b.backend.Purge(ctx, topic, sel)
+	}
+	return n, during("purge", err)
+}
+
+func selection(o PurgeOptions) (backend.Selection, error) {
+	ids := o.IDs
+	sel := backend.Selection{ByID: ids != nil, Filter: o.Filter.plain, Group: string(o.Group)}
+	if err := backend.CheckBatchLength(len(ids)); err != nil {
+		return sel, err
+	}
+	for _, id := range ids {
+		parsed, err := parseID(id)
+		if err != nil {
+			return sel, err
+		}
+		sel.IDs = append(sel.IDs, parsed)
+	}
+	return sel, nil
+}

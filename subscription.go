@@ -1,0 +1,50 @@
+package mq
+
+import (
+	"context"
+
+	"github.com/pocketmq/mq/internal/backend"
+)
+
+// Filter selects the messages of a subscription. The zero value matches everything.
+type Filter struct{ plain backend.Filter }
+
+// Tags matches messages whose tag is in a list such as "paid || shipped". "*" matches every message,
+// with or without a tag.
+func Tags(expr string) Filter { return Filter{backend.Filter{Expr: expr}} }
+
+// SQL matches messages by their properties, with a condition in RocketMQ's subset of SQL92, such as
+// "TAGS = 'paid' AND amount > 100". A syntax error surfaces when the filter is used.
+func SQL(expr string) Filter { return Filter{backend.Filter{Expr: expr, SQL: true}} }
+
+// IsSQL reports whether the filter was made by [SQL].
+func (f Filter) IsSQL() bool { return f.plain.SQL }
+
+// String returns the filter's expression.
+func (f Filter) String() string {
+	if f.plain.Expr == "" {
+		return "*"
+	}
+	return f.plain.Expr
+}
+
+// Subscription says which messages of a topic a consumer group gets.
+type Subscription struct {
+	Topic string
+	// Filter belongs to the group, not to one consumer. A different one is an [ErrConflict] while
+	// another open consumer uses the old one, and otherwise applies to the messages not yet reached.
+	Filter Filter
+	// Start is used only when the group first subscribes to the topic.
+	Start Position
+}
+
+// Unsubscribe makes a group forget its progress in a topic, which then no longer keeps messages for
+// it. A consumer that is left without a subscription fails with [ErrNotFound].
+func (b *Broker) Unsubscribe(ctx context.Context, group, topic string) error {
+	defer b.halts.Add(1)
+	return during("unsubscribe", b.backend.Unsubscribe(ctx, group, topic))
+}
+
+func (s Subscription) plain() backend.Subscription {
+	return backend.Subscription{Topic: s.Topic, Filter: s.Filter.plain, Start: s.Start.plain}
+}

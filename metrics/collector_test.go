@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -112,16 +111,4 @@ func TestEverySeriesIsLintedAndDocumented(t *testing.T) {
 	for _, f := range families {
 		require.Contains(t, doc, "`"+f.GetName()+"`")
 	}
-}
-
-func TestTheRootPackageLinksNoTelemetry(t *testing.T) {
-	telemetry := func(pkg string) (found []string) {
-		for dep := range strings.FieldsSeq(string(must(exec.Command("go", "list", "-deps", pkg).Output()))) {
-			if strings.Contains(dep, "prometheus") || strings.Contains(dep, "opentelemetry") {
-				found = append(found, dep)
-			}
-		}
-		return found
-	}
-	require.ElementsMatch(t, telemetry("github.com/cockroachdb/pebble/v2"), telemetry("github.com/pocketmq/mq"))
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"strconv"
 
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
@@ -31,14 +30,7 @@ func CheckStore(store storage.Store) error {
 		}
 		return j.Err()
 	}
-	switch version, err := strconv.Atoi(string(stored)); {
-	case err != nil || version < 1:
-		return fmt.Errorf("%w: it holds other data", storage.ErrForeign)
-	case version > FormatVersion:
-		return fmt.Errorf("%w that this release can read: it has format version %d, and the newest known is %d; upgrade PocketMQ",
-			storage.ErrForeign, version, FormatVersion)
-	}
-	return nil
+	return keys.CheckVersion(stored, FormatVersion)
 }
 
 func (e *Engine) checkFormat() error {
@@ -49,7 +41,7 @@ func (e *Engine) checkFormat() error {
 		return err
 	}
 	if _, ok := e.journal.Get(keys.Format); !ok {
-		e.journal.Set(keys.Format, strconv.AppendInt(nil, FormatVersion, 10))
+		e.journal.Set(keys.Format, keys.Version(FormatVersion))
 		e.meta.Clean = true
 		e.saveMeta()
 	}

@@ -15,12 +15,6 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// The keys of the log's store.
-var (
-	entryKeys    = keys.Key("e") // index: term, type and data
-	variableKeys = keys.Key("v") // name: Raft's term and vote, and learnerKey
-)
-
 // recentEntries is how many entries stay in memory, for the followers that keep up.
 const recentEntries, recentEntryBytes = 8, 4 << 20
 
@@ -39,6 +33,9 @@ type logStore struct {
 }
 
 func openLog(store storage.Store, fail func(error)) (*logStore, error) {
+	if err := checkLogFormat(store); err != nil {
+		return nil, err
+	}
 	l := &logStore{store: store, fail: fail}
 	end := func(reverse bool, index *uint64) error {
 		return store.Scan(storage.Range{Start: entryKeys, End: entryKeys.End(), Reverse: reverse}, func(key, _ []byte) bool {

@@ -3,75 +3,13 @@ package replica
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/storage"
 )
-
-// entryFormat starts each command in the log.
-const entryFormat = 1
-
-// stamp says whose a commit is. An epoch is one run of an engine, and its commits are numbered from 1.
-type stamp struct{ term, epoch, seq uint64 }
-
-// position is how far the state has come. It is stored under keys.Replica, in the batch of each commit.
-type position struct {
-	index   uint64 // of the last command
-	last    stamp  // of the last that was applied
-	cluster uint64 // tells this cluster from any other; zero until its first commit
-	partial bool   // a snapshot is being restored
-}
-
-func (p position) encode() []byte {
-	return codec.Writer(nil).Uint(p.index).Uint(p.last.term).Uint(p.last.epoch).Uint(p.last.seq).Uint(p.cluster).Bool(p.partial)
-}
-
-func decodePosition(value []byte) (position, error) {
-	r := codec.Read(value)
-	p := position{r.Uint(), stamp{r.Uint(), r.Uint(), r.Uint()}, r.Uint(), r.Bool()}
-	if !r.OK() {
-		return p, fmt.Errorf("%w: the replica's position is malformed", storage.ErrCorrupt)
-	}
-	return p, nil
-}
-
-func encodeEntry(s stamp, b *storage.Batch) []byte {
-	w := make(codec.Writer, 0, 32+b.Size()+8*len(b.Ops())).Uint(entryFormat).Uint(s.term).Uint(s.epoch).Uint(s.seq)
-	for _, op := range b.Ops() {
-		w = w.Uint(uint64(op.Kind)).Bytes(op.Key).Bytes(op.Value)
-	}
-	return w
-}
-
-func decodeEntry(data []byte, b *storage.Batch) (s stamp, err error) {
-	r := codec.Read(data)
-	if format := r.Uint(); format > entryFormat {
-		return s, fmt.Errorf("the leader writes log format %d, and the newest known is %d; upgrade PocketMQ", format, entryFormat)
-	}
-	s = stamp{r.Uint(), r.Uint(), r.Uint()}
-	ok := true
-	for ok && len(r.Rest()) > 0 {
-		switch kind, key, value := storage.OpKind(r.Uint()), r.Bytes(), r.Bytes(); kind {
-		case storage.OpSet:
-			b.Set(key, value)
-		case storage.OpDelete:
-			b.Delete(key)
-		case storage.OpDeleteRange:
-			b.DeleteRange(key, value)
-		default:
-			ok = false
-		}
-	}
-	if !ok || !r.OK() {
-		return s, fmt.Errorf("%w: an entry of the Raft log is malformed", storage.ErrCorrupt)
-	}
-	return s, nil
-}
 
 // machine applies commits to the state. That is synced only for a snapshot: until then the log has them.
 type machine struct {

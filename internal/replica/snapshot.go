@@ -19,7 +19,7 @@ import (
 
 // The state is its own snapshot. One that a member takes is empty, and says only that the state has been synced up to
 // its index. For another member the state is streamed as it is then, which may be further: that one then skips the
-// entries which it already has. A stream is each key and value behind its length.
+// entries which it already has. A stream is formatVersion, and then each key and value behind its length.
 
 // restoreBytes is the size of a batch while a snapshot is restored.
 const restoreBytes = 1 << 20
@@ -63,6 +63,10 @@ func (m *machine) Restore(snapshot io.ReadCloser) error {
 }
 
 func (m *machine) restore(r *bufio.Reader) error {
+	version, err := binary.ReadUvarint(r)
+	if err := errors.Join(checkVersion("the snapshot", version), err); err != nil {
+		return err
+	}
 	var b storage.Batch
 	b.DeleteRange([]byte{0}, keys.Replica)
 	for m.life.Err() == nil {
@@ -100,9 +104,10 @@ func readField(r *bufio.Reader) ([]byte, error) {
 
 func dump(ctx context.Context, s storage.Store, to io.Writer) (err error) {
 	w := bufio.NewWriter(to)
+	_, _ = w.Write(binary.AppendUvarint(nil, formatVersion)) // an error stays
 	scanErr := s.Scan(storage.Range{}, func(key, value []byte) bool {
 		for _, field := range [][]byte{key, value} {
-			_, _ = w.Write(binary.AppendUvarint(w.AvailableBuffer(), uint64(len(field)))) // an error stays
+			_, _ = w.Write(binary.AppendUvarint(w.AvailableBuffer(), uint64(len(field))))
 			_, err = w.Write(field)
 		}
 		return err == nil && ctx.Err() == nil
@@ -174,29 +179,4 @@ func (m *machine) view() (storage.Store, error) {
 		return nil, errors.Join(err, state.Close())
 	}
 	return state, nil
-}
-
-// catchUpTime is how many timeouts the log stays whole after a snapshot has been sent, for its receiver to go on from.
-const catchUpTime = 60
-
-// trim takes a snapshot whenever the log has grown enough, and keeps the entries since the one before.
-func (r *Replica) trim() {
-	before := r.raft.AppliedIndex()
-	for {
-		select {
-		case <-r.life.Done():
-			return
-		case <-r.machine.full:
-		}
-		if sent := r.transport.lastSent.Load(); r.transport.sending.Load() > 0 || sent != nil && time.Since(*sent) < catchUpTime*r.cfg.Timeout {
-			continue
-		}
-		now := r.raft.LastIndex()
-		r.tune(func(c *raft.ReloadableConfig) { c.TrailingLogs = max(now, before+recentEntries) - before })
-		if err := r.raft.Snapshot().Error(); err == nil {
-			before = now
-		} else if r.Err() == nil {
-			r.cfg.Logger.Warn("the Raft log could not be trimmed this time", "error", err)
-		}
-	}
 }

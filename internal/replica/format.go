@@ -1,0 +1,110 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/storage"
+)
+
+// formatVersion is the version of all that this package stores. The log's store has it under formatKey. Commands and
+// snapshots come from other members, so each of those starts with it.
+const formatVersion = 1
+
+// The keys of the log's store.
+var (
+	entryKeys    = keys.Key("e") // index: term, type and data
+	formatKey    = keys.Key("f") // formatVersion
+	variableKeys = keys.Key("v") // name: Raft's term and vote, idKey and learnerKey
+)
+
+// checkLogFormat makes sure that a store is a log that this release can read, and makes it one if it is empty.
+func checkLogFormat(s storage.Store) error {
+	stored, err := s.Get(formatKey)
+	if errors.Is(err, storage.ErrNotFound) {
+		empty := true
+		err = s.Scan(storage.Range{}, func(_, _ []byte) bool { empty = false; return false })
+		if err == nil && empty {
+			var b storage.Batch
+			b.Set(formatKey, keys.Version(formatVersion))
+			return s.Apply(&b, storage.Synced)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := keys.CheckVersion(stored, formatVersion); err != nil {
+		return fmt.Errorf("the Raft log: %w", err)
+	}
+	return nil
+}
+
+// checkVersion checks the number that starts a command or a snapshot.
+func checkVersion(what string, version uint64) error {
+	switch {
+	case version == 0:
+		return fmt.Errorf("%w: %s is malformed", storage.ErrCorrupt, what)
+	case version > formatVersion:
+		return fmt.Errorf("%s has format version %d, and the newest known is %d; upgrade PocketMQ", what, version, formatVersion)
+	}
+	return nil
+}
+
+// stamp says whose a commit is. An epoch is one run of an engine, and its commits are numbered from 1.
+type stamp struct{ term, epoch, seq uint64 }
+
+// position is how far the state has come. It is stored under keys.Replica, in the batch of each commit.
+type position struct {
+	index   uint64 // of the last command
+	last    stamp  // of the last that was applied
+	cluster uint64 // tells this cluster from any other; zero until its first commit
+	partial bool   // a snapshot is being restored
+}
+
+func (p position) encode() []byte {
+	return codec.Writer(nil).Uint(p.index).Uint(p.last.term).Uint(p.last.epoch).Uint(p.last.seq).Uint(p.cluster).Bool(p.partial)
+}
+
+func decodePosition(value []byte) (position, error) {
+	r := codec.Read(value)
+	p := position{r.Uint(), stamp{r.Uint(), r.Uint(), r.Uint()}, r.Uint(), r.Bool()}
+	if !r.OK() {
+		return p, fmt.Errorf("%w: the replica's position is malformed", storage.ErrCorrupt)
+	}
+	return p, nil
+}
+
+func encodeEntry(s stamp, b *storage.Batch) []byte {
+	w := make(codec.Writer, 0, 32+b.Size()+8*len(b.Ops())).Uint(formatVersion).Uint(s.term).Uint(s.epoch).Uint(s.seq)
+	for _, op := range b.Ops() {
+		w = w.Uint(uint64(op.Kind)).Bytes(op.Key).Bytes(op.Value)
+	}
+	return w
+}
+
+func decodeEntry(data []byte, b *storage.Batch) (s stamp, err error) {
+	r := codec.Read(data)
+	if err := checkVersion("an entry of the Raft log", r.Uint()); err != nil {
+		return s, err
+	}
+	s = stamp{r.Uint(), r.Uint(), r.Uint()}
+	ok := true
+	for ok && len(r.Rest()) > 0 {
+		switch kind, key, value := storage.OpKind(r.Uint()), r.Bytes(), r.Bytes(); kind {
+		case storage.OpSet:
+			b.Set(key, value)
+		case storage.OpDelete:
+			b.Delete(key)
+		case storage.OpDeleteRange:
+			b.DeleteRange(key, value)
+		default:
+			ok = false
+		}
+	}
+	if !ok || !r.OK() {
+		return s, fmt.Errorf("%w: an entry of the Raft log is malformed", storage.ErrCorrupt)
+	}
+	return s, nil
+}

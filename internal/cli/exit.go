@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
-	"syscall"
 
 	"github.com/pocketmq/mq"
 )
@@ -49,7 +48,6 @@ var exitCodes = []struct {
 	{mq.ErrFull, exitFull},
 	{fs.ErrNotExist, exitNotFound},
 	{fs.ErrPermission, exitDenied},
-	{syscall.EPIPE, exitBrokenPipe},
 }
 
 // failure is an error with an exit code of its own.
@@ -72,6 +70,9 @@ func exitCode(err error) int {
 		if errors.Is(err, known.cause) {
 			return known.code
 		}
+	}
+	if isBrokenPipe(err) {
+		return exitBrokenPipe
 	}
 	return exitFailed
 }

@@ -1,0 +1,132 @@
+package format
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"testing/fstest"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq"
+)
+
+// The broker's life, in virtual time. It is killed twice. Opening moves what the first run wrote to tables and blob
+// files, so the second run's is only in the write-ahead log.
+const (
+	secondRun = time.Hour
+	reopened  = secondRun + 10*time.Minute
+	long      = 4 * time.Hour // a lease, backoff or delay that outlasts all that
+	drained   = 10 * time.Hour
+)
+
+const keptFile = "kept.json"
+
+// A scene is one kind of state, in topics of its own. Its functions may be nil.
+type scene struct {
+	first, second func(*rig) // write it, in the two runs
+	reopened      func(*rig) // checks it, and lets go of what would never be delivered
+	// drains has all that each "group topic" is still to get, in order.
+	drains  map[string][]string
+	drained func(*rig)
+}
+
+var scenes = []scene{
+	fields, routing, foreign, configuration, filters, delayed, half, sendMarks,
+	leased, blocked, held, dead, groupMarks, traced, crashed, pulled, broadcast, paused, aside,
+}
+
+func (r *rig) play(step func(scene) func(*rig)) {
+	for _, s := range scenes {
+		if f := step(s); f != nil {
+			f(r)
+		}
+	}
+}
+
+func writeBroker(t *testing.T) fs.FS {
+	var files fstest.MapFS
+	k := newKept()
+	run := func(start, end time.Duration, step func(scene) func(*rig)) {
+		dir := unpack(t, files)
+		synctest.Test(t, func(t *testing.T) {
+			sleepUntil(start)
+			openRig(t, dir, k).play(step)
+			sleepUntil(end)
+			files = capture(t, dir)
+		})
+	}
+	run(0, secondRun, func(s scene) func(*rig) { return s.first })
+	run(secondRun, secondRun+20*time.Second, func(s scene) func(*rig) { return s.second }) // a range delete is flushed after 30 s
+	notes, err := json.MarshalIndent(k, "", "\t")
+	require.NoError(t, err)
+	files[keptFile] = &fstest.MapFile{Data: notes, Mode: 0o644}
+	return files
+}
+
+func TestBroker(t *testing.T) { eachVersion(t, "broker", writeBroker(t), checkBroker) }
+
+func checkBroker(t *testing.T, files fs.FS) {
+	dir := unpack(t, files)
+	notes, err := fs.ReadFile(files, keptFile)
+	require.NoError(t, errors.Join(err, os.Remove(filepath.Join(dir, keptFile))))
+	var k kept
+	require.NoError(t, json.Unmarshal(notes, &k))
+
+	synctest.Test(t, func(t *testing.T) {
+		sleepUntil(reopened)
+		r := openRig(t, dir, k)
+		synctest.Wait()
+		got := must(r.Verify(r.ctx))(r)
+		got.Entries, got.Bytes = 0, 0 // a migration may change these
+		require.Equal(t, mq.Verification{
+			Topics: 27, ConsumerGroups: 19, Subscriptions: 23, PendingTxs: 2, Messages: 57, Delayed: 2, Half: 3, Unfinished: 17, Marks: 8,
+		}, got)
+		r.play(func(s scene) func(*rig) { return s.reopened })
+
+		sleepUntil(drained)
+		want := map[string][]string{}
+		for _, s := range scenes {
+			maps.Copy(want, s.drains)
+		}
+		require.Equal(t, want, r.drainAll())
+		r.play(func(s scene) func(*rig) { return s.drained })
+		r.requireNothingLeft()
+	})
+}
+
+// drainAll drains each subscription that is not a pull consumer's, as it is stored.
+func (r *rig) drainAll() map[string][]string {
+	all, stats := map[string][]string{}, must(r.Stats(r.ctx))(r)
+	for _, g := range must(r.ConsumerGroups(r.ctx))(r) {
+		if slices.ContainsFunc(stats.Subscriptions, func(s mq.SubscriptionStats) bool { return s.ConsumerGroup == g.Name && s.Pull }) {
+			continue
+		}
+		for _, sub := range g.Subscriptions {
+			all[g.Name+" "+sub.Topic] = r.drain(g.Name, sub)
+		}
+	}
+	return all
+}
+
+func (r *rig) requireNothingLeft() {
+	v := must(r.Verify(r.ctx))(r)
+	require.Zero(r, v.Delayed+v.Half+v.Unfinished, "%+v", v)
+	for _, s := range must(r.Stats(r.ctx))(r).Subscriptions {
+		require.Zero(r, s.Backlog, "%s %s", s.ConsumerGroup, s.Topic)
+	}
+}
+
+func (r *rig) statsOf(group string) mq.SubscriptionStats {
+	all := must(r.Stats(r.ctx))(r).Subscriptions
+	i := slices.IndexFunc(all, func(s mq.SubscriptionStats) bool { return s.ConsumerGroup == group })
+	require.GreaterOrEqual(r, i, 0, group)
+	return all[i]
+}

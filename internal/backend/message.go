@@ -26,7 +26,7 @@ type Outgoing struct {
 	Delay     time.Duration
 	DeliverAt int64 // Unix nanoseconds, or zero
 
-	// Origin, on the first message of a Send, describes the whole call. It may be nil.
+	// Origin, on the first message of a Send or Prepare, describes the whole call. It may be nil.
 	Origin *Origin
 }
 

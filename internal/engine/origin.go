@@ -10,6 +10,7 @@ import (
 	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/txn"
 )
 
 // A remote sender's last send is a mark, which commits with the messages and holds its number and results.
@@ -48,7 +49,12 @@ func (e *Engine) sendOnce(ctx context.Context, messages []backend.Outgoing, resu
 		return err
 	}
 	e.accept(messages, results)
+	e.remember(o, results)
+	return nil
+}
 
+// remember makes a call its sender's last. The one result of a Prepare has the transaction's ID.
+func (e *Engine) remember(o *backend.Origin, results []backend.Sent) {
 	value := make(codec.Writer, 0, 10+24*len(results)).Uint(o.Seq)
 	for i := range results {
 		value = appendSent(value, results[i]).Bool(results[i].Duplicate)
@@ -59,7 +65,6 @@ func (e *Engine) sendOnce(ctx context.Context, messages []backend.Outgoing, resu
 		e.senders = senders{}
 	}
 	e.senders[o.Sender] = o.Seq
-	return nil
 }
 
 func (e *Engine) repeatResults(o *backend.Origin, results []backend.Sent) error {
@@ -72,4 +77,17 @@ func (e *Engine) repeatResults(o *backend.Origin, results []backend.Sent) error 
 		return fmt.Errorf("%w: the origin has number %d, and its sender has made a different send with number %d", errs.ErrConflict, o.Seq, seq)
 	}
 	return nil
+}
+
+// repeatTx returns the transaction that a Prepare of this origin has stored. One that has met a checker is of no use to
+// its caller any more, since the checker may have ruled out the local commit.
+func (e *Engine) repeatTx(o *backend.Origin) (*txn.Tx, error) {
+	var result [1]backend.Sent
+	if err := e.repeatResults(o, result[:]); err != nil {
+		return nil, err
+	}
+	if tx := e.txs.Find(result[0].ID); tx != nil && tx.Checks == 0 {
+		return tx, nil
+	}
+	return nil, fmt.Errorf("%w: transaction %s was prepared, but had a check or a verdict before the answer arrived", errs.ErrOutcomeUnknown, result[0].ID)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -41,7 +42,17 @@ func (e *Engine) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 		if checked != nil {
 			return checked
 		}
-		if err := e.admit(ctx, messages, admission{half: true}); err != nil {
+		origin := messages[0].Origin
+		if err := e.admit(ctx, messages, admission{half: true, origin: origin, hasty: origin != nil && origin.Hasty}); errors.Is(err, errRepeat) {
+			first, err := e.repeatTx(origin)
+			if err != nil {
+				return err
+			}
+			if pending = e.pendingTx(first, e.txs.Halves(first)); spec.Hold && e.txs.Hold(first) {
+				tx = first
+			}
+			return nil
+		} else if err != nil {
 			return err
 		}
 		id, chosen := messages[0].Head.ClientID()
@@ -63,6 +74,9 @@ func (e *Engine) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 			MaxChecks: spec.MaxChecks, NextCheck: now.Steady + int64(spec.FirstCheck), Interval: int64(spec.CheckInterval),
 		}
 		e.txs.Add(tx, halves)
+		if origin != nil {
+			e.remember(origin, []backend.Sent{{ID: id, Offset: backend.Unplaced}})
+		}
 		if pending = e.pendingTx(tx, halves); !spec.Hold {
 			e.releaseTx(tx)
 		}

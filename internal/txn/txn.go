@@ -177,6 +177,17 @@ func (t *Table) BeginCheck(tx *Tx, now int64) {
 	t.save(tx)
 }
 
+// Hold keeps a transaction from its checks, and reports false if it is held already.
+func (t *Table) Hold(tx *Tx) bool {
+	if tx.held {
+		return false
+	}
+	t.toCheck.Delete(tx)
+	tx.held = true
+	t.held++
+	return true
+}
+
 // Release ends a hold, and reports whether there was one.
 func (t *Table) Release(tx *Tx) bool {
 	if !tx.held {

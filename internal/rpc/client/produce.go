@@ -36,7 +36,15 @@ func (c *Client) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 		return backend.PendingTx{}, err
 	}
 	res, err := (&call[wire.PrepareRequest, wire.Transaction]{
-		method: wire.BrokerClient.Prepare, request: req, effect: final, waits: true, linger: grace / 2, late: c.unhold,
+		method: wire.BrokerClient.Prepare, request: req, effect: repeatable, waits: true, linger: grace / 2, late: c.unhold,
+		prepare: func(id wire.Call) error {
+			if len(messages) > 0 && messages[0].Origin != nil { // it is being passed on
+				req.Origin = wire.OriginOf(*messages[0].Origin)
+			} else {
+				req.Origin = wire.OriginOf(c.originOf(id, false))
+			}
+			return nil
+		},
 	}).do(ctx, c)
 	return res.Plain(), err
 }

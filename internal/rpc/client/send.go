@@ -85,7 +85,7 @@ func (c *Client) send(ctx context.Context, messages []*wire.Message, origin *bac
 		method: wire.BrokerClient.Send, request: req, effect: repeatable, waits: !hasty,
 		prepare: func(id wire.Call) error {
 			if origin == nil {
-				origin = &backend.Origin{Sender: backend.Sender{Client: c.id, Slot: id.Slot}, Seq: id.Seq, Hasty: hasty}
+				origin = new(c.originOf(id, hasty))
 			}
 			req.Origin = wire.OriginOf(*origin)
 			return nil
@@ -99,6 +99,10 @@ func (c *Client) send(ctx context.Context, messages []*wire.Message, origin *bac
 		return nil, fmt.Errorf("%w: the server has given %d results for %d messages", errs.ErrOutcomeUnknown, n, len(messages))
 	}
 	return res.GetResults(), err
+}
+
+func (c *Client) originOf(id wire.Call, hasty bool) backend.Origin {
+	return backend.Origin{Sender: backend.Sender{Client: c.id, Slot: id.Slot}, Seq: id.Seq, Hasty: hasty}
 }
 
 // share sends a parcel in the next request, or returns errAlone.

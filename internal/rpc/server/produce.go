@@ -11,19 +11,27 @@ import (
 
 // Send implements wire.BrokerHandler.
 func (s *server) Send(ctx context.Context, req *wire.SendRequest) (*wire.SendResults, error) {
-	origin, err := req.GetOrigin().Plain()
-	if err := cmp.Or(err, backend.CheckBatchLength(len(req.GetMessages()))); err != nil {
+	messages, err := outgoing(req.GetMessages(), req.GetOrigin())
+	if err != nil {
 		return nil, err
-	}
-	messages := wire.Each(req.GetMessages(), (*wire.Message).Plain)
-	if len(messages) > 0 {
-		messages[0].Origin = origin
 	}
 	results := make([]backend.Sent, len(messages))
 	if err := s.backend.Send(ctx, messages, results); err != nil {
 		return nil, err
 	}
 	return &wire.SendResults{Results: wire.Each(results, wire.SendResultOf)}, nil
+}
+
+func outgoing(wired []*wire.Message, from *wire.Origin) ([]backend.Outgoing, error) {
+	origin, err := from.Plain()
+	if err := cmp.Or(err, backend.CheckBatchLength(len(wired))); err != nil {
+		return nil, err
+	}
+	messages := wire.Each(wired, (*wire.Message).Plain)
+	if len(messages) > 0 {
+		messages[0].Origin = origin
+	}
+	return messages, nil
 }
 
 // CountQueues implements wire.BrokerHandler.
@@ -58,10 +66,14 @@ func (s *server) Prepare(ctx context.Context, req *wire.PrepareRequest) (*wire.T
 	if own == nil && req.GetHold() {
 		return nil, errNoSession
 	}
+	messages, err := outgoing(req.GetMessages(), req.GetOrigin())
+	if err != nil {
+		return nil, err
+	}
 	tx, err := s.backend.Prepare(ctx, backend.TxSpec{
 		Group: req.GetTxGroup(), FirstCheck: req.GetFirstCheck().AsDuration(), CheckInterval: req.GetCheckInterval().AsDuration(),
 		MaxChecks: int(req.GetMaxChecks()), Hold: req.GetHold(),
-	}, wire.Each(req.GetMessages(), (*wire.Message).Plain))
+	}, messages)
 	if err == nil && req.GetHold() {
 		own.hold(tx.ID)
 	}

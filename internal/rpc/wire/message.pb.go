@@ -799,7 +799,9 @@ type PrepareRequest struct {
 	CheckInterval *durationpb.Duration   `protobuf:"bytes,4,opt,name=check_interval,json=checkInterval" json:"check_interval,omitempty"`
 	MaxChecks     int64                  `protobuf:"varint,5,opt,name=max_checks,json=maxChecks" json:"max_checks,omitempty"`
 	// No check runs until the session resolves the transaction, or ends.
-	Hold          bool `protobuf:"varint,6,opt,name=hold" json:"hold,omitempty"`
+	Hold bool `protobuf:"varint,6,opt,name=hold" json:"hold,omitempty"`
+	// A repeat gets the same transaction, or OUTCOME_UNKNOWN if that has had a check or a verdict.
+	Origin        *Origin `protobuf:"bytes,7,opt,name=origin" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -874,6 +876,13 @@ func (x *PrepareRequest) GetHold() bool {
 		return x.Hold
 	}
 	return false
+}
+
+func (x *PrepareRequest) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
 }
 
 // A pending transaction.
@@ -1222,7 +1231,7 @@ const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x129\n" +
 	"\n" +
-	"deliver_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tdeliverAt\"\x8e\x02\n" +
+	"deliver_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tdeliverAt\"\xbb\x02\n" +
 	"\x0ePrepareRequest\x120\n" +
 	"\bmessages\x18\x01 \x03(\v2\x14.pocketmq.v1.MessageR\bmessages\x12\x19\n" +
 	"\btx_group\x18\x02 \x01(\tR\atxGroup\x12:\n" +
@@ -1231,7 +1240,8 @@ const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\x0echeck_interval\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\rcheckInterval\x12\x1d\n" +
 	"\n" +
 	"max_checks\x18\x05 \x01(\x03R\tmaxChecks\x12\x12\n" +
-	"\x04hold\x18\x06 \x01(\bR\x04hold\"\xee\x01\n" +
+	"\x04hold\x18\x06 \x01(\bR\x04hold\x12+\n" +
+	"\x06origin\x18\a \x01(\v2\x13.pocketmq.v1.OriginR\x06origin\"\xee\x01\n" +
 	"\vTransaction\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x19\n" +
@@ -1307,15 +1317,16 @@ var file_pocketmq_v1_message_proto_depIdxs = []int32{
 	1,  // 11: pocketmq.v1.PrepareRequest.messages:type_name -> pocketmq.v1.Message
 	18, // 12: pocketmq.v1.PrepareRequest.first_check:type_name -> google.protobuf.Duration
 	18, // 13: pocketmq.v1.PrepareRequest.check_interval:type_name -> google.protobuf.Duration
-	4,  // 14: pocketmq.v1.Transaction.messages:type_name -> pocketmq.v1.Record
-	19, // 15: pocketmq.v1.Transaction.prepared_at:type_name -> google.protobuf.Timestamp
-	12, // 16: pocketmq.v1.Transactions.transactions:type_name -> pocketmq.v1.Transaction
-	0,  // 17: pocketmq.v1.ResolveRequest.state:type_name -> pocketmq.v1.ResolveRequest.State
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	6,  // 14: pocketmq.v1.PrepareRequest.origin:type_name -> pocketmq.v1.Origin
+	4,  // 15: pocketmq.v1.Transaction.messages:type_name -> pocketmq.v1.Record
+	19, // 16: pocketmq.v1.Transaction.prepared_at:type_name -> google.protobuf.Timestamp
+	12, // 17: pocketmq.v1.Transactions.transactions:type_name -> pocketmq.v1.Transaction
+	0,  // 18: pocketmq.v1.ResolveRequest.state:type_name -> pocketmq.v1.ResolveRequest.State
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_message_proto_init() }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -62,7 +63,7 @@ func (e *Engine) judge(alerting *bool, a backend.Alert, queues []int64) {
 	switch {
 	case a.Messages >= e.cfg.AlertAt && !*alerting:
 		*alerting = true
-		e.cfg.Logger.Warn("a queue has a large backlog", "topic", a.Topic, "group", a.ConsumerGroup, "queue", a.QueueID, "messages", a.Messages)
+		e.log(slog.LevelWarn, "a queue has a large backlog", "topic", a.Topic, "group", a.ConsumerGroup, "queue", a.QueueID, "messages", a.Messages)
 		e.tell(a)
 	case a.Messages <= e.cfg.AlertAt/2:
 		*alerting = false

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -60,6 +61,8 @@ type Engine struct {
 	end    context.CancelCauseFunc
 	closed func() error
 	chores sync.WaitGroup
+	// logging counts the chores that write to the log.
+	logging atomic.Int64
 
 	mu      sync.Mutex
 	journal *journal.Journal
@@ -139,10 +142,22 @@ func (e *Engine) close() error {
 func (e *Engine) failed(cause error) {
 	if e.stopped == nil {
 		if !e.cfg.Replicated {
-			e.cfg.Logger.Error("the broker has failed and must be reopened", "error", cause)
+			e.log(slog.LevelError, "the broker has failed and must be reopened", "error", cause)
 		}
 		e.stop(e.refusal())
 	}
+}
+
+// log is for code that holds the lock. The logger runs without it, since it may be slow, or send to this broker.
+func (e *Engine) log(level slog.Level, text string, args ...any) {
+	if e.stopped != nil {
+		return // Close may be waiting for the chores
+	}
+	e.logging.Add(1)
+	e.chores.Go(func() {
+		defer e.logging.Add(-1)
+		e.cfg.Logger.Log(context.Background(), level, text, args...)
+	})
 }
 
 func (e *Engine) stop(reason error) {

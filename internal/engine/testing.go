@@ -34,7 +34,7 @@ func (e *Engine) Activity(txGroups []string) (a Activity) {
 		return a
 	}
 	now := e.now().Steady
-	a.Own = e.journal.Busy() || e.alarms.due(now)
+	a.Own = e.journal.Busy() || e.alarms.due(now) || e.logging.Load() > 0
 	a.Alerting, a.Held = e.alerts.running, len(e.txs.Checking())
 	for _, group := range txGroups {
 		switch tx := e.txs.NextToCheck(group); {

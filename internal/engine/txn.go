@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -109,7 +110,7 @@ func (e *Engine) releaseTx(tx *txn.Tx) {
 	switch {
 	case !e.txs.Release(tx):
 	case tx.Parked():
-		e.cfg.Logger.Warn("a transaction is parked, and has to be resolved by hand", "tx", tx.ID.String(), "group", tx.Group, "checks", tx.Checks)
+		e.log(slog.LevelWarn, "a transaction is parked, and has to be resolved by hand", "tx", tx.ID.String(), "group", tx.Group, "checks", tx.Checks)
 	default:
 		e.alarms.set(&e.checks.alarm, tx.NextCheck)
 	}

@@ -44,7 +44,7 @@ func (e *Engine) removing(ctx context.Context, sel backend.Selection, op func(*r
 		}
 		return e.journal.Confirm(), err
 	})
-	if r.count > 0 && (errors.Is(err, errs.ErrUnavailable) || ctx.Err() != nil && errors.Is(err, ctx.Err())) {
+	if r.count > 0 && (errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrClosed) || ctx.Err() != nil && errors.Is(err, ctx.Err())) {
 		err = fmt.Errorf("%w: it stopped after about %d messages: %w", errs.ErrOutcomeUnknown, r.count, err)
 	}
 	return r.count, err

@@ -1,13 +1,16 @@
 package suite_test
 
 import (
+	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/storage/memstore"
 )
 
 func TestPurgeDeletesForAllGroupsButLeavesDelayedAndHalfMessages(t *testing.T) {
@@ -140,4 +143,29 @@ func TestPurgeWithABadSelectionDeletesNothing(t *testing.T) {
 		require.ErrorIs(t, errorOf(r.Purge(t.Context(), "missing", nil)), mq.ErrNotFound)
 		require.Equal(t, []string{"a"}, bodies(r.stored(topic)))
 	})
+}
+
+func TestPurgeThatIsCutShortDoesNotClaimThatNothingHappened(t *testing.T) {
+	for name, cause := range map[string]error{"cancelled": context.Canceled, "closed": mq.ErrClosed} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				store := &hookedStore{Store: memstore.New()}
+				r := newRig(t, store, mq.Options{})
+				// Long keys make each step of the purge wait for the disk.
+				purged := mq.Message{Topic: topic, Tag: "purged", Keys: []string{strings.Repeat("k", 4<<10)}}
+				r.sendMessages(slices.Repeat([]mq.Message{msg("kept"), purged}, 2000)...)
+				pass(time.Hour)
+				store.before = func() error { time.Sleep(time.Second); return nil }
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				time.AfterFunc(time.Millisecond, map[string]func(){"cancelled": cancel, "closed": func() { check(r.Close()) }}[name])
+
+				n, err := r.Purge(ctx, topic, &mq.PurgeOptions{Filter: mq.Tags("purged")})
+				pass(time.Minute)
+				require.Positive(t, n)
+				require.ErrorIs(t, err, cause)
+				require.ErrorIs(t, err, mq.ErrOutcomeUnknown)
+			})
+		})
+	}
 }

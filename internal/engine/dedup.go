@@ -21,7 +21,11 @@ func (t *topic) dedupKey(head record.Payload) []byte {
 // original returns the message of which this one is a duplicate. That one may be in the open batch, so
 // the answer holds once the batch is confirmed.
 func (t *topic) original(head record.Payload) (sent backend.Sent, ok bool) {
-	key := t.dedupKey(head)
+	return t.marked(t.dedupKey(head))
+}
+
+// marked returns the message that has taken a key, which may be nil.
+func (t *topic) marked(key []byte) (sent backend.Sent, ok bool) {
 	if key == nil {
 		return sent, false
 	}
@@ -54,8 +58,9 @@ func (t *topic) mark(head record.Payload, sent backend.Sent) {
 
 // unmark frees a message's key, unless that has since passed to another.
 func (t *topic) unmark(head record.Payload, id record.ID) {
-	if sent, ok := t.original(head); ok && sent.ID == id {
-		t.engine.marks.Delete(t.ID, t.dedupKey(head))
+	key := head.Field(record.DedupKey) // its mark lasts even while the topic does not deduplicate
+	if sent, ok := t.marked(key); ok && sent.ID == id {
+		t.engine.marks.Delete(t.ID, key)
 	}
 }
 

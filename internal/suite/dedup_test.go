@@ -68,6 +68,16 @@ func TestOnlyRecallAndDeletionFreeAKey(t *testing.T) {
 	})
 }
 
+func TestRecallFreesAKeyWhileDeduplicationIsOff(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		id := r.sendMessages(dueInAMinute(deduped("recalled", "key")))[0].ID
+		r.declareTopic(mq.TopicConfig{DedupWindow: -1})
+		require.NoError(t, r.recall(id))
+		r.declareTopic(mq.TopicConfig{DedupWindow: time.Hour})
+		require.False(t, r.isDuplicate("key"))
+	})
+}
+
 func TestRefusedSendLeavesNoMark(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		long := strings.Repeat("k", 255)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 	"sync"
 	"time"
 
@@ -113,12 +112,8 @@ func checkFormat(s storage.Store) error {
 	} else if err != nil {
 		return err
 	}
-	switch version, err := strconv.Atoi(string(stored)); {
-	case err != nil || version < 1:
-		return fmt.Errorf("%w: it holds other data", storage.ErrForeign)
-	case version > formatVersion:
-		return fmt.Errorf("%w that this release can read: it has format version %d, and the newest known is %d; upgrade PocketMQ",
-			storage.ErrForeign, version, formatVersion)
+	if err := keys.CheckVersion(stored, formatVersion); err != nil {
+		return err
 	}
 	// A process that was killed may have left marks that a power cut could still erase.
 	return s.Sync()
@@ -138,7 +133,7 @@ func format(s storage.Store) error {
 		return fmt.Errorf("%w: it holds other data", storage.ErrForeign)
 	}
 	var b storage.Batch
-	b.Set(marks.GuardFormat, strconv.AppendInt(nil, formatVersion, 10))
+	b.Set(marks.GuardFormat, keys.Version(formatVersion))
 	return s.Apply(&b, storage.Synced)
 }
 

@@ -220,3 +220,19 @@ func TestVerifyNamesTheDamage(t *testing.T) {
 		}
 	})
 }
+
+// A dialled broker verifies on its own side, so it may meet a server of a later release.
+func TestVerifyDoesNotCallANewerFormatCorrupt(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := memstore.New()
+		r := newRig(t, memorySite{store}, mq.Options{})
+		var upgrade storage.Batch
+		upgrade.Set(keys.Format, keys.Version(1000))
+		require.NoError(t, store.Apply(&upgrade, storage.Synced))
+		_, err := r.Verify(t.Context())
+		require.NoError(t, r.Close())
+		require.ErrorIs(t, err, mq.ErrInvalid)
+		require.ErrorContains(t, err, "upgrade PocketMQ")
+		require.NotErrorIs(t, err, mq.ErrCorrupt)
+	})
+}

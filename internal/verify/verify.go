@@ -55,12 +55,18 @@ type checker struct {
 	markOwners           []keys.ID // rising
 }
 
-// Snapshot returns what a snapshot holds, the error that ends it, or storage.ErrCorrupt for its first flaw.
+// Snapshot returns what a snapshot holds, the error that ends it, or storage.ErrCorrupt for its first flaw. It refuses
+// one of a later release, which a server may send.
 func Snapshot(entries iter.Seq2[storage.Op, error]) (Counts, error) {
 	c := checker{defined: map[keys.ID]bool{}, topics: map[keys.ID]*topic{}, groups: map[keys.ID]string{}, subscriptions: map[keys.ID]*subscription{}}
 	for op, err := range entries {
 		if err != nil {
 			return Counts{}, err
+		}
+		if bytes.Equal(op.Key, keys.Format) {
+			if version, err := strconv.Atoi(string(op.Value)); err == nil && version > engine.FormatVersion {
+				return Counts{}, keys.CheckVersion(op.Value, engine.FormatVersion)
+			}
 		}
 		c.Entries, c.Bytes = c.Entries+1, c.Bytes+int64(len(op.Key)+len(op.Value))
 		if err := c.visit(op.Key, op.Value); err != nil {

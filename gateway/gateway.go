@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"strconv"
 	"sync"
 
 	"github.com/pocketmq/mq"
@@ -27,7 +28,8 @@ type Options struct {
 	// Credentials has the secret of each access key. If there are any, every request has to be signed. An address
 	// other than loopback needs some.
 	Credentials map[string]string
-	// TLS is for clients that use it. The default has a self-signed certificate, which the Go and Java clients accept.
+	// TLS is for clients that use it, and needs a certificate. The default has a self-signed one, which the Go and
+	// Java clients accept.
 	TLS *tls.Config
 	// RequireTLS drops connections without it.
 	RequireTLS bool
@@ -89,8 +91,11 @@ func (o *Options) listen(b *mq.Broker, addr string) (net.Listener, error) {
 			return nil, errs.Invalid("an access key or its secret is empty")
 		}
 	}
-	if _, _, err := net.SplitHostPort(o.Advertise); err != nil && o.Advertise != "" {
-		return nil, fmt.Errorf("%w: Advertise: %w", mq.ErrInvalid, err)
+	if o.Advertise != "" && !isHostPort(o.Advertise) {
+		return nil, errs.Invalid("Advertise is %.300q; it needs a host, and a port from 1 to 65535", o.Advertise)
+	}
+	if c := o.TLS; c != nil && len(c.Certificates) == 0 && c.GetCertificate == nil && c.GetConfigForClient == nil {
+		return nil, errs.Invalid("TLS has no certificate; leave it nil for a self-signed one")
 	}
 	local, err := net.ResolveTCPAddr("tcp", addr)
 	switch {
@@ -103,6 +108,12 @@ func (o *Options) listen(b *mq.Broker, addr string) (net.Listener, error) {
 		return net.ListenTCP("tcp4", local) // or 0.0.0.0 would take IPv6 too
 	}
 	return net.ListenTCP("tcp", local)
+}
+
+func isHostPort(addr string) bool {
+	host, digits, splitErr := net.SplitHostPort(addr)
+	port, err := strconv.ParseUint(digits, 10, 16)
+	return splitErr == nil && err == nil && host != "" && port != 0
 }
 
 // Addr returns the address that the gateway listens on. Give it to clients as their name server or endpoint.

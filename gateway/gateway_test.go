@@ -80,3 +80,17 @@ func TestListenRefusesBadArguments(t *testing.T) {
 		require.ErrorContains(t, err, cause)
 	}
 }
+
+func TestListenRefusesOptionsThatNoClientCouldUse(t *testing.T) {
+	b := mqtest.New(t, nil).Broker
+	for _, opts := range []gateway.Options{
+		{Advertise: "localhost:"}, {Advertise: ":9876"}, {Advertise: "localhost:mq"}, {Advertise: "localhost:0"}, {Advertise: "localhost:65536"},
+		{TLS: &tls.Config{MinVersion: tls.VersionTLS13}},
+	} {
+		s, err := gateway.Listen(b, "127.0.0.1:0", &opts)
+		if err == nil {
+			require.NoError(t, s.Close())
+		}
+		require.ErrorIs(t, err, mq.ErrInvalid, "%+v", opts)
+	}
+}

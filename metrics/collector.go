@@ -3,6 +3,7 @@ package metrics
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -23,7 +24,7 @@ type CollectorOptions struct {
 	Logger *slog.Logger
 }
 
-// NewCollector returns a collector that calls [mq.Broker.Stats] at each scrape. If the broker is closed,
+// NewCollector returns a collector that calls [mq.Broker.Stats] at each scrape. If the broker is nil or closed,
 // has failed or does not answer in time, its only series is pocketmq_up, at 0, and the scrape succeeds.
 func NewCollector(b *mq.Broker, opts *CollectorOptions) prometheus.Collector {
 	o := *cmp.Or(opts, &CollectorOptions{})
@@ -119,6 +120,9 @@ func (c *collector) collectCluster(out chan<- prometheus.Metric, cluster mq.Clus
 // ask keeps to the timeout even if the broker is stuck on its disk, where no context reaches it. Then
 // one call stays behind, however many scrapes follow.
 func (c *collector) ask() (mq.Stats, error) {
+	if c.broker == nil {
+		return mq.Stats{}, errors.New("the broker is nil")
+	}
 	ctx := context.Background()
 	if c.opts.Timeout > 0 {
 		var cancel context.CancelFunc

@@ -32,6 +32,11 @@ func TestAClosedBrokerIsDown(t *testing.T) {
 	require.Contains(t, log.String(), "closed")
 }
 
+func TestANilBrokerIsDown(t *testing.T) {
+	c := metrics.NewCollector(nil, &metrics.CollectorOptions{Logger: slog.New(slog.DiscardHandler)})
+	require.Equal(t, values{"pocketmq_up": 0}, scrape(t, c))
+}
+
 // stuckStore has a disk that answers only once it is freed.
 type stuckStore struct {
 	storage.Store

@@ -36,7 +36,12 @@ func (s *Store) Clone() *Store {
 }
 
 // Snapshot implements [storage.Snapshotter].
-func (s *Store) Snapshot() (storage.Store, error) { return s.Clone(), nil }
+func (s *Store) Snapshot() (storage.Store, error) {
+	if clone := s.Clone(); clone.tree != nil {
+		return clone, nil
+	}
+	return nil, storage.ErrClosed
+}
 
 // Get implements [storage.Store].
 func (s *Store) Get(key []byte) ([]byte, error) {

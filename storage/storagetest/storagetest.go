@@ -35,6 +35,7 @@ func Run(t *testing.T, d Driver) {
 		{"SharesNoMemory", sharesNoMemory},
 		{"ScanSeesOneMoment", scanSeesOneMoment},
 		{"BatchesAreAtomic", batchesAreAtomic},
+		{"SnapshotKeepsOneMoment", snapshotKeepsOneMoment},
 		{"RefusesCallsAfterClose", refusesCallsAfterClose},
 		{"CloseKeepsEverything", closeKeepsEverything},
 		{"KillKeepsWritten", killKeepsWritten},
@@ -70,6 +71,22 @@ func scanSeesOneMoment(t *testing.T, _ Driver, s storage.Store) {
 	}))
 	if !slices.Equal(seen, []string{"old", "old"}) {
 		t.Fatalf("a scan saw writes made after it began: %q", seen)
+	}
+}
+
+func snapshotKeepsOneMoment(t *testing.T, _ Driver, s storage.Store) {
+	snapshotter, ok := s.(storage.Snapshotter)
+	if !ok {
+		t.Skip("the store is no Snapshotter")
+	}
+	must(t, set(s, storage.Buffered, "old", "a"))
+	snapshot, err := snapshotter.Snapshot()
+	must(t, err)
+	must(t, set(s, storage.Buffered, "new", "a", "b"))
+	expect(t, snapshot, storage.Range{}, "a=old")
+	must(t, errors.Join(snapshot.Close(), s.Close()))
+	if _, err := snapshotter.Snapshot(); !errors.Is(err, storage.ErrClosed) {
+		t.Errorf("Snapshot after Close returned %v, want ErrClosed", err)
 	}
 }
 

@@ -25,9 +25,10 @@
 //
 // # Conventions
 //
-// Nil options and zero fields mean the default, and a negative duration means none. Every handle is
-// safe for concurrent use. An error means that nothing happened, unless it matches
-// [ErrOutcomeUnknown].
+// Nil options and zero fields mean the default. A negative duration means none, and is an [ErrInvalid]
+// where there has to be one, as for a lease. Every handle is safe for concurrent use. An error means
+// that nothing happened, unless it matches [ErrOutcomeUnknown] or the call says otherwise. An ID that is
+// malformed is an ErrInvalid, not an [ErrNotFound].
 //
 // A parameter named group is a consumer group. In the name of a field, method or constant, a bare
 // "Group" is a [MessageGroup].

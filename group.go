@@ -44,13 +44,14 @@ type ConsumerGroupConfig struct {
 	// dead letter. The default is 17.
 	MaxAttempts int
 	// Backoff is the wait after each failed attempt; the last entry repeats. The default is 10 s,
-	// 30 s, each minute from 1 to 10, 20 min, 30 min, 1 h and 2 h.
+	// 30 s, each minute from 1 to 10, 20 min, 30 min, 1 h and 2 h. It has up to 1,024 entries, each
+	// from zero to 100 years.
 	Backoff []time.Duration
 	// Order defaults to OrderByGroup. A change applies to the messages not yet reached.
 	Order Order
 	// OnExhausted defaults to ContinueGroup.
 	OnExhausted ExhaustPolicy
-	// DedupWindow, if set, acks a message unseen if within that time the group has acked another of the
+	// DedupWindow, if positive, acks a message unseen if within that time the group has acked another of the
 	// same topic, tag, keys and body. It applies to messages with keys, and not to pull consumers.
 	DedupWindow time.Duration
 }
@@ -65,7 +66,8 @@ type ConsumerGroup struct {
 }
 
 // DeclareConsumerGroup creates a group, or applies cfg's non-zero fields to one that exists, so it suits
-// every start-up. A name has 1 to 120 letters, digits, '_', '-', '%' and '|'.
+// every start-up. A name has 1 to 120 ASCII letters, digits, '_', '-', '%' and '|', and cannot start with
+// "CID_RMQ_SYS_".
 func (b *Broker) DeclareConsumerGroup(ctx context.Context, name string, cfg *ConsumerGroupConfig) (ConsumerGroup, error) {
 	g, err := b.backend.DeclareGroup(ctx, name, orZero(cfg).plain())
 	return groupOf(g), during("declare consumer group", err)

@@ -15,7 +15,7 @@ type MessageID string
 // Message is what a producer sends. Only Topic is required.
 //
 // Tag, Keys, Properties and Group are text without control characters. The first three may have
-// 16 KiB together.
+// 16 KiB together. Of those, only a property's value may be blank.
 type Message struct {
 	Topic string
 	Body  []byte
@@ -23,7 +23,8 @@ type Message struct {
 	Tag string
 	// Keys are your own names for the message, such as an order number.
 	Keys []string
-	// Properties has up to 128 entries.
+	// Properties has up to 128 entries. The names under which RocketMQ carries a message's own fields, such
+	// as "TAGS", "KEYS" and "DELAY", are an [ErrInvalid].
 	Properties map[string]string
 	// Group makes the message wait for the earlier ones of the same group.
 	Group MessageGroup
@@ -74,7 +75,8 @@ type Delivery struct {
 
 // SendOnAck adds messages that are stored in the same commit as the delivery's ack, or not at all. If they
 // are refused, so is the ack: a handler's attempt fails, and [SimpleConsumer.Ack] returns the error and
-// leaves the lease in force. SendOnAck copies the messages, and is not safe for concurrent use.
+// leaves the lease in force. Under [BlockWhenFull] the ack waits for room, but not in the delivery's own
+// topic, where that is an [ErrFull]. SendOnAck copies the messages, and is not safe for concurrent use.
 func (d *Delivery) SendOnAck(ms ...Message) {
 	sends := orZero(d.onAck)
 	for i := range ms {

@@ -46,7 +46,7 @@ type Options struct {
 	// and OnBacklogAlert is called. That happens again once the backlog has been down to half. The
 	// default is 100,000, and a negative value means never.
 	BacklogAlert int64
-	// OnBacklogAlert is called from a goroutine of the broker, one alert at a time.
+	// OnBacklogAlert is called from a goroutine of the broker, one alert at a time. It may call the broker.
 	OnBacklogAlert func(BacklogAlert)
 	// RequireTopics refuses topics that have not been declared. Otherwise their first use creates
 	// them with the defaults.

@@ -27,18 +27,19 @@ type Producer struct {
 // ProducerOptions configures a producer.
 type ProducerOptions struct {
 	// SelectQueue chooses the queue of a message without a Group, from 0 to queues-1. By default
-	// such messages go round robin.
+	// such messages go round robin. It runs in the sender's goroutine, and must not change m.
 	SelectQueue func(m *Message, queues int) int
 	// RateLimit, if positive, is the most messages a second. A send waits for its turn.
 	RateLimit float64
 
-	// TxGroup names the producers that answer for one another's transactions, with the characters of a
-	// topic's name. Checker is asked about any of them that has no verdict, also after a restart, until
-	// the producer is closed. Transactions need both.
+	// TxGroup names the producers that answer for one another's transactions, with up to 255 of the
+	// characters of a topic's name. Checker is asked about any of them that has no verdict, up to 64 at
+	// once and also after a restart, until the producer is closed. Transactions need both.
 	TxGroup string
 	Checker TxChecker
 	// A transaction of this producer is first checked FirstCheck after it was prepared, and then every
-	// CheckInterval. After MaxChecks it is parked. The defaults are 6 s, 30 s and 15.
+	// CheckInterval. After MaxChecks it is parked. The defaults are 6 s, 30 s and 15. A negative FirstCheck
+	// is at once; for the other two, a prepare returns [ErrInvalid].
 	FirstCheck, CheckInterval time.Duration
 	MaxChecks                 int
 }

@@ -41,10 +41,10 @@ type PushOptions struct {
 	Concurrency int
 	// HandlerTimeout is how long a handler may run; the default is 15 minutes. Then its context is
 	// cancelled and the attempt fails, whatever it returns. Until it does return, it keeps its slot
-	// and its message group.
+	// and its message group. A negative value means no limit.
 	HandlerTimeout time.Duration
 	// DrainTimeout is how long a stopping Run waits for handlers before it cancels them. The default
-	// is 10 s. It is real time, also on a test's clock.
+	// is 10 s, and a negative value does not wait. It is real time, also on a test's clock.
 	DrainTimeout time.Duration
 	// Broadcast gives the consumer every message instead of a share, with a cursor of its own that
 	// ends with it. Retries, order and dead letters follow the group's configuration.
@@ -56,7 +56,8 @@ type PushOptions struct {
 }
 
 // NewPushConsumer joins a consumer group, which it creates and subscribes if need be. Nothing is
-// delivered until Run.
+// delivered until Run. It returns [ErrConflict] if the group reads the topic with pull consumers, unless
+// Broadcast is set.
 func (b *Broker) NewPushConsumer(ctx context.Context, group string, sub Subscription, opts *PushOptions) (*PushConsumer, error) {
 	o := orZero(opts)
 	o.Concurrency = cmp.Or(o.Concurrency, 20)
@@ -86,7 +87,8 @@ func (c *PushConsumer) Subscribe(ctx context.Context, sub Subscription) error {
 // When ctx ends, Run stops fetching, gives running handlers DrainTimeout, cancels them, records what
 // finished, closes the consumer and returns nil. A message whose handler was cancelled spends no
 // attempt. Run also returns nil after [PushConsumer.Close]. It returns an error if the broker closes
-// or fails, or if all of its subscriptions are deleted.
+// or fails, or if all of its subscriptions are deleted. A consumer runs once: a second Run is an
+// [ErrConflict] meanwhile, and an [ErrClosed] afterwards.
 func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
 	switch {
 	case h == nil:

@@ -31,13 +31,13 @@ type RedriveOptions struct {
 	// IDs, unless it is nil, lists up to 65,536 messages. Those that are not there are skipped.
 	IDs    []MessageID
 	Filter Filter
-	// Group, if set, selects the messages of one message group.
+	// Group selects the messages of one message group. An empty one does not narrow the selection.
 	Group MessageGroup
 }
 
 // Redrive takes dead letters out of a group's dead-letter topic and hands them back to that group alone, as
 // attempt 1 under their original topic. One that holds its message group returns to the head of it, and any
-// other joins the tail.
+// other joins the tail. It is delivered whatever the subscription's filter is by then.
 //
 // It returns how many it has moved, also with an error. That is [ErrNotFound] if some had to stay because
 // the group no longer subscribes to their topic.

@@ -42,7 +42,8 @@ type ReceiveOptions struct {
 	Wait time.Duration
 }
 
-// NewSimpleConsumer joins a consumer group, which it creates and subscribes if need be.
+// NewSimpleConsumer joins a consumer group, which it creates and subscribes if need be. It returns
+// [ErrConflict] if the group reads the topic with pull consumers.
 func (b *Broker) NewSimpleConsumer(ctx context.Context, group string, sub Subscription, opts *SimpleOptions) (*SimpleConsumer, error) {
 	invisible := cmp.Or(orZero(opts).Invisible, 30*time.Second)
 	if invisible < 0 || invisible > backend.MaxDuration {
@@ -87,7 +88,8 @@ func (c *SimpleConsumer) Nack(ctx context.Context, d *Delivery, cause error) err
 	return during("nack", c.settle(ctx, failure(cause), d))
 }
 
-// ChangeInvisible makes a lease end the given time from now. The receipt stays the same.
+// ChangeInvisible makes a lease end the given time from now. The receipt stays the same. With zero
+// the lease runs out at once, which spends an attempt; to spend none, Nack with [Postpone].
 func (c *SimpleConsumer) ChangeInvisible(ctx context.Context, d *Delivery, invisible time.Duration) error {
 	return during("change invisible", c.settle(ctx, delivery.Outcome{Verdict: delivery.Extend, Delay: invisible}, d))
 }

@@ -69,20 +69,21 @@ type TopicConfig struct {
 	// It can change at any time: nothing is lost, and each message group stays in order.
 	Queues int
 	// Retention is how long a message stays, for replay, after every subscribed group is done with
-	// it. The default is 72 hours.
+	// it. The default is 72 hours. A negative value keeps none, and the most that counts is 100 years.
 	Retention time.Duration
-	// MaxAge, if set, deletes messages this long after they entered their queue, consumed or not.
+	// MaxAge, if positive, deletes messages this long after they entered their queue, consumed or not.
 	MaxAge time.Duration
-	// MaxBytes, if set, limits the size of the topic's messages, delayed and half ones included. Each
-	// counts for its body, its metadata and a few bytes more.
+	// MaxBytes, if positive, limits the size of the topic's messages, delayed and half ones included. Each
+	// counts for its body, its metadata and a few bytes more. A send that could never fit is an [ErrTooLarge].
 	MaxBytes int64
 	// WhenFull defaults to RejectWhenFull.
 	WhenFull FullPolicy
 	// Perm defaults to ReadWrite.
 	Perm Perm
-	// DedupWindow is how long a message's DedupKey is remembered. The default is 24 hours.
+	// DedupWindow is how long a message's DedupKey is remembered. The default is 24 hours, and a
+	// negative value turns deduplication off. A key keeps the window under which it was sent.
 	DedupWindow time.Duration
-	// Trace records the history of each message, for [Broker.Trace].
+	// Trace records the history of each message, for [Broker.Trace]. Only [Broker.UpdateTopic] turns it off.
 	Trace bool
 }
 
@@ -97,7 +98,8 @@ type Topic struct {
 }
 
 // DeclareTopic creates a topic, or applies cfg's non-zero fields to one that exists, so it suits every
-// start-up. A name has 1 to 127 letters, digits, '_', '-', '%' and '|'.
+// start-up. A name has 1 to 127 ASCII letters, digits, '_', '-', '%' and '|'. It cannot start with "rmq_sys_"
+// or "%RETRY%", and one that starts with "%DLQ%" is a [DeadLetterTopic].
 func (b *Broker) DeclareTopic(ctx context.Context, name string, cfg *TopicConfig) (Topic, error) {
 	t, err := b.backend.DeclareTopic(ctx, name, orZero(cfg).plain())
 	return topicOf(t), during("declare topic", err)
@@ -123,8 +125,8 @@ func (b *Broker) UpdateTopic(ctx context.Context, name string, edit func(*TopicC
 	}
 }
 
-// DeleteTopic removes a topic with its messages and subscriptions. A consumer that is left without a
-// subscription fails with [ErrNotFound].
+// DeleteTopic removes a topic with its messages, half ones too, and its subscriptions. A consumer that is
+// left without a subscription fails with [ErrNotFound], as does a transaction without a message.
 func (b *Broker) DeleteTopic(ctx context.Context, name string) error {
 	defer b.halts.Add(1)
 	return during("delete topic", b.backend.DeleteTopic(ctx, name))

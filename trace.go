@@ -44,7 +44,7 @@ func (k TraceKind) String() string {
 }
 
 // TraceEvent is one step in a message's history. Fields that do not apply to its kind are zero; only a
-// delivery names its Consumer.
+// delivery, or a failure at a RocketMQ 4 client, names its Consumer.
 type TraceEvent struct {
 	Kind                    TraceKind
 	At                      time.Time

@@ -75,9 +75,9 @@ func open(dir string, cfg Config) (*Node, error) {
 	return &Node{n, parts, hooks.Assemble(parts)}, nil
 }
 
-// Broker returns the cluster's broker. While there is no leader, a call waits for up to 15 s, and then returns
-// [mq.ErrUnavailable] or [mq.ErrOutcomeUnknown]; running consumers and checkers wait for as long as it takes. The
-// broker fails if this node's disk does. Closing it closes the node.
+// Broker returns the cluster's broker. While there is no leader, a call waits for up to 15 s, or ten times
+// the ElectionTimeout if that is longer, and then returns [mq.ErrUnavailable] or [mq.ErrOutcomeUnknown]; running
+// consumers and checkers wait for as long as it takes. The broker fails if this node's disk does. Closing it closes the node.
 func (n *Node) Broker() *mq.Broker { return n.broker }
 
 // StaleBroker returns a broker that browses and looks up in this node's own copy, which may be behind, and needs no

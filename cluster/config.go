@@ -31,7 +31,8 @@ type Config struct {
 	// NonVoter makes the node a replica that no commit waits for, and that never leads.
 	NonVoter bool
 	// ElectionTimeout is how long a node goes without a leader's word before it stands for election, give or take. Use
-	// the same on all nodes, far above the time of a round trip and a sync. The default is 500 ms, and the least 50 ms.
+	// the same on all nodes, far above the time of a round trip and a sync. The default is 500 ms, the least 50 ms,
+	// and the most a minute.
 	ElectionTimeout time.Duration
 	// Broker has the usual options, which should be the same on all nodes. Flush and FlushInterval have no effect:
 	// what is confirmed is always on the disks of a quorum.

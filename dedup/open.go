@@ -25,7 +25,7 @@ const formatVersion = 1
 // Options configures a guard. Nil and zero mean the default.
 type Options struct {
 	// Window is how long a key is remembered, from the moment its function succeeds. A key keeps
-	// the window under which it was marked. The default is 24 hours.
+	// the window under which it was marked. The default is 24 hours. No option may be negative.
 	Window time.Duration
 	// ExpectedKeys is about how many keys a window holds. Without it the Bloom filter starts small,
 	// and is rebuilt as the keys grow. A filter never takes more than 16 MiB.

@@ -1,6 +1,6 @@
 package storage
 
-// OpKind tells the changes in a [Batch] apart.
+// OpKind tells the changes in a [Batch] apart. Since every [Store] has to know them, there will be no more kinds.
 type OpKind int
 
 const (

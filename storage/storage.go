@@ -79,7 +79,7 @@ type SpaceReporter interface {
 	FreeBytes() (int64, error)
 }
 
-// Snapshotter is a [Store] that can keep what it holds at one moment readable.
+// Snapshotter is a [Store] that can keep what it holds at one moment readable. A broker or guard does not need it.
 type Snapshotter interface {
 	// Snapshot returns a store that later batches do not change. Only read it, and close it before this one.
 	Snapshot() (Store, error)

@@ -36,7 +36,7 @@ type Options struct {
 	// Table is the table of marks, "pocketmq_dedup" by default. Its name has up to 48 lower-case
 	// ASCII letters, digits and underscores, and does not start with a digit.
 	Table string
-	// Window is how long a mark lasts from the moment it is asked for, 24 hours by default.
+	// Window is how long a mark lasts from the moment it is asked for, 24 hours by default. It cannot be negative.
 	Window time.Duration
 }
 

@@ -21,7 +21,8 @@ import (
 
 // Options configures a store. Nil and zero mean the default.
 type Options struct {
-	// MemoryBytes bounds the block cache and the write buffers together. The default is 112 MiB.
+	// MemoryBytes bounds the block cache and the write buffers together. The default is 112 MiB, and
+	// less than 512 KiB counts as that.
 	MemoryBytes int64
 	// Logger receives Pebble's background errors. The default is [slog.Default].
 	Logger *slog.Logger

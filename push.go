@@ -89,6 +89,9 @@ func (c *PushConsumer) Subscribe(ctx context.Context, sub Subscription) error {
 // attempt. Run also returns nil after [PushConsumer.Close]. It returns an error if the broker closes
 // or fails, or if all of its subscriptions are deleted. A consumer runs once: a second Run is an
 // [ErrConflict] meanwhile, and an [ErrClosed] afterwards.
+//
+// A stop returns [ErrOutcomeUnknown] if a dialled broker or a cluster cannot be told of the last acks;
+// those messages may come again.
 func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
 	switch {
 	case h == nil:

@@ -158,3 +158,31 @@ func TestCloseLetsAPrepareReachTheDisk(t *testing.T) {
 		require.NoError(t, err)
 	})
 }
+
+func TestConsumerThatStopsWithoutAServerFailsOnlyForLostAcks(t *testing.T) {
+	for name, lost := range map[string]bool{"idle": false, "busy": true} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(t *testing.T, w *world) {
+				c, err := w.dial().NewPushConsumer(t.Context(), "billing", orders, &mq.PushOptions{Concurrency: 1})
+				require.NoError(t, err)
+				w.send("a")
+				ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+				defer stop()
+				time.AfterFunc(30*time.Second, w.stop)
+				err = c.Run(ctx, func(context.Context, *mq.Delivery) error {
+					if lost {
+						time.Sleep(40 * time.Second)
+					}
+					return nil
+				})
+				if w.start(); lost {
+					require.ErrorIs(t, err, mq.ErrOutcomeUnknown)
+					require.EqualValues(t, 1, w.backlog().Ready)
+				} else {
+					require.NoError(t, err)
+					require.Zero(t, w.backlog().Ready)
+				}
+			})
+		})
+	}
+}

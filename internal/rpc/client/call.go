@@ -42,6 +42,8 @@ type call[Req, Res any] struct {
 	prepare func(wire.Call) error
 	// shortcut, if set, may make the first request in its own way.
 	shortcut func(context.Context, *link, wire.Call, *Req) (res *Res, ok bool, err error)
+	// pending, if set, runs whenever the server says that it has been at the call for a pulse.
+	pending func()
 	// late, if set, undoes an answer that came after the caller had gone.
 	late func(*Res)
 
@@ -127,6 +129,9 @@ func (k *call[Req, Res]) exchange(ctx context.Context) (res *Res, answered bool,
 			k.failed(ctx, answer)
 		case errors.Is(answer, wire.ErrPending):
 			k.reached, k.known, k.retries = true, true, retries{}
+			if k.pending != nil {
+				k.pending()
+			}
 		case answer != nil:
 			return nil, true, answer
 		case tooLarge(err):

@@ -32,6 +32,8 @@ type feed struct {
 type outcome struct {
 	wired *wire.Outcome
 	claim backend.Claim // zero if the lease need not outlast the session
+	// arrived is set once its fetch has gone on to wait for messages. It is still repeated if that fetch fails.
+	arrived bool
 }
 
 func wired(outcomes []outcome) []*wire.Outcome {
@@ -100,7 +102,7 @@ func (con *consumer) post(done []backend.Outcome, w *waiter) error {
 	for _, o := range done {
 		claim := con.running.end(o.Receipt)
 		o.Receipt, o.Sends = claim.Receipt, nil
-		con.outcomes = append(con.outcomes, outcome{wire.OutcomeOf(o), claim})
+		con.outcomes = append(con.outcomes, outcome{wired: wire.OutcomeOf(o), claim: claim})
 	}
 	if w != nil {
 		con.waiters = append(con.waiters, w)
@@ -213,8 +215,20 @@ func (con *consumer) next(ctx context.Context, req *wire.NextRequest, openFirst 
 			}
 		},
 	}
+	if req.GetMax() > 0 {
+		k.pending = con.noteArrival
+	}
 	res, err := k.do(ctx, con.client)
 	return res, k.session, err
+}
+
+// noteArrival keeps the outcomes of an idle consumer's fetch, which may wait for days, from counting as unreported.
+func (con *consumer) noteArrival() {
+	con.mu.Lock()
+	defer con.mu.Unlock()
+	for i := range con.fetched {
+		con.fetched[i].arrived = true
+	}
 }
 
 // awaitFeed returns once a consumer that has ended has reported all of its outcomes.
@@ -225,8 +239,13 @@ func (con *consumer) awaitFeed() {
 	con.busy.Wait()
 }
 
-func (con *consumer) unreported() int {
+func (con *consumer) unreported() (n int) {
 	con.mu.Lock()
 	defer con.mu.Unlock()
-	return len(con.outcomes) + len(con.fetched) + len(con.reported)
+	for _, o := range slices.Concat(con.outcomes, con.fetched, con.reported) {
+		if !o.arrived {
+			n++
+		}
+	}
+	return n
 }

@@ -34,6 +34,8 @@ type Options struct {
 	// and a negative value is not at all. Running consumers and checkers, and receives and polls whose Wait is
 	// zero, never give up.
 	RetryFor time.Duration
+	// WaitForServer makes Dial try for RetryFor too, so that a client may start before its server.
+	WaitForServer bool
 	// Stale makes a member of a cluster answer from its own copy, which may be behind, and needs no leader. Only calls
 	// that change nothing work then, and records and statistics are marked as stale.
 	Stale bool
@@ -43,8 +45,8 @@ type Options struct {
 
 // Dial returns the broker that is served at a URL, such as "http://localhost:7460/mq" or just "localhost:7460".
 // Several may be given, with commas, and are tried in turn; of a cluster's members, the leader is preferred. If none
-// answers, Dial returns [mq.ErrUnavailable], and for a wrong token [mq.ErrDenied]. It waits for a cluster's election,
-// for up to RetryFor. The context is for the dialling alone.
+// answers, Dial returns [mq.ErrUnavailable], and for a wrong token [mq.ErrDenied]. It waits up to RetryFor for a
+// cluster's election, and with WaitForServer for any server. The context is for the dialling alone.
 //
 // The broker reconnects by itself, and a send that it repeats is stored once. Closing it leaves the server's open.
 // [mq.Broker.Backup] writes on this machine.
@@ -72,7 +74,10 @@ func (o *Options) clientConfig(urls string) (cfg client.Config, err error) {
 	case o.RetryFor > maxRetryFor:
 		return cfg, errs.Invalid("RetryFor is %v, and the limit is %v", o.RetryFor, maxRetryFor)
 	}
-	cfg = client.Config{Stale: o.Stale, RetryFor: cmp.Or(o.RetryFor, 15*time.Second), Logger: cmp.Or(o.Logger, slog.Default()), Closed: func() {}}
+	cfg = client.Config{
+		Stale: o.Stale, WaitForServer: o.WaitForServer, RetryFor: cmp.Or(o.RetryFor, 15*time.Second),
+		Logger: cmp.Or(o.Logger, slog.Default()), Closed: func() {},
+	}
 	for text := range strings.SplitSeq(urls, ",") {
 		base, err := o.parseURL(strings.TrimSpace(text))
 		if err != nil {

@@ -51,6 +51,7 @@ type machine struct {
 	state, log *memstore.Store
 	snapshots  string
 	nonVoter   bool
+	said       transcript
 	diskFails  atomic.Bool
 	readFails  atomic.Bool            // for the log
 	onAppend   atomic.Pointer[func()] // runs once, before the next entries are added to the log
@@ -183,7 +184,7 @@ func (l *lab) start(ms ...*machine) {
 
 func (l *lab) open(m *machine) error {
 	hooks := bridge.Get[mq.Broker, mq.Options]()
-	engine, err := hooks.Configure(&mq.Options{Logger: slog.New(slog.DiscardHandler)})
+	engine, err := hooks.Configure(&mq.Options{Logger: slog.New(slog.NewTextHandler(&m.said, nil))})
 	require.NoError(l.t, err)
 	engine.Replicated, engine.ReclaimTime = true, 500*time.Millisecond
 	peers := map[string]string{m.id: addressOf(m.id)}

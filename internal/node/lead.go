@@ -24,7 +24,9 @@ func (n *Node) follow() {
 	for {
 		leader, addr := n.replica.Leader()
 		if leader != n.route.Load().leader {
-			n.announce(leader)
+			if leader != "" {
+				n.log.Info("the cluster has a leader", "leader", leader)
+			}
 			n.reroute(leader, addr)
 		}
 		if r := n.reign.Load(); r != nil && (!r.term.Current() || r.engine.Err() != nil) {
@@ -49,14 +51,6 @@ func (n *Node) follow() {
 			n.reroute("", "")
 			return
 		}
-	}
-}
-
-func (n *Node) announce(leader string) {
-	if leader == "" {
-		n.log.Warn("the cluster has no leader that this node can reach")
-	} else {
-		n.log.Info("the cluster has a leader", "leader", leader)
 	}
 }
 

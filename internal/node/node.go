@@ -84,6 +84,7 @@ func Open(stores replica.Stores, cfg Config) (*Node, error) {
 	n.Client = n.newClient(&n.router, false)
 	n.chores.Go(n.follow)
 	n.chores.Go(n.join)
+	n.chores.Go(n.watch)
 	return n, nil
 }
 

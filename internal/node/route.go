@@ -3,11 +3,12 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/pocketmq/mq/internal/rpc/client"
 )
 
 // router takes requests to the leader.
@@ -57,7 +58,7 @@ func (r *router) awaitChange(ctx context.Context, from *route) bool {
 	return false
 }
 
-var errNoLeader = &net.OpError{Op: "dial", Net: "tcp", Err: errors.New("the cluster has no leader that this node can reach")}
+var errNoLeader = &net.OpError{Op: "dial", Net: "tcp", Err: client.ErrNoLeader}
 
 // RoundTrip implements http.RoundTripper.
 func (r *router) RoundTrip(req *http.Request) (*http.Response, error) {

@@ -16,13 +16,15 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// Config is what a client is given. Every field but Stale must be set.
+// Config is what a client is given. Every field but the flags must be set.
 type Config struct {
 	// URLs are tried in turn.
 	URLs []string
 	HTTP connect.HTTPClient
 	// RetryFor is how long a call goes on trying while no broker answers.
 	RetryFor time.Duration
+	// WaitForServer makes Dial go on trying too.
+	WaitForServer bool
 	// Stale asks a member of a cluster for answers from its own copy.
 	Stale  bool
 	Logger *slog.Logger

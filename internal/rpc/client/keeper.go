@@ -54,7 +54,7 @@ func (s stale) Do(r *http.Request) (*http.Response, error) {
 	return s.HTTPClient.Do(r)
 }
 
-// connect tries each server once, and again while one says that its cluster has yet to get a leader.
+// connect tries each server once, and again while one says that its cluster has yet to get a leader, or if it is to wait.
 func (c *Client) connect(ctx context.Context) error {
 	for round, deadline := 1, time.Now().Add(c.cfg.RetryFor); ; round++ {
 		var err error
@@ -65,10 +65,13 @@ func (c *Client) connect(ctx context.Context) error {
 			}
 			err = errors.Join(err, failure)
 		}
-		if errors.Is(err, errs.ErrDenied) {
+		switch waits := c.cfg.WaitForServer || errors.Is(err, errLeaderless); {
+		case errors.Is(err, errs.ErrDenied):
 			return err
-		} else if !errors.Is(err, errLeaderless) || ctx.Err() != nil || !time.Now().Before(deadline) {
+		case !waits || ctx.Err() != nil || !time.Now().Before(deadline):
 			return fmt.Errorf("%w: %w", errs.ErrUnavailable, cmp.Or(ctx.Err(), err))
+		case round == 1 && c.cfg.WaitForServer:
+			c.cfg.Logger.Info("waiting for the broker", "error", err)
 		}
 		sleep(ctx, ctx, backoff(round))
 	}
@@ -171,10 +174,15 @@ func (c *Client) hello(ctx context.Context, failures int) error {
 
 var errLeaderless = errors.New("its cluster has no leader that answers")
 
+// ErrNoLeader is how a node's own transport says that it has nowhere to take a request. No URL is to blame for that.
+var ErrNoLeader = errors.New("the cluster has no leader that this node can reach")
+
 // explain says why a Hello has failed. The result matches no public sentinel but ErrDenied.
 func explain(url string, err error) error {
 	if errors.Is(wire.PlainError(err), wire.ErrSessionLost) {
 		return fmt.Errorf("%s: %w", url, errLeaderless)
+	} else if errors.Is(err, ErrNoLeader) {
+		return ErrNoLeader
 	}
 	text := err.Error()
 	if wired, ok := errors.AsType[*connect.Error](err); ok {
@@ -192,6 +200,8 @@ func explain(url string, err error) error {
 	default:
 		if text == "400 Bad Request" && strings.HasPrefix(url, "http:") {
 			text += "; the server may expect TLS"
+		} else if text == "405 Method Not Allowed" {
+			text += "; check that this is the path of remote.NewHandler, not of the dashboard"
 		}
 		return fmt.Errorf("%s: %s", url, text)
 	}

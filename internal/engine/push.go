@@ -83,13 +83,13 @@ func (c *consumer) ackRun(done []backend.Outcome) (s *subscription, n int) {
 
 // finish applies any outcome. It returns nil if the message is no longer this consumer's business.
 func (c *consumer) finish(ctx context.Context, o *backend.Outcome) *subscription {
-	s, err := c.settle(ctx, o)
+	s, err := c.settle(ctx, o, false)
 	if err != nil && len(o.Sends) > 0 && c.engine.refusal() == nil {
 		failed := delivery.Outcome{Verdict: delivery.Retry, Reason: err.Error()}
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			failed.Verdict = delivery.Release // the consumer stopped while it waited for room
 		}
-		s, _ = c.settle(ctx, &backend.Outcome{Receipt: o.Receipt, Outcome: failed})
+		s, _ = c.settle(ctx, &backend.Outcome{Receipt: o.Receipt, Outcome: failed}, false)
 	}
 	return s
 }

@@ -26,28 +26,41 @@ func (e *Engine) Settle(ctx context.Context, id backend.ConsumerID, outcomes []b
 		}
 		var failures []error
 		var last journal.Ticket
-		for i := range outcomes {
-			s, err := c.settle(ctx, &outcomes[i])
-			if err == nil {
+		settle := func(o *backend.Outcome, hasty bool) (over bool) {
+			switch s, err := c.settle(ctx, o, hasty); {
+			case err == nil:
 				s.saved()
 				last = max(last, s.savedIn)
-			} else {
-				failures = append(failures, fmt.Errorf("receipt %s: %w", outcomes[i].Receipt.AppendTo(nil), err))
+			case errors.Is(err, errs.ErrWouldWait):
+				return false
+			default:
+				failures = append(failures, fmt.Errorf("receipt %s: %w", o.Receipt.AppendTo(nil), err))
 			}
+			return true
+		}
+		// An ack that has to wait for room goes last, or the other leases would run out. Sends keep their order.
+		var waiting []*backend.Outcome
+		for i := range outcomes {
+			if o := &outcomes[i]; len(waiting) > 0 && len(o.Sends) > 0 || !settle(o, true) {
+				waiting = append(waiting, o)
+			}
+		}
+		for _, o := range waiting {
+			settle(o, false)
 		}
 		return e.journal.Demand(last, e.cfg.Confirm), errors.Join(failures...)
 	})
 }
 
 // admitSends admits what is to be sent with an ack, if its lease is in force. It may let go of the lock.
-func (s *subscription) admitSends(ctx context.Context, o *backend.Outcome) error {
+func (s *subscription) admitSends(ctx context.Context, o *backend.Outcome, hasty bool) error {
 	if s.Expire(); !s.Holds(o.Receipt.Ref, o.Receipt.Token) {
 		return nil
 	}
 	err := s.engine.checkBatch(o.Sends)
 	if err == nil {
 		acked, _ := s.topic.log.Get(o.Receipt.Ref.Seq())
-		err = s.engine.admit(ctx, o.Sends, admission{source: s.topic, acked: acked})
+		err = s.engine.admit(ctx, o.Sends, admission{source: s.topic, acked: acked, hasty: hasty})
 	}
 	if err != nil {
 		s.changed()
@@ -56,7 +69,8 @@ func (s *subscription) admitSends(ctx context.Context, o *backend.Outcome) error
 	return nil
 }
 
-func (c *consumer) settle(ctx context.Context, o *backend.Outcome) (*subscription, error) {
+// settle applies an outcome. If it is hasty, it fails with errs.ErrWouldWait instead of waiting for room.
+func (c *consumer) settle(ctx context.Context, o *backend.Outcome, hasty bool) (*subscription, error) {
 	e, r, outcome := c.engine, o.Receipt, o.Outcome
 	s := e.subscriptions[r.Subscription]
 	if s == nil {
@@ -75,7 +89,7 @@ func (c *consumer) settle(ctx context.Context, o *backend.Outcome) (*subscriptio
 
 	sends := outcome.Verdict == delivery.Ack && len(o.Sends) > 0
 	if sends {
-		if err := s.admitSends(ctx, o); err != nil {
+		if err := s.admitSends(ctx, o, hasty); err != nil {
 			return nil, err
 		} else if s.deleted {
 			return nil, errStale

@@ -2,6 +2,7 @@ package suite_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -109,4 +110,26 @@ func TestPowerCutKeepsAnAckAndItsSendsTogether(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAckThatWaitsForRoomHoldsUpOnlyThoseThatSend(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		large := invoice(strings.Repeat("a", 100))
+		require.NoError(t, errorOf(r.DeclareTopic(t.Context(), large.Topic, &mq.TopicConfig{MaxBytes: 150, WhenFull: mq.BlockWhenFull})))
+		r.sendMessages(large)
+		r.send("waits", "plain", "would fit")
+		c := r.simple()
+		ds := c.ready()
+		ds[0].SendOnAck(large)
+		ds[2].SendOnAck(invoice("small"))
+		acked := make(chan error, 1)
+		go func() { acked <- c.Ack(t.Context(), ds...) }()
+		pass(5 * time.Second)
+		require.Equal(t, mq.Backlog{InFlight: 2}, r.backlog())
+
+		printer := r.simpleIn("printing", mq.Subscription{Topic: large.Topic})
+		printer.ack(printer.next())
+		require.NoError(t, <-acked)
+		require.Equal(t, []string{string(large.Body), "small"}, bodies(printer.drain()))
+	})
 }

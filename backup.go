@@ -14,7 +14,7 @@ import (
 // is ended by ctx or [Broker.Close], removes what it has written. If the process dies instead, Open refuses
 // the part that was copied.
 func (b *Broker) Backup(ctx context.Context, dir string) error {
-	if err := cmp.Or(ctx.Err(), b.Err()); err != nil {
+	if err := cmp.Or(ctx.Err(), b.refusal()); err != nil {
 		return during("back up", err)
 	}
 	return during("back up", backup.Write(dir, b.backend.Export(ctx), b.log))

@@ -52,6 +52,6 @@ func (p *Producer) await(ctx context.Context, event <-chan struct{}) error {
 	case <-p.open.Done():
 		return errProducerClosed
 	case <-p.broker.Done():
-		return p.broker.Err()
+		return p.broker.refusal()
 	}
 }

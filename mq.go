@@ -2,6 +2,7 @@ package mq
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -27,7 +28,8 @@ type Broker struct {
 
 	crews sync.Map // the keys are the *crew of each running push consumer
 	// halts counts the calls after which the rest of a push worker's batch must not start.
-	halts atomic.Uint64
+	halts  atomic.Uint64
+	closed atomic.Bool
 }
 
 // Open opens the broker whose data is in dir, and creates it if dir is missing or empty. It returns
@@ -84,6 +86,7 @@ func init() {
 // handlers, but does not wait for them; their messages are delivered again and spend no attempt.
 // Repeating Close is harmless, and every other call returns [ErrClosed] afterwards.
 func (b *Broker) Close() error {
+	defer b.closed.Store(true)
 	for c := range b.crews.Range {
 		c.(*crew).handIn()
 	}
@@ -96,6 +99,14 @@ func (b *Broker) Done() <-chan struct{} { return b.backend.Done() }
 
 // Err returns nil until Done is closed, and then [ErrClosed] or what made the broker fail.
 func (b *Broker) Err() error { return b.backend.Err() }
+
+// refusal is Err, but for a broker that has failed and has been closed since.
+func (b *Broker) refusal() error {
+	if b.closed.Load() {
+		return fmt.Errorf("the broker is %w", ErrClosed)
+	}
+	return b.Err()
+}
 
 // Now returns the time on the broker's clock, so that code which uses it also follows a test's clock.
 func (b *Broker) Now() time.Time {

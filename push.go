@@ -99,7 +99,7 @@ func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
 	case c.open.Err() != nil:
 		return during("run", fmt.Errorf("the consumer is %w", ErrClosed))
 	case c.broker.Err() != nil:
-		return during("run", c.broker.Err())
+		return during("run", c.broker.refusal())
 	case c.running.Swap(true):
 		return during("run", fmt.Errorf("%w: the consumer is already running; raise its Concurrency instead", ErrConflict))
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/storage/memstore"
 )
 
 // consumerCalls makes every call of a simple consumer, and returns the errors by name.
@@ -169,5 +170,22 @@ func TestCallsRacingCloseEitherTakeEffectOrFail(t *testing.T) {
 			pass(time.Minute)
 			require.Len(t, r.simple().drain(), int(want))
 		}
+	})
+}
+
+func TestFailedBrokerSaysClosedOnceItIs(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := &hookedStore{Store: memstore.New()}
+		r := newRig(t, store, mq.Options{})
+		c, paced := must(r.NewPushConsumer(t.Context(), group, everything, nil)), r.NewProducer(&mq.ProducerOptions{RateLimit: 1e-6})
+		pass(time.Hour)
+		store.before = func() error { return errBoom }
+		require.ErrorIs(t, errorOf(paced.Send(t.Context(), msg("lost"))), errBoom)
+		require.NoError(t, r.Close())
+
+		require.ErrorIs(t, r.Err(), errBoom)
+		require.ErrorIs(t, errorOf(paced.Send(t.Context(), msg("refused"))), mq.ErrClosed)
+		require.ErrorIs(t, r.Backup(t.Context(), t.TempDir()), mq.ErrClosed)
+		require.ErrorIs(t, c.Run(t.Context(), failing()), mq.ErrClosed)
 	})
 }

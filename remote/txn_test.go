@@ -2,12 +2,15 @@ package remote_test
 
 import (
 	"context"
+	"net/http"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/memnet"
+	"github.com/pocketmq/mq/remote"
 )
 
 // checkedAs returns the options of a producer whose checker always gives one verdict.
@@ -77,4 +80,25 @@ func TestPrepareThatACheckOvertakesRunsNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPrepareThatIsPassedOnIsStoredOnce(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.between = func(h http.Handler) http.Handler { // each start has a go-between of its own
+			back := memnet.Serve(h)
+			client := &http.Client{Transport: &http.Transport{DialContext: back.Dial}}
+			b, err := remote.Dial(t.Context(), memnet.URL, &remote.Options{HTTPClient: client, Logger: quiet})
+			require.NoError(t, err)
+			t.Cleanup(func() { _, _ = b.Close(), back.Close() }) // its broker may have crashed
+			front, err := remote.NewHandler(b, nil)
+			require.NoError(t, err)
+			return front
+		}
+		w.crash()
+		p := w.dial()
+		p.once("Prepare", loseAnswer, w.crash)
+		tx, err := p.NewProducer(checkedAs(mq.TxRollback)).Prepare(t.Context(), order("a"))
+		require.NoError(t, err)
+		require.Equal(t, []mq.TxID{tx.ID()}, w.pendingTxs())
+	})
 }

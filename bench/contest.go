@@ -12,6 +12,7 @@ type contest struct {
 	row      report.Row
 	jobs     []job // one for each of the row's entries
 	needFill bool
+	seeds    []string // for each job, the directory that its runs copy, or ""
 }
 
 func newContest(opts options, w workload) *contest {

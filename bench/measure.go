@@ -35,52 +35,74 @@ func measure(ctx context.Context, opts options) ([]report.Row, error) {
 	if len(contests) == 0 {
 		return nil, errors.New("none of these systems takes part in these workloads")
 	}
+	if err := withTempDir(r.dir, func(backlogs string) error { return r.hold(ctx, contests, backlogs) }); err != nil {
+		return nil, err
+	}
 	var rows []report.Row
 	for _, c := range contests {
-		if err := withTempDir(r.dir, func(backlogs string) error { return r.hold(ctx, c, backlogs) }); err != nil {
-			return nil, err
-		}
 		rows = append(rows, c.row)
 	}
 	return rows, nil
 }
 
-// hold runs a contest. Systems take turns, and each round starts with a different one, so that
-// neither a drift in the machine's speed nor a place in the order favours any of them.
-func (r *runner) hold(ctx context.Context, c *contest, backlogs string) error {
-	seeds := make([]string, len(c.jobs))
-	if c.needFill {
-		for i, j := range c.jobs {
-			seeds[i] = filepath.Join(backlogs, j.System)
-			r.progress(j, "filling")
-			if err := fill(ctx, j, seeds[i]); err != nil {
-				r.fail(j, &c.row.Entries[i], fmt.Errorf("fill: %w", err))
-			}
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
+// hold runs the contests. Each round passes through all of them, so that a drift in the machine's
+// speed falls alike on a feature and on its baseline.
+func (r *runner) hold(ctx context.Context, contests []*contest, backlogs string) error {
+	for _, c := range contests {
+		if err := r.prepare(ctx, c, backlogs); err != nil {
+			return err
 		}
 	}
 	for round := range r.rounds {
-		for turn := range c.jobs {
-			i := (round + turn) % len(c.jobs)
-			j, entry := c.jobs[i], &c.row.Entries[i]
-			r.done++
-			if entry.Failure != "" {
-				continue
+		for _, c := range contests {
+			if err := r.play(ctx, c, round); err != nil {
+				return err
 			}
-			sample, err := r.runOnce(ctx, j, seeds[i])
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			if err != nil {
-				r.fail(j, entry, err)
-				continue
-			}
-			entry.Samples = append(entry.Samples, sample)
-			metric := c.row.Targets[0].Metric
-			r.progress(j, report.Number(sample.Values[metric])+" "+string(metric))
 		}
+	}
+	return nil
+}
+
+// prepare fills, under backlogs, what the contest's runs start from.
+func (r *runner) prepare(ctx context.Context, c *contest, backlogs string) error {
+	c.seeds = make([]string, len(c.jobs))
+	if !c.needFill {
+		return nil
+	}
+	for i, j := range c.jobs {
+		c.seeds[i] = filepath.Join(backlogs, j.Workload+"-"+j.System)
+		r.progress(j, "filling")
+		if err := fill(ctx, j, c.seeds[i]); err != nil {
+			r.fail(j, &c.row.Entries[i], fmt.Errorf("fill: %w", err))
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+// play runs one round of a contest. Each round starts with a different system, so that a place in
+// the order favours none of them.
+func (r *runner) play(ctx context.Context, c *contest, round int) error {
+	for turn := range c.jobs {
+		i := (round + turn) % len(c.jobs)
+		j, entry := c.jobs[i], &c.row.Entries[i]
+		r.done++
+		if entry.Failure != "" {
+			continue
+		}
+		sample, err := r.runOnce(ctx, j, c.seeds[i])
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err != nil {
+			r.fail(j, entry, err)
+			continue
+		}
+		entry.Samples = append(entry.Samples, sample)
+		metric := c.row.Targets[0].Metric
+		r.progress(j, report.Number(sample.Values[metric])+" "+string(metric))
 	}
 	return nil
 }

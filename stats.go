@@ -39,7 +39,8 @@ type ClusterStats struct {
 // MemberStats describes one member of a cluster.
 type MemberStats struct {
 	ID, Addr string
-	Voter    bool
+	// Voter is false for a replica, and for a node that began empty until it has caught up.
+	Voter bool
 	// Reachable reports whether it answers the leader, and Lag counts the commits that it lacks. Only the leader
 	// knows those of another member. Lag is -1 in a follower's figures, and until the member has answered this leader.
 	Reachable bool

@@ -137,7 +137,10 @@ type members struct{ *Node }
 
 func (m members) GetNode(context.Context, *wire.GetNodeRequest) (*wire.Node, error) {
 	leader, addr := m.replica.Leader()
-	return &wire.Node{Id: m.cfg.ID, Peers: m.peerIDs(), NonVoter: m.cfg.NonVoter, LastIndex: m.replica.LastIndex(), Leader: leader, LeaderAddr: addr}, nil
+	return &wire.Node{
+		Id: m.cfg.ID, Peers: m.peerIDs(), NonVoter: m.cfg.NonVoter, Learner: m.replica.Learner(),
+		LastIndex: m.replica.LastIndex(), Leader: leader, LeaderAddr: addr,
+	}, nil
 }
 
 func (m members) Join(_ context.Context, req *wire.JoinRequest) (*wire.Joined, error) {

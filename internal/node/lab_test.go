@@ -52,6 +52,7 @@ type machine struct {
 	snapshots  string
 	nonVoter   bool
 	said       transcript
+	cannotCall atomic.Bool
 	diskFails  atomic.Bool
 	readFails  atomic.Bool            // for the log
 	onAppend   atomic.Pointer[func()] // runs once, before the next entries are added to the log
@@ -220,7 +221,7 @@ func (l *lab) connect(ctx context.Context, from *machine, addr string) (net.Conn
 	if slices.ContainsFunc(cables, func(c context.Context) bool { return c.Err() != nil }) {
 		<-ctx.Done()
 		return nil, ctx.Err()
-	} else if listener == nil {
+	} else if listener == nil || from.cannotCall.Load() {
 		return nil, errors.New("connection refused")
 	}
 	conn, err := memnet.Connect(listener)

@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -101,6 +102,27 @@ func TestLagIsUnknownUntilAMemberHasAnsweredThisLeader(t *testing.T) {
 		l.start(d)
 		pass(3 * time.Second)
 		require.Equal(t, mq.MemberStats{ID: "d", Addr: addressOf("d"), Reachable: true}, l.cluster(b).Members[3])
+	})
+}
+
+func TestClusterThatShowsThreeVotersCanLoseItsLeader(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		l.start(l.machines["a"], l.machines["b"])
+		pass(time.Minute) // until no request for a vote is still looking for c, which would make it a founder
+		leader, late := l.leader(l.machines["a"]), l.machines["c"]
+		late.cannotCall.Store(true) // it gets the whole log, but cannot ask how much of it is enough
+		l.start(late)
+		pass(3 * time.Second)
+		require.Equal(t, mq.MemberStats{ID: "c", Addr: addressOf("c"), Reachable: true}, l.cluster(leader).Members[2])
+
+		late.cannotCall.Store(false)
+		unready := func(m mq.MemberStats) bool { return !m.Voter || !m.Reachable || m.Lag != 0 }
+		for began := time.Now(); slices.ContainsFunc(l.cluster(leader).Members, unready); pass(time.Millisecond) {
+			require.Less(t, time.Since(began), 3*time.Second)
+		}
+		l.kill(leader)
+		l.send(late, "after")
+		require.Equal(t, []string{"after"}, l.stored(late.Broker))
 	})
 }
 

@@ -31,14 +31,14 @@ type network struct {
 	life   context.Context
 	close  context.CancelFunc
 	probes http.RoundTripper
-	toSelf http.RoundTripper
+	pooled http.RoundTripper
 	warned sync.Map // the last complaint about each address
 }
 
 func newNetwork(n *Node) *network {
 	w := &network{node: n}
 	w.life, w.close = context.WithCancel(context.Background())
-	w.probes, w.toSelf = w.transport(w.life, false), w.transport(w.life, true)
+	w.probes, w.pooled = w.transport(w.life, false), w.transport(w.life, true)
 	return w
 }
 

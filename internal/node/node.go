@@ -113,7 +113,7 @@ func (n *Node) Stale() backend.Backend {
 	n.staleMu.Lock()
 	defer n.staleMu.Unlock()
 	if n.stale == nil {
-		if n.stale = n.newClient(n.network.toSelf, true); n.life.Err() != nil {
+		if n.stale = n.newClient(n.network.pooled, true); n.life.Err() != nil {
 			_ = n.stale.Close() // it has no consumer that could fail to close
 		}
 	}

@@ -52,6 +52,9 @@ func (r *Replica) Members() backend.ClusterStats {
 	followed := r.raft.LastContact() // when it last heard from another leader, or stepped down
 	for _, s := range r.raft.GetConfiguration().Configuration().Servers {
 		m := backend.MemberStats{ID: string(s.ID), Addr: string(s.Address), Voter: s.Suffrage == raft.Voter, Lag: unknownLag}
+		if m.ID == r.cfg.ID && r.Learner() {
+			m.Voter = false
+		}
 		switch m.Reachable = m.ID == r.cfg.ID; {
 		case stats.Leader != r.cfg.ID:
 		case m.ID == r.cfg.ID:

@@ -68,8 +68,10 @@ type Node struct {
 	// Where its log ends: at 0 while it is empty, and at 1 once it has founded a cluster.
 	LastIndex uint64 `protobuf:"varint,4,opt,name=last_index,json=lastIndex" json:"last_index,omitempty"`
 	// Empty if it knows no leader.
-	Leader        string `protobuf:"bytes,5,opt,name=leader" json:"leader,omitempty"`
-	LeaderAddr    string `protobuf:"bytes,6,opt,name=leader_addr,json=leaderAddr" json:"leader_addr,omitempty"`
+	Leader     string `protobuf:"bytes,5,opt,name=leader" json:"leader,omitempty"`
+	LeaderAddr string `protobuf:"bytes,6,opt,name=leader_addr,json=leaderAddr" json:"leader_addr,omitempty"`
+	// It began empty, and gives no vote until it has caught up.
+	Learner       bool `protobuf:"varint,7,opt,name=learner" json:"learner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -144,6 +146,13 @@ func (x *Node) GetLeaderAddr() string {
 		return x.LeaderAddr
 	}
 	return ""
+}
+
+func (x *Node) GetLearner() bool {
+	if x != nil {
+		return x.Learner
+	}
+	return false
 }
 
 type JoinRequest struct {
@@ -274,7 +283,7 @@ var File_pocketmq_v1_cluster_proto protoreflect.FileDescriptor
 const file_pocketmq_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x19pocketmq/v1/cluster.proto\x12\vpocketmq.v1\"\x10\n" +
-	"\x0eGetNodeRequest\"\xa1\x01\n" +
+	"\x0eGetNodeRequest\"\xbb\x01\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05peers\x18\x02 \x03(\tR\x05peers\x12\x1b\n" +
@@ -283,7 +292,8 @@ const file_pocketmq_v1_cluster_proto_rawDesc = "" +
 	"last_index\x18\x04 \x01(\x04R\tlastIndex\x12\x16\n" +
 	"\x06leader\x18\x05 \x01(\tR\x06leader\x12\x1f\n" +
 	"\vleader_addr\x18\x06 \x01(\tR\n" +
-	"leaderAddr\"~\n" +
+	"leaderAddr\x12\x18\n" +
+	"\alearner\x18\a \x01(\bR\alearner\"~\n" +
 	"\vJoinRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x14\n" +

@@ -101,14 +101,10 @@ func (n *Node) join() {
 			n.replica.Found(n.cfg.Peers)
 			n.campaign()
 		}
-		leader := route.addr
-		for _, peer := range peers {
-			leader = cmp.Or(leader, n.cfg.Peers[peer.GetLeader()], peer.GetLeaderAddr())
-		}
-		if leader != "" && !n.settled() {
+		if leader := cmp.Or(route.addr, n.leaderKnownTo(peers)); leader != "" && !n.settled() {
 			index, err := n.askToJoin(leader, target > 0 && n.replica.Committed() >= target)
 			if target = cmp.Or(target, index); errors.Is(err, errs.ErrNotFound) {
-				n.log.Error("the node has been removed from the cluster; to join again, empty its directory")
+				n.noteRemoval()
 				return
 			}
 		}
@@ -117,6 +113,32 @@ func (n *Node) join() {
 		case <-route.changed:
 		case <-n.life.Done():
 		}
+	}
+}
+
+// leaderKnownTo returns the address of a leader that one of the peers knows, or nothing.
+func (n *Node) leaderKnownTo(peers []*wire.Node) (addr string) {
+	for _, peer := range peers {
+		addr = cmp.Or(addr, n.cfg.Peers[peer.GetLeader()], peer.GetLeaderAddr())
+	}
+	return addr
+}
+
+// checkRemoval asks the leader whether the node is still a member, since Raft may not get to tell one that it removes.
+func (n *Node) checkRemoval() {
+	if n.replica.Learner() || n.removed.Load() {
+		return
+	}
+	if leader := n.leaderKnownTo(n.probe(n.life)); leader != "" {
+		if _, err := n.askToJoin(leader, false); errors.Is(err, errs.ErrNotFound) {
+			n.noteRemoval()
+		}
+	}
+}
+
+func (n *Node) noteRemoval() {
+	if !n.removed.Swap(true) {
+		n.log.Error("the node has been removed from the cluster; to join again, empty its directory")
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -91,6 +92,9 @@ type clustered struct {
 func (c clustered) Stats(ctx context.Context) (backend.Stats, error) {
 	stats, err := c.Engine.Stats(ctx)
 	stats.Cluster = c.node.replica.Members()
+	if c.node.removed.Load() {
+		stats.Cluster.Members = slices.DeleteFunc(stats.Cluster.Members, func(m backend.MemberStats) bool { return m.ID == c.node.cfg.ID })
+	}
 	for i, m := range stats.Cluster.Members {
 		stats.Cluster.Members[i].Addr = cmp.Or(c.node.cfg.Peers[m.ID], m.Addr) // the one that is dialled
 	}

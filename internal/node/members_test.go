@@ -167,6 +167,23 @@ func TestNodesJoinAndLeave(t *testing.T) {
 	})
 }
 
+func TestNodeThatWasRemovedWhileDownFindsOut(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		leader, _, gone := l.found()
+		l.send(leader, "a")
+		pass(time.Second)
+		l.kill(gone)
+		require.NoError(t, cluster.Remove(t.Context(), leader.Broker, gone.id))
+		pass(2 * time.Minute) // until Raft has given up telling it
+		l.start(gone)
+		pass(10 * time.Second)
+		require.Len(t, gone.said.linesWith("has been removed"), 1)
+		members := l.cluster(&machine{Broker: gone.ownCopy()}).Members
+		require.Len(t, members, 2)
+		require.NotContains(t, []string{members[0].ID, members[1].ID}, gone.id)
+	})
+}
+
 func TestReplicaWithoutAVoteServesItsOwnCopy(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		leader, b, c := l.found()

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -47,6 +48,7 @@ type Node struct {
 	network *network
 	web     *http.Server
 	front   http.Handler
+	removed atomic.Bool // the leader has said so
 
 	life    context.Context // ends when the node stops taking part
 	end     context.CancelFunc

@@ -10,7 +10,7 @@ import (
 // lasting is the number of election timeouts after which a want is worth a warning. An election or a hand-over takes fewer.
 const lasting = 4
 
-// watch logs, once each time, that the node has no leader, or that it leads and a member is silent.
+// watch logs, once each time, that the node has no leader, that it has been removed, or that it leads and a member is silent.
 func (n *Node) watch() {
 	leaderless, silent := 0, map[string]int{}
 	for {
@@ -26,6 +26,9 @@ func (n *Node) watch() {
 			leaderless = 0
 		} else if leaderless == lasting {
 			n.warnLeaderless()
+		}
+		if leaderless > 0 && leaderless%lasting == 0 {
+			n.checkRemoval()
 		}
 		if leader == n.cfg.ID {
 			silent = n.countSilent(silent)

@@ -175,8 +175,11 @@ func (e *Engine) verdict(key []byte) backend.TxState {
 // NextCheck implements backend.Transacting.
 func (e *Engine) NextCheck(ctx context.Context, group string) (pending backend.PendingTx, err error) {
 	err = e.read(ctx, func() (err error) {
-		for err = ctx.Err(); err == nil; { // the producer may have closed while this waited for the lock
+		for err == nil {
 			tx, now := e.txs.NextToCheck(group), e.now().Steady
+			if ctx.Err() != nil { // after reading the clock, so that a closed producer gets no check that fell due since
+				return ctx.Err()
+			}
 			if tx == nil || tx.NextCheck > now {
 				if tx != nil {
 					e.alarms.set(&e.checks.alarm, tx.NextCheck)

@@ -2,6 +2,7 @@ package suite_test
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/storage/memstore"
 )
 
 // Each kind of deadline is set, the wall clock steps, and each is set again. A step back changes no wait. A step
@@ -83,4 +86,40 @@ func TestWallClockStepStrandsNoDeadline(t *testing.T) {
 			})
 		}
 	}
+}
+
+// interruptedClock runs a function, once, just before it is next read.
+type interruptedClock struct {
+	*clock.Fake
+	before atomic.Pointer[func()]
+}
+
+func (c *interruptedClock) Read() (int64, time.Duration) {
+	if f := c.before.Swap(nil); f != nil {
+		(*f)()
+	}
+	return c.Fake.Read()
+}
+
+func TestClosedProducerTakesNoCheckThatFallsDueAfterwards(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		c := &interruptedClock{Fake: clock.NewFake(time.Now())}
+		b, err := openOnClock(memstore.New(), &mq.Options{}, c)
+		require.NoError(t, err)
+		defer b.Close()
+		r, log := &rig{Broker: b, t: t}, newCheckLog(nil)
+		p := r.txProducer(log.check)
+		r.prepareOn(p, msg("a"))
+		require.NoError(t, p.Close())
+		synctest.Wait()
+
+		made := make(chan *mq.Producer)
+		c.before.Store(new(func() { // as the next producer looks for a check
+			_ = (<-made).Close()
+			c.StepWall(time.Hour)
+		}))
+		made <- r.txProducer(log.check)
+		require.Empty(t, log.seen())
+		require.Zero(t, r.pendingTxs()[0].Checks)
+	})
 }

@@ -36,7 +36,7 @@ func (n *Node) probe(ctx context.Context) []*wire.Node {
 	for i, id := range n.peerIDs() {
 		if addr := n.cfg.Peers[id]; id != n.cfg.ID {
 			all.Go(func() {
-				switch answer, err := n.network.member(addr).GetNode(ctx, &wire.GetNodeRequest{}); {
+				switch answer, err := memberAt(addr, n.network.probes).GetNode(ctx, &wire.GetNodeRequest{}); {
 				case connect.CodeOf(err) == connect.CodeUnauthenticated:
 					n.network.complain(addr, errors.New("it has another token"))
 				case err == nil && answer.GetId() != id:
@@ -125,11 +125,11 @@ func (n *Node) leaderKnownTo(peers []*wire.Node) (addr string) {
 }
 
 // checkRemoval asks the leader whether the node is still a member, since Raft may not get to tell one that it removes.
-func (n *Node) checkRemoval() {
+func (n *Node) checkRemoval(peers []*wire.Node) {
 	if n.replica.Learner() || n.removed.Load() {
 		return
 	}
-	if leader := n.leaderKnownTo(n.probe(n.life)); leader != "" {
+	if leader := n.leaderKnownTo(peers); leader != "" {
 		if _, err := n.askToJoin(leader, false); errors.Is(err, errs.ErrNotFound) {
 			n.noteRemoval()
 		}
@@ -148,7 +148,7 @@ func (n *Node) askToJoin(leader string, caughtUp bool) (lastIndex uint64, err er
 	if caughtUp {
 		n.replica.Graduate()
 	}
-	res, err := n.network.member(leader).Join(ctx, &wire.JoinRequest{
+	res, err := memberAt(leader, n.network.probes).Join(ctx, &wire.JoinRequest{
 		Id: n.cfg.ID, Addr: n.cfg.Peers[n.cfg.ID], Voter: !n.cfg.NonVoter, Learner: n.replica.Learner(), CaughtUp: caughtUp,
 	})
 	return res.GetLastIndex(), cmp.Or(wire.PlainError(err), err)

@@ -1,17 +1,14 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"slices"
-	"sync"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/replica"
 	"github.com/pocketmq/mq/internal/rpc/server"
-	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
 // reign is one run of the engine on the leader.
@@ -91,32 +88,13 @@ type clustered struct {
 
 func (c clustered) Stats(ctx context.Context) (backend.Stats, error) {
 	stats, err := c.Engine.Stats(ctx)
-	stats.Cluster = c.node.replica.Members()
-	if c.node.removed.Load() {
+	if err != nil {
+		return stats, err
+	}
+	if stats.Cluster = c.node.replica.AskMembers(ctx); c.node.removed.Load() {
 		stats.Cluster.Members = slices.DeleteFunc(stats.Cluster.Members, func(m backend.MemberStats) bool { return m.ID == c.node.cfg.ID })
 	}
-	for i, m := range stats.Cluster.Members {
-		stats.Cluster.Members[i].Addr = cmp.Or(c.node.cfg.Peers[m.ID], m.Addr) // the one that is dialled
-	}
-	c.node.confirmVoters(ctx, stats.Cluster.Members)
-	return stats, err
-}
-
-// confirmVoters asks each reachable voter whether it would vote. Raft lists a learner as a voter from the start if it is a
-// founder or has lost its disk, and whoever trusted that and stopped the leader could be left without a quorum.
-func (n *Node) confirmVoters(ctx context.Context, members []backend.MemberStats) {
-	ctx, cancel := context.WithTimeout(ctx, n.cfg.Timeout)
-	defer cancel()
-	var all sync.WaitGroup
-	for i := range members {
-		if m := &members[i]; m.Voter && m.Reachable && m.ID != n.cfg.ID {
-			all.Go(func() {
-				answer, err := wire.NewClusterClient(roundTrips{n.network.pooled}, "http://"+m.Addr).GetNode(ctx, &wire.GetNodeRequest{})
-				m.Voter, m.Reachable = !answer.GetLearner(), err == nil
-			})
-		}
-	}
-	all.Wait()
+	return stats, nil
 }
 
 func (c clustered) RemoveMember(_ context.Context, id string) error {

@@ -126,6 +126,26 @@ func TestClusterThatShowsThreeVotersCanLoseItsLeader(t *testing.T) {
 	})
 }
 
+func TestRemovalDoesNotCountOnANodeThatWouldNotVote(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		leader, b, wiped := l.found()
+		l.send(leader, "a")
+		l.kill(wiped)
+		l.wipe(wiped)
+		wiped.cannotCall.Store(true) // it answers the leader, but cannot learn that it has caught up
+		l.start(wiped)
+		pass(time.Minute)
+		require.ErrorIs(t, cluster.Remove(t.Context(), leader.Broker, b.id), mq.ErrConflict)
+
+		wiped.cannotCall.Store(false)
+		pass(time.Minute)
+		require.NoError(t, cluster.Remove(t.Context(), leader.Broker, b.id))
+		l.kill(leader)
+		l.start(leader)
+		require.Equal(t, []string{"a"}, l.stored(wiped.Broker))
+	})
+}
+
 func TestWipedNodeHelpsNoStaleOneToLead(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		leader, stale, wiped := l.found()

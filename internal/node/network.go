@@ -111,6 +111,12 @@ func (w *network) complain(addr string, err error) {
 // Address implements replica.Network.
 func (w *network) Address(id string) string { return w.node.cfg.Peers[id] }
 
+// Learner implements replica.Network.
+func (w *network) Learner(ctx context.Context, addr string) (bool, error) {
+	answer, err := memberAt(addr, w.pooled).GetNode(ctx, &wire.GetNodeRequest{})
+	return answer.GetLearner(), err
+}
+
 // Dial implements replica.Network.
 func (w *network) Dial(ctx context.Context, addr string, cluster uint64) (net.Conn, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+raftPath, nil)
@@ -171,7 +177,7 @@ func (n *Node) serveRaft(w http.ResponseWriter, r *http.Request) {
 	n.replica.Serve(conn)
 }
 
-// member returns a client for another node's own calls.
-func (w *network) member(addr string) wire.ClusterClient {
-	return wire.NewClusterClient(roundTrips{w.probes}, "http://"+addr)
+// memberAt returns a client for another node's own calls.
+func memberAt(addr string, via http.RoundTripper) wire.ClusterClient {
+	return wire.NewClusterClient(roundTrips{via}, "http://"+addr)
 }

@@ -24,11 +24,12 @@ func (n *Node) watch() {
 		leader := n.Leader()
 		if leaderless++; leader != "" {
 			leaderless = 0
-		} else if leaderless == lasting {
-			n.warnLeaderless()
-		}
-		if leaderless > 0 && leaderless%lasting == 0 {
-			n.checkRemoval()
+		} else if leaderless%lasting == 0 {
+			answers := n.probe(n.life)
+			if leaderless == lasting {
+				n.warnLeaderless(answers)
+			}
+			n.checkRemoval(answers)
 		}
 		if leader == n.cfg.ID {
 			silent = n.countSilent(silent)
@@ -38,8 +39,7 @@ func (n *Node) watch() {
 	}
 }
 
-func (n *Node) warnLeaderless() {
-	answers := n.probe(n.life)
+func (n *Node) warnLeaderless(answers []*wire.Node) {
 	silent := slices.DeleteFunc(n.peerIDs(), func(id string) bool {
 		return id == n.cfg.ID || slices.ContainsFunc(answers, func(a *wire.Node) bool { return a.GetId() == id })
 	})

@@ -2,9 +2,11 @@ package replica
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/hashicorp/raft"
 
@@ -71,6 +73,27 @@ func (r *Replica) Members() backend.ClusterStats {
 	return stats
 }
 
+// AskMembers is Members, with the addresses that are dialled, after asking each reachable voter whether it would vote. Raft
+// lists a learner as a voter from the start if it is a founder or has lost its disk, and whoever trusted that and stopped
+// the leader could be left without a quorum.
+func (r *Replica) AskMembers(ctx context.Context) backend.ClusterStats {
+	ctx, cancel := context.WithTimeout(ctx, r.cfg.Timeout)
+	defer cancel()
+	var all sync.WaitGroup
+	stats := r.Members()
+	for i := range stats.Members {
+		m := &stats.Members[i]
+		if m.Addr = cmp.Or(r.cfg.Network.Address(m.ID), m.Addr); m.Voter && m.Reachable && m.ID != r.cfg.ID {
+			all.Go(func() {
+				learner, err := r.cfg.Network.Learner(ctx, m.Addr)
+				m.Voter, m.Reachable = !learner, err == nil
+			})
+		}
+	}
+	all.Wait()
+	return stats
+}
+
 // Member returns one of Members.
 func (r *Replica) Member(id string) (m backend.MemberStats, err error) {
 	for _, m := range r.Members().Members {
@@ -101,8 +124,9 @@ func (r *Replica) Admit(id, addr string, voter bool) error {
 
 // Remove takes a member out. The leader calls it.
 func (r *Replica) Remove(id string) error {
-	_, err := r.Member(id)
-	if err = cmp.Or(err, r.checkQuorumWithout(id)); err != nil {
+	if _, err := r.Member(id); err != nil {
+		return err
+	} else if err := r.checkQuorumWithout(id); err != nil {
 		return err
 	}
 	if id == r.cfg.ID { // the caller asks its successor, which is still there to answer afterwards
@@ -114,8 +138,8 @@ func (r *Replica) Remove(id string) error {
 	return nil
 }
 
-func (r *Replica) otherVoters(id string) (voters, reachable int) {
-	for _, m := range r.Members().Members {
+func otherVoters(cluster backend.ClusterStats, id string) (voters, reachable int) {
+	for _, m := range cluster.Members {
 		if m.Voter && m.ID != id {
 			if voters++; m.Reachable {
 				reachable++
@@ -126,8 +150,9 @@ func (r *Replica) otherVoters(id string) (voters, reachable int) {
 }
 
 func (r *Replica) checkQuorumWithout(id string) error {
-	if voters, reachable := r.otherVoters(id); reachable <= voters/2 {
-		return fmt.Errorf("%w: without member %q, %d of %d voters would be reachable, which is no quorum", errs.ErrConflict, id, reachable, voters)
+	voters, _ := otherVoters(r.Members(), id) // a learner raises the quorum, though it does not help to reach it
+	if _, able := otherVoters(r.AskMembers(r.life), id); able <= voters/2 {
+		return fmt.Errorf("%w: without member %q, %d of %d voters would be reachable and caught up, which is no quorum", errs.ErrConflict, id, able, voters)
 	}
 	return nil
 }

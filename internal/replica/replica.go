@@ -183,7 +183,7 @@ func (r *Replica) pause(d time.Duration) bool {
 
 // HandOver passes the leadership on, if this member has it and the others can do without it.
 func (r *Replica) HandOver() {
-	if voters, reachable := r.otherVoters(r.cfg.ID); r.raft.State() == raft.Leader && reachable > (voters+1)/2 {
+	if voters, reachable := otherVoters(r.Members(), r.cfg.ID); r.raft.State() == raft.Leader && reachable > (voters+1)/2 {
 		_ = r.await(r.raft.LeadershipTransfer) // or else they hold an election
 	}
 }

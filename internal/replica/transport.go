@@ -20,6 +20,8 @@ type Network interface {
 	Address(id string) string
 	// Dial takes the caller's Cluster, so that the other end can refuse a member of another.
 	Dial(ctx context.Context, addr string, cluster uint64) (net.Conn, error)
+	// Learner asks a member for its own Learner.
+	Learner(ctx context.Context, addr string) (bool, error)
 }
 
 // transport is Raft's own, with a learner's votes held back and the followers' progress noted.

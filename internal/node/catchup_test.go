@@ -24,6 +24,21 @@ func (l *lab) outrun(leader, follower *machine) (bodies []string) {
 	return bodies
 }
 
+// afterSnapshot runs f before the first entries that follow a snapshot are added to a stopped machine's log. Earlier ones may
+// come first, which the leader was trying to send all along.
+func (l *lab) afterSnapshot(m *machine, f func()) {
+	snapshots := l.stores(m).Snapshots
+	var hook func()
+	hook = func() {
+		if list, err := snapshots.List(); err == nil && len(list) > 0 {
+			f()
+		} else {
+			m.onAppend.Store(&hook)
+		}
+	}
+	m.onAppend.Store(&hook)
+}
+
 func TestLogIsTrimmedWhileANodeStaysDown(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		leader, _, c := l.found()
@@ -46,10 +61,10 @@ func TestNodeCatchesUpAlthoughItsFirstAnswerAfterASnapshotIsLost(t *testing.T) {
 		leader, _, c := l.found()
 		bodies := l.outrun(leader, c)
 		unplug := c.unplug
-		c.onAppend.Store(new(func() {
+		l.afterSnapshot(c, func() {
 			unplug()
 			time.Sleep(time.Millisecond)
-		}))
+		})
 		l.start(c)
 		pass(3 * time.Second)
 		require.Nil(t, c.onAppend.Load())
@@ -64,7 +79,7 @@ func TestRecoveredNodeWhoseSnapshotIsAheadOfItsLogKeepsWhatItConfirms(t *testing
 	inLab(t, func(t *testing.T, l *lab) {
 		leader, b, c := l.found()
 		bodies := l.outrun(leader, c)
-		c.onAppend.Store(new(func() { c.diskFails.Store(true) }))
+		l.afterSnapshot(c, func() { c.diskFails.Store(true) })
 		l.start(c)
 		<-c.Done()
 		for _, m := range []*machine{leader, b, c} {

@@ -125,11 +125,11 @@ func (n *Node) leaderKnownTo(peers []*wire.Node) (addr string) {
 }
 
 // checkRemoval asks the leader whether the node is still a member, since Raft may not get to tell one that it removes.
-func (n *Node) checkRemoval(peers []*wire.Node) {
+func (n *Node) checkRemoval(probe func() []*wire.Node) {
 	if n.replica.Learner() || n.removed.Load() {
 		return
 	}
-	if leader := n.leaderKnownTo(peers); leader != "" {
+	if leader := n.leaderKnownTo(probe()); leader != "" {
 		if _, err := n.askToJoin(leader, false); errors.Is(err, errs.ErrNotFound) {
 			n.noteRemoval()
 		}

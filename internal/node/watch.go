@@ -2,6 +2,7 @@ package node
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/pocketmq/mq/internal/rpc/wire"
@@ -25,11 +26,11 @@ func (n *Node) watch() {
 		if leaderless++; leader != "" {
 			leaderless = 0
 		} else if leaderless%lasting == 0 {
-			answers := n.probe(n.life)
+			probe := sync.OnceValue(func() []*wire.Node { return n.probe(n.life) }) // a learner or a removed node needs it only to warn
 			if leaderless == lasting {
-				n.warnLeaderless(answers)
+				n.warnLeaderless(probe())
 			}
-			n.checkRemoval(answers)
+			n.checkRemoval(probe)
 		}
 		if leader == n.cfg.ID {
 			silent = n.countSilent(silent)

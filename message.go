@@ -14,8 +14,8 @@ type MessageID string
 
 // Message is what a producer sends. Only Topic is required.
 //
-// Tag, Keys, Properties and Group are text without control characters. The first three may have
-// 16 KiB together. Of those, only a property's value may be blank.
+// A property's value is any UTF-8 text. Its name, Tag, Keys and Group are text without control characters,
+// and not blank. Tag, Keys and Properties may have 16 KiB together.
 type Message struct {
 	Topic string
 	Body  []byte

@@ -4,14 +4,18 @@ import (
 	"context"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/filter"
 )
 
 // Filter selects the messages of a subscription. The zero value matches everything.
 type Filter struct{ plain backend.Filter }
 
-// Tags matches messages whose tag is in a list such as "paid || shipped". "*" matches every message,
-// with or without a tag.
-func Tags(expr string) Filter { return Filter{backend.Filter{Expr: expr}} }
+// Tags matches messages whose tag is in a list such as "paid || shipped", "paid, shipped" or "paid OR shipped".
+// "*" matches every message, with or without a tag.
+//
+// A tag may itself contain a comma or "OR", so "a,b" matches the tag "a,b" as well as "a" and "b". To match only
+// the first, use SQL("TAGS = 'a,b'"). A space alone separates nothing.
+func Tags(expr string) Filter { return Filter{backend.Filter{Expr: filter.ExpandTags(expr)}} }
 
 // SQL matches messages by their properties, with a condition in RocketMQ's subset of SQL92, such as
 // "TAGS = 'paid' AND amount > 100". A syntax error surfaces when the filter is used.

@@ -98,7 +98,7 @@ type Topic struct {
 }
 
 // DeclareTopic creates a topic, or applies cfg's non-zero fields to one that exists, so it suits every
-// start-up. A name has 1 to 127 ASCII letters, digits, '_', '-', '%' and '|'. It cannot start with "rmq_sys_"
+// start-up. A name has 1 to 127 ASCII letters, digits and characters of "_-.:/%|". It cannot start with "rmq_sys_"
 // or "%RETRY%", and one that starts with "%DLQ%" is a [DeadLetterTopic].
 func (b *Broker) DeclareTopic(ctx context.Context, name string, cfg *TopicConfig) (Topic, error) {
 	t, err := b.backend.DeclareTopic(ctx, name, orZero(cfg).plain())

@@ -117,3 +117,10 @@ func TestEverySeriesIsLintedAndDocumented(t *testing.T) {
 		require.Contains(t, doc, "`"+f.GetName()+"`")
 	}
 }
+
+func TestPunctuatedNamesAreLabelsAsTheyAre(t *testing.T) {
+	b := mqtest.New(t, nil)
+	send(t, b, 1, mq.Message{Topic: "a.b"})
+	send(t, b, 2, mq.Message{Topic: "a/b:c"})
+	requireValues(t, metrics.NewCollector(b.Broker, nil), values{"pocketmq_topic_messages a.b": 1, "pocketmq_topic_messages a/b:c": 2})
+}

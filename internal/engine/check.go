@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
@@ -117,8 +118,8 @@ func checkMetadata(head record.Payload) error {
 		if slices.Contains(reservedProperties, string(name)) {
 			return errs.Invalid("property name %q is reserved", name)
 		}
-		if !printable(value) {
-			return errs.Invalid("property %.64q has a value with a control character or invalid UTF-8", name)
+		if !utf8.Valid(value) {
+			return errs.Invalid("property %.64q has a value that is not valid UTF-8", name)
 		}
 	}
 	return nil

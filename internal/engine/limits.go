@@ -35,8 +35,8 @@ func checkName(kind, name string, limit int, reserved ...string) error {
 		return errs.Invalid("%s name %.40q has %d bytes; it needs 1 to %d", kind, name, len(name), limit)
 	}
 	for _, r := range name {
-		if r >= utf8.RuneSelf || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-%|", r) {
-			return errs.Invalid("%s name %q contains %q; use letters, digits, _, -, %% and |", kind, name, r)
+		if r >= utf8.RuneSelf || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.:/%|", r) {
+			return errs.Invalid("%s name %q contains %q; use letters and digits of ASCII, and any of _ - . : / %% |", kind, name, r)
 		}
 	}
 	for _, prefix := range reserved {

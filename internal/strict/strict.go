@@ -48,7 +48,7 @@ func (p profile) DeclareTopic(ctx context.Context, name string, cfg backend.Topi
 		cfg.Type = cmp.Or(cfg.Type, t.Config.Type)
 	}
 	cfg, err := topicConfig(name, cfg)
-	if err != nil {
+	if err := cmp.Or(checkName("topic", name), err); err != nil {
 		return backend.Topic{}, err
 	}
 	return p.Backend.DeclareTopic(ctx, name, cfg)
@@ -75,7 +75,7 @@ func (p profile) DeclareGroup(ctx context.Context, name string, cfg backend.Grou
 		cfg.Order = cmp.Or(cfg.Order, g.Config.Order)
 	}
 	cfg, err := groupConfig(cfg)
-	if err != nil {
+	if err := cmp.Or(checkName("consumer group", name), err); err != nil {
 		return backend.Group{}, err
 	}
 	return p.Backend.DeclareGroup(ctx, name, cfg)
@@ -99,6 +99,9 @@ func groupConfig(cfg backend.GroupConfig) (backend.GroupConfig, error) {
 
 // checkTopic lets a group's own topics be read before they exist.
 func (p profile) checkTopic(ctx context.Context, name string) error {
+	if err := checkName("topic", name); err != nil {
+		return err
+	}
 	if strings.HasPrefix(name, backend.DeadLetterPrefix) || strings.HasPrefix(name, backend.RetryPrefix) {
 		return nil
 	}
@@ -134,7 +137,7 @@ func (p profile) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 	if spec.FirstCheck > maxFirstCheck {
 		return backend.PendingTx{}, refuse(errs.ErrInvalid, "the first check comes within %v, not %v", maxFirstCheck, spec.FirstCheck)
 	}
-	if err := p.checkMessages(ctx, messages); err != nil {
+	if err := cmp.Or(checkName("producer group", spec.Group), p.checkMessages(ctx, messages)); err != nil {
 		return backend.PendingTx{}, err
 	}
 	return p.Backend.Prepare(ctx, spec, messages)
@@ -155,12 +158,15 @@ func (p profile) checkMessages(ctx context.Context, messages []backend.Outgoing)
 		case m.Delay > maxDelay || m.DeliverAt > now+int64(maxDelay):
 			return refuse(errs.ErrInvalid, "a delay is at most %v", maxDelay)
 		}
+		if err := checkProperties(messages[i].Head); err != nil {
+			return err
+		}
 	}
 	if len(messages) == 0 {
 		return nil
 	}
 	_, err := p.Topic(ctx, messages[0].Topic)
-	return undeclared(err)
+	return cmp.Or(checkName("topic", messages[0].Topic), undeclared(err))
 }
 
 func (profile) Reschedule(context.Context, string, record.ID, int64) error {

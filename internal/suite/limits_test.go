@@ -97,13 +97,11 @@ func TestMalformedTextIsRefused(t *testing.T) {
 			{Keys: []string{"fine", ""}},
 			{Properties: map[string]string{"": "v"}},
 			{Properties: map[string]string{"TAGS": "reserved"}},
+			{Properties: map[string]string{"name": "\xff"}},
 		}
 		for _, text := range []string{" ", "a\nb", "\x00", "\x1b[2J", "\u0085", "\xff"} {
 			bad = append(bad, mq.Message{Tag: text}, mq.Message{Group: mq.MessageGroup(text)},
 				mq.Message{Keys: []string{text}}, mq.Message{Properties: map[string]string{text: "v"}})
-			if text != " " {
-				bad = append(bad, mq.Message{Properties: map[string]string{"name": text}})
-			}
 		}
 		for _, m := range bad {
 			m.Topic = topic

@@ -93,7 +93,7 @@ func TestBadTopicConfigChangesNothing(t *testing.T) {
 func TestTopicNames(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		ctx, longest := t.Context(), strings.Repeat("n", 127)
-		for _, name := range []string{"", longest + "n", "a b", "a.b", "../a", "a\x00", "a\n", "é", "\xff", "rmq_sys_a", "%RETRY%a", "%DLQ%"} {
+		for _, name := range []string{"", longest + "n", "a b", "a,b", `a\b`, "a\x00", "a\n", "é", "\xff", "rmq_sys_a", "%RETRY%a", "%DLQ%"} {
 			for _, err := range []error{
 				errorOf(r.DeclareTopic(ctx, name, nil)),
 				errorOf(r.Topic(ctx, name)),

@@ -47,6 +47,14 @@ func TestBatchGetsAnEntryForEachMessageAndKeepsItsFields(t *testing.T) {
 	require.Equal(t, new(int64(0)), p.QueueOffset)
 }
 
+func TestPunctuatedNamesAndAnyPropertyValuePassThrough(t *testing.T) {
+	r, m, poll := newRig(t, nil), message("id"), simplePoll()
+	m.Topic, m.UserProperties = &pb.Resource{Name: "../shop:events.Placed"}, map[string]string{"note": "a\n\t\x00\x01\x02b"}
+	poll.Group, poll.MessageQueue = &pb.Resource{Name: "shop/billing.v2"}, &pb.MessageQueue{Topic: m.Topic}
+	r.is(pb.Code_OK, r.send(m).Status)
+	require.Equal(t, m.UserProperties, r.receive(t.Context(), poll, pb.Code_OK)[0].UserProperties)
+}
+
 func TestEachFaultOfAMessageHasItsCode(t *testing.T) {
 	r := newRig(t, &gateway.Options{Strict: true})
 	r.declare(mq.TopicConfig{Type: mq.Normal}, mq.ConsumerGroupConfig{})
@@ -64,6 +72,8 @@ func TestEachFaultOfAMessageHasItsCode(t *testing.T) {
 		{pb.Code_ILLEGAL_MESSAGE_KEY, func(_ *pb.Message, p *props) { p.Keys = []string{" "} }},
 		{pb.Code_ILLEGAL_MESSAGE_GROUP, func(_ *pb.Message, p *props) { p.MessageGroup = "\t" }},
 		{pb.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, func(m *pb.Message, _ *props) { m.UserProperties = map[string]string{"TAGS": "a"} }},
+		{pb.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, func(m *pb.Message, _ *props) { m.UserProperties = map[string]string{"note": "a\nb"} }},
+		{pb.Code_ILLEGAL_TOPIC, func(m *pb.Message, _ *props) { m.Topic.Name = "a.b" }},
 		{pb.Code_MESSAGE_PROPERTIES_TOO_LARGE, func(_ *pb.Message, p *props) { p.Tag = strings.Repeat("a", 17<<10) }},
 		{pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, func(_ *pb.Message, p *props) { p.MessageGroup = "g" }},
 		{pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, func(_ *pb.Message, p *props) { p.DeliveryTimestamp = in(time.Hour) }},

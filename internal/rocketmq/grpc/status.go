@@ -89,6 +89,10 @@ func (s *Server) explainSend(ctx context.Context, messages []*pb.Message, err er
 		return refusal{pb.Code_MESSAGE_BODY_TOO_LARGE, err}
 	case len(m.Body) == 0:
 		return refusal{pb.Code_MESSAGE_BODY_EMPTY, err}
+	case errors.Is(err, strict.ErrProperty):
+		return refusal{pb.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, err}
+	case errors.Is(err, strict.ErrName):
+		return refusal{pb.Code_ILLEGAL_TOPIC, err}
 	case m.GetSystemProperties().GetDeliveryTimestamp() != nil:
 		return refusal{pb.Code_ILLEGAL_DELIVERY_TIME, err}
 	}
@@ -137,5 +141,6 @@ func (s *Server) explainSubscription(ctx context.Context, key consumerKey, err e
 	if _, err := s.route(ctx, key.topic); err != nil {
 		return err
 	}
+	err = coded(err, strict.ErrName, pb.Code_ILLEGAL_CONSUMER_GROUP)
 	return coded(coded(err, errs.ErrNotFound, pb.Code_CONSUMER_GROUP_NOT_FOUND), errs.ErrInvalid, pb.Code_ILLEGAL_FILTER_EXPRESSION)
 }

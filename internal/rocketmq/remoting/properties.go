@@ -43,6 +43,10 @@ var systemProperties = []string{
 
 const nameEnd, valueEnd = "\x01", "\x02"
 
+// withoutSeparators stands a space in for each separator. The format has no escape, so a value that kept them would
+// end early, and its rest would pass for other properties. The length stays, since it has only 15 bits on the wire.
+var withoutSeparators = strings.NewReplacer(nameEnd, " ", valueEnd, " ")
+
 // parseProperties skips what is no pair, as RocketMQ does.
 func parseProperties(text string) map[string]string {
 	properties := map[string]string{}
@@ -85,7 +89,7 @@ func toDuration(n int64, unit time.Duration) time.Duration {
 func propertiesOf(m *backend.Record) (b []byte) {
 	p, id := m.Payload, rocketmq.MessageID(m)
 	for name, value := range p.EachProperty() {
-		b = appendProperty(b, string(name), value)
+		b = appendProperty(b, string(name), withoutSeparators.Replace(string(value)))
 	}
 	b = appendProperty(b, propID, id)
 	b = appendProperty(b, propTag, p.Field(record.Tag))

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/input"
 )
 
 func (v *visit) subscription() (group, topic string) {
@@ -66,7 +67,7 @@ func (v *visit) reset() (outcome, error) {
 }
 
 func (v *visit) position() (mq.Position, error) {
-	switch to := v.params.Get("to"); to {
+	switch to := v.params.Get("to"); input.Word(to) {
 	case "earliest":
 		return mq.Earliest(), nil
 	case "time":
@@ -74,8 +75,8 @@ func (v *visit) position() (mq.Position, error) {
 		return mq.AtTime(t), err
 	case "offset":
 		queue, queueErr := v.whole("queue")
-		offset, offsetErr := v.whole("offset")
-		return mq.AtOffset(queue, int64(offset)), cmp.Or(queueErr, offsetErr)
+		offset, offsetErr := field(v, "offset", input.Whole[int64])
+		return mq.AtOffset(queue, offset), cmp.Or(queueErr, offsetErr)
 	default:
 		return mq.Position{}, errs.Invalid("the position is %.32q, and has to be earliest, time or offset", to)
 	}

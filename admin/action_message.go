@@ -6,25 +6,27 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/input"
 	"github.com/pocketmq/mq/internal/purge"
 )
 
 // selection returns the dead letters that were asked for, of which nil is all. That has to be explicit,
 // so that a link which has lost its ID does not select everything.
 func (v *visit) selection() ([]mq.MessageID, error) {
-	if id := v.params.Get("id"); id != "" {
-		return []mq.MessageID{mq.MessageID(id)}, nil
+	all, _ := input.Bool(v.params.Get("all"))
+	switch {
+	case all && !v.params.Has("id"):
+		return nil, nil
+	case all || !v.given("id") || len(v.params["id"]) > 1:
+		return nil, errs.Invalid("name a dead letter with id, or else ask for all with all=true")
 	}
-	if v.params.Get("all") != "true" {
-		return nil, errs.Invalid("name a dead letter with id, or ask for all with all=true")
-	}
-	return nil, nil
+	return []mq.MessageID{mq.MessageID(v.id())}, nil
 }
 
 // afterDeadLetters is the page of the message, if the visitor came from there, or else of the group's letters.
 func (v *visit) afterDeadLetters() string {
 	if topic := v.params.Get("topic"); topic != "" {
-		return messageLink(topic, mq.MessageID(v.params.Get("id")))
+		return messageLink(topic, mq.MessageID(v.id()))
 	}
 	return link("dead-letters", "group", v.params.Get("group"))
 }
@@ -70,7 +72,11 @@ func (v *visit) redrive() (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	n, err := v.broker.Redrive(v.ctx, v.params.Get("group"), &mq.RedriveOptions{IDs: ids})
+	var opts *mq.RedriveOptions
+	if ids != nil {
+		opts = &mq.RedriveOptions{IDs: ids}
+	}
+	n, err := v.broker.Redrive(v.ctx, v.params.Get("group"), opts)
 	return outcome{v.afterDeadLetters(), n}, err
 }
 
@@ -101,12 +107,12 @@ func (v *visit) discard() (outcome, error) {
 	if err != nil {
 		return outcome{}, errs.Invalid("through is %.32q, and has to be the time of the newest dead letter to discard", v.params.Get("through"))
 	}
-	n, err := purge.Through(v.ctx, v.broker, topic, mq.PurgeOptions{}, newest)
+	n, err := purge.Through(v.ctx, v.broker, topic, nil, newest)
 	return outcome{v.afterDeadLetters(), n}, err
 }
 
 func (v *visit) aboutTx(f form) (form, error) {
-	f.Destructive, f.Back, f.Subject = true, link("transactions"), []setting{{"Transaction", v.params.Get("id")}}
+	f.Destructive, f.Back, f.Subject = true, link("transactions"), []setting{{"Transaction", v.id()}}
 	return f, nil
 }
 
@@ -126,6 +132,6 @@ func (v *visit) askRollback() (form, error) {
 
 func resolveAs(verdict mq.TxState) func(*visit) (outcome, error) {
 	return func(v *visit) (outcome, error) {
-		return outcome{next: link("transactions")}, v.broker.ResolveTx(v.ctx, mq.TxID(v.params.Get("id")), verdict)
+		return outcome{next: link("transactions")}, v.broker.ResolveTx(v.ctx, mq.TxID(v.id()), verdict)
 	}
 }

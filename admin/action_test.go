@@ -74,10 +74,10 @@ func TestBadInputChangesNothing(t *testing.T) {
 		"discard?group=billing&id=":                "name a dead letter",
 		"discard?group=billing&all=true":           "the newest dead letter",
 		"reset?group=billing&topic=orders":         "earliest, time or offset",
-		"reset?group=billing&topic=orders&to=time": "has to be a time",
+		"reset?group=billing&topic=orders&to=time": "it needs a date or a time",
 		"resize?topic=orders&queues=0":             "at least one queue",
 		"resize?topic=orders&queues=many":          "whole number",
-		"send?topic=orders&delay=soon":             "has to be a duration",
+		"send?topic=orders&delay=soon":             "it needs a duration",
 		"send?topic=orders&properties=a":           "name=value",
 		"send?topic=mistyped":                      "not found",
 	} {

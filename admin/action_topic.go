@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/input"
 )
 
 func (v *visit) aboutTopic(f form) (form, mq.Topic, error) {
@@ -52,19 +52,17 @@ func (v *visit) send() (outcome, error) {
 	}
 	m := mq.Message{
 		Topic: t.Name, Tag: strings.TrimSpace(v.params.Get("tag")), Keys: entries(v.params.Get("keys"), ","),
-		Group: mq.MessageGroup(v.params.Get("message-group")), Properties: map[string]string{},
-		Body: []byte(strings.ReplaceAll(v.params.Get("body"), "\r\n", "\n")), // a browser sends each line break as both
+		Group: mq.MessageGroup(strings.TrimSpace(v.params.Get("message-group"))),
+		Body:  []byte(strings.ReplaceAll(v.params.Get("body"), "\r\n", "\n")), // a browser sends each line break as both
 	}
-	for _, entry := range entries(v.params.Get("properties"), "\n") {
-		name, value, ok := strings.Cut(entry, "=")
-		if !ok {
-			return outcome{}, errs.Invalid("the property %.64q has to be name=value", entry)
-		}
-		m.Properties[strings.TrimSpace(name)] = strings.TrimSpace(value)
+	m.Properties, err = input.Properties(entries(v.params.Get("properties"), "\n"))
+	if err != nil {
+		return outcome{}, errs.Invalid("%v", err)
 	}
-	if delay := strings.TrimSpace(v.params.Get("delay")); delay != "" {
-		if m.Delay, err = time.ParseDuration(delay); err != nil {
-			return outcome{}, errs.Invalid("the delay is %.32q, and has to be a duration such as 90s or 2h", delay)
+	if v.given("delay") {
+		m.Delay, err = field(v, "delay", input.Duration)
+		if err != nil {
+			return outcome{}, err
 		}
 	}
 	p := v.broker.NewProducer(nil)

@@ -2,12 +2,14 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"strings"
 	"time"
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/input"
 )
 
 // messageRow is a message in a list. It has a preview instead of its body.
@@ -71,8 +73,8 @@ func (v *visit) messages() (page, error) {
 	data := struct {
 		listing[messageRow]
 		Queue, Filter, Syntax, Until, Problem string
-	}{Queue: v.params.Get("queue"), Filter: v.params.Get("filter"), Syntax: v.params.Get("syntax"), Until: v.params.Get("until")}
-	opts, err := v.browseOptions()
+	}{Queue: v.params.Get("queue"), Filter: v.params.Get("filter"), Syntax: input.Word(v.params.Get("syntax")), Until: v.params.Get("until")}
+	opts, err := v.browseOptions(topic)
 	if err == nil {
 		data.listing, err = v.browse(topic, opts)
 	}
@@ -82,20 +84,38 @@ func (v *visit) messages() (page, error) {
 	return page{template: "messages", Title: topic, Section: "topics", Data: data}, err
 }
 
-func (v *visit) browseOptions() (opts mq.BrowseOptions, err error) {
-	if filter := strings.TrimSpace(v.params.Get("filter")); filter != "" {
-		if opts.Filter = mq.Tags(filter); v.params.Get("syntax") == "sql" {
-			opts.Filter = mq.SQL(filter)
-		}
+func (v *visit) filter(topic string) (mq.Filter, error) {
+	text := strings.TrimSpace(v.params.Get("filter"))
+	switch syntax := input.Word(v.params.Get("syntax")); {
+	case text == "":
+		return mq.Filter{}, nil
+	case syntax == "sql":
+		return mq.SQL(text), nil
+	case syntax != "" && syntax != "tags":
+		return mq.Filter{}, errs.Invalid("syntax is %.32q, and has to be tags or sql", syntax)
 	}
-	if v.params.Get("queue") != "" {
+	ctx, cancel := context.WithTimeout(v.ctx, scanBudget)
+	defer cancel()
+	err := input.CheckTags(ctx, v.broker, text, topic)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errs.Invalid("no recent message has a tag such as %.64q; separate tags with commas, or filter by SQL", text)
+	}
+	return mq.Tags(text), err
+}
+
+func (v *visit) browseOptions(topic string) (opts mq.BrowseOptions, err error) {
+	opts.Filter, err = v.filter(topic)
+	if err != nil {
+		return opts, err
+	}
+	if v.given("queue") {
 		queue, err := v.whole("queue")
 		if err != nil {
 			return opts, err
 		}
 		opts.Queues = []int{queue}
 	}
-	if v.params.Get("until") != "" {
+	if v.given("until") {
 		until, err := v.instant("until")
 		if err != nil {
 			return opts, err

@@ -26,7 +26,7 @@ type messageView struct {
 }
 
 func (v *visit) record() (*mq.Record, error) {
-	return v.broker.FindByID(v.ctx, v.params.Get("topic"), mq.MessageID(v.params.Get("id")))
+	return v.broker.FindByID(v.ctx, v.params.Get("topic"), mq.MessageID(v.id()))
 }
 
 func (v *visit) message() (page, error) {

@@ -3,12 +3,12 @@ package admin
 import (
 	"maps"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/input"
 )
 
 // link returns the relative URL of a route with pairs of name and value. It leaves out empty values.
@@ -42,21 +42,31 @@ func messageLink(topic string, id mq.MessageID) string {
 	return link("message", "topic", topic, "id", string(id))
 }
 
-// whole reads a parameter that has to be a whole number.
-func (v *visit) whole(name string) (int, error) {
-	n, err := strconv.Atoi(strings.TrimSpace(v.params.Get(name)))
-	if err != nil || n < 0 {
-		return 0, errs.Invalid("%s is %.32q, and has to be a whole number", name, v.params.Get(name))
+// field reads a parameter, and names it in the error.
+func field[T any](v *visit, name string, parse func(string) (T, error)) (T, error) {
+	value, err := parse(v.params.Get(name))
+	if err != nil {
+		return value, errs.Invalid("%s is %.40q: %v", name, v.params.Get(name), err)
 	}
-	return n, nil
+	return value, nil
 }
 
-// instant reads what a datetime-local input sends, as UTC.
+// given reports whether a parameter is there, and not blank.
+func (v *visit) given(name string) bool { return strings.TrimSpace(v.params.Get(name)) != "" }
+
+func (v *visit) whole(name string) (int, error) { return field(v, name, input.Whole[int]) }
+
+// instant reads a time, which is in UTC by default, as are those on the pages.
 func (v *visit) instant(name string) (time.Time, error) {
-	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		if t, err := time.Parse(layout, v.params.Get(name)); err == nil {
-			return t, nil
-		}
+	return field(v, name, func(text string) (time.Time, error) { return input.Time(text, time.UTC) })
+}
+
+// id returns the ID of a message or a transaction. One that is malformed is left for the broker to refuse.
+func (v *visit) id() string { return idOrText(v.params.Get("id")) }
+
+func idOrText(text string) string {
+	if id, err := input.ID(text); err == nil {
+		return id
 	}
-	return time.Time{}, errs.Invalid("%s is %.32q, and has to be a time such as 2026-01-31T14:30:00", name, v.params.Get(name))
+	return text
 }

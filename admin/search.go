@@ -48,7 +48,7 @@ func (v *visit) search() (page, error) {
 // find yields a topic's message with that ID, and then those with that key.
 func (v *visit) find(ctx context.Context, topic, query string) iter.Seq2[hit, error] {
 	return mapped(func(yield func(*mq.Record, error) bool) {
-		if r, err := v.broker.FindByID(ctx, topic, mq.MessageID(query)); errors.Is(err, mq.ErrNotFound) || yield(r, err) {
+		if r, err := v.broker.FindByID(ctx, topic, mq.MessageID(idOrText(query))); errors.Is(err, mq.ErrNotFound) || yield(r, err) {
 			v.broker.FindByKey(ctx, topic, query)(yield)
 		}
 	}, func(r *mq.Record) hit { return hit{messageRow: rowOf(r)} })

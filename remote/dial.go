@@ -112,5 +112,8 @@ func (o *Options) parseURL(text string) (string, error) {
 	case u.Scheme == "http" && o.TLS != nil:
 		return "", errs.Invalid("TLS is set, but %.200q would not use it; write https", text)
 	}
+	if u.Hostname() == "" { // as in ":7460"
+		u.Host = "localhost" + u.Host
+	}
 	return strings.TrimRight(u.String(), "/"), nil
 }

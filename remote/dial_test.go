@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,4 +46,13 @@ func TestDialOfTheDashboardNamesTheRightHandler(t *testing.T) {
 	require.NoError(t, err)
 	_, err = remote.Dial(t.Context(), serve(t, dashboard), nil)
 	require.ErrorContains(t, err, "path of remote.NewHandler")
+}
+
+func TestDialOfAPortAloneReachesThisMachine(t *testing.T) {
+	h, err := remote.NewHandler(mqtest.New(t, nil).Broker, nil)
+	require.NoError(t, err)
+	url := serve(t, h)
+	b, err := remote.Dial(t.Context(), url[strings.LastIndex(url, ":"):], nil)
+	require.NoError(t, err)
+	require.NoError(t, b.Close())
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/show"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/input"
 )
 
 // completionTimeout keeps a shell responsive when the broker is not.
@@ -29,15 +29,21 @@ func checkArgs(cmd *cobra.Command, args []string) error {
 	} else if len(args) > len(names) && !strings.Contains(cmd.Use, "...") {
 		return fmt.Errorf("unexpected argument %q", args[len(names)])
 	}
+	for i, arg := range args {
+		if strings.TrimSpace(arg) == "" {
+			return fmt.Errorf("%s is empty", strings.Trim(names[min(i, len(names)-1)], "[.]"))
+		}
+	}
 	return nil
 }
 
-// checkID checks the form of a message's or a transaction's ID.
-func checkID(text string) error {
-	if _, ok := record.ParseID(text); !ok {
-		return fail(exitInvalid, "%.64q is not an ID, which has %d hexadecimal digits", text, record.IDLength)
+// readID reads a message's or a transaction's ID.
+func readID(text string) (string, error) {
+	id, err := input.ID(text)
+	if err != nil {
+		return "", failure{err, exitInvalid}
 	}
-	return nil
+	return id, nil
 }
 
 // checkFlags also refuses a blank value. That is usually an unset shell variable, and would select everything.

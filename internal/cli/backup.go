@@ -11,6 +11,9 @@ import (
 
 func (a *app) backupCommand() *cobra.Command {
 	cmd := a.command("backup DIRECTORY", "Copy a snapshot of the broker into a new directory on this machine", func(ctx context.Context, b *mq.Broker, args []string) error {
+		if err := checkNewDirectory(args[0]); err != nil {
+			return err
+		}
 		if err := a.busy("Backing up", func() error { return b.Backup(ctx, args[0]) }); err != nil {
 			return err
 		}

@@ -95,6 +95,7 @@ Each command works on a broker's directory (--dir) or on a running broker (--add
 	section("Look", a.statsCommand(), a.tailCommand(), a.findCommand(), a.traceCommand())
 	section("Repair and protect", a.resetCommand(), a.deadCommand(), a.txCommand(), a.backupCommand(), a.verifyCommand())
 	root.AddCommand(a.versionCommand())
+	widenSwitches(root)
 	return root
 }
 

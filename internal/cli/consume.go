@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/input"
 )
 
 const (
@@ -44,11 +45,11 @@ func (a *app) consumeCommand() *cobra.Command {
 	cmd.Long = cmd.Short + ".\n\nThe group's other consumers do not get these messages. To look without taking, use 'pocketmq tail'."
 	flags := cmd.Flags()
 	flags.BoolVar(&c.create, "create", false, "create the group and its subscription, if need be")
-	flags.Var(positionFlag(&c.start), "from", "where a new subscription starts: "+positionForms)
-	flags.VarP(countFlag(&c.limit), "limit", "n", "stop after this many messages")
+	flags.Var(positionFlag(&c.start), "from", "where a new subscription starts: "+input.PositionForms)
+	flags.VarP(positive(countFlag(&c.limit)), "limit", "n", "stop after this many messages")
 	flags.BoolVarP(&c.follow, "follow", "f", false, "wait for messages until interrupted")
 	flags.Var(durationFlag(&c.wait), "wait", "stop when no message has come for this long (default 200ms)")
-	flags.Var(durationFlag(&c.lease), "lease", "how long writing a batch of messages may take (default 1m)")
+	flags.Var(positive(durationFlag(&c.lease)), "lease", "how long writing a batch of messages may take (default 1m)")
 	cmd.MarkFlagsMutuallyExclusive("follow", "wait")
 	c.filter.addTo(cmd)
 	return cmd
@@ -67,7 +68,7 @@ func (a *app) subscription(ctx context.Context, b *mq.Broker, c *consumption, gr
 	i := slices.IndexFunc(g.Subscriptions, func(s mq.Subscription) bool { return s.Topic == topic })
 	switch {
 	case i < 0 && c.create:
-		return sub, nil
+		return sub, c.filter.check(ctx, b, topic)
 	case err != nil:
 		return sub, fail(exitNotFound, "there is no group %q; add --create to start one", group)
 	case i < 0:
@@ -76,6 +77,9 @@ func (a *app) subscription(ctx context.Context, b *mq.Broker, c *consumption, gr
 		return sub, fail(exitInvalid, "--from applies to a new subscription; move this one with 'pocketmq reset'")
 	case !c.filter.isSet() || sub.Filter == g.Subscriptions[i].Filter:
 		return g.Subscriptions[i], nil
+	}
+	if err := c.filter.check(ctx, b, topic); err != nil {
+		return sub, err
 	}
 	return sub, a.confirm(ctx, "replace the filter of group %q on topic %q with %q, so that the group skips all other messages", group, topic, sub.Filter)
 }

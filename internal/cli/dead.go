@@ -16,6 +16,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
 	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/input"
 	"github.com/pocketmq/mq/internal/purge"
 )
 
@@ -27,8 +28,8 @@ type letterFlags struct {
 
 func (f *letterFlags) addTo(cmd *cobra.Command) {
 	f.filterFlags.addTo(cmd)
-	cmd.Flags().StringVar(&f.key, "key", "", "only messages with this `key`")
-	cmd.Flags().StringVar(&f.messageGroup, "message-group", "", "only messages of this message `group`")
+	cmd.Flags().Var(textFlag(&f.key), "key", "only messages with this `key`")
+	cmd.Flags().Var(textFlag(&f.messageGroup), "message-group", "only messages of this message `group`")
 }
 
 // letters yields a group's selected dead letters. Its dead-letter topic need not exist.
@@ -52,15 +53,15 @@ func (a *app) deadCommand() *cobra.Command {
 	cmd := parent("dead", "List, redrive and purge dead letters", a.listDeadCommand(),
 		a.removeDeadCommand("redrive GROUP [ID...]", "Hand dead letters back to their group", removal{
 			did: "Redrove", done: "redriven", question: "deliver %s to group %q again",
-			remove: func(ctx context.Context, b *mq.Broker, group string, opts mq.PurgeOptions, _ time.Time) (int, error) {
-				return b.Redrive(ctx, group, new(mq.RedriveOptions(opts)))
+			remove: func(ctx context.Context, b *mq.Broker, group string, opts *mq.PurgeOptions, _ time.Time) (int, error) {
+				return b.Redrive(ctx, group, (*mq.RedriveOptions)(opts))
 			},
 		}),
 		a.removeDeadCommand("purge GROUP [ID...]", "Delete dead letters for good", removal{
 			did: "Purged", done: "purged", question: "delete %s of group %q for good", destroys: true,
-			remove: func(ctx context.Context, b *mq.Broker, group string, opts mq.PurgeOptions, newest time.Time) (int, error) {
-				if opts.IDs != nil && !newest.IsZero() {
-					return b.Purge(ctx, mq.DeadLetterTopic(group), &opts)
+			remove: func(ctx context.Context, b *mq.Broker, group string, opts *mq.PurgeOptions, newest time.Time) (int, error) {
+				if idsIn(opts) > 0 && !newest.IsZero() {
+					return b.Purge(ctx, mq.DeadLetterTopic(group), opts)
 				}
 				return purge.Through(ctx, b, mq.DeadLetterTopic(group), opts, newest)
 			},
@@ -81,6 +82,9 @@ func (a *app) listDeadCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := selected.check(ctx, b, convert(groups, mq.DeadLetterTopic)...); err != nil {
+			return err
+		}
 		letters := chain(groups, func(group string) iter.Seq2[*mq.Record, error] { return selected.letters(ctx, b, group) })
 		return stream(a, letters, limit, jsonl.Of, func(r *mq.Record) []string {
 			dead := cmp.Or(r.Dead, &mq.DeadLetterInfo{}) // anybody can send to a dead-letter topic
@@ -99,14 +103,20 @@ func (a *app) listDeadCommand() *cobra.Command {
 type removal struct {
 	did, done, question string
 	destroys            bool // if not, it asks only when it is not told exactly which letters to take
-	// remove is told the time of the newest letter that was there before the question.
-	remove func(ctx context.Context, b *mq.Broker, group string, opts mq.PurgeOptions, newest time.Time) (int, error)
+	// remove is told the time of the newest letter that was there before the question. Nil options are all.
+	remove func(ctx context.Context, b *mq.Broker, group string, opts *mq.PurgeOptions, newest time.Time) (int, error)
 }
 
 func (a *app) removeDeadCommand(use, short string, how removal) *cobra.Command {
 	var selected letterFlags
+	var all bool
 	cmd := a.command(use, short, func(ctx context.Context, b *mq.Broker, args []string) error {
 		group := args[0]
+		if some := len(args) > 1 || selected.isSet() || selected.key != "" || selected.messageGroup != ""; all && some {
+			return fail(exitInvalid, "give --all or a selection, not both")
+		} else if !all && !some {
+			return fail(exitInvalid, "no dead letter is selected; give IDs, --key, --tags, --sql or --message-group, or else --all")
+		}
 		if _, err := b.ConsumerGroup(ctx, group); err != nil {
 			return err
 		}
@@ -118,7 +128,7 @@ func (a *app) removeDeadCommand(use, short string, how removal) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if how.destroys || opts.IDs == nil {
+		if how.destroys || idsIn(opts) == 0 {
 			if err := a.confirm(ctx, how.question, what, group); err != nil {
 				return err
 			}
@@ -130,45 +140,70 @@ func (a *app) removeDeadCommand(use, short string, how removal) *cobra.Command {
 		})
 		if err != nil && n == 0 {
 			return err
-		} else if err == nil && n < len(opts.IDs) {
-			err = fail(exitNotFound, "group %q had no such dead letter for %d of the %s", group, len(opts.IDs)-n, show.Count(len(opts.IDs), "ID"))
+		} else if err == nil && n < idsIn(opts) {
+			err = fail(exitNotFound, "group %q had no such dead letter for %d of the %s", group, idsIn(opts)-n, show.Count(idsIn(opts), "ID"))
 		}
 		return cmp.Or(err, report(a, change{Done: how.done, Group: group, Messages: &n}, "%s %s of group %s.", how.did, show.Count(n, "dead letter"), group))
 	})
-	cmd.Long = short + ".\n\nWithout IDs or flags that select some, it takes all of the group's."
+	cmd.Long = short + ".\n\nSelect some with IDs or flags, or all of the group's with --all."
+	cmd.Flags().BoolVar(&all, "all", false, "every dead letter of the group")
 	selected.addTo(cmd)
 	return cmd
 }
 
-// resolve turns the flags and IDs into the broker's selection, and describes it.
-func (f *letterFlags) resolve(ctx context.Context, b *mq.Broker, group string, ids []string) (opts mq.PurgeOptions, what string, err error) {
-	opts = mq.PurgeOptions{Filter: f.filter(), Group: mq.MessageGroup(f.messageGroup)}
-	for _, id := range ids {
-		if err := checkID(id); err != nil {
-			return opts, "", err
-		}
-		opts.IDs = append(opts.IDs, mq.MessageID(id))
+func idsIn(opts *mq.PurgeOptions) int {
+	if opts == nil {
+		return 0
 	}
-	if f.key != "" && len(ids) > 0 {
-		return opts, "", fail(exitInvalid, "give IDs or --key, not both")
-	} else if f.key != "" {
-		if _, err := each(f.letters(ctx, b, group), 0, func(r *mq.Record) error {
-			opts.IDs = append(opts.IDs, r.ID)
-			return nil
-		}); err != nil || opts.IDs == nil {
-			return opts, "", cmp.Or(err, fail(exitNotFound, "group %q has no such dead letter with the key %q", group, f.key))
-		}
+	return len(opts.IDs)
+}
+
+// resolve turns the flags and IDs into the broker's selection, which is nil for all, and describes it.
+func (f *letterFlags) resolve(ctx context.Context, b *mq.Broker, group string, args []string) (_ *mq.PurgeOptions, what string, _ error) {
+	if err := f.check(ctx, b, mq.DeadLetterTopic(group)); err != nil {
+		return nil, "", err
 	}
-	if opts.IDs != nil {
-		slices.Sort(opts.IDs)
-		opts.IDs = slices.Compact(opts.IDs)
-		return opts, show.Count(len(opts.IDs), "dead letter"), nil
+	ids, err := f.ids(ctx, b, group, args)
+	if err != nil {
+		return nil, "", err
 	}
-	if !f.isSet() && f.messageGroup == "" {
+	opts := &mq.PurgeOptions{IDs: ids, Filter: f.filter(), Group: mq.MessageGroup(f.messageGroup)}
+	if len(ids) > 0 {
+		return opts, show.Count(len(ids), "dead letter"), nil
+	}
+	if !f.narrows() && f.messageGroup == "" {
 		stats, err := b.Stats(ctx)
-		return opts, fmt.Sprintf("all dead letters (%s)", show.Number(countsOf(stats, mq.DeadLetterTopic(group)).Messages)), err
+		return nil, fmt.Sprintf("all dead letters (%s)", show.Number(countsOf(stats, mq.DeadLetterTopic(group)).Messages)), err
 	}
 	n := 0
 	_, err = each(f.letters(ctx, b, group), 0, func(*mq.Record) error { n++; return nil })
 	return opts, fmt.Sprintf("the matching dead letters (%s)", show.Number(n)), err
+}
+
+// ids returns the distinct IDs that the arguments or --key name. If either is given, there is at least one.
+func (f *letterFlags) ids(ctx context.Context, b *mq.Broker, group string, args []string) (ids []mq.MessageID, _ error) {
+	if f.key != "" && len(args) > 0 {
+		return nil, fail(exitInvalid, "give IDs or --key, not both")
+	}
+	for _, word := range input.List(strings.Join(args, " ")) {
+		id, err := readID(word)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, mq.MessageID(strings.ToLower(id)))
+	}
+	if len(args) > 0 && len(ids) == 0 {
+		return nil, fail(exitInvalid, "the list of IDs is empty")
+	}
+	if f.key != "" {
+		_, err := each(f.letters(ctx, b, group), 0, func(r *mq.Record) error {
+			ids = append(ids, r.ID)
+			return nil
+		})
+		if err != nil || len(ids) == 0 {
+			return nil, cmp.Or(err, fail(exitNotFound, "group %q has no such dead letter with the key %q", group, f.key))
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), nil
 }

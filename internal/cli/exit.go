@@ -82,6 +82,8 @@ var libraryTerms = strings.NewReplacer(
 	"(Options.MaxBodyBytes)", "(the broker's --max-body)",
 	"declare it first, since Options.RequireTopics is set", "this broker needs 'pocketmq topics create' first",
 	"open it as one, or make a backup of the cluster", "serve it with --node and --peers, and reach it with --addr",
+	"filter by SQL instead", "give it as --sql",
+	"use SQL for", "use --sql for",
 	"Peers lacks", "--peers lacks",
 	"a member in Peers", "a member in --peers",
 	"ElectionTimeout is", "--election-timeout is",

@@ -12,6 +12,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
 	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/input"
 )
 
 // exportHorizon is the time within which a delayed message is expected to come due during an export. Only
@@ -55,7 +56,7 @@ func (a *app) exportCommand() *cobra.Command {
 		return err
 	})
 	cmd.Long = cmd.Short + ".\n\nConsumed messages are included. Delayed ones come last, unless --before or an offset leaves them out."
-	cmd.Flags().Var(positionFlag(&s.from), "from", "the first message: "+positionForms)
+	cmd.Flags().Var(positionFlag(&s.from), "from", "the first message: "+input.PositionForms)
 	cmd.Flags().Var(positionFlag(&s.before), "before", "the first message to leave out")
 	cmd.Flags().BoolVar(&s.delayedOnly, "delayed", false, "only the messages that are not due yet")
 	cmd.MarkFlagsMutuallyExclusive("delayed", "from")
@@ -66,6 +67,9 @@ func (a *app) exportCommand() *cobra.Command {
 
 // export writes each message once, even one that moves from the delayed to the stored ones meanwhile.
 func (s *selection) export(ctx context.Context, b *mq.Broker, topic string, write func(*mq.Record) error) error {
+	if err := s.filter.check(ctx, b, topic); err != nil {
+		return err
+	}
 	filter := s.filter.filter()
 	delayed := b.Browse(ctx, topic, &mq.BrowseOptions{Delayed: true, Filter: filter})
 	if s.delayedOnly {

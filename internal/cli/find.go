@@ -15,7 +15,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
 	"github.com/pocketmq/mq/internal/cli/show"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/input"
 )
 
 // search looks for a message in one topic, or in all.
@@ -31,7 +31,7 @@ type match struct {
 }
 
 func (a *app) addTopicFlag(cmd *cobra.Command, s *search) {
-	cmd.Flags().StringVar(&s.topic, "topic", "", "look in this `topic` only")
+	cmd.Flags().Var(textFlag(&s.topic), "topic", "look in this `topic` only")
 	_ = cmd.RegisterFlagCompletionFunc("topic", a.completion(topicNames))
 }
 
@@ -51,10 +51,11 @@ func isDeadLetterTopic(name string) bool { return strings.HasPrefix(name, mq.Dea
 // byID yields the message of a topic that has an ID, if text is one.
 func byID(ctx context.Context, b *mq.Broker, topic, text string) iter.Seq2[*mq.Record, error] {
 	return func(yield func(*mq.Record, error) bool) {
-		if _, ok := record.ParseID(text); !ok {
+		id, err := input.ID(text)
+		if err != nil {
 			return
 		}
-		if r, err := b.FindByID(ctx, topic, mq.MessageID(text)); !errors.Is(err, mq.ErrNotFound) {
+		if r, err := b.FindByID(ctx, topic, mq.MessageID(id)); !errors.Is(err, mq.ErrNotFound) {
 			yield(r, err)
 		}
 	}
@@ -63,6 +64,7 @@ func byID(ctx context.Context, b *mq.Broker, topic, text string) iter.Seq2[*mq.R
 // matches yields the messages that have text as a key or as their ID.
 func (s *search) matches(ctx context.Context, b *mq.Broker, topics []string, text string) iter.Seq2[match, error] {
 	hasKey := func(r *mq.Record) bool { return slices.Contains(r.Keys, text) }
+	id, _ := input.ID(text) // empty if it is none
 	var sources []iter.Seq2[*mq.Record, error]
 	for _, topic := range topics {
 		if sources = append(sources, byID(ctx, b, topic, text), b.FindByKey(ctx, topic, text)); s.waiting {
@@ -87,7 +89,7 @@ func (s *search) matches(ctx context.Context, b *mq.Broker, topics []string, tex
 				return
 			}
 			for _, r := range tx.Messages {
-				if (hasKey(&r) || string(r.ID) == text) && slices.Contains(topics, r.Topic) && !yield(match{&r, tx.ID}, nil) {
+				if (hasKey(&r) || strings.EqualFold(string(r.ID), id)) && slices.Contains(topics, r.Topic) && !yield(match{&r, tx.ID}, nil) {
 					return
 				}
 			}
@@ -157,7 +159,7 @@ type eventView struct {
 func (a *app) traceCommand() *cobra.Command {
 	var s search
 	cmd := a.command("trace ID", "Show a message's history", func(ctx context.Context, b *mq.Broker, args []string) error {
-		if err := checkID(args[0]); err != nil {
+		if _, err := readID(args[0]); err != nil {
 			return fmt.Errorf("%w; 'pocketmq find' gives the ID for a key", err)
 		}
 		topics, err := s.topics(ctx, b)
@@ -186,7 +188,7 @@ func (a *app) printTrace(ctx context.Context, b *mq.Broker, r *mq.Record) error 
 		return err
 	}
 	if len(history) == 0 {
-		defer a.note("No history was recorded. For later messages: pocketmq topics update '%s' --trace", r.Topic)
+		defer a.note("No history was recorded. For later messages: pocketmq topics update --trace %s", shellWords(r.Topic))
 	}
 	events := convert(history, func(e mq.TraceEvent) eventView {
 		return eventView{e.At.UTC(), e.Kind.String(), e.ConsumerGroup, e.Consumer, e.Attempt, e.Reason}

@@ -4,16 +4,16 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/input"
 )
 
 // parsed is a flag whose text a function turns into a value.
@@ -32,72 +32,125 @@ func (p *parsed[T]) Set(text string) (err error) {
 	return err
 }
 
-func sizeFlag(into *int64) *parsed[int64] {
-	return &parsed[int64]{into: into, kind: "size", parse: func(text string) (int64, error) {
-		if text == "none" {
+// positive makes a flag refuse zero, which the library would take for its default.
+func positive[N ~int | ~int64](flag *parsed[N]) *parsed[N] {
+	parse := flag.parse
+	flag.text = ""
+	flag.parse = func(text string) (N, error) {
+		n, err := parse(text)
+		if err == nil && n == 0 {
+			return 0, errors.New("it needs more than zero")
+		}
+		return n, err
+	}
+	return flag
+}
+
+// orNone lets a flag be "none", which is negative for the library. So is zero, which it would take for its default.
+func orNone[N ~int64](flag *parsed[N]) *parsed[N] {
+	parse := flag.parse
+	flag.parse = func(text string) (N, error) {
+		if input.Word(text) == "none" {
 			return -1, nil
 		}
-		n, err := humanize.ParseBytes(text)
-		if err != nil || n > math.MaxInt64 {
-			return 0, errors.New("it needs a size such as 512KiB or 2GB")
-		}
-		return int64(n), nil
-	}}
+		n, err := parse(text)
+		return cmp.Or(n, -1), err
+	}
+	return flag
+}
+
+func sizeFlag(into *int64) *parsed[int64] {
+	return &parsed[int64]{into: into, kind: "size", parse: input.Size}
 }
 
 func countFlag(into *int) *parsed[int] {
-	return &parsed[int]{into: into, kind: "number", text: strconv.Itoa(*into), parse: wholeFrom(0)}
+	return &parsed[int]{into: into, kind: "number", text: strconv.Itoa(*into), parse: input.Whole[int]}
 }
 
-// positiveFlag is a count of which the library would take zero for its default.
-func positiveFlag(into *int) *parsed[int] {
-	return &parsed[int]{into: into, kind: "number", parse: wholeFrom(1)}
-}
-
-func wholeFrom(least int) func(string) (int, error) {
-	return func(text string) (int, error) {
-		n, err := strconv.Atoi(text)
-		if err != nil || n < least {
-			return 0, fmt.Errorf("it needs a whole number, %d or more", least)
+// thresholdFlag is a count that may also be "none", or -1 as in the library.
+func thresholdFlag(into *int64) *parsed[int64] {
+	return orNone(&parsed[int64]{into: into, kind: "number", parse: func(text string) (int64, error) {
+		if strings.TrimSpace(text) == "-1" {
+			return -1, nil
 		}
-		return n, nil
-	}
+		return input.Whole[int64](text)
+	}})
 }
 
 func durationFlag(into *time.Duration) *parsed[time.Duration] {
-	return &parsed[time.Duration]{into: into, kind: "duration", parse: parseDuration}
+	return &parsed[time.Duration]{into: into, kind: "duration", parse: input.Duration}
 }
 
-// spanFlag is a duration that may also be "none". So is zero, which the library would take for its default.
-func spanFlag(into *time.Duration) *parsed[time.Duration] {
-	return &parsed[time.Duration]{into: into, kind: "duration", parse: func(text string) (time.Duration, error) {
-		if text == "none" {
-			return -1, nil
-		}
-		d, err := parseDuration(text)
-		return cmp.Or(d, -1), err
-	}}
-}
-
-func parseDuration(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		return 0, errors.New("it needs a duration such as 90s, 15m or 72h")
-	}
-	return d, nil
-}
-
+// timeFlag is in the local zone by default, as are the times that commands print.
 func timeFlag(into *time.Time) *parsed[time.Time] {
-	return &parsed[time.Time]{into: into, kind: "time", parse: func(text string) (time.Time, error) {
-		t, err := time.Parse(time.RFC3339, text)
-		if err != nil {
-			return t, errors.New("it needs a time such as 2030-01-02T15:04:05Z")
+	return &parsed[time.Time]{into: into, kind: "time", parse: func(text string) (time.Time, error) { return input.Time(text, time.Local) }}
+}
+
+func listenFlag(into *string) *parsed[string] {
+	return &parsed[string]{into: into, kind: "address", text: *into, parse: input.ListenAddress}
+}
+
+// textFlag refuses a second value, which would take the place of the first without a word.
+func textFlag(into *string) *parsed[string] {
+	return &parsed[string]{into: into, kind: "string", parse: func(text string) (string, error) {
+		if *into != "" && *into != text {
+			return "", errors.New("it takes only one value")
 		}
-		return t, nil
+		return text, nil
 	}}
 }
 
-const positionForms = "earliest, latest, a time (2030-01-02T15:04:05Z), a time ago (15m) or QUEUE:OFFSET"
+// listFlag adds to a list each time that it is given.
+func listFlag[T any](into *[]T, parse func(string) ([]T, error)) *parsed[[]T] {
+	return &parsed[[]T]{into: into, kind: "list", parse: func(text string) ([]T, error) {
+		items, err := parse(text)
+		if err == nil && len(items) == 0 {
+			return nil, errors.New("it is empty")
+		}
+		return append(*into, items...), err
+	}}
+}
+
+// eachOf returns a parser for a list of what parse reads.
+func eachOf(parse func(string) (string, error)) func(string) ([]string, error) {
+	return func(text string) (items []string, _ error) {
+		for _, word := range input.List(text) {
+			item, err := parse(word)
+			if err != nil {
+				return nil, err
+			}
+			items = append(items, item)
+		}
+		return items, nil
+	}
+}
+
+// yesOrNo is a switch that also takes words such as "yes" and "off".
+type yesOrNo struct{ pflag.Value }
+
+func (v yesOrNo) IsBoolFlag() bool { return true }
+
+func (v yesOrNo) Set(text string) error {
+	on, err := input.Bool(text)
+	if err != nil {
+		return err
+	}
+	return v.Value.Set(strconv.FormatBool(on))
+}
+
+// widenSwitches makes a [yesOrNo] of each switch of a command and of those below it.
+func widenSwitches(cmd *cobra.Command) {
+	for _, flags := range []*pflag.FlagSet{cmd.Flags(), cmd.PersistentFlags()} {
+		flags.VisitAll(func(f *pflag.Flag) {
+			if f.Value.Type() == "bool" {
+				f.Value = yesOrNo{f.Value}
+			}
+		})
+	}
+	for _, child := range cmd.Commands() {
+		widenSwitches(child)
+	}
+}
 
 // position is a place in a topic.
 type position struct {
@@ -107,27 +160,8 @@ type position struct {
 
 func positionFlag(into *position) *parsed[position] {
 	return &parsed[position]{into: into, kind: "position", parse: func(text string) (position, error) {
-		left, right, _ := strings.Cut(text, ":")
-		queue, queueErr := strconv.Atoi(left)
-		offset, offsetErr := strconv.ParseInt(right, 10, 64)
-		at, timeErr := time.Parse(time.RFC3339, text)
-		ago, agoErr := parseDuration(text)
-		p := position{set: true}
-		switch {
-		case text == "earliest":
-			p.Position = mq.Earliest()
-		case text == "latest":
-			p.Position = mq.Latest()
-		case queueErr == nil && offsetErr == nil:
-			p.Position, p.inQueue = mq.AtOffset(queue, offset), true
-		case timeErr == nil:
-			p.Position = mq.AtTime(at)
-		case agoErr == nil && ago > 0: // "0" is more likely meant as the start than as now
-			p.Position = mq.AtTime(time.Now().Add(-ago))
-		default:
-			return p, errors.New("it needs " + positionForms)
-		}
-		return p, nil
+		p, inQueue, err := input.Position(text, time.Now())
+		return position{p, true, inQueue}, err
 	}}
 }
 
@@ -142,33 +176,12 @@ func enumFlag[E interface {
 	}
 	list := strings.Join(names, ", ")
 	cmd.Flags().Var(&parsed[E]{into: into, kind: "name", parse: func(text string) (E, error) {
-		if i := slices.Index(names, strings.ToLower(text)); i >= 0 {
+		if i := slices.Index(convert(names, input.Word), input.Word(text)); i >= 0 {
 			return first + E(i), nil
 		}
 		return 0, fmt.Errorf("it needs one of %s", list)
 	}}, name, fmt.Sprintf("%s: %s (default %s)", usage, list, first))
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
-}
-
-// filterFlags selects messages by tag or by properties.
-type filterFlags struct{ tags, sql string }
-
-func (f *filterFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.tags, "tags", "", "only messages with one of these `tags`, such as 'paid || shipped'")
-	cmd.Flags().StringVar(&f.sql, "sql", "", "only messages whose properties meet this `condition`, such as 'amount > 100'")
-	cmd.MarkFlagsMutuallyExclusive("tags", "sql")
-}
-
-func (f *filterFlags) isSet() bool { return f.tags != "" || f.sql != "" }
-
-func (f *filterFlags) filter() mq.Filter {
-	switch {
-	case f.sql != "":
-		return mq.SQL(f.sql)
-	case f.tags != "":
-		return mq.Tags(f.tags)
-	}
-	return mq.Filter{}
 }
 
 // copyIfGiven copies a flag's value if the command line has the flag.

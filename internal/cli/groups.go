@@ -12,6 +12,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
 	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/input"
 )
 
 // maxBlockedShown is the most blocked message groups that are listed for one topic.
@@ -77,8 +78,8 @@ func (a *app) groupsCommand() *cobra.Command {
 		a.command("show GROUP", "Show a group's settings, backlog, consumers and blocked message groups", a.showGroup),
 		a.createGroupCommand(), a.updateGroupCommand(),
 		a.command("delete GROUP", "Delete a group with its progress and its dead letters", a.deleteGroup),
-		a.command("pause GROUP [TOPIC]", "Stop a group's deliveries from one topic, or from all", a.eachSubscription("Paused", (*mq.Broker).Pause)),
-		a.command("resume GROUP [TOPIC]", "End a pause", a.eachSubscription("Resumed", (*mq.Broker).Resume)),
+		a.subscriptionsCommand("pause GROUP [TOPIC]", "Stop a group's deliveries from one topic, or from all", "Paused", (*mq.Broker).Pause),
+		a.subscriptionsCommand("resume GROUP [TOPIC]", "End a pause", "Resumed", (*mq.Broker).Resume),
 		a.command("unsubscribe GROUP TOPIC", "Make a group forget its progress in a topic", a.unsubscribe))
 	cmd.Aliases = []string{"group"}
 	return cmd
@@ -137,12 +138,11 @@ func (a *app) showGroup(ctx context.Context, b *mq.Broker, args []string) error 
 func addGroupFlags(cmd *cobra.Command) func(*mq.ConsumerGroupConfig) {
 	var given mq.ConsumerGroupConfig
 	flags := cmd.Flags()
-	flags.Var(positiveFlag(&given.MaxAttempts), "max-attempts", "the deliveries before a failing message is a dead letter (default 17)")
-	flags.DurationSliceVar(&given.Backoff, "backoff", nil, "the `waits` after each failed attempt, such as 1s,10s,5m; the last repeats")
-	flags.Lookup("backoff").DefValue = ""
+	flags.Var(positive(countFlag(&given.MaxAttempts)), "max-attempts", "the deliveries before a failing message is a dead letter (default 17)")
+	flags.Var(listFlag(&given.Backoff, input.Durations), "backoff", "the `waits` after each failed attempt, such as 1s,10s,5m; the last repeats")
 	enumFlag(cmd, &given.Order, mq.OrderByGroup, mq.OrderNone, "order", "which messages wait for one another")
 	enumFlag(cmd, &given.OnExhausted, mq.ContinueGroup, mq.HoldGroup, "on-exhausted", "what a message group does behind a dead letter")
-	flags.Var(spanFlag(&given.DedupWindow), "dedup-window", "skip a message whose twin was acked within this time (default none)")
+	flags.Var(orNone(durationFlag(&given.DedupWindow)), "dedup-window", "skip a message whose twin was acked within this time (default none)")
 	return func(c *mq.ConsumerGroupConfig) {
 		copyIfGiven(cmd, "max-attempts", &c.MaxAttempts, given.MaxAttempts)
 		copyIfGiven(cmd, "backoff", &c.Backoff, given.Backoff)

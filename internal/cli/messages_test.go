@@ -56,24 +56,36 @@ func TestABadLineIsNamedBeforeAnythingIsSent(t *testing.T) {
 	s.ok("topics create t")
 	s.ok("topics create fifo --type fifo")
 	s.ok("topics create shut --perm read-only")
-	good := strings.Repeat(`{"topic":"t"}`+"\n", 1001) // more than a batch
+	good := strings.Repeat(`{"topic":"t","body":""}`+"\n", 1001) // more than a batch
 	for line, cause := range map[string]string{
-		`{"topic":"t"`:                       "bad JSON",
-		`null`:                               "JSON object",
-		`{"topic":"t"} x`:                    "text follows",
-		`{"topic":"t","bdy":""}`:             `unknown field "bdy"`,
-		`{"topic":"t","body":{}}`:            `"body" cannot`,
-		`{"topic":"t","delay":"soon"}`:       "duration",
-		"{\"body\":\"\xff\"}":                "UTF-8",
-		`{}`:                                 `"topic" is missing`,
-		`{"topic":"a b"}`:                    "topic name",
-		`{"topic":"t","tag":"a|b"}`:          "separates tags",
-		`{"topic":"t","body":"12345678901"}`: "the limit is 10",
-		`{"topic":"fifo"}`:                   "FIFO",
-		`{"topic":"shut"}`:                   "read-only",
-		`{"topic":"other"}`:                  "topics create",
+		`{"topic":"t"`:                        "does not end on its line",
+		`{"topic":t}`:                         "bad JSON",
+		`null`:                                "JSON object",
+		`{"topic":"t"} x`:                     "text follows",
+		`{"topic":"t","bdy":""}`:              `unknown field "bdy"`,
+		`{"topic":"t"}`:                       `"body" is missing`,
+		`{"topic":"t","body":null}`:           `"body" is missing`,
+		`{"body":"a","Body":"b"}`:             "twice",
+		`{"body":"\ud800"}`:                   "surrogate",
+		`{"bodyBase64":"?"}`:                  "base64",
+		`{"body":"a","bodyBase64":"YQ=="}`:    "both",
+		`{"delay":"soon"}`:                    `"delay": it needs a duration`,
+		`{"delay":30}`:                        `"delay": it needs a duration with a unit`,
+		`{"deliverAt":1893456000}`:            `"deliverAt": it needs a date`,
+		`{"queue":-1}`:                        `"queue": it needs a whole number`,
+		`{"keys":[["a"]]}`:                    `"keys": it needs a string`,
+		`{"properties":{"a":null}}`:           `"properties": "a": it needs a string`,
+		`{"properties":{"a":1,"a":2}}`:        "twice",
+		"{\"body\":\"\xff\"}":                 "UTF-8",
+		`{"body":""}`:                         `"topic" is missing`,
+		`{"topic":"a b","body":""}`:           "topic name",
+		`{"topic":"t","body":"","tag":"a|b"}`: "separates tags",
+		`{"topic":"t","body":"12345678901"}`:  "the limit is 10",
+		`{"topic":"fifo","body":""}`:          "FIFO",
+		`{"topic":"shut","body":""}`:          "read-only",
+		`{"topic":"other","body":""}`:         "topics create",
 
-		`{"topic":"t","deliverAt":"9999-01-01T00:00:00Z"}`: "100 years",
+		`{"topic":"t","body":"","deliverAt":"9999-01-01T00:00:00Z"}`: "100 years",
 	} {
 		r := s.pipe(good+"\n"+line, "send --jsonl - --max-body 10")
 		require.NotZero(t, r.code, line)

@@ -37,12 +37,12 @@ func TestAFailedOrderIsFoundAndRedriven(t *testing.T) {
 		s.fails(2, `--\x1b[2J`, "stats --\x1b[2J")
 		s.fails(3, "o-3", "dead redrive billing --key o-3")
 		s.fails(2, "--key is empty", "dead purge billing --yes --key=")
-		s.fails(11, "--yes", "dead redrive billing")
+		s.fails(11, "--yes", "dead redrive billing --all")
 		s.fails(11, "--yes", "dead purge billing --key o-2")
 		require.Contains(s, s.ok("dead redrive billing --key o-1"), "1 dead letter ")
 		require.Regexp(s, `^[^\n]*keys=o-1  one\\x1b[^\n]*\n$`, s.ok("consume billing orders --wait 0s"))
 		require.Regexp(s, `(?s)dead-lettered.*redriven.*acked`, s.ok("trace "+id))
-		require.Contains(s, s.ok("dead purge billing --yes"), "1 dead letter ")
+		require.Contains(s, s.ok("dead purge billing --all --yes"), "1 dead letter ")
 		s.fails(3, "no such dead letter", "dead redrive billing "+id)
 	})
 }
@@ -118,10 +118,10 @@ func TestAPurgeSparesWhatArrivesDuringItsQuestion(t *testing.T) {
 	letter := func(body string, group mq.MessageGroup) mq.Message {
 		return mq.Message{Topic: mq.DeadLetterTopic("g"), Tag: "x", Group: group, Body: []byte(body)}
 	}
-	for flags, left := range map[string][]string{"": {"new"}, "--tags x": {"new"}, "--tags y": {"a", "b", "new"}, "--message-group m": {"b", "new"}} {
+	for flags, left := range map[string][]string{"--all": {"new"}, "--tags *": {"new"}, "--tags x": {"new"}, "--tags y": {"a", "b", "new"}, "--message-group m": {"b", "new"}} {
 		s := onAddr(t, nil)
 		s.ok("groups create g")
-		require.Contains(t, s.ok("dead purge g --yes"), "0 dead letters")
+		require.Contains(t, s.ok("dead purge g --all --yes"), "0 dead letters")
 		s.send(letter("a", "m"), letter("b", "n"))
 		r := s.exec(t.Context(), cli.Process{StdinIsTerminal: true, StderrIsTerminal: true, Stdin: readerFunc(func(p []byte) (int, error) {
 			s.send(letter("new", "m"))
@@ -137,8 +137,8 @@ func TestZeroAndBlankAreNotTakenForTheDefault(t *testing.T) {
 	s := onAddr(t, nil)
 	s.ok("topics create t --queues 9")
 	s.ok("groups create g --max-attempts 3")
-	s.fails(2, "1 or more", "topics update t --queues 0")
-	s.fails(2, "1 or more", "groups update g --max-attempts 0")
+	s.fails(2, "more than zero", "topics update t --queues 0")
+	s.fails(2, "more than zero", "groups update g --max-attempts 0")
 	s.ok("topics update t --dedup-window 0s --retention 0s --yes")
 	require.Regexp(t, `"queues":9,.*"retention":"none",.*"dedupWindow":"none"`, s.ok("topics show t --json"))
 	s.ok("topics update t --retention 1h")

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
 	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/input"
 )
 
 // A batch is sent once it has this many messages or bytes.
@@ -52,16 +52,16 @@ All input is checked before anything is sent.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.send(cmd.Context(), &s, args) },
 	}
 	flags, m := cmd.Flags(), &s.template
-	flags.StringVar(&s.lines, "lines", "", "send each line of this `file` as a body; - is standard input")
-	flags.StringVar(&s.jsonl, "jsonl", "", "send the messages in this JSON Lines `file`, to TOPIC if it is given; - is standard input")
-	flags.StringVar(&m.Tag, "tag", "", "the `tag`")
+	flags.Var(textFlag(&s.lines), "lines", "send each line of this `file` as a body; - is standard input")
+	flags.Var(textFlag(&s.jsonl), "jsonl", "send the messages in this JSON Lines `file`, to TOPIC if it is given; - is standard input")
+	flags.Var(textFlag(&m.Tag), "tag", "the `tag`")
 	flags.StringArrayVar(&m.Keys, "key", nil, "a `key` to find it by; may be repeated")
 	flags.StringArrayVar(&s.properties, "property", nil, "a property, as `name=value`; may be repeated")
-	flags.StringVar((*string)(&m.Group), "message-group", "", "the message `group` within which it keeps its order")
-	flags.StringVar(&m.DedupKey, "dedup-key", "", "store nothing if the topic has seen this `key`")
+	flags.Var(textFlag((*string)(&m.Group)), "message-group", "the message `group` within which it keeps its order")
+	flags.Var(textFlag(&m.DedupKey), "dedup-key", "store nothing if the topic has seen this `key`")
 	flags.Var(durationFlag(&m.Delay), "delay", "deliver it after this long")
-	flags.Var(timeFlag(&m.DeliverAt), "at", "deliver it at this time, such as 2030-01-02T15:04:05Z")
-	flags.Var(sizeFlag(&a.target.maxBody), "max-body", "the broker's limit on a body (default 4MiB)")
+	flags.Var(timeFlag(&m.DeliverAt), "at", "deliver it at this time, such as '2030-01-02 15:04', which is local unless it has a zone")
+	flags.Var(positive(sizeFlag(&a.target.maxBody)), "max-body", "the broker's limit on a body (default 4MiB)")
 	for _, other := range []string{"lines", "tag", "key", "property", "message-group", "dedup-key", "delay", "at"} {
 		cmd.MarkFlagsMutuallyExclusive("jsonl", other)
 	}
@@ -74,14 +74,11 @@ func (a *app) send(ctx context.Context, s *sending, args []string) error {
 	if len(args) > 0 {
 		s.template.Topic, args = args[0], args[1:]
 	}
-	s.template.Properties = map[string]string{}
-	for _, property := range s.properties {
-		name, value, ok := strings.Cut(property, "=")
-		if !ok {
-			return fail(exitInvalid, "--property needs name=value, not %q", property)
-		}
-		s.template.Properties[name] = value
+	properties, err := input.Properties(s.properties)
+	if err != nil {
+		return fail(exitInvalid, "--property: %w", err)
 	}
+	s.template.Properties = properties
 	_, addr, err := a.locate()
 	if err != nil {
 		return err
@@ -120,7 +117,7 @@ type sentSummary struct {
 	Duplicates int `json:"duplicates"`
 }
 
-func (a *app) sendAll(ctx context.Context, b *mq.Broker, in *input, v *vetting) error {
+func (a *app) sendAll(ctx context.Context, b *mq.Broker, in *source, v *vetting) error {
 	progress := a.progress("Sending", int64(v.count))
 	defer progress.Stop()
 	var total sentSummary

@@ -33,43 +33,45 @@ type entry struct {
 	size   int
 }
 
-// input is the messages to send. It can be read twice: once to check it, and again to send it.
-type input struct {
+// source is the messages to send. It can be read twice: once to check it, and again to send it.
+type source struct {
 	*sending
 	bodies []string
 
 	name   string
-	source io.Reader
-	file   *os.File // the source if that is a regular file, and otherwise a copy
+	reader io.Reader
+	file   *os.File // the reader if that is a regular file, and otherwise a copy
 	length int64    // of what the first reading has seen
 	close  func()
 }
 
-func (a *app) openInput(ctx context.Context, s *sending, bodies []string) (*input, error) {
-	in := &input{sending: s, bodies: bodies, name: s.lines + s.jsonl, close: func() {}}
+func (a *app) openInput(ctx context.Context, s *sending, bodies []string) (*source, error) {
+	in := &source{sending: s, bodies: bodies, name: s.lines + s.jsonl, close: func() {}}
 	if len(bodies) > 0 {
 		return in, nil
 	}
-	source, closeSource := a.Stdin, func() error { return nil }
+	from, closeSource := a.Stdin, func() error { return nil }
 	if in.name != "" && in.name != "-" {
 		f, err := os.Open(in.name)
 		if err != nil {
 			return nil, err
 		}
 		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
-			in.source, in.file, in.close = f, f, func() { _ = f.Close() }
+			in.reader, in.file, in.close = f, f, func() { _ = f.Close() }
 			return in, nil
 		}
-		source, closeSource = f, f.Close
+		from, closeSource = f, f.Close
 	} else if a.StdinIsTerminal {
 		a.note("Reading standard input; end it with Ctrl-D.")
 	}
-	stream := interruptible(ctx, source)
+	stream := interruptible(ctx, from)
 	if in.name == "" {
 		defer stream.Close()
 		body, err := io.ReadAll(io.LimitReader(stream, largestBody+1))
 		if len(body) > largestBody {
 			err = fail(exitInvalid, "standard input has more than 64 MiB, which is too much for one body")
+		} else if err == nil && len(body) == 0 {
+			err = fail(exitInvalid, "there is no BODY, and standard input is empty; to send an empty body, give ''")
 		}
 		in.bodies = []string{string(body)}
 		return in, err
@@ -82,13 +84,13 @@ func (a *app) openInput(ctx context.Context, s *sending, bodies []string) (*inpu
 		return nil, errors.Join(fmt.Errorf("keeping a copy of %s: %w", in.name, err), stream.Close(), closeSource())
 	}
 	_ = os.Remove(spool.Name()) // where an open file can be removed, not even a kill leaves it behind
-	in.source, in.file = io.TeeReader(stream, spool), spool
+	in.reader, in.file = io.TeeReader(stream, spool), spool
 	in.close = func() { _, _, _, _ = stream.Close(), closeSource(), spool.Close(), os.Remove(spool.Name()) }
 	return in, nil
 }
 
 // at names the place of an error.
-func (in *input) at(number int, err error) error {
+func (in *source) at(number int, err error) error {
 	switch {
 	case in.file != nil:
 		return fmt.Errorf("%s, line %d: %w", in.name, number, err)
@@ -99,26 +101,26 @@ func (in *input) at(number int, err error) error {
 }
 
 // first yields the entries for the first time. An error ends it.
-func (in *input) first() iter.Seq2[entry, error] {
+func (in *source) first() iter.Seq2[entry, error] {
 	if in.file == nil {
 		return in.arguments
 	}
 	return func(yield func(entry, error) bool) {
-		source := &io.LimitedReader{R: in.source, N: math.MaxInt64}
-		in.scan(source, yield)
-		in.length = math.MaxInt64 - source.N
+		counted := &io.LimitedReader{R: in.reader, N: math.MaxInt64}
+		in.scan(counted, yield)
+		in.length = math.MaxInt64 - counted.N
 	}
 }
 
 // again yields the same entries, also if the file has grown meanwhile.
-func (in *input) again() iter.Seq2[entry, error] {
+func (in *source) again() iter.Seq2[entry, error] {
 	if in.file == nil {
 		return in.arguments
 	}
 	return func(yield func(entry, error) bool) { in.scan(io.NewSectionReader(in.file, 0, in.length), yield) }
 }
 
-func (in *input) arguments(yield func(entry, error) bool) {
+func (in *source) arguments(yield func(entry, error) bool) {
 	for i, body := range in.bodies {
 		e := entry{Message: in.template, queue: jsonl.AnyQueue, number: i + 1, size: len(body)}
 		if e.Body = []byte(body); !yield(e, nil) {
@@ -127,7 +129,7 @@ func (in *input) arguments(yield func(entry, error) bool) {
 	}
 }
 
-func (in *input) scan(r io.Reader, yield func(entry, error) bool) {
+func (in *source) scan(r io.Reader, yield func(entry, error) bool) {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), longestLine)
 	number := 1
@@ -159,7 +161,7 @@ func (in *input) scan(r io.Reader, yield func(entry, error) bool) {
 	}
 }
 
-func (in *input) parse(line []byte) (e entry, err error) {
+func (in *source) parse(line []byte) (e entry, err error) {
 	if in.jsonl == "" {
 		e.Message, e.queue = in.template, jsonl.AnyQueue
 		e.Body = bytes.Clone(line)

@@ -40,15 +40,15 @@ type vetting struct {
 
 // bodyLimit returns the limit to check bodies against. A server does not tell its own, so --max-body stands for it.
 // Input that is sent in one batch needs no such guess, since a batch is stored whole or not at all.
-func (a *app) bodyLimit(in *input, served bool) int64 {
-	if limit := a.target.maxBody; limit < 0 || limit == 0 && served && in.file == nil {
+func (a *app) bodyLimit(in *source, served bool) int64 {
+	if a.target.maxBody == 0 && served && in.file == nil {
 		return largestBody
 	}
 	return cmp.Or(a.target.maxBody, usualBody)
 }
 
 // vet reads the input, and refuses what is wrong whatever the topics' settings are.
-func (a *app) vet(ctx context.Context, in *input, maxBody int64) (*vetting, error) {
+func (a *app) vet(ctx context.Context, in *source, maxBody int64) (*vetting, error) {
 	total := int64(show.Unknown)
 	if a.StdinIsTerminal && in.name == standardInput {
 		total = 0 // somebody is typing
@@ -105,7 +105,7 @@ func (v *vetting) witnesses() (witnesses []entry) {
 
 // rehearse sends the witnesses to a broker in memory whose topics are like b's, so the rules stay a broker's own, and
 // b is only read. It returns the topics that sending will create.
-func (v *vetting) rehearse(ctx context.Context, b *mq.Broker, in *input) (missing []string, _ error) {
+func (v *vetting) rehearse(ctx context.Context, b *mq.Broker, in *source) (missing []string, _ error) {
 	standIn, err := mq.OpenStore(memstore.New(), &mq.Options{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return nil, err

@@ -13,6 +13,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/server"
 	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/input"
 	"github.com/pocketmq/mq/storage/memstore"
 )
 
@@ -27,7 +28,7 @@ type serving struct {
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	var s serving
+	s := serving{listen: "127.0.0.1:" + defaultPort}
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Run a broker, with its API, dashboard, metrics and health check on one address",
 		Example: "  pocketmq serve --dir data\n  pocketmq serve --demo\n  pocketmq serve --dir data --listen :7460 --token-file token --tls-cert cert.pem --tls-key key.pem\n" +
@@ -36,19 +37,19 @@ func (a *app) serveCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), &s) },
 	}
 	flags, o := cmd.Flags(), &s.broker
-	flags.StringVar(&s.listen, "listen", "127.0.0.1:7460", "the `address` to listen on; one that is not loopback needs a token")
+	flags.Var(listenFlag(&s.listen), "listen", "the `address` to listen on; one that is not loopback needs a token")
 	flags.StringVar(&s.certFile, "tls-cert", "", "serve TLS with the certificates in this PEM `file`")
 	flags.StringVar(&s.keyFile, "tls-key", "", "the PEM `file` with the certificate's key")
-	flags.StringSliceVar(&s.AllowedHosts, "allow-host", nil, "a `name` that clients may use, beside localhost and IP addresses; may be repeated")
+	flags.Var(listFlag(&s.AllowedHosts, eachOf(input.HostName)), "allow-host", "a `name` that clients may use, beside localhost and IP addresses; may be repeated")
 	flags.BoolVar(&s.DashboardWrites, "dashboard-writes", false, "let the dashboard redrive, reset, pause, resize and send")
 	flags.BoolVar(&s.ReadOnly, "read-only", false, "refuse all API calls that change something, consuming too")
 	flags.BoolVar(&s.Demo, "demo", false, "make up live traffic, in memory unless --dir is given, and allow dashboard writes")
 	enumFlag(cmd, &o.Flush, mq.FlushSync, mq.FlushAsync, "flush", "whether a call waits for the disk")
-	flags.Var(durationFlag(&o.FlushInterval), "flush-interval", "how often --flush async syncs (default 500ms)")
-	flags.Var(sizeFlag(&a.target.maxBody), "max-body", "the limit on a message's body (default 4MiB)")
-	flags.Var(sizeFlag(&o.MemoryBytes), "memory", "the budget for caches and write buffers (default 128MiB)")
-	flags.Var(sizeFlag(&o.MinFreeDiskBytes), "min-free-disk", "the free space at which sends stop, or none (default 128MiB)")
-	flags.Int64Var(&o.BacklogAlert, "backlog-alert", 100_000, "the `number` of unfinished messages in a queue at which a warning is logged; -1 is never")
+	flags.Var(positive(durationFlag(&o.FlushInterval)), "flush-interval", "how often --flush async syncs (default 500ms)")
+	flags.Var(positive(sizeFlag(&a.target.maxBody)), "max-body", "the limit on a message's body (default 4MiB)")
+	flags.Var(positive(sizeFlag(&o.MemoryBytes)), "memory", "the budget for caches and write buffers (default 128MiB)")
+	flags.Var(orNone(sizeFlag(&o.MinFreeDiskBytes)), "min-free-disk", "the free space at which sends stop, or none (default 128MiB)")
+	flags.Var(thresholdFlag(&o.BacklogAlert), "backlog-alert", "the unfinished messages in a queue at which a warning is logged, or none (default 100,000)")
 	flags.BoolVar(&o.RequireTopics, "require-topics", false, "refuse topics that have not been created")
 	s.gateways.addFlags(cmd)
 	s.node.addServeFlags(cmd)
@@ -60,13 +61,16 @@ func (a *app) serveCommand() *cobra.Command {
 func (a *app) serve(ctx context.Context, s *serving) (err error) {
 	dir := a.target.dir
 	if !s.Demo { // made-up traffic must not reach a directory that was not named for it
-		dir = cmp.Or(dir, a.Getenv("POCKETMQ_DIR"))
+		dir = cmp.Or(dir, a.variable("POCKETMQ_DIR"))
 	}
 	switch {
 	case a.target.addr != "" || a.target.stale:
 		return fail(exitInvalid, "--addr and --stale are for clients; serve takes --listen")
 	case dir == "" && !s.Demo:
 		return fail(exitInvalid, "give --dir DIRECTORY for the broker's data, or --demo")
+	}
+	if err := checkNewDirectory(dir); err != nil {
+		return err
 	}
 	if s.Token, err = a.token(); err != nil {
 		return err

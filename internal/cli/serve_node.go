@@ -12,6 +12,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/cluster"
+	"github.com/pocketmq/mq/internal/input"
 	"github.com/pocketmq/mq/internal/replica"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
@@ -25,7 +26,7 @@ type membership struct {
 
 func (m *membership) addIdentityFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&m.ID, "node", "", "this node's `ID` in a cluster")
-	cmd.Flags().StringSliceVar(&m.peers, "peers", nil, "the nodes, this one included, as `ID=host:port` with commas")
+	cmd.Flags().Var(listFlag(&m.peers, func(text string) ([]string, error) { return input.List(text), nil }), "peers", "the nodes, this one included, as `ID=host:port` with commas")
 	cmd.MarkFlagsRequiredTogether("node", "peers")
 }
 
@@ -33,8 +34,8 @@ func (m *membership) addServeFlags(cmd *cobra.Command) {
 	m.addIdentityFlags(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&m.NonVoter, "non-voter", false, "be a replica that no commit waits for, and that never leads")
-	flags.StringVar(&m.Listen, "cluster-listen", "", "the `address` to bind for the other nodes, if it is not this one's in --peers")
-	flags.Var(durationFlag(&m.ElectionTimeout), "election-timeout", "how long a node waits for a silent leader (default 500ms)")
+	flags.Var(listenFlag(&m.Listen), "cluster-listen", "the `address` to bind for the other nodes, if it is not this one's in --peers")
+	flags.Var(positive(durationFlag(&m.ElectionTimeout)), "election-timeout", "how long a node waits for a silent leader (default 500ms)")
 	for _, single := range []string{"demo", "flush", "flush-interval"} {
 		cmd.MarkFlagsMutuallyExclusive("node", single)
 	}
@@ -43,7 +44,7 @@ func (m *membership) addServeFlags(cmd *cobra.Command) {
 func (m *membership) parsePeers() error {
 	m.Peers = map[string]string{}
 	for _, peer := range m.peers {
-		id, addr, ok := strings.Cut(strings.TrimSpace(peer), "=")
+		id, addr, ok := strings.Cut(peer, "=")
 		if !ok {
 			return fail(exitInvalid, "--peers: %.300q is not ID=host:port", peer)
 		} else if _, twice := m.Peers[id]; twice {

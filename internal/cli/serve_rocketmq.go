@@ -11,6 +11,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/gateway"
+	"github.com/pocketmq/mq/internal/input"
 )
 
 // rocketMQPorts are those of RocketMQ's name server and of its proxy.
@@ -28,7 +29,7 @@ type gateways struct {
 func (g *gateways) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&g.usual, "rocketmq", false, "serve RocketMQ's clients on ports 9876 and 8081, at the host of --listen")
-	flags.StringSliceVar(&g.addrs, "rocketmq-listen", nil, "serve them at this `address` instead; may be repeated")
+	flags.Var(listFlag(&g.addrs, eachOf(input.ListenAddress)), "rocketmq-listen", "serve them at this `address` instead; may be repeated")
 	flags.StringVar(&g.keysFile, "rocketmq-keys", "", "a `file` with an access key and its secret on each line; needed off loopback")
 	flags.StringVar(&g.advertise, "rocketmq-advertise", "", "the `host` or host:port that routes name, behind a proxy or NAT")
 	flags.BoolVar(&g.RequireTLS, "rocketmq-require-tls", false, "drop RocketMQ clients that do not use TLS")

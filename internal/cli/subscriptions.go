@@ -8,11 +8,13 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/input"
 )
 
-// eachSubscription returns an action that calls do for a group's given topic, or for all that it has.
-func (a *app) eachSubscription(done string, do func(b *mq.Broker, ctx context.Context, group, topic string) error) action {
-	return func(ctx context.Context, b *mq.Broker, args []string) error {
+// subscriptionsCommand returns a command that calls do for a group's given topic, its only one, or with --all for each.
+func (a *app) subscriptionsCommand(use, short, done string, do func(b *mq.Broker, ctx context.Context, group, topic string) error) *cobra.Command {
+	var all bool
+	cmd := a.command(use, short, func(ctx context.Context, b *mq.Broker, args []string) error {
 		group, err := b.ConsumerGroup(ctx, args[0])
 		if err != nil {
 			return err
@@ -20,9 +22,13 @@ func (a *app) eachSubscription(done string, do func(b *mq.Broker, ctx context.Co
 		topics := args[1:]
 		if len(topics) == 0 {
 			topics = convert(group.Subscriptions, func(s mq.Subscription) string { return s.Topic })
+		} else if all {
+			return fail(exitInvalid, "give TOPIC or --all, not both")
 		}
 		if len(topics) == 0 {
 			return fail(exitNotFound, "group %q subscribes to no topic", group.Name)
+		} else if len(topics) > 1 && !all {
+			return fail(exitInvalid, "group %q subscribes to %s; name one, or give --all", group.Name, show.Count(len(topics), "topic"))
 		}
 		for _, topic := range topics {
 			if err := do(b, ctx, group.Name, topic); err != nil {
@@ -33,7 +39,9 @@ func (a *app) eachSubscription(done string, do func(b *mq.Broker, ctx context.Co
 			}
 		}
 		return nil
-	}
+	})
+	cmd.Flags().BoolVar(&all, "all", false, "every topic of the group")
+	return cmd
 }
 
 func unfinished(b mq.Backlog) int64 { return b.Ready + b.InFlight + b.Retrying }
@@ -76,7 +84,7 @@ func (a *app) resetCommand() *cobra.Command {
 			"Reset group %s on topic %s. Its backlog went from %s to %s.", group, topic, show.Number(unfinished(before)), show.Number(unfinished(after)))
 	})
 	cmd.Example = "  pocketmq reset billing orders --to 15m\n  pocketmq reset billing orders --to latest"
-	cmd.Flags().Var(positionFlag(&to), "to", positionForms)
+	cmd.Flags().Var(positionFlag(&to), "to", input.PositionForms)
 	_ = cmd.MarkFlagRequired("to")
 	_ = cmd.RegisterFlagCompletionFunc("to", cobra.FixedCompletions([]string{"earliest", "latest"}, cobra.ShellCompDirectiveNoFileComp))
 	return cmd

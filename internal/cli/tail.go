@@ -68,6 +68,9 @@ func (a *app) tailCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := filter.check(ctx, b, topic); err != nil {
+			return err
+		}
 		// This also checks the filter, so it runs even if no message is wanted.
 		newest, _, err := take(where(b.Browse(ctx, topic, &mq.BrowseOptions{Newest: true, Filter: filter.filter()}), end.follows), max(count, 1))
 		if err != nil {

@@ -8,13 +8,28 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/input"
 	"github.com/pocketmq/mq/internal/pebbledb"
 )
+
+const defaultPort = "7460"
+
+// variable returns an environment variable without the space or carriage return that a file of settings may leave.
+func (a *app) variable(name string) string { return strings.TrimSpace(a.Getenv(name)) }
+
+// checkNewDirectory refuses a path that would make a directory named "~". A shell leaves that in --dir=~/data.
+func checkNewDirectory(dir string) error {
+	if dir == "~" || strings.HasPrefix(dir, "~/") {
+		return fail(exitInvalid, "the shell has not expanded the ~ in %q; write $HOME", dir)
+	}
+	return nil
+}
 
 // statBroker looks for the file that is in every broker's directory. Where it is missing, mq.Open would create a broker.
 func statBroker(dir string) error {
@@ -48,12 +63,16 @@ func (a *app) locate() (dir, addr string, err error) {
 	if dir != "" && addr != "" {
 		return "", "", fail(exitInvalid, "give --dir or --addr, not both")
 	} else if dir == "" && addr == "" {
-		dir, addr = a.Getenv("POCKETMQ_DIR"), a.Getenv("POCKETMQ_ADDR")
+		dir, addr = a.variable("POCKETMQ_DIR"), a.variable("POCKETMQ_ADDR")
 	}
 	switch {
 	case dir != "" && addr != "":
 		return "", "", fail(exitInvalid, "POCKETMQ_DIR and POCKETMQ_ADDR are both set; choose with --dir or --addr")
 	case addr != "":
+		addr, err = input.ServerAddresses(addr, defaultPort)
+		if err != nil {
+			return "", "", fail(exitInvalid, "--addr or POCKETMQ_ADDR: %w", err)
+		}
 		return "", addr, nil
 	case dir == "":
 		return "", "", fail(exitInvalid, "which broker? Give --dir DIRECTORY, or --addr HOST:PORT for one that is running")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/pocketmq/mq"
@@ -66,6 +67,21 @@ func (a *app) logger(level slog.Level) *slog.Logger {
 
 // note tells the user something beside the result.
 func (a *app) note(format string, args ...any) { _ = show.Line(a.Stderr, format, args...) }
+
+// shellWords returns names as the last arguments of a command that can be pasted into a shell.
+func shellWords(names ...string) string {
+	var words []string
+	if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "-") }) {
+		words = append(words, "--")
+	}
+	for _, name := range names {
+		if strings.Contains(name, "|") { // a name has nothing else that a shell would act on
+			name = "'" + name + "'"
+		}
+		words = append(words, name)
+	}
+	return strings.Join(words, " ")
+}
 
 // noteStale tells the user if statistics come from a replica's own copy, and has all later JSON marked likewise.
 func (a *app) noteStale(stats mq.Stats) {

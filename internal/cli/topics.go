@@ -114,13 +114,13 @@ func addTopicFlags(cmd *cobra.Command) func(*mq.TopicConfig) {
 	var given mq.TopicConfig
 	flags := cmd.Flags()
 	enumFlag(cmd, &given.Type, mq.Mixed, mq.Transaction, "type", "the messages that it accepts")
-	flags.Var(positiveFlag(&given.Queues), "queues", "the number of queues (default 4)")
-	flags.Var(spanFlag(&given.Retention), "retention", "how long consumed messages stay, or none (default 72h)")
-	flags.Var(spanFlag(&given.MaxAge), "max-age", "delete messages at this age, consumed or not (default none)")
-	flags.Var(sizeFlag(&given.MaxBytes), "max-bytes", "the limit on the size of its messages (default none)")
+	flags.Var(positive(countFlag(&given.Queues)), "queues", "the number of queues (default 4)")
+	flags.Var(orNone(durationFlag(&given.Retention)), "retention", "how long consumed messages stay, or none (default 72h)")
+	flags.Var(orNone(durationFlag(&given.MaxAge)), "max-age", "delete messages at this age, consumed or not (default none)")
+	flags.Var(orNone(sizeFlag(&given.MaxBytes)), "max-bytes", "the limit on the size of its messages (default none)")
 	enumFlag(cmd, &given.WhenFull, mq.RejectWhenFull, mq.DropOldestWhenFull, "when-full", "what a send does at --max-bytes")
 	enumFlag(cmd, &given.Perm, mq.ReadWrite, mq.WriteOnly, "perm", "what may be done with it")
-	flags.Var(spanFlag(&given.DedupWindow), "dedup-window", "how long a dedup key is remembered, or none (default 24h)")
+	flags.Var(orNone(durationFlag(&given.DedupWindow)), "dedup-window", "how long a dedup key is remembered, or none (default 24h)")
 	flags.BoolVar(&given.Trace, "trace", false, "record each message's history; --trace=false stops")
 	return func(c *mq.TopicConfig) {
 		copyIfGiven(cmd, "type", &c.Type, given.Type)

@@ -61,15 +61,16 @@ func (a *app) txCommand() *cobra.Command {
 
 func (a *app) resolveTx(verdict mq.TxState, done, question string) action {
 	return func(ctx context.Context, b *mq.Broker, args []string) error {
-		if err := checkID(args[0]); err != nil {
+		id, err := readID(args[0])
+		if err != nil {
 			return err
 		}
-		if err := a.confirm(ctx, question, args[0]); err != nil {
+		if err := a.confirm(ctx, question, id); err != nil {
 			return err
 		}
-		if err := b.ResolveTx(ctx, mq.TxID(args[0]), verdict); err != nil {
+		if err := b.ResolveTx(ctx, mq.TxID(id), verdict); err != nil {
 			return err
 		}
-		return report(a, change{Done: done, Transaction: args[0]}, "Transaction %s is %s.", args[0], done)
+		return report(a, change{Done: done, Transaction: id}, "Transaction %s is %s.", id, done)
 	}
 }

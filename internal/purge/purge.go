@@ -26,13 +26,19 @@ func Newest(ctx context.Context, b *mq.Broker, topic string) (time.Time, error) 
 }
 
 // Through is [mq.Broker.Purge] for the selected messages that were stored no later than newest. The
-// selection has no IDs.
-func Through(ctx context.Context, b *mq.Broker, topic string, selected mq.PurgeOptions, newest time.Time) (n int, _ error) {
+// options have no IDs, and nil ones select all.
+func Through(ctx context.Context, b *mq.Broker, topic string, opts *mq.PurgeOptions, newest time.Time) (n int, _ error) {
 	if newest.IsZero() {
 		return 0, nil
 	}
-	selected.IDs = []mq.MessageID{} // nil would be all
+	var selected mq.PurgeOptions
+	if opts != nil {
+		selected = *opts
+	}
 	flush := func() error {
+		if len(selected.IDs) == 0 { // the rest of the selection alone would take later messages too
+			return nil
+		}
 		purged, err := b.Purge(ctx, topic, &selected)
 		n, selected.IDs = n+purged, selected.IDs[:0]
 		return err

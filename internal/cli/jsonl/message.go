@@ -3,10 +3,6 @@ package jsonl
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -14,7 +10,7 @@ import (
 	"github.com/pocketmq/mq"
 )
 
-// Message is one line.
+// Message is a line as it is written.
 type Message struct {
 	Topic          string            `json:"topic"`
 	Tag            string            `json:"tag,omitempty"`
@@ -23,7 +19,6 @@ type Message struct {
 	Group          mq.MessageGroup   `json:"messageGroup,omitempty"`
 	DedupKey       string            `json:"dedupKey,omitempty"`
 	DedupKeyBase64 []byte            `json:"dedupKeyBase64,omitempty"`
-	Delay          string            `json:"delay,omitempty"`
 	DeliverAt      time.Time         `json:"deliverAt,omitzero"`
 	Body           *string           `json:"body,omitempty"`
 	BodyBase64     []byte            `json:"bodyBase64,omitempty"`
@@ -88,59 +83,4 @@ func Of(r *mq.Record) Message {
 
 func isText(b []byte) bool {
 	return utf8.Valid(b) && !bytes.ContainsFunc(b, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\r' && r != '\t' })
-}
-
-// AnyQueue is the queue of a line that names none.
-const AnyQueue = -1
-
-// Parse reads a line, and returns what it asks to be sent, and to which queue.
-func Parse(line []byte) (_ mq.Message, queue int, _ error) {
-	m, err := decode(line)
-	if err != nil {
-		return mq.Message{}, AnyQueue, err
-	}
-	out := mq.Message{
-		Topic: m.Topic, Tag: m.Tag, Keys: m.Keys, Properties: m.Properties, Group: m.Group, DeliverAt: m.DeliverAt,
-		Body: m.BodyBase64, DedupKey: m.DedupKey + string(m.DedupKeyBase64),
-	}
-	if m.Body != nil {
-		out.Body = []byte(*m.Body)
-	}
-	if m.Delay != "" {
-		if out.Delay, err = time.ParseDuration(m.Delay); err != nil || out.Delay < 0 {
-			return out, AnyQueue, fmt.Errorf(`"delay" is %.40q; it needs a duration such as "90s"`, m.Delay)
-		}
-	}
-	if m.Queue == nil {
-		return out, AnyQueue, nil
-	}
-	return out, *m.Queue, nil
-}
-
-func decode(line []byte) (m Message, err error) {
-	line = bytes.TrimSpace(line)
-	if !utf8.Valid(line) { // the decoder would replace such bytes without a word
-		return m, errors.New(`the text is not UTF-8; a binary body belongs in "bodyBase64"`)
-	} else if !bytes.HasPrefix(line, []byte("{")) {
-		return m, errors.New("a JSON object is needed; for lines that are bodies, use --lines")
-	}
-	decoder := json.NewDecoder(bytes.NewReader(line))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&m)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return m, fmt.Errorf("%q cannot take this JSON %.40s", mismatch.Field, mismatch.Value)
-	}
-	switch {
-	case err != nil:
-		return m, fmt.Errorf("bad JSON: %.200s", strings.TrimPrefix(err.Error(), "json: "))
-	case decoder.InputOffset() < int64(len(line)):
-		return m, errors.New("text follows the JSON object")
-	case m.Body != nil && m.BodyBase64 != nil:
-		return m, errors.New(`both "body" and "bodyBase64" are set`)
-	case m.DedupKey != "" && m.DedupKeyBase64 != nil:
-		return m, errors.New(`both "dedupKey" and "dedupKeyBase64" are set`)
-	case m.Queue != nil && *m.Queue < 0:
-		return m, errors.New(`"queue" is negative`)
-	}
-	return m, nil
 }

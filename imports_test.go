@@ -39,7 +39,7 @@ var layers = [][]string{
 	{"internal/backend"},
 	{"internal/delivery"},
 	{"internal/topiclog", "internal/timers", "internal/txn", "internal/marks"},
-	{"internal/journal", "internal/audit"},
+	{"internal/journal", "internal/audit", "internal/scope"},
 	{"internal/record", "internal/trace", "internal/filter", "internal/keys", "internal/codec", "internal/clock", "internal/pace", "internal/errs"},
 	{"storage/pebblestore", "storage/memstore"},
 	{"internal/pebbledb"},

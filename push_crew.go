@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+
+	"github.com/pocketmq/mq/internal/scope"
 )
 
 // crew is the workers of one Run.
@@ -24,7 +26,8 @@ type crew struct {
 }
 
 func startCrew(ctx context.Context, consumer *PushConsumer, h Handler) *crew {
-	c := &crew{consumer: consumer, handler: h, values: context.WithoutCancel(ctx), gone: make(chan struct{})}
+	values := scope.ForHandlers(context.WithoutCancel(ctx), consumer.group, consumer.opts.Broadcast, consumer.broker.clock)
+	c := &crew{consumer: consumer, handler: h, values: values, gone: make(chan struct{})}
 	c.fetching, c.stopFetching = context.WithCancelCause(ctx)
 	consumer.crew.Store(c) // before any handler can call Close
 	consumer.broker.crews.Store(c, nil)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/scope"
 	"github.com/pocketmq/mq/internal/strict"
 )
 
@@ -47,7 +48,7 @@ func (b *Broker) Drain(group, topic string, h mq.Handler) (deliveries int) {
 			b.tb.Fatalf("mqtest: Drain has had %d messages, and new ones keep coming\n%s", len(seen), b.Dump())
 		}
 		receipt := &mq.Delivery{Receipt: d.Receipt}
-		if err = b.call(h, d); err == nil {
+		if err = b.call(group, h, d); err == nil {
 			d.Receipt = receipt.Receipt
 			err = c.Ack(ctx, d)
 		}
@@ -73,8 +74,9 @@ func (b *Broker) subscription(group, topic string) mq.Subscription {
 	return mq.Subscription{Topic: topic}
 }
 
-func (b *Broker) call(h mq.Handler, d *mq.Delivery) (err error) {
-	ctx, cancel := context.WithCancel(context.Background())
+func (b *Broker) call(group string, h mq.Handler, d *mq.Delivery) (err error) {
+	ctx := scope.WithTestClock(context.Background(), b.clock)
+	ctx, cancel := context.WithCancel(scope.WithGroup(ctx, group))
 	defer cancel()
 	defer func() {
 		if value := recover(); value != nil {

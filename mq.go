@@ -33,8 +33,8 @@ type Broker struct {
 }
 
 // Open opens the broker whose data is in dir, and creates it if dir is missing or empty. It returns
-// [ErrLocked] if another broker has dir open, and [ErrInvalid] if dir holds other files or was
-// written by a newer release.
+// [ErrLocked] if another broker still has dir open after [Options.WaitForLock], and [ErrInvalid] if dir
+// holds other files or was written by a newer release.
 func Open(dir string, opts *Options) (*Broker, error) {
 	o, err := opts.resolve()
 	if dir == "" {
@@ -43,7 +43,7 @@ func Open(dir string, opts *Options) (*Broker, error) {
 	if err != nil {
 		return nil, during("open", err)
 	}
-	store, err := pebblestore.Open(dir, &pebblestore.Options{MemoryBytes: o.MemoryBytes - o.cacheBytes(), Logger: o.Logger})
+	store, err := pebblestore.Open(dir, &pebblestore.Options{MemoryBytes: o.MemoryBytes - o.cacheBytes(), Logger: o.Logger, WaitForLock: o.WaitForLock})
 	if err != nil {
 		return nil, during("open", err)
 	}

@@ -51,6 +51,9 @@ type Options struct {
 	// RequireTopics refuses topics that have not been declared. Otherwise their first use creates
 	// them with the defaults.
 	RequireTopics bool
+	// WaitForLock is how long opening waits for another broker to let go of the directory, as the old
+	// process of a deploy will. By default it does not wait.
+	WaitForLock time.Duration
 	// Logger hears of failures, panics, backlogs and parked transactions. It never gets a body. The default is
 	// [slog.Default].
 	Logger *slog.Logger
@@ -72,6 +75,8 @@ func (opts *Options) resolve() (Options, error) {
 		return o, errs.Invalid("MaxBodyBytes is %d; it must be between 1 and 64 MiB", o.MaxBodyBytes)
 	case o.MemoryBytes < 1<<20:
 		return o, errs.Invalid("MemoryBytes is %d; it must be at least 1 MiB", o.MemoryBytes)
+	case o.WaitForLock < 0:
+		return o, errs.Invalid("WaitForLock is %v; it cannot be negative", o.WaitForLock)
 	}
 	return o, nil
 }

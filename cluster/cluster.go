@@ -53,7 +53,7 @@ func open(dir string, cfg Config) (*Node, error) {
 		return nil, err
 	}
 	engine.Confirm, engine.Replicated, engine.ReclaimTime = storage.Synced, true, max(cfg.ElectionTimeout, 400*time.Millisecond)
-	stores, err := openStores(dir, engine)
+	stores, err := openStores(dir, engine, cfg.Broker.WaitForLock)
 	if err != nil {
 		return nil, err
 	}

@@ -44,6 +44,7 @@ const minElectionTimeout, maxElectionTimeout = 50 * time.Millisecond, time.Minut
 // resolve returns the configuration with its defaults filled in. It leaves to checkNetwork what only a running node needs.
 func (c Config) resolve() (Config, error) {
 	c.Peers, c.TLS = maps.Clone(c.Peers), c.TLS.Clone()
+	c.Broker = cmp.Or(c.Broker, &mq.Options{})
 	c.Listen, c.ElectionTimeout = cmp.Or(c.Listen, c.Peers[c.ID]), cmp.Or(c.ElectionTimeout, 500*time.Millisecond)
 	switch _, listed := c.Peers[c.ID]; {
 	case !listed:

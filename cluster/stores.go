@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -19,19 +20,19 @@ import (
 // raftDir lies in a node's directory, which is otherwise a broker's. It has the log, as a store of its own, and snapshots.
 const raftDir = "raft"
 
-func openStores(dir string, cfg engine.Config) (s replica.Stores, err error) {
+func openStores(dir string, cfg engine.Config, waitForLock time.Duration) (s replica.Stores, err error) {
 	if dir == "" {
 		return s, errs.Invalid("the directory's name is empty")
 	}
 	// The engine's cache is an eighth of the memory. The state gets five, and the log two.
-	state, err := pebblestore.Open(dir, &pebblestore.Options{MemoryBytes: 5 * cfg.CacheBytes, Logger: cfg.Logger})
+	state, err := pebblestore.Open(dir, &pebblestore.Options{MemoryBytes: 5 * cfg.CacheBytes, Logger: cfg.Logger, WaitForLock: waitForLock})
 	if err != nil {
 		return s, err
 	}
 	if err := engine.CheckStore(state); err != nil {
 		return s, errors.Join(err, state.Close())
 	}
-	log, err := pebblestore.Open(filepath.Join(dir, raftDir, "log"), &pebblestore.Options{MemoryBytes: 2 * cfg.CacheBytes, Logger: cfg.Logger})
+	log, err := pebblestore.Open(filepath.Join(dir, raftDir, "log"), &pebblestore.Options{MemoryBytes: 2 * cfg.CacheBytes, Logger: cfg.Logger, WaitForLock: waitForLock})
 	if err != nil {
 		return s, errors.Join(err, state.Close())
 	}
@@ -61,7 +62,7 @@ func recoverNode(dir string, cfg Config) error {
 	if _, err := os.Stat(filepath.Join(dir, raftDir)); err != nil {
 		return errs.Invalid("%q is not the directory of a cluster's node", dir)
 	}
-	stores, err := openStores(dir, engine)
+	stores, err := openStores(dir, engine, cfg.Broker.WaitForLock)
 	if err != nil {
 		return err
 	}

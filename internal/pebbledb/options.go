@@ -11,7 +11,7 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// Options mirrors pebblestore.Options.
+// Options has those fields of pebblestore.Options that concern an open store.
 type Options struct {
 	MemoryBytes int64
 	Logger      *slog.Logger

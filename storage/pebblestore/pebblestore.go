@@ -8,10 +8,12 @@ package pebblestore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -26,6 +28,8 @@ type Options struct {
 	MemoryBytes int64
 	// Logger receives Pebble's background errors. The default is [slog.Default].
 	Logger *slog.Logger
+	// WaitForLock is how long Open waits while the store is open elsewhere. By default it does not wait.
+	WaitForLock time.Duration
 }
 
 // Store is a directory of Pebble files, which one Store at a time may have open.
@@ -39,8 +43,8 @@ var (
 )
 
 // Open opens the store in dir, creating it if dir is missing or empty. It returns
-// [storage.ErrLocked] if the store is open elsewhere, and [storage.ErrForeign] if dir holds other
-// files, which it leaves alone.
+// [storage.ErrLocked] if the store is still open elsewhere after WaitForLock, and [storage.ErrForeign]
+// if dir holds other files, which it leaves alone.
 func Open(dir string, opts *Options) (*Store, error) {
 	o := *cmp.Or(opts, &Options{})
 	o.Logger = cmp.Or(o.Logger, slog.Default())
@@ -48,11 +52,34 @@ func Open(dir string, opts *Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := pebbledb.Open(vfs.Default, path, pebbledb.Options(o))
+	db, err := openWhenFree(path, o)
 	if err != nil {
 		return nil, err
 	}
 	return &Store{db}, nil
+}
+
+// lockRetry is the pause between two tries at the lock, for which there is no portable way to wait.
+const lockRetry = 20 * time.Millisecond
+
+func openWhenFree(path string, o Options) (*pebbledb.DB, error) {
+	began := time.Now()
+	for tries := 0; ; tries++ {
+		db, err := pebbledb.Open(vfs.Default, path, pebbledb.Options{MemoryBytes: o.MemoryBytes, Logger: o.Logger})
+		if !errors.Is(err, storage.ErrLocked) {
+			return db, err
+		}
+		left := o.WaitForLock - time.Since(began)
+		switch {
+		case o.WaitForLock <= 0:
+			return nil, err
+		case left <= 0:
+			return nil, fmt.Errorf("after waiting for %v: %w", o.WaitForLock, err)
+		case tries == 0:
+			o.Logger.Info("waiting for the directory, which is open elsewhere", "dir", path, "limit", o.WaitForLock)
+		}
+		time.Sleep(min(left, lockRetry))
+	}
 }
 
 // resolve creates dir and returns its one true name. A process can take a POSIX file lock twice, so

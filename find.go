@@ -21,6 +21,9 @@ type BrowseOptions struct {
 	// Delayed shows the messages that are not due yet instead, in order of due time, to which [AtTime]
 	// then refers. It cannot be combined with Newest or AtOffset.
 	Delayed bool
+	// Retrying, if it names a consumer group, shows only the messages that it has failed or postponed, and has
+	// not finished. [Broker.Status] has their errors. It cannot be combined with Newest or Delayed.
+	Retrying string
 }
 
 // Browse yields the messages that a topic holds, consumed or not, without affecting any consumer. It ends
@@ -29,6 +32,7 @@ func (b *Broker) Browse(ctx context.Context, topic string, opts *BrowseOptions) 
 	o := orZero(opts)
 	return b.browse(ctx, "browse", topic, backend.Query{
 		From: o.From.plain, Before: o.Before.plain, Queues: o.Queues, Filter: o.Filter.plain, Newest: o.Newest, Delayed: o.Delayed,
+		Retrying: o.Retrying,
 	})
 }
 

@@ -20,8 +20,8 @@ type Queue struct {
 // a group's messages go to the same queue. It has up to 255 bytes.
 type MessageGroup string
 
-// Position is a place in a topic. The zero value is [Earliest], except for a broadcast consumer, for
-// which it is [Latest].
+// Position is a place in a topic. As the start of a subscription the zero value is [Earliest], except for a
+// broadcast consumer, for which it is [Latest].
 type Position struct{ plain backend.Position }
 
 // Earliest is the oldest message that the topic still holds.
@@ -32,6 +32,9 @@ func Latest() Position { return Position{backend.Position{Kind: backend.Latest}}
 
 // AtTime is the first message stored at or after t, or else the end.
 func AtTime(t time.Time) Position {
+	if t.IsZero() {
+		return Position{backend.Position{Kind: backend.AtTime}}
+	}
 	return Position{backend.Position{Kind: backend.AtTime, Time: unixNano(t)}}
 }
 

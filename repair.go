@@ -6,9 +6,10 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 )
 
-// ResetOffset makes everything from a position on undelivered for one group and topic, and everything before
-// it done, whether or not consumers are running. Leases, pending retries and holds are dropped. [Latest]
-// skips the backlog, and [AtOffset] leaves the other queues alone.
+// ResetOffset makes everything from a position on undelivered for one group and topic, and skips what is unfinished
+// before it, whether or not consumers are running. Leases, pending retries and holds are dropped. [Latest]
+// skips the backlog, and [AtOffset] leaves the other queues alone. The zero position, the zero time and a
+// time in the future are an [ErrInvalid].
 func (b *Broker) ResetOffset(ctx context.Context, group, topic string, to Position) error {
 	defer b.halts.Add(1)
 	return during("reset offset", b.backend.Reset(ctx, group, topic, to.plain))
@@ -26,7 +27,8 @@ func (b *Broker) Resume(ctx context.Context, group, topic string) error {
 	return during("resume", b.backend.SetPaused(ctx, group, topic, false))
 }
 
-// RedriveOptions selects dead letters. By default it selects all.
+// RedriveOptions selects the dead letters that match all of its fields that are set. With none set, it selects
+// nothing. Only nil options select all.
 type RedriveOptions struct {
 	// IDs, unless it is nil, lists up to 65,536 messages. Those that are not there are skipped.
 	IDs    []MessageID
@@ -42,14 +44,15 @@ type RedriveOptions struct {
 // It returns how many it has moved, also with an error. That is [ErrNotFound] if some had to stay because
 // the group no longer subscribes to their topic.
 func (b *Broker) Redrive(ctx context.Context, group string, opts *RedriveOptions) (n int, err error) {
-	sel, err := selection(PurgeOptions(orZero(opts)))
+	sel, err := selection((*PurgeOptions)(opts))
 	if err == nil {
 		n, err = b.backend.Redrive(ctx, group, sel)
 	}
 	return n, during("redrive", err)
 }
 
-// PurgeOptions selects messages. By default it selects all.
+// PurgeOptions selects the messages that match all of its fields that are set. With none set, it selects
+// nothing. Only nil options select all.
 type PurgeOptions struct {
 	// IDs, unless it is nil, lists up to 65,536 messages. Those that are not there are skipped.
 	IDs    []MessageID
@@ -63,16 +66,22 @@ type PurgeOptions struct {
 // that it holds. Purge returns how many it has deleted, also with an error.
 func (b *Broker) Purge(ctx context.Context, topic string, opts *PurgeOptions) (n int, err error) {
 	defer b.halts.Add(1)
-	sel, err := selection(orZero(opts))
+	sel, err := selection(opts)
 	if err == nil {
 		n, err = b.backend.Purge(ctx, topic, sel)
 	}
 	return n, during("purge", err)
 }
 
-func selection(o PurgeOptions) (backend.Selection, error) {
+func selection(o *PurgeOptions) (backend.Selection, error) {
+	if o == nil {
+		return backend.Selection{All: true}, nil
+	}
 	ids := o.IDs
 	sel := backend.Selection{ByID: ids != nil, Filter: o.Filter.plain, Group: string(o.Group)}
+	if sel.Unsaid() {
+		sel.ByID = true // An empty list matches nothing.
+	}
 	if err := backend.CheckBatchLength(len(ids)); err != nil {
 		return sel, err
 	}

@@ -71,6 +71,9 @@ type SubscriptionStats struct {
 	// Consumers names those that are open. Each broadcast consumer has a subscription of its own.
 	Consumers               []string
 	Pull, Broadcast, Paused bool
+	// Failing reports that most of the recent attempts have failed, and that messages wait for another.
+	// [BrowseOptions.Retrying] shows them.
+	Failing bool
 	// The totals since the group subscribed. Acked includes what pull consumers have committed.
 	Delivered, Acked, Retried, DeadLettered, Deduplicated int64
 }
@@ -101,7 +104,7 @@ func (b *Broker) Stats(ctx context.Context) (Stats, error) {
 		Subscriptions: convert(s.Subscriptions, func(s backend.SubscriptionStats) SubscriptionStats {
 			return SubscriptionStats{
 				ConsumerGroup: s.ConsumerGroup, Topic: s.Topic, Backlog: Backlog(s.Backlog), QueueingAge: s.QueueingAge, Held: s.Held,
-				Consumers: s.Consumers, Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused,
+				Consumers: s.Consumers, Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused, Failing: s.Failing,
 				Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,
 			}
 		}),

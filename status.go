@@ -21,17 +21,24 @@ const (
 	StateInFlight
 	// StateRetrying waits for its backoff to pass.
 	StateRetrying
-	// StateCommitted has been acked, or was skipped by a start position or a reset.
+	// StateCommitted has been acked, or committed by a pull consumer.
 	StateCommitted
 	// StateDeadLettered lies in the group's dead-letter topic, or holds its message group.
 	StateDeadLettered
-	// StateFiltered does not match the subscription's filter.
+	// StateFiltered does not match the subscription's filter, or did not when the group came to it.
 	StateFiltered
+	// StateSkipped was passed by a reset, or lies before the subscription's start.
+	StateSkipped
+	// StateDiscarded was a dead letter, which has been purged or has expired.
+	StateDiscarded
+	// StateCancelled was withdrawn before the group had finished it.
+	StateCancelled
 )
 
 // String returns the state's name in lower case, such as "in flight".
 func (s MessageState) String() string {
-	return nameOf(int(s), "", "delayed", "ready", "blocked", "in flight", "retrying", "committed", "dead-lettered", "filtered")
+	return nameOf(int(s), "", "delayed", "ready", "blocked", "in flight", "retrying", "committed", "dead-lettered", "filtered",
+		"skipped", "discarded", "cancelled")
 }
 
 // MessageStatus is what one consumer group has done with a message.

@@ -70,7 +70,7 @@ func (b *Broker) dumpRecords(out *strings.Builder, records []*mq.Record, note fu
 // unfinished lists the oldest few messages that a group is not done with, which a Dump may not reach.
 func (b *Broker) unfinished(group, topic string) string {
 	pending := func(s mq.MessageStatus) bool {
-		return s.ConsumerGroup == group && s.State != mq.StateCommitted && s.State != mq.StateDeadLettered && s.State != mq.StateFiltered
+		return s.ConsumerGroup == group && s.State < mq.StateCommitted
 	}
 	var records []*mq.Record
 	for _, r := range b.Sent(topic) {

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"strings"
 	"time"
 
 	"github.com/pocketmq/mq/internal/record"
@@ -60,7 +61,7 @@ type SubscriptionStats struct {
 	QueueingAge                                           time.Duration
 	Held                                                  int64
 	Consumers                                             []string
-	Pull, Broadcast, Paused                               bool
+	Pull, Broadcast, Paused, Failing                      bool
 	Delivered, Acked, Retried, DeadLettered, Deduplicated int64
 }
 
@@ -82,7 +83,7 @@ type Query struct {
 	Queues          []int
 	Filter          Filter
 	Newest, Delayed bool
-	Key             string
+	Retrying, Key   string
 }
 
 // Bookmark is how far a browse has come. The zero value is its start.
@@ -108,6 +109,9 @@ const (
 	StateCommitted
 	StateDeadLettered
 	StateFiltered
+	StateSkipped
+	StateDiscarded
+	StateCancelled
 )
 
 // MessageStatus mirrors mq.MessageStatus.
@@ -120,10 +124,17 @@ type MessageStatus struct {
 
 // Selection picks the messages that match its filter and message group and, if ByID is set, have one of its IDs.
 type Selection struct {
+	// All has to be set if nothing else narrows the selection.
+	All    bool
 	ByID   bool
 	IDs    []record.ID
 	Group  string
 	Filter Filter
+}
+
+// Unsaid reports whether the selection says nothing at all, not even All.
+func (s *Selection) Unsaid() bool {
+	return !s.All && !s.ByID && s.Group == "" && strings.TrimSpace(s.Filter.Expr) == ""
 }
 
 // BlockedGroup mirrors mq.BlockedGroup.

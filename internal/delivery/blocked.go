@@ -20,13 +20,16 @@ func (s *State) LaneLength(group []byte) int64 {
 }
 
 // Cold returns up to limit messages that wait for a retry or are held, from a sequence number on.
-func (s *State) Cold(from uint64, limit int) (ms []topiclog.Message) {
-	var refs []Ref
+func (s *State) Cold(from uint64, limit int) []topiclog.Message {
+	return s.messages(s.coldRefs(from, limit))
+}
+
+func (s *State) coldRefs(from uint64, limit int) (refs []Ref) {
 	s.eachCold(from, s.log.End().Seq, func(ref Ref) bool {
 		refs = append(refs, ref)
 		return len(refs) < limit
 	})
-	return s.messages(refs)
+	return refs
 }
 
 func (s *State) messages(refs []Ref) (ms []topiclog.Message) {

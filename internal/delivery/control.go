@@ -140,6 +140,7 @@ func (s *State) Commit(floors map[int]int64) {
 	if len(floors) == 0 {
 		return
 	}
+	acked := s.counters.Acked
 	walk := s.counted > s.cursor || !s.uniform()
 	if walk {
 		s.countCommitted(maps.Clone(floors))
@@ -150,6 +151,7 @@ func (s *State) Commit(floors map[int]int64) {
 		}
 		s.queue(id).floor = floor
 	}
+	s.score(acked - s.counters.Acked)
 	s.host.MustSave()
 }
 
@@ -187,6 +189,7 @@ func (s *State) Pulled(n, bytes int) {
 
 // SentBack counts a failure that a pull consumer has reported.
 func (s *State) SentBack(dead bool) {
+	s.score(+2) // Its offset is committed too, which counts as an ack.
 	if dead {
 		s.counters.DeadLettered++
 		s.traffic.DeadLettered++

@@ -28,7 +28,7 @@ func (s *State) Save() {
 	for _, e := range s.plain {
 		w = w.Int(int64(refAt(s.cursor) - e.ref)).Uint(uint64(e.lane.order()))
 	}
-	s.journal.Set(keys.In(s.id, keys.Progress), w)
+	s.journal.Set(keys.In(s.id, keys.Progress), w.Int(s.failureScore))
 	s.unsaved = 0
 }
 
@@ -98,6 +98,9 @@ func (s *State) decodeProgress(value []byte, plain func(Ref, Order)) bool {
 	}
 	for range r.Len() {
 		plain(refAt(s.cursor)-Ref(r.Int()), Order(r.Uint()))
+	}
+	if len(r.Rest()) > 0 { // Format 1 ends here.
+		s.failureScore = r.Int()
 	}
 	return r.OK()
 }

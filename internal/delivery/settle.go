@@ -52,6 +52,7 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 	switch o.Verdict {
 	case Ack:
 		s.counters.Acked++
+		s.score(-1)
 		s.note(e, trace.Acked, e.attempts+1, "")
 		if e.twins != nil {
 			s.markTwins(e.twins)
@@ -173,6 +174,7 @@ func (s *State) fail(e *entry, o Outcome) {
 		s.note(e, trace.Postponed, e.attempts+1, "")
 	} else {
 		e.attempts++
+		s.score(+1)
 		e.reason = o.Reason
 		s.note(e, trace.Failed, e.attempts, e.reason)
 		if o.Verdict == Dead || e.attempts >= s.policy.MaxAttempts {

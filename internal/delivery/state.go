@@ -106,11 +106,12 @@ type State struct {
 	watch   *Watch
 	marks   *marks.Index
 
-	cursor   uint64
-	queues   []queue
-	counters Counters
-	traffic  *Traffic
-	unsaved  int // messages finished, skipped or parked since the last Save
+	cursor       uint64
+	queues       []queue
+	counters     Counters
+	failureScore int64
+	traffic      *Traffic
+	unsaved      int // messages finished, skipped or parked since the last Save
 
 	hot    map[Ref]*entry
 	plain  []*entry // the hot entries without a key of their own

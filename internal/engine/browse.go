@@ -52,6 +52,8 @@ func (e *Engine) Browse(ctx context.Context, name string, q backend.Query, from 
 		case err != nil:
 		case q.Key != "":
 			p.byKey()
+		case q.Retrying != "":
+			err = p.retrying()
 		case q.Delayed:
 			p.delayed()
 		default:
@@ -70,6 +72,9 @@ func (p *page) begin() error {
 		if n := t.queueCount(); queue < 0 || queue >= n {
 			return errs.Invalid("topic %q has no queue %d; it has %d queues", t.Name, queue, n)
 		}
+	}
+	if p.Retrying != "" && (p.Newest || p.Delayed) {
+		return errs.Invalid("retrying messages come oldest first; leave out Newest and Delayed")
 	}
 	if p.Delayed {
 		if p.Newest || p.From.Kind == backend.AtOffset || p.Before.Kind == backend.AtOffset {
@@ -105,7 +110,7 @@ func (t *topic) dueAt(p backend.Position, byDefault int64) int64 {
 func (p *page) offer(r backend.Record) bool {
 	inQueue := func(at backend.Position) bool { return at.Kind != backend.AtOffset || at.Queue == r.Queue }
 	if inQueue(p.From) && inQueue(p.Before) && (len(p.Queues) == 0 || slices.Contains(p.Queues, r.Queue)) &&
-		(!r.Payload.Has(record.OnlyFor) || p.topic.engine.cfg.BrowseCopies) && p.filter.Match(r.Payload) {
+		(!r.Payload.Has(record.OnlyFor) || p.Retrying != "" || p.topic.engine.cfg.BrowseCopies) && p.filter.Match(r.Payload) {
 		p.records = append(p.records, r)
 	}
 	return !p.spendBytes(len(r.Payload)) && len(p.records) < pageLength
@@ -141,6 +146,44 @@ func (p *page) byKey() {
 		}
 		p.records, p.Low = append(p.records, p.topic.record(m)), m.Seq+1
 	}
+}
+
+func (p *page) retrying() error {
+	s, err := p.topic.engine.findSubscription(p.Retrying, p.topic.Name)
+	if err != nil {
+		return err
+	}
+	if retries := s.retryTopic(); retries != nil {
+		p.sentBack(retries)
+		return nil
+	}
+	s.expire()
+	failed := s.Failed(p.Low, keyPageLength)
+	p.Done = len(failed) < keyPageLength
+	for _, m := range failed {
+		if m.Seq >= p.High {
+			p.Done = true
+			break
+		}
+		p.Low = m.Seq + 1
+		p.offer(p.topic.record(m))
+	}
+	return nil
+}
+
+// sentBack offers the copies that wait in a group's retry topic, in order of due time. The first page's bookmark has
+// sequence numbers, which lie below any due time.
+func (p *page) sentBack(retries *topic) {
+	p.Done = true
+	retries.timers.Scan(timers.Place{Due: int64(p.Low), Serial: p.High}, func(t *timers.Timer) bool {
+		p.Low, p.High = uint64(t.Due), t.Place.Serial+1
+		if t.Payload.DeadLetter().TopicID == p.topic.ID {
+			p.Done = p.offer(p.topic.waitingRecord(&t.Waiting))
+		} else {
+			p.Done = !p.spendBytes(len(t.Payload))
+		}
+		return p.Done
+	})
 }
 
 func (p *page) delayed() {

@@ -15,7 +15,7 @@ func (e *Engine) Reset(ctx context.Context, group, topic string, to backend.Posi
 			return err
 		}
 		t := s.topic
-		if err := checkPosition(t, topic, to); err != nil {
+		if err := t.checkReset(to); err != nil {
 			return err
 		}
 		if to.Kind == backend.AtOffset {

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 )
@@ -27,6 +29,26 @@ func checkPosition(t *topic, name string, p backend.Position) error {
 	}
 	return nil
 }
+
+// clientLead is how far a caller's "now" may be ahead of the broker's.
+const clientLead = int64(time.Second)
+
+// checkReset checks a position to which a group is to be moved. One that was left out would repeat all that the topic
+// holds, and one in the future would skip it all.
+func (t *topic) checkReset(to backend.Position) error {
+	now := t.engine.now().Wall()
+	switch {
+	case to.Kind == 0:
+		return errs.Invalid("the position is missing; give Earliest, Latest, a time or an offset")
+	case to.Kind == backend.AtTime && to.Time == 0:
+		return errs.Invalid("the time is missing; to replay everything, use Earliest")
+	case to.Kind == backend.AtTime && to.Time >= now+clientLead:
+		return errs.Invalid("the time %s is in the future, since it is %s now; to skip the whole backlog, use Latest", timeText(to.Time), timeText(now))
+	}
+	return checkPosition(t, t.Name, to)
+}
+
+func timeText(wall int64) string { return time.Unix(0, wall).UTC().Format(time.RFC3339) }
 
 // locate returns a checked position as a sequence number, and as the lowest offset to read in each
 // queue. A position in one queue leaves the others at their start.

@@ -196,7 +196,7 @@ func (e *Engine) Seek(ctx context.Context, id backend.ConsumerID, to backend.Pos
 			return err
 		}
 		s, t := m.subscription, m.subscription.topic
-		if err = checkPosition(t, t.Name, to); to.Kind == backend.AtOffset {
+		if err = t.checkReset(to); to.Kind == backend.AtOffset {
 			err = cmp.Or(err, m.checkAssigned(to.Queue))
 		}
 		if err != nil {

@@ -71,9 +71,17 @@ func (s *subscription) sendBack(c *consumer, m topiclog.Message, req backend.Sen
 	})
 }
 
+// retryTopic returns the topic in which the subscription's failed messages wait, or nil if it is no reader's.
+func (s *subscription) retryTopic() *topic {
+	if t := s.engine.topics[backend.RetryPrefix+s.group.Name]; s.def.Pull && t != s.topic {
+		return t
+	}
+	return nil
+}
+
 // retryOf returns the copy of a message that waits in the group's retry topic.
 func (s *subscription) retryOf(id record.ID) (past record.DeadLetter, due int64, ok bool) {
-	if t := s.engine.topics[backend.RetryPrefix+s.group.Name]; t != nil && t != s.topic {
+	if t := s.retryTopic(); t != nil {
 		if timer, found := t.timers.Find(id); found {
 			past = timer.Payload.DeadLetter()
 			return past, timer.Due, past.TopicID == s.topic.ID

@@ -26,6 +26,9 @@ type removal struct {
 
 // removing runs op, and confirms what it has removed even if it then fails.
 func (e *Engine) removing(ctx context.Context, sel backend.Selection, op func(*removal) error) (int, error) {
+	if sel.Unsaid() {
+		return 0, errs.Invalid(`the selection is empty; give IDs, a message group or a filter, or say "all"`)
+	}
 	f, err := compile(sel.Filter)
 	if err = cmp.Or(err, backend.CheckBatchLength(len(sel.IDs))); err != nil {
 		return 0, err

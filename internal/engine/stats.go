@@ -82,7 +82,7 @@ func (s *subscription) stats(b backend.Backlog, held int64) backend.Subscription
 	c := s.Counters()
 	stats := backend.SubscriptionStats{
 		ConsumerGroup: s.group.Name, Topic: s.topic.Name, Backlog: b, Held: held,
-		Pull: s.def.Pull, Broadcast: s.def.Broadcast, Paused: s.def.Paused,
+		Pull: s.def.Pull, Broadcast: s.def.Broadcast, Paused: s.def.Paused, Failing: s.failing(),
 		Delivered: c.Delivered, Acked: c.Acked, Retried: c.Retried, DeadLettered: c.DeadLettered, Deduplicated: c.Deduplicated,
 	}
 	if since := s.QueuedSince(); since != 0 {
@@ -92,4 +92,15 @@ func (s *subscription) stats(b backend.Backlog, held int64) backend.Subscription
 		stats.Consumers = append(stats.Consumers, m.consumer.Name)
 	}
 	return stats
+}
+
+// failing reports whether most attempts fail, and messages wait for another.
+func (s *subscription) failing() bool {
+	if !s.MostlyFails() {
+		return false
+	}
+	if retries := s.retryTopic(); retries != nil {
+		return retries.timers.Count() > 0
+	}
+	return s.HasFailed()
 }

@@ -43,7 +43,7 @@ func (r *rig) resetTo(to mq.Position) {
 // redriven redrives the given dead letters, or else all, and returns their number.
 func (r *rig) redriven(ids ...mq.MessageID) int {
 	r.t.Helper()
-	n, err := r.Redrive(r.t.Context(), group, &mq.RedriveOptions{IDs: ids})
+	n, err := r.Redrive(r.t.Context(), group, (*mq.RedriveOptions)(givenOrAll(ids)))
 	require.NoError(r.t, err)
 	return n
 }
@@ -51,9 +51,16 @@ func (r *rig) redriven(ids ...mq.MessageID) int {
 // purged purges the given messages, or else all, and returns their number.
 func (r *rig) purged(topic string, ids ...mq.MessageID) int {
 	r.t.Helper()
-	n, err := r.Purge(r.t.Context(), topic, &mq.PurgeOptions{IDs: ids})
+	n, err := r.Purge(r.t.Context(), topic, givenOrAll(ids))
 	require.NoError(r.t, err)
 	return n
+}
+
+func givenOrAll(ids []mq.MessageID) *mq.PurgeOptions {
+	if ids == nil {
+		return nil
+	}
+	return &mq.PurgeOptions{IDs: ids}
 }
 
 // giveUp makes a dead letter of each delivery.

@@ -75,7 +75,7 @@ func TestRedriveSelects(t *testing.T) {
 			{mq.RedriveOptions{IDs: []mq.MessageID{ds[0].ID}, Filter: mq.Tags("b")}, nil},
 			{mq.RedriveOptions{Filter: mq.Tags("b")}, []string{"b"}},
 			{mq.RedriveOptions{IDs: []mq.MessageID{ds[1].ID, ds[2].ID, ds[2].ID}}, []string{"c"}},
-			{mq.RedriveOptions{}, []string{"a"}},
+			{mq.RedriveOptions{Filter: mq.Tags("*")}, []string{"a"}},
 		} {
 			n, err := r.Redrive(t.Context(), group, &step.opts)
 			require.NoError(t, err)

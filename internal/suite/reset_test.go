@@ -25,7 +25,7 @@ func TestResetMakesAllFromThePositionUndeliveredAndAllBeforeItDone(t *testing.T)
 			{mq.Latest(), nil},
 			{mq.Earliest(), []string{"a0#1", "b0#1", "a1#1", "b1#1"}},
 			{mq.AtTime(middle), []string{"a1#1", "b1#1"}},
-			{mq.AtTime(middle.Add(time.Hour)), nil},
+			{mq.AtTime(middle.Add(time.Millisecond)), nil},
 			{mq.AtOffset(1, 0), []string{"b0#1", "b1#1"}},
 			{mq.AtOffset(0, 1), []string{"a1#1"}},
 			{mq.AtOffset(0, 2), nil},

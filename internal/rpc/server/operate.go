@@ -7,7 +7,6 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
@@ -72,9 +71,6 @@ func (s *server) GetTrace(ctx context.Context, req *wire.MessageName) (*wire.Tra
 
 // ResetOffset implements wire.BrokerHandler.
 func (s *server) ResetOffset(ctx context.Context, req *wire.ResetOffsetRequest) (*wire.Nothing, error) {
-	if req.GetTo() == nil {
-		return nil, errs.Invalid("the position to reset to is missing")
-	}
 	return nothing(s.backend.Reset(ctx, req.GetGroup(), req.GetTopic(), req.GetTo().Plain()))
 }
 

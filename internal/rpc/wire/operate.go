@@ -10,7 +10,7 @@ import (
 func BrowseRequestOf(topic string, q backend.Query, from backend.Bookmark) *BrowseRequest {
 	return &BrowseRequest{
 		Topic: topic, Key: q.Key, From: PositionOf(q.From), Before: PositionOf(q.Before), Queues: Each(q.Queues, Narrow),
-		Filter: FilterOf(q.Filter), Newest: q.Newest, Delayed: q.Delayed, Bookmark: BookmarkOf(from),
+		Filter: FilterOf(q.Filter), Newest: q.Newest, Delayed: q.Delayed, Retrying: q.Retrying, Bookmark: BookmarkOf(from),
 	}
 }
 
@@ -18,7 +18,7 @@ func BrowseRequestOf(topic string, q backend.Query, from backend.Bookmark) *Brow
 func (r *BrowseRequest) Query() backend.Query {
 	return backend.Query{
 		Key: r.GetKey(), From: r.GetFrom().Plain(), Before: r.GetBefore().Plain(), Queues: Each(r.GetQueues(), Widen),
-		Filter: r.GetFilter().Plain(), Newest: r.GetNewest(), Delayed: r.GetDelayed(),
+		Filter: r.GetFilter().Plain(), Newest: r.GetNewest(), Delayed: r.GetDelayed(), Retrying: r.GetRetrying(),
 	}
 }
 
@@ -73,12 +73,12 @@ func (e *Event) Plain() trace.Event {
 
 // SelectionOf converts to the wire.
 func SelectionOf(s backend.Selection) *Selection {
-	return &Selection{ById: s.ByID, Ids: Each(s.IDs, record.ID.String), MessageGroup: s.Group, Filter: FilterOf(s.Filter)}
+	return &Selection{All: s.All, ById: s.ByID, Ids: Each(s.IDs, record.ID.String), MessageGroup: s.Group, Filter: FilterOf(s.Filter)}
 }
 
 // Plain converts from the wire, and refuses a malformed ID.
 func (s *Selection) Plain() (backend.Selection, error) {
-	plain := backend.Selection{ByID: s.GetById() || len(s.GetIds()) > 0, Group: s.GetMessageGroup(), Filter: s.GetFilter().Plain()}
+	plain := backend.Selection{All: s.GetAll(), ByID: s.GetById() || len(s.GetIds()) > 0, Group: s.GetMessageGroup(), Filter: s.GetFilter().Plain()}
 	for _, text := range s.GetIds() {
 		id, err := backend.ParseID(text)
 		if err != nil {

@@ -37,20 +37,26 @@ const (
 	Status_COMMITTED         Status_State = 6
 	Status_DEAD_LETTERED     Status_State = 7
 	Status_FILTERED          Status_State = 8
+	Status_SKIPPED           Status_State = 9
+	Status_DISCARDED         Status_State = 10
+	Status_CANCELLED         Status_State = 11
 )
 
 // Enum value maps for Status_State.
 var (
 	Status_State_name = map[int32]string{
-		0: "STATE_UNSPECIFIED",
-		1: "DELAYED",
-		2: "READY",
-		3: "BLOCKED",
-		4: "IN_FLIGHT",
-		5: "RETRYING",
-		6: "COMMITTED",
-		7: "DEAD_LETTERED",
-		8: "FILTERED",
+		0:  "STATE_UNSPECIFIED",
+		1:  "DELAYED",
+		2:  "READY",
+		3:  "BLOCKED",
+		4:  "IN_FLIGHT",
+		5:  "RETRYING",
+		6:  "COMMITTED",
+		7:  "DEAD_LETTERED",
+		8:  "FILTERED",
+		9:  "SKIPPED",
+		10: "DISCARDED",
+		11: "CANCELLED",
 	}
 	Status_State_value = map[string]int32{
 		"STATE_UNSPECIFIED": 0,
@@ -62,6 +68,9 @@ var (
 		"COMMITTED":         6,
 		"DEAD_LETTERED":     7,
 		"FILTERED":          8,
+		"SKIPPED":           9,
+		"DISCARDED":         10,
+		"CANCELLED":         11,
 	}
 )
 
@@ -878,21 +887,23 @@ func (x *TopicStats) GetDropped() int64 {
 }
 
 type SubscriptionStats struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Group         string                 `protobuf:"bytes,1,opt,name=group" json:"group,omitempty"`
-	Topic         string                 `protobuf:"bytes,2,opt,name=topic" json:"topic,omitempty"`
-	Backlog       *Backlog               `protobuf:"bytes,3,opt,name=backlog" json:"backlog,omitempty"`
-	Held          int64                  `protobuf:"varint,4,opt,name=held" json:"held,omitempty"`
-	Consumers     []string               `protobuf:"bytes,5,rep,name=consumers" json:"consumers,omitempty"`
-	Pull          bool                   `protobuf:"varint,6,opt,name=pull" json:"pull,omitempty"`
-	Broadcast     bool                   `protobuf:"varint,7,opt,name=broadcast" json:"broadcast,omitempty"`
-	Paused        bool                   `protobuf:"varint,8,opt,name=paused" json:"paused,omitempty"`
-	Delivered     int64                  `protobuf:"varint,9,opt,name=delivered" json:"delivered,omitempty"`
-	Acked         int64                  `protobuf:"varint,10,opt,name=acked" json:"acked,omitempty"`
-	Retried       int64                  `protobuf:"varint,11,opt,name=retried" json:"retried,omitempty"`
-	DeadLettered  int64                  `protobuf:"varint,12,opt,name=dead_lettered,json=deadLettered" json:"dead_lettered,omitempty"`
-	Deduplicated  int64                  `protobuf:"varint,13,opt,name=deduplicated" json:"deduplicated,omitempty"`
-	QueueingAge   *durationpb.Duration   `protobuf:"bytes,14,opt,name=queueing_age,json=queueingAge" json:"queueing_age,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Group        string                 `protobuf:"bytes,1,opt,name=group" json:"group,omitempty"`
+	Topic        string                 `protobuf:"bytes,2,opt,name=topic" json:"topic,omitempty"`
+	Backlog      *Backlog               `protobuf:"bytes,3,opt,name=backlog" json:"backlog,omitempty"`
+	Held         int64                  `protobuf:"varint,4,opt,name=held" json:"held,omitempty"`
+	Consumers    []string               `protobuf:"bytes,5,rep,name=consumers" json:"consumers,omitempty"`
+	Pull         bool                   `protobuf:"varint,6,opt,name=pull" json:"pull,omitempty"`
+	Broadcast    bool                   `protobuf:"varint,7,opt,name=broadcast" json:"broadcast,omitempty"`
+	Paused       bool                   `protobuf:"varint,8,opt,name=paused" json:"paused,omitempty"`
+	Delivered    int64                  `protobuf:"varint,9,opt,name=delivered" json:"delivered,omitempty"`
+	Acked        int64                  `protobuf:"varint,10,opt,name=acked" json:"acked,omitempty"`
+	Retried      int64                  `protobuf:"varint,11,opt,name=retried" json:"retried,omitempty"`
+	DeadLettered int64                  `protobuf:"varint,12,opt,name=dead_lettered,json=deadLettered" json:"dead_lettered,omitempty"`
+	Deduplicated int64                  `protobuf:"varint,13,opt,name=deduplicated" json:"deduplicated,omitempty"`
+	QueueingAge  *durationpb.Duration   `protobuf:"bytes,14,opt,name=queueing_age,json=queueingAge" json:"queueing_age,omitempty"`
+	// Most of the recent attempts have failed, and messages wait for another.
+	Failing       bool `protobuf:"varint,15,opt,name=failing" json:"failing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1023,6 +1034,13 @@ func (x *SubscriptionStats) GetQueueingAge() *durationpb.Duration {
 		return x.QueueingAge
 	}
 	return nil
+}
+
+func (x *SubscriptionStats) GetFailing() bool {
+	if x != nil {
+		return x.Failing
+	}
+	return false
 }
 
 type TrafficStats struct {
@@ -1242,14 +1260,16 @@ type BrowseRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Topic string                 `protobuf:"bytes,1,opt,name=topic" json:"topic,omitempty"`
 	// Finds the messages that have this key. Of the other fields, only the bookmark counts then.
-	Key           string    `protobuf:"bytes,2,opt,name=key" json:"key,omitempty"`
-	From          *Position `protobuf:"bytes,3,opt,name=from" json:"from,omitempty"`
-	Before        *Position `protobuf:"bytes,4,opt,name=before" json:"before,omitempty"`
-	Queues        []int32   `protobuf:"varint,5,rep,packed,name=queues" json:"queues,omitempty"`
-	Filter        *Filter   `protobuf:"bytes,6,opt,name=filter" json:"filter,omitempty"`
-	Newest        bool      `protobuf:"varint,7,opt,name=newest" json:"newest,omitempty"`
-	Delayed       bool      `protobuf:"varint,8,opt,name=delayed" json:"delayed,omitempty"`
-	Bookmark      *Bookmark `protobuf:"bytes,9,opt,name=bookmark" json:"bookmark,omitempty"`
+	Key      string    `protobuf:"bytes,2,opt,name=key" json:"key,omitempty"`
+	From     *Position `protobuf:"bytes,3,opt,name=from" json:"from,omitempty"`
+	Before   *Position `protobuf:"bytes,4,opt,name=before" json:"before,omitempty"`
+	Queues   []int32   `protobuf:"varint,5,rep,packed,name=queues" json:"queues,omitempty"`
+	Filter   *Filter   `protobuf:"bytes,6,opt,name=filter" json:"filter,omitempty"`
+	Newest   bool      `protobuf:"varint,7,opt,name=newest" json:"newest,omitempty"`
+	Delayed  bool      `protobuf:"varint,8,opt,name=delayed" json:"delayed,omitempty"`
+	Bookmark *Bookmark `protobuf:"bytes,9,opt,name=bookmark" json:"bookmark,omitempty"`
+	// Shows only the messages that this consumer group has failed or postponed, and has not finished.
+	Retrying      string `protobuf:"bytes,10,opt,name=retrying" json:"retrying,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1345,6 +1365,13 @@ func (x *BrowseRequest) GetBookmark() *Bookmark {
 		return x.Bookmark
 	}
 	return nil
+}
+
+func (x *BrowseRequest) GetRetrying() string {
+	if x != nil {
+		return x.Retrying
+	}
+	return ""
 }
 
 type Page struct {
@@ -1777,14 +1804,16 @@ func (x *SetPausedRequest) GetPaused() bool {
 	return false
 }
 
-// Picks the messages that match all that is set.
+// Picks the messages that match all that is set. One in which nothing is set is refused.
 type Selection struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ids   []string               `protobuf:"bytes,1,rep,name=ids" json:"ids,omitempty"`
 	// Makes an empty list of IDs match nothing.
-	ById          bool    `protobuf:"varint,2,opt,name=by_id,json=byId" json:"by_id,omitempty"`
-	MessageGroup  string  `protobuf:"bytes,3,opt,name=message_group,json=messageGroup" json:"message_group,omitempty"`
-	Filter        *Filter `protobuf:"bytes,4,opt,name=filter" json:"filter,omitempty"`
+	ById         bool    `protobuf:"varint,2,opt,name=by_id,json=byId" json:"by_id,omitempty"`
+	MessageGroup string  `protobuf:"bytes,3,opt,name=message_group,json=messageGroup" json:"message_group,omitempty"`
+	Filter       *Filter `protobuf:"bytes,4,opt,name=filter" json:"filter,omitempty"`
+	// Picks every message, if nothing else is set.
+	All           bool `protobuf:"varint,5,opt,name=all" json:"all,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1845,6 +1874,13 @@ func (x *Selection) GetFilter() *Filter {
 		return x.Filter
 	}
 	return nil
+}
+
+func (x *Selection) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
 }
 
 type RedriveRequest struct {
@@ -2067,7 +2103,7 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\x12\x16\n" +
 	"\x06stored\x18\x06 \x01(\x03R\x06stored\x12!\n" +
 	"\fstored_bytes\x18\a \x01(\x03R\vstoredBytes\x12\x18\n" +
-	"\adropped\x18\b \x01(\x03R\adropped\"\xc0\x03\n" +
+	"\adropped\x18\b \x01(\x03R\adropped\"\xda\x03\n" +
 	"\x11SubscriptionStats\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12.\n" +
@@ -2083,7 +2119,8 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\aretried\x18\v \x01(\x03R\aretried\x12#\n" +
 	"\rdead_lettered\x18\f \x01(\x03R\fdeadLettered\x12\"\n" +
 	"\fdeduplicated\x18\r \x01(\x03R\fdeduplicated\x12<\n" +
-	"\fqueueing_age\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\vqueueingAge\"\xc0\x01\n" +
+	"\fqueueing_age\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\vqueueingAge\x12\x18\n" +
+	"\afailing\x18\x0f \x01(\bR\afailing\"\xc0\x01\n" +
 	"\fTrafficStats\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x1c\n" +
@@ -2100,7 +2137,7 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\x04done\x18\x01 \x01(\bR\x04done\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\rR\x05topic\x12\x10\n" +
 	"\x03low\x18\x03 \x01(\x04R\x03low\x12\x12\n" +
-	"\x04high\x18\x04 \x01(\x04R\x04high\"\xbb\x02\n" +
+	"\x04high\x18\x04 \x01(\x04R\x04high\"\xd7\x02\n" +
 	"\rBrowseRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12)\n" +
@@ -2110,17 +2147,19 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\x06filter\x18\x06 \x01(\v2\x13.pocketmq.v1.FilterR\x06filter\x12\x16\n" +
 	"\x06newest\x18\a \x01(\bR\x06newest\x12\x18\n" +
 	"\adelayed\x18\b \x01(\bR\adelayed\x121\n" +
-	"\bbookmark\x18\t \x01(\v2\x15.pocketmq.v1.BookmarkR\bbookmark\"h\n" +
+	"\bbookmark\x18\t \x01(\v2\x15.pocketmq.v1.BookmarkR\bbookmark\x12\x1a\n" +
+	"\bretrying\x18\n" +
+	" \x01(\tR\bretrying\"h\n" +
 	"\x04Page\x12-\n" +
 	"\arecords\x18\x01 \x03(\v2\x13.pocketmq.v1.RecordR\arecords\x121\n" +
-	"\bbookmark\x18\x02 \x01(\v2\x15.pocketmq.v1.BookmarkR\bbookmark\"\xe4\x02\n" +
+	"\bbookmark\x18\x02 \x01(\v2\x15.pocketmq.v1.BookmarkR\bbookmark\"\x8f\x03\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1a\n" +
 	"\bconsumer\x18\x02 \x01(\tR\bconsumer\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12/\n" +
 	"\x05state\x18\x04 \x01(\x0e2\x19.pocketmq.v1.Status.StateR\x05state\x12\x1a\n" +
 	"\battempts\x18\x05 \x01(\x03R\battempts\x120\n" +
-	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\x90\x01\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xbb\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aDELAYED\x10\x01\x12\t\n" +
@@ -2130,7 +2169,11 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\bRETRYING\x10\x05\x12\r\n" +
 	"\tCOMMITTED\x10\x06\x12\x11\n" +
 	"\rDEAD_LETTERED\x10\a\x12\f\n" +
-	"\bFILTERED\x10\b\";\n" +
+	"\bFILTERED\x10\b\x12\v\n" +
+	"\aSKIPPED\x10\t\x12\r\n" +
+	"\tDISCARDED\x10\n" +
+	"\x12\r\n" +
+	"\tCANCELLED\x10\v\";\n" +
 	"\bStatuses\x12/\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x13.pocketmq.v1.StatusR\bstatuses\"\x90\x03\n" +
 	"\x05Event\x12+\n" +
@@ -2166,12 +2209,13 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\x10SetPausedRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x16\n" +
-	"\x06paused\x18\x03 \x01(\bR\x06paused\"\x84\x01\n" +
+	"\x06paused\x18\x03 \x01(\bR\x06paused\"\x96\x01\n" +
 	"\tSelection\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\x12\x13\n" +
 	"\x05by_id\x18\x02 \x01(\bR\x04byId\x12#\n" +
 	"\rmessage_group\x18\x03 \x01(\tR\fmessageGroup\x12+\n" +
-	"\x06filter\x18\x04 \x01(\v2\x13.pocketmq.v1.FilterR\x06filter\"\\\n" +
+	"\x06filter\x18\x04 \x01(\v2\x13.pocketmq.v1.FilterR\x06filter\x12\x10\n" +
+	"\x03all\x18\x05 \x01(\bR\x03all\"\\\n" +
 	"\x0eRedriveRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x124\n" +
 	"\tselection\x18\x02 \x01(\v2\x16.pocketmq.v1.SelectionR\tselection\"Z\n" +

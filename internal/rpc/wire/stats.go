@@ -49,7 +49,7 @@ func (t *TopicStats) plain() backend.TopicStats {
 func subscriptionStatsOf(s backend.SubscriptionStats) *SubscriptionStats {
 	return &SubscriptionStats{
 		Group: s.ConsumerGroup, Topic: s.Topic, Backlog: BacklogOf(s.Backlog), QueueingAge: DurationOf(s.QueueingAge), Held: s.Held,
-		Consumers: s.Consumers, Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused,
+		Consumers: s.Consumers, Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused, Failing: s.Failing,
 		Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,
 	}
 }
@@ -57,7 +57,7 @@ func subscriptionStatsOf(s backend.SubscriptionStats) *SubscriptionStats {
 func (s *SubscriptionStats) plain() backend.SubscriptionStats {
 	return backend.SubscriptionStats{
 		ConsumerGroup: s.GetGroup(), Topic: s.GetTopic(), Backlog: s.GetBacklog().Plain(), QueueingAge: s.GetQueueingAge().AsDuration(), Held: s.GetHeld(),
-		Consumers: s.GetConsumers(), Pull: s.GetPull(), Broadcast: s.GetBroadcast(), Paused: s.GetPaused(),
+		Consumers: s.GetConsumers(), Pull: s.GetPull(), Broadcast: s.GetBroadcast(), Paused: s.GetPaused(), Failing: s.GetFailing(),
 		Delivered: s.GetDelivered(), Acked: s.GetAcked(), Retried: s.GetRetried(), DeadLettered: s.GetDeadLettered(), Deduplicated: s.GetDeduplicated(),
 	}
 }

@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"gateway", "internal/rocketmq/..."},
 	{"cluster", "internal/node"},
 	{"internal/replica"},
-	{"remote", "internal/purge", "internal/input"},
+	{"remote", "internal/purge", "internal/input", "internal/triage"},
 	{"internal/rpc/...", "internal/guard", "internal/conns"},
 	{"mq"},
 	{"dedup", "dedup/sqldedup"},

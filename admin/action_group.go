@@ -45,7 +45,7 @@ func (v *visit) resume() (outcome, error) {
 func (v *visit) askSkip() (form, error) {
 	return v.aboutSubscription(form{
 		Title: "Skip the backlog?", Button: "Skip the backlog", Destructive: true,
-		Effect: "Every message now in the topic counts as done for this group, handled or not. Leases, retries and holds are dropped.",
+		Effect: "This group skips every message that is now in the topic and unfinished. Leases, retries and holds are dropped.",
 	})
 }
 
@@ -54,7 +54,7 @@ func (v *visit) skip() (outcome, error) { return v.resetTo(mq.Latest()) }
 func (v *visit) askReset() (form, error) {
 	return v.aboutSubscription(form{
 		Title: "Reset the position?", Button: "Reset", Destructive: true, Fields: "reset",
-		Effect: "Everything from the position on is delivered again, and everything before it counts as done. Leases, retries and holds are dropped.",
+		Effect: "Everything from the position on is delivered again, and what is unfinished before it is skipped. Leases, retries and holds are dropped.",
 	})
 }
 

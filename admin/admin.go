@@ -88,6 +88,7 @@ var pages = map[string]func(*visit) (page, error){
 	"groups":       (*visit).groups,
 	"group":        (*visit).group,
 	"blocked":      (*visit).blocked,
+	"retrying":     (*visit).retrying,
 	"search":       (*visit).search,
 	"delayed":      (*visit).delayed,
 	"transactions": (*visit).transactions,

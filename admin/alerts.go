@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/triage"
 )
 
 // A group is behind once this many messages are ready for it, or one has waited this long.
@@ -31,6 +32,10 @@ func (v *visit) alertList() (page, error) {
 func alertsOf(stats mq.Stats) []alert {
 	var alerts []alert
 	for _, s := range stats.Subscriptions {
+		if s.Failing {
+			alerts = append(alerts, alert{true, s.ConsumerGroup + " is failing",
+				"Most attempts in " + s.Topic + " fail; read the errors", retryingLink(s.ConsumerGroup, s.Topic), unfinished(s.Backlog)})
+		}
 		if a, ok := subscriptionAlert(s, stats.Stale); ok {
 			alerts = append(alerts, a)
 		}
@@ -44,6 +49,10 @@ func alertsOf(stats mq.Stats) []alert {
 			alerts = append(alerts, alert{false, fmt.Sprintf("%s has dropped %s", t.Name, count(t.Dropped, "message")),
 				"Its limit of age or size deleted them unconsumed", topicLink(t.Name), t.Dropped})
 		}
+	}
+	for _, t := range triage.Unread(stats) {
+		alerts = append(alerts, alert{false, t.Name + " has no subscriber",
+			fmt.Sprintf("It has grown to %s (%s)", count(t.Messages, "message"), size(t.Bytes)), topicLink(t.Name), t.Messages})
 	}
 	if parked := int64(stats.ParkedTxs); parked > 0 {
 		alerts = append(alerts, alert{true, count(parked, "parked transaction"), "No check gave a verdict; resolve by hand", link("transactions"), parked})

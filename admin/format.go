@@ -126,9 +126,9 @@ func tone(of fmt.Stringer) string {
 	switch of {
 	case mq.StateCommitted, mq.TraceAcked:
 		return "good"
-	case mq.StateDeadLettered, mq.TraceDeadLettered:
+	case mq.StateDeadLettered, mq.StateDiscarded, mq.TraceDeadLettered:
 		return "bad"
-	case mq.StateRetrying, mq.StateBlocked, mq.TraceFailed:
+	case mq.StateRetrying, mq.StateBlocked, mq.StateSkipped, mq.StateCancelled, mq.TraceFailed:
 		return "warn"
 	case mq.StateInFlight, mq.StateReady, mq.TraceDelivered, mq.TraceRedriven:
 		return "busy"

@@ -13,8 +13,8 @@ const overviewRows = 5
 type load struct {
 	Backlog, InFlight, Retrying, Held, Consumers, Subscriptions int64
 	// Lag is the age of the oldest unfinished message.
-	Lag    time.Duration
-	Paused bool
+	Lag             time.Duration
+	Paused, Failing bool
 }
 
 func (l *load) add(s mq.SubscriptionStats) {
@@ -25,6 +25,7 @@ func (l *load) add(s mq.SubscriptionStats) {
 	l.Consumers += int64(len(s.Consumers))
 	l.Subscriptions++
 	l.Lag, l.Paused = max(l.Lag, s.Backlog.OldestAge), l.Paused || s.Paused
+	l.Failing = l.Failing || s.Failing
 }
 
 // totals sums up a broker.

@@ -76,7 +76,7 @@ func (a *app) groupsCommand() *cobra.Command {
 	cmd := parent("groups", "List, show, create, update, pause and delete consumer groups",
 		a.command("list", "List the consumer groups", a.listGroups),
 		a.command("show GROUP", "Show a group's settings, backlog, consumers and blocked message groups", a.showGroup),
-		a.createGroupCommand(), a.updateGroupCommand(),
+		a.retryingCommand(), a.createGroupCommand(), a.updateGroupCommand(),
 		a.command("delete GROUP", "Delete a group with its progress and its dead letters", a.deleteGroup),
 		a.subscriptionsCommand("pause GROUP [TOPIC]", "Stop a group's deliveries from one topic, or from all", "Paused", (*mq.Broker).Pause),
 		a.subscriptionsCommand("resume GROUP [TOPIC]", "End a pause", "Resumed", (*mq.Broker).Resume),

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/triage"
 )
 
 // topicCounts mirrors [mq.TopicStats].
@@ -47,6 +48,7 @@ type subscriptionView struct {
 	Pull          bool     `json:"pull"`
 	Broadcast     bool     `json:"broadcast"`
 	Paused        bool     `json:"paused"`
+	Failing       bool     `json:"failing"`
 	Delivered     int64    `json:"delivered"`
 	Acked         int64    `json:"acked"`
 	Retried       int64    `json:"retried"`
@@ -62,7 +64,7 @@ func subscriptionsOf(stats mq.Stats, wanted func(mq.SubscriptionStats) bool) []s
 			views = append(views, subscriptionView{
 				Group: s.ConsumerGroup, Topic: s.Topic, Backlog: unfinished(s.Backlog), Ready: s.Backlog.Ready, InFlight: s.Backlog.InFlight,
 				Retrying: s.Backlog.Retrying, OldestSeconds: s.Backlog.OldestAge.Seconds(), Held: s.Held,
-				Consumers: append([]string{}, s.Consumers...), Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused,
+				Consumers: append([]string{}, s.Consumers...), Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused, Failing: s.Failing,
 				Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,
 				stale: stats.Stale,
 			})
@@ -79,6 +81,7 @@ func (s subscriptionView) remarks() string {
 			remarks = append(remarks, remark)
 		}
 	}
+	add(s.Failing, "failing")
 	add(s.Paused, "paused")
 	add(s.Backlog > 0 && len(s.Consumers) == 0 && !s.stale, "no consumer")
 	add(s.Held > 0, show.Count(s.Held, "message group")+" held")
@@ -111,10 +114,27 @@ type statsView struct {
 	ParkedTxs     int                `json:"parkedTransactions"`
 	FreeDiskBytes int64              `json:"freeDiskBytes"`
 	Cluster       clusterView        `json:"cluster,omitzero"`
+	Alerts        []string           `json:"alerts"`
+}
+
+// alertsOf names the trouble that the figures alone do not show, and the command that leads on from it.
+func alertsOf(stats mq.Stats) []string {
+	alerts := []string{}
+	for _, s := range stats.Subscriptions {
+		if s.Failing {
+			alerts = append(alerts, fmt.Sprintf("group %s is failing on topic %s; for its errors, run: pocketmq groups retrying %s",
+				s.ConsumerGroup, s.Topic, shellWords(s.ConsumerGroup, s.Topic)))
+		}
+	}
+	for _, t := range triage.Unread(stats) {
+		alerts = append(alerts, fmt.Sprintf("topic %s has no subscriber, and has grown to %s (%s); to look at them, run: pocketmq tail %s",
+			t.Name, show.Count(t.Messages, "message"), show.Bytes(t.Bytes), shellWords(t.Name)))
+	}
+	return alerts
 }
 
 func (a *app) statsCommand() *cobra.Command {
-	return a.command("stats", "Show each topic's size and each group's backlog, the largest backlog first", func(ctx context.Context, b *mq.Broker, _ []string) error {
+	return a.command("stats", "Show each topic's size, each group's backlog with the largest first, and alerts", func(ctx context.Context, b *mq.Broker, _ []string) error {
 		stats, err := b.Stats(ctx)
 		if err != nil {
 			return err
@@ -122,7 +142,7 @@ func (a *app) statsCommand() *cobra.Command {
 		v := statsView{
 			Topics:        convert(stats.Topics, func(t mq.TopicStats) topicCounts { return topicCounts(t) }),
 			Subscriptions: subscriptionsOf(stats, func(mq.SubscriptionStats) bool { return true }),
-			PendingTxs:    stats.PendingTxs, ParkedTxs: stats.ParkedTxs, FreeDiskBytes: stats.FreeDiskBytes,
+			PendingTxs:    stats.PendingTxs, ParkedTxs: stats.ParkedTxs, FreeDiskBytes: stats.FreeDiskBytes, Alerts: alertsOf(stats),
 		}
 		slices.SortStableFunc(v.Subscriptions, func(x, y subscriptionView) int { return cmp.Compare(y.Backlog, x.Backlog) })
 		for _, t := range v.Topics {
@@ -140,8 +160,12 @@ func (a *app) statsCommand() *cobra.Command {
 			v.Cluster = clusterOf(stats.Cluster)
 			fields.Add("Cluster", v.Cluster.summary())
 		}
+		var alerts show.Fields
+		for _, alert := range v.Alerts {
+			alerts.Add("Alert", alert)
+		}
 		return detail(a, v, show.Rows(v.Topics, func(t topicCounts) []string {
 			return []string{t.Name, show.Number(t.Messages), show.Number(t.Delayed), show.Number(t.Half), show.Bytes(t.Bytes), show.Number(t.Dropped)}
-		}, "TOPIC", "MESSAGES", "DELAYED", "HALF", "SIZE", "DROPPED"), subscriptionRows(v.Subscriptions), fields)
+		}, "TOPIC", "MESSAGES", "DELAYED", "HALF", "SIZE", "DROPPED"), subscriptionRows(v.Subscriptions), fields, alerts)
 	})
 }

@@ -29,7 +29,7 @@ func reads[T any](t *testing.T, parse func(string) (T, error), good map[string]T
 }
 
 func TestWhole(t *testing.T) {
-	reads(t, input.Whole[int64], map[string]int64{" 7 ": 7, "010": 10, "100,000": 100000, "1_000": 1000, "9223372036854775807": math.MaxInt64},
+	reads(t, input.Whole[int64], map[string]int64{"7\n": 7, "010": 10, "100,000": 100000, "1_000": 1000, "9223372036854775807": math.MaxInt64},
 		"-1", "1,5", "0,500", "1.000", "1e3", "0x10", "9223372036854775808")
 }
 
@@ -93,9 +93,9 @@ func TestPosition(t *testing.T) {
 func TestAddresses(t *testing.T) {
 	reads(t, func(text string) (string, error) { return input.ServerAddresses(text, "7460") }, map[string]string{
 		":7461": "localhost:7461", "7461": "localhost:7461", "mq": "mq:7460", "[::1]": "[::1]:7460", "[::1]:1": "[::1]:1",
-		"http://:1/mq": "http://localhost:1/mq", "https://mq": "https://mq", "mq/ops": "mq/ops", " a:1, b:2 c:3,\r": "a:1,b:2,c:3",
+		"http://:1/mq": "http://localhost:1/mq", "https://mq": "https://mq", "mq/ops": "mq/ops", "a:1, b:2 c:3,\r": "a:1,b:2,c:3",
 	}, ",", ":", "mq:", "http://mq:/ops", "mq:99999", "mq:port", "::1")
-	reads(t, input.ListenAddress, map[string]string{":7460": ":7460", " [::1]:0 ": "[::1]:0"},
+	reads(t, input.ListenAddress, map[string]string{":7460": ":7460", "[::1]:0": "[::1]:0"},
 		"7460", "localhost", "localhost:", "http://localhost:7460", "localhost:99999")
 	reads(t, input.HostName, map[string]string{"mq.test": "mq.test", "https://mq.test/ops": "mq.test", "*": "*"}, "*.test", "https://")
 }

@@ -32,24 +32,16 @@ type consumption struct {
 func (a *app) consumeCommand() *cobra.Command {
 	c := consumption{wait: 200 * time.Millisecond, lease: time.Minute}
 	cmd := a.command("consume GROUP TOPIC", "Print a group's messages, and ack each once it is written", func(ctx context.Context, b *mq.Broker, args []string) error {
-		sub, err := a.subscription(ctx, b, &c, args[0], args[1])
-		if err != nil {
-			return err
-		}
-		consumer, err := b.NewSimpleConsumer(ctx, args[0], sub, &mq.SimpleOptions{Name: "pocketmq consume", Invisible: c.lease})
-		if err != nil {
-			return err
-		}
-		return cmp.Or(a.consume(ctx, consumer, &c), consumer.Close())
+		return a.consume(ctx, b, &c, args[0], args[1])
 	})
 	cmd.Long = cmd.Short + ".\n\nThe group's other consumers do not get these messages. To look without taking, use 'pocketmq tail'."
 	flags := cmd.Flags()
 	flags.BoolVar(&c.create, "create", false, "create the group and its subscription, if need be")
-	flags.Var(positionFlag(&c.start), "from", "where a new subscription starts: "+input.PositionForms)
+	flags.Var(startFlag(&c.start), "from", "where a new subscription starts: "+input.PositionForms)
 	flags.VarP(positive(countFlag(&c.limit)), "limit", "n", "stop after this many messages")
 	flags.BoolVarP(&c.follow, "follow", "f", false, "wait for messages until interrupted")
 	flags.Var(durationFlag(&c.wait), "wait", "stop when no message has come for this long (default 200ms)")
-	flags.Var(positive(durationFlag(&c.lease)), "lease", "how long writing a batch of messages may take (default 1m)")
+	flags.Var(positive(durationFlag(&c.lease)), "lease", "the lease on each batch; a reader has half of it for a message (default 1m)")
 	cmd.MarkFlagsMutuallyExclusive("follow", "wait")
 	c.filter.addTo(cmd)
 	return cmd
@@ -84,7 +76,19 @@ func (a *app) subscription(ctx context.Context, b *mq.Broker, c *consumption, gr
 	return sub, a.confirm(ctx, "replace the filter of group %q on topic %q with %q, so that the group skips all other messages", group, topic, sub.Filter)
 }
 
-func (a *app) consume(ctx context.Context, consumer *mq.SimpleConsumer, c *consumption) error {
+func (a *app) consume(ctx context.Context, b *mq.Broker, c *consumption, group, topic string) error {
+	sub, err := a.subscription(ctx, b, c, group, topic)
+	if err != nil {
+		return err
+	}
+	consumer, err := b.NewSimpleConsumer(ctx, group, sub, &mq.SimpleOptions{Name: "pocketmq consume", Invisible: c.lease})
+	if err != nil {
+		return err
+	}
+	return cmp.Or(a.receive(ctx, b, consumer, c), consumer.Close())
+}
+
+func (a *app) receive(ctx context.Context, b *mq.Broker, consumer *mq.SimpleConsumer, c *consumption) error {
 	wait := cmp.Or(c.wait, -1)
 	if c.follow {
 		wait = 0
@@ -105,33 +109,51 @@ func (a *app) consume(ctx context.Context, consumer *mq.SimpleConsumer, c *consu
 			}
 			return nil
 		}
-		if err := a.deliver(ctx, consumer, batch); err != nil {
+		written, writeErr := a.printBatch(ctx, b, batch, c.lease)
+		if err := settle(ctx, consumer, batch[:written], batch[written:]); err != nil {
 			return err
 		}
-		n += len(batch)
+		if c.follow && errors.Is(writeErr, context.Canceled) {
+			return nil
+		} else if writeErr != nil {
+			return writeErr
+		}
+		n += written
 	}
 	return nil
 }
 
-// deliver prints a batch. It acks what it has written, and returns the rest without spending an attempt.
-func (a *app) deliver(ctx context.Context, consumer *mq.SimpleConsumer, batch []*mq.Delivery) (err error) {
-	written := 0
+// printBatch returns how many messages have reached their reader. It stops once half of the lease has passed, so that
+// a slow reader's messages are acked in time.
+func (a *app) printBatch(ctx context.Context, b *mq.Broker, batch []*mq.Delivery, lease time.Duration) (written int, _ error) {
+	deadline := b.Now().Add(lease / 2)
 	for _, d := range batch {
-		if err = a.printMessage(&d.Record, d.Attempt); err != nil {
-			break
+		if err := a.printMessage(&d.Record, d.Attempt); err != nil {
+			return written, err
+		}
+		if err := awaitDrain(ctx, a.Stdout); err != nil {
+			return written, err
 		}
 		written++
+		if !b.Now().Before(deadline) {
+			break
+		}
 	}
+	return written, nil
+}
+
+// settle acks what was written, and returns the rest without spending an attempt.
+func settle(ctx context.Context, consumer *mq.SimpleConsumer, written, rest []*mq.Delivery) (err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 	defer cancel()
-	if written > 0 {
-		if ackErr := consumer.Ack(ctx, batch[:written]...); errors.Is(ackErr, mq.ErrStaleReceipt) {
+	if len(written) > 0 {
+		if ackErr := consumer.Ack(ctx, written...); errors.Is(ackErr, mq.ErrStaleReceipt) {
 			err = fail(exitConflict, "messages were printed but will come again, because their lease had ended; for a slow reader, raise --lease")
 		} else if ackErr != nil {
 			err = fmt.Errorf("messages were printed but may come again: %w", ackErr)
 		}
 	}
-	for _, d := range batch[written:] {
+	for _, d := range rest {
 		_ = consumer.Nack(ctx, d, mq.Postpone(0)) // if this fails, the lease has ended or will
 	}
 	return err

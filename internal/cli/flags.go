@@ -165,6 +165,19 @@ func positionFlag(into *position) *parsed[position] {
 	}}
 }
 
+// startFlag is a position at which a group begins. It refuses a time in the future, which would skip the backlog.
+func startFlag(into *position) *parsed[position] {
+	flag := positionFlag(into)
+	parse := flag.parse
+	flag.parse = func(text string) (position, error) {
+		if t, err := input.Time(text, time.Local); err == nil && t.After(time.Now()) {
+			return position{}, errors.New("that time is in the future; to skip the whole backlog, write latest")
+		}
+		return parse(text)
+	}
+	return flag
+}
+
 // enumFlag adds a flag that takes the name of a value from first, which is the default, to last.
 func enumFlag[E interface {
 	~int

@@ -86,16 +86,20 @@ func (v *visit) messages() (page, error) {
 
 func (v *visit) filter(topic string) (mq.Filter, error) {
 	text := strings.TrimSpace(v.params.Get("filter"))
+	ctx, cancel := context.WithTimeout(v.ctx, scanBudget)
+	defer cancel()
 	switch syntax := input.Word(v.params.Get("syntax")); {
 	case text == "":
 		return mq.Filter{}, nil
 	case syntax == "sql":
-		return mq.SQL(text), nil
+		err := input.CheckSQL(ctx, v.broker, text, topic)
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = errs.Invalid("no recent message has the properties in %.64q; for a message's tag, write TAGS = 'paid'", text)
+		}
+		return mq.SQL(text), err
 	case syntax != "" && syntax != "tags":
 		return mq.Filter{}, errs.Invalid("syntax is %.32q, and has to be tags or sql", syntax)
 	}
-	ctx, cancel := context.WithTimeout(v.ctx, scanBudget)
-	defer cancel()
 	err := input.CheckTags(ctx, v.broker, text, topic)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errs.Invalid("no recent message has a tag such as %.64q; separate tags with commas, or filter by SQL", text)

@@ -34,6 +34,25 @@ func TestTheTagBoxReadsListsAndRefusesSQL(t *testing.T) {
 	}
 }
 
+func TestTheSQLBoxRefusesTags(t *testing.T) {
+	r := newRig(t, nil)
+	r.send(mq.Message{Topic: "orders", Tag: "paid", Body: []byte("is paid")})
+	for text, want := range map[string]string{"paid OR shipped": "list of tags", "tag = 'paid'": "write TAGS", "TAGS = 'paid'": "is paid"} {
+		require.Contains(t, r.read("messages?topic=orders&syntax=sql&filter="+url.QueryEscape(text)), want)
+	}
+}
+
+func TestAResetToTheFutureKeepsTheBacklog(t *testing.T) {
+	r := newRig(t, writes)
+	r.send(mq.Message{Topic: "orders"})
+	r.Drain("billing", "orders", ack)
+	r.send(mq.Message{Topic: "orders"})
+	w := r.serve(request(http.MethodPost, "reset?group=billing&topic=orders", "to=time&time=2200-01-02T10:00"))
+	require.Equal(t, http.StatusBadRequest, w.Code)
+	require.Contains(t, w.Body.String(), "in the future")
+	require.Contains(t, r.read("group?group=billing"), "Backlog 1 ")
+}
+
 func TestFormsReadWhatPeopleType(t *testing.T) {
 	r := newRig(t, writes)
 	id := string(r.send(mq.Message{Topic: "orders", Body: []byte("first")}))

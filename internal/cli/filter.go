@@ -46,13 +46,17 @@ func (f *filterFlags) filter() mq.Filter {
 	return mq.Filter{}
 }
 
-// check refuses a tag list that is meant as something else.
+// check refuses a tag list or a condition that is meant as something else.
 func (f *filterFlags) check(ctx context.Context, b *mq.Broker, topics ...string) error {
-	if f.tags == "" {
-		return nil
+	if f.tags != "" {
+		if err := input.CheckTags(ctx, b, f.tags, topics...); err != nil {
+			return fmt.Errorf("--tags: %w", err)
+		}
 	}
-	if err := input.CheckTags(ctx, b, f.tags, topics...); err != nil {
-		return fmt.Errorf("--tags: %w", err)
+	if f.sql != "" {
+		if err := input.CheckSQL(ctx, b, f.sql, topics...); err != nil {
+			return fmt.Errorf("--sql: %w", err)
+		}
 	}
 	return nil
 }

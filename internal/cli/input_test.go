@@ -175,3 +175,30 @@ func TestPunctuatedNamesAndAnyPropertyValueStayText(t *testing.T) {
 		}
 	})
 }
+
+func TestSQLThatMeansTagsIsRefused(t *testing.T) {
+	t.Parallel()
+	s := onAddr(t, nil)
+	s.send(mq.Message{Topic: "t", Tag: "paid", Body: []byte("a"), Properties: map[string]string{"urgent": "true", "note": "a tag = b"}})
+	s.refuses("give it as --tags", "tail t --sql paid")
+	s.refuses("give it as --tags", "consume g t --create --sql", "paid or shipped")
+	s.refuses("write TAGS", "export t --sql", "tag = 'paid'")
+	s.refuses("write TAGS", "export t --sql", "urgent AND (tags IN ('paid'))")
+	require.Empty(t, s.ok("groups list"))
+	for _, condition := range []string{"urgent", "TRUE", "TAGS = 'paid'", "note = 'a tag = b'"} {
+		require.Equal(t, []string{"a"}, bodies(s.accepts("export t --sql", condition)), condition)
+	}
+	require.Empty(t, s.accepts("export t --sql", "paid = TRUE"))
+	s.send(mq.Message{Topic: "t", Body: []byte("b"), Properties: map[string]string{"tag": "paid"}})
+	require.Equal(t, []string{"b"}, bodies(s.accepts("export t --sql", "tag = 'paid'")))
+}
+
+func TestNoGroupIsMovedToTheFuture(t *testing.T) {
+	t.Parallel()
+	s := onAddr(t, nil)
+	s.ok("send t a b")
+	s.refuses("in the future", "consume g t --create --from 2200-01-02")
+	require.Equal(t, []string{"a"}, bodies(s.ok("consume g t --create --from 2020-01-02 -n 1 --json")))
+	s.refuses("use --to latest", "reset g t --yes --to 2200-01-02")
+	require.Equal(t, []string{"b"}, bodies(s.ok("consume g t --json --wait 0")))
+}

@@ -44,7 +44,8 @@ func parts(text string) (all []part, _ error) {
 		rest = rest[len(m[0]):]
 		space, number, name := m[1], m[2], m[3]
 		unit, known := units[strings.ToLower(name)]
-		if name == "M" {
+		followsHours := len(all) > 0 && space == "" && all[len(all)-1].last == time.Hour
+		if name == "M" && !followsHours {
 			return nil, errors.New(`"M" could be minutes or months; write one such as 5m or 30d`)
 		} else if !known {
 			return nil, errDuration

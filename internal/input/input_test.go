@@ -42,7 +42,7 @@ func TestSize(t *testing.T) {
 
 func TestDuration(t *testing.T) {
 	reads(t, input.Duration, map[string]time.Duration{
-		"0": 0, "7d": 7 * day, "1W": 7 * day, "30min": 30 * time.Minute, "1.5d": 36 * time.Hour, "1h30m": 90 * time.Minute,
+		"0": 0, "7d": 7 * day, "1W": 7 * day, "30min": 30 * time.Minute, "1.5d": 36 * time.Hour, "1h30m": 90 * time.Minute, "1H30M": 90 * time.Minute,
 		" 1h 30m ": 90 * time.Minute, "1 week 2 Days": 9 * day, "250ms": 250 * time.Millisecond, "1.000000001s": time.Second + 1,
 	}, "30", "1h30", "-5s", "1,5h", "1M", "1mo", "1y", "1s 5s", "1:30", "d", "200000d", "100000d100000d", "15000w 100000d")
 }

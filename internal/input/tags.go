@@ -29,7 +29,7 @@ func CheckTags(ctx context.Context, b *mq.Broker, list string, topics ...string)
 			if !doubtfulTag.MatchString(tag) {
 				continue
 			}
-			found, err := anyHasTag(ctx, b, topics, strings.TrimSpace(term), tag)
+			found, err := anyMatches(ctx, b, topics, "TAGS IN ("+quoted(strings.TrimSpace(term), tag)+")")
 			if err != nil {
 				return err
 			} else if !found {
@@ -40,10 +40,11 @@ func CheckTags(ctx context.Context, b *mq.Broker, list string, topics ...string)
 	return nil
 }
 
-func anyHasTag(ctx context.Context, b *mq.Broker, topics []string, tags ...string) (bool, error) {
-	exactly := mq.SQL("TAGS IN (" + quoted(tags...) + ")")
+// anyMatches reports whether one of the topics holds a message, delayed or not, that meets a condition.
+func anyMatches(ctx context.Context, b *mq.Broker, topics []string, condition string) (bool, error) {
+	wanted := mq.SQL(condition)
 	for _, topic := range topics {
-		for _, opts := range []mq.BrowseOptions{{Filter: exactly, Newest: true}, {Filter: exactly, Delayed: true}} {
+		for _, opts := range []mq.BrowseOptions{{Filter: wanted, Newest: true}, {Filter: wanted, Delayed: true}} {
 			for _, err := range b.Browse(ctx, topic, &opts) {
 				if !errors.Is(err, mq.ErrNotFound) {
 					return err == nil, err

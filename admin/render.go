@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/triage"
 )
 
 //go:embed templates assets
@@ -48,7 +49,7 @@ type section struct {
 func (d *dashboard) parseTemplates() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"text": visible, "clip": clip, "number": number, "rate": rate, "size": size, "span": span, "stamp": stamp, "count": count,
-		"link": link, "join": strings.Join, "tone": tone, "topicLink": topicLink, "retryingLink": retryingLink,
+		"link": link, "join": strings.Join, "tone": tone, "explain": triage.Explain, "topicLink": topicLink, "retryingLink": retryingLink,
 		"ago":          func(t time.Time) string { return ago(d.broker.Now(), t) },
 		"writable":     func() bool { return d.writable },
 		"deadLettered": func(s mq.MessageState) bool { return s == mq.StateDeadLettered },

@@ -75,6 +75,10 @@ func messageFields(r *mq.Record) (fields show.Fields) {
 
 func statusRows(statuses []jsonl.Status) [][]string {
 	return show.Rows(statuses, func(s jsonl.Status) []string {
-		return []string{s.Group, s.State, strconv.Itoa(s.Attempts), s.Consumer, show.Time(s.Until), s.Reason}
+		state := s.State
+		if s.Explanation != "" {
+			state += " (" + s.Explanation + ")"
+		}
+		return []string{s.Group, state, strconv.Itoa(s.Attempts), s.Consumer, show.Time(s.Until), s.Reason}
 	}, "GROUP", "STATE", "FAILURES", "CONSUMER", "UNTIL", "ERROR")
 }

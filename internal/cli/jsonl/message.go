@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/triage"
 )
 
 // Message is a line as it is written.
@@ -52,11 +53,13 @@ type Status struct {
 	Reason   string    `json:"error,omitempty"`
 	Consumer string    `json:"consumer,omitempty"`
 	Until    time.Time `json:"until,omitzero"`
+	// Explanation is for people, so a line leaves it out.
+	Explanation string `json:"-"`
 }
 
 // StatusOf converts a status.
 func StatusOf(s mq.MessageStatus) Status {
-	return Status{s.ConsumerGroup, s.State.String(), s.Attempts, s.Reason, s.Consumer, s.Until.UTC()}
+	return Status{s.ConsumerGroup, s.State.String(), s.Attempts, s.Reason, s.Consumer, s.Until.UTC(), triage.Explain(s.State)}
 }
 
 // Of converts a stored message.

@@ -92,9 +92,32 @@ func (c *conn) endOffset(ctx context.Context, r *request) (command, error) {
 	return offsetResponse(queue.NextOffset), nil
 }
 
+// clientLead is how far a client's "now" may be ahead of the broker's.
+const clientLead = 2 * time.Minute
+
+// checkNotFuture refuses a time for which the answer would be the queue's end, since a client that commits that drops
+// its group's backlog. A broadcast consumer has no backlog to drop.
+func (c *conn) checkNotFuture(topic string, at time.Time) error {
+	for _, m := range c.groups {
+		if _, reads := m.reader.filter(topic); reads && m.spec.Broadcast {
+			return nil
+		}
+	}
+	wall, _ := c.host.Clock.Read()
+	now := time.Unix(0, max(wall, time.Now().UnixNano())) // A client may go by a test's clock or by its own.
+	if at.Sub(now) > clientLead {
+		return errs.Invalid("the time %s is in the future, since it is %s now; to skip the whole backlog, ask for the queue's last offset",
+			at.UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339))
+	}
+	return nil
+}
+
 // offsetByTime finds the first message stored at or after a time, or else the end.
 func (c *conn) offsetByTime(ctx context.Context, r *request) (command, error) {
 	from := backend.Position{Kind: backend.AtTime, Time: int64(toDuration(r.int64("timestamp"), time.Millisecond))}
+	if err := c.checkNotFuture(r.text("topic"), time.Unix(0, from.Time)); err != nil {
+		return command{}, err
+	}
 	queue, err := c.bounds(ctx, r)
 	var found []backend.Record
 	for mark := (backend.Bookmark{}); err == nil && !mark.Done && queue.FirstOffset < queue.NextOffset; {

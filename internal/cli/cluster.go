@@ -63,7 +63,7 @@ func (a *app) recoverNode(ctx context.Context, m *membership) error {
 		return fail(exitInvalid, "recover works on the directory of a node that is stopped; give --dir")
 	}
 	m.Broker = &mq.Options{Logger: a.logger(slog.LevelWarn)}
-	switch single, err := holdsSingleBroker(dir, m.Broker.Logger); {
+	switch single, err := holdsSingleBroker(dir, m.Broker); {
 	case errors.Is(err, mq.ErrLocked):
 		return fail(exitLocked, "%q is in use; stop the node first", dir)
 	case err != nil:

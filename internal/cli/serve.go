@@ -50,6 +50,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.Var(positive(sizeFlag(&o.MemoryBytes)), "memory", "the budget for caches and write buffers (default 128MiB)")
 	flags.Var(orNone(sizeFlag(&o.MinFreeDiskBytes)), "min-free-disk", "the free space at which sends stop, or none (default 128MiB)")
 	flags.Var(thresholdFlag(&o.BacklogAlert), "backlog-alert", "the unfinished messages in a queue at which a warning is logged, or none (default 100,000)")
+	flags.Var(durationFlag(&o.WaitForLock), "wait-for-lock", "how long to wait for another process to let go of --dir, as in a deploy")
 	flags.BoolVar(&o.RequireTopics, "require-topics", false, "refuse topics that have not been created")
 	s.gateways.addFlags(cmd)
 	s.node.addServeFlags(cmd)

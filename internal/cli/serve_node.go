@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -88,7 +87,7 @@ func (m *membership) prepare(s *serving, caFile string) (err error) {
 
 // openNode returns a broker whose Close closes the node.
 func (a *app) openNode(ctx context.Context, dir string, cfg cluster.Config) (*mq.Broker, error) {
-	single, err := holdsSingleBroker(dir, cfg.Broker.Logger)
+	single, err := holdsSingleBroker(dir, cfg.Broker)
 	if single {
 		err = a.confirm(ctx, "make the single broker in %q the first member of a cluster, for good: from then on only a backup of it opens without --node", dir)
 	}
@@ -103,11 +102,11 @@ func (a *app) openNode(ctx context.Context, dir string, cfg cluster.Config) (*mq
 }
 
 // holdsSingleBroker asks the store itself, since a node that has failed to start leaves its files beside a single broker's.
-func holdsSingleBroker(dir string, log *slog.Logger) (bool, error) {
+func holdsSingleBroker(dir string, opts *mq.Options) (bool, error) {
 	if err := statBroker(dir); err != nil {
 		return false, nil // whoever opens it says what is wrong
 	}
-	store, err := pebblestore.Open(dir, &pebblestore.Options{Logger: log})
+	store, err := pebblestore.Open(dir, &pebblestore.Options{Logger: opts.Logger, WaitForLock: opts.WaitForLock})
 	if errors.Is(err, storage.ErrLocked) {
 		return false, mq.ErrLocked
 	} else if err != nil {

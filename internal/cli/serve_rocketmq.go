@@ -30,7 +30,7 @@ func (g *gateways) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&g.usual, "rocketmq", false, "serve RocketMQ's clients on ports 9876 and 8081, at the host of --listen")
 	flags.Var(listFlag(&g.addrs, eachOf(input.ListenAddress)), "rocketmq-listen", "serve them at this `address` instead; may be repeated")
-	flags.StringVar(&g.keysFile, "rocketmq-keys", "", "a `file` with an access key and its secret on each line; needed off loopback")
+	flags.StringVar(&g.keysFile, "rocketmq-keys", "", "a `file` with an access key and its secret on each line; needed off loopback, or with a token")
 	flags.StringVar(&g.advertise, "rocketmq-advertise", "", "the `host` or host:port that routes name, behind a proxy or NAT")
 	flags.BoolVar(&g.RequireTLS, "rocketmq-require-tls", false, "drop RocketMQ clients that do not use TLS")
 	flags.BoolVar(&g.Strict, "rocketmq-strict", false, "refuse what RocketMQ would, such as topics and groups that have not been created")
@@ -60,7 +60,7 @@ func (g *gateways) prepare(s *serving) (err error) {
 		}
 	}
 	if len(g.addrs) > 0 && s.Token != "" {
-		s.Logger.Warn("the token does not apply to RocketMQ's clients; give --rocketmq-keys")
+		return fail(exitInvalid, "RocketMQ's clients cannot send the token, so a server that has one needs --rocketmq-keys")
 	}
 	return nil
 }

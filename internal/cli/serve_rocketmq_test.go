@@ -19,6 +19,7 @@ func TestServeOpensGatewaysWhenAsked(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "data")
 	serve := "serve --listen 127.0.0.1:0 --dir " + dir
 	s.fails(2, "--rocketmq-keys", serve+" --rocketmq-listen :0")
+	s.fails(2, "cannot send the token", serve+" --rocketmq-listen 127.0.0.1:0 --token sesame")
 	s.fails(2, "need --rocketmq", serve+" --rocketmq-strict")
 	require.NoError(t, os.WriteFile(keys, []byte("shop sesame\n\nlonely\n"), 0o600))
 	s.fails(2, "line 3", serve+" --rocketmq --rocketmq-keys "+keys)

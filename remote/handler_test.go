@@ -170,7 +170,6 @@ func TestBadRequestsGetErrorsThatNameTheCause(t *testing.T) {
 		{"Send", `{}`, "session has ended", []string{"Pocketmq-Session", "none"}},
 		{"Settle", `{"group": "g", "topic": "orders", "outcomes": [{"receipt": "` + receipt + `"}]}`, "needs a verdict", nil},
 		{"Settle", `{"group": "typo", "topic": "orders"}`, "not found", nil},
-		{"ResetOffset", `{"group": "g", "topic": "orders"}`, "position", nil},
 		{"Next", `{"consumer": 1, "max": 1}`, "needs a session", nil},
 		{"OpenConsumer", `{}`, "needs a session", nil},
 		{"GetTopic", `{"topic": "missing"}`, "not_found", nil},

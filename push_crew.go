@@ -26,7 +26,7 @@ type crew struct {
 }
 
 func startCrew(ctx context.Context, consumer *PushConsumer, h Handler) *crew {
-	values := scope.ForHandlers(context.WithoutCancel(ctx), consumer.group, consumer.opts.Broadcast, consumer.broker.clock)
+	values := scope.ForHandlers(context.WithoutCancel(ctx), consumer.group, consumer.broker.clock)
 	c := &crew{consumer: consumer, handler: h, values: values, gone: make(chan struct{})}
 	c.fetching, c.stopFetching = context.WithCancelCause(ctx)
 	consumer.crew.Store(c) // before any handler can call Close

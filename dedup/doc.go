@@ -1,5 +1,6 @@
 // Package dedup keeps an effect from being repeated when its message is. A [Guard] runs a function
-// once for each key, and remembers the key for a window of time, across restarts. It needs no broker.
+// once for each key and consumer group, and remembers that for a window of time, across restarts. It
+// needs no broker.
 //
 // The keys are kept exactly, in a store. A Bloom filter in front of it spares new keys the look-up
 // and never decides that a key is a duplicate, so no new key is ever dropped.

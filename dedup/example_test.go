@@ -77,3 +77,22 @@ func ExampleGuard_Forget() {
 	// <nil>
 	// false <nil>
 }
+
+// The loop of a simple or pull consumer names its group, and so can an operator's tool.
+func ExampleWithGroup() {
+	guard, err := dedup.OpenStore(memstore.New(), nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer guard.Close()
+
+	for _, group := range []string{"billing", "shipping", "billing"} {
+		ctx := dedup.WithGroup(context.Background(), group)
+		ran, err := guard.Do(ctx, "order-42", func(context.Context) error { return nil })
+		fmt.Println(group, ran, err)
+	}
+	// Output:
+	// billing true <nil>
+	// shipping true <nil>
+	// billing false <nil>
+}

@@ -1,26 +1,28 @@
 package dedup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"math"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/marks"
+	"github.com/pocketmq/mq/internal/scope"
 )
 
 // MaxKeyBytes is the length of the longest key. A key may hold any bytes, but must not be empty.
 const MaxKeyBytes = 1024
 
-// owner is the number under which a guard's marks lie.
-const owner keys.ID = 1
-
 // Guard remembers the keys whose work has succeeded. It is safe for concurrent use.
+//
+// Each consumer group has marks of its own. A call belongs to the group that its context names: that of
+// the push handler, or the one given to [WithGroup]. A call that names none stands for every group: it sees
+// and forgets the marks of all, and its own mark holds for all.
 type Guard struct {
 	window time.Duration
 
@@ -33,31 +35,32 @@ type Guard struct {
 	mu        sync.Mutex
 	journal   *journal.Journal
 	index     *marks.Index
+	clock     clock.Clock
+	testClock *clock.Fake // nil unless clock follows one
 	steady    *clock.Steady
 	savedTime int64
 	due       int64 // of the next maintenance
 	closing   bool
-	// held has the keys that a call is working on, until its change is synced, so that nobody
-	// relies on a mark that may yet be lost. The channel is closed then.
-	held map[string]chan struct{}
+	claims    map[string][]*claim // by key
 
 	succeeded, failed, duplicates int64
 }
 
-// Do runs fn unless key already succeeded within the window, and reports whether it did. It marks
-// key only if fn succeeds, and returns fn's error as it is. A panic in fn leaves no mark, and goes
-// on to the caller.
+// Do runs fn unless key already succeeded for the caller's group within the window, and reports whether
+// it did. It marks key only if fn succeeds, and returns fn's error as it is. A panic in fn leaves no
+// mark, and goes on to the caller.
 //
 // Once fn has succeeded, Do waits until the mark is on the disk, even if ctx has ended; concurrent
 // calls share one sync. If the mark cannot be stored, it returns true and [ErrOutcomeUnknown].
 //
-// A concurrent call with the same key waits for the first one's outcome, and runs its own fn if
-// that one failed. So fn must not call Do or Forget with its own key.
+// A concurrent call with the same key and group waits for the first one's outcome, and runs its own
+// fn if that one failed. So fn must not call Do or Forget with its own key.
 func (g *Guard) Do(ctx context.Context, key string, fn func(context.Context) error) (ran bool, err error) {
 	if fn == nil {
 		return false, during("do", errs.Invalid("the function is nil"))
 	}
-	if isNew, err := g.begin(ctx, key); !isNew {
+	c, err := g.begin(ctx, key)
+	if c == nil {
 		return false, during("do", err)
 	}
 	succeeded := false
@@ -69,85 +72,90 @@ func (g *Guard) Do(ctx context.Context, key string, fn func(context.Context) err
 		} else {
 			g.failed++
 		}
-		g.release(key)
+		g.release(c)
 	}()
 	if err := fn(ctx); err != nil {
 		return true, err
 	}
 	succeeded = true
-	if err := g.mark(key); err != nil {
+	if err := g.finish(c); err != nil {
 		return true, during("do", fmt.Errorf("%w: the function has succeeded, but its key may not be marked: %w", ErrOutcomeUnknown, err))
 	}
 	return true, nil
 }
 
-// begin holds key if it is new.
-func (g *Guard) begin(ctx context.Context, key string) (isNew bool, err error) {
+// begin claims key, or returns nil if it is marked.
+func (g *Guard) begin(ctx context.Context, key string) (*claim, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if err := g.awaitTurn(ctx, key); err != nil {
-		return false, err
+	group, err := g.awaitTurn(ctx, key)
+	if err != nil {
+		return nil, err
 	}
-	switch seen, err := g.marked(key); {
-	case err != nil:
-		return false, err
-	case seen:
+	live, err := g.load(key)
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(live, func(m mark) bool { return scope.Overlap(m.group, group) }) {
 		g.duplicates++
-		return false, nil
+		return nil, nil
 	}
-	g.held[key] = make(chan struct{})
-	return true, nil
+	return g.claim(key, group), nil
 }
 
-func (g *Guard) mark(key string) error {
+// finish adds the mark of a claim to those that other groups have made by now.
+func (g *Guard) finish(c *claim) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if err := g.refusal(); err != nil {
 		return err
 	}
-	now := g.now()
-	g.index.Put(owner, []byte(key), nil, now+min(int64(g.window), math.MaxInt64-now))
-	g.schedule(now)
-	return g.await(g.journal.Confirm())
+	if c.group == scope.None {
+		return g.store(c.key, []mark{g.newMark(c.group)})
+	}
+	others, err := g.load(c.key)
+	if err != nil {
+		return err
+	}
+	return g.store(c.key, append(others, g.newMark(c.group)))
 }
 
-// Seen reports whether key has succeeded within the window. It does not wait for a call that is
-// working on key, and reports false meanwhile. To act on the answer without a race, use [Guard.Do].
+// Seen reports whether key has succeeded for the caller's group within the window. It neither waits for a
+// call that is working on key, nor counts it. To act on the answer without a race, use [Guard.Do].
 func (g *Guard) Seen(ctx context.Context, key string) (bool, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if err := g.admit(ctx, key); err != nil || g.held[key] != nil {
+	group, err := g.admit(ctx, key)
+	if err != nil {
 		return false, during("seen", err)
 	}
-	seen, err := g.marked(key)
+	live, err := g.load(key)
+	seen := slices.ContainsFunc(live, func(m mark) bool {
+		return scope.Overlap(m.group, group) && g.conflict(key, m.group) == nil
+	})
 	return seen, during("seen", err)
 }
 
-// Forget removes the mark of key, if it has one, so that the next [Guard.Do] runs. It waits for a
-// call that is working on key, and then until the change is on the disk.
+// Forget removes the marks of key that hold for the caller's group, so that its next [Guard.Do] runs. It waits
+// for a call that is working on key, and then until the change is on the disk.
 func (g *Guard) Forget(ctx context.Context, key string) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if err := g.awaitTurn(ctx, key); err != nil {
+	group, err := g.awaitTurn(ctx, key)
+	if err != nil {
 		return during("forget", err)
 	}
-	if seen, err := g.marked(key); !seen {
+	live, err := g.load(key)
+	kept := slices.DeleteFunc(live, func(m mark) bool { return scope.Overlap(m.group, group) })
+	if len(kept) == len(live) {
 		return during("forget", err)
 	}
-	g.held[key] = make(chan struct{})
-	defer g.release(key)
-	g.index.Delete(owner, []byte(key))
-	if err := g.await(g.journal.Confirm()); err != nil {
+	c := g.claim(key, group)
+	defer g.release(c)
+	if err := g.store(key, kept); err != nil {
 		return during("forget", fmt.Errorf("%w: %w", ErrOutcomeUnknown, err))
 	}
 	return nil
-}
-
-func (g *Guard) now() int64 { return g.steady.Now().Steady }
-
-func (g *Guard) marked(key string) (bool, error) {
-	_, ok := g.index.Get(owner, []byte(key), g.now())
-	return ok, g.refusal() // after a failed read, a mark only seems to be missing
 }
 
 // refusal returns why the guard takes no more calls, or nil.
@@ -161,39 +169,21 @@ func (g *Guard) refusal() error {
 	return nil
 }
 
-// admit returns why a call cannot go on, or nil.
-func (g *Guard) admit(ctx context.Context, key string) error {
+// admit returns a call's group, or why the call cannot go on. It also takes up a test's clock.
+func (g *Guard) admit(ctx context.Context, key string) (group string, err error) {
 	switch {
 	case key == "":
-		return errs.Invalid("the key is empty")
+		err = errs.Invalid("the key is empty")
 	case len(key) > MaxKeyBytes:
-		return fmt.Errorf("%w: the key has %d bytes, and the most is %d; use a hash of it", ErrTooLarge, len(key), MaxKeyBytes)
-	case ctx.Err() != nil:
-		return ctx.Err()
+		err = fmt.Errorf("%w: the key has %d bytes, and the most is %d; use a hash of it", ErrTooLarge, len(key), MaxKeyBytes)
+	default:
+		err = cmp.Or(ctx.Err(), g.refusal())
 	}
-	return g.refusal()
-}
-
-// awaitTurn admits a call, and lets go of the lock for as long as another holds key.
-func (g *Guard) awaitTurn(ctx context.Context, key string) error {
-	for {
-		released := g.held[key]
-		if err := g.admit(ctx, key); err != nil || released == nil {
-			return err
-		}
-		g.mu.Unlock()
-		select {
-		case <-released:
-		case <-ctx.Done():
-		case <-g.life.Done():
-		}
-		g.mu.Lock()
+	if err != nil {
+		return scope.None, err
 	}
-}
-
-func (g *Guard) release(key string) {
-	close(g.held[key])
-	delete(g.held, key)
+	g.followTestClock(ctx)
+	return scope.Group(ctx)
 }
 
 // await lets go of the lock until a commit is over.

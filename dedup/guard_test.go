@@ -162,6 +162,8 @@ func TestBadKeysAreRefused(t *testing.T) {
 		require.True(t, r.runs(longest))
 		require.False(t, r.runs(longest))
 		r.requireRefusal("", mq.ErrInvalid)
+		r.as("").requireRefusal("k", mq.ErrInvalid)
+		r.as(strings.Repeat("g", 256)).requireRefusal("k", mq.ErrInvalid)
 		r.requireRefusal(longest+"x", mq.ErrTooLarge)
 		_, err := r.Do(t.Context(), "k", nil)
 		require.ErrorIs(t, err, mq.ErrInvalid)
@@ -170,12 +172,12 @@ func TestBadKeysAreRefused(t *testing.T) {
 
 func (r *rig) requireRefusal(key string, want error) {
 	r.t.Helper()
-	ran, err := r.Do(r.t.Context(), key, succeed)
+	ran, err := r.Do(r.ctx, key, succeed)
 	require.False(r.t, ran)
 	require.ErrorIs(r.t, err, want)
-	_, err = r.Seen(r.t.Context(), key)
+	_, err = r.Seen(r.ctx, key)
 	require.ErrorIs(r.t, err, want)
-	require.ErrorIs(r.t, r.Forget(r.t.Context(), key), want)
+	require.ErrorIs(r.t, r.Forget(r.ctx, key), want)
 }
 
 func TestCloseEndsWaitsAndTellsARunningCall(t *testing.T) {

@@ -1,6 +1,7 @@
 package dedup
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,17 +16,19 @@ import (
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/marks"
+	"github.com/pocketmq/mq/internal/scope"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
 
 // formatVersion is the version of the keys and values that this release writes.
-const formatVersion = 1
+const formatVersion = 2
 
 // Options configures a guard. Nil and zero mean the default.
 type Options struct {
 	// Window is how long a key is remembered, from the moment its function succeeds. A key keeps
-	// the window under which it was marked. The default is 24 hours. No option may be negative.
+	// the window under which it was marked. The default is 7 days, which outlasts a topic's default
+	// retention and a group's default retries. No option may be negative.
 	Window time.Duration
 	// ExpectedKeys is about how many keys a window holds. Without it the Bloom filter starts small,
 	// and is rebuilt as the keys grow. A filter never takes more than 16 MiB.
@@ -40,7 +43,7 @@ func (opts *Options) resolve() (o Options, err error) {
 	if opts != nil {
 		o = *opts
 	}
-	o.Window = cmp.Or(o.Window, 24*time.Hour)
+	o.Window = cmp.Or(o.Window, scope.DefaultWindow)
 	switch rate := o.FalsePositiveRate; {
 	case o.Window < 0:
 		err = errs.Invalid("Window is %v; it must not be negative", o.Window)
@@ -85,7 +88,7 @@ func OpenStore(s storage.Store, opts *Options) (*Guard, error) {
 	if err != nil {
 		return nil, during("open", err)
 	}
-	g := &Guard{window: o.Window, held: map[string]chan struct{}{}, wake: make(chan struct{}, 1)}
+	g := &Guard{window: o.Window, clock: clock.System(), claims: map[string][]*claim{}, wake: make(chan struct{}, 1)}
 	g.journal = journal.New(s, &g.mu, journal.Config{
 		Confirm: storage.Synced, SyncInterval: time.Second,
 		Seal: g.saveTime, Failed: func(error) { g.end(g.refusal()) },
@@ -104,7 +107,7 @@ func OpenStore(s storage.Store, opts *Options) (*Guard, error) {
 	return g, nil
 }
 
-// checkFormat makes sure that s is a guard's store, and makes it one if it is empty.
+// checkFormat makes sure that s is a guard's store of the current version, and makes it one if it is empty or older.
 func checkFormat(s storage.Store) error {
 	stored, err := s.Get(marks.GuardFormat)
 	if errors.Is(err, storage.ErrNotFound) {
@@ -114,6 +117,9 @@ func checkFormat(s storage.Store) error {
 	}
 	if err := keys.CheckVersion(stored, formatVersion); err != nil {
 		return err
+	}
+	if !bytes.Equal(stored, keys.Version(formatVersion)) {
+		return writeVersion(s)
 	}
 	// A process that was killed may have left marks that a power cut could still erase.
 	return s.Sync()
@@ -132,6 +138,10 @@ func format(s storage.Store) error {
 	if !empty {
 		return fmt.Errorf("%w: it holds other data", storage.ErrForeign)
 	}
+	return writeVersion(s)
+}
+
+func writeVersion(s storage.Store) error {
 	var b storage.Batch
 	b.Set(marks.GuardFormat, keys.Version(formatVersion))
 	return s.Apply(&b, storage.Synced)
@@ -145,7 +155,7 @@ func (g *Guard) loadTime() {
 			g.journal.Corrupt(marks.GuardTime)
 		}
 	}
-	g.steady = clock.NewSteady(clock.System(), g.savedTime)
+	g.steady = clock.NewSteady(g.clock, g.savedTime)
 }
 
 func (g *Guard) saveTime() {

@@ -62,7 +62,7 @@ func TestOpenRefusesWhatItCannotRead(t *testing.T) {
 	}{
 		{[]byte("other"), "", "other data"},
 		{marks.GuardFormat, "x", "other data"},
-		{marks.GuardFormat, "2", "upgrade PocketMQ"},
+		{marks.GuardFormat, "3", "upgrade PocketMQ"},
 	} {
 		store := memstore.New()
 		var b storage.Batch

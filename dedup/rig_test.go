@@ -32,12 +32,13 @@ func (keptOpen) Close() error { return nil }
 type rig struct {
 	*dedup.Guard
 	t    *testing.T
+	ctx  context.Context
 	opts dedup.Options
 	open func(*dedup.Options) (*dedup.Guard, error)
 }
 
 func newRig(t *testing.T, open func(*dedup.Options) (*dedup.Guard, error)) *rig {
-	r := &rig{t: t, opts: dedup.Options{Window: window}, open: open}
+	r := &rig{t: t, ctx: t.Context(), opts: dedup.Options{Window: window}, open: open}
 	r.start()
 	t.Cleanup(func() { require.NoError(t, r.Close()) })
 	return r
@@ -71,11 +72,25 @@ func (r *rig) restart() {
 	r.start()
 }
 
+// with returns a rig whose helpers call the guard that is open now with ctx.
+func (r *rig) with(ctx context.Context) *rig {
+	other := *r
+	other.ctx = ctx
+	return &other
+}
+
+func (r *rig) as(group string) *rig { return r.with(dedup.WithGroup(r.ctx, group)) }
+
+func (r *rig) forget(key string) {
+	r.t.Helper()
+	require.NoError(r.t, r.Forget(r.ctx, key))
+}
+
 // runs reports whether Do runs a function that succeeds.
 func (r *rig) runs(key string) bool {
 	r.t.Helper()
 	called := false
-	ran, err := r.Do(r.t.Context(), key, func(context.Context) error { called = true; return nil })
+	ran, err := r.Do(r.ctx, key, func(context.Context) error { called = true; return nil })
 	require.NoError(r.t, err)
 	require.Equal(r.t, called, ran)
 	return ran
@@ -83,7 +98,7 @@ func (r *rig) runs(key string) bool {
 
 func (r *rig) seen(key string) bool {
 	r.t.Helper()
-	seen, err := r.Seen(r.t.Context(), key)
+	seen, err := r.Seen(r.ctx, key)
 	require.NoError(r.t, err)
 	return seen
 }
@@ -107,5 +122,5 @@ func (r *rig) launch(ctx context.Context, key string, fn func(context.Context) e
 // hold launches a function that waits to be given its result.
 func (r *rig) hold(key string) (result chan error, done chan outcome) {
 	result = make(chan error)
-	return result, r.launch(r.t.Context(), key, func(context.Context) error { return <-result })
+	return result, r.launch(r.ctx, key, func(context.Context) error { return <-result })
 }

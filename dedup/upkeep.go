@@ -11,20 +11,26 @@ import (
 // maintain expires marks and rebuilds the filter until the guard stops. In between it sleeps.
 func (g *Guard) maintain() {
 	for g.life.Err() == nil {
-		var due <-chan time.Time
-		switch wait := g.maintainOnce(); wait {
-		case 0:
+		wait := g.maintainOnce()
+		if wait == 0 {
 			runtime.Gosched() // gives those who wait for the lock a turn
 			continue
-		case never:
-		default:
-			due = time.After(wait)
 		}
-		select {
-		case <-due:
-		case <-g.wake:
-		case <-g.life.Done():
-		}
+		g.sleep(wait)
+	}
+}
+
+// sleep returns after d on the guard's clock, or earlier if the guard is woken or stops.
+func (g *Guard) sleep(d time.Duration) {
+	if d != never {
+		g.mu.Lock()
+		timer := g.clock.AfterFunc(d, g.wakeUpkeep)
+		g.mu.Unlock()
+		defer timer.Stop()
+	}
+	select {
+	case <-g.wake:
+	case <-g.life.Done():
 	}
 }
 
@@ -53,9 +59,13 @@ func (g *Guard) maintainOnce() time.Duration {
 func (g *Guard) schedule(now int64) {
 	if due := g.index.NextMaintenance(now); due < g.due {
 		g.due = due
-		select {
-		case g.wake <- struct{}{}:
-		default:
-		}
+		g.wakeUpkeep()
+	}
+}
+
+func (g *Guard) wakeUpkeep() {
+	select {
+	case g.wake <- struct{}{}:
+	default:
 	}
 }

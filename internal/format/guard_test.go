@@ -3,6 +3,7 @@ package format
 import (
 	"context"
 	"io/fs"
+	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq/dedup"
+	"github.com/pocketmq/mq/internal/marks"
 )
 
 func openGuard(t *testing.T, dir string) *dedup.Guard {
@@ -35,10 +37,32 @@ func writeGuard(t *testing.T) (files fs.FS) {
 		g = openGuard(t, dir)
 		mark(g, "late\xff")
 		require.NoError(t, g.Forget(t.Context(), "forgotten"))
+		_, err := g.Do(dedup.WithGroup(t.Context(), "billing"), "billed", func(context.Context) error { return nil })
+		require.NoError(t, err)
 		synctest.Wait()
 		files = capture(t, dir)
 	})
 	return files
+}
+
+func TestGuardKeepsGroupsApartFromVersion2On(t *testing.T) {
+	eachVersion(t, "guard", writeGuard(t), func(t *testing.T, files fs.FS) {
+		hasGroups := contents(t, files)[string(marks.GuardFormat)] != "1"
+		dir := unpack(t, files)
+		synctest.Test(t, func(t *testing.T) {
+			g := openGuard(t, dir)
+			runs := func(group, key string) bool {
+				ran, err := g.Do(dedup.WithGroup(t.Context(), group), key, func(context.Context) error { return nil })
+				require.NoError(t, err)
+				return ran
+			}
+			require.False(t, runs("billing", "early"))
+			require.False(t, runs("shipping", "early"))
+			require.Equal(t, !hasGroups, runs("billing", "billed"))
+			require.True(t, runs("shipping", "billed"))
+		})
+		require.NotEqual(t, "1", contents(t, os.DirFS(dir))[string(marks.GuardFormat)], "version 1 would misread a group's mark")
+	})
 }
 
 func TestGuard(t *testing.T) {

@@ -1,32 +1,30 @@
-// Package scope keeps consumer groups apart in the guards of dedup and sqldedup. A handler's context
-// tells a guard which group is calling, and a key has a mark for each group that has succeeded with it.
+// Package scope holds what the guards of dedup and sqldedup share: the consumer group and the test's clock that
+// a call's context carries, and the default window.
+//
+// A key has either one mark for each group that has succeeded with it, or a single mark of the group None.
 package scope
 
 import (
 	"context"
-	"crypto/rand"
+	"time"
 
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/errs"
 )
 
-// None is the group of a call whose context names none.
+// DefaultWindow is how long a mark lasts by default. It has to outlast a topic's default retention together with a
+// group's default retries.
+const DefaultWindow = 7 * 24 * time.Hour
+
+// None is the group of a call whose context names none. It stands for every group.
 const None = ""
 
 const maxGroupBytes = 255
 
-type (
-	groupKey struct{}
-	clockKey struct{}
-)
+type groupKey struct{}
 
-// ForHandlers returns the parent context for the handlers of one consumer, whose broker runs on c.
-//
-// A broadcast consumer counts as a group of its own, since each of them is to handle every message.
-func ForHandlers(ctx context.Context, group string, broadcast bool, c clock.Clock) context.Context {
-	if broadcast {
-		group += " " + rand.Text()
-	}
+// ForHandlers returns the parent context for the handlers of a consumer whose broker runs on c.
+func ForHandlers(ctx context.Context, group string, c clock.Clock) context.Context {
 	if test, ok := c.(interface{ TestClock() *clock.Fake }); ok {
 		ctx = WithTestClock(ctx, test.TestClock())
 	}
@@ -48,13 +46,5 @@ func Group(ctx context.Context) (string, error) {
 	return group, nil
 }
 
-// WithTestClock returns a context that makes a guard follow c.
-func WithTestClock(ctx context.Context, c *clock.Fake) context.Context {
-	return context.WithValue(ctx, clockKey{}, c)
-}
-
-// TestClock returns the clock that ctx asks a guard to follow, or nil.
-func TestClock(ctx context.Context) *clock.Fake {
-	c, _ := ctx.Value(clockKey{}).(*clock.Fake)
-	return c
-}
+// Overlap reports whether what one group does with a key concerns the other.
+func Overlap(a, b string) bool { return a == b || a == None || b == None }

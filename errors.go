@@ -30,7 +30,8 @@ var (
 	// ErrUnavailable marks a call that a failed broker has refused, or that has reached none. Nothing was written.
 	ErrUnavailable = errs.ErrUnavailable
 	// ErrOutcomeUnknown marks a call that may or may not have taken effect, because the disk or the
-	// network failed, or its context ended, while it was being written.
+	// network failed, or its context ended, while it was being written. It also marks a Run that leaves
+	// handlers running.
 	ErrOutcomeUnknown = errs.ErrOutcomeUnknown
 )
 

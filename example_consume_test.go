@@ -142,3 +142,31 @@ func ExamplePostpone() {
 	// out of stock on attempt 1
 	// shipped on attempt 1
 }
+
+// A handler that ignores its context holds up neither its message nor its consumer.
+func ExamplePushOptions_handlerTimeout() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	broker := must(mq.OpenStore(memstore.New(), nil))
+	defer broker.Close()
+	must(broker.DeclareConsumerGroup(ctx, "mailer", &mq.ConsumerGroupConfig{Backoff: []time.Duration{time.Millisecond}}))
+	must(broker.NewProducer(nil).Send(ctx, mq.Message{Topic: "mail", Body: []byte("welcome")}))
+
+	hung := make(chan struct{})
+	defer close(hung)
+	opts := &mq.PushOptions{Concurrency: 1, HandlerTimeout: 50 * time.Millisecond, DrainTimeout: time.Millisecond}
+	consumer := must(broker.NewPushConsumer(ctx, "mailer", mq.Subscription{Topic: "mail"}, opts))
+	err := consumer.Run(ctx, func(_ context.Context, d *mq.Delivery) error {
+		if d.Attempt == 1 {
+			<-hung
+			return nil
+		}
+		fmt.Println("sent", string(d.Body), "at attempt", d.Attempt)
+		stop()
+		return nil
+	})
+	fmt.Println("a handler still runs:", errors.Is(err, mq.ErrOutcomeUnknown))
+	// Output:
+	// sent welcome at attempt 2
+	// a handler still runs: true
+}

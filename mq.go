@@ -24,6 +24,7 @@ type Broker struct {
 	clock     clock.Clock
 	log       *slog.Logger
 	onChecker func(txGroup string, change int) // may be nil
+	onStuck   func(change int)                 // may be nil
 	front     http.Handler                     // nil unless the broker is a cluster's
 
 	crews sync.Map // the keys are the *crew of each running push consumer
@@ -71,11 +72,11 @@ func OpenStore(s storage.Store, opts *Options) (*Broker, error) {
 }
 
 func assemble(p bridge.Parts) *Broker {
-	return &Broker{backend: p.Backend, clock: p.Clock, log: p.Logger, onChecker: p.OnChecker, front: p.Front}
+	return &Broker{backend: p.Backend, clock: p.Clock, log: p.Logger, onChecker: p.OnChecker, onStuck: p.OnStuck, front: p.Front}
 }
 
 func (b *Broker) parts() bridge.Parts {
-	return bridge.Parts{Backend: b.backend, Clock: b.clock, Logger: b.log, OnChecker: b.onChecker, Front: b.front}
+	return bridge.Parts{Backend: b.backend, Clock: b.clock, Logger: b.log, OnChecker: b.onChecker, OnStuck: b.onStuck, Front: b.front}
 }
 
 func init() {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/lograte"
 )
 
 const (
@@ -18,8 +19,8 @@ const (
 	cancelGrace = 100 * time.Millisecond
 )
 
-// PushConsumer calls a [Handler] for each message. It holds a message for as long as the handler runs,
-// and keeps none waiting for a free handler for more than about a millisecond.
+// PushConsumer calls a [Handler] for each message. It holds a message until the handler returns or times
+// out, and keeps none waiting for a free handler for more than about a millisecond.
 //
 // A handler's ack is stored just after it returns, so a crash may repeat the last few messages, in
 // order.
@@ -33,15 +34,19 @@ type PushConsumer struct {
 
 	open  context.Context // ends with Close
 	close context.CancelFunc
+
+	timeoutLog, stuckLog lograte.Limit
 }
 
 // PushOptions configures a push consumer.
 type PushOptions struct {
-	// Concurrency is the most handlers that run at once, up to 100,000. The default is 20.
+	// Concurrency is the most handlers that run at once, apart from those that have timed out. The
+	// default is 20, and the limit 100,000.
 	Concurrency int
 	// HandlerTimeout is how long a handler may run; the default is 15 minutes. Then its context is
-	// cancelled and the attempt fails, whatever it returns. Until it does return, it keeps its slot
-	// and its message group. A negative value means no limit.
+	// cancelled, its attempt fails at once, and its result is ignored. Its message group waits until it
+	// returns, but any other message may be retried beside it. Its slot is replaced, unless 1,000
+	// handlers that have timed out are still running. A negative value means no limit.
 	HandlerTimeout time.Duration
 	// DrainTimeout is how long a stopping Run waits for handlers before it cancels them. The default
 	// is 10 s, and a negative value does not wait. It is real time, also on a test's clock.
@@ -90,8 +95,9 @@ func (c *PushConsumer) Subscribe(ctx context.Context, sub Subscription) error {
 // or fails, or if all of its subscriptions are deleted. A consumer runs once: a second Run is an
 // [ErrConflict] meanwhile, and an [ErrClosed] afterwards.
 //
-// A stop returns [ErrOutcomeUnknown] if a dialled broker or a cluster cannot be told of the last acks;
-// those messages may come again.
+// Run returns [ErrOutcomeUnknown] if it leaves handlers running, 100 ms after it has cancelled them. Their
+// messages come again, but their message groups wait until they return or the broker is closed. It does so
+// too if a dialled broker or a cluster cannot be told of the last acks; those messages may come again.
 func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
 	switch {
 	case h == nil:
@@ -107,37 +113,44 @@ func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
 	defer c.broker.crews.Delete(crew)
 	select {
 	case <-crew.fetching.Done():
-		c.await(crew, c.opts.DrainTimeout)
+		c.drain(crew)
 	case <-c.open.Done():
 	case <-c.broker.Done():
 	}
 	crew.cancel()
-	c.await(crew, cancelGrace)
+	select {
+	case <-crew.gone:
+	case <-time.After(cancelGrace):
+	}
+	leftErr := c.reportLeftRunning(crew.leaveRunning())
 
 	var err error
 	if ctx.Err() == nil && c.open.Err() == nil {
 		err = cmp.Or(c.broker.Err(), context.Cause(crew.fetching))
 	}
-	return errors.Join(during("run", err), c.Close())
+	return errors.Join(during("run", err), during("run", leftErr), c.Close())
 }
 
-// await waits for the crew's handlers while there is a point in it. The patience is real time, so that
+// drain waits for the crew's handlers while there is a point in it. The timeout is real time, so that
 // a test on a still clock cannot hang.
-func (c *PushConsumer) await(crew *crew, patience time.Duration) {
+func (c *PushConsumer) drain(crew *crew) {
 	select {
 	case <-crew.gone:
-	case <-time.After(patience):
+	case <-time.After(c.opts.DrainTimeout):
 	case <-c.open.Done():
 	case <-c.broker.Done():
 	}
 }
 
 // Close stops the consumer at once. It cancels the contexts of running handlers but does not wait for
-// them; their messages are ready again and spend no attempt. The acks of those that have returned are
-// kept. To stop gracefully, end Run's context instead. Repeating Close is harmless.
+// them; their messages spend no attempt, and are ready again, those of a message group once the handler
+// has returned. The acks of those that have returned are kept. To stop gracefully, end Run's context
+// instead. Repeating Close is harmless.
 func (c *PushConsumer) Close() error {
 	c.close()
 	if crew := c.crew.Load(); crew != nil {
+		crew.cancel()
+		crew.leaveRunning()
 		crew.handIn()
 	}
 	return during("close consumer", c.broker.backend.CloseConsumer(c.id))

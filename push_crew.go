@@ -2,6 +2,8 @@ package mq
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -21,17 +23,23 @@ type crew struct {
 	left atomic.Int64
 	gone chan struct{} // closed when no worker is left
 
-	mu      sync.Mutex
-	workers []*worker
+	mu       sync.Mutex           // taken before a worker's
+	workers  map[*worker]struct{} // those that have a slot
+	timedOut int                  // workers that have lost theirs, and have yet to return
 }
 
 func startCrew(ctx context.Context, consumer *PushConsumer, h Handler) *crew {
 	values := scope.ForHandlers(context.WithoutCancel(ctx), consumer.group, consumer.broker.clock)
-	c := &crew{consumer: consumer, handler: h, values: values, gone: make(chan struct{})}
+	c := &crew{consumer: consumer, handler: h, values: values, gone: make(chan struct{}), workers: map[*worker]struct{}{}}
 	c.fetching, c.stopFetching = context.WithCancelCause(ctx)
 	consumer.crew.Store(c) // before any handler can call Close
 	consumer.broker.crews.Store(c, nil)
-	c.hire()
+	if consumer.open.Err() != nil {
+		c.stopFetching(ErrClosed) // That Close may have missed the crew.
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.addWorker()
 	return c
 }
 
@@ -39,12 +47,33 @@ func startCrew(ctx context.Context, consumer *PushConsumer, h Handler) *crew {
 func (c *crew) hire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if opts := &c.consumer.opts; len(c.workers) == 0 || len(c.workers) < opts.Concurrency && c.fetching.Err() == nil {
-		w := &worker{crew: c, clock: c.consumer.broker.clock, timeout: opts.HandlerTimeout}
-		c.workers = append(c.workers, w)
-		c.left.Add(1)
-		c.idle.Add(1)
-		go w.run()
+	slots := c.consumer.opts.Concurrency - max(c.timedOut-maxStuck, 0)
+	if len(c.workers) < slots && c.fetching.Err() == nil {
+		c.addWorker()
+	}
+}
+
+// addWorker needs the lock.
+func (c *crew) addWorker() {
+	w := &worker{crew: c, clock: c.consumer.broker.clock, timeout: c.consumer.opts.HandlerTimeout}
+	c.workers[w] = struct{}{}
+	c.left.Add(1)
+	c.idle.Add(1)
+	go w.run()
+}
+
+// retire is a worker's last act.
+func (c *crew) retire(w *worker) {
+	if w.timedOut {
+		c.mu.Lock()
+		c.timedOut--
+		c.mu.Unlock()
+		if c.idle.Add(-1) == 0 {
+			c.hire()
+		}
+	}
+	if c.left.Add(-1) == 0 {
+		close(c.gone)
 	}
 }
 
@@ -53,7 +82,7 @@ func (c *crew) cancel() {
 	c.stopFetching(nil)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, w := range c.workers {
+	for w := range c.workers {
 		w.mu.Lock()
 		if w.stopped = true; w.ctx != nil {
 			w.ctx.cancel(nil)
@@ -69,7 +98,7 @@ func (c *crew) cancel() {
 func (c *crew) handIn() {
 	c.stopFetching(ErrClosed)
 	c.mu.Lock()
-	workers := c.workers
+	workers := slices.Collect(maps.Keys(c.workers))
 	c.mu.Unlock()
 	for _, w := range workers {
 		w.handIn()

@@ -30,15 +30,16 @@ type worker struct {
 	since    time.Duration // when the running handler began
 	timer    clock.Timer
 	armed    bool
-	timedOut error // set once the running handler has
+	timedOut bool   // its handler has, so it has lost its slot
+	unstick  func() // set once its handler is stuck; no other starts after that
 	stopped  bool
 	batch
 }
 
-// run handles messages until the crew stops fetching.
+// run handles messages until the crew stops fetching, or a handler times out.
 func (w *worker) run() {
 	c := w.crew
-	for {
+	for !w.timedOut { // Only a running handler can time out, so this needs no lock.
 		if err := w.nextBatch(); err != nil {
 			c.stopFetching(err)
 			break
@@ -51,9 +52,7 @@ func (w *worker) run() {
 		}
 		c.idle.Add(1)
 	}
-	if c.left.Add(-1) == 0 {
-		close(c.gone)
-	}
+	c.retire(w)
 }
 
 // nextBatch reports the outcomes of one batch, and waits for the next.
@@ -139,35 +138,24 @@ func (w *worker) arm(d time.Duration) {
 	}
 }
 
-func (w *worker) checkTimeout() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.armed = false; !w.running || w.stopped {
-		return
-	}
-	if left := w.timeout - (w.clock.Elapsed() - w.since); left > 0 {
-		w.arm(left)
-		return
-	}
-	w.timedOut = fmt.Errorf("the handler timed out after %v: %w", w.timeout, context.DeadlineExceeded)
-	w.ctx.cancel(w.timedOut)
-}
-
 // end records how the handler ended.
 func (w *worker) end(o delivery.Outcome, sends []backend.Outgoing) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch {
-	case w.timedOut != nil:
-		o = failure(w.timedOut)
-	case w.stopped && o.Verdict == delivery.Retry, w.crew.consumer.open.Err() != nil:
+	w.running = false
+	if w.unstick != nil {
+		w.unstick()
+	}
+	if w.timedOut {
+		return // Its failure has been reported.
+	}
+	if w.stopped && o.Verdict == delivery.Retry || w.crew.consumer.open.Err() != nil {
 		o = delivery.Outcome{Verdict: delivery.Release} // the stop is to blame, not the message
 	}
-	if w.timedOut != nil || w.ctx.watched.Load() {
+	if w.ctx.watched.Load() {
 		w.ctx.cancel(nil)
 		w.ctx = nil
 	}
-	w.running, w.timedOut = false, nil
 	w.record(o, sends)
 }
 

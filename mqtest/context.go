@@ -12,5 +12,7 @@ import (
 // needed only for a guard that no handler calls first.
 func (b *Broker) Context() context.Context { return scope.WithTestClock(b.tb.Context(), b.clock) }
 
-// TestClock lets the contexts of push handlers carry the clock to guards.
-func (t timeouts) TestClock() *clock.Fake { return t.Clock.(*clock.Fake) }
+// testClock lets the contexts of push handlers carry the clock to guards.
+type testClock struct{ *clock.Fake }
+
+func (c testClock) TestClock() *clock.Fake { return c.Fake }

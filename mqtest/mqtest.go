@@ -114,7 +114,10 @@ func New(tb testing.TB, opts *Options) *Broker {
 	b.check(err)
 	b.relay = relay.New(first)
 	b.faults = newFaults(b.relay, func(r backend.Receipt) bool { return b.engine.Load().Holds(r) }, o.Chaos, o.Seed)
-	parts := bridge.Parts{Backend: watched{b.faults, b.rest}, Clock: timeouts{b.clock, b.rest}, Logger: config.Logger, OnChecker: b.rest.countChecker}
+	parts := bridge.Parts{
+		Backend: watched{b.faults, b.rest}, Clock: testClock{b.clock}, Logger: config.Logger,
+		OnChecker: b.rest.countChecker, OnStuck: b.rest.countStuck,
+	}
 	if o.Strict {
 		parts.Backend = strict.Wrap(parts.Backend, b.clock)
 	}

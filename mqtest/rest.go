@@ -6,10 +6,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/record"
 )
 
@@ -22,6 +20,9 @@ type rest struct {
 	checks   map[record.ID][]*check       // by transaction
 	closed   map[backend.ConsumerID]bool
 	naps     map[backend.ConsumerID]int // spent waiting for a consumer to start
+
+	stuck     int // handlers and checkers that have been cancelled, and have yet to return
+	stuckNaps int // spent waiting for the last of them
 }
 
 // handler is a push handler that is running.
@@ -80,22 +81,23 @@ func (r *rest) countChecker(txGroup string, change int) {
 	}
 }
 
-// timeouts is the clock of handlers and checkers. One that it has just cancelled is blocked no longer, so each
-// of its timers gives them their graceNaps again.
-type timeouts struct {
-	clock.Clock
-	rest *rest
+// countStuck gives a handler or checker that has just been cancelled its graceNaps to return.
+func (r *rest) countStuck(change int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stuck += change
+	if change > 0 {
+		r.stuckNaps = 0
+	}
 }
 
-func (t timeouts) AfterFunc(d time.Duration, f func()) clock.Timer {
-	return t.Clock.AfterFunc(d, func() {
-		t.rest.mu.Lock()
-		for naps := range t.rest.graces {
-			*naps = 0
-		}
-		t.rest.mu.Unlock()
-		f()
-	})
+// unwinding reports whether a handler or checker that has been cancelled may yet return in time.
+func (r *rest) unwinding(napping bool) bool {
+	fresh := r.stuck > 0 && r.stuckNaps < graceNaps
+	if fresh && napping {
+		r.stuckNaps++
+	}
+	return fresh
 }
 
 // watched is a backend that notes which push handlers and checkers are running.

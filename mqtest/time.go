@@ -138,13 +138,14 @@ func (b *Broker) state(patient bool, naps int) state {
 		return busy
 	}
 	fresh = fresh || a.Held > running && naps < graceNaps // one is about to start, or to report
+	unwinding := b.rest.unwinding(naps >= 0)
 	// A test often starts Run in a goroutine and goes straight on.
 	for _, id := range a.Unstarted {
 		if fresh = fresh || b.rest.naps[id] < startNaps; naps >= 0 {
 			b.rest.naps[id]++
 		}
 	}
-	if fresh {
+	if fresh || unwinding {
 		return expecting
 	}
 	return atRest

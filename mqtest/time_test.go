@@ -158,6 +158,42 @@ func TestElapseTimesOutOnlyTheHandlerThatIsBlocked(t *testing.T) {
 	})
 }
 
+func TestClockGoesOnPastAStuckHandlerWhoseMessageGroupWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := mqtest.New(t, nil)
+		send(t, b, ordered("stuck"), ordered("next"))
+		release := make(chan struct{})
+		r := push(t, b, nil, func(context.Context, *mq.Delivery) error {
+			<-release
+			return nil
+		})
+		b.Elapse(15 * time.Minute)
+		b.Restart()
+		b.Advance(time.Hour)
+		require.Empty(t, drain(b))
+		require.Equal(t, []string{"stuck#1"}, r.calls())
+
+		close(release)
+		synctest.Wait()
+		require.Equal(t, []string{"stuck#1", "stuck#2", "next#1"}, r.calls())
+	})
+}
+
+func TestElapseWaitsForAHandlerThatHeedsItsTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := mqtest.New(t, nil)
+		send(t, b, ordered("slow"))
+		r := push(t, b, nil, func(ctx context.Context, d *mq.Delivery) error {
+			defer time.Sleep(5 * time.Millisecond)
+			return blockUntilCancelled(ctx, d)
+		})
+		b.Elapse(15*time.Minute + 10*time.Second)
+		require.Equal(t, []string{"slow#1", "slow#2"}, r.calls())
+		require.NoError(t, b.Close())
+		time.Sleep(time.Second)
+	})
+}
+
 func TestElapseReachesACheckersTimeout(t *testing.T) {
 	b := mqtest.New(t, nil)
 	p := b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(ctx context.Context, _ mq.PendingTx) (mq.TxState, error) {

@@ -209,3 +209,29 @@ func TestClosingDoesNotWaitLongForASilentServer(t *testing.T) {
 		require.NoError(t, w.broker.Err())
 	})
 }
+
+func TestStuckHandlerKeepsItsMessageGroupForAsLongAsItsClientLives(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		m := order("first")
+		m.Group = "account"
+		_, err := w.broker.NewProducer(nil).Send(t.Context(), m)
+		require.NoError(t, err)
+		p := w.dial()
+		p.run(&mq.PushOptions{HandlerTimeout: time.Second}, func(_ context.Context, d *mq.Delivery) error {
+			return untilCancelled(t.Context(), d)
+		})
+		pass(time.Minute)
+		w.crash()
+		pass(time.Minute)
+		heir := w.dial().simple()
+		ds, err := heir.Receive(t.Context(), &mq.ReceiveOptions{Wait: time.Minute})
+		require.NoError(t, err)
+		require.Empty(t, ds)
+
+		p.cutOff()
+		ds, err = heir.Receive(t.Context(), &mq.ReceiveOptions{Wait: 10 * time.Second})
+		require.NoError(t, err)
+		require.Len(t, ds, 1)
+		require.Equal(t, 2, ds[0].Attempt)
+	})
+}

@@ -95,6 +95,10 @@ type Consuming interface {
 	// waiting for that to be stored. Then, if the empty slice leases has capacity, it waits for
 	// messages and appends up to that many, which are leased for as long as the consumer is open.
 	Next(ctx context.Context, c ConsumerID, done []Outcome, leases []Lease) ([]Lease, error)
+	// Occupy keeps a lane's messages from all consumers, for a handler that outlasts its lease. It takes effect before
+	// any later call, does not wait, and lasts until Vacate has been called as often or the caller's process dies.
+	Occupy(l Lane)
+	Vacate(l Lane)
 }
 
 // Pulling serves pull consumers, which are opened and closed as the others are.

@@ -140,6 +140,13 @@ type Claim struct {
 	ID record.ID
 }
 
+// Lane names the messages that wait for one another: those of the message group or of the queue, as the order has it.
+type Lane struct {
+	Subscription keys.ID
+	Queue        int
+	MessageGroup string
+}
+
 const receiptBytes = 4 + 8 + 8
 
 // ReceiptLength is the length of a receipt as text.

@@ -18,6 +18,9 @@ type Parts struct {
 	Logger  *slog.Logger
 	// OnChecker, if set, hears at once that a producer starts (+1) or stops (-1) checking transactions.
 	OnChecker func(txGroup string, change int)
+	// OnStuck, if set, hears that a handler or checker has been cancelled and is no longer waited for (+1), and that
+	// such a one has returned (-1).
+	OnStuck func(change int)
 	// Front, if set, serves the network API in place of a server on Backend. It is a cluster's node.
 	Front http.Handler
 }

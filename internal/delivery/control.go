@@ -40,7 +40,7 @@ func (s *State) parkedCount() int64 { return s.Pending() - int64(len(s.hot)) - s
 // Status returns what is known of a message. Call Expire first.
 func (s *State) Status(m topiclog.Message) Status {
 	if e := s.hot[RefOf(m)]; e != nil {
-		standing := [...]Standing{waiting: Blocked, ready: Ready, leased: InFlight, twinned: Blocked}[e.phase]
+		standing := [...]Standing{waiting: Blocked, ready: Ready, leased: InFlight, twinned: Blocked, detained: Blocked}[e.phase]
 		return Status{standing, e.attempts, e.reason, e.due, e.holder}
 	}
 	if value, ok := s.journal.Get(s.key(keys.Cold, RefOf(m))); ok {

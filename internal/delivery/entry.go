@@ -11,7 +11,8 @@ const (
 	waiting phase = iota // behind the head of its lane, or between two other phases
 	ready
 	leased
-	twinned // its twin is leased
+	twinned  // its twin is leased
+	detained // it heads a lane that is occupied
 )
 
 // history is what is stored of a message that has more to it than being unfinished.

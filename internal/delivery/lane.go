@@ -44,11 +44,13 @@ func laneKey(order Order, m topiclog.Message) []byte {
 	case ByGroup:
 		return m.Payload.Field(record.Group)
 	case ByQueue:
-		return []byte{0, byte(m.Queue >> 8), byte(m.Queue)}
+		return queueLaneKey(m.Queue)
 	default:
 		return nil
 	}
 }
+
+func queueLaneKey(queue int) []byte { return []byte{0, byte(queue >> 8), byte(queue)} }
 
 // order returns the order under which the lane was made. It may be nil.
 func (l *lane) order() Order {

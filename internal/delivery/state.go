@@ -127,6 +127,7 @@ type State struct {
 	census
 	twins
 	suspectBelow uint64
+	occupied     map[string]int // by lane key
 }
 
 // queue is a subscription's progress in one queue.

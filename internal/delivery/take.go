@@ -42,6 +42,11 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 		if e == nil {
 			break
 		}
+		if s.isOccupied(e.lane) {
+			e.phase = detained
+			budget--
+			continue
+		}
 		suspect := req.Until == 0 && (e.ref.Seq() < s.suspectBelow || e.suspect || e.crashes > 0)
 		if suspect && len(out) > 0 { // it goes out by itself
 			s.ready.pushFront(e)

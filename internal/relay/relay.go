@@ -24,6 +24,7 @@ type Relay struct {
 	current   backend.Backend
 	consumers map[backend.ConsumerID]*consumer
 	last      backend.ConsumerID
+	occupied  []backend.Lane
 }
 
 // consumer is what it takes to open a consumer again.
@@ -56,6 +57,9 @@ func (r *Relay) Replace(open func() (backend.Backend, error)) error {
 		return err
 	}
 	r.current = next
+	for _, l := range r.occupied {
+		next.Occupy(l)
+	}
 	for _, id := range slices.Sorted(maps.Keys(r.consumers)) {
 		err = errors.Join(err, r.consumers[id].reopen(context.Background(), next))
 	}

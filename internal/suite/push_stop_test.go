@@ -57,7 +57,7 @@ func TestStopDoesNotWaitForAHandlerThatIgnoresIt(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		r.send("a")
 		p, start := r.push(mq.PushOptions{}, deafFor(t, time.Minute)), time.Now()
-		require.NoError(t, p.stop())
+		require.ErrorIs(t, p.stop(), mq.ErrOutcomeUnknown)
 		require.Less(t, time.Since(start), 11*time.Second)
 
 		successor := r.push(mq.PushOptions{}, working(10*time.Minute))
@@ -74,7 +74,7 @@ func TestCloseCancelsHandlersWithoutWaitingForThem(t *testing.T) {
 		close  func(*rig, *pusher) error
 		result error
 	}{
-		"consumer": {func(_ *rig, p *pusher) error { return p.Close() }, nil},
+		"consumer": {func(_ *rig, p *pusher) error { return p.Close() }, mq.ErrOutcomeUnknown},
 		"broker":   {func(r *rig, _ *pusher) error { return r.Close() }, mq.ErrClosed},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -90,12 +90,14 @@ func TestCloseCancelsHandlersWithoutWaitingForThem(t *testing.T) {
 				require.NoError(t, ctx.Err())
 
 				require.NoError(t, tc.close(r, p))
-				require.ErrorIs(t, p.wait(), tc.result)
 				require.Zero(t, time.Since(start))
+				require.ErrorIs(t, p.wait(), tc.result)
+				require.Equal(t, 100*time.Millisecond, time.Since(start))
 				require.ErrorIs(t, ctx.Err(), context.Canceled)
 				require.NoError(t, tc.close(r, p), "repeating it is harmless")
 				require.ErrorIs(t, p.Subscribe(t.Context(), everything), mq.ErrClosed)
 
+				pass(time.Hour)
 				if r.Err() != nil {
 					r.open()
 				}

@@ -156,21 +156,6 @@ func TestHandlerTimeoutCancelsAndFailsTheAttempt(t *testing.T) {
 	}
 }
 
-func TestTimedOutHandlerKeepsItsSlotAndGroupUntilItReturns(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
-		r.send("A:1", "A:2")
-		stuck := r.push(mq.PushOptions{Concurrency: 1, HandlerTimeout: time.Second}, onlyOn("A:1#1", deafFor(t, time.Hour)))
-		r.send("B:1")
-		pass(time.Hour - 1)
-		require.Equal(t, []string{"A:1#1"}, stuck.calls())
-		require.Equal(t, []string{"B:1#1"}, tries(r.simple().drain()))
-
-		pass(1 + 10*time.Second)
-		require.Equal(t, []string{"A:1#1", "A:1#2", "A:2#1"}, stuck.calls())
-		require.Zero(t, r.backlog())
-	})
-}
-
 func TestHandlerContextHasRunsValuesAndEndsWithTheHandler(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		type key struct{}

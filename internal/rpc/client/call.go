@@ -183,6 +183,9 @@ func (k *call[Req, Res]) moveTo(ctx context.Context, l *link) error {
 	if k.doubt && (k.effect == final || !k.endless && time.Since(k.contact) > backend.OriginMemory/2) {
 		return errors.New("the session ended before the broker had answered")
 	}
+	if err := k.client.awaitOccupied(ctx, k.life, l); err != nil {
+		return err
+	}
 	if k.consumer != nil {
 		if err := k.consumer.openIn(ctx, l, k.endless); err != nil {
 			return err

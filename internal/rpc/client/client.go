@@ -55,6 +55,7 @@ type Client struct {
 	mu           sync.Mutex
 	consumers    map[backend.ConsumerID]*consumer
 	lastConsumer backend.ConsumerID
+	occupancy    occupancy
 	slots
 	keeper
 	outbox
@@ -89,6 +90,7 @@ func newClient(cfg Config) *Client {
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.wiring, c.unwire = context.WithCancel(context.Background())
 	c.closed = sync.OnceValue(c.close)
+	c.occupancy.telling = make(chan struct{})
 	c.initKeeper()
 	return c
 }

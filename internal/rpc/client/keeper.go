@@ -149,6 +149,9 @@ func (c *Client) hello(ctx context.Context, failures int) error {
 	if err == nil && res.GetId() == "" {
 		err = connect.NewError(connect.CodeUnimplemented, errors.New("an empty answer"))
 	}
+	if err == nil {
+		err = c.tellOccupied(asking, c.servers[c.turn], res.GetId(), res.GetId() != last.session)
+	}
 
 	c.forwarded = res.GetForwarded()
 	c.mu.Lock()

@@ -35,6 +35,9 @@ type session struct {
 	calls     map[uint32]*call
 	consumers map[uint64]consumer
 	holds     map[record.ID]bool // transactions
+
+	occupied        map[backend.Lane]bool
+	occupiedVersion uint64
 }
 
 // consumer is one that a session has opened.
@@ -142,6 +145,7 @@ func (s *session) end(endConsumer func(backend.ConsumerID) error) (err error) {
 	}
 	consumers, holds := s.consumers, s.holds
 	s.consumers, s.holds = nil, nil
+	s.occupy(nil)
 	s.mu.Unlock()
 
 	for id := range holds {

@@ -90,6 +90,8 @@ const (
 	BrokerSettleProcedure = "/pocketmq.v1.Broker/Settle"
 	// BrokerNextProcedure is the fully-qualified name of the Broker's Next RPC.
 	BrokerNextProcedure = "/pocketmq.v1.Broker/Next"
+	// BrokerSetOccupiedProcedure is the fully-qualified name of the Broker's SetOccupied RPC.
+	BrokerSetOccupiedProcedure = "/pocketmq.v1.Broker/SetOccupied"
 	// BrokerPollProcedure is the fully-qualified name of the Broker's Poll RPC.
 	BrokerPollProcedure = "/pocketmq.v1.Broker/Poll"
 	// BrokerCommitProcedure is the fully-qualified name of the Broker's Commit RPC.
@@ -174,6 +176,7 @@ type BrokerClient interface {
 	Receive(context.Context, *ReceiveRequest) (*Leases, error)
 	Settle(context.Context, *SettleRequest) (*Nothing, error)
 	Next(context.Context, *NextRequest) (*Leases, error)
+	SetOccupied(context.Context, *SetOccupiedRequest) (*Nothing, error)
 	Poll(context.Context, *PollRequest) (*Records, error)
 	Commit(context.Context, *CommitRequest) (*Nothing, error)
 	SeekTo(context.Context, *SeekRequest) (*Nothing, error)
@@ -385,6 +388,12 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithSchema(brokerMethods.ByName("Next")),
 			connect.WithClientOptions(opts...),
 		),
+		setOccupied: connect.NewClient[SetOccupiedRequest, Nothing](
+			httpClient,
+			baseURL+BrokerSetOccupiedProcedure,
+			connect.WithSchema(brokerMethods.ByName("SetOccupied")),
+			connect.WithClientOptions(opts...),
+		),
 		poll: connect.NewClient[PollRequest, Records](
 			httpClient,
 			baseURL+BrokerPollProcedure,
@@ -566,6 +575,7 @@ type brokerClient struct {
 	receive           *connect.Client[ReceiveRequest, Leases]
 	settle            *connect.Client[SettleRequest, Nothing]
 	next              *connect.Client[NextRequest, Leases]
+	setOccupied       *connect.Client[SetOccupiedRequest, Nothing]
 	poll              *connect.Client[PollRequest, Records]
 	commit            *connect.Client[CommitRequest, Nothing]
 	seekTo            *connect.Client[SeekRequest, Nothing]
@@ -839,6 +849,15 @@ func (c *brokerClient) Next(ctx context.Context, req *NextRequest) (*Leases, err
 	return nil, err
 }
 
+// SetOccupied calls pocketmq.v1.Broker.SetOccupied.
+func (c *brokerClient) SetOccupied(ctx context.Context, req *SetOccupiedRequest) (*Nothing, error) {
+	response, err := c.setOccupied.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Poll calls pocketmq.v1.Broker.Poll.
 func (c *brokerClient) Poll(ctx context.Context, req *PollRequest) (*Records, error) {
 	response, err := c.poll.CallUnary(ctx, connect.NewRequest(req))
@@ -1077,6 +1096,7 @@ type BrokerHandler interface {
 	Receive(context.Context, *ReceiveRequest) (*Leases, error)
 	Settle(context.Context, *SettleRequest) (*Nothing, error)
 	Next(context.Context, *NextRequest) (*Leases, error)
+	SetOccupied(context.Context, *SetOccupiedRequest) (*Nothing, error)
 	Poll(context.Context, *PollRequest) (*Records, error)
 	Commit(context.Context, *CommitRequest) (*Nothing, error)
 	SeekTo(context.Context, *SeekRequest) (*Nothing, error)
@@ -1282,6 +1302,12 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		BrokerNextProcedure,
 		svc.Next,
 		connect.WithSchema(brokerMethods.ByName("Next")),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerSetOccupiedHandler := connect.NewUnaryHandlerSimple(
+		BrokerSetOccupiedProcedure,
+		svc.SetOccupied,
+		connect.WithSchema(brokerMethods.ByName("SetOccupied")),
 		connect.WithHandlerOptions(opts...),
 	)
 	brokerPollHandler := connect.NewUnaryHandlerSimple(
@@ -1490,6 +1516,8 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerSettleHandler.ServeHTTP(w, r)
 		case BrokerNextProcedure:
 			brokerNextHandler.ServeHTTP(w, r)
+		case BrokerSetOccupiedProcedure:
+			brokerSetOccupiedHandler.ServeHTTP(w, r)
 		case BrokerPollProcedure:
 			brokerPollHandler.ServeHTTP(w, r)
 		case BrokerCommitProcedure:
@@ -1655,6 +1683,10 @@ func (UnimplementedBrokerHandler) Settle(context.Context, *SettleRequest) (*Noth
 
 func (UnimplementedBrokerHandler) Next(context.Context, *NextRequest) (*Leases, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Next is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) SetOccupied(context.Context, *SetOccupiedRequest) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.SetOccupied is not implemented"))
 }
 
 func (UnimplementedBrokerHandler) Poll(context.Context, *PollRequest) (*Records, error) {

@@ -473,7 +473,7 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\n" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
-	"\fSESSION_LOST\x10\x102\xd3\x19\n" +
+	"\fSESSION_LOST\x10\x102\x99\x1a\n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12<\n" +
@@ -506,7 +506,8 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\rCloseConsumer\x12\x15.pocketmq.v1.Consumer\x1a\x14.pocketmq.v1.Nothing\x12;\n" +
 	"\aReceive\x12\x1b.pocketmq.v1.ReceiveRequest\x1a\x13.pocketmq.v1.Leases\x12:\n" +
 	"\x06Settle\x12\x1a.pocketmq.v1.SettleRequest\x1a\x14.pocketmq.v1.Nothing\x125\n" +
-	"\x04Next\x12\x18.pocketmq.v1.NextRequest\x1a\x13.pocketmq.v1.Leases\x126\n" +
+	"\x04Next\x12\x18.pocketmq.v1.NextRequest\x1a\x13.pocketmq.v1.Leases\x12D\n" +
+	"\vSetOccupied\x12\x1f.pocketmq.v1.SetOccupiedRequest\x1a\x14.pocketmq.v1.Nothing\x126\n" +
 	"\x04Poll\x12\x18.pocketmq.v1.PollRequest\x1a\x14.pocketmq.v1.Records\x12:\n" +
 	"\x06Commit\x12\x1a.pocketmq.v1.CommitRequest\x1a\x14.pocketmq.v1.Nothing\x128\n" +
 	"\x06SeekTo\x12\x18.pocketmq.v1.SeekRequest\x1a\x14.pocketmq.v1.Nothing\x12D\n" +
@@ -576,44 +577,45 @@ var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(*ReceiveRequest)(nil),          // 24: pocketmq.v1.ReceiveRequest
 	(*SettleRequest)(nil),           // 25: pocketmq.v1.SettleRequest
 	(*NextRequest)(nil),             // 26: pocketmq.v1.NextRequest
-	(*PollRequest)(nil),             // 27: pocketmq.v1.PollRequest
-	(*CommitRequest)(nil),           // 28: pocketmq.v1.CommitRequest
-	(*SeekRequest)(nil),             // 29: pocketmq.v1.SeekRequest
-	(*ReadRequest)(nil),             // 30: pocketmq.v1.ReadRequest
-	(*SetOffsetRequest)(nil),        // 31: pocketmq.v1.SetOffsetRequest
-	(*SendBackRequest)(nil),         // 32: pocketmq.v1.SendBackRequest
-	(*Peers)(nil),                   // 33: pocketmq.v1.Peers
-	(*LockRequest)(nil),             // 34: pocketmq.v1.LockRequest
-	(*GroupBacklogRequest)(nil),     // 35: pocketmq.v1.GroupBacklogRequest
-	(*BlockedGroupsRequest)(nil),    // 36: pocketmq.v1.BlockedGroupsRequest
-	(*BrowseRequest)(nil),           // 37: pocketmq.v1.BrowseRequest
-	(*ResetOffsetRequest)(nil),      // 38: pocketmq.v1.ResetOffsetRequest
-	(*SetPausedRequest)(nil),        // 39: pocketmq.v1.SetPausedRequest
-	(*RedriveRequest)(nil),          // 40: pocketmq.v1.RedriveRequest
-	(*PurgeRequest)(nil),            // 41: pocketmq.v1.PurgeRequest
-	(*MemberName)(nil),              // 42: pocketmq.v1.MemberName
-	(*Topic)(nil),                   // 43: pocketmq.v1.Topic
-	(*TopicReplacement)(nil),        // 44: pocketmq.v1.TopicReplacement
-	(*Topics)(nil),                  // 45: pocketmq.v1.Topics
-	(*Group)(nil),                   // 46: pocketmq.v1.Group
-	(*GroupReplacement)(nil),        // 47: pocketmq.v1.GroupReplacement
-	(*Groups)(nil),                  // 48: pocketmq.v1.Groups
-	(*SendResults)(nil),             // 49: pocketmq.v1.SendResults
-	(*Transaction)(nil),             // 50: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 51: pocketmq.v1.Transactions
-	(*Leases)(nil),                  // 52: pocketmq.v1.Leases
-	(*Records)(nil),                 // 53: pocketmq.v1.Records
-	(*Assignment)(nil),              // 54: pocketmq.v1.Assignment
-	(*Stretch)(nil),                 // 55: pocketmq.v1.Stretch
-	(*Locks)(nil),                   // 56: pocketmq.v1.Locks
-	(*Backlog)(nil),                 // 57: pocketmq.v1.Backlog
-	(*BlockedGroups)(nil),           // 58: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 59: pocketmq.v1.Stats
-	(*Page)(nil),                    // 60: pocketmq.v1.Page
-	(*Record)(nil),                  // 61: pocketmq.v1.Record
-	(*Statuses)(nil),                // 62: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 63: pocketmq.v1.Trace
-	(*Entries)(nil),                 // 64: pocketmq.v1.Entries
+	(*SetOccupiedRequest)(nil),      // 27: pocketmq.v1.SetOccupiedRequest
+	(*PollRequest)(nil),             // 28: pocketmq.v1.PollRequest
+	(*CommitRequest)(nil),           // 29: pocketmq.v1.CommitRequest
+	(*SeekRequest)(nil),             // 30: pocketmq.v1.SeekRequest
+	(*ReadRequest)(nil),             // 31: pocketmq.v1.ReadRequest
+	(*SetOffsetRequest)(nil),        // 32: pocketmq.v1.SetOffsetRequest
+	(*SendBackRequest)(nil),         // 33: pocketmq.v1.SendBackRequest
+	(*Peers)(nil),                   // 34: pocketmq.v1.Peers
+	(*LockRequest)(nil),             // 35: pocketmq.v1.LockRequest
+	(*GroupBacklogRequest)(nil),     // 36: pocketmq.v1.GroupBacklogRequest
+	(*BlockedGroupsRequest)(nil),    // 37: pocketmq.v1.BlockedGroupsRequest
+	(*BrowseRequest)(nil),           // 38: pocketmq.v1.BrowseRequest
+	(*ResetOffsetRequest)(nil),      // 39: pocketmq.v1.ResetOffsetRequest
+	(*SetPausedRequest)(nil),        // 40: pocketmq.v1.SetPausedRequest
+	(*RedriveRequest)(nil),          // 41: pocketmq.v1.RedriveRequest
+	(*PurgeRequest)(nil),            // 42: pocketmq.v1.PurgeRequest
+	(*MemberName)(nil),              // 43: pocketmq.v1.MemberName
+	(*Topic)(nil),                   // 44: pocketmq.v1.Topic
+	(*TopicReplacement)(nil),        // 45: pocketmq.v1.TopicReplacement
+	(*Topics)(nil),                  // 46: pocketmq.v1.Topics
+	(*Group)(nil),                   // 47: pocketmq.v1.Group
+	(*GroupReplacement)(nil),        // 48: pocketmq.v1.GroupReplacement
+	(*Groups)(nil),                  // 49: pocketmq.v1.Groups
+	(*SendResults)(nil),             // 50: pocketmq.v1.SendResults
+	(*Transaction)(nil),             // 51: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 52: pocketmq.v1.Transactions
+	(*Leases)(nil),                  // 53: pocketmq.v1.Leases
+	(*Records)(nil),                 // 54: pocketmq.v1.Records
+	(*Assignment)(nil),              // 55: pocketmq.v1.Assignment
+	(*Stretch)(nil),                 // 56: pocketmq.v1.Stretch
+	(*Locks)(nil),                   // 57: pocketmq.v1.Locks
+	(*Backlog)(nil),                 // 58: pocketmq.v1.Backlog
+	(*BlockedGroups)(nil),           // 59: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 60: pocketmq.v1.Stats
+	(*Page)(nil),                    // 61: pocketmq.v1.Page
+	(*Record)(nil),                  // 62: pocketmq.v1.Record
+	(*Statuses)(nil),                // 63: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 64: pocketmq.v1.Trace
+	(*Entries)(nil),                 // 65: pocketmq.v1.Entries
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	8,  // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
@@ -648,82 +650,84 @@ var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	24, // 29: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
 	25, // 30: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
 	26, // 31: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
-	27, // 32: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
-	28, // 33: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
-	29, // 34: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
-	23, // 35: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
-	30, // 36: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
-	31, // 37: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
-	32, // 38: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
-	33, // 39: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
-	34, // 40: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
-	14, // 41: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
-	35, // 42: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
-	36, // 43: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
-	1,  // 44: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
-	37, // 45: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
-	15, // 46: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
-	15, // 47: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
-	15, // 48: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
-	38, // 49: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
-	39, // 50: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
-	40, // 51: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
-	41, // 52: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	42, // 53: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
-	1,  // 54: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 55: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 56: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	43, // 57: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	44, // 58: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 59: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	43, // 60: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	45, // 61: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	46, // 62: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	47, // 63: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 64: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	46, // 65: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	48, // 66: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 67: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	49, // 68: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	49, // 69: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
-	2,  // 70: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 71: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 72: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	50, // 73: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 74: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	50, // 75: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	51, // 76: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 77: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 78: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 79: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	52, // 80: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 81: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	52, // 82: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	53, // 83: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 84: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 85: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	54, // 86: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	55, // 87: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.Stretch
-	1,  // 88: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 89: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
-	33, // 90: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
-	56, // 91: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
-	57, // 92: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	2,  // 93: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	58, // 94: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	59, // 95: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	60, // 96: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	61, // 97: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	62, // 98: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	63, // 99: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	1,  // 100: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 101: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 102: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 103: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	1,  // 104: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
-	64, // 105: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	55, // [55:106] is the sub-list for method output_type
-	4,  // [4:55] is the sub-list for method input_type
+	27, // 32: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
+	28, // 33: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
+	29, // 34: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
+	30, // 35: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
+	23, // 36: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
+	31, // 37: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
+	32, // 38: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
+	33, // 39: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
+	34, // 40: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
+	35, // 41: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
+	14, // 42: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
+	36, // 43: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
+	37, // 44: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
+	1,  // 45: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
+	38, // 46: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
+	15, // 47: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
+	15, // 48: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
+	15, // 49: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
+	39, // 50: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
+	40, // 51: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
+	41, // 52: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
+	42, // 53: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
+	43, // 54: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
+	1,  // 55: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	3,  // 56: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,  // 57: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	44, // 58: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	45, // 59: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,  // 60: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	44, // 61: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	46, // 62: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	47, // 63: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	48, // 64: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,  // 65: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	47, // 66: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	49, // 67: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,  // 68: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	50, // 69: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	50, // 70: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
+	2,  // 71: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,  // 72: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,  // 73: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	51, // 74: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,  // 75: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	51, // 76: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	52, // 77: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,  // 78: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,  // 79: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,  // 80: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	53, // 81: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,  // 82: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	53, // 83: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	1,  // 84: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
+	54, // 85: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,  // 86: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,  // 87: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	55, // 88: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	56, // 89: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.Stretch
+	1,  // 90: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 91: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
+	34, // 92: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
+	57, // 93: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
+	58, // 94: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	2,  // 95: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	59, // 96: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	60, // 97: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	61, // 98: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	62, // 99: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	63, // 100: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	64, // 101: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	1,  // 102: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 103: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,  // 104: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,  // 105: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	1,  // 106: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
+	65, // 107: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	56, // [56:108] is the sub-list for method output_type
+	4,  // [4:56] is the sub-list for method input_type
 	4,  // [4:4] is the sub-list for extension type_name
 	4,  // [4:4] is the sub-list for extension extendee
 	0,  // [0:4] is the sub-list for field type_name

@@ -4,6 +4,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/keys"
 )
 
 // reasonBytes is more than the broker keeps of a reason.
@@ -81,4 +82,14 @@ func ClaimOf(c backend.Claim) *Claim {
 func (c *Claim) Plain() backend.Claim {
 	receipt, _ := backend.ParseReceipt(c.GetReceipt())
 	return backend.Claim{Receipt: receipt, ID: idOf(c.GetId())}
+}
+
+// LaneOf converts to the wire.
+func LaneOf(l backend.Lane) *Lane {
+	return &Lane{Subscription: uint32(l.Subscription), Queue: Narrow(l.Queue), MessageGroup: l.MessageGroup}
+}
+
+// Plain converts from the wire.
+func (l *Lane) Plain() backend.Lane {
+	return backend.Lane{Subscription: keys.ID(l.GetSubscription()), Queue: int(l.GetQueue()), MessageGroup: l.GetMessageGroup()}
 }

@@ -855,6 +855,123 @@ func (x *NextRequest) GetStopping() bool {
 	return false
 }
 
+// The messages that wait for one another: those of the message group or of the queue, as the order has it.
+type Lane struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first 8 digits of a receipt, as a number.
+	Subscription  uint32 `protobuf:"varint,1,opt,name=subscription" json:"subscription,omitempty"`
+	Queue         int32  `protobuf:"varint,2,opt,name=queue" json:"queue,omitempty"`
+	MessageGroup  string `protobuf:"bytes,3,opt,name=message_group,json=messageGroup" json:"message_group,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lane) Reset() {
+	*x = Lane{}
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lane) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lane) ProtoMessage() {}
+
+func (x *Lane) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lane.ProtoReflect.Descriptor instead.
+func (*Lane) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Lane) GetSubscription() uint32 {
+	if x != nil {
+		return x.Subscription
+	}
+	return 0
+}
+
+func (x *Lane) GetQueue() int32 {
+	if x != nil {
+		return x.Queue
+	}
+	return 0
+}
+
+func (x *Lane) GetMessageGroup() string {
+	if x != nil {
+		return x.MessageGroup
+	}
+	return ""
+}
+
+// Names the lanes whose handlers have outlasted their leases. Those deliver nothing until a later request leaves
+// them out, or the session ends.
+type SetOccupiedRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The request is ignored unless this is above the session's last, and above zero.
+	Version       uint64  `protobuf:"varint,1,opt,name=version" json:"version,omitempty"`
+	Lanes         []*Lane `protobuf:"bytes,2,rep,name=lanes" json:"lanes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetOccupiedRequest) Reset() {
+	*x = SetOccupiedRequest{}
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetOccupiedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetOccupiedRequest) ProtoMessage() {}
+
+func (x *SetOccupiedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetOccupiedRequest.ProtoReflect.Descriptor instead.
+func (*SetOccupiedRequest) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SetOccupiedRequest) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *SetOccupiedRequest) GetLanes() []*Lane {
+	if x != nil {
+		return x.Lanes
+	}
+	return nil
+}
+
 type PollRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Consumer      uint64                 `protobuf:"varint,1,opt,name=consumer" json:"consumer,omitempty"`
@@ -866,7 +983,7 @@ type PollRequest struct {
 
 func (x *PollRequest) Reset() {
 	*x = PollRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +995,7 @@ func (x *PollRequest) String() string {
 func (*PollRequest) ProtoMessage() {}
 
 func (x *PollRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +1008,7 @@ func (x *PollRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PollRequest.ProtoReflect.Descriptor instead.
 func (*PollRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{10}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PollRequest) GetConsumer() uint64 {
@@ -924,7 +1041,7 @@ type Records struct {
 
 func (x *Records) Reset() {
 	*x = Records{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +1053,7 @@ func (x *Records) String() string {
 func (*Records) ProtoMessage() {}
 
 func (x *Records) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +1066,7 @@ func (x *Records) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Records.ProtoReflect.Descriptor instead.
 func (*Records) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{11}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Records) GetRecords() []*Record {
@@ -970,7 +1087,7 @@ type QueueOffset struct {
 
 func (x *QueueOffset) Reset() {
 	*x = QueueOffset{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1099,7 @@ func (x *QueueOffset) String() string {
 func (*QueueOffset) ProtoMessage() {}
 
 func (x *QueueOffset) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1112,7 @@ func (x *QueueOffset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueOffset.ProtoReflect.Descriptor instead.
 func (*QueueOffset) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{12}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *QueueOffset) GetQueue() int32 {
@@ -1023,7 +1140,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1035,7 +1152,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1048,7 +1165,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{13}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CommitRequest) GetConsumer() uint64 {
@@ -1075,7 +1192,7 @@ type SeekRequest struct {
 
 func (x *SeekRequest) Reset() {
 	*x = SeekRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1204,7 @@ func (x *SeekRequest) String() string {
 func (*SeekRequest) ProtoMessage() {}
 
 func (x *SeekRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1217,7 @@ func (x *SeekRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeekRequest.ProtoReflect.Descriptor instead.
 func (*SeekRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{14}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SeekRequest) GetConsumer() uint64 {
@@ -1128,7 +1245,7 @@ type AssignedQueue struct {
 
 func (x *AssignedQueue) Reset() {
 	*x = AssignedQueue{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +1257,7 @@ func (x *AssignedQueue) String() string {
 func (*AssignedQueue) ProtoMessage() {}
 
 func (x *AssignedQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +1270,7 @@ func (x *AssignedQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AssignedQueue.ProtoReflect.Descriptor instead.
 func (*AssignedQueue) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{15}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AssignedQueue) GetId() int32 {
@@ -1186,7 +1303,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1198,7 +1315,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1211,7 +1328,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{16}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Assignment) GetQueues() []*AssignedQueue {
@@ -1298,7 +1415,14 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x120\n" +
 	"\boutcomes\x18\x02 \x03(\v2\x14.pocketmq.v1.OutcomeR\boutcomes\x12\x10\n" +
 	"\x03max\x18\x03 \x01(\x05R\x03max\x12\x1a\n" +
-	"\bstopping\x18\x04 \x01(\bR\bstopping\"j\n" +
+	"\bstopping\x18\x04 \x01(\bR\bstopping\"e\n" +
+	"\x04Lane\x12\"\n" +
+	"\fsubscription\x18\x01 \x01(\rR\fsubscription\x12\x14\n" +
+	"\x05queue\x18\x02 \x01(\x05R\x05queue\x12#\n" +
+	"\rmessage_group\x18\x03 \x01(\tR\fmessageGroup\"W\n" +
+	"\x12SetOccupiedRequest\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\x12'\n" +
+	"\x05lanes\x18\x02 \x03(\v2\x11.pocketmq.v1.LaneR\x05lanes\"j\n" +
 	"\vPollRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x10\n" +
 	"\x03max\x18\x02 \x01(\x05R\x03max\x12-\n" +
@@ -1335,7 +1459,7 @@ func file_pocketmq_v1_consumer_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_consumer_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_pocketmq_v1_consumer_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_pocketmq_v1_consumer_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_pocketmq_v1_consumer_proto_goTypes = []any{
 	(OpenConsumerRequest_Kind)(0), // 0: pocketmq.v1.OpenConsumerRequest.Kind
 	(Outcome_Verdict)(0),          // 1: pocketmq.v1.Outcome.Verdict
@@ -1349,43 +1473,46 @@ var file_pocketmq_v1_consumer_proto_goTypes = []any{
 	(*ReceiveRequest)(nil),        // 9: pocketmq.v1.ReceiveRequest
 	(*SettleRequest)(nil),         // 10: pocketmq.v1.SettleRequest
 	(*NextRequest)(nil),           // 11: pocketmq.v1.NextRequest
-	(*PollRequest)(nil),           // 12: pocketmq.v1.PollRequest
-	(*Records)(nil),               // 13: pocketmq.v1.Records
-	(*QueueOffset)(nil),           // 14: pocketmq.v1.QueueOffset
-	(*CommitRequest)(nil),         // 15: pocketmq.v1.CommitRequest
-	(*SeekRequest)(nil),           // 16: pocketmq.v1.SeekRequest
-	(*AssignedQueue)(nil),         // 17: pocketmq.v1.AssignedQueue
-	(*Assignment)(nil),            // 18: pocketmq.v1.Assignment
-	(*Subscription)(nil),          // 19: pocketmq.v1.Subscription
-	(*Record)(nil),                // 20: pocketmq.v1.Record
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
-	(*Message)(nil),               // 22: pocketmq.v1.Message
-	(*Position)(nil),              // 23: pocketmq.v1.Position
+	(*Lane)(nil),                  // 12: pocketmq.v1.Lane
+	(*SetOccupiedRequest)(nil),    // 13: pocketmq.v1.SetOccupiedRequest
+	(*PollRequest)(nil),           // 14: pocketmq.v1.PollRequest
+	(*Records)(nil),               // 15: pocketmq.v1.Records
+	(*QueueOffset)(nil),           // 16: pocketmq.v1.QueueOffset
+	(*CommitRequest)(nil),         // 17: pocketmq.v1.CommitRequest
+	(*SeekRequest)(nil),           // 18: pocketmq.v1.SeekRequest
+	(*AssignedQueue)(nil),         // 19: pocketmq.v1.AssignedQueue
+	(*Assignment)(nil),            // 20: pocketmq.v1.Assignment
+	(*Subscription)(nil),          // 21: pocketmq.v1.Subscription
+	(*Record)(nil),                // 22: pocketmq.v1.Record
+	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
+	(*Message)(nil),               // 24: pocketmq.v1.Message
+	(*Position)(nil),              // 25: pocketmq.v1.Position
 }
 var file_pocketmq_v1_consumer_proto_depIdxs = []int32{
 	0,  // 0: pocketmq.v1.OpenConsumerRequest.kind:type_name -> pocketmq.v1.OpenConsumerRequest.Kind
-	19, // 1: pocketmq.v1.OpenConsumerRequest.subscriptions:type_name -> pocketmq.v1.Subscription
+	21, // 1: pocketmq.v1.OpenConsumerRequest.subscriptions:type_name -> pocketmq.v1.Subscription
 	4,  // 2: pocketmq.v1.OpenConsumerRequest.claims:type_name -> pocketmq.v1.Claim
-	19, // 3: pocketmq.v1.SubscribeRequest.subscription:type_name -> pocketmq.v1.Subscription
-	20, // 4: pocketmq.v1.Lease.record:type_name -> pocketmq.v1.Record
+	21, // 3: pocketmq.v1.SubscribeRequest.subscription:type_name -> pocketmq.v1.Subscription
+	22, // 4: pocketmq.v1.Lease.record:type_name -> pocketmq.v1.Record
 	6,  // 5: pocketmq.v1.Leases.leases:type_name -> pocketmq.v1.Lease
 	1,  // 6: pocketmq.v1.Outcome.verdict:type_name -> pocketmq.v1.Outcome.Verdict
-	21, // 7: pocketmq.v1.Outcome.delay:type_name -> google.protobuf.Duration
-	22, // 8: pocketmq.v1.Outcome.sends:type_name -> pocketmq.v1.Message
-	21, // 9: pocketmq.v1.ReceiveRequest.invisible:type_name -> google.protobuf.Duration
-	21, // 10: pocketmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	23, // 7: pocketmq.v1.Outcome.delay:type_name -> google.protobuf.Duration
+	24, // 8: pocketmq.v1.Outcome.sends:type_name -> pocketmq.v1.Message
+	23, // 9: pocketmq.v1.ReceiveRequest.invisible:type_name -> google.protobuf.Duration
+	23, // 10: pocketmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
 	8,  // 11: pocketmq.v1.SettleRequest.outcomes:type_name -> pocketmq.v1.Outcome
 	8,  // 12: pocketmq.v1.NextRequest.outcomes:type_name -> pocketmq.v1.Outcome
-	21, // 13: pocketmq.v1.PollRequest.wait:type_name -> google.protobuf.Duration
-	20, // 14: pocketmq.v1.Records.records:type_name -> pocketmq.v1.Record
-	14, // 15: pocketmq.v1.CommitRequest.offsets:type_name -> pocketmq.v1.QueueOffset
-	23, // 16: pocketmq.v1.SeekRequest.to:type_name -> pocketmq.v1.Position
-	17, // 17: pocketmq.v1.Assignment.queues:type_name -> pocketmq.v1.AssignedQueue
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	12, // 13: pocketmq.v1.SetOccupiedRequest.lanes:type_name -> pocketmq.v1.Lane
+	23, // 14: pocketmq.v1.PollRequest.wait:type_name -> google.protobuf.Duration
+	22, // 15: pocketmq.v1.Records.records:type_name -> pocketmq.v1.Record
+	16, // 16: pocketmq.v1.CommitRequest.offsets:type_name -> pocketmq.v1.QueueOffset
+	25, // 17: pocketmq.v1.SeekRequest.to:type_name -> pocketmq.v1.Position
+	19, // 18: pocketmq.v1.Assignment.queues:type_name -> pocketmq.v1.AssignedQueue
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_consumer_proto_init() }
@@ -1401,7 +1528,7 @@ func file_pocketmq_v1_consumer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_consumer_proto_rawDesc), len(file_pocketmq_v1_consumer_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,22 @@
+package engine
+
+import "github.com/pocketmq/mq/internal/backend"
+
+// Occupy implements backend.Consuming.
+func (e *Engine) Occupy(l backend.Lane) {
+	e.lock()
+	defer e.mu.Unlock()
+	if s := e.subscriptions[l.Subscription]; s != nil {
+		s.Occupy(l.Queue, l.MessageGroup)
+	}
+}
+
+// Vacate implements backend.Consuming.
+func (e *Engine) Vacate(l backend.Lane) {
+	e.lock()
+	defer e.mu.Unlock()
+	if s := e.subscriptions[l.Subscription]; s != nil && e.refusal() == nil {
+		s.Vacate(l.Queue, l.MessageGroup)
+		s.notify()
+	}
+}

@@ -1,0 +1,122 @@
+package mq
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/record"
+)
+
+// A handler is stuck if it still runs although its delivery is over, because it has timed out or its consumer has
+// stopped. It occupies its lane until it returns, and its result is ignored.
+
+// maxStuck is how many stuck handlers of one consumer, or checks of one producer, have their slots replaced.
+const maxStuck = 1000
+
+// checkTimeout is what the worker's timer calls.
+func (w *worker) checkTimeout() {
+	c := w.crew
+	c.mu.Lock()
+	lease, timedOut := w.timeOut()
+	if timedOut {
+		delete(c.workers, w)
+		c.timedOut++
+	}
+	stuck := c.timedOut
+	c.mu.Unlock()
+	if timedOut {
+		c.consumer.logTimeout(&lease, stuck)
+		c.hire()
+	}
+}
+
+// timeOut fails the attempt of a handler whose time is up, and returns its lease. The worker then takes no more.
+func (w *worker) timeOut() (lease backend.Lease, timedOut bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.armed = false
+	if !w.running || w.stopped {
+		return lease, false
+	}
+	if left := w.timeout - (w.clock.Elapsed() - w.since); left > 0 {
+		w.arm(left)
+		return lease, false
+	}
+	cause := fmt.Errorf("the handler timed out after %v: %w", w.timeout, context.DeadlineExceeded)
+	lease = w.leases[w.started-1]
+	w.timedOut = true
+	w.markStuck()
+	w.ctx.cancel(cause)
+	w.record(failure(cause), nil)
+	w.reportEarly(context.Background())
+	return lease, true
+}
+
+// markStuck precedes the end of a running handler's lease. The caller holds the lock.
+func (w *worker) markStuck() {
+	if w.unstick != nil {
+		return
+	}
+	b, lease := w.crew.consumer.broker, &w.leases[w.started-1]
+	lane := backend.Lane{Subscription: lease.Receipt.Subscription, Queue: lease.Queue, MessageGroup: string(lease.Payload.Field(record.Group))}
+	ordered := lease.Ordered
+	if ordered {
+		b.backend.Occupy(lane)
+	}
+	b.tellStuck(+1)
+	w.unstick = func() {
+		if ordered {
+			b.backend.Vacate(lane)
+		}
+		b.tellStuck(-1)
+	}
+}
+
+// leaveRunning marks the handlers that have yet to return as stuck, and counts them with those that have timed out.
+// It follows cancel.
+func (c *crew) leaveRunning() (running int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for w := range c.workers {
+		w.mu.Lock()
+		if w.running {
+			w.markStuck()
+			running++
+		}
+		w.mu.Unlock()
+	}
+	return running + c.timedOut
+}
+
+func (b *Broker) tellStuck(change int) {
+	if b.onStuck != nil {
+		b.onStuck(change)
+	}
+}
+
+// logTimeout takes the number of handlers that have timed out and still run, this one included.
+func (c *PushConsumer) logTimeout(lease *backend.Lease, stuck int) {
+	log, now := c.broker.log, c.broker.clock.Elapsed()
+	if omitted, ok := c.timeoutLog.Allow(now); ok {
+		log.Warn("a handler timed out", "group", c.group, "topic", lease.Topic, "message", lease.ID.String(),
+			"attempt", lease.Attempt, "timeout", c.opts.HandlerTimeout, "stuck", stuck, "omitted", omitted)
+	}
+	if stuck <= maxStuck {
+		return
+	}
+	if omitted, ok := c.stuckLog.Allow(now); ok {
+		log.Error("too many handlers are stuck, so the consumer loses a slot until one returns", "group", c.group,
+			"stuck", stuck, "slots", c.opts.Concurrency+maxStuck-stuck, "omitted", omitted)
+	}
+}
+
+// reportLeftRunning logs the handlers that a stopped Run leaves behind, and returns the error for them, if any.
+func (c *PushConsumer) reportLeftRunning(n int) error {
+	if n == 0 {
+		return nil
+	}
+	c.broker.log.Warn("a consumer has stopped, and leaves handlers running", "group", c.group, "handlers", n)
+	return fmt.Errorf("%w: handlers of group %q are still running after their contexts ended (%d of them); their messages are delivered again",
+		ErrOutcomeUnknown, c.group, n)
+}

@@ -1,8 +1,10 @@
-// Package sqldedup makes an effect on an SQL database happen once for each key. The key's mark is a
-// row that is written in the effect's own transaction, so that no crash can keep one without the other.
+// Package sqldedup makes an effect on an SQL database happen once for each key and consumer group.
+// The mark is written in the effect's own transaction, so that no crash can keep one without the other.
 //
 // It works with SQLite, PostgreSQL, MySQL and MariaDB, through a database/sql driver of your choice.
-// Expiry is judged by the caller's clock, so hosts that share a table should agree on the time.
+//
+// Expiry is judged by the host's clock, which a guard checks against the time that has elapsed and against the
+// table's last use. A clock that is wrong for less than 5 minutes deletes no mark.
 package sqldedup
 
 import (
@@ -10,11 +12,12 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"log/slog"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/scope"
 )
 
 // MaxKeyBytes is the length of the longest key. A key is compared as exact bytes, and cannot be empty.
@@ -36,18 +39,33 @@ type Options struct {
 	// Table is the table of marks, "pocketmq_dedup" by default. Its name has up to 48 lower-case
 	// ASCII letters, digits and underscores, and does not start with a digit.
 	Table string
-	// Window is how long a mark lasts from the moment it is asked for, 24 hours by default. It cannot be negative.
+	// Window is how long a mark lasts from the moment it is asked for. The default is 7 days, which outlasts
+	// a topic's default retention and a group's default retries. It cannot be negative.
 	Window time.Duration
+	// Logger hears of jumps of the clock. The default is [slog.Default].
+	Logger *slog.Logger
 }
 
 var tableName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,47}$`)
 
 // Guard remembers keys in a table. It is safe for concurrent use, and processes may share the table.
+//
+// Each consumer group has marks of its own. A call belongs to the group that its context names: that of
+// the push handler, or the one given to [WithGroup]. A call that names none stands for every group: it sees
+// and forgets the marks of all, and its own mark holds for all.
 type Guard struct {
 	db     *sql.DB
 	sql    statements
-	window time.Duration
+	window int64 // in microseconds
+	time   *timekeeper
 }
+
+// WithGroup returns a context whose calls to a guard count for one consumer group. A push handler's context
+// already names its group. Use WithGroup in the loop of a simple or pull consumer, and to act for one group
+// from outside its handlers.
+//
+// The name may be any text of 1 to 255 bytes. With another, the guard's calls return [ErrInvalid].
+func WithGroup(ctx context.Context, group string) context.Context { return scope.WithGroup(ctx, group) }
 
 // New returns a Guard on db, which remains the caller's to close. It does not touch the database; see
 // CreateTable. opts may be nil.
@@ -65,38 +83,44 @@ func New(db *sql.DB, dialect Dialect, opts *Options) (*Guard, error) {
 	case opts.Window < 0:
 		return nil, invalid("window %v is negative", opts.Window)
 	}
-	return &Guard{db: db, sql: statements, window: cmp.Or(opts.Window, 24*time.Hour)}, nil
+	window := max(1, cmp.Or(opts.Window, scope.DefaultWindow).Microseconds())
+	return &Guard{db: db, sql: statements, window: window, time: newTimekeeper(cmp.Or(opts.Logger, slog.Default()))}, nil
 }
 
-// Do runs fn unless key already succeeded within the window, and commits what fn wrote together with
-// the key's mark. If fn fails or panics, both are rolled back. A concurrent call with the same key
-// waits for the first one's outcome. ran reports whether fn was called, which is at most once.
+// Do runs fn unless key already succeeded for the caller's group within the window, and commits what fn
+// wrote together with the mark. If fn fails or panics, both are rolled back. A concurrent call with the
+// same key, of any group, waits for the first one's outcome. ran reports whether fn was called, which is at most once.
 //
 // fn must neither commit nor roll back tx, and must return any error that tx gives it, because the
 // database may have ended the transaction. Use Mark to choose an isolation level.
 func (g *Guard) Do(ctx context.Context, key string, fn func(context.Context, *sql.Tx) error) (ran bool, err error) {
-	if err := checkKey(key); err != nil {
+	a, err := locate(ctx, key)
+	if err != nil {
 		return false, err
 	}
 	if fn == nil {
 		return false, invalid("the function is nil")
 	}
+	if _, err := g.keepTime(ctx); err != nil {
+		return false, failed("check the clock", err)
+	}
 	for attempt := 1; ; attempt++ {
-		ran, err = g.try(ctx, key, fn)
+		ran, err = g.try(ctx, a, fn)
 		if ran || !shouldRepeat(err, attempt) {
 			return ran, err
 		}
 	}
 }
 
-func (g *Guard) try(ctx context.Context, key string, fn func(context.Context, *sql.Tx) error) (ran bool, err error) {
+func (g *Guard) try(ctx context.Context, a address, fn func(context.Context, *sql.Tx) error) (ran bool, err error) {
 	tx, err := g.db.BeginTx(ctx, nil)
 	if err != nil {
 		return false, failed("begin", err)
 	}
 	defer func() { _ = tx.Rollback() }()
-	if fresh, err := g.Mark(ctx, tx, key); !fresh {
-		return false, err
+	fresh, err := g.mark(ctx, tx, a)
+	if !fresh {
+		return false, failed("mark", err)
 	}
 	if err := fn(ctx, tx); err != nil {
 		return true, err
@@ -107,44 +131,56 @@ func (g *Guard) try(ctx context.Context, key string, fn func(context.Context, *s
 	return true, nil
 }
 
-// Mark marks key within the caller's transaction, and reports whether the key was fresh: unmarked or
-// expired. If it was not, skip the effect. Mark waits for any other transaction that has marked the
+// Mark marks key for the caller's group within the caller's transaction, and reports whether the key was fresh:
+// unmarked or expired. If it was not, skip the effect. Mark waits for any other transaction that has marked the
 // key. After an error, which may be a deadlock or a serialization failure, roll back and start again.
 func (g *Guard) Mark(ctx context.Context, tx *sql.Tx, key string) (fresh bool, err error) {
-	if err := checkKey(key); err != nil {
+	a, err := locate(ctx, key)
+	if err != nil {
 		return false, err
 	}
 	if tx == nil {
 		return false, invalid("the transaction is nil")
 	}
-	if g.sql.reserve != "" {
-		if _, err := tx.ExecContext(ctx, g.sql.reserve, []byte(key)); err != nil {
-			return false, failed("mark", err)
-		}
-	}
-	now := time.Now().UnixMicro()
-	expiry := now + max(1, g.window.Microseconds())
-	n, err := affected(tx.ExecContext(ctx, g.sql.claim, expiry, []byte(key), now))
-	return n > 0, failed("mark", err)
+	fresh, err = g.mark(ctx, tx, a)
+	return fresh, failed("mark", err)
 }
 
-// Seen reports whether key has a committed mark that has not expired.
+// Seen reports whether key has a committed mark that holds for the caller's group, and has not expired.
 func (g *Guard) Seen(ctx context.Context, key string) (bool, error) {
-	if err := checkKey(key); err != nil {
+	a, err := locate(ctx, key)
+	if err != nil {
 		return false, err
 	}
-	var n int
-	err := g.db.QueryRowContext(ctx, g.sql.seen, []byte(key), time.Now().UnixMicro()).Scan(&n)
-	return n > 0, failed("look up", err)
+	now, err := g.readTime(ctx, g.db)
+	if err != nil {
+		return false, failed("check the clock", err)
+	}
+	expiries, err := g.expiries(ctx, g.db, g.sql.read, a.keys()...)
+	if err != nil {
+		return false, failed("look up", err)
+	}
+	return a.expiry(expiries) > now.likely, nil
 }
 
-// Forget removes the mark of key, if it has one.
+// Forget removes the marks of key that hold for the caller's group, so that its next [Guard.Do] runs.
 func (g *Guard) Forget(ctx context.Context, key string) error {
-	if err := checkKey(key); err != nil {
+	a, err := locate(ctx, key)
+	if err != nil {
 		return err
 	}
-	_, err := g.delete(ctx, g.sql.forget, []byte(key))
-	return failed("forget", err)
+	g.time.followTest(ctx)
+	return failed("forget", repeat(func() error {
+		tx, err := g.db.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = tx.Rollback() }()
+		if err := g.forget(ctx, tx, a); err != nil {
+			return err
+		}
+		return tx.Commit()
+	}))
 }
 
 func checkKey(key string) error {
@@ -155,21 +191,6 @@ func checkKey(key string) error {
 		return fmt.Errorf("sqldedup: %w: a key of %d bytes, and the limit is %d", ErrTooLarge, len(key), MaxKeyBytes)
 	}
 	return nil
-}
-
-// shouldRepeat reports whether the database gave up a transaction in favour of another, as InnoDB does
-// when several wait for a key whose holder rolls back. database/sql has no type for that SQLSTATE, so
-// it is read from the text. A false alarm is harmless: only work that is safe to repeat is asked about.
-func shouldRepeat(err error, attempt int) bool {
-	const maxAttempts = 100
-	return err != nil && attempt < maxAttempts && strings.Contains(err.Error(), "40001")
-}
-
-func affected(result sql.Result, err error) (int64, error) {
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
 }
 
 func invalid(format string, args ...any) error {

@@ -2,7 +2,7 @@ package sqldedup
 
 import (
 	"context"
-	"time"
+	"math"
 )
 
 // CreateTable creates the table of marks and its index, unless they exist. Processes may call it at
@@ -13,24 +13,39 @@ func (g *Guard) CreateTable(ctx context.Context) error {
 			return failed("create table", err)
 		}
 	}
-	return nil
+	_, err := g.keepTime(ctx)
+	return failed("check the clock", err)
 }
 
-// DeleteExpired deletes at most limit expired marks, and returns how many. Nothing else frees their
+// DeleteExpired deletes at most limit rows of expired marks, and returns how many. Nothing else frees their
 // space, so call it from time to time, and again for as long as it returns limit.
+//
+// On PostgreSQL and MySQL, a mark must have expired by the server's clock too.
 func (g *Guard) DeleteExpired(ctx context.Context, limit int) (int, error) {
 	if limit <= 0 {
 		return 0, invalid("limit %d is not positive", limit)
 	}
-	n, err := g.delete(ctx, g.sql.deleteExpired, time.Now().UnixMicro(), limit)
-	return int(n), failed("delete expired marks", err)
+	now, err := g.keepTime(ctx)
+	if err != nil {
+		return 0, failed("check the clock", err)
+	}
+	serverTime, err := g.serverTime(ctx)
+	if err != nil {
+		return 0, failed("check the clock", err)
+	}
+	var deleted int64
+	err = repeat(func() (err error) {
+		deleted, err = g.exec(ctx, g.db, g.sql.deleteExpired, min(now.earliest, serverTime), limit)
+		return err
+	})
+	return int(deleted), failed("delete expired marks", err)
 }
 
-func (g *Guard) delete(ctx context.Context, statement string, args ...any) (int64, error) {
-	for attempt := 1; ; attempt++ {
-		n, err := affected(g.db.ExecContext(ctx, statement, args...))
-		if !shouldRepeat(err, attempt) {
-			return n, err
-		}
+// serverTime returns the time of the database server, or math.MaxInt64 if there is none or a test sets the time.
+func (g *Guard) serverTime(ctx context.Context) (micros int64, err error) {
+	if g.sql.serverTime == "" || g.time.followsTest() {
+		return math.MaxInt64, nil
 	}
+	err = g.db.QueryRowContext(ctx, g.sql.serverTime).Scan(&micros)
+	return micros, err
 }

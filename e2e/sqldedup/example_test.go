@@ -8,14 +8,14 @@ import (
 	"github.com/pocketmq/mq/dedup/sqldedup"
 )
 
-// A payment that is delivered twice is charged once.
+// A payment that is delivered twice is charged once. A push handler's context already names its group.
 func Example() {
 	check := func(err error) {
 		if err != nil {
 			panic(err)
 		}
 	}
-	ctx := context.Background()
+	ctx := sqldedup.WithGroup(context.Background(), "billing")
 	db, err := sql.Open("sqlite", ":memory:")
 	check(err)
 	defer db.Close()

@@ -112,6 +112,8 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 			errOf(sqldedup.New(r.db, 0, nil)),
 			errOf(sqldedup.New(r.db, r.Dialect, &sqldedup.Options{Window: -1})),
 			errOf(r.Do(ctx, "k", nil)),
+			errOf(r.Do(sqldedup.WithGroup(ctx, ""), "k", r.effect)),
+			r.Forget(sqldedup.WithGroup(ctx, ""), "k"),
 			errOf(r.Mark(ctx, nil, "k")),
 			errOf(r.DeleteExpired(ctx, 0)),
 		} {

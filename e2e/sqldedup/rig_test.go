@@ -27,8 +27,9 @@ type target struct {
 type rig struct {
 	*sqldedup.Guard
 	target
-	t  *testing.T
-	db *sql.DB
+	t   *testing.T
+	ctx context.Context
+	db  *sql.DB
 }
 
 func serverDSN(t *testing.T, variable string) string {
@@ -42,26 +43,36 @@ func serverDSN(t *testing.T, variable string) string {
 
 // eachDatabase runs a test on new tables in every kind of database.
 func eachDatabase(t *testing.T, test func(*testing.T, *rig)) {
-	run := func(t *testing.T, dialect sqldedup.Dialect, driver, dsn string) {
-		r := connect(t, target{driver, dsn, "marks_" + strings.ToLower(rand.Text()), dialect})
-		require.NoError(t, r.CreateTable(t.Context()))
-		r.exec("CREATE TABLE " + r.Table + "_effects (id INTEGER)")
-		defer r.exec("DROP TABLE " + r.Table + "_effects")
-		defer r.exec("DROP TABLE " + r.Table)
-		test(t, r)
-	}
 	t.Run("SQLite", func(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "db")
-		run(t, sqldedup.SQLite, "sqlite", file+"?_pragma=busy_timeout(30000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)")
+		onNewTables(t, sqldedup.SQLite, "sqlite", file+"?_pragma=busy_timeout(30000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)", test)
 	})
-	t.Run("PostgreSQL", func(t *testing.T) { run(t, sqldedup.PostgreSQL, "pgx", serverDSN(t, "POCKETMQ_TEST_POSTGRES")) })
-	t.Run("MariaDB", func(t *testing.T) { run(t, sqldedup.MySQL, "mysql", serverDSN(t, "POCKETMQ_TEST_MARIADB")) })
+	eachServer(t, test)
+}
+
+// eachServer is eachDatabase without SQLite, which has one writer at a time and no clock of its own.
+func eachServer(t *testing.T, test func(*testing.T, *rig)) {
+	t.Run("PostgreSQL", func(t *testing.T) {
+		onNewTables(t, sqldedup.PostgreSQL, "pgx", serverDSN(t, "POCKETMQ_TEST_POSTGRES"), test)
+	})
+	t.Run("MariaDB", func(t *testing.T) {
+		onNewTables(t, sqldedup.MySQL, "mysql", serverDSN(t, "POCKETMQ_TEST_MARIADB"), test)
+	})
 	t.Run("MariaDBFoundRows", func(t *testing.T) {
 		config, err := mysql.ParseDSN(serverDSN(t, "POCKETMQ_TEST_MARIADB"))
 		require.NoError(t, err)
 		config.ClientFoundRows, config.InterpolateParams = true, true
-		run(t, sqldedup.MySQL, "mysql", config.FormatDSN())
+		onNewTables(t, sqldedup.MySQL, "mysql", config.FormatDSN(), test)
 	})
+}
+
+func onNewTables(t *testing.T, dialect sqldedup.Dialect, driver, dsn string, test func(*testing.T, *rig)) {
+	r := connect(t, target{driver, dsn, "marks_" + strings.ToLower(rand.Text()), dialect})
+	require.NoError(t, r.CreateTable(t.Context()))
+	r.exec("CREATE TABLE " + r.Table + "_effects (id INTEGER)")
+	defer r.exec("DROP TABLE " + r.Table + "_effects")
+	defer r.exec("DROP TABLE " + r.Table)
+	test(t, r)
 }
 
 func connect(t *testing.T, to target) *rig {
@@ -69,7 +80,7 @@ func connect(t *testing.T, to target) *rig {
 	require.NoError(t, err)
 	db.SetMaxIdleConns(16)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
-	r := &rig{target: to, t: t, db: db}
+	r := &rig{target: to, t: t, ctx: t.Context(), db: db}
 	r.Guard = r.guard(sqldedup.Options{Table: to.Table})
 	return r
 }
@@ -78,6 +89,23 @@ func (r *rig) guard(opts sqldedup.Options) *sqldedup.Guard {
 	g, err := sqldedup.New(r.db, r.Dialect, &opts)
 	require.NoError(r.t, err)
 	return g
+}
+
+// with returns a rig whose helpers call the same guard with ctx.
+func (r *rig) with(ctx context.Context) *rig {
+	other := *r
+	other.ctx = ctx
+	return &other
+}
+
+func (r *rig) as(group string) *rig { return r.with(sqldedup.WithGroup(r.ctx, group)) }
+
+func (r *rig) forget(key string) { require.NoError(r.t, r.Forget(r.ctx, key)) }
+
+func (r *rig) deleteExpired() int {
+	n, err := r.DeleteExpired(r.ctx, 100)
+	require.NoError(r.t, err)
+	return n
 }
 
 func (r *rig) exec(statement string) {
@@ -96,13 +124,13 @@ func (r *rig) effects() (n int) {
 }
 
 func (r *rig) do(key string) bool {
-	ran, err := r.Do(r.t.Context(), key, r.effect)
+	ran, err := r.Do(r.ctx, key, r.effect)
 	require.NoError(r.t, err)
 	return ran
 }
 
 func (r *rig) seen(key string) bool {
-	seen, err := r.Seen(r.t.Context(), key)
+	seen, err := r.Seen(r.ctx, key)
 	require.NoError(r.t, err)
 	return seen
 }
@@ -111,7 +139,7 @@ func (r *rig) seen(key string) bool {
 func (r *rig) markExpired(keys ...string) {
 	brief := r.guard(sqldedup.Options{Table: r.Table, Window: time.Nanosecond})
 	for _, key := range keys {
-		ran, err := brief.Do(r.t.Context(), key, func(context.Context, *sql.Tx) error { return nil })
+		ran, err := brief.Do(r.ctx, key, func(context.Context, *sql.Tx) error { return nil })
 		require.NoError(r.t, err)
 		require.True(r.t, ran)
 	}

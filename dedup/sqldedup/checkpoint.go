@@ -1,0 +1,77 @@
+package sqldedup
+
+import (
+	"context"
+	"database/sql"
+)
+
+// A checkpoint takes two rows. Their values are raised by neverExpires, so that no release deletes them.
+const (
+	trustedKey         = "\xffpocketmq trusted time"
+	doubtedKey         = "\xffpocketmq doubted time"
+	neverExpires int64 = 1 << 62
+)
+
+// readTime returns the present time. It writes nothing, and reads the table only in a guard's first call.
+func (g *Guard) readTime(ctx context.Context, q querier) (reading, error) {
+	g.time.followTest(ctx)
+	if !g.time.hasStarted() {
+		c, err := g.loadCheckpoint(ctx, q)
+		if err != nil {
+			return reading{}, err
+		}
+		g.time.start(c)
+	}
+	return g.time.read(), nil
+}
+
+func (g *Guard) loadCheckpoint(ctx context.Context, q querier) (checkpoint, error) {
+	rows, err := g.expiries(ctx, q, g.sql.read, trustedKey, doubtedKey)
+	if err != nil {
+		return checkpoint{}, err
+	}
+	if len(rows) == 2 {
+		return checkpoint{trusted: rows[trustedKey] - neverExpires, doubted: rows[doubtedKey] - neverExpires}, nil
+	}
+	// Without a checkpoint, the only sign of a wrong clock is that every mark has expired long ago.
+	var last sql.NullInt64
+	if err := q.QueryRowContext(ctx, g.sql.lastExpiry).Scan(&last); err != nil {
+		return checkpoint{}, err
+	}
+	wall := g.time.wall()
+	if last.Int64 > 0 && wall-last.Int64 > longestPause {
+		return checkpoint{}, nil
+	}
+	return checkpoint{trusted: wall}, nil
+}
+
+// keepTime is readTime for a call that may write outside a transaction. It brings the table up to date with the clock.
+func (g *Guard) keepTime(ctx context.Context) (reading, error) {
+	now, err := g.readTime(ctx, g.db)
+	if err != nil {
+		return now, err
+	}
+	if err := g.correctExpiries(ctx, now); err != nil {
+		return now, err
+	}
+	c, due := g.time.takeCheckpoint()
+	if !due {
+		return now, nil
+	}
+	return now, repeat(func() error {
+		return g.upsert(ctx, g.db, g.sql.write, row{trustedKey, neverExpires + c.trusted}, row{doubtedKey, neverExpires + c.doubted})
+	})
+}
+
+// correctExpiries gives a window from now to the marks that were made while the clock was far ahead.
+func (g *Guard) correctExpiries(ctx context.Context, now reading) error {
+	refuted := g.time.takeRefuted()
+	if refuted == 0 {
+		return nil
+	}
+	first := refuted + g.window
+	return repeat(func() error {
+		_, err := g.exec(ctx, g.db, g.sql.moveExpiries, now.latest+g.window, first-largeJump, first+forwardDoubt+largeJump)
+		return err
+	})
+}

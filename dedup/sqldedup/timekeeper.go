@@ -1,0 +1,219 @@
+package sqldedup
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/scope"
+)
+
+// Times and durations are in microseconds, as in the table.
+const (
+	minute = int64(time.Minute / time.Microsecond)
+	day    = 24 * 60 * minute
+
+	// A step of the wall clock beyond largeJump is in doubt until it has lasted. One back has to last longer,
+	// because marks that are made on a clock that is behind expire when it is put right.
+	largeJump    = 15 * minute
+	forwardDoubt = 5 * minute
+	backDoubt    = day
+	// A gap of up to longestPause since the table's last use is likely to be real, as it is for a monthly job.
+	longestPause = 40 * day
+)
+
+// reading is the present time. Its three values differ only while the clock is in doubt.
+type reading struct {
+	earliest int64 // What has expired by then may be deleted.
+	likely   int64 // What has expired by then no longer holds.
+	latest   int64 // A new mark's window starts then.
+}
+
+// checkpoint is what the table remembers of the time, for a guard that starts later.
+type checkpoint struct {
+	trusted int64
+	doubted int64 // what the clock showed when the doubt about it began, or zero
+}
+
+// doubt is a setting of the wall clock that is not trusted yet.
+type doubt struct {
+	origin int64 // the wall time at an elapsed time of zero
+	since  int64 // the elapsed time at which it was first seen
+	pause  bool  // It is likely to be a pause in the table's use.
+}
+
+func (d *doubt) began() int64 { return d.origin + d.since }
+
+// timekeeper checks the wall clock against the time that has elapsed since it was last trusted. Unlike a steady
+// time, it comes back to the wall clock, which is all that the hosts of one table have in common.
+type timekeeper struct {
+	log *slog.Logger
+
+	mu      sync.Mutex
+	clock   clock.Clock
+	test    *clock.Fake // nil unless clock follows one
+	started bool
+	origin  int64 // the trusted time at an elapsed time of zero
+	doubt   *doubt
+	saveAt  int64 // the elapsed time at which the next checkpoint is due
+	// refuted is a time far in the future that the clock began to show and has since left, or zero.
+	refuted int64
+}
+
+func newTimekeeper(log *slog.Logger) *timekeeper {
+	k := &timekeeper{log: log, clock: clock.System()}
+	wall, elapsed := k.readClock()
+	k.doubt = &doubt{origin: wall - elapsed, since: elapsed}
+	return k
+}
+
+func (k *timekeeper) readClock() (wall, elapsed int64) {
+	nanos, since := k.clock.Read()
+	return nanos / int64(time.Microsecond), since.Microseconds()
+}
+
+func (k *timekeeper) wall() int64 {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	wall, _ := k.readClock()
+	return wall
+}
+
+func (k *timekeeper) followsTest() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.test != nil
+}
+
+// followTest takes up a test's clock, if ctx carries one. Such a clock needs no start.
+func (k *timekeeper) followTest(ctx context.Context) {
+	test := scope.TestClock(ctx)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if test == nil || test == k.test {
+		return
+	}
+	k.test = test
+	k.clock = scope.Follow(test)
+	wall, elapsed := k.readClock()
+	k.trust(wall - elapsed)
+	k.started = true
+}
+
+func (k *timekeeper) hasStarted() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.started
+}
+
+// start goes on from the table's checkpoint. A doubt goes on too, or processes that live for seconds would never end it.
+func (k *timekeeper) start(c checkpoint) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.started {
+		return
+	}
+	k.started = true
+	wall, elapsed := k.readClock()
+	goesOn := c.doubted != 0 && wall >= c.doubted && (wall < c.trusted) == (c.doubted < c.trusted)
+	switch {
+	case goesOn && wall-c.doubted >= patience(c.doubted-c.trusted):
+		c.trusted = c.doubted
+	case goesOn:
+		k.doubt.since = elapsed - (wall - c.doubted)
+	}
+	k.origin = c.trusted - elapsed
+	gap := wall - c.trusted
+	k.doubt.pause = gap >= -largeJump && gap <= longestPause
+	switch {
+	case !k.doubt.pause:
+		k.log.Warn("sqldedup: the clock is far from the table's last use; no mark expires for that until it has lasted", "by", duration(gap))
+	case c.doubted > wall+longestPause:
+		k.refuted = c.doubted
+	}
+}
+
+func (k *timekeeper) read() reading {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	wall, elapsed := k.readClock()
+	k.observe(wall-elapsed, elapsed)
+	trusted := k.origin + elapsed
+	now := reading{earliest: min(wall, trusted), likely: min(wall, trusted), latest: max(wall, trusted)}
+	if k.doubt != nil && k.doubt.pause {
+		now.likely = wall
+	}
+	return now
+}
+
+// observe begins or ends a doubt, given the wall clock's present origin.
+func (k *timekeeper) observe(origin, elapsed int64) {
+	jump, d := origin-k.origin, k.doubt
+	if d != nil && abs(origin-d.origin) > largeJump {
+		k.log.Warn("sqldedup: the clock has jumped again before its time was trusted", "by", duration(origin-d.origin))
+		if d.origin-origin > longestPause && jump >= -largeJump {
+			k.refuted = d.began()
+		}
+		d = nil
+	}
+	switch {
+	case abs(jump) <= largeJump:
+		k.trust(origin)
+	case d == nil:
+		k.log.Warn("sqldedup: the clock has jumped; no mark expires for that until it has lasted", "by", duration(jump))
+		k.doubt = &doubt{origin: origin, since: elapsed}
+		k.saveAt = elapsed
+	case elapsed-d.since >= patience(jump):
+		if !d.pause {
+			k.log.Info("sqldedup: the clock's new time has lasted, and is now trusted", "by", duration(jump))
+		}
+		k.trust(origin)
+	}
+}
+
+func (k *timekeeper) trust(origin int64) {
+	if k.doubt != nil {
+		k.saveAt = 0
+	}
+	k.origin = origin
+	k.doubt = nil
+}
+
+// takeCheckpoint returns a checkpoint if one is due, as it is once a minute and when a doubt begins or ends. A test's
+// time is never due, since it means nothing to other guards.
+func (k *timekeeper) takeCheckpoint() (c checkpoint, due bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	_, elapsed := k.readClock()
+	if k.test != nil || elapsed < k.saveAt {
+		return checkpoint{}, false
+	}
+	k.saveAt = elapsed + minute
+	c.trusted = k.origin + elapsed
+	if k.doubt != nil {
+		c.doubted = k.doubt.began()
+	}
+	return c, true
+}
+
+// takeRefuted returns refuted, and clears it.
+func (k *timekeeper) takeRefuted() int64 {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	refuted := k.refuted
+	k.refuted = 0
+	return refuted
+}
+
+func patience(jump int64) int64 {
+	if jump < 0 {
+		return backDoubt
+	}
+	return forwardDoubt
+}
+
+func duration(micros int64) time.Duration { return time.Duration(micros) * time.Microsecond }
+
+func abs(n int64) int64 { return max(n, -n) }

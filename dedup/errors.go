@@ -1,6 +1,8 @@
 package dedup
 
 import (
+	"fmt"
+
 	"github.com/pocketmq/mq/internal/errs"
 )
 
@@ -23,6 +25,8 @@ var (
 	// the function has succeeded, but a later call may run it again.
 	ErrOutcomeUnknown = errs.ErrOutcomeUnknown
 )
+
+var errGuardClosed = fmt.Errorf("the guard is %w", ErrClosed)
 
 // during names the operation in an error.
 func during(op string, err error) error { return errs.During("dedup", op, err) }

@@ -26,11 +26,11 @@ const MaxKeyBytes = 1024
 type Guard struct {
 	window time.Duration
 
-	life   context.Context // ends, with the reason, when the guard closes or fails
-	end    context.CancelCauseFunc
-	closed func() error
-	upkeep sync.WaitGroup
-	wake   chan struct{} // tells maintain that due has moved
+	life      context.Context // ends, with the reason, when the guard closes or fails
+	end       context.CancelCauseFunc
+	closeOnce func() error
+	upkeep    sync.WaitGroup
+	wake      chan struct{} // tells maintain that due has moved
 
 	mu        sync.Mutex
 	journal   *journal.Journal
@@ -39,8 +39,9 @@ type Guard struct {
 	testClock *clock.Fake // nil unless clock follows one
 	steady    *clock.Steady
 	savedTime int64
-	due       int64 // of the next maintenance
-	closing   bool
+	due       int64               // of the next maintenance
+	closing   bool                // No new call is admitted.
+	closed    bool                // Running calls cannot finish either.
 	claims    map[string][]*claim // by key
 
 	succeeded, failed, duplicates int64
@@ -107,7 +108,7 @@ func (g *Guard) begin(ctx context.Context, key string) (*claim, error) {
 func (g *Guard) finish(c *claim) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if err := g.refusal(); err != nil {
+	if err := g.failure(); err != nil {
 		return err
 	}
 	if c.group == scope.None {
@@ -160,9 +161,17 @@ func (g *Guard) Forget(ctx context.Context, key string) error {
 
 // refusal returns why the guard takes no more calls, or nil.
 func (g *Guard) refusal() error {
+	if g.closing {
+		return errGuardClosed
+	}
+	return g.failure()
+}
+
+// failure returns why the store cannot be used, or nil.
+func (g *Guard) failure() error {
 	switch cause := g.journal.Err(); {
-	case g.closing:
-		return fmt.Errorf("the guard is %w", ErrClosed)
+	case g.closed:
+		return errGuardClosed
 	case cause != nil:
 		return fmt.Errorf("%w: the guard has failed and must be reopened: %w", ErrUnavailable, cause)
 	}

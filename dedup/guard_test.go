@@ -180,6 +180,21 @@ func (r *rig) requireRefusal(key string, want error) {
 	require.ErrorIs(r.t, r.Forget(r.ctx, key), want)
 }
 
+func TestCloseLetsRunningCallsMarkTheirKeys(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		finish, running := r.as("billing").hold("k")
+		closed := make(chan error)
+		go func() { closed <- r.Close() }()
+		time.Sleep(9 * time.Second)
+		r.requireRefusal("other", mq.ErrClosed)
+		finish <- nil
+		require.Equal(t, outcome{true, nil}, <-running)
+		require.NoError(t, <-closed)
+		r.start()
+		require.False(t, r.as("billing").runs("k"))
+	})
+}
+
 func TestCloseEndsWaitsAndTellsARunningCall(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		finish, running := r.hold("k")

@@ -30,7 +30,7 @@ func (g *Guard) load(key string) ([]mark, error) {
 	now := g.now()
 	value, found := g.index.Get(owner, []byte(key), now)
 	if !found {
-		return nil, g.refusal() // After a failed read, an entry only seems to be missing.
+		return nil, g.failure() // After a failed read, an entry only seems to be missing.
 	}
 	if len(value) == 0 {
 		return []mark{{group: scope.None}}, nil
@@ -40,7 +40,7 @@ func (g *Guard) load(key string) ([]mark, error) {
 		m := mark{group: r.Text(), set: r.Int(), expires: r.Int()}
 		if !r.OK() {
 			g.journal.Corrupt(keys.Marks.ID(owner))
-			return nil, g.refusal()
+			return nil, g.failure()
 		}
 		if m.expires > now {
 			live = append(live, m)

@@ -101,7 +101,7 @@ func OpenStore(s storage.Store, opts *Options) (*Guard, error) {
 		return nil, during("open", err)
 	}
 	g.life, g.end = context.WithCancelCause(context.Background())
-	g.closed = sync.OnceValue(g.close)
+	g.closeOnce = sync.OnceValue(g.close)
 	g.journal.Start()
 	g.upkeep.Go(g.maintain)
 	return g, nil
@@ -163,18 +163,4 @@ func (g *Guard) saveTime() {
 		g.savedTime = now
 		g.journal.Set(marks.GuardTime, codec.Writer(nil).Int(now))
 	}
-}
-
-// Close releases the directory. It does not wait for functions that are running, and cannot mark
-// their keys, so stop the callers first. Repeating Close is harmless. Do, Seen and Forget return
-// [ErrClosed] afterwards.
-func (g *Guard) Close() error { return during("close", g.closed()) }
-
-func (g *Guard) close() error {
-	g.mu.Lock()
-	g.closing = true
-	g.end(g.refusal())
-	g.mu.Unlock()
-	g.upkeep.Wait()
-	return g.journal.Close()
 }

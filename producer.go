@@ -19,6 +19,7 @@ type Producer struct {
 	broker  *Broker
 	opts    ProducerOptions
 	limiter *limiter
+	checking
 
 	open  context.Context // ends with Close
 	close context.CancelFunc
@@ -38,8 +39,8 @@ type ProducerOptions struct {
 	TxGroup string
 	Checker TxChecker
 	// A transaction of this producer is first checked FirstCheck after it was prepared, and then every
-	// CheckInterval. After MaxChecks it is parked. The defaults are 6 s, 30 s and 15. A negative FirstCheck
-	// is at once; for the other two, a prepare returns [ErrInvalid].
+	// CheckInterval. After MaxChecks answers of TxUnknown it is parked, and checked once an hour. The defaults
+	// are 6 s, 30 s and 15. A negative FirstCheck is at once; for the other two, a prepare returns [ErrInvalid].
 	FirstCheck, CheckInterval time.Duration
 	MaxChecks                 int
 }

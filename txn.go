@@ -37,14 +37,16 @@ type PendingTx struct {
 	TxGroup    string
 	Messages   []Record
 	PreparedAt time.Time
-	// Checks counts the checks so far, a running one included.
+	// Checks counts the checks so far, a running one included. Those that have failed are left out.
 	Checks int
-	// Parked reports that it has had its last check, and waits for [Broker.ResolveTx].
+	// Parked reports that it has had its MaxChecks, and is now checked once an hour, or at its CheckInterval if
+	// that is longer. [Broker.ResolveTx] decides it by hand.
 	Parked bool
 }
 
-// TxChecker finds out what became of a transaction whose producer gave no verdict. An error or a panic
-// counts as TxUnknown. Its context ends after a minute, or the CheckInterval if that is longer.
+// TxChecker finds out what became of a transaction whose producer gave no verdict. It times out after a minute, or
+// the CheckInterval if that is longer; a verdict that comes later still holds. An error, a panic or a timeout is
+// logged, and uses up none of the transaction's checks.
 //
 // It may answer TxRollback only once the local commit has become impossible: finding no trace of that
 // commit is not enough, since it may still be on its way. Have the local transaction insert the TxID
@@ -125,7 +127,12 @@ func (p *Producer) SendTx(ctx context.Context, local func(context.Context, Pendi
 	if err != nil {
 		return TxUnknown, during("send transaction", err)
 	}
-	state, localErr, err := p.decide(ctx, local, pending)
+	var state TxState
+	var localErr error
+	p.ask(ctx, local, pending, func(answer TxState, failure error) {
+		state, localErr = answer, failure
+		err = p.broker.backend.Resolve(context.WithoutCancel(ctx), pending.ID, backend.TxState(state))
+	})
 	switch {
 	case errors.Is(err, ErrConflict):
 		state = TxCommit + TxRollback - state
@@ -158,7 +165,7 @@ func (b *Broker) PendingTxs(ctx context.Context) iter.Seq2[PendingTx, error] {
 // ResolveTx commits or rolls back any pending transaction by hand.
 func (b *Broker) ResolveTx(ctx context.Context, id TxID, s TxState) error {
 	parsed, err := parseID(id)
-	if s == TxUnknown {
+	if s != TxCommit && s != TxRollback {
 		err = errs.Invalid("the verdict must be TxCommit or TxRollback")
 	}
 	if err == nil {

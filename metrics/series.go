@@ -28,7 +28,7 @@ var brokerSeries = []series[*mq.Stats]{
 	{gauge, "rocketmq_storage_size", "Bytes of all stored messages, without indexes and before compression.", storageSize},
 	{gauge, "pocketmq_pending_transactions", "Transactions without a verdict, parked ones included.",
 		func(s *mq.Stats) int64 { return int64(s.PendingTxs) }},
-	{gauge, "pocketmq_parked_transactions", "Transactions that have had their last check, and must be resolved by hand.",
+	{gauge, "pocketmq_parked_transactions", "Transactions that have used up their checks, and are checked only once an hour.",
 		func(s *mq.Stats) int64 { return int64(s.ParkedTxs) }},
 }
 

@@ -67,7 +67,7 @@ type Transacting interface {
 	// Prepare is Send for half messages. If it fails, it holds nothing. If the client has chosen an ID for the first
 	// message, that is the transaction's too.
 	Prepare(ctx context.Context, spec TxSpec, messages []Outgoing) (PendingTx, error)
-	// Resolve applies a verdict. TxUnknown only ends a hold.
+	// Resolve applies a verdict. TxUnknown and TxFailed only end a hold.
 	Resolve(ctx context.Context, id record.ID, state TxState) error
 	// NextCheck waits until a transaction of the group is due, counts a check and holds it.
 	NextCheck(ctx context.Context, group string) (PendingTx, error)

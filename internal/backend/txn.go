@@ -16,6 +16,12 @@ const (
 	TxRollback TxState = 2
 )
 
+// TxFailed is TxUnknown for a check that got no answer, and so does not count. It is never stored.
+const TxFailed TxState = 3
+
+// IsVerdict reports whether the state does more than end a hold.
+func (s TxState) IsVerdict() bool { return s != TxUnknown && s != TxFailed }
+
 // TxSpec says how a transaction is checked, with the defaults filled in.
 type TxSpec struct {
 	Group                     string

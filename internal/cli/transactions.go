@@ -50,7 +50,7 @@ func (a *app) txCommand() *cobra.Command {
 		txs := where(b.PendingTxs(ctx), func(tx mq.PendingTx) bool { return tx.Parked || !parked })
 		return stream(a, txs, limit, viewTx, txRow, "No transactions.", "ID", "TX GROUP", "PREPARED", "STATE", "CHECKS", "MESSAGES", "TOPICS", "KEYS")
 	})
-	listing.Flags().BoolVar(&parked, "parked", false, "only those that have had their last check")
+	listing.Flags().BoolVar(&parked, "parked", false, "only those that have used up their checks")
 	addLimitFlag(listing, &limit)
 	cmd := parent("tx", "List, commit and roll back pending transactions", listing,
 		a.command("commit ID", "Release a transaction's messages", a.resolveTx(mq.TxCommit, "committed", "commit transaction %s for good, and deliver its messages")),

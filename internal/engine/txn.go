@@ -79,7 +79,7 @@ func (e *Engine) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 			e.remember(origin, []backend.Sent{{ID: id, Offset: backend.Unplaced}})
 		}
 		if pending = e.pendingTx(tx, halves); !spec.Hold {
-			e.releaseTx(tx)
+			e.releaseTx(tx, backend.TxUnknown)
 		}
 		return nil
 	})
@@ -106,23 +106,24 @@ func (e *Engine) pendingTx(tx *txn.Tx, halves []txn.Half) backend.PendingTx {
 	return pending
 }
 
-func (e *Engine) releaseTx(tx *txn.Tx) {
-	switch {
-	case !e.txs.Release(tx):
-	case tx.Parked():
-		e.log(slog.LevelWarn, "a transaction is parked, and has to be resolved by hand", "tx", tx.ID.String(), "group", tx.Group, "checks", tx.Checks)
-	default:
-		e.alarms.set(&e.checks.alarm, tx.NextCheck)
+func (e *Engine) releaseTx(tx *txn.Tx, state backend.TxState) {
+	parked := e.txs.Release(tx, state == backend.TxFailed)
+	if parked {
+		e.log(slog.LevelWarn, "a transaction is parked, and is checked only once an hour", "tx", tx.ID.String(), "group", tx.Group, "checks", tx.Checks)
 	}
+	if state == backend.TxFailed {
+		e.journal.Confirm()
+	}
+	e.alarms.set(&e.checks.alarm, tx.NextCheck)
 }
 
 // Resolve implements backend.Transacting.
 func (e *Engine) Resolve(ctx context.Context, id record.ID, state backend.TxState) error {
 	return e.call(ctx, func() (*journal.Commit, error) {
 		tx := e.txs.Find(id)
-		if state == backend.TxUnknown {
+		if !state.IsVerdict() {
 			if tx != nil {
-				e.releaseTx(tx)
+				e.releaseTx(tx, state)
 			}
 			return nil, nil
 		}

@@ -106,13 +106,15 @@ func (c *Checks) check(ctx context.Context, g *checkers, tx backend.PendingTx) {
 		ask = g.asks[g.turn%len(g.asks)]
 	}
 	c.mu.Unlock()
+	state := backend.TxFailed
 	if ask != nil && (*ask)(ctx, tx) == nil {
 		<-ctx.Done()
+		state = backend.TxUnknown
 	}
 	c.mu.Lock()
 	delete(c.awaited, tx.ID)
 	c.mu.Unlock()
-	_ = c.parts.Backend.Resolve(context.WithoutCancel(ctx), tx.ID, backend.TxUnknown) // fails only if the broker has stopped
+	_ = c.parts.Backend.Resolve(context.WithoutCancel(ctx), tx.ID, state) // fails only if the broker has stopped
 }
 
 // End applies a client's verdict, or its word that it has none. The transaction's ID is that of its message.

@@ -3,6 +3,7 @@ package simulation
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +13,9 @@ import (
 
 const firstCheck, checkInterval, maxChecks = 2 * time.Second, 5 * time.Second, 3
 
+// slowInterval is the time between the checks of a parked transaction, and the most between those that fail.
+const slowInterval = time.Hour
+
 type transaction struct {
 	id        mq.TxID
 	halves    []timer // shared between worlds, so never changed in place
@@ -20,6 +24,14 @@ type transaction struct {
 	checks    int
 	// The next check comes between these times.
 	notBefore, notAfter instant
+}
+
+// interval returns the time from the start of the last check to the next, if it does not fail.
+func (tx *transaction) interval() time.Duration {
+	if tx.checks >= maxChecks {
+		return slowInterval
+	}
+	return checkInterval
 }
 
 func (m *model) transaction(id mq.TxID) *transaction {
@@ -57,7 +69,7 @@ func (m *model) dropHalves(topic int) {
 	m.txs = slices.DeleteFunc(m.txs, func(tx transaction) bool { return tx.verdict == mq.TxUnknown && len(tx.halves) == 0 })
 }
 
-// checker keeps each check waiting until a step answers it.
+// checker keeps each check waiting until a step answers it, or it times out.
 type checker struct {
 	mu      sync.Mutex
 	arrived []*check
@@ -68,20 +80,33 @@ type check struct {
 	mq.PendingTx
 	at     instant
 	answer chan mq.TxState
+	ctx    context.Context
+}
+
+func (c *check) timedOut() bool { return errors.Is(context.Cause(c.ctx), context.DeadlineExceeded) }
+
+// uncount follows the timeout of a check.
+func (m *model) uncount(failed *check) {
+	if tx := m.transaction(failed.ID); tx != nil && tx.verdict == mq.TxUnknown {
+		tx.checks--
+		tx.notBefore, tx.notAfter = failed.at+tx.interval(), failed.at+slowInterval
+	}
 }
 
 func (s *sim) openProducer() {
 	c, ended := &checker{}, s.ended
 	s.checker, s.producer = c, s.broker.NewProducer(&mq.ProducerOptions{
 		TxGroup: "sim", FirstCheck: firstCheck, CheckInterval: checkInterval, MaxChecks: maxChecks,
-		Checker: func(_ context.Context, tx mq.PendingTx) (mq.TxState, error) {
-			asked := &check{tx, s.now(), make(chan mq.TxState)}
+		Checker: func(ctx context.Context, tx mq.PendingTx) (mq.TxState, error) {
+			asked := &check{tx, s.now(), make(chan mq.TxState), ctx}
 			c.mu.Lock()
 			c.arrived = append(c.arrived, asked)
 			c.mu.Unlock()
 			select {
 			case verdict := <-asked.answer:
 				return verdict, nil
+			case <-ctx.Done():
+				return mq.TxUnknown, ctx.Err()
 			case <-ended:
 				return mq.TxUnknown, nil
 			}
@@ -97,17 +122,27 @@ func (s *sim) collectChecks() {
 	arrived := c.arrived
 	c.arrived = nil
 	c.mu.Unlock()
-	slices.SortFunc(arrived, func(a, b *check) int { return cmp.Compare(a.ID, b.ID) })
-	c.waiting = append(c.waiting, arrived...)
+	slices.SortStableFunc(arrived, func(a, b *check) int { return cmp.Compare(a.ID, b.ID) })
+	earlier := c.waiting
+	c.waiting = slices.DeleteFunc(slices.Concat(earlier, arrived), (*check).timedOut)
 	s.expect(func(m *model) {
+		for _, asked := range earlier {
+			if asked.timedOut() {
+				m.uncount(asked)
+			}
+		}
 		for _, asked := range arrived {
 			tx := m.transaction(asked.ID)
 			must(tx != nil && tx.verdict == mq.TxUnknown, "%s is checked, but is not pending", asked.ID)
-			must(asked.at >= tx.notBefore && asked.Checks == tx.checks+1 && tx.checks < maxChecks, "check %d came at %v for %+v", asked.Checks, asked.at, *tx)
-			tx.checks, tx.notBefore, tx.notAfter = asked.Checks, asked.at+checkInterval, asked.at+checkInterval
+			must(asked.at >= tx.notBefore && asked.Checks == tx.checks+1, "check %d came at %v for %+v", asked.Checks, asked.at, *tx)
+			tx.checks = asked.Checks
+			tx.notBefore, tx.notAfter = asked.at+tx.interval(), asked.at+tx.interval()
+			if asked.timedOut() {
+				m.uncount(asked)
+			}
 		}
 		for _, tx := range m.txs {
-			if tx.verdict == mq.TxUnknown && tx.checks < maxChecks && tx.notAfter <= m.now {
+			if tx.verdict == mq.TxUnknown && tx.notAfter <= m.now {
 				must(slices.ContainsFunc(c.waiting, func(asked *check) bool { return asked.ID == tx.id }), "%s has missed a check", tx.id)
 			}
 		}
@@ -130,7 +165,7 @@ func (s *sim) recoverChecks(afterCrash bool) {
 	for _, shown := range s.pendingTxs() {
 		s.expect(func(m *model) {
 			if tx := m.transaction(shown.ID); tx != nil && (shown.Checks == tx.checks+1 || shown.Checks == tx.checks-1) {
-				tx.checks, tx.notBefore, tx.notAfter = shown.Checks, 0, m.now+checkInterval
+				tx.checks, tx.notBefore, tx.notAfter = shown.Checks, 0, m.now+slowInterval
 			}
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
@@ -43,7 +45,7 @@ func (l *checkLog) seen() []string {
 	return slices.Clone(l.calls)
 }
 
-func TestUndecidedTransactionIsParkedAfterFifteenChecks(t *testing.T) {
+func TestUndecidedTransactionIsParkedAfterFifteenChecksAndThenCheckedHourly(t *testing.T) {
 	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
 		log := newCheckLog(nil)
 		tx := r.prepareOn(r.txProducer(log.check), msg("a"))
@@ -51,18 +53,95 @@ func TestUndecidedTransactionIsParkedAfterFifteenChecks(t *testing.T) {
 		for i := range 15 {
 			want = append(want, fmt.Sprintf("a#%d at %v", i+1, time.Duration(6+30*i)*time.Second))
 		}
+		want = append(want, "a#16 at 1h7m6s", "a#17 at 2h7m6s")
 		for _, d := range []time.Duration{time.Minute, time.Hour} {
 			pass(d)
 			interrupt()
 			r.txProducer(log.check)
 		}
-		pass(48 * time.Hour)
+		pass(2 * time.Hour)
 		require.Equal(t, want, log.seen())
 		parked := r.pendingTxs()[0]
 		require.True(t, parked.Parked)
-		require.Equal(t, 15, parked.Checks)
+		require.Equal(t, 17, parked.Checks)
+		require.Equal(t, 1, r.brokerStats().ParkedTxs)
 		require.NoError(t, r.ResolveTx(t.Context(), tx.ID(), mq.TxCommit))
 		require.Equal(t, []string{"a"}, bodies(r.stored(topic)))
+		require.Zero(t, r.brokerStats().ParkedTxs)
+	})
+}
+
+func TestParkedTransactionIsCommittedByALaterCheck(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.prepareOn(r.txProducer(func(_ context.Context, tx mq.PendingTx) (mq.TxState, error) {
+			if tx.Parked {
+				return mq.TxCommit, nil
+			}
+			return mq.TxUnknown, nil
+		}), msg("a"))
+		r.simple().getsAfter(time.Hour+7*time.Minute+6*time.Second, "a")
+	})
+}
+
+func TestFailedChecksDoNotCount(t *testing.T) {
+	suiteEach(t, map[string]mq.TxChecker{
+		"error":     func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxRollback, errBoom },
+		"panic":     func(context.Context, mq.PendingTx) (mq.TxState, error) { panic("oops") },
+		"bad state": func(context.Context, mq.PendingTx) (mq.TxState, error) { return 3, nil },
+		"goexit": func(context.Context, mq.PendingTx) (mq.TxState, error) {
+			runtime.Goexit()
+			return mq.TxRollback, nil
+		},
+		"timeout": func(ctx context.Context, _ mq.PendingTx) (mq.TxState, error) {
+			<-ctx.Done()
+			return mq.TxUnknown, nil
+		},
+	}, func(t *testing.T, r *rig, fail mq.TxChecker) {
+		log, back := r.captureLog(), time.Now().Add(30*time.Minute)
+		tx := r.prepareOn(r.txProducer(func(ctx context.Context, tx mq.PendingTx) (mq.TxState, error) {
+			assert.Equal(t, 1, tx.Checks)
+			if time.Now().Before(back) {
+				return fail(ctx, tx)
+			}
+			return mq.TxCommit, nil
+		}), msg("a"))
+		pass(30*time.Minute - 1)
+		require.False(t, r.pendingTxs()[0].Parked)
+		pass(3 * time.Minute)
+		require.Equal(t, []string{"a"}, bodies(r.stored(topic)))
+		require.Regexp(t, "check failed.*"+string(tx.ID()), log.String())
+	})
+}
+
+func TestFailingChecksSlowDownAndStayUncountedAcrossARestart(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		log := newCheckLog(func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxUnknown, errBoom })
+		r.prepareOn(r.txProducer(log.check), msg("a"))
+		pass(5 * time.Minute)
+		require.Len(t, log.seen(), 10)
+		pass(24 * time.Hour)
+		before := len(log.seen())
+		pass(5 * time.Hour)
+		require.Len(t, log.seen(), before+5)
+		interrupt()
+		require.Zero(t, r.pendingTxs()[0].Checks)
+	})
+}
+
+func TestStuckChecksGiveUpTheirTransactionsAndSlots(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		back := time.Now().Add(time.Minute)
+		p := r.txProducer(func(context.Context, mq.PendingTx) (mq.TxState, error) {
+			if time.Now().Before(back) {
+				<-t.Context().Done()
+			}
+			return mq.TxCommit, nil
+		})
+		for range 70 {
+			r.prepareOn(p, msg("a"))
+		}
+		pass(time.Minute + 6*time.Second)
+		require.Len(t, r.stored(topic), 70)
 	})
 }
 
@@ -73,11 +152,11 @@ func TestChecksFollowTheScheduleOfTheProducerThatPrepared(t *testing.T) {
 		})
 		r.prepareOn(p, msg("a"))
 		require.NoError(t, p.Close())
-		log := newCheckLog(func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxCommit, errBoom })
+		log := newCheckLog(nil)
 		r.txProducer(log.check)
 		pass(time.Hour)
 		require.Equal(t, []string{"a#1 at 1s", "a#2 at 1m1s"}, log.seen())
-		require.True(t, r.pendingTxs()[0].Parked, "an error counts as unknown")
+		require.True(t, r.pendingTxs()[0].Parked)
 	})
 }
 
@@ -138,10 +217,10 @@ func TestNoCheckRunsWhileTheCallbackDoes(t *testing.T) {
 func TestCheckerThatPanicsOrHangsDelaysNoOtherCheck(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		p := r.txProducer(func(ctx context.Context, tx mq.PendingTx) (mq.TxState, error) {
-			switch fmt.Sprintf("%s#%d", tx.Messages[0].Body, tx.Checks) {
-			case "panics#1":
+			switch fmt.Sprintf("%s at %v", tx.Messages[0].Body, time.Since(tx.PreparedAt)) {
+			case "panics at 6s":
 				panic("oops")
-			case "hangs#1":
+			case "hangs at 6s":
 				<-ctx.Done()
 				return mq.TxRollback, ctx.Err()
 			}
@@ -208,10 +287,13 @@ func TestLoggerHearsOfPanicsAndParkingButNoBody(t *testing.T) {
 		var logged strings.Builder
 		r := newRig(t, newMemorySite(t), mq.Options{Logger: slog.New(slog.NewTextHandler(&logged, nil))})
 		tx := r.prepareOn(r.txProducer(func(_ context.Context, tx mq.PendingTx) (mq.TxState, error) {
-			panic(string(tx.Messages[0].Body))
+			if time.Since(tx.PreparedAt) < time.Minute {
+				panic(string(tx.Messages[0].Body))
+			}
+			return mq.TxUnknown, nil
 		}), msg("confidential"))
 		pass(time.Hour)
-		require.Equal(t, 15, strings.Count(logged.String(), "callback panicked"))
+		require.Equal(t, 2, strings.Count(logged.String(), "callback panicked"))
 		require.Regexp(t, "parked.*"+string(tx.ID()), logged.String())
 		require.NotContains(t, logged.String(), "confidential")
 	})

@@ -4,7 +4,9 @@
 package txn
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"github.com/google/btree"
 
@@ -13,6 +15,10 @@ import (
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/record"
 )
+
+// slowInterval is the time between the checks of a parked transaction, and the most between those that fail. A longer
+// Interval takes its place.
+const slowInterval = int64(time.Hour)
 
 // Tx is a pending transaction.
 type Tx struct {
@@ -25,23 +31,44 @@ type Tx struct {
 	NextCheck, Interval int64 // in steady time
 
 	// Ticket is the batch that holds it, if it was prepared in this run.
-	Ticket   journal.Ticket
-	held     bool
-	checking bool // it is held for a check
-	parts    []part
-	cached   []Half
+	Ticket       journal.Ticket
+	held         bool
+	checking     bool  // it is held for a check
+	checkedAt    int64 // when the last check of this run began
+	failingSince int64 // when the first of the checks began that have all failed, or zero
+	parts        []part
+	cached       []Half
 }
 
-// Parked reports whether the transaction has had all of its checks.
-func (tx *Tx) Parked() bool { return tx.Checks >= tx.MaxChecks && !tx.held }
+// Parked reports whether MaxChecks checks have ended without a verdict.
+func (tx *Tx) Parked() bool {
+	if tx.checking {
+		return tx.Checks > tx.MaxChecks
+	}
+	return tx.Checks >= tx.MaxChecks
+}
+
+// planCheck sets the time of the check after the one that began last. Checks that keep failing are a tenth of that
+// time apart.
+func (tx *Tx) planCheck() {
+	var wait int64
+	switch {
+	case tx.Checks >= tx.MaxChecks:
+		wait = slowInterval
+	case tx.failingSince != 0 && !tx.checking:
+		wait = min((tx.checkedAt-tx.failingSince)/10, slowInterval)
+	}
+	tx.NextCheck = tx.checkedAt + max(wait, tx.Interval)
+}
 
 // Table is all pending transactions.
 type Table struct {
 	journal  *journal.Journal
 	byID     map[record.ID]*Tx
 	bySerial *btree.BTreeG[*Tx]
-	toCheck  *btree.BTreeG[*Tx] // those that are neither held nor parked, by group and time
+	toCheck  *btree.BTreeG[*Tx] // those that are not held, by group and time
 	held     int
+	parked   int
 	loads    map[keys.ID]Load
 	cached   int64
 }
@@ -63,7 +90,10 @@ func Open(j *journal.Journal) *Table {
 			return false
 		}
 		t.index(tx)
-		t.schedule(tx)
+		t.toCheck.ReplaceOrInsert(tx)
+		if tx.Parked() {
+			t.parked++
+		}
 		return true
 	})
 	return t
@@ -97,12 +127,6 @@ func (t *Table) index(tx *Tx) {
 	}
 }
 
-func (t *Table) schedule(tx *Tx) {
-	if !tx.Parked() {
-		t.toCheck.ReplaceOrInsert(tx)
-	}
-}
-
 // Add stores a transaction, which is held.
 func (t *Table) Add(tx *Tx, halves []Half) {
 	t.storeHalves(tx, halves)
@@ -120,6 +144,9 @@ func (t *Table) Remove(tx *Tx) []Half {
 		t.held--
 	} else {
 		t.toCheck.Delete(tx)
+	}
+	if tx.Parked() {
+		t.parked--
 	}
 	t.bySerial.Delete(tx)
 	delete(t.byID, tx.ID)
@@ -139,10 +166,8 @@ func (t *Table) After(serial uint64) (next *Tx) {
 	return next
 }
 
-// Counts returns the number of transactions, and how many of them are parked and held.
-func (t *Table) Counts() (pending, parked, held int) {
-	return len(t.byID), len(t.byID) - t.toCheck.Len() - t.held, t.held
-}
+// Counts returns the number of transactions, and how many of them are parked.
+func (t *Table) Counts() (pending, parked int) { return len(t.byID), t.parked }
 
 // Checking returns the transactions that are held for a check.
 func (t *Table) Checking() (txs []*Tx) {
@@ -172,7 +197,9 @@ func (t *Table) NextToCheck(group string) (next *Tx) {
 // or the table is opened again.
 func (t *Table) BeginCheck(tx *Tx, now int64) {
 	t.toCheck.Delete(tx)
-	tx.held, tx.checking, tx.Checks, tx.NextCheck = true, true, tx.Checks+1, now+tx.Interval
+	tx.held, tx.checking, tx.checkedAt = true, true, now
+	tx.Checks++
+	tx.planCheck()
 	t.held++
 	t.save(tx)
 }
@@ -188,15 +215,29 @@ func (t *Table) Hold(tx *Tx) bool {
 	return true
 }
 
-// Release ends a hold, and reports whether there was one.
-func (t *Table) Release(tx *Tx) bool {
+// Release ends a hold, if there is one, and reports whether that has parked the transaction. A check that has failed
+// is not counted.
+func (t *Table) Release(tx *Tx, failed bool) (parked bool) {
 	if !tx.held {
 		return false
 	}
+	wasParked, wasChecking := tx.Parked(), tx.checking
 	tx.held, tx.checking = false, false
 	t.held--
-	t.schedule(tx)
-	return true
+	if failed && wasChecking {
+		tx.Checks--
+		tx.failingSince = cmp.Or(tx.failingSince, tx.checkedAt)
+		tx.planCheck()
+		t.save(tx)
+	} else {
+		tx.failingSince = 0
+	}
+	t.toCheck.ReplaceOrInsert(tx)
+	parked = tx.Parked() && !wasParked
+	if parked {
+		t.parked++
+	}
+	return parked
 }
 
 // DropTopic forgets the half messages of a topic that is being deleted, and the transactions that have

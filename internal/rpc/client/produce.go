@@ -57,7 +57,7 @@ func (c *Client) unhold(tx *wire.Transaction) {
 	ctx, cancel := context.WithTimeout(c.life, unholdFor)
 	defer cancel()
 	_, _ = (&call[wire.ResolveRequest, wire.Nothing]{ // or else the session's end does it
-		method: wire.BrokerClient.Resolve, request: &wire.ResolveRequest{Id: tx.GetId()}, effect: final, endless: true,
+		method: wire.BrokerClient.Resolve, request: &wire.ResolveRequest{Id: tx.GetId(), State: wire.ResolveRequest_FAILED}, effect: final, endless: true,
 	}).do(ctx, c)
 }
 

@@ -86,13 +86,17 @@ func (s *server) Resolve(ctx context.Context, req *wire.ResolveRequest) (*wire.N
 	if err != nil {
 		return nil, err
 	}
-	if req.GetState() != wire.ResolveRequest_UNKNOWN {
-		err = s.backend.Resolve(ctx, id, backend.TxState(req.GetState()))
+	state := backend.TxState(req.GetState())
+	if state.IsVerdict() {
+		err = s.backend.Resolve(ctx, id, state)
 	} else if sessionOf(ctx) == nil {
 		return nil, errs.Invalid("the state must be COMMIT or ROLLBACK")
 	}
-	if sessionOf(ctx).unhold(id) && (err != nil || req.GetState() == wire.ResolveRequest_UNKNOWN) {
-		s.release(id)
+	switch held := sessionOf(ctx).unhold(id); {
+	case held && err != nil:
+		s.release(id, backend.TxFailed)
+	case held && !state.IsVerdict():
+		s.release(id, state)
 	}
 	return nothing(err)
 }

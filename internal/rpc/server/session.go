@@ -149,7 +149,7 @@ func (s *session) end(endConsumer func(backend.ConsumerID) error) (err error) {
 	s.mu.Unlock()
 
 	for id := range holds {
-		s.server.release(id)
+		s.server.release(id, backend.TxFailed)
 	}
 	for _, c := range consumers {
 		err = errors.Join(err, endConsumer(c.id))
@@ -214,7 +214,7 @@ func (s *session) hold(id record.ID) {
 	}
 	s.mu.Unlock()
 	if !alive {
-		s.server.release(id)
+		s.server.release(id, backend.TxFailed)
 	}
 }
 
@@ -230,6 +230,6 @@ func (s *session) unhold(id record.ID) bool {
 	return held
 }
 
-func (s *server) release(id record.ID) {
-	_ = s.backend.Resolve(context.Background(), id, backend.TxUnknown) // fails only if the broker has stopped
+func (s *server) release(id record.ID, state backend.TxState) {
+	_ = s.backend.Resolve(context.Background(), id, state) // fails only if the broker has stopped
 }

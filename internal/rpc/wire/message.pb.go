@@ -32,6 +32,8 @@ const (
 	ResolveRequest_UNKNOWN  ResolveRequest_State = 0
 	ResolveRequest_COMMIT   ResolveRequest_State = 1
 	ResolveRequest_ROLLBACK ResolveRequest_State = 2
+	// As UNKNOWN, for a check that got no answer and so does not count.
+	ResolveRequest_FAILED ResolveRequest_State = 3
 )
 
 // Enum value maps for ResolveRequest_State.
@@ -40,11 +42,13 @@ var (
 		0: "UNKNOWN",
 		1: "COMMIT",
 		2: "ROLLBACK",
+		3: "FAILED",
 	}
 	ResolveRequest_State_value = map[string]int32{
 		"UNKNOWN":  0,
 		"COMMIT":   1,
 		"ROLLBACK": 2,
+		"FAILED":   3,
 	}
 )
 
@@ -1254,15 +1258,17 @@ const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\fTransactions\x12<\n" +
 	"\ftransactions\x18\x01 \x03(\v2\x18.pocketmq.v1.TransactionR\ftransactions\"/\n" +
 	"\x17ListTransactionsRequest\x12\x14\n" +
-	"\x05after\x18\x01 \x01(\x04R\x05after\"\x89\x01\n" +
+	"\x05after\x18\x01 \x01(\x04R\x05after\"\x95\x01\n" +
 	"\x0eResolveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
-	"\x05state\x18\x02 \x01(\x0e2!.pocketmq.v1.ResolveRequest.StateR\x05state\".\n" +
+	"\x05state\x18\x02 \x01(\x0e2!.pocketmq.v1.ResolveRequest.StateR\x05state\":\n" +
 	"\x05State\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\n" +
 	"\n" +
 	"\x06COMMIT\x10\x01\x12\f\n" +
-	"\bROLLBACK\x10\x02\"-\n" +
+	"\bROLLBACK\x10\x02\x12\n" +
+	"\n" +
+	"\x06FAILED\x10\x03\"-\n" +
 	"\x10NextCheckRequest\x12\x19\n" +
 	"\btx_group\x18\x01 \x01(\tR\atxGroupB1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 

@@ -22,7 +22,7 @@ func ExamplePullConsumer() {
 	for _, r := range must(consumer.Poll(ctx, nil)) {
 		fmt.Println(r.Offset, string(r.Body))
 	}
-	check(consumer.Commit(ctx))
+	check(consumer.CommitPolled(ctx))
 	fmt.Printf("%+v\n", must(consumer.Assignment(ctx)))
 
 	check(consumer.Seek(ctx, mq.AtOffset(0, 1)))

@@ -13,6 +13,9 @@ import (
 // the queues, which are dealt out again whenever one comes or goes; a queue's new owner goes on from its
 // last commit. There are no leases, retries or dead letters.
 //
+// A consumer that has neither polled nor committed anything new for 5 minutes loses its queues to those that
+// have, until it next polls or seeks. A poll that waits counts as polling.
+//
 // When the number of queues changes, later messages are held back until all that came before the change
 // is committed, unless the group has [OrderNone].
 type PullConsumer struct {
@@ -64,9 +67,10 @@ func (c *PullConsumer) Poll(ctx context.Context, opts *PollOptions) ([]*Record, 
 	return convert(records, recordOf), nil
 }
 
-// Commit finishes the given messages, and all before them in their queues. Without any, it finishes all that
-// has been polled from the queues that the consumer still has. It returns [ErrConflict], and commits
-// nothing, if a message's queue has gone to another consumer or has been reset.
+// Commit finishes the given messages, and all before them in their queues. It returns [ErrConflict], and
+// commits nothing, if a message's queue has gone to another consumer or has been reset.
+//
+// Without any messages it commits nothing, and returns [ErrInvalid] if some that were polled are uncommitted.
 func (c *PullConsumer) Commit(ctx context.Context, rs ...*Record) error {
 	offsets := make([]backend.QueueOffset, len(rs))
 	for i, r := range rs {
@@ -76,6 +80,12 @@ func (c *PullConsumer) Commit(ctx context.Context, rs ...*Record) error {
 		offsets[i] = backend.QueueOffset{Queue: r.QueueID, Offset: r.Offset + 1}
 	}
 	return during("commit", c.backend.Commit(ctx, c.id, offsets))
+}
+
+// CommitPolled finishes all that has been polled from the queues that the consumer still has. It returns
+// [ErrConflict] if the consumer has lost them all since it polled, by idling or with its connection.
+func (c *PullConsumer) CommitPolled(ctx context.Context) error {
+	return during("commit", c.backend.CommitPolled(ctx, c.id))
 }
 
 // Seek moves the consumer's queues to a position, or with [AtOffset] one of them, and commits that.

@@ -73,7 +73,7 @@ func TestRestartTakesAPullConsumerBackToItsLastCommit(t *testing.T) {
 	rs, err = c.Poll(t.Context(), &mq.PollOptions{Wait: -1})
 	require.NoError(t, err)
 	require.Equal(t, []string{"b"}, bodies(rs))
-	require.NoError(t, c.Commit(t.Context()))
+	require.NoError(t, c.CommitPolled(t.Context()))
 	b.RequireConsumed(group, topic)
 }
 

@@ -83,11 +83,11 @@ func TestConsumersAndCheckersOutlastTheServer(t *testing.T) {
 
 		w.crash()
 		require.NoError(t, simple.Ack(ctx, ds...))
-		require.ErrorIs(t, pull.Commit(ctx), mq.ErrConflict, "what was polled went with the session")
+		require.ErrorIs(t, pull.CommitPolled(ctx), mq.ErrConflict, "what was polled went with the session")
 		again, err := pull.Poll(ctx, nil)
 		require.NoError(t, err)
 		require.Equal(t, rs, again)
-		require.NoError(t, pull.Commit(ctx))
+		require.NoError(t, pull.CommitPolled(ctx))
 	})
 }
 

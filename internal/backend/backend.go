@@ -105,8 +105,9 @@ type Consuming interface {
 type Pulling interface {
 	// Poll uses only the request's Max and Wait.
 	Poll(ctx context.Context, c ConsumerID, req ReceiveRequest) ([]Record, error)
-	// Commit commits all of the offsets or none. Without any, it commits all that was polled.
+	// Commit commits all of the offsets or none.
 	Commit(ctx context.Context, c ConsumerID, offsets []QueueOffset) error
+	CommitPolled(ctx context.Context, c ConsumerID) error
 	Seek(ctx context.Context, c ConsumerID, to Position) error
 	Assignment(ctx context.Context, c ConsumerID) ([]AssignedQueue, error)
 }

@@ -97,6 +97,7 @@ func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Comm
 	}
 	if !slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer == c }) {
 		m := &member{consumer: c, subscription: s}
+		m.activeAt = s.Now()
 		c.members, s.members = append(c.members, m), append(s.members, m)
 		t.consumers++
 		s.rebalance()

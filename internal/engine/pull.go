@@ -18,9 +18,11 @@ import (
 
 // reader is how far a pull consumer has polled.
 type reader struct {
-	polled []int64 // for each queue, the next offset to return; never if it is not assigned
-	seq    uint64  // where to go on
-	lost   bool    // seq has to be found again
+	polled   []int64       // for each queue, the next offset to return; never if it is not assigned
+	returned map[int]int64 // for each queue, the offset after the last message that a poll has returned
+	seq      uint64        // where to go on
+	lost     bool          // seq has to be found again
+	liveness
 }
 
 func (r *reader) offset(queue int) int64 {
@@ -35,29 +37,46 @@ func (s *subscription) rebalance() {
 	if !s.def.Pull {
 		return
 	}
-	for i, m := range s.members {
-		if m.consumer.Kind == backend.Reader {
-			break
-		}
+	defer s.pollers.raise()
+	if len(s.members) == 0 || s.members[0].consumer.Kind == backend.Reader {
+		return
+	}
+	owners := s.evictIdle()
+	for _, m := range s.members {
 		for queue := range max(s.topic.queueCount(), len(m.polled)) {
 			if queue == len(m.polled) {
 				m.polled = append(m.polled, never)
 			}
-			if queue%len(s.members) != i {
-				m.polled[queue] = never
+			if len(owners) == 0 || owners[queue%len(owners)] != m {
+				m.moveTo(queue, never)
 			} else if m.polled[queue] == never {
-				m.polled[queue], m.lost = s.Floor(queue), true
+				m.moveTo(queue, s.Floor(queue))
 			}
 		}
 	}
-	s.pollers.raise()
 }
 
 // rewind makes the member go on from a queue's committed offset, if it has that queue.
 func (m *member) rewind(queue int) {
 	if m.offset(queue) != never {
-		m.polled[queue], m.lost = m.subscription.Floor(queue), true
+		m.moveTo(queue, m.subscription.Floor(queue))
 	}
+}
+
+// moveTo forgets what has been polled from a queue.
+func (r *reader) moveTo(queue int, offset int64) {
+	r.polled[queue], r.lost = offset, r.lost || offset != never
+	delete(r.returned, queue)
+}
+
+// hasUncommitted reports whether a message that was polled from one of the member's queues has yet to be committed.
+func (m *member) hasUncommitted() bool {
+	for queue, offset := range m.returned {
+		if offset > m.subscription.Floor(queue) {
+			return true
+		}
+	}
+	return false
 }
 
 func (e *Engine) findReader(id backend.ConsumerID) (*member, error) {
@@ -76,6 +95,10 @@ func (e *Engine) Poll(ctx context.Context, id backend.ConsumerID, req backend.Re
 	err = e.read(ctx, func() error {
 		if req.Max < 1 {
 			return errs.Invalid("Max is %d; it cannot be negative", req.Max)
+		}
+		if m, err := e.findReader(id); err == nil {
+			m.beginPoll()
+			defer m.endPoll()
 		}
 		var timeout <-chan time.Time
 		if req.Wait > 0 {
@@ -115,6 +138,9 @@ func (m *member) poll(limit int) (records []backend.Record, more bool) {
 	if m.lost {
 		m.seq, m.lost = t.log.SeekOffsets(m.offset), false
 	}
+	if m.returned == nil {
+		m.returned = map[int]int64{}
+	}
 	end, more := s.pollLimit()
 	passed, size := 0, 0
 	for message := range t.log.Between(m.seq, end) {
@@ -122,6 +148,7 @@ func (m *member) poll(limit int) (records []backend.Record, more bool) {
 		if q := message.Queue; message.Offset >= m.offset(q) {
 			if m.polled[q] = message.Offset + 1; s.Wants(message.Payload) {
 				records, size = append(records, t.record(message)), size+len(message.Payload)
+				m.returned[q] = message.Offset + 1
 				s.Note(message.Seq, trace.Event{Kind: trace.Delivered, Attempt: 1}, uint64(m.consumer.id))
 			}
 		}
@@ -165,23 +192,54 @@ func (e *Engine) Commit(ctx context.Context, id backend.ConsumerID, offsets []ba
 				return fmt.Errorf("%w: offset %d of queue %d has not been polled since the queue was last assigned or reset", errs.ErrConflict, o.Offset-1, o.Queue)
 			}
 		}
-		if len(offsets) == 0 {
-			for _, q := range m.assignment() {
-				offsets = append(offsets, backend.QueueOffset{Queue: q.ID, Offset: q.Polled})
-			}
+		if len(offsets) == 0 && (m.forfeited || m.hasUncommitted()) {
+			return errs.Invalid("no record is given, so nothing is committed; to commit all that has been polled, call CommitPolled")
 		}
-		floors := map[int]int64{}
-		for _, o := range offsets {
-			floors[o.Queue] = max(floors[o.Queue], o.Offset)
-		}
-		s.Commit(floors)
-		s.SkipUnwanted()
-		s.changed()
+		m.commit(offsets)
 		return nil
 	})
 }
 
+// CommitPolled implements backend.Pulling.
+func (e *Engine) CommitPolled(ctx context.Context, id backend.ConsumerID) error {
+	return e.change(ctx, func() error {
+		m, err := e.findReader(id)
+		if err != nil {
+			return err
+		}
+		if m.forfeited {
+			return errEvicted
+		}
+		var offsets []backend.QueueOffset
+		for _, q := range m.assignment() {
+			offsets = append(offsets, backend.QueueOffset{Queue: q.ID, Offset: q.Polled})
+		}
+		m.commit(offsets)
+		return nil
+	})
+}
+
+func (m *member) commit(offsets []backend.QueueOffset) {
+	s, floors := m.subscription, map[int]int64{}
+	for _, o := range offsets {
+		if o.Offset > s.Floor(o.Queue) {
+			floors[o.Queue] = max(floors[o.Queue], o.Offset)
+		}
+	}
+	if len(floors) > 0 {
+		m.noteActivity()
+	}
+	s.Commit(floors)
+	s.SkipUnwanted()
+	s.changed()
+}
+
+var errEvicted = fmt.Errorf("%w: the consumer has lost its queues, since it has not polled for %v; they go on from the last commit", errs.ErrConflict, idleTime)
+
 func (m *member) checkAssigned(queue int) error {
+	if m.evicted {
+		return errEvicted
+	}
 	if m.offset(queue) == never {
 		return fmt.Errorf("%w: queue %d is not assigned to this consumer; its owner goes on from the last commit", errs.ErrConflict, queue)
 	}
@@ -195,6 +253,7 @@ func (e *Engine) Seek(ctx context.Context, id backend.ConsumerID, to backend.Pos
 		if err != nil {
 			return err
 		}
+		m.resume()
 		s, t := m.subscription, m.subscription.topic
 		if err = t.checkReset(to); to.Kind == backend.AtOffset {
 			err = cmp.Or(err, m.checkAssigned(to.Queue))

@@ -14,6 +14,7 @@ import (
 	"github.com/pocketmq/mq/internal/filter"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/lograte"
 )
 
 // subscriptionDef is the stored definition of a subscription.
@@ -52,6 +53,9 @@ type subscription struct {
 	reserved  bool // for the push consumers of the last run
 	readerState
 
+	idleAlarm   alarm // evicts pull consumers
+	evictionLog lograte.Limit
+
 	unsaved, lingering bool           // it is in the engine's list of that name
 	savedIn            journal.Ticket // the last batch that holds a change to it
 }
@@ -77,6 +81,7 @@ func (e *Engine) addSubscription(def subscriptionDef, g *group, t *topic, f filt
 	s := &subscription{def: def, engine: e, group: g, topic: t, filter: f, traffic: t.trafficTo(g)}
 	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: e.journal, Log: t.log, Host: s, Watch: &e.watch, Marks: e.marks, Traffic: s.traffic})
 	s.alarm.ring = s.expire
+	s.idleAlarm.ring = s.rebalance
 	e.subscriptions[def.ID] = s
 	g.subscriptions, t.subscriptions = append(g.subscriptions, s), append(t.subscriptions, s)
 	return s
@@ -210,6 +215,7 @@ func (s *subscription) delete() {
 	e.marks.DeleteOwner(s.def.ID)
 	e.suspects.raise()
 	e.alarms.cancel(&s.alarm)
+	e.alarms.cancel(&s.idleAlarm)
 	e.journal.Delete(keys.Subscriptions.ID(s.def.ID))
 	delete(e.subscriptions, s.def.ID)
 	s.group.subscriptions, s.topic.subscriptions = without(s.group.subscriptions, s), without(s.topic.subscriptions, s)

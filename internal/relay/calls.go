@@ -122,6 +122,11 @@ func (r *Relay) Commit(ctx context.Context, c backend.ConsumerID, offsets []back
 	return r.doFor(c, func(b backend.Backend, c backend.ConsumerID) error { return b.Commit(ctx, c, offsets) })
 }
 
+// CommitPolled implements backend.Pulling.
+func (r *Relay) CommitPolled(ctx context.Context, c backend.ConsumerID) error {
+	return r.doFor(c, func(b backend.Backend, c backend.ConsumerID) error { return b.CommitPolled(ctx, c) })
+}
+
 // Seek implements backend.Pulling.
 func (r *Relay) Seek(ctx context.Context, c backend.ConsumerID, to backend.Position) error {
 	return r.doFor(c, func(b backend.Backend, c backend.ConsumerID) error { return b.Seek(ctx, c, to) })

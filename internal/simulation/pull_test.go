@@ -68,14 +68,15 @@ func (s *sim) commitOffsets() {
 
 // commitUpTo commits one record, or without any all that has been polled.
 func (s *sim) commitUpTo(sub *subscription, last ...*mq.Record) {
-	s.check(s.puller(sub).Commit(s.ctx, last...))
-	s.reached(confirmed)
 	if len(last) == 0 {
+		s.check(s.puller(sub).CommitPolled(s.ctx))
 		s.logf("commit %v", sub)
 		s.puller(sub).polled = nil
 	} else {
+		s.check(s.puller(sub).Commit(s.ctx, last...))
 		s.logf("commit %v up to %d/%d", sub, last[0].QueueID, last[0].Offset)
 	}
+	s.reached(confirmed)
 	s.expect(func(m *model) {
 		sub := m.own(sub)
 		for i, e := range m.topics[sub.topic].entries {

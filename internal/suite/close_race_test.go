@@ -137,6 +137,7 @@ func (r *rig) everyCall() map[string]func() error {
 		"PushConsumer.Subscribe":         func() error { return push.Subscribe(ctx, everything) },
 		"PullConsumer.Assignment":        func() error { return errorOf(pull.Assignment(ctx)) },
 		"PullConsumer.Commit":            func() error { return pull.Commit(ctx) },
+		"PullConsumer.CommitPolled":      func() error { return pull.CommitPolled(ctx) },
 		"PullConsumer.Poll":              func() error { return errorOf(pull.Poll(ctx, nil)) },
 		"PullConsumer.Seek":              func() error { return pull.Seek(ctx, mq.Earliest()) },
 	}

@@ -48,7 +48,7 @@ func TestWriteOnlyRefusesReceivesAndPollsAndMakesPushWait(t *testing.T) {
 		require.ErrorIs(t, errorOf(c.Receive(t.Context(), nil)), mq.ErrDenied)
 		require.ErrorIs(t, errorOf(pulling.Poll(t.Context(), nil)), mq.ErrDenied)
 		c.ack(held)
-		pulling.commit()
+		pulling.commitPolled()
 		require.Empty(t, p.calls())
 
 		r.declareTopic(mq.TopicConfig{Perm: mq.ReadWrite})

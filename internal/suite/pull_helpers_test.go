@@ -40,6 +40,11 @@ func (c puller) commit(rs ...*mq.Record) {
 	require.NoError(c.t, c.Commit(c.t.Context(), rs...))
 }
 
+func (c puller) commitPolled() {
+	c.t.Helper()
+	require.NoError(c.t, c.CommitPolled(c.t.Context()))
+}
+
 func (c puller) assignment() []mq.AssignedQueue {
 	c.t.Helper()
 	queues, err := c.Assignment(c.t.Context())

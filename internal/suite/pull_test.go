@@ -66,10 +66,31 @@ func TestPullGoesOnFromTheLastCommit(t *testing.T) {
 
 		c = r.puller(everything)
 		require.Equal(t, []string{"c", "d"}, polledBodies(c.poll(2)))
-		c.commit()
+		c.commitPolled()
 		interrupt()
 		require.Equal(t, mq.Backlog{Ready: 1}, r.backlog())
 		require.Equal(t, []string{"e"}, r.puller(everything).rest())
+	})
+}
+
+func TestCommitOfNoRecordsFinishesNothing(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareTopic(mq.TopicConfig{Queues: 1})
+		r.sendTagged("a", "a", "unwanted")
+		c := r.puller(tagged("a"))
+		require.NoError(t, c.Commit(t.Context()), "nothing has been polled")
+		rs := c.poll(10)
+		c.commit(rs[0])
+		err := c.Commit(t.Context())
+		require.ErrorIs(t, err, mq.ErrInvalid)
+		require.ErrorContains(t, err, "CommitPolled")
+		require.Equal(t, mq.Backlog{Ready: 1}, r.backlog())
+
+		c.commit(rs[1])
+		require.NoError(t, c.Commit(t.Context()), "what a filter passes over needs no commit")
+		require.NoError(t, c.Seek(t.Context(), mq.Earliest()))
+		require.NoError(t, c.Commit(t.Context()), "a seek forgets what was polled")
+		require.Equal(t, mq.Backlog{Ready: 2}, r.backlog())
 	})
 }
 
@@ -126,7 +147,7 @@ func TestQueueThatChangesHandsGoesOnFromItsLastCommit(t *testing.T) {
 		require.ErrorIs(t, first.Commit(t.Context(), rs...), mq.ErrConflict)
 		require.Equal(t, mq.Backlog{Ready: 3}, r.backlog())
 		require.Empty(t, first.rest())
-		first.commit()
+		first.commitPolled()
 		require.Equal(t, mq.Backlog{Ready: 1}, r.backlog())
 		require.Equal(t, []string{"b1"}, second.rest())
 
@@ -202,9 +223,9 @@ func TestPullHoldsLaterMessagesBackAcrossAResize(t *testing.T) {
 		r.declareTopic(mq.TopicConfig{Queues: queues})
 		r.send(after...)
 		require.ElementsMatch(t, before, append(one.rest(), two.rest()...))
-		one.commit()
+		one.commitPolled()
 		p := one.longPoll()
-		two.commit()
+		two.commitPolled()
 		ds, err := p.result()
 		require.NoError(t, err)
 		require.ElementsMatch(t, after, append(bodies(ds), two.rest()...))
@@ -247,7 +268,7 @@ func TestClosedPullConsumerRefusesEveryCall(t *testing.T) {
 		p := c.longPoll()
 		require.NoError(t, closeIt(r, c))
 		for i, err := range []error{
-			errorOf(p.result()), errorOf(c.Poll(t.Context(), nil)), c.Commit(t.Context()),
+			errorOf(p.result()), errorOf(c.Poll(t.Context(), nil)), c.Commit(t.Context()), c.CommitPolled(t.Context()),
 			c.Seek(t.Context(), mq.Earliest()), errorOf(c.Assignment(t.Context())),
 		} {
 			require.ErrorIs(t, err, mq.ErrClosed, "call %d", i)

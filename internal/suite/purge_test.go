@@ -124,7 +124,7 @@ func TestPullPassesOverPurgedMessages(t *testing.T) {
 		require.Equal(t, mq.Backlog{Ready: 2}, r.backlog())
 		c.commit(polled...)
 		require.Equal(t, []string{"b", "d"}, c.rest())
-		c.commit()
+		c.commitPolled()
 		require.Zero(t, r.backlog())
 	})
 }

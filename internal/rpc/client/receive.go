@@ -84,22 +84,31 @@ func (c *Client) Poll(ctx context.Context, id backend.ConsumerID, req backend.Re
 
 // Commit implements backend.Pulling.
 func (c *Client) Commit(ctx context.Context, id backend.ConsumerID, offsets []backend.QueueOffset) error {
+	_, err := doFor(ctx, c, id, call[wire.CommitRequest, wire.Nothing]{
+		method: wire.BrokerClient.Commit, effect: repeatable,
+		request: &wire.CommitRequest{Consumer: uint64(id), Offsets: wire.Each(furthest(offsets), wire.QueueOffsetOf)},
+	})
+	return err
+}
+
+// CommitPolled implements backend.Pulling.
+func (c *Client) CommitPolled(ctx context.Context, id backend.ConsumerID) error {
 	con, err := c.consumer(id)
 	if err != nil {
 		return err
 	}
 	_, err = (&call[wire.CommitRequest, wire.Nothing]{
 		method: wire.BrokerClient.Commit, effect: repeatable, consumer: con,
-		request: &wire.CommitRequest{Consumer: con.id, Offsets: wire.Each(furthest(offsets), wire.QueueOffsetOf)},
+		request: &wire.CommitRequest{Consumer: con.id, Polled: true},
 		prepare: func(wire.Call) error {
-			if len(offsets) > 0 || !con.lapsed.Swap(false) {
+			if !con.lapsed.Swap(false) {
 				return nil
 			}
 			con.polled.Store(false)
 			return fmt.Errorf("%w: the consumer has lost its queues since it polled, and goes on from the last commit", errs.ErrConflict)
 		},
 	}).do(ctx, c)
-	if err == nil && len(offsets) == 0 {
+	if err == nil {
 		con.polled.Store(false)
 	}
 	return err

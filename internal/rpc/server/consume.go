@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
@@ -77,6 +78,12 @@ func (s *server) Commit(ctx context.Context, req *wire.CommitRequest) (*wire.Not
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Pull)
 	if err != nil {
 		return nil, err
+	}
+	if req.GetPolled() && len(req.GetOffsets()) > 0 {
+		return nil, errs.Invalid("a commit takes either offsets or polled")
+	}
+	if req.GetPolled() {
+		return nothing(s.backend.CommitPolled(ctx, id))
 	}
 	return nothing(s.backend.Commit(ctx, id, wire.Each(req.GetOffsets(), (*wire.QueueOffset).Plain)))
 }

@@ -1132,8 +1132,10 @@ func (x *QueueOffset) GetOffset() int64 {
 type CommitRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Consumer uint64                 `protobuf:"varint,1,opt,name=consumer" json:"consumer,omitempty"`
-	// None means all that was polled.
-	Offsets       []*QueueOffset `protobuf:"bytes,2,rep,name=offsets" json:"offsets,omitempty"`
+	// None commits nothing, and is refused while polled messages are uncommitted.
+	Offsets []*QueueOffset `protobuf:"bytes,2,rep,name=offsets" json:"offsets,omitempty"`
+	// Commits all that was polled, in place of offsets.
+	Polled        bool `protobuf:"varint,3,opt,name=polled" json:"polled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1180,6 +1182,13 @@ func (x *CommitRequest) GetOffsets() []*QueueOffset {
 		return x.Offsets
 	}
 	return nil
+}
+
+func (x *CommitRequest) GetPolled() bool {
+	if x != nil {
+		return x.Polled
+	}
+	return false
 }
 
 type SeekRequest struct {
@@ -1431,10 +1440,11 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\arecords\x18\x01 \x03(\v2\x13.pocketmq.v1.RecordR\arecords\";\n" +
 	"\vQueueOffset\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\x05R\x05queue\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x03R\x06offset\"_\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\"w\n" +
 	"\rCommitRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x122\n" +
-	"\aoffsets\x18\x02 \x03(\v2\x18.pocketmq.v1.QueueOffsetR\aoffsets\"P\n" +
+	"\aoffsets\x18\x02 \x03(\v2\x18.pocketmq.v1.QueueOffsetR\aoffsets\x12\x16\n" +
+	"\x06polled\x18\x03 \x01(\bR\x06polled\"P\n" +
 	"\vSeekRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12%\n" +
 	"\x02to\x18\x02 \x01(\v2\x15.pocketmq.v1.PositionR\x02to\"U\n" +

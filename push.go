@@ -52,7 +52,9 @@ type PushOptions struct {
 	// is 10 s, and a negative value does not wait. It is real time, also on a test's clock.
 	DrainTimeout time.Duration
 	// Broadcast gives the consumer every message instead of a share, with a cursor of its own that
-	// ends with it. Retries, order and dead letters follow the group's configuration.
+	// ends with it. Retries, order and dead letters follow the group's configuration. After a lost
+	// connection or a failover it catches up. If it was away for longer than the topic's Retention,
+	// taken as 10 minutes at least and a day at most, Run returns [ErrNotFound] instead.
 	Broadcast bool
 	// RateLimit, if positive, is the most handlers that start in a second.
 	RateLimit float64

@@ -96,6 +96,8 @@ type Subscription struct {
 	Topic  string
 	Filter Filter
 	Start  Position
+	// Resume makes a consumer with a ResumeKey fail, with errs.ErrNotFound, unless its subscription has waited for it.
+	Resume bool
 }
 
 // Filter is an expression that has yet to be compiled. It is also stored, as JSON.

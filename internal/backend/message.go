@@ -94,6 +94,9 @@ type ConsumerSpec struct {
 	Kind        ConsumerKind
 	Broadcast   bool
 	RateLimit   float64
+	// ResumeKey is unique to a broadcast consumer that may outlive its connection or the engine. Unless CloseConsumer
+	// ends it, its subscriptions wait a while for a consumer with the same key.
+	ResumeKey string
 	// Foreign marks a RocketMQ client's consumer. A group that it creates is unordered, and a test's clock gives it
 	// only so long to handle a message.
 	Foreign bool

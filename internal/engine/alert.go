@@ -36,7 +36,7 @@ func (t *topic) checkBacklogs() {
 	}
 	e.judge(&t.alerter.alerting, backend.Alert{Topic: t.Name}, stored)
 	for _, s := range t.subscriptions {
-		if atMost := int64(end.Seq-s.Cursor()) + s.Pending(); atMost < e.cfg.AlertAt && !s.alerting {
+		if atMost := int64(end.Seq-s.Cursor()) + s.Pending(); atMost < e.cfg.AlertAt && !s.alerting || s.absent() {
 			continue
 		}
 		before := s.Cursor()

@@ -65,7 +65,7 @@ func (e *Engine) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 	c := &consumer{ConsumerSpec: spec, engine: e}
 	c.pacer, c.throttle.alarm.ring = pace.New(e.cfg.Clock, spec.RateLimit), c.endPause
 	err = e.call(ctx, func() (*journal.Commit, error) {
-		if err := cmp.Or(checkGroupName(spec.Group), checkConsumerName(spec.Name), err, c.checkJoin(first, f)); err != nil {
+		if err := cmp.Or(checkGroupName(spec.Group), checkConsumerName(spec.Name), checkResumeKey(spec), err, c.checkJoin(first, f)); err != nil {
 			return nil, err
 		}
 		e.lastConsumer++
@@ -89,7 +89,10 @@ func (e *Engine) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 
 // CloseConsumer implements backend.Consuming.
 func (e *Engine) CloseConsumer(id backend.ConsumerID) error {
-	return e.endConsumer(id, (*consumer).close)
+	return e.endConsumer(id, func(c *consumer) *journal.Commit {
+		c.ResumeKey = "" // It is not coming back.
+		return c.close()
+	})
 }
 
 // AbandonConsumer implements backend.Consuming.
@@ -121,10 +124,13 @@ func (c *consumer) close() *journal.Commit {
 	for _, m := range slices.Clone(c.members) {
 		s := m.subscription
 		m.leave()
-		if c.Broadcast {
+		if c.Broadcast && c.ResumeKey == "" {
 			s.unsubscribe()
 			last = e.journal.Ticket()
 			continue
+		}
+		if s.absent() {
+			s.awaitReturn()
 		}
 		if c.Kind == backend.Push {
 			s.ReleaseAll(uint64(c.id))

@@ -76,6 +76,11 @@ func (e *Engine) freeDisk(ctx context.Context) error {
 		}
 	}
 	if !freed && !e.compactor.running {
+		for _, t := range sortedValues(e.topics) {
+			freed = t.dropAbsent() || freed
+		}
+	}
+	if !freed && !e.compactor.running {
 		return fmt.Errorf("the disk is %w: it has %d bytes free, and sends stop at %d (Options.MinFreeDiskBytes); consume messages or free some space",
 			errs.ErrFull, d.free, e.cfg.MinFreeBytes)
 	}

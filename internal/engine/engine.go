@@ -19,6 +19,7 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/lograte"
 	"github.com/pocketmq/mq/internal/marks"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
@@ -102,6 +103,8 @@ type Engine struct {
 	watch     delivery.Watch
 	suspects  signal // raised when a suspect may be able to start
 	lapse     alarm  // raises suspects
+
+	absenceLog lograte.Limit
 }
 
 var _ backend.Backend = (*Engine)(nil)

@@ -47,7 +47,7 @@ func (c *consumer) subscriptionTo(t *topic) *subscription {
 			return m.subscription
 		}
 	}
-	return nil
+	return c.resumable(t)
 }
 
 func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
@@ -58,6 +58,9 @@ func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
 		}
 	}
 	s := c.subscriptionTo(t)
+	if s == nil && sub.Resume && c.ResumeKey != "" {
+		return placeLost(sub.Topic)
+	}
 	if s == nil {
 		return checkPosition(t, sub.Topic, sub.Start)
 	}
@@ -100,6 +103,7 @@ func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Comm
 		m.activeAt = s.Now()
 		c.members, s.members = append(c.members, m), append(s.members, m)
 		t.consumers++
+		e.alarms.cancel(&s.absenceAlarm)
 		s.rebalance()
 	}
 	s.notePushers()
@@ -118,7 +122,7 @@ func (c *consumer) subscribe(g *group, t *topic, sub backend.Subscription, f fil
 	sub.Start.Kind = cmp.Or(sub.Start.Kind, start)
 	s := c.engine.addSubscription(subscriptionDef{
 		ID: c.engine.newID(), Group: g.ID, Topic: t.ID, Filter: sub.Filter, Start: sub.Start,
-		Pull: c.pulls(), Broadcast: c.Broadcast,
+		Pull: c.pulls(), Broadcast: c.Broadcast, ResumeKey: c.ResumeKey,
 	}, g, t, f)
 	s.Reset(t.locate(sub.Start))
 	s.moved()

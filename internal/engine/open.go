@@ -117,7 +117,7 @@ func (e *Engine) recover() {
 			return
 		}
 		s := e.addSubscription(def, groups[def.Group], topics[def.Topic], f)
-		if def.Broadcast {
+		if def.Broadcast && def.ResumeKey == "" {
 			s.delete()
 			s.topic.log.Abandoned()
 		} else if s.Load(); !e.meta.Clean && !e.view {
@@ -130,6 +130,9 @@ func (e *Engine) recover() {
 	e.awaitReclaims()
 	for _, s := range sortedValues(e.subscriptions) {
 		s.Resume(started)
+		if s.absent() {
+			s.awaitReturn()
+		}
 		s.changed()
 	}
 	for _, t := range sortedValues(e.topics) {

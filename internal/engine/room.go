@@ -28,6 +28,9 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 		}
 		// A sixteenth more than is needed, so that a topic at its limit does not trim for each send.
 		more := d.excess() > 0 && t.reclaim(t.log.Bytes()-d.excess()-cfg.MaxBytes/16)
+		if d.excess() > 0 && !more && cfg.WhenFull != backend.DropOldestWhenFull {
+			more = t.dropAbsent()
+		}
 		switch {
 		case d.excess() <= 0:
 		case more:

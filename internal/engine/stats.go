@@ -14,7 +14,7 @@ import (
 func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 	err = e.read(ctx, func() error {
 		for _, s := range sortedValues(e.subscriptions) {
-			for done := false; !done && !s.deleted; {
+			for done := false; !done && !s.deleted && !s.absent(); {
 				counted, ok := s.count()
 				if done = ok; done {
 					stats.Subscriptions = append(stats.Subscriptions, s.stats(s.backlog(counted), counted.Held))

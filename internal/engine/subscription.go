@@ -24,11 +24,12 @@ type subscriptionDef struct {
 	Topic  keys.ID          `json:"Topic"`
 	Filter backend.Filter   `json:"Filter"`
 	Start  backend.Position `json:"Start"`
-	// A broadcast subscription belongs to one consumer. It is stored only so that it can be cleared
-	// away after a crash.
-	Pull      bool `json:"Pull,omitempty"`
-	Broadcast bool `json:"Broadcast,omitempty"`
-	Paused    bool `json:"Paused,omitempty"`
+	// A broadcast subscription belongs to one consumer. Without a ResumeKey, it is stored only so that
+	// it can be cleared away after a crash.
+	Pull      bool   `json:"Pull,omitempty"`
+	Broadcast bool   `json:"Broadcast,omitempty"`
+	Paused    bool   `json:"Paused,omitempty"`
+	ResumeKey string `json:"ResumeKey,omitempty"`
 	// Pushers counts the open push consumers, if the engine has a ReclaimTime.
 	Pushers int `json:"Pushers,omitempty"`
 }
@@ -53,8 +54,9 @@ type subscription struct {
 	reserved  bool // for the push consumers of the last run
 	readerState
 
-	idleAlarm   alarm // evicts pull consumers
-	evictionLog lograte.Limit
+	idleAlarm    alarm // evicts pull consumers
+	absenceAlarm alarm // is set while it is absent
+	evictionLog  lograte.Limit
 
 	unsaved, lingering bool           // it is in the engine's list of that name
 	savedIn            journal.Ticket // the last batch that holds a change to it
@@ -216,6 +218,7 @@ func (s *subscription) delete() {
 	e.suspects.raise()
 	e.alarms.cancel(&s.alarm)
 	e.alarms.cancel(&s.idleAlarm)
+	e.alarms.cancel(&s.absenceAlarm)
 	e.journal.Delete(keys.Subscriptions.ID(s.def.ID))
 	delete(e.subscriptions, s.def.ID)
 	s.group.subscriptions, s.topic.subscriptions = without(s.group.subscriptions, s), without(s.topic.subscriptions, s)

@@ -148,6 +148,35 @@ func TestRunningHandlersKeepTheirMessagesThroughAFailover(t *testing.T) {
 	})
 }
 
+func TestBroadcastConsumersMissNothingInAFailover(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		leader, b, c := l.found()
+		heard := make(chan string, 10)
+		for _, m := range []*machine{b, c} {
+			consumer, err := m.NewPushConsumer(t.Context(), "caches", orders, &mq.PushOptions{Broadcast: true, Concurrency: 1})
+			require.NoError(t, err)
+			go func() {
+				_ = consumer.Run(t.Context(), func(_ context.Context, d *mq.Delivery) error { // it ends with the test
+					time.Sleep(20 * time.Second)
+					heard <- string(d.Body)
+					return nil
+				})
+			}()
+		}
+		l.send(b, "running", "waiting")
+		pass(time.Second)
+		l.kill(leader)
+		l.send(b, "meanwhile")
+		pass(2 * time.Minute)
+		close(heard)
+		var all []string
+		for body := range heard {
+			all = append(all, body)
+		}
+		require.Equal(t, []string{"running", "running", "waiting", "waiting", "meanwhile", "meanwhile"}, all)
+	})
+}
+
 func TestLeaderThatClosesHandsOver(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		leader, b, _ := l.found()

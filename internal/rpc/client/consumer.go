@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -42,6 +43,9 @@ var errConsumerClosed = fmt.Errorf("the consumer is %w", errs.ErrClosed)
 
 // OpenConsumer implements backend.Consuming.
 func (c *Client) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
+	if spec.Kind == backend.Push && spec.Broadcast && spec.ResumeKey == "" {
+		spec.ResumeKey = rand.Text()
+	}
 	con := &consumer{
 		client: c, spec: spec, subscriptions: []*wire.Subscription{wire.SubscriptionOf(first)},
 		opening: make(chan struct{}, 1), closed: make(chan struct{}),
@@ -53,7 +57,7 @@ func (c *Client) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 
 	con.id = uint64(id)
 	con.life, con.end = context.WithCancelCause(c.life)
-	if err := con.open(ctx, false, false); err != nil {
+	if err := con.open(ctx, first.Resume, false); err != nil {
 		con.end(errConsumerClosed)
 		return 0, err
 	}
@@ -69,7 +73,7 @@ func (con *consumer) open(ctx context.Context, resume, endless bool) error {
 		request: &wire.OpenConsumerRequest{
 			Consumer: con.id, Group: con.spec.Group, Name: con.spec.Name, Kind: wire.OpenConsumerRequest_Kind(wire.Narrow(con.spec.Kind)),
 			Broadcast: con.spec.Broadcast, RateLimit: con.spec.RateLimit, Subscriptions: con.subscriptions, Resume: resume,
-			Foreign: con.spec.Foreign, Manual: con.spec.Manual, Claims: con.claims(),
+			Foreign: con.spec.Foreign, Manual: con.spec.Manual, Claims: con.claims(), ResumeKey: con.spec.ResumeKey,
 		},
 		late: func(*wire.Nothing) {
 			if con.life.Err() != nil {

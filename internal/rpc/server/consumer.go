@@ -14,12 +14,16 @@ import (
 // OpenConsumer implements wire.BrokerHandler.
 func (s *server) OpenConsumer(ctx context.Context, req *wire.OpenConsumerRequest) (*wire.Nothing, error) {
 	own := sessionOf(ctx)
-	if err := own.closeConsumer(req.GetConsumer()); err != nil {
+	end := s.backend.CloseConsumer
+	if req.GetResume() && req.GetResumeKey() != "" {
+		end = s.backend.AbandonConsumer // Its subscriptions must outlast an opening that fails or is repeated.
+	}
+	if err := own.endConsumer(req.GetConsumer(), end); err != nil {
 		return nil, err
 	}
 	spec := backend.ConsumerSpec{
 		Group: req.GetGroup(), Name: req.GetName(), Kind: backend.ConsumerKind(req.GetKind()), Broadcast: req.GetBroadcast(), RateLimit: req.GetRateLimit(),
-		Foreign: req.GetForeign(), Manual: req.GetManual(),
+		Foreign: req.GetForeign(), Manual: req.GetManual(), ResumeKey: req.GetResumeKey(),
 	}
 	subs := wire.Each(req.GetSubscriptions(), (*wire.Subscription).Plain)
 	if spec.Kind < backend.Simple || spec.Kind > backend.Reader || len(subs) == 0 || req.GetConsumer() == 0 ||
@@ -38,15 +42,15 @@ func (s *server) OpenConsumer(ctx context.Context, req *wire.OpenConsumerRequest
 	}
 	for _, sub := range subs[1:] {
 		if err := s.backend.Subscribe(ctx, id, sub); err != nil {
-			return nil, errors.Join(err, s.backend.CloseConsumer(id))
+			return nil, errors.Join(err, end(id))
 		}
 	}
 	if req.GetResume() && spec.Kind == backend.Push {
 		if err := s.backend.Reclaim(ctx, id, wire.Each(req.GetClaims(), (*wire.Claim).Plain)); err != nil {
-			return nil, errors.Join(err, s.backend.CloseConsumer(id))
+			return nil, errors.Join(err, end(id))
 		}
 	}
-	return nothing(own.adopt(req.GetConsumer(), consumer{id, spec.Kind}))
+	return nothing(own.adopt(req.GetConsumer(), consumer{id, spec.Kind}, end))
 }
 
 // remaining returns those of a consumer's subscriptions that have not been deleted, or an error if none is left.
@@ -64,7 +68,7 @@ func (s *server) remaining(ctx context.Context, spec backend.ConsumerSpec, subs 
 			}
 		}
 		if exists {
-			left = append(left, backend.Subscription{Topic: sub.Topic, Filter: sub.Filter})
+			left = append(left, backend.Subscription{Topic: sub.Topic, Filter: sub.Filter, Resume: true})
 		}
 	}
 	if len(left) == 0 {
@@ -125,5 +129,5 @@ func (s *server) Subscribe(ctx context.Context, req *wire.SubscribeRequest) (*wi
 
 // CloseConsumer implements wire.BrokerHandler.
 func (s *server) CloseConsumer(ctx context.Context, req *wire.Consumer) (*wire.Nothing, error) {
-	return nothing(sessionOf(ctx).closeConsumer(req.GetId()))
+	return nothing(sessionOf(ctx).endConsumer(req.GetId(), s.backend.CloseConsumer))
 }

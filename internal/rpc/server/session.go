@@ -157,8 +157,8 @@ func (s *session) end(endConsumer func(backend.ConsumerID) error) (err error) {
 	return err
 }
 
-// adopt takes over an open consumer, or closes it.
-func (s *session) adopt(name uint64, c consumer) (err error) {
+// adopt takes over an open consumer, or ends it.
+func (s *session) adopt(name uint64, c consumer, end func(backend.ConsumerID) error) (err error) {
 	s.mu.Lock()
 	switch _, taken := s.consumers[name]; {
 	case s.life.Err() != nil:
@@ -172,7 +172,7 @@ func (s *session) adopt(name uint64, c consumer) (err error) {
 	}
 	s.mu.Unlock()
 	if err != nil {
-		return errors.Join(err, s.server.backend.CloseConsumer(c.id))
+		return errors.Join(err, end(c.id))
 	}
 	return nil
 }
@@ -194,7 +194,7 @@ func (s *session) consumer(name uint64, kinds ...backend.ConsumerKind) (backend.
 	return c.id, nil
 }
 
-func (s *session) closeConsumer(name uint64) error {
+func (s *session) endConsumer(name uint64, end func(backend.ConsumerID) error) error {
 	id, err := s.consumer(name, backend.Simple, backend.Push, backend.Pull, backend.Reader)
 	if id == 0 {
 		return err
@@ -202,7 +202,7 @@ func (s *session) closeConsumer(name uint64) error {
 	s.mu.Lock()
 	delete(s.consumers, name)
 	s.mu.Unlock()
-	return s.server.backend.CloseConsumer(id)
+	return end(id)
 }
 
 // hold takes over a transaction that is held, or releases it.

@@ -214,7 +214,10 @@ type OpenConsumerRequest struct {
 	// A reader that takes messages only when its user asks.
 	Manual bool `protobuf:"varint,10,opt,name=manual" json:"manual,omitempty"`
 	// The leases that a push consumer had in an earlier session. It gets those again that nobody else has.
-	Claims        []*Claim `protobuf:"bytes,11,rep,name=claims" json:"claims,omitempty"`
+	Claims []*Claim `protobuf:"bytes,11,rep,name=claims" json:"claims,omitempty"`
+	// Unique to a push consumer that broadcasts. If its session ends without closing it, its subscriptions wait a while
+	// for a consumer with the same key. With resume, the call fails with NOT_FOUND if one of them has not waited.
+	ResumeKey     string `protobuf:"bytes,12,opt,name=resume_key,json=resumeKey" json:"resume_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -324,6 +327,13 @@ func (x *OpenConsumerRequest) GetClaims() []*Claim {
 		return x.Claims
 	}
 	return nil
+}
+
+func (x *OpenConsumerRequest) GetResumeKey() string {
+	if x != nil {
+		return x.ResumeKey
+	}
+	return ""
 }
 
 type Claim struct {
@@ -1353,7 +1363,7 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\n" +
 	"\x1apocketmq/v1/consumer.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x19pocketmq/v1/message.proto\"\x1a\n" +
 	"\bConsumer\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\"\xd4\x03\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\"\xf3\x03\n" +
 	"\x13OpenConsumerRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x129\n" +
@@ -1367,7 +1377,9 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\aforeign\x18\t \x01(\bR\aforeign\x12\x16\n" +
 	"\x06manual\x18\n" +
 	" \x01(\bR\x06manual\x12*\n" +
-	"\x06claims\x18\v \x03(\v2\x12.pocketmq.v1.ClaimR\x06claims\"H\n" +
+	"\x06claims\x18\v \x03(\v2\x12.pocketmq.v1.ClaimR\x06claims\x12\x1d\n" +
+	"\n" +
+	"resume_key\x18\f \x01(\tR\tresumeKey\"H\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +

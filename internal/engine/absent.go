@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+)
+
+// A broadcast consumer in another process may outlive its connection, or the engine. Its subscription is then absent:
+// it keeps its place, unseen, for a consumer with the same ResumeKey. That consumer may as well have died, so the
+// subscription ends after a while, or as soon as it stands in the way of a send.
+
+// An absence lasts for the topic's Retention, within these bounds.
+const shortestAbsence, longestAbsence = 10 * time.Minute, 24 * time.Hour
+
+func (s *subscription) absent() bool { return s.def.Broadcast && len(s.members) == 0 }
+
+// awaitReturn begins an absence.
+func (s *subscription) awaitReturn() {
+	patience := min(max(s.topic.Config.Retention, shortestAbsence), longestAbsence)
+	s.absenceAlarm.ring = s.endAbsence
+	s.engine.alarms.set(&s.absenceAlarm, s.Now()+int64(patience))
+}
+
+func (s *subscription) endAbsence() {
+	e := s.engine
+	if omitted, ok := e.absenceLog.Allow(e.cfg.Clock.Elapsed()); ok {
+		e.log(slog.LevelInfo, "a broadcast consumer has not come back, and its place is given up", "group", s.group.Name, "topic", s.topic.Name, "omitted", omitted)
+	}
+	s.unsubscribe()
+}
+
+// dropAbsent ends the absent subscriptions that keep messages with which the others are done, and reports whether
+// there were any.
+func (t *topic) dropAbsent() (dropped bool) {
+	cursor := t.log.End().Seq
+	for _, s := range t.subscriptions {
+		if !s.absent() {
+			cursor = min(cursor, s.Cursor())
+		}
+	}
+	for _, s := range slices.Clone(t.subscriptions) {
+		if s.absent() && (s.Cursor() < cursor || s.Pending() > 0) {
+			s.endAbsence()
+			dropped = true
+		}
+	}
+	return dropped
+}
+
+func checkResumeKey(spec backend.ConsumerSpec) error {
+	if spec.ResumeKey == "" {
+		return nil
+	}
+	if spec.Kind != backend.Push || !spec.Broadcast {
+		return errs.Invalid("only a push consumer that broadcasts may have a resume key")
+	}
+	return checkName("resume key", spec.ResumeKey, maxShortKey)
+}
+
+// resumable returns the subscription that a broadcast consumer has had before, or nil. The topic may be nil too.
+func (c *consumer) resumable(t *topic) *subscription {
+	if t == nil || c.ResumeKey == "" {
+		return nil
+	}
+	for _, s := range t.subscriptions {
+		if s.def.ResumeKey == c.ResumeKey && s.group.Name == c.Group {
+			return s
+		}
+	}
+	return nil
+}
+
+func placeLost(topic string) error {
+	return fmt.Errorf("the broadcast consumer's place in topic %q is %w, so it may have missed messages: it was away too long, "+
+		"or the topic was full or deleted; make a new consumer, with a Start if it is to catch up", topic, errs.ErrNotFound)
+}

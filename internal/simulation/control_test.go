@@ -102,6 +102,8 @@ func (s *sim) pickSelection(among []*message) selection {
 	return selection{filter: s.rng.IntN(len(filters))}
 }
 
+func (sel selection) isAll() bool { return sel.ids == nil && sel.filter == 0 }
+
 func (sel selection) has(msg *message) bool {
 	return (sel.ids == nil || slices.Contains(sel.ids, msg.id)) && filters[sel.filter].matches(msg)
 }
@@ -144,7 +146,11 @@ func (s *sim) redrive() {
 }
 
 func (s *sim) redriveSelected(group int, sel selection) int {
-	n, err := s.broker.Redrive(s.ctx, groupNames[group], &mq.RedriveOptions{IDs: sel.ids, Filter: filters[sel.filter].Filter})
+	var opts *mq.RedriveOptions
+	if !sel.isAll() {
+		opts = &mq.RedriveOptions{IDs: sel.ids, Filter: filters[sel.filter].Filter}
+	}
+	n, err := s.broker.Redrive(s.ctx, groupNames[group], opts)
 	s.confirmIf(n > 0)
 	s.logf("redrive %s %v: %d %v", groupNames[group], sel, n, err)
 	s.expect(func(m *model) {
@@ -202,7 +208,11 @@ func (s *sim) purge() {
 }
 
 func (s *sim) purgeSelected(topic string, sel selection, remove func(*model) int) {
-	n, err := s.broker.Purge(s.ctx, topic, &mq.PurgeOptions{IDs: sel.ids, Filter: filters[sel.filter].Filter})
+	var opts *mq.PurgeOptions
+	if !sel.isAll() {
+		opts = &mq.PurgeOptions{IDs: sel.ids, Filter: filters[sel.filter].Filter}
+	}
+	n, err := s.broker.Purge(s.ctx, topic, opts)
 	s.check(err)
 	s.confirmIf(n > 0)
 	s.logf("purge %s %v: %d", topic, sel, n)

@@ -9,7 +9,7 @@ import (
 // ResetOffset makes everything from a position on undelivered for one group and topic, and skips what is unfinished
 // before it, whether or not consumers are running. Leases, pending retries and holds are dropped. [Latest]
 // skips the backlog, and [AtOffset] leaves the other queues alone. The zero position, the zero time and a
-// time in the future are an [ErrInvalid].
+// time in the future are an [ErrInvalid]. A message group still waits for a push handler that is running.
 func (b *Broker) ResetOffset(ctx context.Context, group, topic string, to Position) error {
 	defer b.halts.Add(1)
 	return during("reset offset", b.backend.Reset(ctx, group, topic, to.plain))
@@ -62,8 +62,8 @@ type PurgeOptions struct {
 }
 
 // Purge deletes messages from a topic for good and for all groups, consumed or not, but leaves delayed and half
-// ones. It does not wait for handlers that are running on them. Purging a dead letter frees the message group
-// that it holds. Purge returns how many it has deleted, also with an error.
+// ones. It does not wait for handlers that are running on them, but their message groups do. Purging a dead
+// letter frees the message group that it holds. Purge returns how many it has deleted, also with an error.
 func (b *Broker) Purge(ctx context.Context, topic string, opts *PurgeOptions) (n int, err error) {
 	defer b.halts.Add(1)
 	sel, err := selection(opts)

@@ -98,6 +98,7 @@ func (s *State) Forget(m topiclog.Message) bool {
 	}
 	switch e.phase {
 	case leased:
+		s.revoke(e)
 		s.unlease(e)
 	case ready:
 		s.ready.remove(e)

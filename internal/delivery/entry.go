@@ -40,14 +40,15 @@ func decodeHistory(value []byte) (h history, lane string, ok bool) {
 // entry is a hot message.
 type entry struct {
 	history
-	ref     Ref
-	phase   phase
-	stale   bool   // it has come back from the store
-	unused  bool   // it was leased, and came back unseen
-	suspect bool   // its last holder died
-	size    uint32 // of the payload, while an untimed lease has yet to count as Traffic
-	holder  uint64
-	twins   *twinSet // while it is leased, if it can have twins
+	ref       Ref
+	phase     phase
+	stale     bool   // it has come back from the store
+	unused    bool   // it was leased, and came back unseen
+	suspect   bool   // its last holder died
+	keepsLane bool   // as its last Request has asked
+	size      uint32 // of the payload, while an untimed lease has yet to count as Traffic
+	holder    uint64
+	twins     *twinSet // while it is leased, if it can have twins
 
 	lane          *lane
 	before, after *entry // in the lane

@@ -127,6 +127,9 @@ func (s *State) Destroy() {
 // Reset forgets all that is under way, and goes on from the given sequence number. In each queue it
 // passes over the offsets below the one given.
 func (s *State) Reset(cursor uint64, floors []int64) {
+	for _, e := range s.hot {
+		s.revoke(e)
+	}
 	s.Destroy()
 	s.cursor, s.suspectBelow = cursor, 0
 	for id, floor := range floors {

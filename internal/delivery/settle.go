@@ -46,6 +46,7 @@ func (s *State) Holds(ref Ref, token uint64) bool { return s.leasedAs(ref, token
 func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool) {
 	e := s.leasedAs(ref, token)
 	if e == nil {
+		s.endRevoked(token)
 		return "", false
 	}
 	lane = e.laneKey()
@@ -104,6 +105,7 @@ type Holding struct {
 	Holder  uint64
 	Attempt int
 	Timed   bool
+	Ordered bool
 }
 
 // Holdings returns the leases, oldest message first.
@@ -113,7 +115,7 @@ func (s *State) Holdings() (leases []Holding) {
 	}
 	for ref, e := range s.hot {
 		if e.phase == leased {
-			leases = append(leases, Holding{ref, e.token, e.holder, e.attempts + 1, e.due != 0})
+			leases = append(leases, Holding{ref, e.token, e.holder, e.attempts + 1, e.due != 0, e.lane != nil})
 		}
 	}
 	slices.SortFunc(leases, func(a, b Holding) int { return cmp.Compare(a.Ref, b.Ref) })
@@ -125,6 +127,7 @@ func (s *State) Handling() int { return int(s.leased) - len(s.timed) }
 
 // ReleaseAll takes back the untimed leases of one holder, without spending an attempt.
 func (s *State) ReleaseAll(holder uint64) {
+	s.endRevokedOf(holder)
 	for _, l := range s.Holdings() {
 		if l.Holder == holder && !l.Timed {
 			s.Settle(l.Ref, l.Token, Outcome{Verdict: Release})

@@ -127,7 +127,8 @@ type State struct {
 	census
 	twins
 	suspectBelow uint64
-	occupied     map[string]int // by lane key
+	occupied     map[string]int          // by lane key
+	revoked      map[uint64]revokedLease // by token
 }
 
 // queue is a subscription's progress in one queue.

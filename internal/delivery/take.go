@@ -21,6 +21,8 @@ type Request struct {
 	MaxBytes     int // the size at which to stop, whatever Max is
 	// Until is when the leases end. With zero they last until they are settled or the process ends.
 	Until int64
+	// KeepsLane makes a lease that is revoked occupy its lane, until it is settled or its holder ends.
+	KeepsLane bool
 }
 
 // Lease is one delivery of a message.
@@ -180,7 +182,7 @@ func (s *State) SkipUnwanted() (more bool) {
 }
 
 // Reclaim gives a holder an untimed lease under the token that it has had, if the message could be leased now.
-func (s *State) Reclaim(m topiclog.Message, holder, token uint64) {
+func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) {
 	if m.Seq > s.cursor+suspectHorizon {
 		return // no delivery had come that far
 	}
@@ -196,7 +198,7 @@ func (s *State) Reclaim(m topiclog.Message, holder, token uint64) {
 	if e := s.hot[RefOf(m)]; e != nil && e.phase == ready {
 		s.ready.remove(e)
 		if e.unused = false; s.policy.DedupWindow <= 0 || s.screen(e, m) {
-			s.lease(e, &Request{Holder: holder}, len(m.Payload))
+			s.lease(e, &req, len(m.Payload))
 			e.token = token
 		}
 	}
@@ -204,6 +206,7 @@ func (s *State) Reclaim(m topiclog.Message, holder, token uint64) {
 
 func (s *State) lease(e *entry, req *Request, size int) {
 	e.phase, e.holder, e.token, e.due = leased, req.Holder, s.host.NewToken(), req.Until
+	e.keepsLane = req.KeepsLane
 	s.leased++
 	s.counters.Delivered++
 	s.note(e, trace.Delivered, e.attempts+1, "")

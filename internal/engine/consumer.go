@@ -23,6 +23,7 @@ type consumer struct {
 	returned bool // it has been open before, in another session
 	closed   bool
 	lost     error // why it last lost a subscription
+	leases   leaseWatch
 	waitState
 	throttle
 }
@@ -142,6 +143,7 @@ func (c *consumer) close() *journal.Commit {
 	c.closed = true
 	e.strike(c)
 	e.alarms.cancel(&c.throttle.alarm)
+	e.alarms.cancel(&c.leases.alarm)
 	c.wakeAll()
 	delete(e.consumers, c.id)
 	return e.journal.Demand(last, e.cfg.Confirm)

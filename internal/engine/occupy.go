@@ -20,3 +20,7 @@ func (e *Engine) Vacate(l backend.Lane) {
 		s.notify()
 	}
 }
+
+// keepsLanes reports whether the consumer is sure to say when a handler returns or times out, so that a lane can wait
+// for that after a purge or a reset.
+func (c *consumer) keepsLanes() bool { return c.Kind == backend.Push && !c.Foreign }

@@ -44,6 +44,9 @@ func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done []backend
 		e.release(r.leases)
 		return nil, err
 	}
+	if c.Foreign {
+		c.watchLeases()
+	}
 	return r.leases, nil
 }
 

@@ -120,6 +120,7 @@ func (c *consumer) take(m *member, r *receive) {
 		return
 	}
 	req := delivery.Request{Holder: uint64(c.id), Max: r.Max - len(r.leases), MaxBytes: receiveBytes - r.size, PerLane: r.PerGroup}
+	req.KeepsLane = c.keepsLanes()
 	if c.Kind == backend.Simple {
 		if len(r.leases) == 0 {
 			r.since = e.now().Steady

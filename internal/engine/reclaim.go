@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
 )
 
 // A push lease is not stored, but a consumer in another process may outlive the engine that gave it. That consumer
@@ -21,13 +22,16 @@ func (e *Engine) Reclaim(ctx context.Context, id backend.ConsumerID, claims []ba
 			return err
 		}
 		c.returned = true
+		if c.Foreign {
+			c.watchLeases()
+		}
 		for _, claim := range claims {
 			s := e.subscriptions[claim.Subscription]
 			if s == nil || c.Kind != backend.Push || !slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer == c }) {
 				continue
 			}
 			if m, ok := s.topic.log.Get(claim.Ref.Seq()); ok && s.topic.log.ID(m) == claim.ID && claim.Token != 0 {
-				s.State.Reclaim(m, uint64(id), claim.Token)
+				s.State.Reclaim(m, delivery.Request{Holder: uint64(id), KeepsLane: c.keepsLanes()}, claim.Token)
 				s.changed()
 			}
 		}

@@ -57,6 +57,7 @@ type subscription struct {
 	idleAlarm    alarm // evicts pull consumers
 	absenceAlarm alarm // is set while it is absent
 	evictionLog  lograte.Limit
+	timeoutLog   lograte.Limit
 
 	unsaved, lingering bool           // it is in the engine's list of that name
 	savedIn            journal.Ticket // the last batch that holds a change to it

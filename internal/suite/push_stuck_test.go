@@ -121,6 +121,30 @@ func TestStuckHandlerKeepsItsMessageGroupUntilItReturns(t *testing.T) {
 	})
 }
 
+func TestRunningHandlerKeepsItsMessageGroupThroughAPurgeOrAReset(t *testing.T) {
+	suiteEach(t, map[string]func(*rig, []mq.SendResult){
+		"purge": func(r *rig, sent []mq.SendResult) {
+			must(r.Purge(r.t.Context(), topic, &mq.PurgeOptions{IDs: []mq.MessageID{sent[0].ID, sent[1].ID}}))
+		},
+		"reset": func(r *rig, _ []mq.SendResult) { check(r.ResetOffset(r.t.Context(), group, topic, mq.Latest())) },
+	}, func(t *testing.T, r *rig, revoke func(*rig, []mq.SendResult)) {
+		sent := r.send("A:1", "B:1")
+		p := r.push(mq.PushOptions{Concurrency: 2}, func(ctx context.Context, d *mq.Delivery) error {
+			return working(map[string]time.Duration{"A:1": time.Minute, "B:1": time.Hour}[string(d.Body)])(ctx, d)
+		})
+		revoke(r, sent)
+		r.send("A:2", "B:2")
+		other := r.simple()
+		pass(time.Minute - 1)
+		require.Empty(t, other.ready())
+		pass(1)
+		require.Equal(t, "A:2#1", p.calls()[2])
+		require.Empty(t, other.ready())
+		require.NoError(t, p.stop())
+		require.Equal(t, []string{"B:2#1"}, tries(other.ready()))
+	})
+}
+
 func TestStuckHandlerHoldsUpNoOtherMessageGroup(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		r.declareTopic(mq.TopicConfig{Queues: 1})

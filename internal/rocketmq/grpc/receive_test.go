@@ -151,3 +151,24 @@ func TestAnswerLostWithAConnectionThatHasNoSessionComesBack(t *testing.T) {
 	}, 20*time.Second, 10*time.Millisecond)
 	require.Equal(t, "id", r.receiveOne(pushPoll("next")).MessageId)
 }
+
+func TestPushLeaseFailsAfterThreeHoursUnlessOthersWaitForIt(t *testing.T) {
+	r := newRig(t, nil)
+	r.declare(mq.TopicConfig{}, mq.ConsumerGroupConfig{MaxAttempts: 1})
+	_, err := r.NewProducer(nil).SendBatch(t.Context(), []mq.Message{{Topic: orders.Name, Tag: "free"}, {Topic: orders.Name, Group: "account"}})
+	require.NoError(t, err)
+	r.receiveOne(pushPoll(""))
+	r.receiveOne(pushPoll(""))
+	inFlight := func() int64 {
+		backlog, err := r.Backlog(t.Context(), billing.Name, orders.Name)
+		require.NoError(t, err)
+		return backlog.InFlight
+	}
+	r.Elapse(3 * time.Hour)
+	require.EqualValues(t, 2, inFlight())
+	r.Elapse(10 * time.Minute)
+	require.EqualValues(t, 1, inFlight())
+	dead := r.Sent(mq.DeadLetterTopic(billing.Name))
+	require.Equal(t, "free", dead[0].Tag)
+	require.Contains(t, dead[0].Dead.Reason, "timed out")
+}

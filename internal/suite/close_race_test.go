@@ -136,10 +136,16 @@ func (r *rig) everyCall() map[string]func() error {
 		"PushConsumer.Run":               func() error { return push.Run(ctx, failing("A:1#1")) },
 		"PushConsumer.Subscribe":         func() error { return push.Subscribe(ctx, everything) },
 		"PullConsumer.Assignment":        func() error { return errorOf(pull.Assignment(ctx)) },
-		"PullConsumer.Commit":            func() error { return pull.Commit(ctx) },
-		"PullConsumer.CommitPolled":      func() error { return pull.CommitPolled(ctx) },
-		"PullConsumer.Poll":              func() error { return errorOf(pull.Poll(ctx, nil)) },
-		"PullConsumer.Seek":              func() error { return pull.Seek(ctx, mq.Earliest()) },
+		"PullConsumer.Commit": func() error {
+			rs, _ := pull.Poll(ctx, &mq.PollOptions{Wait: -1})
+			if len(rs) == 0 {
+				return pull.CommitPolled(ctx) // An empty Commit is refused while another goroutine's poll is uncommitted.
+			}
+			return pull.Commit(ctx, rs...)
+		},
+		"PullConsumer.CommitPolled": func() error { return pull.CommitPolled(ctx) },
+		"PullConsumer.Poll":         func() error { return errorOf(pull.Poll(ctx, nil)) },
+		"PullConsumer.Seek":         func() error { return pull.Seek(ctx, mq.Earliest()) },
 	}
 	for name, madeBy := range map[string]string{
 		"Producer.Close": "Broker.NewProducer", "Producer.Prepare": "Tx.Commit", "Tx.ID": "Broker.ResolveTx",

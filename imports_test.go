@@ -57,6 +57,7 @@ var importers = map[string][]string{
 	"github.com/google/btree":                 {"internal/engine", "internal/topiclog", "internal/txn", "internal/journal", "storage/memstore"},
 	"github.com/hashicorp/go-hclog":           {"cluster", "internal/replica"},
 	"github.com/hashicorp/raft":               {"cluster", "internal/replica"},
+	"github.com/mackerelio/go-osstat/uptime":  {"internal/clock"},
 	"github.com/prometheus/client_golang/...": {"metrics", "internal/cli/server"},
 	"github.com/schollz/progressbar/v3":       {"internal/cli/show"},
 	"github.com/spf13/...":                    {"internal/cli"},
@@ -67,7 +68,7 @@ var importers = map[string][]string{
 	"testing/...":                             {"mqtest", "gateway/gatewaytest", "storage/storagetest"},
 }
 
-var coreLibraries = []string{"github.com/cockroachdb/pebble/v2/...", "github.com/dgryski/go-sip13", "github.com/bits-and-blooms/bloom/v3", "github.com/google/btree"}
+var coreLibraries = []string{"github.com/cockroachdb/pebble/v2/...", "github.com/dgryski/go-sip13", "github.com/bits-and-blooms/bloom/v3", "github.com/google/btree", "github.com/mackerelio/go-osstat/uptime"}
 
 // links says which libraries a program links if it imports only one package, beside what those need themselves.
 var links = map[string][]string{
@@ -76,7 +77,7 @@ var links = map[string][]string{
 	"dedup":            coreLibraries,
 	"admin":            slices.Concat(coreLibraries, []string{"github.com/dustin/go-humanize"}),
 	"remote":           slices.Concat(coreLibraries, []string{"connectrpc.com/connect", "google.golang.org/protobuf/..."}),
-	"dedup/sqldedup":   nil,
+	"dedup/sqldedup":   {"github.com/mackerelio/go-osstat/uptime"},
 	"storage":          nil,
 	"storage/memstore": {"github.com/google/btree"},
 }

@@ -22,6 +22,7 @@ require (
 	github.com/google/btree v1.1.3 // indirect
 	github.com/hashicorp/go-hclog v1.6.2 // indirect
 	github.com/hashicorp/raft v1.7.2 // indirect
+	github.com/mackerelio/go-osstat v0.2.9 // indirect
 	github.com/schollz/progressbar/v3 v3.19.1 // indirect
 	github.com/spf13/pflag v1.0.9 // indirect
 	go.opentelemetry.io/otel v1.48.0 // indirect

@@ -42,7 +42,7 @@ func (g *Guard) load(key string) ([]mark, error) {
 			g.journal.Corrupt(keys.Marks.ID(owner))
 			return nil, g.failure()
 		}
-		if m.expires > now {
+		if g.steady.Expiry(m.set, m.expires) > now {
 			live = append(live, m)
 		}
 	}
@@ -53,8 +53,9 @@ func (g *Guard) load(key string) ([]mark, error) {
 func (g *Guard) store(key string, marks []mark) error {
 	var value codec.Writer
 	var expires int64
+	now := g.now()
 	for _, m := range marks {
-		expires = max(expires, m.expires)
+		expires = max(expires, g.steady.Expiry(m.set, m.expires))
 		if m.group != scope.None {
 			value = value.Text(m.group).Int(m.set).Int(m.expires)
 		}
@@ -62,8 +63,8 @@ func (g *Guard) store(key string, marks []mark) error {
 	if len(marks) == 0 {
 		g.index.Delete(owner, []byte(key))
 	} else {
-		g.index.Put(owner, []byte(key), value, expires)
-		g.schedule(g.now())
+		g.index.Put(owner, []byte(key), value, now, expires-now)
+		g.schedule(now)
 	}
 	return g.await(g.journal.Confirm())
 }

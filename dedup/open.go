@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
@@ -96,7 +95,7 @@ func OpenStore(s storage.Store, opts *Options) (*Guard, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.loadTime()
-	g.index = marks.Open(g.journal, marks.Config{ExpectedKeys: o.ExpectedKeys, FalsePositiveRate: o.FalsePositiveRate})
+	g.index = marks.Open(g.journal, &g.steady.History, marks.Config{ExpectedKeys: o.ExpectedKeys, FalsePositiveRate: o.FalsePositiveRate})
 	if err := g.journal.Err(); err != nil {
 		return nil, during("open", err)
 	}
@@ -145,22 +144,4 @@ func writeVersion(s storage.Store) error {
 	var b storage.Batch
 	b.Set(marks.GuardFormat, keys.Version(formatVersion))
 	return s.Apply(&b, storage.Synced)
-}
-
-// loadTime starts the guard's time no earlier than it was, whatever has become of the clock.
-func (g *Guard) loadTime() {
-	if stored, ok := g.journal.Get(marks.GuardTime); ok {
-		r := codec.Read(stored)
-		if g.savedTime = r.Int(); !r.OK() {
-			g.journal.Corrupt(marks.GuardTime)
-		}
-	}
-	g.steady = clock.NewSteady(g.clock, g.savedTime)
-}
-
-func (g *Guard) saveTime() {
-	if now := g.now(); now-g.savedTime > int64(time.Second) {
-		g.savedTime = now
-		g.journal.Set(marks.GuardTime, codec.Writer(nil).Int(now))
-	}
 }

@@ -2,12 +2,52 @@ package dedup
 
 import (
 	"context"
+	"encoding/json"
+	"time"
 
 	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/marks"
 	"github.com/pocketmq/mq/internal/scope"
 )
 
-func (g *Guard) now() int64 { return g.steady.Now().Steady }
+// loadTime lets the guard's time go on from where it was, whatever has become of the clock.
+func (g *Guard) loadTime() {
+	var h clock.History
+	if stored, ok := g.journal.Get(marks.GuardTime); ok {
+		r := codec.Read(stored)
+		h.Time = r.Int()
+		if !r.OK() || len(r.Rest()) > 0 && json.Unmarshal(r.Rest(), &h) != nil {
+			g.journal.Corrupt(marks.GuardTime)
+		}
+	}
+	g.savedTime = h.Time
+	g.steady = clock.NewSteady(g.clock, h)
+}
+
+// saveTime is called for each batch.
+func (g *Guard) saveTime() {
+	if g.now()-g.savedTime > int64(time.Second) {
+		g.writeTime()
+	}
+}
+
+func (g *Guard) writeTime() {
+	history, err := json.Marshal(g.steady.History)
+	g.journal.Fail(err)
+	g.savedTime = g.steady.Time
+	g.journal.Set(marks.GuardTime, append(codec.Writer(nil).Int(g.savedTime), history...))
+}
+
+// now also stores a jump of the clock, in the batch that first has a time after it.
+func (g *Guard) now() int64 {
+	now := g.steady.Now().Steady
+	if len(g.steady.Events()) > 0 {
+		g.writeTime()
+		g.wakeUpkeep()
+	}
+	return now
+}
 
 // followTestClock moves the guard to the test's clock, if ctx carries one.
 func (g *Guard) followTestClock(ctx context.Context) {
@@ -17,6 +57,7 @@ func (g *Guard) followTestClock(ctx context.Context) {
 	}
 	g.testClock = test
 	g.clock = scope.Follow(test)
-	*g.steady = *clock.NewSteady(g.clock, g.now())
+	wall, _ := g.clock.Read()
+	*g.steady = *clock.NewSteady(g.clock, clock.History{Time: max(g.now(), wall)}) // What has passed on it is no jump.
 	g.wakeUpkeep()
 }

@@ -1,7 +1,11 @@
 // Package clock is the one source of time for everything that a user can observe.
 package clock
 
-import "time"
+import (
+	"time"
+
+	"github.com/mackerelio/go-osstat/uptime"
+)
 
 // Clock tells the time and runs timers.
 type Clock interface {
@@ -9,6 +13,8 @@ type Clock interface {
 	Read() (wall int64, elapsed time.Duration)
 	// Elapsed returns the time since some fixed moment. It never steps.
 	Elapsed() time.Duration
+	// Uptime returns the time since the machine started, sleep included, or zero if that is not known.
+	Uptime() time.Duration
 	// AfterFunc calls f once d has elapsed, and never before AfterFunc has returned.
 	AfterFunc(d time.Duration, f func()) Timer
 }
@@ -30,5 +36,10 @@ func (s system) Read() (int64, time.Duration) {
 }
 
 func (s system) Elapsed() time.Duration { return time.Since(s.start) }
+
+func (system) Uptime() time.Duration {
+	up, _ := uptime.Get() // It is zero after an error.
+	return up
+}
 
 func (system) AfterFunc(d time.Duration, f func()) Timer { return time.AfterFunc(d, f) }

@@ -82,37 +82,3 @@ func TestStepWallRunsNoTimer(t *testing.T) {
 	require.Equal(t, start.Add(time.Hour), f.Now())
 	require.Zero(t, f.Elapsed())
 }
-
-func TestSteadyTimeNeverRunsBackward(t *testing.T) {
-	const s = time.Second
-	// A second passes before each step. All times are relative to start.
-	for name, c := range map[string]struct {
-		notBefore    time.Duration
-		steps        []time.Duration
-		steady, skew time.Duration
-	}{
-		"follows the wall clock":        {0, []time.Duration{0, 0}, 2 * s, 0},
-		"follows a step forward":        {0, []time.Duration{60 * s, 0}, 62 * s, 0},
-		"follows a tiny step forward":   {0, []time.Duration{1}, s + 1, 0},
-		"keeps pace after a step back":  {0, []time.Duration{-60 * s, 0}, 2 * s, 60 * s},
-		"takes jitter for no step":      {0, []time.Duration{-time.Millisecond}, s, 0},
-		"stays ahead after both steps":  {0, []time.Duration{60 * s, -60 * s}, 62 * s, 60 * s},
-		"loses its skew when corrected": {0, []time.Duration{-60 * s, 60 * s}, 2 * s, 0},
-		"resumes from a later time":     {60 * s, []time.Duration{0}, 61 * s, 60 * s},
-		"ignores an earlier time":       {-60 * s, []time.Duration{0}, s, 0},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := clock.NewFake(start.Add(-time.Hour))
-			f.Advance(time.Hour, nothing)
-			steady := clock.NewSteady(f, start.Add(c.notBefore).UnixNano())
-			var now clock.Instant
-			for _, step := range c.steps {
-				f.Advance(s, nothing)
-				f.StepWall(step)
-				now = steady.Now()
-			}
-			require.Equal(t, clock.Instant{Steady: start.Add(c.steady).UnixNano(), Skew: int64(c.skew)}, now)
-			require.WithinDuration(t, f.Now(), time.Unix(0, now.Wall()), time.Millisecond)
-		})
-	}
-}

@@ -87,6 +87,9 @@ func (f *Fake) Elapsed() time.Duration {
 	return elapsed
 }
 
+// Uptime implements Clock. A fake has no machine.
+func (f *Fake) Uptime() time.Duration { return 0 }
+
 // Now returns the wall time.
 func (f *Fake) Now() time.Time {
 	wall, _ := f.Read()

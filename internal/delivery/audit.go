@@ -17,12 +17,12 @@ type Audit struct {
 	pending     []int64 // by queue
 	end         uint64  // the unfinished messages have lower sequence numbers
 
-	retrying, held      int64
-	cold, due           audit.Sum[wake]
-	coldHeads, blocked  audit.Sum[string]
-	segments, headers   audit.Sum[parkedIn]
-	open                parkedIn // the lane whose segments are being visited
-	parked, parkedTotal int64
+	retrying, held, unclaimed int64
+	cold, due                 audit.Sum[wake]
+	coldHeads, blocked        audit.Sum[string]
+	segments, headers         audit.Sum[parkedIn]
+	open                      parkedIn // the lane whose segments are being visited
+	parked, parkedTotal       int64
 }
 
 type wake struct {
@@ -91,6 +91,9 @@ func (a *Audit) countCold(w wake, laneKey string) {
 	} else {
 		a.retrying++
 	}
+	if w.due == unclaimed {
+		a.unclaimed++
+	}
 	if laneKey != "" {
 		a.coldHeads.Add(laneKey)
 	}
@@ -137,6 +140,7 @@ func (a *Audit) Finish(logEnd uint64) error {
 	err := cmp.Or(
 		audit.Equal("messages that wait for a retry", a.retrying, a.stored.retrying),
 		audit.Equal("held messages", a.held, a.stored.held),
+		audit.Equal("messages that wait for another consumer", a.unclaimed, a.stored.unclaimed),
 		audit.Equal("parked messages", a.parked, a.parkedTotal),
 	)
 	for id := range max(len(a.pending), len(a.stored.queues)) {

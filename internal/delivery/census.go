@@ -10,9 +10,12 @@ import (
 // census is the counting that cannot be done by subtraction. It is kept up once begun, so that asking
 // again costs only what is new, and it is not stored.
 type census struct {
-	counted uint64 // each queue's ahead is its awaited messages from the cursor up to here
-	ripeTo  int64
-	ripe    int64 // retries that are due by ripeTo
+	counted     uint64 // each queue's ahead is its awaited messages from the cursor up to here
+	head        uint64 // no awaited message lies from the cursor up to here
+	doneBelow   uint64 // see MayOwe
+	doneBelowAt int64
+	ripeTo      int64
+	ripe        int64 // retries that are due by ripeTo
 	// The messages that were last seen at the cursor, as the oldest, and as the oldest that waits.
 	atCursor, eldest, queued glance
 }
@@ -30,16 +33,39 @@ func (s *State) look(g *glance, seq uint64) bool {
 	if !g.known || g.seq != seq || !s.log.SurelyHolds(seq) {
 		*g = glance{}
 		if m, ok := s.log.Next(seq); ok {
-			*g = glance{true, s.Wants(m.Payload), m.Seq, m.Queue, m.Offset, m.At().Steady}
+			*g = glance{true, s.Takes(m), m.Seq, m.Queue, m.Offset, m.At().Steady}
 		}
 	}
 	return g.known
 }
 
-// awaitsNext reports whether the subscription will take up the message at its cursor.
+// front returns where the first awaited message lies, once Count is done.
+func (s *State) front() uint64 { return max(s.cursor, s.head) }
+
+// findFront passes over a bounded number of messages that are not awaited, with the cursor as far as the host allows. It
+// reports whether there may be more.
+func (s *State) findFront() (more bool) {
+	if more, kept := s.SkipUnwantedUpTo(s.host.SkipLimit()); kept == Never {
+		return more
+	}
+	n := 0
+	for m := range s.log.Between(s.front(), Never) {
+		if s.awaits(m) {
+			s.head = m.Seq
+			break
+		}
+		s.head = m.Seq + 1
+		if n++; n == scanStep {
+			return true
+		}
+	}
+	return false
+}
+
+// awaitsNext reports whether the subscription will take up the message at its front.
 func (s *State) awaitsNext() bool {
 	g := &s.atCursor
-	return s.look(g, s.cursor) && g.wanted && g.offset >= s.queue(g.queue).floor
+	return s.look(g, s.front()) && g.wanted && g.offset >= s.queue(g.queue).floor
 }
 
 // Backlog is the unfinished messages.
@@ -52,19 +78,27 @@ type Backlog struct {
 }
 
 func (s *State) forgetCount() {
-	s.counted, s.atCursor = 0, glance{}
+	s.head, s.doneBelow, s.doneBelowAt, s.atCursor = 0, 0, 0, glance{}
+	s.forgetAhead()
+}
+
+func (s *State) forgetAhead() {
+	s.counted = 0
 	for i := range s.queues {
 		s.queues[i].ahead = 0
 	}
 }
 
 // uniform reports whether the subscription wants each offset from its floors to the end of the log.
-func (s *State) uniform() bool { return s.policy.Filter.All() && s.cursor >= s.log.UniformFrom() }
+func (s *State) uniform() bool { return s.policy.Filters.All() && s.cursor >= s.log.UniformFrom() }
 
 // Count does a bounded share of the counting that Backlog needs, and reports whether more is left.
 func (s *State) Count() (more bool) {
-	if settled := s.awaitsNext() && s.atCursor.seq == s.cursor; !settled && s.SkipUnwanted() {
+	if settled := s.awaitsNext() && s.atCursor.seq == s.front(); !settled && s.findFront() {
 		return true
+	}
+	if s.counted <= s.cursor { // Whether a redriven copy is awaited may have changed since it was counted.
+		s.forgetAhead()
 	}
 	if !s.uniform() {
 		n := 0
@@ -100,25 +134,25 @@ func (s *State) Count() (more bool) {
 // Backlog returns the unfinished messages. Call Count until it is done first.
 func (s *State) Backlog() Backlog {
 	end := s.log.End()
-	b := Backlog{InFlight: s.leased, Retrying: s.retrying - s.ripe, Held: s.held, PerQueue: make([]int64, len(end.Offsets))}
+	b := Backlog{InFlight: s.leased, Retrying: s.retrying - s.ripe - s.unclaimed, Held: s.held, PerQueue: make([]int64, len(end.Offsets))}
 	for id, next := range end.Offsets {
 		q := s.queue(id)
-		b.PerQueue[id] = q.pending + q.ahead
+		b.PerQueue[id] = q.pending + max(q.ahead, 0)
 		if s.uniform() {
 			b.PerQueue[id] = q.pending + max(0, next-max(q.floor, s.log.Start().Offset(id)))
 		}
 		b.Ready += b.PerQueue[id]
 	}
-	if b.Ready > 0 && s.look(&s.eldest, s.oldest()) {
+	if b.Ready > 0 && s.look(&s.eldest, s.Oldest()) {
 		b.Oldest = s.eldest.at
 	}
 	b.Ready -= b.InFlight + b.Retrying + b.Held
 	return b
 }
 
-// oldest returns the first unfinished message. It is not parked, since a lane's head is older.
-func (s *State) oldest() uint64 {
-	oldest := s.cursor
+// Oldest returns the first unfinished message. It is not parked, since a lane's head is older.
+func (s *State) Oldest() uint64 {
+	oldest := s.front()
 	for ref := range s.hot {
 		oldest = min(oldest, ref.Seq())
 	}
@@ -132,13 +166,13 @@ func (s *State) oldest() uint64 {
 // QueuedSince returns the steady time at which the oldest message that waits only for a consumer, and has
 // not failed, entered its queue, or 0. Call Count until it is done first.
 func (s *State) QueuedSince() int64 {
-	seq := s.cursor
+	seq := s.front()
 	for e := s.ready.first; e != nil; e = e.next {
 		if e.attempts == 0 {
 			seq = min(seq, e.ref.Seq())
 		}
 	}
-	if (seq < s.cursor || s.awaitsNext()) && s.look(&s.queued, seq) {
+	if (seq < s.front() || s.awaitsNext()) && s.look(&s.queued, seq) {
 		return s.queued.at
 	}
 	return 0

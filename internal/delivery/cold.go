@@ -8,6 +8,7 @@ const wakeStep = 64
 // cold is what is known in memory of the cold messages.
 type cold struct {
 	retrying, held int64
+	unclaimed      int64 // Retrying counts these too.
 	// No key in the Due table lies before this pair, so a scan can start past the tombstones.
 	nextDue int64
 	nextRef Ref
@@ -23,7 +24,10 @@ func (s *State) countCold(due, n int64) {
 		s.held += n
 		return
 	}
-	if s.retrying += n; due <= s.ripeTo {
+	s.retrying += n
+	if due == unclaimed {
+		s.unclaimed += n
+	} else if due <= s.ripeTo {
 		s.ripe += n
 	}
 }
@@ -33,7 +37,7 @@ func (s *State) freeze(e *entry) {
 	s.set(s.key(keys.Cold, e.ref), e.encode(e.laneKey()))
 	s.set(s.dueKey(e.due, e.ref), nil)
 	s.countCold(e.due, 1)
-	if e.due <= s.nextDue {
+	if e.due <= s.nextDue && e.due < unclaimed {
 		s.nextDue, s.nextRef = e.due, 0
 	}
 	l := e.lane
@@ -79,7 +83,7 @@ func (s *State) wakeDue(now int64) {
 	var due []Ref
 	from := s.dueKey(s.nextDue, s.nextRef)
 	s.nextDue = Never
-	s.journal.Scan(from, s.dueKey(Never, 0), func(key, _ []byte) bool {
+	s.journal.Scan(from, s.dueKey(unclaimed, 0), func(key, _ []byte) bool {
 		at, ref := keys.LastTwo(key)
 		if int64(at) > now || len(due) == wakeStep {
 			s.nextDue, s.nextRef = int64(at), Ref(ref)
@@ -90,6 +94,7 @@ func (s *State) wakeDue(now int64) {
 	})
 	for _, ref := range due {
 		if e := s.thaw(ref); e != nil {
+			e.retry = true
 			s.requeue(e)
 		} else {
 			s.journal.Corrupt(s.key(keys.Cold, ref))

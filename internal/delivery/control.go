@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/topiclog"
@@ -10,7 +11,8 @@ import (
 // Standing is where a message is in its life, as far as a State can tell.
 type Standing int
 
-// The standings. Done stands for whatever way a message was finished.
+// The standings. A State says Done of whatever it has passed and is done with. It tells its host of the messages that
+// are GivenUp or Skipped, whose numbers are stored.
 const (
 	Unwanted Standing = iota
 	Ready
@@ -19,7 +21,12 @@ const (
 	Retrying
 	Held
 	Done
+	GivenUp Standing = 7
+	Skipped Standing = 8
 )
+
+// UnderWay reports whether the subscription has yet to finish the message.
+func (s Standing) UnderWay() bool { return Unwanted < s && s < Done }
 
 // Status is what is known of one message.
 type Status struct {
@@ -41,14 +48,15 @@ func (s *State) parkedCount() int64 { return s.Pending() - int64(len(s.hot)) - s
 func (s *State) Status(m topiclog.Message) Status {
 	if e := s.hot[RefOf(m)]; e != nil {
 		standing := [...]Standing{waiting: Blocked, ready: Ready, leased: InFlight, twinned: Blocked, detained: Blocked}[e.phase]
-		return Status{standing, e.attempts, e.reason, e.due, e.holder}
+		return Status{standing, e.attempts, e.reason, s.dueOf(e.deadline), e.holder}
 	}
 	if value, ok := s.journal.Get(s.key(keys.Cold, RefOf(m))); ok {
 		h, _, _ := decodeHistory(value)
+		h.due = s.dueOf(h.deadline)
 		switch {
 		case h.due == Never:
 			return Status{Standing: Held, Attempts: h.attempts, Reason: h.reason}
-		case h.due > s.host.Now():
+		case h.due != unclaimed && h.due > s.host.Now():
 			return Status{Standing: Retrying, Attempts: h.attempts, Reason: h.reason, Due: h.due}
 		}
 		return Status{Standing: Ready, Attempts: h.attempts, Reason: h.reason}
@@ -57,14 +65,30 @@ func (s *State) Status(m topiclog.Message) Status {
 		return Status{Standing: Blocked}
 	}
 	switch {
-	case !s.Wants(m.Payload):
-		return Status{Standing: Unwanted}
 	case s.passed(m):
 		return Status{Standing: Done}
+	case !s.Takes(m):
+		return Status{Standing: Unwanted}
 	case s.findLane(laneKey(s.policy.Order, m)).busy():
 		return Status{Standing: Blocked}
 	}
 	return Status{Standing: Ready}
+}
+
+// Owes reports whether the subscription has yet to finish a message.
+func (s *State) Owes(m topiclog.Message) bool {
+	if !s.passed(m) {
+		return s.Takes(m)
+	}
+	return s.queue(m.Queue).pending > 0 && s.Status(m).Standing.UnderWay()
+}
+
+// MayOwe is false only if the subscription is done with the message at seq. It seldom reads anything.
+func (s *State) MayOwe(seq uint64) bool {
+	if seq >= s.doneBelow && s.doneBelowAt != s.host.Now() {
+		s.doneBelow, s.doneBelowAt = s.Oldest(), s.host.Now()
+	}
+	return seq >= s.doneBelow
 }
 
 func (l *lane) busy() bool { return l != nil && (l.blocked || l.hot > 0) }
@@ -80,7 +104,7 @@ func (s *State) HandlerBlocks(m topiclog.Message) bool {
 func (s *State) Forget(m topiclog.Message) bool {
 	ref := RefOf(m)
 	if !s.passed(m) {
-		wanted := s.Wants(m.Payload)
+		wanted := s.Takes(m)
 		if wanted && m.Seq < s.counted {
 			s.queue(m.Queue).ahead--
 		}
@@ -101,7 +125,7 @@ func (s *State) Forget(m topiclog.Message) bool {
 		s.revoke(e)
 		s.unlease(e)
 	case ready:
-		s.ready.remove(e)
+		s.listOf(e).remove(e)
 	}
 	s.finish(e)
 	s.host.MustSave()
@@ -119,6 +143,25 @@ func (s *State) forgetParked(m topiclog.Message) bool {
 	return true
 }
 
+// maxSkipped is the most messages under way whose skipping is noted one by one.
+const maxSkipped = 1 << 16
+
+// SkipPending precedes a Reset to a sequence number. It tells the host of the messages under way that lie before that,
+// and reports false instead if there are too many.
+func (s *State) SkipPending(below uint64) bool {
+	if s.Pending() > maxSkipped {
+		return false
+	}
+	refs := slices.Concat(slices.Collect(maps.Keys(s.hot)), s.coldRefs(0, maxSkipped), s.parkedRefs())
+	slices.Sort(refs)
+	for _, ref := range refs {
+		if ref.Seq() < below {
+			s.host.Ended(ref.Seq(), Status{Standing: Skipped})
+		}
+	}
+	return true
+}
+
 // ResetQueue forgets what is under way in one queue, which goes on from an offset. No message at or
 // above that offset lies before seq.
 func (s *State) ResetQueue(id int, offset int64, seq uint64) {
@@ -128,6 +171,7 @@ func (s *State) ResetQueue(id int, offset int64, seq uint64) {
 		}
 		if m, ok := s.message(ref); ok {
 			s.Forget(m)
+			s.host.Ended(m.Seq, Status{Standing: Skipped})
 		}
 	}
 	s.queue(id).floor, s.cursor = offset, min(s.cursor, seq)

@@ -21,20 +21,48 @@ type history struct {
 	crashes  int    // times in a row that the process died while its handler ran
 	started  bool   // its handler runs, and would be blamed for a crash
 	doomed   bool   // it becomes a dead letter once it heads its lane, since only a head can be held
-	due      int64  // leased: the end of a timed lease; otherwise: not to be delivered before
 	token    uint64 // of the lease; stored only for a timed one
 	reason   string // of the last failure
+	deadline
+}
+
+// deadline is the end of a timed lease, or of a wait for the next delivery. The zero value is none.
+type deadline struct {
+	due int64
+	// It was set at the steady time since, to last for wait. Both are zero if that is not known.
+	since, wait int64
+}
+
+func (s *State) after(wait int64) deadline {
+	now := s.host.Now()
+	return deadline{due: now + wait, since: now, wait: wait}
+}
+
+// dueOf returns when a deadline is really due, which is later than it says if the clock has jumped forward in error.
+func (s *State) dueOf(d deadline) int64 {
+	if d.since == 0 {
+		return d.due
+	}
+	return max(d.due, s.clock.Due(d.since, d.since+d.wait))
 }
 
 func (h *history) encode(lane string) []byte {
-	w := make(codec.Writer, 0, 32+len(h.reason)+len(lane))
-	return w.Int(int64(h.attempts)).Int(int64(h.crashes)).Bool(h.started).Bool(h.doomed).Int(h.due).Uint(h.token).Text(h.reason).Text(lane)
+	w := make(codec.Writer, 0, 48+len(h.reason)+len(lane))
+	w = w.Int(int64(h.attempts)).Int(int64(h.crashes)).Bool(h.started).Bool(h.doomed).Int(h.due).Uint(h.token).Text(h.reason).Text(lane)
+	if h.since != 0 {
+		w = w.Int(h.due - h.since).Int(h.wait)
+	}
+	return w
 }
 
 func decodeHistory(value []byte) (h history, lane string, ok bool) {
 	r := codec.Read(value)
-	h = history{int(r.Int()), int(r.Int()), r.Bool(), r.Bool(), r.Int(), r.Uint(), r.Text()}
-	return h, r.Text(), r.OK()
+	h.attempts, h.crashes, h.started, h.doomed = int(r.Int()), int(r.Int()), r.Bool(), r.Bool()
+	h.due, h.token, h.reason, lane = r.Int(), r.Uint(), r.Text(), r.Text()
+	if len(r.Rest()) > 0 {
+		h.since, h.wait = h.due-r.Int(), r.Int()
+	}
+	return h, lane, r.OK()
 }
 
 // entry is a hot message.
@@ -43,6 +71,7 @@ type entry struct {
 	ref       Ref
 	phase     phase
 	stale     bool   // it has come back from the store
+	retry     bool   // it has come back from a consumer, and so waits in State.retries when it is ready
 	unused    bool   // it was leased, and came back unseen
 	suspect   bool   // its last holder died
 	keepsLane bool   // as its last Request has asked

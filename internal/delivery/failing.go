@@ -14,14 +14,17 @@ func (s *State) score(change int64) {
 	s.failureScore = min(max(s.failureScore+change, 0), maxFailureScore)
 }
 
+// KeepsFailing reports whether there have been several attempts of late, and most have failed.
+func (s *State) KeepsFailing() bool { return s.failureScore >= failingScore }
+
 // MostlyFails reports whether most of the recent attempts have failed, or all that there ever were.
 func (s *State) MostlyFails() bool {
-	return s.failureScore >= failingScore || s.failureScore > 0 && s.counters.Acked == 0
+	return s.KeepsFailing() || s.failureScore > 0 && s.counters.Acked == 0
 }
 
 // HasFailed reports whether an unfinished message has failed or has been postponed.
 func (s *State) HasFailed() bool {
-	return s.retrying+s.held > 0 || len(s.hotFailed(0)) > 0
+	return s.retrying-s.unclaimed+s.held > 0 || len(s.hotFailed(0)) > 0
 }
 
 // Failed returns up to limit of those messages, from a sequence number on.

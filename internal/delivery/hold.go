@@ -8,7 +8,7 @@ import (
 // A held message is a dead letter that still blocks its lane. It is cold, and never falls due.
 
 func (s *State) hold(e *entry) {
-	e.due, e.crashes = Never, 0
+	e.deadline, e.crashes = deadline{due: Never}, 0
 	s.freeze(e)
 }
 

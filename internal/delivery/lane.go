@@ -117,7 +117,7 @@ func (s *State) successor(e *entry) *entry {
 	if e.after == nil {
 		s.refill(e.lane)
 	}
-	if next := e.after; next != nil && !next.doomed && (next.due == 0 || next.due <= s.host.Now()) {
+	if next := e.after; next != nil && !next.doomed && (next.due == 0 || s.dueOf(next.deadline) <= s.host.Now()) {
 		return next
 	}
 	return nil

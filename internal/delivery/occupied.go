@@ -35,7 +35,7 @@ func (s *State) vacate(key string) {
 	}
 	delete(s.occupied, key)
 	if l := s.byKey[key]; l != nil && l.first != nil && l.first.phase == detained {
-		s.ready.push(l.first)
+		s.listOf(l.first).push(l.first)
 	}
 }
 

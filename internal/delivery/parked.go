@@ -120,6 +120,22 @@ func (s *State) refill(l *lane) {
 	}
 }
 
+// parkedRefs returns all parked messages, in no order.
+func (s *State) parkedRefs() (refs []Ref) {
+	if s.parkedCount() == 0 {
+		return nil
+	}
+	for _, l := range s.lanes.changed {
+		refs = append(refs, l.unflushed...)
+	}
+	s.journal.ScanPrefix(keys.In(s.id, keys.Parked), func(key, value []byte) bool {
+		segment, _ := decodeSegment(key, value)
+		refs = append(refs, segment...)
+		return true
+	})
+	return refs
+}
+
 // parkedFinder locates parked messages. It remembers each lane's last segment, so it is cheap when
 // asked in order, and is good only until the parked messages change.
 type parkedFinder map[*lane][]Ref

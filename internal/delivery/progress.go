@@ -28,7 +28,7 @@ func (s *State) Save() {
 	for _, e := range s.plain {
 		w = w.Int(int64(refAt(s.cursor) - e.ref)).Uint(uint64(e.lane.order()))
 	}
-	s.journal.Set(keys.In(s.id, keys.Progress), w.Int(s.failureScore))
+	s.journal.Set(keys.In(s.id, keys.Progress), w.Int(s.failureScore).Int(s.unclaimed))
 	s.unsaved = 0
 }
 
@@ -40,6 +40,7 @@ func (s *State) Load() {
 		return !s.overflown && s.loadLane(header, value) != nil
 	})
 	laneKeys := s.loadProgress()
+	s.resetClaims()
 	s.journal.ScanPrefix(keys.In(s.id, keys.Hot), func(key, value []byte) bool {
 		h, laneKey, ok := decodeHistory(value)
 		if !ok {
@@ -62,7 +63,7 @@ func (s *State) Load() {
 			s.lane(key).pushBack(s.hot[ref])
 		}
 	}
-	s.journal.Scan(s.dueKey(0, 0), s.dueKey(Never, 0), func(key, _ []byte) bool {
+	s.journal.Scan(s.dueKey(0, 0), s.dueKey(unclaimed, 0), func(key, _ []byte) bool {
 		due, _ := keys.LastTwo(key)
 		s.nextDue = int64(due)
 		return false
@@ -100,7 +101,7 @@ func (s *State) decodeProgress(value []byte, plain func(Ref, Order)) bool {
 		plain(refAt(s.cursor)-Ref(r.Int()), Order(r.Uint()))
 	}
 	if len(r.Rest()) > 0 { // Format 1 ends here.
-		s.failureScore = r.Int()
+		s.failureScore, s.unclaimed = r.Int(), r.Int()
 	}
 	return r.OK()
 }
@@ -109,7 +110,7 @@ func (s *State) decodeProgress(value []byte, plain func(Ref, Order)) bool {
 // retention must start now, and not when the cursor passed them.
 func (s *State) Abandon() {
 	if s.Pending() > 0 {
-		s.log.Unmark(s.oldest())
+		s.log.Unmark(s.Oldest())
 	}
 }
 

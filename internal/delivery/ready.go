@@ -40,3 +40,17 @@ func (l *readyList) remove(e *entry) {
 	e.phase, e.prev, e.next = waiting, nil, nil
 	l.len--
 }
+
+// listOf returns the list in which an entry waits when it is ready.
+func (s *State) listOf(e *entry) *readyList {
+	if e.retry {
+		return &s.retries
+	}
+	return &s.ready
+}
+
+// putBack makes a waiting entry the next to go out.
+func (s *State) putBack(e *entry) {
+	e.retry, e.unused = false, true
+	s.ready.pushFront(e)
+}

@@ -62,7 +62,7 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 		s.finish(e)
 	case Extend:
 		if e.due != 0 {
-			e.due = s.host.Now() + int64(o.Delay)
+			e.deadline = s.after(int64(o.Delay))
 			heap.Fix(&s.timed, e.timedAt)
 			s.persist(e)
 		}
@@ -75,9 +75,8 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 		e.size = 0
 		s.takeBack(e)
 		if s.requeue(e); e.phase == ready {
-			s.ready.remove(e)
-			s.ready.pushFront(e)
-			e.unused = true
+			s.listOf(e).remove(e)
+			s.putBack(e)
 		}
 	default:
 		s.takeBack(e)
@@ -93,6 +92,11 @@ var expired = Outcome{Verdict: RetryAfter, Reason: "the lease expired"}
 func (s *State) Expire() {
 	for len(s.timed) > 0 && s.timed[0].due <= s.host.Now() {
 		e := s.timed[0]
+		if due := s.dueOf(e.deadline); due > e.due {
+			e.due = due
+			heap.Fix(&s.timed, 0)
+			continue
+		}
 		s.takeBack(e)
 		s.fail(e, expired)
 	}
@@ -154,7 +158,7 @@ func (s *State) unlease(e *entry) {
 	if e.size > 0 {
 		s.traffic.deliver(1, int(e.size))
 	}
-	e.phase, e.due, e.token, e.started, e.size = waiting, 0, 0, false, 0
+	e.phase, e.deadline, e.token, e.started, e.size = waiting, deadline{}, 0, false, 0
 	s.leased--
 	if e.twins != nil {
 		s.releaseTwins(e)
@@ -173,6 +177,7 @@ func (s *State) takeBack(e *entry) {
 
 // fail schedules the next attempt of a message that is not leased, or gives up on it.
 func (s *State) fail(e *entry, o Outcome) {
+	e.retry = true
 	if o.Verdict == Postpone {
 		s.note(e, trace.Postponed, e.attempts+1, "")
 	} else {
@@ -180,6 +185,7 @@ func (s *State) fail(e *entry, o Outcome) {
 		s.score(+1)
 		e.reason = o.Reason
 		s.note(e, trace.Failed, e.attempts, e.reason)
+		s.host.AttemptFailed(e.ref, e.attempts, o == expired)
 		if o.Verdict == Dead || e.attempts >= s.policy.MaxAttempts {
 			s.giveUp(e)
 			return
@@ -191,7 +197,7 @@ func (s *State) fail(e *entry, o Outcome) {
 		o.Delay = s.policy.Backoff[min(e.attempts, len(s.policy.Backoff))-1]
 	}
 	if o.Delay > 0 {
-		e.due = s.host.Now() + int64(o.Delay)
+		e.deadline = s.after(int64(o.Delay))
 	}
 	s.requeue(e)
 }
@@ -202,6 +208,15 @@ func (s *State) giveUp(e *entry) {
 		s.persist(e)
 		return
 	}
+	s.deadLetter(e)
+	if s.policy.Hold && e.lane != nil {
+		s.hold(e)
+	} else {
+		s.finishDead(e)
+	}
+}
+
+func (s *State) deadLetter(e *entry) {
 	if m, ok := s.message(e.ref); ok {
 		s.host.DeadLetter(m, e.attempts, e.reason)
 	}
@@ -209,15 +224,17 @@ func (s *State) giveUp(e *entry) {
 	s.traffic.DeadLettered++
 	s.note(e, trace.DeadLettered, e.attempts, e.reason)
 	s.host.MustSave()
-	if s.policy.Hold && e.lane != nil {
-		s.hold(e)
-	} else {
-		s.finish(e)
-	}
+}
+
+// finishDead is the end of a dead letter that is not held.
+func (s *State) finishDead(e *entry) {
+	s.host.Ended(e.ref.Seq(), Status{Standing: GivenUp, Attempts: e.attempts, Reason: e.reason})
+	s.finish(e)
 }
 
 // requeue stores a waiting entry's changed history, and sends it on its way if it is its turn.
 func (s *State) requeue(e *entry) {
+	e.due = s.dueOf(e.deadline)
 	switch {
 	case e.before != nil || e.lane != nil && e.lane.blocked:
 		s.persist(e)
@@ -226,9 +243,9 @@ func (s *State) requeue(e *entry) {
 	case e.due != 0 && e.due > s.host.Now():
 		s.freeze(e)
 	default:
-		e.due = 0
+		e.deadline = deadline{}
 		s.persist(e)
-		s.ready.push(e)
+		s.listOf(e).push(e)
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/filter"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
@@ -54,8 +55,9 @@ const (
 
 // Policy is a subscription's configuration. A change applies to what happens next.
 type Policy struct {
-	Group       keys.ID
-	Filter      filter.Filter
+	Group keys.ID
+	// Filters are those of the subscription's consumers. There is at least one.
+	Filters     filter.Set
 	Order       Order
 	MaxAttempts int
 	Backoff     []time.Duration
@@ -78,6 +80,14 @@ type Host interface {
 	MustSave()
 	// DeadLetter appends a message to the group's dead-letter topic.
 	DeadLetter(m topiclog.Message, attempts int, reason string)
+	// AttemptFailed reports a failure, and whether that was the end of a timed lease.
+	AttemptFailed(ref Ref, attempt int, expired bool)
+	// Ended reports a message that was taken up, and is finished without an ack.
+	Ended(seq uint64, how Status)
+	// Replays reports whether a reset has brought back the message of which a redrive has made this copy.
+	Replays(redriven topiclog.Message) bool
+	// SkipLimit returns the latest steady time of a message that may be passed over for its filter, or Never.
+	SkipLimit() int64
 	// Marked reports that a deduplication mark has been put.
 	Marked()
 	// Note records an event in a message's history. The holder is zero unless it was delivered.
@@ -105,6 +115,7 @@ type State struct {
 	host    Host
 	watch   *Watch
 	marks   *marks.Index
+	clock   *clock.History
 
 	cursor       uint64
 	queues       []queue
@@ -113,19 +124,22 @@ type State struct {
 	traffic      *Traffic
 	unsaved      int // messages finished, skipped or parked since the last Save
 
-	hot    map[Ref]*entry
-	plain  []*entry // the hot entries without a key of their own
-	spare  []*entry
-	ready  readyList
-	seen   topiclog.Message // what the running Take has read last
-	debt   int              // see next
-	leased int64
-	timed  leaseHeap
+	hot     map[Ref]*entry
+	plain   []*entry // the hot entries without a key of their own
+	spare   []*entry
+	ready   readyList        // those that have not come back from a consumer
+	retries readyList        // those that have
+	retried bool             // the last delivery was one of retries
+	seen    topiclog.Message // what the running Take has read last
+	debt    int              // see nextFresh
+	leased  int64
+	timed   leaseHeap
 
 	cold
 	lanes
 	census
 	twins
+	claims
 	suspectBelow uint64
 	occupied     map[string]int          // by lane key
 	revoked      map[uint64]revokedLease // by token
@@ -145,30 +159,35 @@ type Env struct {
 	Host    Host
 	Watch   *Watch
 	Marks   *marks.Index
+	Clock   *clock.History
 	Traffic *Traffic
 }
 
 // New returns the state of a subscription that is at the very start. Follow with Load or Reset.
 func New(id keys.ID, p Policy, env Env) *State {
-	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch, marks: env.Marks, traffic: env.Traffic}
+	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch, marks: env.Marks, clock: env.Clock, traffic: env.Traffic}
 	s.empty()
 	return s
 }
 
 func (s *State) empty() {
-	s.hot, s.plain, s.ready, s.timed, s.leased = map[Ref]*entry{}, nil, readyList{}, nil, 0
+	s.hot, s.plain, s.timed, s.leased = map[Ref]*entry{}, nil, nil, 0
+	s.ready, s.retries = readyList{}, readyList{}
 	s.cold = cold{nextDue: Never}
 	s.lanes = lanes{byKey: map[string]*lane{}}
 	s.census, s.twins = census{}, twins{}
 	clear(s.queues)
+	s.resetClaims()
 }
 
 // SetPolicy replaces the configuration. Messages that are under way keep their lanes.
 func (s *State) SetPolicy(p Policy) {
-	if p.Filter.Canonical != s.policy.Filter.Canonical {
-		s.forgetCount()
-	}
+	refiltered := !p.Filters.Equal(s.policy.Filters)
 	s.policy = p
+	if refiltered {
+		s.forgetCount()
+		s.resetClaims()
+	}
 }
 
 // Cursor returns the sequence number of the first message that has not been looked at.
@@ -180,9 +199,9 @@ func (s *State) Counters() Counters { return s.counters }
 // Unsaved returns how many messages a crash would make the subscription go through again.
 func (s *State) Unsaved() int { return s.unsaved }
 
-// MayHaveWork reports whether Take could find anything.
+// MayHaveWork reports whether Take could find anything, whatever its filter. See also MayClaim.
 func (s *State) MayHaveWork() bool {
-	return s.ready.len > 0 || s.cursor < min(s.log.End().Seq, s.barrier()) || s.nextDue != Never && s.nextDue <= s.host.Now()
+	return s.ready.len+s.retries.len > 0 || s.cursor < min(s.log.End().Seq, s.barrier()) || s.nextDue != Never && s.nextDue <= s.host.Now()
 }
 
 // barrier returns the sequence number that the cursor may not pass for now. A message group may change
@@ -220,12 +239,17 @@ func (s *State) Wants(p record.Payload) bool {
 	if p.Has(record.OnlyFor) {
 		return keys.ID(p.Number(record.OnlyFor)) == s.policy.Group
 	}
-	return s.policy.Filter.Match(p)
+	return s.policy.Filters.Match(p)
+}
+
+// Takes is Wants, but leaves out the copy from a redrive if a replay delivers the message itself.
+func (s *State) Takes(m topiclog.Message) bool {
+	return s.Wants(m.Payload) && (!m.Payload.Has(record.OnlyFor) || !s.host.Replays(m))
 }
 
 // awaits reports whether the subscription will take up a message that the cursor has yet to reach.
 func (s *State) awaits(m topiclog.Message) bool {
-	return m.Offset >= s.queue(m.Queue).floor && s.Wants(m.Payload)
+	return m.Offset >= s.queue(m.Queue).floor && s.Takes(m)
 }
 
 func (s *State) key(table keys.Table, ref Ref) keys.Key {

@@ -3,6 +3,7 @@ package delivery
 import (
 	"container/heap"
 
+	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
 	"github.com/pocketmq/mq/internal/trace"
 )
@@ -10,13 +11,14 @@ import (
 const (
 	// scanStep is how many messages one call may pass over before it lets others have the lock.
 	scanStep = 2048
-	// debtLimit is how many messages that were ready go out for each new one; see next.
+	// debtLimit is how many messages that were ready go out for each new one; see nextFresh.
 	debtLimit = 16
 )
 
 // Request asks for leases.
 type Request struct {
 	Holder       uint64
+	Filter       int // the holder's, as an index into Policy.Filters
 	Max, PerLane int
 	MaxBytes     int // the size at which to stop, whatever Max is
 	// Until is when the leases end. With zero they last until they are settled or the process ends.
@@ -40,7 +42,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 	s.round++
 	defer func() { s.seen = topiclog.Message{} }()
 	for budget, size := scanStep, 0; len(out) < req.Max && size < req.MaxBytes && budget > 0; {
-		e := s.next(&budget)
+		e := s.next(req.Filter, &budget)
 		if e == nil {
 			break
 		}
@@ -51,11 +53,8 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 		}
 		suspect := req.Until == 0 && (e.ref.Seq() < s.suspectBelow || e.suspect || e.crashes > 0)
 		if suspect && len(out) > 0 { // it goes out by itself
-			s.ready.pushFront(e)
-			e.unused = true
+			s.putBack(e)
 			break
-		} else if suspect {
-			req.Max = 1
 		}
 		if l := e.lane; l != nil && l.round != s.round {
 			l.round, l.room = s.round, req.PerLane
@@ -68,13 +67,16 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 					return out
 				}
 			}
-			if s.policy.DedupWindow > 0 && !s.screen(e, *m) {
+			if !s.offer(e, req.Filter, m) || s.policy.DedupWindow > 0 && !s.screen(e, *m) {
 				budget--
 				break
 			}
 			s.lease(e, &req, len(m.Payload))
 			out = append(out, Lease{Message: *m, Token: e.token, Attempt: e.attempts + 1, Lane: e.laneKey(), Suspect: suspect})
 			size += len(m.Payload)
+			if suspect {
+				req.Max = 1
+			}
 			if e.lane == nil {
 				break
 			}
@@ -87,18 +89,36 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 	return out
 }
 
-// next picks the message to lease. Those that are ready go before new ones, but run up a debt as they
-// do: one that has come back from the store pays it in full. A wave of retries, or a lane that is
-// catching up, thus gets at most every other delivery while new messages wait.
-func (s *State) next(budget *int) *entry {
+// next picks the message to lease. Retries take turns with the others, however quickly they come back.
+func (s *State) next(filter int, budget *int) *entry {
 	if e := s.ready.first; e != nil && e.unused {
 		s.ready.remove(e)
 		e.unused = false
 		return e
 	}
-	if s.nextDue != Never && s.ready.len < wakeStep {
+	if e := s.claim(filter, budget); e != nil {
+		return e
+	}
+	if s.nextDue != Never && s.retries.len < wakeStep {
 		s.wakeDue(s.host.Now())
 	}
+	if s.retries.len == 0 || s.retried {
+		s.retried = false
+		if e := s.nextFresh(budget); e != nil {
+			return e
+		}
+	}
+	e := s.retries.first
+	if e != nil {
+		s.retries.remove(e)
+		s.retried = true
+	}
+	return e
+}
+
+// nextFresh prefers messages that are ready to new ones, but they run up a debt: one that has come back from the store
+// pays it in full. A lane that is catching up thus gets at most every other turn while new messages wait.
+func (s *State) nextFresh(budget *int) *entry {
 	if s.ready.len == 0 || s.debt >= debtLimit {
 		s.debt = 0
 		if e := s.scan(budget); e != nil {
@@ -156,7 +176,7 @@ func (s *State) crossGap(to uint64) {
 // pass moves the cursor over m, and reports whether m is now pending.
 func (s *State) pass(m *topiclog.Message) bool {
 	q := s.queue(m.Queue)
-	wanted := m.Offset >= q.floor && s.Wants(m.Payload)
+	wanted := m.Offset >= q.floor && s.Takes(*m)
 	s.cursor, q.floor = m.Seq+1, max(q.floor, m.Offset+1)
 	if !wanted {
 		s.finished(m.Seq)
@@ -168,18 +188,25 @@ func (s *State) pass(m *topiclog.Message) bool {
 	return true
 }
 
-// SkipUnwanted moves the cursor over a bounded number of messages that are not for this subscription.
-// It reports whether there may be more.
-func (s *State) SkipUnwanted() (more bool) {
+// SkipUnwantedUpTo moves the cursor over a bounded number of messages that are not for this subscription, and reports
+// whether there may be more. It stops at one that only the filters rule out, if that was stored after the steady time
+// limit. Kept is then that message's time, and otherwise Never.
+func (s *State) SkipUnwantedUpTo(limit int64) (more bool, kept int64) {
 	var m topiclog.Message
 	for range scanStep {
 		if !s.peek(&m) || s.awaits(m) {
-			return false
+			return false, Never
+		}
+		if m.At().Steady > limit && !s.passed(m) && !m.Payload.Has(record.OnlyFor) {
+			return false, m.At().Steady
 		}
 		s.pass(&m)
 	}
-	return true
+	return true, Never
 }
+
+// SkipUnwanted is SkipUnwantedUpTo without a limit.
+func (s *State) SkipUnwanted() { s.SkipUnwantedUpTo(Never) }
 
 // Reclaim gives a holder an untimed lease under the token that it has had, if the message could be leased now.
 func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) {
@@ -196,7 +223,7 @@ func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) {
 	}
 	s.seen = topiclog.Message{}
 	if e := s.hot[RefOf(m)]; e != nil && e.phase == ready {
-		s.ready.remove(e)
+		s.listOf(e).remove(e)
 		if e.unused = false; s.policy.DedupWindow <= 0 || s.screen(e, m) {
 			s.lease(e, &req, len(m.Payload))
 			e.token = token
@@ -205,15 +232,16 @@ func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) {
 }
 
 func (s *State) lease(e *entry, req *Request, size int) {
-	e.phase, e.holder, e.token, e.due = leased, req.Holder, s.host.NewToken(), req.Until
+	e.phase, e.holder, e.token, e.deadline = leased, req.Holder, s.host.NewToken(), deadline{}
 	e.keepsLane = req.KeepsLane
 	s.leased++
 	s.counters.Delivered++
 	s.note(e, trace.Delivered, e.attempts+1, "")
-	if e.due == 0 {
+	if req.Until == 0 {
 		e.size = uint32(size)
 		return
 	}
+	e.deadline = s.after(req.Until - s.host.Now())
 	s.traffic.deliver(1, size)
 	heap.Push(&s.timed, e)
 	s.persist(e)

@@ -58,12 +58,13 @@ func (s *State) screen(e *entry, m topiclog.Message) bool {
 	case duplicate:
 		s.counters.Deduplicated++
 		s.note(e, trace.Deduplicated, 0, "")
+		s.host.Ended(m.Seq, Status{Standing: Skipped, Reason: "the group has acked a message with the same content"})
 		s.finish(e)
 	case s.twinned < hotTwins:
 		e.phase, other.waiting = twinned, append(other.waiting, e.ref)
 		s.twinned++
 	default:
-		e.due = s.host.Now() + twinPause
+		e.deadline = s.after(twinPause)
 		s.freeze(e)
 	}
 	return false
@@ -88,7 +89,7 @@ func (s *State) resumeTwins(e *entry) {
 
 func (s *State) markTwins(set *twinSet) {
 	if window := s.policy.DedupWindow; window > 0 {
-		s.marks.Put(s.id, set.print[:], set.id[:], s.host.Now()+int64(window))
+		s.marks.Put(s.id, set.print[:], set.id[:], s.host.Now(), int64(window))
 		s.host.Marked()
 		s.host.MustSave()
 	}
@@ -102,7 +103,7 @@ func (s *State) releaseTwins(e *entry) {
 	s.twinned -= len(set.waiting)
 	for _, ref := range set.waiting {
 		if twin := s.hot[ref]; twin != nil && twin.phase == twinned {
-			s.ready.push(twin)
+			s.listOf(twin).push(twin)
 		}
 	}
 }

@@ -27,10 +27,9 @@ func (s *subscription) awaitReturn() {
 }
 
 func (s *subscription) endAbsence() {
-	e := s.engine
-	if omitted, ok := e.absenceLog.Allow(e.cfg.Clock.Elapsed()); ok {
-		e.log(slog.LevelInfo, "a broadcast consumer has not come back, and its place is given up", "group", s.group.Name, "topic", s.topic.Name, "omitted", omitted)
-	}
+	s.engine.logLimited(&s.engine.absenceLog, slog.LevelInfo, "a broadcast consumer has not come back, and its place is given up", func() []any {
+		return []any{"group", s.group.Name, "topic", s.topic.Name}
+	})
 	s.unsubscribe()
 }
 

@@ -54,11 +54,11 @@ func (as *alarms) cancel(a *alarm) {
 
 func (as *alarms) arm() {
 	e := as.engine
+	now := e.now().Steady // It may set an alarm.
 	first, ok := as.pending.Min()
 	if !ok || as.ringing || e.stopped != nil {
 		return
 	}
-	now := e.now().Steady
 	sleep := min(time.Duration(max(first.at-now, 0)), e.cfg.LongestSleep)
 	if as.wakeAt > now && as.wakeAt <= now+int64(sleep) {
 		return
@@ -86,8 +86,9 @@ func (as *alarms) tick() {
 	}
 	as.ringing, as.wakeAt = true, 0
 	for {
+		now := e.now().Steady
 		a, ok := as.pending.Min()
-		if !ok || a.at > e.now().Steady {
+		if !ok || a.at > now {
 			break
 		}
 		as.cancel(a)
@@ -99,6 +100,9 @@ func (as *alarms) tick() {
 	}
 	as.ringing = false
 	as.arm()
+	if e.now().Steady-e.meta.Time > int64(24*time.Hour) { // After a crash, a long idle time would look like a jump.
+		e.saveMeta()
+	}
 	if e.dirty() {
 		e.journal.Confirm()
 	}

@@ -48,7 +48,7 @@ func DecodeGroup(key, value []byte) (Definition, error) {
 func DecodeSubscription(key, value []byte) (Definition, error) {
 	var def subscriptionDef
 	err := json.Unmarshal(value, &def)
-	_, invalid := compile(def.Filter)
+	_, invalid := loadFilters(&def)
 	return Definition{ID: def.ID, Group: def.Group, Topic: def.Topic}, fault(err, placed(key, keys.Subscriptions, def.ID), invalid)
 }
 

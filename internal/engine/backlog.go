@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
@@ -42,7 +41,7 @@ func (s *subscription) count() (b delivery.Backlog, done bool) {
 func (s *subscription) backlog(b delivery.Backlog) backend.Backlog {
 	result := backend.Backlog{Ready: b.Ready, InFlight: b.InFlight, Retrying: b.Retrying}
 	if b.Oldest != 0 {
-		result.OldestAge = time.Duration(s.Now() - b.Oldest)
+		result.OldestAge = s.engine.age(b.Oldest)
 	}
 	return result
 }

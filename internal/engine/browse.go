@@ -94,13 +94,13 @@ func (p *page) begin() error {
 
 // dueAt returns a position among the delayed messages, as a due time.
 func (t *topic) dueAt(p backend.Position, byDefault int64) int64 {
-	switch skew := t.engine.now().Skew; p.Kind {
+	switch lead := t.engine.steady.Lead(t.engine.now()); p.Kind {
 	case backend.Earliest:
 		return 0
 	case backend.Latest:
 		return never
 	case backend.AtTime:
-		return min(p.Time, never-skew) + skew
+		return max(min(p.Time, never-max(lead, 0))+lead, 0)
 	default:
 		return byDefault
 	}

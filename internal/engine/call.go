@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
 )
@@ -14,14 +13,6 @@ import (
 func (e *Engine) lock() {
 	e.mu.Lock()
 	e.timed = false
-}
-
-// now returns the time, which stands still while the lock is held.
-func (e *Engine) now() clock.Instant {
-	if !e.timed {
-		e.instant, e.timed = e.steady.Now(), true
-	}
-	return e.instant
 }
 
 // call runs op under the lock, and then waits for the commit that op returns, if any. Op may let go

@@ -22,7 +22,9 @@ type consumer struct {
 	started  bool // a push consumer has asked for a message
 	returned bool // it has been open before, in another session
 	closed   bool
-	lost     error // why it last lost a subscription
+	died     bool                    // its process has
+	lost     error                   // why it last lost a subscription
+	awaited  map[string]memberFilter // by topic, the subscriptions that went with a deleted topic
 	leases   leaseWatch
 	waitState
 	throttle
@@ -98,7 +100,10 @@ func (e *Engine) CloseConsumer(id backend.ConsumerID) error {
 
 // AbandonConsumer implements backend.Consuming.
 func (e *Engine) AbandonConsumer(id backend.ConsumerID) error {
-	return e.endConsumer(id, (*consumer).abandon)
+	return e.endConsumer(id, func(c *consumer) *journal.Commit {
+		c.died = true
+		return c.abandon()
+	})
 }
 
 func (e *Engine) endConsumer(id backend.ConsumerID, end func(*consumer) *journal.Commit) error {
@@ -136,6 +141,10 @@ func (c *consumer) close() *journal.Commit {
 		if c.Kind == backend.Push {
 			s.ReleaseAll(uint64(c.id))
 		}
+		if !c.died {
+			s.retireFilter(m.filter.Filter)
+		}
+		s.reviewFilters()
 		s.changed()
 		s.saved()
 		last = max(last, s.savedIn)

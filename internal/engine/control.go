@@ -18,12 +18,13 @@ func (e *Engine) Reset(ctx context.Context, group, topic string, to backend.Posi
 		if err := t.checkReset(to); err != nil {
 			return err
 		}
-		if to.Kind == backend.AtOffset {
-			s.ResetQueue(to.Queue, to.Offset, t.seek(to))
-		} else {
-			s.Abandon()
-			s.Reset(t.locate(to))
-		}
+		s.move(func() {
+			if to.Kind == backend.AtOffset {
+				s.ResetQueue(to.Queue, to.Offset, t.seek(to))
+			} else {
+				s.resetAll(t.locate(to))
+			}
+		})
 		for queue := range t.queueCount() {
 			if to.Kind != backend.AtOffset || to.Queue == queue {
 				for _, m := range s.members {
@@ -33,15 +34,18 @@ func (e *Engine) Reset(ctx context.Context, group, topic string, to backend.Posi
 			}
 		}
 		t.log.Abandoned()
-		s.moved()
 		return nil
 	})
 }
 
-// moved follows a jump of the subscription's position.
-func (s *subscription) moved() {
-	s.topic.log.Unmark(s.Cursor())
-	s.changed()
+// resetAll moves all queues. If too many messages are under way to give each a fate, all from the first of them on
+// count as skipped.
+func (s *subscription) resetAll(seq uint64, floors []int64) {
+	s.Abandon()
+	if !s.SkipPending(seq) {
+		s.cutSegments(s.topic.log.OffsetsAt(s.Oldest()))
+	}
+	s.Reset(seq, floors)
 }
 
 // SetPaused implements backend.Operating.

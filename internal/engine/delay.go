@@ -27,23 +27,28 @@ func (t *topic) unplaced(m *backend.Outgoing) record.Waiting {
 	w := record.Waiting{Queue: t.route(m.Queue, m.Head), SentAt: e.now().Wall()}
 	if m.Delay > 0 {
 		deliverAt = w.SentAt + int64(m.Delay)
-	}
-	if deliverAt != 0 {
-		w.Due = deliverAt + e.now().Skew
+		w.Since = e.now().Steady
 	}
 	id, chosen := m.Head.ClientID()
 	if !chosen {
 		id = record.NewUnplacedID(e.epoch, t.ID, e.nextSerial())
 	}
 	w.Payload = record.Unplaced(m.Head, deliverAt, id, m.Body)
+	if deliverAt != 0 {
+		w.Due = e.dueOf(&w)
+	}
 	return w
 }
 
 // schedule lets a message enter its queue when it is due. One that is due already goes behind the timers
 // that are too.
 func (t *topic) schedule(w record.Waiting) backend.Sent {
+	if w.Due == 0 {
+		return t.enter(&w)
+	}
 	now := t.engine.now().Steady
-	if w.Due == 0 || w.Due <= now && t.timers.Next() > now {
+	w.Due = t.engine.dueOf(&w)
+	if w.Due <= now && t.timers.Next() > now {
 		return t.enter(&w)
 	}
 	w.Due = max(w.Due, now)
@@ -69,13 +74,20 @@ func (t *topic) armTimers() {
 func (t *topic) releaseDue() {
 	r, now := &t.release, t.engine.now().Steady
 	due := t.timers.TakeDue(now, stepCount, stepBytes)
-	if r.notBefore = 0; t.timers.Next() > now && now > r.last && now-r.last < 2*releaseTick {
+	for i := range due {
+		timer := &due[i]
+		timer.Due = t.engine.dueOf(&timer.Waiting)
+		if timer.Due > now { // The clock has been set back.
+			t.timers.Add(timer.Waiting, timer.Place.Serial)
+		} else {
+			t.renewMark(timer.Payload, t.enter(&timer.Waiting))
+		}
+	}
+	r.notBefore = 0
+	if t.timers.Next() > now && now > r.last && now-r.last < 2*releaseTick {
 		r.notBefore = now + releaseTick
 	}
 	r.last = now
-	for i := range due {
-		t.enter(&due[i].Waiting)
-	}
 	t.touch()
 	t.armTimers()
 }
@@ -120,8 +132,8 @@ func (e *Engine) Reschedule(ctx context.Context, name string, id record.ID, at i
 			return err
 		}
 		t.timers.Remove(timer)
-		timer.Due, timer.Payload = at+e.now().Skew, timer.Payload.WithNumber(record.DeliverAt, at)
-		t.schedule(timer.Waiting)
+		timer.Since, timer.Payload = 0, timer.Payload.WithNumber(record.DeliverAt, at)
+		t.renewMark(timer.Payload, t.schedule(timer.Waiting))
 		return nil
 	})
 }
@@ -136,7 +148,7 @@ func (e *Engine) changeTimer(ctx context.Context, name string, id record.ID, cha
 		if err != nil {
 			return nil, err
 		}
-		if timer, ok := t.timers.Find(id); ok && timer.Due > e.now().Steady {
+		if timer, ok := t.timers.Find(id); ok && e.dueOf(&timer.Waiting) > e.now().Steady {
 			err = change(t, &timer)
 		} else if e.verdict(t.recallKey(id)) != backend.TxUnknown {
 			err = change(t, nil)

@@ -81,11 +81,25 @@ func (e *Engine) freeDisk(ctx context.Context) error {
 		}
 	}
 	if !freed && !e.compactor.running {
-		return fmt.Errorf("the disk is %w: it has %d bytes free, and sends stop at %d (Options.MinFreeDiskBytes); consume messages or free some space",
-			errs.ErrFull, d.free, e.cfg.MinFreeBytes)
+		return fmt.Errorf("the disk is %w: it has %d bytes free, and sends stop at %d (Options.MinFreeDiskBytes); %s",
+			errs.ErrFull, d.free, e.cfg.MinFreeBytes, e.diskHolder())
 	}
 	if e.compactor.running {
 		return e.awaitSignal(ctx, &e.compactor.idle)
 	}
 	return e.await(ctx, e.journal.Confirm())
+}
+
+// diskHolder says, for an error, which topic takes the most space, and why.
+func (e *Engine) diskHolder() string {
+	var largest *topic
+	for _, t := range sortedValues(e.topics) {
+		if t.bytes() > 0 && (largest == nil || t.bytes() > largest.bytes()) {
+			largest = t
+		}
+	}
+	if largest == nil {
+		return "the broker holds no messages, so free some space"
+	}
+	return fmt.Sprintf("topic %q is the largest, with %d bytes; %s, or free some space", largest.Name, largest.bytes(), largest.holder())
 }

@@ -103,8 +103,10 @@ type Engine struct {
 	watch     delivery.Watch
 	suspects  signal // raised when a suspect may be able to start
 	lapse     alarm  // raises suspects
+	jumped    alarm  // follows a jump of the clock
+	resort    resort
 
-	absenceLog lograte.Limit
+	absenceLog, jumpLog, unattendedLog lograte.Limit
 }
 
 var _ backend.Backend = (*Engine)(nil)
@@ -127,6 +129,7 @@ func (e *Engine) close() error {
 			e.release(r.leases)
 		}
 		for _, c := range sortedValues(e.consumers) {
+			c.died = true // Its filter has to hold when the broker is back.
 			c.close()
 		}
 		e.saveLingering()
@@ -161,6 +164,19 @@ func (e *Engine) log(level slog.Level, text string, args ...any) {
 		defer e.logging.Add(-1)
 		e.cfg.Logger.Log(context.Background(), level, text, args...)
 	})
+}
+
+// logLimited is log for trouble that may repeat. It calls describe only for a line that is written.
+func (e *Engine) logLimited(limit *lograte.Limit, level slog.Level, text string, describe func() []any) {
+	omitted, ok := limit.Allow(e.cfg.Clock.Elapsed())
+	if !ok {
+		return
+	}
+	args := describe()
+	if omitted > 0 {
+		args = append(args, "omitted", omitted)
+	}
+	e.log(level, text, args...)
 }
 
 func (e *Engine) stop(reason error) {

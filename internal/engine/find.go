@@ -80,32 +80,35 @@ var statesByStanding = map[delivery.Standing]backend.MessageState{
 	delivery.Unwanted: backend.StateFiltered, delivery.Ready: backend.StateReady, delivery.Blocked: backend.StateBlocked,
 	delivery.InFlight: backend.StateInFlight, delivery.Retrying: backend.StateRetrying,
 	delivery.Held: backend.StateDeadLettered, delivery.Done: backend.StateCommitted,
+	delivery.GivenUp: backend.StateDiscarded, delivery.Skipped: backend.StateSkipped,
 }
 
 func (s *subscription) status(f found, id record.ID) backend.MessageStatus {
 	e, result := s.engine, backend.MessageStatus{Group: s.group.Name, State: backend.StateFiltered}
 	if f.timer != nil {
 		if s.Wants(f.timer.Payload) {
-			result.State, result.Until = backend.StateDelayed, f.timer.Due-e.now().Skew
+			result.State, result.Until = backend.StateDelayed, e.wallOf(e.dueOf(f.timer))
 		}
 		return result
 	}
 	var status delivery.Status
-	for _, m := range f.copies { // the first that is under way, or else any that was wanted
-		if of := s.Status(m); status.Standing == delivery.Unwanted || status.Standing == delivery.Done && of.Standing != delivery.Unwanted {
+	for _, m := range f.copies { // the first that is under way, or else the last that was wanted
+		of := s.statusOf(m)
+		passedOver := of.Standing == delivery.Unwanted || of.Standing == delivery.Skipped && status.Standing == delivery.Done
+		if !passedOver && !status.Standing.UnderWay() {
 			status = of
 		}
 	}
 	result.State, result.Attempts, result.Reason = statesByStanding[status.Standing], status.Attempts, status.Reason
 	if status.Due != 0 {
-		result.Until = status.Due - e.now().Skew
+		result.Until = e.wallOf(status.Due)
 	}
 	if c := e.consumers[backend.ConsumerID(status.Holder)]; c != nil && status.Standing == delivery.InFlight {
 		result.Consumer = c.Name
 	}
-	if past, due, ok := s.retryOf(id); ok {
-		result.State, result.Attempts, result.Reason, result.Until = backend.StateRetrying, past.Attempts, past.Reason, due-e.now().Skew
-	} else if letters := e.topics[s.group.deadLetterTopic()]; letters != nil && status.Standing == delivery.Done {
+	if past, due, ok := s.retryOf(id); ok && status.Standing != delivery.GivenUp {
+		result.State, result.Attempts, result.Reason, result.Until = backend.StateRetrying, past.Attempts, past.Reason, e.wallOf(due)
+	} else if letters := e.topics[s.group.deadLetterTopic()]; letters != nil && !status.Standing.UnderWay() {
 		for _, m := range letters.log.FindID(id) {
 			if dead := m.Payload.DeadLetter(); dead.TopicID == s.topic.ID {
 				result.State, result.Attempts, result.Reason = backend.StateDeadLettered, dead.Attempts, dead.Reason

@@ -153,6 +153,11 @@ func (e *Engine) DeleteGroup(ctx context.Context, name string) error {
 				t.delete()
 			}
 		}
+		for _, c := range e.consumers {
+			if c.Group == name {
+				c.awaited = nil
+			}
+		}
 		e.journal.Delete(keys.Groups.ID(g.ID))
 		delete(e.groups, name)
 		return nil

@@ -17,6 +17,7 @@ import (
 type member struct {
 	consumer     *consumer
 	subscription *subscription
+	filter       memberFilter
 	queued       bool // in the consumer's list of members that may have work
 	next         *member
 	reader       // of a pull consumer
@@ -72,12 +73,7 @@ func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
 		return fmt.Errorf("%w: group %q cannot read topic %q with pull consumers and RocketMQ 4 clients at once; close the others first, or use another group",
 			errs.ErrConflict, c.Group, t.Name)
 	}
-	shared := slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer != c })
-	if shared && f.Canonical != s.filter.Canonical {
-		return fmt.Errorf("%w: another consumer of group %q reads topic %q with the filter %.80q; close it first, or use another group",
-			errs.ErrConflict, c.Group, t.Name, cmp.Or(s.def.Filter.Expr, "*"))
-	}
-	return nil
+	return s.checkFilter(c, f)
 }
 
 // join makes the consumer a member of a subscription that checkJoin has accepted.
@@ -89,44 +85,46 @@ func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Comm
 		cfg.Order = delivery.Unordered
 		g.configure(cfg)
 	}
+	own := memberFilter{sub.Filter, f}
 	s := c.subscriptionTo(t)
-	switch {
-	case s == nil:
-		s = c.subscribe(g, t, sub, f)
-	case f.Canonical != s.filter.Canonical:
-		s.def.Filter, s.filter = sub.Filter, f
-		s.saveDef()
-		s.reconfigure()
+	if s == nil {
+		s = c.subscribe(g, t, sub.Start, own)
 	}
-	if !slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer == c }) {
-		m := &member{consumer: c, subscription: s}
+	i := slices.IndexFunc(s.members, func(m *member) bool { return m.consumer == c })
+	if i < 0 {
+		i = len(s.members)
+		m := &member{consumer: c, subscription: s, filter: own}
 		m.activeAt = s.Now()
 		c.members, s.members = append(c.members, m), append(s.members, m)
 		t.consumers++
 		e.alarms.cancel(&s.absenceAlarm)
-		s.rebalance()
 	}
+	former := s.members[i].filter
+	s.members[i].filter = own
+	s.addFilter(own)
+	s.retireFilter(former.Filter)
+	s.rebalance()
+	t.stir()
 	s.notePushers()
 	s.notify()
 	return s.saved()
 }
 
-func (c *consumer) subscribe(g *group, t *topic, sub backend.Subscription, f filter.Filter) *subscription {
-	start := backend.Earliest
+func (c *consumer) subscribe(g *group, t *topic, start backend.Position, f memberFilter) *subscription {
+	byDefault := backend.Earliest
 	if c.Broadcast {
-		start = backend.Latest
+		byDefault = backend.Latest
 	} else if !t.subscribed() {
 		t.log.Abandoned()
 		t.log.Unmark(0) // nothing has counted as consumed, although no sweep may have seen that
 	}
-	sub.Start.Kind = cmp.Or(sub.Start.Kind, start)
+	start.Kind = cmp.Or(start.Kind, byDefault)
 	s := c.engine.addSubscription(subscriptionDef{
-		ID: c.engine.newID(), Group: g.ID, Topic: t.ID, Filter: sub.Filter, Start: sub.Start,
+		ID: c.engine.newID(), Group: g.ID, Topic: t.ID, Filter: f.source, Start: start,
 		Pull: c.pulls(), Broadcast: c.Broadcast, ResumeKey: c.ResumeKey,
-	}, g, t, f)
-	s.Reset(t.locate(sub.Start))
-	s.moved()
-	s.saveDef()
+	}, g, t, []filterInForce{{memberFilter: f}})
+	s.move(func() { s.Reset(t.locate(start)) })
+	t.noteSubscribers(s.Cursor())
 	return s
 }
 
@@ -134,8 +132,40 @@ func (m *member) leave() {
 	c, s := m.consumer, m.subscription
 	c.members, s.members = without(c.members, m), without(s.members, m)
 	c.dequeue(m)
-	if s.topic.consumers--; len(s.members) == 0 {
+	s.topic.consumers--
+	s.leftAt = s.Now()
+	if len(s.members) == 0 {
 		s.readerState = readerState{}
+		s.topic.watchReaders()
 	}
 	s.rebalance()
+}
+
+// await makes the consumer read a topic that is being deleted again once there is one of that name. RocketMQ's clients
+// see to that themselves.
+func (c *consumer) await(topic string, f memberFilter) {
+	if c.Foreign {
+		return
+	}
+	if c.awaited == nil {
+		c.awaited = map[string]memberFilter{}
+	}
+	c.awaited[topic] = f
+}
+
+// readmit subscribes the consumers that await a new topic, from its start.
+func (t *topic) readmit() {
+	var ids []backend.ConsumerID
+	for id, c := range t.engine.consumers {
+		if _, ok := c.awaited[t.Name]; ok {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	for _, id := range ids {
+		c := t.engine.consumers[id]
+		f := c.awaited[t.Name]
+		delete(c.awaited, t.Name)
+		c.join(backend.Subscription{Topic: t.Name, Filter: f.source, Start: backend.Position{Kind: backend.Earliest}}, f.Filter)
+	}
 }

@@ -26,7 +26,9 @@ type meta struct {
 	LastID keys.ID `json:"LastID"`
 	Opens  uint64  `json:"Opens"`
 	Clean  bool    `json:"Clean"` // the last stop was a Close
-	Time   int64   `json:"Time"`  // a recent steady time, below which it does not start again
+	// Resorting is set until the timers have followed a correction of the clock.
+	Resorting bool `json:"Resorting,omitempty"`
+	clock.History
 }
 
 // Open recovers the engine from a store, which it owns if it succeeds.
@@ -70,6 +72,7 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	e.closed = sync.OnceValue(e.close)
 	e.alarms.engine = e
 	e.lapse.ring, e.expiry.ring, e.checks.alarm.ring = e.suspects.raise, e.maintainMarks, e.checks.due.raise
+	e.jumped.ring, e.resort.alarm.ring = e.followJump, e.resortTimers
 	e.journal = journal.New(store, &e.mu, journal.Config{
 		Confirm: cfg.Confirm, SyncInterval: cfg.SyncInterval, Unstored: view,
 		Seal: e.seal, Confirmed: e.confirmed, Failed: e.failed,
@@ -95,12 +98,12 @@ func (e *Engine) recover() {
 		return
 	}
 	e.meta = metas[0]
-	e.steady = clock.NewSteady(e.cfg.Clock, e.meta.Time)
+	e.steady = clock.NewSteady(e.cfg.Clock, e.meta.History)
 	e.now()
 
 	e.meta.Opens++
 	e.serial = e.meta.Opens << 40
-	e.marks, e.txs = marks.Open(e.journal, marks.Config{}), txn.Open(e.journal)
+	e.marks, e.txs = marks.Open(e.journal, &e.steady.History, marks.Config{Needed: e.markNeeded}), txn.Open(e.journal)
 
 	topics, groups := e.topicsByID, map[keys.ID]*group{}
 	for _, def := range loadAll[topicDef](e, keys.Topics, DecodeTopic) {
@@ -111,7 +114,7 @@ func (e *Engine) recover() {
 	}
 	started := 0
 	for _, def := range loadAll[subscriptionDef](e, keys.Subscriptions, DecodeSubscription) {
-		f, err := compile(def.Filter)
+		f, err := loadFilters(&def)
 		if err != nil || groups[def.Group] == nil || topics[def.Topic] == nil {
 			e.journal.Corrupt(keys.Subscriptions.ID(def.ID))
 			return
@@ -136,13 +139,12 @@ func (e *Engine) recover() {
 		s.changed()
 	}
 	for _, t := range sortedValues(e.topics) {
-		t.stir()
 		t.armTimers()
 		if t.Config.MaxAge > 0 {
 			t.sweepNow()
 		}
 	}
-	e.marked()
+	e.followJump()
 	e.meta.Clean = false
 	e.saveMeta()
 }
@@ -177,7 +179,9 @@ func save[D definition](e *Engine, key keys.Key, def D) {
 }
 
 func (e *Engine) saveMeta() {
-	e.meta.Time = e.instant.Steady
+	if e.steady != nil {
+		e.meta.History = e.steady.History
+	}
 	save(e, keys.Broker, e.meta)
 }
 

@@ -59,7 +59,7 @@ func (e *Engine) remember(o *backend.Origin, results []backend.Sent) {
 	for i := range results {
 		value = appendSent(value, results[i]).Bool(results[i].Duplicate)
 	}
-	e.marks.Put(brokerMarks, senderKey(o.Sender), value, e.now().Steady+int64(backend.OriginMemory))
+	e.marks.Put(brokerMarks, senderKey(o.Sender), value, e.now().Steady, int64(backend.OriginMemory))
 	e.marked()
 	if e.senders == nil || len(e.senders) >= maxSenders {
 		e.senders = senders{}

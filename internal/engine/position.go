@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/errs"
 )
 
@@ -57,7 +58,8 @@ func (t *topic) locate(p backend.Position) (seq uint64, floors []int64) {
 	case backend.Latest:
 		seq = t.log.End().Seq
 	case backend.AtTime:
-		seq = t.log.SeekWall(p.Time)
+		t.engine.now() // It takes in any correction of the clock.
+		seq = t.log.SeekTime(func(at clock.Instant) bool { return t.engine.steady.WallAt(at) >= p.Time })
 	case backend.AtOffset:
 		floors = make([]int64, p.Queue+1)
 		floors[p.Queue] = p.Offset

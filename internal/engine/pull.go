@@ -41,7 +41,7 @@ func (s *subscription) rebalance() {
 	if len(s.members) == 0 || s.members[0].consumer.Kind == backend.Reader {
 		return
 	}
-	owners := s.evictIdle()
+	owners := widest(s.evictIdle())
 	for _, m := range s.members {
 		for queue := range max(s.topic.queueCount(), len(m.polled)) {
 			if queue == len(m.polled) {
@@ -144,13 +144,18 @@ func (m *member) poll(limit int) (records []backend.Record, more bool) {
 	end, more := s.pollLimit()
 	passed, size := 0, 0
 	for message := range t.log.Between(m.seq, end) {
-		m.seq = message.Seq + 1
-		if q := message.Queue; message.Offset >= m.offset(q) {
-			if m.polled[q] = message.Offset + 1; s.Wants(message.Payload) {
-				records, size = append(records, t.record(message)), size+len(message.Payload)
-				m.returned[q] = message.Offset + 1
-				s.Note(message.Seq, trace.Event{Kind: trace.Delivered, Attempt: 1}, uint64(m.consumer.id))
+		unread := message.Offset >= m.offset(message.Queue)
+		if unread && s.Takes(message) {
+			if m.leavesToOthers(message) {
+				break
 			}
+			records, size = append(records, t.record(message)), size+len(message.Payload)
+			m.returned[message.Queue] = message.Offset + 1
+			s.Note(message.Seq, trace.Event{Kind: trace.Delivered, Attempt: 1}, uint64(m.consumer.id))
+		}
+		m.seq = message.Seq + 1
+		if unread {
+			m.polled[message.Queue] = message.Offset + 1
 		}
 		if passed++; len(records) == limit || size >= receiveBytes || passed-len(records) >= 4*stepCount {
 			more = true
@@ -169,7 +174,7 @@ func (m *member) poll(limit int) (records []backend.Record, more bool) {
 func (s *subscription) pollLimit() (end uint64, more bool) {
 	resizes := s.topic.Resizes
 	if s.group.Config.Order != delivery.Unordered && len(resizes) > 0 && resizes[len(resizes)-1] > s.Cursor() {
-		more = s.topic.skipUnwanted()
+		more, _ = s.skipUnwanted(never)
 		if i, _ := slices.BinarySearch(resizes, s.Cursor()+1); i < len(resizes) {
 			return resizes[i], more
 		}
@@ -263,13 +268,14 @@ func (e *Engine) Seek(ctx context.Context, id backend.ConsumerID, to backend.Pos
 		}
 		_, floors := t.locate(to)
 		seq := t.seek(to)
-		for _, q := range m.assignment() {
-			if to.Kind != backend.AtOffset || to.Queue == q.ID {
-				s.ResetQueue(q.ID, offsetsOf(floors)(q.ID), seq)
-				m.rewind(q.ID)
+		s.move(func() {
+			for _, q := range m.assignment() {
+				if to.Kind != backend.AtOffset || to.Queue == q.ID {
+					s.ResetQueue(q.ID, offsetsOf(floors)(q.ID), seq)
+					m.rewind(q.ID)
+				}
 			}
-		}
-		s.moved()
+		})
 		return nil
 	})
 }

@@ -82,8 +82,7 @@ func (s *subscription) evictIdle() (owners []*member) {
 func (m *member) evict() {
 	s := m.subscription
 	m.evicted, m.forfeited = true, m.hasUncommitted()
-	if omitted, ok := s.evictionLog.Allow(s.engine.cfg.Clock.Elapsed()); ok {
-		s.engine.log(slog.LevelWarn, "a pull consumer has stopped polling, and loses its queues until it polls again",
-			"group", s.group.Name, "topic", s.topic.Name, "consumer", m.consumer.Name, "omitted", omitted)
-	}
+	s.engine.logLimited(&s.evictionLog, slog.LevelWarn, "a pull consumer has stopped polling, and loses its queues until it polls again", func() []any {
+		return []any{"group", s.group.Name, "topic", s.topic.Name, "consumer", m.consumer.Name}
+	})
 }

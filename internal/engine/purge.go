@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
 
@@ -25,10 +26,16 @@ func (e *Engine) Purge(ctx context.Context, name string, sel backend.Selection) 
 			return err
 		}
 		return r.from(ctx, t, func(m topiclog.Message) bool {
-			if g != nil {
-				if _, holder, held := g.origin(m); holder != nil {
-					holder.purgeHeld(held)
-				}
+			t.unmark(m.Payload, t.log.ID(m))
+			if g == nil {
+				return true
+			}
+			origin, holder, held := g.origin(m)
+			if holder != nil {
+				holder.purgeHeld(held)
+			}
+			if origin != nil {
+				origin.unmark(m.Payload, t.log.ID(m))
 			}
 			return true
 		})
@@ -36,6 +43,8 @@ func (e *Engine) Purge(ctx context.Context, name string, sel backend.Selection) 
 }
 
 func (s *subscription) purgeHeld(m topiclog.Message) {
+	held := s.Status(m)
 	s.Forget(m)
+	s.Ended(m.Seq, delivery.Status{Standing: delivery.GivenUp, Attempts: held.Attempts, Reason: held.Reason})
 	s.changed()
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -94,13 +95,21 @@ func (s *subscription) readQueue(c *consumer, req backend.ReadRequest) backend.S
 	if !ok || at.offset != req.Offset {
 		at = place{req.Offset, t.seek(backend.Position{Kind: backend.AtOffset, Queue: q, Offset: req.Offset})}
 	}
-	size, passed, stopped := 0, 0, false
+	reader := s.members[slices.IndexFunc(s.members, func(m *member) bool { return m.consumer == c })]
+	size, passed, stopped, blocked := 0, 0, false, false
 	for m := range t.log.Between(at.seq, never) {
-		if at.seq = m.Seq + 1; m.Queue == q && m.Offset >= at.offset {
-			if at.offset = m.Offset + 1; s.Wants(m.Payload) {
-				r.Records, size = append(r.Records, t.record(m)), size+len(m.Payload)
-				s.Note(m.Seq, trace.Event{Kind: trace.Delivered, Attempt: 1}, uint64(c.id))
+		unread := m.Queue == q && m.Offset >= at.offset
+		if unread && s.Takes(m) {
+			if reader.leavesToOthers(m) {
+				stopped, blocked = true, true
+				break
 			}
+			r.Records, size = append(r.Records, t.record(m)), size+len(m.Payload)
+			s.Note(m.Seq, trace.Event{Kind: trace.Delivered, Attempt: 1}, uint64(c.id))
+		}
+		at.seq = m.Seq + 1
+		if unread {
+			at.offset = m.Offset + 1
 		}
 		passed++
 		full := len(r.Records) >= req.Max || size > 0 && size >= min(req.MaxBytes, receiveBytes)
@@ -111,7 +120,7 @@ func (s *subscription) readQueue(c *consumer, req backend.ReadRequest) backend.S
 	switch r.Next = at.offset; {
 	case !stopped:
 		r.Next = r.End // the rest has been removed
-	case r.Next == req.Offset: // the other queues have had so many messages since that a search is quicker
+	case r.Next == req.Offset && !blocked: // the other queues have had so many messages since that a search is quicker
 		delete(s.places, q)
 		return s.readQueue(c, req)
 	}
@@ -143,8 +152,9 @@ func (e *Engine) SetOffset(ctx context.Context, id backend.ConsumerID, topic str
 			s.SkipUnwanted()
 			s.changed()
 		case offset < s.Floor(q) && rewind:
-			s.ResetQueue(q, offset, t.seek(backend.Position{Kind: backend.AtOffset, Queue: q, Offset: offset}))
-			s.moved()
+			s.move(func() {
+				s.ResetQueue(q, offset, t.seek(backend.Position{Kind: backend.AtOffset, Queue: q, Offset: offset}))
+			})
 		}
 		return s.saved(), nil
 	})

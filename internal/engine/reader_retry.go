@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
@@ -54,20 +55,25 @@ func (s *subscription) sendBack(c *consumer, m topiclog.Message, req backend.Sen
 		origin.Note(past.Seq, trace.Event{Kind: trace.Failed, Attempt: past.Attempts, Reason: past.Reason}, uint64(c.id))
 		if dead {
 			origin.Note(past.Seq, trace.Event{Kind: trace.DeadLettered, Attempt: past.Attempts, Reason: past.Reason}, 0)
+			origin.Ended(past.Seq, delivery.Status{Standing: delivery.GivenUp, Attempts: past.Attempts, Reason: past.Reason})
 		}
 	}
 	origin.SentBack(dead)
+	if origin.KeepsFailing() {
+		origin.AttemptFailed(delivery.RefOf(topiclog.Message{Seq: past.Seq}), past.Attempts, false)
+	}
 	origin.changed()
 
 	if dead {
 		t := e.useTopic(s.group.deadLetterTopic())
 		t.append(backend.AnyQueue, payload, nil)
 		t.noteLast(trace.Event{Kind: trace.Stored})
+		s.logDeadLetter(m, past.Attempts)
 		return
 	}
 	now, delay := e.now(), span(cmp.Or(req.Delay, cfg.Backoff[min(past.Attempts, len(cfg.Backoff))-1]))
 	e.useTopic(backend.RetryPrefix + s.group.Name).schedule(record.Waiting{
-		SentAt: now.Wall(), Due: now.Steady + delay, Payload: payload.WithNumber(record.DeliverAt, now.Wall()+delay),
+		SentAt: now.Wall(), Since: now.Steady, Due: now.Steady + delay, Payload: payload.WithNumber(record.DeliverAt, now.Wall()+delay),
 	})
 }
 
@@ -84,7 +90,12 @@ func (s *subscription) retryOf(id record.ID) (past record.DeadLetter, due int64,
 	if t := s.retryTopic(); t != nil {
 		if timer, found := t.timers.Find(id); found {
 			past = timer.Payload.DeadLetter()
-			return past, timer.Due, past.TopicID == s.topic.ID
+			return past, s.engine.dueOf(&timer.Waiting), past.TopicID == s.topic.ID
+		}
+		if copies := t.log.FindID(id); len(copies) > 0 {
+			last, reading := copies[len(copies)-1], t.subscriptionOf(s.group)
+			past = last.Payload.DeadLetter()
+			return past, last.At().Steady, past.TopicID == s.topic.ID && (reading == nil || reading.Owes(last))
 		}
 	}
 	return past, 0, false

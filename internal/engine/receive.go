@@ -120,7 +120,7 @@ func (c *consumer) take(m *member, r *receive) {
 		return
 	}
 	req := delivery.Request{Holder: uint64(c.id), Max: r.Max - len(r.leases), MaxBytes: receiveBytes - r.size, PerLane: r.PerGroup}
-	req.KeepsLane = c.keepsLanes()
+	req.Filter, req.KeepsLane = m.filterIndex(), c.keepsLanes()
 	if c.Kind == backend.Simple {
 		if len(r.leases) == 0 {
 			r.since = e.now().Steady
@@ -158,7 +158,7 @@ func (t *topic) record(m topiclog.Message) (r backend.Record) {
 }
 
 func (t *topic) fill(r *backend.Record, m *topiclog.Message) {
-	r.Topic, r.ID, r.Queue, r.Offset, r.StoredAt, r.Payload = t.Name, t.log.ID(*m), m.Queue, m.Offset, m.At().Wall(), m.Payload
+	r.Topic, r.ID, r.Queue, r.Offset, r.StoredAt, r.Payload = t.Name, t.log.ID(*m), m.Queue, m.Offset, t.engine.steady.WallAt(m.At()), m.Payload
 	r.Stale = t.engine.view
 }
 

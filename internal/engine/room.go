@@ -7,6 +7,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
 
@@ -18,8 +19,8 @@ func (t *topic) bytes() int64 { return t.log.Bytes() + t.waitingBytes() }
 
 func (d demand) excess() int64 { return d.topic.bytes() + d.bytes - d.spared - d.topic.Config.MaxBytes }
 
-// makeRoom sees to it that every demand fits. If it has had to let go of the lock, it reports that the
-// matter is not settled. Nothing unconsumed is dropped for a batch that some other topic refuses.
+// makeRoom sees to it that every demand fits. If it has had to let go of the lock, or the demands may have changed, it
+// reports that the matter is not settled. Nothing unconsumed is dropped for a batch that some other topic refuses.
 func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (settled bool, err error) {
 	for _, d := range demands {
 		t, cfg := d.topic, &d.topic.Config
@@ -41,8 +42,8 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 			}
 			return false, e.awaitSignal(ctx, &t.room)
 		case cfg.WhenFull != backend.DropOldestWhenFull || d.excess() > t.log.Bytes()-d.spared:
-			return false, fmt.Errorf("topic %q is %w: it holds %d bytes that have yet to be consumed, and MaxBytes is %d; consume them or raise the limit",
-				t.Name, errs.ErrFull, t.bytes(), cfg.MaxBytes)
+			return false, fmt.Errorf("topic %q is %w: it holds %d bytes, and MaxBytes is %d; %s, or raise the limit",
+				t.Name, errs.ErrFull, t.bytes(), cfg.MaxBytes, t.holder())
 		}
 	}
 	for _, d := range demands {
@@ -50,17 +51,21 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 		if excess <= 0 {
 			continue
 		}
-		spare := uint64(never)
+		spare, keyed, before := uint64(never), false, d.topic.log.Bytes()
 		if d.topic == a.source {
 			spare = a.acked.Seq
 		}
-		d.topic.drop(spare, func(m topiclog.Message) bool {
+		d.topic.drop("MaxBytes", spare, func(m topiclog.Message) bool {
 			needed := excess > 0
+			keyed = keyed || needed && m.Payload.Has(record.DedupKey)
 			excess -= int64(len(m.Payload))
 			return needed
 		})
 		if excess > 0 { // the rest is not confirmed yet, or too much for one step
 			return false, e.await(ctx, e.journal.Confirm())
+		}
+		if keyed && d.topic.log.Bytes() < before { // A duplicate of what has gone now needs room itself.
+			return false, nil
 		}
 	}
 	return true, nil
@@ -69,16 +74,43 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 // reclaim does a bounded share of the work of removing consumed messages until the log holds at most
 // limit bytes. It reports whether to call it again.
 func (t *topic) reclaim(limit int64) (more bool) {
-	more = t.skipUnwanted()
-	more = t.log.Reclaim(limit, t.engine.now().Steady) || more
+	now := t.engine.now().Steady
+	more = t.skipUnwanted() <= now
+	more = t.log.Reclaim(limit, now) || more
+	if !more && t.log.Bytes() > limit {
+		more = t.skipAllUnwanted()
+		more = t.log.Reclaim(limit, now) || more
+	}
 	t.erase(false)
 	return more
+}
+
+// holder says, for an error, what keeps the topic's messages from going, and what to do about that.
+func (t *topic) holder() string {
+	var slowest *subscription
+	for _, s := range t.subscriptions {
+		if !s.absent() && (slowest == nil || s.Oldest() < slowest.Oldest()) {
+			slowest = s
+		}
+	}
+	switch {
+	case t.waitingBytes() > t.log.Bytes():
+		return "most of it is delayed or half messages: let them enter their queues, or recall them"
+	case slowest == nil || t.unread(t.log.Start().Seq):
+		return "no group subscribes to it: consume or purge it"
+	case slowest.def.Paused:
+		return fmt.Sprintf("group %q is furthest behind, and is paused: resume or unsubscribe it", slowest.group.Name)
+	case len(slowest.members) == 0:
+		return fmt.Sprintf("group %q is furthest behind, and has no consumer: start one or unsubscribe it", slowest.group.Name)
+	}
+	return fmt.Sprintf("group %q is furthest behind: let it catch up", slowest.group.Name)
 }
 
 // drop removes a bounded number of the oldest messages, consumed or not, for as long as they are doomed, and
 // reports whether that bound stopped it. It passes over the one at spare. It also leaves a doomed message
 // whose handler is running, if the next of its message group would otherwise run beside that.
-func (t *topic) drop(spare uint64, doomed func(topiclog.Message) bool) (more bool) {
+// Limit names the setting that asks for it.
+func (t *topic) drop(limit string, spare uint64, doomed func(topiclog.Message) bool) (more bool) {
 	var ms []topiclog.Message
 	var step budget
 	for m := range t.log.Between(0, never) {
@@ -93,26 +125,38 @@ func (t *topic) drop(spare uint64, doomed func(topiclog.Message) bool) (more boo
 			break
 		}
 	}
-	if n := t.remove(ms); n > 0 {
-		t.log.CountDropped(n)
+	lost := t.remove(ms)
+	if len(lost) == 0 {
+		return more
 	}
+	for _, m := range lost {
+		if !m.Payload.Has(record.OnlyFor) {
+			t.unmark(m.Payload, t.log.ID(m))
+		}
+	}
+	t.log.CountDropped(len(lost))
+	t.logDropped(lost, limit)
 	return more
 }
 
-// remove takes messages, which are in order, from the topic and its subscribers. It returns how many
-// of them had not been consumed.
-func (t *topic) remove(ms []topiclog.Message) (unconsumed int) {
+// unconsumed reports whether a message waits for a subscriber, or for the topic's first one.
+func (t *topic) unconsumed(m topiclog.Message) bool {
+	return t.unread(m.Seq) || slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.Owes(m) })
+}
+
+// remove takes messages, which are in order, from the topic and its subscribers. It returns those that had not been
+// consumed.
+func (t *topic) remove(ms []topiclog.Message) (unconsumed []topiclog.Message) {
 	if len(ms) == 0 {
-		return 0
+		return nil
 	}
-	subscribed := t.subscribed()
 	for _, m := range ms {
-		needed := !subscribed
+		needed := t.unread(m.Seq)
 		for _, s := range t.subscriptions {
 			needed = s.Forget(m) || needed
 		}
 		if needed {
-			unconsumed++
+			unconsumed = append(unconsumed, m)
 		}
 	}
 	t.log.Remove(ms)

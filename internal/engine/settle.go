@@ -125,6 +125,7 @@ func (s *subscription) DeadLetter(m topiclog.Message, attempts int, reason strin
 	t.append(backend.AnyQueue, payload, nil)
 	t.noteLast(trace.Event{Kind: trace.Stored})
 	s.engine.journal.Confirm()
+	s.logDeadLetter(m, attempts)
 }
 
 // recentTokens remembers the last leases that simple consumers acked, so that a repeated ack can be

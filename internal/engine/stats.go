@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
@@ -86,7 +85,7 @@ func (s *subscription) stats(b backend.Backlog, held int64) backend.Subscription
 		Delivered: c.Delivered, Acked: c.Acked, Retried: c.Retried, DeadLettered: c.DeadLettered, Deduplicated: c.Deduplicated,
 	}
 	if since := s.QueuedSince(); since != 0 {
-		stats.QueueingAge = time.Duration(s.Now() - since)
+		stats.QueueingAge = s.engine.age(since)
 	}
 	for _, m := range s.members {
 		stats.Consumers = append(stats.Consumers, m.consumer.Name)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -24,6 +25,11 @@ type subscriptionDef struct {
 	Topic  keys.ID          `json:"Topic"`
 	Filter backend.Filter   `json:"Filter"`
 	Start  backend.Position `json:"Start"`
+	// OlderFilters are in force beside Filter, oldest first.
+	OlderFilters []backend.Filter `json:"OlderFilters,omitempty"`
+	// Segments and Replay tell how the messages behind the subscription's position were passed.
+	Segments []segment `json:"Segments,omitempty"`
+	Replay   replay    `json:"Replay,omitzero"`
 	// A broadcast subscription belongs to one consumer. Without a ResumeKey, it is stored only so that
 	// it can be cleared away after a crash.
 	Pull      bool   `json:"Pull,omitempty"`
@@ -41,7 +47,7 @@ type subscription struct {
 	engine  *Engine
 	group   *group
 	topic   *topic
-	filter  filter.Filter
+	filters filterSet
 	traffic *delivery.Traffic
 	deleted bool
 
@@ -51,7 +57,9 @@ type subscription struct {
 	handovers handovers
 	pollers   signal // raised when a pull consumer may find something
 	alerting  bool
-	reserved  bool // for the push consumers of the last run
+	trouble   troubleLog
+	leftAt    int64 // when a consumer last left
+	reserved  bool  // for the push consumers of the last run
 	readerState
 
 	idleAlarm    alarm // evicts pull consumers
@@ -80,10 +88,11 @@ func compile(f backend.Filter) (filter.Filter, error) {
 	return compiled, nil
 }
 
-func (e *Engine) addSubscription(def subscriptionDef, g *group, t *topic, f filter.Filter) *subscription {
-	s := &subscription{def: def, engine: e, group: g, topic: t, filter: f, traffic: t.trafficTo(g)}
-	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: e.journal, Log: t.log, Host: s, Watch: &e.watch, Marks: e.marks, Traffic: s.traffic})
-	s.alarm.ring = s.expire
+func (e *Engine) addSubscription(def subscriptionDef, g *group, t *topic, filters []filterInForce) *subscription {
+	s := &subscription{def: def, engine: e, group: g, topic: t, traffic: t.trafficTo(g)}
+	s.filters.set(filters)
+	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: e.journal, Log: t.log, Host: s, Watch: &e.watch, Marks: e.marks, Clock: &e.steady.History, Traffic: s.traffic})
+	s.alarm.ring, s.filters.alarm.ring = s.expire, s.reviewFilters
 	s.idleAlarm.ring = s.rebalance
 	e.subscriptions[def.ID] = s
 	g.subscriptions, t.subscriptions = append(g.subscriptions, s), append(t.subscriptions, s)
@@ -93,7 +102,7 @@ func (e *Engine) addSubscription(def subscriptionDef, g *group, t *topic, f filt
 func (s *subscription) policy() delivery.Policy {
 	cfg := s.group.Config
 	return delivery.Policy{
-		Group: s.group.ID, Filter: s.filter,
+		Group: s.group.ID, Filters: s.filters.compiled,
 		Order: cfg.Order, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff, Resizes: s.topic.Resizes,
 		Hold: cfg.OnExhausted == backend.HoldGroup && !s.def.Broadcast, DedupWindow: time.Duration(span(cfg.DedupWindow)),
 		Trace: s.topic.Config.Trace,
@@ -201,7 +210,12 @@ func (s *subscription) unsubscribe() {
 	if !s.def.Broadcast {
 		s.Abandon()
 	}
+	var cursor uint64
+	if s.def.Broadcast {
+		cursor = s.Cursor()
+	}
 	s.delete()
+	s.topic.noteSubscribers(cursor)
 	s.topic.stir()
 	s.topic.room.raise()
 }
@@ -212,6 +226,10 @@ func (s *subscription) delete() {
 		m.leave()
 		m.consumer.lost = fmt.Errorf("subscription of group %q to topic %q %w: it has been deleted", s.group.Name, s.topic.Name, errs.ErrNotFound)
 		m.consumer.wakeAll()
+		if len(m.consumer.members) > 0 { // Otherwise its next call fails.
+			e.log(slog.LevelWarn, "a consumer's subscription has been deleted, and it goes on with its others",
+				"group", s.group.Name, "topic", s.topic.Name, "consumer", m.consumer.Name)
+		}
 	}
 	s.Destroy()
 	s.deleted = true
@@ -220,6 +238,7 @@ func (s *subscription) delete() {
 	e.alarms.cancel(&s.alarm)
 	e.alarms.cancel(&s.idleAlarm)
 	e.alarms.cancel(&s.absenceAlarm)
+	e.alarms.cancel(&s.filters.alarm)
 	e.journal.Delete(keys.Subscriptions.ID(s.def.ID))
 	delete(e.subscriptions, s.def.ID)
 	s.group.subscriptions, s.topic.subscriptions = without(s.group.subscriptions, s), without(s.topic.subscriptions, s)

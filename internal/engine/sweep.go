@@ -24,6 +24,7 @@ func (t *topic) stir() {
 		t.engine.alarms.set(&t.sweeper.alarm, t.engine.now().Steady+t.sweepPause())
 	}
 	t.watchBacklogs()
+	t.watchReaders()
 }
 
 func (t *topic) sweepPause() int64 {
@@ -40,11 +41,9 @@ func (t *topic) sweep() {
 	e := t.engine
 	now := e.now().Steady
 	next := t.dropAged(now)
-	if t.skipUnwanted() {
-		next = now
-	}
+	next = min(next, t.skipUnwanted())
 	t.stirred = false
-	if next = min(next, t.log.Retain(span(t.Config.Retention), now)); next > now {
+	if next = min(next, t.log.Retain(span(t.Config.Retention), now, &e.steady.History)); next > now {
 		t.erase(next-now >= int64(time.Second))
 	}
 	if t.log.End().Seq < t.log.Appended().Seq {
@@ -54,16 +53,48 @@ func (t *topic) sweep() {
 	e.alarms.set(&t.sweeper.alarm, next)
 }
 
-// skipUnwanted keeps a group without an open consumer from pinning what it would filter out. It reports
-// whether to call it again.
-func (t *topic) skipUnwanted() (more bool) {
+// skipUnwanted keeps a group from pinning what it would filter out, and returns when to call it again.
+func (t *topic) skipUnwanted() (next int64) {
+	e := t.engine
+	now := e.now().Steady
+	next = never
 	for _, s := range t.subscriptions {
-		before := s.Cursor()
-		if more = s.SkipUnwanted() || more; s.Cursor() != before {
-			s.changed()
+		more, kept := s.skipUnwanted(s.SkipLimit())
+		if more {
+			next = now
+		} else if kept != never {
+			next = min(next, max(e.steady.Expiry(kept, kept+span(t.Config.Retention)), now+t.sweepPause()))
 		}
 	}
+	return next
+}
+
+// skipAllUnwanted is for a topic that needs room, which is worth more than what a next filter might want. It reports
+// whether to call it again.
+func (t *topic) skipAllUnwanted() (more bool) {
+	for _, s := range t.subscriptions {
+		left, _ := s.skipUnwanted(never)
+		more = more || left
+	}
 	return more
+}
+
+func (s *subscription) skipUnwanted(limit int64) (more bool, kept int64) {
+	before := s.Cursor()
+	more, kept = s.SkipUnwantedUpTo(limit)
+	if s.Cursor() != before {
+		s.changed()
+	}
+	return more, kept
+}
+
+// SkipLimit implements delivery.Host. The next consumer may have another filter, so a group without one passes over
+// only what is older than the topic's retention.
+func (s *subscription) SkipLimit() int64 {
+	if len(s.members) > 0 {
+		return never
+	}
+	return s.engine.steady.Expired(s.Now(), span(s.topic.Config.Retention))
 }
 
 // dropAged does a bounded share of the work that MaxAge asks for, and returns when there is more.
@@ -73,8 +104,9 @@ func (t *topic) dropAged(now int64) (next int64) {
 		return never
 	}
 	next = never
-	more := t.drop(never, func(m topiclog.Message) bool {
-		if end := m.At().Steady + age; end > now {
+	more := t.drop("MaxAge", never, func(m topiclog.Message) bool {
+		stored := m.At().Steady
+		if end := t.engine.steady.Expiry(stored, stored+age); end > now {
 			next = max(end, now+min(age/64, int64(10*time.Millisecond))) // a busy topic drops in batches
 		}
 		return next == never
@@ -101,8 +133,11 @@ func (t *topic) compact() {
 
 // Cursor implements topiclog.Readers.
 func (t *topic) Cursor() uint64 {
-	if !t.subscribed() {
+	if !t.subscribed() && t.Broadcast == nil {
 		return 0
+	}
+	if len(t.subscriptions) == 0 {
+		return max(t.Broadcast.To, t.log.Marked())
 	}
 	cursor := t.log.End().Seq
 	for _, s := range t.subscriptions {
@@ -113,6 +148,11 @@ func (t *topic) Cursor() uint64 {
 
 // Unfinished implements topiclog.Readers.
 func (t *topic) Unfinished(from, to uint64) (seqs []uint64) {
+	if t.Broadcast != nil {
+		for m := range t.log.Between(from, min(to, t.Broadcast.From)) {
+			seqs = append(seqs, m.Seq)
+		}
+	}
 	for _, s := range t.subscriptions {
 		for _, ref := range s.Unfinished(from, to) {
 			seqs = append(seqs, ref.Seq())

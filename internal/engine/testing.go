@@ -98,7 +98,7 @@ func (as *alarms) due(now int64) bool {
 
 func (c *consumer) hasWork() bool {
 	for _, m := range c.members {
-		if s := m.subscription; !c.paused && !s.halted() && s.MayHaveWork() {
+		if s := m.subscription; !c.paused && !s.halted() && m.mayHaveWork() {
 			return true
 		}
 	}

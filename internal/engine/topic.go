@@ -9,6 +9,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/lograte"
 	"github.com/pocketmq/mq/internal/timers"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
@@ -20,6 +21,8 @@ type topicDef struct {
 	Version uint32              `json:"Version"`
 	Config  backend.TopicConfig `json:"Config"`
 	Resizes []uint64            `json:"Resizes,omitempty"` // the sequence numbers at which the number of queues changed
+	// Broadcast is set while only broadcast consumers have read the topic.
+	Broadcast *broadcastRange `json:"Broadcast,omitempty"`
 }
 
 type topic struct {
@@ -38,6 +41,8 @@ type topic struct {
 	room                  signal // raised when a send that found the topic full may fit
 	sweeper
 	alerter
+	unattended unattended
+	dropLog    lograte.Limit
 }
 
 func (e *Engine) addTopic(def topicDef) *topic {
@@ -45,6 +50,7 @@ func (e *Engine) addTopic(def topicDef) *topic {
 	t.log = topiclog.Open(e.journal, e.cache, def.ID, e.epoch, t)
 	t.timers = timers.Open(e.journal, def.ID)
 	t.sweeper.alarm.ring, t.alerter.alarm.ring, t.release.alarm.ring = t.sweep, t.checkBacklogs, t.releaseDue
+	t.unattended.alarm.ring = t.checkReaders
 	t.turn = int(t.log.End().Seq % topiclog.MaxQueues) // so that short-lived processes do not all start at 0
 	e.topics[def.Name], e.topicsByID[def.ID] = t, t
 	return t
@@ -54,6 +60,7 @@ func (e *Engine) addTopic(def topicDef) *topic {
 func (e *Engine) createTopic(name string, cfg backend.TopicConfig) *topic {
 	t := e.addTopic(topicDef{ID: e.newID(), Name: name, Config: cfg})
 	t.save()
+	t.readmit()
 	return t
 }
 
@@ -114,9 +121,12 @@ func (t *topic) noteResize() {
 func (t *topic) delete() {
 	e := t.engine
 	for _, s := range slices.Clone(t.subscriptions) {
+		for _, m := range s.members {
+			m.consumer.await(t.Name, m.filter)
+		}
 		s.delete()
 	}
-	for _, a := range []*alarm{&t.sweeper.alarm, &t.alerter.alarm, &t.release.alarm} {
+	for _, a := range []*alarm{&t.sweeper.alarm, &t.alerter.alarm, &t.release.alarm, &t.unattended.alarm} {
 		e.alarms.cancel(a)
 	}
 	t.deleted = true

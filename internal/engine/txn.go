@@ -162,7 +162,7 @@ func (e *Engine) decide(tx *txn.Tx, state backend.TxState) {
 }
 
 func (e *Engine) recordVerdict(key []byte, state backend.TxState) {
-	e.marks.Put(brokerMarks, key, []byte{byte(state)}, e.now().Steady+int64(verdictMemory))
+	e.marks.Put(brokerMarks, key, []byte{byte(state)}, e.now().Steady, int64(verdictMemory))
 	e.marked()
 }
 

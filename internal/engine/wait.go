@@ -99,20 +99,25 @@ func (w *waitState) wakeAll() {
 
 // notify makes sure that somebody will look at the subscription, if it may have work.
 func (s *subscription) notify() {
-	if s.pollers.raise(); len(s.members) == 0 || s.def.Pull || s.halted() || !s.MayHaveWork() {
+	s.pollers.raise()
+	if len(s.members) == 0 || s.def.Pull || s.halted() {
+		return
+	}
+	forAll := s.MayHaveWork()
+	if !forAll && !s.HasUnclaimed() {
 		return
 	}
 	covered := false
 	for _, m := range s.members {
-		if !m.consumer.paused {
+		if !m.consumer.paused && (forAll || m.mayHaveWork()) {
 			m.consumer.enqueue(m)
 			covered = covered || m.consumer.waking > 0
 		}
 	}
 	for i := 0; i < len(s.members) && !covered; i++ {
 		s.turn = (s.turn + 1) % len(s.members)
-		if c := s.members[s.turn].consumer; len(c.sleepers) > 0 && !c.paused {
-			c.wake()
+		if m := s.members[s.turn]; m.queued && len(m.consumer.sleepers) > 0 && !m.consumer.paused {
+			m.consumer.wake()
 			return
 		}
 	}

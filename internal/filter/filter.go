@@ -22,6 +22,8 @@ type Filter struct {
 	// Canonical is the same for expressions that differ only in their spelling.
 	Canonical string
 	match     func(record.Payload) bool
+	tags      []string // sorted; nil unless it is a list of tags
+	words     []string // see wordsOf; a list of tags has those of its SQL
 }
 
 // All reports whether the filter matches every message.
@@ -56,8 +58,16 @@ func Tags(expr string) (Filter, error) {
 	if len(tags) == 0 {
 		return Filter{}, fmt.Errorf("tag filter %.64q names no tag", expr)
 	}
+	sorted := slices.Sorted(maps.Keys(tags))
+	words := []string{tagName}
+	for _, tag := range sorted {
+		words = append(words, "'"+strings.ReplaceAll(tag, "'", "''")+"'")
+	}
+	slices.Sort(words)
 	return Filter{
-		Canonical: "tags " + strings.Join(slices.Sorted(maps.Keys(tags)), "||"),
+		Canonical: "tags " + strings.Join(sorted, "||"),
+		tags:      sorted,
+		words:     words,
 		match:     func(p record.Payload) bool { return tags[string(p.Field(record.Tag))] },
 	}, nil
 }

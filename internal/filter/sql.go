@@ -29,6 +29,7 @@ func SQL(expr string) (Filter, error) {
 	rows := sync.Pool{New: func() any { return &row{cells: make([]cell, len(slots))} }}
 	return Filter{
 		Canonical: canonical(tokens),
+		words:     wordsOf(tokens),
 		match: func(p record.Payload) bool {
 			r := rows.Get().(*row)
 			r.load(p, slots)

@@ -50,6 +50,7 @@ const (
 	ByID       Table = 'i' // message ID, sequence number
 	ByKey      Table = 'k' // message key, sequence number
 	Trace      Table = 'r' // sequence number, serial: an event
+	Fates      Table = 'g' // sequence number, subscription: how it ended there, if not by an ack
 	Timers     Table = 't' // due time, serial: a delayed message
 	TimerIDs   Table = 'u' // message ID, its key in Timers
 	TimerTotal Table = 'v' // count and size of the delayed messages

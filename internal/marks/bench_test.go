@@ -41,7 +41,7 @@ func BenchmarkPebble(b *testing.B) {
 		{"get and put new", func(i int) bool {
 			next++
 			isNew := !r.has(next)
-			r.Put(1, key(next), nil, r.now+hour)
+			r.Put(1, key(next), nil, r.now, hour)
 			if i%256 == 255 {
 				r.Maintain(r.now)
 				r.commit()

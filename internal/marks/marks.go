@@ -9,16 +9,17 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"math"
 
+	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
 )
 
-// expirySize is the length of the expiry time with which a stored mark starts. Its value follows.
-const expirySize = 8
-
-// Config tunes the filter. No setting changes an answer, and zero means the default.
+// Config is what an index is given. Zero means the default, and no setting of the filter changes an answer.
 type Config struct {
+	// Needed reports whether a mark that has expired has to stay in the store for now. By default none has.
+	Needed func(owner keys.ID, value []byte) bool
 	// ExpectedKeys is the least number of marks that a filter is made for. The default is 1024.
 	ExpectedKeys int
 	// FalsePositiveRate is the share of new keys that may need a look-up. The default is 0.01.
@@ -47,6 +48,7 @@ type Stats struct {
 // fails, marks seem to be missing: check its Err before acting on an answer.
 type Index struct {
 	journal *journal.Journal
+	clock   *clock.History
 	cfg     Config
 
 	current summary // of all marks in the store, unless loading
@@ -58,10 +60,10 @@ type Index struct {
 }
 
 // Open returns the index that lies in j. It looks only at whether there is any mark.
-func Open(j *journal.Journal, cfg Config) *Index {
+func Open(j *journal.Journal, h *clock.History, cfg Config) *Index {
 	cfg.ExpectedKeys = cmp.Or(cfg.ExpectedKeys, 1024)
 	cfg.FalsePositiveRate = cmp.Or(cfg.FalsePositiveRate, 0.01)
-	x := &Index{journal: j, cfg: cfg}
+	x := &Index{journal: j, clock: h, cfg: cfg}
 	x.current = x.newSummary(0)
 	j.ScanPrefix(keys.Marks, func(_, _ []byte) bool {
 		x.loading = true
@@ -81,45 +83,46 @@ func (x *Index) locate(owner keys.ID, key []byte) (at []byte, maybe bool) {
 	return x.scratch, x.loading || x.cfg.NoFilter || x.current.mayHold(x.scratch)
 }
 
-// decode takes a stored mark apart, or fails the journal.
-func (x *Index) decode(at, stored []byte) (expires int64, value []byte, ok bool) {
-	if len(stored) < expirySize {
-		x.journal.Corrupt(at)
-		return 0, nil, false
-	}
-	return int64(binary.BigEndian.Uint64(stored)), stored[expirySize:], true
-}
-
 // Get returns the value of a mark that expires after now. The caller may keep it, but not change it.
 func (x *Index) Get(owner keys.ID, key []byte, now int64) (value []byte, ok bool) {
-	at, maybe := x.locate(owner, key)
-	if !maybe {
-		x.stats.Filtered++
-		return nil, false
-	}
-	x.stats.Lookups++
-	stored, ok := x.journal.Get(at)
-	if !ok {
-		return nil, false
-	}
-	expires, value, ok := x.decode(at, stored)
-	if !ok || expires <= now {
+	value, expires := x.Find(owner, key)
+	if expires <= now {
 		return nil, false
 	}
 	x.stats.Hits++
 	return value, true
 }
 
-// Put sets a mark, in place of any earlier one. It copies its arguments.
-func (x *Index) Put(owner keys.ID, key, value []byte, expires int64) {
+// Find returns a mark that is still stored, although it may have expired. If there is none, it returns nil and zero.
+func (x *Index) Find(owner keys.ID, key []byte) (value []byte, expires int64) {
+	at, maybe := x.locate(owner, key)
+	if !maybe {
+		x.stats.Filtered++
+		return nil, 0
+	}
+	x.stats.Lookups++
+	stored, ok := x.journal.Get(at)
+	if !ok {
+		return nil, 0
+	}
+	m, ok := decode(stored)
+	if !ok {
+		x.journal.Corrupt(at)
+		return nil, 0
+	}
+	return m.value, x.clock.Expiry(m.put, m.expires)
+}
+
+// Put sets a mark that lasts for a window from now, in place of any earlier one. It copies its arguments.
+func (x *Index) Put(owner keys.ID, key, value []byte, now, window int64) {
+	m := mark{put: now, expires: now + min(window, math.MaxInt64-now), value: value}
 	n := len(keys.Marks) + 4 + len(key)
-	b := appendKey(make([]byte, 0, n+expirySize+len(value)), owner, key)
-	b = append(binary.BigEndian.AppendUint64(b, uint64(expires)), value...)
+	b := m.appendTo(appendKey(make([]byte, 0, n+2*timeSize+len(value)), owner, key))
 	at := b[:n:n]
 	x.journal.Set(at, b[n:])
-	x.current.add(at, expires)
+	x.current.add(at, now, m.expires)
 	if x.pass != nil {
-		x.pass.put(at, expires)
+		x.pass.put(at, now, m.expires)
 	}
 }
 

@@ -75,7 +75,7 @@ func checkAgainstMap(t *testing.T, cfg marks.Config, seed uint64) {
 			m := mark{[]byte(strconv.Itoa(step)), r.now + int64(windows[random.IntN(len(windows))])}
 			model[k] = m
 			lentKey, lentValue := key(k.n), bytes.Clone(m.value)
-			r.Put(k.owner, lentKey, lentValue, m.expires)
+			r.Put(k.owner, lentKey, lentValue, r.now, m.expires-r.now)
 			clear(lentKey)
 			clear(lentValue)
 		}

@@ -15,6 +15,8 @@ const (
 	maxTombstones = 1 << 17
 	// rest is the pause between passes that would meet many more tombstones than marks.
 	rest = int64(10 * time.Minute)
+	// reprieve is when a mark that has expired, but is still needed, is worth another look.
+	reprieve = int64(6 * time.Hour)
 )
 
 // pass is a scan of all marks, in steps.
@@ -39,16 +41,16 @@ type history struct {
 func (h *history) worthwhile() int64 { return h.tombstones / 8 }
 
 // put takes in a mark that is set during the pass, unless the scan will come to it.
-func (p *pass) put(at []byte, expires int64) {
+func (p *pass) put(at []byte, now, expires int64) {
 	if bytes.Compare(at, p.cursor) < 0 {
-		p.next.add(at, expires)
+		p.next.add(at, now, expires)
 	} else {
 		p.ahead++
 	}
 }
 
 // NextMaintenance returns when to call Maintain, which is no earlier than now, or math.MaxInt64
-// for never. Only Put can bring it forward.
+// for never. Only Put and a jump of the clock can bring it forward.
 //
 // A pass is due when the filter is overfull or half of the marks have expired. Either way its cost
 // is in proportion to the marks that were put, or that it removes for good.
@@ -60,11 +62,15 @@ func (x *Index) NextMaintenance(now int64) int64 {
 		return now
 	case s.count == 0:
 		return math.MaxInt64
-	case s.count < x.history.worthwhile():
-		return max(now, s.halfLife(), x.history.ended+rest)
-	default:
-		return max(now, s.halfLife())
 	}
+	due := max(now, x.current.halfLife())
+	if x.current.count < x.history.worthwhile() {
+		due = max(due, x.history.ended+rest)
+	}
+	if ends, ok := x.clock.DoubtEnds(); ok {
+		due = max(due, ends)
+	}
+	return due
 }
 
 // Maintain does about a millisecond of the work that is due, if any. Its deletes stay in the
@@ -73,7 +79,7 @@ func (x *Index) Maintain(now int64) {
 	if x.NextMaintenance(now) > now {
 		return
 	}
-	if s := &x.current; !x.loading && s.latest <= now && s.count >= stepSize {
+	if x.current.count >= stepSize && x.allExpired(now) {
 		x.dropAll()
 		return
 	}
@@ -87,6 +93,11 @@ func (x *Index) Maintain(now int64) {
 		x.pass, x.loading = nil, false
 		x.stats.Passes++
 	}
+}
+
+// allExpired is true only if that can be told without reading a mark.
+func (x *Index) allExpired(now int64) bool {
+	return !x.loading && x.cfg.Needed == nil && x.current.latest <= now && !x.clock.JumpedSince(x.current.earliest)
 }
 
 // dropAll removes marks that have all expired, without reading them.
@@ -104,6 +115,7 @@ func (x *Index) step(now int64) (done bool) {
 		end = h.fences[0]
 	}
 	budget, read := stepSize+min(2*p.ahead, 3*stepSize), 0
+	var expired []entry
 	start := p.cursor
 	p.cursor, p.ahead = end, 0
 	x.journal.Scan(start, end, func(at, stored []byte) bool {
@@ -112,17 +124,18 @@ func (x *Index) step(now int64) (done bool) {
 			return false
 		}
 		read++
-		expires, _, ok := x.decode(at, stored)
+		m, ok := decode(stored)
 		switch {
 		case !ok:
-		case expires > now:
-			p.next.add(at, expires)
+			x.journal.Corrupt(at)
+		case x.clock.Expiry(m.put, m.expires) > now:
+			p.next.add(at, m.put, x.clock.Due(m.put, m.expires))
 		default:
-			x.remove(at)
-			x.stats.Expired++
+			expired = append(expired, entry{bytes.Clone(at), bytes.Clone(m.value)})
 		}
 		return ok
 	})
+	x.clearAway(expired, now)
 	x.stats.Scanned += int64(read)
 
 	if bytes.Equal(p.cursor, end) {
@@ -135,4 +148,19 @@ func (x *Index) step(now int64) (done bool) {
 		p.fences, p.unfenced = append(p.fences, p.cursor), 0
 	}
 	return false
+}
+
+// entry is a mark's key in the store, and its value.
+type entry struct{ at, value []byte }
+
+// clearAway removes the expired marks that are not needed. It follows the scan, since Needed may read the journal.
+func (x *Index) clearAway(expired []entry, now int64) {
+	for _, e := range expired {
+		if x.cfg.Needed != nil && x.cfg.Needed(ownerOf(e.at), e.value) {
+			x.pass.next.add(e.at, now, now+reprieve)
+			continue
+		}
+		x.remove(e.at)
+		x.stats.Expired++
+	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/marks"
 	"github.com/pocketmq/mq/storage"
@@ -37,7 +38,7 @@ func (r *rig) open(cfg marks.Config) {
 	r.mu.Lock()
 	r.journal = journal.New(unclosed{r.store}, &r.mu, journal.Config{Confirm: storage.Written, SyncInterval: 1 << 60})
 	r.journal.Start()
-	r.Index = marks.Open(r.journal, cfg)
+	r.Index = marks.Open(r.journal, new(clock.History), cfg)
 }
 
 func (r *rig) close() {
@@ -78,7 +79,7 @@ func key(n int) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)*0x9
 // fill puts the keys from first up to end under owner 1.
 func (r *rig) fill(first, end int, window int64) {
 	for n := first; n < end; n++ {
-		r.Put(1, key(n), nil, r.now+window)
+		r.Put(1, key(n), nil, r.now, window)
 	}
 	r.commit()
 }

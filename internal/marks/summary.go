@@ -26,6 +26,7 @@ type summary struct {
 	bits, hashes    uint // of the filter; zero if there is to be none
 	filter          *bloom.BloomFilter
 
+	earliest int64    // no mark was put before
 	latest   int64    // no mark expires later
 	expiries []int64  // a uniform sample, sorted
 	random   rand.PCG // has a fixed seed, so that a run can be replayed
@@ -35,7 +36,7 @@ type summary struct {
 func (x *Index) newSummary(live int64) summary {
 	// An overfull filter starts a pass, so it must take enough marks to pay for the tombstones.
 	capacity := max(headroom*live, int64(x.cfg.ExpectedKeys), x.history.worthwhile())
-	s := summary{capacity: min(capacity, maxCapacity)}
+	s := summary{capacity: min(capacity, maxCapacity), earliest: math.MaxInt64}
 	if !x.cfg.NoFilter {
 		n := float64(s.capacity)
 		bits := min(math.Ceil(-n*math.Log(x.cfg.FalsePositiveRate)/(math.Ln2*math.Ln2)), maxFilterBits)
@@ -44,7 +45,7 @@ func (x *Index) newSummary(live int64) summary {
 	return s
 }
 
-func (s *summary) add(key []byte, expires int64) {
+func (s *summary) add(key []byte, put, expires int64) {
 	if s.bits > 0 {
 		if s.filter == nil {
 			s.filter = bloom.New(s.bits, s.hashes)
@@ -52,6 +53,7 @@ func (s *summary) add(key []byte, expires int64) {
 		s.filter.Add(key)
 	}
 	s.count++
+	s.earliest = min(s.earliest, put)
 	s.latest = max(s.latest, expires)
 	if s.count > sampleSize {
 		evicted := s.random.Uint64() % uint64(s.count)

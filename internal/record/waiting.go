@@ -6,11 +6,17 @@ import (
 	"github.com/pocketmq/mq/internal/codec"
 )
 
+// hasSince is set in a stored queue if Since follows. Format 1 has none.
+const hasSince = 1 << 10
+
 // Waiting is a delayed or half message: it has an ID, but has yet to enter its queue.
 type Waiting struct {
 	Queue int
 	// Due is the steady time before which it stays out of its queue, or zero.
 	Due int64
+	// Since is the steady time of its send, if it waits for a duration. Otherwise it is zero, and the message waits for
+	// the wall clock to show its DeliverAt.
+	Since int64
 	// SentAt is wall time, and so is CommittedAt, which only a transaction's message has.
 	SentAt, CommittedAt int64
 	Payload             Payload
@@ -24,14 +30,25 @@ func (w *Waiting) ID() ID {
 
 // Encode returns the message as it is stored.
 func (w *Waiting) Encode() []byte {
-	value := make(codec.Writer, 0, 32+len(w.Payload))
-	return append(value.Uint(uint64(w.Queue)).Int(w.Due).Int(w.SentAt).Int(w.CommittedAt), w.Payload...)
+	value := make(codec.Writer, 0, 40+len(w.Payload))
+	if w.Since == 0 {
+		value = value.Uint(uint64(w.Queue))
+	} else {
+		value = value.Uint(uint64(w.Queue) | hasSince).Int(w.Since)
+	}
+	return append(value.Int(w.Due).Int(w.SentAt).Int(w.CommittedAt), w.Payload...)
 }
 
 // DecodeWaiting reverses Encode, and copies the payload.
 func DecodeWaiting(value []byte) (w Waiting, ok bool) {
 	r := codec.Read(value)
-	w = Waiting{int(r.Uint()), r.Int(), r.Int(), r.Int(), bytes.Clone(r.Rest())}
+	queue := r.Uint()
+	if queue&hasSince != 0 {
+		w.Since = r.Int()
+	}
+	w.Queue = int(queue &^ hasSince)
+	w.Due, w.SentAt, w.CommittedAt = r.Int(), r.Int(), r.Int()
+	w.Payload = bytes.Clone(r.Rest())
 	return w, r.OK() && w.Payload.Valid()
 }
 

@@ -87,10 +87,18 @@ func (s *sim) auditStatuses() {
 					if sub == nil || !s.allows(m.standing(sub, r.message), status) {
 						forbid("%v is %+v at %v, and should be %+v", r.message, status, m.now, m.standing(sub, r.message))
 					}
+					m.matchEnding(sub, r.message, status.State)
 				}
 			}
 		})
 	}
+}
+
+// matchEnding checks that committed means acked, and the reverse.
+func (m *model) matchEnding(sub *subscription, msg *message, state mq.MessageState) {
+	lately, ever := sub.committed[msg]
+	must(state != mq.StateCommitted || ever, "%v is committed in %v, but was never acked", msg, sub)
+	must(!lately || !slices.Contains([]mq.MessageState{mq.StateFiltered, mq.StateDiscarded, mq.StateSkipped}, state), "%v was acked in %v, but is %v", msg, sub, state)
 }
 
 // standing returns the progress of a message's first unfinished entry. A redrive may have given it several.
@@ -110,7 +118,7 @@ func (s *sim) allows(p progress, status mq.MessageStatus) bool {
 	case p.skippable:
 		return true
 	case p.state == done:
-		return state == mq.StateCommitted || state == mq.StateFiltered || state == mq.StateDeadLettered
+		return slices.Contains([]mq.MessageState{mq.StateCommitted, mq.StateFiltered, mq.StateDeadLettered, mq.StateDiscarded, mq.StateSkipped}, state)
 	case status.Attempts != p.attempts:
 		return false
 	case p.state == held:

@@ -14,6 +14,9 @@ func (s *sim) configureTopic() {
 		Retention: pick(s, time.Second, time.Minute, 72*time.Hour), DedupWindow: pick(s, 5*time.Second, time.Hour),
 		MaxBytes: pick[int64](s, 0, 0, 3000, 8000), WhenFull: pick(s, mq.RejectWhenFull, mq.DropOldestWhenFull),
 	}
+	if i != droppingTopic {
+		config.WhenFull = mq.RejectWhenFull
+	}
 	if i == agingTopic {
 		config.MaxAge = pick(s, 10*time.Second, time.Hour)
 	}
@@ -106,6 +109,7 @@ func (s *sim) subscribe() {
 	s.expect(func(m *model) {
 		own, t := sub, m.topics[sub.topic]
 		own.acked, own.progress, t.subs[sub.group] = map[string]mark{}, make([]progress, len(t.entries)), &own
+		own.committed = map[*message]bool{}
 		m.move(&own, start)
 	})
 }
@@ -120,6 +124,14 @@ func (s *sim) deleteSomething() {
 	wholeGroup := !wholeTopic && s.oneIn(3)
 	switch {
 	case wholeTopic:
+		for _, other := range s.world().topics[sub.topic].subscriptions() { // They would subscribe to the next of its name.
+			if c := s.simple[other.String()]; c != nil {
+				s.check(c.Close())
+			}
+			if c := s.pull[other.String()]; c != nil {
+				s.check(c.Close())
+			}
+		}
 		s.check(s.broker.DeleteTopic(s.ctx, topicNames[sub.topic]))
 	case wholeGroup:
 		s.check(s.broker.DeleteConsumerGroup(s.ctx, groupNames[sub.group]))

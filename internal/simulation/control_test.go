@@ -27,7 +27,7 @@ func (s *sim) pickPosition(topic int, oneQueue bool) position {
 			return position{mq.AtOffset(r.queue, r.offset), r.queue, shown[i:]}
 		}
 	}
-	if s.oneIn(2) || s.steppedBack {
+	if s.oneIn(2) {
 		return position{mq.Latest(), -1, nil}
 	}
 	first := slices.IndexFunc(shown, func(other sighting) bool { return !other.storedAt.Before(r.storedAt) })
@@ -48,6 +48,14 @@ func (m *model) move(sub *subscription, to position) {
 		if i := m.find(sub, r); to.queue < 0 || r.queue == to.queue {
 			sub.progress[i] = m.fresh(sub, &t.entries[i])
 		}
+	}
+	for i, e := range t.entries { // The replay may deliver a redriven message itself, in place of its copy.
+		if p := &sub.progress[i]; e.onlyFor != 0 && (p.state == open || p.state == polled) {
+			p.skippable = true
+		}
+	}
+	for msg := range sub.committed {
+		sub.committed[msg] = false
 	}
 }
 
@@ -181,6 +189,9 @@ func (s *sim) purge() {
 				if sub, holds := m.origin(group, l); holds {
 					m.finish(sub, l.index)
 				}
+				if t := m.topics[l.topic]; t != nil {
+					t.freeKey(l.message)
+				}
 				return true
 			})
 		})
@@ -200,6 +211,7 @@ func (s *sim) purge() {
 		for i, e := range t.entries {
 			if e.fate == kept && sel.has(e.message) {
 				m.remove(t, i)
+				t.freeKey(e.message)
 				n++
 			}
 		}

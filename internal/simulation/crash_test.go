@@ -150,7 +150,7 @@ func (s *sim) reopen() {
 		return
 	}
 	s.machine.arm(nil)
-	s.stayDown(false)
+	s.stayDown()
 	s.logf("reopen")
 	s.totals.reopens++
 	s.start()
@@ -166,7 +166,7 @@ func (s *sim) restart() {
 			if s.worlds = s.states; plan.kind == kill {
 				s.worlds = s.states[s.killFloor:]
 			}
-			s.stayDown(true)
+			s.stayDown()
 		}
 		s.logf("%s %s, with %d possible states", plan.kind, plan.moment(first), len(s.worlds))
 		s.totals.crashes[crashClass{s.machine.store, s.flush, plan.kind, plan.moment(first)}]++

@@ -16,6 +16,5 @@
 //
 // Calls come from one goroutine, so races between callers are left to other tests. So are I/O errors,
 // the batches of quick push handlers, broadcast consumers, several pull consumers in a group, changes of
-// filter or order, BlockWhenFull, a timed lease in a topic with MaxAge, and a start after a crash while the
-// wall clock is still behind.
+// filter or order, BlockWhenFull, a timed lease in a topic with MaxAge, and a clock that stays wrong.
 package simulation

@@ -13,7 +13,7 @@ type progress struct {
 	attempts int     // that have failed
 	due      instant // the end of a lease or a wait
 	receipt  mq.Receipt
-	// skippable is set once the broker has had reason to ack it unseen, as a twin.
+	// skippable is set once the broker has had reason to pass over it, as a twin or as the copy of a message that is replayed.
 	skippable bool
 }
 
@@ -200,8 +200,9 @@ func (m *model) settle(sub *subscription, i int, v verdict) {
 	config, p := m.groups[sub.group].config, &sub.progress[i]
 	if v.kind == ack {
 		if own := m.fingerprint(sub, i); own != "" {
-			sub.acked[own] = mark{m.topics[sub.topic].entries[i].message, m.now + config.DedupWindow}
+			sub.acked[own] = mark{of: m.topics[sub.topic].entries[i].message, until: m.now + config.DedupWindow}
 		}
+		sub.committed[m.topics[sub.topic].entries[i].message] = true
 		m.finish(sub, i)
 		return
 	}
@@ -229,6 +230,9 @@ func (m *model) deadLetter(sub *subscription, i int) {
 	if holds && len(m.ahead(sub, i)) > 0 {
 		p.state = doomed
 		return
+	}
+	if msg := t.entries[i].message; sub.committed[msg] {
+		sub.committed[msg] = false
 	}
 	g.letters = append(g.letters, letter{t.entries[i].message, t.serial, i, p.attempts})
 	if p.state = held; !holds {

@@ -16,7 +16,9 @@ var (
 
 const (
 	agingTopic = 2 // the one with a MaxAge
-	maxQueues  = 4
+	// droppingTopic may drop its oldest messages. It has no dedup keys, since a send could free one that it needs.
+	droppingTopic = 1
+	maxQueues     = 4
 	// memory is how long verdicts and recalls are remembered.
 	memory = 24 * time.Hour
 )
@@ -84,6 +86,8 @@ type timer struct {
 type mark struct {
 	of    *message
 	until instant
+	// lapsed is set once a dedup key has ceased to hold. It may hold again if its message has to wait again.
+	lapsed bool
 }
 
 type group struct {
@@ -104,6 +108,8 @@ type subscription struct {
 	pull, paused         bool
 	progress             []progress // for each of the topic's entries
 	acked                map[string]mark
+	// committed has the messages that were acked. It is false for those that a reset or a dead letter has followed.
+	committed map[*message]bool
 }
 
 func (m *model) subscriptions() (subs []*subscription) {
@@ -161,6 +167,7 @@ func (m *model) advance(to instant) {
 			if t != nil && len(t.timers) > 0 && t.timers[0].due < next {
 				next, happen = t.timers[0].due, func() {
 					m.enter(t, t.timers[0].message, 0)
+					m.renewKey(t, t.timers[0].message)
 					t.timers = t.timers[1:]
 				}
 			}
@@ -193,6 +200,10 @@ func (m *model) noteConsumed() {
 			if e.fate == kept && consumed != e.consumed {
 				e.consumed, e.consumedAt = consumed, m.now
 			}
+		}
+		for key, first := range t.keys {
+			first.lapsed = first.lapsed || !m.keyHolds(t, first)
+			t.keys[key] = first
 		}
 	}
 }

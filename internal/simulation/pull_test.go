@@ -43,9 +43,12 @@ func (s *sim) pollFrom(sub *subscription, limit int) int {
 			i := m.find(sub, d.sighting)
 			must(sub.progress[i].state == open && !sub.paused, "%v was polled, but is not open", d.message)
 			for _, j := range m.ahead(sub, i) {
+				if sub.progress[j].skippable {
+					continue
+				}
 				must(sub.progress[j].state == polled && !m.resizedBetween(sub, j, i), "%v has overtaken %v", d.message, m.topics[sub.topic].entries[j].message)
 			}
-			sub.progress[i].state = polled
+			sub.progress[i] = progress{state: polled}
 		}
 		if len(got) < limit {
 			m.exhausted(sub)
@@ -81,6 +84,7 @@ func (s *sim) commitUpTo(sub *subscription, last ...*mq.Record) {
 		sub := m.own(sub)
 		for i, e := range m.topics[sub.topic].entries {
 			if sub.progress[i].state == polled && (len(last) == 0 || e.queue == last[0].QueueID && e.offset <= last[0].Offset) {
+				sub.committed[e.message] = true
 				m.finish(sub, i)
 			}
 		}

@@ -35,7 +35,7 @@ func (s *sim) compose(n int) (d draft) {
 		} else {
 			msg.Body = strconv.AppendInt(msg.Body, int64(msg.serial), 10)
 		}
-		if s.oneIn(4) {
+		if msg.Keys == nil && topic != droppingTopic && s.oneIn(2) { // Whether a twin still waits is left open.
 			msg.DedupKey = pick(s, "d", "e", "f")
 		}
 		due := s.now()
@@ -110,11 +110,11 @@ func (s *sim) send() {
 // accept stores a message, or returns the one of which it is a duplicate.
 func (m *model) accept(tm timer) (original *message) {
 	t := m.topics[tm.topic]
-	if first, ok := t.keys[tm.DedupKey]; ok && first.until > m.now {
+	if first, ok := t.keys[tm.DedupKey]; ok && m.keyHolds(t, first) {
 		return first.of
 	}
 	if tm.DedupKey != "" {
-		t.keys[tm.DedupKey] = mark{tm.message, m.now + t.config.DedupWindow}
+		t.keys[tm.DedupKey] = mark{of: tm.message, until: m.now + t.config.DedupWindow}
 	}
 	m.schedule(t, tm.message, tm.due)
 	return nil
@@ -244,9 +244,8 @@ func (s *sim) recall() {
 	s.logf("recall %v: %v", msg, err)
 	s.expect(func(m *model) {
 		if t := m.topics[msg.topic]; m.takeTimer(msg, err, nil) {
-			if t.recalled[msg] = m.now + memory; t.keys[msg.DedupKey].of == msg {
-				delete(t.keys, msg.DedupKey)
-			}
+			t.recalled[msg] = m.now + memory
+			t.freeKey(msg)
 		}
 	})
 }
@@ -262,6 +261,7 @@ func (s *sim) reschedule() {
 	s.expect(func(m *model) {
 		if m.takeTimer(msg, err, mq.ErrConflict) {
 			m.schedule(m.topics[msg.topic], msg, due)
+			m.renewKey(m.topics[msg.topic], msg)
 		}
 	})
 }

@@ -142,6 +142,9 @@ func (m *model) vanish(t *topic, i int) {
 	aged := config.MaxAge > 0 && m.now >= e.enteredAt+config.MaxAge
 	must(consumed || aged || t.crowded && config.WhenFull == mq.DropOldestWhenFull,
 		"%v is gone at %v; consumed: %v, since %v", e.message, m.now, e.consumed, e.consumedAt)
+	if !e.consumed && e.onlyFor == 0 {
+		t.freeKey(e.message)
+	}
 	if m.remove(t, i); e.consumed {
 		e.fate = trimmed
 	}

@@ -18,19 +18,22 @@ var (
 	unknownTx = mq.TxID(strings.Repeat("1", 32))
 )
 
-// timeline is the clock, and what the broker should make of it.
+// timeline is the clock of a machine that is never switched off.
 type timeline struct {
-	clock *clock.Fake
-	// skew is how far the broker's time is ahead of the wall clock, which has stepped back.
-	skew        time.Duration
-	steppedBack bool
+	clock machineClock
+	// checkLead is how early the check of a transaction may come, after jumps of the clock.
+	checkLead time.Duration
 }
 
-func newTimeline() timeline { return timeline{clock: clock.NewFake(origin)} }
+type machineClock struct{ *clock.Fake }
 
-func (l *timeline) now() instant { return l.clock.Now().Sub(origin) + l.skew }
+func (c machineClock) Uptime() time.Duration { return time.Hour + c.Elapsed() }
 
-func (l *timeline) wallAt(at instant) time.Time { return origin.Add(at - l.skew) }
+func newTimeline() timeline { return timeline{clock: machineClock{clock.NewFake(origin)}} }
+
+func (l *timeline) now() instant { return l.clock.Elapsed() }
+
+func (l *timeline) wallAt(at instant) time.Time { return origin.Add(at) }
 
 // span returns a duration. There are few, so that deadlines often coincide.
 func (s *sim) span() time.Duration {
@@ -64,36 +67,26 @@ func (s *sim) advance(d time.Duration) {
 	s.expect(func(m *model) { m.advance(s.now()) })
 }
 
-func (s *sim) stepWall() {
-	d := pick(s, time.Second, time.Minute, time.Hour, 2*memory)
-	if s.oneIn(2) {
-		d = -d
+// misreadClock shows the broker a wrong time for a moment, which may change nothing but when a check comes.
+func (s *sim) misreadClock() {
+	d := pick(s, -time.Minute, -time.Hour, -2*memory, -4000*memory, 40*memory, 4000*memory)
+	s.logf("the wall clock is wrong by %v", d)
+	for _, step := range []time.Duration{d, -d} {
+		s.clock.StepWall(step)
+		// A broker knows of a step only if it reads the clock before the next, as it does to look for a verdict.
+		if err := s.broker.ResolveTx(s.ctx, unknownTx, mq.TxCommit); !errors.Is(err, mq.ErrNotFound) {
+			s.failf("a transaction that never was: %v", err)
+		}
+		s.rest()
 	}
-	s.logf("step the wall clock by %v", d)
-	s.clock.StepWall(d)
-	s.steppedBack = s.steppedBack || d < 0
-	jumped := d > s.skew
-	if s.skew = max(s.skew-d, 0); jumped {
-		s.advance(longestSleep)
-	}
-	// A broker knows of a step only if it reads the clock before the next, as it does to look for a verdict.
-	if err := s.broker.ResolveTx(s.ctx, unknownTx, mq.TxCommit); !errors.Is(err, mq.ErrNotFound) {
-		s.failf("a transaction that never was: %v", err)
-	}
+	s.checkLead += time.Second
 }
 
-// stayDown lets time pass between two processes. The broker's own stands still until the wall clock has
-// caught up with it. A crash leaves open how far it had come, so then the wall clock does catch up.
-func (s *sim) stayDown(afterCrash bool) {
-	var d time.Duration
+// stayDown lets time pass between two processes.
+func (s *sim) stayDown() {
 	if s.oneIn(4) {
-		d = s.span()
+		s.clock.Advance(s.span(), func() {})
 	}
-	if afterCrash {
-		d += s.skew
-	}
-	s.clock.Advance(d, func() {})
-	s.skew = max(s.skew-d, 0)
 }
 
 // idle gives the broker the real time in which it stores and syncs what nobody waits for.

@@ -134,7 +134,7 @@ func (s *sim) collectChecks() {
 		for _, asked := range arrived {
 			tx := m.transaction(asked.ID)
 			must(tx != nil && tx.verdict == mq.TxUnknown, "%s is checked, but is not pending", asked.ID)
-			must(asked.at >= tx.notBefore && asked.Checks == tx.checks+1, "check %d came at %v for %+v", asked.Checks, asked.at, *tx)
+			must(asked.at+s.checkLead >= tx.notBefore && asked.Checks == tx.checks+1, "check %d came at %v for %+v", asked.Checks, asked.at, *tx)
 			tx.checks = asked.Checks
 			tx.notBefore, tx.notAfter = asked.at+tx.interval(), asked.at+tx.interval()
 			if asked.timedOut() {

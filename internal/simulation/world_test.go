@@ -61,6 +61,7 @@ func (t *topic) clone() *topic {
 		if sub != nil {
 			own := *sub
 			own.progress, own.acked = slices.Clone(sub.progress), maps.Clone(sub.acked)
+			own.committed = maps.Clone(sub.committed)
 			c.subs[i] = &own
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/pocketmq/mq/storage/memstore"
 )
 
-// Each kind of deadline is set, the wall clock steps, and each is set again. A step back changes no wait. A step
-// forward counts as time gone by, since the machine may have slept.
+// Each kind of deadline is set, the wall clock steps, and each is set again. A step back changes no wait, nor does a
+// wild one forward. A step of an hour counts as time gone by, since the machine may have slept, but ends no mark yet.
 func TestWallClockStepStrandsNoDeadline(t *testing.T) {
 	t.Parallel()
 	const year = 365 * 24 * time.Hour
@@ -24,6 +24,7 @@ func TestWallClockStepStrandsNoDeadline(t *testing.T) {
 	for name, steps := range map[string][]time.Duration{
 		"back":           {-year},
 		"forward":        {year},
+		"an hour on":     {time.Hour},
 		"forward, back":  {year, -year},
 		"back, forward":  {-year, year},
 		"back, and back": {-time.Hour, -time.Hour},
@@ -77,10 +78,12 @@ func TestWallClockStepStrandsNoDeadline(t *testing.T) {
 					}
 					for kind, seconds := range waits {
 						want["before "+kind], want["after "+kind] = seconds, seconds
-						if steps[0] > 0 {
+						if steps[0] == time.Hour && kind != "mark" {
 							want["before "+kind] = 0
 						}
 					}
+					require.InDelta(t, want["before check"], got["before check"], 2, "each jump may bring a check a second closer")
+					got["before check"] = want["before check"]
 					require.Equal(t, want, got)
 				})
 			})

@@ -53,18 +53,18 @@ func TestBadTagFilterChangesNothing(t *testing.T) {
 	})
 }
 
-func TestOpenConsumersOfAGroupAgreeOnTheFilter(t *testing.T) {
+func TestUnrelatedFiltersInOneGroupConflict(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		c := r.simpleIn(group, tagged("a || c"))
 		sameFilter := r.simpleIn(group, tagged("c||a||a"))
 		for _, err := range []error{
 			errorOf(r.NewSimpleConsumer(t.Context(), group, tagged("b"), nil)),
-			errorOf(r.NewSimpleConsumer(t.Context(), group, everything, nil)),
 			errorOf(r.NewPushConsumer(t.Context(), group, tagged("b"), nil)),
 			sameFilter.Subscribe(t.Context(), tagged("b")),
 		} {
 			require.ErrorIs(t, err, mq.ErrConflict)
 			require.ErrorContains(t, err, "a || c")
+			require.ErrorContains(t, err, "a group of its own")
 		}
 
 		r.sendTagged("a")
@@ -98,7 +98,10 @@ func TestNewFilterAppliesFromTheCursorOn(t *testing.T) {
 		c = replace(c)
 		require.Equal(t, mq.Backlog{Ready: 1, InFlight: 1}, r.backlog())
 		c.nack(held, mq.RetryAfter(0, errBoom))
-		require.ElementsMatch(t, []string{"a#2", "b2#1"}, tries(c.drain()), "what was under way is finished")
+		require.Equal(t, []string{"b2#1"}, tries(c.drain()))
+		require.Equal(t, []string{"a"}, bodies(r.deadLetters()), "what was under way is not dropped")
+		r.redriven()
+		require.Equal(t, []string{"a#1"}, tries(c.drain()))
 		require.Equal(t, "b1 || b2", r.groupSnapshot().Subscriptions[0].Filter.String())
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -48,7 +49,7 @@ func victimMain(plan string) (exitCode int) {
 // run returns when the first of the victim's jobs does.
 func (v *victim) run() error {
 	ctx := context.Background()
-	b, err := mq.Open(v.Dir, &mq.Options{Flush: v.Flush, MemoryBytes: 2 << 20})
+	b, err := mq.Open(v.Dir, &mq.Options{Flush: v.Flush, MemoryBytes: 2 << 20, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}

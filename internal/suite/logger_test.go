@@ -49,6 +49,8 @@ func TestLoggerMaySendToItsBroker(t *testing.T) {
 		})
 		r = newRig(t, store, mq.Options{BacklogAlert: 3, Logger: slog.New(slog.NewTextHandler(ship, nil))})
 
+		r.simple()
+		r.simpleIn(group, mq.Subscription{Topic: "logs"})
 		r.send("A:0", "A:1", "A:2")
 		require.NoError(t, <-outcomes)
 		r.prepareOn(r.txProducer(func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxUnknown, nil }), msg("half"))

@@ -54,7 +54,7 @@ func TestStatusTellsWhereAMessageStandsInEachGroup(t *testing.T) {
 			{ConsumerGroup: "leased", State: mq.StateInFlight, Consumer: "worker", Until: in(30 * time.Second)},
 			{ConsumerGroup: "ready", State: mq.StateReady},
 			{ConsumerGroup: "retrying", State: mq.StateRetrying, Attempts: 1, Reason: "boom", Until: in(10 * time.Second)},
-			{ConsumerGroup: "skipped", State: mq.StateCommitted},
+			{ConsumerGroup: "skipped", State: mq.StateSkipped},
 		}
 		require.Equal(t, want, status(0))
 		interrupt()

@@ -61,6 +61,13 @@ func (a *Audit) Visit(e audit.Entry) error {
 			return audit.Malformed("a trace event")
 		}
 		a.mention(e.Key[:8])
+	case keys.Fates:
+		r := codec.Read(e.Value)
+		_, _, _, _ = r.Uint(), r.Uint(), r.Int(), r.Text()
+		if !r.OK() || len(e.Key) != 16 {
+			return audit.Malformed("the fate of a message")
+		}
+		a.mention(e.Key[:8])
 	default:
 		return audit.ErrNoTable
 	}

@@ -204,7 +204,7 @@ func (m *model) checkReads() {
 
 func (m *model) checkSeeks() {
 	wall := m.random.Int64N(m.now.Steady/int64(time.Millisecond)+2) * int64(time.Millisecond)
-	require.Equal(m.t, m.first(func(e entry) bool { return e.at.Wall() >= wall }), m.SeekWall(wall))
+	require.Equal(m.t, m.first(func(e entry) bool { return e.at.Wall() >= wall }), m.SeekTime(func(at clock.Instant) bool { return at.Wall() >= wall }))
 
 	var floors [queues]int64
 	for queue := range floors {

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"sort"
 
+	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/keys"
 )
 
@@ -155,9 +156,9 @@ func (l *Log) seek(beyond func(Message) bool, passed func(*chunk) bool) uint64 {
 	return l.visible.Seq
 }
 
-// SeekWall returns the first message stored at or after a wall time, or End.
-func (l *Log) SeekWall(wall int64) uint64 {
-	return l.seek(func(m Message) bool { return m.At().Wall() >= wall }, func(c *chunk) bool { return c.at.Wall() >= wall })
+// SeekTime returns the first message whose time has reached some point, or End.
+func (l *Log) SeekTime(reached func(clock.Instant) bool) uint64 {
+	return l.seek(func(m Message) bool { return reached(m.At()) }, func(c *chunk) bool { return reached(c.at) })
 }
 
 // SeekOffsets returns the first message whose offset has reached the one given for its queue, or End.

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"math"
 	"slices"
+	"time"
 
+	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/keys"
 )
@@ -96,7 +98,7 @@ func (l *Log) Unmark(seq uint64) {
 
 // Retain does a bounded share of the work of removing what was finished longer ago than retention.
 // It returns when to call it again, unless the readers move.
-func (l *Log) Retain(retention, now int64) (next int64) {
+func (l *Log) Retain(retention, now int64, h *clock.History) (next int64) {
 	if l.reviewAside(now) {
 		return now
 	}
@@ -104,7 +106,7 @@ func (l *Log) Retain(retention, now int64) (next int64) {
 	l.Unmark(cursor)
 	l.mark(cursor, retention, now)
 
-	expired := now - retention
+	expired := h.Expired(now, retention)
 	if len(l.marks) > 0 && l.marks[0].at <= expired {
 		to := min(l.marks[0].seq, l.start.Seq+trimStep)
 		if to == l.marks[0].seq {
@@ -132,7 +134,13 @@ func (l *Log) Retain(retention, now int64) (next int64) {
 	if len(l.marks) > 0 {
 		next = min(next, l.marks[0].at)
 	}
-	return min(next, Never-retention) + retention
+	if next > Never-retention {
+		return Never
+	}
+	if next = h.Expiry(next, next+retention); next <= now { // Expired errs toward keeping.
+		return now + int64(time.Second)
+	}
+	return next
 }
 
 func (l *Log) mark(cursor uint64, retention, now int64) {

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq/internal/clock"
+
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
@@ -32,7 +33,7 @@ func (r *rig) fill(n int) {
 // retain does all the work that is due, and returns when there is more.
 func (r *rig) retain(now int64) (next int64) {
 	for range 100 {
-		if next = r.Retain(retention, now); next > now {
+		if next = r.Retain(retention, now, new(clock.History)); next > now {
 			return next
 		}
 	}

@@ -99,15 +99,18 @@ func (l *Log) RemoveAside(m Message) {
 	l.saveBounds()
 }
 
+// dropAnnotations deletes the trace events and fates in a range of sequence numbers.
 func (l *Log) dropAnnotations(from, to uint64, keep []uint64) {
-	trace := keys.In(l.id, keys.Trace)
-	l.journal.Scan(trace.Uint(from), trace.Uint(to), func(key, _ []byte) bool {
-		seq, _ := keys.LastTwo(key)
-		if _, kept := slices.BinarySearch(keep, seq); !kept {
-			l.journal.Delete(bytes.Clone(key))
-		}
-		return true
-	})
+	for _, table := range [...]keys.Table{keys.Trace, keys.Fates} {
+		prefix := keys.In(l.id, table)
+		l.journal.Scan(prefix.Uint(from), prefix.Uint(to), func(key, _ []byte) bool {
+			seq, _ := keys.LastTwo(key)
+			if _, kept := slices.BinarySearch(keep, seq); !kept {
+				l.journal.Delete(bytes.Clone(key))
+			}
+			return true
+		})
+	}
 }
 
 // Erase deletes the trimmed chunks from the store, if there are enough or all is set. It returns the

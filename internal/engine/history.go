@@ -1,0 +1,176 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/topiclog"
+)
+
+// An ack leaves no record of its own. So a message behind a subscription's position counts as acked, unless the
+// subscription's segments or the message's fate say otherwise.
+
+// maxSegments bounds a subscription's definition. Beyond it, the oldest messages count as skipped.
+const maxSegments = 64
+
+// segment is the offsets that a subscription has passed in one way. It starts where the one before ends, and after the
+// last comes the present way.
+type segment struct {
+	End []int64 `json:"End"` // by queue
+	// Filters were in force. There are none if the messages were skipped.
+	Filters []backend.Filter `json:"Filters,omitempty"`
+	Replay  replay           `json:"Replay,omitzero"`
+}
+
+// replay counts the times that a subscription has been moved, and says where its log ended at the last.
+type replay struct {
+	Count  uint64 `json:"Count"`
+	LogEnd uint64 `json:"LogEnd"`
+}
+
+func (s *subscription) floors() []int64 {
+	floors := make([]int64, s.topic.queueCount())
+	for queue := range floors {
+		floors[queue] = s.Floor(queue)
+	}
+	return floors
+}
+
+// endSegment notes how the subscription has come to where it is. It also forgets the segments that hold no message.
+func (s *subscription) endSegment(last segment) {
+	if s.def.Broadcast {
+		return
+	}
+	last.End, last.Replay = s.floors(), s.def.Replay
+	var start []int64
+	if m, ok := s.topic.log.Next(0); !ok || m.Seq >= s.topic.log.Start().Seq {
+		start = s.topic.log.Start().Offsets
+	}
+	var kept []segment
+	for _, g := range append(s.def.Segments, last) {
+		if !passes(g.End, start) {
+			continue
+		}
+		if n := len(kept); n > 0 && g.Filters == nil && kept[n-1].Filters == nil {
+			kept = kept[:n-1]
+		}
+		kept, start = append(kept, g), g.End
+	}
+	if len(kept) > maxSegments {
+		kept = kept[1:]
+		kept[0].Filters = nil
+	}
+	s.def.Segments = kept
+}
+
+// passes reports whether any queue's offset is above another list's.
+func passes(offsets, others []int64) bool {
+	for queue, offset := range offsets {
+		if offset > offsetsOf(others)(queue) {
+			return true
+		}
+	}
+	return false
+}
+
+// cutSegments takes all from the given offsets on out of the segments.
+func (s *subscription) cutSegments(offsets []int64) {
+	for _, g := range s.def.Segments {
+		for queue := range g.End {
+			g.End[queue] = min(g.End[queue], offsetsOf(offsets)(queue))
+		}
+	}
+}
+
+// move calls jump, which changes the subscription's position, and notes what that skips and repeats.
+func (s *subscription) move(jump func()) {
+	s.endSegment(segment{Filters: s.filters.sources()})
+	jump()
+	s.cutSegments(s.floors())
+	s.endSegment(segment{})
+	s.def.Replay = replay{Count: s.def.Replay.Count + 1, LogEnd: s.topic.log.Appended().Seq}
+	s.saveDef()
+	s.topic.log.Unmark(s.Cursor())
+	s.changed()
+}
+
+// segmentOf returns the segment in which a message was passed, or nil for the present one.
+func (s *subscription) segmentOf(m topiclog.Message) *segment {
+	for i := range s.def.Segments {
+		if g := &s.def.Segments[i]; m.Offset < offsetsOf(g.End)(m.Queue) {
+			return g
+		}
+	}
+	return nil
+}
+
+// passage returns what the subscription made of a message as it passed it, which is Done if it took it up, and in which
+// replay.
+func (s *subscription) passage(m topiclog.Message) (delivery.Standing, replay) {
+	g := s.segmentOf(m)
+	wanted, during := s.Wants(m.Payload), s.def.Replay
+	if g != nil {
+		during = g.Replay
+	}
+	if g != nil && g.Filters != nil && !m.Payload.Has(record.OnlyFor) {
+		wanted = slices.ContainsFunc(g.Filters, func(source backend.Filter) bool {
+			f, err := compile(source)
+			return err == nil && f.Match(m.Payload)
+		})
+	}
+	switch {
+	case !wanted:
+		return delivery.Unwanted, during
+	case g != nil && g.Filters == nil:
+		return delivery.Skipped, during
+	}
+	return delivery.Done, during
+}
+
+// Replays implements delivery.Host.
+func (s *subscription) Replays(redriven topiclog.Message) bool {
+	if redriven.Seq >= s.def.Replay.LogEnd {
+		return false
+	}
+	return slices.ContainsFunc(s.topic.log.FindID(s.topic.log.ID(redriven)), func(m topiclog.Message) bool {
+		standing, during := s.passage(m)
+		return m.Seq < redriven.Seq && standing == delivery.Done && during.LogEnd > redriven.Seq
+	})
+}
+
+// Ended implements delivery.Host. The fate goes when the message does.
+func (s *subscription) Ended(seq uint64, how delivery.Status) {
+	if !s.def.Broadcast {
+		value := codec.Writer(nil).Uint(uint64(how.Standing)).Uint(s.def.Replay.Count).Int(int64(how.Attempts)).Text(how.Reason)
+		s.engine.journal.Set(s.fateKey(seq), value)
+		s.MustSave()
+	}
+}
+
+func (s *subscription) fateKey(seq uint64) keys.Key {
+	return keys.In(s.topic.ID, keys.Fates).Two(seq, uint64(s.def.ID))
+}
+
+// statusOf is delivery.State.Status, but tells apart the ways in which a message may have been passed.
+func (s *subscription) statusOf(m topiclog.Message) delivery.Status {
+	status := s.Status(m)
+	if status.Standing != delivery.Done {
+		return status
+	}
+	standing, during := s.passage(m)
+	if value, ok := s.engine.journal.Get(s.fateKey(m.Seq)); ok {
+		r := codec.Read(value)
+		fate, count := delivery.Standing(r.Uint()), r.Uint()
+		if count >= during.Count && standing != delivery.Skipped { // Otherwise it has been passed again since.
+			return delivery.Status{Standing: fate, Attempts: int(r.Int()), Reason: r.Text()}
+		}
+	}
+	if m.Payload.Has(record.OnlyFor) && s.Replays(m) {
+		return delivery.Status{Standing: delivery.Unwanted}
+	}
+	return delivery.Status{Standing: standing}
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -25,6 +26,7 @@ const MaxKeyBytes = 1024
 // and forgets the marks of all, and its own mark holds for all.
 type Guard struct {
 	window time.Duration
+	log    *slog.Logger
 
 	life      context.Context // ends, with the reason, when the guard closes or fails
 	end       context.CancelCauseFunc

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"sync"
 	"time"
@@ -35,6 +36,8 @@ type Options struct {
 	// FalsePositiveRate is the share of new keys that may cost a look-up in the store. It affects
 	// only speed and memory, and is exceeded once the filter has its full size. The default is 0.01.
 	FalsePositiveRate float64
+	// Logger hears of jumps of the clock. The default is [slog.Default].
+	Logger *slog.Logger
 }
 
 // resolve returns the options with their defaults filled in.
@@ -43,6 +46,7 @@ func (opts *Options) resolve() (o Options, err error) {
 		o = *opts
 	}
 	o.Window = cmp.Or(o.Window, scope.DefaultWindow)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
 	switch rate := o.FalsePositiveRate; {
 	case o.Window < 0:
 		err = errs.Invalid("Window is %v; it must not be negative", o.Window)
@@ -87,7 +91,7 @@ func OpenStore(s storage.Store, opts *Options) (*Guard, error) {
 	if err != nil {
 		return nil, during("open", err)
 	}
-	g := &Guard{window: o.Window, clock: clock.System(), claims: map[string][]*claim{}, wake: make(chan struct{}, 1)}
+	g := &Guard{window: o.Window, log: o.Logger, clock: clock.System(), claims: map[string][]*claim{}, wake: make(chan struct{}, 1)}
 	g.journal = journal.New(s, &g.mu, journal.Config{
 		Confirm: storage.Synced, SyncInterval: time.Second,
 		Seal: g.saveTime, Failed: func(error) { g.end(g.refusal()) },

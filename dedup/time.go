@@ -39,10 +39,15 @@ func (g *Guard) writeTime() {
 	g.journal.Set(marks.GuardTime, append(codec.Writer(nil).Int(g.savedTime), history...))
 }
 
-// now also stores a jump of the clock, in the batch that first has a time after it.
+// now also logs a jump of the clock, and stores it in the batch that first has a time after it.
 func (g *Guard) now() int64 {
 	now := g.steady.Now().Steady
-	if len(g.steady.Events()) > 0 {
+	events := g.steady.Events()
+	for _, event := range events {
+		level, text := event.Describe()
+		g.log.Log(context.Background(), level, "dedup: "+text, "by", event.By.Round(time.Second).String())
+	}
+	if len(events) > 0 {
 		g.writeTime()
 		g.wakeUpkeep()
 	}
@@ -57,7 +62,9 @@ func (g *Guard) followTestClock(ctx context.Context) {
 	}
 	g.testClock = test
 	g.clock = scope.Follow(test)
+	// The change of clocks is no jump, whichever is ahead.
 	wall, _ := g.clock.Read()
-	*g.steady = *clock.NewSteady(g.clock, clock.History{Time: max(g.now(), wall)}) // What has passed on it is no jump.
+	now := max(g.now(), wall)
+	*g.steady = *clock.NewSteady(g.clock, clock.History{Time: now, Skew: now - wall})
 	g.wakeUpkeep()
 }

@@ -2,6 +2,8 @@ package dedup_test
 
 import (
 	"context"
+	"log/slog"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -9,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/scope"
 	"github.com/pocketmq/mq/mqtest"
 	"github.com/pocketmq/mq/storage/memstore"
 )
@@ -63,6 +67,88 @@ func TestGuardFollowsATestsClockWhateverItsDate(t *testing.T) {
 			require.False(t, r.seen("on the test's clock"))
 			synctest.Wait()
 			require.Zero(t, r.Stats().Keys, "expired marks are cleared away on that clock too")
+		})
+	}
+}
+
+const day, year = 24 * time.Hour, 365 * 24 * time.Hour
+
+// onFakeClock reopens the guard, and returns it with a clock that can be set, and its log.
+func (r *rig) onFakeClock() (*rig, *clock.Fake, *strings.Builder) {
+	c, log := clock.NewFake(time.Now()), new(strings.Builder)
+	r.opts.Logger = slog.New(slog.NewTextHandler(log, nil))
+	r.restart()
+	return r.with(scope.WithTestClock(r.ctx, c)), c, log
+}
+
+func TestTwoSecondsOnAWrongClockDoNoHarm(t *testing.T) {
+	for _, jump := range []time.Duration{day, -day, 10 * year, -10 * year} {
+		t.Run(jump.String(), func(t *testing.T) {
+			suite(t, func(t *testing.T, r *rig) {
+				r, c, log := r.onFakeClock()
+				billing, shipping := r.as("billing"), r.as("shipping")
+				require.True(t, r.runs("for all"))
+				require.True(t, billing.runs("k"))
+				c.StepWall(jump)
+				require.False(t, r.runs("for all"))
+				require.True(t, shipping.runs("k"))
+				require.False(t, billing.runs("k"))
+				c.Advance(2*time.Second, synctest.Wait)
+				require.Equal(t, 1, strings.Count(log.String(), "the clock has jumped"))
+				c.StepWall(-jump)
+
+				c.Advance(window-time.Minute, synctest.Wait)
+				require.True(t, r.seen("for all"))
+				require.True(t, billing.seen("k"))
+				require.True(t, shipping.seen("k"))
+				c.Advance(time.Minute, synctest.Wait)
+				require.False(t, r.seen("for all"))
+				require.False(t, r.seen("k"))
+			})
+		})
+	}
+}
+
+func TestSleepExpiresMarksOnceItsTimeHasLasted(t *testing.T) {
+	for _, sleep := range []time.Duration{day, year} {
+		suite(t, func(t *testing.T, r *rig) {
+			r, c, _ := r.onFakeClock()
+			billing, shipping := r.as("billing"), r.as("shipping")
+			require.True(t, billing.runs("k"))
+			c.StepWall(sleep)
+			require.True(t, shipping.runs("k"))
+			c.Advance(5*time.Minute-time.Second, synctest.Wait)
+			require.True(t, billing.seen("k"))
+			c.Advance(time.Second, synctest.Wait)
+			require.False(t, billing.seen("k"))
+			require.True(t, shipping.seen("k"), "it was marked after the sleep")
+		})
+	}
+}
+
+func TestOpeningOnAWrongClockDoesNoHarm(t *testing.T) {
+	const right = 10 * year
+	for _, wrong := range []time.Duration{0, right + day, 20 * year} {
+		store := memstore.New()
+		openAt := func(after time.Duration, run func(*rig)) {
+			synctest.Test(t, func(t *testing.T) {
+				time.Sleep(after)
+				run(rigOn(t, store).as("billing"))
+			})
+		}
+		openAt(right, func(r *rig) { require.True(t, r.runs("before")) })
+		openAt(wrong, func(r *rig) {
+			require.False(t, r.runs("before"))
+			require.True(t, r.runs("during"))
+			time.Sleep(2 * time.Second)
+		})
+		openAt(right+time.Minute, func(r *rig) {
+			time.Sleep(window - 2*time.Minute)
+			require.True(t, r.seen("before"), wrong)
+			require.True(t, r.seen("during"), wrong)
+			time.Sleep(3 * time.Minute)
+			require.False(t, r.seen("before"), wrong)
+			require.False(t, r.seen("during"), wrong)
 		})
 	}
 }

@@ -69,7 +69,8 @@ func TestGuard(t *testing.T) {
 	eachVersion(t, "guard", writeGuard(t), func(t *testing.T, files fs.FS) {
 		dir := unpack(t, files)
 		synctest.Test(t, func(t *testing.T) {
-			g := openGuard(t, dir) // its clock has gone back by secondRun, and its own time must not
+			sleepUntil(secondRun)
+			g := openGuard(t, dir)
 			seenAt := func(d time.Duration) (keys []string) {
 				sleepUntil(d)
 				for _, key := range []string{"early", "forgotten", "late\xff"} {
@@ -81,9 +82,10 @@ func TestGuard(t *testing.T) {
 				}
 				return keys
 			}
-			require.Equal(t, []string{"early", "late\xff"}, seenAt(long-secondRun-time.Second))
-			require.Equal(t, []string{"late\xff"}, seenAt(long-secondRun))
-			require.Empty(t, seenAt(long))
+			require.Equal(t, []string{"early", "late\xff"}, seenAt(long-time.Second))
+			require.Equal(t, []string{"late\xff"}, seenAt(long))
+			require.Equal(t, []string{"late\xff"}, seenAt(long+secondRun-time.Second))
+			require.Empty(t, seenAt(long+secondRun))
 		})
 	})
 }

@@ -29,11 +29,11 @@ type Message struct {
 	// Group makes the message wait for the earlier ones of the same group.
 	Group MessageGroup
 	// Delay or DeliverAt keeps the message out of its queue until then, for up to 100 years. Delay counts
-	// from the send, on the broker's clock. A stored message shows either as DeliverAt.
+	// from the send, and DeliverAt follows the broker's wall clock. A stored message shows either as DeliverAt.
 	Delay     time.Duration
 	DeliverAt time.Time
 	// DedupKey makes another send with the same key to the same topic store nothing, for the topic's
-	// DedupWindow. It has up to 255 bytes.
+	// DedupWindow and for as long as this message is delayed or unconsumed. It has up to 255 bytes.
 	DedupKey string
 }
 

@@ -62,8 +62,8 @@ type PurgeOptions struct {
 }
 
 // Purge deletes messages from a topic for good and for all groups, consumed or not, but leaves delayed and half
-// ones. It does not wait for handlers that are running on them, but their message groups do. Purging a dead
-// letter frees the message group that it holds. Purge returns how many it has deleted, also with an error.
+// ones. It does not wait for handlers that are running on them, but their message groups do. It frees their
+// dedup keys, and the message group that a dead letter holds. Purge returns how many it has deleted, also with an error.
 func (b *Broker) Purge(ctx context.Context, topic string, opts *PurgeOptions) (n int, err error) {
 	defer b.halts.Add(1)
 	sel, err := selection(opts)

@@ -27,7 +27,7 @@ const (
 	StateDeadLettered
 	// StateFiltered does not match the subscription's filter, or did not when the group came to it.
 	StateFiltered
-	// StateSkipped was passed by a reset, or lies before the subscription's start.
+	// StateSkipped was passed by a reset, lies before the subscription's start, or is the twin of one that was acked.
 	StateSkipped
 	// StateDiscarded was a dead letter, which has been purged or has expired.
 	StateDiscarded

@@ -35,8 +35,9 @@ func (f Filter) String() string {
 // Subscription says which messages of a topic a consumer group gets.
 type Subscription struct {
 	Topic string
-	// Filter belongs to the group, not to one consumer. A different one is an [ErrConflict] while
-	// another open consumer uses the old one, and otherwise applies to the messages not yet reached.
+	// Filter applies to the messages that the group has yet to reach. Its consumers may have different ones, as in a
+	// rolling deploy: each then gets only what its own matches, and the group passes over only what none does. One that
+	// is unrelated to another open consumer's, such as a list of other tags, is an [ErrConflict].
 	Filter Filter
 	// Start is used only when the group first subscribes to the topic.
 	Start Position

@@ -80,8 +80,8 @@ type TopicConfig struct {
 	WhenFull FullPolicy
 	// Perm defaults to ReadWrite.
 	Perm Perm
-	// DedupWindow is how long a message's DedupKey is remembered. The default is 24 hours, and a
-	// negative value turns deduplication off. A key keeps the window under which it was sent.
+	// DedupWindow is how long a message's DedupKey is remembered after it has entered its queue. The default is
+	// 24 hours, and a negative value turns deduplication off. A change does not affect a window that has begun.
 	DedupWindow time.Duration
 	// Trace records the history of each message, for [Broker.Trace]. Only [Broker.UpdateTopic] turns it off.
 	Trace bool
@@ -126,7 +126,8 @@ func (b *Broker) UpdateTopic(ctx context.Context, name string, edit func(*TopicC
 }
 
 // DeleteTopic removes a topic with its messages, half ones too, and its subscriptions. A consumer that is
-// left without a subscription fails with [ErrNotFound], as does a transaction without a message.
+// left without a subscription fails with [ErrNotFound], as does a transaction without a message. One that is still
+// open when the topic is made again reads it from its start.
 func (b *Broker) DeleteTopic(ctx context.Context, name string) error {
 	defer b.halts.Add(1)
 	return during("delete topic", b.backend.DeleteTopic(ctx, name))

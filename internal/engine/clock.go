@@ -96,7 +96,7 @@ func (e *Engine) resortTimers() {
 	e.alarms.set(&r.alarm, e.now().Steady)
 }
 
-// resortTimers leaves a timer that lies a little early, since releasing it corrects that.
+// resortTimers leaves a timer that is off by less than any jump, since the clock drifts that much by itself.
 func (t *topic) resortTimers(from timers.Place) (next timers.Place, more bool) {
 	if t.deleted || t.timers.Count() == 0 {
 		return next, false
@@ -107,7 +107,7 @@ func (t *topic) resortTimers(from timers.Place) (next timers.Place, more bool) {
 	var step budget
 	t.timers.Scan(from, func(timer *timers.Timer) bool {
 		due := max(e.dueOf(&timer.Waiting), min(timer.Due, now))
-		if timer.Due-due >= int64(time.Second) || due-timer.Due >= int64(time.Minute) {
+		if max(timer.Due-due, due-timer.Due) >= int64(time.Second) {
 			timer.Due = due
 			misplaced = append(misplaced, *timer)
 		}

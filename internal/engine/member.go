@@ -142,9 +142,10 @@ func (m *member) leave() {
 }
 
 // await makes the consumer read a topic that is being deleted again once there is one of that name. RocketMQ's clients
-// see to that themselves.
+// see to that themselves, and a push consumer without another topic ends.
 func (c *consumer) await(topic string, f memberFilter) {
-	if c.Foreign {
+	if c.Foreign || c.Kind == backend.Push && len(c.members) == 1 {
+		c.awaited = nil
 		return
 	}
 	if c.awaited == nil {

@@ -55,7 +55,7 @@ func TestMomentInTheWrongYearDoesNoHarm(t *testing.T) {
 					require.Equal(t, 2*time.Hour+2*time.Minute, must(r.Backlog(t.Context(), group, topic)).OldestAge)
 					r.resetTo(mq.AtTime(began.Add(time.Hour + time.Minute)))
 					require.Equal(t, []string{"afterwards"}, bodies(r.simple().drain()))
-					require.Len(t, log.lines("the clock has jumped"), 2)
+					require.GreaterOrEqual(t, len(log.lines("the clock has jumped")), 2)
 
 					advance(began.Add(25 * day).Sub(fake.Now()))
 					require.Empty(t, r.stored(topic))

@@ -53,11 +53,13 @@ func TestEachFaultOfAPollHasItsCode(t *testing.T) {
 	r.receive(t.Context(), simplePoll(), pb.Code_TOPIC_NOT_FOUND)
 }
 
-func TestFilterChangesWithTheRequestUnlessAnotherClientUsesIt(t *testing.T) {
+func TestFilterChangesWithTheRequestUnlessAnotherClientHasAnUnrelatedOne(t *testing.T) {
 	r, paid := newRig(t, nil), simplePoll()
 	paid.FilterExpression = &pb.FilterExpression{Type: pb.FilterType_TAG, Expression: "paid"}
 	r.receive(t.Context(), paid, pb.Code_MESSAGE_NOT_FOUND)
-	r.as("two").receive(t.Context(), simplePoll(), pb.Code_BAD_REQUEST)
+	unrelated := simplePoll()
+	unrelated.FilterExpression = &pb.FilterExpression{Type: pb.FilterType_TAG, Expression: "shipped"}
+	r.as("two").receive(t.Context(), unrelated, pb.Code_BAD_REQUEST)
 	r.receive(t.Context(), simplePoll(), pb.Code_MESSAGE_NOT_FOUND)
 	r.send(message("untagged"))
 	require.Equal(t, "untagged", r.receiveOne(simplePoll()).MessageId)

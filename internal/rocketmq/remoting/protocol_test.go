@@ -85,9 +85,11 @@ func TestClientWithoutHeartbeatKeepsTheFilterAndGetsNoQueues(t *testing.T) {
 	require.Equal(t, []string{"one"}, member.members())
 }
 
-func TestFilterChangesOnceAllMembersAgree(t *testing.T) {
+func TestUnrelatedFilterHoldsOnceAllMembersAgree(t *testing.T) {
 	_, dial := start(t, nil)
 	one, two := dial().join("one"), dial().join("two")
+	two.expect(0, 34, nil, heartbeat("two", "TAG", "shipped"))
+	one.expect(0, 34, nil, heartbeat("one", "TAG", "shipped"))
 	require.Contains(t, one.expect(1, 34, nil, heartbeat("one", "TAG", "paid")).Remark, "another consumer")
 	one.expect(1, 11, pullFrom(0), "")
 	require.Equal(t, []string{"two"}, two.members())
@@ -99,6 +101,16 @@ func TestFilterChangesOnceAllMembersAgree(t *testing.T) {
 
 	two.expect(0, 34, nil, `{"clientID":"two"}`)
 	require.Equal(t, []string{"one"}, one.members())
+}
+
+func TestOldVersionStopsAtAMessageThatOnlyTheNewOneWants(t *testing.T) {
+	_, dial := start(t, nil)
+	old, updated := dial(), dial()
+	old.expect(0, 34, nil, heartbeat("one", "TAG", "paid"))
+	updated.expect(0, 34, nil, heartbeat("two", "TAG", "paid || refund"))
+	old.expect(0, 10, toOrders.with(fields{"properties": "TAGS\x01refund"}), "refund")
+	require.Equal(t, "0", old.expect(19, 11, pullFrom(0), "").Fields["nextBeginOffset"])
+	require.Equal(t, "1", updated.expect(0, 11, pullFrom(0), "").Fields["nextBeginOffset"])
 }
 
 func TestOnlyAPullConsumerCommitsBackwards(t *testing.T) {

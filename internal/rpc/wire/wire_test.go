@@ -43,7 +43,13 @@ func roundTrip[Plain any, Wired proto.Message](t *testing.T, to func(Plain) Wire
 
 func TestEveryFieldCrossesTheWire(t *testing.T) {
 	roundTrip(t, wire.TopicOf, (*wire.Topic).Plain)
-	roundTrip(t, wire.GroupOf, (*wire.Group).Plain)
+	roundTrip(t, wire.GroupOf, func(g *wire.Group) backend.Group {
+		plain := g.Plain()
+		for i := range plain.Subscriptions {
+			plain.Subscriptions[i].Resume = true // It belongs to a request, and no group has it.
+		}
+		return plain
+	})
 	roundTrip(t, wire.StatsOf, (*wire.Stats).Plain)
 	roundTrip(t, wire.BlockedGroupOf, (*wire.BlockedGroup).Plain)
 	roundTrip(t, wire.EventOf, (*wire.Event).Plain)

@@ -54,8 +54,8 @@ type MessageStatus struct {
 	Until time.Time
 }
 
-// Status returns where a message stands in each group that subscribes to its topic, sorted by group. It
-// fails as [Broker.FindByID] does.
+// Status returns where a message stands in each group that subscribes to its topic, sorted by group. Once only a
+// redriven copy is left, that is its group alone. It fails as [Broker.FindByID] does.
 func (b *Broker) Status(ctx context.Context, topic string, id MessageID) ([]MessageStatus, error) {
 	parsed, err := parseID(id)
 	var statuses []backend.MessageStatus

@@ -11,8 +11,8 @@ import (
 // Standing is where a message is in its life, as far as a State can tell.
 type Standing int
 
-// The standings. A State says Done of whatever it has passed and is done with. It tells its host of the messages that
-// are GivenUp or Skipped, whose numbers are stored.
+// The standings. A State says Done of whatever it has passed and is done with. It tells its host of the other
+// endings, so their numbers are stored.
 const (
 	Unwanted Standing = iota
 	Ready

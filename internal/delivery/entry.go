@@ -72,6 +72,7 @@ type entry struct {
 	phase     phase
 	stale     bool   // it has come back from the store
 	retry     bool   // it has come back from a consumer, and so waits in State.retries when it is ready
+	original  bool   // it is known not to be a copy from a redrive
 	unused    bool   // it was leased, and came back unseen
 	suspect   bool   // its last holder died
 	keepsLane bool   // as its last Request has asked

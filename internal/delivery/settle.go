@@ -55,6 +55,9 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 		s.counters.Acked++
 		s.score(-1)
 		s.note(e, trace.Acked, e.attempts+1, "")
+		if !e.original {
+			s.host.CopyAcked(ref.Seq())
+		}
 		if e.twins != nil {
 			s.markTwins(e.twins)
 		}

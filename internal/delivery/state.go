@@ -84,6 +84,8 @@ type Host interface {
 	AttemptFailed(ref Ref, attempt int, expired bool)
 	// Ended reports a message that was taken up, and is finished without an ack.
 	Ended(seq uint64, how Status)
+	// CopyAcked reports the ack of what may be a copy from a redrive.
+	CopyAcked(seq uint64)
 	// Replays reports whether a reset has brought back the message of which a redrive has made this copy.
 	Replays(redriven topiclog.Message) bool
 	// SkipLimit returns the latest steady time of a message that may be passed over for its filter, or Never.

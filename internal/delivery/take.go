@@ -71,6 +71,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 				budget--
 				break
 			}
+			e.original = !m.Payload.Has(record.OnlyFor)
 			s.lease(e, &req, len(m.Payload))
 			out = append(out, Lease{Message: *m, Token: e.token, Attempt: e.attempts + 1, Lane: e.laneKey(), Suspect: suspect})
 			size += len(m.Payload)
@@ -177,6 +178,9 @@ func (s *State) crossGap(to uint64) {
 func (s *State) pass(m *topiclog.Message) bool {
 	q := s.queue(m.Queue)
 	wanted := m.Offset >= q.floor && s.Takes(*m)
+	if !wanted && m.Payload.Has(record.OnlyFor) && m.Offset >= q.floor && s.Wants(m.Payload) {
+		s.host.Ended(m.Seq, Status{Standing: Unwanted}) // The replay has delivered it, which may be forgotten.
+	}
 	s.cursor, q.floor = m.Seq+1, max(q.floor, m.Offset+1)
 	if !wanted {
 		s.finished(m.Seq)

@@ -65,7 +65,7 @@ func (e *Engine) FindByID(ctx context.Context, topic string, id record.ID) (r ba
 func (e *Engine) Status(ctx context.Context, topic string, id record.ID) (statuses []backend.MessageStatus, err error) {
 	err = e.withMessage(ctx, topic, id, func(f found) {
 		for _, s := range f.topic.subscriptions {
-			if !s.def.Broadcast {
+			if !s.def.Broadcast && f.concerns(s.group) {
 				s.expire()
 				statuses = append(statuses, s.status(f, id))
 				s.saved()
@@ -74,6 +74,13 @@ func (e *Engine) Status(ctx context.Context, topic string, id record.ID) (status
 	})
 	slices.SortFunc(statuses, func(a, b backend.MessageStatus) int { return cmp.Compare(a.Group, b.Group) })
 	return statuses, err
+}
+
+// concerns is false once all that is left of the message is copies for other groups.
+func (f found) concerns(g *group) bool {
+	return f.timer != nil || slices.ContainsFunc(f.copies, func(m topiclog.Message) bool {
+		return !m.Payload.Has(record.OnlyFor) || m.Payload.Number(record.OnlyFor) == int64(g.ID)
+	})
 }
 
 var statesByStanding = map[delivery.Standing]backend.MessageState{

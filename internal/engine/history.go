@@ -151,6 +151,20 @@ func (s *subscription) Ended(seq uint64, how delivery.Status) {
 	}
 }
 
+// CopyAcked implements delivery.Host. The message itself may outlast its copy, if another group needs it.
+func (s *subscription) CopyAcked(seq uint64) {
+	log := s.topic.log
+	redriven, ok := log.Get(seq)
+	if !ok || !redriven.Payload.Has(record.OnlyFor) {
+		return
+	}
+	for _, m := range log.FindID(log.ID(redriven)) {
+		if m.Seq < seq && !m.Payload.Has(record.OnlyFor) {
+			s.Ended(m.Seq, delivery.Status{Standing: delivery.Done})
+		}
+	}
+}
+
 func (s *subscription) fateKey(seq uint64) keys.Key {
 	return keys.In(s.topic.ID, keys.Fates).Two(seq, uint64(s.def.ID))
 }
@@ -165,7 +179,8 @@ func (s *subscription) statusOf(m topiclog.Message) delivery.Status {
 	if value, ok := s.engine.journal.Get(s.fateKey(m.Seq)); ok {
 		r := codec.Read(value)
 		fate, count := delivery.Standing(r.Uint()), r.Uint()
-		if count >= during.Count && standing != delivery.Skipped { // Otherwise it has been passed again since.
+		current := count >= during.Count && standing != delivery.Skipped // It has not been passed again since.
+		if current || fate == delivery.Done {
 			return delivery.Status{Standing: fate, Attempts: int(r.Int()), Reason: r.Text()}
 		}
 	}

@@ -210,6 +210,7 @@ func (s *sim) recover(afterCrash bool) {
 		for _, sub := range m.subscriptions() {
 			sub.release()
 		}
+		m.opened = s.now()
 		m.advance(s.now())
 	})
 	s.survey(afterCrash)

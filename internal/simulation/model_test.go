@@ -29,6 +29,7 @@ type instant = time.Duration
 // model is one state that the broker may be in.
 type model struct {
 	now    instant
+	opened instant
 	topics [len(topicNames)]*topic // nil if there is none
 	groups [len(groupNames)]*group
 	txs    []transaction
@@ -86,6 +87,8 @@ type timer struct {
 type mark struct {
 	of    *message
 	until instant
+	// orUntil, if later, is the end of the window if its message was released only when the broker opened again.
+	orUntil instant
 	// lapsed is set once a dedup key has ceased to hold. It may hold again if its message has to wait again.
 	lapsed bool
 }

@@ -29,6 +29,8 @@ type Jump struct {
 	Passed int64 `json:"Passed,omitempty"`
 	// Behind is the size of a step back that a step forward may yet undo.
 	Behind int64 `json:"Behind,omitempty"`
+	// Witnessed is set if the machine's uptime has confirmed that.
+	Witnessed bool `json:"Witnessed,omitempty"`
 	// Undone is how much of Passed a step back has put in question. The same step forward restores it.
 	Undone int64 `json:"Undone,omitempty"`
 	// Until is the steady time at which the doubt about Passed ends, or zero. While it is Held, no leap stands for it.
@@ -80,7 +82,7 @@ func (s *Steady) mark() *Jump { return s.leap(int64(time.Second)) }
 // stepForward takes a step for the end of earlier steps back as far as it can, and the rest for time gone by.
 func (s *Steady) stepForward(step, wall int64, opening bool) {
 	// If the machine's start has not moved, nobody has set the clock.
-	witnessed := step > largeJump && s.Boot != 0 && abs(s.bootTime(wall)-s.Boot) < int64(time.Minute)
+	witnessed := s.Boot != 0 && abs(s.bootTime(wall)-s.Boot) < min(step/2, int64(time.Minute))
 	passed, downtime := step, -1
 	if !witnessed {
 		passed, downtime = s.undoStepsBack(step)
@@ -106,6 +108,7 @@ func (s *Steady) stepForward(step, wall int64, opening bool) {
 		}
 		j.Passed = passed
 		j.Held = held
+		j.Witnessed = witnessed
 		if doubted {
 			j.Until = s.Time + doubtTime
 		}
@@ -150,8 +153,8 @@ func (s *Steady) stepBack(step int64, opening bool) {
 	}
 	for i := len(s.Jumps) - 1; i >= 0; i-- {
 		// The wrong step may have come with some true downtime.
-		if j := &s.Jumps[i]; j.Passed >= left-slack(left) && j.Passed <= left+left/16 {
-			j.Undone = min(j.Passed, left)
+		if j := &s.Jumps[i]; !j.Witnessed && j.Passed >= left-slack(left) && j.Passed <= left+left/16 {
+			j.Undone = left
 			j.Passed -= j.Undone
 			return
 		}

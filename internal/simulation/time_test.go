@@ -69,7 +69,8 @@ func (s *sim) advance(d time.Duration) {
 
 // misreadClock shows the broker a wrong time for a moment, which may change nothing but when a check comes.
 func (s *sim) misreadClock() {
-	d := pick(s, -time.Minute, -time.Hour, -2*memory, -4000*memory, 40*memory, 4000*memory)
+	// None has the length of a downtime, which the broker would take it to correct.
+	d := pick(s, -7*time.Minute, -5*time.Hour, -9*memory, -4000*memory, 40*memory, 4000*memory)
 	s.logf("the wall clock is wrong by %v", d)
 	for _, step := range []time.Duration{d, -d} {
 		s.clock.StepWall(step)

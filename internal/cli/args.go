@@ -75,7 +75,7 @@ func (a *app) completion(list func(context.Context, *mq.Broker) ([]string, error
 	return func(cmd *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
-		_ = a.withBroker(ctx, func(b *mq.Broker) (err error) {
+		_ = a.withBroker(ctx, openView, func(b *mq.Broker) (err error) {
 			names, err = list(ctx, b)
 			return err
 		})

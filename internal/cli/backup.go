@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) backupCommand() *cobra.Command {
-	cmd := a.command("backup DIRECTORY", "Copy a snapshot of the broker into a new directory on this machine", func(ctx context.Context, b *mq.Broker, args []string) error {
+	cmd := a.query("backup DIRECTORY", "Copy a snapshot of the broker into a new directory on this machine", func(ctx context.Context, b *mq.Broker, args []string) error {
 		if err := checkNewDirectory(args[0]); err != nil {
 			return err
 		}
@@ -39,7 +39,7 @@ type verificationView struct {
 }
 
 func (a *app) verifyCommand() *cobra.Command {
-	return a.command("verify", "Read all that the broker has stored, and check that it agrees with itself", func(ctx context.Context, b *mq.Broker, _ []string) error {
+	return a.query("verify", "Read all that the broker has stored, and check that it agrees with itself", func(ctx context.Context, b *mq.Broker, _ []string) error {
 		var v mq.Verification
 		if err := a.busy("Verifying", func() (err error) {
 			v, err = b.Verify(ctx)

@@ -73,7 +73,7 @@ func (a *app) deadCommand() *cobra.Command {
 func (a *app) listDeadCommand() *cobra.Command {
 	var selected letterFlags
 	var limit int
-	cmd := a.command("list [GROUP]", "List the dead letters of one group, or of all, with their errors", func(ctx context.Context, b *mq.Broker, groups []string) (err error) {
+	cmd := a.query("list [GROUP]", "List the dead letters of one group, or of all, with their errors", func(ctx context.Context, b *mq.Broker, groups []string) (err error) {
 		if len(groups) == 0 {
 			groups, err = groupNames(ctx, b)
 		} else {

@@ -28,7 +28,7 @@ type selection struct {
 
 func (a *app) exportCommand() *cobra.Command {
 	var s selection
-	cmd := a.command("export TOPIC", "Write a topic's messages as JSON Lines, which 'send --jsonl' reads", func(ctx context.Context, b *mq.Broker, args []string) error {
+	cmd := a.query("export TOPIC", "Write a topic's messages as JSON Lines, which 'send --jsonl' reads", func(ctx context.Context, b *mq.Broker, args []string) error {
 		stats, err := b.Stats(ctx)
 		if err != nil {
 			return err

@@ -111,7 +111,7 @@ func withStatus(ctx context.Context, b *mq.Broker, m match) (jsonl.Message, erro
 func (a *app) findCommand() *cobra.Command {
 	var s search
 	var limit int
-	cmd := a.command("find KEY-OR-ID", "Find messages by key or ID, and show where they stand in each group", func(ctx context.Context, b *mq.Broker, args []string) error {
+	cmd := a.query("find KEY-OR-ID", "Find messages by key or ID, and show where they stand in each group", func(ctx context.Context, b *mq.Broker, args []string) error {
 		topics, err := s.topics(ctx, b)
 		if err != nil {
 			return err
@@ -158,7 +158,7 @@ type eventView struct {
 
 func (a *app) traceCommand() *cobra.Command {
 	var s search
-	cmd := a.command("trace ID", "Show a message's history", func(ctx context.Context, b *mq.Broker, args []string) error {
+	cmd := a.query("trace ID", "Show a message's history", func(ctx context.Context, b *mq.Broker, args []string) error {
 		if _, err := readID(args[0]); err != nil {
 			return fmt.Errorf("%w; 'pocketmq find' gives the ID for a key", err)
 		}

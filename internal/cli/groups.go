@@ -74,8 +74,8 @@ func loadGroup(ctx context.Context, b *mq.Broker, name string) (groupView, error
 
 func (a *app) groupsCommand() *cobra.Command {
 	cmd := parent("groups", "List, show, create, update, pause and delete consumer groups",
-		a.command("list", "List the consumer groups", a.listGroups),
-		a.command("show GROUP", "Show a group's settings, backlog, consumers and blocked message groups", a.showGroup),
+		a.query("list", "List the consumer groups", a.listGroups),
+		a.query("show GROUP", "Show a group's settings, backlog, consumers and blocked message groups", a.showGroup),
 		a.retryingCommand(), a.createGroupCommand(), a.updateGroupCommand(),
 		a.command("delete GROUP", "Delete a group with its progress and its dead letters", a.deleteGroup),
 		a.subscriptionsCommand("pause GROUP [TOPIC]", "Stop a group's deliveries from one topic, or from all", "Paused", (*mq.Broker).Pause),

@@ -15,7 +15,7 @@ import (
 
 func (a *app) retryingCommand() *cobra.Command {
 	var limit int
-	cmd := a.command("retrying GROUP [TOPIC]", "List the messages that a group has failed and not finished, with their errors", func(ctx context.Context, b *mq.Broker, args []string) error {
+	cmd := a.query("retrying GROUP [TOPIC]", "List the messages that a group has failed and not finished, with their errors", func(ctx context.Context, b *mq.Broker, args []string) error {
 		return stream(a, triage.Retries(ctx, b, args[0], args[1:]...), limit, viewRetry, retryRow,
 			"No retrying messages.", "ID", "TOPIC", "KEYS", "STATE", "FAILURES", "UNTIL", "ERROR")
 	})

@@ -93,7 +93,7 @@ func (a *app) send(ctx context.Context, s *sending, args []string) error {
 	if err != nil {
 		return fmt.Errorf("%w; nothing was sent", err)
 	}
-	return a.withBroker(ctx, func(b *mq.Broker) error {
+	return a.withBroker(ctx, mq.Open, func(b *mq.Broker) error {
 		missing, err := v.rehearse(ctx, b, in)
 		if err != nil {
 			return fmt.Errorf("%w; nothing was sent", err)

@@ -134,7 +134,7 @@ func alertsOf(stats mq.Stats) []string {
 }
 
 func (a *app) statsCommand() *cobra.Command {
-	return a.command("stats", "Show each topic's size, each group's backlog with the largest first, and alerts", func(ctx context.Context, b *mq.Broker, _ []string) error {
+	return a.query("stats", "Show each topic's size, each group's backlog with the largest first, and alerts", func(ctx context.Context, b *mq.Broker, _ []string) error {
 		stats, err := b.Stats(ctx)
 		if err != nil {
 			return err

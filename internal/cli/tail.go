@@ -62,7 +62,7 @@ func (a *app) tailCommand() *cobra.Command {
 	var filter filterFlags
 	var follow bool
 	count := 10
-	cmd := a.command("tail TOPIC", "Show a topic's newest messages, without disturbing any group", func(ctx context.Context, b *mq.Broker, args []string) error {
+	cmd := a.query("tail TOPIC", "Show a topic's newest messages, without disturbing any group", func(ctx context.Context, b *mq.Broker, args []string) error {
 		topic := args[0]
 		end, err := endOf(ctx, b, topic, bookmark{})
 		if err != nil {

@@ -88,8 +88,11 @@ func (a *app) locate() (dir, addr string, err error) {
 	return dir, "", err
 }
 
+// opener opens the broker in a directory.
+type opener func(dir string, opts *mq.Options) (*mq.Broker, error)
+
 // withBroker calls use with the broker, and closes it.
-func (a *app) withBroker(ctx context.Context, use func(*mq.Broker) error) error {
+func (a *app) withBroker(ctx context.Context, open opener, use func(*mq.Broker) error) error {
 	dir, addr, err := a.locate()
 	if err != nil {
 		return err
@@ -97,7 +100,7 @@ func (a *app) withBroker(ctx context.Context, use func(*mq.Broker) error) error 
 	var b *mq.Broker
 	if addr != "" {
 		b, err = a.dial(ctx, addr)
-	} else if b, err = mq.Open(dir, &mq.Options{
+	} else if b, err = open(dir, &mq.Options{
 		MaxBodyBytes: int(a.target.maxBody), BacklogAlert: -1,
 		Logger: a.logger(slog.LevelWarn),
 	}); errors.Is(err, mq.ErrLocked) {
@@ -114,10 +117,19 @@ type action func(ctx context.Context, b *mq.Broker, args []string) error
 
 // command returns a command that runs on the broker. Use names its arguments, which are checked and completed.
 func (a *app) command(use, short string, run action) *cobra.Command {
+	return a.commandWith(mq.Open, use, short, run)
+}
+
+// query returns a command that only looks, and so leaves all that a directory stores as it is.
+func (a *app) query(use, short string, run action) *cobra.Command {
+	return a.commandWith(openView, use, short, run)
+}
+
+func (a *app) commandWith(open opener, use, short string, run action) *cobra.Command {
 	return &cobra.Command{
 		Use: use, Short: short, Args: checkArgs, ValidArgsFunction: a.completeArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withBroker(cmd.Context(), func(b *mq.Broker) error { return run(cmd.Context(), b, args) })
+			return a.withBroker(cmd.Context(), open, func(b *mq.Broker) error { return run(cmd.Context(), b, args) })
 		},
 	}
 }

@@ -51,8 +51,8 @@ func viewTopic(t mq.Topic, stats mq.Stats) topicView {
 
 func (a *app) topicsCommand() *cobra.Command {
 	cmd := parent("topics", "List, show, create, update and delete topics",
-		a.command("list", "List the topics", a.listTopics),
-		a.command("show TOPIC", "Show a topic's settings, queues and subscribers", a.showTopic),
+		a.query("list", "List the topics", a.listTopics),
+		a.query("show TOPIC", "Show a topic's settings, queues and subscribers", a.showTopic),
 		a.createTopicCommand(), a.updateTopicCommand(),
 		a.command("delete TOPIC", "Delete a topic with its messages and subscriptions", a.deleteTopic))
 	cmd.Aliases = []string{"topic"}

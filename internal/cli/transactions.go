@@ -46,7 +46,7 @@ func txRow(tx mq.PendingTx) []string {
 func (a *app) txCommand() *cobra.Command {
 	var parked bool
 	var limit int
-	listing := a.command("list", "List the transactions that have no verdict, oldest first", func(ctx context.Context, b *mq.Broker, _ []string) error {
+	listing := a.query("list", "List the transactions that have no verdict, oldest first", func(ctx context.Context, b *mq.Broker, _ []string) error {
 		txs := where(b.PendingTxs(ctx), func(tx mq.PendingTx) bool { return tx.Parked || !parked })
 		return stream(a, txs, limit, viewTx, txRow, "No transactions.", "ID", "TX GROUP", "PREPARED", "STATE", "CHECKS", "MESSAGES", "TOPICS", "KEYS")
 	})

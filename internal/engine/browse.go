@@ -200,5 +200,5 @@ func (p *page) delayed() {
 }
 
 func (t *topic) waitingRecord(w *record.Waiting) backend.Record {
-	return backend.Record{Topic: t.Name, ID: w.ID(), Queue: w.Queue, Offset: backend.Unplaced, StoredAt: w.SentAt, Payload: w.Payload, Stale: t.engine.view}
+	return backend.Record{Topic: t.Name, ID: w.ID(), Queue: w.Queue, Offset: backend.Unplaced, StoredAt: w.SentAt, Payload: w.Payload, Stale: t.engine.stale()}
 }

@@ -48,12 +48,14 @@ func Open(store storage.Store, cfg Config) (*Engine, error) {
 }
 
 // View opens an engine for looking into a store that does not change, which it owns if it succeeds. Its clock stands
-// still, nothing that it does is stored, and its answers are marked as stale.
+// still, nothing that it does is stored, and if the store is a replica its answers are marked as stale.
 func View(store storage.Store, cfg Config) (*Engine, error) {
 	wall, _ := cfg.Clock.Read()
 	cfg.Clock, cfg.AlertAt, cfg.ReclaimTime = clock.NewFake(time.Unix(0, wall)), 0, 0
 	return load(store, cfg, true)
 }
+
+func (e *Engine) stale() bool { return e.view && e.cfg.Replicated }
 
 func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	e := &Engine{

@@ -159,7 +159,7 @@ func (t *topic) record(m topiclog.Message) (r backend.Record) {
 
 func (t *topic) fill(r *backend.Record, m *topiclog.Message) {
 	r.Topic, r.ID, r.Queue, r.Offset, r.StoredAt, r.Payload = t.Name, t.log.ID(*m), m.Queue, m.Offset, t.engine.steady.WallAt(m.At()), m.Payload
-	r.Stale = t.engine.view
+	r.Stale = t.engine.stale()
 }
 
 func (e *Engine) awaitHandover(ctx context.Context, r *receive) error {

@@ -34,7 +34,7 @@ func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 		}
 		stats.ConsumerGroups, stats.Traffic = len(e.groups), e.traffic()
 		stats.PendingTxs, stats.ParkedTxs = e.txs.Counts()
-		stats.FreeDiskBytes, stats.Stale = e.freeBytes(), e.view
+		stats.FreeDiskBytes, stats.Stale = e.freeBytes(), e.stale()
 		return nil
 	})
 	slices.SortStableFunc(stats.Subscriptions, func(a, b backend.SubscriptionStats) int {

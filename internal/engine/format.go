@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/pocketmq/mq/internal/journal"
@@ -10,7 +11,7 @@ import (
 )
 
 // FormatVersion is the version of the keys and values that this release writes.
-const FormatVersion = 1
+const FormatVersion = 2
 
 // CheckStore refuses a store that is neither empty nor a broker's, or a member's, of a format that this release can read.
 func CheckStore(store storage.Store) error {
@@ -33,6 +34,8 @@ func CheckStore(store storage.Store) error {
 	return keys.CheckVersion(stored, FormatVersion)
 }
 
+// checkFormat refuses a store that the engine cannot read. Any other gets the present version with the first commit, so
+// no older release ever meets a newer value. Older values are read as they are.
 func (e *Engine) checkFormat() error {
 	if _, member := e.journal.Get(keys.Replica); member {
 		return fmt.Errorf("%w that stands alone: it belongs to a member of a cluster; open it as one, or make a backup of the cluster", storage.ErrForeign)
@@ -40,8 +43,11 @@ func (e *Engine) checkFormat() error {
 	if err := CheckStore(e.store); err != nil {
 		return err
 	}
-	if _, ok := e.journal.Get(keys.Format); !ok {
-		e.journal.Set(keys.Format, keys.Version(FormatVersion))
+	stored, ok := e.journal.Get(keys.Format)
+	if version := keys.Version(FormatVersion); !bytes.Equal(stored, version) {
+		e.journal.Set(keys.Format, version)
+	}
+	if !ok {
 		e.meta.Clean = true
 		e.saveMeta()
 	}

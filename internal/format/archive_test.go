@@ -31,6 +31,7 @@ func TestWrite(t *testing.T) {
 	}
 	all := fixtures{"broker": writeBroker(t), "guard": writeGuard(t)}
 	all["node"], all["joined"] = writeNodes(t)
+	all["keys"], all["clock"], all["cluster"] = writeKeys(t), writeClock(t), writeCluster(t)
 	require.NoError(t, all.save(versionDir(engine.FormatVersion)))
 }
 
@@ -57,8 +58,12 @@ func TestAVersionIsWrittenOnlyOnce(t *testing.T) {
 	require.ErrorIs(t, fixtures{"broker": fstest.MapFS{}}.save(dir), fs.ErrExist)
 }
 
+// load also looks among the fixtures that a version's release has been made to write afterwards.
 func load(t *testing.T, version int, name string) fs.FS {
 	archive, err := zip.OpenReader(filepath.Join(versionDir(version), name+".zip"))
+	if errors.Is(err, fs.ErrNotExist) {
+		archive, err = zip.OpenReader(filepath.Join(versionDir(version)+"-added", name+".zip"))
+	}
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, archive.Close()) })
 	return archive
@@ -66,10 +71,21 @@ func load(t *testing.T, version int, name string) fs.FS {
 
 // eachVersion checks a fixture of every version, and one that this release has just written.
 func eachVersion(t *testing.T, name string, fresh fs.FS, check func(*testing.T, fs.FS)) {
-	for version := 1; version <= engine.FormatVersion; version++ {
+	eachVersionFrom(t, 1, name, fresh, check)
+}
+
+func eachVersionFrom(t *testing.T, first int, name string, fresh fs.FS, check func(*testing.T, fs.FS)) {
+	for version := first; version <= engine.FormatVersion; version++ {
 		t.Run(fmt.Sprintf("%s/v%d", name, version), func(t *testing.T) { check(t, load(t, version, name)) })
 	}
 	t.Run(name+"/fresh", func(t *testing.T) { check(t, fresh) })
+}
+
+// eachOlderVersion runs a test for each version that opening upgrades.
+func eachOlderVersion(t *testing.T, test func(t *testing.T, version int)) {
+	for version := 1; version < engine.FormatVersion; version++ {
+		t.Run(fmt.Sprintf("v%d", version), func(t *testing.T) { test(t, version) })
+	}
 }
 
 // unpack copies files to a new directory.

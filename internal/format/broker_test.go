@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/engine"
 )
 
 // The broker's life, in virtual time. It is killed twice. Opening moves what the first run wrote to tables and blob
@@ -31,6 +32,7 @@ const keptFile = "kept.json"
 
 // A scene is one kind of state, in topics of its own. Its functions may be nil.
 type scene struct {
+	since         int        // the first version whose fixture has it, if that is not 1
 	first, second func(*rig) // write it, in the two runs
 	reopened      func(*rig) // checks it, and lets go of what would never be delivered
 	// drains has all that each "group topic" is still to get, in order.
@@ -41,10 +43,21 @@ type scene struct {
 var scenes = []scene{
 	fields, routing, foreign, configuration, filters, delayed, half, sendMarks,
 	leased, blocked, held, dead, groupMarks, traced, crashed, pulled, broadcast, paused, aside,
+	discarded, replayed, refiltered, rolling, failing, absent, broadcastOnly,
 }
 
-func (r *rig) play(step func(scene) func(*rig)) {
-	for _, s := range scenes {
+func scenesOf(version int) []scene {
+	return slices.DeleteFunc(slices.Clone(scenes), func(s scene) bool { return s.since > version })
+}
+
+// counts is what Verify finds in the broker of each version, once it is open.
+var counts = map[int]mq.Verification{
+	1: {Topics: 27, ConsumerGroups: 19, Subscriptions: 23, PendingTxs: 2, Messages: 57, Delayed: 2, Half: 3, Unfinished: 17, Marks: 8},
+	2: {Topics: 36, ConsumerGroups: 26, Subscriptions: 29, PendingTxs: 2, Messages: 72, Delayed: 2, Half: 3, Unfinished: 21, Marks: 8},
+}
+
+func (r *rig) play(version int, step func(scene) func(*rig)) {
+	for _, s := range scenesOf(version) {
 		if f := step(s); f != nil {
 			f(r)
 		}
@@ -58,7 +71,7 @@ func writeBroker(t *testing.T) fs.FS {
 		dir := unpack(t, files)
 		synctest.Test(t, func(t *testing.T) {
 			sleepUntil(start)
-			openRig(t, dir, k).play(step)
+			openRig(t, dir, k).play(engine.FormatVersion, step)
 			sleepUntil(end)
 			files = capture(t, dir)
 		})
@@ -71,33 +84,38 @@ func writeBroker(t *testing.T) fs.FS {
 	return files
 }
 
-func TestBroker(t *testing.T) { eachVersion(t, "broker", writeBroker(t), checkBroker) }
+func TestBroker(t *testing.T) {
+	eachVersion(t, "broker", writeBroker(t), func(t *testing.T, files fs.FS) { checkBroker(t, versionOf(t, files), files) })
+}
 
-func checkBroker(t *testing.T, files fs.FS) {
-	dir := unpack(t, files)
+// unpackBroker copies a broker's own files to a new directory.
+func unpackBroker(t *testing.T, files fs.FS) (dir string, k kept) {
+	dir = unpack(t, files)
 	notes, err := fs.ReadFile(files, keptFile)
 	require.NoError(t, errors.Join(err, os.Remove(filepath.Join(dir, keptFile))))
-	var k kept
 	require.NoError(t, json.Unmarshal(notes, &k))
+	return dir, k
+}
 
+// checkBroker checks the scenes that a version has written.
+func checkBroker(t *testing.T, version int, files fs.FS) {
+	dir, k := unpackBroker(t, files)
 	synctest.Test(t, func(t *testing.T) {
 		sleepUntil(reopened)
 		r := openRig(t, dir, k)
 		synctest.Wait()
 		got := must(r.Verify(r.ctx))(r)
 		got.Entries, got.Bytes = 0, 0 // a migration may change these
-		require.Equal(t, mq.Verification{
-			Topics: 27, ConsumerGroups: 19, Subscriptions: 23, PendingTxs: 2, Messages: 57, Delayed: 2, Half: 3, Unfinished: 17, Marks: 8,
-		}, got)
-		r.play(func(s scene) func(*rig) { return s.reopened })
+		require.Equal(t, counts[version], got)
+		r.play(version, func(s scene) func(*rig) { return s.reopened })
 
 		sleepUntil(drained)
 		want := map[string][]string{}
-		for _, s := range scenes {
+		for _, s := range scenesOf(version) {
 			maps.Copy(want, s.drains)
 		}
 		require.Equal(t, want, r.drainAll())
-		r.play(func(s scene) func(*rig) { return s.drained })
+		r.play(version, func(s scene) func(*rig) { return s.drained })
 		r.requireNothingLeft()
 	})
 }

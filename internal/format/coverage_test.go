@@ -35,6 +35,12 @@ func contents(t *testing.T, files fs.FS) map[string]string {
 	return all
 }
 
+func versionOf(t *testing.T, files fs.FS) int {
+	version, err := strconv.Atoi(contents(t, files)[string(keys.Format)])
+	require.NoError(t, err)
+	return version
+}
+
 // definedKinds reads the source of package keys, so that it misses none that is added. It returns the name of each
 // Key and Table by its literal.
 func definedKinds(t *testing.T) map[string]string {

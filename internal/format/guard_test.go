@@ -15,7 +15,7 @@ import (
 )
 
 func openGuard(t *testing.T, dir string) *dedup.Guard {
-	g, err := dedup.Open(dir, &dedup.Options{Window: long})
+	g, err := dedup.Open(dir, &dedup.Options{Window: long, Logger: options.Logger})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, g.Close()) })
 	return g
@@ -65,27 +65,27 @@ func TestGuardKeepsGroupsApartFromVersion2On(t *testing.T) {
 	})
 }
 
-func TestGuard(t *testing.T) {
-	eachVersion(t, "guard", writeGuard(t), func(t *testing.T, files fs.FS) {
-		dir := unpack(t, files)
-		synctest.Test(t, func(t *testing.T) {
-			sleepUntil(secondRun)
-			g := openGuard(t, dir)
-			seenAt := func(d time.Duration) (keys []string) {
-				sleepUntil(d)
-				for _, key := range []string{"early", "forgotten", "late\xff"} {
-					seen, err := g.Seen(t.Context(), key)
-					require.NoError(t, err)
-					if seen {
-						keys = append(keys, key)
-					}
+func TestGuard(t *testing.T) { eachVersion(t, "guard", writeGuard(t), checkGuard) }
+
+func checkGuard(t *testing.T, files fs.FS) {
+	dir := unpack(t, files)
+	synctest.Test(t, func(t *testing.T) {
+		sleepUntil(secondRun)
+		g := openGuard(t, dir)
+		seenAt := func(d time.Duration) (keys []string) {
+			sleepUntil(d)
+			for _, key := range []string{"early", "forgotten", "late\xff"} {
+				seen, err := g.Seen(t.Context(), key)
+				require.NoError(t, err)
+				if seen {
+					keys = append(keys, key)
 				}
-				return keys
 			}
-			require.Equal(t, []string{"early", "late\xff"}, seenAt(long-time.Second))
-			require.Equal(t, []string{"late\xff"}, seenAt(long))
-			require.Equal(t, []string{"late\xff"}, seenAt(long+secondRun-time.Second))
-			require.Empty(t, seenAt(long+secondRun))
-		})
+			return keys
+		}
+		require.Equal(t, []string{"early", "late\xff"}, seenAt(long-time.Second))
+		require.Equal(t, []string{"late\xff"}, seenAt(long))
+		require.Equal(t, []string{"late\xff"}, seenAt(long+secondRun-time.Second))
+		require.Empty(t, seenAt(long+secondRun))
 	})
 }

@@ -50,7 +50,7 @@ func failure(c io.Closer, err error) error {
 }
 
 func TestEveryWayInRefusesALaterVersionAndChangesNothing(t *testing.T) {
-	node := cluster.Config{ID: "a", Peers: freePeers(t), Broker: options}
+	node := cluster.Config{ID: "a", Peers: freePeers(t, "a", "b"), Broker: options}
 	ways := map[string]func(dir string) error{
 		"mq.Open":         func(dir string) error { return failure(mq.Open(dir, options)) },
 		"dedup.Open":      func(dir string) error { return failure(dedup.Open(dir, nil)) },

@@ -18,9 +18,9 @@ import (
 
 // A node needs a socket, and so runs in real time. Its fixtures hold only what never expires.
 
-func freePeers(t *testing.T) map[string]string {
+func freePeers(t *testing.T, ids ...string) map[string]string {
 	peers := map[string]string{}
-	for _, id := range []string{"a", "b"} {
+	for _, id := range ids {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, err)
 		defer l.Close()
@@ -56,7 +56,7 @@ func behind(state, raft fstest.MapFS) fs.FS {
 // writeNodes returns two nodes that are each the only member. Node a began as a single broker, and has yet to apply
 // entries that set, delete and delete ranges. Node b has replaced it, and has yet to restore the snapshot that it was sent.
 func writeNodes(t *testing.T) (node, joined fs.FS) {
-	peers, dirA, dirB, order := freePeers(t), t.TempDir(), t.TempDir(), mq.Message{Topic: "orders"}
+	peers, dirA, dirB, order := freePeers(t, "a", "b"), t.TempDir(), t.TempDir(), mq.Message{Topic: "orders"}
 	a := openRig(t, dirA, newKept())
 	a.send(order, "acked", "as a single broker")
 	a.send(mq.Message{Topic: "deleted"}, "deleted with its topic")
@@ -97,18 +97,20 @@ func silentPeer(t *testing.T) string {
 const unappliedBody = "only in the Raft log"
 
 func TestNodes(t *testing.T) {
-	check := func(id string, more ...string) func(*testing.T, fs.FS) {
-		return func(t *testing.T, files fs.FS) {
-			peers := freePeers(t)
-			r := openNode(t, unpack(t, files), id, peers)
-			require.Equal(t, 1, must(r.Verify(r.ctx))(r).Topics)
-			require.Len(t, must(r.Stats(r.ctx))(r).Cluster.Members, 1)
-			want := append([]string{"as a single broker", "applied", unappliedBody, "committed"}, more...)
-			require.Equal(t, map[string][]string{"billing orders": want}, r.drainAll())
-			r.requireNothingLeft()
-		}
-	}
 	node, joined := writeNodes(t)
-	eachVersion(t, "node", node, check("a"))
-	eachVersion(t, "joined", joined, check("b", "after the snapshot"))
+	eachVersion(t, "node", node, checkNode)
+	eachVersion(t, "joined", joined, checkJoined)
+}
+
+func checkNode(t *testing.T, files fs.FS) { checkMember(t, files, "a") }
+
+func checkJoined(t *testing.T, files fs.FS) { checkMember(t, files, "b", "after the snapshot") }
+
+func checkMember(t *testing.T, files fs.FS, id string, more ...string) {
+	r := openNode(t, unpack(t, files), id, freePeers(t, "a", "b"))
+	require.Equal(t, 1, must(r.Verify(r.ctx))(r).Topics)
+	require.Len(t, must(r.Stats(r.ctx))(r).Cluster.Members, 1)
+	want := append([]string{"as a single broker", "applied", unappliedBody, "committed"}, more...)
+	require.Equal(t, map[string][]string{"billing orders": want}, r.drainAll())
+	r.requireNothingLeft()
 }

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -10,8 +11,9 @@ import (
 )
 
 // formatVersion is the version of all that this package stores. The log's store has it under formatKey. Commands and
-// snapshots come from other members, so each of those starts with it.
-const formatVersion = 1
+// snapshots come from other members, so each of those starts with it. It rises with the engine's, which stops a
+// member of an older release before it applies a commit that it would misread.
+const formatVersion = 2
 
 // The keys of the log's store.
 var (
@@ -20,16 +22,15 @@ var (
 	variableKeys = keys.Key("v") // name: Raft's term and vote, idKey and learnerKey
 )
 
-// checkLogFormat makes sure that a store is a log that this release can read, and makes it one if it is empty.
+// checkLogFormat makes sure that a store is a log that this release can read, and gives it the present version if it is
+// empty or older.
 func checkLogFormat(s storage.Store) error {
 	stored, err := s.Get(formatKey)
 	if errors.Is(err, storage.ErrNotFound) {
 		empty := true
 		err = s.Scan(storage.Range{}, func(_, _ []byte) bool { empty = false; return false })
 		if err == nil && empty {
-			var b storage.Batch
-			b.Set(formatKey, keys.Version(formatVersion))
-			return s.Apply(&b, storage.Synced)
+			return writeLogFormat(s)
 		}
 	}
 	if err != nil {
@@ -38,7 +39,16 @@ func checkLogFormat(s storage.Store) error {
 	if err := keys.CheckVersion(stored, formatVersion); err != nil {
 		return fmt.Errorf("the Raft log: %w", err)
 	}
+	if !bytes.Equal(stored, keys.Version(formatVersion)) {
+		return writeLogFormat(s)
+	}
 	return nil
+}
+
+func writeLogFormat(s storage.Store) error {
+	var b storage.Batch
+	b.Set(formatKey, keys.Version(formatVersion))
+	return s.Apply(&b, storage.Synced)
 }
 
 // checkVersion checks the number that starts a command or a snapshot.

@@ -29,7 +29,7 @@ func dumped(t *testing.T, s storage.Store) []byte {
 
 func TestAnUnknownLogIsRefusedUnchanged(t *testing.T) {
 	for want, log := range map[string]storage.Store{
-		"format version 2, and the newest known is 1": storeWith(t, formatKey, keys.Version(formatVersion+1)),
+		"format version 3, and the newest known is 2": storeWith(t, formatKey, keys.Version(formatVersion+1)),
 		"it holds other data":                         storeWith(t, keys.Format, keys.Version(1)),
 	} {
 		state := memstore.New()
@@ -59,7 +59,7 @@ func TestWhatANewerLeaderSendsFailsTheMemberUnchanged(t *testing.T) {
 		m, err := openMachine(t.Context(), state, 1<<20, func(err error) { failure = err })
 		require.NoError(t, err)
 		receive(m)
-		require.ErrorContains(t, failure, "format version 2, and the newest known is 1; upgrade PocketMQ", name)
+		require.ErrorContains(t, failure, "format version 3, and the newest known is 2; upgrade PocketMQ", name)
 		require.Equal(t, before, dumped(t, state), name)
 	}
 }

@@ -92,7 +92,7 @@ func (c *checker) visit(key, value []byte) (err error) {
 	case !c.hasBroker:
 		return errNoBroker
 	case bytes.Equal(key, keys.Format):
-		if c.hasFormat = string(value) == strconv.Itoa(engine.FormatVersion); !c.hasFormat {
+		if c.hasFormat = keys.CheckVersion(value, engine.FormatVersion) == nil; !c.hasFormat {
 			return audit.Malformed("the format version")
 		}
 		return nil

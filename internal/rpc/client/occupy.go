@@ -50,7 +50,7 @@ func (c *Client) tellOccupied(ctx context.Context, server wire.BrokerClient, ses
 		return nil
 	}
 	_, err := server.SetOccupied(withHeaders(ctx, session, "", false), req)
-	if err != nil && connect.CodeOf(err) != connect.CodeUnimplemented { // An older server must not stop the client.
+	if err != nil && connect.CodeOf(err) != connect.CodeUnimplemented { // While a cluster is upgraded, its leader may be older.
 		return err
 	}
 	c.mu.Lock()

@@ -86,6 +86,9 @@ func (e *Engine) resortTimers() {
 		r.topics = nil
 		e.meta.Resorting = false
 		e.saveMeta()
+		for _, t := range sortedValues(e.topics) {
+			t.armTimers()
+		}
 		return
 	}
 	next, more := r.topics[0].resortTimers(r.from)
@@ -121,6 +124,5 @@ func (t *topic) resortTimers(from timers.Place) (next timers.Place, more bool) {
 		t.timers.Add(misplaced[i].Waiting, misplaced[i].Place.Serial)
 		t.touch()
 	}
-	t.armTimers()
 	return next, more
 }

@@ -72,6 +72,9 @@ func (t *topic) armTimers() {
 }
 
 func (t *topic) releaseDue() {
+	if t.engine.meta.Resorting { // They could leave out of order. The end of that pass sets the alarm again.
+		return
+	}
 	r, now := &t.release, t.engine.now().Steady
 	due := t.timers.TakeDue(now, stepCount, stepBytes)
 	for i := range due {

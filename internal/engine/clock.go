@@ -109,9 +109,10 @@ func (t *topic) resortTimers(from timers.Place) (next timers.Place, more bool) {
 	var misplaced []timers.Timer
 	var step budget
 	t.timers.Scan(from, func(timer *timers.Timer) bool {
-		due := max(e.dueOf(&timer.Waiting), min(timer.Due, now))
-		if max(timer.Due-due, due-timer.Due) >= int64(time.Second) {
-			timer.Due = due
+		due := e.dueOf(&timer.Waiting)
+		overdue := max(due, timer.Due) <= now // It may have been sent with a time in the past, and keeps its turn.
+		if !overdue && max(timer.Due-due, due-timer.Due) >= int64(time.Second) {
+			timer.Due = max(due, 1)
 			misplaced = append(misplaced, *timer)
 		}
 		if more = step.spendBytes(len(timer.Payload)); more {

@@ -85,6 +85,7 @@ func (s *sim) survey(afterCrash bool) (news bool) {
 			if g == nil {
 				must(len(letters[i]) == 0, "the deleted group %s has dead letters", groupNames[i])
 			} else {
+				m.inferSkips(i, letters[i])
 				g.matchLetters(letters[i])
 			}
 		}
@@ -147,6 +148,24 @@ func (m *model) vanish(t *topic, i int) {
 	}
 	if m.remove(t, i); e.consumed {
 		e.fate = trimmed
+	}
+}
+
+// inferSkips finishes the skippable entries ahead of a doomed one whose dead letter has appeared.
+func (m *model) inferSkips(group int, seen []sighting) {
+	for _, sub := range m.subscriptions() {
+		for i := range sub.progress {
+			if sub.group != group || sub.progress[i].state != doomed || len(seen) <= len(m.groups[group].letters) {
+				continue
+			}
+			msg, ahead := m.topics[sub.topic].entries[i].message, m.ahead(sub, i)
+			appeared := slices.ContainsFunc(seen, func(r sighting) bool { return r.message == msg })
+			if appeared && !slices.ContainsFunc(ahead, func(j int) bool { return !sub.progress[j].skippable }) {
+				for _, j := range ahead {
+					m.finish(sub, j)
+				}
+			}
+		}
 	}
 }
 

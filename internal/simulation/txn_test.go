@@ -164,8 +164,12 @@ func (s *sim) recoverChecks(afterCrash bool) {
 	}
 	for _, shown := range s.pendingTxs() {
 		s.expect(func(m *model) {
-			if tx := m.transaction(shown.ID); tx != nil && (shown.Checks == tx.checks+1 || shown.Checks == tx.checks-1) {
+			switch tx := m.transaction(shown.ID); {
+			case tx == nil:
+			case shown.Checks == tx.checks+1 || shown.Checks == tx.checks-1:
 				tx.checks, tx.notBefore, tx.notAfter = shown.Checks, 0, m.now+slowInterval
+			case tx.notAfter <= m.now: // It may have had that check, which failed.
+				tx.notAfter = m.now + slowInterval
 			}
 		})
 	}

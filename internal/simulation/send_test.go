@@ -110,6 +110,7 @@ func (s *sim) send() {
 // accept stores a message, or returns the one of which it is a duplicate.
 func (m *model) accept(tm timer) (original *message) {
 	t := m.topics[tm.topic]
+	m.noteConsumed() // The ack that this rides on may have ended a wait.
 	if first, ok := t.keys[tm.DedupKey]; ok && m.keyHolds(t, first) {
 		return first.of
 	}

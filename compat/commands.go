@@ -24,7 +24,7 @@ func commandFeatures() ([]string, error) {
 // flagLine matches a flag's shorthand, its name, and the word for its value.
 var flagLine = regexp.MustCompile(`^  (?:(-\w),|   ) (--\S+)( \S+)?`)
 
-// walkCommands lists a command and those below it from their help, so it promises what users are shown.
+// walkCommands lists a command and those below it from their help, so it lists what users are shown.
 // A flag is listed under the command that declares it.
 func walkCommands(path []string, run func(args []string) (string, error)) ([]string, error) {
 	name := strings.Join(path, " ")

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// listing is a file with one promised feature a line. Features are worded so that a compatible change only
+// listing is a file with one feature a line. Features are worded so that a compatible change only
 // adds lines, and any other makes one disappear.
 type listing struct {
 	path     string
@@ -30,7 +30,7 @@ func (l listing) check() error {
 		return err
 	}
 	if added := without(present, listed); len(added) > 0 {
-		return fmt.Errorf("%s is %w; run 'go -C compat run .' to promise these too:%s", l.path, errOutOfDate, marked("+", added))
+		return fmt.Errorf("%s is %w; run 'go -C compat run .' to list these too:%s", l.path, errOutOfDate, marked("+", added))
 	}
 	return nil
 }
@@ -52,7 +52,8 @@ func (l listing) compatible(listed, present []string) error {
 	if len(lost) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s: %w; restore the lines with a minus or, if no release has had them, run 'go -C compat run . -unreleased':%s%s",
+	return fmt.Errorf("%s: %w; restore the lines with a minus, or run 'go -C compat run . -break'; "+
+		"if a release's docs describe them, users must gain by that, and CHANGELOG.md needs the upgrade step:%s%s",
 		l.path, errIncompatible, marked("-", lost), marked("+", without(present, listed)))
 }
 

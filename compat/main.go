@@ -1,5 +1,5 @@
-// Command compat brings the listings of PocketMQ's promised surface up to date. Its tests fail if the code
-// differs from them. See docs/compatibility.md.
+// Command compat brings the listings of what programs can use up to date. Its tests fail if the code differs from
+// them, so that no program is broken by accident. See docs/compatibility.md.
 package main
 
 import (
@@ -24,7 +24,7 @@ var listings = []listing{
 }
 
 func main() {
-	unreleased := flag.Bool("unreleased", false, "also drop and change lines; only for what no release has had")
+	mayBreak := flag.Bool("break", false, "also drop and change lines; docs/compatibility.md says when")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "compat: unexpected argument %q\n", flag.Arg(0))
@@ -32,7 +32,7 @@ func main() {
 	}
 	var err error
 	for _, l := range listings {
-		err = errors.Join(err, l.update(*unreleased))
+		err = errors.Join(err, l.update(*mayBreak))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

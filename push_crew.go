@@ -84,7 +84,8 @@ func (c *crew) cancel() {
 	defer c.mu.Unlock()
 	for w := range c.workers {
 		w.mu.Lock()
-		if w.stopped = true; w.ctx != nil {
+		w.stopped = true
+		if w.ctx != nil {
 			w.ctx.cancel(nil)
 		}
 		if w.timer != nil {

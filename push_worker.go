@@ -107,13 +107,16 @@ func (w *worker) begin() (*backend.Lease, context.Context) {
 	if w.stopped || !w.goesOn() || w.started > 0 && w.halted() {
 		return nil, nil
 	}
-	if w.running = true; w.ctx == nil {
+	w.running = true
+	if w.ctx == nil {
 		w.ctx = new(handlerContext)
 		w.ctx.Context, w.ctx.cancel = context.WithCancelCause(w.crew.values)
 	}
 	// The rest of a batch follows its first too soon to matter, unless the timer has fired between two of them.
-	if w.started++; w.timeout > 0 && (w.started == 1 || !w.armed) {
-		if w.since = w.clock.Elapsed(); !w.armed {
+	w.started++
+	if w.timeout > 0 && (w.started == 1 || !w.armed) {
+		w.since = w.clock.Elapsed()
+		if !w.armed {
 			w.arm(w.timeout)
 		}
 	}

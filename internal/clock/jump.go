@@ -14,8 +14,8 @@ const (
 	largeJump   = int64(15 * time.Minute)
 	distantJump = int64(31 * 24 * time.Hour)
 	doubtTime   = int64(5 * time.Minute)
-	// behindTime is how long a clock may take to be put right after a step back. Later, the step counts as having
-	// been the correction itself.
+	// behindTime is how long a clock may take to be put right after it has been set back while running. Later, that
+	// step counts as having been the correction itself.
 	behindTime = int64(24 * time.Hour)
 	maxJumps   = 16
 )
@@ -130,7 +130,7 @@ func (s *Steady) undoStepsBack(step int64) (left int64, downtime int) {
 			j.Undone = 0
 		}
 		exact := abs(left-j.Behind) <= slack(j.Behind)
-		likely := left > j.Behind && (j.Behind > distantJump || s.Time-j.At < behindTime)
+		likely := left > j.Behind && (j.Behind > distantJump || j.Counted > 0 || s.Time-j.At < behindTime)
 		if j.Behind == 0 || !exact && !likely {
 			continue
 		}

@@ -87,6 +87,7 @@ func TestWhatAJumpCountsFor(t *testing.T) {
 		"short runs after downtime": {func(r *rig) { r.reboot(day); r.reboot(day) }, 2*day + s, day + s},
 		"a wild boot, then a right": {func(r *rig) { r.reboot(year); r.reboot(-year + time.Minute) }, 61 * s, 61 * s},
 		"an old boot, then a right": {func(r *rig) { r.reboot(-20 * year); r.reboot(20*year + time.Minute) }, 61 * s, 61 * s},
+		"an old boot, found late":   {func(r *rig) { r.reboot(-20 * day); r.pass(2 * day); r.step(20 * day) }, 2*day + s, 2*day + s},
 		"downtime, then a glitch":   {func(r *rig) { r.reboot(day); r.pass(300 * s); r.step(-day); r.step(day) }, day + 301*s, day + 301*s},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -26,6 +26,9 @@ type claims struct {
 // resetClaims follows a change of the filters, or of all else.
 func (s *State) resetClaims() {
 	s.claims = claims{claimFrom: make([]Ref, len(s.policy.Filters)), refilterBelow: s.cursor}
+	for _, f := range s.policy.Ended {
+		s.refilterBelow = max(s.refilterBelow, f.Below)
+	}
 }
 
 // HasUnclaimed reports whether a message waits for a consumer with some filter.

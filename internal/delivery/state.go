@@ -58,6 +58,7 @@ type Policy struct {
 	Group keys.ID
 	// Filters are those of the subscription's consumers. There is at least one.
 	Filters     filter.Set
+	Ended       []EndedFilter
 	Order       Order
 	MaxAttempts int
 	Backoff     []time.Duration
@@ -68,6 +69,13 @@ type Policy struct {
 	Trace       bool
 	// Resizes is where the number of queues changed, as rising sequence numbers.
 	Resizes []uint64
+}
+
+// EndedFilter is that of consumers which have gone. The subscription still takes up what it matches below a sequence
+// number, to make dead letters of it.
+type EndedFilter struct {
+	filter.Filter
+	Below uint64
 }
 
 // Host is what a State needs from its owner.
@@ -184,7 +192,8 @@ func (s *State) empty() {
 
 // SetPolicy replaces the configuration. Messages that are under way keep their lanes.
 func (s *State) SetPolicy(p Policy) {
-	refiltered := !p.Filters.Equal(s.policy.Filters)
+	sameEnd := func(a, b EndedFilter) bool { return a.Canonical == b.Canonical && a.Below == b.Below }
+	refiltered := !p.Filters.Equal(s.policy.Filters) || !slices.EqualFunc(p.Ended, s.policy.Ended, sameEnd)
 	s.policy = p
 	if refiltered {
 		s.forgetCount()
@@ -244,9 +253,17 @@ func (s *State) Wants(p record.Payload) bool {
 	return s.policy.Filters.Match(p)
 }
 
-// Takes is Wants, but leaves out the copy from a redrive if a replay delivers the message itself.
+// Takes reports whether the subscription is to take a message up. It leaves out the copy from a redrive if a replay
+// delivers the message itself.
 func (s *State) Takes(m topiclog.Message) bool {
-	return s.Wants(m.Payload) && (!m.Payload.Has(record.OnlyFor) || !s.host.Replays(m))
+	if m.Payload.Has(record.OnlyFor) {
+		return s.Wants(m.Payload) && !s.host.Replays(m)
+	}
+	return s.policy.Filters.Match(m.Payload) || len(s.policy.Ended) > 0 && s.owedToEnded(m)
+}
+
+func (s *State) owedToEnded(m topiclog.Message) bool {
+	return slices.ContainsFunc(s.policy.Ended, func(f EndedFilter) bool { return m.Seq < f.Below && f.Match(m.Payload) })
 }
 
 // awaits reports whether the subscription will take up a message that the cursor has yet to reach.

@@ -22,7 +22,15 @@ func (s *subscription) absent() bool { return s.def.Broadcast && len(s.members) 
 // awaitReturn begins an absence.
 func (s *subscription) awaitReturn() {
 	patience := min(max(s.topic.Config.Retention, shortestAbsence), longestAbsence)
-	s.absenceAlarm.ring = s.endAbsence
+	clock := s.engine.cfg.Clock
+	until := clock.Elapsed() + patience
+	s.absenceAlarm.ring = func() {
+		if left := until - clock.Elapsed(); left > 0 { // The wall clock has jumped.
+			s.engine.alarms.set(&s.absenceAlarm, s.Now()+int64(left))
+		} else {
+			s.endAbsence()
+		}
+	}
 	s.engine.alarms.set(&s.absenceAlarm, s.Now()+int64(patience))
 }
 

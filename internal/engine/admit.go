@@ -88,7 +88,7 @@ func (e *Engine) vet(messages []backend.Outgoing, a admission) (demands []demand
 		}
 		if key := t.dedupKey(m.Head); key != nil && !a.half {
 			name := [2]string{t.Name, string(key)}
-			if _, duplicate := t.original(m.Head); duplicate || seen[name] {
+			if _, duplicate := t.original(m.Head, e.dueLater(m)); duplicate || seen[name] {
 				continue
 			}
 			seen[name] = true

@@ -63,8 +63,11 @@ func (e *Engine) followJump() {
 // dueOf returns the steady time at which a delayed message is due, by what is now known of the clock.
 func (e *Engine) dueOf(w *record.Waiting) int64 {
 	deliverAt := w.Payload.Number(record.DeliverAt)
-	if w.Since == 0 {
+	switch w.Since {
+	case 0:
 		return deliverAt + e.steady.Lead(e.now())
+	case record.Overdue:
+		return w.Due
 	}
 	return e.steady.Due(w.Since, w.Since+deliverAt-w.SentAt)
 }
@@ -105,13 +108,11 @@ func (t *topic) resortTimers(from timers.Place) (next timers.Place, more bool) {
 		return next, false
 	}
 	e := t.engine
-	now := e.now().Steady
 	var misplaced []timers.Timer
 	var step budget
 	t.timers.Scan(from, func(timer *timers.Timer) bool {
 		due := e.dueOf(&timer.Waiting)
-		overdue := max(due, timer.Due) <= now // It may have been sent with a time in the past, and keeps its turn.
-		if !overdue && max(timer.Due-due, due-timer.Due) >= int64(time.Second) {
+		if max(timer.Due-due, due-timer.Due) >= int64(time.Second) {
 			timer.Due = max(due, 1)
 			misplaced = append(misplaced, *timer)
 		}

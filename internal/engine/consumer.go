@@ -24,7 +24,7 @@ type consumer struct {
 	closed   bool
 	died     bool                    // its process has
 	lost     error                   // why it last lost a subscription
-	awaited  map[string]memberFilter // by topic, the subscriptions that went with a deleted topic
+	followed map[string]memberFilter // by topic, the subscriptions that went with a deleted topic
 	leases   leaseWatch
 	waitState
 	throttle

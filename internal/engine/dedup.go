@@ -5,6 +5,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/record"
 )
@@ -20,31 +21,53 @@ func (t *topic) dedupKey(head record.Payload) []byte {
 	return head.Field(record.DedupKey)
 }
 
-// original returns the message of which this one is a duplicate. That one may be in the open batch, so
-// the answer holds once the batch is confirmed.
-func (t *topic) original(head record.Payload) (sent backend.Sent, ok bool) {
+// original returns the message of which one with a head is a duplicate. That one may be in the open batch, so the answer
+// holds once the batch is confirmed. Later is set if the new one is due in the future.
+func (t *topic) original(head record.Payload, later bool) (sent backend.Sent, ok bool) {
 	key := t.dedupKey(head)
 	if key == nil {
 		return sent, false
 	}
+	now := t.engine.now().Steady
 	m, expires := t.findMark(key)
 	m.Duplicate = true
-	return m.Sent, expires > t.engine.now().Steady || expires != 0 && t.waits(m)
+	if expires == 0 {
+		return m.Sent, false
+	}
+	if later && m.seq != never && t.engine.steady.Expiry(m.sent, m.sent+span(t.Config.DedupWindow)) <= now && !t.queued(m) {
+		return m.Sent, false // A job that recurs is scheduling its next run.
+	}
+	return m.Sent, expires > now || t.waits(m)
 }
 
-// dedupMark is the value of a dedup key's mark: the result of the first send, and where that message lies.
+// dedupMark is the value of a dedup key's mark. Format 1 has only the result.
 type dedupMark struct {
-	backend.Sent
-	seq uint64 // never while it is delayed
+	backend.Sent        // the result of the first send
+	sent         int64  // the steady time of that
+	seq          uint64 // where the message lies; never while it is delayed
+}
+
+func (m dedupMark) appendTo(w codec.Writer) codec.Writer {
+	w = appendSent(w, m.Sent).Int(m.sent)
+	if m.seq != never {
+		w = w.Uint(m.seq)
+	}
+	return w
 }
 
 func decodeDedupMark(value []byte) dedupMark {
 	r := codec.Read(value)
 	m := dedupMark{Sent: readSent(&r), seq: never}
+	if len(r.Rest()) == 0 {
+		m.sent = never - int64(maxDuration)
+		if seq, ok := m.ID.Seq(); ok && m.Offset != backend.Unplaced {
+			m.seq = seq
+		}
+		return m
+	}
+	m.sent = r.Int()
 	if len(r.Rest()) > 0 {
 		m.seq = r.Uint()
-	} else if seq, ok := m.ID.Seq(); ok && m.Offset != backend.Unplaced { // Format 1 has only the result.
-		m.seq = seq
 	}
 	return m
 }
@@ -66,6 +89,15 @@ func (t *topic) waits(mark dedupMark) bool {
 	}
 	m, ok := t.log.Get(mark.seq)
 	return ok && t.log.ID(m) == mark.ID && t.unconsumed(m)
+}
+
+// queued is waits, but false for a message that is in the hands of a consumer.
+func (t *topic) queued(mark dedupMark) bool {
+	m, ok := t.log.Get(mark.seq)
+	inFlight := ok && slices.ContainsFunc(t.subscriptions, func(s *subscription) bool {
+		return s.Status(m).Standing == delivery.InFlight || s.def.Pull && slices.ContainsFunc(s.members, func(r *member) bool { return r.returned[m.Queue] > m.Offset })
+	})
+	return !inFlight && t.waits(mark)
 }
 
 // markNeeded is a cheap stand-in for waits, which errs toward keeping a mark.
@@ -94,36 +126,38 @@ func readSent(r *codec.Reader) (sent backend.Sent) {
 
 // mark makes later messages with this one's key duplicates. It follows the storing of the message.
 func (t *topic) mark(head record.Payload, sent backend.Sent) {
-	t.putMark(head, sent, sent.Offset != backend.Unplaced)
+	if key := t.dedupKey(head); key != nil {
+		t.putMark(key, dedupMark{Sent: sent, sent: t.engine.now().Steady, seq: t.seqOf(sent)})
+	}
 }
 
-// renewMark starts the window again for a delayed message that has just entered its queue or been rescheduled.
+// seqOf returns the place of the message that has just been stored.
+func (t *topic) seqOf(sent backend.Sent) uint64 {
+	if sent.Offset == backend.Unplaced {
+		return never
+	}
+	return t.log.Appended().Seq - 1
+}
+
+// renewMark starts the window again for a message that has just been released, rescheduled or redriven.
 func (t *topic) renewMark(head record.Payload, sent backend.Sent) {
 	key := t.dedupKey(head)
 	if key == nil {
 		return
 	}
-	entered := sent.Offset != backend.Unplaced
-	switch m, expires := t.findMark(key); {
-	case expires == 0:
-		t.putMark(head, sent, entered)
-	case m.ID == sent.ID:
-		t.putMark(head, m.Sent, entered)
+	m, expires := t.findMark(key)
+	if expires == 0 {
+		m = dedupMark{Sent: sent, sent: 1}
+	}
+	if m.ID == sent.ID {
+		m.seq = t.seqOf(sent)
+		t.putMark(key, m)
 	}
 }
 
-// putMark takes the message to be the last in the log, if it has entered its queue.
-func (t *topic) putMark(head record.Payload, sent backend.Sent, entered bool) {
-	key := t.dedupKey(head)
-	if key == nil {
-		return
-	}
-	var buf [48]byte
-	value := appendSent(buf[:0], sent)
-	if entered {
-		value = value.Uint(t.log.Appended().Seq - 1)
-	}
-	t.engine.marks.Put(t.ID, key, value, t.engine.now().Steady, span(t.Config.DedupWindow))
+func (t *topic) putMark(key []byte, m dedupMark) {
+	var buf [64]byte
+	t.engine.marks.Put(t.ID, key, m.appendTo(buf[:0]), t.engine.now().Steady, span(t.Config.DedupWindow))
 	t.engine.marked()
 }
 

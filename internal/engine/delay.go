@@ -21,6 +21,10 @@ func (e *Engine) checkDeliverAt(at int64) error {
 	return nil
 }
 
+func (e *Engine) dueLater(m *backend.Outgoing) bool {
+	return m.Delay > 0 || m.DeliverAt != 0 && m.DeliverAt > e.now().Wall()
+}
+
 // unplaced gives a delayed or half message its ID, queue and due time.
 func (t *topic) unplaced(m *backend.Outgoing) record.Waiting {
 	e, deliverAt := t.engine, m.DeliverAt
@@ -51,7 +55,9 @@ func (t *topic) schedule(w record.Waiting) backend.Sent {
 	if w.Due <= now && t.timers.Next() > now {
 		return t.enter(&w)
 	}
-	w.Due = max(w.Due, now)
+	if w.Due <= now {
+		w.Due, w.Since = now, record.Overdue
+	}
 	t.timers.Add(w, t.engine.nextSerial())
 	t.touch()
 	t.armTimers()

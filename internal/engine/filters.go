@@ -2,15 +2,16 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/filter"
-	"github.com/pocketmq/mq/internal/topiclog"
 )
 
 // In a rolling deploy a group's consumers have several filters. The subscription then wants what any of them matches,
@@ -18,9 +19,9 @@ import (
 
 const (
 	maxFilters = 8
-	// filterGrace is how long a filter stays in force without a consumer, beside one that has some. That lets a new
+	// filterGrace is how long a filter stays in force without a consumer, while others have some. That lets a new
 	// version crash and start again.
-	filterGrace = int64(10 * time.Minute)
+	filterGrace = 10 * time.Minute
 )
 
 // memberFilter is a filter as it was given, and compiled.
@@ -29,46 +30,80 @@ type memberFilter struct {
 	filter.Filter
 }
 
-// filterSet is the filters that are in force in a subscription.
+// filterVersion is one of the filters of a deploy.
+type filterVersion struct {
+	Source backend.Filter `json:"Filter"`
+	// Unused is how long the subscription has had members, but none with this filter.
+	Unused time.Duration `json:"Unused,omitempty"`
+	// A filter that has Ended is remembered for a while, so that it is still the older one if it comes back. What it
+	// matches Below a sequence number was sent for it.
+	Ended bool   `json:"Ended,omitempty"`
+	Below uint64 `json:"Below,omitempty"`
+
+	filter filter.Filter
+	idle   bool // Unused is counting
+}
+
+// filterSet is a subscription's filters.
 type filterSet struct {
-	list     []filterInForce // oldest first
-	compiled filter.Set      // the same
-	alarm    alarm           // ends a grace
+	versions []filterVersion // oldest first
+	inForce  filter.Set
+	reviewed time.Duration // when Unused was last brought up to date, by the clock's Elapsed
+	alarm    alarm         // ends a grace
 }
 
-type filterInForce struct {
-	memberFilter
-	until int64 // when its grace ends, or zero if that has not begun
-}
-
-func loadFilters(def *subscriptionDef) (list []filterInForce, err error) {
-	for _, source := range append(slices.Clone(def.OlderFilters), def.Filter) {
-		f, err := compile(source)
-		if err != nil {
+func loadFilters(def *subscriptionDef) (versions []filterVersion, err error) {
+	versions = slices.Clone(def.Versions)
+	if len(versions) == 0 {
+		versions = []filterVersion{{Source: def.Filter}}
+	}
+	for i := range versions {
+		if versions[i].filter, err = compile(versions[i].Source); err != nil {
 			return nil, err
 		}
-		list = append(list, filterInForce{memberFilter: memberFilter{source, f}})
 	}
-	return list, nil
+	if !slices.ContainsFunc(versions, func(v filterVersion) bool { return !v.Ended }) {
+		return nil, errors.New("no filter is in force")
+	}
+	return versions, nil
 }
 
-func (fs *filterSet) set(list []filterInForce) {
-	fs.list, fs.compiled = list, nil
-	for _, f := range list {
-		fs.compiled = append(fs.compiled, f.Filter)
+func (fs *filterSet) set(versions []filterVersion) {
+	fs.versions, fs.inForce = versions, nil
+	for _, v := range versions {
+		if !v.Ended {
+			fs.inForce = append(fs.inForce, v.filter)
+		}
 	}
 }
 
+func (fs *filterSet) index(f filter.Filter) int {
+	return slices.IndexFunc(fs.versions, func(v filterVersion) bool { return v.filter.Canonical == f.Canonical })
+}
+
+// sources returns the filters in force.
 func (fs *filterSet) sources() (sources []backend.Filter) {
-	for _, f := range fs.list {
-		sources = append(sources, f.source)
+	for _, v := range fs.versions {
+		if !v.Ended {
+			sources = append(sources, v.Source)
+		}
 	}
 	return sources
 }
 
+// endedFilters returns those whose messages are to become dead letters. Pull consumers have none.
+func (s *subscription) endedFilters() (ended []delivery.EndedFilter) {
+	for _, v := range s.filters.versions {
+		if v.Ended && !s.def.Pull {
+			ended = append(ended, delivery.EndedFilter{Filter: v.filter, Below: v.Below})
+		}
+	}
+	return ended
+}
+
 // checkFilter returns why a consumer cannot read with a filter beside the subscription's others, or nil.
 func (s *subscription) checkFilter(c *consumer, f filter.Filter) error {
-	if s.filters.compiled.Index(f) >= 0 {
+	if s.filters.inForce.Index(f) >= 0 {
 		return nil
 	}
 	inUse := map[string]bool{}
@@ -94,75 +129,124 @@ func (s *subscription) inUse(f filter.Filter) bool {
 	return slices.ContainsFunc(s.members, func(m *member) bool { return m.filter.Canonical == f.Canonical })
 }
 
-// addFilter follows the arrival of a member. A new filter takes the place of those that no member has.
+// addFilter follows the arrival of a member. The new filter of an only member takes the place of all others.
 func (s *subscription) addFilter(f memberFilter) {
-	if s.filters.compiled.Index(f.Filter) >= 0 {
-		s.reviewFilters()
+	versions := slices.Clone(s.filters.versions)
+	added := filterVersion{Source: f.source, filter: f.Filter}
+	switch i := s.filters.index(f.Filter); {
+	case i >= 0 && len(versions) == 1:
 		return
+	case i >= 0:
+		versions[i].Ended, versions[i].Below = false, 0
+	case len(s.members) == 1:
+		s.warnOfEndedFilters(versions, f.Filter)
+		versions = []filterVersion{added}
+	default:
+		versions = append(versions, added)
 	}
-	list := slices.DeleteFunc(slices.Clone(s.filters.list), func(old filterInForce) bool { return !s.inUse(old.Filter) })
-	s.setFilters(append(list, filterInForce{memberFilter: f}))
+	s.reviewVersions(versions)
 }
 
 // retireFilter follows a member's orderly departure. The last of an older version ends its filter at once, since that is
 // how a deploy ends.
 func (s *subscription) retireFilter(f filter.Filter) {
-	i := s.filters.compiled.Index(f)
-	if i >= 0 && !s.inUse(f) && slices.ContainsFunc(s.filters.compiled[i+1:], s.inUse) {
-		s.setFilters(slices.Delete(slices.Clone(s.filters.list), i, i+1))
+	versions, i := slices.Clone(s.filters.versions), s.filters.index(f)
+	if i >= 0 && !s.inUse(f) && slices.ContainsFunc(versions[i+1:], func(v filterVersion) bool { return s.inUse(v.filter) }) {
+		s.endFilter(&versions[i])
+		s.reviewVersions(versions)
 	}
 }
 
-// reviewFilters begins and ends the graces of the filters that no member has. None runs while there is no member at all.
-func (s *subscription) reviewFilters() {
-	if len(s.filters.list) == 1 {
-		return
-	}
-	e := s.engine
-	var list []filterInForce
-	for _, f := range s.filters.list {
-		if len(s.members) == 0 || s.inUse(f.Filter) {
-			f.until = 0
-		} else if f.until = cmp.Or(f.until, s.Now()+filterGrace); f.until <= s.Now() {
-			e.log(slog.LevelWarn, "a filter has had no consumer for 10 minutes, and no longer holds",
-				"group", s.group.Name, "topic", s.topic.Name, "filter", fmt.Sprintf("%.80s", cmp.Or(f.source.Expr, "*")))
-			continue
-		} else {
-			e.alarms.set(&s.filters.alarm, f.until)
+func (s *subscription) endFilter(v *filterVersion) {
+	v.Ended, v.Below = true, s.topic.log.Appended().Seq
+}
+
+// warnOfEndedFilters is for an only member's new filter, which may pass over a backlog that the last one wanted.
+func (s *subscription) warnOfEndedFilters(versions []filterVersion, next filter.Filter) {
+	for _, v := range versions {
+		if !v.Ended && !next.Covers(v.filter) && s.Cursor() < s.topic.log.End().Seq {
+			s.logFilterEnd("a group with a backlog has a new filter; reset it to get what only the old one matched", v)
 		}
-		list = append(list, f)
 	}
-	s.setFilters(list)
 }
 
-func (s *subscription) setFilters(list []filterInForce) {
-	before, sources := s.filters.compiled, s.filters.sources()
-	s.filters.set(list)
-	if s.filters.compiled.Equal(before) {
-		return
-	}
-	s.endSegment(segment{Filters: sources})
-	sources = s.filters.sources()
-	s.def.OlderFilters, s.def.Filter = sources[:len(list)-1], sources[len(list)-1]
-	s.saveDef()
-	s.reconfigure()
-}
-
-// widest returns the members that are known to want all that their subscription does, or else all. Another would have to
-// stop at the first message in its queues that it does not want.
-func widest(members []*member) []*member {
-	wide := slices.DeleteFunc(slices.Clone(members), func(m *member) bool {
-		return slices.ContainsFunc(m.subscription.filters.compiled, func(f filter.Filter) bool { return !m.filter.Covers(f) })
+func (s *subscription) logFilterEnd(text string, v filterVersion) {
+	s.engine.logLimited(&s.trouble.filter, slog.LevelWarn, text, func() []any {
+		return []any{"group", s.group.Name, "topic", s.topic.Name, "filter", fmt.Sprintf("%.80s", cmp.Or(v.Source.Expr, "*"))}
 	})
-	if len(wide) == 0 {
-		return members
+}
+
+// reviewFilters follows the departure of a member, and the alarm.
+func (s *subscription) reviewFilters() {
+	if len(s.filters.versions) > 1 {
+		s.reviewVersions(slices.Clone(s.filters.versions))
 	}
-	return wide
+}
+
+// reviewVersions counts the time for which filters have been unused, ends those that are over, and keeps the rest.
+func (s *subscription) reviewVersions(versions []filterVersion) {
+	elapsed := s.engine.cfg.Clock.Elapsed()
+	var kept []filterVersion
+	for i, v := range versions {
+		if v.idle {
+			v.Unused += elapsed - s.filters.reviewed
+		}
+		used := s.inUse(v.filter)
+		if used {
+			v.Unused = 0
+		}
+		v.idle = !used && len(s.members) > 0
+		over := v.idle && (v.Unused >= filterGrace || len(versions)-i > 2*maxFilters)
+		if over && !v.Ended {
+			s.logFilterEnd("a filter has had no consumer for 10 minutes, and no longer holds; reset the group if it comes back", v)
+			s.endFilter(&v)
+		}
+		if over && s.Cursor() >= v.Below || len(versions)-i > 2*maxFilters && v.Ended {
+			continue
+		}
+		if v.idle {
+			s.engine.alarms.set(&s.filters.alarm, s.Now()+int64(filterGrace-v.Unused%filterGrace))
+		}
+		kept = append(kept, v)
+	}
+	s.filters.reviewed = elapsed
+	s.setFilters(kept)
+}
+
+func (s *subscription) setFilters(versions []filterVersion) {
+	before, old := s.filters.inForce, s.filters.sources()
+	s.filters.set(versions)
+	if !s.filters.inForce.Equal(before) {
+		s.endSegment(segment{End: s.refilterPolls(), Filters: old})
+	}
+	sources := s.filters.sources()
+	s.def.Filter, s.def.Versions = sources[len(sources)-1], nil
+	if len(versions) > 1 {
+		s.def.Versions = versions
+	}
+	s.saveDef()
+	s.SetPolicy(s.policy())
+	s.changed()
+	if !s.filters.inForce.Equal(before) {
+		s.rebalance()
+	}
+}
+
+// forgetEndedFilters follows a reset, after which no message is owed to them.
+func (s *subscription) forgetEndedFilters() {
+	for i := range s.filters.versions {
+		s.filters.versions[i].Below = 0
+	}
+	s.def.Versions = slices.Clone(s.filters.versions)
+	if len(s.def.Versions) == 1 {
+		s.def.Versions = nil
+	}
+	s.SetPolicy(s.policy())
 }
 
 // filterIndex returns the place of the member's filter among those in force.
 func (m *member) filterIndex() int {
-	if fs := m.subscription.filters.compiled; len(fs) > 1 {
+	if fs := m.subscription.filters.inForce; len(fs) > 1 {
 		return fs.Index(m.filter.Filter)
 	}
 	return 0
@@ -171,10 +255,4 @@ func (m *member) filterIndex() int {
 // mayHaveWork reports whether the member could be given a message.
 func (m *member) mayHaveWork() bool {
 	return m.subscription.MayHaveWork() || m.subscription.MayClaim(m.filterIndex())
-}
-
-// leavesToOthers reports whether a message that the subscription wants is for consumers with another filter. One that
-// reads by offset has to stop there.
-func (m *member) leavesToOthers(message topiclog.Message) bool {
-	return len(m.subscription.filters.list) > 1 && !m.subscription.Suits(m.filterIndex(), message.Payload)
 }

@@ -113,6 +113,9 @@ func (s *subscription) status(f found, id record.ID) backend.MessageStatus {
 	if c := e.consumers[backend.ConsumerID(status.Holder)]; c != nil && status.Standing == delivery.InFlight {
 		result.Consumer = c.Name
 	}
+	if status.Standing == delivery.Done && s.hasFate(f.copies[0]) && s.retryTopic() == nil {
+		return result // It has been acked since, although its dead letter may still be there.
+	}
 	if past, due, ok := s.retryOf(id); ok && status.Standing != delivery.GivenUp {
 		result.State, result.Attempts, result.Reason, result.Until = backend.StateRetrying, past.Attempts, past.Reason, e.wallOf(due)
 	} else if letters := e.topics[s.group.deadLetterTopic()]; letters != nil && !status.Standing.UnderWay() {

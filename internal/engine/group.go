@@ -155,7 +155,7 @@ func (e *Engine) DeleteGroup(ctx context.Context, name string) error {
 		}
 		for _, c := range e.consumers {
 			if c.Group == name {
-				c.awaited = nil
+				c.followed = nil
 			}
 		}
 		e.journal.Delete(keys.Groups.ID(g.ID))

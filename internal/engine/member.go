@@ -63,7 +63,7 @@ func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
 		return placeLost(sub.Topic)
 	}
 	if s == nil {
-		return checkPosition(t, sub.Topic, sub.Start)
+		return cmp.Or(c.engine.checkStart(sub.Start), checkPosition(t, sub.Topic, sub.Start))
 	}
 	if s.def.Pull != c.pulls() {
 		return fmt.Errorf("%w: group %q cannot read topic %q with both pull consumers and others; unsubscribe it first, or use another group",
@@ -80,7 +80,11 @@ func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
 func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Commit {
 	e := c.engine
 	isNew := e.groups[c.Group] == nil
-	g, t := e.useGroup(c.Group), e.useTopic(sub.Topic)
+	g, t := e.useGroup(c.Group), e.topics[sub.Topic]
+	if t == nil {
+		t = e.storeTopic(sub.Topic, topicDefaults(sub.Topic))
+		defer t.readmit() // They have not been checked against this consumer.
+	}
 	if cfg := g.Config; isNew && c.Foreign {
 		cfg.Order = delivery.Unordered
 		g.configure(cfg)
@@ -122,9 +126,9 @@ func (c *consumer) subscribe(g *group, t *topic, start backend.Position, f membe
 	s := c.engine.addSubscription(subscriptionDef{
 		ID: c.engine.newID(), Group: g.ID, Topic: t.ID, Filter: f.source, Start: start,
 		Pull: c.pulls(), Broadcast: c.Broadcast, ResumeKey: c.ResumeKey,
-	}, g, t, []filterInForce{{memberFilter: f}})
+	}, g, t, []filterVersion{{Source: f.source, filter: f.Filter}})
 	s.move(func() { s.Reset(t.locate(start)) })
-	t.noteSubscribers(s.Cursor())
+	t.noteSubscriber()
 	return s
 }
 
@@ -139,34 +143,4 @@ func (m *member) leave() {
 		s.topic.watchReaders()
 	}
 	s.rebalance()
-}
-
-// await makes the consumer read a topic that is being deleted again once there is one of that name. RocketMQ's clients
-// see to that themselves, and a push consumer without another topic ends.
-func (c *consumer) await(topic string, f memberFilter) {
-	if c.Foreign || c.Kind == backend.Push && len(c.members) == 1 {
-		c.awaited = nil
-		return
-	}
-	if c.awaited == nil {
-		c.awaited = map[string]memberFilter{}
-	}
-	c.awaited[topic] = f
-}
-
-// readmit subscribes the consumers that await a new topic, from its start.
-func (t *topic) readmit() {
-	var ids []backend.ConsumerID
-	for id, c := range t.engine.consumers {
-		if _, ok := c.awaited[t.Name]; ok {
-			ids = append(ids, id)
-		}
-	}
-	slices.Sort(ids)
-	for _, id := range ids {
-		c := t.engine.consumers[id]
-		f := c.awaited[t.Name]
-		delete(c.awaited, t.Name)
-		c.join(backend.Subscription{Topic: t.Name, Filter: f.source, Start: backend.Position{Kind: backend.Earliest}}, f.Filter)
-	}
 }

@@ -74,6 +74,7 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	e.closed = sync.OnceValue(e.close)
 	e.alarms.engine = e
 	e.lapse.ring, e.expiry.ring, e.checks.alarm.ring = e.suspects.raise, e.maintainMarks, e.checks.due.raise
+	e.checks.overdue.ring = e.checkCheckers
 	e.jumped.ring, e.resort.alarm.ring = e.followJump, e.resortTimers
 	e.journal = journal.New(store, &e.mu, journal.Config{
 		Confirm: cfg.Confirm, SyncInterval: cfg.SyncInterval, Unstored: view,
@@ -147,6 +148,9 @@ func (e *Engine) recover() {
 		}
 	}
 	e.followJump()
+	if e.txs.After(0) != nil {
+		e.watchCheckers(e.now().Steady)
+	}
 	e.meta.Clean = false
 	e.saveMeta()
 }

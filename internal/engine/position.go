@@ -49,6 +49,15 @@ func (t *topic) checkReset(to backend.Position) error {
 	return checkPosition(t, t.Name, to)
 }
 
+// checkStart checks where a new subscription is to start. It allows for a client's clock more than a reset does, since
+// the only backlog that it could skip is not yet the group's.
+func (e *Engine) checkStart(at backend.Position) error {
+	if now := e.now().Wall(); at.Kind == backend.AtTime && at.Time >= now+int64(time.Minute) {
+		return errs.Invalid("the start %s is in the future, since it is %s now; to start at the end, use Latest", timeText(at.Time), timeText(now))
+	}
+	return nil
+}
+
 func timeText(wall int64) string { return time.Unix(0, wall).UTC().Format(time.RFC3339) }
 
 // locate returns a checked position as a sequence number, and as the lowest offset to read in each

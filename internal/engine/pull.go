@@ -147,6 +147,7 @@ func (m *member) poll(limit int) (records []backend.Record, more bool) {
 		unread := message.Offset >= m.offset(message.Queue)
 		if unread && s.Takes(message) {
 			if m.leavesToOthers(message) {
+				more = m.handOverQueue(message) || more
 				break
 			}
 			records, size = append(records, t.record(message)), size+len(message.Payload)
@@ -191,13 +192,16 @@ func (e *Engine) Commit(ctx context.Context, id backend.ConsumerID, offsets []ba
 		}
 		s := m.subscription
 		for _, o := range offsets {
+			if given, ok := m.forfeited[o.Queue]; ok && o.Offset <= given {
+				continue
+			}
 			if err := m.checkAssigned(o.Queue); err != nil {
 				return err
 			} else if o.Offset > max(m.polled[o.Queue], s.Floor(o.Queue)) {
 				return fmt.Errorf("%w: offset %d of queue %d has not been polled since the queue was last assigned or reset", errs.ErrConflict, o.Offset-1, o.Queue)
 			}
 		}
-		if len(offsets) == 0 && (m.forfeited || m.hasUncommitted()) {
+		if len(offsets) == 0 && (m.forfeited != nil || m.hasUncommitted()) {
 			return errs.Invalid("no record is given, so nothing is committed; to commit all that has been polled, call CommitPolled")
 		}
 		m.commit(offsets)
@@ -212,10 +216,10 @@ func (e *Engine) CommitPolled(ctx context.Context, id backend.ConsumerID) error 
 		if err != nil {
 			return err
 		}
-		if m.forfeited {
-			return errEvicted
-		}
 		var offsets []backend.QueueOffset
+		for queue, offset := range m.forfeited {
+			offsets = append(offsets, backend.QueueOffset{Queue: queue, Offset: offset})
+		}
 		for _, q := range m.assignment() {
 			offsets = append(offsets, backend.QueueOffset{Queue: q.ID, Offset: q.Polled})
 		}
@@ -235,6 +239,13 @@ func (m *member) commit(offsets []backend.QueueOffset) {
 		m.noteActivity()
 	}
 	s.Commit(floors)
+	for queue, floor := range floors {
+		for _, owner := range s.members {
+			if owner.offset(queue) < floor { // The commit has come late, from the queue's last owner.
+				owner.moveTo(queue, floor)
+			}
+		}
+	}
 	s.SkipUnwanted()
 	s.changed()
 }

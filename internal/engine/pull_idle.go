@@ -2,6 +2,7 @@ package engine
 
 import (
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 )
@@ -16,8 +17,9 @@ type liveness struct {
 	polls    int   // that are under way
 	activeAt int64 // when it joined, or last polled or moved an offset
 	evicted  bool
-	// forfeited is set if it has been evicted with polled messages uncommitted, and has not polled since.
-	forfeited bool
+	// forfeited is what it had been given, by queue, when it was evicted. It may commit that until it polls again, or
+	// a batch that takes longer than idleTime would be repeated for ever.
+	forfeited map[int]int64
 }
 
 // idleFrom returns when the consumer counts as idle, if it does nothing more.
@@ -42,7 +44,7 @@ func (m *member) endPoll() {
 func (m *member) resume() {
 	s := m.subscription
 	wasIdle := m.evicted || m.idleFrom() <= s.Now()
-	m.evicted, m.forfeited = false, false
+	m.evicted, m.forfeited = false, nil
 	m.noteActivity()
 	if wasIdle {
 		s.rebalance()
@@ -81,7 +83,10 @@ func (s *subscription) evictIdle() (owners []*member) {
 
 func (m *member) evict() {
 	s := m.subscription
-	m.evicted, m.forfeited = true, m.hasUncommitted()
+	m.evicted = true
+	if m.hasUncommitted() {
+		m.forfeited = maps.Clone(m.returned)
+	}
 	s.engine.logLimited(&s.evictionLog, slog.LevelWarn, "a pull consumer has stopped polling, and loses its queues until it polls again", func() []any {
 		return []any{"group", s.group.Name, "topic", s.topic.Name, "consumer", m.consumer.Name}
 	})

@@ -2,10 +2,12 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
 
@@ -34,7 +36,7 @@ func (e *Engine) Purge(ctx context.Context, name string, sel backend.Selection) 
 			if holder != nil {
 				holder.purgeHeld(held)
 			}
-			if origin != nil {
+			if origin != nil && !origin.sharedBeyond(g, m.Payload) {
 				origin.unmark(m.Payload, t.log.ID(m))
 			}
 			return true
@@ -47,4 +49,10 @@ func (s *subscription) purgeHeld(m topiclog.Message) {
 	s.Forget(m)
 	s.Ended(m.Seq, delivery.Status{Standing: delivery.GivenUp, Attempts: held.Attempts, Reason: held.Reason})
 	s.changed()
+}
+
+// sharedBeyond reports whether another group wants a dead letter's message too, and so would get it again if its
+// dedup key were freed.
+func (t *topic) sharedBeyond(g *group, letter record.Payload) bool {
+	return slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.group != g && s.Wants(letter) })
 }

@@ -70,7 +70,9 @@ func (e *Engine) Redrive(ctx context.Context, name string, sel backend.Selection
 			case holder != nil:
 				holder.redriveHeld(held)
 			case slices.ContainsFunc(g.subscriptions, func(s *subscription) bool { return s.topic == t }):
-				t.append(backend.AnyQueue, t.revived(letter).WithNumber(record.OnlyFor, int64(g.ID)), nil)
+				revived := t.revived(letter).WithNumber(record.OnlyFor, int64(g.ID))
+				sent := t.append(backend.AnyQueue, revived, nil)
+				t.renewMark(revived, sent)
 				t.noteLast(trace.Event{Kind: trace.Redriven, Group: g.Name})
 			default:
 				stranded++

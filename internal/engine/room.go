@@ -130,7 +130,7 @@ func (t *topic) drop(limit string, spare uint64, doomed func(topiclog.Message) b
 		return more
 	}
 	for _, m := range lost {
-		if !m.Payload.Has(record.OnlyFor) {
+		if !m.Payload.Has(record.OnlyFor) { // Other groups may have had the message itself.
 			t.unmark(m.Payload, t.log.ID(m))
 		}
 	}

@@ -46,7 +46,7 @@ func (e *Engine) accept(messages []backend.Outgoing, results []backend.Sent) {
 }
 
 func (t *topic) accept(m *backend.Outgoing) backend.Sent {
-	sent, duplicate := t.original(m.Head)
+	sent, duplicate := t.original(m.Head, t.engine.dueLater(m))
 	switch {
 	case duplicate:
 		return sent

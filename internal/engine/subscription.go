@@ -25,8 +25,8 @@ type subscriptionDef struct {
 	Topic  keys.ID          `json:"Topic"`
 	Filter backend.Filter   `json:"Filter"`
 	Start  backend.Position `json:"Start"`
-	// OlderFilters are in force beside Filter, oldest first.
-	OlderFilters []backend.Filter `json:"OlderFilters,omitempty"`
+	// Versions is set while there are several filters. Filter is then the newest in force.
+	Versions []filterVersion `json:"Versions,omitempty"`
 	// Segments and Replay tell how the messages behind the subscription's position were passed.
 	Segments []segment `json:"Segments,omitempty"`
 	Replay   replay    `json:"Replay,omitzero"`
@@ -51,15 +51,16 @@ type subscription struct {
 	traffic *delivery.Traffic
 	deleted bool
 
-	members   []*member
-	turn      int // the member to wake next
-	alarm     alarm
-	handovers handovers
-	pollers   signal // raised when a pull consumer may find something
-	alerting  bool
-	trouble   troubleLog
-	leftAt    int64 // when a consumer last left
-	reserved  bool  // for the push consumers of the last run
+	members         []*member
+	turn            int // the member to wake next
+	alarm           alarm
+	handovers       handovers
+	pollers         signal // raised when a pull consumer may find something
+	alerting        bool
+	trouble         troubleLog
+	unmatchedLogged bool
+	leftAt          int64 // when a consumer last left
+	reserved        bool  // for the push consumers of the last run
 	readerState
 
 	idleAlarm    alarm // evicts pull consumers
@@ -88,7 +89,7 @@ func compile(f backend.Filter) (filter.Filter, error) {
 	return compiled, nil
 }
 
-func (e *Engine) addSubscription(def subscriptionDef, g *group, t *topic, filters []filterInForce) *subscription {
+func (e *Engine) addSubscription(def subscriptionDef, g *group, t *topic, filters []filterVersion) *subscription {
 	s := &subscription{def: def, engine: e, group: g, topic: t, traffic: t.trafficTo(g)}
 	s.filters.set(filters)
 	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: e.journal, Log: t.log, Host: s, Watch: &e.watch, Marks: e.marks, Clock: &e.steady.History, Traffic: s.traffic})
@@ -102,7 +103,7 @@ func (e *Engine) addSubscription(def subscriptionDef, g *group, t *topic, filter
 func (s *subscription) policy() delivery.Policy {
 	cfg := s.group.Config
 	return delivery.Policy{
-		Group: s.group.ID, Filters: s.filters.compiled,
+		Group: s.group.ID, Filters: s.filters.inForce, Ended: s.endedFilters(),
 		Order: cfg.Order, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff, Resizes: s.topic.Resizes,
 		Hold: cfg.OnExhausted == backend.HoldGroup && !s.def.Broadcast, DedupWindow: time.Duration(span(cfg.DedupWindow)),
 		Trace: s.topic.Config.Trace,

@@ -43,7 +43,8 @@ func (t *topic) sweep() {
 	next := t.dropAged(now)
 	next = min(next, t.skipUnwanted())
 	t.stirred = false
-	if next = min(next, t.log.Retain(span(t.Config.Retention), now, &e.steady.History)); next > now {
+	next = min(next, t.log.Retain(span(t.Config.Retention), now, &e.steady.History))
+	if next > now {
 		t.erase(next-now >= int64(time.Second))
 	}
 	if t.log.End().Seq < t.log.Appended().Seq {

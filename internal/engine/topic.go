@@ -58,9 +58,14 @@ func (e *Engine) addTopic(def topicDef) *topic {
 
 // createTopic takes a valid name and a resolved configuration.
 func (e *Engine) createTopic(name string, cfg backend.TopicConfig) *topic {
+	t := e.storeTopic(name, cfg)
+	t.readmit()
+	return t
+}
+
+func (e *Engine) storeTopic(name string, cfg backend.TopicConfig) *topic {
 	t := e.addTopic(topicDef{ID: e.newID(), Name: name, Config: cfg})
 	t.save()
-	t.readmit()
 	return t
 }
 
@@ -122,7 +127,7 @@ func (t *topic) delete() {
 	e := t.engine
 	for _, s := range slices.Clone(t.subscriptions) {
 		for _, m := range s.members {
-			m.consumer.await(t.Name, m.filter)
+			m.consumer.followTopic(t.Name, m.filter)
 		}
 		s.delete()
 	}

@@ -23,6 +23,9 @@ const verdictMemory = 24 * time.Hour
 type checkWaiters struct {
 	due   signal
 	alarm alarm // raises due
+
+	overdue    alarm // logs checks that nobody has taken
+	quietUntil int64
 }
 
 func checkTxSpec(spec backend.TxSpec, messages int) error {
@@ -115,6 +118,7 @@ func (e *Engine) releaseTx(tx *txn.Tx, state backend.TxState) {
 		e.journal.Confirm()
 	}
 	e.alarms.set(&e.checks.alarm, tx.NextCheck)
+	e.watchCheckers(tx.NextCheck)
 }
 
 // Resolve implements backend.Transacting.
@@ -151,7 +155,7 @@ func (e *Engine) decide(tx *txn.Tx, state backend.TxState) {
 	for _, h := range e.txs.Remove(tx) {
 		t := e.topicsByID[h.Topic]
 		t.countVerdict(state)
-		if _, duplicate := t.original(h.Payload); duplicate || state == backend.TxRollback {
+		if _, duplicate := t.original(h.Payload, h.Due != 0 && e.dueOf(&h.Waiting) > e.now().Steady); duplicate || state == backend.TxRollback {
 			t.room.raise()
 			continue
 		}

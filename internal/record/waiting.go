@@ -9,13 +9,16 @@ import (
 // hasSince is set in a stored queue if Since follows. Format 1 has none.
 const hasSince = 1 << 10
 
+// Overdue is the Since of a message that was due already when it was scheduled.
+const Overdue = -1
+
 // Waiting is a delayed or half message: it has an ID, but has yet to enter its queue.
 type Waiting struct {
 	Queue int
 	// Due is the steady time before which it stays out of its queue, or zero.
 	Due int64
 	// Since is the steady time of its send, if it waits for a duration. Otherwise it is zero, and the message waits for
-	// the wall clock to show its DeliverAt.
+	// the wall clock to show its DeliverAt; or Overdue, if it waits only for its turn.
 	Since int64
 	// SentAt is wall time, and so is CommittedAt, which only a transaction's message has.
 	SentAt, CommittedAt int64

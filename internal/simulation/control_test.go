@@ -173,6 +173,7 @@ func (s *sim) redriveSelected(group int, sel selection) int {
 				sub.progress[l.index] = progress{state: open}
 			default:
 				m.enter(m.topics[l.topic], l.message, g.serial)
+				m.renewKey(m.topics[l.topic], l.message)
 			}
 			return true
 		})
@@ -189,7 +190,8 @@ func (s *sim) purge() {
 				if sub, holds := m.origin(group, l); holds {
 					m.finish(sub, l.index)
 				}
-				if t := m.topics[l.topic]; t != nil {
+				wantedElsewhere := func(sub *subscription) bool { return sub.group != group && filters[sub.filter].matches(l.message) }
+				if t := m.topics[l.topic]; t != nil && !slices.ContainsFunc(t.subscriptions(), wantedElsewhere) {
 					t.freeKey(l.message)
 				}
 				return true

@@ -5,18 +5,37 @@ import (
 	"slices"
 )
 
-// keyHolds reports whether a dedup key is within its window, or its message waits.
-func (m *model) keyHolds(t *topic, first mark) bool {
-	return first.until > m.now || t.timerOf(first.of) >= 0 || slices.ContainsFunc(t.entries, func(e entry) bool {
-		return e.message == first.of && e.onlyFor == 0 && e.fate == kept && !e.consumed
+// keyHolds reports whether a dedup key is within its window, or its message may wait.
+func (m *model) keyHolds(t *topic, first mark) bool { return first.until > m.now || t.mayWait(first) }
+
+func (t *topic) mayWait(first mark) bool {
+	subs := t.subscriptions()
+	return t.timerOf(first.of) >= 0 || t.entries[first.entry].fate == kept &&
+		(len(subs) == 0 || slices.ContainsFunc(subs, func(sub *subscription) bool { return sub.progress[first.entry].state != done }))
+}
+
+// recurs reports whether a message is the next run of a job, whose last is done or being handled.
+func (m *model) recurs(t *topic, first mark, next timer) bool {
+	if next.due <= m.now || t.timerOf(first.of) >= 0 || first.sentAt+t.config.DedupWindow > m.now {
+		return false
+	}
+	return !t.mayWait(first) || slices.ContainsFunc(t.subscriptions(), func(sub *subscription) bool {
+		p := &sub.progress[first.entry]
+		return p.out() || p.state == polled
 	})
 }
 
 // renewKey starts the window of a message's key again, unless that has passed to another.
 func (m *model) renewKey(t *topic, msg *message) {
-	if first, ok := t.keys[msg.DedupKey]; msg.DedupKey != "" && (!ok || first.of == msg) {
-		t.keys[msg.DedupKey] = mark{of: msg, until: m.now + t.config.DedupWindow, orUntil: m.opened + t.config.DedupWindow}
+	first, ok := t.keys[msg.DedupKey]
+	if msg.DedupKey == "" || ok && first.of != msg {
+		return
 	}
+	if !ok {
+		first.sentAt = -memory
+	}
+	window := t.config.DedupWindow
+	t.keys[msg.DedupKey] = mark{of: msg, sentAt: first.sentAt, entry: len(t.entries) - 1, until: m.now + window, orUntil: m.opened + window}
 }
 
 func (t *topic) freeKey(msg *message) {
@@ -35,7 +54,7 @@ func (m *model) splitOnKeys() []*model {
 			first := t.keys[key]
 			if first.orUntil > first.until {
 				late := m.clone()
-				late.topics[i].keys[key] = mark{of: first.of, until: first.orUntil}
+				late.topics[i].keys[key] = mark{of: first.of, sentAt: first.sentAt, entry: first.entry, until: first.orUntil}
 				first.orUntil = 0
 				t.keys[key] = first
 				return append(m.splitOnKeys(), late.splitOnKeys()...)

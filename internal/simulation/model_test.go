@@ -87,6 +87,9 @@ type timer struct {
 type mark struct {
 	of    *message
 	until instant
+	// A dedup key was sent at a time, and stands for an entry of its topic once its message is no longer delayed.
+	sentAt instant
+	entry  int
 	// orUntil, if later, is the end of the window if its message was released only when the broker opened again.
 	orUntil instant
 	// lapsed is set once a dedup key has ceased to hold. It may hold again if its message has to wait again.
@@ -205,7 +208,7 @@ func (m *model) noteConsumed() {
 			}
 		}
 		for key, first := range t.keys {
-			first.lapsed = first.lapsed || !m.keyHolds(t, first)
+			first.lapsed = first.lapsed || first.until <= m.now && t.timerOf(first.of) < 0 && (t.entries[first.entry].consumed || !t.mayWait(first))
 			t.keys[key] = first
 		}
 	}

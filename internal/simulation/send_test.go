@@ -111,11 +111,11 @@ func (s *sim) send() {
 func (m *model) accept(tm timer) (original *message) {
 	t := m.topics[tm.topic]
 	m.noteConsumed() // The ack that this rides on may have ended a wait.
-	if first, ok := t.keys[tm.DedupKey]; ok && m.keyHolds(t, first) {
+	if first, ok := t.keys[tm.DedupKey]; ok && m.keyHolds(t, first) && !m.recurs(t, first, tm) {
 		return first.of
 	}
 	if tm.DedupKey != "" {
-		t.keys[tm.DedupKey] = mark{of: tm.message, until: m.now + t.config.DedupWindow}
+		t.keys[tm.DedupKey] = mark{of: tm.message, sentAt: m.now, entry: len(t.entries), until: m.now + t.config.DedupWindow}
 	}
 	m.schedule(t, tm.message, tm.due)
 	return nil

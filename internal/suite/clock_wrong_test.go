@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/backend"
 )
 
 const day = 24 * time.Hour
@@ -99,5 +100,23 @@ func TestDeliverAtFollowsTheWallClockAndDelayDoesNot(t *testing.T) {
 		require.Equal(t, []string{"after"}, bodies(r.stored(topic)))
 		fake.Advance(time.Hour, synctest.Wait)
 		require.Equal(t, []string{"after", "at"}, bodies(r.stored(topic)))
+	})
+}
+
+func TestJumpEndsNoWaitForAConsumer(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r, fake := newClockRig(t, 2030)
+		old := r.simpleIn(group, narrow)
+		require.NoError(t, r.simpleIn(group, wide).Close())
+		spec := backend.ConsumerSpec{Group: "caches", Kind: backend.Push, Broadcast: true, ResumeKey: "k"}
+		require.NoError(t, r.backend().AbandonConsumer(must(r.backend().OpenConsumer(t.Context(), spec, backend.Subscription{Topic: topic}))))
+		fake.StepWall(20 * day)
+		fake.Advance(2*time.Minute, synctest.Wait)
+		fake.StepWall(-20 * day)
+
+		r.sendTagged("refund")
+		require.Empty(t, old.ready())
+		require.Len(t, r.simpleIn(group, wide).drain(), 1)
+		require.NoError(t, errorOf(r.backend().OpenConsumer(t.Context(), spec, backend.Subscription{Topic: topic, Resume: true})))
 	})
 }

@@ -1,6 +1,7 @@
 package suite_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -30,6 +31,7 @@ func TestDedupKeyHoldsWhileItsMessageWaits(t *testing.T) {
 
 		pass(3 * time.Minute)
 		require.Len(t, c.drain(), 1)
+		m.Delay = 0
 		require.True(t, r.resendIsDuplicate(m), "the window starts when the message enters its queue")
 	})
 }
@@ -55,6 +57,37 @@ func TestDedupKeyIsFreedWhenItsMessageIsDeleted(t *testing.T) {
 		r.sendMessages(m)
 		remove(r)
 		require.False(t, r.resendIsDuplicate(m))
+		require.True(t, r.resendIsDuplicate(m))
+	})
+}
+
+func TestJobMayScheduleItsNextRunUnderItsOwnKey(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareTopic(mq.TopicConfig{DedupWindow: time.Minute})
+		job := mq.Message{Topic: topic, DedupKey: "k", Delay: 2 * time.Minute}
+		r.sendMessages(job)
+		p := r.push(mq.PushOptions{}, func(ctx context.Context, d *mq.Delivery) error {
+			d.SendOnAck(job)
+			return errorOf(r.NewProducer(nil).Send(ctx, job))
+		})
+		pass(7 * time.Minute)
+		require.Len(t, p.calls(), 3)
+	})
+}
+
+func TestDedupKeyOfADeadLetterHoldsForARedriveAndForOtherGroups(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareTopic(mq.TopicConfig{DedupWindow: time.Minute})
+		m, c := mq.Message{Topic: topic, DedupKey: "k"}, r.simple()
+		r.sendMessages(m)
+		c.giveUp(c.next())
+		pass(2 * time.Minute)
+		r.redriven()
+		require.True(t, r.resendIsDuplicate(m))
+
+		r.simpleIn("shipping", everything)
+		c.giveUp(c.next())
+		r.purged(mq.DeadLetterTopic(group))
 		require.True(t, r.resendIsDuplicate(m))
 	})
 }

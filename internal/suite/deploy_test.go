@@ -146,3 +146,75 @@ func TestConsumerGoesOnWhenItsTopicIsMadeAgain(t *testing.T) {
 		require.Contains(t, log.String(), "subscription has been deleted")
 	})
 }
+
+func TestVersionsKeepTheirAgeWhenTheyRestart(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		old, updated := r.simpleIn(group, narrow), r.simpleIn(group, wide)
+		require.NoError(t, old.Close())
+		old = r.simpleIn(group, narrow)
+		require.NoError(t, updated.Close())
+		r.sendTagged("refund")
+		require.Empty(t, old.ready())
+		require.Equal(t, []string{"refund"}, bodies(r.simpleIn(group, wide).drain()))
+	})
+}
+
+func TestBacklogOfARemovedTagBecomesDeadLetters(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		old := r.simpleIn(group, wide)
+		r.sendTagged("refund", "paid", "refund")
+		r.simpleIn(group, narrow)
+		require.NoError(t, old.Close())
+		r.sendTagged("refund")
+		interrupt()
+		require.Equal(t, []string{"paid"}, bodies(r.simpleIn(group, narrow).drain()))
+		require.Len(t, r.deadLetters(), 2)
+	})
+}
+
+func TestRollbackEndsUnderShortLivedConsumersToo(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		old := r.simpleIn(group, narrow)
+		require.NoError(t, r.simpleIn(group, wide).Close())
+		r.sendMessages(inGroup("A", "refund", "1"), inGroup("A", "paid", "2"))
+		for range 3 {
+			pass(3 * time.Minute)
+			require.Empty(t, old.ready())
+			require.NoError(t, old.Close())
+			r.restart()
+			old = r.simpleIn(group, narrow)
+		}
+		pass(time.Minute)
+		require.Equal(t, []string{"2"}, bodies(old.drain()))
+	})
+}
+
+func TestPullConsumersWithOverlappingFiltersTakeTurnsWithAQueue(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareTopic(mq.TopicConfig{Queues: 1})
+		old := r.puller(tagged("paid || old"))
+		r.sendTagged("paid", "new")
+		got := old.rest()
+		updated := r.puller(tagged("paid || new"))
+		r.sendTagged("old", "paid", "new", "old")
+		for range 6 {
+			for _, c := range []puller{old, updated} {
+				c.commitPolled()
+				got = append(got, c.rest()...)
+			}
+		}
+		require.Equal(t, []string{"paid", "new", "old", "paid", "new", "old"}, got)
+	})
+}
+
+func TestConsumerThatMakesATopicAgainGoesBeforeOneThatHadIt(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		log := r.captureLog()
+		r.simple()
+		require.NoError(t, r.DeleteTopic(t.Context(), topic))
+		c := r.puller(everything)
+		r.send("a")
+		require.Equal(t, []string{"a"}, c.rest())
+		require.Len(t, log.lines("cannot read a topic"), 1)
+	})
+}

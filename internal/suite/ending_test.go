@@ -1,6 +1,7 @@
 package suite_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -89,5 +90,34 @@ func TestReplayAfterRedrivesDeliversOnce(t *testing.T) {
 		r.redriven()
 		require.Equal(t, []string{"a#1"}, tries(c.drain()))
 		require.Equal(t, []mq.MessageState{mq.StateCommitted}, r.states(sent...))
+	})
+}
+
+func TestManySeeksLeaveCommittedMessagesCommitted(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareTopic(mq.TopicConfig{Queues: 1})
+		sent, c := r.send(series("%d", 70)...), r.puller(everything)
+		for range sent {
+			require.NoError(t, c.Seek(t.Context(), mq.AtOffset(0, c.poll(1)[0].Offset)))
+			c.commit(c.poll(1)...)
+		}
+		require.Equal(t, slices.Repeat([]mq.MessageState{mq.StateCommitted}, 70), r.states(sent...))
+	})
+}
+
+func TestDeadLetterThatAReplayAcksIsCommitted(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		sent, c := r.send("a"), r.simple()
+		c.giveUp(c.next())
+		r.resetTo(mq.Earliest())
+		c.drain()
+		require.Equal(t, []mq.MessageState{mq.StateCommitted}, r.states(sent...))
+	})
+}
+
+func TestStartInTheFutureIsRefused(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		tomorrow := mq.Subscription{Topic: topic, Start: mq.AtTime(r.Now().Add(day))}
+		require.ErrorIs(t, errorOf(r.NewSimpleConsumer(t.Context(), group, tomorrow, nil)), mq.ErrInvalid)
 	})
 }

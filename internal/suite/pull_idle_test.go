@@ -16,7 +16,7 @@ func TestPullConsumerThatStopsPollingLosesItsQueuesUntilItPolls(t *testing.T) {
 		stalled, live := r.puller(everything), r.puller(everything)
 		r.send("a")
 		pass(time.Minute)
-		rs := stalled.poll(1)
+		stalled.poll(1)
 		p := live.longPoll()
 		pass(5*time.Minute - 1)
 		require.True(t, p.waiting())
@@ -24,8 +24,6 @@ func TestPullConsumerThatStopsPollingLosesItsQueuesUntilItPolls(t *testing.T) {
 		require.Equal(t, []string{"a#1"}, p.tries())
 		require.Empty(t, stalled.queueIDs())
 		require.Regexp(t, "stopped polling.* group=billing topic=orders consumer=pull-1", log.String())
-		require.ErrorIs(t, stalled.Commit(t.Context(), rs...), mq.ErrConflict)
-		require.ErrorIs(t, stalled.CommitPolled(t.Context()), mq.ErrConflict)
 		require.Equal(t, mq.Backlog{Ready: 1}, r.backlog())
 
 		require.Equal(t, []string{"a"}, stalled.rest())
@@ -74,5 +72,26 @@ func TestIdlePullConsumersKeepTheirQueuesUntilAnotherPolls(t *testing.T) {
 		require.NoError(t, two.Close())
 		require.NoError(t, one.Seek(t.Context(), mq.Latest()))
 		require.Zero(t, r.backlog(), "a seek gets the queues back, and moves them")
+	})
+}
+
+func TestSlowPullConsumerMayStillCommitItsBatchUnlessTheGroupWasReset(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareTopic(mq.TopicConfig{Queues: 1})
+		slow, other := r.puller(everything), r.puller(everything)
+		overrun := func() []*mq.Record {
+			r.send("a")
+			rs := slow.poll(1)
+			p := other.longPoll()
+			pass(6 * time.Minute)
+			require.Len(t, p.tries(), 1)
+			return rs
+		}
+		slow.commit(overrun()...)
+		require.Zero(t, r.backlog())
+
+		rs := overrun()
+		r.resetTo(mq.Earliest())
+		require.ErrorIs(t, slow.Commit(t.Context(), rs...), mq.ErrConflict)
 	})
 }

@@ -74,6 +74,20 @@ func TestMessagesThatNobodyReadsAreLogged(t *testing.T) {
 	})
 }
 
+func TestFilterThatMatchesNothingAndTransactionWithoutACheckerAreLogged(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		log := r.captureLog()
+		r.pushIn(group, tagged("payed"), mq.PushOptions{}, failing())
+		r.sendTagged("paid")
+		p := r.txProducer(answering(mq.TxUnknown))
+		r.prepareOn(p, msg("half"))
+		require.NoError(t, p.Close())
+		pass(10 * time.Minute)
+		require.Contains(t, log.lines("matched none")[0], "filter=payed")
+		require.Len(t, log.lines("has a checker"), 1)
+	})
+}
+
 func TestFullTopicNamesWhoHoldsItsSpace(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		r.declareTopic(mq.TopicConfig{MaxBytes: 1000})

@@ -193,6 +193,18 @@ func (t *Table) NextToCheck(group string) (next *Tx) {
 	return next
 }
 
+// FirstToCheck returns, for each group, the transaction whose check comes first.
+func (t *Table) FirstToCheck() (firsts []*Tx) {
+	for next, more := "", true; more; {
+		more = false
+		t.toCheck.AscendGreaterOrEqual(&Tx{Group: next}, func(tx *Tx) bool {
+			firsts, next, more = append(firsts, tx), tx.Group+"\x00", true
+			return false
+		})
+	}
+	return firsts
+}
+
 // BeginCheck counts a check, and holds the transaction. A held one is not checked until it is released,
 // or the table is opened again.
 func (t *Table) BeginCheck(tx *Tx, now int64) {

@@ -4,9 +4,7 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/delivery"
-	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
@@ -14,7 +12,7 @@ import (
 // An ack leaves no record of its own. So a message behind a subscription's position counts as acked, unless the
 // subscription's segments or the message's fate say otherwise.
 
-// maxSegments bounds a subscription's definition. Beyond it, the oldest messages count as skipped.
+// maxSegments bounds a subscription's definition.
 const maxSegments = 64
 
 // segment is the offsets that a subscription has passed in one way. It starts where the one before ends, and after the
@@ -45,14 +43,14 @@ func (s *subscription) endSegment(last segment) {
 	if s.def.Broadcast {
 		return
 	}
-	last.End, last.Replay = s.floors(), s.def.Replay
+	last.Replay = s.def.Replay
 	var start []int64
 	if m, ok := s.topic.log.Next(0); !ok || m.Seq >= s.topic.log.Start().Seq {
 		start = s.topic.log.Start().Offsets
 	}
 	var kept []segment
 	for _, g := range append(s.def.Segments, last) {
-		if !passes(g.End, start) {
+		if !exceeds(g.End, start) {
 			continue
 		}
 		if n := len(kept); n > 0 && g.Filters == nil && kept[n-1].Filters == nil {
@@ -61,14 +59,26 @@ func (s *subscription) endSegment(last segment) {
 		kept, start = append(kept, g), g.End
 	}
 	if len(kept) > maxSegments {
-		kept = kept[1:]
-		kept[0].Filters = nil
+		kept = mergeSegments(kept)
 	}
 	s.def.Segments = kept
 }
 
-// passes reports whether any queue's offset is above another list's.
-func passes(offsets, others []int64) bool {
+// mergeSegments makes one of the oldest two neighbours that have the same filters. Failing that, the first two count as
+// skipped.
+func mergeSegments(segments []segment) []segment {
+	for i := 1; i < len(segments); i++ {
+		if slices.Equal(segments[i-1].Filters, segments[i].Filters) {
+			segments[i-1].End = segments[i].End
+			return slices.Delete(segments, i, i+1)
+		}
+	}
+	segments[1].Filters = nil
+	return segments[1:]
+}
+
+// exceeds reports whether any queue's offset is above another list's.
+func exceeds(offsets, others []int64) bool {
 	for queue, offset := range offsets {
 		if offset > offsetsOf(others)(queue) {
 			return true
@@ -88,10 +98,14 @@ func (s *subscription) cutSegments(offsets []int64) {
 
 // move calls jump, which changes the subscription's position, and notes what that skips and repeats.
 func (s *subscription) move(jump func()) {
-	s.endSegment(segment{Filters: s.filters.sources()})
+	s.endSegment(segment{End: s.floors(), Filters: s.filters.sources()})
 	jump()
 	s.cutSegments(s.floors())
-	s.endSegment(segment{})
+	s.endSegment(segment{End: s.floors()})
+	s.forgetEndedFilters()
+	for _, m := range s.members {
+		m.forfeited = nil
+	}
 	s.def.Replay = replay{Count: s.def.Replay.Count + 1, LogEnd: s.topic.log.Appended().Seq}
 	s.saveDef()
 	s.topic.log.Unmark(s.Cursor())
@@ -108,9 +122,9 @@ func (s *subscription) segmentOf(m topiclog.Message) *segment {
 	return nil
 }
 
-// passage returns what the subscription made of a message as it passed it, which is Done if it took it up, and in which
+// howPassed returns what the subscription made of a message as it passed it, which is Done if it took it up, and in which
 // replay.
-func (s *subscription) passage(m topiclog.Message) (delivery.Standing, replay) {
+func (s *subscription) howPassed(m topiclog.Message) (delivery.Standing, replay) {
 	g := s.segmentOf(m)
 	wanted, during := s.Wants(m.Payload), s.def.Replay
 	if g != nil {
@@ -137,55 +151,7 @@ func (s *subscription) Replays(redriven topiclog.Message) bool {
 		return false
 	}
 	return slices.ContainsFunc(s.topic.log.FindID(s.topic.log.ID(redriven)), func(m topiclog.Message) bool {
-		standing, during := s.passage(m)
+		standing, during := s.howPassed(m)
 		return m.Seq < redriven.Seq && standing == delivery.Done && during.LogEnd > redriven.Seq
 	})
-}
-
-// Ended implements delivery.Host. The fate goes when the message does.
-func (s *subscription) Ended(seq uint64, how delivery.Status) {
-	if !s.def.Broadcast {
-		value := codec.Writer(nil).Uint(uint64(how.Standing)).Uint(s.def.Replay.Count).Int(int64(how.Attempts)).Text(how.Reason)
-		s.engine.journal.Set(s.fateKey(seq), value)
-		s.MustSave()
-	}
-}
-
-// CopyAcked implements delivery.Host. The message itself may outlast its copy, if another group needs it.
-func (s *subscription) CopyAcked(seq uint64) {
-	log := s.topic.log
-	redriven, ok := log.Get(seq)
-	if !ok || !redriven.Payload.Has(record.OnlyFor) {
-		return
-	}
-	for _, m := range log.FindID(log.ID(redriven)) {
-		if m.Seq < seq && !m.Payload.Has(record.OnlyFor) {
-			s.Ended(m.Seq, delivery.Status{Standing: delivery.Done})
-		}
-	}
-}
-
-func (s *subscription) fateKey(seq uint64) keys.Key {
-	return keys.In(s.topic.ID, keys.Fates).Two(seq, uint64(s.def.ID))
-}
-
-// statusOf is delivery.State.Status, but tells apart the ways in which a message may have been passed.
-func (s *subscription) statusOf(m topiclog.Message) delivery.Status {
-	status := s.Status(m)
-	if status.Standing != delivery.Done {
-		return status
-	}
-	standing, during := s.passage(m)
-	if value, ok := s.engine.journal.Get(s.fateKey(m.Seq)); ok {
-		r := codec.Read(value)
-		fate, count := delivery.Standing(r.Uint()), r.Uint()
-		current := count >= during.Count && standing != delivery.Skipped // It has not been passed again since.
-		if current || fate == delivery.Done {
-			return delivery.Status{Standing: fate, Attempts: int(r.Int()), Reason: r.Text()}
-		}
-	}
-	if m.Payload.Has(record.OnlyFor) && s.Replays(m) {
-		return delivery.Status{Standing: delivery.Unwanted}
-	}
-	return delivery.Status{Standing: standing}
 }

@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"context"
+	"net/http"
 	"net/http/httptest"
 	"testing"
 
@@ -37,7 +38,7 @@ func TestTheCommandAndTheDashboardExplainAnEndWithoutAnAck(t *testing.T) {
 	s.env["POCKETMQ_ADDR"] = web.URL
 	page := func(route string) string {
 		w := httptest.NewRecorder()
-		handler.ServeHTTP(w, httptest.NewRequest("GET", "http://localhost/"+route+id, nil))
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "http://localhost/"+route+id, nil))
 		return w.Body.String()
 	}
 

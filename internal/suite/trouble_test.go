@@ -77,13 +77,13 @@ func TestMessagesThatNobodyReadsAreLogged(t *testing.T) {
 func TestFilterThatMatchesNothingAndTransactionWithoutACheckerAreLogged(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		log := r.captureLog()
-		r.pushIn(group, tagged("payed"), mq.PushOptions{}, failing())
+		r.pushIn(group, tagged("piad"), mq.PushOptions{}, failing())
 		r.sendTagged("paid")
 		p := r.txProducer(answering(mq.TxUnknown))
 		r.prepareOn(p, msg("half"))
 		require.NoError(t, p.Close())
 		pass(10 * time.Minute)
-		require.Contains(t, log.lines("matched none")[0], "filter=payed")
+		require.Contains(t, log.lines("matched none")[0], "filter=piad")
 		require.Len(t, log.lines("has a checker"), 1)
 	})
 }

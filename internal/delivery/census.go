@@ -90,7 +90,7 @@ func (s *State) forgetAhead() {
 }
 
 // uniform reports whether the subscription wants each offset from its floors to the end of the log.
-func (s *State) uniform() bool { return s.policy.Filters.All() && s.cursor >= s.log.UniformFrom() }
+func (s *State) uniform() bool { return s.wantsAll && s.cursor >= s.log.UniformFrom() }
 
 // Count does a bounded share of the counting that Backlog needs, and reports whether more is left.
 func (s *State) Count() (more bool) {

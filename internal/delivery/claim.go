@@ -16,8 +16,9 @@ const noRef = ^Ref(0)
 
 const unwantedReason = "the group's filter changed before it was finished"
 
-// claims is what memory knows of the unclaimed messages.
+// claims is what memory knows of the filters, and of the unclaimed messages.
 type claims struct {
+	wantsAll  bool
 	claimFrom []Ref // for each filter, a ref below which none is for it
 	// The messages below this sequence number may have been taken up under other filters.
 	refilterBelow uint64
@@ -25,7 +26,7 @@ type claims struct {
 
 // resetClaims follows a change of the filters, or of all else.
 func (s *State) resetClaims() {
-	s.claims = claims{claimFrom: make([]Ref, len(s.policy.Filters)), refilterBelow: s.cursor}
+	s.claims = claims{wantsAll: s.policy.Filters.All(), claimFrom: make([]Ref, len(s.policy.Filters)), refilterBelow: s.cursor}
 	for _, f := range s.policy.Ended {
 		s.refilterBelow = max(s.refilterBelow, f.Below)
 	}
@@ -43,10 +44,13 @@ func (s *State) Suits(filter int, p record.Payload) bool {
 	return s.policy.Filters[filter].Match(p) || p.Has(record.OnlyFor) && !s.policy.Filters.Match(p)
 }
 
+// mayNotSuit is false for a message that was taken up under the only filter there is.
+func (s *State) mayNotSuit(seq uint64) bool { return len(s.claimFrom) > 1 || seq < s.refilterBelow }
+
 // offer reports whether a waiting entry may go to a consumer with a filter. If not, and it heads its lane, it is left for
 // another. If there is no other any more, it becomes a dead letter, since the group had taken it up.
 func (s *State) offer(e *entry, filter int, m *topiclog.Message) bool {
-	if len(s.claimFrom) == 1 && m.Seq >= s.refilterBelow || s.Suits(filter, m.Payload) {
+	if s.Suits(filter, m.Payload) {
 		return true
 	}
 	switch {

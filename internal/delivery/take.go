@@ -67,7 +67,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 					return out
 				}
 			}
-			if !s.offer(e, req.Filter, m) || s.policy.DedupWindow > 0 && !s.screen(e, *m) {
+			if s.mayNotSuit(m.Seq) && !s.offer(e, req.Filter, m) || s.policy.DedupWindow > 0 && !s.screen(e, *m) {
 				budget--
 				break
 			}
@@ -97,8 +97,10 @@ func (s *State) next(filter int, budget *int) *entry {
 		e.unused = false
 		return e
 	}
-	if e := s.claim(filter, budget); e != nil {
-		return e
+	if s.HasUnclaimed() {
+		if e := s.claim(filter, budget); e != nil {
+			return e
+		}
 	}
 	if s.nextDue != Never && s.retries.len < wakeStep {
 		s.wakeDue(s.host.Now())
@@ -177,9 +179,12 @@ func (s *State) crossGap(to uint64) {
 // pass moves the cursor over m, and reports whether m is now pending.
 func (s *State) pass(m *topiclog.Message) bool {
 	q := s.queue(m.Queue)
-	wanted := m.Offset >= q.floor && s.Takes(*m)
-	if !wanted && m.Payload.Has(record.OnlyFor) && m.Offset >= q.floor && s.Wants(m.Payload) {
-		s.host.Ended(m.Seq, Status{Standing: Unwanted}) // The replay has delivered it, which may be forgotten.
+	wanted := m.Offset >= q.floor
+	if wanted && (!s.wantsAll || m.Payload.Has(record.OnlyFor)) {
+		wanted = s.Takes(*m)
+		if !wanted && m.Payload.Has(record.OnlyFor) && s.Wants(m.Payload) {
+			s.host.Ended(m.Seq, Status{Standing: Unwanted}) // The replay has delivered it, which may be forgotten.
+		}
 	}
 	s.cursor, q.floor = m.Seq+1, max(q.floor, m.Offset+1)
 	if !wanted {

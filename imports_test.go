@@ -62,7 +62,7 @@ var importers = map[string][]string{
 	"github.com/schollz/progressbar/v3":       {"internal/cli/show"},
 	"github.com/spf13/...":                    {"internal/cli"},
 	"go.opentelemetry.io/otel/...":            {"metrics"},
-	"golang.org/x/sys/unix":                   {"internal/cli"},
+	"golang.org/x/sys/unix":                   {"internal/cli", "internal/pebbledb"},
 	"golang.org/x/term":                       {"internal/cli"},
 	"google.golang.org/protobuf/...":          {"internal/rpc/...", "internal/rocketmq/grpc/..."},
 	"testing/...":                             {"mqtest", "gateway/gatewaytest", "storage/storagetest"},

@@ -26,12 +26,12 @@ const userPrefix = 'u'
 
 // DB is an open store.
 type DB struct {
-	dir   string
-	latch *latchFS
-	blobs *blobFS
-	wal   *walFS
-	lock  *pebble.Lock
-	id    storeID
+	dir    string
+	latch  *latchFS
+	blobs  *blobFS
+	wal    *walFS
+	unlock func() error // called by Close
+	id     storeID
 
 	// life is held shared by every call, because Pebble panics when it is used after Close.
 	life sync.RWMutex
@@ -165,7 +165,7 @@ func (d *DB) Close() error {
 	failed := d.latch.Err() != nil
 	err := errors.Join(d.write(&storage.Batch{}, storage.Written), d.db.Close())
 	d.sync()
-	err = errors.Join(err, d.updateMarker(), d.latch.Err(), d.lock.Close())
+	err = errors.Join(err, d.updateMarker(), d.latch.Err(), d.unlock())
 	d.db = nil
 	if failed {
 		return nil

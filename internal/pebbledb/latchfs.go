@@ -109,6 +109,9 @@ func (l *latchFS) Remove(name string) error {
 	})
 }
 
+// Lock does nothing, since the Dir has the lock.
+func (*latchFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
+
 func (l *latchFS) Unwrap() vfs.FS { return l.FS }
 
 type latchFile struct {

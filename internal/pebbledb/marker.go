@@ -103,7 +103,7 @@ func refuseForeign(disk vfs.FS, dir string) error {
 	if err != nil || slices.Contains(names, markerName) {
 		return err
 	}
-	harmless := []string{"LOCK", markerTemp, "lost+found", ".DS_Store", ".gitkeep", ".gitignore"}
+	harmless := []string{lockName, markerTemp, "lost+found", ".DS_Store", ".gitkeep", ".gitignore"}
 	slices.Sort(names)
 	for _, name := range names {
 		if !slices.Contains(harmless, name) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -12,21 +11,18 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// Open opens the store in dir, which must exist, and creates it there if dir is empty.
+// Open locks dir, which must exist, and opens the store there until it is closed. It creates one if dir is empty.
 func Open(disk vfs.FS, dir string, opts Options) (*DB, error) {
-	if err := refuseForeign(disk, dir); err != nil {
+	locked, err := lockDir(disk, dir, opts)
+	if err != nil {
 		return nil, err
 	}
-	lock, err := pebble.LockDirectory(dir, disk)
-	if errors.As(err, new(*fs.PathError)) { // the lock file could not even be created
-		return nil, err
-	} else if err != nil {
-		return nil, fmt.Errorf("%w: %q is already open, in this process or another (%w)", storage.ErrLocked, dir, err)
-	}
-	if opts.Logger == nil {
-		opts.Logger = slog.New(slog.DiscardHandler)
-	}
-	d := &DB{dir: dir, lock: lock, latch: &latchFS{FS: disk}}
+	return locked.OpenOnce()
+}
+
+func open(dir *Dir) (*DB, error) {
+	opts := dir.opts
+	d := &DB{dir: dir.path, id: dir.id, latch: &latchFS{FS: dir.disk}, unlock: func() error { return nil }}
 	d.blobs = &blobFS{latchFS: d.latch}
 	d.wal = &walFS{FS: d.blobs, padBytes: opts.memtableBytes() / 32, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
 	if err := d.open(opts); err != nil {
@@ -36,7 +32,7 @@ func Open(disk vfs.FS, dir string, opts Options) (*DB, error) {
 		if latched := d.latch.Err(); latched != nil {
 			err = latched
 		}
-		return nil, errors.Join(classify(err), lock.Close())
+		return nil, classify(err)
 	}
 	return d, nil
 }
@@ -70,7 +66,11 @@ func (d *DB) open(opts Options) error {
 // loadMarker reads the marker file. A new store gets one before any other file.
 func (d *DB) loadMarker() (marker, error) {
 	m, err := readMarker(d.latch, d.dir)
-	if !errors.Is(err, fs.ErrNotExist) {
+	missing := errors.Is(err, fs.ErrNotExist)
+	if d.id != (storeID{}) && (missing || err == nil && m.id != d.id) {
+		return m, fmt.Errorf("%w: the store in %q has been removed or replaced while it was in use", storage.ErrCorrupt, d.dir)
+	}
+	if !missing {
 		return m, err
 	}
 	m = newMarker()

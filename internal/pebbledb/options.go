@@ -17,6 +17,8 @@ type Options struct {
 	Logger      *slog.Logger
 }
 
+func (o Options) logger() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.DiscardHandler)) }
+
 func (o Options) memory() int64 { return max(cmp.Or(o.MemoryBytes, 112<<20), 512<<10) }
 
 func (o Options) memtableBytes() int64 { return min(o.memory()/14, 256<<20) }
@@ -26,8 +28,7 @@ func (o Options) memtableBytes() int64 { return min(o.memory()/14, 256<<20) }
 func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 	o := &pebble.Options{
 		FS:     d.wal,
-		Lock:   d.lock,
-		Logger: logger{opts.Logger, d.latch},
+		Logger: logger{opts.logger(), d.latch},
 		Merger: historyMerger,
 		// Named, so that upgrading Pebble cannot change the format.
 		FormatMajorVersion: pebble.FormatValueSeparation,

@@ -8,14 +8,8 @@ package pebblestore
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/pocketmq/mq/internal/pebbledb"
 	"github.com/pocketmq/mq/storage"
@@ -47,55 +41,15 @@ var (
 // if dir holds other files, which it leaves alone.
 func Open(dir string, opts *Options) (*Store, error) {
 	o := *cmp.Or(opts, &Options{})
-	o.Logger = cmp.Or(o.Logger, slog.Default())
-	path, err := resolve(dir)
+	locked, err := pebbledb.LockDir(dir, o.WaitForLock, pebbledb.Options{MemoryBytes: o.MemoryBytes, Logger: cmp.Or(o.Logger, slog.Default())})
 	if err != nil {
 		return nil, err
 	}
-	db, err := openWhenFree(path, o)
+	db, err := locked.OpenOnce()
 	if err != nil {
 		return nil, err
 	}
 	return &Store{db}, nil
-}
-
-// lockRetry is the pause between two tries at the lock, for which there is no portable way to wait.
-const lockRetry = 20 * time.Millisecond
-
-func openWhenFree(path string, o Options) (*pebbledb.DB, error) {
-	began := time.Now()
-	for tries := 0; ; tries++ {
-		db, err := pebbledb.Open(vfs.Default, path, pebbledb.Options{MemoryBytes: o.MemoryBytes, Logger: o.Logger})
-		if !errors.Is(err, storage.ErrLocked) {
-			return db, err
-		}
-		left := o.WaitForLock - time.Since(began)
-		switch {
-		case o.WaitForLock <= 0:
-			return nil, err
-		case left <= 0:
-			return nil, fmt.Errorf("after waiting for %v: %w", o.WaitForLock, err)
-		case tries == 0:
-			o.Logger.Info("waiting for the directory, which is open elsewhere", "dir", path, "limit", o.WaitForLock)
-		}
-		time.Sleep(min(left, lockRetry))
-	}
-}
-
-// resolve creates dir and returns its one true name. A process can take a POSIX file lock twice, so
-// Pebble tells the stores of one process apart by their paths.
-func resolve(dir string) (string, error) {
-	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		return "", fmt.Errorf("%w: %q is a file, not a directory", storage.ErrForeign, dir)
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", err
-	}
-	abs, err := filepath.Abs(dir)
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(abs)
 }
 
 // Get implements [storage.Store].

@@ -57,7 +57,8 @@ type Store interface {
 	Scan(r Range, visit func(key, value []byte) bool) error
 
 	// Apply commits all of b or none of it, and keeps no reference to its slices. After an error
-	// other than ErrClosed it is unknown which, and the store may refuse all further calls.
+	// other than ErrClosed it is unknown which, and the store may refuse all further calls. One that
+	// goes on must have settled it: the batch may neither appear nor vanish later.
 	Apply(b *Batch, d Durability) error
 
 	// Sync makes every batch applied so far survive a power cut.
@@ -71,6 +72,14 @@ type Store interface {
 type Compacter interface {
 	// Compact frees what the deleted keys from start up to end still occupy. It may take long.
 	Compact(ctx context.Context, start, end []byte) error
+}
+
+// Reopener is a [Store] that refuses calls after an error until it is told to recover. A broker or guard does that by
+// itself. With any other store, it only reads its state again.
+type Reopener interface {
+	// Reopen makes the store usable again, with every batch that Apply has confirmed as Written or Synced. If some are
+	// gone, it returns ErrCorrupt. After any error, only Reopen and Close need work.
+	Reopen() error
 }
 
 // SpaceReporter is a [Store] that knows how much room it has left.

@@ -26,12 +26,11 @@ const userPrefix = 'u'
 
 // DB is an open store.
 type DB struct {
-	dir    string
-	latch  *latchFS
-	blobs  *blobFS
-	wal    *walFS
-	unlock func() error // called by Close
-	id     storeID
+	dir   string
+	latch *latchFS
+	blobs *blobFS
+	wal   *walFS
+	id    storeID
 
 	// life is held shared by every call, because Pebble panics when it is used after Close.
 	life sync.RWMutex
@@ -43,6 +42,8 @@ type DB struct {
 	written  atomic.Uint64 // number of the last batch known to be in a file
 	synced   atomic.Uint64 // number of a batch known to be on the disk
 	logged   atomic.Uint64 // number of a batch in a log file that has been closed
+	// confirmed is the number of a batch that Apply has reported as written or synced.
+	confirmed atomic.Uint64
 
 	marking sync.Mutex
 	marked  uint64 // what the marker file promises, under marking
@@ -79,13 +80,19 @@ func userKey(key []byte) []byte {
 
 // Apply implements storage.Store.
 func (d *DB) Apply(b *storage.Batch, durability storage.Durability) error {
-	return d.use(func() error {
-		if err := d.write(b, durability); err != nil || durability < storage.Synced {
-			return err
+	var written uint64
+	err := d.use(func() error {
+		err := d.write(b, durability)
+		written = d.written.Load()
+		if err == nil && durability == storage.Synced {
+			d.sync()
 		}
-		d.sync()
-		return nil
+		return err
 	})
+	if err == nil {
+		d.confirmed.Store(written) // A racing call may lower it, which only promises less.
+	}
+	return err
 }
 
 func (d *DB) sync() {
@@ -163,9 +170,12 @@ func (d *DB) Close() error {
 		return nil
 	}
 	failed := d.latch.Err() != nil
+	if failed {
+		d.wal.syncPastLatch()
+	}
 	err := errors.Join(d.write(&storage.Batch{}, storage.Written), d.db.Close())
 	d.sync()
-	err = errors.Join(err, d.updateMarker(), d.latch.Err(), d.unlock())
+	err = errors.Join(err, d.updateMarker(), d.latch.Err())
 	d.db = nil
 	if failed {
 		return nil

@@ -28,6 +28,8 @@ type Dir struct {
 	opts Options
 	lock io.Closer // nil once closed
 	id   storeID   // of the store that has been open here, or zero
+	// confirmed is the last batch that the store has reported as written, which it must still have when it is opened again.
+	confirmed uint64
 }
 
 // LockDir locks a directory of the operating system, and creates it if it is missing. It returns [storage.ErrLocked] if
@@ -101,16 +103,6 @@ func (dir *Dir) Open() (*DB, error) {
 		return nil, err
 	}
 	dir.id = d.id
-	return d, nil
-}
-
-// OpenOnce is Open for a directory that is to be closed with the store, or at once if that cannot be opened.
-func (dir *Dir) OpenOnce() (*DB, error) {
-	d, err := dir.Open()
-	if err != nil {
-		return nil, errors.Join(err, dir.Close())
-	}
-	d.unlock = dir.Close
 	return d, nil
 }
 

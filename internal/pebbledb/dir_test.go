@@ -15,15 +15,17 @@ import (
 )
 
 // lockers open a store with this package's lock, and with the one of Pebble that format 1's release takes.
-var lockers = map[string]func(path string) (*pebbledb.DB, error){
-	"ours": func(path string) (*pebbledb.DB, error) {
+var lockers = map[string]func(path string) (*pebbledb.Store, error){
+	"ours": func(path string) (*pebbledb.Store, error) {
 		dir, err := pebbledb.LockDir(path, 0, pebbledb.Options{})
 		if err != nil {
 			return nil, err
 		}
-		return dir.OpenOnce()
+		return dir.OpenStore()
 	},
-	"pebble": func(path string) (*pebbledb.DB, error) { return pebbledb.Open(vfs.Default, path, pebbledb.Options{}) },
+	"pebble": func(path string) (*pebbledb.Store, error) {
+		return pebbledb.Open(vfs.Default, path, pebbledb.Options{})
+	},
 }
 
 func TestLockExcludesOtherProcesses(t *testing.T) {

@@ -12,17 +12,18 @@ import (
 )
 
 // Open locks dir, which must exist, and opens the store there until it is closed. It creates one if dir is empty.
-func Open(disk vfs.FS, dir string, opts Options) (*DB, error) {
+func Open(disk vfs.FS, dir string, opts Options) (*Store, error) {
 	locked, err := lockDir(disk, dir, opts)
 	if err != nil {
 		return nil, err
 	}
-	return locked.OpenOnce()
+	return locked.OpenStore()
 }
 
 func open(dir *Dir) (*DB, error) {
 	opts := dir.opts
-	d := &DB{dir: dir.path, id: dir.id, latch: &latchFS{FS: dir.disk}, unlock: func() error { return nil }}
+	d := &DB{dir: dir.path, id: dir.id, latch: &latchFS{FS: dir.disk}}
+	d.confirmed.Store(dir.confirmed)
 	d.blobs = &blobFS{latchFS: d.latch}
 	d.wal = &walFS{FS: d.blobs, padBytes: opts.memtableBytes() / 32, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
 	if err := d.open(opts); err != nil {
@@ -45,6 +46,10 @@ func (d *DB) open(opts Options) error {
 	d.id, d.marked = m.id, m.batches
 	if d.applied, err = d.checkHistory(m, opts); err != nil {
 		return err
+	}
+	if confirmed := d.confirmed.Load(); d.applied < confirmed {
+		return fmt.Errorf("%w: the disk has lost the last %d commits in %q, which were written but not synced; opening it anew goes on without them",
+			storage.ErrCorrupt, confirmed-d.applied, d.dir)
 	}
 	if err := d.dropBeyondCut(); err != nil {
 		return err

@@ -48,6 +48,18 @@ func (w *walFS) sync() {
 	}
 }
 
+// syncPastLatch is sync for a store that has failed. What it confirmed before then must not wait for the next store,
+// which may be long in coming.
+func (w *walFS) syncPastLatch() {
+	for _, f := range w.files() {
+		f.mu.Lock()
+		if latched, ok := f.File.(latchFile); ok && !f.released {
+			_ = latched.File.SyncData() // The disk may be what has failed.
+		}
+		f.mu.Unlock()
+	}
+}
+
 func (w *walFS) files() []*walFile {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -45,7 +45,7 @@ type Disk struct {
 func New() *Disk { return &Disk{mem: vfs.NewCrashableMem()} }
 
 // Open opens the store on the disk.
-func (d *Disk) Open() (*pebbledb.DB, error) {
+func (d *Disk) Open() (*pebbledb.Store, error) {
 	faulty := faultyFS{errorfs.Wrap(d.mem, errorfs.InjectorFunc(d.inject)), d}
 	return pebbledb.Open(faulty, dir, pebbledb.Options{MemoryBytes: d.MemoryBytes})
 }

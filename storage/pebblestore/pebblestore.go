@@ -1,8 +1,8 @@
 // Package pebblestore is the default [storage.Store], on CockroachDB's Pebble.
 //
 // It never exits, panics or hangs on a disk error: the first failed write makes every later call
-// return that error, and the files stay as a crash would have left them. Damage that would shorten
-// the stored history is reported as [storage.ErrCorrupt].
+// return that error until Reopen, and the files stay as a crash would have left them. Damage that
+// would shorten the stored history is reported as [storage.ErrCorrupt].
 package pebblestore
 
 import (
@@ -27,12 +27,13 @@ type Options struct {
 }
 
 // Store is a directory of Pebble files, which one Store at a time may have open.
-type Store struct{ db *pebbledb.DB }
+type Store struct{ db *pebbledb.Store }
 
 var (
 	_ storage.Store         = (*Store)(nil)
 	_ storage.Compacter     = (*Store)(nil)
 	_ storage.SpaceReporter = (*Store)(nil)
+	_ storage.Reopener      = (*Store)(nil)
 	_ storage.Snapshotter   = (*Store)(nil)
 )
 
@@ -45,7 +46,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := locked.OpenOnce()
+	db, err := locked.OpenStore()
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +77,9 @@ func (s *Store) FreeBytes() (int64, error) { return s.db.FreeBytes() }
 
 // Snapshot implements [storage.Snapshotter].
 func (s *Store) Snapshot() (storage.Store, error) { return s.db.Snapshot() }
+
+// Reopen implements [storage.Reopener]. The directory stays locked meanwhile.
+func (s *Store) Reopen() error { return s.db.Reopen() }
 
 // Close implements [storage.Store].
 func (s *Store) Close() error { return s.db.Close() }

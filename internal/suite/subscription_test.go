@@ -26,7 +26,7 @@ func TestStartPositions(t *testing.T) {
 		"zero time":          {fixed(mq.AtTime(time.Time{})), all},
 		"time of a send":     {after(2 * time.Second), all[2:]},
 		"just after a send":  {after(2*time.Second + 1), all[3:]},
-		"far future":         {fixed(mq.AtTime(time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))), nil},
+		"a moment from now":  {after(30 * time.Second), nil},
 		"offset in a queue":  {fixed(mq.AtOffset(1, 1)), []string{"a", "c", "d"}},
 		"the end of a queue": {fixed(mq.AtOffset(0, 2)), []string{"b", "d"}},
 	}, func(t *testing.T, r *rig, s start) {

@@ -22,7 +22,7 @@ import (
 // layers gives each package a place. It may import those of its own layer and of the layers below.
 var layers = [][]string{
 	// Test support is on top, so that no product code imports it.
-	{"internal/format", "internal/suite", "internal/simulation", "internal/simdisk", "internal/memnet"},
+	{"internal/format", "internal/suite", "internal/simulation/...", "internal/simdisk", "internal/memnet"},
 	{"cmd/pocketmq", "examples/..."},
 	{"internal/cli/...", "internal/demo"},
 	{"mqtest", "gateway/gatewaytest", "storage/storagetest"},

@@ -1,4 +1,4 @@
-// Package simdisk is a disk in memory that tests can crash, fail and damage.
+// Package simdisk is a disk in memory that tests can crash, fill, fail and damage.
 package simdisk
 
 import (
@@ -27,6 +27,14 @@ func (o Op) Changes() bool { return o.Kind.ReadOrWrite() == errorfs.OpIsWrite }
 // Syncs reports whether the operation is an fsync of some kind.
 func (o Op) Syncs() bool { return o.Kind == errorfs.OpFileSync || o.Kind == errorfs.OpFileSyncData }
 
+// Opens reports whether the operation needs a file descriptor.
+func (o Op) Opens() bool {
+	return slices.Contains([]errorfs.OpKind{errorfs.OpCreate, errorfs.OpOpen, errorfs.OpOpenDir, errorfs.OpReuseForWrite, errorfs.OpList}, o.Kind)
+}
+
+// Removes reports whether the operation unlinks a file.
+func (o Op) Removes() bool { return o.Kind == errorfs.OpRemove }
+
 // Failure returns cause as the operating system would report it.
 func (o Op) Failure(cause error) error {
 	return &fs.PathError{Op: "simulated", Path: o.Path, Err: cause}
@@ -39,6 +47,7 @@ type Disk struct {
 
 	mem  *vfs.MemFS
 	hook atomic.Pointer[func(Op) error]
+	space
 }
 
 // New returns an empty disk.
@@ -46,7 +55,7 @@ func New() *Disk { return &Disk{mem: vfs.NewCrashableMem()} }
 
 // Open opens the store on the disk.
 func (d *Disk) Open() (*pebbledb.Store, error) {
-	faulty := faultyFS{errorfs.Wrap(d.mem, errorfs.InjectorFunc(d.inject)), d}
+	faulty := faultyFS{errorfs.Wrap(limitedFS{d.mem, d}, errorfs.InjectorFunc(d.inject)), d}
 	return pebbledb.Open(faulty, dir, pebbledb.Options{MemoryBytes: d.MemoryBytes})
 }
 

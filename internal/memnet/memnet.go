@@ -1,4 +1,4 @@
-// Package memnet is an HTTP server and its clients in memory, for tests on virtual time.
+// Package memnet is an HTTP server and its clients in memory, and a network of hosts, for tests on virtual time.
 package memnet
 
 import (

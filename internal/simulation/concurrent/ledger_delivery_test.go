@@ -82,8 +82,10 @@ func (l *ledger) checkDeliverable(m *message, askedAt time.Time) {
 	}
 }
 
-// precedes reports whether m was in its queue before the other was sent.
-func (m *message) precedes(other *message) bool { return m.entered != 0 && m.entered < other.began }
+// precedes reports whether m was in its queue before the other was sent, or is before it in one batch.
+func (m *message) precedes(other *message) bool {
+	return m.entered != 0 && m.entered < other.began || m.send == other.send && m.number < other.number
+}
 
 // checkOrder allows a lane to go back only to repeat, in order, what a fault has undone.
 func (l *ledger) checkOrder(d *delivery) {

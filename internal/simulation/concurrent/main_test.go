@@ -54,6 +54,10 @@ func TestSmallDisk(t *testing.T) {
 	})
 }
 
+func TestCluster(t *testing.T) {
+	runSeeds(t, 3, func(sum *totals) bool { return sum.allClusterFaults() >= *faultsFlag }, func(r *run, _ uint64) { simulateCluster(r) })
+}
+
 // runSeeds runs one seed after another until there have been enough. One seed in pebbleEvery uses Pebble.
 func runSeeds(t *testing.T, pebbleEvery uint64, enough func(*totals) bool, simulate func(*run, uint64)) *totals {
 	only := storeKind(*storeFlag)
@@ -113,13 +117,14 @@ func runSeed(t *testing.T, seed uint64, store storeKind, sum *totals, simulate f
 type counter string
 
 const (
-	messagesSent counter = "messages"
-	deliveries   counter = "deliveries"
-	deadLetters  counter = "dead letters"
-	pushBatches  counter = "push batches"
-	clockSteps   counter = "clock steps"
-	lostLogs     counter = "lost logs"
-	fullDisks    counter = "times that sends have filled the disk"
+	messagesSent   counter = "messages"
+	deliveries     counter = "deliveries"
+	deadLetters    counter = "dead letters"
+	pushBatches    counter = "push batches"
+	clockSteps     counter = "clock steps"
+	lostLogs       counter = "lost logs"
+	lostMajorities counter = "times that two nodes lose their disks"
+	fullDisks      counter = "times that sends have filled the disk"
 )
 
 var (

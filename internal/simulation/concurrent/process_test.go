@@ -20,6 +20,7 @@ type process struct {
 	*run
 	name    string
 	broker  *mq.Broker
+	sender  sender          // of a node
 	ctx     context.Context // ends when the callers are to stop
 	cancel  context.CancelFunc
 	callers sync.WaitGroup

@@ -122,7 +122,7 @@ func (s sender) sendBatch() {
 
 // shortContext ends at about the time that a call takes.
 func (s sender) shortContext() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(s.ctx, s.random.upTo(pick(s.random, s.callTime/8, s.callTime, 2*s.callTime)))
+	return context.WithTimeout(s.ctx, s.random.upTo(pick(s.random, 1, s.callTime/8, s.callTime, 2*s.callTime)))
 }
 
 func (s sender) sendInHaste() {

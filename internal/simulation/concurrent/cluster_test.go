@@ -51,7 +51,7 @@ type member struct {
 
 func simulateCluster(r *run) {
 	r.replicated = true
-	r.pace, r.callTime, r.backoff, r.lease = 200*time.Millisecond, 2*time.Millisecond, 50*time.Millisecond, 2*time.Second
+	r.pace, r.callTime, r.backoff, r.lease = 600*time.Millisecond, 2*time.Millisecond, 50*time.Millisecond, 2*time.Second
 	c := &cluster{run: r, network: memnet.NewNetwork(200 * time.Microsecond)}
 	for _, id := range []string{"a", "b", "c"} {
 		m := &member{id: id, clock: newWallClock()}

@@ -183,7 +183,8 @@ func (d *memoryDisk) fits(size int64) bool {
 	return d.capacity == 0 || d.atMost <= d.capacity
 }
 
-// memoryStore is a memoryDisk that is open. Like the real store it refuses all writes after one has failed.
+// memoryStore is a memoryDisk that is open. Like the real store it refuses all writes after one has failed,
+// until it is reopened.
 type memoryStore struct {
 	*memstore.Store
 	disk    *memoryDisk
@@ -235,6 +236,13 @@ func (s *memoryStore) Sync() error {
 	}
 	d.before = nil
 	return nil
+}
+
+func (s *memoryStore) Reopen() error {
+	s.disk.mu.Lock()
+	s.err = nil
+	s.disk.mu.Unlock()
+	return s.Sync()
 }
 
 func (s *memoryStore) Compact(context.Context, []byte, []byte) error { return nil }

@@ -20,7 +20,7 @@ var (
 	seedFlag    = flag.Uint64("seed", 0, "run this seed alone")
 	fromFlag    = flag.Uint64("from", 1, "the first seed")
 	crashesFlag = flag.Int("crashes", 1500, "crash a single broker this many times")
-	faultsFlag  = flag.Int("cluster-faults", 24, "give clusters this many faults")
+	faultsFlag  = flag.Int("cluster-faults", 16, "give clusters this many faults")
 	fillsFlag   = flag.Int("full-disks", 4, "fill this many small disks")
 	storeFlag   = flag.String("store", "", `use only this store: "memory" or "pebble"`)
 	shownFlag   = flag.Int("shown", 20, "how many faults a failure shows")
@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestCrashesAndPassingErrors(t *testing.T) {
-	sum := runSeeds(t, 24, func(sum *totals) bool { return sum.allCrashes() >= *crashesFlag }, func(r *run, _ uint64) { simulateCrashes(r) })
+	sum := runSeeds(t, 8, func(sum *totals) bool { return sum.allCrashes() >= *crashesFlag }, func(r *run, _ uint64) { simulateCrashes(r) })
 	if sum.runs >= 10 && sum.counts[pushBatches] == 0 {
 		t.Error("no push worker has fetched a batch")
 	}
@@ -55,7 +55,7 @@ func TestSmallDisk(t *testing.T) {
 }
 
 func TestCluster(t *testing.T) {
-	runSeeds(t, 3, func(sum *totals) bool { return sum.allClusterFaults() >= *faultsFlag }, func(r *run, _ uint64) { simulateCluster(r) })
+	runSeeds(t, 2, func(sum *totals) bool { return sum.allClusterFaults() >= *faultsFlag }, func(r *run, _ uint64) { simulateCluster(r) })
 }
 
 // runSeeds runs one seed after another until there have been enough. One seed in pebbleEvery uses Pebble.

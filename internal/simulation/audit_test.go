@@ -161,6 +161,9 @@ func (m *model) matchBacklog(sub *subscription, shown *mq.SubscriptionStats) {
 			continue
 		case p.skippable:
 			want.Skippable++
+			if p.due > m.now { // A redriven copy that a reset of another queue has left alone.
+				want.Waiting++
+			}
 		case p.state == leased:
 			want.InFlight++
 		case p.due > m.now:

@@ -14,7 +14,7 @@
 //
 // With -from, a long run starts at another seed, and -store keeps it to "memory" or "pebble".
 //
-// Calls come from one goroutine, so races between callers are left to other tests. So are I/O errors,
-// the batches of quick push handlers, broadcast consumers, several pull consumers in a group, changes of
+// Calls come from one goroutine, and handlers take no time, so push workers fetch no batches. Package concurrent
+// has those, with races between callers, I/O errors and clusters. Other tests have broadcast consumers, changes of
 // filter or order, BlockWhenFull, a timed lease in a topic with MaxAge, and a clock that stays wrong.
 package simulation

@@ -39,7 +39,14 @@ func (p *process) checkDrained() bool {
 	for _, g := range []group{pushGroup, simpleGroup} {
 		p.collectDeadLetters(g)
 	}
-	p.with(p.checkNothingLost)
+	p.with(func() {
+		p.checkNothingLost()
+		for _, m := range p.messages {
+			if m.recalled == maybe && m.progress[pushGroup].delivered == 0 && m.progress[simpleGroup].delivered == 0 {
+				p.totals.add(unconfirmedRecalls)
+			}
+		}
+	})
 	p.verify()
 	return p.ok()
 }

@@ -117,14 +117,15 @@ func runSeed(t *testing.T, seed uint64, store storeKind, sum *totals, simulate f
 type counter string
 
 const (
-	messagesSent   counter = "messages"
-	deliveries     counter = "deliveries"
-	deadLetters    counter = "dead letters"
-	pushBatches    counter = "push batches"
-	clockSteps     counter = "clock steps"
-	lostLogs       counter = "lost logs"
-	lostMajorities counter = "times that two nodes lose their disks"
-	fullDisks      counter = "times that sends have filled the disk"
+	messagesSent       counter = "messages"
+	deliveries         counter = "deliveries"
+	deadLetters        counter = "dead letters"
+	pushBatches        counter = "push batches"
+	clockSteps         counter = "clock steps"
+	lostLogs           counter = "lost logs"
+	lostMajorities     counter = "times that two nodes lose their disks"
+	unconfirmedRecalls counter = "recalls: took effect unconfirmed"
+	fullDisks          counter = "times that sends have filled the disk"
 )
 
 var (

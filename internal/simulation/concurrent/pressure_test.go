@@ -25,8 +25,8 @@ const (
 	someRetried outage = "the push handler fails for most messages"
 )
 
-// simulatePressure fills a small disk until sends are refused, crashes on it, and drains it. No write may ever
-// fail for lack of room.
+// simulatePressure has two processes fill a small disk until sends are refused. The first is closed and the second
+// crashes, and a third drains the broker. No write may ever fail for lack of room.
 func simulatePressure(r *run, cause outage) {
 	r.options.MemoryBytes, r.options.MinFreeDiskBytes = memoryBytes, minFreeBytes
 	r.topicCount, r.groupedPercent, r.concurrency, r.fetchMax = 1, pick(r.plan, 0, 1), 4, 128
@@ -68,7 +68,7 @@ func (m *machine) liveUnderPressure(cause outage, first bool) {
 		p.startConsumers(1)
 	}
 	p.sleep(m.plan.upTo(pick(m.plan, time.Second, 20*time.Second)))
-	if first {
+	if !first {
 		p.crash()
 		m.stop(p)
 		return
@@ -77,6 +77,7 @@ func (m *machine) liveUnderPressure(cause outage, first bool) {
 	before := liveHeap()
 	m.stop(p)
 	p.broker = nil
+	time.Sleep(time.Hour) // A timer that has been stopped keeps what it refers to until it would have fired.
 	held := before - liveHeap()
 	m.with(func() {
 		m.totals.mostHeld = max(m.totals.mostHeld, held)

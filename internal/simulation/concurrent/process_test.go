@@ -69,6 +69,9 @@ func (p *process) expect(call string, since tick, err error, allowed ...error) {
 		return
 	}
 	p.observe(func() {
+		if errors.Is(err, mq.ErrUnavailable) && errors.Is(err, mq.ErrOutcomeUnknown) && call != "Run" {
+			p.failf("%s: the error of %s says both that nothing was written and that something may have been: %v", p.name, call, err)
+		}
 		allowed = append(allowed, context.Canceled, context.DeadlineExceeded)
 		if !p.calm(since) {
 			allowed = append(allowed, mq.ErrUnavailable, mq.ErrOutcomeUnknown)

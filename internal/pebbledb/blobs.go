@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,7 +23,10 @@ import (
 // damaged footer, and when one that it rewrites has a damaged block. So all that is found here first, and
 // Pebble gets an error that it does not take for corruption.
 
-const blobSuffix = ".blob"
+const (
+	tableSuffix = ".sst"
+	blobSuffix  = ".blob"
+)
 
 var errUnreadableBlob = errors.New("a blob file cannot be read")
 
@@ -136,15 +140,28 @@ func (d *DB) blobPath(number fmt.Stringer) string {
 }
 
 func (d *DB) rewriteBegins(info pebble.BlobFileRewriteInfo) {
+	d.compactions.begin()
 	d.blobs.rewriting.Store(new(d.blobPath(info.Input.DiskFileNum)))
 }
 
-// checkBlobs makes sure that each blob file in the manifest exists. Pebble does that only for tables.
-func (d *DB) checkBlobs(db *pebble.DB) error {
+// checkFiles returns the names of the tables and blob files in the manifest. It makes sure that each blob file is there
+// in its full length, which Pebble does only for tables.
+func (d *DB) checkFiles(db *pebble.DB) (map[string]bool, error) {
+	names := map[string]bool{}
 	for file := range db.DebugCurrentVersion().BlobFiles.All() {
-		if _, err := d.latch.Stat(d.blobPath(file.Physical.FileNum)); err != nil {
-			return err
+		path := d.blobPath(file.Physical.FileNum)
+		info, err := d.latch.Stat(path)
+		if err != nil {
+			return nil, err
 		}
+		if uint64(info.Size()) != file.Physical.Size {
+			return nil, fmt.Errorf("%s has %d bytes instead of %d", path, info.Size(), file.Physical.Size)
+		}
+		names[d.latch.PathBase(path)] = true
 	}
-	return nil
+	levels, err := db.SSTables()
+	for _, table := range slices.Concat(levels...) {
+		names[table.BackingSSTNum.String()+tableSuffix] = true
+	}
+	return names, err
 }

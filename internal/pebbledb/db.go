@@ -3,20 +3,20 @@
 // without a Pebble type in a public signature.
 //
 // Left alone, Pebble exits or hangs on a write error (see latchfs.go), keeps unsynced commits in
-// the process's memory (walfs.go), may take damage for the end of its history (history.go), and
-// panics on a damaged blob file (blobs.go).
+// the process's memory (walfs.go), may take damage for the end of its history (history.go, witness.go),
+// panics on a damaged blob file (blobs.go), cannot open on a full disk (reserve.go), fills one with
+// compactions (space.go), and keeps deleted data while it is idle (reclaim.go).
 package pebbledb
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/pocketmq/mq/storage"
 )
@@ -26,11 +26,22 @@ const userPrefix = 'u'
 
 // DB is an open store.
 type DB struct {
-	dir   string
-	latch *latchFS
-	blobs *blobFS
-	wal   *walFS
-	id    storeID
+	dir           string
+	id            storeID
+	mount         uint64 // see mountID
+	memtableBytes int64
+
+	// Each of these filesystems lies on the next, and Pebble on the first.
+	compactions *compactionFS
+	wal         *walFS
+	blobs       *blobFS
+	latch       *latchFS
+	reserve     *reserveFS
+
+	witness   witness
+	reclaimer reclaimer
+	alive     context.Context //nolint:containedctx // It ends the work in the background when Close begins.
+	end       context.CancelFunc
 
 	// life is held shared by every call, because Pebble panics when it is used after Close.
 	life sync.RWMutex
@@ -58,18 +69,23 @@ func (d *DB) use(op func() error) error {
 		return storage.ErrClosed
 	}
 	if err := d.latch.Err(); err != nil {
-		return err
+		return classify(err)
 	}
 	err := op()
 	if latched := d.latch.Err(); latched != nil {
-		return latched
+		return classify(latched)
 	}
 	return classify(err)
 }
 
+// classify makes damage match storage.ErrCorrupt, and adds the way out.
 func classify(err error) error {
-	if pebble.IsCorruptionError(err) {
-		return fmt.Errorf("%w: %w", storage.ErrCorrupt, err)
+	const wayOut = "restore a backup, or copy what is left with 'pocketmq salvage'"
+	switch {
+	case errors.Is(err, storage.ErrCorrupt):
+		return fmt.Errorf("%w; %s", err, wayOut)
+	case pebble.IsCorruptionError(err):
+		return fmt.Errorf("%w: %w; %s", storage.ErrCorrupt, err, wayOut)
 	}
 	return err
 }
@@ -84,8 +100,12 @@ func (d *DB) Apply(b *storage.Batch, durability storage.Durability) error {
 	err := d.use(func() error {
 		err := d.write(b, durability)
 		written = d.written.Load()
-		if err == nil && durability == storage.Synced {
+		switch {
+		case err != nil:
+		case durability == storage.Synced:
 			d.sync()
+		case durability == storage.Written:
+			d.note()
 		}
 		return err
 	})
@@ -99,6 +119,7 @@ func (d *DB) sync() {
 	upTo := d.written.Load()
 	d.wal.sync()
 	d.synced.Store(upTo) // a racing sync may lower it, which only promises less
+	d.note()
 }
 
 func (d *DB) write(b *storage.Batch, durability storage.Durability) error {
@@ -107,9 +128,16 @@ func (d *DB) write(b *storage.Batch, durability storage.Durability) error {
 	if len(b.Ops()) == 0 && !d.buffered {
 		return nil
 	}
-	batch := d.db.NewBatch(pebble.WithMaxRetainedSizeBytes(4 << 20))
+	if err := d.admit(int64(b.Size())); err != nil {
+		return err
+	}
+	// Growing by steps would leave as much garbage again.
+	size := b.Size() + maxOpOverhead*len(b.Ops()) + 2*stampSize
+	batch := d.db.NewBatch(pebble.WithInitialSizeBytes(size), pebble.WithMaxRetainedSizeBytes(4<<20))
 	defer batch.Close()
+	deletes := false
 	for _, op := range b.Ops() {
+		deletes = deletes || op.Kind != storage.OpSet
 		if err := add(batch, op); err != nil {
 			return err
 		}
@@ -120,13 +148,20 @@ func (d *DB) write(b *storage.Batch, durability storage.Durability) error {
 	if err := batch.Merge(historyKey, stamp.appendTo(buf[:0]), nil); err != nil {
 		return err
 	}
-	if d.buffered = durability == storage.Buffered; d.buffered {
+	if deletes {
+		defer d.noteDelete()
+	}
+	d.buffered = durability == storage.Buffered
+	if d.buffered {
 		return batch.Commit(pebble.NoSync)
 	}
 	err := batch.Commit(pebble.Sync) // walFS turns this into a plain write
 	d.written.Store(d.applied)
 	return err
 }
+
+// maxOpOverhead is what a change takes in Pebble's batch beside its key and value: a kind, two lengths and two prefixes.
+const maxOpOverhead = 1 + 2*binary.MaxVarintLen32 + 2
 
 // add copies op straight into the batch, prefixing its keys on the way.
 func add(batch *pebble.Batch, op storage.Op) error {
@@ -148,22 +183,10 @@ func add(batch *pebble.Batch, op storage.Op) error {
 // Sync implements storage.Store.
 func (d *DB) Sync() error { return d.Apply(&storage.Batch{}, storage.Synced) }
 
-// Compact implements storage.Compacter.
-func (d *DB) Compact(ctx context.Context, start, end []byte) error {
-	return d.use(func() error { return d.db.Compact(ctx, userKey(start), userKey(end), false) })
-}
-
-// FreeBytes implements storage.SpaceReporter. A filesystem that cannot tell has no limit.
-func (d *DB) FreeBytes() (int64, error) {
-	usage, err := d.latch.GetDiskUsage(d.dir)
-	if errors.Is(err, vfs.ErrUnsupported) {
-		return math.MaxInt64, nil
-	}
-	return int64(min(usage.AvailBytes, math.MaxInt64)), err
-}
-
 // Close implements storage.Store. It reports a failure only if no earlier call could have.
 func (d *DB) Close() error {
+	d.end()
+	d.cancelPass()
 	d.life.Lock()
 	defer d.life.Unlock()
 	if d.db == nil {
@@ -175,7 +198,9 @@ func (d *DB) Close() error {
 	}
 	err := errors.Join(d.write(&storage.Batch{}, storage.Written), d.db.Close())
 	d.sync()
-	err = errors.Join(err, d.updateMarker(), d.latch.Err())
+	err = errors.Join(err, d.updateMarker(), d.witness.file.Close(), d.latch.Err())
+	d.latch.retryRemovals()
+	d.refillReserve()
 	d.db = nil
 	if failed {
 		return nil

@@ -23,11 +23,12 @@ const (
 // Dir is a store's directory, locked. The lock outlasts the stores that are opened in it, so that one which has failed
 // can be replaced without letting another process in. Its methods must not be called concurrently.
 type Dir struct {
-	disk vfs.FS
-	path string
-	opts Options
-	lock io.Closer // nil once closed
-	id   storeID   // of the store that has been open here, or zero
+	disk  vfs.FS
+	path  string
+	opts  Options
+	lock  io.Closer // nil once closed
+	mount uint64    // see mountID
+	id    storeID   // of the store that has been open here, or zero
 	// confirmed is the last batch that the store has reported as written, which it must still have when it is opened again.
 	confirmed uint64
 }
@@ -42,6 +43,9 @@ func LockDir(path string, wait time.Duration, opts Options) (*Dir, error) {
 	began := time.Now()
 	for tries := 0; ; tries++ {
 		dir, err := lockDir(osFS{vfs.Default}, path, opts)
+		if err == nil {
+			dir.mount = mountID(path)
+		}
 		if !errors.Is(err, storage.ErrLocked) {
 			return dir, err
 		}
@@ -115,13 +119,3 @@ func (dir *Dir) Close() error {
 	dir.lock = nil
 	return lock.Close()
 }
-
-// osFS is the operating system's filesystem, with a lock that lasts.
-type osFS struct{ vfs.FS }
-
-func (osFS) Lock(name string) (io.Closer, error) { return lockFile(name) }
-
-// closerFunc makes an io.Closer of a function.
-type closerFunc func() error
-
-func (f closerFunc) Close() error { return f() }

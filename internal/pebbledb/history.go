@@ -14,26 +14,26 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// checkHistory returns the number of batches in the store, after making sure that none is missing
+// checkHistory replays the store, and makes sure that no batch is missing
 // that was known to be on the disk. It changes no file, so a refused store can still be rescued.
 //
 // Pebble cannot be left to judge this. It takes damage near the end of its log or manifest for a
 // torn write and silently drops what follows. And since walFS ignores its syncs, it takes a log
 // that a power cut has torn for a damaged one. So the log is cut at its first gap, and the result is
-// held against the marker and against the stamps that are still legible in it, on either side of the cut.
-func (d *DB) checkHistory(m marker, opts Options) (uint64, error) {
+// held against the marker, the witness and the stamps that are still legible in it, on either side of the cut.
+func (d *DB) checkHistory(m marker, last extent, opts Options) (replayed, error) {
 	logs, err := wal.Scan(wal.Dir{FS: d.wal, Dirname: d.dir})
 	if err != nil {
-		return 0, err
+		return replayed{}, err
 	}
-	promised := m.batches
+	promised := max(m.batches, last.promised(d.mount, logs))
 	got, err := d.replay(opts)
 	var later []string
 	for _, log := range slices.Backward(logs) {
 		_, path := log.SegmentLocation(0)
 		synced, readErr := d.syncedIn(path)
 		if readErr != nil {
-			return 0, readErr
+			return got, readErr
 		}
 		if promised = max(promised, synced); torn(got, err) {
 			d.wal.cut = cut{path, intactLength(log), later}
@@ -46,18 +46,28 @@ func (d *DB) checkHistory(m marker, opts Options) (uint64, error) {
 	switch {
 	case err != nil && !errors.As(err, new(*fs.PathError)) || errors.Is(err, fs.ErrNotExist):
 		// The disk answered, so it is the contents that Pebble objects to.
-		return 0, fmt.Errorf("%w: %w", storage.ErrCorrupt, err)
+		return got, fmt.Errorf("%w: a file in %q is missing or damaged: %w", storage.ErrCorrupt, d.dir, err)
 	case err != nil:
-		return 0, err
+		return got, err
 	case got.count != got.batch || got.batch < promised:
-		return 0, fmt.Errorf("%w: only %d of at least %d commits in %q can be read; restore a backup",
-			storage.ErrCorrupt, got.count, max(promised, got.batch), d.dir)
+		cause := "a *.log or MANIFEST file has been removed, cut short or damaged"
+		if _, ok := logs.Get(wal.NumWAL(last.Log)); !ok && last.Log != 0 {
+			cause = fmt.Sprintf("%s.log is missing (the *.log files hold messages, and must never be cleaned up)", wal.NumWAL(last.Log))
+		}
+		return got, fmt.Errorf("%w: only %d of at least %d commits in %q can be read: %s",
+			storage.ErrCorrupt, got.count, max(promised, got.batch), d.dir, cause)
 	}
-	return got.batch, nil
+	return got, nil
+}
+
+// replayed is what a replay has found.
+type replayed struct {
+	stamp                 // the sum of all
+	files map[string]bool // the names of the tables and blob files in use
 }
 
 // torn reports whether a replay may go better if the log ends earlier.
-func torn(got stamp, err error) bool {
+func torn(got replayed, err error) bool {
 	return pebble.IsCorruptionError(err) || err == nil && got.count != got.batch
 }
 
@@ -67,14 +77,14 @@ func (d *DB) dropBeyondCut() (err error) {
 		return nil
 	}
 	for _, path := range d.wal.cut.later {
-		err = errors.Join(err, d.wal.Remove(path))
+		err = errors.Join(err, d.latch.change(func() error { return d.reserve.Remove(path) }))
 	}
 	d.wal.cut.later = nil
 	return errors.Join(err, syncDir(d.latch, d.dir), d.latch.Err())
 }
 
-// replay opens the store read-only and returns the sum of its stamps.
-func (d *DB) replay(opts Options) (sum stamp, err error) {
+// replay opens the store read-only and looks at it.
+func (d *DB) replay(opts Options) (sum replayed, err error) {
 	o := d.pebbleOptions(opts)
 	o.ReadOnly = true
 	db, err := pebble.Open(d.dir, o)
@@ -84,7 +94,8 @@ func (d *DB) replay(opts Options) (sum stamp, err error) {
 		return sum, err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	if err := d.checkBlobs(db); err != nil {
+	sum.files, err = d.checkFiles(db)
+	if err != nil {
 		return sum, err
 	}
 	value, closer, err := db.Get(historyKey)

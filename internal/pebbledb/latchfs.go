@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -18,6 +19,12 @@ import (
 type latchFS struct {
 	vfs.FS
 	err atomic.Pointer[error]
+
+	removed  func() // called when a file has been removed
+	leftOver func() // called when a removal has to be tried again
+
+	mu      sync.Mutex
+	garbage []string // the files that could not be removed
 }
 
 // Err returns the error that stopped the writes, if any.
@@ -69,6 +76,10 @@ func (l *latchFS) ReuseForWrite(from, to string, c vfs.DiskWriteCategory) (vfs.F
 	return l.create(func() (vfs.File, error) { return l.FS.ReuseForWrite(from, to, c) })
 }
 
+func (l *latchFS) OpenReadWrite(name string, c vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
+	return l.create(func() (vfs.File, error) { return l.FS.OpenReadWrite(name, c, opts...) })
+}
+
 func (l *latchFS) OpenDir(name string) (vfs.File, error) {
 	return l.create(func() (vfs.File, error) { return l.FS.OpenDir(name) })
 }
@@ -100,13 +111,30 @@ func (l *latchFS) Rename(from, to string) error {
 	return l.change(func() error { return l.FS.Rename(from, to) })
 }
 
+// Remove leaves a failure to retryRemovals. A file that Pebble is done with only takes space.
 func (l *latchFS) Remove(name string) error {
-	return l.change(func() error {
-		if err := l.FS.Remove(name); !os.IsNotExist(err) {
-			return err
-		}
+	if l.Err() != nil {
 		return nil
-	})
+	}
+	if err := l.FS.Remove(name); err == nil || errors.Is(err, os.ErrNotExist) {
+		l.removed()
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.garbage = append(l.garbage, name)
+	l.leftOver()
+	return nil
+}
+
+func (l *latchFS) retryRemovals() {
+	l.mu.Lock()
+	names := l.garbage
+	l.garbage = nil
+	l.mu.Unlock()
+	for _, name := range names {
+		_ = l.Remove(name)
+	}
 }
 
 // Lock does nothing, since the Dir has the lock.

@@ -45,3 +45,8 @@ func lockFile(name string) (io.Closer, error) {
 }
 
 func flock(f *os.File, how int) error { return unix.Flock(int(f.Fd()), how|unix.LOCK_NB) }
+
+// closerFunc makes an io.Closer of a function.
+type closerFunc func() error
+
+func (f closerFunc) Close() error { return f() }

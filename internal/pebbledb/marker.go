@@ -103,6 +103,9 @@ func refuseForeign(disk vfs.FS, dir string) error {
 	if err != nil || slices.Contains(names, markerName) {
 		return err
 	}
+	if slices.Contains(names, witnessName) {
+		return classify(fmt.Errorf("%w: the file %s is missing from %q", storage.ErrCorrupt, markerName, dir))
+	}
 	harmless := []string{lockName, markerTemp, "lost+found", ".DS_Store", ".gitkeep", ".gitignore"}
 	slices.Sort(names)
 	for _, name := range names {

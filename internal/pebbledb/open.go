@@ -1,9 +1,12 @@
 package pebbledb
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -21,50 +24,80 @@ func Open(disk vfs.FS, dir string, opts Options) (*Store, error) {
 }
 
 func open(dir *Dir) (*DB, error) {
-	opts := dir.opts
-	d := &DB{dir: dir.path, id: dir.id, latch: &latchFS{FS: dir.disk}}
-	d.confirmed.Store(dir.confirmed)
-	d.blobs = &blobFS{latchFS: d.latch}
-	d.wal = &walFS{FS: d.blobs, padBytes: opts.memtableBytes() / 32, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
-	if err := d.open(opts); err != nil {
+	d := newDB(dir)
+	if err := d.open(dir.opts); err != nil {
+		d.end()
+		d.cancelPass()
 		for _, f := range d.wal.files() {
 			f.release()
 		}
-		if latched := d.latch.Err(); latched != nil {
-			err = latched
+		if d.witness.file != nil {
+			_ = d.witness.file.Close() // errors go to the latch
 		}
-		return nil, classify(err)
+		return nil, classify(cmp.Or(d.latch.Err(), err))
 	}
 	return d, nil
 }
 
+// newDB stacks the filesystems. It changes nothing on the disk.
+func newDB(dir *Dir) *DB {
+	d := &DB{dir: dir.path, id: dir.id, mount: dir.mount, memtableBytes: dir.opts.memtableBytes()}
+	d.confirmed.Store(dir.confirmed)
+	d.alive, d.end = context.WithCancel(context.Background())
+	d.reclaimer = reclaimer{rewritten: make(chan struct{}, 1), turn: make(chan struct{}, 1), budget: reclaimBurst, budgetAt: time.Now()}
+	d.reserve = &reserveFS{FS: dir.disk, dir: d.dir}
+	if usage, err := dir.disk.GetDiskUsage(d.dir); err == nil && usage.TotalBytes > 0 {
+		// Logs and reserve take some eight memtables, which must leave most of a small disk.
+		d.memtableBytes = min(d.memtableBytes, max(int64(usage.TotalBytes/48), minMemtableBytes))
+		d.reserve.size = 2*d.memtableBytes + d.memtableBytes/8
+	}
+	d.latch = &latchFS{FS: d.reserve, removed: d.refillReserve, leftOver: d.reclaimSoon}
+	d.blobs = &blobFS{latchFS: d.latch}
+	d.wal = &walFS{FS: d.blobs, padBytes: d.memtableBytes / 32, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
+	d.compactions = &compactionFS{FS: d.wal, reserve: d.reserve, closing: d.alive.Done()}
+	return d
+}
+
 func (d *DB) open(opts Options) error {
+	d.reclaimer.turn <- struct{}{} // A pass must not begin yet.
+	defer func() { <-d.reclaimer.turn }()
 	m, err := d.loadMarker()
 	if err != nil {
 		return err
 	}
 	d.id, d.marked = m.id, m.batches
-	if d.applied, err = d.checkHistory(m, opts); err != nil {
+	last, err := readExtent(d.latch, d.dir, d.id)
+	if err != nil {
 		return err
 	}
+	found, err := d.checkHistory(m, last, opts)
+	if err != nil {
+		return err
+	}
+	d.applied = found.batch
 	if confirmed := d.confirmed.Load(); d.applied < confirmed {
-		return fmt.Errorf("%w: the disk has lost the last %d commits in %q, which were written but not synced; opening it anew goes on without them",
+		return fmt.Errorf("%w: the disk has lost the last %d commits in %q, which were written but not synced",
 			storage.ErrCorrupt, confirmed-d.applied, d.dir)
 	}
+	d.written.Store(d.applied)
+	d.makeRoomToOpen(found.files)
+	d.startWitness(last)
 	if err := d.dropBeyondCut(); err != nil {
 		return err
 	}
-	d.written.Store(d.applied)
 
-	if d.db, err = pebble.Open(d.dir, d.pebbleOptions(opts)); err != nil {
+	db, err := pebble.Open(d.dir, d.pebbleOptions(opts))
+	if err != nil {
 		return err
 	}
 	// Pebble has moved what it replayed into synced tables.
 	d.synced.Store(d.applied)
 	d.logClosed()
 	if err := errors.Join(d.updateMarker(), d.latch.Err()); err != nil {
-		return errors.Join(err, d.db.Close())
+		return errors.Join(err, db.Close())
 	}
+	d.db = db
+	d.reclaimSoon()
 	return nil
 }
 

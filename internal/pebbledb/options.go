@@ -21,13 +21,15 @@ func (o Options) logger() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.D
 
 func (o Options) memory() int64 { return max(cmp.Or(o.MemoryBytes, 112<<20), 512<<10) }
 
+const minMemtableBytes = 32 << 10
+
 func (o Options) memtableBytes() int64 { return min(o.memory()/14, 256<<20) }
 
 // pebbleOptions tunes Pebble for a log: large values that are appended, read once and deleted in
 // ranges, beside a few small keys that change all the time.
 func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 	o := &pebble.Options{
-		FS:     d.wal,
+		FS:     d.compactions,
 		Logger: logger{opts.logger(), d.latch},
 		Merger: historyMerger,
 		// Named, so that upgrading Pebble cannot change the format.
@@ -36,7 +38,7 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 		// Pebble counts the memtables against the cache. The rest of the budget covers the buffers of
 		// flushes and compactions, and glibc, whose arenas hold some three times the cached blocks.
 		CacheSize:    opts.memory() * 2 / 7,
-		MemTableSize: uint64(opts.memtableBytes()),
+		MemTableSize: uint64(d.memtableBytes),
 		// Pebble keeps one spare memtable, so two take turns without allocating. More would come and
 		// go, and glibc holds on to a freed one for each thread that has allocated it.
 		MemTableStopWritesThreshold: 2,
@@ -44,11 +46,14 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 		// level. By default there is one for every second flush.
 		L0CompactionThreshold: 12,
 		L0StopWritesThreshold: 200,
-		// Without this, an idle store would hold on to deleted ranges for good.
-		FlushDelayDeleteRange: 30 * time.Second,
 
 		EventListener: &pebble.EventListener{
 			BlobFileRewriteBegin: d.rewriteBegins,
+			BlobFileRewriteEnd:   d.rewriteEnds,
+			CompactionBegin:      func(pebble.CompactionInfo) { d.compactions.begin() },
+			CompactionEnd:        func(pebble.CompactionInfo) { d.reclaimSoon() },
+			WriteStallBegin:      d.compactions.stallBegins,
+			WriteStallEnd:        func() { d.compactions.stalled.Store(false) },
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				d.latch.trip(fmt.Errorf("%w: %s: %w", storage.ErrCorrupt, info.Path, info.Details))
 			},
@@ -60,15 +65,15 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	// Compactions then move only keys: a message is written to the log and to one blob file.
 	o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
-		garbage := 0.4
-		if d.latch.Err() != nil {
-			garbage = 1 // or Pebble would try a failed rewrite again, without a pause
+		garbage := 1.0 // which never has a blob file rewritten
+		if d.reclaimer.rewriting.Load() && d.latch.Err() == nil {
+			garbage = 0
 		}
 		return pebble.ValueSeparationPolicy{
 			Enabled:               true,
 			MinimumSize:           256,
 			MaxBlobReferenceDepth: 1000,
-			RewriteMinimumAge:     time.Minute,
+			RewriteMinimumAge:     -100 * 365 * 24 * time.Hour, // whatever the clock said when the file was made
 			TargetGarbageRatio:    garbage,
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/wal"
 )
 
 // walFS separates writing Pebble's log from syncing it. Pebble hands a commit to the operating
@@ -24,6 +25,8 @@ type walFS struct {
 	creating func() // called before any other file is created
 	cut      cut
 	padBytes int64 // see walFile.Write
+
+	current atomic.Uint64 // the number of the log file that was written last
 
 	mu   sync.Mutex
 	open []*walFile // oldest first
@@ -98,7 +101,8 @@ func (w *walFS) adopt(name string, f vfs.File) vfs.File {
 	if !isLog(name) {
 		return f
 	}
-	log := &walFile{File: f, fs: w, name: name}
+	number, _, _ := wal.ParseLogFilename(w.PathBase(name))
+	log := &walFile{File: f, fs: w, name: name, number: uint64(number)}
 	if info, err := f.Stat(); err == nil { // else it is only padded needlessly
 		log.length = info.Size()
 	}
@@ -127,6 +131,7 @@ type walFile struct {
 	vfs.File
 	fs       *walFS
 	name     string
+	number   uint64
 	complete atomic.Bool // Pebble has closed it
 
 	length  int64 // of the file, with its padding or the rest of its previous use
@@ -141,6 +146,7 @@ type walFile struct {
 // Write pads the file with zeros while syncs are small and many. One that has to record a longer file
 // takes about twice as long.
 func (f *walFile) Write(p []byte) (int, error) {
+	f.fs.current.Store(f.number)
 	if end := f.written.Add(int64(len(p))); end > f.length && f.trickle.Load() {
 		_, _ = f.File.WriteAt(make([]byte, f.fs.padBytes), end)
 		f.length = end + f.fs.padBytes

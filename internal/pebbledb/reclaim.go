@@ -1,0 +1,207 @@
+package pebbledb
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Pebble compacts to keep up with writes. Left alone, an idle store keeps its deleted data for good, and so does a blob
+// file with one live value. So a pass follows each delete, compaction and opening, and gives the space back.
+
+const (
+	reclaimDelay = 15 * time.Second
+
+	// A pass may rewrite the tables on the mere chance of freeing something, at this many bytes a second and at a time.
+	reclaimRate  = 128 << 10
+	reclaimBurst = 64 << 20
+
+	// minGarbage is the least garbage in blob files that is worth a look.
+	minGarbage = 256 << 10
+)
+
+type reclaimer struct {
+	deleted   atomic.Bool // The memtables may hold a delete.
+	rewriting atomic.Bool // Pebble is to rewrite blob files.
+	rewritten chan struct{}
+
+	mu    sync.Mutex
+	timer *time.Timer // nil unless a pass is due
+
+	turn      chan struct{} // holds a token while space is being reclaimed, and guards what follows
+	budget    int64         // bytes of tables
+	budgetAt  time.Time
+	tolerated int64 // garbage that was spread too thinly over the blob files
+}
+
+// reclaimSoon makes sure that a pass is due.
+func (d *DB) reclaimSoon() {
+	r := &d.reclaimer
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.timer == nil && d.alive.Err() == nil {
+		r.timer = time.AfterFunc(reclaimDelay, func() {
+			d.cancelPass()
+			_ = d.reclaim(d.alive, d.pass) // What fails the store is in the latch.
+		})
+	}
+}
+
+func (d *DB) noteDelete() {
+	if !d.reclaimer.deleted.Swap(true) {
+		d.reclaimSoon()
+	}
+}
+
+func (d *DB) cancelPass() {
+	r := &d.reclaimer
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.timer != nil {
+		r.timer.Stop()
+		r.timer = nil
+	}
+}
+
+// Compact implements storage.Compacter. If the disk has too little room for the work, that is left to a later pass.
+func (d *DB) Compact(ctx context.Context, start, end []byte) error {
+	return d.reclaim(ctx, func(ctx context.Context) error { return d.db.Compact(ctx, userKey(start), userKey(end), true) })
+}
+
+// reclaim has compact drop deleted keys from the tables, and then drops their values from the blob files.
+func (d *DB) reclaim(ctx context.Context, compact func(context.Context) error) error {
+	r := &d.reclaimer
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return d.use(func() error {
+		err := compact(ctx)
+		if err == nil || errors.Is(err, errNoRoom) {
+			err = d.rewriteBlobs(ctx)
+		}
+		return err
+	})
+}
+
+// pass compacts the whole store if it holds deletes, and if that is cheap or promises enough.
+func (d *DB) pass(ctx context.Context) error {
+	r := &d.reclaimer
+	d.latch.retryRemovals()
+	d.refillReserve()
+	if r.deleted.Swap(false) {
+		if err := d.flush(ctx); err != nil {
+			return err
+		}
+		d.reclaimSoon() // Pebble takes a moment to estimate what the new table deletes.
+	}
+	cost, gain, deletes, err := d.weighCompaction()
+	if err != nil || !deletes {
+		return err
+	}
+	r.budget = min(r.budget+int64(time.Since(r.budgetAt).Seconds()*reclaimRate), reclaimBurst)
+	r.budgetAt = time.Now()
+	if gain < cost/4 {
+		if cost > r.budget {
+			if cost <= reclaimBurst {
+				d.reclaimSoon()
+			}
+			return nil
+		}
+		r.budget -= cost
+	}
+	return d.db.Compact(ctx, historyKey, []byte{userPrefix + 1}, true)
+}
+
+// weighCompaction returns the size of all tables, an estimate of what compacting them would free, and whether any holds
+// deletes. Pebble itself sees to those in the last level.
+func (d *DB) weighCompaction() (cost, gain int64, deletes bool, err error) {
+	levels, err := d.db.SSTables()
+	var points, ranges int64
+	for level, tables := range levels {
+		for _, table := range tables {
+			cost += int64(table.Size)
+			if stats := table.TableStats; level < len(levels)-1 {
+				deletes = deletes || stats.NumDeletions > 0 || stats.NumEntries == 0 // as when they have not been counted yet
+				points += int64(stats.PointDeletionsBytesEstimate)
+				ranges += int64(stats.RangeDeletionsBytesEstimate)
+			}
+		}
+	}
+	// The estimate for ranges leaves out the values in blob files.
+	withValues := 1 + float64(d.db.Metrics().BlobFiles.ReferencedValueSize)/float64(max(cost, 1))
+	return cost, points + int64(float64(ranges)*withValues), deletes, err
+}
+
+func (d *DB) flush(ctx context.Context) error {
+	flushed, err := d.db.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// rewriteBlobs lets Pebble rewrite blob files, which it does in the order of their share of garbage, until that stops paying.
+func (d *DB) rewriteBlobs(ctx context.Context) error {
+	r := &d.reclaimer
+	garbage := func() int64 {
+		blobs := d.db.Metrics().BlobFiles
+		return int64(blobs.ValueSize - blobs.ReferencedValueSize)
+	}
+	r.tolerated = min(r.tolerated, garbage())
+	if garbage() < r.tolerated+minGarbage {
+		return nil
+	}
+	r.rewriting.Store(true)
+	defer r.rewriting.Store(false)
+	if err := d.flush(ctx); err != nil { // after which Pebble looks for work
+		return err
+	}
+	for busy := true; busy && r.rewriting.Load() && garbage() >= minGarbage && d.latch.Err() == nil; {
+		select {
+		case <-r.rewritten:
+		case <-time.After(time.Second):
+			busy = d.db.Metrics().Compact.NumInProgress > 0
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if !r.rewriting.Load() && !d.compactions.stopped.Load() {
+		r.tolerated = garbage()
+	}
+	return nil
+}
+
+func (d *DB) rewriteEnds(info pebble.BlobFileRewriteInfo) {
+	r := &d.reclaimer
+	switch {
+	case errors.Is(info.Err, pebble.ErrCancelledCompaction): // The file has gone altogether.
+	case info.Err != nil:
+		r.rewriting.Store(false)
+		d.reclaimSoon()
+	case info.Output.ValueSize > info.Input.ValueSize/8*7:
+		r.rewriting.Store(false)
+	}
+	select {
+	case r.rewritten <- struct{}{}:
+	default:
+	}
+}
+
+// refillReserve takes back what the reserve has given up, unless the store has failed.
+func (d *DB) refillReserve() {
+	if d.latch.Err() == nil {
+		d.reserve.refill()
+	}
+}

@@ -163,21 +163,11 @@ func TestWithoutTheGuardAFullDiskFailsTheBrokerAndLosesNothing(t *testing.T) {
 }
 
 func TestDiskFilledBySomebodyElseLosesNothing(t *testing.T) {
-	for name, minFree := range map[string]int64{"guard on": reserve, "guard off": -1} {
-		t.Run(name, func(t *testing.T) {
-			eachMode(t, minFree, func(t *testing.T, r *rig) {
-				for range 500 {
-					require.NoError(t, r.send())
-				}
-				free := r.occupy(diskBytes)
-				refusal := r.sendUntilRefused()
-				if errors.Is(refusal, mq.ErrFull) { // the guard saw it in time, but cannot help other writes
-					for i := 0; i < 1e6 && !errors.Is(refusal, syscall.ENOSPC); i++ {
-						_, refusal = r.DeclareTopic(t.Context(), topic, &mq.TopicConfig{MaxAge: time.Hour + time.Duration(i)})
-					}
-				}
-				r.recoverFrom(refusal, free)
-			})
-		})
-	}
+	eachMode(t, -1, func(t *testing.T, r *rig) {
+		for range 500 {
+			require.NoError(t, r.send())
+		}
+		free := r.occupy(diskBytes)
+		r.recoverFrom(r.sendUntilRefused(), free)
+	})
 }

@@ -27,7 +27,8 @@ var (
 	ErrLocked = errs.ErrLocked
 	// ErrCorrupt marks stored data that is damaged or missing.
 	ErrCorrupt = errs.ErrCorrupt
-	// ErrUnavailable marks a call that a failed broker has refused, or that has reached none. Nothing was written.
+	// ErrUnavailable marks a call that has reached no broker, or one that is recovering from a failure of its disk or has
+	// failed for good. Nothing was written, and unless [Broker.Done] is closed the call may succeed later.
 	ErrUnavailable = errs.ErrUnavailable
 	// ErrOutcomeUnknown marks a call that may or may not have taken effect, because the disk or the
 	// network failed, or its context ended, while it was being written. It also marks a Run that leaves

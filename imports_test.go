@@ -39,7 +39,7 @@ var layers = [][]string{
 	{"internal/backend"},
 	{"internal/delivery"},
 	{"internal/topiclog", "internal/timers", "internal/txn", "internal/marks"},
-	{"internal/journal", "internal/audit", "internal/scope"},
+	{"internal/journal", "internal/audit", "internal/scope", "internal/outage"},
 	{"internal/record", "internal/trace", "internal/filter", "internal/keys", "internal/codec", "internal/clock", "internal/pace", "internal/errs", "internal/lograte"},
 	{"storage/pebblestore", "storage/memstore"},
 	{"internal/pebbledb"},

@@ -12,8 +12,8 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/relay"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
@@ -26,6 +26,7 @@ type Broker struct {
 	onChecker func(txGroup string, change int) // may be nil
 	onStuck   func(change int)                 // may be nil
 	front     http.Handler                     // nil unless the broker is a cluster's
+	health    func() (well bool, note string)  // may be nil
 
 	crews sync.Map // the keys are the *crew of each running push consumer
 	// halts counts the calls after which the rest of a push worker's batch must not start.
@@ -55,7 +56,8 @@ func Open(dir string, opts *Options) (*Broker, error) {
 	return b, nil
 }
 
-// OpenStore opens the broker whose data is in s. If it succeeds, the broker owns s, and closes it.
+// OpenStore opens the broker whose data is in s. If it succeeds, the broker owns s, and closes it. After an
+// error from s it recovers as [Broker.Done] says, by reading its state from s again; see [storage.Reopener].
 func OpenStore(s storage.Store, opts *Options) (*Broker, error) {
 	cfg, err := opts.engineConfig()
 	if s == nil {
@@ -64,19 +66,19 @@ func OpenStore(s storage.Store, opts *Options) (*Broker, error) {
 	if err != nil {
 		return nil, during("open", err)
 	}
-	e, err := engine.Open(s, cfg)
+	r, err := relay.Open(s, cfg)
 	if err != nil {
 		return nil, during("open", err)
 	}
-	return assemble(bridge.Parts{Backend: e, Clock: cfg.Clock, Logger: cfg.Logger}), nil
+	return assemble(bridge.Parts{Backend: r, Clock: cfg.Clock, Logger: cfg.Logger, Health: r.Health}), nil
 }
 
 func assemble(p bridge.Parts) *Broker {
-	return &Broker{backend: p.Backend, clock: p.Clock, log: p.Logger, onChecker: p.OnChecker, onStuck: p.OnStuck, front: p.Front}
+	return &Broker{backend: p.Backend, clock: p.Clock, log: p.Logger, onChecker: p.OnChecker, onStuck: p.OnStuck, front: p.Front, health: p.Health}
 }
 
 func (b *Broker) parts() bridge.Parts {
-	return bridge.Parts{Backend: b.backend, Clock: b.clock, Logger: b.log, OnChecker: b.onChecker, OnStuck: b.onStuck, Front: b.front}
+	return bridge.Parts{Backend: b.backend, Clock: b.clock, Logger: b.log, OnChecker: b.onChecker, OnStuck: b.onStuck, Front: b.front, Health: b.health}
 }
 
 func init() {
@@ -94,11 +96,15 @@ func (b *Broker) Close() error {
 	return during("close", b.backend.Close())
 }
 
-// Done returns a channel that is closed once the broker is closed or has failed. It fails when the
-// disk refuses a write or returns damaged data, and stays so until it is opened again.
+// Done returns a channel that is closed once the broker is closed or has failed for good.
+//
+// An error of the disk does not close it. The broker reopens its store by itself, calls return [ErrUnavailable]
+// meanwhile, and the same producers and consumers go on. It fails for good if data is damaged, or if it has not
+// recovered within 5 minutes. A lack of space, file descriptors or memory may last for any time.
 func (b *Broker) Done() <-chan struct{} { return b.backend.Done() }
 
-// Err returns nil until Done is closed, and then [ErrClosed] or what made the broker fail.
+// Err returns nil until Done is closed, and then [ErrClosed] or what made the broker fail. That is also the
+// failure if the broker was closed before it had recovered from one.
 func (b *Broker) Err() error { return b.backend.Err() }
 
 // refusal is Err, but for a broker that has failed and has been closed since.

@@ -45,7 +45,7 @@ func (b *Broker) LoseAck(group string) {
 // delivered again, even while the handler that held it is still running.
 func (b *Broker) ExpireLeases(group string) int {
 	b.tb.Helper()
-	n, err := b.engine.Load().ExpireLeases(context.Background(), group)
+	n, err := b.relay.Engine().ExpireLeases(context.Background(), group)
 	b.check(err)
 	return n
 }
@@ -55,7 +55,7 @@ func (b *Broker) ExpireLeases(group string) int {
 // go back to their last commit, and broadcast consumers start anew.
 func (b *Broker) Restart() {
 	b.tb.Helper()
-	b.check(b.relay.Replace(b.open))
+	b.check(b.relay.Restart())
 	b.rest.mu.Lock()
 	defer b.rest.mu.Unlock()
 	clear(b.rest.naps)

@@ -24,10 +24,8 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/relay"
 	"github.com/pocketmq/mq/internal/strict"
-	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/memstore"
 )
 
@@ -38,10 +36,7 @@ type Broker struct {
 	timeout time.Duration
 	strict  bool
 
-	store  storage.Store
-	config engine.Config
 	clock  *clock.Fake
-	engine atomic.Pointer[engine.Engine]
 	relay  *relay.Relay
 	faults *faults
 	rest   *rest
@@ -106,14 +101,13 @@ func New(tb testing.TB, opts *Options) *Broker {
 		config.Logger = slog.New(slog.NewTextHandler(log, nil))
 	}
 
-	b := &Broker{tb: tb, timeout: cmp.Or(o.Timeout, 10*time.Second), strict: o.Strict, store: keptOpen{memstore.New()}, clock: clock.NewFake(o.Start)}
+	b := &Broker{tb: tb, timeout: cmp.Or(o.Timeout, 10*time.Second), strict: o.Strict, clock: clock.NewFake(o.Start)}
 	b.clock.Live(o.RealTime)
 	config.Clock, config.LongestSleep, config.Random = b.clock, math.MaxInt64/4, rand.New(rand.NewPCG(o.Seed, 0)).Uint64
-	b.config, b.rest = config, newRest()
-	first, err := b.open()
+	b.rest = newRest()
+	b.relay, err = relay.Open(memstore.New(), config)
 	b.check(err)
-	b.relay = relay.New(first)
-	b.faults = newFaults(b.relay, func(r backend.Receipt) bool { return b.engine.Load().Holds(r) }, o.Chaos, o.Seed)
+	b.faults = newFaults(b.relay, func(r backend.Receipt) bool { return b.relay.Engine().Holds(r) }, o.Chaos, o.Seed)
 	parts := bridge.Parts{
 		Backend: watched{b.faults, b.rest}, Clock: testClock{b.clock}, Logger: config.Logger,
 		OnChecker: b.rest.countChecker, OnStuck: b.rest.countStuck,
@@ -136,25 +130,12 @@ func New(tb testing.TB, opts *Options) *Broker {
 	return b
 }
 
-func (b *Broker) open() (backend.Backend, error) {
-	e, err := engine.Open(b.store, b.config)
-	if err == nil {
-		b.engine.Store(e)
-	}
-	return e, err
-}
-
 func (b *Broker) check(err error) {
 	if err != nil {
 		b.tb.Helper()
 		b.tb.Fatalf("mqtest: %v", err)
 	}
 }
-
-// keptOpen is a store that outlives its engine.
-type keptOpen struct{ storage.Store }
-
-func (keptOpen) Close() error { return nil }
 
 // testLog drops what a handler that outlives its test makes the broker log.
 type testLog struct {

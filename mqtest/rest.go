@@ -173,7 +173,7 @@ func (w watched) Resolve(ctx context.Context, id record.ID, state backend.TxStat
 
 // describeRunning has a line for each piece of the user's code that is running.
 func (b *Broker) describeRunning() (lines []string) {
-	if b.engine.Load().Activity(nil).Alerting {
+	if b.relay.Engine().Activity(nil).Alerting {
 		lines = append(lines, "OnBacklogAlert")
 	}
 	b.rest.mu.Lock()

@@ -107,7 +107,6 @@ func TestRestartBringsNothingBack(t *testing.T) {
 
 func TestRestartLeavesASubscriptionToThoseWhoMadeItAnew(t *testing.T) {
 	for name, end := range map[string]func(*mqtest.Broker) error{
-		"topic":        func(b *mqtest.Broker) error { return b.DeleteTopic(t.Context(), topic) },
 		"group":        func(b *mqtest.Broker) error { return b.DeleteConsumerGroup(t.Context(), group) },
 		"subscription": func(b *mqtest.Broker) error { return b.Unsubscribe(t.Context(), group, topic) },
 	} {
@@ -118,6 +117,15 @@ func TestRestartLeavesASubscriptionToThoseWhoMadeItAnew(t *testing.T) {
 		b.Restart()
 		require.ErrorIs(t, errOf(orphan.Receive(t.Context(), &mq.ReceiveOptions{Wait: -1})), mq.ErrNotFound, name)
 	}
+}
+
+func TestRestartKeepsAConsumerWaitingForItsDeletedTopic(t *testing.T) {
+	b := mqtest.New(t, nil)
+	c := simple(t, b)
+	require.NoError(t, b.DeleteTopic(t.Context(), topic))
+	b.Restart()
+	send(t, b, msg("a"))
+	require.Equal(t, "a", string(receiveOne(t, c).Body))
 }
 
 func TestRestartsAmidTrafficLoseNothing(t *testing.T) {

@@ -77,7 +77,7 @@ const clientPatience = 5 * time.Second
 func (b *Broker) settleAll(patient bool, patience *time.Duration) bool {
 	var last int64
 	for since := time.Now(); b.settle(patient); time.Sleep(nap) {
-		progress := b.engine.Load().Activity(nil).Foreign
+		progress := b.relay.Engine().Activity(nil).Foreign
 		switch {
 		case progress == 0 && last == 0, progress != 0 && progress == b.stalledAt.Load():
 			return true
@@ -132,7 +132,7 @@ func (b *Broker) state(patient bool, naps int) state {
 	}
 	b.rest.mu.Lock()
 	defer b.rest.mu.Unlock()
-	a := b.engine.Load().Activity(slices.Collect(maps.Keys(b.rest.checkers)))
+	a := b.relay.Engine().Activity(slices.Collect(maps.Keys(b.rest.checkers)))
 	running, fresh := b.rest.running(naps >= 0 && !patient)
 	if user := a.Alerting || a.Held > 0 || running > 0; a.Own || user && patient || a.Waiting && !user {
 		return busy

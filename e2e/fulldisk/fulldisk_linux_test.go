@@ -112,24 +112,20 @@ func (r *rig) occupy(size int) (free func()) {
 	return func() { require.NoError(r.t, os.Remove(path)) }
 }
 
-// recoverFrom checks that the broker has failed as it should, and has lost nothing once there is room.
+// recoverFrom checks that the broker has refused as it should, and goes on by itself with nothing lost once there is room.
 func (r *rig) recoverFrom(refusal error, free func()) {
 	t := r.t
 	t.Helper()
 	require.ErrorIs(t, refusal, syscall.ENOSPC)
 	unknown := errors.Is(refusal, mq.ErrOutcomeUnknown)
 	require.True(t, unknown != errors.Is(refusal, mq.ErrUnavailable), "%v should tell the outcome", refusal)
-	<-r.Done()
-	require.ErrorIs(t, r.send(), mq.ErrUnavailable)
-	require.NoError(t, r.Close())
-	if err := r.open(); err == nil { // opening removes unfinished files, which may make enough room
-		require.NoError(t, r.Close())
-	} else {
-		require.ErrorIs(t, err, syscall.ENOSPC)
-	}
+	require.NoError(t, r.Err())
 
 	free()
-	require.NoError(t, r.open())
+	require.Eventually(t, func() bool {
+		_, err := r.Topics(t.Context())
+		return err == nil
+	}, time.Minute, 10*time.Millisecond)
 	_, err := r.Verify(t.Context())
 	require.NoError(t, err)
 	stored := r.drain(0)
@@ -155,7 +151,7 @@ func TestGuardRefusesSendsUntilConsumersHaveDrained(t *testing.T) {
 	})
 }
 
-func TestWithoutTheGuardAFullDiskFailsTheBrokerAndLosesNothing(t *testing.T) {
+func TestWithoutTheGuardAFullDiskPausesTheBrokerAndLosesNothing(t *testing.T) {
 	eachMode(t, -1, func(_ *testing.T, r *rig) {
 		free := r.occupy(reserve)
 		r.recoverFrom(r.sendUntilRefused(), free)

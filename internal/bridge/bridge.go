@@ -23,6 +23,9 @@ type Parts struct {
 	OnStuck func(change int)
 	// Front, if set, serves the network API in place of a server on Backend. It is a cluster's node.
 	Front http.Handler
+	// Health, if set, reports whether a broker that has not failed is well, and says in words that anybody may read what
+	// is wrong or what it waits for.
+	Health func() (well bool, note string)
 }
 
 // Hooks reaches into package mq.

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -88,17 +89,17 @@ func TestTheProcessServesUntilSIGTERM(t *testing.T) {
 
 type failingStore struct {
 	storage.Store
-	broken atomic.Bool
+	failure atomic.Pointer[error]
 }
 
 func (s *failingStore) Apply(b *storage.Batch, d storage.Durability) error {
-	if s.broken.Load() {
-		return errors.New("the disk is gone")
+	if err := s.failure.Load(); err != nil {
+		return *err
 	}
 	return s.Store.Apply(b, d)
 }
 
-func TestAFailedBrokerIsUnhealthyAndEndsTheServer(t *testing.T) {
+func TestABrokerIsUnhealthyWhileItRecoversAndEndsTheServerIfItCannot(t *testing.T) {
 	t.Parallel()
 	store := &failingStore{Store: memstore.New()}
 	b := must(mq.OpenStore(store, &mq.Options{Logger: quiet}))
@@ -114,8 +115,16 @@ func TestAFailedBrokerIsUnhealthyAndEndsTheServer(t *testing.T) {
 	require.Equal(t, http.StatusOK, status("http://foreign.test/healthz"))
 	require.Equal(t, http.StatusForbidden, status("http://foreign.test/metrics"))
 
-	store.broken.Store(true)
+	store.failure.Store(new(errors.New("the disk is busy")))
 	_, err := b.DeclareTopic(t.Context(), "t", nil)
+	require.Error(t, err)
+	require.Equal(t, http.StatusServiceUnavailable, status("http://localhost/healthz"))
+	store.failure.Store(nil)
+	require.Eventually(t, func() bool { return status("http://localhost/healthz") == http.StatusOK }, time.Minute, 10*time.Millisecond)
+	require.Empty(t, ended)
+
+	store.failure.Store(new(fmt.Errorf("%w: the disk is gone", mq.ErrCorrupt)))
+	_, err = b.DeclareTopic(t.Context(), "u", nil)
 	require.Error(t, err)
 	require.ErrorContains(t, <-ended, "the disk is gone")
 	require.Equal(t, http.StatusServiceUnavailable, status("http://localhost/healthz"))

@@ -75,6 +75,7 @@ type entry struct {
 	original  bool   // it is known not to be a copy from a redrive
 	unused    bool   // it was leased, and came back unseen
 	suspect   bool   // its last holder died
+	excused   bool   // its lease has lasted through an outage, so a failure spends no attempt
 	keepsLane bool   // as its last Request has asked
 	size      uint32 // of the payload, while an untimed lease has yet to count as Traffic
 	holder    uint64

@@ -180,7 +180,12 @@ func (s *State) takeBack(e *entry) {
 
 // fail schedules the next attempt of a message that is not leased, or gives up on it.
 func (s *State) fail(e *entry, o Outcome) {
-	e.retry = true
+	if e.excused && o.Verdict == Retry {
+		o = Outcome{Verdict: Postpone}
+	} else if e.excused && o.Verdict == RetryAfter {
+		o.Verdict = Postpone
+	}
+	e.retry, e.excused = true, false
 	if o.Verdict == Postpone {
 		s.note(e, trace.Postponed, e.attempts+1, "")
 	} else {

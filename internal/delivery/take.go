@@ -242,7 +242,7 @@ func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) {
 
 func (s *State) lease(e *entry, req *Request, size int) {
 	e.phase, e.holder, e.token, e.deadline = leased, req.Holder, s.host.NewToken(), deadline{}
-	e.keepsLane = req.KeepsLane
+	e.keepsLane, e.excused = req.KeepsLane, false
 	s.leased++
 	s.counters.Delivered++
 	s.note(e, trace.Delivered, e.attempts+1, "")

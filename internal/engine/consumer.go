@@ -81,10 +81,11 @@ func (e *Engine) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 	})
 	if err != nil && c.id != 0 {
 		e.lock()
-		if e.refusal() == nil {
-			c.close()
+		defer e.mu.Unlock()
+		if e.refusal() != nil {
+			return c.id, err // see Legacy
 		}
-		e.mu.Unlock()
+		c.close()
 		return 0, err
 	}
 	return c.id, err

@@ -27,7 +27,7 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// Config is what an engine is given. Every field but OnAlert and the last three must be set.
+// Config is what an engine is given. Every field but OnAlert and the last five must be set.
 type Config struct {
 	Confirm       storage.Durability // what a call waits for: Written or Synced
 	SyncInterval  time.Duration
@@ -50,6 +50,9 @@ type Config struct {
 	// ReclaimTime is how long, in real time, the push consumers of the last run have to reclaim their leases before their
 	// subscriptions deliver again.
 	ReclaimTime time.Duration
+	// KeepStore leaves the store open for a successor, which is given this engine's Legacy.
+	KeepStore bool
+	Legacy    *Legacy
 }
 
 // Engine is an open broker.
@@ -124,6 +127,15 @@ var errBrokerClosed = fmt.Errorf("the broker is %w", errs.ErrClosed)
 
 func (e *Engine) close() error {
 	e.lock()
+	e.shutDown()
+	e.mu.Unlock()
+
+	e.chores.Wait()
+	return e.journal.Close()
+}
+
+// shutDown is the part of Close that needs the lock.
+func (e *Engine) shutDown() {
 	if e.refusal() == nil {
 		for r := range e.receives {
 			e.release(r.leases)
@@ -138,18 +150,11 @@ func (e *Engine) close() error {
 		e.saveMeta()
 	}
 	e.stop(errBrokerClosed)
-	e.mu.Unlock()
-
-	e.chores.Wait()
-	return e.journal.Close()
 }
 
 // failed is the journal's report that the store has let it down.
-func (e *Engine) failed(cause error) {
+func (e *Engine) failed(error) {
 	if e.stopped == nil {
-		if !e.cfg.Replicated {
-			e.log(slog.LevelError, "the broker has failed and must be reopened", "error", cause)
-		}
 		e.stop(e.refusal())
 	}
 }
@@ -196,7 +201,7 @@ func (e *Engine) stop(reason error) {
 // refusal returns why the engine takes no more calls, or nil.
 func (e *Engine) refusal() error {
 	if cause := e.journal.Err(); cause != nil && e.stopped == nil {
-		return fmt.Errorf("%w: the broker has failed and must be reopened: %w", errs.ErrUnavailable, cause)
+		return fmt.Errorf("%w: the store has failed: %w", errs.ErrUnavailable, cause)
 	}
 	return e.stopped
 }

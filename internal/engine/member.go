@@ -94,6 +94,12 @@ func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Comm
 	if s == nil {
 		s = c.subscribe(g, t, sub.Start, own)
 	}
+	return c.enter(s, own)
+}
+
+// enter makes the consumer a member of a subscription that exists, or changes its filter there.
+func (c *consumer) enter(s *subscription, own memberFilter) *journal.Commit {
+	e, t := c.engine, s.topic
 	i := slices.IndexFunc(s.members, func(m *member) bool { return m.consumer == c })
 	if i < 0 {
 		i = len(s.members)

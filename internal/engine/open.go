@@ -77,7 +77,7 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	e.checks.overdue.ring = e.checkCheckers
 	e.jumped.ring, e.resort.alarm.ring = e.followJump, e.resortTimers
 	e.journal = journal.New(store, &e.mu, journal.Config{
-		Confirm: cfg.Confirm, SyncInterval: cfg.SyncInterval, Unstored: view,
+		Confirm: cfg.Confirm, SyncInterval: cfg.SyncInterval, Unstored: view, KeepStore: cfg.KeepStore,
 		Seal: e.seal, Confirmed: e.confirmed, Failed: e.failed,
 	})
 
@@ -123,10 +123,10 @@ func (e *Engine) recover() {
 			return
 		}
 		s := e.addSubscription(def, groups[def.Group], topics[def.Topic], f)
-		if def.Broadcast && def.ResumeKey == "" {
+		if def.Broadcast && def.ResumeKey == "" && !e.cfg.Legacy.hasMembers(def.ID) {
 			s.delete()
 			s.topic.log.Abandoned()
-		} else if s.Load(); !e.meta.Clean && !e.view {
+		} else if s.Load(); !e.meta.Clean && !e.view && !e.cfg.Legacy.survived() {
 			started += s.Suspect()
 		}
 	}
@@ -135,12 +135,13 @@ func (e *Engine) recover() {
 	}
 	e.awaitReclaims()
 	for _, s := range sortedValues(e.subscriptions) {
-		s.Resume(started)
+		s.resume(started)
 		if s.absent() {
 			s.awaitReturn()
 		}
 		s.changed()
 	}
+	e.inherit()
 	for _, t := range sortedValues(e.topics) {
 		t.armTimers()
 		if t.Config.MaxAge > 0 {

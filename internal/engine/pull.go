@@ -114,6 +114,9 @@ func (e *Engine) Poll(ctx context.Context, id backend.ConsumerID, req backend.Re
 			}
 			var more bool
 			switch records, more = m.poll(req.Max); {
+			case e.journal.Err() != nil:
+				m.returned = nil // The records are not returned, so a successor must not go on behind them.
+				return nil
 			case len(records) > 0 || timedOut && !more:
 				return nil
 			case more:

@@ -42,6 +42,9 @@ func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done []backend
 	}
 	if err != nil {
 		e.release(r.leases)
+		if e.journal.Err() != nil && e.cfg.KeepStore {
+			return r.leases, err // see Legacy
+		}
 		return nil, err
 	}
 	if c.Foreign {

@@ -60,7 +60,7 @@ func (e *Engine) Receive(ctx context.Context, id backend.ConsumerID, req backend
 		return err
 	})
 	if stranded != nil {
-		return nil, fmt.Errorf("%w: the broker failed while leases were being written: %w", errs.ErrOutcomeUnknown, stranded)
+		return r.leases, fmt.Errorf("%w: the broker failed while leases were being written: %w", errs.ErrOutcomeUnknown, stranded)
 	} else if err != nil {
 		return nil, err
 	}

@@ -8,8 +8,7 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// run commits batches until the journal closes or fails. A failed store is closed at once, which
-// frees its directory for the next Open.
+// run commits batches until the journal closes or fails.
 func (j *Journal) run() {
 	expected := 0
 	for range j.wake {
@@ -39,7 +38,9 @@ func (j *Journal) run() {
 	}
 	j.mu.Unlock()
 	j.scans.Wait()
-	j.closeErr = j.store.Close()
+	if !j.cfg.KeepStore {
+		j.closeErr = j.store.Close()
+	}
 	close(j.stopped)
 }
 

@@ -29,6 +29,8 @@ type Config struct {
 	SyncInterval time.Duration
 	// Unstored keeps all changes in memory, and calls them confirmed. Such a journal is never started.
 	Unstored bool
+	// KeepStore leaves closing the store to the owner.
+	KeepStore bool
 	// Seal records what the owner has put off until the open batch closes.
 	Seal func()
 	// Confirmed reports that all batches up to this one are confirmed.

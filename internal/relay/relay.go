@@ -1,218 +1,194 @@
-// Package relay is a backend that outlives the one behind it. When that is replaced, consumers are opened
-// again on its successor, and calls that it turned away are repeated there.
+// Package relay is a backend that outlives its engine. When the store fails, it reopens that and goes on with a new
+// engine, which inherits the consumers and what they hold.
+//
+// A call goes straight to the current engine, for one atomic load. Only one that a stopped engine has turned away
+// takes the relay's lock. It is repeated on the successor if there is one, and otherwise refused, unless it is of a kind
+// that waits anyway. A call whose outcome is unknown is never repeated.
 package relay
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/outage"
+	"github.com/pocketmq/mq/storage"
 )
 
-// Relay passes calls on to the current backend.
+const owner = "the broker"
+
+var errClosed = fmt.Errorf("the broker is %w", errs.ErrClosed)
+
+// Relay passes calls on to the current engine.
 type Relay struct {
-	life context.Context
-	end  context.CancelCauseFunc
+	store   storage.Store
+	cfg     engine.Config
+	current atomic.Pointer[engine.Engine] // It stays while it is stopped, until its successor is ready.
 
-	mu        sync.RWMutex
-	current   backend.Backend
-	consumers map[backend.ConsumerID]*consumer
-	last      backend.ConsumerID
-	occupied  []backend.Lane
-}
+	life     context.Context // ends, with the reason, when the relay closes or gives up
+	end      context.CancelCauseFunc
+	restarts chan chan error
+	finished chan struct{} // closed when the store is
+	closeErr error         // set before that
 
-// consumer is what it takes to open a consumer again.
-type consumer struct {
-	spec          backend.ConsumerSpec
-	subscriptions []backend.Subscription
-	id            backend.ConsumerID // at the current backend; zero if it came there without a subscription
+	mu       sync.Mutex     // taken before an engine's, and never held while waiting for a commit
+	legacy   *engine.Legacy // set while the current engine has stopped
+	final    error          // the answer to all calls once life has ended
+	changed  chan struct{}  // closed and replaced when a waiting call has to look again
+	occupied []backend.Lane
 }
 
 var _ backend.Backend = (*Relay)(nil)
 
-// New returns a relay to b.
-func New(b backend.Backend) *Relay {
-	r := &Relay{current: b, consumers: map[backend.ConsumerID]*consumer{}}
-	r.life, r.end = context.WithCancelCause(context.Background())
-	return r
-}
-
-// Replace closes the current backend, and goes on with the one that open returns.
-func (r *Relay) Replace(open func() (backend.Backend, error)) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err := r.Err(); err != nil {
-		return err
-	}
-	err := r.current.Close()
-	next, openErr := open()
-	if err = errors.Join(err, openErr); openErr != nil {
-		r.end(err)
-		return err
-	}
-	r.current = next
-	for _, l := range r.occupied {
-		next.Occupy(l)
-	}
-	for _, id := range slices.Sorted(maps.Keys(r.consumers)) {
-		err = errors.Join(err, r.consumers[id].reopen(context.Background(), next))
-	}
-	return err
-}
-
-// delete makes a call that may end subscriptions, and forgets those: they must not come back with the next
-// backend, not even if another consumer has made them anew by then.
-func (r *Relay) delete(call func(backend.Backend) error) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	err := call(r.current)
-	for _, c := range r.consumers {
-		c.subscriptions = slices.DeleteFunc(c.subscriptions, func(s backend.Subscription) bool {
-			return !c.stillHas(context.Background(), r.current, s)
-		})
-	}
-	return err
-}
-
-func (c *consumer) stillHas(ctx context.Context, b backend.Backend, sub backend.Subscription) bool {
-	g, err := b.Group(ctx, c.spec.Group)
-	if err == nil && c.spec.Broadcast {
-		_, err = b.Topic(ctx, sub.Topic)
-		return err == nil
-	}
-	return slices.ContainsFunc(g.Subscriptions, func(s backend.Subscription) bool { return s.Topic == sub.Topic })
-}
-
-func (c *consumer) reopen(ctx context.Context, b backend.Backend) error {
-	c.id = 0
-	for _, sub := range c.subscriptions {
-		sub.Start = backend.Position{}
-		if err := c.subscribe(ctx, b, sub); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *consumer) subscribe(ctx context.Context, b backend.Backend, sub backend.Subscription) (err error) {
-	if c.id != 0 {
-		return b.Subscribe(ctx, c.id, sub)
-	}
-	c.id, err = b.OpenConsumer(ctx, c.spec, sub)
-	return err
-}
-
-// target returns the current backend, and what it calls a consumer: zero if it is closed.
-func (r *Relay) target(id backend.ConsumerID) (backend.Backend, backend.ConsumerID) {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	if c := r.consumers[id]; c != nil {
-		return r.current, c.id
-	}
-	return r.current, 0
-}
-
-// doFor makes a consumer's call, until it reaches a backend that has not been replaced.
-func (r *Relay) doFor(id backend.ConsumerID, call func(backend.Backend, backend.ConsumerID) error) error {
-	for b, inner := r.target(id); ; {
-		err, called := call(b, inner), b
-		if !errors.Is(err, errs.ErrClosed) || errors.Is(err, errs.ErrOutcomeUnknown) {
-			return err
-		}
-		if b, inner = r.target(id); b == called {
-			return cmp.Or(r.orphaned(id), err)
-		}
-	}
-}
-
-// orphaned returns the error of a consumer that is open, although the current backend does not know it.
-func (r *Relay) orphaned(id backend.ConsumerID) error {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	if c := r.consumers[id]; c != nil && c.id == 0 && r.Err() == nil {
-		return fmt.Errorf("%w: the consumer's subscriptions have been deleted", errs.ErrNotFound)
-	}
-	return nil
-}
-
-func (r *Relay) do(call func(backend.Backend) error) error {
-	return r.doFor(0, func(b backend.Backend, _ backend.ConsumerID) error { return call(b) })
-}
-
-func getFor[T any](r *Relay, id backend.ConsumerID, call func(backend.Backend, backend.ConsumerID) (T, error)) (result T, err error) {
-	err = r.doFor(id, func(b backend.Backend, inner backend.ConsumerID) error {
-		result, err = call(b, inner)
-		return err
-	})
-	return result, err
-}
-
-func get[T any](r *Relay, call func(backend.Backend) (T, error)) (T, error) {
-	return getFor(r, 0, func(b backend.Backend, _ backend.ConsumerID) (T, error) { return call(b) })
-}
-
-// OpenConsumer implements backend.Consuming.
-func (r *Relay) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	id, err := r.current.OpenConsumer(ctx, spec, first)
+// Open opens an engine on a store, which the relay owns if it succeeds.
+func Open(store storage.Store, cfg engine.Config) (*Relay, error) {
+	cfg.KeepStore = true
+	e, err := engine.Open(store, cfg)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	r.last++
-	r.consumers[r.last] = &consumer{spec, []backend.Subscription{first}, id}
-	return r.last, nil
+	r := &Relay{store: store, cfg: cfg, restarts: make(chan chan error), finished: make(chan struct{}), changed: make(chan struct{})}
+	r.life, r.end = context.WithCancelCause(context.Background())
+	r.current.Store(e)
+	go r.run()
+	return r, nil
 }
 
-// Subscribe implements backend.Consuming.
-func (r *Relay) Subscribe(ctx context.Context, id backend.ConsumerID, sub backend.Subscription) error {
+// Engine returns the current engine, for a test kit.
+func (r *Relay) Engine() *engine.Engine { return r.current.Load() }
+
+// Restart closes the engine and opens another, for a test kit. Calls wait meanwhile.
+func (r *Relay) Restart() error {
+	result := make(chan error, 1)
+	select {
+	case r.restarts <- result:
+		return <-result
+	case <-r.life.Done():
+		return r.Err()
+	}
+}
+
+// run replaces engines until the relay ends, and then closes the last with the store. Nothing else opens or closes one.
+func (r *Relay) run() {
+	defer close(r.finished)
+	recovery := outage.NewRecovery(r.store, owner, r.cfg.Logger)
+	for r.Err() == nil {
+		var err error
+		select {
+		case <-r.life.Done():
+		case result := <-r.restarts:
+			err = r.restart()
+			result <- err
+		case <-r.Engine().Done():
+			err = r.recover(recovery)
+		}
+		if err != nil {
+			r.stop(outage.Failure(owner, err))
+		}
+	}
+	err := r.Engine().Close()
+	storeErr := r.store.Close()
+	if r.legacy.Failure == nil { // Otherwise calls have had the error already.
+		r.closeErr = errors.Join(err, storeErr)
+	}
+}
+
+func (r *Relay) restart() error {
+	legacy, err := r.retire()
+	if err != nil {
+		return err
+	}
+	if err := r.Engine().Close(); err != nil {
+		return err
+	}
+	return r.resume(legacy)
+}
+
+func (r *Relay) recover(recovery *outage.Recovery) error {
+	legacy, err := r.retire()
+	if err != nil {
+		return err
+	}
+	_ = r.Engine().Close() // It has failed already.
+	return recovery.Run(r.life.Done(), legacy.Failure, func() error { return r.resume(legacy) })
+}
+
+// retire stops the current engine, unless the relay has ended.
+func (r *Relay) retire() (*engine.Legacy, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c := r.consumers[id]
-	if c == nil {
-		return r.current.Subscribe(ctx, 0, sub)
+	if r.legacy == nil {
+		r.legacy = r.Engine().Retire()
 	}
-	err := c.subscribe(ctx, r.current, sub)
-	if err == nil {
-		c.subscriptions = append(slices.DeleteFunc(c.subscriptions, func(s backend.Subscription) bool { return s.Topic == sub.Topic }), sub)
+	return r.legacy, r.final
+}
+
+// resume opens the next engine, and lets calls reach it.
+func (r *Relay) resume(legacy *engine.Legacy) error {
+	cfg := r.cfg
+	cfg.Legacy = legacy
+	e, err := engine.Open(r.store, cfg)
+	if err != nil {
+		return err
 	}
-	return err
+	if err := r.install(e); err != nil {
+		return errors.Join(err, e.Close())
+	}
+	return nil
 }
 
-// CloseConsumer implements backend.Consuming.
-func (r *Relay) CloseConsumer(id backend.ConsumerID) error {
-	return r.endConsumer(id, backend.Backend.CloseConsumer)
-}
-
-// AbandonConsumer implements backend.Consuming.
-func (r *Relay) AbandonConsumer(id backend.ConsumerID) error {
-	return r.endConsumer(id, backend.Backend.AbandonConsumer)
-}
-
-func (r *Relay) endConsumer(id backend.ConsumerID, end func(backend.Backend, backend.ConsumerID) error) error {
+func (r *Relay) install(e *engine.Engine) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c := r.consumers[id]
-	if c == nil {
-		return nil
+	if err := e.CatchUp(); err != nil { // Even a broker that is closing keeps the outcomes.
+		return err
 	}
-	delete(r.consumers, id)
-	return end(r.current, c.id)
+	if r.final != nil {
+		return r.final
+	}
+	for _, l := range r.occupied {
+		e.Occupy(l)
+	}
+	r.current.Store(e)
+	r.legacy = nil
+	r.wake()
+	return nil
+}
+
+// wake needs the lock.
+func (r *Relay) wake() {
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// stop ends the relay. The engine stops first, so that no consumer which sees Done can still change it.
+func (r *Relay) stop(reason error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.legacy == nil {
+		r.legacy = r.Engine().Retire()
+	}
+	if !errors.Is(r.final, errClosed) {
+		r.final = reason
+	}
+	if failure := r.legacy.Failure; failure != nil && errors.Is(reason, errClosed) {
+		reason = fmt.Errorf("%w: the broker was closed before it had recovered from a failure: %w", errs.ErrUnavailable, failure)
+	}
+	r.end(reason)
+	r.wake()
 }
 
 // Close implements backend.Backend.
 func (r *Relay) Close() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	err := r.current.Close()
-	r.end(r.current.Err())
-	return err
+	r.stop(errClosed)
+	<-r.finished
+	return r.closeErr
 }
 
 // Done implements backend.Backend.
@@ -220,3 +196,52 @@ func (r *Relay) Done() <-chan struct{} { return r.life.Done() }
 
 // Err implements backend.Backend.
 func (r *Relay) Err() error { return context.Cause(r.life) }
+
+// Health is for bridge.Parts. Its note leaves out the cause, which may name files.
+func (r *Relay) Health() (well bool, note string) {
+	if r.refusalNow() != nil {
+		return false, "the broker is recovering from a failure of its store"
+	}
+	return true, ""
+}
+
+// refusalNow returns why calls are refused, or nil.
+func (r *Relay) refusalNow() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.noticeStop()
+	return r.refusal()
+}
+
+// noticeStop retires an engine that has failed, which a caller may see before run does. It needs the lock.
+func (r *Relay) noticeStop() {
+	if e := r.Engine(); r.legacy == nil && e.Stopped() {
+		r.legacy = e.Retire()
+	}
+}
+
+// refusal is nil during a restart too. It needs the lock.
+func (r *Relay) refusal() error {
+	if r.final == nil && r.legacy != nil && r.legacy.Failure != nil {
+		return outage.Refusal(owner, r.legacy.Failure)
+	}
+	return r.final
+}
+
+// Occupy implements backend.Consuming.
+func (r *Relay) Occupy(l backend.Lane) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.occupied = append(r.occupied, l)
+	r.Engine().Occupy(l)
+}
+
+// Vacate implements backend.Consuming.
+func (r *Relay) Vacate(l backend.Lane) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if i := slices.Index(r.occupied, l); i >= 0 {
+		r.occupied = slices.Delete(r.occupied, i, i+1)
+		r.Engine().Vacate(l)
+	}
+}

@@ -21,6 +21,9 @@ import (
 	"github.com/pocketmq/mq/internal/simdisk"
 )
 
+// longestPause is the most time that a broker takes to notice that its disk works again.
+const longestPause = 5 * time.Second
+
 // kibibyte returns the body of message number i.
 func kibibyte(i int) string { return strings.Repeat(fmt.Sprintf("%07d,", i), 128) }
 
@@ -40,7 +43,7 @@ func refuseIn(kind string) func(simdisk.Op) bool {
 // inCompaction reports whether its caller works for one of Pebble's compactions, as opposed to a flush.
 func inCompaction() bool { return strings.Contains(string(debug.Stack()), "pebble/v2.(*DB).compact(") }
 
-func TestFullDiskFailsTheBrokerAndLosesNothing(t *testing.T) {
+func TestFullDiskPausesTheBrokerAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	for name, refuses := range map[string]func(simdisk.Op) bool{
 		"log write":  func(op simdisk.Op) bool { return refuseIn(".log")(op) && op.Kind == errorfs.OpFileWrite },
@@ -77,23 +80,22 @@ func TestFullDiskFailsTheBrokerAndLosesNothing(t *testing.T) {
 					unknown := errors.Is(err, mq.ErrOutcomeUnknown)
 					require.True(t, unknown != errors.Is(err, mq.ErrUnavailable), "%v should tell the outcome", err)
 					require.ErrorIs(t, err, syscall.ENOSPC)
-					<-r.Done()
-					require.ErrorIs(t, r.Err(), syscall.ENOSPC)
-					require.ErrorIs(t, idle.wait(), syscall.ENOSPC)
+					pass(time.Second)
+					require.NoError(t, r.Err())
 					_, err = r.NewProducer(nil).Send(t.Context(), msg("refused"))
 					require.ErrorIs(t, err, mq.ErrUnavailable)
 					require.ErrorIs(t, c.Ack(t.Context(), held), mq.ErrUnavailable)
-					require.NoError(t, r.Close())
 
 					r.disk().Intercept(nil)
-					r.open()
+					pass(longestPause)
 					got := bodies(r.stored(topic))
 					if unknown && len(got) > confirmed {
 						confirmed++
 					}
 					requireSameSequence(t, kibibytes(confirmed), got)
-					r.simple().ack(held)
-					r.send("accepted again")
+					c.ack(held)
+					r.sendTo("quiet", "accepted again")
+					require.Equal(t, []string{"accepted again#1"}, idle.calls())
 				})
 			})
 		}
@@ -111,10 +113,13 @@ func TestReceiveThatFailsWhileItsLeaseIsWrittenSaysSo(t *testing.T) {
 			}
 			return nil
 		})
-		_, err := c.Receive(t.Context(), nil)
+		_, err := c.Receive(t.Context(), &mq.ReceiveOptions{Wait: time.Second})
 		require.ErrorIs(t, err, mq.ErrOutcomeUnknown)
 		require.ErrorIs(t, err, syscall.EIO)
 		require.NotErrorIs(t, err, mq.ErrUnavailable)
+		r.disk().Intercept(nil)
+		pass(longestPause)
+		require.Equal(t, []string{"a#1"}, tries(c.ready()))
 	})
 }
 

@@ -63,5 +63,6 @@ func TestLoggerMaySendToItsBroker(t *testing.T) {
 		store.before = func() error { return errBoom }
 		require.ErrorIs(t, errorOf(r.NewProducer(nil).Send(t.Context(), msg("lost"))), mq.ErrOutcomeUnknown)
 		require.ErrorIs(t, <-outcomes, mq.ErrUnavailable)
+		require.NoError(t, r.Close())
 	})
 }

@@ -182,6 +182,17 @@ func (t *Table) Checking() (txs []*Tx) {
 	return txs
 }
 
+// Held returns the transactions that are held, for whatever reason.
+func (t *Table) Held() (txs []*Tx) {
+	t.bySerial.Ascend(func(tx *Tx) bool {
+		if tx.held {
+			txs = append(txs, tx)
+		}
+		return len(txs) < t.held
+	})
+	return txs
+}
+
 // NextToCheck returns the transaction of a group whose check comes first, or nil.
 func (t *Table) NextToCheck(group string) (next *Tx) {
 	t.toCheck.AscendGreaterOrEqual(&Tx{Group: group}, func(tx *Tx) bool {

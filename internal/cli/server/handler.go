@@ -12,6 +12,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/admin"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/guard"
 	"github.com/pocketmq/mq/metrics"
 	"github.com/pocketmq/mq/remote"
@@ -40,11 +41,18 @@ func NewHandler(b *mq.Broker, cfg Config) (http.Handler, error) {
 
 // healthCheck does not tell why a broker has failed, since anybody may ask.
 func healthCheck(b *mq.Broker) http.HandlerFunc {
+	health := bridge.Get[mq.Broker, mq.Options]().PartsOf(b).Health
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		if b.Err() != nil {
 			http.Error(w, "the broker has failed", http.StatusServiceUnavailable)
 			return
+		}
+		if health != nil {
+			if well, note := health(); !well {
+				http.Error(w, note, http.StatusServiceUnavailable)
+				return
+			}
 		}
 		fmt.Fprintln(w, "ok")
 	}

@@ -1,0 +1,142 @@
+// Package outage decides how often, and for how long, the owner of a failed store tries to go on with it. It also
+// tells the log.
+package outage
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/lograte"
+	"github.com/pocketmq/mq/storage"
+)
+
+// These are real time, since they pace the disk.
+const (
+	// The pause before a try doubles from firstPause to longestPause.
+	firstPause, longestPause = 50 * time.Millisecond, 5 * time.Second
+	// An outage is over once the store has worked for stableTime. A failure before then continues it.
+	stableTime = time.Minute
+	// patience is how much downtime one outage may have, not counting that for a shortage.
+	patience = 5 * time.Minute
+	// reminder is the time between two lines about tries that fail.
+	reminder = time.Minute
+)
+
+// permanent has the errors that no further try can mend.
+var permanent = []error{storage.ErrCorrupt, storage.ErrForeign, storage.ErrClosed, errs.ErrInvalid}
+
+// Permanent reports whether a failure rules out any recovery.
+func Permanent(err error) bool { return isAny(err, permanent) }
+
+func isAny(err error, kinds []error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+}
+
+// Recovery follows the outages of one store. It is for one goroutine.
+type Recovery struct {
+	store storage.Store
+	owner string
+	log   *slog.Logger
+	began time.Time
+	limit lograte.Limit
+
+	recovered time.Time     // when the last try succeeded
+	pause     time.Duration // before the last try
+	spent     time.Duration // of patience
+}
+
+// NewRecovery takes the name of the store's owner, such as "the broker", for errors and the log.
+func NewRecovery(store storage.Store, owner string, log *slog.Logger) *Recovery {
+	return &Recovery{store: store, owner: owner, log: log, began: time.Now()}
+}
+
+// Run follows a failure. It reopens the store, if that needs it, and calls resume, until both succeed. It returns an
+// error if it gives up, and [storage.ErrClosed] as soon as stop is closed.
+//
+// It never gives up on a shortage of space, descriptors or memory, since that ends without a restart and no restart
+// would end it.
+func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) error {
+	if Permanent(cause) {
+		return r.giveUp(cause)
+	}
+	failed := time.Now()
+	if failed.Sub(r.recovered) >= stableTime {
+		r.pause, r.spent = 0, 0
+	}
+	omitted, logged := r.limit.Allow(failed.Sub(r.began))
+	if logged {
+		r.log.Error(r.owner+" is unavailable until it has recovered from a failure of its store", "error", cause, "omitted", omitted)
+	}
+	for reminded := failed; ; {
+		shortage := isAny(cause, shortages)
+		if !shortage && r.spent >= patience {
+			return r.giveUp(fmt.Errorf("it has not recovered within %v: %w", patience, cause))
+		}
+		r.pause = min(max(2*r.pause, firstPause), longestPause)
+		select {
+		case <-stop:
+			return storage.ErrClosed
+		case <-time.After(r.pause):
+		}
+		if !shortage {
+			r.spent += r.pause
+		}
+		cause = r.try(resume)
+		downtime := time.Since(failed).Round(time.Millisecond)
+		switch {
+		case cause == nil:
+			r.recovered = time.Now()
+			if logged {
+				r.log.Info(r.owner+" has recovered", "downtime", downtime)
+			}
+			return nil
+		case isDone(stop):
+			return storage.ErrClosed
+		case Permanent(cause):
+			return r.giveUp(cause)
+		case time.Since(reminded) >= reminder:
+			reminded, logged = time.Now(), true
+			r.log.Error(r.owner+" is still unavailable", "error", cause, "downtime", downtime)
+		}
+	}
+}
+
+func (r *Recovery) try(resume func() error) error {
+	if store, ok := r.store.(storage.Reopener); ok {
+		if err := store.Reopen(); err != nil {
+			return err
+		}
+	}
+	return resume()
+}
+
+func (r *Recovery) giveUp(cause error) error {
+	r.log.Error(r.owner+" has failed and must be reopened", "error", cause)
+	return cause
+}
+
+func isDone(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// Refusal is the answer to a call while the owner recovers from a failure, or after one that is permanent.
+func Refusal(owner string, cause error) error {
+	if Permanent(cause) {
+		return Failure(owner, cause)
+	}
+	return fmt.Errorf("%w: %s is recovering from a failure of its store: %w", errs.ErrUnavailable, owner, cause)
+}
+
+// Failure is the answer to a call once the owner has given up.
+func Failure(owner string, cause error) error {
+	return fmt.Errorf("%w: %s has failed and must be reopened: %w", errs.ErrUnavailable, owner, cause)
+}

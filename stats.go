@@ -34,6 +34,9 @@ type ClusterStats struct {
 	Node, Leader string
 	// Members is sorted by ID.
 	Members []MemberStats
+	// LogTerm and LogIndex say where Node's Raft log ends. Of two members, the one with the higher term has more of the
+	// cluster's history, and if their terms are equal, the one with the higher index.
+	LogTerm, LogIndex uint64
 }
 
 // MemberStats describes one member of a cluster.
@@ -45,6 +48,8 @@ type MemberStats struct {
 	// knows those of another member. Lag is -1 in a follower's figures, and until the member has answered this leader.
 	Reachable bool
 	Lag       int64
+	// Problem says in words what is wrong with the member, such as a full disk. It is empty if nothing is known to be.
+	Problem string
 }
 
 // TopicStats counts a topic's messages.
@@ -111,7 +116,7 @@ func (b *Broker) Stats(ctx context.Context) (Stats, error) {
 		Traffic:        convert(s.Traffic, func(t backend.TrafficStats) TrafficStats { return TrafficStats(t) }),
 		Verdicts:       convert(s.Verdicts, func(v backend.VerdictStats) VerdictStats { return VerdictStats(v) }),
 		ConsumerGroups: s.ConsumerGroups, PendingTxs: s.PendingTxs, ParkedTxs: s.ParkedTxs, FreeDiskBytes: s.FreeDiskBytes,
-		Cluster: ClusterStats{s.Cluster.Node, s.Cluster.Leader, convert(s.Cluster.Members, func(m backend.MemberStats) MemberStats { return MemberStats(m) })},
+		Cluster: ClusterStats{s.Cluster.Node, s.Cluster.Leader, convert(s.Cluster.Members, func(m backend.MemberStats) MemberStats { return MemberStats(m) }), s.Cluster.LogTerm, s.Cluster.LogIndex},
 		Stale:   s.Stale,
 	}, nil
 }

@@ -60,7 +60,9 @@ func clusterAlerts(c mq.ClusterStats) (alerts []alert) {
 		alerts = append(alerts, alert{Urgent: true, Title: "Node " + c.Node + " knows of no leader", Detail: "A majority of the voters have to reach each other", Href: link("cluster")})
 	}
 	for _, m := range membersOf(c) {
-		if m.Unreachable() {
+		if m.Problem != "" {
+			alerts = append(alerts, alert{Urgent: true, Title: "Node " + m.ID + " has a problem", Detail: m.Problem, Href: link("cluster")})
+		} else if m.Unreachable() {
 			alerts = append(alerts, alert{Urgent: true, Title: "Node " + m.ID + " is unreachable", Detail: "It does not answer the leader at " + m.Addr, Href: link("cluster")})
 		} else if m.Lagging() {
 			alerts = append(alerts, alert{Title: "Node " + m.ID + " lags", Detail: "It lacks " + count(m.Lag, "commit"), Href: link("cluster")})

@@ -35,8 +35,8 @@ type Node struct {
 
 // Open starts the node whose data is in dir, and returns without waiting for a quorum.
 //
-// A node with a missing or empty dir founds a cluster with its peers, or joins the one that they have. A single broker's
-// directory becomes the first member of a new cluster, for good: open that node before the others.
+// A node with a missing or empty dir joins the cluster that its peers have, or founds one with them once all have answered.
+// A single broker's directory becomes the first member of a new cluster, for good: open that node before the others.
 func Open(dir string, cfg Config) (*Node, error) {
 	n, err := open(dir, cfg)
 	return n, during("open", err)
@@ -71,13 +71,15 @@ func open(dir string, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, errors.Join(err, listener.Close(), stores.Close())
 	}
-	parts := bridge.Parts{Backend: n, Clock: engine.Clock, Logger: engine.Logger, Front: n.Front()}
+	parts := bridge.Parts{Backend: n, Clock: engine.Clock, Logger: engine.Logger, Front: n.Front(), Health: n.Health}
 	return &Node{n, parts, hooks.Assemble(parts)}, nil
 }
 
 // Broker returns the cluster's broker. While there is no leader, a call waits for up to 15 s, or ten times
 // the ElectionTimeout if that is longer, and then returns [mq.ErrUnavailable] or [mq.ErrOutcomeUnknown]; running
-// consumers and checkers wait for as long as it takes. The broker fails if this node's disk does. Closing it closes the node.
+// consumers and checkers wait for as long as it takes. If this node's disk fails or hangs, the node reopens
+// its store by itself, and the broker goes on through the others. It fails only if the stored data is damaged or of a
+// newer release. Closing it closes the node.
 func (n *Node) Broker() *mq.Broker { return n.broker }
 
 // StaleBroker returns a broker that browses and looks up in this node's own copy, which may be behind, and needs no
@@ -98,6 +100,12 @@ func (n *Node) Close() error { return n.broker.Close() }
 // Remove takes a node out of the cluster that b belongs to, which may be dialled. It returns [mq.ErrConflict] if the
 // others would have no quorum. To join again, the node needs an empty directory.
 func Remove(ctx context.Context, b *mq.Broker, id string) error {
+	switch {
+	case ctx == nil:
+		return during("remove", errs.Invalid("the context is nil"))
+	case b == nil:
+		return during("remove", errs.Invalid("the broker is nil"))
+	}
 	return during("remove", bridge.Get[mq.Broker, mq.Options]().PartsOf(b).Backend.RemoveMember(ctx, id))
 }
 

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"log/slog"
@@ -136,8 +137,9 @@ func TestMovedNodeIsListedAtItsNewAddress(t *testing.T) {
 
 func TestSingleBrokersDataDoesNotEnterARunningCluster(t *testing.T) {
 	root, cfg := t.TempDir(), cluster.Config{ID: "c", Peers: freePeers("a", "b", "c"), Broker: quiet}
-	open(t, root, "a", cfg)
-	send(t, open(t, root, "b", cfg).Broker(), "theirs")
+	two := cluster.Config{Peers: map[string]string{"a": cfg.Peers["a"], "b": cfg.Peers["b"]}}
+	open(t, root, "a", two)
+	send(t, open(t, root, "b", two).Broker(), "theirs")
 	single, err := mq.Open(filepath.Join(root, "c"), quiet)
 	require.NoError(t, err)
 	send(t, single, "mine")
@@ -157,8 +159,10 @@ func TestTokenAndTLS(t *testing.T) {
 	secure := &tls.Config{Certificates: lender.TLS.Certificates, RootCAs: x509.NewCertPool()}
 	secure.RootCAs.AddCert(lender.Certificate())
 	root, cfg := t.TempDir(), cluster.Config{Peers: freePeers("a", "b", "c"), Token: "sesame", TLS: secure}
-	a := open(t, root, "a", cfg)
-	open(t, root, "b", cfg)
+	two := cfg
+	two.Peers = map[string]string{"a": cfg.Peers["a"], "b": cfg.Peers["b"]}
+	a := open(t, root, "a", two)
+	open(t, root, "b", two)
 	cfg.Token = "wrong"
 	stranger := open(t, root, "c", cfg)
 	send(t, a.Broker(), "secret")
@@ -294,7 +298,22 @@ func TestDialWaitsForAnElection(t *testing.T) {
 	}()
 	<-answers // it has been refused once
 	open(t, root, "b", cfg)
+	open(t, root, "c", cfg)
 	require.NoError(t, <-dialled)
+}
+
+func TestDialSaysWhomANodeWaitsFor(t *testing.T) {
+	cfg := cluster.Config{Peers: freePeers("a", "b", "c"), ElectionTimeout: 50 * time.Millisecond}
+	open(t, t.TempDir(), "a", cfg)
+	_, err := remote.Dial(t.Context(), cfg.Peers["a"], &remote.Options{RetryFor: -1})
+	require.ErrorContains(t, err, "waits for b, c to answer")
+}
+
+func TestRemoveRefusesNil(t *testing.T) {
+	require.ErrorIs(t, cluster.Remove(t.Context(), nil, "a"), mq.ErrInvalid)
+	var noContext context.Context
+	a := open(t, t.TempDir(), "a", cluster.Config{Peers: freePeers("a")})
+	require.ErrorIs(t, cluster.Remove(noContext, a.Broker(), "a"), mq.ErrInvalid)
 }
 
 // notifying tells of each response, if there is room.

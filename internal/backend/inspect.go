@@ -35,8 +35,9 @@ type Stats struct {
 
 // ClusterStats mirrors mq.ClusterStats.
 type ClusterStats struct {
-	Node, Leader string
-	Members      []MemberStats
+	Node, Leader      string
+	Members           []MemberStats
+	LogTerm, LogIndex uint64
 }
 
 // MemberStats mirrors mq.MemberStats.
@@ -44,6 +45,7 @@ type MemberStats struct {
 	ID, Addr         string
 	Voter, Reachable bool
 	Lag              int64
+	Problem          string
 }
 
 // TopicStats mirrors mq.TopicStats.

@@ -20,24 +20,27 @@ import (
 const leaderPatience = 1500 * time.Millisecond
 
 type clusterView struct {
-	Node    string       `json:"node"`
-	Leader  string       `json:"leader"`
-	Members []memberView `json:"members"`
+	Node     string       `json:"node"`
+	Leader   string       `json:"leader"`
+	LogTerm  uint64       `json:"log_term"`
+	LogIndex uint64       `json:"log_index"`
+	Members  []memberView `json:"members"`
 }
 
 type memberView struct {
-	ID     string `json:"id"`
-	Addr   string `json:"addr"`
-	Voter  bool   `json:"voter"`
-	Leader bool   `json:"leader"`
+	ID      string `json:"id"`
+	Addr    string `json:"addr"`
+	Voter   bool   `json:"voter"`
+	Leader  bool   `json:"leader"`
+	Problem string `json:"problem,omitempty"`
 	// These are nil unless the leader has answered, since nobody else knows them. Lag is also nil if it has not reached the member.
 	Reachable *bool  `json:"reachable"`
 	Lag       *int64 `json:"lag"`
 }
 
 func clusterOf(c mq.ClusterStats) clusterView {
-	return clusterView{c.Node, c.Leader, convert(c.Members, func(m mq.MemberStats) memberView {
-		v := memberView{ID: m.ID, Addr: m.Addr, Voter: m.Voter, Leader: m.ID == c.Leader}
+	return clusterView{c.Node, c.Leader, c.LogTerm, c.LogIndex, convert(c.Members, func(m mq.MemberStats) memberView {
+		v := memberView{ID: m.ID, Addr: m.Addr, Voter: m.Voter, Leader: m.ID == c.Leader, Problem: m.Problem}
 		if c.Node == c.Leader {
 			v.Reachable = &m.Reachable
 		}
@@ -54,7 +57,9 @@ func (c clusterView) summary() string {
 		text = show.Count(len(c.Members), "member") + ", no leader"
 	}
 	for _, m := range c.Members {
-		if m.Reachable != nil && !*m.Reachable {
+		if m.Problem != "" {
+			text += "; " + m.ID + ": " + m.Problem
+		} else if m.Reachable != nil && !*m.Reachable {
 			text += "; " + m.ID + " is unreachable"
 		}
 	}
@@ -63,6 +68,10 @@ func (c clusterView) summary() string {
 
 func (c clusterView) rows() [][]string {
 	yesNo := map[bool]string{true: "yes", false: "no"}
+	header := []string{"MEMBER", "ADDRESS", "VOTER", "LEADER", "REACHABLE", "LAG"}
+	if slices.ContainsFunc(c.Members, func(m memberView) bool { return m.Problem != "" }) {
+		header = append(header, "PROBLEM")
+	}
 	return show.Rows(c.Members, func(m memberView) []string {
 		reachable, lag := "unknown", "unknown"
 		if m.Reachable != nil {
@@ -71,8 +80,8 @@ func (c clusterView) rows() [][]string {
 		if m.Lag != nil {
 			lag = show.Number(*m.Lag)
 		}
-		return []string{m.ID, m.Addr, yesNo[m.Voter], yesNo[m.Leader], reachable, lag}
-	}, "MEMBER", "ADDRESS", "VOTER", "LEADER", "REACHABLE", "LAG")
+		return []string{m.ID, m.Addr, yesNo[m.Voter], yesNo[m.Leader], reachable, lag, m.Problem}[:len(header)]
+	}, header...)
 }
 
 func (a *app) clusterStatusCommand() *cobra.Command {
@@ -106,7 +115,7 @@ func (a *app) clusterStatus(ctx context.Context) error {
 		stats, err = firstStats(ctx, addrs, opts, reconnectFor)
 	}
 	if leaderless && errors.Is(err, mq.ErrUnavailable) {
-		return fmt.Errorf("no node tells of a cluster; either none can be reached, or the cluster is new and needs a majority of its peers up: %w", err)
+		return fmt.Errorf("no node tells of a cluster; either none can be reached, or the cluster is new and needs all of its peers up: %w", err)
 	} else if err != nil {
 		return err
 	} else if stats.Cluster.Node == "" {
@@ -120,7 +129,7 @@ func (a *app) clusterStatus(ctx context.Context) error {
 	case len(c.Members) > 0 && !slices.ContainsFunc(c.Members, func(m memberView) bool { return m.ID == c.Node }):
 		return fail(exitUnavailable, "node %q is not a member: it has been removed, or has yet to join; ask one that is listed", c.Node)
 	case c.Leader == "":
-		return fail(exitUnavailable, "there is no leader that node %q knows of; one needs a majority of the voters", c.Node)
+		return fail(exitUnavailable, "there is no leader that node %q knows of; one needs a majority of the voters. Its log ends at term %d, index %d", c.Node, c.LogTerm, c.LogIndex)
 	}
 	return fail(exitUnavailable, "the leader has not answered within %v; node %q takes it to be %q", leaderPatience, c.Node, c.Leader)
 }

@@ -131,7 +131,42 @@ func TestANodeServesBeforeItsPeersAreUp(t *testing.T) {
 	t.Parallel()
 	s := shell{T: t}
 	url, _ := s.serve("--rocketmq-listen 127.0.0.1:0 --node a --dir " + t.TempDir() + " --peers a=" + freeAddr() + ",b=" + freeAddr())
-	s.fails(5, "needs a majority of its peers", "cluster status --addr "+url)
+	s.fails(5, "needs all of its peers", "cluster status --addr "+url)
+	require.Eventually(t, func() bool {
+		return strings.Contains(s.pipe("", "cluster status --addr "+url).err, "waits for b to answer")
+	}, time.Minute, 20*time.Millisecond)
+	code, text := healthOf(t, url)
+	require.Equal(t, http.StatusOK, code)
+	require.Contains(t, text, "waits for b to answer")
+}
+
+func healthOf(t *testing.T, url string) (code int, text string) {
+	res, err := http.Get(url + "/healthz")
+	require.NoError(t, err)
+	defer res.Body.Close()
+	return res.StatusCode, string(must(io.ReadAll(res.Body)))
+}
+
+func TestANodeWithAnotherClustersDataIsUnhealthyAndStatusSaysWhy(t *testing.T) {
+	t.Parallel()
+	s, addrA, addrB, dirB := shell{T: t}, freeAddr(), freeAddr(), t.TempDir()
+	peers := " --peers a=" + addrA + ",b=" + addrB
+	formerA, stopA := s.serve("--node a --dir " + t.TempDir() + peers)
+	_, stopB := s.serve("--node b --dir " + dirB + peers)
+	s.ok("send t old --addr " + formerA)
+	stopA()
+	stopB()
+
+	a, _ := s.serve("--node a --dir " + t.TempDir() + " --peers a=" + addrA)
+	_, stopB = s.serve("--node b --non-voter --dir " + t.TempDir() + peers)
+	s.await(`"id":"b"`, "cluster status --json --addr "+a)
+	stopB()
+	b, _ := s.serve("--node b --dir " + dirB + peers)
+	s.await("it holds the data of another cluster", "cluster status --addr "+a)
+	require.Eventually(t, func() bool {
+		code, text := healthOf(t, b)
+		return code == http.StatusServiceUnavailable && strings.Contains(text, "another cluster than a")
+	}, time.Minute, 20*time.Millisecond)
 }
 
 func TestWithoutATokenNeitherAddressAnswersToAForeignName(t *testing.T) {

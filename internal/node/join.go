@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -22,8 +23,8 @@ import (
 )
 
 // An empty node cannot tell by itself whether it is to found a cluster, is new to one, or has lost its disk. So it asks
-// its peers. It founds one if a majority of them are empty too, and none knows of any. Otherwise it has the leader add it,
-// catches up, and only then votes.
+// its peers. If all of them answer and are empty too, the first founds one. A silent peer may hold a cluster's only data,
+// so the node waits for it. If there is a cluster, the node has the leader add it, catches up, and only then votes.
 
 func (n *Node) peerIDs() []string { return slices.Sorted(maps.Keys(n.cfg.Peers)) }
 
@@ -67,27 +68,56 @@ func (n *Node) checkSeed(state storage.Store) error {
 	return nil
 }
 
-func (n *Node) mayFound(peers []*wire.Node) bool {
-	founders := 1
+// founders returns the sorted IDs of those among the node and its peers that would found this cluster.
+func (n *Node) founders(peers []*wire.Node) []string {
+	ids := idsOf(peers, func(peer *wire.Node) bool { return !peer.GetNonVoter() && slices.Equal(peer.GetPeers(), n.peerIDs()) })
+	if !n.cfg.NonVoter {
+		ids = append(ids, n.cfg.ID)
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+func idsOf(peers []*wire.Node, match func(*wire.Node) bool) (ids []string) {
 	for _, peer := range peers {
-		if peer.GetLastIndex() > 1 {
-			return false
-		} else if !peer.GetNonVoter() && slices.Equal(peer.GetPeers(), n.peerIDs()) {
-			founders++
+		if match(peer) {
+			ids = append(ids, peer.GetId())
 		}
 	}
-	return !n.cfg.NonVoter && n.replica.LastIndex() == 0 && founders > len(n.cfg.Peers)/2
+	return ids
+}
+
+func hasData(peer *wire.Node) bool { return peer.GetLastIndex() > 0 || peer.GetCluster() != 0 }
+
+// silent returns the other peers that have given no answer.
+func (n *Node) silent(peers []*wire.Node) []string {
+	return slices.DeleteFunc(n.peerIDs(), func(id string) bool {
+		return id == n.cfg.ID || slices.ContainsFunc(peers, func(peer *wire.Node) bool { return peer.GetId() == id })
+	})
+}
+
+func (n *Node) mayFound(peers []*wire.Node) bool {
+	if n.replica().LastIndex() > 0 || len(n.silent(peers)) > 0 || slices.ContainsFunc(peers, hasData) {
+		return false
+	}
+	founders := n.founders(peers)
+	return len(founders) > len(n.cfg.Peers)/2 && founders[0] == n.cfg.ID
+}
+
+// foreign reports whether a peer and this node hold the data of different clusters.
+func (n *Node) foreign(peer *wire.Node) bool {
+	return peer.GetCluster() != 0 && !n.replica().Accepts(peer.GetCluster())
 }
 
 func (n *Node) settled() bool {
-	self, err := n.replica.Member(n.cfg.ID)
-	return err == nil && self.Voter != n.cfg.NonVoter && !n.replica.Learner()
+	self, err := n.replica().Member(n.cfg.ID)
+	return err == nil && self.Voter != n.cfg.NonVoter && !n.replica().Learner()
 }
 
 // campaign spares the cluster a wait for its first election. One node does it, so that the votes are not split.
 func (n *Node) campaign() {
-	if members := n.replica.Members().Members; len(members) > 0 && members[0].ID == n.cfg.ID {
-		n.replica.Campaign()
+	if members := n.replica().Members().Members; len(members) > 0 && members[0].ID == n.cfg.ID {
+		n.replica().Campaign()
 	}
 }
 
@@ -95,41 +125,51 @@ func (n *Node) campaign() {
 func (n *Node) join() {
 	n.campaign()
 	var target uint64 // where the leader's log ended at the first request
-	for !n.settled() && n.life.Err() == nil {
+	for !n.settled() && n.life.Err() == nil && n.replica().Err() == nil {
 		route, peers := n.route.Load(), n.probe(n.life)
+		var err error
 		if n.mayFound(peers) {
-			n.replica.Found(n.cfg.Peers)
-			n.campaign()
+			err = n.replica().Found(n.cfg.Peers)
+			n.replica().Campaign()
 		}
-		if leader := cmp.Or(route.addr, n.leaderKnownTo(peers)); leader != "" && !n.settled() {
-			index, err := n.askToJoin(leader, target > 0 && n.replica.Committed() >= target)
-			if target = cmp.Or(target, index); errors.Is(err, errs.ErrNotFound) {
-				n.noteRemoval()
-				return
-			}
+		if _, known := n.leaderKnownTo(peers); cmp.Or(route.addr, known) != "" && !n.settled() {
+			var index uint64
+			index, err = n.askToJoin(cmp.Or(route.addr, known), target > 0 && n.replica().Committed() >= target)
+			target = cmp.Or(target, index)
 		}
+		switch {
+		case errors.Is(err, errs.ErrNotFound):
+			n.noteRemoval()
+			return
+		case err != nil:
+			n.refusal.Store(new(err.Error()))
+		default:
+			n.refusal.Store(nil)
+		}
+		n.diagnose(peers)
 		select {
 		case <-time.After(n.cfg.Timeout / 4):
 		case <-route.changed:
 		case <-n.life.Done():
+		case <-n.replica().Done():
 		}
 	}
+	n.refusal.Store(nil)
 }
 
-// leaderKnownTo returns the address of a leader that one of the peers knows, or nothing.
-func (n *Node) leaderKnownTo(peers []*wire.Node) (addr string) {
+// leaderKnownTo returns a leader that one of the peers in this node's cluster knows, or empty strings.
+func (n *Node) leaderKnownTo(peers []*wire.Node) (id, addr string) {
 	for _, peer := range peers {
-		addr = cmp.Or(addr, n.cfg.Peers[peer.GetLeader()], peer.GetLeaderAddr())
+		if id := peer.GetLeader(); id != "" && !n.foreign(peer) {
+			return id, cmp.Or(n.cfg.Peers[id], peer.GetLeaderAddr())
+		}
 	}
-	return addr
+	return "", ""
 }
 
 // checkRemoval asks the leader whether the node is still a member, since Raft may not get to tell one that it removes.
-func (n *Node) checkRemoval(probe func() []*wire.Node) {
-	if n.replica.Learner() || n.removed.Load() {
-		return
-	}
-	if leader := n.leaderKnownTo(probe()); leader != "" {
+func (n *Node) checkRemoval(peers []*wire.Node) {
+	if _, leader := n.leaderKnownTo(peers); leader != "" && !n.replica().Learner() && !n.removed.Load() {
 		if _, err := n.askToJoin(leader, false); errors.Is(err, errs.ErrNotFound) {
 			n.noteRemoval()
 		}
@@ -146,10 +186,10 @@ func (n *Node) askToJoin(leader string, caughtUp bool) (lastIndex uint64, err er
 	ctx, cancel := context.WithTimeout(n.life, 10*n.cfg.Timeout)
 	defer cancel()
 	if caughtUp {
-		n.replica.Graduate()
+		n.replica().Graduate()
 	}
 	res, err := memberAt(leader, n.network.probes).Join(ctx, &wire.JoinRequest{
-		Id: n.cfg.ID, Addr: n.cfg.Peers[n.cfg.ID], Voter: !n.cfg.NonVoter, Learner: n.replica.Learner(), CaughtUp: caughtUp,
+		Id: n.cfg.ID, Addr: n.cfg.Peers[n.cfg.ID], Voter: !n.cfg.NonVoter, Learner: n.replica().Learner(), CaughtUp: caughtUp,
 	})
 	return res.GetLastIndex(), cmp.Or(wire.PlainError(err), err)
 }
@@ -158,33 +198,55 @@ func (n *Node) askToJoin(leader string, caughtUp bool) (lastIndex uint64, err er
 type members struct{ *Node }
 
 func (m members) GetNode(context.Context, *wire.GetNodeRequest) (*wire.Node, error) {
-	leader, addr := m.replica.Leader()
-	return &wire.Node{
-		Id: m.cfg.ID, Peers: m.peerIDs(), NonVoter: m.cfg.NonVoter, Learner: m.replica.Learner(),
-		LastIndex: m.replica.LastIndex(), Leader: leader, LeaderAddr: addr,
-	}, nil
+	r := m.replica()
+	leader, addr := r.Leader()
+	node := &wire.Node{
+		Id: m.cfg.ID, Peers: m.peerIDs(), NonVoter: m.cfg.NonVoter, Learner: r.Learner(), Cluster: r.Cluster(),
+		LastIndex: r.LastIndex(), Leader: leader, LeaderAddr: addr,
+	}
+	if c := m.condition(); c.sick {
+		node.Problem = c.String()
+	}
+	if free := r.FreeBytes(); free >= 0 {
+		node.FreeBytes = &free
+	}
+	return node, nil
+}
+
+func (m members) Compact(_ context.Context, req *wire.CompactRequest) (*wire.Compacted, error) {
+	if bytes.Compare(req.GetStart(), req.GetEnd()) >= 0 {
+		return nil, wire.ErrorOf(errs.Invalid("the range to compact is empty"))
+	}
+	c := replica.Compaction{Cluster: req.GetCluster(), Index: req.GetIndex(), Start: req.GetStart(), End: req.GetEnd()}
+	if err := m.replica().Compact(c); err != nil {
+		return nil, wire.ErrorOf(err)
+	}
+	return &wire.Compacted{}, nil
 }
 
 func (m members) Join(_ context.Context, req *wire.JoinRequest) (*wire.Joined, error) {
 	if err := m.admit(req); err != nil {
 		return nil, wire.ErrorOf(err)
 	}
-	return &wire.Joined{LastIndex: m.replica.LastIndex()}, nil
+	return &wire.Joined{LastIndex: m.replica().LastIndex()}, nil
 }
 
 func (m members) admit(req *wire.JoinRequest) error {
-	reign := m.reign.Load()
+	reign := m.leading()
 	if reign == nil {
 		return fmt.Errorf("%w: node %q does not lead", errs.ErrUnavailable, m.cfg.ID)
 	} else if err := cmp.Or(CheckPeer(req.GetId(), req.GetAddr()), reign.term.Verify()); err != nil {
 		return err
 	}
-	switch _, unknown := m.replica.Member(req.GetId()); {
+	switch _, unknown := m.replica().Member(req.GetId()); {
 	case unknown != nil && req.GetLearner():
+		if err := m.replica().Admit(req.GetId(), req.GetAddr(), false); err != nil {
+			return err
+		}
 		m.log.Info("a node joins", "member", req.GetId(), "addr", req.GetAddr())
-		return m.replica.Admit(req.GetId(), req.GetAddr(), false)
+		return nil
 	case unknown == nil && req.GetCaughtUp():
-		return m.replica.Admit(req.GetId(), req.GetAddr(), req.GetVoter())
+		return m.replica().Admit(req.GetId(), req.GetAddr(), req.GetVoter())
 	default:
 		return unknown
 	}

@@ -3,6 +3,7 @@ package node_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"net"
@@ -33,6 +34,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var orders = mq.Subscription{Topic: "orders"}
 
+const minFreeBytes = 1 << 20
+
 // lab is nodes with their usual timeouts, on virtual time and a network in memory.
 type lab struct {
 	t        *testing.T
@@ -61,6 +64,16 @@ type machine struct {
 	syncedState, syncedLog atomic.Pointer[memstore.Store]
 	syncTime               time.Duration // of the log, apart from a write
 
+	addr      string            // where it listens
+	peers     map[string]string // the addresses that it is given in place of the founders'
+	trimBytes int64
+	reopens   bool                          // its stores can be reopened
+	hung      atomic.Pointer[chan struct{}] // while it is set, writes wait for it to be closed
+	capacity  atomic.Int64                  // of its disk, or zero if that cannot tell
+	compacted atomic.Int32                  // how often its state has been
+	linkRate  atomic.Int64                  // the bytes a second on each connection to it, or zero for no limit
+	frozen    atomic.Bool                   // nothing passes on the connections to it
+
 	cable  context.Context // its end breaks the machine's connections to others, and it can make no more
 	unplug context.CancelFunc
 }
@@ -76,6 +89,10 @@ func inLabOf(t *testing.T, founders []string, test func(*testing.T, *lab)) {
 		}
 		t.Cleanup(func() {
 			for _, m := range l.machines {
+				m.frozen.Store(false)
+				m.resumeDisk()
+			}
+			for _, m := range l.machines {
 				if m.Broker != nil {
 					_ = m.Close() // a test may leave it cut off
 				}
@@ -88,7 +105,7 @@ func inLabOf(t *testing.T, founders []string, test func(*testing.T, *lab)) {
 func (l *lab) add(id string) *machine {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	m := &machine{id: id}
+	m := &machine{id: id, addr: addressOf(id), trimBytes: 64 << 10}
 	m.cable, m.unplug = context.WithCancel(context.Background())
 	l.machines[id] = m
 	l.wipe(m)
@@ -106,21 +123,92 @@ func addressOf(id string) string {
 // disk outlives its node, fails on demand, and knows what a power cut would leave of it.
 type disk struct {
 	*memstore.Store
-	fails  *atomic.Bool
-	synced *atomic.Pointer[memstore.Store]
+	machine *machine
+	synced  *atomic.Pointer[memstore.Store]
 }
 
-func newDisk(s *memstore.Store, fails *atomic.Bool, synced *atomic.Pointer[memstore.Store]) disk {
+func newDisk(s *memstore.Store, m *machine, synced *atomic.Pointer[memstore.Store]) disk {
 	synced.Store(s.Clone()) // opening a store syncs it
-	return disk{s, fails, synced}
+	return disk{s, m, synced}
 }
 
 var errDiskGone = errors.New("the disk is gone")
 
+// broken waits while the disk hangs, and reports whether it fails.
+func (d disk) broken() bool {
+	if hung := d.machine.hung.Load(); hung != nil {
+		<-*hung
+	}
+	return d.machine.diskFails.Load()
+}
+
+func (m *machine) hangDisk() { m.hung.Store(new(make(chan struct{}))) }
+
+func (m *machine) resumeDisk() {
+	if hung := m.hung.Swap(nil); hung != nil {
+		close(*hung)
+	}
+}
+
+func (d disk) Reopen() error {
+	if !d.machine.reopens {
+		return fmt.Errorf("%w: %w", storage.ErrCorrupt, errDiskGone)
+	}
+	return d.Sync()
+}
+
+// stateDisk is the disk of a machine's state.
+type stateDisk struct{ disk }
+
+func (d stateDisk) FreeBytes() (int64, error) {
+	free := d.machine.capacity.Load()
+	if free == 0 {
+		return 0, errors.ErrUnsupported
+	}
+	err := d.Scan(storage.Range{}, func(_, value []byte) bool {
+		free -= int64(len(value))
+		return true
+	})
+	return max(free, 0), err
+}
+
+func (d stateDisk) Compact(context.Context, []byte, []byte) error {
+	d.machine.compacted.Add(1)
+	return nil
+}
+
+// link is a connection to a machine, which may be slow or frozen.
+type link struct {
+	net.Conn
+	to       *machine
+	deadline time.Time
+	closed   atomic.Bool
+}
+
+func (c *link) SetWriteDeadline(t time.Time) error {
+	c.deadline = t
+	return c.Conn.SetWriteDeadline(t)
+}
+
+func (c *link) Close() error {
+	c.closed.Store(true)
+	return c.Conn.Close()
+}
+
+func (c *link) Write(p []byte) (int, error) {
+	if rate := c.to.linkRate.Load(); rate > 0 {
+		time.Sleep(time.Duration(len(p)) * time.Second / time.Duration(rate))
+	}
+	for c.to.frozen.Load() && !c.closed.Load() && (c.deadline.IsZero() || time.Now().Before(c.deadline)) {
+		time.Sleep(100 * time.Millisecond)
+	}
+	return c.Conn.Write(p)
+}
+
 func (disk) Close() error { return nil }
 
 func (d disk) Apply(b *storage.Batch, durability storage.Durability) error {
-	if d.fails.Load() {
+	if d.broken() {
 		return errDiskGone
 	}
 	if err := d.Store.Apply(b, durability); err != nil || durability < storage.Synced {
@@ -130,7 +218,7 @@ func (d disk) Apply(b *storage.Batch, durability storage.Durability) error {
 }
 
 func (d disk) Sync() error {
-	if d.fails.Load() {
+	if d.broken() {
 		return errDiskGone
 	}
 	for last := d.synced.Load(); !d.synced.CompareAndSwap(last, d.Clone()); {
@@ -142,7 +230,6 @@ func (d disk) Sync() error {
 // logDisk is the disk of a machine's log.
 type logDisk struct {
 	disk
-	machine *machine
 }
 
 func (d logDisk) Apply(b *storage.Batch, durability storage.Durability) error {
@@ -173,7 +260,7 @@ func (l *lab) stores(m *machine) replica.Stores {
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(m.snapshots, 1, hclog.NewNullLogger())
 	require.NoError(l.t, err)
 	return replica.Stores{
-		State: newDisk(m.state, &m.diskFails, &m.syncedState), Log: logDisk{newDisk(m.log, &m.diskFails, &m.syncedLog), m}, Snapshots: snapshots,
+		State: stateDisk{newDisk(m.state, m, &m.syncedState)}, Log: logDisk{newDisk(m.log, m, &m.syncedLog)}, Snapshots: snapshots,
 	}
 }
 
@@ -188,16 +275,21 @@ func (l *lab) open(m *machine) error {
 	engine, err := hooks.Configure(&mq.Options{Logger: slog.New(slog.NewTextHandler(&m.said, nil))})
 	require.NoError(l.t, err)
 	engine.Replicated, engine.ReclaimTime = true, 500*time.Millisecond
-	peers := map[string]string{m.id: addressOf(m.id)}
+	engine.MinFreeBytes = minFreeBytes
+	peers := map[string]string{}
 	for _, id := range l.founders {
 		peers[id] = addressOf(id)
 	}
+	if m.peers != nil {
+		peers = maps.Clone(m.peers)
+	}
+	peers[m.id] = m.addr
 	listener := conns.NewListener(peers[m.id])
 	l.mu.Lock()
 	l.listeners[peers[m.id]] = listener
 	l.mu.Unlock()
 	m.node, err = node.Open(l.stores(m), node.Config{
-		ID: m.id, Peers: peers, NonVoter: m.nonVoter, Timeout: 500 * time.Millisecond, RetryFor: 15 * time.Second, TrimBytes: 64 << 10,
+		ID: m.id, Peers: peers, NonVoter: m.nonVoter, Timeout: 500 * time.Millisecond, RetryFor: 15 * time.Second, TrimBytes: m.trimBytes,
 		Pulse: time.Second, HandOver: true, Engine: engine, Listener: listener,
 		Dial: func(ctx context.Context, addr string) (net.Conn, error) { return l.connect(ctx, m, addr) },
 	})
@@ -212,9 +304,10 @@ func (l *lab) connect(ctx context.Context, from *machine, addr string) (net.Conn
 	l.mu.Lock()
 	listener := l.listeners[addr]
 	var cables []context.Context
-	for id, to := range l.machines {
-		if addressOf(id) == addr && to != from {
-			cables = []context.Context{from.cable, to.cable}
+	var other *machine
+	for _, to := range l.machines {
+		if to.addr == addr && to != from {
+			other, cables = to, []context.Context{from.cable, to.cable}
 		}
 	}
 	l.mu.Unlock()
@@ -225,6 +318,9 @@ func (l *lab) connect(ctx context.Context, from *machine, addr string) (net.Conn
 		return nil, errors.New("connection refused")
 	}
 	conn, err := memnet.Connect(listener)
+	if err == nil && other != nil {
+		conn = &link{Conn: conn, to: other}
+	}
 	for i := 0; i < len(cables) && err == nil; i++ {
 		conn = conns.Tie(cables[i], conn)
 	}

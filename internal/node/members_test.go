@@ -28,17 +28,25 @@ func sizeOf(t *testing.T, s storage.Store) (size int) {
 	return size
 }
 
-func TestMajorityFoundsAClusterAndOneNodeDoesNot(t *testing.T) {
+func TestFoundingWaitsForAllPeersAndSaysForWhom(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
-		b, c := l.machines["b"], l.machines["c"]
+		a, b, c := l.machines["a"], l.machines["b"], l.machines["c"]
+		l.start(a, b)
+		for _, m := range []*machine{a, b} {
+			_, err := m.Topics(t.Context())
+			require.ErrorIs(t, err, mq.ErrUnavailable)
+			require.ErrorContains(t, err, "waits for c to answer")
+			well, note := m.node.Health()
+			require.True(t, well)
+			require.Contains(t, note, "waits for c to answer")
+			require.Len(t, m.said.linesWith("waits for c to answer"), 1)
+		}
 		l.start(c)
-		_, err := c.Topics(t.Context())
-		require.ErrorIs(t, err, mq.ErrUnavailable)
-		l.start(b)
 		l.send(c, "a")
-		l.start(l.machines["a"])
-		pass(time.Minute)
-		require.Equal(t, []string{"a"}, l.stored(l.machines["a"].ownCopy()))
+		pass(time.Second)
+		require.Equal(t, []string{"a"}, l.stored(a.ownCopy()))
+		_, note := a.node.Health()
+		require.Empty(t, note)
 	})
 }
 
@@ -107,9 +115,9 @@ func TestLagIsUnknownUntilAMemberHasAnsweredThisLeader(t *testing.T) {
 
 func TestClusterThatShowsThreeVotersCanLoseItsLeader(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
-		l.start(l.machines["a"], l.machines["b"])
-		pass(time.Minute) // until no request for a vote is still looking for c, which would make it a founder
-		leader, late := l.leader(l.machines["a"]), l.machines["c"]
+		leader, _, late := l.found()
+		l.kill(late)
+		l.wipe(late)
 		late.cannotCall.Store(true) // it gets the whole log, but cannot ask how much of it is enough
 		l.start(late)
 		pass(3 * time.Second)

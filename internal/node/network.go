@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/pocketmq/mq/internal/conns"
+	"github.com/pocketmq/mq/internal/replica"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
@@ -23,6 +24,7 @@ const (
 	raftPath, raftProtocol = "/raft", "pocketmq-raft"
 	nodeHeader             = "Pocketmq-Node"    // the caller's ID, for proxies and their logs
 	clusterHeader          = "Pocketmq-Cluster" // the caller's cluster, or 0
+	memberHeader           = "Pocketmq-Member"  // the ID that the caller expects to reach
 )
 
 // network makes a node's connections.
@@ -111,19 +113,32 @@ func (w *network) complain(addr string, err error) {
 // Address implements replica.Network.
 func (w *network) Address(id string) string { return w.node.cfg.Peers[id] }
 
-// Learner implements replica.Network.
-func (w *network) Learner(ctx context.Context, addr string) (bool, error) {
+// Ask implements replica.Network.
+func (w *network) Ask(ctx context.Context, addr string) (replica.Report, error) {
 	answer, err := memberAt(addr, w.pooled).GetNode(ctx, &wire.GetNodeRequest{})
-	return answer.GetLearner(), err
+	if err != nil {
+		return replica.Report{}, err
+	}
+	report := replica.Report{ID: answer.GetId(), Cluster: answer.GetCluster(), Learner: answer.GetLearner(), FreeBytes: -1, Problem: answer.GetProblem()}
+	if answer.FreeBytes != nil {
+		report.FreeBytes = answer.GetFreeBytes()
+	}
+	return report, nil
+}
+
+// Compact implements replica.Network.
+func (w *network) Compact(ctx context.Context, addr string, c replica.Compaction) error {
+	_, err := memberAt(addr, w.pooled).Compact(ctx, &wire.CompactRequest{Cluster: c.Cluster, Index: c.Index, Start: c.Start, End: c.End})
+	return err
 }
 
 // Dial implements replica.Network.
-func (w *network) Dial(ctx context.Context, addr string, cluster uint64) (net.Conn, error) {
+func (w *network) Dial(ctx context.Context, id, addr string, cluster uint64) (net.Conn, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+raftPath, nil)
 	if err != nil {
 		return nil, err
 	}
-	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {raftProtocol}, clusterHeader: {strconv.FormatUint(cluster, 16)}}
+	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {raftProtocol}, clusterHeader: {strconv.FormatUint(cluster, 16)}, memberHeader: {id}}
 	w.sign(req)
 	conn, err := w.connect(ctx, addr)
 	if err != nil {
@@ -153,17 +168,27 @@ func (w *network) upgrade(conn net.Conn, req *http.Request) error {
 	}
 	text, _ := io.ReadAll(io.LimitReader(res.Body, 256))
 	err = fmt.Errorf("%s: %s", res.Status, strings.TrimSpace(string(text)))
-	w.complain(req.Host, err)
+	if res.StatusCode != http.StatusServiceUnavailable { // such a node says itself what is wrong with it
+		w.complain(req.Host, err)
+	}
 	return err
 }
 
 func (n *Node) serveRaft(w http.ResponseWriter, r *http.Request) {
 	theirs, _ := strconv.ParseUint(r.Header.Get(clusterHeader), 16, 64)
-	if ours := n.replica.Cluster(); r.Header.Get("Upgrade") != raftProtocol {
+	own := n.replica()
+	switch id := r.Header.Get(memberHeader); {
+	case r.Header.Get("Upgrade") != raftProtocol:
 		http.Error(w, "this path is for the cluster's members", http.StatusUpgradeRequired)
 		return
-	} else if theirs != 0 && ours != 0 && theirs != ours {
-		http.Error(w, "the two nodes hold the data of different clusters; empty the directory of the one that is to join", http.StatusConflict)
+	case id != "" && id != n.cfg.ID: // or else this node could count as two members
+		http.Error(w, fmt.Sprintf("this is node %q, not %.64q; correct the address in the peers", n.cfg.ID, id), http.StatusConflict)
+		return
+	case own.Err() != nil:
+		http.Error(w, "the node has failed", http.StatusServiceUnavailable)
+		return
+	case !own.Accepts(theirs):
+		http.Error(w, replica.ErrOtherCluster.Error(), http.StatusConflict)
 		return
 	}
 	conn, _, err := http.NewResponseController(w).Hijack()
@@ -174,7 +199,7 @@ func (n *Node) serveRaft(w http.ResponseWriter, r *http.Request) {
 		_ = conn.Close()
 		return
 	}
-	n.replica.Serve(conn)
+	own.Serve(conn, theirs)
 }
 
 // memberAt returns a client for another node's own calls.

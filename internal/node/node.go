@@ -44,11 +44,14 @@ type Node struct {
 	*client.Client
 	cfg     Config
 	log     *slog.Logger
-	replica *replica.Replica
+	current atomic.Pointer[replica.Replica] // which may have failed
 	network *network
 	web     *http.Server
 	front   http.Handler
 	removed atomic.Bool // the leader has said so
+
+	leaderless atomic.Pointer[condition] // why the node has no leader, as of the last look
+	refusal    atomic.Pointer[string]    // why the node could not found or join a cluster at its last try
 
 	life    context.Context // ends when the node stops taking part
 	end     context.CancelFunc
@@ -70,24 +73,35 @@ func Open(stores replica.Stores, cfg Config) (*Node, error) {
 		return nil, err
 	}
 	r, err := replica.Open(stores, replica.Config{
-		ID: cfg.ID, Addr: cfg.Peers[cfg.ID], Timeout: cfg.Timeout, TrimBytes: cfg.TrimBytes, Network: n.network, Logger: n.log,
+		ID: cfg.ID, Addr: cfg.Peers[cfg.ID], Timeout: cfg.Timeout, Network: n.network, Logger: n.log,
+		TrimBytes: cfg.TrimBytes, BufferBytes: cfg.Engine.CacheBytes / 2, MinFreeBytes: cfg.Engine.MinFreeBytes,
 	})
 	if err != nil {
 		return nil, err
 	}
-	n.replica = r
+	n.current.Store(r)
 	n.life, n.end = context.WithCancel(context.Background())
 	n.closed = sync.OnceValue(n.close)
 	n.patience = 2 * cfg.Timeout
 	n.reroute("", "")
+	n.Client = n.newClient(toLeader{n}, false)
 	if err := n.listen(); err != nil {
-		return nil, errors.Join(err, r.Close())
+		return nil, errors.Join(err, n.Client.Close(), r.Close())
 	}
-	n.Client = n.newClient(&n.router, false)
-	n.chores.Go(n.follow)
-	n.chores.Go(n.join)
-	n.chores.Go(n.watch)
+	n.chores.Go(n.run)
 	return n, nil
+}
+
+func (n *Node) replica() *replica.Replica { return n.current.Load() }
+
+// pause reports whether the node has outlived it.
+func (n *Node) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-n.life.Done():
+		return false
+	}
 }
 
 func (n *Node) newClient(transport http.RoundTripper, stale bool) *client.Client {
@@ -103,7 +117,7 @@ func (t roundTrips) Do(r *http.Request) (*http.Response, error) { return t.Round
 
 // Leader returns the leader's ID as far as the node knows, or nothing.
 func (n *Node) Leader() string {
-	id, _ := n.replica.Leader()
+	id, _ := n.replica().Leader()
 	return id
 }
 
@@ -139,11 +153,11 @@ func (n *Node) close() error {
 	n.staleMu.Unlock()
 	n.chores.Wait()
 	if n.cfg.HandOver {
-		n.replica.HandOver()
+		n.replica().HandOver()
 	}
 	err = errors.Join(err, n.web.Close())
 	n.serving.Wait()
 	n.network.close()
 	n.closeViews()
-	return errors.Join(err, n.replica.Close())
+	return errors.Join(err, n.replica().Close())
 }

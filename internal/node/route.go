@@ -5,16 +5,18 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/pocketmq/mq/internal/rpc/client"
 )
 
-// router takes requests to the leader.
+// router knows the way to the leader.
 type router struct {
-	route atomic.Pointer[route]
-	reign atomic.Pointer[reign] // nil unless this node leads, and its engine is open
+	route     atomic.Pointer[route]
+	reign     atomic.Pointer[reign] // see leading
+	rerouting sync.Mutex
 	// patience is how long a request waits for a leader before it is refused, and tried again by its client.
 	patience time.Duration
 }
@@ -28,8 +30,10 @@ type route struct {
 	changed chan struct{} // closed when the route is replaced
 }
 
-// reroute follows a change of leader, or of the leader's readiness. One goroutine calls it.
+// reroute follows a change of leader, or of the leader's readiness.
 func (n *Node) reroute(leader, recorded string) {
+	n.rerouting.Lock()
+	defer n.rerouting.Unlock()
 	old := n.route.Load()
 	next := &route{leader: leader, addr: cmp.Or(n.cfg.Peers[leader], recorded), changed: make(chan struct{})}
 	if old != nil && old.leader == leader {
@@ -58,17 +62,25 @@ func (r *router) awaitChange(ctx context.Context, from *route) bool {
 	return false
 }
 
-var errNoLeader = &net.OpError{Op: "dial", Net: "tcp", Err: client.ErrNoLeader}
+// leading returns nil unless this node leads, and its engine is open.
+func (r *router) leading() *reign {
+	if reign := r.reign.Load(); reign != nil && reign.replica.Err() == nil {
+		return reign
+	}
+	return nil
+}
 
-// RoundTrip implements http.RoundTripper.
-func (r *router) RoundTrip(req *http.Request) (*http.Response, error) {
+// toLeader is an http.RoundTripper that takes a request to the leader.
+type toLeader struct{ *Node }
+
+func (r toLeader) RoundTrip(req *http.Request) (*http.Response, error) {
 	to := r.route.Load()
 	for ; to.leader == ""; to = r.route.Load() {
 		if !r.awaitChange(req.Context(), to) {
 			if req.Body != nil {
 				_ = req.Body.Close()
 			}
-			return nil, errNoLeader
+			return nil, &net.OpError{Op: "dial", Net: "tcp", Err: r.explained(client.ErrNoLeader)}
 		}
 	}
 	own, url := *req, *req.URL

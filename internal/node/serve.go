@@ -22,10 +22,10 @@ const leaderPath = "/leader"
 // listen serves Raft, the members' calls and the network API on the node's address.
 func (n *Node) listen() error {
 	quiet := slog.NewLogLogger(n.log.Handler(), slog.LevelDebug)
-	proxy := &httputil.ReverseProxy{Transport: &n.router, Rewrite: n.rewrite, FlushInterval: -1, ErrorHandler: proxyError, ErrorLog: quiet}
+	proxy := &httputil.ReverseProxy{Transport: toLeader{n}, Rewrite: n.rewrite, FlushInterval: -1, ErrorHandler: proxyError, ErrorLog: quiet}
 	stale := server.ReadOnly(http.HandlerFunc(n.serveStale), "a replica's own copy can only be read")
 	n.front = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch reign := n.reign.Load(); {
+		switch reign := n.leading(); {
 		case r.Header.Get(wire.StaleHeader) != "":
 			stale.ServeHTTP(w, r)
 		case reign != nil:
@@ -58,7 +58,7 @@ func (n *Node) listen() error {
 	}
 	n.serving.Go(func() {
 		if err := n.web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			n.replica.Fail(err)
+			n.stop(fmt.Errorf("%w: the node has failed: %w", errs.ErrUnavailable, err))
 		}
 	})
 	return nil
@@ -82,12 +82,12 @@ func proxyError(w http.ResponseWriter, r *http.Request, err error) {
 
 // serveAsLeader gives a node that has just been elected the time to open its engine.
 func (n *Node) serveAsLeader(w http.ResponseWriter, r *http.Request) {
-	for route := n.route.Load(); n.reign.Load() == nil && n.Leader() == n.cfg.ID; route = n.route.Load() {
+	for route := n.route.Load(); n.leading() == nil && n.Leader() == n.cfg.ID; route = n.route.Load() {
 		if !n.awaitChange(r.Context(), route) {
 			break
 		}
 	}
-	if reign := n.reign.Load(); reign != nil {
+	if reign := n.leading(); reign != nil {
 		reign.api.ServeHTTP(w, r)
 	} else {
 		server.Refuse(w, r, fmt.Errorf("%w: %w: node %q does not lead", errs.ErrUnavailable, wire.ErrSessionLost, n.cfg.ID))

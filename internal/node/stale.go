@@ -21,7 +21,6 @@ type views struct {
 	viewMu sync.Mutex
 	latest *view // nil if there is none
 	open   []*view
-	over   bool
 }
 
 type view struct {
@@ -34,9 +33,13 @@ type view struct {
 }
 
 func (n *Node) serveStale(w http.ResponseWriter, r *http.Request) {
+	if err := n.replica().Err(); err != nil { // the lock may be held by one who waits for the disk
+		server.Refuse(w, r, err)
+		return
+	}
 	v, err := n.borrowView()
 	if err != nil {
-		server.Refuse(w, r, err)
+		server.Refuse(w, r, n.explained(err))
 		return
 	}
 	defer n.returnView(v)
@@ -46,10 +49,10 @@ func (n *Node) serveStale(w http.ResponseWriter, r *http.Request) {
 func (n *Node) borrowView() (*view, error) {
 	n.viewMu.Lock()
 	defer n.viewMu.Unlock()
-	if n.over {
-		return nil, fmt.Errorf("%w: the node is closed", errs.ErrUnavailable)
+	if n.life.Err() != nil || n.replica().Err() != nil {
+		return nil, fmt.Errorf("%w: the node's store is closed", errs.ErrUnavailable)
 	}
-	if v := n.latest; v == nil || v.applied != n.replica.Applied() && !time.Now().Before(v.fresh) {
+	if v := n.latest; v == nil || v.applied != n.replica().Applied() && !time.Now().Before(v.fresh) {
 		v, err := n.openView()
 		if err != nil {
 			return nil, err
@@ -62,8 +65,8 @@ func (n *Node) borrowView() (*view, error) {
 }
 
 func (n *Node) openView() (*view, error) {
-	began, v := time.Now(), &view{applied: n.replica.Applied()}
-	store, err := n.replica.View()
+	began, v := time.Now(), &view{applied: n.replica().Applied()}
+	store, err := n.replica().View()
 	if err != nil {
 		return nil, err
 	}
@@ -93,17 +96,19 @@ func (n *Node) retire(v *view) {
 	if n.latest == v {
 		n.latest = nil
 	}
-	if i := slices.Index(n.open, v); i >= 0 && (v.users == 0 || n.over) {
+	if i := slices.Index(n.open, v); i >= 0 && v.users == 0 {
 		n.open = slices.Delete(n.open, i, i+1)
 		v.expiry.Stop()
 		_ = v.engine.Close() // it has nothing to store
 	}
 }
 
+// closeViews closes all views, also those in use. The caller has seen to it that no more are opened.
 func (n *Node) closeViews() {
 	n.viewMu.Lock()
 	defer n.viewMu.Unlock()
-	for n.over = true; len(n.open) > 0; {
+	for len(n.open) > 0 {
+		n.open[0].users = 0
 		n.retire(n.open[0])
 	}
 }

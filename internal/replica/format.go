@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/keys"
@@ -19,7 +22,7 @@ const formatVersion = 2
 var (
 	entryKeys    = keys.Key("e") // index: term, type and data
 	formatKey    = keys.Key("f") // formatVersion
-	variableKeys = keys.Key("v") // name: Raft's term and vote, idKey and learnerKey
+	variableKeys = keys.Key("v") // name: Raft's term and vote, idKey, learnerKey and appliedKey
 )
 
 // checkLogFormat makes sure that a store is a log that this release can read, and gives it the present version if it is
@@ -51,13 +54,15 @@ func writeLogFormat(s storage.Store) error {
 	return s.Apply(&b, storage.Synced)
 }
 
+var errOutdated = errors.New("upgrade PocketMQ")
+
 // checkVersion checks the number that starts a command or a snapshot.
 func checkVersion(what string, version uint64) error {
 	switch {
 	case version == 0:
 		return fmt.Errorf("%w: %s is malformed", storage.ErrCorrupt, what)
 	case version > formatVersion:
-		return fmt.Errorf("%s has format version %d, and the newest known is %d; upgrade PocketMQ", what, version, formatVersion)
+		return fmt.Errorf("%s has format version %d, and the newest known is %d; %w", what, version, formatVersion, errOutdated)
 	}
 	return nil
 }
@@ -69,7 +74,7 @@ type stamp struct{ term, epoch, seq uint64 }
 type position struct {
 	index   uint64 // of the last command
 	last    stamp  // of the last that was applied
-	cluster uint64 // tells this cluster from any other; zero until its first commit
+	cluster uint64 // tells this cluster from any other; see identity.go
 	partial bool   // a snapshot is being restored
 }
 
@@ -84,6 +89,39 @@ func decodePosition(value []byte) (position, error) {
 		return p, fmt.Errorf("%w: the replica's position is malformed", storage.ErrCorrupt)
 	}
 	return p, nil
+}
+
+func encodeLog(e *raft.Log) []byte {
+	return append(make(codec.Writer, 0, 16+len(e.Data)).Uint(e.Term).Uint(uint64(e.Type)), e.Data...)
+}
+
+func decodeLog(index uint64, value []byte) (raft.Log, error) {
+	r := codec.Read(value)
+	entry := raft.Log{Index: index, Term: r.Uint(), Type: raft.LogType(r.Uint()), Data: r.Rest()}
+	if !r.OK() || !wellFormed(&entry) {
+		return entry, fmt.Errorf("%w: entry %d of the Raft log is missing or malformed", storage.ErrCorrupt, index)
+	}
+	return entry, nil
+}
+
+// wellFormed reports whether Raft can take an entry. It panics at one that it cannot.
+func wellFormed(e *raft.Log) bool {
+	switch e.Type {
+	case raft.LogCommand, raft.LogNoop, raft.LogBarrier:
+		return true
+	case raft.LogConfiguration:
+		return isMembership(e.Data)
+	default:
+		return false
+	}
+}
+
+// isMembership reports whether data is a list of members with a voter in it.
+func isMembership(data []byte) (ok bool) {
+	defer func() { _ = recover() }() // DecodeConfiguration is documented to panic where it fails
+	return slices.ContainsFunc(raft.DecodeConfiguration(data).Servers, func(s raft.Server) bool {
+		return s.Suffrage == raft.Voter && s.ID != ""
+	})
 }
 
 func encodeEntry(s stamp, b *storage.Batch) []byte {

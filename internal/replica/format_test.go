@@ -50,13 +50,13 @@ func TestWhatANewerLeaderSendsFailsTheMemberUnchanged(t *testing.T) {
 	snapshot[0]++
 
 	for name, receive := range map[string]func(*machine){
-		"entry":    func(m *machine) { m.Apply(&raft.Log{Index: 1, Term: 1, Data: entry}) },
+		"entry":    func(m *machine) { _ = m.apply(&raft.Log{Index: 1, Term: 1, Data: entry}) },
 		"snapshot": func(m *machine) { _ = m.Restore(io.NopCloser(bytes.NewReader(snapshot))) },
 	} {
 		state := storeWith(t, []byte("key"), []byte("old"))
 		before := dumped(t, state)
 		var failure error
-		m, err := openMachine(t.Context(), state, 1<<20, func(err error) { failure = err })
+		m, err := openMachine(t.Context(), state, func(err error) { failure = err })
 		require.NoError(t, err)
 		receive(m)
 		require.ErrorContains(t, failure, "format version 3, and the newest known is 2; upgrade PocketMQ", name)

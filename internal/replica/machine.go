@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -18,22 +19,15 @@ type machine struct {
 	fail  func(error)
 	batch storage.Batch
 
-	trimBytes int64
-	grown     int64         // since the log was last trimmed
-	full      chan struct{} // asks for a trim
-
 	mu     sync.Mutex
 	at     position
 	stored bool // the state has a position
 }
 
-// entryBytes is what an entry counts beyond its data, so that small ones are trimmed too.
-const entryBytes = 1 << 10
-
 var errOutOfTurn = errors.New("the commit is from a leader that has been replaced, or follows one that was lost")
 
-func openMachine(life context.Context, state State, trimBytes int64, fail func(error)) (*machine, error) {
-	m := &machine{life: life, state: state, fail: fail, trimBytes: trimBytes, full: make(chan struct{}, 1)}
+func openMachine(life context.Context, state State, fail func(error)) (*machine, error) {
+	m := &machine{life: life, state: state, fail: fail}
 	value, err := state.Get(keys.Replica)
 	if errors.Is(err, storage.ErrNotFound) {
 		return m, nil
@@ -64,18 +58,11 @@ func (m *machine) write(b *storage.Batch, p position, d storage.Durability) erro
 	return nil
 }
 
-// Apply returns an error or nil.
-func (m *machine) Apply(entry *raft.Log) any {
+// apply takes a command with its data.
+func (m *machine) apply(entry *raft.Log) error {
 	p := m.position()
 	if m.life.Err() != nil {
 		return context.Cause(m.life)
-	}
-	if m.grown += int64(len(entry.Data)) + entryBytes; m.grown >= m.trimBytes {
-		m.grown = 0
-		select {
-		case m.full <- struct{}{}:
-		default:
-		}
 	}
 	if entry.Index <= p.index { // the state outlives the process, and a snapshot may be ahead of its index
 		return nil
@@ -86,11 +73,41 @@ func (m *machine) Apply(entry *raft.Log) any {
 		m.fail(err)
 		return err
 	}
-	if s.term != entry.Term || s.seq != 1 && s != (stamp{p.last.term, p.last.epoch, p.last.seq + 1}) {
+	next, ok := p.after(entry, s)
+	if !ok {
 		return errOutOfTurn
 	}
-	if p.index, p.last = entry.Index, s; p.cluster == 0 {
-		p.cluster = s.epoch
+	return m.write(&m.batch, next, storage.Buffered)
+}
+
+// after returns the position that a command leads to, and whether it is that command's turn.
+func (p position) after(entry *raft.Log, s stamp) (next position, ok bool) {
+	follows := s == stamp{p.last.term, p.last.epoch, p.last.seq + 1}
+	next = position{index: entry.Index, last: s, cluster: cmp.Or(p.cluster, s.epoch)}
+	return next, s.term == entry.Term && (s.seq == 1 || follows)
+}
+
+// fsm is the machine as Raft sees it.
+type fsm struct {
+	*machine
+	replica *Replica
+}
+
+// Apply returns an error or nil.
+func (f fsm) Apply(entry *raft.Log) any {
+	log, whole := f.replica.log, *entry
+	if err := log.awaitSync(entry.Index); err != nil {
+		return err
 	}
-	return m.write(&m.batch, p, storage.Buffered)
+	if len(whole.Data) == 0 && entry.Index > f.position().index {
+		data, err := log.data(entry)
+		if err != nil {
+			f.fail(err)
+			return err
+		}
+		whole.Data = data
+	}
+	err := f.apply(&whole)
+	log.applied.Store(entry.Index)
+	return err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -14,35 +13,21 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 )
 
-// Cluster returns a number that tells this member's cluster from others, or zero while it has no data.
-func (r *Replica) Cluster() uint64 { return r.machine.position().cluster }
-
-// LastIndex returns where the member's log ends: at 0 while it is empty, and at 1 once it has founded a cluster.
-func (r *Replica) LastIndex() uint64 { return r.raft.LastIndex() }
+// LastIndex returns where the member's history ends: at 0 while it is empty, and at 1 once it has founded a cluster.
+func (r *Replica) LastIndex() uint64 { return max(r.raft.LastIndex(), r.Applied()) }
 
 // Learner reports whether the member began empty, and has yet to be told that it has caught up.
-func (r *Replica) Learner() bool { return r.transport.learner.Load() }
+func (r *Replica) Learner() bool { return r.learner.Load() }
 
 // Graduate lets a learner vote.
 func (r *Replica) Graduate() {
 	if r.Learner() && r.log.Set(learnerKey, nil) == nil {
-		r.transport.learner.Store(false)
+		r.learner.Store(false)
 	}
 }
 
 // Committed returns the index up to which this member knows the log to be committed.
 func (r *Replica) Committed() uint64 { return r.raft.CommitIndex() }
-
-// Found begins a cluster, given the address of each voter. It does nothing if one has reached this member.
-func (r *Replica) Found(voters map[string]string) {
-	var c raft.Configuration
-	for _, id := range slices.Sorted(maps.Keys(voters)) {
-		c.Servers = append(c.Servers, raft.Server{ID: raft.ServerID(id), Address: raft.ServerAddress(voters[id])})
-	}
-	if r.await(func() raft.Future { return r.raft.BootstrapCluster(c) }) == nil {
-		r.Graduate()
-	}
-}
 
 const unknownLag = -1
 
@@ -51,8 +36,9 @@ const unknownLag = -1
 func (r *Replica) Members() backend.ClusterStats {
 	stats := backend.ClusterStats{Node: r.cfg.ID}
 	stats.Leader, _ = r.Leader()
+	stats.LogTerm, stats.LogIndex = r.logEnd()
 	followed := r.raft.LastContact() // when it last heard from another leader, or stepped down
-	for _, s := range r.raft.GetConfiguration().Configuration().Servers {
+	for _, s := range r.servers() {
 		m := backend.MemberStats{ID: string(s.ID), Addr: string(s.Address), Voter: s.Suffrage == raft.Voter, Lag: unknownLag}
 		if m.ID == r.cfg.ID && r.Learner() {
 			m.Voter = false
@@ -62,8 +48,9 @@ func (r *Replica) Members() backend.ClusterStats {
 		case m.ID == r.cfg.ID:
 			m.Lag = 0
 		default:
-			m.Reachable = r.transport.reachable(s.ID)
-			if p := r.transport.progressOf(s.ID); !p.contact.IsZero() && !p.contact.Before(followed) {
+			p := r.peers.get(s.ID)
+			m.Reachable, m.Problem = p.reachable(), r.problemOf(s, p)
+			if !p.contact.IsZero() && !p.contact.Before(followed) {
 				m.Lag = int64(max(r.Committed(), p.index) - p.index)
 			}
 		}
@@ -73,20 +60,48 @@ func (r *Replica) Members() backend.ClusterStats {
 	return stats
 }
 
+func (r *Replica) servers() []raft.Server { return r.raft.GetConfiguration().Configuration().Servers }
+
+// logEnd returns the term and index of the log's last entry, or of the snapshot that stands for it.
+func (r *Replica) logEnd() (term, index uint64) {
+	_, last := r.log.bounds()
+	if h, ok := r.log.header(last); ok {
+		return h.term, last
+	}
+	if list, err := r.stores.Snapshots.List(); err == nil && len(list) > 0 {
+		return list[0].Term, list[0].Index
+	}
+	return 0, 0
+}
+
+// isQuorum reports whether this member and those voters that pass a test are a majority of the voters.
+func (r *Replica) isQuorum(counts func(raft.ServerID, peer) bool) bool {
+	voters, counted := 0, 0
+	for _, s := range r.servers() {
+		if s.Suffrage != raft.Voter {
+			continue
+		}
+		voters++
+		if string(s.ID) == r.cfg.ID || counts(s.ID, r.peers.get(s.ID)) {
+			counted++
+		}
+	}
+	return counted > voters/2
+}
+
 // AskMembers is Members, with the addresses that are dialled, after asking each reachable voter whether it would vote. Raft
 // lists a learner as a voter from the start if it is a founder or has lost its disk, and whoever trusted that and stopped
 // the leader could be left without a quorum.
 func (r *Replica) AskMembers(ctx context.Context) backend.ClusterStats {
-	ctx, cancel := context.WithTimeout(ctx, r.cfg.Timeout)
-	defer cancel()
 	var all sync.WaitGroup
 	stats := r.Members()
 	for i := range stats.Members {
 		m := &stats.Members[i]
-		if m.Addr = cmp.Or(r.cfg.Network.Address(m.ID), m.Addr); m.Voter && m.Reachable && m.ID != r.cfg.ID {
+		m.Addr = r.addressOf(raft.ServerID(m.ID), raft.ServerAddress(m.Addr))
+		if m.Voter && m.Reachable && m.ID != r.cfg.ID {
 			all.Go(func() {
-				learner, err := r.cfg.Network.Learner(ctx, m.Addr)
-				m.Voter, m.Reachable = !learner, err == nil
+				report, ok := r.ask(ctx, raft.ServerID(m.ID), raft.ServerAddress(m.Addr))
+				m.Voter, m.Reachable = !report.Learner, ok
 			})
 		}
 	}
@@ -108,13 +123,16 @@ func (r *Replica) Member(id string) (m backend.MemberStats, err error) {
 func (r *Replica) Admit(id, addr string, voter bool) error {
 	switch m, err := r.Member(id); {
 	case err != nil && !voter:
+		if err := r.vacate(addr); err != nil {
+			return err
+		}
 		return r.await(func() raft.Future { return r.raft.AddNonvoter(raft.ServerID(id), raft.ServerAddress(addr), 0, 0) })
 	case voter && !m.Voter:
 		return r.await(func() raft.Future {
 			return r.raft.AddVoter(raft.ServerID(id), raft.ServerAddress(cmp.Or(m.Addr, addr)), 0, 0)
 		})
 	case m.Voter && !voter:
-		if err := r.checkQuorumWithout(id); err != nil {
+		if _, err := r.quorumWithout(id); err != nil {
 			return err
 		}
 		return r.await(func() raft.Future { return r.raft.DemoteVoter(raft.ServerID(id), 0, 0) })
@@ -122,15 +140,57 @@ func (r *Replica) Admit(id, addr string, voter bool) error {
 	return nil
 }
 
+// vacate records the present address of a member that has moved away from addr, since Raft lets no two members have the same.
+func (r *Replica) vacate(addr string) error {
+	for _, s := range r.servers() {
+		if string(s.Address) != addr {
+			continue
+		}
+		present := r.addressOf(s.ID, s.Address)
+		if present == addr {
+			return fmt.Errorf("%w: the leader, %q, has %s as the address of member %q; give it that member's new address in its peers, or remove the member",
+				errs.ErrConflict, r.cfg.ID, addr, s.ID)
+		}
+		// AddNonvoter changes only the address of a member, and leaves it its vote.
+		if err := r.await(func() raft.Future { return r.raft.AddNonvoter(s.ID, raft.ServerAddress(present), 0, 0) }); err != nil {
+			return fmt.Errorf("record that member %q has moved from %s to %s: %w", s.ID, addr, present, err)
+		}
+	}
+	return nil
+}
+
+// HandOver passes the leadership on, if this member has it and the others can do without it.
+func (r *Replica) HandOver() {
+	if leader, _ := r.Leader(); leader != r.cfg.ID {
+		return
+	}
+	voters := len(otherVoters(r.Members(), r.cfg.ID)) + 1
+	if able := r.ableVoters(r.cfg.ID); len(able) > voters/2 {
+		_ = r.transferTo(able) // or else they hold an election
+	}
+}
+
+// transferTo passes the leadership to the best of some voters. Raft's own choice may be one that would not stand.
+func (r *Replica) transferTo(voters []backend.MemberStats) error {
+	best := slices.MinFunc(voters, func(a, b backend.MemberStats) int {
+		return cmp.Or(cmp.Compare(len(a.Problem), len(b.Problem)), cmp.Compare(uint64(a.Lag), uint64(b.Lag))) // an unknown lag is the worst
+	})
+	return r.await(func() raft.Future {
+		return r.raft.LeadershipTransferToServer(raft.ServerID(best.ID), raft.ServerAddress(best.Addr))
+	})
+}
+
 // Remove takes a member out. The leader calls it.
 func (r *Replica) Remove(id string) error {
 	if _, err := r.Member(id); err != nil {
 		return err
-	} else if err := r.checkQuorumWithout(id); err != nil {
+	}
+	able, err := r.quorumWithout(id)
+	if err != nil {
 		return err
 	}
 	if id == r.cfg.ID { // the caller asks its successor, which is still there to answer afterwards
-		return fmt.Errorf("%w: the leader has to hand over first: %w", errs.ErrUnavailable, cmp.Or(r.await(r.raft.LeadershipTransfer), errDeposed))
+		return fmt.Errorf("%w: the leader has to hand over first: %w", errs.ErrUnavailable, cmp.Or(r.transferTo(able), errDeposed))
 	}
 	if err := r.await(func() raft.Future { return r.raft.RemoveServer(raft.ServerID(id), 0, 0) }); err != nil {
 		return fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, err)
@@ -138,21 +198,23 @@ func (r *Replica) Remove(id string) error {
 	return nil
 }
 
-func otherVoters(cluster backend.ClusterStats, id string) (voters, reachable int) {
-	for _, m := range cluster.Members {
-		if m.Voter && m.ID != id {
-			if voters++; m.Reachable {
-				reachable++
-			}
-		}
-	}
-	return voters, reachable
+func otherVoters(cluster backend.ClusterStats, id string) []backend.MemberStats {
+	return slices.DeleteFunc(cluster.Members, func(m backend.MemberStats) bool { return !m.Voter || m.ID == id })
 }
 
-func (r *Replica) checkQuorumWithout(id string) error {
-	voters, _ := otherVoters(r.Members(), id) // a learner raises the quorum, though it does not help to reach it
-	if _, able := otherVoters(r.AskMembers(r.life), id); able <= voters/2 {
-		return fmt.Errorf("%w: without member %q, %d of %d voters would be reachable and caught up, which is no quorum", errs.ErrConflict, id, able, voters)
+// ableVoters returns the members other than id that are reachable, have caught up, and have room for new entries.
+func (r *Replica) ableVoters(id string) []backend.MemberStats {
+	return slices.DeleteFunc(otherVoters(r.AskMembers(r.life), id), func(m backend.MemberStats) bool {
+		return !m.Reachable || r.peers.get(raft.ServerID(m.ID)).withheld
+	})
+}
+
+// quorumWithout returns the able voters other than id, or an error if those would be no quorum once it has gone.
+func (r *Replica) quorumWithout(id string) ([]backend.MemberStats, error) {
+	voters := len(otherVoters(r.Members(), id)) // a learner raises the quorum, though it does not help to reach it
+	able := r.ableVoters(id)
+	if len(able) <= voters/2 {
+		return nil, fmt.Errorf("%w: without member %q, %d of %d voters would be reachable and caught up, which is no quorum", errs.ErrConflict, id, len(able), voters)
 	}
-	return nil
+	return able, nil
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"strings"
 
 	"github.com/hashicorp/raft"
@@ -20,6 +19,9 @@ var learnerKey = []byte("Learner")
 
 // idKey holds the member's ID. Under another, it could vote twice.
 var idKey = []byte("ID")
+
+// appliedKey holds an index up to which the member had applied the log, which its state may have forgotten in a crash.
+var appliedKey = []byte("Applied")
 
 // termKey is where Raft keeps its term.
 var termKey = []byte("CurrentTerm")
@@ -71,7 +73,7 @@ func (r *Replica) settlePast() error {
 		if err := r.recordSnapshot(2, 1); err != nil {
 			return err
 		}
-		return r.machine.write(new(storage.Batch), position{index: 2, cluster: max(rand.Uint64(), 1)}, storage.Synced)
+		return r.machine.write(new(storage.Batch), position{index: 2, cluster: newCluster()}, storage.Synced)
 	case hasPast && !r.machine.stored:
 		return fmt.Errorf("%w: the node has a Raft log, but not its data; empty the directory, and it catches up", storage.ErrCorrupt)
 	case !hasPast:
@@ -82,8 +84,29 @@ func (r *Replica) settlePast() error {
 		}
 	}
 	learner, err := r.log.Get(learnerKey)
-	r.transport.learner.Store(len(learner) > 0)
-	return errors.Join(err, r.finishInstalling())
+	r.learner.Store(len(learner) > 0)
+	if err := errors.Join(err, r.finishInstalling()); err != nil {
+		return err
+	}
+	if err := r.inferCluster(); err != nil {
+		return err
+	}
+	return r.replay()
+}
+
+// replay applies again what the state has lost in a crash. Raft would do so only once there is a leader.
+func (r *Replica) replay() error {
+	applied, err := r.log.GetUint64(appliedKey)
+	if err != nil {
+		return err
+	}
+	r.log.applied.Store(applied)
+	return r.log.commands(r.Applied(), applied, func(entry *raft.Log) error {
+		if err := r.machine.apply(entry); !errors.Is(err, errOutOfTurn) {
+			return err
+		}
+		return nil
+	})
 }
 
 func (r *Replica) alone() raft.Configuration {
@@ -136,23 +159,22 @@ func Recover(s Stores, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	defer r.transport.wait()
 	defer r.transport.Close()
 	if err := r.finishInstalling(); err != nil {
 		return err
 	}
 	if hasPast, err := raft.HasExistingState(r.log, r.log, r.stores.Snapshots); err != nil {
 		return err
-	} else if !hasPast || r.machine.position().cluster == 0 && r.log.last < 2 {
+	} else if !hasPast || r.Applied() == 0 && r.log.last < 2 {
 		return fmt.Errorf("%w: the directory holds no data of a cluster", errs.ErrInvalid)
 	}
 	p := r.machine.position()
-	p.cluster = max(rand.Uint64(), 1)                             // first, so that the old members can never mix their past with this one
+	p.cluster = newCluster()                                      // first, so that the old members can never mix their past with this one
 	p.index = min(p.index, max(r.log.last, r.log.coveredIndex())) // a state that is ahead of the log would skip new entries
 	if err := r.machine.write(new(storage.Batch), p, storage.Synced); err != nil {
 		return err
 	}
-	if err := raft.RecoverCluster(r.raftConfig(), inPlace{r.machine}, r.log, r.log, unread{s.Snapshots}, r.transport, r.alone()); err != nil {
+	if err := raft.RecoverCluster(r.raftConfig(), inPlace{fsm{r.machine, r}}, r.log, r.log, unread{s.Snapshots}, r.transport, r.alone()); err != nil {
 		return errors.Join(err, r.Err())
 	}
 	return errors.Join(r.Err(), r.log.Set(learnerKey, nil))
@@ -160,7 +182,7 @@ func Recover(s Stores, cfg Config) error {
 
 // inPlace and unread keep RecoverCluster from restoring the state from itself.
 type (
-	inPlace struct{ *machine }
+	inPlace struct{ fsm }
 	unread  struct{ raft.SnapshotStore }
 )
 

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -40,8 +42,12 @@ type Config struct {
 	Timeout time.Duration
 	// TrimBytes is how much of the log gathers between two trims. That much also stays, for members that are behind.
 	TrimBytes int64
-	Network   Network
-	Logger    *slog.Logger
+	// BufferBytes is how much of the log stays in memory.
+	BufferBytes int64
+	// MinFreeBytes is the free space at which the leader's engine stops sends. Unless it is positive, no disk is spared.
+	MinFreeBytes int64
+	Network      Network
+	Logger       *slog.Logger
 }
 
 // Replica is one member.
@@ -52,6 +58,11 @@ type Replica struct {
 	log       *logStore
 	machine   *machine
 	transport *transport
+	watchdog  *watchdog
+	peers     peers
+	learner   atomic.Bool
+	// turn is held while Raft deals with a request other than a heartbeat, and while the member changes its cluster.
+	turn chan struct{}
 
 	life    context.Context // ends, with the reason, when the replica closes or fails
 	end     context.CancelCauseFunc
@@ -69,7 +80,7 @@ func Open(s Stores, cfg Config) (*Replica, error) {
 		return nil, err
 	}
 	if err = r.settlePast(); err == nil {
-		r.raft, err = raft.NewRaft(r.raftConfig(), running{r.machine, r}, r.log, r.log, s.Snapshots, r.transport)
+		r.raft, err = raft.NewRaft(r.raftConfig(), fsm{r.machine, r}, r.log, r.log, s.Snapshots, r.transport)
 	}
 	if err != nil {
 		r.end(err)
@@ -82,6 +93,8 @@ func Open(s Stores, cfg Config) (*Replica, error) {
 		return ok
 	}))
 	r.chores.Go(r.trim)
+	r.chores.Go(r.survey)
+	r.chores.Go(r.watchDisk)
 	if err := r.Err(); err != nil {
 		r.stopRaft()
 		return nil, err
@@ -90,15 +103,17 @@ func Open(s Stores, cfg Config) (*Replica, error) {
 }
 
 func load(s Stores, cfg Config) (r *Replica, err error) {
-	r = &Replica{cfg: cfg, stores: s}
+	r = &Replica{cfg: cfg, stores: s, watchdog: newWatchdog(), turn: make(chan struct{}, 1)}
+	r.peers.timeout, r.peers.byID = cfg.Timeout, map[raft.ServerID]peer{}
 	r.life, r.end = context.WithCancelCause(context.Background())
-	if r.log, err = openLog(s.Log, r.Fail); err != nil {
+	if r.log, err = openLog(r.watchdog.watch(s.Log), cfg.BufferBytes, r.Fail); err != nil {
 		return nil, err
 	}
 	if err := r.checkID(); err != nil {
 		return nil, err
 	}
-	if r.machine, err = openMachine(r.life, s.State, cfg.TrimBytes, r.Fail); err != nil {
+	state := watchedState{r.watchdog.watch(s.State), s.State}
+	if r.machine, err = openMachine(r.life, state, r.Fail); err != nil {
 		return nil, err
 	}
 	r.transport = newTransport(r)
@@ -118,10 +133,33 @@ func (r *Replica) raftConfig() *raft.Config {
 
 // Fail stops a member whose disk has let it down. Nothing that Raft does afterwards reaches another member.
 func (r *Replica) Fail(cause error) {
-	if r.life.Err() == nil {
-		r.cfg.Logger.Error("the node has failed and must be reopened", "error", cause)
+	r.end(fmt.Errorf("%w: the node has failed: %w", errs.ErrUnavailable, cause))
+}
+
+// CanReopen reports whether Reopen may mend the failure of the replica.
+func (r *Replica) CanReopen() bool {
+	_, state := r.stores.State.(storage.Reopener)
+	_, log := r.stores.Log.(storage.Reopener)
+	return state && log && !Permanent(r.Err())
+}
+
+// Reopen stops a replica for which CanReopen holds, and returns its successor, which then owns the stores. It waits for a
+// disk that hangs, and may be repeated if it fails.
+func (r *Replica) Reopen() (*Replica, error) {
+	r.stopRaft()
+	for _, store := range []storage.Store{r.stores.State, r.stores.Log} {
+		if err := store.(storage.Reopener).Reopen(); err != nil {
+			return nil, err
+		}
 	}
-	r.end(fmt.Errorf("%w: the node has failed and must be reopened: %w", errs.ErrUnavailable, cause))
+	return Open(r.stores, r.cfg)
+}
+
+// Permanent reports whether a failure would come again if the stores were opened again.
+func Permanent(err error) bool {
+	return slices.ContainsFunc([]error{storage.ErrCorrupt, storage.ErrForeign, errs.ErrInvalid, errOutdated}, func(kind error) bool {
+		return errors.Is(err, kind)
+	})
 }
 
 // Done returns a channel that is closed once the replica is closed or has failed.
@@ -156,18 +194,23 @@ func (r *Replica) tune(edit func(*raft.ReloadableConfig)) {
 	_ = r.raft.ReloadConfig(c) // it refuses only values out of range
 }
 
-// await starts something in Raft, and waits for it.
-func (r *Replica) await(start func() raft.Future) error {
+// enterCall returns an error once the replica has ended. Otherwise stopRaft waits for the caller's Done on calls.
+func (r *Replica) enterCall() error {
 	r.calling.Lock()
-	err := r.Err()
-	if err == nil {
-		r.calls.Add(1)
-		defer r.calls.Done()
-	}
-	r.calling.Unlock()
-	if err != nil {
+	defer r.calling.Unlock()
+	if err := r.Err(); err != nil {
 		return err
 	}
+	r.calls.Add(1)
+	return nil
+}
+
+// await starts something in Raft, and waits for it.
+func (r *Replica) await(start func() raft.Future) error {
+	if err := r.enterCall(); err != nil {
+		return err
+	}
+	defer r.calls.Done()
 	return start().Error()
 }
 
@@ -181,11 +224,15 @@ func (r *Replica) pause(d time.Duration) bool {
 	}
 }
 
-// HandOver passes the leadership on, if this member has it and the others can do without it.
-func (r *Replica) HandOver() {
-	if voters, reachable := otherVoters(r.Members(), r.cfg.ID); r.raft.State() == raft.Leader && reachable > (voters+1)/2 {
-		_ = r.await(r.raft.LeadershipTransfer) // or else they hold an election
+// waitFor reports whether something has come true within dialTime. A request waits like this rather than fail, since after
+// a few failures Raft would leave a member waiting for up to 10 s.
+func (r *Replica) waitFor(condition func() bool) bool {
+	for began := time.Now(); !condition(); {
+		if !r.pause(r.cfg.Timeout/10) || time.Since(began) > dialTime*r.cfg.Timeout {
+			return false
+		}
 	}
+	return true
 }
 
 // Close stops the member, and closes its stores.
@@ -200,7 +247,6 @@ func (r *Replica) stopRaft() {
 	r.calling.Unlock()
 	r.calls.Wait()
 	r.chores.Wait()
-	_ = r.raft.Shutdown().Error() // always nil
-	r.transport.wait()
+	_ = r.raft.Shutdown().Error()       // always nil
 	_ = r.log.awaitSync(math.MaxUint64) // Close syncs, and reports
 }

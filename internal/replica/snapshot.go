@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -32,25 +31,11 @@ type syncState struct{ *machine }
 func (s syncState) Persist(raft.SnapshotSink) error { return s.state.Sync() }
 func (syncState) Release()                          {}
 
-// running is the machine as a running Raft sees it.
-type running struct {
-	*machine
-	replica *Replica
-}
-
-// Apply returns an error or nil.
-func (i running) Apply(entry *raft.Log) any {
-	if err := i.replica.log.awaitSync(entry.Index); err != nil {
+func (f fsm) Restore(snapshot io.ReadCloser) error {
+	if _, err := f.replica.noteSnapshot(); err != nil {
 		return err
 	}
-	return i.machine.Apply(entry)
-}
-
-func (i running) Restore(snapshot io.ReadCloser) error {
-	if _, err := i.replica.noteSnapshot(); err != nil {
-		return err
-	}
-	return i.machine.Restore(snapshot)
+	return f.machine.Restore(snapshot)
 }
 
 // Restore replaces the state. If it is cut short, the next Open does it again.
@@ -83,7 +68,7 @@ func (m *machine) restore(r *bufio.Reader) error {
 			return m.write(&b, p, storage.Synced)
 		}
 		if b.Set(key, value); b.Size() >= restoreBytes {
-			if err := m.write(&b, position{partial: true}, storage.Buffered); err != nil {
+			if err := m.write(&b, position{cluster: m.position().cluster, partial: true}, storage.Buffered); err != nil {
 				return err
 			}
 			b.Reset()
@@ -124,17 +109,18 @@ func (c *counter) Write(p []byte) (int, error) {
 
 var errNotSent = errors.New("the member is out of reach, or has come back to a later snapshot")
 
-// InstallSnapshot fills in a snapshot that is empty. A member that is down costs no reading, and holds up no trim.
+// InstallSnapshot fills in a snapshot that is empty. A member that is down costs no reading.
 func (t *transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, req *raft.InstallSnapshotRequest, res *raft.InstallSnapshotResponse, data io.Reader) error {
 	r := t.replica
-	// Like Dial it waits, to keep Raft from backing off.
-	for began := time.Now(); !t.reachable(id); {
-		if !r.pause(r.cfg.Timeout/4) || time.Since(began) > dialTime*r.cfg.Timeout {
-			return errNotSent
-		}
+	if !r.waitFor(func() bool { return r.peers.get(id).reachable() }) {
+		return errNotSent
 	}
-	t.sending.Add(1)
-	defer t.sending.Add(-1)
+	r.peers.update(id, func(p *peer) { p.snapshotIndex = req.LastLogIndex })
+	defer func() {
+		if !res.Success {
+			r.peers.update(id, func(p *peer) { p.snapshotIndex, p.snapshotBytes = 0, 0 })
+		}
+	}()
 	if req.LastLogIndex < r.log.coveredIndex() {
 		return errNotSent
 	}
@@ -154,29 +140,38 @@ func (t *transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, r
 		dumping.Go(func() { to.CloseWithError(dump(r.life, state, to)) })
 		data = from
 	}
-	err := t.NetworkTransport.InstallSnapshot(id, addr, req, res, data)
-	if err == nil && res.Success {
-		t.lastSent.Store(new(time.Now()))
+	r.ask(r.life, id, addr)
+	if !r.awaitRoom(id, func(p peer) bool { return r.hasRoom(p, req.Size) }) {
+		return errNoRoom
 	}
-	return err
+	r.peers.update(id, func(p *peer) { p.snapshotBytes = req.Size })
+	return t.NetworkTransport.InstallSnapshot(id, t.target(id, addr), req, res, data)
 }
 
-// view returns the state as it is now, which must be whole.
+// view returns the state as it is now, which must have a commit.
 func (m *machine) view() (storage.Store, error) {
-	state, err := m.state.Snapshot()
-	if err != nil {
-		return nil, err
+	state, p, err := m.snapshot()
+	if err == nil && p.index == 0 {
+		return nil, errors.Join(errNoCopy, state.Close())
 	}
-	var p position
+	return state, err
+}
+
+// snapshot returns the state as it is now, which must not be half restored, and its position.
+func (m *machine) snapshot() (state storage.Store, p position, err error) {
+	state, err = m.state.Snapshot()
+	if err != nil {
+		return nil, p, err
+	}
 	value, err := state.Get(keys.Replica)
 	if err == nil {
 		p, err = decodePosition(value)
 	}
-	if err == nil && (p.partial || p.cluster == 0) {
+	if err == nil && p.partial {
 		err = errNoCopy
 	}
 	if err != nil {
-		return nil, errors.Join(err, state.Close())
+		return nil, p, errors.Join(err, state.Close())
 	}
-	return state, nil
+	return state, p, nil
 }

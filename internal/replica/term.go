@@ -2,7 +2,6 @@ package replica
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -36,7 +35,13 @@ func (e engines) Scan(r storage.Range, visit func(key, value []byte) bool) error
 }
 
 // View returns this member's copy as it is now. Close it before the replica.
+//
+// A member that has started and not heard from a leader cannot tell whether the end of its log has been committed. Its
+// copy then includes that, as it would after Recover.
 func (r *Replica) View() (storage.Store, error) {
+	if r.Committed() == 0 {
+		return r.viewWithLog()
+	}
 	state, err := r.machine.view()
 	return engines{state}, err
 }
@@ -55,7 +60,7 @@ type Term struct {
 
 // Lead returns the store of a member that is the leader, once it has applied all that came before.
 func (r *Replica) Lead() (*Term, error) {
-	t := &Term{engines: engines{r.stores.State}, replica: r, began: time.Now()}
+	t := &Term{engines: engines{r.machine.state}, replica: r, began: time.Now()}
 	t.last = stamp{term: r.raft.CurrentTerm(), epoch: max(rand.Uint64(), 1)}
 	if err := t.barrier(); err != nil {
 		return nil, err
@@ -71,10 +76,17 @@ func (t *Term) Current() bool {
 
 // Verify returns nil if a quorum has followed this leader too recently to have elected another.
 func (t *Term) Verify() error {
-	if t.Current() && time.Since(t.began)-time.Duration(t.verified.Load()) < t.replica.cfg.Timeout/2 {
+	since := time.Now().Add(-t.replica.cfg.Timeout / 2)
+	if t.Current() && (t.began.Add(time.Duration(t.verified.Load())).After(since) || t.followedSince(since)) {
 		return nil
 	}
 	return t.barrier()
+}
+
+// followedSince reports whether a quorum has accepted requests that were made after a time. Heartbeats count, so this
+// holds while a barrier would wait behind a large commit.
+func (t *Term) followedSince(since time.Time) bool {
+	return t.replica.isQuorum(func(_ raft.ServerID, p peer) bool { return p.term == t.last.term && p.followed.After(since) })
 }
 
 // barrier commits an empty entry. Raft's own VerifyLeader would count the members that have no vote.
@@ -140,19 +152,3 @@ func (*Term) Sync() error { return nil }
 
 // Close implements storage.Store. The replica stays open.
 func (*Term) Close() error { return nil }
-
-// FreeBytes implements storage.SpaceReporter, for the leader's disk. It is negative if that cannot tell.
-func (t *Term) FreeBytes() (int64, error) {
-	if s, ok := t.Store.(storage.SpaceReporter); ok {
-		return s.FreeBytes()
-	}
-	return -1, nil
-}
-
-// Compact implements storage.Compacter, for the leader's disk.
-func (t *Term) Compact(ctx context.Context, start, end []byte) error {
-	if s, ok := t.Store.(storage.Compacter); ok {
-		return s.Compact(ctx, start, end)
-	}
-	return nil
-}

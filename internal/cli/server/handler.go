@@ -48,12 +48,17 @@ func healthCheck(b *mq.Broker) http.HandlerFunc {
 			http.Error(w, "the broker has failed", http.StatusServiceUnavailable)
 			return
 		}
+		well, note := true, ""
 		if health != nil {
-			if well, note := health(); !well {
-				http.Error(w, note, http.StatusServiceUnavailable)
-				return
-			}
+			well, note = health()
 		}
-		fmt.Fprintln(w, "ok")
+		switch {
+		case !well:
+			http.Error(w, note, http.StatusServiceUnavailable)
+		case note != "":
+			fmt.Fprintln(w, "ok, but "+note)
+		default:
+			fmt.Fprintln(w, "ok")
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -182,10 +183,11 @@ var ErrNoLeader = errors.New("the cluster has no leader that this node can reach
 
 // explain says why a Hello has failed. The result matches no public sentinel but ErrDenied.
 func explain(url string, err error) error {
-	if errors.Is(wire.PlainError(err), wire.ErrSessionLost) {
-		return fmt.Errorf("%s: %w", url, errLeaderless)
-	} else if errors.Is(err, ErrNoLeader) {
-		return ErrNoLeader
+	if answer := wire.PlainError(err); errors.Is(answer, wire.ErrSessionLost) {
+		_, reason, _ := strings.Cut(answer.Error(), ErrNoLeader.Error()) // a node adds why it has none
+		return fmt.Errorf("%s: %w%s", url, errLeaderless, reason)
+	} else if op, ok := errors.AsType[*net.OpError](err); ok && errors.Is(op, ErrNoLeader) {
+		return op.Err
 	}
 	text := err.Error()
 	if wired, ok := errors.AsType[*connect.Error](err); ok {

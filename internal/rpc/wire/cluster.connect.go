@@ -38,6 +38,8 @@ const (
 	ClusterGetNodeProcedure = "/pocketmq.v1.Cluster/GetNode"
 	// ClusterJoinProcedure is the fully-qualified name of the Cluster's Join RPC.
 	ClusterJoinProcedure = "/pocketmq.v1.Cluster/Join"
+	// ClusterCompactProcedure is the fully-qualified name of the Cluster's Compact RPC.
+	ClusterCompactProcedure = "/pocketmq.v1.Cluster/Compact"
 )
 
 // ClusterClient is a client for the pocketmq.v1.Cluster service.
@@ -45,6 +47,8 @@ type ClusterClient interface {
 	GetNode(context.Context, *GetNodeRequest) (*Node, error)
 	// The leader adds the caller, at first without a vote.
 	Join(context.Context, *JoinRequest) (*Joined, error)
+	// The leader has a member give back the space of deleted keys, as it does itself.
+	Compact(context.Context, *CompactRequest) (*Compacted, error)
 }
 
 // NewClusterClient constructs a client for the pocketmq.v1.Cluster service. By default, it uses the
@@ -70,6 +74,12 @@ func NewClusterClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			connect.WithSchema(clusterMethods.ByName("Join")),
 			connect.WithClientOptions(opts...),
 		),
+		compact: connect.NewClient[CompactRequest, Compacted](
+			httpClient,
+			baseURL+ClusterCompactProcedure,
+			connect.WithSchema(clusterMethods.ByName("Compact")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -77,6 +87,7 @@ func NewClusterClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 type clusterClient struct {
 	getNode *connect.Client[GetNodeRequest, Node]
 	join    *connect.Client[JoinRequest, Joined]
+	compact *connect.Client[CompactRequest, Compacted]
 }
 
 // GetNode calls pocketmq.v1.Cluster.GetNode.
@@ -97,11 +108,22 @@ func (c *clusterClient) Join(ctx context.Context, req *JoinRequest) (*Joined, er
 	return nil, err
 }
 
+// Compact calls pocketmq.v1.Cluster.Compact.
+func (c *clusterClient) Compact(ctx context.Context, req *CompactRequest) (*Compacted, error) {
+	response, err := c.compact.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ClusterHandler is an implementation of the pocketmq.v1.Cluster service.
 type ClusterHandler interface {
 	GetNode(context.Context, *GetNodeRequest) (*Node, error)
 	// The leader adds the caller, at first without a vote.
 	Join(context.Context, *JoinRequest) (*Joined, error)
+	// The leader has a member give back the space of deleted keys, as it does itself.
+	Compact(context.Context, *CompactRequest) (*Compacted, error)
 }
 
 // NewClusterHandler builds an HTTP handler from the service implementation. It returns the path on
@@ -123,12 +145,20 @@ func NewClusterHandler(svc ClusterHandler, opts ...connect.HandlerOption) (strin
 		connect.WithSchema(clusterMethods.ByName("Join")),
 		connect.WithHandlerOptions(opts...),
 	)
+	clusterCompactHandler := connect.NewUnaryHandlerSimple(
+		ClusterCompactProcedure,
+		svc.Compact,
+		connect.WithSchema(clusterMethods.ByName("Compact")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/pocketmq.v1.Cluster/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ClusterGetNodeProcedure:
 			clusterGetNodeHandler.ServeHTTP(w, r)
 		case ClusterJoinProcedure:
 			clusterJoinHandler.ServeHTTP(w, r)
+		case ClusterCompactProcedure:
+			clusterCompactHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -144,4 +174,8 @@ func (UnimplementedClusterHandler) GetNode(context.Context, *GetNodeRequest) (*N
 
 func (UnimplementedClusterHandler) Join(context.Context, *JoinRequest) (*Joined, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Cluster.Join is not implemented"))
+}
+
+func (UnimplementedClusterHandler) Compact(context.Context, *CompactRequest) (*Compacted, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Cluster.Compact is not implemented"))
 }

@@ -71,7 +71,13 @@ type Node struct {
 	Leader     string `protobuf:"bytes,5,opt,name=leader" json:"leader,omitempty"`
 	LeaderAddr string `protobuf:"bytes,6,opt,name=leader_addr,json=leaderAddr" json:"leader_addr,omitempty"`
 	// It began empty, and gives no vote until it has caught up.
-	Learner       bool `protobuf:"varint,7,opt,name=learner" json:"learner,omitempty"`
+	Learner bool `protobuf:"varint,7,opt,name=learner" json:"learner,omitempty"`
+	// Tells its cluster from any other. It is 0 while the node is empty.
+	Cluster uint64 `protobuf:"varint,8,opt,name=cluster" json:"cluster,omitempty"`
+	// Absent if it cannot tell.
+	FreeBytes *int64 `protobuf:"varint,9,opt,name=free_bytes,json=freeBytes" json:"free_bytes,omitempty"`
+	// What keeps it from taking part, if anything does.
+	Problem       string `protobuf:"bytes,10,opt,name=problem" json:"problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -153,6 +159,27 @@ func (x *Node) GetLearner() bool {
 		return x.Learner
 	}
 	return false
+}
+
+func (x *Node) GetCluster() uint64 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
+func (x *Node) GetFreeBytes() int64 {
+	if x != nil && x.FreeBytes != nil {
+		return *x.FreeBytes
+	}
+	return 0
+}
+
+func (x *Node) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
 }
 
 type JoinRequest struct {
@@ -278,12 +305,117 @@ func (x *Joined) GetLastIndex() uint64 {
 	return 0
 }
 
+type CompactRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster uint64                 `protobuf:"varint,1,opt,name=cluster" json:"cluster,omitempty"`
+	// The entry of the log by which the keys have been deleted.
+	Index         uint64 `protobuf:"varint,2,opt,name=index" json:"index,omitempty"`
+	Start         []byte `protobuf:"bytes,3,opt,name=start" json:"start,omitempty"`
+	End           []byte `protobuf:"bytes,4,opt,name=end" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompactRequest) Reset() {
+	*x = CompactRequest{}
+	mi := &file_pocketmq_v1_cluster_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompactRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompactRequest) ProtoMessage() {}
+
+func (x *CompactRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_cluster_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompactRequest.ProtoReflect.Descriptor instead.
+func (*CompactRequest) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_cluster_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *CompactRequest) GetCluster() uint64 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
+func (x *CompactRequest) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *CompactRequest) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *CompactRequest) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+type Compacted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Compacted) Reset() {
+	*x = Compacted{}
+	mi := &file_pocketmq_v1_cluster_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Compacted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Compacted) ProtoMessage() {}
+
+func (x *Compacted) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_cluster_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
+func (*Compacted) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_cluster_proto_rawDescGZIP(), []int{5}
+}
+
 var File_pocketmq_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_pocketmq_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x19pocketmq/v1/cluster.proto\x12\vpocketmq.v1\"\x10\n" +
-	"\x0eGetNodeRequest\"\xbb\x01\n" +
+	"\x0eGetNodeRequest\"\x95\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05peers\x18\x02 \x03(\tR\x05peers\x12\x1b\n" +
@@ -293,7 +425,12 @@ const file_pocketmq_v1_cluster_proto_rawDesc = "" +
 	"\x06leader\x18\x05 \x01(\tR\x06leader\x12\x1f\n" +
 	"\vleader_addr\x18\x06 \x01(\tR\n" +
 	"leaderAddr\x12\x18\n" +
-	"\alearner\x18\a \x01(\bR\alearner\"~\n" +
+	"\alearner\x18\a \x01(\bR\alearner\x12\x18\n" +
+	"\acluster\x18\b \x01(\x04R\acluster\x12$\n" +
+	"\n" +
+	"free_bytes\x18\t \x01(\x03B\x05\xaa\x01\x02\b\x01R\tfreeBytes\x12\x18\n" +
+	"\aproblem\x18\n" +
+	" \x01(\tR\aproblem\"~\n" +
 	"\vJoinRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x14\n" +
@@ -302,10 +439,17 @@ const file_pocketmq_v1_cluster_proto_rawDesc = "" +
 	"\tcaught_up\x18\x05 \x01(\bR\bcaughtUp\"'\n" +
 	"\x06Joined\x12\x1d\n" +
 	"\n" +
-	"last_index\x18\x01 \x01(\x04R\tlastIndex2{\n" +
+	"last_index\x18\x01 \x01(\x04R\tlastIndex\"h\n" +
+	"\x0eCompactRequest\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\x04R\acluster\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x14\n" +
+	"\x05start\x18\x03 \x01(\fR\x05start\x12\x10\n" +
+	"\x03end\x18\x04 \x01(\fR\x03end\"\v\n" +
+	"\tCompacted2\xbb\x01\n" +
 	"\aCluster\x129\n" +
 	"\aGetNode\x12\x1b.pocketmq.v1.GetNodeRequest\x1a\x11.pocketmq.v1.Node\x125\n" +
-	"\x04Join\x12\x18.pocketmq.v1.JoinRequest\x1a\x13.pocketmq.v1.JoinedB1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\x04Join\x12\x18.pocketmq.v1.JoinRequest\x1a\x13.pocketmq.v1.Joined\x12>\n" +
+	"\aCompact\x12\x1b.pocketmq.v1.CompactRequest\x1a\x16.pocketmq.v1.CompactedB1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_pocketmq_v1_cluster_proto_rawDescOnce sync.Once
@@ -319,20 +463,24 @@ func file_pocketmq_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_pocketmq_v1_cluster_proto_rawDescData
 }
 
-var file_pocketmq_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_pocketmq_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_pocketmq_v1_cluster_proto_goTypes = []any{
 	(*GetNodeRequest)(nil), // 0: pocketmq.v1.GetNodeRequest
 	(*Node)(nil),           // 1: pocketmq.v1.Node
 	(*JoinRequest)(nil),    // 2: pocketmq.v1.JoinRequest
 	(*Joined)(nil),         // 3: pocketmq.v1.Joined
+	(*CompactRequest)(nil), // 4: pocketmq.v1.CompactRequest
+	(*Compacted)(nil),      // 5: pocketmq.v1.Compacted
 }
 var file_pocketmq_v1_cluster_proto_depIdxs = []int32{
 	0, // 0: pocketmq.v1.Cluster.GetNode:input_type -> pocketmq.v1.GetNodeRequest
 	2, // 1: pocketmq.v1.Cluster.Join:input_type -> pocketmq.v1.JoinRequest
-	1, // 2: pocketmq.v1.Cluster.GetNode:output_type -> pocketmq.v1.Node
-	3, // 3: pocketmq.v1.Cluster.Join:output_type -> pocketmq.v1.Joined
-	2, // [2:4] is the sub-list for method output_type
-	0, // [0:2] is the sub-list for method input_type
+	4, // 2: pocketmq.v1.Cluster.Compact:input_type -> pocketmq.v1.CompactRequest
+	1, // 3: pocketmq.v1.Cluster.GetNode:output_type -> pocketmq.v1.Node
+	3, // 4: pocketmq.v1.Cluster.Join:output_type -> pocketmq.v1.Joined
+	5, // 5: pocketmq.v1.Cluster.Compact:output_type -> pocketmq.v1.Compacted
+	3, // [3:6] is the sub-list for method output_type
+	0, // [0:3] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -349,7 +497,7 @@ func file_pocketmq_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_cluster_proto_rawDesc), len(file_pocketmq_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -611,6 +611,8 @@ type ClusterStats struct {
 	Node          string                 `protobuf:"bytes,1,opt,name=node" json:"node,omitempty"`
 	Leader        string                 `protobuf:"bytes,2,opt,name=leader" json:"leader,omitempty"`
 	Members       []*MemberStats         `protobuf:"bytes,3,rep,name=members" json:"members,omitempty"`
+	LogTerm       uint64                 `protobuf:"varint,4,opt,name=log_term,json=logTerm" json:"log_term,omitempty"`
+	LogIndex      uint64                 `protobuf:"varint,5,opt,name=log_index,json=logIndex" json:"log_index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -666,6 +668,20 @@ func (x *ClusterStats) GetMembers() []*MemberStats {
 	return nil
 }
 
+func (x *ClusterStats) GetLogTerm() uint64 {
+	if x != nil {
+		return x.LogTerm
+	}
+	return 0
+}
+
+func (x *ClusterStats) GetLogIndex() uint64 {
+	if x != nil {
+		return x.LogIndex
+	}
+	return 0
+}
+
 type MemberStats struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
@@ -673,6 +689,7 @@ type MemberStats struct {
 	Voter         bool                   `protobuf:"varint,3,opt,name=voter" json:"voter,omitempty"`
 	Reachable     bool                   `protobuf:"varint,4,opt,name=reachable" json:"reachable,omitempty"`
 	Lag           int64                  `protobuf:"varint,5,opt,name=lag" json:"lag,omitempty"`
+	Problem       string                 `protobuf:"bytes,6,opt,name=problem" json:"problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -740,6 +757,13 @@ func (x *MemberStats) GetLag() int64 {
 		return x.Lag
 	}
 	return 0
+}
+
+func (x *MemberStats) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
 }
 
 type MemberName struct {
@@ -2080,17 +2104,20 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\bverdicts\x18\b \x03(\v2\x19.pocketmq.v1.VerdictStatsR\bverdicts\x123\n" +
 	"\acluster\x18\t \x01(\v2\x19.pocketmq.v1.ClusterStatsR\acluster\x12\x14\n" +
 	"\x05stale\x18\n" +
-	" \x01(\bR\x05stale\"n\n" +
+	" \x01(\bR\x05stale\"\xa6\x01\n" +
 	"\fClusterStats\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x122\n" +
-	"\amembers\x18\x03 \x03(\v2\x18.pocketmq.v1.MemberStatsR\amembers\"w\n" +
+	"\amembers\x18\x03 \x03(\v2\x18.pocketmq.v1.MemberStatsR\amembers\x12\x19\n" +
+	"\blog_term\x18\x04 \x01(\x04R\alogTerm\x12\x1b\n" +
+	"\tlog_index\x18\x05 \x01(\x04R\blogIndex\"\x91\x01\n" +
 	"\vMemberStats\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x14\n" +
 	"\x05voter\x18\x03 \x01(\bR\x05voter\x12\x1c\n" +
 	"\treachable\x18\x04 \x01(\bR\treachable\x12\x10\n" +
-	"\x03lag\x18\x05 \x01(\x03R\x03lag\"\x1c\n" +
+	"\x03lag\x18\x05 \x01(\x03R\x03lag\x12\x18\n" +
+	"\aproblem\x18\x06 \x01(\tR\aproblem\"\x1c\n" +
 	"\n" +
 	"MemberName\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\xd5\x01\n" +

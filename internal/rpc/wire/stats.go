@@ -84,13 +84,13 @@ func (v *VerdictStats) plain() backend.VerdictStats {
 }
 
 func clusterStatsOf(c backend.ClusterStats) *ClusterStats {
-	return &ClusterStats{Node: c.Node, Leader: c.Leader, Members: Each(c.Members, func(m backend.MemberStats) *MemberStats {
-		return &MemberStats{Id: m.ID, Addr: m.Addr, Voter: m.Voter, Reachable: m.Reachable, Lag: m.Lag}
+	return &ClusterStats{Node: c.Node, Leader: c.Leader, LogTerm: c.LogTerm, LogIndex: c.LogIndex, Members: Each(c.Members, func(m backend.MemberStats) *MemberStats {
+		return &MemberStats{Id: m.ID, Addr: m.Addr, Voter: m.Voter, Reachable: m.Reachable, Lag: m.Lag, Problem: m.Problem}
 	})}
 }
 
 func (c *ClusterStats) plain() backend.ClusterStats {
-	return backend.ClusterStats{Node: c.GetNode(), Leader: c.GetLeader(), Members: Each(c.GetMembers(), func(m *MemberStats) backend.MemberStats {
-		return backend.MemberStats{ID: m.GetId(), Addr: m.GetAddr(), Voter: m.GetVoter(), Reachable: m.GetReachable(), Lag: m.GetLag()}
+	return backend.ClusterStats{Node: c.GetNode(), Leader: c.GetLeader(), LogTerm: c.GetLogTerm(), LogIndex: c.GetLogIndex(), Members: Each(c.GetMembers(), func(m *MemberStats) backend.MemberStats {
+		return backend.MemberStats{ID: m.GetId(), Addr: m.GetAddr(), Voter: m.GetVoter(), Reachable: m.GetReachable(), Lag: m.GetLag(), Problem: m.GetProblem()}
 	})}
 }

@@ -5,4 +5,6 @@
 //
 // The flag -seed repeats a schedule of faults, -padding makes bodies large enough for the Raft log to be trimmed, and
 // go test's own -artifacts keeps the nodes' logs and the history.
+//
+// Another test upgrades a cluster under load from the last release, which it builds from the repository's history.
 package failover

@@ -1,6 +1,9 @@
 package dedup
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // closeTimeout is how long Close waits for running calls, in real time.
 const closeTimeout = 10 * time.Second
@@ -15,10 +18,15 @@ func (g *Guard) close() error {
 	g.closing = true
 	g.end(g.refusal())
 	g.awaitClaims()
+	failed := g.failure() != nil
 	g.closed = true
 	g.mu.Unlock()
 	g.upkeep.Wait()
-	return g.journal.Close()
+	err := errors.Join(g.journal.Close(), g.store.Close())
+	if failed {
+		return nil // Calls have had the error already.
+	}
+	return err
 }
 
 // awaitClaims lets go of the lock until the present claims are released, or closeTimeout is over.

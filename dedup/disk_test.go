@@ -1,8 +1,10 @@
 package dedup_test
 
 import (
+	"context"
 	"strconv"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/dedup"
 	"github.com/pocketmq/mq/internal/simdisk"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/memstore"
@@ -97,6 +100,70 @@ func TestMarkThatFailsToBeWrittenSuppressesNothing(t *testing.T) {
 		store.shut.Store(false)
 		r.restart()
 		require.True(t, r.runs("k"))
+	})
+}
+
+// failWrites makes the disk refuse all changes.
+func failWrites(disk *simdisk.Disk, cause error) {
+	disk.Intercept(func(op simdisk.Op) error {
+		if op.Changes() {
+			return op.Failure(cause)
+		}
+		return nil
+	})
+}
+
+func rigOnDisk(t *testing.T, disk *simdisk.Disk) *rig {
+	return newRig(t, func(o *dedup.Options) (*dedup.Guard, error) {
+		store, err := disk.Open()
+		require.NoError(t, err)
+		return dedup.OpenStore(store, o)
+	})
+}
+
+func TestGuardRecoversFromAFullDiskAndMarksWhatSucceededMeanwhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := simdisk.New()
+		r := rigOnDisk(t, disk)
+		require.True(t, r.runs("before"))
+		working := func(d time.Duration) func(context.Context) error {
+			return func(context.Context) error { time.Sleep(d); return nil }
+		}
+		during := r.launch(dedup.WithGroup(t.Context(), "billing"), "during", working(time.Second))
+		across := r.launch(t.Context(), "across", working(11*time.Minute))
+
+		failWrites(disk, syscall.ENOSPC)
+		require.ErrorIs(t, (<-r.launch(t.Context(), "first", succeed)).err, mq.ErrOutcomeUnknown)
+		require.ErrorIs(t, (<-during).err, mq.ErrOutcomeUnknown)
+		time.Sleep(10 * time.Minute)
+		r.requireRefusal("new", mq.ErrUnavailable)
+
+		disk.Intercept(nil)
+		time.Sleep(5 * time.Second)
+		twin := r.launch(t.Context(), "across", succeed)
+		require.Equal(t, outcome{true, nil}, <-across)
+		require.Equal(t, outcome{false, nil}, <-twin)
+		require.True(t, r.runs("new"))
+		after := rigOnDisk(t, disk.CutPower())
+		for _, key := range []string{"before", "first", "during", "across", "new"} {
+			require.False(t, r.runs(key), key)
+			require.True(t, after.seen(key), key)
+		}
+	})
+}
+
+func TestGuardGivesUpOnAnErrorThatLastsAndFreesItsDirectory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := simdisk.New()
+		r := rigOnDisk(t, disk)
+		require.True(t, r.runs("before"))
+		failWrites(disk, syscall.EIO)
+		require.ErrorIs(t, (<-r.launch(t.Context(), "k", succeed)).err, mq.ErrOutcomeUnknown)
+		time.Sleep(6 * time.Minute)
+		disk.Intercept(nil)
+		time.Sleep(time.Minute)
+		r.requireRefusal("k", syscall.EIO)
+		require.True(t, rigOnDisk(t, disk).seen("before"))
 	})
 }
 

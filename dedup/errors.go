@@ -18,8 +18,8 @@ var (
 	ErrLocked = errs.ErrLocked
 	// ErrCorrupt marks stored data that is damaged or missing.
 	ErrCorrupt = errs.ErrCorrupt
-	// ErrUnavailable marks a call that was refused because the store has failed. The guard stays so
-	// until it is opened again.
+	// ErrUnavailable marks a call that was refused because the store has failed. The guard recovers by
+	// itself as a broker does, unless its data is damaged or an error other than a shortage lasts for 5 minutes.
 	ErrUnavailable = errs.ErrUnavailable
 	// ErrOutcomeUnknown marks a change that may not have been stored. From [Guard.Do] it means that
 	// the function has succeeded, but a later call may run it again.

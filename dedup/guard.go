@@ -13,7 +13,9 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/marks"
+	"github.com/pocketmq/mq/internal/outage"
 	"github.com/pocketmq/mq/internal/scope"
+	"github.com/pocketmq/mq/storage"
 )
 
 // MaxKeyBytes is the length of the longest key. A key may hold any bytes, but must not be empty.
@@ -25,14 +27,16 @@ const MaxKeyBytes = 1024
 // the push handler, or the one given to [WithGroup]. A call that names none stands for every group: it sees
 // and forgets the marks of all, and its own mark holds for all.
 type Guard struct {
-	window time.Duration
-	log    *slog.Logger
+	window      time.Duration
+	store       storage.Store
+	indexConfig marks.Config
+	log         *slog.Logger
 
-	life      context.Context // ends, with the reason, when the guard closes or fails
+	life      context.Context // ends, with the reason, when the guard closes or fails for good
 	end       context.CancelCauseFunc
 	closeOnce func() error
 	upkeep    sync.WaitGroup
-	wake      chan struct{} // tells maintain that due has moved
+	wake      chan struct{} // tells maintain that due has moved, or that the store has failed
 
 	mu        sync.Mutex
 	journal   *journal.Journal
@@ -45,8 +49,11 @@ type Guard struct {
 	closing   bool                // No new call is admitted.
 	closed    bool                // Running calls cannot finish either.
 	claims    map[string][]*claim // by key
+	outage    error               // the answer to calls from a failure until the guard has recovered
+	owed      []*claim            // whose functions have succeeded, and whose marks wait for the recovery
 
 	succeeded, failed, duplicates int64
+	filtered, lookups             int64 // of the indexes that a recovery has replaced
 }
 
 // Do runs fn unless key already succeeded for the caller's group within the window, and reports whether
@@ -54,7 +61,8 @@ type Guard struct {
 // mark, and goes on to the caller.
 //
 // Once fn has succeeded, Do waits until the mark is on the disk, even if ctx has ended; concurrent
-// calls share one sync. If the mark cannot be stored, it returns true and [ErrOutcomeUnknown].
+// calls share one sync. If the mark cannot be stored, it returns true and [ErrOutcomeUnknown]; a guard
+// that recovers stores the mark then, before it admits any call.
 //
 // A concurrent call with the same key and group waits for the first one's outcome, and runs its own
 // fn if that one failed. So fn must not call Do or Forget with its own key.
@@ -106,21 +114,20 @@ func (g *Guard) begin(ctx context.Context, key string) (*claim, error) {
 	return g.claim(key, group), nil
 }
 
-// finish adds the mark of a claim to those that other groups have made by now.
+// finish stores the mark of a claim, or leaves that to the recovery.
 func (g *Guard) finish(c *claim) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if err := g.failure(); err != nil {
-		return err
+	var err error
+	for g.failure() == nil { // The guard may have failed and recovered during a round.
+		g.addMark(c)
+		err = g.await(g.journal.Confirm())
+		if err == nil {
+			return nil
+		}
 	}
-	if c.group == scope.None {
-		return g.store(c.key, []mark{g.newMark(c.group)})
-	}
-	others, err := g.load(c.key)
-	if err != nil {
-		return err
-	}
-	return g.store(c.key, append(others, g.newMark(c.group)))
+	g.owed = append(g.owed, c)
+	return cmp.Or(err, g.failure())
 }
 
 // Seen reports whether key has succeeded for the caller's group within the window. It neither waits for a
@@ -155,7 +162,8 @@ func (g *Guard) Forget(ctx context.Context, key string) error {
 	}
 	c := g.claim(key, group)
 	defer g.release(c)
-	if err := g.store(key, kept); err != nil {
+	g.put(key, kept)
+	if err := g.await(g.journal.Confirm()); err != nil {
 		return during("forget", fmt.Errorf("%w: %w", ErrOutcomeUnknown, err))
 	}
 	return nil
@@ -174,10 +182,10 @@ func (g *Guard) failure() error {
 	switch cause := g.journal.Err(); {
 	case g.closed:
 		return errGuardClosed
-	case cause != nil:
-		return fmt.Errorf("%w: the guard has failed and must be reopened: %w", ErrUnavailable, cause)
+	case cause != nil && g.outage == nil:
+		return outage.Refusal(guardName, cause)
 	}
-	return nil
+	return g.outage
 }
 
 // admit returns a call's group, or why the call cannot go on. It also takes up a test's clock.

@@ -2,6 +2,7 @@ package dedup
 
 import (
 	"math"
+	"slices"
 
 	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/keys"
@@ -49,8 +50,19 @@ func (g *Guard) load(key string) ([]mark, error) {
 	return live, nil
 }
 
-// store replaces the marks of key, and lets go of the lock until that is on the disk.
-func (g *Guard) store(key string, marks []mark) error {
+// addMark adds the mark of a claim to those that other groups have made by now. After a failed read, the journal
+// commits nothing.
+func (g *Guard) addMark(c *claim) {
+	var others []mark
+	if c.group != scope.None {
+		others, _ = g.load(c.key)
+		others = slices.DeleteFunc(others, func(m mark) bool { return m.group == c.group }) // It may have been stored before a failure.
+	}
+	g.put(c.key, append(others, g.newMark(c.group)))
+}
+
+// put replaces the marks of key, with the journal's next commit.
+func (g *Guard) put(key string, marks []mark) {
 	var value codec.Writer
 	var expires int64
 	now := g.now()
@@ -66,5 +78,4 @@ func (g *Guard) store(key string, marks []mark) error {
 		g.index.Put(owner, []byte(key), value, now, expires-now)
 		g.schedule(now)
 	}
-	return g.await(g.journal.Confirm())
 }

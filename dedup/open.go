@@ -13,7 +13,6 @@ import (
 
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/marks"
 	"github.com/pocketmq/mq/internal/scope"
@@ -36,7 +35,7 @@ type Options struct {
 	// FalsePositiveRate is the share of new keys that may cost a look-up in the store. It affects
 	// only speed and memory, and is exceeded once the filter has its full size. The default is 0.01.
 	FalsePositiveRate float64
-	// Logger hears of jumps of the clock. The default is [slog.Default].
+	// Logger hears of failures of the store and jumps of the clock. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -65,10 +64,11 @@ func Open(dir string, opts *Options) (*Guard, error) {
 	if dir == "" {
 		return nil, during("open", errs.Invalid("the directory is empty; for a guard in memory, use OpenStore with memstore.New()"))
 	}
-	if _, err := opts.resolve(); err != nil {
+	o, err := opts.resolve()
+	if err != nil {
 		return nil, during("open", err)
 	}
-	store, err := pebblestore.Open(dir, nil)
+	store, err := pebblestore.Open(dir, &pebblestore.Options{Logger: o.Logger})
 	if err != nil {
 		return nil, during("open", err)
 	}
@@ -91,15 +91,15 @@ func OpenStore(s storage.Store, opts *Options) (*Guard, error) {
 	if err != nil {
 		return nil, during("open", err)
 	}
-	g := &Guard{window: o.Window, log: o.Logger, clock: clock.System(), claims: map[string][]*claim{}, wake: make(chan struct{}, 1)}
-	g.journal = journal.New(s, &g.mu, journal.Config{
-		Confirm: storage.Synced, SyncInterval: time.Second,
-		Seal: g.saveTime, Failed: func(error) { g.end(g.refusal()) },
-	})
+	g := &Guard{
+		window: o.Window, store: s, indexConfig: marks.Config{ExpectedKeys: o.ExpectedKeys, FalsePositiveRate: o.FalsePositiveRate},
+		log: o.Logger, clock: clock.System(), claims: map[string][]*claim{}, wake: make(chan struct{}, 1),
+	}
+	g.journal = g.newJournal()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.loadTime()
-	g.index = marks.Open(g.journal, &g.steady.History, marks.Config{ExpectedKeys: o.ExpectedKeys, FalsePositiveRate: o.FalsePositiveRate})
+	g.index = marks.Open(g.journal, &g.steady.History, g.indexConfig)
 	if err := g.journal.Err(); err != nil {
 		return nil, during("open", err)
 	}

@@ -10,7 +10,7 @@ type Stats struct {
 	// Keys is about how many keys are stored, with those that have expired or been forgotten but
 	// are not yet cleared away. It is too low while Loading.
 	Keys int64
-	// Loading is true after opening, until the stored keys have been read in the background.
+	// Loading is true after opening or recovering, until the stored keys have been read in the background.
 	// Answers are right meanwhile, but each takes a look-up.
 	Loading bool
 
@@ -29,6 +29,6 @@ func (g *Guard) Stats() Stats {
 	return Stats{
 		Succeeded: g.succeeded, Failed: g.failed, Duplicates: g.duplicates,
 		Keys: s.Marks, Loading: s.Loading,
-		Filtered: s.Filtered, Lookups: s.Lookups, FilterBytes: s.FilterBytes,
+		Filtered: g.filtered + s.Filtered, Lookups: g.lookups + s.Lookups, FilterBytes: s.FilterBytes,
 	}
 }

@@ -5,12 +5,15 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/pocketmq/mq/internal/outage"
 	"github.com/pocketmq/mq/storage"
 )
 
-// maintain expires marks and rebuilds the filter until the guard stops. In between it sleeps.
+// maintain expires marks, rebuilds the filter and recovers from failures until the guard stops. In between it sleeps.
 func (g *Guard) maintain() {
+	recovery := outage.NewRecovery(g.store, guardName, g.log)
 	for g.life.Err() == nil {
+		g.recoverIfFailed(recovery)
 		wait := g.maintainOnce()
 		if wait == 0 {
 			runtime.Gosched() // gives those who wait for the lock a turn

@@ -1,0 +1,86 @@
+package dedup
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/marks"
+	"github.com/pocketmq/mq/internal/outage"
+	"github.com/pocketmq/mq/storage"
+)
+
+// guardName is what errors and the log call a guard whose store has failed.
+const guardName = "the dedup guard"
+
+// newJournal returns a journal on the guard's store, which has yet to be started.
+func (g *Guard) newJournal() *journal.Journal {
+	return journal.New(g.store, &g.mu, journal.Config{
+		Confirm: storage.Synced, SyncInterval: time.Second, KeepStore: true,
+		Seal: g.saveTime, Failed: func(error) { g.wakeUpkeep() },
+	})
+}
+
+// recoverIfFailed returns once the store works, the guard has given up on it, or it is being closed.
+func (g *Guard) recoverIfFailed(recovery *outage.Recovery) {
+	g.mu.Lock()
+	cause := g.journal.Err()
+	if cause != nil {
+		g.outage = outage.Refusal(guardName, cause)
+	}
+	g.mu.Unlock()
+	if cause == nil {
+		return
+	}
+	_ = g.journal.Close() // It has failed already.
+	err := recovery.Run(g.life.Done(), cause, g.resume)
+	if err == nil || g.life.Err() != nil {
+		return
+	}
+	g.mu.Lock()
+	g.outage = outage.Failure(guardName, err)
+	g.end(g.outage)
+	g.mu.Unlock()
+	_ = g.store.Close() // This frees the directory for another Open.
+}
+
+// resume reads the index again, and stores the marks that are owed before any call is admitted. The claims and the
+// clock go on as they are.
+func (g *Guard) resume() error {
+	g.mu.Lock()
+	j := g.newJournal()
+	index := marks.Open(j, &g.steady.History, g.indexConfig)
+	if err := j.Err(); err != nil {
+		g.mu.Unlock()
+		return err
+	}
+	before := g.index.Stats()
+	g.filtered += before.Filtered
+	g.lookups += before.Lookups
+	g.journal, g.index = j, index
+	j.Start()
+	err := g.storeOwed()
+	if err == nil {
+		g.owed, g.outage = nil, nil
+	}
+	g.mu.Unlock()
+	if err != nil {
+		_ = j.Close() // It has failed already.
+	}
+	return err
+}
+
+// storeOwed always commits, which shows that the store works. More marks may become owed while it lets go of the lock.
+func (g *Guard) storeOwed() error {
+	g.writeTime()
+	for stored := 0; ; {
+		for _, c := range g.owed[stored:] {
+			g.addMark(c)
+		}
+		stored = len(g.owed)
+		err := g.await(g.journal.Confirm())
+		if err != nil || stored == len(g.owed) {
+			return cmp.Or(err, g.journal.Err())
+		}
+	}
+}

@@ -54,7 +54,7 @@ type Options struct {
 	// WaitForLock is how long opening waits for another broker to let go of the directory, as the old
 	// process of a deploy will. By default it does not wait.
 	WaitForLock time.Duration
-	// Logger hears of failures, dead letters, timeouts, backlogs and jumps of the clock, a few times a minute at most for
+	// Logger hears of failures, recoveries, dead letters, timeouts, backlogs and jumps of the clock, a few times a minute at most for
 	// each. It never gets a body. The default is [slog.Default].
 	Logger *slog.Logger
 }

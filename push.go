@@ -93,13 +93,15 @@ func (c *PushConsumer) Subscribe(ctx context.Context, sub Subscription) error {
 //
 // When ctx ends, Run stops fetching, gives running handlers DrainTimeout, cancels them, records what
 // finished, closes the consumer and returns nil. A message whose handler was cancelled spends no
-// attempt. Run also returns nil after [PushConsumer.Close]. It returns an error if the broker closes
-// or fails, or if all of its subscriptions are deleted. A consumer runs once: a second Run is an
+// attempt. Run also returns nil after [PushConsumer.Close]. It waits while the broker recovers from
+// an error of its disk. It returns an error if the broker closes or fails for good, or if all of its
+// subscriptions are deleted. A consumer runs once: a second Run is an
 // [ErrConflict] meanwhile, and an [ErrClosed] afterwards.
 //
 // Run returns [ErrOutcomeUnknown] if it leaves handlers running, 100 ms after it has cancelled them. Their
 // messages come again, but their message groups wait until they return or the broker is closed. It does so
-// too if a dialled broker or a cluster cannot be told of the last acks; those messages may come again.
+// too if a broker that is dialled, in a cluster or recovering cannot store the last acks; those messages
+// may come again.
 func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
 	switch {
 	case h == nil:

@@ -38,7 +38,8 @@ type ReceiveOptions struct {
 	// Invisible overrides the consumer's length of a lease.
 	Invisible time.Duration
 	// Wait is how long to wait for a first message. Zero waits until one comes or the context ends,
-	// and a negative value does not wait. It is real time, also on a test's clock.
+	// and a negative value does not wait. It is real time, also on a test's clock. If it runs out
+	// while the broker is recovering from an error of its disk, the call returns [ErrUnavailable].
 	Wait time.Duration
 }
 

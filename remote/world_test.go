@@ -10,6 +10,7 @@ import (
 	"path"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -40,7 +41,9 @@ type world struct {
 	between func(http.Handler) http.Handler
 	// afterWrite, if set, runs once the next write has been stored.
 	afterWrite atomic.Pointer[func()]
-	server     atomic.Pointer[memnet.Server]
+	// full makes the store refuse all writes.
+	full   atomic.Bool
+	server atomic.Pointer[memnet.Server]
 }
 
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
@@ -60,6 +63,9 @@ type keptOpen struct {
 }
 
 func (s keptOpen) Apply(b *storage.Batch, d storage.Durability) error {
+	if s.world.full.Load() {
+		return syscall.ENOSPC
+	}
 	err := s.Store.Apply(b, d)
 	if f := s.world.afterWrite.Swap(nil); f != nil {
 		(*f)()

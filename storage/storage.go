@@ -78,7 +78,7 @@ type Compacter interface {
 // itself. With any other store, it only reads its state again.
 type Reopener interface {
 	// Reopen makes the store usable again, with every batch that Apply has confirmed as Written or Synced. If some are
-	// gone, it returns ErrCorrupt. After any error, only Reopen and Close need work.
+	// gone, it returns ErrCorrupt. Until it has succeeded, the other calls but Close may fail.
 	Reopen() error
 }
 

@@ -42,7 +42,7 @@ func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done []backend
 	}
 	if err != nil {
 		e.release(r.leases)
-		if e.journal.Err() != nil && e.cfg.KeepStore {
+		if e.journal.Err() != nil {
 			return r.leases, err // see Legacy
 		}
 		return nil, err

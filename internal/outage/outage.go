@@ -22,6 +22,8 @@ const (
 	stableTime = time.Minute
 	// patience is how much downtime one outage may have, not counting that for a shortage.
 	patience = 5 * time.Minute
+	// lookInterval is the time between two looks at the free space.
+	lookInterval = 100 * time.Millisecond
 	// reminder is the time between two lines about tries that fail.
 	reminder = time.Minute
 )
@@ -77,10 +79,8 @@ func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) e
 			return r.giveUp(fmt.Errorf("it has not recovered within %v: %w", patience, cause))
 		}
 		r.pause = min(max(2*r.pause, firstPause), longestPause)
-		select {
-		case <-stop:
+		if !r.sleep(stop, shortage) {
 			return storage.ErrClosed
-		case <-time.After(r.pause):
 		}
 		if !shortage {
 			r.spent += r.pause
@@ -103,6 +103,37 @@ func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) e
 			r.log.Error(r.owner+" is still unavailable", "error", cause, "downtime", downtime)
 		}
 	}
+}
+
+// sleep makes the pause before a try, and reports false if stop has ended it. A try may be costly, but a look at the free
+// space is not, so during a shortage the pause ends as soon as there is much more.
+func (r *Recovery) sleep(stop <-chan struct{}, shortage bool) bool {
+	var look <-chan time.Time
+	before, known := r.freeBytes()
+	if shortage && known {
+		look = time.Tick(lookInterval)
+	}
+	for over := time.After(r.pause); ; {
+		select {
+		case <-stop:
+			return false
+		case <-over:
+			return true
+		case <-look:
+			if free, _ := r.freeBytes(); free/2-1<<20 > before {
+				return true
+			}
+		}
+	}
+}
+
+func (r *Recovery) freeBytes() (free int64, known bool) {
+	store, ok := r.store.(storage.SpaceReporter)
+	if !ok {
+		return 0, false
+	}
+	free, err := store.FreeBytes()
+	return free, err == nil
 }
 
 func (r *Recovery) try(resume func() error) error {

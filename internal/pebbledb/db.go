@@ -50,6 +50,7 @@ type DB struct {
 	commit   sync.Mutex    // makes batches commit in the order of their numbers
 	applied  uint64        // number of the last batch, under commit
 	buffered bool          // a batch may not have left the process, under commit
+	large    bool          // a batch has been larger than a memtable, under commit
 	written  atomic.Uint64 // number of the last batch known to be in a file
 	synced   atomic.Uint64 // number of a batch known to be on the disk
 	logged   atomic.Uint64 // number of a batch in a log file that has been closed
@@ -131,6 +132,9 @@ func (d *DB) write(b *storage.Batch, durability storage.Durability) error {
 	if err := d.admit(int64(b.Size())); err != nil {
 		return err
 	}
+	if err := d.awaitFlush(int64(b.Size())); err != nil {
+		return err
+	}
 	// Growing by steps would leave as much garbage again.
 	size := b.Size() + maxOpOverhead*len(b.Ops()) + 2*stampSize
 	batch := d.db.NewBatch(pebble.WithInitialSizeBytes(size), pebble.WithMaxRetainedSizeBytes(4<<20))
@@ -158,6 +162,19 @@ func (d *DB) write(b *storage.Batch, durability storage.Durability) error {
 	err := batch.Commit(pebble.Sync) // walFS turns this into a plain write
 	d.written.Store(d.applied)
 	return err
+}
+
+// awaitFlush keeps Pebble from holding two batches that are larger than a memtable. It holds each until it is flushed, and
+// by itself would wait for that only when it has copied the next.
+func (d *DB) awaitFlush(size int64) error {
+	switch {
+	case size <= d.memtableBytes:
+		return nil
+	case d.large:
+		return d.flush(context.Background())
+	}
+	d.large = true
+	return nil
 }
 
 // maxOpOverhead is what a change takes in Pebble's batch beside its key and value: a kind, two lengths and two prefixes.

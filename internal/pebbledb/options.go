@@ -35,9 +35,9 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 		// Named, so that upgrading Pebble cannot change the format.
 		FormatMajorVersion: pebble.FormatValueSeparation,
 
-		// Pebble counts the memtables against the cache. The rest of the budget covers the buffers of
-		// flushes and compactions, and glibc, whose arenas hold some three times the cached blocks.
-		CacheSize:    opts.memory() * 2 / 7,
+		// Pebble counts the memtables against the cache. The rest of the budget covers batches, the buffers of
+		// flushes and compactions, and glibc, whose arenas hold up to four times the cached blocks.
+		CacheSize:    opts.memory() * 3 / 14,
 		MemTableSize: uint64(d.memtableBytes),
 		// Pebble keeps one spare memtable, so two take turns without allocating. More would come and
 		// go, and glibc holds on to a freed one for each thread that has allocated it.

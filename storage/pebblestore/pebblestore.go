@@ -2,7 +2,10 @@
 //
 // It never exits, panics or hangs on a disk error: the first failed write makes every later call
 // return that error until Reopen, and the files stay as a crash would have left them. Damage that
-// would shorten the stored history is reported as [storage.ErrCorrupt].
+// would shorten the stored history is reported as [storage.ErrCorrupt], and so is a missing file.
+//
+// It gives the space of deleted keys back by itself. On Linux it keeps a reserve, so that it can be
+// opened, and can delete, on a disk that is full.
 package pebblestore
 
 import (

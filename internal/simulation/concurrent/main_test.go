@@ -25,7 +25,7 @@ var (
 	storeFlag   = flag.String("store", "", `use only this store: "memory" or "pebble"`)
 	shownFlag   = flag.Int("shown", 20, "how many faults a failure shows")
 	failsFlag   = flag.Int("failures", 1, "stop after this many seeds have failed")
-	pendingFlag = flag.String("pending", "heal,logs,batch,space,room,founding", "the checks to leave out")
+	pendingFlag = flag.String("pending", "heal,batch,space,room,founding", "the checks to leave out")
 )
 
 func enforced(check string) bool { return !slices.Contains(strings.Split(*pendingFlag, ","), check) }

@@ -36,6 +36,7 @@ var layers = [][]string{
 	{"dedup", "dedup/sqldedup"},
 	{"internal/bridge", "internal/relay", "internal/strict", "internal/verify", "internal/backup"},
 	{"internal/engine"},
+	{"internal/quota"},
 	{"internal/backend"},
 	{"internal/delivery"},
 	{"internal/topiclog", "internal/timers", "internal/txn", "internal/marks"},

@@ -13,6 +13,7 @@ import (
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/relay"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
@@ -27,6 +28,7 @@ type Broker struct {
 	onStuck   func(change int)                 // may be nil
 	front     http.Handler                     // nil unless the broker is a cluster's
 	health    func() (well bool, note string)  // may be nil
+	budget    *quota.Budget                    // of its servers
 
 	crews sync.Map // the keys are the *crew of each running push consumer
 	// halts counts the calls after which the rest of a push worker's batch must not start.
@@ -70,15 +72,18 @@ func OpenStore(s storage.Store, opts *Options) (*Broker, error) {
 	if err != nil {
 		return nil, during("open", err)
 	}
-	return assemble(bridge.Parts{Backend: r, Clock: cfg.Clock, Logger: cfg.Logger, Health: r.Health}), nil
+	return assemble(bridge.Parts{Backend: r, Clock: cfg.Clock, Logger: cfg.Logger, Health: r.Health, Budget: quota.New(cfg.ServerBytes)}), nil
 }
 
 func assemble(p bridge.Parts) *Broker {
-	return &Broker{backend: p.Backend, clock: p.Clock, log: p.Logger, onChecker: p.OnChecker, onStuck: p.OnStuck, front: p.Front, health: p.Health}
+	if p.Budget == nil {
+		p.Budget = quota.New(defaultMemoryBytes)
+	}
+	return &Broker{backend: p.Backend, clock: p.Clock, log: p.Logger, onChecker: p.OnChecker, onStuck: p.OnStuck, front: p.Front, health: p.Health, budget: p.Budget}
 }
 
 func (b *Broker) parts() bridge.Parts {
-	return bridge.Parts{Backend: b.backend, Clock: b.clock, Logger: b.log, OnChecker: b.onChecker, OnStuck: b.onStuck, Front: b.front, Health: b.health}
+	return bridge.Parts{Backend: b.backend, Clock: b.clock, Logger: b.log, OnChecker: b.onChecker, OnStuck: b.onStuck, Front: b.front, Health: b.health, Budget: b.budget}
 }
 
 func init() {

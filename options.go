@@ -35,8 +35,8 @@ type Options struct {
 	FlushInterval time.Duration
 	// MaxBodyBytes limits a message's body. The default is 4 MiB, and the most is 64 MiB.
 	MaxBodyBytes int
-	// MemoryBytes is the budget for all caches and write buffers. The default is 128 MiB, and the
-	// least is 1 MiB.
+	// MemoryBytes is the budget for all caches and write buffers. The broker's servers, if it has any, share as much
+	// again for requests and answers. The default is 128 MiB, and the least is 1 MiB.
 	MemoryBytes int64
 	// MinFreeDiskBytes is the free space at which sends stop with [ErrFull], so that acks and deletes
 	// still have room. Consumed messages are deleted first. The default is 128 MiB, and a negative
@@ -59,12 +59,14 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+const defaultMemoryBytes = 128 << 20
+
 // resolve returns the options with their defaults filled in.
 func (opts *Options) resolve() (Options, error) {
 	o := orZero(opts)
 	o.FlushInterval = cmp.Or(o.FlushInterval, 500*time.Millisecond)
 	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, 4<<20)
-	o.MemoryBytes = cmp.Or(o.MemoryBytes, 128<<20)
+	o.MemoryBytes = cmp.Or(o.MemoryBytes, defaultMemoryBytes)
 	o.MinFreeDiskBytes = cmp.Or(o.MinFreeDiskBytes, 128<<20)
 	o.BacklogAlert = cmp.Or(o.BacklogAlert, 100_000)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
@@ -88,7 +90,7 @@ func (opts *Options) engineConfig() (engine.Config, error) {
 	o, err := opts.resolve()
 	cfg := engine.Config{
 		Confirm: storage.Synced, SyncInterval: o.FlushInterval,
-		MaxBodyBytes: o.MaxBodyBytes, CacheBytes: o.cacheBytes(), RequireTopics: o.RequireTopics,
+		MaxBodyBytes: o.MaxBodyBytes, CacheBytes: o.cacheBytes(), ServerBytes: o.MemoryBytes, RequireTopics: o.RequireTopics,
 		MinFreeBytes: o.MinFreeDiskBytes, AlertAt: o.BacklogAlert,
 		Logger: o.Logger, Clock: clock.System(), LongestSleep: time.Minute, Random: rand.Uint64,
 	}

@@ -3,6 +3,7 @@ package admin
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -72,6 +73,8 @@ func (v *visit) perform(w http.ResponseWriter, r *http.Request, a action) {
 		v.fail(w, errReadOnly)
 		return
 	}
+	v.account.Expect(formWeight*r.ContentLength, formWeight*r.ContentLength)
+	r.Body = io.NopCloser(v.account.Meter(v.ctx, r.Body, formWeight, 0))
 	if err := r.ParseForm(); err != nil {
 		v.fail(w, errs.Invalid("the form cannot be read: %v", err))
 		return

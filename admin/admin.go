@@ -1,7 +1,7 @@
 // Package admin is a web dashboard for a broker: rates, backlog and alerts, a search by key or ID, and
 // the means to redrive, reset, pause and resolve.
 //
-// It uses only the public API of [mq.Broker], so it serves an embedded, a remote and a test broker alike.
+// It calls only the public API of [mq.Broker], so it serves an embedded, a remote and a test broker alike.
 // Its assets are embedded, and it fetches nothing from elsewhere.
 package admin
 
@@ -16,7 +16,9 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/guard"
+	"github.com/pocketmq/mq/internal/quota"
 )
 
 // Options configures a dashboard.
@@ -34,6 +36,10 @@ type Options struct {
 const (
 	maxFormBytes = 1 << 20
 	pageTimeout  = 30 * time.Second
+	// formWeight is how many copies of a form there are at once, from its arrival to the store.
+	formWeight = 4
+	// pageBytes is what a page that reads bodies has of the servers' memory while it is built: one step of a browse.
+	pageBytes = 8 << 20
 )
 
 // NewHandler returns the dashboard of b. Mount it under any prefix that ends in a slash, with or without
@@ -48,7 +54,7 @@ func NewHandler(b *mq.Broker, opts *Options) (http.Handler, error) {
 	if opts == nil {
 		opts = &Options{}
 	}
-	d := &dashboard{broker: b, writable: opts.AllowWrites}
+	d := &dashboard{broker: b, writable: opts.AllowWrites, budget: bridge.Get[mq.Broker, mq.Options]().PartsOf(b).Budget}
 	d.templates = d.parseTemplates()
 	h, err := guard.Policy{Token: opts.Token, Hosts: opts.AllowedHosts, MaxBodyBytes: maxFormBytes}.Wrap(d)
 	if err != nil {
@@ -59,6 +65,7 @@ func NewHandler(b *mq.Broker, opts *Options) (http.Handler, error) {
 
 type dashboard struct {
 	broker    *mq.Broker
+	budget    *quota.Budget
 	writable  bool
 	templates *template.Template
 	snapshot  snapshot
@@ -70,10 +77,11 @@ type dashboard struct {
 // visit is one request, with the state of the broker that it found.
 type visit struct {
 	*dashboard
-	ctx    context.Context
-	route  string
-	params url.Values
-	stats  mq.Stats
+	ctx     context.Context
+	account *quota.Account
+	route   string
+	params  url.Values
+	stats   mq.Stats
 }
 
 // pages has a route for each page. A route is the last segment of the path, and names go into the query.
@@ -96,13 +104,21 @@ var pages = map[string]func(*visit) (page, error){
 	"cluster":      (*visit).cluster,
 }
 
+// readsBodies has the routes that load messages. The others never wait for memory, so they can show an overload.
+var readsBodies = map[string]bool{
+	"messages": true, "message": true, "body": true, "retrying": true, "search": true, "delayed": true,
+	"transactions": true, "dead-letters": true, "redrive": true, "discard": true, "commit": true, "rollback": true,
+}
+
 func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	setPolicyHeaders(w.Header())
 	if addSlash(w, r) {
 		return
 	}
 	_, route := path.Split(r.URL.Path)
-	v := &visit{dashboard: d, ctx: r.Context(), route: route, params: r.URL.Query()}
+	account := d.budget.Open(1)
+	defer account.Release()
+	v := &visit{dashboard: d, ctx: quota.With(r.Context(), account), account: account, route: route, params: r.URL.Query()}
 	act, isAction := actions[route]
 	if isAction && r.Method == http.MethodPost {
 		v.perform(w, r, act)
@@ -119,6 +135,12 @@ func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var cancel context.CancelFunc
 	v.ctx, cancel = context.WithTimeout(v.ctx, pageTimeout)
 	defer cancel()
+	if readsBodies[route] {
+		if err := account.Await(v.ctx, 0, pageBytes); err != nil {
+			v.fail(w, fmt.Errorf("the server has had no memory for this page: %w", err))
+			return
+		}
+	}
 	switch {
 	case pages[route] != nil:
 		v.show(w, http.StatusOK, pages[route])

@@ -60,6 +60,9 @@ func (v *visit) download(w http.ResponseWriter) {
 		return
 	}
 	r, err := v.record()
+	if err == nil {
+		err = v.account.Await(v.ctx, 1, len(r.Body))
+	}
 	if err != nil {
 		v.fail(w, err)
 		return

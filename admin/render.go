@@ -138,6 +138,7 @@ func (v *visit) write(w http.ResponseWriter, status int, p page) {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
+	v.account.Encoded(whole.Cap())
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
 	_, _ = w.Write(whole.Bytes())

@@ -71,7 +71,7 @@ func open(dir string, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, errors.Join(err, listener.Close(), stores.Close())
 	}
-	parts := bridge.Parts{Backend: n, Clock: engine.Clock, Logger: engine.Logger, Front: n.Front(), Health: n.Health}
+	parts := bridge.Parts{Backend: n, Clock: engine.Clock, Logger: engine.Logger, Front: n.Front(), Health: n.Health, Budget: n.NewBudget()}
 	return &Node{n, parts, hooks.Assemble(parts)}, nil
 }
 

@@ -40,7 +40,7 @@ func NewHandler(b *mq.Broker, opts *HandlerOptions) (http.Handler, error) {
 	parts := bridge.Get[mq.Broker, mq.Options]().PartsOf(b)
 	api := parts.Front
 	if api == nil {
-		api = server.New(parts.Backend, server.Config{Pulse: wire.Pulse})
+		api = server.New(parts.Backend, server.Config{Pulse: wire.Pulse, Budget: parts.Budget})
 	}
 	if opts.ReadOnly {
 		api = server.ReadOnly(api, "the server is read-only")

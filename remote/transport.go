@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/pocketmq/mq/internal/rpc/intake"
 )
 
 // silenceTime is how long a request waits for the next byte of its answer. One connection may go silent while the
@@ -16,15 +18,41 @@ const silenceTime = 30 * time.Second
 var errStalled = fmt.Errorf("the answer has stalled for %v", silenceTime)
 
 func newHTTPClient(config *tls.Config) *http.Client {
+	small := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.Clone(), ForceAttemptHTTP2: true, DisableCompression: true,
+		TLSHandshakeTimeout: 10 * time.Second, MaxIdleConnsPerHost: 256, IdleConnTimeout: 30 * time.Second,
+		ResponseHeaderTimeout: silenceTime, ReadBufferSize: 32 << 10, WriteBufferSize: 32 << 10,
+		HTTP2: &http.HTTP2Config{SendPingTimeout: 2 * time.Second, PingTimeout: 3 * time.Second},
+	}
+	large := &http.Transport{
+		Proxy: small.Proxy, TLSClientConfig: config.Clone(), Protocols: new(http.Protocols), DisableCompression: true,
+		TLSHandshakeTimeout: small.TLSHandshakeTimeout, MaxIdleConnsPerHost: small.MaxIdleConnsPerHost, IdleConnTimeout: small.IdleConnTimeout,
+		ResponseHeaderTimeout: silenceTime,
+	}
+	large.Protocols.SetHTTP1(true)
+	if config != nil {
+		large.TLSClientConfig.NextProtos = nil
+	}
 	return &http.Client{
-		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.Clone(), ForceAttemptHTTP2: true, DisableCompression: true,
-			TLSHandshakeTimeout: 10 * time.Second, MaxIdleConnsPerHost: 256, IdleConnTimeout: 30 * time.Second,
-			ResponseHeaderTimeout: silenceTime, ReadBufferSize: 32 << 10, WriteBufferSize: 32 << 10,
-			HTTP2: &http.HTTP2Config{SendPingTimeout: 2 * time.Second, PingTimeout: 3 * time.Second},
-		},
+		Transport:     bySize{small, large},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
+}
+
+// bySize gives each large request a connection to itself. The server may let it wait for memory, and under HTTP/2 that
+// would hold up the acks and heartbeats on the same connection.
+type bySize struct{ small, large *http.Transport }
+
+func (t bySize) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.ContentLength > intake.SmallBytes {
+		return t.large.RoundTrip(r)
+	}
+	return t.small.RoundTrip(r)
+}
+
+func (t bySize) CloseIdleConnections() {
+	t.small.CloseIdleConnections()
+	t.large.CloseIdleConnections()
 }
 
 // requester presents a token, if there is one, and gives up on an answer that stalls.

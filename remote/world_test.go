@@ -37,6 +37,7 @@ type world struct {
 	t      *testing.T
 	store  *memstore.Store
 	broker *mq.Broker
+	memory int64 // the broker's MemoryBytes
 	// between, if set, stands between the network and the handler.
 	between func(http.Handler) http.Handler
 	// afterWrite, if set, runs once the next write has been stored.
@@ -76,7 +77,7 @@ func (s keptOpen) Apply(b *storage.Batch, d storage.Durability) error {
 func (keptOpen) Close() error { return nil }
 
 func (w *world) start() {
-	b, err := mq.OpenStore(keptOpen{w.store, w}, &mq.Options{Logger: quiet})
+	b, err := mq.OpenStore(keptOpen{w.store, w}, &mq.Options{Logger: quiet, MemoryBytes: w.memory})
 	require.NoError(w.t, err)
 	h, err := remote.NewHandler(b, nil)
 	require.NoError(w.t, err)

@@ -9,6 +9,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/quota"
 )
 
 // Parts is what a broker is made of.
@@ -26,6 +27,8 @@ type Parts struct {
 	// Health, if set, reports whether a broker that has not failed is well, and says in words that anybody may read what
 	// is wrong or what it waits for.
 	Health func() (well bool, note string)
+	// Budget is the memory that the broker's servers share. Assemble makes one of the default size if it is nil.
+	Budget *quota.Budget
 }
 
 // Hooks reaches into package mq.

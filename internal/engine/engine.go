@@ -33,6 +33,7 @@ type Config struct {
 	SyncInterval  time.Duration
 	MaxBodyBytes  int
 	CacheBytes    int64
+	ServerBytes   int64 // for those who serve the engine over a network
 	MinFreeBytes  int64 // no guard unless positive
 	AlertAt       int64 // no alerts unless positive
 	OnAlert       func(backend.Alert)

@@ -10,6 +10,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/trace"
 )
 
@@ -113,12 +114,13 @@ func (e *Engine) Poll(ctx context.Context, id backend.ConsumerID, req backend.Re
 				return err
 			}
 			var more bool
-			switch records, more = m.poll(req.Max); {
+			switch records, more, err = m.poll(req.Max, quota.From(ctx)); {
 			case e.journal.Err() != nil:
 				m.returned = nil // The records are not returned, so a successor must not go on behind them.
 				return nil
-			case len(records) > 0 || timedOut && !more:
+			case len(records) > 0 || err == nil && timedOut && !more:
 				return nil
+			case err != nil:
 			case more:
 				err = e.await(ctx, m.subscription.backpressure())
 			default:
@@ -133,11 +135,14 @@ func (e *Engine) Poll(ctx context.Context, id backend.ConsumerID, req backend.Re
 }
 
 // poll returns up to limit messages. It passes over a bounded number, and reports whether that stopped it.
-func (m *member) poll(limit int) (records []backend.Record, more bool) {
+// It also stops, with an error, at a message for which the account has no room.
+func (m *member) poll(limit int, account *quota.Account) (records []backend.Record, more bool, err error) {
 	s, t := m.subscription, m.subscription.topic
 	if s.halted() {
-		return nil, false
+		return nil, false, account.Admit(0, 0)
 	}
+	maxCount, maxBytes := account.Limit()
+	limit, maxBytes = min(limit, maxCount), min(receiveBytes, maxBytes)
 	if m.lost {
 		m.seq, m.lost = t.log.SeekOffsets(m.offset), false
 	}
@@ -153,6 +158,9 @@ func (m *member) poll(limit int) (records []backend.Record, more bool) {
 				more = m.handOverQueue(message) || more
 				break
 			}
+			if err = account.Admit(len(records)+1, size+len(message.Payload)); err != nil {
+				break
+			}
 			records, size = append(records, t.record(message)), size+len(message.Payload)
 			m.returned[message.Queue] = message.Offset + 1
 			s.Note(message.Seq, trace.Event{Kind: trace.Delivered, Attempt: 1}, uint64(m.consumer.id))
@@ -161,7 +169,7 @@ func (m *member) poll(limit int) (records []backend.Record, more bool) {
 		if unread {
 			m.polled[message.Queue] = message.Offset + 1
 		}
-		if passed++; len(records) == limit || size >= receiveBytes || passed-len(records) >= 4*stepCount {
+		if passed++; len(records) == limit || size >= maxBytes || passed-len(records) >= 4*stepCount {
 			more = true
 			break
 		}
@@ -170,7 +178,7 @@ func (m *member) poll(limit int) (records []backend.Record, more bool) {
 		s.MustSave()
 		s.saveSoon()
 	}
-	return records, more
+	return records, more, cmp.Or(err, account.Admit(len(records), size))
 }
 
 // pollLimit returns the sequence number that members may not pass. A message group may change its queue at

@@ -11,6 +11,7 @@ import (
 	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/topiclog"
 	"github.com/pocketmq/mq/storage"
 )
@@ -26,9 +27,12 @@ type receive struct {
 	since   int64          // when the first lease began
 	suspect bool           // a handler must not run before its start is written
 	after   journal.Ticket // the leases must not be used before this batch is confirmed
+
+	account  *quota.Account // its server's, or nil
+	maxBytes int
 }
 
-func (r *receive) full() bool { return len(r.leases) >= r.Max || r.size >= receiveBytes }
+func (r *receive) full() bool { return len(r.leases) >= r.Max || r.size >= r.maxBytes }
 
 // aged reports whether looking for more would cost the first lease a fair part of its time.
 func (r *receive) aged(now int64) bool { return now-r.since >= int64(r.Invisible/16) }
@@ -77,6 +81,7 @@ func checkReceive(req backend.ReceiveRequest) error {
 // collect leases what is ready, and waits if nothing is.
 func (c *consumer) collect(ctx context.Context, r *receive) error {
 	e := c.engine
+	r.limit(ctx)
 	if r.Wait < 0 { // it must not depend on an alarm that is late
 		for _, m := range c.members {
 			m.subscription.expire()
@@ -93,6 +98,9 @@ func (c *consumer) collect(ctx context.Context, r *receive) error {
 			last = c.first.subscription
 			c.take(c.first, r)
 			err = e.refusal()
+		}
+		if err == nil {
+			err = e.admitAnswer(r)
 		}
 		if slept {
 			c.passOn()
@@ -119,7 +127,7 @@ func (c *consumer) take(m *member, r *receive) {
 	if c.dequeue(m); s.halted() {
 		return
 	}
-	req := delivery.Request{Holder: uint64(c.id), Max: r.Max - len(r.leases), MaxBytes: receiveBytes - r.size, PerLane: r.PerGroup}
+	req := delivery.Request{Holder: uint64(c.id), Max: r.Max - len(r.leases), MaxBytes: r.maxBytes - r.size, PerLane: r.PerGroup}
 	req.Filter, req.KeepsLane = m.filterIndex(), c.keepsLanes()
 	if c.Kind == backend.Simple {
 		if len(r.leases) == 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
@@ -39,6 +40,9 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 		case cfg.WhenFull == backend.BlockWhenFull && t != a.source:
 			if a.hasty {
 				return false, errs.ErrWouldWait
+			}
+			if err := quota.From(ctx).Park(); err != nil && a.source == nil { // An ack waits where it is.
+				return false, err
 			}
 			return false, e.awaitSignal(ctx, &t.room)
 		case cfg.WhenFull != backend.DropOldestWhenFull || d.excess() > t.log.Bytes()-d.spared:

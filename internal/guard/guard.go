@@ -1,11 +1,10 @@
-// Package guard decides which requests may reach a broker, and how much time and memory their senders may take.
+// Package guard decides which requests may reach a broker, and how much time their senders may take.
 package guard
 
 import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"fmt"
-	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -25,9 +24,6 @@ type Policy struct {
 	Hosts []string
 	// MaxBodyBytes is the size limit of a request's body.
 	MaxBodyBytes int64
-	// Budget, if set, limits all bodies together. What a handler has read counts until it next writes, so a stream pays
-	// for one message at a time.
-	Budget *Budget
 }
 
 // CheckToken refuses a token that an HTTP header cannot carry unchanged.
@@ -59,20 +55,10 @@ func (p Policy) Wrap(next http.Handler) (http.Handler, error) {
 			http.Error(w, "the token is missing or wrong; in a browser, enter it as the password", http.StatusUnauthorized)
 		case r.ContentLength > p.MaxBodyBytes:
 			http.Error(w, fmt.Sprintf("the request has %d bytes, and the limit is %d", r.ContentLength, p.MaxBodyBytes), http.StatusRequestEntityTooLarge)
-		case p.Budget != nil && r.ContentLength != 0:
-			w.share = p.Budget.Share()
-			defer w.share.Close()
-			r.Body = readCloser{w.share.Count(r.Body), r.Body} // r is a copy
-			next.ServeHTTP(w, r)
 		default:
 			next.ServeHTTP(w, r)
 		}
 	}), nil
-}
-
-type readCloser struct {
-	io.Reader
-	io.Closer
 }
 
 func (p Policy) serves(host string) bool {

@@ -17,9 +17,24 @@ const (
 	leastRate = 64 << 10
 	// piece is how much of a large write a client that has stopped reading gets time for.
 	piece = 256 << 10
+	// maxStall limits one wait, however much time earlier bytes have earned. It is not shorter because a socket
+	// takes more only once a third of its buffer is free, which at leastRate can be after 21 s.
+	maxStall = 30 * time.Second
 )
 
 func allowance(bytes int) time.Duration { return slack + time.Duration(bytes/leastRate)*time.Second }
+
+// Pace returns a writer and a request that fail for a client that is too slow, or whose body exceeds a size.
+func Pace(w http.ResponseWriter, r *http.Request, maxBody int64) (http.ResponseWriter, *http.Request) {
+	return paced(w, r, maxBody)
+}
+
+// HTTP2 returns settings under which a request that is not being read, since it waits for memory, holds up no other
+// on its connection: the connection's window has room for those of all streams.
+func HTTP2() *http.HTTP2Config {
+	const streams, window = 256, 128 << 10
+	return &http.HTTP2Config{MaxConcurrentStreams: streams, MaxReceiveBufferPerStream: window, MaxReceiveBufferPerConnection: streams * window}
+}
 
 func paced(w http.ResponseWriter, r *http.Request, maxBody int64) (*pacedWriter, *http.Request) {
 	control := http.NewResponseController(w)
@@ -50,7 +65,7 @@ func (b *pacedBody) Read(p []byte) (n int, _ error) {
 		return 0, b.err
 	}
 	began := time.Now()
-	_ = b.control.SetReadDeadline(began.Add(allowance(b.read) - b.waited))
+	_ = b.control.SetReadDeadline(began.Add(min(allowance(b.read)-b.waited, maxStall)))
 	n, b.err = b.ReadCloser.Read(p)
 	b.read, b.waited = b.read+n, b.waited+time.Since(began)
 	if errors.Is(b.err, io.EOF) || !b.drained {
@@ -64,17 +79,13 @@ type pacedWriter struct {
 	http.ResponseWriter
 	control  *http.ResponseController
 	hijacked bool
-	share    *Share // the request's, or nil
 }
 
 func (w *pacedWriter) Write(p []byte) (written int, _ error) {
-	if w.share != nil {
-		w.share.Release()
-	}
 	defer w.disarm()
 	for began := time.Now(); ; {
 		end := min(written+piece, len(p))
-		_ = w.control.SetWriteDeadline(began.Add(allowance(end)))
+		_ = w.control.SetWriteDeadline(time.Now().Add(min(allowance(end)-time.Since(began), maxStall)))
 		n, err := w.ResponseWriter.Write(p[written:end])
 		if written += n; err != nil || end == len(p) {
 			return written, err

@@ -65,7 +65,7 @@ func (n *Node) takeOver() {
 	}
 	e, err := engine.Open(term, n.cfg.Engine)
 	if n.check(term, err); err == nil {
-		api := server.New(clustered{e, n}, server.Config{Pulse: n.cfg.Pulse, Verify: term.Verify})
+		api := server.New(clustered{e, n}, server.Config{Pulse: n.cfg.Pulse, Verify: term.Verify, Budget: n.budget})
 		n.reign.Store(&reign{n.replica(), term, e, api})
 	}
 }

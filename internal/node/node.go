@@ -15,6 +15,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/replica"
 	"github.com/pocketmq/mq/internal/rpc/client"
 )
@@ -48,7 +49,8 @@ type Node struct {
 	network *network
 	web     *http.Server
 	front   http.Handler
-	removed atomic.Bool // the leader has said so
+	budget  *quota.Budget // of the network API
+	removed atomic.Bool   // the leader has said so
 
 	leaderless atomic.Pointer[condition] // why the node has no leader, as of the last look
 	refusal    atomic.Pointer[string]    // why the node could not found or join a cluster at its last try
@@ -68,6 +70,7 @@ type Node struct {
 // Open starts a node. It owns the stores and the listener if it succeeds.
 func Open(stores replica.Stores, cfg Config) (*Node, error) {
 	n := &Node{cfg: cfg, log: cfg.Engine.Logger.With("node", cfg.ID)}
+	n.budget = quota.New(cfg.Engine.ServerBytes / 2)
 	n.network = newNetwork(n)
 	if err := n.checkSeed(stores.State); err != nil {
 		return nil, err
@@ -123,6 +126,10 @@ func (n *Node) Leader() string {
 
 // Front serves the network API. It passes calls on to the leader, unless they ask for a stale answer.
 func (n *Node) Front() http.Handler { return n.front }
+
+// NewBudget returns the half of the servers' memory that is for the gateway and the dashboard. They are clients of the
+// network API, which would wait for ever for memory that they hold, so it has the other half to itself.
+func (n *Node) NewBudget() *quota.Budget { return quota.New(n.cfg.Engine.ServerBytes / 2) }
 
 // Stale returns a backend that reads the node's own copy. Closing it does nothing.
 func (n *Node) Stale() backend.Backend {

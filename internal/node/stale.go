@@ -73,7 +73,7 @@ func (n *Node) openView() (*view, error) {
 	if v.engine, err = engine.View(store, n.cfg.Engine); err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
-	v.api = server.New(clustered{v.engine, n}, server.Config{Pulse: n.cfg.Pulse, Sessionless: true})
+	v.api = server.New(clustered{v.engine, n}, server.Config{Pulse: n.cfg.Pulse, Sessionless: true, Budget: n.budget})
 	v.fresh, n.open = time.Now().Add(10*time.Since(began)), append(n.open, v)
 	v.expiry = time.AfterFunc(viewTime, func() {
 		n.viewMu.Lock()

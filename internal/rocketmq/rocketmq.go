@@ -13,7 +13,7 @@ import (
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/guard"
+	"github.com/pocketmq/mq/internal/quota"
 )
 
 // The names under which the gateway appears in routes.
@@ -21,6 +21,9 @@ const (
 	ClusterName = "DefaultCluster"
 	BrokerName  = "pocketmq"
 )
+
+// BodyWeight is how many copies of a body that is read or inflated there are at once, until it is stored.
+const BodyWeight = 3
 
 // Host is the broker as a protocol sees it.
 type Host struct {
@@ -34,20 +37,15 @@ type Host struct {
 	// Advertise is the address for routes. If it is empty, that is the one which the client has used.
 	Advertise string
 	Checks    *Checks
-	// Budget limits the requests of all connections together. Its refusal is ErrBusy.
-	Budget *guard.Budget
+	// Budget is the memory for requests and answers, which the broker's other servers share.
+	Budget *quota.Budget
 }
-
-const budgetBytes = 256 << 20
-
-// ErrBusy refuses a request for which the gateway has no room now.
-var ErrBusy = fmt.Errorf("%w: the gateway is reading %d MiB of requests, which is its limit; try again", errs.ErrUnavailable, budgetBytes>>20)
 
 // NewHost returns a host without credentials. Its checks end with life.
 func NewHost(life context.Context, p bridge.Parts) *Host {
 	return &Host{
-		Backend: p.Backend, Clock: p.Clock, Logger: p.Logger, Virtual: p.OnChecker != nil, Checks: newChecks(life, p),
-		Budget: guard.NewBudget(budgetBytes, func() error { return ErrBusy }),
+		Backend: quota.Wrap(p.Backend), Clock: p.Clock, Logger: p.Logger, Virtual: p.OnChecker != nil, Checks: newChecks(life, p),
+		Budget: p.Budget,
 	}
 }
 

@@ -52,6 +52,7 @@ func (s clusterSite) open(o *mq.Options) (*mq.Broker, error) {
 		return nil, err
 	}
 	engine.Confirm, engine.Replicated = storage.Synced, true
+	engine.ServerBytes = 2 * serverBytes
 	listeners := map[string]*conns.Listener{}
 	for _, addr := range clusterPeers {
 		listeners[addr] = conns.NewListener(addr)

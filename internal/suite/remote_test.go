@@ -10,9 +10,13 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/memnet"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rpc/server"
 	"github.com/pocketmq/mq/remote"
 )
+
+// serverBytes is what a server has whatever the size of the caches, so that a small one does not shorten its batches.
+const serverBytes = 128 << 20
 
 // remoteSite reaches a broker through a client, HTTP and a server. The server has no pulse, since tests pass years.
 type remoteSite struct{ site }
@@ -27,7 +31,7 @@ func (s remoteSite) open(o *mq.Options) (*mq.Broker, error) {
 		return nil, err
 	}
 	hooks := bridge.Get[mq.Broker, mq.Options]()
-	srv := memnet.Serve(server.New(hooks.PartsOf(far).Backend, server.Config{}))
+	srv := memnet.Serve(server.New(hooks.PartsOf(far).Backend, server.Config{Budget: quota.New(serverBytes)}))
 	transport := &http.Transport{DialContext: srv.Dial, MaxIdleConnsPerHost: 256}
 	near, err := remote.Dial(context.Background(), memnet.URL, &remote.Options{HTTPClient: &http.Client{Transport: transport}, Logger: o.Logger})
 	closeFar := func() error { return errors.Join(srv.Close(), far.Close()) }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/demo"
+	"github.com/pocketmq/mq/internal/guard"
 )
 
 const (
@@ -86,7 +87,7 @@ func (s *Server) Serve(ctx context.Context, b *mq.Broker) error {
 	var unused unusedConns
 	web := &http.Server{
 		Handler: handler, TLSConfig: s.cfg.TLS, ConnState: unused.track,
-		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes, HTTP2: guard.HTTP2(),
 		ErrorLog: slog.NewLogLogger(s.cfg.Logger.Handler(), slog.LevelWarn),
 	}
 	web.RegisterOnShutdown(unused.close)

@@ -6,12 +6,17 @@ import (
 	"crypto/sha1"
 	"encoding/hex"
 	"errors"
+	"math"
 	"net/http"
 	"regexp"
 
 	"connectrpc.com/connect"
 
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/guard"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+	"github.com/pocketmq/mq/internal/rpc/intake"
 )
 
 // call is what a handler knows of its request beside the message.
@@ -20,6 +25,9 @@ type call struct {
 	authority string // the host and port that the client has asked for
 	remote    string // the address of its connection
 }
+
+// answerWeight is how many bytes of memory a byte of an answer takes: its payload and its encoding.
+const answerWeight = 2
 
 type callKey struct{}
 
@@ -37,11 +45,17 @@ func (s *Server) serveCall(w http.ResponseWriter, r *http.Request) {
 		_ = connect.NewErrorWriter().Write(w, r, connect.NewError(connect.CodeUnimplemented, errors.New("there is no such method")))
 		return
 	}
+	account := s.host.Budget.Open(answerWeight)
+	defer account.Release()
+	if r.URL.Path != telemetryPath { // Its client may be silent for as long as it likes.
+		w, r = guard.Pace(w, r, math.MaxInt64)
+	}
+	r = r.WithContext(quota.With(r.Context(), account))
+	body := intake.Reader{Account: account, Type: m.request, MaxBytes: int64(m.maxBytes)}.Frames(r.Context(), r.Body)
+	r.Body = body
 	err := s.authenticate(r.Header)
-	body := &frames{ReadCloser: r.Body, maxBytes: m.maxBytes, share: s.host.Budget.Share()}
-	defer body.share.Close()
-	if r.Body = body; err == nil && r.URL.Path != telemetryPath {
-		err = body.awaitFirst(w)
+	if err == nil && r.URL.Path != telemetryPath {
+		err = explainIntake(body.Next())
 	}
 	s.run(func() {
 		var c *client
@@ -55,6 +69,17 @@ func (s *Server) serveCall(w http.ResponseWriter, r *http.Request) {
 		defer s.leave(c)
 		m.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, call{c, r.Host, r.RemoteAddr})))
 	})
+}
+
+// explainIntake gives a code to the failure to read a call's one request.
+func explainIntake(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, errs.ErrTooLarge):
+		return refuse(pb.Code_PAYLOAD_TOO_LARGE, "%w", err)
+	}
+	return refuse(pb.Code_BAD_REQUEST, "the request has no message")
 }
 
 // refusing answers any method with a status, and reads nothing.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
+	"context"
 	"crypto/md5"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
@@ -23,7 +25,7 @@ import (
 const groupProperty, transactionProperty = "__SHARDINGKEY", "__transactionId__"
 
 // outgoing converts a client's message, which it changes. Room is how long its body may be once it is inflated.
-func (s *Server) outgoing(m *pb.Message, room int) (out backend.Outgoing, err error) {
+func (s *Server) outgoing(ctx context.Context, m *pb.Message, room int) (out backend.Outgoing, err error) {
 	p := m.GetSystemProperties()
 	switch {
 	case p.GetMessageId() == "":
@@ -31,7 +33,7 @@ func (s *Server) outgoing(m *pb.Message, room int) (out backend.Outgoing, err er
 	case p.MessageType > pb.MessageType_TRANSACTION:
 		return out, refuse(pb.Code_NOT_IMPLEMENTED, "PocketMQ has no lite or priority messages")
 	case p.BodyEncoding == pb.Encoding_GZIP:
-		if m.Body, err = inflate(m.Body, min(room, maxBodyBytes)); err != nil {
+		if m.Body, err = inflate(ctx, m.Body, min(room, maxBodyBytes)); err != nil {
 			return out, err
 		}
 	}
@@ -63,12 +65,15 @@ func markTransactional(m *pb.Message) {
 	}
 }
 
-func inflate(body []byte, limit int) ([]byte, error) {
+// inflate charges the call for what it allocates.
+func inflate(ctx context.Context, body []byte, limit int) ([]byte, error) {
 	r, err := gzip.NewReader(bytes.NewReader(body))
 	if err == nil {
-		body, err = io.ReadAll(io.LimitReader(r, int64(limit)+1))
+		body, err = io.ReadAll(quota.From(ctx).Meter(ctx, io.LimitReader(r, int64(limit)+1), rocketmq.BodyWeight, 0))
 	}
 	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
 	case err != nil:
 		return nil, refuse(pb.Code_MESSAGE_CORRUPTED, "the body is marked as gzip, and is not: %w", err)
 	case len(body) > limit:

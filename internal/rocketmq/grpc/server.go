@@ -11,16 +11,19 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/pocketmq/mq/internal/conns"
+	"github.com/pocketmq/mq/internal/guard"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
 )
 
 const (
-	maxStreams     = 256 // of one connection
 	maxHeaderBytes = 32 << 10
-	// transferTime is how long a peer has to send a request, to take an answer, or to reply to a ping.
+	// transferTime is how long a peer has to send headers, to take any bytes, or to reply to a ping.
 	transferTime = 20 * time.Second
 )
 
@@ -45,25 +48,29 @@ func New(host *rocketmq.Host) *Server {
 		Handler: http.HandlerFunc(s.serveCall), Protocols: new(http.Protocols), ConnState: s.countConn,
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: transferTime, IdleTimeout: 5 * time.Minute,
 		ErrorLog: slog.NewLogLogger(host.Logger.Handler(), slog.LevelDebug),
-		HTTP2: &http.HTTP2Config{
-			MaxConcurrentStreams: maxStreams, SendPingTimeout: transferTime, PingTimeout: transferTime, WriteByteTimeout: transferTime,
-		},
+		HTTP2:    guard.HTTP2(),
 	}
+	s.http.HTTP2.SendPingTimeout, s.http.HTTP2.PingTimeout, s.http.HTTP2.WriteByteTimeout = transferTime, transferTime, transferTime
 	s.http.Protocols.SetUnencryptedHTTP2(true)
 	s.running.Go(func() { _ = s.http.Serve(s.listener) }) // it ends only with Close
 	return s
 }
 
-// method is a handler and the size of the largest message that it reads.
+// method is a handler, with the size limit and the type of the messages that it reads.
 type method struct {
 	http.Handler
 	maxBytes int
+	request  protoreflect.MessageDescriptor
+}
+
+func typeOf[Message any]() protoreflect.MessageDescriptor {
+	return any(new(Message)).(proto.Message).ProtoReflect().Descriptor()
 }
 
 func (s *Server) mount() map[string]method {
 	methods := map[string]method{
-		telemetryPath: {connect.NewBidiStreamHandler(telemetryPath, s.telemetry, reading(maxRequestBytes)), maxRequestBytes},
-		receivePath:   {connect.NewServerStreamHandlerSimple(receivePath, s.receiveMessage, reading(maxRequestBytes)), maxRequestBytes},
+		telemetryPath: {connect.NewBidiStreamHandler(telemetryPath, s.telemetry, reading(maxRequestBytes)), maxRequestBytes, typeOf[pb.TelemetryCommand]()},
+		receivePath:   {connect.NewServerStreamHandlerSimple(receivePath, s.receiveMessage, reading(maxRequestBytes)), maxRequestBytes, typeOf[pb.ReceiveMessageRequest]()},
 	}
 	unary(methods, "QueryRoute", maxRequestBytes, s.queryRoute)
 	unary(methods, "Heartbeat", maxRequestBytes, heartbeat)
@@ -76,7 +83,7 @@ func (s *Server) mount() map[string]method {
 	unary(methods, "ChangeInvisibleDuration", maxRequestBytes, changeInvisibleDuration)
 	unary(methods, "ForwardMessageToDeadLetterQueue", maxRequestBytes, forwardToDeadLetters)
 	for _, name := range []string{"PullMessage", "UpdateOffset", "GetOffset", "QueryOffset", "SyncLiteSubscription"} {
-		methods[pb.ServicePath+name] = method{refusing(refuse(pb.Code_NOT_IMPLEMENTED, "PocketMQ does not support %s", name)), maxRequestBytes}
+		methods[pb.ServicePath+name] = method{refusing(refuse(pb.Code_NOT_IMPLEMENTED, "PocketMQ does not support %s", name)), maxRequestBytes, typeOf[pb.Ignored]()}
 	}
 	return methods
 }
@@ -86,9 +93,11 @@ const telemetryPath, receivePath = pb.ServicePath + "Telemetry", pb.ServicePath 
 // unary mounts a call, whose failures travel in its response.
 func unary[Req, Res any](methods map[string]method, name string, maxBytes int, call func(context.Context, *client, *Req) *Res) {
 	handler := connect.NewUnaryHandlerSimple(pb.ServicePath+name, func(ctx context.Context, req *Req) (*Res, error) {
+		defer quota.From(ctx).ReleaseRequest()
+		defer proto.Reset(any(req).(proto.Message)) // Connect holds on to it while it writes the answer.
 		return call(ctx, callerOf(ctx), req), nil
 	}, reading(maxBytes))
-	methods[pb.ServicePath+name] = method{handler, maxBytes}
+	methods[pb.ServicePath+name] = method{handler, maxBytes, typeOf[Req]()}
 }
 
 func (s *Server) countConn(conn net.Conn, state http.ConnState) {

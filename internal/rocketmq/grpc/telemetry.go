@@ -9,6 +9,8 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
 )
 
@@ -44,6 +46,9 @@ func (s *Server) telemetry(ctx context.Context, stream *telemetryStream) error {
 	stop()
 	c.detach(ses)
 	<-written
+	if errors.Is(err, errs.ErrTooLarge) {
+		err = explainIntake(err)
+	}
 	if _, refused := errors.AsType[refusal](err); refused {
 		return stream.Send(&pb.TelemetryCommand{Status: status(err)})
 	} else if errors.Is(err, io.EOF) {
@@ -61,6 +66,7 @@ func (ses *session) read(ctx context.Context, c *client, stream *telemetryStream
 		if err != nil {
 			return err
 		}
+		quota.From(ctx).ReleaseRequest()
 	}
 }
 

@@ -1,37 +1,23 @@
 package remoting_test
 
 import (
-	"net"
+	"bytes"
+	"compress/zlib"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/bridge"
-	"github.com/pocketmq/mq/internal/guard"
-	"github.com/pocketmq/mq/internal/rocketmq"
-	"github.com/pocketmq/mq/internal/rocketmq/remoting"
-	"github.com/pocketmq/mq/mqtest"
+	"github.com/pocketmq/mq/internal/quota"
 )
 
-// tight is a body of which a tight server has room for one.
+// tight is a body of which a tight budget has room for one.
 var tight = strings.Repeat("x", 1<<20)
 
-// startTight serves pipes, on which a write returns once it has been read.
-func startTight(t *testing.T, credentials map[string]string) (dial func() *peer) {
-	host := rocketmq.NewHost(t.Context(), bridge.Get[mq.Broker, mq.Options]().PartsOf(mqtest.New(t, nil).Broker))
-	host.Credentials, host.Budget = credentials, guard.NewBudget(int64(len(tight)), func() error { return rocketmq.ErrBusy })
-	s := remoting.New(host)
-	t.Cleanup(func() { require.NoError(t, s.Close()) })
-	return func() *peer {
-		near, far := net.Pipe()
-		s.ServeConn(far)
-		return &peer{Conn: near, t: t}
-	}
-}
+func tightBudget() *quota.Budget { return quota.New(6 << 20) }
 
-// begin writes a send but for its last byte, which finish writes.
+// begin writes a send but for its last byte, which finish writes. On a pipe, a write returns once it has been read.
 func (p *peer) begin(extFields string) (finish func() frame) {
 	data := framed(0, `{"code":10,"extFields":`+extFields+`}`, tight)
 	write := func(b []byte) {
@@ -46,24 +32,50 @@ func (p *peer) begin(extFields string) (finish func() frame) {
 	}
 }
 
-func TestConnectionsShareALimitOnRequests(t *testing.T) {
-	dial := startTight(t, nil)
-	first, second := dial(), dial()
-	finish := first.begin(`{"topic":"orders"}`)
-	require.Contains(t, second.expect(14, 10, toOrders, tight).Remark, "try again")
-	second.expect(0, 10, toOrders, "small")
-	require.Zero(t, finish().Code)
-	first.expect(0, 105, toOrders, "")
-	second.expect(0, 10, toOrders, tight)
+func TestASendWaitsForMemoryForAsLongAsItsClientWould(t *testing.T) {
+	var packed bytes.Buffer
+	w := zlib.NewWriter(&packed)
+	_, err := w.Write([]byte(tight))
+	require.NoError(t, err)
+	require.NoError(t, w.Close())
+
+	inBubble(t, func(t *testing.T, s piped) {
+		s.host.Budget = tightBudget()
+		first, second := s.dial(), s.dial()
+		finish := first.begin(`{"topic":"orders"}`)
+		require.Equal(t, 3*time.Second, timed(func() { require.Contains(t, second.expect(14, 10, toOrders, tight).Remark, "try again") }))
+		require.Contains(t, second.expect(14, 10, fields{"topic": "orders", "sysFlag": "1"}, packed.String()).Remark, "try again")
+		require.Zero(t, timed(func() { second.expect(0, 10, toOrders, "small") }))
+
+		codes := make(chan int)
+		time.AfterFunc(time.Second, func() { codes <- finish().Code })
+		require.Equal(t, time.Second, timed(func() { second.expect(0, 10, toOrders, tight) }))
+		require.Zero(t, <-codes)
+	})
 }
 
 func TestABodyWithoutAKnownSignerTakesNoRoom(t *testing.T) {
-	dial := startTight(t, map[string]string{"key": "sesame"})
-	for _, unknown := range []string{`{"AccessKey":"key"}`, `{"AccessKey":"nobody","Signature":"x"}`} {
-		finish := dial().begin(unknown)
-		known := dial()
-		known.expect(16, 10, fields{"AccessKey": "key", "Signature": "wrong"}, tight) // not 14, so it had room
-		known.expect(16, 105, nil, "")
-		require.Equal(t, 16, finish().Code)
-	}
+	inBubble(t, func(t *testing.T, s piped) {
+		s.host.Budget, s.host.Credentials = tightBudget(), map[string]string{"key": "sesame"}
+		for _, unknown := range []string{`{"AccessKey":"key"}`, `{"AccessKey":"nobody","Signature":"x"}`} {
+			finish := s.dial().begin(unknown)
+			known := s.dial()
+			known.expect(16, 10, fields{"AccessKey": "key", "Signature": "wrong"}, tight) // not 14, so it had room
+			known.expect(16, 105, nil, "")
+			require.Equal(t, 16, finish().Code)
+		}
+	})
+}
+
+func TestAPullWaitsForMemory(t *testing.T) {
+	inBubble(t, func(t *testing.T, s piped) {
+		s.host.Budget = tightBudget()
+		p := s.member("one")
+		p.expect(0, 10, fields{"topic": "orders", "queueId": "0"}, tight)
+		other := s.host.Budget.Open(1)
+		require.NoError(t, other.Admit(1, 1<<30))
+		time.AfterFunc(5*time.Second, other.Release)
+		pull := fields{"consumerGroup": "billing", "topic": "orders", "queueId": "0", "queueOffset": "0", "maxMsgNums": "32"}
+		require.Equal(t, 5*time.Second, timed(func() { require.Contains(t, string(p.expect(0, 11, pull, "").body), tight) }))
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rocketmq"
 )
 
@@ -29,6 +30,9 @@ const (
 	// answer to one, although its connection has closed.
 	partingTime = 100 * time.Millisecond
 )
+
+// answerWeight is how many bytes of memory a byte of an answer takes: its payload, the body as it grows, and the frame.
+const answerWeight = 3
 
 // maxWarnings is how many refusals are logged for one connection. Clients hide some from their users.
 const maxWarnings = 8
@@ -49,6 +53,7 @@ type conn struct {
 	groups    map[string]*membership
 	producers map[string]func() // by group, how to leave its checkers
 	gathered  []gatheredSend
+	account   *quota.Account // for the requests since the last flush
 
 	pulls, turns chan struct{} // semaphores: the open pulls, and those that hold messages
 	hasPulled    atomic.Bool
@@ -62,7 +67,7 @@ type conn struct {
 func newConn(life context.Context, host *rocketmq.Host, socket net.Conn) *conn {
 	c := &conn{
 		host: host, socket: socket, address: cmp.Or(host.Advertise, socket.LocalAddr().String()),
-		groups: map[string]*membership{}, producers: map[string]func(){},
+		groups: map[string]*membership{}, producers: map[string]func(){}, account: host.Budget.Open(answerWeight),
 		pulls: make(chan struct{}, maxPulls), turns: make(chan struct{}, maxTurns), writing: make(chan struct{}, 1),
 	}
 	c.storeHost = parseHost(c.address)

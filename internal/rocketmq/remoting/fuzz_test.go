@@ -51,7 +51,7 @@ func FuzzBatch(f *testing.F) {
 	f.Add(append(bytes.Clone(one), one...), 0)
 	f.Add([]byte("x\x9c\x03\x00\x00\x00\x00\x01"), flagCompressed)
 	f.Fuzz(func(t *testing.T, data []byte, sysFlag int) {
-		body, err := inflate(data, sysFlag)
+		body, err := inflate(data, sysFlag, func(r io.Reader) io.Reader { return r })
 		if err != nil {
 			return
 		}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"compress/zlib"
+	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
 
@@ -33,7 +36,8 @@ type entry struct {
 	body       []byte
 }
 
-func inflate(body []byte, sysFlag int) ([]byte, error) {
+// inflate reads what it allocates through a meter.
+func inflate(body []byte, sysFlag int, meter func(io.Reader) io.Reader) ([]byte, error) {
 	if sysFlag&flagCompressed == 0 {
 		return body, nil
 	}
@@ -42,9 +46,11 @@ func inflate(body []byte, sysFlag int) ([]byte, error) {
 	}
 	r, err := zlib.NewReader(bytes.NewReader(body))
 	if err == nil {
-		body, err = io.ReadAll(io.LimitReader(r, maxFrame+1))
+		body, err = io.ReadAll(meter(io.LimitReader(r, maxFrame+1)))
 	}
-	if err != nil {
+	if errors.Is(err, quota.ErrBusy) || errors.Is(err, context.Canceled) {
+		return nil, err
+	} else if err != nil {
 		return nil, errs.Invalid("the compressed body cannot be read: %v", err)
 	} else if len(body) > maxFrame {
 		return nil, fmt.Errorf("%w: the body inflates to more than %d bytes", errs.ErrTooLarge, maxFrame)

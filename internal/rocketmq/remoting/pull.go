@@ -7,6 +7,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/quota"
 )
 
 // The bits of a pull's system flag.
@@ -80,12 +81,14 @@ func (c *conn) startPull(ctx context.Context, r *request) (err error) {
 func (c *conn) finishPull(to *command, p pull) {
 	defer func() { <-c.pulls }()
 	r := p.reader
-	s, err := c.fetch(p)
+	account := c.host.Budget.Open(answerWeight)
+	s, err := c.fetch(quota.With(r.life, account), p)
 	if err != nil && r.life.Err() != nil && c.life.Err() == nil { // another reader has taken its place
 		s, err = backend.Stretch{Next: p.Offset}, nil
 	}
 	c.answer(to, c.pulled(p, s), r.failed(p.Topic, err))
 	moved := s.Moved
+	account.Release()
 	if <-c.turns; moved && !r.Broadcast {
 		select { // or the client takes the queue up again only at its next rebalance, up to 20 s later
 		case <-time.After(movingTime):
@@ -96,7 +99,7 @@ func (c *conn) finishPull(to *command, p pull) {
 }
 
 // fetch commits and reads. It returns with a turn, which it does without while it waits.
-func (c *conn) fetch(p pull) (s backend.Stretch, err error) {
+func (c *conn) fetch(ctx context.Context, p pull) (s backend.Stretch, err error) {
 	r, now := p.reader, p.ReadRequest
 	if p.commit >= 0 {
 		err = c.host.SetOffset(r.life, r.id, p.Topic, backend.QueueOffset{Queue: p.Queue, Offset: p.commit}, false)
@@ -106,7 +109,7 @@ func (c *conn) fetch(p pull) (s backend.Stretch, err error) {
 		return s, err
 	}
 	now.Wait = 0
-	if s, err = c.host.Read(r.life, r.id, now); err != nil {
+	if s, err = c.host.Read(ctx, r.id, now); err != nil {
 		return s, err
 	}
 	still := r.standsAt(queueName{p.Topic, p.Queue}, p.Offset, s.Committed)
@@ -118,7 +121,17 @@ func (c *conn) fetch(p pull) (s backend.Stretch, err error) {
 		p.Wait = min(p.Wait, max(still/2, minPause), maxPause)
 	}
 	<-c.turns
-	s, err = c.host.Read(r.life, r.id, p.ReadRequest)
+	s, err = c.host.Read(ctx, r.id, p.ReadRequest)
+	if account := quota.From(ctx); account.HoldsAnswer() {
+		select {
+		case c.turns <- struct{}{}:
+			return s, err
+		default: // Those that have the turns may be waiting for this memory.
+			account.Release()
+			c.turns <- struct{}{}
+			return c.host.Read(ctx, r.id, now)
+		}
+	}
 	c.turns <- struct{}{}
 	return s, err
 }

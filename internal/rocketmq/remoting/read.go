@@ -4,31 +4,29 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"net"
 	"os"
 	"time"
 
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rocketmq"
 )
 
 // readRequests goes on after a write has failed, since a client commits its offsets just before it hangs up.
 func (c *conn) readRequests() error {
-	share := c.host.Budget.Share()
-	defer share.Close()
+	defer c.account.Release()
 	defer c.flush()
 	in := bufio.NewReaderSize(c.socket, gatherBytes)
 	for heard := time.Now(); time.Since(heard) < silenceTime; { // a read from the buffer heeds no deadline
-		count := func(r io.Reader) io.Reader { return r }
 		if !holdsFrame(in) {
 			c.flush()
-			share.Release()
-			count = share.Count
+			c.account.Release()
 		}
 		_ = c.socket.SetReadDeadline(heard.Add(silenceTime)) // if this fails, so does a read
 		if _, err := in.Peek(1); err != nil {
 			return err
 		}
-		_ = c.socket.SetReadDeadline(time.Now().Add(frameTime))
-		switch cmd, refusal, err := c.readFrame(in, count); {
+		switch cmd, refusal, err := c.readFrame(&timedReader{from: in, socket: c.socket, left: frameTime}); {
 		case err != nil:
 			return err
 		case cmd.Flag&responseFlag != 0:
@@ -43,21 +41,46 @@ func (c *conn) readRequests() error {
 	return os.ErrDeadlineExceeded
 }
 
-// readFrame reads through count what it keeps. It skips a body that has no known signer, or no room. After a refusal
-// the connection can go on, and after an error it cannot.
-func (c *conn) readFrame(in io.Reader, count func(io.Reader) io.Reader) (cmd *command, refusal, err error) {
-	cmd, size, err := readHeader(count(in))
+// timedReader limits the time that reads from a socket take together. Waits for memory come between them.
+type timedReader struct {
+	from   *bufio.Reader
+	socket net.Conn
+	left   time.Duration
+}
+
+func (r *timedReader) Read(p []byte) (int, error) {
+	if r.from.Buffered() > 0 {
+		return r.from.Read(p)
+	}
+	deadline := time.Now().Add(r.left)
+	_ = r.socket.SetReadDeadline(deadline) // if this fails, so does the read
+	n, err := r.from.Read(p)
+	r.left = time.Until(deadline)
+	return n, err
+}
+
+// metered charges the connection for what is read. It waits for memory no longer than a send does for room in a topic.
+func (c *conn) metered(r io.Reader) io.Reader {
+	return c.account.Meter(c.life, r, rocketmq.BodyWeight, requestTime)
+}
+
+// readFrame skips a body that has no known signer, or has found no room. After a refusal the connection can go on, and
+// after an error it cannot.
+func (c *conn) readFrame(in io.Reader) (cmd *command, refusal, err error) {
+	cmd, size, err := readHeader(c.metered(in))
 	if err != nil {
 		return nil, nil, err
 	}
 	body := &io.LimitedReader{R: in, N: size}
 	if refusal = checkSigner(cmd, c.host.Credentials); refusal == nil {
-		if cmd.body, err = readGrowing(count(body), size); err == nil {
+		c.account.Expect(rocketmq.BodyWeight*size, rocketmq.BodyWeight*size)
+		if cmd.body, err = readGrowing(c.metered(body), size); err == nil {
 			return cmd, checkSignature(cmd, c.host.Credentials), nil
-		} else if !errors.Is(err, rocketmq.ErrBusy) {
+		} else if !errors.Is(err, quota.ErrBusy) {
 			return nil, nil, err
 		}
 		cmd.body, refusal = nil, err
+		c.account.Release()
 	}
 	_, err = io.CopyN(io.Discard, in, body.N)
 	return cmd, refusal, err

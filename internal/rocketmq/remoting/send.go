@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"strconv"
 	"strings"
 	"time"
@@ -32,7 +33,7 @@ func (c *conn) send(ctx context.Context, r *request) {
 		c.answerSend(r, response, err)
 		return
 	}
-	messages, half, err := r.messages(c.socket.RemoteAddr().String())
+	messages, half, err := r.messages(c.socket.RemoteAddr().String(), c.metered)
 	for i := 0; err == nil && i < len(messages); i++ {
 		err = c.setDeliveryTime(&messages[i])
 	}
@@ -69,11 +70,11 @@ func (c *conn) answerSend(r *request, response command, err error) {
 }
 
 // messages returns those of a send, of which there is at least one.
-func (r *request) messages(from string) (messages []backend.Outgoing, half bool, err error) {
+func (r *request) messages(from string, meter func(io.Reader) io.Reader) (messages []backend.Outgoing, half bool, err error) {
 	topic, queue, sysFlag := r.text("topic"), max(r.intOr("queueId", backend.AnyQueue), backend.AnyQueue), r.intOr("sysFlag", 0)
 	whole := entry{flag: int32(r.intOr("flag", 0)), properties: parseProperties(r.Fields["properties"])}
 	client := record.Client{BornAt: r.number("bornTimestamp", r.Fields["bornTimestamp"], 64), Host: from}
-	if whole.body, err = inflate(r.body, sysFlag); err != nil {
+	if whole.body, err = inflate(r.body, sysFlag, meter); err != nil {
 		return nil, false, err
 	}
 

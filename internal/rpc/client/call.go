@@ -8,6 +8,8 @@ import (
 	"net"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
@@ -53,6 +55,7 @@ type call[Req, Res any] struct {
 	session string    // in which it was last prepared
 	reached bool      // that session may have it
 	known   bool      // that session has it
+	counted bool      // among the client's pending calls
 	doubt   bool      // it may have taken effect in an earlier one
 	contact time.Time // of the last request that may have set it going, on the wall clock
 	retries
@@ -65,6 +68,9 @@ type retries struct {
 	deadline time.Time
 }
 
+// largeAnswerBytes is the size from which an answer should not stay in the server's memory until the next pulse.
+const largeAnswerBytes = 256 << 10
+
 var errMoved = errors.New("the link has changed")
 
 // do makes the call. Its error tells the outcome, as a backend's must.
@@ -74,7 +80,7 @@ func (k *call[Req, Res]) do(ctx context.Context, c *Client) (res *Res, err error
 	}
 	if k.effect == reads {
 		res, _, err = k.exchange(ctx)
-		return res, k.unanswered(err)
+		return res, explainEnd(ctx, k.unanswered(err))
 	}
 	if k.id, err = c.enter(); err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
@@ -86,10 +92,24 @@ func (k *call[Req, Res]) do(ctx context.Context, c *Client) (res *Res, err error
 	} else {
 		c.release(k.id)
 	}
-	if err != nil && k.doubt && !errors.Is(err, errs.ErrOutcomeUnknown) {
-		return nil, fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, err)
+	if res != nil && proto.Size(any(res).(proto.Message)) > largeAnswerBytes {
+		c.doubt() // The Hello tells the server that it may forget the answer.
 	}
-	return res, k.unanswered(err)
+	if err != nil && k.doubt && !errors.Is(err, errs.ErrOutcomeUnknown) {
+		err = fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, err)
+	}
+	return res, explainEnd(ctx, k.unanswered(err))
+}
+
+// explainEnd adds the context's error to that of a call which has been cut short, if the context has ended.
+func explainEnd(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() == nil || errors.Is(err, ctx.Err()) {
+		return err
+	}
+	if errors.Is(err, errs.ErrOutcomeUnknown) || errors.Is(err, errs.ErrUnavailable) || errors.Is(err, context.Canceled) {
+		return wire.Interrupted(err, ctx.Err())
+	}
+	return err
 }
 
 // unanswered marks the error of a call that has had no effect for want of a broker.
@@ -102,6 +122,11 @@ func (k *call[Req, Res]) unanswered(err error) error {
 
 // exchange makes requests until the broker has answered or there is a reason to stop, which it then returns.
 func (k *call[Req, Res]) exchange(ctx context.Context) (res *Res, answered bool, err error) {
+	defer func() {
+		if k.counted {
+			k.client.pending.Add(-1)
+		}
+	}()
 	for {
 		l, err := k.link(ctx)
 		if err == nil && l.session != k.session {
@@ -128,18 +153,35 @@ func (k *call[Req, Res]) exchange(ctx context.Context) (res *Res, answered bool,
 			l.drop()
 			k.failed(ctx, answer)
 		case errors.Is(answer, wire.ErrPending):
-			k.reached, k.known, k.retries = true, true, retries{}
-			if k.pending != nil {
-				k.pending()
-			}
+			k.stillPending(ctx, l)
 		case answer != nil:
 			return nil, true, answer
+		case isBusy(err): // The server is there, and has let the request wait for a while.
+			k.retries = retries{}
 		case tooLarge(err):
 			return nil, false, fmt.Errorf("%w: the server, or a proxy before it, refuses a request of this size (%s)", errs.ErrTooLarge, err.Error())
 		default:
 			op, _ := errors.AsType[*net.OpError](err)
 			k.reached = k.reached || op == nil || op.Op != "dial"
 			k.failed(ctx, err)
+		}
+	}
+}
+
+// stillPending returns when a call that the server is still at should be asked for again.
+func (k *call[Req, Res]) stillPending(ctx context.Context, l *link) {
+	listed := k.known || k.shortcut == nil // The server lists the end of no call whose answer has come on a stream.
+	k.reached, k.known, k.retries = true, true, retries{}
+	if k.pending != nil {
+		k.pending()
+	}
+	if !k.counted {
+		k.counted = true
+		k.client.pending.Add(1)
+	}
+	if listed && k.client.pending.Load() > maxAsking {
+		if running := k.client.awaitEnd(ctx, k.life, l, k.id); running.After(k.contact) {
+			k.contact = running
 		}
 	}
 }

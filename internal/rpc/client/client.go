@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
@@ -51,6 +52,7 @@ type Client struct {
 	closed  func() error
 	callers sync.WaitGroup // those who wait for a call that may change something
 	chores  sync.WaitGroup
+	pending atomic.Int64 // counts the calls that have outlasted a pulse
 
 	mu           sync.Mutex
 	consumers    map[backend.ConsumerID]*consumer

@@ -38,7 +38,7 @@ func (c *Client) initKeeper() {
 	none.up, none.drop = context.WithCancel(c.wiring)
 	none.drop()
 	c.link.Store(none)
-	var transport connect.HTTPClient = duplex{sized{c.cfg.HTTP}}
+	var transport connect.HTTPClient = duplex{sized{untimed{c.cfg.HTTP}}}
 	if c.cfg.Stale {
 		transport = stale{transport}
 	}
@@ -46,6 +46,15 @@ func (c *Client) initKeeper() {
 		c.servers = append(c.servers, wire.NewBrokerClient(transport, url,
 			connect.WithAcceptCompression("gzip", nil, nil), connect.WithReadMaxBytes(maxResponseBytes)))
 	}
+}
+
+// untimed keeps a context's deadline from the server. That would get it rounded down, and could give up on a call while
+// the context has yet to end. It hears of the end itself instead.
+type untimed struct{ connect.HTTPClient }
+
+func (u untimed) Do(r *http.Request) (*http.Response, error) {
+	r.Header.Del("Connect-Timeout-Ms")
+	return u.HTTPClient.Do(r)
 }
 
 type stale struct{ connect.HTTPClient }

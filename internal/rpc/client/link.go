@@ -20,6 +20,7 @@ type link struct {
 	drop    context.CancelFunc
 	pulse   time.Duration
 	express
+	watcher watcher
 }
 
 // awaitLink returns a link that is up, or nil once one of the contexts has ended or the deadline, if any, has come.

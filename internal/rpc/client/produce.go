@@ -35,7 +35,12 @@ func (c *Client) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 	if err := wire.CheckSize(req); err != nil {
 		return backend.PendingTx{}, err
 	}
-	res, err := (&call[wire.PrepareRequest, wire.Transaction]{
+	res, err := whileCrowded(ctx, c, func() (*wire.Transaction, error) { return c.prepareOnce(ctx, req, messages) })
+	return res.Plain(), err
+}
+
+func (c *Client) prepareOnce(ctx context.Context, req *wire.PrepareRequest, messages []backend.Outgoing) (*wire.Transaction, error) {
+	return (&call[wire.PrepareRequest, wire.Transaction]{
 		method: wire.BrokerClient.Prepare, request: req, effect: repeatable, waits: true, linger: grace / 2, late: c.unhold,
 		prepare: func(id wire.Call) error {
 			if len(messages) > 0 && messages[0].Origin != nil { // it is being passed on
@@ -46,7 +51,6 @@ func (c *Client) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 			return nil
 		},
 	}).do(ctx, c)
-	return res.Plain(), err
 }
 
 // unholdFor is far longer than a session outlasts its connection.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
@@ -78,8 +79,25 @@ func (c *Client) sendAlone(ctx context.Context, p *parcel, err error) (sent []*w
 	return sent, err
 }
 
-// send makes one call. Without an origin, the call's own slot is that.
+// send returns once a call has not been turned away for want of memory to wait in.
 func (c *Client) send(ctx context.Context, messages []*wire.Message, origin *backend.Origin, hasty bool) ([]*wire.SendResult, error) {
+	return whileCrowded(ctx, c, func() ([]*wire.SendResult, error) { return c.sendOnce(ctx, messages, origin, hasty) })
+}
+
+// whileCrowded repeats a call that has to wait for room in a topic, and for which the server has no memory meanwhile.
+// The pauses grow to some seconds, since each try carries the messages again.
+func whileCrowded[Res any](ctx context.Context, c *Client, call func() (Res, error)) (Res, error) {
+	for failures := 1; ; failures++ {
+		res, err := call()
+		if !quota.IsCrowded(err) {
+			return res, err
+		}
+		sleep(ctx, c.life, 16*backoff(failures))
+	}
+}
+
+// sendOnce makes one call. Without an origin, the call's own slot is that.
+func (c *Client) sendOnce(ctx context.Context, messages []*wire.Message, origin *backend.Origin, hasty bool) ([]*wire.SendResult, error) {
 	req := &wire.SendRequest{Messages: messages}
 	k := &call[wire.SendRequest, wire.SendResults]{
 		method: wire.BrokerClient.Send, request: req, effect: repeatable, waits: !hasty,
@@ -134,18 +152,18 @@ func (c *Client) share(ctx context.Context, p *parcel) ([]*wire.SendResult, erro
 		if c.unqueue(p) {
 			return nil, errAlone
 		} else if ctx.Err() != nil {
-			return p.lastWord(ctx.Err())
+			return p.lastWord(ctx)
 		}
 	}
 }
 
 // lastWord returns the answer for a parcel whose sender has given up, if that comes soon.
-func (p *parcel) lastWord(reason error) ([]*wire.SendResult, error) {
+func (p *parcel) lastWord(ctx context.Context) ([]*wire.SendResult, error) {
 	select {
 	case <-p.done:
-		return p.results, p.err
+		return p.results, explainEnd(ctx, p.err)
 	case <-time.After(grace):
-		return nil, fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, reason)
+		return nil, fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, ctx.Err())
 	}
 }
 

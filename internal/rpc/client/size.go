@@ -5,6 +5,8 @@ import (
 	"net/http"
 
 	"connectrpc.com/connect"
+
+	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
 var errStatusTooLarge = errors.New("HTTP status 413")
@@ -19,6 +21,12 @@ func (s sized) Do(r *http.Request) (*http.Response, error) {
 		return nil, errStatusTooLarge
 	}
 	return res, err
+}
+
+// isBusy reports whether a request has not been read, since the server has had no memory for it.
+func isBusy(err error) bool {
+	wired, ok := errors.AsType[*connect.Error](err)
+	return ok && wired.Meta().Get(wire.BusyHeader) != ""
 }
 
 // tooLarge reports whether a request has been refused for its size, before it reached the broker.

@@ -36,9 +36,9 @@ func (k *call[Req, Res]) withdraw(reason error) (*Res, error) {
 	case a := <-answers:
 		switch {
 		case errors.Is(a.err, errs.ErrOutcomeUnknown), errors.Is(a.err, wire.ErrSessionLost):
-			return nil, wire.WithCount(unknown, wire.CountOf(a.err))
+			return nil, wire.Interrupted(a.err, unknown)
 		case errors.Is(a.err, context.Canceled):
-			return nil, wire.WithCount(reason, wire.CountOf(a.err))
+			return nil, wire.Interrupted(a.err, reason)
 		}
 		return a.res, a.err
 	case <-time.After(grace):

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
@@ -51,6 +52,13 @@ func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases,
 	defer cancel()
 	if req.GetStopping() {
 		cancel()
+	}
+	if account := quota.From(ctx); account.HoldsRequest() && req.GetMax() > 0 { // It must not hold that while it waits.
+		if _, err := s.backend.Next(ctx, id, outcomes, nil); err != nil {
+			return nil, err
+		}
+		outcomes, req.Outcomes = nil, nil
+		account.ReleaseRequest()
 	}
 	var into []backend.Lease
 	if n := int(req.GetMax()); n > 0 {

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"connectrpc.com/connect"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/pocketmq/mq/internal/errs"
@@ -32,9 +31,8 @@ func Mount(api http.Handler) http.Handler {
 
 // ReadOnly refuses the calls that have side effects, before their requests are read.
 func ReadOnly(api http.Handler, why string) http.Handler {
-	methods := wire.File_pocketmq_v1_broker_proto.Services().ByName("Broker").Methods()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		m := methods.ByName(protoreflect.Name(strings.TrimPrefix(r.URL.Path, root)))
+		m := methodOf(r)
 		switch {
 		case m == nil:
 			http.NotFound(w, r)

@@ -105,10 +105,21 @@ func (s *server) RemoveMember(ctx context.Context, req *wire.MemberName) (*wire.
 // exportBytes is the size at which a piece of a snapshot is sent.
 const exportBytes = 256 << 10
 
+// exportRoom is what an export has of the budget throughout: enough for a piece that ends in a body of the default
+// limit. So exports wait before they have read anything.
+const exportRoom = 4<<20 + 2*exportBytes
+
 // Export implements wire.BrokerHandler.
 func (s *server) Export(ctx context.Context, _ *wire.Nothing, stream *connect.ServerStream[wire.Entries]) error {
+	account := exchangeOf(ctx).account
+	if err := account.Await(ctx, 0, exportRoom); err != nil {
+		return s.failure(err)
+	}
 	piece, size := &wire.Entries{}, 0
 	for op, err := range s.backend.Export(ctx) {
+		if err == nil {
+			err = account.Await(ctx, 0, max(exportRoom, size+len(op.Key)+len(op.Value)))
+		}
 		if err != nil {
 			return s.failure(err)
 		}

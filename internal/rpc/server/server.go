@@ -13,6 +13,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
@@ -25,6 +26,8 @@ type Config struct {
 	Verify func() error
 	// Sessionless suits a backend that is only read, and soon replaced. All clients share a session that never ends.
 	Sessionless bool
+	// Budget is the memory for requests and answers. It is required.
+	Budget *quota.Budget
 }
 
 type server struct {
@@ -37,14 +40,9 @@ type server struct {
 
 // New returns a handler for the schema's own paths; see Mount. It has no goroutine of its own.
 func New(b backend.Backend, cfg Config) http.Handler {
-	s := &server{backend: b, cfg: cfg, sessions: map[string]*session{}}
+	s := &server{backend: quota.Wrap(b), cfg: cfg, sessions: map[string]*session{}}
 	_, routes := wire.NewBrokerHandler(s, wire.ServerCodecs(), connect.WithInterceptors(connect.UnaryInterceptorFunc(s.intercept)))
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == wire.BrokerSendStreamProcedure {
-			r = duplex(w, r)
-		}
-		routes.ServeHTTP(w, r)
-	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(routes, w, r) })
 }
 
 // intercept runs a call in the session that it names, if any.
@@ -58,7 +56,7 @@ func (s *server) intercept(next connect.UnaryFunc) connect.UnaryFunc {
 		case own != nil && req.Header().Get(wire.CallHeader) != "":
 			res, err = own.answer(ctx, req, next)
 		default:
-			res, err = next(withSession(ctx, own), req)
+			res, err = charged(withSession(ctx, own), exchangeOf(ctx).account, req, next)
 		}
 		if !hello && !errors.Is(err, wire.ErrPending) {
 			err = s.verify(req.Spec(), err)

@@ -35,6 +35,7 @@ type session struct {
 	calls     map[uint32]*call
 	consumers map[uint64]consumer
 	holds     map[record.ID]bool // transactions
+	endings   endings
 
 	occupied        map[backend.Lane]bool
 	occupiedVersion uint64
@@ -146,6 +147,9 @@ func (s *session) end(endConsumer func(backend.ConsumerID) error) (err error) {
 	consumers, holds := s.consumers, s.holds
 	s.consumers, s.holds = nil, nil
 	s.occupy(nil)
+	for _, c := range s.calls {
+		c.forget()
+	}
 	s.mu.Unlock()
 
 	for id := range holds {

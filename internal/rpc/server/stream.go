@@ -8,38 +8,53 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
 // SendStream implements wire.BrokerHandler.
-func (s *server) SendStream(_ context.Context, stream *connect.BidiStream[wire.SendFrame, wire.SendResults]) error {
+func (s *server) SendStream(ctx context.Context, stream *connect.BidiStream[wire.SendFrame, wire.SendResults]) error {
 	own := s.find(stream.RequestHeader().Get(wire.SessionHeader))
 	if own == nil {
 		return s.failure(wire.ErrSessionLost)
 	}
-	for {
+	for account := exchangeOf(ctx).account; ; {
 		frame, err := stream.Receive()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		results := &wire.SendResults{}
-		if req := frame.GetRequest(); req != nil {
-			if c, isNew := own.attach(wire.Call{Slot: frame.GetSlot(), Seq: frame.GetSequence()}, false); isNew {
-				own.run(c, func(ctx context.Context) (connect.AnyResponse, error) {
-					res, err := s.Send(ctx, req)
-					if err == nil {
-						results = res
-					}
-					return connect.NewResponse(res), err
-				})
-			}
-		}
-		if err := stream.Send(results); err != nil {
+		if err := stream.Send(own.sendFrame(frame, account)); err != nil {
 			return err
 		}
 	}
+}
+
+// sendFrame makes the call of a frame, if it has one that is new, and releases the account. The answer is empty unless
+// the call has succeeded and is small, so that the client asks for any other in a request.
+func (s *session) sendFrame(frame *wire.SendFrame, account *quota.Account) *wire.SendResults {
+	defer account.Release()
+	if frame.GetRequest() == nil {
+		return &wire.SendResults{}
+	}
+	c, isNew := s.attach(wire.Call{Slot: frame.GetSlot(), Seq: frame.GetSequence()}, false)
+	if !isNew {
+		return &wire.SendResults{}
+	}
+	own := account.Move()
+	s.run(c, own, func(ctx context.Context) (connect.AnyResponse, error) {
+		return charged(ctx, own, connect.NewRequest(frame.GetRequest()), s.server.sendAny)
+	})
+	if c.err != nil || c.kept != nil {
+		return &wire.SendResults{}
+	}
+	return c.res.Any().(*wire.SendResults)
+}
+
+func (s *server) sendAny(ctx context.Context, req connect.AnyRequest) (connect.AnyResponse, error) {
+	res, err := s.Send(ctx, req.Any().(*wire.SendRequest))
+	return connect.NewResponse(res), err
 }
 
 // duplex lets a stream run on HTTP/1.1, which Connect refuses because not every server and proxy can. A client

@@ -38,6 +38,8 @@ const (
 	BrokerHelloProcedure = "/pocketmq.v1.Broker/Hello"
 	// BrokerGoodbyeProcedure is the fully-qualified name of the Broker's Goodbye RPC.
 	BrokerGoodbyeProcedure = "/pocketmq.v1.Broker/Goodbye"
+	// BrokerAwaitCallsProcedure is the fully-qualified name of the Broker's AwaitCalls RPC.
+	BrokerAwaitCallsProcedure = "/pocketmq.v1.Broker/AwaitCalls"
 	// BrokerDeclareTopicProcedure is the fully-qualified name of the Broker's DeclareTopic RPC.
 	BrokerDeclareTopicProcedure = "/pocketmq.v1.Broker/DeclareTopic"
 	// BrokerReplaceTopicProcedure is the fully-qualified name of the Broker's ReplaceTopic RPC.
@@ -146,6 +148,9 @@ type BrokerClient interface {
 	// A read-only server takes Hello, Goodbye and the calls without side effects.
 	Hello(context.Context, *HelloRequest) (*Session, error)
 	Goodbye(context.Context, *Nothing) (*Nothing, error)
+	// Waits for up to a pulse until a call of the session ends that has been PENDING. A client with many such calls
+	// makes this one, and asks again only for those that have ended.
+	AwaitCalls(context.Context, *AwaitCallsRequest) (*EndedCalls, error)
 	DeclareTopic(context.Context, *TopicChange) (*Topic, error)
 	ReplaceTopic(context.Context, *TopicChange) (*TopicReplacement, error)
 	DeleteTopic(context.Context, *TopicName) (*Nothing, error)
@@ -224,6 +229,13 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			httpClient,
 			baseURL+BrokerGoodbyeProcedure,
 			connect.WithSchema(brokerMethods.ByName("Goodbye")),
+			connect.WithClientOptions(opts...),
+		),
+		awaitCalls: connect.NewClient[AwaitCallsRequest, EndedCalls](
+			httpClient,
+			baseURL+BrokerAwaitCallsProcedure,
+			connect.WithSchema(brokerMethods.ByName("AwaitCalls")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
 		declareTopic: connect.NewClient[TopicChange, Topic](
@@ -549,6 +561,7 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 type brokerClient struct {
 	hello             *connect.Client[HelloRequest, Session]
 	goodbye           *connect.Client[Nothing, Nothing]
+	awaitCalls        *connect.Client[AwaitCallsRequest, EndedCalls]
 	declareTopic      *connect.Client[TopicChange, Topic]
 	replaceTopic      *connect.Client[TopicChange, TopicReplacement]
 	deleteTopic       *connect.Client[TopicName, Nothing]
@@ -613,6 +626,15 @@ func (c *brokerClient) Hello(ctx context.Context, req *HelloRequest) (*Session, 
 // Goodbye calls pocketmq.v1.Broker.Goodbye.
 func (c *brokerClient) Goodbye(ctx context.Context, req *Nothing) (*Nothing, error) {
 	response, err := c.goodbye.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// AwaitCalls calls pocketmq.v1.Broker.AwaitCalls.
+func (c *brokerClient) AwaitCalls(ctx context.Context, req *AwaitCallsRequest) (*EndedCalls, error) {
+	response, err := c.awaitCalls.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -1066,6 +1088,9 @@ type BrokerHandler interface {
 	// A read-only server takes Hello, Goodbye and the calls without side effects.
 	Hello(context.Context, *HelloRequest) (*Session, error)
 	Goodbye(context.Context, *Nothing) (*Nothing, error)
+	// Waits for up to a pulse until a call of the session ends that has been PENDING. A client with many such calls
+	// makes this one, and asks again only for those that have ended.
+	AwaitCalls(context.Context, *AwaitCallsRequest) (*EndedCalls, error)
 	DeclareTopic(context.Context, *TopicChange) (*Topic, error)
 	ReplaceTopic(context.Context, *TopicChange) (*TopicReplacement, error)
 	DeleteTopic(context.Context, *TopicName) (*Nothing, error)
@@ -1140,6 +1165,13 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		BrokerGoodbyeProcedure,
 		svc.Goodbye,
 		connect.WithSchema(brokerMethods.ByName("Goodbye")),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerAwaitCallsHandler := connect.NewUnaryHandlerSimple(
+		BrokerAwaitCallsProcedure,
+		svc.AwaitCalls,
+		connect.WithSchema(brokerMethods.ByName("AwaitCalls")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
 	brokerDeclareTopicHandler := connect.NewUnaryHandlerSimple(
@@ -1464,6 +1496,8 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerHelloHandler.ServeHTTP(w, r)
 		case BrokerGoodbyeProcedure:
 			brokerGoodbyeHandler.ServeHTTP(w, r)
+		case BrokerAwaitCallsProcedure:
+			brokerAwaitCallsHandler.ServeHTTP(w, r)
 		case BrokerDeclareTopicProcedure:
 			brokerDeclareTopicHandler.ServeHTTP(w, r)
 		case BrokerReplaceTopicProcedure:
@@ -1579,6 +1613,10 @@ func (UnimplementedBrokerHandler) Hello(context.Context, *HelloRequest) (*Sessio
 
 func (UnimplementedBrokerHandler) Goodbye(context.Context, *Nothing) (*Nothing, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Goodbye is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) AwaitCalls(context.Context, *AwaitCallsRequest) (*EndedCalls, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.AwaitCalls is not implemented"))
 }
 
 func (UnimplementedBrokerHandler) DeclareTopic(context.Context, *TopicChange) (*Topic, error) {

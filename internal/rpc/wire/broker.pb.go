@@ -47,6 +47,8 @@ const (
 	Failure_PENDING Failure_Kind = 15
 	// The session has ended, or the broker behind it has stopped.
 	Failure_SESSION_LOST Failure_Kind = 16
+	// The timeout that came with the request has passed.
+	Failure_DEADLINE_EXCEEDED Failure_Kind = 17
 )
 
 // Enum value maps for Failure_Kind.
@@ -69,25 +71,27 @@ var (
 		14: "WOULD_WAIT",
 		15: "PENDING",
 		16: "SESSION_LOST",
+		17: "DEADLINE_EXCEEDED",
 	}
 	Failure_Kind_value = map[string]int32{
-		"KIND_UNSPECIFIED": 0,
-		"INVALID":          1,
-		"NOT_FOUND":        2,
-		"CONFLICT":         3,
-		"TOO_LARGE":        4,
-		"FULL":             5,
-		"DENIED":           6,
-		"STALE_RECEIPT":    7,
-		"CLOSED":           8,
-		"LOCKED":           9,
-		"CORRUPT":          10,
-		"UNAVAILABLE":      11,
-		"OUTCOME_UNKNOWN":  12,
-		"CANCELED":         13,
-		"WOULD_WAIT":       14,
-		"PENDING":          15,
-		"SESSION_LOST":     16,
+		"KIND_UNSPECIFIED":  0,
+		"INVALID":           1,
+		"NOT_FOUND":         2,
+		"CONFLICT":          3,
+		"TOO_LARGE":         4,
+		"FULL":              5,
+		"DENIED":            6,
+		"STALE_RECEIPT":     7,
+		"CLOSED":            8,
+		"LOCKED":            9,
+		"CORRUPT":           10,
+		"UNAVAILABLE":       11,
+		"OUTCOME_UNKNOWN":   12,
+		"CANCELED":          13,
+		"WOULD_WAIT":        14,
+		"PENDING":           15,
+		"SESSION_LOST":      16,
+		"DEADLINE_EXCEEDED": 17,
 	}
 )
 
@@ -115,7 +119,7 @@ func (x Failure_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure_Kind.Descriptor instead.
 func (Failure_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{5, 0}
+	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{7, 0}
 }
 
 type Nothing struct {
@@ -203,7 +207,8 @@ func (x *Count) GetCount() int64 {
 // A request names its session in the header Pocketmq-Session. With the header Pocketmq-Call, "slot.sequence", it
 // runs once however often it comes, and outlives its connection. If it takes longer than a pulse, the answer is
 // PENDING, and the client asks again with the same headers and an empty message. It adds the header
-// Pocketmq-Cancel to end the call and learn how far it got.
+// Pocketmq-Cancel to end the call and learn how far it got. A large answer is kept for 45 s; asking for it later ends
+// the session. A response with the header Pocketmq-Busy says that the request has not been read, for want of memory.
 type Session struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
@@ -312,6 +317,104 @@ func (x *HelloRequest) GetAnswered() map[uint32]uint64 {
 	return nil
 }
 
+type AwaitCallsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the last answer, or zero. The server forgets the calls which that has listed.
+	Cursor        uint64 `protobuf:"varint,1,opt,name=cursor" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitCallsRequest) Reset() {
+	*x = AwaitCallsRequest{}
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitCallsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitCallsRequest) ProtoMessage() {}
+
+func (x *AwaitCallsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitCallsRequest.ProtoReflect.Descriptor instead.
+func (*AwaitCallsRequest) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *AwaitCallsRequest) GetCursor() uint64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
+type EndedCalls struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By slot, the sequence of a call that has ended.
+	Calls         map[uint32]uint64 `protobuf:"bytes,1,rep,name=calls" json:"calls,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Cursor        uint64            `protobuf:"varint,2,opt,name=cursor" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndedCalls) Reset() {
+	*x = EndedCalls{}
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndedCalls) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndedCalls) ProtoMessage() {}
+
+func (x *EndedCalls) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndedCalls.ProtoReflect.Descriptor instead.
+func (*EndedCalls) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *EndedCalls) GetCalls() map[uint32]uint64 {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *EndedCalls) GetCursor() uint64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
 // A call of Send. An answer without results means that the client has to ask for it as for a PENDING one.
 type SendFrame struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -324,7 +427,7 @@ type SendFrame struct {
 
 func (x *SendFrame) Reset() {
 	*x = SendFrame{}
-	mi := &file_pocketmq_v1_broker_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -336,7 +439,7 @@ func (x *SendFrame) String() string {
 func (*SendFrame) ProtoMessage() {}
 
 func (x *SendFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_broker_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -349,7 +452,7 @@ func (x *SendFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendFrame.ProtoReflect.Descriptor instead.
 func (*SendFrame) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{4}
+	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SendFrame) GetSlot() uint32 {
@@ -385,7 +488,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_pocketmq_v1_broker_proto_msgTypes[5]
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -397,7 +500,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_broker_proto_msgTypes[5]
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -410,7 +513,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{5}
+	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Failure) GetKinds() []Failure_Kind {
@@ -443,14 +546,24 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\banswered\x18\x01 \x03(\v2'.pocketmq.v1.HelloRequest.AnsweredEntryR\banswered\x1a;\n" +
 	"\rAnsweredEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"+\n" +
+	"\x11AwaitCallsRequest\x12\x16\n" +
+	"\x06cursor\x18\x01 \x01(\x04R\x06cursor\"\x98\x01\n" +
+	"\n" +
+	"EndedCalls\x128\n" +
+	"\x05calls\x18\x01 \x03(\v2\".pocketmq.v1.EndedCalls.CallsEntryR\x05calls\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\x04R\x06cursor\x1a8\n" +
+	"\n" +
+	"CallsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"o\n" +
 	"\tSendFrame\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x122\n" +
-	"\arequest\x18\x03 \x01(\v2\x18.pocketmq.v1.SendRequestR\arequest\"\xd9\x02\n" +
+	"\arequest\x18\x03 \x01(\v2\x18.pocketmq.v1.SendRequestR\arequest\"\xf0\x02\n" +
 	"\aFailure\x12/\n" +
 	"\x05kinds\x18\x01 \x03(\x0e2\x19.pocketmq.v1.Failure.KindR\x05kinds\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x03R\x05count\"\x86\x02\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\"\x9d\x02\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aINVALID\x10\x01\x12\r\n" +
@@ -473,10 +586,13 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\n" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
-	"\fSESSION_LOST\x10\x102\x99\x1a\n" +
+	"\fSESSION_LOST\x10\x10\x12\x15\n" +
+	"\x11DEADLINE_EXCEEDED\x10\x112\xe5\x1a\n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
-	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12<\n" +
+	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12J\n" +
+	"\n" +
+	"AwaitCalls\x12\x1e.pocketmq.v1.AwaitCallsRequest\x1a\x17.pocketmq.v1.EndedCalls\"\x03\x90\x02\x01\x12<\n" +
 	"\fDeclareTopic\x12\x18.pocketmq.v1.TopicChange\x1a\x12.pocketmq.v1.Topic\x12G\n" +
 	"\fReplaceTopic\x12\x18.pocketmq.v1.TopicChange\x1a\x1d.pocketmq.v1.TopicReplacement\x12;\n" +
 	"\vDeleteTopic\x12\x16.pocketmq.v1.TopicName\x1a\x14.pocketmq.v1.Nothing\x12;\n" +
@@ -548,189 +664,195 @@ func file_pocketmq_v1_broker_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_pocketmq_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_pocketmq_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(Failure_Kind)(0),               // 0: pocketmq.v1.Failure.Kind
 	(*Nothing)(nil),                 // 1: pocketmq.v1.Nothing
 	(*Count)(nil),                   // 2: pocketmq.v1.Count
 	(*Session)(nil),                 // 3: pocketmq.v1.Session
 	(*HelloRequest)(nil),            // 4: pocketmq.v1.HelloRequest
-	(*SendFrame)(nil),               // 5: pocketmq.v1.SendFrame
-	(*Failure)(nil),                 // 6: pocketmq.v1.Failure
-	nil,                             // 7: pocketmq.v1.HelloRequest.AnsweredEntry
-	(*durationpb.Duration)(nil),     // 8: google.protobuf.Duration
-	(*SendRequest)(nil),             // 9: pocketmq.v1.SendRequest
-	(*TopicChange)(nil),             // 10: pocketmq.v1.TopicChange
-	(*TopicName)(nil),               // 11: pocketmq.v1.TopicName
-	(*GroupChange)(nil),             // 12: pocketmq.v1.GroupChange
-	(*GroupName)(nil),               // 13: pocketmq.v1.GroupName
-	(*SubscriptionName)(nil),        // 14: pocketmq.v1.SubscriptionName
-	(*MessageName)(nil),             // 15: pocketmq.v1.MessageName
-	(*RescheduleRequest)(nil),       // 16: pocketmq.v1.RescheduleRequest
-	(*PrepareRequest)(nil),          // 17: pocketmq.v1.PrepareRequest
-	(*ResolveRequest)(nil),          // 18: pocketmq.v1.ResolveRequest
-	(*NextCheckRequest)(nil),        // 19: pocketmq.v1.NextCheckRequest
-	(*ListTransactionsRequest)(nil), // 20: pocketmq.v1.ListTransactionsRequest
-	(*OpenConsumerRequest)(nil),     // 21: pocketmq.v1.OpenConsumerRequest
-	(*SubscribeRequest)(nil),        // 22: pocketmq.v1.SubscribeRequest
-	(*Consumer)(nil),                // 23: pocketmq.v1.Consumer
-	(*ReceiveRequest)(nil),          // 24: pocketmq.v1.ReceiveRequest
-	(*SettleRequest)(nil),           // 25: pocketmq.v1.SettleRequest
-	(*NextRequest)(nil),             // 26: pocketmq.v1.NextRequest
-	(*SetOccupiedRequest)(nil),      // 27: pocketmq.v1.SetOccupiedRequest
-	(*PollRequest)(nil),             // 28: pocketmq.v1.PollRequest
-	(*CommitRequest)(nil),           // 29: pocketmq.v1.CommitRequest
-	(*SeekRequest)(nil),             // 30: pocketmq.v1.SeekRequest
-	(*ReadRequest)(nil),             // 31: pocketmq.v1.ReadRequest
-	(*SetOffsetRequest)(nil),        // 32: pocketmq.v1.SetOffsetRequest
-	(*SendBackRequest)(nil),         // 33: pocketmq.v1.SendBackRequest
-	(*Peers)(nil),                   // 34: pocketmq.v1.Peers
-	(*LockRequest)(nil),             // 35: pocketmq.v1.LockRequest
-	(*GroupBacklogRequest)(nil),     // 36: pocketmq.v1.GroupBacklogRequest
-	(*BlockedGroupsRequest)(nil),    // 37: pocketmq.v1.BlockedGroupsRequest
-	(*BrowseRequest)(nil),           // 38: pocketmq.v1.BrowseRequest
-	(*ResetOffsetRequest)(nil),      // 39: pocketmq.v1.ResetOffsetRequest
-	(*SetPausedRequest)(nil),        // 40: pocketmq.v1.SetPausedRequest
-	(*RedriveRequest)(nil),          // 41: pocketmq.v1.RedriveRequest
-	(*PurgeRequest)(nil),            // 42: pocketmq.v1.PurgeRequest
-	(*MemberName)(nil),              // 43: pocketmq.v1.MemberName
-	(*Topic)(nil),                   // 44: pocketmq.v1.Topic
-	(*TopicReplacement)(nil),        // 45: pocketmq.v1.TopicReplacement
-	(*Topics)(nil),                  // 46: pocketmq.v1.Topics
-	(*Group)(nil),                   // 47: pocketmq.v1.Group
-	(*GroupReplacement)(nil),        // 48: pocketmq.v1.GroupReplacement
-	(*Groups)(nil),                  // 49: pocketmq.v1.Groups
-	(*SendResults)(nil),             // 50: pocketmq.v1.SendResults
-	(*Transaction)(nil),             // 51: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 52: pocketmq.v1.Transactions
-	(*Leases)(nil),                  // 53: pocketmq.v1.Leases
-	(*Records)(nil),                 // 54: pocketmq.v1.Records
-	(*Assignment)(nil),              // 55: pocketmq.v1.Assignment
-	(*Stretch)(nil),                 // 56: pocketmq.v1.Stretch
-	(*Locks)(nil),                   // 57: pocketmq.v1.Locks
-	(*Backlog)(nil),                 // 58: pocketmq.v1.Backlog
-	(*BlockedGroups)(nil),           // 59: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 60: pocketmq.v1.Stats
-	(*Page)(nil),                    // 61: pocketmq.v1.Page
-	(*Record)(nil),                  // 62: pocketmq.v1.Record
-	(*Statuses)(nil),                // 63: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 64: pocketmq.v1.Trace
-	(*Entries)(nil),                 // 65: pocketmq.v1.Entries
+	(*AwaitCallsRequest)(nil),       // 5: pocketmq.v1.AwaitCallsRequest
+	(*EndedCalls)(nil),              // 6: pocketmq.v1.EndedCalls
+	(*SendFrame)(nil),               // 7: pocketmq.v1.SendFrame
+	(*Failure)(nil),                 // 8: pocketmq.v1.Failure
+	nil,                             // 9: pocketmq.v1.HelloRequest.AnsweredEntry
+	nil,                             // 10: pocketmq.v1.EndedCalls.CallsEntry
+	(*durationpb.Duration)(nil),     // 11: google.protobuf.Duration
+	(*SendRequest)(nil),             // 12: pocketmq.v1.SendRequest
+	(*TopicChange)(nil),             // 13: pocketmq.v1.TopicChange
+	(*TopicName)(nil),               // 14: pocketmq.v1.TopicName
+	(*GroupChange)(nil),             // 15: pocketmq.v1.GroupChange
+	(*GroupName)(nil),               // 16: pocketmq.v1.GroupName
+	(*SubscriptionName)(nil),        // 17: pocketmq.v1.SubscriptionName
+	(*MessageName)(nil),             // 18: pocketmq.v1.MessageName
+	(*RescheduleRequest)(nil),       // 19: pocketmq.v1.RescheduleRequest
+	(*PrepareRequest)(nil),          // 20: pocketmq.v1.PrepareRequest
+	(*ResolveRequest)(nil),          // 21: pocketmq.v1.ResolveRequest
+	(*NextCheckRequest)(nil),        // 22: pocketmq.v1.NextCheckRequest
+	(*ListTransactionsRequest)(nil), // 23: pocketmq.v1.ListTransactionsRequest
+	(*OpenConsumerRequest)(nil),     // 24: pocketmq.v1.OpenConsumerRequest
+	(*SubscribeRequest)(nil),        // 25: pocketmq.v1.SubscribeRequest
+	(*Consumer)(nil),                // 26: pocketmq.v1.Consumer
+	(*ReceiveRequest)(nil),          // 27: pocketmq.v1.ReceiveRequest
+	(*SettleRequest)(nil),           // 28: pocketmq.v1.SettleRequest
+	(*NextRequest)(nil),             // 29: pocketmq.v1.NextRequest
+	(*SetOccupiedRequest)(nil),      // 30: pocketmq.v1.SetOccupiedRequest
+	(*PollRequest)(nil),             // 31: pocketmq.v1.PollRequest
+	(*CommitRequest)(nil),           // 32: pocketmq.v1.CommitRequest
+	(*SeekRequest)(nil),             // 33: pocketmq.v1.SeekRequest
+	(*ReadRequest)(nil),             // 34: pocketmq.v1.ReadRequest
+	(*SetOffsetRequest)(nil),        // 35: pocketmq.v1.SetOffsetRequest
+	(*SendBackRequest)(nil),         // 36: pocketmq.v1.SendBackRequest
+	(*Peers)(nil),                   // 37: pocketmq.v1.Peers
+	(*LockRequest)(nil),             // 38: pocketmq.v1.LockRequest
+	(*GroupBacklogRequest)(nil),     // 39: pocketmq.v1.GroupBacklogRequest
+	(*BlockedGroupsRequest)(nil),    // 40: pocketmq.v1.BlockedGroupsRequest
+	(*BrowseRequest)(nil),           // 41: pocketmq.v1.BrowseRequest
+	(*ResetOffsetRequest)(nil),      // 42: pocketmq.v1.ResetOffsetRequest
+	(*SetPausedRequest)(nil),        // 43: pocketmq.v1.SetPausedRequest
+	(*RedriveRequest)(nil),          // 44: pocketmq.v1.RedriveRequest
+	(*PurgeRequest)(nil),            // 45: pocketmq.v1.PurgeRequest
+	(*MemberName)(nil),              // 46: pocketmq.v1.MemberName
+	(*Topic)(nil),                   // 47: pocketmq.v1.Topic
+	(*TopicReplacement)(nil),        // 48: pocketmq.v1.TopicReplacement
+	(*Topics)(nil),                  // 49: pocketmq.v1.Topics
+	(*Group)(nil),                   // 50: pocketmq.v1.Group
+	(*GroupReplacement)(nil),        // 51: pocketmq.v1.GroupReplacement
+	(*Groups)(nil),                  // 52: pocketmq.v1.Groups
+	(*SendResults)(nil),             // 53: pocketmq.v1.SendResults
+	(*Transaction)(nil),             // 54: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 55: pocketmq.v1.Transactions
+	(*Leases)(nil),                  // 56: pocketmq.v1.Leases
+	(*Records)(nil),                 // 57: pocketmq.v1.Records
+	(*Assignment)(nil),              // 58: pocketmq.v1.Assignment
+	(*Stretch)(nil),                 // 59: pocketmq.v1.Stretch
+	(*Locks)(nil),                   // 60: pocketmq.v1.Locks
+	(*Backlog)(nil),                 // 61: pocketmq.v1.Backlog
+	(*BlockedGroups)(nil),           // 62: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 63: pocketmq.v1.Stats
+	(*Page)(nil),                    // 64: pocketmq.v1.Page
+	(*Record)(nil),                  // 65: pocketmq.v1.Record
+	(*Statuses)(nil),                // 66: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 67: pocketmq.v1.Trace
+	(*Entries)(nil),                 // 68: pocketmq.v1.Entries
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
-	8,  // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
-	7,  // 1: pocketmq.v1.HelloRequest.answered:type_name -> pocketmq.v1.HelloRequest.AnsweredEntry
-	9,  // 2: pocketmq.v1.SendFrame.request:type_name -> pocketmq.v1.SendRequest
-	0,  // 3: pocketmq.v1.Failure.kinds:type_name -> pocketmq.v1.Failure.Kind
-	4,  // 4: pocketmq.v1.Broker.Hello:input_type -> pocketmq.v1.HelloRequest
-	1,  // 5: pocketmq.v1.Broker.Goodbye:input_type -> pocketmq.v1.Nothing
-	10, // 6: pocketmq.v1.Broker.DeclareTopic:input_type -> pocketmq.v1.TopicChange
-	10, // 7: pocketmq.v1.Broker.ReplaceTopic:input_type -> pocketmq.v1.TopicChange
-	11, // 8: pocketmq.v1.Broker.DeleteTopic:input_type -> pocketmq.v1.TopicName
-	11, // 9: pocketmq.v1.Broker.GetTopic:input_type -> pocketmq.v1.TopicName
-	1,  // 10: pocketmq.v1.Broker.ListTopics:input_type -> pocketmq.v1.Nothing
-	12, // 11: pocketmq.v1.Broker.DeclareGroup:input_type -> pocketmq.v1.GroupChange
-	12, // 12: pocketmq.v1.Broker.ReplaceGroup:input_type -> pocketmq.v1.GroupChange
-	13, // 13: pocketmq.v1.Broker.DeleteGroup:input_type -> pocketmq.v1.GroupName
-	13, // 14: pocketmq.v1.Broker.GetGroup:input_type -> pocketmq.v1.GroupName
-	1,  // 15: pocketmq.v1.Broker.ListGroups:input_type -> pocketmq.v1.Nothing
-	14, // 16: pocketmq.v1.Broker.Unsubscribe:input_type -> pocketmq.v1.SubscriptionName
-	9,  // 17: pocketmq.v1.Broker.Send:input_type -> pocketmq.v1.SendRequest
-	5,  // 18: pocketmq.v1.Broker.SendStream:input_type -> pocketmq.v1.SendFrame
-	11, // 19: pocketmq.v1.Broker.CountQueues:input_type -> pocketmq.v1.TopicName
-	15, // 20: pocketmq.v1.Broker.Recall:input_type -> pocketmq.v1.MessageName
-	16, // 21: pocketmq.v1.Broker.Reschedule:input_type -> pocketmq.v1.RescheduleRequest
-	17, // 22: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
-	18, // 23: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
-	19, // 24: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
-	20, // 25: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
-	21, // 26: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
-	22, // 27: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
-	23, // 28: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
-	24, // 29: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
-	25, // 30: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
-	26, // 31: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
-	27, // 32: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
-	28, // 33: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
-	29, // 34: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
-	30, // 35: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
-	23, // 36: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
-	31, // 37: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
-	32, // 38: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
-	33, // 39: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
-	34, // 40: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
-	35, // 41: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
-	14, // 42: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
-	36, // 43: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
-	37, // 44: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
-	1,  // 45: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
-	38, // 46: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
-	15, // 47: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
-	15, // 48: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
-	15, // 49: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
-	39, // 50: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
-	40, // 51: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
-	41, // 52: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
-	42, // 53: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	43, // 54: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
-	1,  // 55: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 56: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 57: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	44, // 58: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	45, // 59: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 60: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	44, // 61: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	46, // 62: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	47, // 63: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	48, // 64: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 65: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	47, // 66: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	49, // 67: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 68: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	50, // 69: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	50, // 70: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
-	2,  // 71: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 72: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 73: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	51, // 74: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 75: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	51, // 76: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	52, // 77: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 78: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 79: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 80: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	53, // 81: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 82: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	53, // 83: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	1,  // 84: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
-	54, // 85: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 86: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 87: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	55, // 88: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	56, // 89: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.Stretch
-	1,  // 90: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 91: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
-	34, // 92: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
-	57, // 93: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
-	58, // 94: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	2,  // 95: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	59, // 96: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	60, // 97: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	61, // 98: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	62, // 99: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	63, // 100: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	64, // 101: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	1,  // 102: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 103: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 104: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 105: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	1,  // 106: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
-	65, // 107: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	56, // [56:108] is the sub-list for method output_type
-	4,  // [4:56] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	11, // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
+	9,  // 1: pocketmq.v1.HelloRequest.answered:type_name -> pocketmq.v1.HelloRequest.AnsweredEntry
+	10, // 2: pocketmq.v1.EndedCalls.calls:type_name -> pocketmq.v1.EndedCalls.CallsEntry
+	12, // 3: pocketmq.v1.SendFrame.request:type_name -> pocketmq.v1.SendRequest
+	0,  // 4: pocketmq.v1.Failure.kinds:type_name -> pocketmq.v1.Failure.Kind
+	4,  // 5: pocketmq.v1.Broker.Hello:input_type -> pocketmq.v1.HelloRequest
+	1,  // 6: pocketmq.v1.Broker.Goodbye:input_type -> pocketmq.v1.Nothing
+	5,  // 7: pocketmq.v1.Broker.AwaitCalls:input_type -> pocketmq.v1.AwaitCallsRequest
+	13, // 8: pocketmq.v1.Broker.DeclareTopic:input_type -> pocketmq.v1.TopicChange
+	13, // 9: pocketmq.v1.Broker.ReplaceTopic:input_type -> pocketmq.v1.TopicChange
+	14, // 10: pocketmq.v1.Broker.DeleteTopic:input_type -> pocketmq.v1.TopicName
+	14, // 11: pocketmq.v1.Broker.GetTopic:input_type -> pocketmq.v1.TopicName
+	1,  // 12: pocketmq.v1.Broker.ListTopics:input_type -> pocketmq.v1.Nothing
+	15, // 13: pocketmq.v1.Broker.DeclareGroup:input_type -> pocketmq.v1.GroupChange
+	15, // 14: pocketmq.v1.Broker.ReplaceGroup:input_type -> pocketmq.v1.GroupChange
+	16, // 15: pocketmq.v1.Broker.DeleteGroup:input_type -> pocketmq.v1.GroupName
+	16, // 16: pocketmq.v1.Broker.GetGroup:input_type -> pocketmq.v1.GroupName
+	1,  // 17: pocketmq.v1.Broker.ListGroups:input_type -> pocketmq.v1.Nothing
+	17, // 18: pocketmq.v1.Broker.Unsubscribe:input_type -> pocketmq.v1.SubscriptionName
+	12, // 19: pocketmq.v1.Broker.Send:input_type -> pocketmq.v1.SendRequest
+	7,  // 20: pocketmq.v1.Broker.SendStream:input_type -> pocketmq.v1.SendFrame
+	14, // 21: pocketmq.v1.Broker.CountQueues:input_type -> pocketmq.v1.TopicName
+	18, // 22: pocketmq.v1.Broker.Recall:input_type -> pocketmq.v1.MessageName
+	19, // 23: pocketmq.v1.Broker.Reschedule:input_type -> pocketmq.v1.RescheduleRequest
+	20, // 24: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
+	21, // 25: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
+	22, // 26: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
+	23, // 27: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
+	24, // 28: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
+	25, // 29: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
+	26, // 30: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
+	27, // 31: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
+	28, // 32: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
+	29, // 33: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
+	30, // 34: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
+	31, // 35: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
+	32, // 36: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
+	33, // 37: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
+	26, // 38: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
+	34, // 39: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
+	35, // 40: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
+	36, // 41: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
+	37, // 42: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
+	38, // 43: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
+	17, // 44: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
+	39, // 45: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
+	40, // 46: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
+	1,  // 47: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
+	41, // 48: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
+	18, // 49: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
+	18, // 50: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
+	18, // 51: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
+	42, // 52: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
+	43, // 53: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
+	44, // 54: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
+	45, // 55: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
+	46, // 56: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
+	1,  // 57: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	3,  // 58: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,  // 59: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	6,  // 60: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
+	47, // 61: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	48, // 62: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,  // 63: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	47, // 64: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	49, // 65: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	50, // 66: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	51, // 67: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,  // 68: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	50, // 69: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	52, // 70: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,  // 71: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	53, // 72: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	53, // 73: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
+	2,  // 74: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,  // 75: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,  // 76: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	54, // 77: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,  // 78: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	54, // 79: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	55, // 80: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,  // 81: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,  // 82: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,  // 83: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	56, // 84: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,  // 85: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	56, // 86: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	1,  // 87: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
+	57, // 88: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,  // 89: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,  // 90: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	58, // 91: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	59, // 92: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.Stretch
+	1,  // 93: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 94: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
+	37, // 95: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
+	60, // 96: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
+	61, // 97: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	2,  // 98: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	62, // 99: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	63, // 100: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	64, // 101: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	65, // 102: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	66, // 103: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	67, // 104: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	1,  // 105: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 106: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,  // 107: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,  // 108: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	1,  // 109: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
+	68, // 110: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	58, // [58:111] is the sub-list for method output_type
+	5,  // [5:58] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_broker_proto_init() }
@@ -749,7 +871,7 @@ func file_pocketmq_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_broker_proto_rawDesc), len(file_pocketmq_v1_broker_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

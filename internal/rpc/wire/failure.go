@@ -3,6 +3,7 @@ package wire
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"connectrpc.com/connect"
@@ -26,6 +27,7 @@ var kinds = []struct {
 	{Failure_SESSION_LOST, ErrSessionLost, connect.CodeUnavailable},
 	{Failure_PENDING, ErrPending, connect.CodeAborted},
 	{Failure_CANCELED, context.Canceled, connect.CodeCanceled},
+	{Failure_DEADLINE_EXCEEDED, context.DeadlineExceeded, connect.CodeDeadlineExceeded},
 	{Failure_CORRUPT, errs.ErrCorrupt, connect.CodeDataLoss},
 	{Failure_UNAVAILABLE, errs.ErrUnavailable, connect.CodeUnavailable},
 	{Failure_INVALID, errs.ErrInvalid, connect.CodeInvalidArgument},
@@ -76,6 +78,22 @@ func PlainError(err error) error {
 		}
 	}
 	return nil
+}
+
+// Interrupted returns the error of a call that its client has cancelled for a reason, which takes the place of the
+// cancellation and of the session's end. What else the broker's answer has said is kept.
+func Interrupted(answer, reason error) error {
+	var others []error
+	for _, k := range kinds {
+		replaced := k.kind == Failure_CANCELED || k.kind == Failure_SESSION_LOST || k.kind == Failure_PENDING
+		if !replaced && errors.Is(answer, k.err) && !errors.Is(reason, k.err) {
+			others = append(others, k.err)
+		}
+	}
+	if len(others) > 0 {
+		reason = fmt.Errorf("%w: %w", reason, &brokerError{text: answer.Error(), kinds: others})
+	}
+	return WithCount(reason, CountOf(answer))
 }
 
 type brokerError struct {

@@ -25,6 +25,8 @@ const (
 	StaleHeader   = "Pocketmq-Stale"
 	// ForwardedHeader is added by a member of a cluster that passes a request on.
 	ForwardedHeader = "Pocketmq-Forwarded"
+	// BusyHeader is one of a response. The server has had no memory for the request, which may be made again.
+	BusyHeader = "Pocketmq-Busy"
 )
 
 // A client renews its session once a Pulse, and the session outlasts its last request by so many Pulses.

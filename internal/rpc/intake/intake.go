@@ -1,0 +1,106 @@
+// Package intake reads a request's messages within a memory budget, before Connect sees them.
+//
+// Connect reads into buffers that it reuses, of up to 8 MiB, so a request that waited in there would hold far more than
+// it has been charged for. Here it holds only what has arrived.
+package intake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/quota"
+)
+
+const (
+	// SmallBytes is the size up to which a message need not be charged for.
+	SmallBytes = 32 << 10
+	// weight is how many copies of a message there are at once: as it arrives, in Connect's buffer and decoded, and
+	// later decoded and twice on its way to the store.
+	weight = 3
+	// maxDecodedBytes bounds what decoding allocates beyond the message's own bytes.
+	maxDecodedBytes = 512 << 20
+)
+
+var errTooDense = fmt.Errorf("%w: the request has so many objects, keys and properties that decoding it would take over %d MiB", errs.ErrTooLarge, maxDecodedBytes>>20)
+
+// Reader charges an account for the messages of one request. Its owner releases the account.
+type Reader struct {
+	Account *quota.Account
+	// Type is that of the messages, or nil if they are JSON.
+	Type protoreflect.MessageDescriptor
+	// MaxBytes is the size limit of a message.
+	MaxBytes int64
+	// Patience, if positive, limits how long a message waits for room.
+	Patience time.Duration
+}
+
+// Read reads a message to its end, and returns it once there is room to decode it. A negative size is unknown.
+func (r Reader) Read(ctx context.Context, from io.Reader, size int64) (io.Reader, error) {
+	if size < 0 {
+		r.Account.Expect(weight*r.MaxBytes, 0)
+	} else {
+		r.Account.Expect(weight*size, size)
+	}
+	m := &message{}
+	if err := m.fill(r.Account.Meter(ctx, from, 1, r.Patience)); err != nil {
+		return nil, err
+	}
+	decoded := m.decodedBytes(r.Type)
+	if decoded > maxDecodedBytes {
+		return nil, errTooDense
+	}
+	rest := (weight-1)*int64(m.size) + decoded
+	r.Account.Expect(rest, 0)
+	return m, r.Account.Charge(ctx, rest, r.Patience)
+}
+
+type chunk [32 << 10]byte
+
+var chunks = sync.Pool{New: func() any { return new(chunk) }}
+
+// message is the bytes of one, in chunks that it gives up as they are read.
+type message struct {
+	chunks     []*chunk
+	size, read int
+}
+
+const chunkBytes = len(chunk{})
+
+func (m *message) fill(from io.Reader) error {
+	for {
+		if m.size == len(m.chunks)*chunkBytes {
+			m.chunks = append(m.chunks, chunks.Get().(*chunk))
+		}
+		n, err := from.Read(m.chunks[len(m.chunks)-1][m.size%chunkBytes:])
+		m.size += n
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// chunk returns the bytes that the i-th chunk holds.
+func (m *message) chunk(i int) []byte { return m.chunks[i][:min(chunkBytes, m.size-i*chunkBytes)] }
+
+func (m *message) Read(p []byte) (int, error) {
+	if m.read == m.size {
+		return 0, io.EOF
+	}
+	i := m.read / chunkBytes
+	n := copy(p, m.chunk(i)[m.read%chunkBytes:])
+	m.read += n
+	if m.read == m.size || m.read/chunkBytes > i {
+		chunks.Put(m.chunks[i])
+		m.chunks[i] = nil
+	}
+	return n, nil
+}

@@ -120,7 +120,6 @@ func (c *cluster) loseDisk(r roles) {
 // a new cluster, in which all that was confirmed would be missing.
 func (c *cluster) loseMajority() {
 	r := c.roles()
-	c.with(c.troubled)
 	c.isolate(r.follower)
 	c.crash(kill, r.leader, r.other)
 	c.bury()
@@ -128,15 +127,46 @@ func (c *cluster) loseMajority() {
 		c.wipe(m)
 		c.open(m)
 	}
-	if !c.ok() {
-		return
+	if c.ok() && c.confirmsSend(r.leader) {
+		c.fail("two empty nodes have confirmed a send while the one with the cluster's data was silent")
 	}
-	p := r.leader.process
-	_, err := p.broker.NewProducer(nil).Send(p.ctx, mq.Message{Topic: topics[0]})
-	p.observe(func() {
-		p.totals.add(lostMajorities)
-		if err == nil {
-			p.failf("two empty nodes have confirmed a send without the one that has the cluster's data")
+}
+
+// mixClusters founds a second cluster at the same addresses. Meanwhile one node falls silent, and comes back with its
+// disk of the first. Once a second node is gone, a send may be confirmed only if the two that are left both have it.
+func (c *cluster) mixClusters() {
+	stays, goes, foreign := c.members[0], c.members[1], c.members[2]
+	c.crash(kill, c.members...)
+	c.bury()
+	old := *foreign
+	for _, m := range c.members {
+		c.wipe(m)
+		c.open(m)
+	}
+	time.Sleep(c.plan.upTo(pick(c.plan, c.callTime/4, c.callTime, 2*electionTimeout)))
+	c.crash(powerCut, foreign)
+	c.bury()
+	*foreign = old
+	c.open(foreign)
+	time.Sleep(c.plan.upTo(4 * electionTimeout))
+	c.network.Mend()
+	// Raft takes a log for its own that is no longer than the leader's.
+	for range 40 {
+		if !c.ok() || !c.confirmsSend(stays) {
+			break
 		}
-	})
+	}
+	time.Sleep(4 * electionTimeout)
+	c.crash(kill, goes)
+	c.bury()
+	if c.ok() && c.confirmsSend(stays) {
+		c.await("storing a confirmed send on a quorum", settleTime, func() error { return c.compareCopies(stays, foreign) })
+	}
+}
+
+// confirmsSend tries a send that the ledger does not know of.
+func (c *cluster) confirmsSend(through *member) bool {
+	p := through.process
+	_, err := p.broker.NewProducer(nil).Send(p.ctx, mq.Message{Topic: topics[0]})
+	return err == nil
 }

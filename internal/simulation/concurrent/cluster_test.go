@@ -49,7 +49,7 @@ type member struct {
 	host    *memnet.Host
 }
 
-func simulateCluster(r *run) {
+func newCluster(r *run) *cluster {
 	r.replicated = true
 	r.pace, r.callTime, r.backoff, r.lease = 600*time.Millisecond, 2*time.Millisecond, 50*time.Millisecond, 2*time.Second
 	c := &cluster{run: r, network: memnet.NewNetwork(200 * time.Microsecond)}
@@ -58,9 +58,18 @@ func simulateCluster(r *run) {
 		c.wipe(m)
 		c.members = append(c.members, m)
 	}
+	return c
+}
+
+// simulateCluster gives a cluster at work one fault after another.
+func simulateCluster(r *run) {
+	c := newCluster(r)
 	defer c.stop()
 	if !c.found() {
 		return
+	}
+	for _, m := range c.members {
+		c.startCallers(m)
 	}
 	stepsClock := r.plan.oneIn(4)
 	for i := 0; i < faultsPerRun && r.ok(); i++ {
@@ -70,8 +79,15 @@ func simulateCluster(r *run) {
 		}
 		c.strike()
 	}
-	if c.finish() && r.plan.oneIn(4) && enforced("founding") {
-		c.loseMajority()
+	c.finish()
+}
+
+// simulateWrongDisks gives a new cluster one of the faults that it cannot recover from by itself.
+func simulateWrongDisks(r *run) {
+	c := newCluster(r)
+	defer c.stop()
+	if c.found() {
+		pick(r.plan, c.loseMajority, c.mixClusters, c.mixClusters)()
 	}
 }
 
@@ -79,19 +95,13 @@ func (c *cluster) wipe(m *member) {
 	m.state, m.log, m.snapshots = newDisk(c.store, 0, c.options.MemoryBytes), newDisk(c.store, 0, c.options.MemoryBytes), new(snapshots)
 }
 
-// found starts the first cluster, and its callers once all is declared.
+// found starts the first cluster, and declares all that its callers need.
 func (c *cluster) found() bool {
 	c.with(c.troubled)
 	for _, m := range c.members {
 		c.open(m)
 	}
-	if !c.ok() || !c.check("declare", c.members[0].process.declare()) || !c.settle() {
-		return false
-	}
-	for _, m := range c.members {
-		c.startCallers(m)
-	}
-	return true
+	return c.ok() && c.check("declare", c.members[0].process.declare()) && c.settle()
 }
 
 // open starts a machine's node.
@@ -210,12 +220,12 @@ func (c *cluster) settle() bool {
 }
 
 // finish drains the cluster, and checks that nothing is lost and that the copies agree.
-func (c *cluster) finish() bool {
+func (c *cluster) finish() {
 	for _, m := range c.members {
 		m.clock.wrongBy.Store(0)
 	}
 	if !c.ok() || !c.settle() {
-		return false
+		return
 	}
 	c.draining.Store(true)
 	for _, m := range c.members {
@@ -224,15 +234,15 @@ func (c *cluster) finish() bool {
 	time.Sleep(sessionTime) // A send whose caller has given up may still be on its way.
 	p := c.members[0].process
 	if !p.checkDrained() {
-		return false
+		return
 	}
 	p.checkSpace(c.members[0].state, emptyDiskBytes)
-	return c.await("making the copies agree", settleTime, c.compareCopies)
+	c.await("making the copies agree", settleTime, func() error { return c.compareCopies(c.members...) })
 }
 
-func (c *cluster) compareCopies() error {
+func (c *cluster) compareCopies(ms ...*member) error {
 	var first mq.Verification
-	for i, m := range c.members {
+	for i, m := range ms {
 		parts := hooks.PartsOf(m.process.broker)
 		own, err := hooks.Assemble(bridge.Parts{Backend: m.node.Stale(), Clock: parts.Clock, Logger: parts.Logger}).Verify(context.Background())
 		if i == 0 {

@@ -25,7 +25,7 @@ var (
 	storeFlag   = flag.String("store", "", `use only this store: "memory" or "pebble"`)
 	shownFlag   = flag.Int("shown", 20, "how many faults a failure shows")
 	failsFlag   = flag.Int("failures", 1, "stop after this many seeds have failed")
-	pendingFlag = flag.String("pending", "heal,batch,space,room,founding", "the checks to leave out")
+	pendingFlag = flag.String("pending", "batch,room", "the checks to leave out")
 )
 
 func enforced(check string) bool { return !slices.Contains(strings.Split(*pendingFlag, ","), check) }
@@ -54,8 +54,15 @@ func TestSmallDisk(t *testing.T) {
 	})
 }
 
-func TestCluster(t *testing.T) {
+func TestClusterFaults(t *testing.T) {
 	runSeeds(t, 2, func(sum *totals) bool { return sum.allClusterFaults() >= *faultsFlag }, func(r *run, _ uint64) { simulateCluster(r) })
+}
+
+func TestClusterWithWrongDisks(t *testing.T) {
+	if !enforced("founding") {
+		t.Skip("pending")
+	}
+	runSeeds(t, 8, func(sum *totals) bool { return sum.runs >= *faultsFlag/2 }, func(r *run, _ uint64) { simulateWrongDisks(r) })
 }
 
 // runSeeds runs one seed after another until there have been enough. One seed in pebbleEvery uses Pebble.
@@ -123,7 +130,6 @@ const (
 	pushBatches        counter = "push batches"
 	clockSteps         counter = "clock steps"
 	lostLogs           counter = "lost logs"
-	lostMajorities     counter = "times that two nodes lose their disks"
 	unconfirmedRecalls counter = "recalls: took effect unconfirmed"
 	fullDisks          counter = "times that sends have filled the disk"
 )

@@ -6,8 +6,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/engine"
-	"github.com/pocketmq/mq/storage"
+	"github.com/pocketmq/mq/internal/relay"
 )
 
 const (
@@ -73,24 +72,16 @@ func (m *machine) open(p *process, d disk) error {
 	if err != nil {
 		return err
 	}
-	b, err := openBackend(func() (storage.Store, error) { return d.open(p) }, config)
+	store, err := d.open(p)
 	if err != nil {
 		return err
 	}
+	b, err := relay.Open(store, config)
+	if err != nil {
+		return errors.Join(err, store.Close())
+	}
 	p.assemble(b, config)
 	return nil
-}
-
-func openBackend(open func() (storage.Store, error), config engine.Config) (*engine.Engine, error) {
-	store, err := open()
-	if err != nil {
-		return nil, err
-	}
-	e, err := engine.Open(store, config)
-	if err != nil {
-		return nil, errors.Join(err, store.Close())
-	}
-	return e, nil
 }
 
 // start opens the broker, and reports whether the process lives.

@@ -23,17 +23,6 @@ func (d *Disk) SetCapacity(bytes int64) { d.capacity.Store(bytes) }
 // Overflows counts the writes that have failed for lack of room.
 func (d *Disk) Overflows() int64 { return d.overflows.Load() }
 
-// Used returns the total size of the files.
-func (d *Disk) Used() (bytes int64) {
-	names, _ := d.mem.List(dir) // The root always exists.
-	for _, name := range names {
-		if info, err := d.mem.Stat(dir + name); err == nil { // or else it has just been removed
-			bytes += info.Size()
-		}
-	}
-	return bytes
-}
-
 // limitedFS keeps the files within the disk's capacity.
 type limitedFS struct {
 	vfs.FS
@@ -45,7 +34,7 @@ func (l limitedFS) GetDiskUsage(path string) (vfs.DiskUsage, error) {
 	if capacity == 0 {
 		return l.FS.GetDiskUsage(path)
 	}
-	used := min(l.disk.Used(), capacity)
+	used := min(l.disk.Size(""), capacity)
 	return vfs.DiskUsage{AvailBytes: uint64(capacity - used), TotalBytes: uint64(capacity), UsedBytes: uint64(used)}, nil
 }
 
@@ -103,7 +92,7 @@ func (f *limitedFile) write(p []byte, offset int64, write func([]byte) (int, err
 	}
 	room := info.Size() - offset
 	if room < int64(len(p)) {
-		room += max(capacity-d.Used(), 0)
+		room += max(capacity-d.Size(""), 0)
 	}
 	if room >= int64(len(p)) {
 		return write(p)

@@ -125,7 +125,7 @@ func (d *pebbleDisk) setFault(f diskFault) {
 }
 
 func (d *pebbleDisk) failures() int64 { return d.injected.Load() + d.Overflows() }
-func (d *pebbleDisk) used() int64     { return d.Used() }
+func (d *pebbleDisk) used() int64     { return d.Size("") }
 
 // memoryDisk is a memstore that knows what has been synced. A crash costs next to nothing on it. A batch needs room
 // for all that it writes, and what it deletes is free afterwards.

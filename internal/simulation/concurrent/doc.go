@@ -13,7 +13,7 @@
 //
 //	go test ./internal/simulation/concurrent                                        # a share of a few seconds
 //	go test ./internal/simulation/concurrent -v -timeout 0 -crashes 100000          # a long run, with totals
-//	go test ./internal/simulation/concurrent -run Cluster -cluster-faults 1000 -v   # likewise; also see -full-disks
+//	go test ./internal/simulation/concurrent -run ClusterFaults -cluster-faults 1000 -v   # likewise; also see -full-disks
 //	go test ./internal/simulation/concurrent -run Crashes -seed 42 -count 20        # one seed again
 //
 // With -from, a long run starts at another seed, and -store keeps it to "memory" or "pebble".

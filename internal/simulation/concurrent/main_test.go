@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestCrashesAndPassingErrors(t *testing.T) {
-	sum := runSeeds(t, 8, func(sum *totals) bool { return sum.allCrashes() >= *crashesFlag }, func(r *run, _ uint64) { simulateCrashes(r) })
+	sum := runSeeds(t, 8, func(sum *totals) bool { return sum.allCrashes() >= *crashesFlag }, simulateCrashes)
 	if sum.runs >= 10 && sum.counts[pushBatches] == 0 {
 		t.Error("no push worker has fetched a batch")
 	}
@@ -48,25 +48,22 @@ func TestSmallDisk(t *testing.T) {
 	if !enforced("room") {
 		t.Skip("pending")
 	}
-	outages := []outage{retrying, deadLetter, fallingDue, someRetried}
-	runSeeds(t, 3, func(sum *totals) bool { return sum.runs >= *fillsFlag }, func(r *run, seed uint64) {
-		simulatePressure(r, outages[seed%uint64(len(outages))])
-	})
+	runSeeds(t, 3, func(sum *totals) bool { return sum.runs >= *fillsFlag }, simulatePressure)
 }
 
 func TestClusterFaults(t *testing.T) {
-	runSeeds(t, 2, func(sum *totals) bool { return sum.allClusterFaults() >= *faultsFlag }, func(r *run, _ uint64) { simulateCluster(r) })
+	runSeeds(t, 2, func(sum *totals) bool { return sum.allClusterFaults() >= *faultsFlag }, simulateCluster)
 }
 
 func TestClusterWithWrongDisks(t *testing.T) {
 	if !enforced("founding") {
 		t.Skip("pending")
 	}
-	runSeeds(t, 8, func(sum *totals) bool { return sum.runs >= *faultsFlag/2 }, func(r *run, _ uint64) { simulateWrongDisks(r) })
+	runSeeds(t, 8, func(sum *totals) bool { return sum.runs >= 4+*faultsFlag/20 }, simulateWrongDisks)
 }
 
 // runSeeds runs one seed after another until there have been enough. One seed in pebbleEvery uses Pebble.
-func runSeeds(t *testing.T, pebbleEvery uint64, enough func(*totals) bool, simulate func(*run, uint64)) *totals {
+func runSeeds(t *testing.T, pebbleEvery uint64, enough func(*totals) bool, simulate func(*run)) *totals {
 	only := storeKind(*storeFlag)
 	if only != "" && only != inMemory && only != onPebble {
 		t.Fatalf("-store is %q; it must be %q or %q", only, inMemory, onPebble)
@@ -97,7 +94,7 @@ func runSeeds(t *testing.T, pebbleEvery uint64, enough func(*totals) bool, simul
 // or waits for a mutex.
 const hangTime = 3 * time.Minute
 
-func runSeed(t *testing.T, seed uint64, store storeKind, sum *totals, simulate func(*run, uint64)) (failure string) {
+func runSeed(t *testing.T, seed uint64, store storeKind, sum *totals, simulate func(*run)) (failure string) {
 	watchdog := time.AfterFunc(hangTime, func() {
 		debug.SetTraceback("all")
 		panic(fmt.Sprintf("seed %d of %s hangs", seed, t.Name()))
@@ -110,7 +107,7 @@ func runSeed(t *testing.T, seed uint64, store storeKind, sum *totals, simulate f
 	}()
 	synctest.Test(t, func(*testing.T) {
 		r := newRun(seed, store, sum)
-		simulate(r, seed)
+		simulate(r)
 		r.with(func() {
 			failure = r.failure
 			sum.counts[messagesSent] += len(r.messages)

@@ -25,9 +25,12 @@ const (
 	someRetried outage = "the push handler fails for most messages"
 )
 
+var outages = []outage{retrying, deadLetter, fallingDue, someRetried}
+
 // simulatePressure has two processes fill a small disk until sends are refused. The first is closed and the second
 // crashes, and a third drains the broker. No write may ever fail for lack of room.
-func simulatePressure(r *run, cause outage) {
+func simulatePressure(r *run) {
+	cause := outages[r.seed%uint64(len(outages))]
 	r.options.MemoryBytes, r.options.MinFreeDiskBytes = memoryBytes, minFreeBytes
 	r.topicCount, r.groupedPercent, r.concurrency, r.fetchMax = 1, pick(r.plan, 0, 1), 4, 128
 	r.backoff, r.lease, r.retention = time.Minute, 30*time.Second, pick(r.plan, -1, time.Second, 10*time.Second)

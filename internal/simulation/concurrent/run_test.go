@@ -22,6 +22,7 @@ const (
 type run struct {
 	ledger
 	workload
+	seed    uint64
 	store   storeKind
 	options mq.Options
 	totals  *totals
@@ -48,7 +49,7 @@ type workload struct {
 }
 
 func newRun(seed uint64, store storeKind, sum *totals) *run {
-	r := &run{store: store, totals: sum, plan: newRandom(seed, 0), random: newRandom(seed, 1)}
+	r := &run{seed: seed, store: store, totals: sum, plan: newRandom(seed, 0), random: newRandom(seed, 1)}
 	r.options = mq.Options{FlushInterval: flushInterval, MemoryBytes: 1 << 20, Logger: slog.New(slog.DiscardHandler)}
 	r.workload = workload{
 		mix: chooseMix(r.plan), pace: 400 * time.Microsecond, callTime: 200 * time.Microsecond, diskTime: 200 * time.Microsecond,

@@ -27,7 +27,7 @@ type machine struct {
 }
 
 func newMachine(r *run, capacity int64) *machine {
-	r.async = r.plan.oneIn(2)
+	r.async = r.seed%5 < 2 // so that the first few seeds on each store have both modes
 	if r.async {
 		r.options.Flush = mq.FlushAsync
 	}
@@ -119,7 +119,7 @@ func (m *machine) install() {
 
 // live runs one process, which as a rule crashes: at some step of its disk, or else when its time is up.
 func (m *machine) live(stepsClock bool) {
-	if m.store == onPebble && m.lastCrash == kill && !m.async && m.plan.oneIn(4) && enforced("logs") {
+	if m.store == onPebble && m.lastCrash == kill && !m.async && m.plan.oneIn(4) {
 		m.loseLogs()
 	}
 	p := m.newProcess()
@@ -147,9 +147,7 @@ func (m *machine) live(stepsClock bool) {
 		s.start(3, 4)
 		p.sleep(flushInterval + 2*storeTime)
 	case 2:
-		if enforced("heal") {
-			m.failDisk(s, d)
-		}
+		m.failDisk(s, d)
 	}
 	s.start(3, 2)
 	if stepsClock && m.plan.oneIn(8) && p.sleep(m.plan.upTo(m.pace)) {
@@ -245,7 +243,7 @@ func (m *machine) finish(diskBound int64) {
 	if !p.checkDrained() {
 		return
 	}
-	if m.plan.oneIn(4) && enforced("space") {
+	if m.plan.oneIn(4) {
 		p.sleep(flushInterval + storeTime)
 		p.crash()
 		m.stop(p)

@@ -178,6 +178,9 @@ func (s *Steady) undoDoubted(step int64) (left int64) {
 		if j := &s.Jumps[i]; j.Until != 0 {
 			undone := min(left, j.Passed)
 			j.Passed -= undone
+			if undone > 0 && step <= largeJump { // Its reverse would otherwise count at once, for later moments too.
+				j.Undone = undone
+			}
 			left -= undone
 		}
 	}

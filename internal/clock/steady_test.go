@@ -99,6 +99,16 @@ func TestWhatAJumpCountsFor(t *testing.T) {
 	}
 }
 
+func TestSmallGlitchAfterDowntimeAgesNothing(t *testing.T) {
+	r := newRig(t)
+	r.reboot(time.Hour)
+	r.first = r.Now()
+	r.pass(time.Second)
+	r.step(-7 * time.Minute)
+	r.step(7 * time.Minute)
+	require.Equal(t, [2]time.Duration{time.Second, time.Second}, r.passed())
+}
+
 func TestMomentsOnAWrongClockAreCorrected(t *testing.T) {
 	for _, wrong := range []time.Duration{year, day, -day, -year} {
 		r := newRig(t)

@@ -33,7 +33,15 @@ func (r *run) await(what string, limit time.Duration, done func() error) bool {
 // checkDrained waits until the broker says that all is consumed, and then checks that against the ledger. The
 // consumers must be running, and the senders done.
 func (p *process) checkDrained() bool {
-	if !p.await("draining", drainTime, p.drained) {
+	// During the commit that puts a delayed or half message in its queue, neither the topic nor a backlog counts it.
+	drained := func() error {
+		if err := p.drained(); err != nil {
+			return err
+		}
+		time.Sleep(storeTime)
+		return p.drained()
+	}
+	if !p.await("draining", drainTime, drained) {
 		return false
 	}
 	for _, g := range []group{pushGroup, simpleGroup} {
@@ -52,7 +60,6 @@ func (p *process) checkDrained() bool {
 }
 
 func (p *process) drained() error {
-	// The subscriptions are counted after the topics, so a message that moves on meanwhile is not missed.
 	stats, err := p.broker.Stats(p.ctx)
 	if err != nil {
 		return err

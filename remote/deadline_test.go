@@ -18,7 +18,7 @@ func TestAReadThatRunsOutOfTimeMatchesItsContext(t *testing.T) {
 		sent, err := w.broker.NewProducer(nil).Send(t.Context(), order(large))
 		require.NoError(t, err)
 		p := w.dial()
-		defer w.spend()()
+		defer spend(t, w.broker)()
 		ctx, cancel := context.WithTimeout(t.Context(), odd)
 		defer cancel()
 		_, err = p.FindByID(ctx, "orders", sent.ID)

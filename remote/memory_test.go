@@ -21,6 +21,7 @@ import (
 	"github.com/pocketmq/mq/admin"
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/memnet"
+	"github.com/pocketmq/mq/remote"
 )
 
 // A tight world's servers have 4 MiB for requests, as much for answers, and 3 MiB for sends that wait.
@@ -37,10 +38,10 @@ func inTightWorld(t *testing.T, test func(*testing.T, *world)) {
 }
 
 // spend takes all memory for requests and answers, until free is called.
-func (w *world) spend() (free func()) {
-	account := bridge.Get[mq.Broker, mq.Options]().PartsOf(w.broker).Budget.Open(1)
-	require.NoError(w.t, account.Charge(w.t.Context(), 1<<30, 0))
-	require.NoError(w.t, account.Admit(1, 1<<30))
+func spend(t *testing.T, b *mq.Broker) (free func()) {
+	account := bridge.Get[mq.Broker, mq.Options]().PartsOf(b).Budget.Open(1)
+	require.NoError(t, account.Charge(t.Context(), 1<<30, 0))
+	require.NoError(t, account.Admit(1, 1<<30))
 	return account.Release
 }
 
@@ -163,7 +164,7 @@ func TestEveryLargeCallWaitsForMemoryAndThenSucceeds(t *testing.T) {
 				return string(body)
 			},
 		}
-		free, began := w.spend(), time.Now()
+		free, began := spend(t, w.broker), time.Now()
 		var all sync.WaitGroup
 		for name, call := range calls {
 			all.Go(func() {
@@ -178,12 +179,37 @@ func TestEveryLargeCallWaitsForMemoryAndThenSucceeds(t *testing.T) {
 	})
 }
 
-func TestASendWaitsForMemoryBeyondRetryFor(t *testing.T) {
+func TestCallsWaitForMemoryBeyondRetryForAndTheTimeoutOfARequest(t *testing.T) {
 	inTightWorld(t, func(t *testing.T, w *world) {
-		time.AfterFunc(5*time.Minute, w.spend())
-		_, err := w.dial().NewProducer(nil).Send(t.Context(), order(large))
+		sent, err := w.broker.NewProducer(nil).Send(t.Context(), order(large))
 		require.NoError(t, err)
-		require.Len(t, w.stored("orders"), 1)
+		p := w.dial()
+		for name, call := range map[string]func() error{
+			"send":   func() error { _, err := p.NewProducer(nil).Send(t.Context(), order(large)); return err },
+			"find":   func() error { _, err := p.FindByID(t.Context(), "orders", sent.ID); return err },
+			"export": func() error { _, err := p.Verify(t.Context()); return err },
+		} {
+			time.AfterFunc(5*time.Minute, spend(t, w.broker))
+			require.NoError(t, call(), name)
+			pass(time.Second)
+		}
+		require.Len(t, w.stored("orders"), 2)
+	})
+}
+
+// A cluster's gateway is such a server: its messages come from another, which knows nothing of its budget.
+func TestAServerOfADialledBrokerGivesBackWhatItHasNoMemoryFor(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.send(large)
+		middle := w.dial().Broker
+		h, err := remote.NewHandler(middle, nil)
+		require.NoError(t, err)
+		time.AfterFunc(2*time.Minute, spend(t, middle))
+		time.AfterFunc(time.Second, func() { assert.Zero(t, w.inFlight()) })
+		status, answer := post(h, "Receive", `{"group": "billing", "topic": "orders"}`)
+		require.Equal(t, http.StatusOK, status)
+		require.Regexp(t, `"attempt":\s*"?1\b`, answer)
+		require.EqualValues(t, 1, w.inFlight())
 	})
 }
 

@@ -28,8 +28,11 @@ type HandlerOptions struct {
 }
 
 // NewHandler serves b. Mount it under any prefix, stripped or not. It needs no closing: no request of a dialled
-// broker waits more than a second for messages or room, and a client that falls silent loses its consumers after
-// five. No call makes the server write a file outside its store.
+// broker waits more than a second for messages or for room in a topic, and a client that falls silent loses its
+// consumers after five. No call makes the server write a file outside its store.
+//
+// All handlers, gateways and dashboards of b share a budget of [mq.Options.MemoryBytes] for requests and answers, and
+// large calls wait for room in it.
 func NewHandler(b *mq.Broker, opts *HandlerOptions) (http.Handler, error) {
 	if b == nil {
 		return nil, fmt.Errorf("remote: new handler: %w: the broker is nil", mq.ErrInvalid)

@@ -151,7 +151,7 @@ func (w *world) dial() *peer { return w.dialWith(remote.Options{}) }
 
 func (w *world) dialWith(opts remote.Options) *peer {
 	p := &peer{t: w.t, requests: map[string]int{}, transport: &http.Transport{
-		MaxIdleConnsPerHost: 64,
+		MaxIdleConnsPerHost: 64, ResponseHeaderTimeout: 30 * time.Second,
 		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			return w.server.Load().Dial(ctx, network, addr)
 		},

@@ -113,6 +113,22 @@ func TestAReaderHasToKeepThePace(t *testing.T) {
 	}
 }
 
+func TestAReaderThatStallsIsDroppedWhateverTimeItHasEarned(t *testing.T) {
+	overEachProtocol(t, func(t *testing.T, s *site) {
+		began, took := time.Now(), make(chan time.Duration, 1)
+		s.serve(roomy, func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = w.Write(make([]byte, 3*large))
+			took <- time.Since(began)
+		})
+		resp, err := s.client.Get("http://localhost/")
+		require.NoError(t, err)
+		defer resp.Body.Close()
+		_, err = io.CopyN(io.Discard, resp.Body, large)
+		require.NoError(t, err)
+		require.Equal(t, 30*time.Second, <-took)
+	})
+}
+
 func TestAHandlerMayTakeLongAtAnyStep(t *testing.T) {
 	const size = 2 << 20 // more than buffers hold
 	steps := []string{"before reading", "while reading", "before answering", "before flushing", "between writes", "before returning"}

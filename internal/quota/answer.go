@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"time"
 )
 
 const (
@@ -56,10 +57,18 @@ func (a *Account) Await(ctx context.Context, count, size int) error {
 	return a.awaitWanted(ctx)
 }
 
+// SetAnswerPatience makes a wait for room for the answer end in ErrBusy after a time, or with zero never. It is for a
+// call that can be made again.
+func (a *Account) SetAnswerPatience(d time.Duration) { a.answerPatience = d }
+
 // awaitWanted waits for the room that Admit has last refused. It holds nothing meanwhile.
 func (a *Account) awaitWanted(ctx context.Context) error {
 	a.answer.shrink(0)
-	if err := a.answer.grow(ctx, a.wanted, nil); err != nil {
+	var timeout <-chan time.Time
+	if a.answerPatience > 0 {
+		timeout = time.After(a.answerPatience)
+	}
+	if err := a.answer.grow(ctx, a.wanted, timeout); err != nil {
 		return err
 	}
 	a.limit = leastLimit // The next try must not take more than this one has waited for.

@@ -47,6 +47,7 @@ type Account struct {
 	requestCost              int64
 	arrived                  int64         // the request's share once it has been read
 	waited                   time.Duration // by the request
+	answerPatience           time.Duration
 	// weight is how many bytes of memory a byte of the answer takes until it has been written.
 	weight int64
 	// limit and wanted are the size limit and the cost of an answer that has found no room, or zero.

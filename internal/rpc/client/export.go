@@ -20,6 +20,9 @@ func (c *Client) Export(ctx context.Context) iter.Seq2[storage.Op, error] {
 		if l != nil {
 			err = c.export(ctx, l, yield)
 		}
+		for isBusy(err) { // That comes before the first piece.
+			err = c.export(ctx, l, yield)
+		}
 		if err != nil {
 			yield(storage.Op{}, cmp.Or(ctx.Err(), c.Err(), wire.PlainError(err), fmt.Errorf("%w: no whole snapshot has come: %s", errs.ErrUnavailable, err.Error())))
 		}
@@ -35,7 +38,7 @@ func (c *Client) export(ctx context.Context, l *link, yield func(storage.Op, err
 	if err := c.Err(); err != nil {
 		return err
 	}
-	stream, err := l.server.Export(ctx, &wire.Nothing{})
+	stream, err := l.server.Export(withHeaders(ctx, l.session, "", false), &wire.Nothing{})
 	if err != nil {
 		return err
 	}

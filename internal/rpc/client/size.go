@@ -23,7 +23,7 @@ func (s sized) Do(r *http.Request) (*http.Response, error) {
 	return res, err
 }
 
-// isBusy reports whether a request has not been read, since the server has had no memory for it.
+// isBusy reports whether a request has had no effect, since the server has had no memory for it.
 func isBusy(err error) bool {
 	wired, ok := errors.AsType[*connect.Error](err)
 	return ok && wired.Meta().Get(wire.BusyHeader) != ""

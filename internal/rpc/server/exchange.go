@@ -113,12 +113,18 @@ func refuseUnread(w http.ResponseWriter, r *http.Request, err error) {
 		err = connect.NewError(connect.CodeResourceExhausted, err)
 	case errors.Is(err, quota.ErrBusy):
 		_, _ = io.Copy(io.Discard, r.Body) // A client that is still writing would not see the answer.
-		w.Header().Set(wire.BusyHeader, "1")
-		err = connect.NewError(connect.CodeUnavailable, err)
+		err = busy()
 	default:
 		err = connect.NewError(connect.CodeUnavailable, err)
 	}
 	_ = errorWriter.Write(w, r, err) // fails only if the caller has gone
+}
+
+// busy tells a client that its request has had no effect, for want of memory, and that it should ask again.
+func busy() error {
+	err := connect.NewError(connect.CodeUnavailable, quota.ErrBusy)
+	err.Meta().Set(wire.BusyHeader, "1")
+	return err
 }
 
 // encodedWriter tells the account when an answer has been encoded, which Connect does whole before it writes.
@@ -145,8 +151,8 @@ func charged(ctx context.Context, account *quota.Account, req connect.AnyRequest
 	switch m := res.Any().(type) {
 	case *wire.Leases, *wire.Nothing: // The backend has seen to the first, and the second is empty.
 	case proto.Message:
-		// The call has taken effect, so its answer must not be lost to a cancellation. The wait ends all the same,
-		// since each answer ahead of this one is written, or dropped, within a bounded time.
+		// The call may have taken effect, so its answer must not be lost to a cancellation. The wait ends all the
+		// same, since each answer ahead of this one is written, or dropped, within a bounded time.
 		err = account.Await(context.WithoutCancel(ctx), 0, proto.Size(m))
 	}
 	return res, err

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"bytes"
 	"context"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/internal/quota"
 )
 
 // GetBacklog implements wire.BrokerHandler.
@@ -112,9 +114,15 @@ const exportRoom = 4<<20 + 2*exportBytes
 // Export implements wire.BrokerHandler.
 func (s *server) Export(ctx context.Context, _ *wire.Nothing, stream *connect.ServerStream[wire.Entries]) error {
 	account := exchangeOf(ctx).account
-	if err := account.Await(ctx, 0, exportRoom); err != nil {
+	if info, ok := connect.CallInfoForHandlerContext(ctx); ok && info.RequestHeader().Get(wire.SessionHeader) != "" {
+		account.SetAnswerPatience(patience)
+	}
+	if err := account.Await(ctx, 0, exportRoom); errors.Is(err, quota.ErrBusy) {
+		return busy()
+	} else if err != nil {
 		return s.failure(err)
 	}
+	account.SetAnswerPatience(0) // An export that has begun cannot be asked for again.
 	piece, size := &wire.Entries{}, 0
 	for op, err := range s.backend.Export(ctx) {
 		if err == nil {

@@ -56,7 +56,14 @@ func (s *server) intercept(next connect.UnaryFunc) connect.UnaryFunc {
 		case own != nil && req.Header().Get(wire.CallHeader) != "":
 			res, err = own.answer(ctx, req, next)
 		default:
-			res, err = charged(withSession(ctx, own), exchangeOf(ctx).account, req, next)
+			account := exchangeOf(ctx).account
+			if id != "" && req.Spec().IdempotencyLevel == connect.IdempotencyNoSideEffects {
+				account.SetAnswerPatience(patience)
+			}
+			res, err = charged(withSession(ctx, own), account, req, next)
+			if errors.Is(err, quota.ErrBusy) {
+				return nil, busy()
+			}
 		}
 		if !hello && !errors.Is(err, wire.ErrPending) {
 			err = s.verify(req.Spec(), err)

@@ -208,7 +208,7 @@ func (x *Count) GetCount() int64 {
 // runs once however often it comes, and outlives its connection. If it takes longer than a pulse, the answer is
 // PENDING, and the client asks again with the same headers and an empty message. It adds the header
 // Pocketmq-Cancel to end the call and learn how far it got. A large answer is kept for 45 s; asking for it later ends
-// the session. A response with the header Pocketmq-Busy says that the request has not been read, for want of memory.
+// the session. A response with the header Pocketmq-Busy says that the request has had no effect, for want of memory.
 type Session struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`

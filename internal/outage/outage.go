@@ -38,7 +38,8 @@ func isAny(err error, kinds []error) bool {
 	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
 
-// Recovery follows the outages of one store. It is for one goroutine.
+// Recovery follows the outages of one store. It is for one goroutine. It logs only the text of an error, since a handler
+// would print the stack trace in one of Pebble's.
 type Recovery struct {
 	store storage.Store
 	owner string
@@ -71,7 +72,7 @@ func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) e
 	}
 	omitted, logged := r.limit.Allow(failed.Sub(r.began))
 	if logged {
-		r.log.Error(r.owner+" is unavailable until it has recovered from a failure of its store", "error", cause, "omitted", omitted)
+		r.log.Error(r.owner+" is unavailable until it has recovered from a failure of its store", "error", cause.Error(), "omitted", omitted)
 	}
 	for reminded := failed; ; {
 		shortage := isAny(cause, shortages)
@@ -100,7 +101,7 @@ func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) e
 			return r.giveUp(cause)
 		case time.Since(reminded) >= reminder:
 			reminded, logged = time.Now(), true
-			r.log.Error(r.owner+" is still unavailable", "error", cause, "downtime", downtime)
+			r.log.Error(r.owner+" is still unavailable", "error", cause.Error(), "downtime", downtime)
 		}
 	}
 }
@@ -146,7 +147,7 @@ func (r *Recovery) try(resume func() error) error {
 }
 
 func (r *Recovery) giveUp(cause error) error {
-	r.log.Error(r.owner+" has failed and must be reopened", "error", cause)
+	r.log.Error(r.owner+" has failed and must be reopened", "error", cause.Error())
 	return cause
 }
 

@@ -80,13 +80,14 @@ func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) e
 			return r.giveUp(fmt.Errorf("it has not recovered within %v: %w", patience, cause))
 		}
 		r.pause = min(max(2*r.pause, firstPause), longestPause)
+		paused := time.Now()
 		if !r.sleep(stop, shortage) {
 			return storage.ErrClosed
 		}
-		if !shortage {
-			r.spent += r.pause
-		}
 		cause = r.try(resume)
+		if !shortage {
+			r.spent += time.Since(paused)
+		}
 		downtime := time.Since(failed).Round(time.Millisecond)
 		switch {
 		case cause == nil:

@@ -25,11 +25,6 @@ type Audit struct {
 	parked, parkedTotal       int64
 }
 
-type wake struct {
-	due int64
-	ref Ref
-}
-
 type parkedIn struct {
 	lane  string
 	count int64
@@ -56,8 +51,7 @@ func (a *Audit) Visit(e audit.Entry) error {
 		if len(e.Key) != 16 || len(e.Value) > 0 {
 			return audit.Malformed("the due time of a retry")
 		}
-		due, ref := keys.LastTwo(e.Key)
-		a.due.Add(wake{int64(due), Ref(ref)})
+		a.due.Add(wakeOf(e.Key))
 	case keys.Parked:
 		return a.visitSegment(e)
 	case keys.Lanes:

@@ -32,11 +32,11 @@ func (s *State) coldRefs(from uint64, limit int) (refs []Ref) {
 	return refs
 }
 
-func (s *State) messages(refs []Ref) (ms []topiclog.Message) {
-	for _, ref := range refs {
-		if m, ok := s.message(ref); ok {
-			ms = append(ms, m)
-		}
+// messages returns the first of them, up to about a megabyte.
+func (s *State) messages(refs []Ref) []topiclog.Message {
+	seqs := make([]uint64, len(refs))
+	for i, ref := range refs {
+		seqs[i] = ref.Seq()
 	}
-	return ms
+	return s.log.GetAll(seqs)
 }

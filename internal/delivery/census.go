@@ -1,9 +1,6 @@
 package delivery
 
 import (
-	"slices"
-
-	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
 
@@ -14,8 +11,8 @@ type census struct {
 	head        uint64 // no awaited message lies from the cursor up to here
 	doneBelow   uint64 // see MayOwe
 	doneBelowAt int64
-	ripeTo      int64
-	ripe        int64 // retries that are due by ripeTo
+	ripeTo      wake
+	ripe        int64 // retries that are due before ripeTo
 	// The messages that were last seen at the cursor, as the oldest, and as the oldest that waits.
 	atCursor, eldest, queued glance
 }
@@ -32,9 +29,11 @@ type glance struct {
 func (s *State) look(g *glance, seq uint64) bool {
 	if !g.known || g.seq != seq || !s.log.SurelyHolds(seq) {
 		*g = glance{}
+		misses := s.journal.Misses()
 		if m, ok := s.log.Next(seq); ok {
 			*g = glance{true, s.Takes(m), m.Seq, m.Queue, m.Offset, m.At().Steady}
 		}
+		g.known = g.known && s.journal.Misses() == misses
 	}
 	return g.known
 }
@@ -48,18 +47,19 @@ func (s *State) findFront() (more bool) {
 	if more, kept := s.SkipUnwantedUpTo(s.host.SkipLimit()); kept == Never {
 		return more
 	}
-	n := 0
-	for m := range s.log.Between(s.front(), Never) {
-		if s.awaits(m) {
+	var m topiclog.Message
+	for range scanStep {
+		found, loaded := s.Read(s.front(), &m)
+		switch {
+		case !found || !loaded:
+			return !loaded
+		case s.awaits(m):
 			s.head = m.Seq
-			break
+			return false
 		}
 		s.head = m.Seq + 1
-		if n++; n == scanStep {
-			return true
-		}
 	}
-	return false
+	return true
 }
 
 // awaitsNext reports whether the subscription will take up the message at its front.
@@ -94,41 +94,70 @@ func (s *State) uniform() bool { return s.wantsAll && s.cursor >= s.log.UniformF
 
 // Count does a bounded share of the counting that Backlog needs, and reports whether more is left.
 func (s *State) Count() (more bool) {
-	if settled := s.awaitsNext() && s.atCursor.seq == s.front(); !settled && s.findFront() {
+	if s.Behind() {
+		return true
+	}
+	if s.Pending() == 0 && s.cursor == s.log.End().Seq {
+		s.forgetAhead()
+		return false
+	}
+	var settled bool
+	if !s.journal.InMemory(func() { settled = s.awaitsNext() && s.atCursor.seq == s.front() }) || !settled && s.findFront() {
 		return true
 	}
 	if s.counted <= s.cursor { // Whether a redriven copy is awaited may have changed since it was counted.
 		s.forgetAhead()
 	}
-	if !s.uniform() {
-		n := 0
-		for m := range s.log.Between(max(s.counted, s.cursor), s.log.End().Seq) {
-			if s.counted = m.Seq + 1; s.awaits(m) {
-				s.queue(m.Queue).ahead++
-			}
-			if n++; n == scanStep {
-				return true
-			}
+	if !s.uniform() && s.countAhead() || s.countRipe() {
+		return true
+	}
+	return !s.journal.Want(func() {
+		s.look(&s.eldest, s.Oldest())
+		s.QueuedSince()
+	})
+}
+
+func (s *State) countAhead() (more bool) {
+	var m topiclog.Message
+	for range scanStep {
+		found, loaded := s.Read(max(s.counted, s.cursor), &m)
+		if !found || !loaded {
+			return !loaded
+		}
+		s.counted = m.Seq + 1
+		if s.awaits(m) {
+			s.queue(m.Queue).ahead++
 		}
 	}
-	now := s.host.Now()
-	if s.nextDue > now {
+	return true
+}
+
+func (s *State) countRipe() (more bool) {
+	from, end := wake{s.nextDue, 0}, wake{s.host.Now() + 1, 0}
+	if from.before(s.ripeTo) {
+		from = s.ripeTo
+	}
+	if !from.before(end) {
 		return false
 	}
-	n, to := 0, now
-	s.journal.Scan(s.dueKey(max(s.nextDue, s.ripeTo+1), 0), s.dueKey(now+1, 0), func(key, _ []byte) bool {
-		due, _ := keys.LastTwo(key)
-		if int64(due) > to {
-			return false
-		}
-		s.ripe++
-		if n++; n == scanStep {
-			to = int64(due) // finish this moment, and stop
-		}
+	var n int64
+	var to wake
+	count := func() {
+		n, to = 0, end
+		s.journal.Scan(s.dueKey(from.due, from.ref), s.dueKey(end.due, 0), func(key, _ []byte) bool {
+			if n == scanStep {
+				to = wakeOf(key)
+				return false
+			}
+			n++
+			return true
+		})
+	}
+	if !s.journal.InMemory(count) {
 		return true
-	})
-	s.ripeTo = max(s.ripeTo, to)
-	return to < now
+	}
+	s.ripe, s.ripeTo = s.ripe+n, to
+	return to != end
 }
 
 // Backlog returns the unfinished messages. Call Count until it is done first.
@@ -150,19 +179,6 @@ func (s *State) Backlog() Backlog {
 	return b
 }
 
-// Oldest returns the first unfinished message. It is not parked, since a lane's head is older.
-func (s *State) Oldest() uint64 {
-	oldest := s.front()
-	for ref := range s.hot {
-		oldest = min(oldest, ref.Seq())
-	}
-	s.eachCold(0, oldest, func(ref Ref) bool {
-		oldest = ref.Seq()
-		return false
-	})
-	return oldest
-}
-
 // QueuedSince returns the steady time at which the oldest message that waits only for a consumer, and has
 // not failed, entered its queue, or 0. Call Count until it is done first.
 func (s *State) QueuedSince() int64 {
@@ -176,57 +192,4 @@ func (s *State) QueuedSince() int64 {
 		return s.queued.at
 	}
 	return 0
-}
-
-func (s *State) eachCold(from, to uint64, visit func(Ref) bool) {
-	if s.retrying+s.held > 0 {
-		s.journal.Scan(s.key(keys.Cold, refAt(from)), s.key(keys.Cold, refAt(to)), func(key, _ []byte) bool {
-			return visit(Ref(keys.Last(key)))
-		})
-	}
-}
-
-// Pending returns the number of unfinished messages before the cursor.
-func (s *State) Pending() (n int64) {
-	for _, q := range s.queues {
-		n += q.pending
-	}
-	return n
-}
-
-// Unfinished returns, sorted, the pending messages in a range of sequence numbers.
-func (s *State) Unfinished(from, to uint64) (refs []Ref) {
-	for ref := range s.hot {
-		if from <= ref.Seq() && ref.Seq() < to {
-			refs = append(refs, ref)
-		}
-	}
-	s.eachCold(from, to, func(ref Ref) bool {
-		refs = append(refs, ref)
-		return true
-	})
-	if s.parkedCount() > 0 {
-		finder := parkedFinder{}
-		for m := range s.log.Between(from, to) {
-			if !s.passed(m) {
-				continue
-			}
-			if l, _, _ := s.findParked(finder, m); l != nil {
-				refs = append(refs, RefOf(m))
-			}
-		}
-	}
-	slices.Sort(refs)
-	return refs
-}
-
-// findParked tries both kinds of lane, since the order may have changed since m was parked.
-func (s *State) findParked(f parkedFinder, m topiclog.Message) (l *lane, segment []Ref, i int) {
-	return f.find(s, RefOf(m), laneKey(ByGroup, m), laneKey(ByQueue, m))
-}
-
-// Drained reports whether the subscription is done with all of one queue.
-func (s *State) Drained(id int) bool {
-	q := s.queue(id)
-	return q.pending == 0 && max(q.floor, s.log.Start().Offset(id)) >= s.log.End().Offset(id)
 }

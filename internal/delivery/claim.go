@@ -36,7 +36,9 @@ func (s *State) resetClaims() {
 func (s *State) HasUnclaimed() bool { return s.unclaimed > 0 }
 
 // MayClaim reports whether Take could find such a message for a filter, given by its index.
-func (s *State) MayClaim(filter int) bool { return s.unclaimed > 0 && s.claimFrom[filter] != noRef }
+func (s *State) MayClaim(filter int) bool {
+	return s.unclaimed > 0 && s.claimFrom[filter] != noRef && !s.clearing.active
+}
 
 // Suits reports whether a message that the subscription wants may go to a consumer with a filter. An operator has asked
 // for a redrive, so its copy goes to any if it matches none.
@@ -57,8 +59,12 @@ func (s *State) offer(e *entry, filter int, m *topiclog.Message) bool {
 	case e.before != nil:
 	case !s.Wants(m.Payload):
 		e.reason = unwantedReason
-		s.deadLetter(e)
-		s.finishDead(e)
+		if s.mayCopy(e) {
+			s.deadLetter(e)
+			s.finishDead(e)
+		} else {
+			s.putOff(e)
+		}
 	default:
 		for i := range s.claimFrom {
 			if s.unclaimed == 0 {
@@ -77,11 +83,12 @@ func (s *State) offer(e *entry, filter int, m *topiclog.Message) bool {
 // claim returns the oldest unclaimed message that suits a filter, or that none wants any more.
 func (s *State) claim(filter int, budget *int) *entry {
 	for ; s.MayClaim(filter) && *budget > 0; *budget-- {
-		ref := noRef
-		s.journal.Scan(s.dueKey(unclaimed, s.claimFrom[filter]), s.dueKey(Never, 0), func(key, _ []byte) bool {
-			ref = Ref(keys.Last(key))
-			return false
-		})
+		var ref Ref
+		from := s.claimFrom[filter]
+		if !s.journal.InMemory(func() { ref = s.firstUnclaimed(from) }) {
+			*budget = -1
+			break
+		}
 		if ref == noRef {
 			s.claimFrom[filter] = noRef
 			break
@@ -98,4 +105,18 @@ func (s *State) claim(filter int, budget *int) *entry {
 		}
 	}
 	return nil
+}
+
+// firstUnclaimed also previews the claim.
+func (s *State) firstUnclaimed(from Ref) Ref {
+	ref := noRef
+	s.journal.Scan(s.dueKey(unclaimed, from), s.dueKey(Never, 0), func(key, _ []byte) bool {
+		ref = Ref(keys.Last(key))
+		return false
+	})
+	if ref != noRef {
+		s.log.Get(ref.Seq())
+		s.previewThaw(ref)
+	}
+	return ref
 }

@@ -14,20 +14,42 @@ type cold struct {
 	nextRef Ref
 }
 
+// wake is a place in the Due table.
+type wake struct {
+	due int64
+	ref Ref
+}
+
+func wakeOf(key []byte) wake {
+	due, ref := keys.LastTwo(key)
+	return wake{int64(due), Ref(ref)}
+}
+
+func (w wake) before(other wake) bool {
+	return w.due < other.due || w.due == other.due && w.ref < other.ref
+}
+
+func (s *State) coldValue(ref Ref) ([]byte, bool) {
+	if s.retrying+s.held == 0 {
+		return nil, false
+	}
+	return s.journal.Get(s.key(keys.Cold, ref))
+}
+
 func (s *State) dueKey(due int64, ref Ref) keys.Key {
 	return keys.In(s.id, keys.Due).Uint(uint64(due)).Uint(uint64(ref))
 }
 
 // countCold adds n to the number of cold messages with a due time.
-func (s *State) countCold(due, n int64) {
-	if due == Never {
+func (s *State) countCold(w wake, n int64) {
+	if w.due == Never {
 		s.held += n
 		return
 	}
 	s.retrying += n
-	if due == unclaimed {
+	if w.due == unclaimed {
 		s.unclaimed += n
-	} else if due <= s.ripeTo {
+	} else if w.before(s.ripeTo) {
 		s.ripe += n
 	}
 }
@@ -36,7 +58,7 @@ func (s *State) countCold(due, n int64) {
 func (s *State) freeze(e *entry) {
 	s.set(s.key(keys.Cold, e.ref), e.encode(e.laneKey()))
 	s.set(s.dueKey(e.due, e.ref), nil)
-	s.countCold(e.due, 1)
+	s.countCold(wake{e.due, e.ref}, 1)
 	if e.due <= s.nextDue && e.due < unclaimed {
 		s.nextDue, s.nextRef = e.due, 0
 	}
@@ -62,7 +84,7 @@ func (s *State) thaw(ref Ref) *entry {
 	}
 	s.remove(key)
 	s.remove(s.dueKey(h.due, ref))
-	s.countCold(h.due, -1)
+	s.countCold(wake{h.due, ref}, -1)
 
 	e := s.newEntry(ref)
 	e.history, e.stale = h, true
@@ -75,23 +97,33 @@ func (s *State) thaw(ref Ref) *entry {
 	return e
 }
 
-// wakeDue makes some of the retries that are due ready.
-func (s *State) wakeDue(now int64) {
+// wakeDue makes some of the retries that are due ready. It reports false if they are not in memory.
+func (s *State) wakeDue(now int64) (loaded bool) {
 	if s.nextDue > now {
-		return
+		return true
 	}
 	var due []Ref
+	var next wake
 	from := s.dueKey(s.nextDue, s.nextRef)
-	s.nextDue = Never
-	s.journal.Scan(from, s.dueKey(unclaimed, 0), func(key, _ []byte) bool {
-		at, ref := keys.LastTwo(key)
-		if int64(at) > now || len(due) == wakeStep {
-			s.nextDue, s.nextRef = int64(at), Ref(ref)
-			return false
+	plan := func() {
+		due, next = nil, wake{due: Never}
+		s.journal.Scan(from, s.dueKey(unclaimed, 0), func(key, _ []byte) bool {
+			w := wakeOf(key)
+			if w.due > now || len(due) == wakeStep {
+				next = w
+				return false
+			}
+			due = append(due, w.ref)
+			return true
+		})
+		for _, ref := range due {
+			s.previewThaw(ref)
 		}
-		due = append(due, Ref(ref))
-		return true
-	})
+	}
+	if !s.journal.InMemory(plan) {
+		return false
+	}
+	s.nextDue, s.nextRef = next.due, next.ref
 	for _, ref := range due {
 		if e := s.thaw(ref); e != nil {
 			e.retry = true
@@ -100,4 +132,5 @@ func (s *State) wakeDue(now int64) {
 			s.journal.Corrupt(s.key(keys.Cold, ref))
 		}
 	}
+	return true
 }

@@ -1,10 +1,8 @@
 package delivery
 
 import (
-	"maps"
 	"slices"
 
-	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
 
@@ -42,15 +40,13 @@ func (s *State) passed(m topiclog.Message) bool {
 	return m.Seq < s.cursor || m.Offset < s.queue(m.Queue).floor
 }
 
-func (s *State) parkedCount() int64 { return s.Pending() - int64(len(s.hot)) - s.retrying - s.held }
-
 // Status returns what is known of a message. Call Expire first.
 func (s *State) Status(m topiclog.Message) Status {
 	if e := s.hot[RefOf(m)]; e != nil {
-		standing := [...]Standing{waiting: Blocked, ready: Ready, leased: InFlight, twinned: Blocked, detained: Blocked}[e.phase]
+		standing := [...]Standing{waiting: Blocked, ready: Ready, leased: InFlight, twinned: Blocked, detained: Blocked, dying: Blocked}[e.phase]
 		return Status{standing, e.attempts, e.reason, s.dueOf(e.deadline), e.holder}
 	}
-	if value, ok := s.journal.Get(s.key(keys.Cold, RefOf(m))); ok {
+	if value, ok := s.coldValue(RefOf(m)); ok {
 		h, _, _ := decodeHistory(value)
 		h.due = s.dueOf(h.deadline)
 		switch {
@@ -61,7 +57,7 @@ func (s *State) Status(m topiclog.Message) Status {
 		}
 		return Status{Standing: Ready, Attempts: h.attempts, Reason: h.reason}
 	}
-	if l, _, _ := s.findParked(parkedFinder{}, m); l != nil {
+	if s.parkedCount() > 0 && s.findParked(parkedFinder{}, m) != nil {
 		return Status{Standing: Blocked}
 	}
 	switch {
@@ -86,7 +82,10 @@ func (s *State) Owes(m topiclog.Message) bool {
 // MayOwe is false only if the subscription is done with the message at seq. It seldom reads anything.
 func (s *State) MayOwe(seq uint64) bool {
 	if seq >= s.doneBelow && s.doneBelowAt != s.host.Now() {
-		s.doneBelow, s.doneBelowAt = s.Oldest(), s.host.Now()
+		misses := s.journal.Misses()
+		if oldest := s.Oldest(); s.journal.Misses() == misses {
+			s.doneBelow, s.doneBelowAt = oldest, s.host.Now()
+		}
 	}
 	return seq >= s.doneBelow
 }
@@ -102,145 +101,63 @@ func (s *State) HandlerBlocks(m topiclog.Message) bool {
 // Forget finishes a message without a delivery, and reports whether it was unfinished. If the cursor has
 // yet to reach it, it must be removed from the log at once.
 func (s *State) Forget(m topiclog.Message) bool {
-	ref := RefOf(m)
-	if !s.passed(m) {
-		wanted := s.Takes(m)
-		if wanted && m.Seq < s.counted {
-			s.queue(m.Queue).ahead--
-		}
-		return wanted
+	if s.passed(m) {
+		return s.forgetPending(m)
 	}
+	if s.clearing.active {
+		s.forgetPending(m)
+	}
+	wanted := s.Takes(m)
+	if wanted && m.Seq < s.counted {
+		s.queue(m.Queue).ahead--
+	}
+	return wanted
+}
+
+func (s *State) forgetPending(m topiclog.Message) bool {
 	if s.queue(m.Queue).pending == 0 {
 		return false
 	}
-	e := s.hot[ref]
+	e := s.hot[RefOf(m)]
 	if e == nil && s.retrying+s.held > 0 {
-		e = s.thaw(ref)
+		e = s.thaw(RefOf(m))
 	}
 	if e == nil {
 		return s.parkedCount() > 0 && s.forgetParked(m)
 	}
+	s.forgetEntry(e)
+	return true
+}
+
+func (s *State) forgetEntry(e *entry) {
 	switch e.phase {
 	case leased:
 		s.revoke(e)
 		s.unlease(e)
 	case ready:
 		s.listOf(e).remove(e)
+	case dying:
+		s.dying.remove(e)
 	}
 	s.finish(e)
 	s.host.MustSave()
-	return true
 }
 
 func (s *State) forgetParked(m topiclog.Message) bool {
-	l, segment, i := s.findParked(parkedFinder{}, m)
+	finder := parkedFinder{}
+	l := s.findParked(finder, m)
 	if l == nil {
 		return false
 	}
-	s.cut(l, segment, i, i+1)
+	if i, unflushed := slices.BinarySearch(l.unflushed, RefOf(m)); unflushed {
+		l.unflushed = slices.Delete(l.unflushed, i, i+1)
+		l.parked--
+	} else {
+		i, _ = slices.BinarySearch(finder[l], RefOf(m))
+		s.cut(l, finder[l], i, i+1)
+	}
 	s.queues[m.Queue].pending--
 	s.finished(m.Seq)
+	s.host.MustSave()
 	return true
-}
-
-// maxSkipped is the most messages under way whose skipping is noted one by one.
-const maxSkipped = 1 << 16
-
-// SkipPending precedes a Reset to a sequence number. It tells the host of the messages under way that lie before that,
-// and reports false instead if there are too many.
-func (s *State) SkipPending(below uint64) bool {
-	if s.Pending() > maxSkipped {
-		return false
-	}
-	refs := slices.Concat(slices.Collect(maps.Keys(s.hot)), s.coldRefs(0, maxSkipped), s.parkedRefs())
-	slices.Sort(refs)
-	for _, ref := range refs {
-		if ref.Seq() < below {
-			s.host.Ended(ref.Seq(), Status{Standing: Skipped})
-		}
-	}
-	return true
-}
-
-// ResetQueue forgets what is under way in one queue, which goes on from an offset. No message at or
-// above that offset lies before seq.
-func (s *State) ResetQueue(id int, offset int64, seq uint64) {
-	for _, ref := range s.Unfinished(0, s.log.End().Seq) {
-		if ref.queue() != id {
-			continue
-		}
-		if m, ok := s.message(ref); ok {
-			s.Forget(m)
-			s.host.Ended(m.Seq, Status{Standing: Skipped})
-		}
-	}
-	s.queue(id).floor, s.cursor = offset, min(s.cursor, seq)
-	s.forgetCount()
-	s.host.MustSave()
-}
-
-// Commit finishes all below the given offsets, by queue, for a subscription that leases nothing.
-func (s *State) Commit(floors map[int]int64) {
-	maps.DeleteFunc(floors, func(id int, floor int64) bool { return floor <= s.queue(id).floor })
-	if len(floors) == 0 {
-		return
-	}
-	acked := s.counters.Acked
-	walk := s.counted > s.cursor || !s.uniform()
-	if walk {
-		s.countCommitted(maps.Clone(floors))
-	}
-	for id, floor := range floors {
-		if !walk {
-			s.counters.Acked += floor - s.queue(id).floor
-		}
-		s.queue(id).floor = floor
-	}
-	s.score(acked - s.counters.Acked)
-	s.host.MustSave()
-}
-
-// countCommitted moves what is about to be committed from the census to the counters. It empties floors.
-func (s *State) countCommitted(floors map[int]int64) {
-	from := s.log.SeekOffsets(func(id int) int64 {
-		if _, rises := floors[id]; rises {
-			return s.queue(id).floor
-		}
-		return Never
-	})
-	for m := range s.log.Between(max(from, s.cursor), Never) {
-		if m.Offset < floors[m.Queue] && s.awaits(m) {
-			if s.counters.Acked++; m.Seq < s.counted {
-				s.queue(m.Queue).ahead--
-			}
-		}
-		if m.Offset+1 >= floors[m.Queue] {
-			delete(floors, m.Queue)
-		}
-		if len(floors) == 0 {
-			return
-		}
-	}
-}
-
-// Floor returns the offset from which a queue goes on.
-func (s *State) Floor(id int) int64 { return s.queue(id).floor }
-
-// Pulled counts deliveries to a pull consumer.
-func (s *State) Pulled(n, bytes int) {
-	s.counters.Delivered += int64(n)
-	s.traffic.deliver(n, bytes)
-}
-
-// SentBack counts a failure that a pull consumer has reported.
-func (s *State) SentBack(dead bool) {
-	s.score(+2) // Its offset is committed too, which counts as an ack.
-	if dead {
-		s.counters.DeadLettered++
-		s.traffic.DeadLettered++
-	} else {
-		s.counters.Retried++
-		s.traffic.Retried++
-	}
-	s.host.MustSave()
 }

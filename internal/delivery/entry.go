@@ -13,6 +13,7 @@ const (
 	leased
 	twinned  // its twin is leased
 	detained // it heads a lane that is occupied
+	dying    // its dead letter has been put off
 )
 
 // history is what is stored of a message that has more to it than being unfinished.
@@ -20,7 +21,7 @@ type history struct {
 	attempts int    // failed so far
 	crashes  int    // times in a row that the process died while its handler ran
 	started  bool   // its handler runs, and would be blamed for a crash
-	doomed   bool   // it becomes a dead letter once it heads its lane, since only a head can be held
+	doomed   bool   // it has had its last attempt, but is no dead letter yet
 	token    uint64 // of the lease; stored only for a timed one
 	reason   string // of the last failure
 	deadline

@@ -12,6 +12,9 @@ func (s *State) hold(e *entry) {
 	s.freeze(e)
 }
 
+// HoldsAny reports whether any message is held.
+func (s *State) HoldsAny() bool { return s.held > 0 }
+
 // IsHeld reports whether a message is held.
 func (s *State) IsHeld(m topiclog.Message) bool {
 	if s.held == 0 {
@@ -21,7 +24,7 @@ func (s *State) IsHeld(m topiclog.Message) bool {
 	return ok
 }
 
-// Held returns up to limit held messages, from a sequence number on.
+// Held returns up to limit held messages, or fewer if they are large, from a sequence number on.
 func (s *State) Held(from uint64, limit int) []topiclog.Message {
 	if s.held == 0 {
 		return nil

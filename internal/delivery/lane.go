@@ -114,8 +114,11 @@ func (s *State) successor(e *entry) *entry {
 	if e.lane.room <= 0 {
 		return nil
 	}
-	if e.after == nil {
-		s.refill(e.lane)
+	if l := e.lane; e.after == nil && l.parked > 0 {
+		if !s.journal.Want(func() { s.previewRefill(l) }) {
+			return nil
+		}
+		s.refill(l)
 	}
 	if next := e.after; next != nil && !next.doomed && (next.due == 0 || s.dueOf(next.deadline) <= s.host.Now()) {
 		return next

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/topiclog"
 )
 
 // segmentRefs is the most refs in one stored segment.
@@ -36,7 +37,10 @@ func (s *State) flushParked(l *lane) {
 	if l.parked == int64(len(refs)) {
 		l.low, l.high = refs[0], 0
 	}
+	ahead, _ := slices.BinarySearch(refs, l.low) // Those that a failure has sent back need no merging.
+	s.writeSegments(l, refs[:ahead])
 	l.low, l.unflushed = min(l.low, refs[0]), nil
+	refs = refs[ahead:]
 	for len(refs) > 0 && refs[0] < l.high {
 		segment := s.readSegments(l, refs[0], 1)
 		if len(segment) == 0 {
@@ -63,14 +67,14 @@ func (s *State) writeSegments(l *lane, refs []Ref) {
 // readSegments returns segments, from the first that ends at or after from, until they have n refs.
 func (s *State) readSegments(l *lane, from Ref, n int) (segments [][]Ref) {
 	prefix := s.segments(l)
-	s.journal.Scan(prefix.Uint(uint64(max(from, l.low))), prefix.Uint(uint64(l.high)+1), func(key, value []byte) bool {
+	s.journal.Scan(prefix.Uint(uint64(max(from, l.low))), prefix.End(), func(key, value []byte) bool {
 		refs, ok := decodeSegment(key, value)
 		if !ok {
 			s.journal.Corrupt(key)
 			return false
 		}
 		segments, n = append(segments, refs), n-len(refs)
-		return n > 0
+		return n > 0 && refs[len(refs)-1] < l.high
 	})
 	return segments
 }
@@ -86,11 +90,16 @@ func decodeSegment(key, value []byte) (refs []Ref, ok bool) {
 
 // cut removes segment[i:j] from the store.
 func (s *State) cut(l *lane, segment []Ref, i, j int) {
-	if j == len(segment) {
-		s.remove(s.segments(l).Uint(uint64(segment[j-1])))
+	s.replaceSegment(l, segment, slices.Concat(segment[:i], segment[j:]))
+}
+
+// replaceSegment leaves only some of a segment's refs in the store.
+func (s *State) replaceSegment(l *lane, segment, rest []Ref) {
+	if last := segment[len(segment)-1]; len(rest) == 0 || rest[len(rest)-1] != last {
+		s.remove(s.segments(l).Uint(uint64(last)))
 	}
-	s.writeSegments(l, slices.Concat(segment[:i], segment[j:]))
-	l.parked -= int64(j - i)
+	s.writeSegments(l, rest)
+	l.parked -= int64(len(segment) - len(rest))
 	s.laneChanged(l)
 }
 
@@ -99,24 +108,35 @@ func (s *State) refill(l *lane) {
 	if l.parked == 0 {
 		return
 	}
-	s.flushParked(l)
 	want := laneHot
 	if len(s.plain) >= subscriptionHot {
 		want = 4
 	}
+	if l.parked == int64(len(l.unflushed)) {
+		slices.Sort(l.unflushed)
+		n := min(want, len(l.unflushed))
+		s.unpark(l, l.unflushed[:n])
+		l.unflushed, l.parked = l.unflushed[n:], l.parked-int64(n)
+		return
+	}
+	s.flushParked(l)
 	segments := s.readSegments(l, 0, want)
 	if len(segments) == 0 {
 		s.journal.Corrupt(s.segments(l))
 	}
 	for _, segment := range segments {
 		n := min(want, len(segment))
-		for _, ref := range segment[:n] {
-			e := s.newEntry(ref)
-			e.stale = true
-			l.pushBack(e)
-		}
+		s.unpark(l, segment[:n])
 		s.cut(l, segment, 0, n)
 		l.low, want = segment[n-1]+1, want-n
+	}
+}
+
+func (s *State) unpark(l *lane, refs []Ref) {
+	for _, ref := range refs {
+		e := s.newEntry(ref)
+		e.stale = true
+		l.pushBack(e)
 	}
 }
 
@@ -140,24 +160,37 @@ func (s *State) parkedRefs() (refs []Ref) {
 // asked in order, and is good only until the parked messages change.
 type parkedFinder map[*lane][]Ref
 
-// find returns the lane and the segment in which a message is parked, and its index there.
-func (f parkedFinder) find(s *State, ref Ref, laneKeys ...[]byte) (l *lane, segment []Ref, i int) {
-	for _, key := range laneKeys {
-		if l = s.findLane(key); l == nil || l.parked == 0 {
+// findParked returns the lane in which a message is parked, or nil. It tries both kinds, since the order may have
+// changed since. Unless the message is among the lane's unflushed ones, which it sorts, f then has its segment.
+func (s *State) findParked(f parkedFinder, m topiclog.Message) *lane {
+	ref := RefOf(m)
+	for _, key := range [...][]byte{laneKey(ByGroup, m), laneKey(ByQueue, m)} {
+		l := s.findLane(key)
+		if l == nil || l.parked == 0 {
 			continue
 		}
 		s.laneChanged(l) // so that Save evicts it again, if findLane had to load it
-		s.flushParked(l)
-		if ref < l.low || ref > l.high {
+		segment, seen := f[l]
+		if !seen {
+			slices.Sort(l.unflushed)
+			f[l] = nil
+		}
+		if _, ok := slices.BinarySearch(l.unflushed, ref); ok {
+			return l
+		}
+		if l.parked == int64(len(l.unflushed)) || ref < l.low || ref > l.high {
 			continue
 		}
-		if segment = f[l]; len(segment) == 0 || ref > segment[len(segment)-1] {
-			segment = slices.Concat(s.readSegments(l, ref, 1)...)
+		if len(segment) == 0 || ref > segment[len(segment)-1] {
+			segment = []Ref{noRef} // There is no later one, or it is not in memory.
+			if stored := s.readSegments(l, ref, 1); len(stored) > 0 {
+				segment = stored[0]
+			}
 			f[l] = segment
 		}
-		if i, ok := slices.BinarySearch(segment, ref); ok {
-			return l, segment, i
+		if _, ok := slices.BinarySearch(segment, ref); ok {
+			return l
 		}
 	}
-	return nil, nil, 0
+	return nil
 }

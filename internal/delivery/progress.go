@@ -7,6 +7,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/topiclog"
 )
 
 // Save writes the progress record: the cursor, and the hot messages that have no key of their own.
@@ -28,7 +29,11 @@ func (s *State) Save() {
 	for _, e := range s.plain {
 		w = w.Int(int64(refAt(s.cursor) - e.ref)).Uint(uint64(e.lane.order()))
 	}
-	s.journal.Set(keys.In(s.id, keys.Progress), w.Int(s.failureScore).Int(s.unclaimed))
+	w = w.Int(s.failureScore).Int(s.unclaimed)
+	if s.clearing.active {
+		w = w.Uint(uint64(s.clearing.queue)).Uint(s.clearing.below)
+	}
+	s.journal.Set(keys.In(s.id, keys.Progress), w)
 	s.unsaved = 0
 }
 
@@ -41,6 +46,7 @@ func (s *State) Load() {
 	})
 	laneKeys := s.loadProgress()
 	s.resetClaims()
+	s.leasedCopy = true
 	s.journal.ScanPrefix(keys.In(s.id, keys.Hot), func(key, value []byte) bool {
 		h, laneKey, ok := decodeHistory(value)
 		if !ok {
@@ -103,38 +109,8 @@ func (s *State) decodeProgress(value []byte, plain func(Ref, Order)) bool {
 	if len(r.Rest()) > 0 { // Format 1 ends here.
 		s.failureScore, s.unclaimed = r.Int(), r.Int()
 	}
+	if len(r.Rest()) > 0 {
+		s.clearing = clearing{active: true, queue: int(r.Uint() % topiclog.MaxQueues), below: r.Uint()}
+	}
 	return r.OK()
-}
-
-// Abandon precedes a Reset or a Destroy. The unfinished messages are about to count as consumed, so their
-// retention must start now, and not when the cursor passed them.
-func (s *State) Abandon() {
-	if s.Pending() > 0 {
-		s.log.Unmark(s.Oldest())
-	}
-}
-
-// Destroy removes everything that is stored for the subscription.
-func (s *State) Destroy() {
-	for _, e := range s.hot {
-		if e.started {
-			s.watch.stop(e)
-		}
-	}
-	s.journal.DeleteRange(keys.Of(s.id), keys.Of(s.id).End())
-	s.empty()
-}
-
-// Reset forgets all that is under way, and goes on from the given sequence number. In each queue it
-// passes over the offsets below the one given.
-func (s *State) Reset(cursor uint64, floors []int64) {
-	for _, e := range s.hot {
-		s.revoke(e)
-	}
-	s.Destroy()
-	s.cursor, s.suspectBelow = cursor, 0
-	for id, floor := range floors {
-		s.queue(id).floor = floor
-	}
-	s.host.MustSave()
 }

@@ -32,13 +32,13 @@ type Outcome struct {
 }
 
 func (s *State) leasedAs(ref Ref, token uint64) *entry {
-	if e := s.hot[ref]; e != nil && e.phase == leased && e.token == token {
+	if e := s.hot[ref]; e != nil && e.phase == leased && e.token == token && (e.due == 0 || s.dueOf(e.deadline) > s.host.Now()) {
 		return e
 	}
 	return nil
 }
 
-// Holds reports whether a lease is in force. Call Expire first.
+// Holds reports whether a lease is in force.
 func (s *State) Holds(ref Ref, token uint64) bool { return s.leasedAs(ref, token) != nil }
 
 // Settle applies an outcome, unless the lease is no longer in force. It also returns the message's
@@ -56,7 +56,9 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 		s.score(-1)
 		s.note(e, trace.Acked, e.attempts+1, "")
 		if !e.original {
-			s.host.CopyAcked(ref.Seq())
+			for _, seq := range s.host.Originals(ref.Seq()) { // They may outlast their copy, if another group needs them.
+				s.host.Ended(seq, Status{Standing: Done})
+			}
 		}
 		if e.twins != nil {
 			s.markTwins(e.twins)
@@ -91,9 +93,14 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 
 var expired = Outcome{Verdict: RetryAfter, Reason: "the lease expired"}
 
-// Expire ends the timed leases that have run out. Each spends an attempt and is ready again at once.
+// Expire does a bounded share of the work that no consumer asks for. Above all, it ends the timed leases that have run
+// out. Each spends an attempt and is ready again at once.
 func (s *State) Expire() {
-	for len(s.timed) > 0 && s.timed[0].due <= s.host.Now() {
+	if s.clearing.active {
+		s.clear()
+	}
+	s.resumeDying()
+	for n := 0; n < stepCount && len(s.timed) > 0 && s.timed[0].due <= s.host.Now(); n++ {
 		e := s.timed[0]
 		if due := s.dueOf(e.deadline); due > e.due {
 			e.due = due
@@ -103,6 +110,11 @@ func (s *State) Expire() {
 		s.takeBack(e)
 		s.fail(e, expired)
 	}
+}
+
+// Behind reports whether Expire has more to do now.
+func (s *State) Behind() bool {
+	return s.clearing.active || s.dying.len > 0 && s.dyingDue <= s.host.Now() || len(s.timed) > 0 && s.timed[0].due <= s.host.Now()
 }
 
 // Holding is a lease that is in force.
@@ -208,36 +220,6 @@ func (s *State) fail(e *entry, o Outcome) {
 		e.deadline = s.after(int64(o.Delay))
 	}
 	s.requeue(e)
-}
-
-func (s *State) giveUp(e *entry) {
-	if s.policy.Hold && e.lane != nil && (e.before != nil || e.lane.blocked) {
-		e.doomed = true
-		s.persist(e)
-		return
-	}
-	s.deadLetter(e)
-	if s.policy.Hold && e.lane != nil {
-		s.hold(e)
-	} else {
-		s.finishDead(e)
-	}
-}
-
-func (s *State) deadLetter(e *entry) {
-	if m, ok := s.message(e.ref); ok {
-		s.host.DeadLetter(m, e.attempts, e.reason)
-	}
-	s.counters.DeadLettered++
-	s.traffic.DeadLettered++
-	s.note(e, trace.DeadLettered, e.attempts, e.reason)
-	s.host.MustSave()
-}
-
-// finishDead is the end of a dead letter that is not held.
-func (s *State) finishDead(e *entry) {
-	s.host.Ended(e.ref.Seq(), Status{Standing: GivenUp, Attempts: e.attempts, Reason: e.reason})
-	s.finish(e)
 }
 
 // requeue stores a waiting entry's changed history, and sends it on its way if it is its turn.

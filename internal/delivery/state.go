@@ -86,14 +86,16 @@ type Host interface {
 	NewToken() uint64
 	// MustSave asks for a call of Save before the journal's open batch closes.
 	MustSave()
+	// HasRoom reports whether the disk has room for so many bytes that no send has asked for.
+	HasRoom(bytes int) bool
 	// DeadLetter appends a message to the group's dead-letter topic.
 	DeadLetter(m topiclog.Message, attempts int, reason string)
 	// AttemptFailed reports a failure, and whether that was the end of a timed lease.
 	AttemptFailed(ref Ref, attempt int, expired bool)
 	// Ended reports a message that was taken up, and is finished without an ack.
 	Ended(seq uint64, how Status)
-	// CopyAcked reports the ack of what may be a copy from a redrive.
-	CopyAcked(seq uint64)
+	// Originals returns the messages of which the one at seq is a copy from a redrive, if it is one.
+	Originals(seq uint64) []uint64
 	// Replays reports whether a reset has brought back the message of which a redrive has made this copy.
 	Replays(redriven topiclog.Message) bool
 	// SkipLimit returns the latest steady time of a message that may be passed over for its filter, or Never.
@@ -145,6 +147,11 @@ type State struct {
 	leased  int64
 	timed   leaseHeap
 
+	leasedCopy bool // A lease may be that of a copy from a redrive.
+	dying      readyList
+	dyingDue   int64 // when to look at them again
+	clearing   clearing
+
 	cold
 	lanes
 	census
@@ -173,7 +180,7 @@ type Env struct {
 	Traffic *Traffic
 }
 
-// New returns the state of a subscription that is at the very start. Follow with Load or Reset.
+// New returns the state of a subscription that is at the very start. Follow with Load or Begin.
 func New(id keys.ID, p Policy, env Env) *State {
 	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch, marks: env.Marks, clock: env.Clock, traffic: env.Traffic}
 	s.empty()
@@ -182,7 +189,8 @@ func New(id keys.ID, p Policy, env Env) *State {
 
 func (s *State) empty() {
 	s.hot, s.plain, s.timed, s.leased = map[Ref]*entry{}, nil, nil, 0
-	s.ready, s.retries = readyList{}, readyList{}
+	s.ready, s.retries, s.dying = readyList{}, readyList{}, readyList{}
+	s.clearing = clearing{}
 	s.cold = cold{nextDue: Never}
 	s.lanes = lanes{byKey: map[string]*lane{}}
 	s.census, s.twins = census{}, twins{}
@@ -212,7 +220,11 @@ func (s *State) Unsaved() int { return s.unsaved }
 
 // MayHaveWork reports whether Take could find anything, whatever its filter. See also MayClaim.
 func (s *State) MayHaveWork() bool {
-	return s.ready.len+s.retries.len > 0 || s.cursor < min(s.log.End().Seq, s.barrier()) || s.nextDue != Never && s.nextDue <= s.host.Now()
+	if s.clearing.active {
+		return false
+	}
+	return s.ready.len+s.retries.len > 0 || s.cursor < min(s.log.End().Seq, s.barrier()) && !s.waitsForRoom() ||
+		s.nextDue != Never && s.nextDue <= s.host.Now()
 }
 
 // barrier returns the sequence number that the cursor may not pass for now. A message group may change
@@ -226,7 +238,7 @@ func (s *State) barrier() uint64 {
 	return Never
 }
 
-// NextEvent returns when a lease ends or a retry next falls due, or Never.
+// NextEvent returns when Expire next has work, or there may be more to Take, or Never.
 func (s *State) NextEvent() int64 {
 	next := int64(Never)
 	if s.nextDue != Never && s.nextDue > s.host.Now() {
@@ -234,6 +246,14 @@ func (s *State) NextEvent() int64 {
 	}
 	if len(s.timed) > 0 {
 		next = min(next, s.timed[0].due)
+	}
+	switch {
+	case s.clearing.active:
+		next = s.host.Now()
+	case s.dying.len > 0:
+		next = min(next, s.dyingDue)
+	case s.waitsForRoom():
+		next = min(next, s.host.Now()+roomPause)
 	}
 	return next
 }

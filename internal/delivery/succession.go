@@ -75,7 +75,7 @@ func (s *State) Inherit(legacy Legacy) {
 
 // inheritTimed gives a stored lease the time that it had left, since its holder could neither end nor extend it.
 func (s *State) inheritTimed(l formerLease) {
-	if e := s.leasedAs(l.Ref, l.Token); e != nil {
+	if e := s.hot[l.Ref]; e != nil && e.phase == leased && e.token == l.Token {
 		e.deadline = s.after(max(l.left, 0))
 		heap.Fix(&s.timed, e.timedAt)
 		s.persist(e)

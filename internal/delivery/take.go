@@ -11,6 +11,8 @@ import (
 const (
 	// scanStep is how many messages one call may pass over before it lets others have the lock.
 	scanStep = 2048
+	// stepCount is that number for messages that each cause a write.
+	stepCount = 256
 	// debtLimit is how many messages that were ready go out for each new one; see nextFresh.
 	debtLimit = 16
 )
@@ -37,8 +39,12 @@ type Lease struct {
 	Suspect bool
 }
 
-// Take appends leases to out until it has req.Max. It may stop early while MayHaveWork is still true.
+// Take appends leases to out until it has req.Max. It may stop early while MayHaveWork is still true, and
+// leave a failed probe.
 func (s *State) Take(req Request, out []Lease) []Lease {
+	if s.clearing.active {
+		return out
+	}
 	s.round++
 	defer func() { s.seen = topiclog.Message{} }()
 	for budget, size := scanStep, 0; len(out) < req.Max && size < req.MaxBytes && budget > 0; {
@@ -57,15 +63,19 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 			break
 		}
 		if l := e.lane; l != nil && l.round != s.round {
+			if n := min(req.PerLane, req.Max-len(out)); n > 1 && !s.runLoaded(l, n) {
+				s.putBack(e)
+				break
+			}
 			l.round, l.room = s.round, req.PerLane
 		}
 		for e != nil {
 			m := &s.seen
-			if m.Payload == nil || m.Seq != e.ref.Seq() {
-				var ok bool
-				if *m, ok = s.message(e.ref); !ok {
-					return out
+			if !s.prepare(e) {
+				if e.before == nil {
+					s.putBack(e)
 				}
+				return out
 			}
 			if s.mayNotSuit(m.Seq) && !s.offer(e, req.Filter, m) || s.policy.DedupWindow > 0 && !s.screen(e, *m) {
 				budget--
@@ -90,7 +100,30 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 	return out
 }
 
-// next picks the message to lease. Retries take turns with the others, however quickly they come back.
+// prepare brings seen to an entry's message. It reports false if that, or what screen needs, is not in memory.
+func (s *State) prepare(e *entry) bool {
+	m := &s.seen
+	if m.Payload == nil || m.Seq != e.ref.Seq() {
+		if !s.loaded(e.ref) {
+			return false
+		}
+		var ok bool
+		if *m, ok = s.message(e.ref); !ok {
+			return false
+		}
+	}
+	if s.policy.DedupWindow <= 0 || !m.Payload.Has(record.Keys) {
+		return true
+	}
+	seq, print := m.Seq, s.fingerprint(*m)
+	return s.journal.Want(func() {
+		s.log.Get(seq)
+		s.marks.Find(s.id, print[:])
+	})
+}
+
+// next picks the message to lease. Retries take turns with the others, however quickly they come back. A
+// negative budget says that data is missing, and nothing else goes ahead of that.
 func (s *State) next(filter int, budget *int) *entry {
 	if e := s.ready.first; e != nil && e.unused {
 		s.ready.remove(e)
@@ -102,12 +135,16 @@ func (s *State) next(filter int, budget *int) *entry {
 			return e
 		}
 	}
-	if s.nextDue != Never && s.retries.len < wakeStep {
-		s.wakeDue(s.host.Now())
+	if *budget < 0 || s.nextDue != Never && s.retries.len < wakeStep && !s.wakeDue(s.host.Now()) {
+		return nil
 	}
 	if s.retries.len == 0 || s.retried {
+		e := s.nextFresh(budget)
+		if *budget < 0 {
+			return nil
+		}
 		s.retried = false
-		if e := s.nextFresh(budget); e != nil {
+		if e != nil {
 			return e
 		}
 	}
@@ -123,8 +160,12 @@ func (s *State) next(filter int, budget *int) *entry {
 // pays it in full. A lane that is catching up thus gets at most every other turn while new messages wait.
 func (s *State) nextFresh(budget *int) *entry {
 	if s.ready.len == 0 || s.debt >= debtLimit {
+		e := s.scan(budget)
+		if *budget < 0 {
+			return nil
+		}
 		s.debt = 0
-		if e := s.scan(budget); e != nil {
+		if e != nil {
 			return e
 		}
 	}
@@ -140,8 +181,16 @@ func (s *State) nextFresh(budget *int) *entry {
 
 // scan moves the cursor until it has passed a message that can be leased.
 func (s *State) scan(budget *int) *entry {
+	if s.waitsForRoom() {
+		return nil
+	}
 	for ; *budget > 0; *budget-- {
-		if !s.peek(&s.seen) {
+		found, loaded := s.peek(&s.seen)
+		if !loaded || found && s.overflown && !s.laneLoaded(&s.seen) {
+			*budget = -1
+			break
+		}
+		if !found {
 			break
 		}
 		if !s.pass(&s.seen) {
@@ -154,17 +203,20 @@ func (s *State) scan(budget *int) *entry {
 	return nil
 }
 
-// peek reads the message at the cursor.
-func (s *State) peek(m *topiclog.Message) bool {
-	ok := s.log.ReadNext(s.cursor, m)
-	if !ok {
-		m.Seq = s.log.End().Seq
+// peek reads the message at the cursor, if that is in memory.
+func (s *State) peek(m *topiclog.Message) (found, loaded bool) {
+	found, loaded = s.Read(s.cursor, m)
+	if !loaded {
+		return false, false
 	}
-	barrier := s.barrier()
-	if to := min(m.Seq, barrier); to > s.cursor {
+	next, barrier := s.log.End().Seq, s.barrier()
+	if found {
+		next = m.Seq
+	}
+	if to := min(next, barrier); to > s.cursor {
 		s.crossGap(to)
 	}
-	return ok && m.Seq < barrier
+	return found && next < barrier, true
 }
 
 // crossGap moves the cursor over messages that the log no longer holds.
@@ -201,10 +253,14 @@ func (s *State) pass(m *topiclog.Message) bool {
 // whether there may be more. It stops at one that only the filters rule out, if that was stored after the steady time
 // limit. Kept is then that message's time, and otherwise Never.
 func (s *State) SkipUnwantedUpTo(limit int64) (more bool, kept int64) {
+	if s.clearing.active || s.awaitsKnown() {
+		return false, Never
+	}
 	var m topiclog.Message
 	for range scanStep {
-		if !s.peek(&m) || s.awaits(m) {
-			return false, Never
+		found, loaded := s.peek(&m)
+		if !found || s.awaits(m) {
+			return !loaded, Never
 		}
 		if m.At().Steady > limit && !s.passed(m) && !m.Payload.Has(record.OnlyFor) {
 			return false, m.At().Steady
@@ -214,16 +270,30 @@ func (s *State) SkipUnwantedUpTo(limit int64) (more bool, kept int64) {
 	return true, Never
 }
 
+// awaitsKnown reports whether the message at the cursor is sure to be awaited, without reading it.
+func (s *State) awaitsKnown() bool {
+	if !s.uniform() || s.cursor == s.log.End().Seq {
+		return false
+	}
+	var passed uint64
+	for _, q := range s.queues {
+		passed += uint64(q.floor)
+	}
+	return passed == s.cursor || passed == 0
+}
+
 // SkipUnwanted is SkipUnwantedUpTo without a limit.
 func (s *State) SkipUnwanted() { s.SkipUnwantedUpTo(Never) }
 
-// Reclaim gives a holder an untimed lease under the token that it has had, if the message could be leased now.
-func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) {
-	if m.Seq > s.cursor+suspectHorizon {
-		return // no delivery had come that far
+// Reclaim gives a holder an untimed lease under the token that it has had, if the message could be leased now. It reports
+// false if it has to be called again, since data was missing.
+func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) (done bool) {
+	if m.Seq > s.cursor+suspectHorizon || s.clearing.active {
+		return true // no delivery had come that far
 	}
 	s.round++
-	for budget := suspectHorizon; s.cursor <= m.Seq && budget > 0; {
+	budget := suspectHorizon
+	for s.cursor <= m.Seq && budget > 0 {
 		e := s.scan(&budget)
 		if e == nil {
 			break
@@ -231,6 +301,9 @@ func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) {
 		s.ready.push(e)
 	}
 	s.seen = topiclog.Message{}
+	if budget < 0 {
+		return false
+	}
 	if e := s.hot[RefOf(m)]; e != nil && e.phase == ready {
 		s.listOf(e).remove(e)
 		if e.unused = false; s.policy.DedupWindow <= 0 || s.screen(e, m) {
@@ -238,11 +311,13 @@ func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) {
 			e.token = token
 		}
 	}
+	return true
 }
 
 func (s *State) lease(e *entry, req *Request, size int) {
 	e.phase, e.holder, e.token, e.deadline = leased, req.Holder, s.host.NewToken(), deadline{}
 	e.keepsLane, e.excused = req.KeepsLane, false
+	s.leasedCopy = !e.original || s.leasedCopy && s.leased > 0
 	s.leased++
 	s.counters.Delivered++
 	s.note(e, trace.Delivered, e.attempts+1, "")

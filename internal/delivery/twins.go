@@ -32,6 +32,9 @@ type twinSet struct {
 type twins struct {
 	inFlight map[fingerprint]*twinSet
 	twinned  int
+	// The last message whose fingerprint was taken, since its body may be large.
+	printed uint64 // one more than its sequence number
+	print   fingerprint
 }
 
 func fingerprintOf(p record.Payload) fingerprint {
@@ -41,13 +44,20 @@ func fingerprintOf(p record.Payload) fingerprint {
 	return fingerprint(h.Sum(nil))
 }
 
+func (s *State) fingerprint(m topiclog.Message) fingerprint {
+	if s.printed != m.Seq+1 {
+		s.printed, s.print = m.Seq+1, fingerprintOf(m.Payload)
+	}
+	return s.print
+}
+
 // screen reports whether a waiting entry may be leased. If not, it is finished or waits for a twin; or, if
 // it is not the head of its lane, it is screened again once it is.
 func (s *State) screen(e *entry, m topiclog.Message) bool {
 	if !m.Payload.Has(record.Keys) {
 		return true
 	}
-	set := &twinSet{print: fingerprintOf(m.Payload), id: s.log.ID(m)}
+	set := &twinSet{print: s.fingerprint(m), id: s.log.ID(m)}
 	acked, marked := s.marks.Get(s.id, set.print[:], s.host.Now())
 	duplicate, other := marked && !bytes.Equal(acked, set.id[:]), s.inFlight[set.print]
 	switch {

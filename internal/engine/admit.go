@@ -33,6 +33,15 @@ type demand struct {
 // succeeds they have to be stored before that happens again.
 func (e *Engine) admit(ctx context.Context, messages []backend.Outgoing, a admission) error {
 	for {
+		if e.admissionMayRead(messages, a) && !e.previewAdmission(messages, a.origin) {
+			err := e.await(ctx, nil)
+			if err == nil {
+				continue
+			}
+			if a.source == nil || e.refusal() != nil { // An ack counts even if its consumer is stopping.
+				return err
+			}
+		}
 		if a.origin != nil && e.hasSeen(a.origin) {
 			return errRepeat
 		}
@@ -40,10 +49,10 @@ func (e *Engine) admit(ctx context.Context, messages []backend.Outgoing, a admis
 		settled := false
 		switch {
 		case err != nil:
-		case e.journal.Size() > maxBatchBytes:
-			// Callers that give up on a stalled disk must not pile their messages up in memory.
+		case int64(e.journal.Size()) > max(e.cfg.CacheBytes/2, 4<<20):
+			// Messages must not pile up in memory, however many send at once, or give up on a stalled disk.
 			err = e.await(ctx, e.journal.Confirm())
-		case !e.diskHasRoom(size):
+		case !e.diskHasRoom(size, e.cfg.MinFreeBytes):
 			err = e.freeDisk(ctx)
 		default:
 			settled, err = e.makeRoom(ctx, demands, a)
@@ -52,6 +61,32 @@ func (e *Engine) admit(ctx context.Context, messages []backend.Outgoing, a admis
 			return err
 		}
 	}
+}
+
+func (e *Engine) admissionMayRead(messages []backend.Outgoing, a admission) bool {
+	if a.origin != nil && e.mayHaveSeen(a.origin) {
+		return true
+	}
+	for i := range messages {
+		if messages[i].Head.Has(record.DedupKey) {
+			return true
+		}
+	}
+	return false
+}
+
+// previewAdmission reports whether all is in memory that tells a repeat or a duplicate.
+func (e *Engine) previewAdmission(messages []backend.Outgoing, origin *backend.Origin) bool {
+	return e.journal.Want(func() {
+		if origin != nil {
+			e.hasSeen(origin)
+		}
+		for i := range messages {
+			if m := &messages[i]; m.Head.Has(record.DedupKey) && e.topics[m.Topic] != nil {
+				e.topics[m.Topic].original(m.Head, e.dueLater(m))
+			}
+		}
+	})
 }
 
 // vet checks messages against their topics' configuration, and measures them.

@@ -13,7 +13,7 @@ import (
 const never = topiclog.Never
 
 // alarm is work to be done at a steady time. Ring runs under the lock, does a bounded share of the
-// work, and sets the alarm again for the rest.
+// work, and sets the alarm again for the rest. It stops early rather than read the store.
 type alarm struct {
 	ring   func()
 	at     int64
@@ -70,9 +70,33 @@ func (as *alarms) arm() {
 	}
 }
 
+// due reports whether an alarm is ringing, or should be.
+func (as *alarms) due(now int64) bool {
+	if as.pending == nil {
+		return false
+	}
+	first, ok := as.pending.Min()
+	return as.ringing || ok && first.at <= now
+}
+
 func (as *alarms) stop() {
 	if as.timer != nil {
 		as.timer.Stop()
+	}
+}
+
+// ring lets go of the lock afterward. If the alarm has lacked data, it rings again as soon as that is there, a few times.
+func (as *alarms) ring(a *alarm) error {
+	const maxRepeats = 4
+	e := as.engine
+	for repeats := 0; ; repeats++ {
+		as.cancel(a)
+		a.ring()
+		missed := e.journal.Missed()
+		err := e.await(context.Background(), e.backpressure())
+		if err != nil || !missed || a.serial == 0 || a.at > e.now().Steady || repeats == maxRepeats {
+			return err
+		}
 	}
 }
 
@@ -81,7 +105,7 @@ func (as *alarms) tick() {
 	e := as.engine
 	e.lock()
 	if as.ringing || e.refusal() != nil {
-		e.mu.Unlock()
+		e.unlock()
 		return
 	}
 	as.ringing, as.wakeAt = true, 0
@@ -91,10 +115,8 @@ func (as *alarms) tick() {
 		if !ok || a.at > now {
 			break
 		}
-		as.cancel(a)
-		a.ring()
-		if e.await(context.Background(), e.backpressure()) != nil {
-			e.mu.Unlock()
+		if as.ring(a) != nil {
+			e.unlock()
 			return
 		}
 	}
@@ -106,5 +128,5 @@ func (as *alarms) tick() {
 	if e.dirty() {
 		e.journal.Confirm()
 	}
-	e.mu.Unlock()
+	e.unlock()
 }

@@ -91,12 +91,12 @@ func (e *Engine) tell(a backend.Alert) {
 		for len(q.waiting) > 0 && e.stopped == nil {
 			a := q.waiting[0]
 			q.waiting = q.waiting[1:]
-			e.mu.Unlock()
+			e.unlock()
 			e.callOnAlert(a)
 			e.lock()
 		}
 		q.running = false
-		e.mu.Unlock()
+		e.unlock()
 	}()
 }
 

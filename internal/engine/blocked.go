@@ -10,10 +10,19 @@ import (
 
 // GroupBacklog implements backend.Inspecting.
 func (e *Engine) GroupBacklog(ctx context.Context, group, topic, messageGroup string) (n int64, err error) {
-	err = e.read(ctx, func() error {
+	count := func() (*subscription, error) {
 		s, err := e.findSubscription(group, topic)
 		if err == nil && printable([]byte(messageGroup)) { // anything else could name a queue's lane
 			n = s.LaneLength([]byte(messageGroup))
+		}
+		return s, err
+	}
+	err = e.read(ctx, func() error {
+		if err := e.load(ctx, func() { _, _ = count() }); err != nil {
+			return err
+		}
+		s, err := count()
+		if err == nil {
 			s.changed()
 		}
 		return err
@@ -29,18 +38,16 @@ func (e *Engine) BlockedGroups(ctx context.Context, group, topic string, from ui
 			if err != nil {
 				return err
 			}
-			cold := s.Cold(from, keyPageLength)
-			for _, m := range cold {
-				name, id := m.Payload.Field(record.Group), s.topic.log.ID(m)
-				if from = m.Seq + 1; s.LaneLength(name) > 0 {
-					status := s.status(found{topic: s.topic, copies: []topiclog.Message{m}}, id)
-					page = append(page, backend.BlockedGroup{
-						Group: string(name), Messages: s.LaneLength(name), Head: m.Payload.Name(id), Status: status, Next: from,
-					})
-				}
-			}
-			if s.changed(); len(page) > 0 || len(cold) == 0 {
+			var found []backend.BlockedGroup
+			next := from
+			loaded := e.journal.InMemory(func() { found, next = s.blockedGroups(from) })
+			s.changed()
+			if loaded && (len(found) > 0 || next == from) {
+				page = found
 				return nil
+			}
+			if loaded {
+				from = next
 			}
 			if err := e.await(ctx, nil); err != nil {
 				return err
@@ -48,4 +55,18 @@ func (e *Engine) BlockedGroups(ctx context.Context, group, topic string, from ui
 		}
 	})
 	return page, err
+}
+
+// blockedGroups looks at a few of the cold messages, and returns where to go on.
+func (s *subscription) blockedGroups(from uint64) (page []backend.BlockedGroup, next uint64) {
+	next = from
+	for _, m := range s.Cold(from, keyPageLength) {
+		name, id := m.Payload.Field(record.Group), s.topic.log.ID(m)
+		next = m.Seq + 1
+		if n := s.LaneLength(name); n > 0 {
+			status := s.status(found{topic: s.topic, copies: []topiclog.Message{m}}, id)
+			page = append(page, backend.BlockedGroup{Group: string(name), Messages: n, Head: m.Payload.Name(id), Status: status, Next: next})
+		}
+	}
+	return page, next
 }

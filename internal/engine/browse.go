@@ -40,28 +40,57 @@ func (e *Engine) Browse(ctx context.Context, name string, q backend.Query, from 
 		call = e.inspect
 	}
 	err := call(ctx, func() (err error) {
-		if p.topic, err = e.findTopic(name); cmp.Or(err, filterErr) != nil {
-			return cmp.Or(err, filterErr)
+		for {
+			p.topic, err = e.findTopic(name)
+			if err = cmp.Or(err, filterErr); err != nil {
+				return err
+			}
+			if p.Topic != 0 && p.Topic != uint32(p.topic.ID) {
+				return fmt.Errorf("topic %q %w: it has been deleted", name, errs.ErrNotFound)
+			}
+			if filled, err := p.fill(); filled {
+				return err
+			}
+			if err := e.await(ctx, nil); err != nil {
+				return err
+			}
 		}
-		if p.Topic == 0 {
-			err = p.begin()
-		} else if p.Topic != uint32(p.topic.ID) {
-			err = fmt.Errorf("topic %q %w: it has been deleted", name, errs.ErrNotFound)
-		}
-		switch {
-		case err != nil:
-		case q.Key != "":
-			p.byKey()
-		case q.Retrying != "":
-			err = p.retrying()
-		case q.Delayed:
-			p.delayed()
-		default:
-			p.stored()
-		}
-		return err
 	})
 	return p.records, p.Bookmark, err
+}
+
+// fill goes on with the page, and reports false if it has stopped for want of data.
+func (p *page) fill() (filled bool, err error) {
+	if p.Topic == 0 {
+		if begun, err := p.attempt((*page).begin); !begun || err != nil {
+			return begun, err
+		}
+	}
+	switch {
+	case p.Key != "":
+		return p.attempt((*page).byKey)
+	case p.Retrying != "":
+		if s, err := p.topic.engine.findSubscription(p.Retrying, p.topic.Name); err == nil {
+			s.expire()
+		}
+		return p.attempt((*page).retrying)
+	case p.Delayed:
+		return p.attempt((*page).delayed)
+	}
+	return p.stored(), nil
+}
+
+// attempt runs a step on a copy of the page, which it keeps if the step has found all in memory.
+func (p *page) attempt(step func(*page) error) (done bool, err error) {
+	var next page
+	done = p.topic.engine.journal.InMemory(func() {
+		next = *p
+		err = step(&next)
+	})
+	if done {
+		*p = next
+	}
+	return done, err
 }
 
 // begin sets the bookmark. A browse ends where the topic did when it began.
@@ -116,36 +145,46 @@ func (p *page) offer(r backend.Record) bool {
 	return !p.spendBytes(len(r.Payload)) && len(p.records) < pageLength
 }
 
-func (p *page) stored() {
+// stored reports false if it has stopped for want of data.
+func (p *page) stored() bool {
+	log, j := p.topic.log, p.topic.engine.journal
 	for room := true; room; {
 		var m topiclog.Message
 		var ok bool
+		high := p.High
+		switch {
+		case p.Newest && (log.Cached(high-1) || j.Want(func() { log.Previous(high) })):
+			m, ok = log.Previous(high)
+		case !p.Newest && log.Loaded(p.Low):
+			m, ok = log.Next(p.Low)
+		default:
+			return false
+		}
+		p.Done = !ok || m.Seq < p.Low || m.Seq >= p.High
+		if p.Done {
+			break
+		}
+		room = p.offer(p.topic.record(m))
 		if p.Newest {
-			m, ok = p.topic.log.Previous(p.High)
-		} else {
-			m, ok = p.topic.log.Next(p.Low)
-		}
-		if p.Done = !ok || m.Seq < p.Low || m.Seq >= p.High; p.Done {
-			return
-		}
-		if room = p.offer(p.topic.record(m)); p.Newest {
 			p.High = m.Seq
 		} else {
 			p.Low = m.Seq + 1
 		}
 	}
+	return true
 }
 
-func (p *page) byKey() {
-	found := p.topic.log.FindKey(p.Key, p.Low, keyPageLength)
-	p.Done = len(found) < keyPageLength
+func (p *page) byKey() error {
+	found, more := p.topic.log.FindKey(p.Key, p.Low, keyPageLength)
+	p.Done = !more
 	for _, m := range found {
 		if m.Seq >= p.High {
 			p.Done = true
-			return
+			break
 		}
 		p.records, p.Low = append(p.records, p.topic.record(m)), m.Seq+1
 	}
+	return nil
 }
 
 func (p *page) retrying() error {
@@ -157,9 +196,8 @@ func (p *page) retrying() error {
 		p.sentBack(retries)
 		return nil
 	}
-	s.expire()
 	failed := s.Failed(p.Low, keyPageLength)
-	p.Done = len(failed) < keyPageLength
+	p.Done = len(failed) == 0
 	for _, m := range failed {
 		if m.Seq >= p.High {
 			p.Done = true
@@ -186,7 +224,7 @@ func (p *page) sentBack(retries *topic) {
 	})
 }
 
-func (p *page) delayed() {
+func (p *page) delayed() error {
 	before := p.topic.dueAt(p.Before, never)
 	p.Done = true
 	p.topic.timers.Scan(timers.Place{Due: int64(p.Low), Serial: p.High}, func(t *timers.Timer) bool {
@@ -197,6 +235,7 @@ func (p *page) delayed() {
 		p.Done = p.offer(p.topic.waitingRecord(&t.Waiting))
 		return p.Done
 	})
+	return nil
 }
 
 func (t *topic) waitingRecord(w *record.Waiting) backend.Record {

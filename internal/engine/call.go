@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/pocketmq/mq/internal/errs"
@@ -15,6 +16,12 @@ func (e *Engine) lock() {
 	e.timed = false
 }
 
+func (e *Engine) unlock() {
+	e.journal.EndSection()
+	e.cache.Shrink()
+	e.mu.Unlock()
+}
+
 // call runs op under the lock, and then waits for the commit that op returns, if any. Op may let go
 // of the lock through await, and must then check whatever it still relies on.
 func (e *Engine) call(ctx context.Context, op func() (*journal.Commit, error)) error {
@@ -23,16 +30,16 @@ func (e *Engine) call(ctx context.Context, op func() (*journal.Commit, error)) e
 	}
 	e.lock()
 	if err := e.refusal(); err != nil {
-		e.mu.Unlock()
+		e.unlock()
 		return err
 	}
 	commit, err := op()
 	if e.journal.Err() != nil { // whatever op concluded rests on a failed read
 		commit, err = nil, e.refusal()
 	}
-	e.mu.Unlock()
+	e.unlock()
 	if waitErr := commit.Wait(ctx); waitErr != nil {
-		return fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, waitErr)
+		return unfinished(waitErr)
 	}
 	return err
 }
@@ -63,13 +70,53 @@ func (e *Engine) inspect(ctx context.Context, op func() error) error {
 	})
 }
 
-// await lets go of the lock until a commit is over. With nil, it only gives others a turn.
+// await lets go of the lock until a commit is over, and until the store's data is in memory for the probes that have
+// failed. With neither, it only gives others a turn.
 func (e *Engine) await(ctx context.Context, c *journal.Commit) error {
-	e.mu.Unlock()
+	if e.journal.Missed() {
+		e.loading++
+		e.journal.Load(ctx, c, e.lock, e.unlock)
+		e.loading--
+		return e.interruption(ctx)
+	}
+	e.unlock()
+	if c == nil {
+		runtime.Gosched() // or this goroutine would have the lock again before one that waits for it runs
+	}
 	_ = c.Wait(ctx) // either failure shows below
 	e.lock()
 	return e.interruption(ctx)
 }
+
+// load lets go of the lock if it has to, until all that preview reads is in memory. It stays there until the lock is next
+// let go. Preview must change nothing, and must allow for whatever happens meanwhile.
+func (e *Engine) load(ctx context.Context, preview func()) error {
+	if e.journal.Want(preview) {
+		return nil
+	}
+	return e.await(ctx, nil)
+}
+
+// eachTopic visits the topics in order of their IDs. It lets go of the lock now and then, and so may visit.
+func (e *Engine) eachTopic(ctx context.Context, visit func(*topic) error) error {
+	for i, t := range sortedValues(e.topicsByID) {
+		if i%stepCount == stepCount-1 {
+			if err := e.await(ctx, e.backpressure()); err != nil {
+				return err
+			}
+		}
+		if t.deleted {
+			continue
+		}
+		if err := visit(t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unfinished is the error of a call that was interrupted after it had changed something.
+func unfinished(err error) error { return fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, err) }
 
 // interruption returns why a call that has let go of the lock cannot go on, or nil.
 func (e *Engine) interruption(ctx context.Context) error {
@@ -100,7 +147,7 @@ func (e *Engine) awaitSignalUntil(ctx context.Context, s *signal, timeout <-chan
 		s.raised = make(chan struct{})
 	}
 	raised := s.raised
-	e.mu.Unlock()
+	e.unlock()
 	select {
 	case <-raised:
 	case <-ctx.Done():

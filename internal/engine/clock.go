@@ -74,9 +74,10 @@ func (e *Engine) dueOf(w *record.Waiting) int64 {
 
 // resort is a pass over all timers after a correction of the clock, which moves each to where it now belongs.
 type resort struct {
-	alarm  alarm
-	topics []*topic     // that are left; nil before the pass begins
-	from   timers.Place // in the first of them
+	alarm     alarm
+	topics    []*topic     // that are left; nil before the pass begins
+	from      timers.Place // in the first of them
+	notBefore int64
 }
 
 // resortTimers does a bounded share of that pass.
@@ -99,7 +100,7 @@ func (e *Engine) resortTimers() {
 	if !more {
 		r.topics = r.topics[1:]
 	}
-	e.alarms.set(&r.alarm, e.now().Steady)
+	e.alarms.set(&r.alarm, max(e.now().Steady, r.notBefore))
 }
 
 // resortTimers leaves a timer that is off by less than any jump, since the clock drifts that much by itself.
@@ -109,18 +110,31 @@ func (t *topic) resortTimers(from timers.Place) (next timers.Place, more bool) {
 	}
 	e := t.engine
 	var misplaced []timers.Timer
-	var step budget
-	t.timers.Scan(from, func(timer *timers.Timer) bool {
-		due := e.dueOf(&timer.Waiting)
-		if max(timer.Due-due, due-timer.Due) >= int64(time.Second) {
-			timer.Due = max(due, 1)
-			misplaced = append(misplaced, *timer)
-		}
-		if more = step.spendBytes(len(timer.Payload)); more {
-			next = timers.Place{Due: timer.Place.Due, Serial: timer.Place.Serial + 1}
-		}
-		return !more
-	})
+	var size int64
+	find := func() {
+		var step budget
+		misplaced, size, next, more = nil, 0, timers.Place{}, false
+		t.timers.Scan(from, func(timer *timers.Timer) bool {
+			due := e.dueOf(&timer.Waiting)
+			if max(timer.Due-due, due-timer.Due) >= int64(time.Second) {
+				timer.Due = max(due, 1)
+				misplaced, size = append(misplaced, *timer), size+int64(len(timer.Payload))
+			}
+			more = step.spendBytes(len(timer.Payload))
+			if more {
+				next = timers.Place{Due: timer.Place.Due, Serial: timer.Place.Serial + 1}
+			}
+			return !more
+		})
+	}
+	if !e.journal.InMemory(find) {
+		return from, true
+	}
+	if size > 0 && !e.mayMove(size) {
+		e.resort.notBefore = e.now().Steady + diskCheckInterval
+		return from, true
+	}
+	t.noteMoved(size)
 	for i := range misplaced {
 		t.timers.Remove(&misplaced[i])
 		t.timers.Add(misplaced[i].Waiting, misplaced[i].Place.Serial)

@@ -17,8 +17,9 @@ const (
 	// A subscription's progress is committed without lingering once it covers eagerProgress
 	// messages, and its consumers wait for the disk once it covers maxProgress.
 	eagerProgress, maxProgress = 256, 768
-	// busyBytes is the size of the open batch at which background work waits for the disk.
-	busyBytes = 1 << 20
+	// Background work waits for the disk when the open batch has this size or so many changes, since others' sends
+	// ride on the same commit.
+	busyBytes, busyChanges = 512 << 10, 768
 )
 
 // commitState is what has to happen when the open batch closes, and when it is confirmed.
@@ -139,7 +140,7 @@ func (s *subscription) backpressure() *journal.Commit {
 
 // backpressure returns a commit to wait for if background work has filled the open batch.
 func (e *Engine) backpressure() *journal.Commit {
-	if e.journal.Size() < busyBytes {
+	if e.journal.Size() < busyBytes && e.journal.Len() < busyChanges {
 		return nil
 	}
 	return e.journal.Confirm()
@@ -147,7 +148,7 @@ func (e *Engine) backpressure() *journal.Commit {
 
 func (e *Engine) endLinger() {
 	e.lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
 	if e.refusal() != nil {
 		return
 	}
@@ -163,5 +164,6 @@ func (e *Engine) saveOldest(n int) {
 		s.lingering = false
 		s.saved()
 	}
-	e.lingering = slices.Delete(e.lingering, 0, n)
+	clear(e.lingering[:n])
+	e.lingering = e.lingering[n:]
 }

@@ -29,13 +29,13 @@ func (e *Engine) compact(start, end keys.Key) {
 
 func (e *Engine) runCompactions(ctx context.Context, store storage.Compacter) {
 	e.lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
 	c := &e.compactor
 	for len(c.ends) > 0 && e.refusal() == nil {
 		ranges := c.ends
 		c.ends = map[string]keys.Key{}
 		err := e.await(ctx, e.journal.Confirm()) // the deletes must be in the store
-		e.mu.Unlock()
+		e.unlock()
 		for start, end := range ranges {
 			if err == nil {
 				err = store.Compact(ctx, []byte(start), end)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
@@ -68,6 +67,9 @@ func (e *Engine) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 	c := &consumer{ConsumerSpec: spec, engine: e}
 	c.pacer, c.throttle.alarm.ring = pace.New(e.cfg.Clock, spec.RateLimit), c.endPause
 	err = e.call(ctx, func() (*journal.Commit, error) {
+		if err := e.loadStart(ctx, first); err != nil {
+			return nil, err
+		}
 		if err := cmp.Or(checkGroupName(spec.Group), checkConsumerName(spec.Name), checkResumeKey(spec), err, c.checkJoin(first, f)); err != nil {
 			return nil, err
 		}
@@ -81,7 +83,7 @@ func (e *Engine) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 	})
 	if err != nil && c.id != 0 {
 		e.lock()
-		defer e.mu.Unlock()
+		defer e.unlock()
 		if e.refusal() != nil {
 			return c.id, err // see Legacy
 		}
@@ -93,30 +95,38 @@ func (e *Engine) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 
 // CloseConsumer implements backend.Consuming.
 func (e *Engine) CloseConsumer(id backend.ConsumerID) error {
-	return e.endConsumer(id, func(c *consumer) *journal.Commit {
+	return e.endConsumer(id, func(c *consumer) {
 		c.ResumeKey = "" // It is not coming back.
-		return c.close()
 	})
 }
 
 // AbandonConsumer implements backend.Consuming.
 func (e *Engine) AbandonConsumer(id backend.ConsumerID) error {
-	return e.endConsumer(id, func(c *consumer) *journal.Commit {
-		c.died = true
-		return c.abandon()
-	})
+	return e.endConsumer(id, (*consumer).abandon)
 }
 
-func (e *Engine) endConsumer(id backend.ConsumerID, end func(*consumer) *journal.Commit) error {
-	err := e.call(context.Background(), func() (*journal.Commit, error) {
-		if c := e.consumers[id]; c != nil {
-			members, commit := slices.Clone(c.members), end(c)
-			for _, m := range members {
-				m.subscription.notePushers()
-			}
-			return commit, nil
+// endConsumer calls prepare, and closes the consumer in steps.
+func (e *Engine) endConsumer(id backend.ConsumerID, prepare func(*consumer)) error {
+	ctx := context.Background()
+	err := e.call(ctx, func() (*journal.Commit, error) {
+		c := e.consumers[id]
+		if c == nil {
+			return nil, nil
 		}
-		return nil, nil
+		prepare(c)
+		c.stop()
+		var last journal.Ticket
+		for n := 1; len(c.members) > 0; n++ {
+			s := c.members[len(c.members)-1].subscription
+			last = max(last, c.leaveLast())
+			s.notePushers()
+			if n%stepCount == 0 {
+				if err := e.await(ctx, e.backpressure()); err != nil {
+					return nil, err
+				}
+			}
+		}
+		return e.journal.Demand(last, e.cfg.Confirm), nil
 	})
 	if errors.Is(err, errs.ErrOutcomeUnknown) {
 		return err
@@ -124,37 +134,47 @@ func (e *Engine) endConsumer(id backend.ConsumerID, end func(*consumer) *journal
 	return nil // a broker that has stopped has no consumers
 }
 
-// close returns the commit that stores the last of the consumer's progress.
-func (c *consumer) close() *journal.Commit {
-	e := c.engine
-	var last journal.Ticket
-	for _, m := range slices.Clone(c.members) {
-		s := m.subscription
-		m.leave()
-		if c.Broadcast && c.ResumeKey == "" {
-			s.unsubscribe()
-			last = e.journal.Ticket()
-			continue
-		}
-		if s.absent() {
-			s.awaitReturn()
-		}
-		if c.Kind == backend.Push {
-			s.ReleaseAll(uint64(c.id))
-		}
-		if !c.died {
-			s.retireFilter(m.filter.Filter)
-		}
-		s.reviewFilters()
-		s.changed()
-		s.saved()
-		last = max(last, s.savedIn)
+func (c *consumer) close() {
+	c.stop()
+	for len(c.members) > 0 {
+		c.leaveLast()
 	}
-	c.closed = true
+}
+
+// stop makes the consumer refuse all calls.
+func (c *consumer) stop() {
+	e := c.engine
+	c.closed, c.paused = true, true
+	for c.first != nil {
+		c.dequeue(c.first)
+	}
 	e.strike(c)
 	e.alarms.cancel(&c.throttle.alarm)
 	e.alarms.cancel(&c.leases.alarm)
 	c.wakeAll()
 	delete(e.consumers, c.id)
-	return e.journal.Demand(last, e.cfg.Confirm)
+}
+
+// leaveLast takes a consumer that has stopped out of a subscription. It returns the batch that stores its progress there.
+func (c *consumer) leaveLast() journal.Ticket {
+	m := c.members[len(c.members)-1]
+	s := m.subscription
+	m.leave()
+	if c.Broadcast && c.ResumeKey == "" {
+		s.unsubscribe()
+		return c.engine.journal.Ticket()
+	}
+	if s.absent() {
+		s.awaitReturn()
+	}
+	if c.Kind == backend.Push {
+		s.ReleaseAll(uint64(c.id))
+	}
+	if !c.died {
+		s.retireFilter(m.filter.Filter)
+	}
+	s.reviewFilters()
+	s.changed()
+	s.saved()
+	return s.savedIn
 }

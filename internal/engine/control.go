@@ -4,46 +4,95 @@ import (
 	"context"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/journal"
 )
 
 // Reset implements backend.Operating.
 func (e *Engine) Reset(ctx context.Context, group, topic string, to backend.Position) error {
-	return e.change(ctx, func() error {
-		s, err := e.findSubscription(group, topic)
-		if err != nil {
-			return err
-		}
-		t := s.topic
-		if err := t.checkReset(to); err != nil {
-			return err
-		}
-		s.move(func() {
-			if to.Kind == backend.AtOffset {
-				s.ResetQueue(to.Queue, to.Offset, t.seek(to))
-			} else {
-				s.resetAll(t.locate(to))
+	return e.call(ctx, func() (*journal.Commit, error) {
+		for {
+			s, err := e.loadSubscription(ctx, group, topic, func(s *subscription) { s.previewReset(to) })
+			if err != nil {
+				return nil, err
 			}
-		})
-		for queue := range t.queueCount() {
-			if to.Kind != backend.AtOffset || to.Queue == queue {
-				for _, m := range s.members {
-					m.rewind(queue)
-				}
-				s.resetReaders(queue)
+			if err := s.topic.checkReset(to); err != nil {
+				return nil, err
+			}
+			if !s.Clearing() {
+				s.resetTo(to)
+				commit := e.journal.Confirm()
+				_ = s.awaitCleared(ctx) // The reset holds with that commit.
+				return commit, nil
+			}
+			if err := s.awaitCleared(ctx); err != nil {
+				return nil, err
 			}
 		}
-		t.log.Abandoned()
-		return nil
 	})
+}
+
+func (s *subscription) previewReset(to backend.Position) {
+	switch t := s.topic; {
+	case t.checkReset(to) != nil:
+	case to.Kind == backend.AtOffset:
+		t.seek(to)
+	default:
+		t.locate(to)
+		if _, few := s.PendingRefs(); !few {
+			t.log.OffsetsAt(s.Oldest())
+		}
+	}
+}
+
+func (s *subscription) resetTo(to backend.Position) {
+	t := s.topic
+	s.move(func() {
+		if to.Kind == backend.AtOffset {
+			s.ResetQueue(to.Queue, to.Offset, t.seek(to))
+		} else {
+			s.resetAll(t.locate(to))
+		}
+	})
+	for queue := range t.queueCount() {
+		if to.Kind != backend.AtOffset || to.Queue == queue {
+			for _, m := range s.members {
+				m.rewind(queue)
+			}
+			s.resetReaders(queue)
+		}
+	}
+	t.log.Abandoned()
+}
+
+// awaitCleared does what the reset of a queue has left to do, and lets go of the lock between steps. If it is
+// interrupted, the subscription's alarm does the rest, even after a crash.
+func (s *subscription) awaitCleared(ctx context.Context) error {
+	for s.Clearing() {
+		s.expire()
+		if !s.Clearing() {
+			break
+		}
+		if err := s.engine.await(ctx, s.engine.backpressure()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // resetAll moves all queues. If too many messages are under way to give each a fate, all from the first of them on
 // count as skipped.
 func (s *subscription) resetAll(seq uint64, floors []int64) {
 	s.Abandon()
-	if !s.SkipPending(seq) {
+	refs, few := s.PendingRefs()
+	if !few {
 		s.cutSegments(s.topic.log.OffsetsAt(s.Oldest()))
+	}
+	for _, ref := range refs {
+		if ref.Seq() < seq {
+			s.Ended(ref.Seq(), delivery.Status{Standing: delivery.Skipped})
+		}
 	}
 	s.Reset(seq, floors)
 }

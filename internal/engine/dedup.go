@@ -81,8 +81,7 @@ func (t *topic) findMark(key []byte) (m dedupMark, expires int64) {
 // waits reports whether a mark's message is delayed, or has yet to be consumed. Its key holds for that long.
 func (t *topic) waits(mark dedupMark) bool {
 	if mark.seq == never {
-		_, delayed := t.timers.Find(mark.ID)
-		return delayed
+		return t.timers.Has(mark.ID)
 	}
 	if mark.seq >= t.log.End().Seq {
 		return mark.seq < t.log.Appended().Seq
@@ -107,10 +106,23 @@ func (e *Engine) markNeeded(owner keys.ID, value []byte) bool {
 		return false
 	}
 	m := decodeDedupMark(value)
-	if !t.log.SurelyHolds(m.seq) {
+	switch {
+	case m.seq == never || m.seq < t.log.Start().Seq:
 		return t.waits(m)
+	case m.seq >= t.Cursor():
+		return true
 	}
-	return m.seq >= t.Cursor() || slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.MayOwe(m.seq) })
+	return slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.MayOwe(m.seq) })
+}
+
+// markCostly reports whether markNeeded reads the mark's message.
+func (e *Engine) markCostly(owner keys.ID, value []byte) bool {
+	t := e.topicsByID[owner]
+	if t == nil {
+		return false
+	}
+	seq := decodeDedupMark(value).seq
+	return seq < t.log.Start().Seq && t.log.MayHold(seq)
 }
 
 // appendSent writes where a message went.
@@ -172,12 +184,21 @@ func (t *topic) unmark(head record.Payload, id record.ID) {
 	}
 }
 
+// previewMark makes the read of renewMark and unmark.
+func (t *topic) previewMark(head record.Payload) {
+	if key := head.Field(record.DedupKey); key != nil {
+		t.findMark(key)
+	}
+}
+
 // Marked implements delivery.Host.
 func (s *subscription) Marked() { s.engine.marked() }
 
 func (e *Engine) marked() { e.alarms.set(&e.expiry, e.marks.NextMaintenance(e.now().Steady)) }
 
 func (e *Engine) maintainMarks() {
-	e.marks.Maintain(e.now().Steady)
+	if now := e.now().Steady; e.journal.Want(func() { e.marks.Preview(now) }) {
+		e.marks.Maintain(now)
+	}
 	e.marked()
 }

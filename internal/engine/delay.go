@@ -82,7 +82,11 @@ func (t *topic) releaseDue() {
 		return
 	}
 	r, now := &t.release, t.engine.now().Steady
-	due := t.timers.TakeDue(now, stepCount, stepBytes)
+	due, ok := t.takeDue(now)
+	if !ok {
+		t.armTimers()
+		return
+	}
 	for i := range due {
 		timer := &due[i]
 		timer.Due = t.engine.dueOf(&timer.Waiting)
@@ -99,6 +103,31 @@ func (t *topic) releaseDue() {
 	r.last = now
 	t.touch()
 	t.armTimers()
+}
+
+// takeDue removes and returns some timers that are due, unless they are not in memory or the disk has no room.
+func (t *topic) takeDue(now int64) ([]timers.Timer, bool) {
+	var due []timers.Timer
+	var next timers.Place
+	var size int64
+	find := func() {
+		due, next = t.timers.Due(now, stepCount, stepBytes)
+		size = 0
+		for i := range due {
+			size += int64(len(due[i].Payload))
+			t.previewMark(due[i].Payload)
+		}
+	}
+	if !t.engine.journal.InMemory(find) {
+		return nil, false
+	}
+	if !t.engine.mayMove(size) {
+		t.release.notBefore = now + diskCheckInterval
+		return nil, false
+	}
+	t.timers.Take(due, next)
+	t.noteMoved(size)
+	return due, true
 }
 
 // enter puts a message that has waited in its queue.
@@ -121,6 +150,7 @@ func (e *Engine) Recall(ctx context.Context, name string, id record.ID) error {
 		if timer != nil {
 			for ok := true; ok; *timer, ok = t.timers.Find(id) { // a client that chooses IDs may have sent it twice
 				t.timers.Remove(timer)
+				t.noteMoved(int64(len(timer.Payload)))
 				t.unmark(timer.Payload, id)
 			}
 			t.touch()
@@ -153,7 +183,17 @@ func (t *topic) recallKey(id record.ID) []byte { return keys.RecallMarks.Bytes(i
 // changeTimer calls change with a message's timer, or with nil if it has been recalled.
 func (e *Engine) changeTimer(ctx context.Context, name string, id record.ID, change func(*topic, *timers.Timer) error) error {
 	return e.call(ctx, func() (*journal.Commit, error) {
-		t, err := e.findTopic(name)
+		t, err := e.loadTopic(ctx, name, func(t *topic) {
+			if timer, ok := t.timers.Find(id); ok {
+				t.previewMark(timer.Payload)
+				if e.dueOf(&timer.Waiting) > e.now().Steady {
+					return
+				}
+			}
+			e.verdict(t.recallKey(id))
+			t.log.HasMoved(id)
+			t.log.FindID(id)
+		})
 		if err != nil {
 			return nil, err
 		}

@@ -2,24 +2,46 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/lograte"
 	"github.com/pocketmq/mq/storage"
 )
 
-// diskCheckInterval is how long a look at the free space is trusted, since others use the disk too.
-const diskCheckInterval = int64(100 * time.Millisecond)
+// The disk guard has these levels of free space:
+//
+//  1. Below MinFreeBytes, sends stop.
+//  2. Below the spare room, work that copies in order to delete, such as the release of a timer, gives the space back
+//     after each step.
+//  3. Below half of that, whatever else makes the store grow stops, such as dead letters.
+//  4. Below a quarter, only deleting goes on.
+//
+// At each of them, consumed messages are removed before anything is refused.
 
-// diskGuard stops sends before the disk is full, so that acks and deletes still have room.
+const (
+	// diskCheckInterval is how long a look at the free space is trusted, since others use the disk too.
+	diskCheckInterval = int64(100 * time.Millisecond)
+	// diskPause is the time between two attempts to free space that nobody waits for, if the first has found nothing.
+	diskPause = int64(time.Second)
+	// writeFactor is how many times a change may lie on the disk for a while.
+	writeFactor = 4
+)
+
 type diskGuard struct {
-	free      int64 // at the last look
-	credit    int64 // what may be admitted until the next
+	free      int64 // at the last look; negative if the store cannot tell
+	recorded  int64 // what the journal had passed on by then
 	checkedAt int64
 
-	freeing bool
-	freed   signal
+	owed      bool // Something has been deleted, whose space has not been asked for.
+	freeing   bool
+	freed     signal
+	chore     bool // freeDisk runs in the background, or is about to.
+	notBefore int64
+	log       lograte.Limit
 }
 
 // freeBytes returns the store's free space, or -1 if it cannot tell.
@@ -32,20 +54,72 @@ func (e *Engine) freeBytes() int64 {
 	return -1
 }
 
-func (e *Engine) diskHasRoom(size int64) bool {
-	if e.cfg.MinFreeBytes <= 0 {
+func (e *Engine) spareBytes() int64 { return min(e.cfg.MinFreeBytes/2, 64<<20) }
+
+// diskHasRoom reports whether writing size bytes would leave the disk with a given number free.
+func (e *Engine) diskHasRoom(size, leave int64) bool {
+	if e.cfg.MinFreeBytes <= 0 || e.view {
 		return true
 	}
 	d, now := &e.disk, e.now().Steady
-	if d.credit -= size; d.credit > 0 && now-d.checkedAt < diskCheckInterval {
+	near := d.free >= 0 && d.free-writeFactor*(e.journal.Recorded()-d.recorded+size) < leave
+	if near || now-d.checkedAt >= diskCheckInterval {
+		d.free, d.checkedAt, d.recorded = e.freeBytes(), now, e.journal.Recorded()-int64(e.journal.Size())
+	}
+	return d.free < 0 || d.free-(e.journal.Recorded()-d.recorded)-size >= leave
+}
+
+// HasRoom implements delivery.Host.
+func (s *subscription) HasRoom(bytes int) bool { return s.engine.mayGrow(int64(bytes)) }
+
+// mayGrow reports whether the store may grow by so many bytes that no send has asked for.
+func (e *Engine) mayGrow(size int64) bool {
+	return e.hasSpareRoom(size) || e.diskHasRoom(size, e.spareBytes()/2)
+}
+
+// hasSpareRoom reports whether the disk has room to spare. If not, it has space freed.
+func (e *Engine) hasSpareRoom(size int64) bool {
+	if e.diskHasRoom(size, e.spareBytes()) {
 		return true
 	}
-	if d.free, d.checkedAt = e.freeBytes(), now; d.free < 0 {
-		d.credit = never
-		return true
+	if d := &e.disk; !d.chore && e.stopped == nil && (d.owed || e.now().Steady >= d.notBefore) {
+		d.chore = true
+		e.chores.Go(e.freeDiskUnasked)
 	}
-	d.credit = (d.free - e.cfg.MinFreeBytes - size) / 4 // a message is written more than once
-	return d.free-size >= e.cfg.MinFreeBytes
+	return false
+}
+
+// mayDelete reports whether a step of deleting may run, which can write again what it keeps.
+func (e *Engine) mayDelete() bool { return e.hasSpareRoom(0) || !e.disk.owed && !e.compactor.running }
+
+// mayMove reports whether a step may run that copies so many bytes, and deletes the originals.
+func (e *Engine) mayMove(size int64) bool {
+	return e.hasSpareRoom(size) || !e.disk.owed && !e.compactor.running && e.diskHasRoom(size, e.spareBytes()/4)
+}
+
+// awaitDisk follows a refusal by one of those two. It lets go of the lock until that may have changed, or fails if it cannot.
+func (e *Engine) awaitDisk(ctx context.Context) error {
+	owed := e.disk.owed
+	if err := e.freeDisk(ctx); !owed || !errors.Is(err, errs.ErrFull) {
+		return err
+	}
+	return nil
+}
+
+func (e *Engine) freeDiskUnasked() {
+	e.lock()
+	defer e.unlock()
+	err := e.refusal()
+	if err == nil {
+		err = e.freeDisk(e.life)
+	}
+	e.disk.chore = false
+	if errors.Is(err, errs.ErrFull) {
+		e.disk.notBefore = e.now().Steady + diskPause
+		e.logLimited(&e.disk.log, slog.LevelWarn, "the disk is nearly full, so dead letters, failing groups and delayed messages may have to wait", func() []any {
+			return []any{"error", err}
+		})
+	}
 }
 
 // freeDisk removes a share of the consumed messages and waits until their space is back. It fails if
@@ -60,46 +134,58 @@ func (e *Engine) freeDisk(ctx context.Context) error {
 		d.freeing = false
 		d.freed.raise()
 	}()
-	for _, t := range sortedValues(e.topics) {
-		limit := t.log.Bytes() - max(t.log.Bytes()/8, 8<<20)
-		for !t.deleted && t.reclaim(limit) {
-			if err := e.await(ctx, e.backpressure()); err != nil {
-				return err
-			}
-		}
+	if err := e.eachTopic(ctx, func(t *topic) error { return t.reclaimShare(ctx) }); err != nil {
+		return err
 	}
 	freed := false
-	for _, t := range sortedValues(e.topics) {
-		if t.erase(true); t.freed > 0 {
-			t.compact()
-			freed = true
-		}
-	}
-	if !freed && !e.compactor.running {
-		for _, t := range sortedValues(e.topics) {
+	d.owed = false
+	err := e.eachTopic(ctx, func(t *topic) error {
+		freed = t.compactAll() || freed
+		return nil
+	})
+	if err == nil && !freed && !e.compactor.running {
+		err = e.eachTopic(ctx, func(t *topic) error {
 			freed = t.dropAbsent() || freed
-		}
+			return nil
+		})
 	}
-	if !freed && !e.compactor.running {
-		return fmt.Errorf("the disk is %w: it has %d bytes free, and sends stop at %d (Options.MinFreeDiskBytes); %s",
-			errs.ErrFull, d.free, e.cfg.MinFreeBytes, e.diskHolder())
-	}
-	if e.compactor.running {
+	switch {
+	case err != nil:
+		return err
+	case e.compactor.running:
 		return e.awaitSignal(ctx, &e.compactor.idle)
+	case freed:
+		return e.await(ctx, e.journal.Confirm())
 	}
-	return e.await(ctx, e.journal.Confirm())
+	return e.errDiskFull(ctx)
 }
 
-// diskHolder says, for an error, which topic takes the most space, and why.
-func (e *Engine) diskHolder() string {
+// reclaimShare stops early once there is space to ask for, if the disk has none to spare.
+func (t *topic) reclaimShare(ctx context.Context) error {
+	e, limit := t.engine, t.log.Bytes()-max(t.log.Bytes()/8, 8<<20)
+	for !t.deleted && (!e.disk.owed || e.diskHasRoom(0, e.spareBytes())) && t.reclaim(limit) {
+		if err := e.await(ctx, e.backpressure()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// errDiskFull says which topic takes the most space, and why.
+func (e *Engine) errDiskFull(ctx context.Context) error {
 	var largest *topic
-	for _, t := range sortedValues(e.topics) {
-		if t.bytes() > 0 && (largest == nil || t.bytes() > largest.bytes()) {
+	for _, t := range e.topics {
+		if largest == nil || t.bytes() > largest.bytes() || t.bytes() == largest.bytes() && t.Name < largest.Name {
 			largest = t
 		}
 	}
-	if largest == nil {
-		return "the broker holds no messages, so free some space"
+	advice := "the broker holds no messages, so free some space"
+	if largest != nil && largest.bytes() > 0 {
+		if err := e.load(ctx, func() { largest.holder() }); err != nil {
+			return err
+		}
+		advice = fmt.Sprintf("topic %q is the largest, with %d bytes; %s, or free some space", largest.Name, largest.bytes(), largest.holder())
 	}
-	return fmt.Sprintf("topic %q is the largest, with %d bytes; %s, or free some space", largest.Name, largest.bytes(), largest.holder())
+	return fmt.Errorf("the disk is %w: it has %d bytes free, and sends stop at %d (Options.MinFreeDiskBytes); %s",
+		errs.ErrFull, e.disk.free, e.cfg.MinFreeBytes, advice)
 }

@@ -89,6 +89,7 @@ type Engine struct {
 	lastConsumer  backend.ConsumerID
 	receives      map[*receive]struct{} // of simple consumers, which Close has to take back
 
+	loading    int         // calls that wait for the store's data
 	view       bool        // see View
 	reclaiming *time.Timer // ends ReclaimTime
 
@@ -129,7 +130,7 @@ var errBrokerClosed = fmt.Errorf("the broker is %w", errs.ErrClosed)
 func (e *Engine) close() error {
 	e.lock()
 	e.shutDown()
-	e.mu.Unlock()
+	e.unlock()
 
 	e.chores.Wait()
 	return e.journal.Close()

@@ -3,7 +3,6 @@ package engine
 import (
 	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/delivery"
-	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
@@ -14,27 +13,24 @@ import (
 func (s *subscription) Ended(seq uint64, how delivery.Status) {
 	if !s.def.Broadcast {
 		value := codec.Writer(nil).Uint(uint64(how.Standing)).Uint(s.def.Replay.Count).Int(int64(how.Attempts)).Text(how.Reason)
-		s.engine.journal.Set(s.fateKey(seq), value)
+		s.topic.log.SetFate(seq, s.def.ID, value)
 		s.MustSave()
 	}
 }
 
-// CopyAcked implements delivery.Host. The message itself may outlast its copy, if another group needs it.
-func (s *subscription) CopyAcked(seq uint64) {
+// Originals implements delivery.Host.
+func (s *subscription) Originals(seq uint64) (originals []uint64) {
 	log := s.topic.log
 	redriven, ok := log.Get(seq)
 	if !ok || !redriven.Payload.Has(record.OnlyFor) {
-		return
+		return nil
 	}
 	for _, m := range log.FindID(log.ID(redriven)) {
 		if m.Seq < seq && !m.Payload.Has(record.OnlyFor) {
-			s.Ended(m.Seq, delivery.Status{Standing: delivery.Done})
+			originals = append(originals, m.Seq)
 		}
 	}
-}
-
-func (s *subscription) fateKey(seq uint64) keys.Key {
-	return keys.In(s.topic.ID, keys.Fates).Two(seq, uint64(s.def.ID))
+	return originals
 }
 
 // statusOf is delivery.State.Status, but tells apart the ways in which a message may have been passed.
@@ -44,7 +40,7 @@ func (s *subscription) statusOf(m topiclog.Message) delivery.Status {
 		return status
 	}
 	standing, during := s.howPassed(m)
-	if value, ok := s.engine.journal.Get(s.fateKey(m.Seq)); ok {
+	if value, ok := s.topic.log.Fate(m.Seq, s.def.ID); ok {
 		r := codec.Read(value)
 		fate, count := delivery.Standing(r.Uint()), r.Uint()
 		current := count >= during.Count && standing != delivery.Skipped // It has not been passed again since.
@@ -60,6 +56,6 @@ func (s *subscription) statusOf(m topiclog.Message) delivery.Status {
 
 // hasFate reports whether a message has ever ended without an ack, as far as that was noted.
 func (s *subscription) hasFate(m topiclog.Message) bool {
-	_, ok := s.engine.journal.Get(s.fateKey(m.Seq))
+	_, ok := s.topic.log.Fate(m.Seq, s.def.ID)
 	return ok
 }

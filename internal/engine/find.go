@@ -24,22 +24,36 @@ func (t *topic) errNoMessage(id record.ID) error {
 	return fmt.Errorf("message %s %w in topic %q", id, errs.ErrNotFound, t.Name)
 }
 
-// withMessage calls use with a message, and waits until what it has seen is confirmed.
-func (e *Engine) withMessage(ctx context.Context, name string, id record.ID, use func(found)) error {
+// withMessage calls use with a message, and waits until what it has seen is confirmed. Use must change nothing but its
+// results, since it may also run as a preview. Settle, unless nil, runs before and after that.
+func (e *Engine) withMessage(ctx context.Context, name string, id record.ID, settle func(*topic), use func(found)) error {
+	look := func(t *topic) (ok, moving bool) {
+		f := found{topic: t, copies: t.log.FindID(id)}
+		if timer, ok := t.timers.Find(id); ok {
+			f.timer = &timer.Waiting
+		}
+		if f.timer == nil && len(f.copies) == 0 {
+			return false, !e.view && t.log.HasMoved(id)
+		}
+		use(f)
+		return true, false
+	}
 	return e.inspect(ctx, func() error {
 		for {
-			t, err := e.findTopic(name)
+			if t := e.topics[name]; t != nil && settle != nil {
+				settle(t)
+			}
+			t, err := e.loadTopic(ctx, name, func(t *topic) { look(t) })
 			if err != nil {
 				return err
 			}
-			f := found{topic: t, copies: t.log.FindID(id)}
-			if timer, ok := t.timers.Find(id); ok {
-				f.timer = &timer.Waiting
-			}
-			if f.timer != nil || len(f.copies) > 0 {
-				use(f)
+			switch ok, moving := look(t); {
+			case ok:
+				if settle != nil {
+					settle(t)
+				}
 				return nil
-			} else if e.view || !t.log.HasMoved(id) {
+			case !moving:
 				return t.errNoMessage(id)
 			}
 			if err := e.await(ctx, e.journal.Confirm()); err != nil { // it is on its way into its queue
@@ -51,7 +65,7 @@ func (e *Engine) withMessage(ctx context.Context, name string, id record.ID, use
 
 // FindByID implements backend.Inspecting.
 func (e *Engine) FindByID(ctx context.Context, topic string, id record.ID) (r backend.Record, err error) {
-	err = e.withMessage(ctx, topic, id, func(f found) {
+	err = e.withMessage(ctx, topic, id, nil, func(f found) {
 		if f.timer != nil {
 			r = f.topic.waitingRecord(f.timer)
 		} else {
@@ -63,17 +77,29 @@ func (e *Engine) FindByID(ctx context.Context, topic string, id record.ID) (r ba
 
 // Status implements backend.Inspecting.
 func (e *Engine) Status(ctx context.Context, topic string, id record.ID) (statuses []backend.MessageStatus, err error) {
-	err = e.withMessage(ctx, topic, id, func(f found) {
+	err = e.withMessage(ctx, topic, id, saveProgress, func(f found) {
+		statuses = nil
 		for _, s := range f.topic.subscriptions {
 			if !s.def.Broadcast && f.concerns(s.group) {
-				s.expire()
 				statuses = append(statuses, s.status(f, id))
-				s.saved()
 			}
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
 	slices.SortFunc(statuses, func(a, b backend.MessageStatus) int { return cmp.Compare(a.Group, b.Group) })
-	return statuses, err
+	return statuses, nil
+}
+
+// saveProgress brings the subscriptions of a topic up to date, in memory and in the store.
+func saveProgress(t *topic) {
+	for _, s := range t.subscriptions {
+		if !s.def.Broadcast {
+			s.expire()
+			s.saved()
+		}
+	}
 }
 
 // concerns is false once all that is left of the message is copies for other groups.

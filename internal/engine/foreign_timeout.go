@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/pocketmq/mq/internal/delivery"
@@ -56,12 +55,8 @@ func (c *consumer) timeOutLeases() {
 }
 
 func (m *member) timeOut(l delivery.Holding) {
-	s, e := m.subscription, m.subscription.engine
-	message, found := s.topic.log.Get(l.Ref.Seq())
-	if omitted, ok := s.timeoutLog.Allow(e.cfg.Clock.Elapsed()); ok && found {
-		e.log(slog.LevelWarn, "a RocketMQ client's listener timed out", "group", s.group.Name, "topic", s.topic.Name,
-			"message", s.topic.log.ID(message).String(), "consumer", m.consumer.Name, "omitted", omitted)
-	}
+	s := m.subscription
+	s.logMessage(&s.timeoutLog, "a RocketMQ client's listener timed out", l.Ref.Seq(), "consumer", m.consumer.Name)
 	s.Settle(l.Ref, l.Token, foreignTimedOut)
 	s.changed()
 }

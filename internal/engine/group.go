@@ -141,11 +141,21 @@ func (g *group) configure(cfg backend.GroupConfig) {
 // DeleteGroup implements backend.Catalog.
 func (e *Engine) DeleteGroup(ctx context.Context, name string) error {
 	return e.change(ctx, func() error {
+		err := e.load(ctx, func() {
+			if g := e.groups[name]; g != nil {
+				for _, s := range g.subscriptions {
+					s.Oldest()
+				}
+			}
+		})
+		if err != nil {
+			return err
+		}
 		g, err := e.findGroup(name)
 		if err != nil {
 			return err
 		}
-		for _, s := range slices.Clone(g.subscriptions) {
+		for _, s := range slices.Backward(slices.Clone(g.subscriptions)) {
 			s.unsubscribe()
 		}
 		for _, own := range []string{g.deadLetterTopic(), backend.RetryPrefix + name} {

@@ -27,6 +27,9 @@ type member struct {
 func (e *Engine) Subscribe(ctx context.Context, id backend.ConsumerID, sub backend.Subscription) error {
 	f, filterErr := compile(sub.Filter)
 	return e.call(ctx, func() (*journal.Commit, error) {
+		if err := e.loadStart(ctx, sub); err != nil {
+			return nil, err
+		}
 		c, err := e.findConsumer(id)
 		if err != nil {
 			return nil, err
@@ -38,14 +41,26 @@ func (e *Engine) Subscribe(ctx context.Context, id backend.ConsumerID, sub backe
 	})
 }
 
+// loadStart may let go of the lock, to load what a new subscription needs to find its start.
+func (e *Engine) loadStart(ctx context.Context, sub backend.Subscription) error {
+	return e.load(ctx, func() {
+		if t := e.topics[sub.Topic]; t != nil && checkPosition(t, t.Name, sub.Start) == nil {
+			t.locate(sub.Start)
+		}
+	})
+}
+
 // subscriptionTo returns the subscription that the consumer would use for a topic, or nil.
 func (c *consumer) subscriptionTo(t *topic) *subscription {
 	if !c.Broadcast {
 		return t.subscriptionOf(c.engine.groups[c.Group])
 	}
-	for _, m := range c.members {
-		if m.subscription.topic == t {
-			return m.subscription
+	if t == nil {
+		return nil
+	}
+	for _, s := range t.subscriptions {
+		if s.def.Broadcast && slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer == c }) {
+			return s
 		}
 	}
 	return c.resumable(t)
@@ -133,7 +148,7 @@ func (c *consumer) subscribe(g *group, t *topic, start backend.Position, f membe
 		ID: c.engine.newID(), Group: g.ID, Topic: t.ID, Filter: f.source, Start: start,
 		Pull: c.pulls(), Broadcast: c.Broadcast, ResumeKey: c.ResumeKey,
 	}, g, t, []filterVersion{{Source: f.source, filter: f.Filter}})
-	s.move(func() { s.Reset(t.locate(start)) })
+	s.move(func() { s.Begin(t.locate(start)) })
 	t.noteSubscriber()
 	return s
 }

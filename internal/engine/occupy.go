@@ -5,7 +5,7 @@ import "github.com/pocketmq/mq/internal/backend"
 // Occupy implements backend.Consuming.
 func (e *Engine) Occupy(l backend.Lane) {
 	e.lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
 	if s := e.subscriptions[l.Subscription]; s != nil {
 		s.Occupy(l.Queue, l.MessageGroup)
 	}
@@ -14,7 +14,7 @@ func (e *Engine) Occupy(l backend.Lane) {
 // Vacate implements backend.Consuming.
 func (e *Engine) Vacate(l backend.Lane) {
 	e.lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
 	if s := e.subscriptions[l.Subscription]; s != nil && e.refusal() == nil {
 		s.Vacate(l.Queue, l.MessageGroup)
 		s.notify()

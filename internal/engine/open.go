@@ -40,7 +40,7 @@ func Open(store storage.Store, cfg Config) (*Engine, error) {
 	e.lock()
 	e.journal.Start()
 	opened := e.journal.Demand(e.journal.Ticket(), storage.Synced)
-	e.mu.Unlock()
+	e.unlock()
 	if err := opened.Wait(context.Background()); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
@@ -82,7 +82,7 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	})
 
 	e.lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
 	err := e.checkFormat()
 	if err == nil {
 		e.recover()
@@ -106,11 +106,11 @@ func (e *Engine) recover() {
 
 	e.meta.Opens++
 	e.serial = e.meta.Opens << 40
-	e.marks, e.txs = marks.Open(e.journal, &e.steady.History, marks.Config{Needed: e.markNeeded}), txn.Open(e.journal)
+	e.marks, e.txs = marks.Open(e.journal, &e.steady.History, marks.Config{Needed: e.markNeeded, Costly: e.markCostly}), txn.Open(e.journal)
 
 	topics, groups := e.topicsByID, map[keys.ID]*group{}
 	for _, def := range loadAll[topicDef](e, keys.Topics, DecodeTopic) {
-		e.addTopic(def)
+		e.addTopic(def).load()
 	}
 	for _, def := range loadAll[groupDef](e, keys.Groups, DecodeGroup) {
 		groups[def.ID] = e.addGroup(def)

@@ -32,11 +32,17 @@ func (e *Engine) lastSend(s backend.Sender) (seq uint64, results codec.Reader) {
 	return results.Uint(), results
 }
 
-func (e *Engine) hasSeen(o *backend.Origin) bool {
+// mayHaveSeen reads nothing.
+func (e *Engine) mayHaveSeen(o *backend.Origin) bool {
 	last, known := e.senders[o.Sender]
-	if !known || last >= o.Seq {
-		last, _ = e.lastSend(o.Sender)
+	return !known || last >= o.Seq
+}
+
+func (e *Engine) hasSeen(o *backend.Origin) bool {
+	if !e.mayHaveSeen(o) {
+		return false
 	}
+	last, _ := e.lastSend(o.Sender)
 	return last >= o.Seq
 }
 

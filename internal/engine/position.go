@@ -95,6 +95,10 @@ func (t *topic) seek(p backend.Position) uint64 {
 		seq, _ := t.locate(p)
 		return seq
 	}
+	return t.seekOffset(backend.QueueOffset{Queue: p.Queue, Offset: p.Offset})
+}
+
+func (t *topic) seekOffset(p backend.QueueOffset) uint64 {
 	return t.log.SeekOffsets(func(queue int) int64 {
 		if queue == p.Queue {
 			return p.Offset

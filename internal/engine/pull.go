@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/pocketmq/mq/internal/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/quota"
+	"github.com/pocketmq/mq/internal/topiclog"
 	"github.com/pocketmq/mq/internal/trace"
 )
 
@@ -93,6 +95,7 @@ func (e *Engine) findReader(id backend.ConsumerID) (*member, error) {
 
 // Poll implements backend.Pulling.
 func (e *Engine) Poll(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) (records []backend.Record, err error) {
+	interrupted := false // while it was loading more, after some had been polled
 	err = e.read(ctx, func() error {
 		if req.Max < 1 {
 			return errs.Invalid("Max is %d; it cannot be negative", req.Max)
@@ -105,63 +108,83 @@ func (e *Engine) Poll(ctx context.Context, id backend.ConsumerID, req backend.Re
 		if req.Wait > 0 {
 			timeout = time.After(req.Wait) // real time, as in collect
 		}
+		size := 0
 		for timedOut := req.Wait < 0; ; {
 			m, err := e.findReader(id)
 			if err == nil {
 				err = m.subscription.denial()
 			}
-			if err != nil {
-				return err
+			if err == nil {
+				var more bool
+				records, more, err = m.poll(records, &size, req.Max, quota.From(ctx))
+				switch {
+				case e.journal.Err() != nil:
+					m.returned = nil // The records are not returned, so a successor must not go on behind them.
+					return nil
+				case len(records) > 0 && !(more && e.journal.Missed()) || err == nil && timedOut && !more:
+					return nil
+				case err != nil:
+				case more:
+					err = e.await(ctx, m.subscription.backpressure())
+				default:
+					timedOut, err = e.awaitSignalUntil(ctx, &m.subscription.pollers, timeout)
+				}
 			}
-			var more bool
-			switch records, more, err = m.poll(req.Max, quota.From(ctx)); {
-			case e.journal.Err() != nil:
-				m.returned = nil // The records are not returned, so a successor must not go on behind them.
-				return nil
-			case len(records) > 0 || err == nil && timedOut && !more:
-				return nil
-			case err != nil:
-			case more:
-				err = e.await(ctx, m.subscription.backpressure())
-			default:
-				timedOut, err = e.awaitSignalUntil(ctx, &m.subscription.pollers, timeout)
-			}
 			if err != nil {
+				interrupted = len(records) > 0
 				return err
 			}
 		}
 	})
-	return records, err
+	if err != nil && !interrupted {
+		return nil, err
+	}
+	return records, nil
 }
 
-// poll returns up to limit messages. It passes over a bounded number, and reports whether that stopped it.
-// It also stops, with an error, at a message for which the account has no room.
-func (m *member) poll(limit int, account *quota.Account) (records []backend.Record, more bool, err error) {
+// poll appends messages until there are limit, and adds to their size. It passes over a bounded number, and reports
+// whether that or missing data has stopped it. It also stops, with an error, at a message for which the account has no room.
+func (m *member) poll(records []backend.Record, size *int, limit int, account *quota.Account) (_ []backend.Record, more bool, err error) {
 	s, t := m.subscription, m.subscription.topic
 	if s.halted() {
-		return nil, false, account.Admit(0, 0)
+		return records, false, account.Admit(len(records), *size)
 	}
 	maxCount, maxBytes := account.Limit()
 	limit, maxBytes = min(limit, maxCount), min(receiveBytes, maxBytes)
 	if m.lost {
-		m.seq, m.lost = t.log.SeekOffsets(m.offset), false
+		var seq uint64
+		if !s.engine.journal.InMemory(func() { seq = t.log.SeekOffsets(m.offset) }) {
+			return records, true, nil
+		}
+		m.seq, m.lost = seq, false
 	}
 	if m.returned == nil {
 		m.returned = map[int]int64{}
 	}
 	end, more := s.pollLimit()
-	passed, size := 0, 0
-	for message := range t.log.Between(m.seq, end) {
+	had, hadSize := len(records), *size
+	var message topiclog.Message
+	for passed := 0; m.seq < end; passed++ {
+		if len(records) >= limit || *size >= maxBytes || passed-(len(records)-had) >= scanCount {
+			more = true
+			break
+		}
+		found, loaded := s.Read(m.seq, &message)
+		if !found || !loaded || message.Seq >= end {
+			more = more || !loaded
+			break
+		}
 		unread := message.Offset >= m.offset(message.Queue)
 		if unread && s.Takes(message) {
 			if m.leavesToOthers(message) {
 				more = m.handOverQueue(message) || more
 				break
 			}
-			if err = account.Admit(len(records)+1, size+len(message.Payload)); err != nil {
+			if err = account.Admit(len(records)+1, *size+len(message.Payload)); err != nil {
 				break
 			}
-			records, size = append(records, t.record(message)), size+len(message.Payload)
+			records = append(records, t.record(message))
+			*size += len(message.Payload)
 			m.returned[message.Queue] = message.Offset + 1
 			s.Note(message.Seq, trace.Event{Kind: trace.Delivered, Attempt: 1}, uint64(m.consumer.id))
 		}
@@ -169,16 +192,13 @@ func (m *member) poll(limit int, account *quota.Account) (records []backend.Reco
 		if unread {
 			m.polled[message.Queue] = message.Offset + 1
 		}
-		if passed++; len(records) == limit || size >= maxBytes || passed-len(records) >= 4*stepCount {
-			more = true
-			break
-		}
 	}
-	if s.Pulled(len(records), size); len(records) > 0 && t.Config.Trace {
+	s.Pulled(len(records)-had, *size-hadSize)
+	if len(records) > had && t.Config.Trace {
 		s.MustSave()
 		s.saveSoon()
 	}
-	return records, more, cmp.Or(err, account.Admit(len(records), size))
+	return records, more, cmp.Or(err, account.Admit(len(records), *size))
 }
 
 // pollLimit returns the sequence number that members may not pass. A message group may change its queue at
@@ -215,8 +235,7 @@ func (e *Engine) Commit(ctx context.Context, id backend.ConsumerID, offsets []ba
 		if len(offsets) == 0 && (m.forfeited != nil || m.hasUncommitted()) {
 			return errs.Invalid("no record is given, so nothing is committed; to commit all that has been polled, call CommitPolled")
 		}
-		m.commit(offsets)
-		return nil
+		return m.commit(ctx, offsets)
 	})
 }
 
@@ -234,12 +253,11 @@ func (e *Engine) CommitPolled(ctx context.Context, id backend.ConsumerID) error 
 		for _, q := range m.assignment() {
 			offsets = append(offsets, backend.QueueOffset{Queue: q.ID, Offset: q.Polled})
 		}
-		m.commit(offsets)
-		return nil
+		return m.commit(ctx, offsets)
 	})
 }
 
-func (m *member) commit(offsets []backend.QueueOffset) {
+func (m *member) commit(ctx context.Context, offsets []backend.QueueOffset) error {
 	s, floors := m.subscription, map[int]int64{}
 	for _, o := range offsets {
 		if o.Offset > s.Floor(o.Queue) {
@@ -249,16 +267,34 @@ func (m *member) commit(offsets []backend.QueueOffset) {
 	if len(floors) > 0 {
 		m.noteActivity()
 	}
-	s.Commit(floors)
-	for queue, floor := range floors {
-		for _, owner := range s.members {
-			if owner.offset(queue) < floor { // The commit has come late, from the queue's last owner.
-				owner.moveTo(queue, floor)
+	return s.commit(ctx, floors)
+}
+
+// commit raises the committed offsets of some queues. It may let go of the lock between steps.
+func (s *subscription) commit(ctx context.Context, floors map[int]int64) error {
+	queues, replay := slices.Sorted(maps.Keys(floors)), s.def.Replay.Count
+	for from := uint64(never); ; {
+		from = s.Commit(floors, from)
+		for _, queue := range queues {
+			for _, owner := range s.members {
+				if floor := s.Floor(queue); owner.offset(queue) < floor { // The commit has come late, from the queue's last owner.
+					owner.moveTo(queue, floor)
+				}
 			}
 		}
+		if len(floors) == 0 {
+			s.SkipUnwanted()
+			s.changed()
+			return nil
+		}
+		s.changed()
+		if err := s.engine.await(ctx, nil); err != nil {
+			return unfinished(err)
+		}
+		if s.deleted || s.def.Replay.Count != replay {
+			return nil // It is as if the commit had come just before that.
+		}
 	}
-	s.SkipUnwanted()
-	s.changed()
 }
 
 var errEvicted = fmt.Errorf("%w: the consumer has lost its queues, since it has not polled for %v; they go on from the last commit", errs.ErrConflict, idleTime)
@@ -276,6 +312,15 @@ func (m *member) checkAssigned(queue int) error {
 // Seek implements backend.Pulling.
 func (e *Engine) Seek(ctx context.Context, id backend.ConsumerID, to backend.Position) error {
 	return e.change(ctx, func() error {
+		err := e.load(ctx, func() {
+			if m, err := e.findReader(id); err == nil && m.subscription.topic.checkReset(to) == nil {
+				m.subscription.topic.locate(to)
+				m.subscription.topic.seek(to)
+			}
+		})
+		if err != nil {
+			return err
+		}
 		m, err := e.findReader(id)
 		if err != nil {
 			return err

@@ -19,6 +19,7 @@ func (e *Engine) Purge(ctx context.Context, name string, sel backend.Selection) 
 			g = e.groups[groupName]
 		}
 		if g != nil {
+			r.preview = g.previewLetter
 			if err := r.orphans(ctx, g, (*subscription).purgeHeld); err != nil || e.topics[name] == nil {
 				return err
 			}

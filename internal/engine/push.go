@@ -14,7 +14,7 @@ import (
 // Next implements backend.Consuming.
 func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
 	e.lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
 	c, err := e.findConsumer(id)
 	if err = cmp.Or(e.refusal(), err); err != nil {
 		return nil, err
@@ -23,9 +23,6 @@ func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done []backend
 	stored := c.finishAll(ctx, done)
 	if cap(leases) == 0 {
 		return nil, e.refusal()
-	}
-	for i := 0; len(done) == 0 && i < len(c.members); i++ { // the outcomes may come in calls of their own
-		stored = cmp.Or(c.members[i].subscription.backpressure(), stored)
 	}
 	if stored != nil {
 		if err := e.await(ctx, stored); err != nil {
@@ -72,9 +69,9 @@ func (c *consumer) ackRun(done []backend.Outcome) (s *subscription, n int) {
 	if s = c.engine.subscriptions[done[0].Receipt.Subscription]; s == nil || s.group.Name != c.Group {
 		return nil, 0
 	}
-	for ; n < len(done); n++ {
+	for mayRead := s.AckMayRead(); n < len(done); n++ {
 		o := &done[n]
-		if o.Verdict != delivery.Ack || len(o.Sends) > 0 || o.Receipt.Subscription != s.def.ID {
+		if o.Verdict != delivery.Ack || len(o.Sends) > 0 || o.Receipt.Subscription != s.def.ID || mayRead && s.SettleMayRead(o.Receipt.Ref, o.Verdict) {
 			break
 		}
 		if lane, _ := s.Settle(o.Receipt.Ref, o.Receipt.Token, delivery.Outcome{Verdict: delivery.Ack}); lane != "" {
@@ -118,8 +115,9 @@ func (e *Engine) startSuspect(ctx context.Context, r backend.Receipt) error {
 	}
 }
 
-// abandon closes a consumer whose process has died.
-func (c *consumer) abandon() *journal.Commit {
+// abandon precedes the closing of a consumer whose process has died.
+func (c *consumer) abandon() {
+	c.died = true
 	started := 0
 	for _, m := range c.members {
 		started += m.subscription.Started(uint64(c.id))
@@ -127,5 +125,4 @@ func (c *consumer) abandon() *journal.Commit {
 	for _, m := range c.members {
 		m.subscription.Orphan(uint64(c.id), started)
 	}
-	return c.close()
 }

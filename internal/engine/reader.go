@@ -9,6 +9,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/topiclog"
 	"github.com/pocketmq/mq/internal/trace"
 )
 
@@ -24,7 +25,12 @@ type readerState struct {
 type place struct {
 	offset int64
 	seq    uint64 // no message of the queue at or above the offset lies before it
+	passed int    // messages of other queues since the last of this one
+	sought bool   // by a search, since then
 }
+
+// searchCount is the number of other queues' messages after which a search is quicker than reading on.
+const searchCount = 1024
 
 // findReading returns a reader's subscription to a topic.
 func (e *Engine) findReading(id backend.ConsumerID, topic string) (*consumer, *subscription, error) {
@@ -66,10 +72,17 @@ func (e *Engine) Read(ctx context.Context, id backend.ConsumerID, req backend.Re
 			} else if err := s.denial(); err != nil {
 				return err
 			}
-			if r = s.readQueue(c, req); timedOut || req.Max <= 0 || r.Moved || r.Next != req.Offset {
+			var more bool
+			r, more = s.readQueue(c, req)
+			switch {
+			case req.Max <= 0 || r.Moved || r.Next != req.Offset || timedOut && !more:
 				return nil
+			case more:
+				err = e.await(ctx, nil)
+			default:
+				timedOut, err = e.awaitSignalUntil(ctx, &s.pollers, timeout)
 			}
-			if timedOut, err = e.awaitSignalUntil(ctx, &s.pollers, timeout); err != nil {
+			if err != nil {
 				return err
 			}
 		}
@@ -77,67 +90,79 @@ func (e *Engine) Read(ctx context.Context, id backend.ConsumerID, req backend.Re
 	return r, err
 }
 
-// readQueue passes over a bounded number of messages.
-func (s *subscription) readQueue(c *consumer, req backend.ReadRequest) backend.Stretch {
+// readQueue passes over a bounded number of messages. It reports whether that, or missing data, has stopped it.
+func (s *subscription) readQueue(c *consumer, req backend.ReadRequest) (_ backend.Stretch, more bool) {
 	t, q := s.topic, req.Queue
 	r := backend.Stretch{Next: req.Offset, First: t.log.Start().Offset(q), End: t.log.End().Offset(q), Committed: s.Floor(q)}
 	switch {
 	case req.Max <= 0:
-		return r
+		return r, false
 	case s.reset[q] && req.Offset != r.Committed, req.Offset > r.End:
 		r.Next, r.Moved = r.Committed, true
-		return r
+		return r, false
 	}
-	if delete(s.reset, q); req.Offset == r.End || s.halted() {
-		return r
+	delete(s.reset, q)
+	if req.Offset == r.End || s.halted() {
+		return r, false
 	}
 	at, ok := s.places[q]
-	if !ok || at.offset != req.Offset {
-		at = place{req.Offset, t.seek(backend.Position{Kind: backend.AtOffset, Queue: q, Offset: req.Offset})}
+	if !ok || at.offset != req.Offset || at.passed >= searchCount && !at.sought {
+		var seq uint64
+		if !s.engine.journal.InMemory(func() { seq = t.seekOffset(req.QueueOffset) }) {
+			return r, true
+		}
+		at = place{offset: req.Offset, seq: seq, sought: true}
 	}
 	reader := s.members[slices.IndexFunc(s.members, func(m *member) bool { return m.consumer == c })]
-	size, passed, stopped, blocked := 0, 0, false, false
-	for m := range t.log.Between(at.seq, never) {
+	size := 0
+	var m topiclog.Message
+	for n := 0; at.offset < r.End && len(r.Records) < req.Max && (size == 0 || size < min(req.MaxBytes, receiveBytes)); n++ {
+		found, loaded := s.Read(at.seq, &m)
+		more = !loaded || n == scanCount
+		if more {
+			break
+		}
+		if !found { // The rest has been removed.
+			at.offset = r.End
+			break
+		}
 		unread := m.Queue == q && m.Offset >= at.offset
 		if unread && s.Takes(m) {
 			if reader.leavesToOthers(m) {
-				stopped, blocked = true, true
 				break
 			}
 			r.Records, size = append(r.Records, t.record(m)), size+len(m.Payload)
 			s.Note(m.Seq, trace.Event{Kind: trace.Delivered, Attempt: 1}, uint64(c.id))
 		}
 		at.seq = m.Seq + 1
+		at.passed++
 		if unread {
-			at.offset = m.Offset + 1
-		}
-		passed++
-		full := len(r.Records) >= req.Max || size > 0 && size >= min(req.MaxBytes, receiveBytes)
-		if stopped = full || at.offset == r.End || passed >= 4*stepCount; stopped {
-			break
+			at = place{offset: m.Offset + 1, seq: at.seq}
 		}
 	}
-	switch r.Next = at.offset; {
-	case !stopped:
-		r.Next = r.End // the rest has been removed
-	case r.Next == req.Offset && !blocked: // the other queues have had so many messages since that a search is quicker
-		delete(s.places, q)
-		return s.readQueue(c, req)
-	}
+	r.Next = at.offset
 	if s.places == nil {
 		s.places = map[int]place{}
 	}
-	s.places[q] = place{r.Next, at.seq}
+	s.places[q] = at
 	if s.Pulled(len(r.Records), size); len(r.Records) > 0 && t.Config.Trace {
 		s.MustSave()
 		s.saveSoon()
 	}
-	return r
+	return r, more
 }
 
 // SetOffset implements backend.Reading.
 func (e *Engine) SetOffset(ctx context.Context, id backend.ConsumerID, topic string, to backend.QueueOffset, rewind bool) error {
 	return e.call(ctx, func() (*journal.Commit, error) {
+		err := e.load(ctx, func() {
+			if _, s, err := e.findQueue(id, topic, to); err == nil && rewind && to.Offset < s.Floor(to.Queue) {
+				s.topic.seekOffset(backend.QueueOffset{Queue: to.Queue, Offset: max(to.Offset, s.topic.log.Start().Offset(to.Queue))})
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
 		_, s, err := e.findQueue(id, topic, to)
 		if err != nil {
 			return nil, err
@@ -148,12 +173,12 @@ func (e *Engine) SetOffset(ctx context.Context, id backend.ConsumerID, topic str
 			return nil, errs.Invalid("offset %d is beyond queue %d of topic %q, which ends at %d", to.Offset, q, topic, t.log.End().Offset(q))
 		case s.reset[q]:
 		case to.Offset > s.Floor(q):
-			s.Commit(map[int]int64{q: to.Offset})
-			s.SkipUnwanted()
-			s.changed()
+			if err := s.commit(ctx, map[int]int64{q: to.Offset}); err != nil {
+				return nil, err
+			}
 		case offset < s.Floor(q) && rewind:
 			s.move(func() {
-				s.ResetQueue(q, offset, t.seek(backend.Position{Kind: backend.AtOffset, Queue: q, Offset: offset}))
+				s.ResetQueue(q, offset, t.seekOffset(backend.QueueOffset{Queue: q, Offset: offset}))
 			})
 		}
 		return s.saved(), nil

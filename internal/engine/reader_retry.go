@@ -26,17 +26,41 @@ func (c *consumer) ownsRetryTopic(name string) bool {
 // SendBack implements backend.Reading.
 func (e *Engine) SendBack(ctx context.Context, id backend.ConsumerID, req backend.SendBack) error {
 	return e.change(ctx, func() error {
-		c, s, err := e.findQueue(id, req.Topic, req.QueueOffset)
-		if err = cmp.Or(err, checkDuration("the delay", req.Delay)); err != nil {
-			return err
+		for {
+			c, s, err := e.findQueue(id, req.Topic, req.QueueOffset)
+			if err = cmp.Or(err, checkDuration("the delay", req.Delay)); err != nil {
+				return err
+			}
+			var m topiclog.Message
+			var found bool
+			switch {
+			case !e.journal.InMemory(func() { m, found = s.topic.sentBack(req.QueueOffset) }):
+				err = e.await(ctx, nil)
+			case !found:
+				return fmt.Errorf("the message at offset %d of queue %d of topic %q was %w", req.Offset, req.Queue, req.Topic, errs.ErrNotFound)
+			case !e.mayGrow(int64(len(m.Payload))):
+				err = e.freeDisk(ctx)
+			default:
+				s.sendBack(c, m, req)
+				return nil
+			}
+			if err != nil {
+				return err
+			}
 		}
-		m, ok := s.topic.log.Next(s.topic.seek(backend.Position{Kind: backend.AtOffset, Queue: req.Queue, Offset: req.Offset}))
-		if !ok || m.Queue != req.Queue || m.Offset != req.Offset {
-			return fmt.Errorf("the message at offset %d of queue %d of topic %q was %w", req.Offset, req.Queue, req.Topic, errs.ErrNotFound)
-		}
-		s.sendBack(c, m, req)
-		return nil
 	})
+}
+
+// sentBack returns the message at an offset. If that is a copy for a retry, it also reads the original.
+func (t *topic) sentBack(at backend.QueueOffset) (topiclog.Message, bool) {
+	m, ok := t.log.Get(t.seekOffset(at))
+	if ok && m.Payload.Has(record.Dead) {
+		past := m.Payload.DeadLetter()
+		if origin := t.engine.topicsByID[past.TopicID]; origin != nil {
+			origin.log.Get(past.Seq)
+		}
+	}
+	return m, ok && m.Queue == at.Queue && m.Offset == at.Offset
 }
 
 func (s *subscription) sendBack(c *consumer, m topiclog.Message, req backend.SendBack) {

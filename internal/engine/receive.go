@@ -16,8 +16,8 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// receiveBytes is the size at which a receive stops, whatever its Max.
-const receiveBytes = 64 << 20
+// A receive stops at this size, whatever its Max. That of a push consumer stops sooner, since nobody has asked for a batch.
+const receiveBytes, pushBytes = 64 << 20, 1 << 20
 
 // receive is a call in progress.
 type receive struct {
@@ -82,21 +82,27 @@ func checkReceive(req backend.ReceiveRequest) error {
 func (c *consumer) collect(ctx context.Context, r *receive) error {
 	e := c.engine
 	r.limit(ctx)
-	if r.Wait < 0 { // it must not depend on an alarm that is late
+	if r.Wait < 0 && e.alarms.due(e.now().Steady) { // it must not depend on an alarm that is late
 		for _, m := range c.members {
 			m.subscription.expire()
 		}
 	}
 	var timeout <-chan time.Time
+	var stalled *member // It has lacked data, and goes first once that is there.
 	for patient, slept := r.Wait >= 0, false; ; {
 		err := cmp.Or(e.interruption(ctx), c.refusal())
 		var last *subscription
 		if err == nil && len(r.leases) > 0 && r.aged(e.now().Steady) {
 			return nil
 		}
-		if err == nil && c.first != nil {
-			last = c.first.subscription
-			c.take(c.first, r)
+		m := c.first
+		if stalled != nil && stalled.queued {
+			m = stalled
+		}
+		stalled = nil
+		if err == nil && m != nil {
+			last = m.subscription
+			c.take(m, r)
 			err = e.refusal()
 		}
 		if err == nil {
@@ -108,7 +114,10 @@ func (c *consumer) collect(ctx context.Context, r *receive) error {
 		switch slept = false; {
 		case err != nil || r.full() || c.Kind == backend.Push && len(r.leases) > 0:
 			return err
-		case c.first != nil:
+		case last != nil && (c.first != nil || e.journal.Missed()):
+			if e.journal.Missed() {
+				stalled = m
+			}
 			_ = e.await(ctx, last.backpressure()) // the next round reports an interruption
 		case len(r.leases) > 0 || !patient:
 			return nil
@@ -124,11 +133,18 @@ func (c *consumer) collect(ctx context.Context, r *receive) error {
 // take leases from one subscription, for a bounded time.
 func (c *consumer) take(m *member, r *receive) {
 	e, s := c.engine, m.subscription
-	if c.dequeue(m); s.halted() {
+	if c.Kind == backend.Push && s.Unsaved() >= maxProgress { // Its outcomes may come in calls of their own.
+		return
+	}
+	c.dequeue(m)
+	if s.halted() {
 		return
 	}
 	req := delivery.Request{Holder: uint64(c.id), Max: r.Max - len(r.leases), MaxBytes: r.maxBytes - r.size, PerLane: r.PerGroup}
 	req.Filter, req.KeepsLane = m.filterIndex(), c.keepsLanes()
+	if c.Kind == backend.Push {
+		req.MaxBytes = min(req.MaxBytes, pushBytes)
+	}
 	if c.Kind == backend.Simple {
 		if len(r.leases) == 0 {
 			r.since = e.now().Steady

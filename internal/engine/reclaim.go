@@ -25,18 +25,34 @@ func (e *Engine) Reclaim(ctx context.Context, id backend.ConsumerID, claims []ba
 		if c.Foreign {
 			c.watchLeases()
 		}
-		for _, claim := range claims {
-			s := e.subscriptions[claim.Subscription]
-			if s == nil || c.Kind != backend.Push || !slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer == c }) {
-				continue
-			}
-			if m, ok := s.topic.log.Get(claim.Ref.Seq()); ok && s.topic.log.ID(m) == claim.ID && claim.Token != 0 {
-				s.State.Reclaim(m, delivery.Request{Holder: uint64(id), KeepsLane: c.keepsLanes()}, claim.Token)
-				s.changed()
+		for len(claims) > 0 && !c.closed {
+			if c.reclaim(claims[0]) {
+				claims = claims[1:]
+			} else if err := e.await(ctx, nil); err != nil {
+				return err
 			}
 		}
 		return nil
 	})
+}
+
+// reclaim reports false if it has to be called again, since data was missing.
+func (c *consumer) reclaim(claim backend.Claim) bool {
+	s := c.engine.subscriptions[claim.Subscription]
+	if s == nil || c.Kind != backend.Push || claim.Token == 0 || !slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer == c }) {
+		return true
+	}
+	log := s.topic.log
+	if !c.engine.journal.Want(func() { log.Get(claim.Ref.Seq()) }) {
+		return false
+	}
+	m, ok := log.Get(claim.Ref.Seq())
+	if !ok || log.ID(m) != claim.ID {
+		return true
+	}
+	done := s.Reclaim(m, delivery.Request{Holder: uint64(c.id), KeepsLane: c.keepsLanes()}, claim.Token)
+	s.changed()
+	return done
 }
 
 // pushers counts the subscription's push consumers, and those of them that have been open before.
@@ -74,7 +90,7 @@ func (e *Engine) awaitReclaims() {
 	}
 	e.reclaiming = time.AfterFunc(e.cfg.ReclaimTime, func() {
 		e.lock()
-		defer e.mu.Unlock()
+		defer e.unlock()
 		for _, s := range e.subscriptions {
 			if s.reserved && e.refusal() == nil {
 				s.reserved = false

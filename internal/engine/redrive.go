@@ -20,12 +20,26 @@ func (g *group) origin(letter topiclog.Message) (t *topic, holder *subscription,
 	}
 	dead := letter.Payload.DeadLetter()
 	t = g.engine.topicsByID[dead.TopicID]
-	if s := t.subscriptionOf(g); s != nil {
+	if s := t.subscriptionOf(g); s != nil && s.HoldsAny() {
 		if m, ok := t.log.Get(dead.Seq); ok && s.IsHeld(m) {
 			return t, s, m
 		}
 	}
 	return t, nil, held
+}
+
+// previewLetter makes the reads that redriving or purging a dead letter needs in the topic that it came from.
+func (g *group) previewLetter(letter topiclog.Message) {
+	t, holder, held := g.origin(letter)
+	if holder != nil {
+		holder.PreviewForget([]topiclog.Message{held})
+	}
+	if t != nil {
+		t.previewMark(letter.Payload)
+	}
+	if t != nil && isDeadLetterTopic(t.Name) {
+		t.revived(letter)
+	}
 }
 
 // isDeadLetter is false for what was sent to a dead-letter topic, or redriven to one of its readers.
@@ -62,6 +76,7 @@ func (e *Engine) Redrive(ctx context.Context, name string, sel backend.Selection
 		if err != nil || letters == nil {
 			return err
 		}
+		r.preview, r.moves = g.previewLetter, true
 		err = r.from(ctx, letters, func(letter topiclog.Message) bool {
 			t, holder, held := g.origin(letter)
 			switch {

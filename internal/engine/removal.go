@@ -22,6 +22,9 @@ type removal struct {
 	filter filter.Filter
 	group  string
 	count  int
+
+	preview func(topiclog.Message) // of taking a message; may be nil
+	moves   bool                   // Taking a message copies it.
 }
 
 // removing runs op, and confirms what it has removed even if it then fails.
@@ -59,70 +62,115 @@ func (r *removal) selects(t *topic, m topiclog.Message) bool {
 
 // from removes the selected messages that take accepts, among those that the topic has now.
 func (r *removal) from(ctx context.Context, t *topic, take func(topiclog.Message) bool) error {
-	end, next := t.log.End().Seq, t.log.Next
+	end, next := t.log.End().Seq, pager(t.log.Page)
 	if r.ids != nil {
 		seqs, err := r.locate(ctx, t)
 		if err != nil {
 			return err
 		}
-		next = func(from uint64) (m topiclog.Message, ok bool) {
-			for i, _ := slices.BinarySearch(seqs, from); i < len(seqs) && !ok; i++ {
-				m, ok = t.log.Get(seqs[i])
-			}
-			return m, ok
-		}
+		next = t.pageOf(seqs)
 	}
+	e := r.engine
 	for from := uint64(0); from < end && !t.deleted; {
-		var taken []topiclog.Message
-		for step := (budget{}); from < end; {
-			m, ok := next(from)
-			if !ok || m.Seq >= end {
-				from = end
-				break
-			}
-			if from = m.Seq + 1; r.selects(t, m) && take(m) {
-				taken = append(taken, m)
-			}
-			if step.spend(m) {
-				break
+		var selected []topiclog.Message
+		var rest uint64
+		start := from
+		var err error
+		switch {
+		case !e.journal.InMemory(func() { selected, rest = r.plan(t, start, end, next) }):
+			err = e.await(ctx, nil)
+		case r.moves && !e.mayMove(sizeOf(selected)), !e.mayDelete():
+			err = e.awaitDisk(ctx)
+		default:
+			taken := slices.DeleteFunc(selected, func(m topiclog.Message) bool { return !take(m) })
+			t.remove(taken)
+			r.count, from = r.count+len(taken), rest
+			if from < end {
+				err = e.await(ctx, e.backpressure())
 			}
 		}
-		t.remove(taken)
-		if r.count += len(taken); from < end {
-			if err := r.engine.await(ctx, r.engine.backpressure()); err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// plan returns the messages of the next step, and where the one after begins. It also previews their removal.
+func (r *removal) plan(t *topic, from, end uint64, next pager) (selected []topiclog.Message, rest uint64) {
+	page, rest := next(from, end)
+	selected = slices.DeleteFunc(page, func(m topiclog.Message) bool { return !r.selects(t, m) })
+	if r.preview != nil {
+		var step budget
+		for i, m := range selected {
+			if step.spendBytes(max(len(m.Payload), stepBytes/64)) && i+1 < len(selected) { // Each may take a read of its own.
+				selected, rest = selected[:i+1], selected[i+1].Seq
+				break
+			}
+		}
+		for _, m := range selected {
+			r.preview(m)
+		}
+	}
+	t.previewRemove(selected)
+	return selected, rest
+}
+
+// pager returns the first few candidates in a range of sequence numbers, and where the rest begins.
+type pager func(from, to uint64) (page []topiclog.Message, rest uint64)
+
+// pageOf pages through those of some sorted sequence numbers that are still there.
+func (t *topic) pageOf(seqs []uint64) pager {
+	return func(from, to uint64) (page []topiclog.Message, rest uint64) {
+		i, _ := slices.BinarySearch(seqs, from)
+		size, misses := 0, t.engine.journal.Misses()
+		for n, seq := range seqs[i:] {
+			if n == keyPageLength || size >= stepBytes || seq >= to || t.engine.journal.Misses() > misses {
+				return page, min(seq, to)
+			}
+			if m, ok := t.log.Get(seq); ok {
+				page, size = append(page, m), size+len(m.Payload)
+			}
+		}
+		return page, to
+	}
+}
+
+func sizeOf(ms []topiclog.Message) (size int64) {
+	for i := range ms {
+		size += int64(len(ms[i].Payload))
+	}
+	return size
+}
+
 // locate returns, sorted, where the messages with the selected IDs lie.
 func (r *removal) locate(ctx context.Context, t *topic) (seqs []uint64, err error) {
+	e := r.engine
 	for id := range r.ids {
-		if t.deleted || err != nil {
-			break
+		if err := cmp.Or(e.await(ctx, nil), e.load(ctx, func() { t.log.FindID(id) })); err != nil {
+			return nil, err
 		}
 		for _, m := range t.log.FindID(id) {
 			seqs = append(seqs, m.Seq)
 		}
-		err = r.engine.await(ctx, nil)
 	}
 	slices.Sort(seqs)
-	return seqs, err
+	return seqs, nil
 }
 
 // orphans frees the selected messages that a group holds although their dead letters are gone.
 func (r *removal) orphans(ctx context.Context, g *group, free func(*subscription, topiclog.Message)) error {
 	e := r.engine
 	for _, s := range slices.Clone(g.subscriptions) {
-		for held := s.Held(0, pageLength); len(held) > 0; held = s.Held(held[len(held)-1].Seq+1, pageLength) {
-			letters := e.topics[g.deadLetterTopic()]
-			for _, m := range held {
-				if r.selects(s.topic, m) && (letters == nil || !letters.log.HasMoved(s.topic.log.ID(m))) {
+		for from := uint64(0); from != never && s.HoldsAny(); {
+			var found []topiclog.Message
+			var rest uint64
+			start := from
+			if e.journal.InMemory(func() { found, rest = r.findOrphans(s, start) }) {
+				for _, m := range found {
 					free(s, m)
-					r.count++
 				}
+				r.count, from = r.count+len(found), rest
 			}
 			if err := e.await(ctx, e.backpressure()); err != nil {
 				return err
@@ -130,4 +178,18 @@ func (r *removal) orphans(ctx context.Context, g *group, free func(*subscription
 		}
 	}
 	return nil
+}
+
+// findOrphans looks at a few held messages, and returns where to go on, or never.
+func (r *removal) findOrphans(s *subscription, from uint64) (found []topiclog.Message, rest uint64) {
+	rest = never
+	letters := r.engine.topics[s.group.deadLetterTopic()]
+	for _, m := range s.Held(from, pageLength) {
+		rest = m.Seq + 1
+		if r.selects(s.topic, m) && (letters == nil || !letters.log.HasMoved(s.topic.log.ID(m))) {
+			found = append(found, m)
+		}
+	}
+	s.PreviewForget(found)
+	return found, rest
 }

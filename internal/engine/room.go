@@ -46,6 +46,9 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 			}
 			return false, e.awaitSignal(ctx, &t.room)
 		case cfg.WhenFull != backend.DropOldestWhenFull || d.excess() > t.log.Bytes()-d.spared:
+			if !e.journal.Want(func() { t.holder() }) {
+				return false, e.await(ctx, nil)
+			}
 			return false, fmt.Errorf("topic %q is %w: it holds %d bytes, and MaxBytes is %d; %s, or raise the limit",
 				t.Name, errs.ErrFull, t.bytes(), cfg.MaxBytes, t.holder())
 		}
@@ -55,21 +58,18 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 		if excess <= 0 {
 			continue
 		}
-		spare, keyed, before := uint64(never), false, d.topic.log.Bytes()
+		spare, before := uint64(never), d.topic.log.Bytes()
 		if d.topic == a.source {
 			spare = a.acked.Seq
 		}
-		d.topic.drop("MaxBytes", spare, func(m topiclog.Message) bool {
-			needed := excess > 0
-			keyed = keyed || needed && m.Payload.Has(record.DedupKey)
-			excess -= int64(len(m.Payload))
-			return needed
-		})
-		if excess > 0 { // the rest is not confirmed yet, or too much for one step
+		dropped, loaded := d.topic.drop("MaxBytes", spare, func(_ topiclog.Message, passed int64) bool { return passed < excess })
+		switch {
+		case !loaded:
+			return false, e.await(ctx, nil)
+		case dropped.passed < excess: // the rest is not confirmed yet, or too much for one step
 			return false, e.await(ctx, e.journal.Confirm())
-		}
-		if keyed && d.topic.log.Bytes() < before { // A duplicate of what has gone now needs room itself.
-			return false, nil
+		case d.topic.log.Bytes() < before && slices.ContainsFunc(dropped.messages, hasDedupKey):
+			return false, nil // A duplicate of what has gone now needs room itself.
 		}
 	}
 	return true, nil
@@ -110,28 +110,51 @@ func (t *topic) holder() string {
 	return fmt.Sprintf("group %q is furthest behind: let it catch up", slowest.group.Name)
 }
 
-// drop removes a bounded number of the oldest messages, consumed or not, for as long as they are doomed, and
-// reports whether that bound stopped it. It passes over the one at spare. It also leaves a doomed message
-// whose handler is running, if the next of its message group would otherwise run beside that.
-// Limit names the setting that asks for it.
-func (t *topic) drop(limit string, spare uint64, doomed func(topiclog.Message) bool) (more bool) {
-	var ms []topiclog.Message
+func hasDedupKey(m topiclog.Message) bool { return m.Payload.Has(record.DedupKey) }
+
+// dropping is a step of removing the oldest messages.
+type dropping struct {
+	messages []topiclog.Message
+	passed   int64 // the size of all that were doomed
+	more     bool  // The step's bound has stopped it.
+	survivor int64 // the steady time of the first that was not doomed, or zero
+}
+
+// planDrop returns a bounded number of the oldest messages, for as long as they are doomed. It passes over the one at
+// spare. It also leaves a doomed message whose handler is running, if the next of its message group would otherwise run
+// beside that.
+func (t *topic) planDrop(spare uint64, doomed func(m topiclog.Message, passed int64) bool) (d dropping) {
 	var step budget
 	for m := range t.log.Between(0, never) {
 		if m.Seq == spare {
 			continue
-		} else if !doomed(m) {
+		}
+		if !doomed(m, d.passed) {
+			d.survivor = m.At().Steady
 			break
-		} else if slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.HandlerBlocks(m) }) {
+		}
+		d.passed += int64(len(m.Payload))
+		if slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.HandlerBlocks(m) }) {
 			continue
 		}
-		if ms, more = append(ms, m), step.spend(m); more {
+		d.messages, d.more = append(d.messages, m), step.spend(m)
+		if d.more {
 			break
 		}
 	}
-	lost := t.remove(ms)
+	t.previewRemove(d.messages)
+	return d
+}
+
+// drop removes those messages, consumed or not, unless it lacks data. Limit names the setting that asks for it.
+func (t *topic) drop(limit string, spare uint64, doomed func(topiclog.Message, int64) bool) (_ dropping, loaded bool) {
+	var d dropping
+	if !t.engine.journal.InMemory(func() { d = t.planDrop(spare, doomed) }) {
+		return dropping{}, false
+	}
+	lost := t.remove(d.messages)
 	if len(lost) == 0 {
-		return more
+		return d, true
 	}
 	for _, m := range lost {
 		if !m.Payload.Has(record.OnlyFor) { // Other groups may have had the message itself.
@@ -140,12 +163,26 @@ func (t *topic) drop(limit string, spare uint64, doomed func(topiclog.Message) b
 	}
 	t.log.CountDropped(len(lost))
 	t.logDropped(lost, limit)
-	return more
+	return d, true
 }
 
 // unconsumed reports whether a message waits for a subscriber, or for the topic's first one.
 func (t *topic) unconsumed(m topiclog.Message) bool {
 	return t.unread(m.Seq) || slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.Owes(m) })
+}
+
+// previewRemove makes the reads of remove, and of freeing the messages' dedup keys.
+func (t *topic) previewRemove(ms []topiclog.Message) {
+	if len(ms) == 0 {
+		return
+	}
+	for _, s := range t.subscriptions {
+		s.PreviewForget(ms)
+	}
+	for i := range ms {
+		t.previewMark(ms[i].Payload)
+	}
+	t.log.PreviewRemove(ms)
 }
 
 // remove takes messages, which are in order, from the topic and its subscribers. It returns those that had not been
@@ -185,4 +222,8 @@ func (b *budget) spendBytes(n int) bool {
 	return b.count >= stepCount || b.size >= stepBytes
 }
 
-const stepCount, stepBytes = 1024, 4 << 20
+const (
+	stepCount, stepBytes = 256, 1 << 20
+	// scanCount is the bound for messages that are only passed over.
+	scanCount = 4096
+)

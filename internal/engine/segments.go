@@ -45,7 +45,7 @@ func (s *subscription) endSegment(last segment) {
 	}
 	last.Replay = s.def.Replay
 	var start []int64
-	if m, ok := s.topic.log.Next(0); !ok || m.Seq >= s.topic.log.Start().Seq {
+	if s.topic.log.Oldest() >= s.topic.log.Start().Seq {
 		start = s.topic.log.Start().Offsets
 	}
 	var kept []segment
@@ -109,6 +109,7 @@ func (s *subscription) move(jump func()) {
 	s.def.Replay = replay{Count: s.def.Replay.Count + 1, LogEnd: s.topic.log.Appended().Seq}
 	s.saveDef()
 	s.topic.log.Unmark(s.Cursor())
+	s.topic.log.Rewound()
 	s.changed()
 }
 

@@ -59,7 +59,10 @@ func (s *subscription) admitSends(ctx context.Context, o *backend.Outcome, hasty
 	}
 	err := s.engine.checkBatch(o.Sends)
 	if err == nil {
-		acked, _ := s.topic.log.Get(o.Receipt.Ref.Seq())
+		var acked topiclog.Message
+		if s.topic.Config.MaxBytes > 0 {
+			acked, _ = s.topic.log.Get(o.Receipt.Ref.Seq())
+		}
 		err = s.engine.admit(ctx, o.Sends, admission{source: s.topic, acked: acked, hasty: hasty})
 	}
 	if err != nil {
@@ -67,6 +70,20 @@ func (s *subscription) admitSends(ctx context.Context, o *backend.Outcome, hasty
 		return fmt.Errorf("send on ack: %w", err)
 	}
 	return nil
+}
+
+// loadOutcome may let go of the lock. The outcome of a handler counts even if ctx has ended.
+func (s *subscription) loadOutcome(ctx context.Context, ref delivery.Ref, v delivery.Verdict, withMessage bool) error {
+	_ = s.engine.load(ctx, func() {
+		s.PreviewSettle(ref, v)
+		if withMessage {
+			s.topic.log.Get(ref.Seq())
+		}
+	})
+	if s.deleted {
+		return errStale
+	}
+	return s.engine.refusal()
 }
 
 // settle applies an outcome. If it is hasty, it fails with errs.ErrWouldWait instead of waiting for room.
@@ -88,6 +105,11 @@ func (c *consumer) settle(ctx context.Context, o *backend.Outcome, hasty bool) (
 	}
 
 	sends := outcome.Verdict == delivery.Ack && len(o.Sends) > 0
+	if spares := sends && s.topic.Config.MaxBytes > 0; spares || s.SettleMayRead(r.Ref, outcome.Verdict) {
+		if err := s.loadOutcome(ctx, r.Ref, outcome.Verdict, spares); err != nil {
+			return nil, err
+		}
+	}
 	if sends {
 		if err := s.admitSends(ctx, o, hasty); err != nil {
 			return nil, err

@@ -23,7 +23,7 @@ func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 				}
 			}
 		}
-		for _, t := range sortedValues(e.topics) {
+		err := e.eachTopic(ctx, func(t *topic) error {
 			stats.Topics = append(stats.Topics, backend.TopicStats{
 				Name: t.Name, Messages: t.log.Count(), Delayed: t.timers.Count(), Half: e.txs.Load(t.ID).Count, Bytes: t.bytes(),
 				Stored: int64(t.log.End().Seq), StoredBytes: t.log.End().Bytes, Dropped: t.log.Dropped(),
@@ -31,12 +31,15 @@ func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 			if t.committed+t.rolledBack > 0 {
 				stats.Verdicts = append(stats.Verdicts, backend.VerdictStats{Topic: t.Name, Committed: t.committed, RolledBack: t.rolledBack})
 			}
-		}
+			return nil
+		})
 		stats.ConsumerGroups, stats.Traffic = len(e.groups), e.traffic()
 		stats.PendingTxs, stats.ParkedTxs = e.txs.Counts()
 		stats.FreeDiskBytes, stats.Stale = e.freeBytes(), e.stale()
-		return nil
+		return err
 	})
+	slices.SortFunc(stats.Topics, func(a, b backend.TopicStats) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(stats.Verdicts, func(a, b backend.VerdictStats) int { return cmp.Compare(a.Topic, b.Topic) })
 	slices.SortStableFunc(stats.Subscriptions, func(a, b backend.SubscriptionStats) int {
 		return cmp.Or(cmp.Compare(a.ConsumerGroup, b.ConsumerGroup), cmp.Compare(a.Topic, b.Topic))
 	})

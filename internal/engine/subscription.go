@@ -181,6 +181,19 @@ func (e *Engine) findSubscription(groupName, topicName string) (*subscription, e
 	return nil, fmt.Errorf("subscription of group %q to topic %q %w", groupName, topicName, errs.ErrNotFound)
 }
 
+// loadSubscription is findSubscription, but may let go of the lock first to load what preview reads.
+func (e *Engine) loadSubscription(ctx context.Context, group, topic string, preview func(*subscription)) (*subscription, error) {
+	err := e.load(ctx, func() {
+		if s, err := e.findSubscription(group, topic); err == nil {
+			preview(s)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return e.findSubscription(group, topic)
+}
+
 // subscriptionOf returns a group's subscription, or nil. Topic and group may be nil too.
 func (t *topic) subscriptionOf(g *group) *subscription {
 	if t == nil {
@@ -195,7 +208,7 @@ func (t *topic) subscriptionOf(g *group) *subscription {
 // Unsubscribe implements backend.Catalog.
 func (e *Engine) Unsubscribe(ctx context.Context, group, topic string) error {
 	return e.change(ctx, func() error {
-		s, err := e.findSubscription(group, topic)
+		s, err := e.loadSubscription(ctx, group, topic, func(s *subscription) { s.Oldest() })
 		if err == nil {
 			s.unsubscribe()
 		}
@@ -245,6 +258,12 @@ func (s *subscription) delete() {
 	s.group.subscriptions, s.topic.subscriptions = without(s.group.subscriptions, s), without(s.topic.subscriptions, s)
 }
 
+// without searches from the end, so that a long list can be taken apart from there.
 func without[T comparable](list []T, item T) []T {
-	return slices.DeleteFunc(list, func(other T) bool { return other == item })
+	for i, other := range slices.Backward(list) {
+		if other == item {
+			return slices.Delete(list, i, i+1)
+		}
+	}
+	return list
 }

@@ -69,14 +69,14 @@ type lateOutcome struct {
 // Stopped reports whether the engine refuses all calls, which it may do before Done is closed.
 func (e *Engine) Stopped() bool {
 	e.lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
 	return e.refusal() != nil
 }
 
 // Retire stops the engine without waiting. Close it before its successor is opened.
 func (e *Engine) Retire() *Legacy {
 	e.lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
 	l := &Legacy{
 		Failure: e.journal.Err(), lastID: e.meta.LastID, lastConsumer: e.lastConsumer,
 		consumers: map[backend.ConsumerID]formerConsumer{}, subscriptions: map[keys.ID]*formerSubscription{}, holds: map[record.ID]bool{},
@@ -269,13 +269,13 @@ func (e *Engine) CatchUp() error {
 			e.consumers[o.consumer].finishAll(impatient, []backend.Outcome{o.Outcome})
 		}
 		for _, id := range slices.Sorted(maps.Keys(l.ended)) {
-			if c := e.consumers[id]; l.ended[id] {
-				c.died = true
+			c := e.consumers[id]
+			if l.ended[id] {
 				c.abandon()
 			} else {
 				c.ResumeKey = ""
-				c.close()
 			}
+			c.close()
 		}
 		for id, state := range l.released {
 			if tx := e.txs.Find(id); tx != nil {

@@ -1,9 +1,9 @@
 package engine
 
 import (
-	"slices"
 	"time"
 
+	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/topiclog"
 )
 
@@ -15,6 +15,7 @@ type sweeper struct {
 	alarm   alarm
 	stirred bool  // a sweep is coming soon
 	freed   int64 // bytes erased since the last compaction
+	moved   int64 // bytes of delayed and half messages deleted since then
 }
 
 // stir notes that messages have arrived or been finished.
@@ -40,6 +41,10 @@ func (t *topic) sweepNow() { t.engine.alarms.set(&t.sweeper.alarm, t.engine.now(
 func (t *topic) sweep() {
 	e := t.engine
 	now := e.now().Steady
+	if !e.mayDelete() {
+		e.alarms.set(&t.sweeper.alarm, now+diskCheckInterval)
+		return
+	}
 	next := t.dropAged(now)
 	next = min(next, t.skipUnwanted())
 	t.stirred = false
@@ -104,27 +109,51 @@ func (t *topic) dropAged(now int64) (next int64) {
 	if age == 0 {
 		return never
 	}
-	next = never
-	more := t.drop("MaxAge", never, func(m topiclog.Message) bool {
-		stored := m.At().Steady
-		if end := t.engine.steady.Expiry(stored, stored+age); end > now {
-			next = max(end, now+min(age/64, int64(10*time.Millisecond))) // a busy topic drops in batches
-		}
-		return next == never
-	})
-	if more {
+	expiry := func(stored int64) int64 { return t.engine.steady.Expiry(stored, stored+age) }
+	d, loaded := t.drop("MaxAge", never, func(m topiclog.Message, _ int64) bool { return expiry(m.At().Steady) <= now })
+	switch {
+	case d.more || !loaded:
 		return now
+	case d.survivor != 0:
+		return max(expiry(d.survivor), now+min(age/64, int64(10*time.Millisecond))) // a busy topic drops in batches
 	}
-	return next
+	return never
 }
 
 // erase deletes what has been trimmed and has the space returned. Unless all is set, it lets a good
 // deal gather first.
 func (t *topic) erase(all bool) {
 	freed := t.log.Erase(all)
-	if t.freed += freed; freed > 0 && (t.freed >= 32*compactBytes || all && t.freed >= compactBytes) {
+	if freed == 0 {
+		return
+	}
+	t.freed += freed
+	t.engine.disk.owed = true
+	if t.freed >= 32*compactBytes || all && t.freed >= compactBytes {
 		t.compact()
 	}
+}
+
+// noteMoved follows the deletion of delayed or half messages.
+func (t *topic) noteMoved(bytes int64) {
+	t.moved += bytes
+	if t.moved >= compactBytes {
+		t.engine.disk.owed = true
+	}
+}
+
+// compactAll asks for all space that the topic has freed, and reports whether there was any.
+func (t *topic) compactAll() bool {
+	t.freed += t.log.Erase(true)
+	freed := t.freed+t.moved > 0
+	if t.freed > 0 {
+		t.compact()
+	}
+	if t.moved > 0 {
+		t.moved = 0
+		t.engine.compact(keys.In(t.ID, keys.Timers), keys.In(t.ID, keys.Halves).End())
+	}
+	return freed
 }
 
 func (t *topic) compact() {
@@ -147,22 +176,53 @@ func (t *topic) Cursor() uint64 {
 	return cursor
 }
 
-// Unfinished implements topiclog.Readers.
-func (t *topic) Unfinished(from, to uint64) (seqs []uint64) {
-	if t.Broadcast != nil {
-		for m := range t.log.Between(from, min(to, t.Broadcast.From)) {
-			seqs = append(seqs, m.Seq)
-		}
+// FirstUnfinished implements topiclog.Readers.
+func (t *topic) FirstUnfinished(from uint64) uint64 {
+	if t.Broadcast != nil && from < t.Broadcast.From {
+		return from
+	}
+	first := uint64(never)
+	for _, s := range t.subscriptions {
+		first = min(first, s.FirstUnfinished(from))
+		s.saveFinished()
+	}
+	return first
+}
+
+// Needed implements topiclog.Readers.
+func (t *topic) Needed(ms []topiclog.Message) []bool {
+	needed := make([]bool, len(ms))
+	for i := range ms {
+		needed[i] = t.Broadcast != nil && ms[i].Seq < t.Broadcast.From
 	}
 	for _, s := range t.subscriptions {
-		for _, ref := range s.Unfinished(from, to) {
-			seqs = append(seqs, ref.Seq())
-		}
-		// What is missing from the list may be trimmed, so the store must know it as finished.
-		if s.Unsaved() > 0 {
-			s.MustSave()
+		s.MarkOwed(ms, needed)
+		s.saveFinished()
+	}
+	return needed
+}
+
+// saveFinished precedes the removal of messages that the subscription is done with, since the store must know that too.
+func (s *subscription) saveFinished() {
+	if s.Unsaved() > 0 {
+		s.MustSave()
+	}
+}
+
+// Committed implements topiclog.Readers.
+func (t *topic) Committed() (seq uint64, offsets []int64) {
+	seq = t.log.End().Seq
+	for _, s := range t.subscriptions {
+		switch {
+		case !s.def.Pull:
+			seq = min(seq, s.Cursor())
+		case offsets == nil:
+			offsets = s.floors()
+		default:
+			for queue := range offsets {
+				offsets[queue] = min(offsets[queue], s.Floor(queue))
+			}
 		}
 	}
-	slices.Sort(seqs)
-	return slices.Compact(seqs)
+	return seq, offsets
 }

@@ -29,12 +29,12 @@ type Activity struct {
 // Activity returns what is going on. TxGroups is those that have a checker.
 func (e *Engine) Activity(txGroups []string) (a Activity) {
 	e.lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
 	if e.refusal() != nil {
 		return a
 	}
 	now := e.now().Steady
-	a.Own = e.journal.Busy() || e.alarms.due(now) || e.logging.Load() > 0
+	a.Own = e.journal.Busy() || e.alarms.due(now) || e.logging.Load() > 0 || e.disk.chore || e.loading > 0
 	a.Alerting, a.Held = e.alerts.running, len(e.txs.Checking())
 	for _, group := range txGroups {
 		switch tx := e.txs.NextToCheck(group); {
@@ -86,14 +86,6 @@ func (s *subscription) foreignWork() (held int, progress int64) {
 	}
 	c := s.Counters()
 	return held, 1 + progress + c.Delivered + c.Acked + c.Retried + c.DeadLettered + int64(s.topic.log.End().Seq)
-}
-
-func (as *alarms) due(now int64) bool {
-	if as.pending == nil {
-		return false
-	}
-	first, ok := as.pending.Min()
-	return as.ringing || ok && first.at <= now
 }
 
 func (c *consumer) hasWork() bool {

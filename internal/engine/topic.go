@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,13 +48,19 @@ type topic struct {
 
 func (e *Engine) addTopic(def topicDef) *topic {
 	t := &topic{topicDef: def, engine: e}
-	t.log = topiclog.Open(e.journal, e.cache, def.ID, e.epoch, t)
-	t.timers = timers.Open(e.journal, def.ID)
+	t.log = topiclog.New(e.journal, e.cache, def.ID, e.epoch, t)
+	t.timers = timers.New(e.journal, def.ID)
 	t.sweeper.alarm.ring, t.alerter.alarm.ring, t.release.alarm.ring = t.sweep, t.checkBacklogs, t.releaseDue
 	t.unattended.alarm.ring = t.checkReaders
-	t.turn = int(t.log.End().Seq % topiclog.MaxQueues) // so that short-lived processes do not all start at 0
 	e.topics[def.Name], e.topicsByID[def.ID] = t, t
 	return t
+}
+
+// load reads the state of a topic that is not new.
+func (t *topic) load() {
+	t.log.Load()
+	t.timers.Load()
+	t.turn = int(t.log.End().Seq % topiclog.MaxQueues) // so that short-lived processes do not all start at 0
 }
 
 // createTopic takes a valid name and a resolved configuration.
@@ -78,6 +85,19 @@ func (e *Engine) findTopic(name string) (*topic, error) {
 		return t, nil
 	}
 	return nil, cmp.Or(checkTopicName(name), fmt.Errorf("topic %q %w", name, errs.ErrNotFound))
+}
+
+// loadTopic is findTopic, but may let go of the lock first to load what preview reads.
+func (e *Engine) loadTopic(ctx context.Context, name string, preview func(*topic)) (*topic, error) {
+	err := e.load(ctx, func() {
+		if t := e.topics[name]; t != nil {
+			preview(t)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return e.findTopic(name)
 }
 
 // checkUsable returns why a missing topic cannot be created by its first use, or nil.
@@ -115,10 +135,7 @@ func (t *topic) configure(cfg backend.TopicConfig) {
 
 // noteResize also forgets the resizes that no message lies before.
 func (t *topic) noteResize() {
-	oldest := t.log.End().Seq
-	if m, ok := t.log.Next(0); ok {
-		oldest = m.Seq
-	}
+	oldest := t.log.Oldest()
 	resizes := slices.Compact(append(slices.Clone(t.Resizes), t.log.Appended().Seq))
 	t.Resizes = slices.DeleteFunc(resizes, func(seq uint64) bool { return seq <= oldest })
 }

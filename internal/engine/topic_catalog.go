@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -115,10 +116,11 @@ func (e *Engine) Topic(ctx context.Context, name string) (snapshot backend.Topic
 // Topics implements backend.Catalog.
 func (e *Engine) Topics(ctx context.Context) (snapshots []backend.Topic, err error) {
 	err = e.read(ctx, func() error {
-		for _, t := range sortedValues(e.topics) {
+		return e.eachTopic(ctx, func(t *topic) error {
 			snapshots = append(snapshots, t.snapshot())
-		}
-		return nil
+			return nil
+		})
 	})
+	slices.SortFunc(snapshots, func(a, b backend.Topic) int { return cmp.Compare(a.Name, b.Name) })
 	return snapshots, err
 }

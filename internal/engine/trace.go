@@ -44,7 +44,8 @@ func historyOf(w *record.Waiting) []trace.Event {
 
 // Trace implements backend.Inspecting.
 func (e *Engine) Trace(ctx context.Context, topic string, id record.ID) (events []trace.Event, err error) {
-	err = e.withMessage(ctx, topic, id, func(f found) {
+	err = e.withMessage(ctx, topic, id, nil, func(f found) {
+		events = nil
 		if f.timer != nil && f.topic.Config.Trace {
 			events = historyOf(f.timer)
 		}

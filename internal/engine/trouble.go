@@ -23,19 +23,44 @@ func (s *subscription) logDeadLetter(m topiclog.Message, attempts int) {
 
 // AttemptFailed implements delivery.Host.
 func (s *subscription) AttemptFailed(ref delivery.Ref, attempt int, expired bool) {
-	describe := func() []any {
-		args := []any{"group", s.group.Name, "topic", s.topic.Name, "attempt", attempt}
-		if m, ok := s.topic.log.Get(ref.Seq()); ok {
-			args = append(args, "id", s.topic.nameOf(m))
-		}
-		return args
-	}
 	if expired {
-		s.engine.logLimited(&s.trouble.expired, slog.LevelWarn, "a lease has timed out before its message was settled", describe)
+		s.logMessage(&s.trouble.expired, "a lease has timed out before its message was settled", ref.Seq(), "attempt", attempt)
 	}
 	if s.KeepsFailing() {
-		s.engine.logLimited(&s.trouble.failing, slog.LevelWarn, "a consumer group is failing most of its attempts", describe)
+		s.logMessage(&s.trouble.failing, "a consumer group is failing most of its attempts", ref.Seq(), "attempt", attempt)
 	}
+}
+
+// logMessage is logLimited for a warning with the ID of the message at seq, which it may first have to load.
+func (s *subscription) logMessage(limit *lograte.Limit, text string, seq uint64, more ...any) {
+	e, t := s.engine, s.topic
+	omitted, ok := limit.Allow(e.cfg.Clock.Elapsed())
+	if !ok || e.stopped != nil {
+		return
+	}
+	args := append([]any{"group", s.group.Name, "topic", t.Name}, more...)
+	write := func() {
+		if m, ok := t.log.Get(seq); ok {
+			args = append(args, "id", t.nameOf(m))
+		}
+		if omitted > 0 {
+			args = append(args, "omitted", omitted)
+		}
+		e.log(slog.LevelWarn, text, args...)
+	}
+	if t.log.Cached(seq) {
+		write()
+		return
+	}
+	e.logging.Add(1)
+	e.chores.Go(func() {
+		defer e.logging.Add(-1)
+		e.lock()
+		defer e.unlock()
+		if e.refusal() == nil && e.load(e.life, func() { t.log.Get(seq) }) == nil {
+			write()
+		}
+	})
 }
 
 func (t *topic) logDropped(ms []topiclog.Message, limit string) {

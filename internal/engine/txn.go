@@ -124,6 +124,11 @@ func (e *Engine) releaseTx(tx *txn.Tx, state backend.TxState) {
 // Resolve implements backend.Transacting.
 func (e *Engine) Resolve(ctx context.Context, id record.ID, state backend.TxState) error {
 	return e.call(ctx, func() (*journal.Commit, error) {
+		if state.IsVerdict() {
+			if err := e.loadVerdict(ctx, id, state); err != nil {
+				return nil, err
+			}
+		}
 		tx := e.txs.Find(id)
 		if !state.IsVerdict() {
 			if tx != nil {
@@ -151,11 +156,36 @@ func (e *Engine) Resolve(ctx context.Context, id record.ID, state backend.TxStat
 	})
 }
 
+// loadVerdict may let go of the lock, until a verdict finds its data in memory and its room on the disk.
+func (e *Engine) loadVerdict(ctx context.Context, id record.ID, state backend.TxState) error {
+	for tx := e.txs.Find(id); tx != nil && state == backend.TxCommit && !e.mayMove(tx.Bytes()); tx = e.txs.Find(id) {
+		if err := e.awaitDisk(ctx); err != nil {
+			return err
+		}
+	}
+	return e.load(ctx, func() {
+		tx := e.txs.Find(id)
+		if tx == nil {
+			e.verdict(keys.VerdictMarks.Bytes(id[:]))
+			return
+		}
+		for _, h := range e.txs.Halves(tx) {
+			e.isDuplicate(&h)
+		}
+	})
+}
+
+func (e *Engine) isDuplicate(h *txn.Half) bool {
+	_, duplicate := e.topicsByID[h.Topic].original(h.Payload, h.Due != 0 && e.dueOf(&h.Waiting) > e.now().Steady)
+	return duplicate
+}
+
 func (e *Engine) decide(tx *txn.Tx, state backend.TxState) {
 	for _, h := range e.txs.Remove(tx) {
 		t := e.topicsByID[h.Topic]
 		t.countVerdict(state)
-		if _, duplicate := t.original(h.Payload, h.Due != 0 && e.dueOf(&h.Waiting) > e.now().Steady); duplicate || state == backend.TxRollback {
+		t.noteMoved(int64(len(h.Payload)))
+		if state == backend.TxRollback || e.isDuplicate(&h) {
 			t.room.raise()
 			continue
 		}
@@ -192,6 +222,8 @@ func (e *Engine) NextCheck(ctx context.Context, group string) (pending backend.P
 				err = e.awaitSignal(ctx, &e.checks.due)
 			} else if prepared := e.journal.Demand(tx.Ticket, e.cfg.Confirm); prepared != nil {
 				err = e.await(ctx, prepared)
+			} else if !e.journal.Want(func() { e.txs.Halves(tx) }) {
+				err = e.await(ctx, nil)
 			} else {
 				e.txs.BeginCheck(tx, now)
 				e.journal.Confirm()
@@ -207,15 +239,20 @@ func (e *Engine) NextCheck(ctx context.Context, group string) (pending backend.P
 // PendingTxs implements backend.Transacting.
 func (e *Engine) PendingTxs(ctx context.Context, after uint64) (page []backend.PendingTx, err error) {
 	err = e.inspect(ctx, func() error {
-		var step budget
-		for tx, spent := e.txs.After(after), false; tx != nil && !spent; tx = e.txs.After(tx.Serial) {
-			halves := e.txs.Halves(tx)
-			page = append(page, e.pendingTx(tx, halves))
-			for i := range halves {
-				spent = step.spendBytes(len(halves[i].Payload))
-			}
+		if err := e.load(ctx, func() { e.pendingTxs(after) }); err != nil {
+			return err
 		}
+		page = e.pendingTxs(after)
 		return nil
 	})
 	return page, err
+}
+
+func (e *Engine) pendingTxs(after uint64) (page []backend.PendingTx) {
+	var step budget
+	for tx, spent := e.txs.After(after), false; tx != nil && !spent; tx = e.txs.After(tx.Serial) {
+		page = append(page, e.pendingTx(tx, e.txs.Halves(tx)))
+		spent = step.spendBytes(int(tx.Bytes()))
+	}
+	return page
 }

@@ -41,12 +41,17 @@ func (t *topic) checkReaders() {
 		e.logLimited(&e.unattendedLog, slog.LevelWarn, text, func() []any { return args })
 	}
 	if len(t.subscriptions) == 0 && !isDeadLetterTopic(t.Name) && !isRetryTopic(t.Name) {
-		if m, ok := t.log.Next(t.Cursor()); ok {
+		if !t.log.Loaded(t.Cursor()) {
+			e.alarms.set(&u.alarm, now)
+		} else if m, ok := t.log.Next(t.Cursor()); ok {
 			warn(m.At().Steady, "a topic is growing, and no group subscribes to it", "topic", t.Name, "messages", t.log.Count(), "bytes", t.log.Bytes())
 		}
 	}
 	for _, s := range t.subscriptions {
-		s.logIfNothingMatches()
+		if !s.logIfNothingMatches() {
+			e.alarms.set(&u.alarm, now)
+			return
+		}
 		if len(s.members) > 0 || s.def.Paused || s.def.Broadcast || s.Pending() == 0 && s.Cursor() == t.log.End().Seq {
 			continue
 		}
@@ -61,16 +66,23 @@ func (t *topic) checkReaders() {
 }
 
 // logIfNothingMatches logs, once in a run, a filter that has matched nothing so far, as one with a typo would.
-func (s *subscription) logIfNothingMatches() {
+// It reports false if it lacks data.
+func (s *subscription) logIfNothingMatches() (loaded bool) {
 	if s.unmatchedLogged || len(s.members) == 0 || s.Counters().Delivered > 0 || s.Pending() > 0 || s.filters.inForce.All() {
-		return
+		return true
 	}
-	if m, ok := s.topic.log.Previous(s.Cursor()); ok && s.statusOf(m).Standing == delivery.Unwanted {
+	var unmatched bool
+	loaded = s.engine.journal.InMemory(func() {
+		m, ok := s.topic.log.Previous(s.Cursor())
+		unmatched = ok && s.statusOf(m).Standing == delivery.Unwanted
+	})
+	if loaded && unmatched {
 		s.unmatchedLogged = true
 		s.engine.logLimited(&s.engine.unattendedLog, slog.LevelWarn, "a group's filter has matched none of its topic's messages", func() []any {
 			return []any{"group", s.group.Name, "topic", s.topic.Name, "filter", fmt.Sprintf("%.80s", s.def.Filter.Expr)}
 		})
 	}
+	return loaded
 }
 
 // watchCheckers follows each setting of a transaction's next check.

@@ -141,7 +141,7 @@ func (c *consumer) sleep(ctx context.Context, timeout <-chan time.Time) (timedOu
 	s.index, c.sleepers = len(c.sleepers), append(c.sleepers, s)
 	looks := c.lookout.begin(s)
 
-	c.engine.mu.Unlock()
+	c.engine.unlock()
 	for i := 0; looks && i < lookoutYields && len(s.woken) == 0; i++ {
 		runtime.Gosched()
 	}

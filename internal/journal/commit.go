@@ -69,6 +69,7 @@ func (j *Journal) commit() {
 		return
 	}
 	c := j.open
+	j.recorded += int64(c.batch.Size())
 	j.flight, j.open = c, &Commit{ticket: c.ticket + 1, batch: j.spare, done: make(chan struct{})}
 	j.pending.reset()
 
@@ -81,6 +82,7 @@ func (j *Journal) commit() {
 		return
 	}
 	j.flight = nil
+	j.committed(&c.batch)
 	j.pending.reset()
 	c.batch.Reset()
 	j.spare = c.batch

@@ -49,6 +49,10 @@ type Journal struct {
 	spare        storage.Batch
 	reached      [storage.Synced + 1]Ticket
 	pending      overlay
+	recorded     int64 // the size of the batches before the open one
+	probes       probes
+	windows      windows
+	held         []*window      // for this critical section
 	scans        sync.WaitGroup // in the background
 
 	wake      chan struct{}
@@ -98,6 +102,12 @@ func (j *Journal) Ticket() Ticket { return j.open.ticket }
 
 // Size returns the bytes in that batch.
 func (j *Journal) Size() int { return j.open.batch.Size() }
+
+// Len returns the number of changes in that batch.
+func (j *Journal) Len() int { return len(j.open.batch.Ops()) }
+
+// Recorded returns the size of all batches so far.
+func (j *Journal) Recorded() int64 { return j.recorded + int64(j.Size()) }
 
 // Busy reports whether a commit has been demanded and is not over.
 func (j *Journal) Busy() bool { return j.flight != nil || j.open.level != storage.Buffered }
@@ -156,6 +166,9 @@ func (j *Journal) Fail(err error) {
 
 // Corrupt fails the journal because the value under key makes no sense.
 func (j *Journal) Corrupt(key []byte) {
+	if j.probes.lenient || j.probes.misses > 0 {
+		return
+	}
 	j.Fail(fmt.Errorf("%w: the entry at key %.24x is missing or malformed", storage.ErrCorrupt, key))
 }
 

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 
 	"github.com/google/btree"
@@ -104,24 +103,30 @@ func sift(batches [2][]storage.Op, start, end []byte) (c changes) {
 
 // Get returns the value of key, which the caller may keep but not change.
 func (j *Journal) Get(key []byte) (value []byte, ok bool) {
-	pending := j.changes(key, keys.Key(key).Next())
+	next := keys.Key(key).Next()
+	pending := j.changes(key, next)
 	if len(pending.points) > 0 {
 		return pending.points[0].Value, pending.points[0].Kind == storage.OpSet
 	}
 	if j.err != nil || pending.hides(key) {
 		return nil, false
 	}
-	value, err := j.store.Get(key)
-	if !errors.Is(err, storage.ErrNotFound) {
-		j.Fail(err)
-	}
-	return value, err == nil
+	j.readStored(request{Range: storage.Range{Start: key, End: next}, point: true}, func(_, stored []byte) bool {
+		value, ok = stored, true
+		return false
+	})
+	return value, ok
 }
 
 // Scan visits the keys from start up to end in order, until visit returns false. Visit may record
 // changes, which the scan does not see, but must not read through the journal or keep its arguments.
 func (j *Journal) Scan(start, end []byte, visit func(key, value []byte) bool) {
-	j.scan(storage.Range{Start: start, End: end}, visit)
+	j.scan(request{Range: storage.Range{Start: start, End: end}, bytes: windowBytes}, visit)
+}
+
+// ScanValues is Scan for a visit that keeps the values, and takes about so many bytes of them.
+func (j *Journal) ScanValues(start, end []byte, bytes int, visit func(key, value []byte) bool) {
+	j.scan(request{Range: storage.Range{Start: start, End: end}, keep: true, bytes: bytes}, visit)
 }
 
 // ScanPrefix is Scan over the keys that start with prefix.
@@ -131,11 +136,11 @@ func (j *Journal) ScanPrefix(prefix keys.Key, visit func(key, value []byte) bool
 
 // ScanBack is Scan from the highest key down.
 func (j *Journal) ScanBack(start, end []byte, visit func(key, value []byte) bool) {
-	j.scan(storage.Range{Start: start, End: end, Reverse: true}, visit)
+	j.scan(request{Range: storage.Range{Start: start, End: end, Reverse: true}, bytes: windowBytes}, visit)
 }
 
-// ScanStored starts a Scan in the background, which sees only what has been committed, and nothing unless the
-// journal is running. Visit runs without the lock, so the caller may hold that while it waits for the channel.
+// ScanStored starts a ScanValues in the background, which sees only what has been committed, and nothing unless the
+// journal is running. Visit runs without the lock. Pass the channel to Await.
 func (j *Journal) ScanStored(start, end []byte, visit func(key, value []byte) bool) <-chan struct{} {
 	done := make(chan struct{})
 	if j.err != nil || j.closing || !j.started {
@@ -143,8 +148,9 @@ func (j *Journal) ScanStored(start, end []byte, visit func(key, value []byte) bo
 		return done
 	}
 	j.scans.Go(func() {
-		err := j.store.Scan(storage.Range{Start: start, End: end}, visit)
-		if close(done); err != nil {
+		err := request{Range: storage.Range{Start: start, End: end}, keep: true}.read(j.store, visit)
+		close(done)
+		if err != nil {
 			j.mu.Lock()
 			defer j.mu.Unlock()
 			j.Fail(err)
@@ -153,8 +159,8 @@ func (j *Journal) ScanStored(start, end []byte, visit func(key, value []byte) bo
 	return done
 }
 
-func (j *Journal) scan(r storage.Range, visit func(key, value []byte) bool) {
-	if j.err != nil {
+func (j *Journal) scan(r request, visit func(key, value []byte) bool) {
+	if j.err != nil || bytes.Compare(r.Start, r.End) >= 0 {
 		return
 	}
 	c := j.changes(r.Start, r.End)
@@ -170,7 +176,7 @@ func (j *Journal) scan(r storage.Range, visit func(key, value []byte) bool) {
 		}
 		pending = pending[1:]
 	}
-	j.Fail(j.store.Scan(r, func(key, value []byte) bool {
+	complete := j.readStored(r, func(key, value []byte) bool {
 		for more && len(pending) > 0 && direction*bytes.Compare(pending[0].Key, key) < 0 {
 			visitPending()
 		}
@@ -182,8 +188,8 @@ func (j *Journal) scan(r storage.Range, visit func(key, value []byte) bool) {
 			more = visit(key, value)
 		}
 		return more
-	}))
-	for more && len(pending) > 0 && j.err == nil {
+	})
+	for complete && more && len(pending) > 0 && j.err == nil {
 		visitPending()
 	}
 }

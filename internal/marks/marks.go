@@ -20,6 +20,8 @@ import (
 type Config struct {
 	// Needed reports whether a mark that has expired has to stay in the store for now. By default none has.
 	Needed func(owner keys.ID, value []byte) bool
+	// Costly reports whether Needed would have to read a message. A step of a pass takes only a few of those.
+	Costly func(owner keys.ID, value []byte) bool
 	// ExpectedKeys is the least number of marks that a filter is made for. The default is 1024.
 	ExpectedKeys int
 	// FalsePositiveRate is the share of new keys that may need a look-up. The default is 0.01.

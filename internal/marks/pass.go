@@ -107,37 +107,71 @@ func (x *Index) dropAll() {
 	x.current, x.pass = x.newSummary(0), nil
 }
 
-// step scans on, up to the next fence at most, and reports whether it has reached the end.
-func (x *Index) step(now int64) (done bool) {
-	p, h := x.pass, &x.history
-	end := keys.Marks.End()
-	if len(h.fences) > 0 {
-		end = h.fences[0]
+// Preview makes the reads that Maintain would, for a probe.
+func (x *Index) Preview(now int64) {
+	if x.NextMaintenance(now) > now {
+		return
 	}
-	budget, read := stepSize+min(2*p.ahead, 3*stepSize), 0
-	var expired []entry
-	start := p.cursor
-	p.cursor, p.ahead = end, 0
-	x.journal.Scan(start, end, func(at, stored []byte) bool {
-		if read == budget {
-			p.cursor = bytes.Clone(at)
+	p := x.pass
+	if p == nil {
+		p = &pass{cursor: keys.Marks}
+	}
+	x.scan(p, now, func([]byte, mark) {})
+}
+
+// maxCostly is how many of a step's marks may be Costly.
+const maxCostly = 4
+
+// stepEnd returns the next fence.
+func (x *Index) stepEnd() keys.Key {
+	if fences := x.history.fences; len(fences) > 0 {
+		return fences[0]
+	}
+	return keys.Marks.End()
+}
+
+// scan reads the marks of a pass's next step. It visits the live ones, and returns the others and where the step ends.
+func (x *Index) scan(p *pass, now int64, live func(at []byte, m mark)) (expired []entry, end keys.Key) {
+	end = x.stepEnd()
+	budget, costly := stepSize+min(2*p.ahead, 3*stepSize), 0
+	x.journal.Scan(p.cursor, end, func(at, stored []byte) bool {
+		if budget == 0 || costly == maxCostly {
+			end = bytes.Clone(at)
 			return false
 		}
-		read++
+		budget--
 		m, ok := decode(stored)
 		switch {
 		case !ok:
 			x.journal.Corrupt(at)
 		case x.clock.Expiry(m.put, m.expires) > now:
-			p.next.add(at, m.put, x.clock.Due(m.put, m.expires))
+			live(at, m)
 		default:
-			expired = append(expired, entry{bytes.Clone(at), bytes.Clone(m.value)})
+			expired = append(expired, entry{at: bytes.Clone(at), value: bytes.Clone(m.value)})
+			if x.cfg.Costly != nil && x.cfg.Costly(ownerOf(at), m.value) {
+				costly++
+			}
 		}
 		return ok
 	})
+	for i, e := range expired { // It follows the scan, since Needed may read the journal.
+		expired[i].needed = x.cfg.Needed != nil && x.cfg.Needed(ownerOf(e.at), e.value)
+	}
+	return expired, end
+}
+
+// step scans on, up to the next fence at most, and reports whether it has reached the end.
+func (x *Index) step(now int64) (done bool) {
+	p, h, end := x.pass, &x.history, x.stepEnd()
+	read := 0
+	expired, next := x.scan(p, now, func(at []byte, m mark) {
+		read++
+		p.next.add(at, m.put, x.clock.Due(m.put, m.expires))
+	})
+	p.cursor, p.ahead = next, 0
+	read += len(expired)
 	x.clearAway(expired, now)
 	x.stats.Scanned += int64(read)
-
 	if bytes.Equal(p.cursor, end) {
 		if len(h.fences) == 0 {
 			return true
@@ -151,12 +185,15 @@ func (x *Index) step(now int64) (done bool) {
 }
 
 // entry is a mark's key in the store, and its value.
-type entry struct{ at, value []byte }
+type entry struct {
+	at, value []byte
+	needed    bool
+}
 
-// clearAway removes the expired marks that are not needed. It follows the scan, since Needed may read the journal.
+// clearAway removes the expired marks that are not needed.
 func (x *Index) clearAway(expired []entry, now int64) {
 	for _, e := range expired {
-		if x.cfg.Needed != nil && x.cfg.Needed(ownerOf(e.at), e.value) {
+		if e.needed {
 			x.pass.next.add(e.at, now, now+reprieve)
 			continue
 		}

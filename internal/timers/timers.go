@@ -41,14 +41,18 @@ type Set struct {
 	changed      bool
 }
 
-// Open loads the timers of a topic.
-func Open(j *journal.Journal, topic keys.ID) *Set {
+// New returns the empty set of a topic. Unless the topic is new, call Load next.
+func New(j *journal.Journal, topic keys.ID) *Set {
 	s := &Set{journal: j, byTime: keys.In(topic, keys.Timers), byID: keys.In(topic, keys.TimerIDs), total: keys.In(topic, keys.TimerTotal)}
 	s.head.Due = Never
-	if value, ok := j.Get(s.total); ok && !s.decodeTotal(value) {
-		j.Corrupt(s.total)
-	}
 	return s
+}
+
+// Load reads the totals.
+func (s *Set) Load() {
+	if value, ok := s.journal.Get(s.total); ok && !s.decodeTotal(value) {
+		s.journal.Corrupt(s.total)
+	}
 }
 
 func (s *Set) decodeTotal(value []byte) bool {
@@ -103,22 +107,29 @@ func (s *Set) Remove(t *Timer) {
 	}
 }
 
+// Has reports whether a message has a timer.
+func (s *Set) Has(id record.ID) bool { return s.keyOf(id) != nil }
+
 // Find returns the first timer of a message.
-func (s *Set) Find(id record.ID) (t Timer, ok bool) {
-	if s.count == 0 {
-		return t, false
+func (s *Set) Find(id record.ID) (Timer, bool) {
+	key := s.keyOf(id)
+	if key == nil {
+		return Timer{}, false
 	}
-	var key keys.Key
+	value, _ := s.journal.Get(key)
+	return s.decode(key, value)
+}
+
+func (s *Set) keyOf(id record.ID) (key keys.Key) {
+	if s.count == 0 {
+		return nil
+	}
 	prefix := s.byID.Bytes(id[:])
 	s.journal.ScanPrefix(prefix, func(entry, _ []byte) bool {
 		key = s.byTime.Bytes(entry[len(prefix):])
 		return false
 	})
-	if key == nil {
-		return t, false
-	}
-	value, _ := s.journal.Get(key)
-	return s.decode(key, value)
+	return key
 }
 
 func (s *Set) decode(key, value []byte) (t Timer, ok bool) {
@@ -135,26 +146,37 @@ func (s *Set) Scan(from Place, visit func(*Timer) bool) {
 	if from.before(s.head) {
 		from = s.head
 	}
+	if s.count == 0 {
+		return
+	}
 	s.journal.Scan(s.key(from), s.byTime.End(), func(key, value []byte) bool {
 		t, ok := s.decode(key, value)
 		return ok && visit(&t)
 	})
 }
 
-// TakeDue removes and returns the first timers that are due, up to a count and about a size.
-func (s *Set) TakeDue(now int64, count, size int) (due []Timer) {
-	next := Place{Due: Never}
+// Due returns the first timers that are due, up to a count and about a size, and the place of the next.
+func (s *Set) Due(now int64, count, size int) (due []Timer, next Place) {
+	next = Place{Due: Never}
 	s.Scan(s.head, func(t *Timer) bool {
-		if t.Due > now || len(due) == count || size <= 0 {
+		if t.Due > now {
 			next = t.Place
 			return false
 		}
 		due, size = append(due, *t), size-len(t.Payload)
+		if len(due) == count || size <= 0 {
+			next = Place{t.Due, t.Place.Serial + 1}
+			return false
+		}
 		return true
 	})
+	return due, next
+}
+
+// Take removes what Due has returned.
+func (s *Set) Take(due []Timer, next Place) {
 	s.head, s.changed = next, true
 	for i := range due {
 		s.Remove(&due[i])
 	}
-	return due
 }

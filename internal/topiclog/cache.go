@@ -14,6 +14,7 @@ type Cache struct {
 	builders     []*builder
 	prefetches   []*prefetch // oldest first
 	refused      int
+	grown        bool // since Shrink
 }
 
 type arrival struct {
@@ -45,28 +46,42 @@ func (l *Log) search(seq uint64) int {
 	return sort.Search(len(l.cached), func(i int) bool { return l.cached[i].end() > seq })
 }
 
-// inCache returns the cached chunk that holds seq, or nil.
+// inCache returns the first chunk that ends above seq, if it is cached.
 func (l *Log) inCache(seq uint64) *chunk {
-	if i := l.search(seq); i < len(l.cached) && l.cached[i].holds(seq) {
+	if i := l.search(seq); i < len(l.cached) && l.cached[i].covers(seq) {
 		return l.cached[i]
 	}
 	return nil
 }
 
-func (l *Log) remember(c *chunk) {
+// remember caches a chunk, unless a copy is there. It returns the one that is.
+func (l *Log) remember(c *chunk) *chunk {
 	if n := len(l.cached); n == 0 || l.cached[n-1].first < c.first {
 		l.cached = append(l.cached, c)
 	} else if i := l.search(c.first); l.cached[i].first != c.first {
 		l.cached = slices.Insert(l.cached, i, c)
 	} else {
-		return
+		l.cached[i].from = min(l.cached[i].from, c.from)
+		return l.cached[i]
 	}
 	l.cache.add(arrival{l, c})
+	return c
 }
 
 func (c *Cache) add(a arrival) {
-	c.arrivals = append(c.arrivals, a)
-	for c.used += a.chunk.cost(); c.used > c.budget/16 && len(c.arrivals) > 1; {
+	c.arrivals, c.used, c.grown = append(c.arrivals, a), c.used+a.chunk.cost(), true
+	if !a.log.journal.Loading() {
+		c.Shrink()
+	}
+}
+
+// Shrink brings the cache within its budget. Call it at the end of each critical section.
+func (c *Cache) Shrink() {
+	if !c.grown {
+		return
+	}
+	c.grown = false
+	for c.used > c.budget/16 && len(c.arrivals) > 1 {
 		oldest := c.arrivals[0]
 		if c.used <= c.budget && oldest.chunk.end() > oldest.log.readers.Cursor() {
 			break

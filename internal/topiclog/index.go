@@ -38,7 +38,15 @@ func (l *Log) FindID(id record.ID) (found []Message) {
 			found = append(found, m)
 		}
 	}
-	return append(found, l.lookUp(l.byID(id), 0, 1<<10)...)
+	for from, more := uint64(0), true; more; {
+		var page []Message
+		page, more = l.lookUp(l.byID(id), from, pageCount)
+		if len(page) == 0 {
+			break
+		}
+		found, from = append(found, page...), page[len(page)-1].Seq+1
+	}
+	return found
 }
 
 // HasMoved reports whether a message has moved here, whether or not that is confirmed.
@@ -50,31 +58,64 @@ func (l *Log) HasMoved(id record.ID) (found bool) {
 	return found
 }
 
-// FindKey returns up to limit messages with a key, from a sequence number on.
-func (l *Log) FindKey(key string, from uint64, limit int) []Message {
+// FindKey returns up to limit messages with a key, from a sequence number on, and whether there may be more.
+func (l *Log) FindKey(key string, from uint64, limit int) (found []Message, more bool) {
 	return l.lookUp(l.byKey(key), from, limit)
 }
 
-func (l *Log) lookUp(prefix keys.Key, from uint64, limit int) (found []Message) {
+func (l *Log) lookUp(prefix keys.Key, from uint64, limit int) (found []Message, more bool) {
+	if from >= l.visible.indexed {
+		return nil, false
+	}
 	var seqs []uint64
 	l.journal.Scan(prefix.Uint(from), prefix.Uint(l.visible.Seq), func(key, _ []byte) bool {
 		seqs = append(seqs, keys.Last(key))
 		return len(seqs) < limit
 	})
+	found = l.GetAll(seqs)
+	return found, len(found) == limit || len(found) < len(seqs)
+}
+
+// GetAll returns the messages at the first of some sequence numbers, up to about the size of a page. The log must hold
+// them all.
+func (l *Log) GetAll(seqs []uint64) (ms []Message) {
+	size := 0
 	for _, seq := range seqs {
-		if m, ok := l.Get(seq); ok {
-			found = append(found, m)
-		} else {
-			l.journal.Corrupt(prefix.Uint(seq))
+		m, ok := l.Get(seq)
+		if !ok {
+			l.journal.Corrupt(l.prefix.Uint(seq))
+			break
+		}
+		if n := len(ms); n == 0 || ms[n-1].chunk != m.chunk {
+			size += max(len(m.chunk.data), pageBytes/32)
+		}
+		ms = append(ms, m)
+		if size >= pageBytes {
+			break
 		}
 	}
-	return found
+	return ms
 }
 
 // Annotate stores an event in the history of the message at seq. It goes when the message goes.
 // Serial orders a message's events.
 func (l *Log) Annotate(seq, serial uint64, event []byte) {
-	l.journal.Set(keys.In(l.id, keys.Trace).Uint(seq).Uint(serial), event)
+	l.annotatedEnd = max(l.annotatedEnd, seq+1)
+	l.journal.Set(keys.In(l.id, keys.Trace).Two(seq, serial), event)
+}
+
+// SetFate stores how the message at seq has ended in a subscription. That too goes when the message goes.
+func (l *Log) SetFate(seq uint64, subscription keys.ID, fate []byte) {
+	l.annotatedEnd = max(l.annotatedEnd, seq+1)
+	l.journal.Set(keys.In(l.id, keys.Fates).Two(seq, uint64(subscription)), fate)
+}
+
+// Fate returns what SetFate has stored.
+func (l *Log) Fate(seq uint64, subscription keys.ID) ([]byte, bool) {
+	if seq >= l.annotatedEnd {
+		return nil, false
+	}
+	return l.journal.Get(keys.In(l.id, keys.Fates).Two(seq, uint64(subscription)))
 }
 
 // Annotations visits the events of the message at seq, in order.

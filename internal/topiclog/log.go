@@ -4,10 +4,10 @@
 // and offset. A commit therefore appends one value for each topic, a consumer group needs one cursor,
 // and a message group keeps its order when the number of queues changes.
 //
-// Trimming cuts off the log's start. Messages that must outlive their neighbours are set aside first,
-// and stay readable under their sequence numbers.
+// Trimming moves the log's start. Messages that must outlive their neighbours are kept where they are, and
+// stay readable. Any message can also be removed in place.
 //
-// A log is guarded by its journal's lock.
+// A log is guarded by its journal's lock. Its reads may run in the journal's probes.
 package topiclog
 
 import (
@@ -94,9 +94,11 @@ type Log struct {
 	unconfirmed []sealedChunk
 	cached      []*chunk // in order
 	recent      *chunk   // the chunk that was read last
-	asideFrom   uint64   // nothing is set aside below it; saves scanning over tombstones
-	stragglers  stragglers
-	holes       holes
+	oldest      uint64   // no message lies below it; saves scanning over tombstones
+	// annotatedEnd is above all messages with a trace event or a fate.
+	annotatedEnd uint64
+	stragglers   stragglers
+	thinning     thinning
 }
 
 type sealedChunk struct {
@@ -104,11 +106,18 @@ type sealedChunk struct {
 	ticket journal.Ticket
 }
 
-// Open loads the log of a topic, which is empty if the topic is new.
-func Open(j *journal.Journal, cache *Cache, id keys.ID, epoch record.Epoch, r Readers) *Log {
-	l := &Log{id: id, epoch: epoch, journal: j, cache: cache, readers: r, prefix: keys.In(id, keys.Chunks)}
+// New returns the empty log of a topic. Unless the topic is new, call Load next.
+func New(j *journal.Journal, cache *Cache, id keys.ID, epoch record.Epoch, r Readers) *Log {
+	return &Log{
+		id: id, epoch: epoch, journal: j, cache: cache, readers: r, prefix: keys.In(id, keys.Chunks),
+		stragglers: stragglers{oldest: Never},
+	}
+}
+
+// Load reads where the log starts and ends.
+func (l *Log) Load() {
+	j := l.journal
 	l.loadBounds()
-	l.loadHoles()
 	l.visible = l.start.clone()
 	j.ScanBack(l.prefix.Uint(l.start.Seq), l.prefix.End(), func(key, value []byte) bool {
 		if c, ok := decodeChunk(keys.Last(key), value); !ok || !c.readTally(&l.visible) {
@@ -117,11 +126,19 @@ func Open(j *journal.Journal, cache *Cache, id keys.ID, epoch record.Epoch, r Re
 		return false
 	})
 	l.next = l.visible.clone()
-	return l
+	l.annotatedEnd = l.visible.Seq
 }
 
 // Start sums up what has been trimmed. From there to End, only Remove leaves gaps.
 func (l *Log) Start() *Tally { return &l.start }
+
+// Oldest returns a sequence number that no message lies before. It is Start unless some have been kept.
+func (l *Log) Oldest() uint64 {
+	if l.kept.count == 0 {
+		return l.start.Seq
+	}
+	return l.oldest
+}
 
 // End sums up all confirmed messages.
 func (l *Log) End() *Tally { return &l.visible }
@@ -130,14 +147,14 @@ func (l *Log) End() *Tally { return &l.visible }
 func (l *Log) Appended() *Tally { return &l.next }
 
 // Count returns the number of confirmed messages that the log holds.
-func (l *Log) Count() int64 { return int64(l.visible.Seq-l.start.Seq) + l.asideCount - l.holes.count }
+func (l *Log) Count() int64 { return int64(l.visible.Seq-l.start.Seq) + l.kept.count - l.holes.count }
 
 // Bytes returns the size of the payloads that the log holds, unconfirmed ones included.
-func (l *Log) Bytes() int64 { return l.next.Bytes - l.start.Bytes + l.asideBytes - l.holes.bytes }
+func (l *Log) Bytes() int64 { return l.next.Bytes - l.start.Bytes + l.kept.bytes - l.holes.bytes }
 
 // UniformFrom returns the sequence number from which on there is no gap, and no message meant for
 // one group only. From there, a backlog can be counted by subtraction.
-func (l *Log) UniformFrom() uint64 { return max(l.start.Seq, l.visible.targeted, l.holes.end()) }
+func (l *Log) UniformFrom() uint64 { return max(l.denseFrom(), l.visible.targeted) }
 
 // ID returns a message's ID.
 func (l *Log) ID(m Message) record.ID {
@@ -208,4 +225,5 @@ func (l *Log) Publish(t journal.Ticket, keep bool) (more bool) {
 func (l *Log) Destroy() {
 	l.journal.DeleteRange(keys.Of(l.id), keys.Of(l.id).End())
 	l.open, l.unconfirmed, l.next = nil, nil, l.visible
+	l.bounds = bounds{start: l.visible}
 }

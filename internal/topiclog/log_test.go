@@ -10,10 +10,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pocketmq/mq/internal/audit"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/record"
 	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/trace"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -43,11 +45,11 @@ type model struct {
 }
 
 func TestLogAgreesWithAList(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(18) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := &model{rig: newRig(t, []int64{0, 64 << 10, 16 << 20}[seed%3]), random: rand.New(rand.NewPCG(seed, 0))}
 			defer m.close()
-			steps := []func(){m.append, m.append, m.append, m.publish, m.publish, m.trim, m.removeAside, m.remove, m.remove, m.erase, m.restart}
+			steps := []func(){m.append, m.append, m.append, m.publish, m.publish, m.trim, m.removeAside, m.remove, m.remove, m.erase, m.restart, m.checkAudit}
 			for range 100 {
 				steps[m.random.IntN(len(steps))]()
 				m.checkReads()
@@ -57,10 +59,8 @@ func TestLogAgreesWithAList(t *testing.T) {
 			}
 
 			m.publish()
-			m.Trim(m.End().Seq, nil)
-			for aside := range m.Between(0, topiclog.Never) {
-				m.RemoveAside(aside)
-			}
+			m.trimTo(m.End().Seq, nil)
+			m.Remove(slices.Collect(m.Between(0, topiclog.Never)))
 			m.Erase(true)
 			require.Zero(t, m.Bytes())
 			for _, table := range []keys.Table{keys.Chunks, keys.Aside, keys.Holes, keys.ByID, keys.ByKey, keys.Trace} {
@@ -91,7 +91,7 @@ func (m *model) append() {
 		seq, offset := m.Append(e.queue, head, body, m.now)
 		require.Equal(m.t, e.seq, seq)
 		require.Equal(m.t, e.offset, offset)
-		m.Annotate(seq, 0, []byte("sent"))
+		m.Annotate(seq, 0, trace.Event{Kind: trace.Stored}.Encode())
 		m.all = append(m.all, e)
 		m.offsets[e.queue]++
 	}
@@ -124,7 +124,7 @@ func (m *model) trim() {
 		}
 		return cut
 	})
-	m.Trim(to, keep)
+	m.trimTo(to, keep)
 	m.startFrom(to)
 }
 
@@ -151,7 +151,7 @@ func (m *model) removeAside() {
 	if i := m.random.IntN(4); i < len(m.kept) && m.kept[i].seq < m.start {
 		aside, ok := m.Get(m.kept[i].seq)
 		require.True(m.t, ok)
-		m.RemoveAside(aside)
+		m.Remove([]topiclog.Message{aside})
 		m.kept = slices.Delete(m.kept, i, i+1)
 	}
 }
@@ -204,34 +204,52 @@ func (m *model) checkReads() {
 
 func (m *model) checkSeeks() {
 	wall := m.random.Int64N(m.now.Steady/int64(time.Millisecond)+2) * int64(time.Millisecond)
-	require.Equal(m.t, m.first(func(e entry) bool { return e.at.Wall() >= wall }), m.SeekTime(func(at clock.Instant) bool { return at.Wall() >= wall }))
+	reached := func(e entry) bool { return e.at.Wall() >= wall }
+	seq := m.SeekTime(func(at clock.Instant) bool { return at.Wall() >= wall })
+	require.Equal(m.t, m.where(reached), m.where(func(e entry) bool { return e.seq >= seq }))
 
-	var floors [queues]int64
-	for queue := range floors {
-		floors[queue] = m.random.Int64N(m.offsets[queue] + 2)
-	}
-	require.Equal(m.t, m.first(func(e entry) bool { return e.offset >= floors[e.queue] }),
-		m.SeekOffsets(func(queue int) int64 { return floors[queue] }))
-
-	seq := min(m.anySeq(), uint64(m.visible))
-	var want, got [queues]int64
-	for queue := range want {
-		// From the start on, a removed message still stands for its offset.
-		next := min(m.first(func(e entry) bool { return e.queue == queue && e.seq >= seq }), max(seq, m.start))
-		for _, e := range m.all[:next] {
-			if e.queue == queue {
-				want[queue]++
-			}
+	queue := m.random.IntN(queues)
+	offset := m.random.Int64N(m.offsets[queue] + 2)
+	seq = m.SeekOffsets(func(q int) int64 {
+		if q == queue {
+			return offset
 		}
-	}
-	copy(got[:], m.OffsetsAt(seq))
-	require.Equal(m.t, want, got, "offsets at %d", seq)
+		return topiclog.Never
+	})
+	require.Equal(m.t, m.where(func(e entry) bool { return e.queue == queue && e.offset >= offset }),
+		m.where(func(e entry) bool { return e.queue == queue && e.seq >= seq }))
+
+	seq = min(m.anySeq(), uint64(m.visible))
+	var offsets [queues]int64
+	copy(offsets[:], m.OffsetsAt(seq))
+	require.Equal(m.t, m.where(func(e entry) bool { return e.seq >= seq }),
+		m.where(func(e entry) bool { return e.offset >= offsets[e.queue] }), "offsets at %d", seq)
+}
+
+// checkAudit also checks that no more is stored than a third above the messages, with what each chunk and stub costs.
+func (m *model) checkAudit() {
+	m.publish()
+	m.Erase(true)
+	var a topiclog.Audit
+	var stored, allowed int64
+	m.journal.ScanPrefix(keys.Of(topicID), func(key, value []byte) bool {
+		_, table, rest, _ := keys.Split(key)
+		require.NoError(m.t, a.Visit(audit.Entry{Table: table, Key: rest, Value: value}))
+		if table == keys.Chunks {
+			stored, allowed = stored+int64(len(value)), allowed+100
+		}
+		return true
+	})
+	require.NoError(m.t, a.Finish())
+	require.EqualValues(m.t, len(m.kept), a.Count())
+	require.LessOrEqual(m.t, stored, allowed+m.Bytes()*4/3+41<<10, "One chunk may straddle the start.")
 }
 
 func (m *model) checkIndex() {
 	key, from, limit := m.key(), m.anySeq(), 1+m.random.IntN(4)
 	want := m.where(func(e entry) bool { return e.key == key && e.seq >= from })
-	require.Equal(m.t, want[:min(limit, len(want))], seqsOf(m.FindKey(key, from, limit)))
+	found, _ := m.FindKey(key, from, limit)
+	require.Equal(m.t, want[:min(limit, len(want))], seqsOf(found))
 
 	if seq := m.anySeq(); seq < uint64(m.visible) {
 		want := m.where(func(e entry) bool { return e.seq == seq })

@@ -7,7 +7,7 @@ import (
 )
 
 // While a reader works through a backlog, the next chunks are fetched on another processor, without the
-// lock. That is safe because a confirmed chunk never changes.
+// lock. That is safe because a confirmed chunk changes only below sparseEnd.
 const (
 	maxPrefetches = 4
 	// prefetchPatience is how many prefetches are refused before an unclaimed one makes way. Where many
@@ -18,15 +18,19 @@ const (
 // run is consecutive chunks, as one scan finds them.
 type run struct {
 	chunks []*chunk
-	next   uint64 // the message that the next chunk must hold
+	next   uint64 // where the next chunk begins, unless there is a gap
+	gaps   uint64 // there may be some below it
 	left   int64  // bytes to read ahead
+	broken bool
 }
 
 func (r *run) visit(key, value []byte) (more bool) {
 	c, ok := decodeChunk(keys.Last(key), value)
-	if !ok || !c.holds(r.next) {
+	r.broken = !ok || c.first > max(r.next, r.gaps)
+	if r.broken {
 		return false
 	}
+	c.from = min(c.first, r.next)
 	r.chunks, r.next, r.left = append(r.chunks, c), c.end(), r.left-c.cost()
 	return r.left > 0
 }
@@ -38,30 +42,42 @@ type prefetch struct {
 	run  // not to be touched before done
 }
 
-// load returns the chunk that holds seq, and caches it with the readAhead bytes that follow.
+// load returns the first chunk that ends above seq, and caches it with the readAhead bytes that follow.
 func (l *Log) load(seq uint64, readAhead int64) *chunk {
+	misses := l.journal.Misses()
 	r := l.claim(seq)
-	if len(r.chunks) == 0 {
-		r = run{next: seq, left: readAhead}
-		l.journal.Scan(l.prefix.Uint(seq), l.prefix.Uint(l.visible.Seq), r.visit)
+	if len(r.chunks) == 0 && l.journal.Misses() == misses {
+		r = run{next: seq, gaps: l.denseFrom(), left: readAhead}
+		l.journal.ScanValues(l.prefix.Uint(seq), l.prefix.Uint(l.visible.Seq), int(readAhead), r.visit)
 	}
-	if len(r.chunks) == 0 {
-		l.journal.Corrupt(l.prefix.Uint(seq))
+	l.readNotes(r.chunks)
+	if l.journal.Misses() > misses {
 		return nil
 	}
-	for _, c := range r.chunks {
+	if len(r.chunks) == 0 {
+		if r.broken || l.start.Seq < l.visible.Seq && l.sparseEnd < l.visible.Seq {
+			l.journal.Corrupt(l.prefix.Uint(seq))
+		}
+		return nil
+	}
+	first := l.remember(r.chunks[0])
+	for _, c := range r.chunks[1:] {
 		l.remember(c)
 	}
-	if readAhead > 0 && r.next < l.visible.Seq && l.inCache(r.next) == nil {
+	if readAhead > 0 && l.SurelyHolds(r.next) && l.inCache(r.next) == nil {
 		l.prefetch(r.next, readAhead)
 	}
-	return r.chunks[0]
+	return first
 }
 
 func (l *Log) prefetch(from uint64, bytes int64) {
 	c := l.cache
+	if slices.ContainsFunc(c.prefetches, func(p *prefetch) bool { return p.log == l && p.from == from }) {
+		return
+	}
 	if len(c.prefetches) == maxPrefetches {
-		if c.refused++; c.refused%prefetchPatience != 0 {
+		c.refused++
+		if c.refused%prefetchPatience != 0 {
 			return
 		}
 		c.prefetches = slices.Delete(c.prefetches, 0, 1)
@@ -74,12 +90,14 @@ func (l *Log) prefetch(from uint64, bytes int64) {
 // claim returns what has been prefetched from seq on, if anything.
 func (l *Log) claim(seq uint64) run {
 	c := l.cache
-	for i, p := range c.prefetches {
-		if p.log == l && p.from == seq {
-			c.prefetches = slices.Delete(c.prefetches, i, i+1)
-			<-p.done
-			return p.run
-		}
+	i := slices.IndexFunc(c.prefetches, func(p *prefetch) bool { return p.log == l && p.from == seq })
+	if i < 0 || !l.journal.Await(c.prefetches[i].done) {
+		return run{}
 	}
-	return run{}
+	p := c.prefetches[i]
+	c.prefetches = slices.Delete(c.prefetches, i, i+1)
+	if !l.SurelyHolds(seq) {
+		return run{}
+	}
+	return p.run
 }

@@ -1,7 +1,6 @@
 package topiclog
 
 import (
-	"bytes"
 	"math"
 	"slices"
 	"time"
@@ -21,13 +20,12 @@ const Never = math.MaxInt64
 // marksPerRetention bounds the marks of a log, and so how long a message may outstay its retention.
 const marksPerRetention = 64
 
-// trimStep bounds the messages that one call looks at.
-const trimStep = 8192
-
 // mark says that by a steady time, every cursor had reached seq.
 type mark struct {
 	seq uint64
 	at  int64
+	// In a mark of commits, seq leaves out the pull consumers, and these are the offsets that they had reached.
+	offsets []int64
 }
 
 // stragglers is what is known in memory of the stragglers' times.
@@ -35,15 +33,20 @@ type stragglers struct {
 	oldest int64  // no time is earlier; zero until a pass has looked
 	resume uint64 // where the running pass goes on
 	next   int64  // oldest, as far as the running pass has seen
-	aside  bool   // some may lie before Start
+	kept   bool   // some may lie before Start
 }
 
 // Readers tells what a log's subscribers still need.
 type Readers interface {
 	// Cursor returns a sequence number that all have reached. It is 0 if there are none.
 	Cursor() uint64
-	// Unfinished returns, sorted, the messages in a range below Cursor that some are not done with.
-	Unfinished(from, to uint64) []uint64
+	// FirstUnfinished returns a sequence number up to which all are done with the messages from another on.
+	FirstUnfinished(from uint64) uint64
+	// Needed reports for each message, which are in order, whether any is not done with it.
+	Needed(ms []Message) []bool
+	// Committed returns the offsets that all pull consumers have committed, or nil if there are none, and the Cursor
+	// of the other readers.
+	Committed() (seq uint64, offsets []int64)
 }
 
 // Marked returns the sequence number below which a message that is finished now is a straggler.
@@ -58,32 +61,36 @@ func (l *Log) Marked() uint64 {
 func (l *Log) Straggled(seq uint64, now int64) {
 	l.journal.Set(keys.In(l.id, keys.Late).Uint(seq), codec.Writer(nil).Int(now))
 	s := &l.stragglers
-	s.oldest, s.next, s.aside = min(s.oldest, now), min(s.next, now), true
+	s.oldest, s.next, s.kept = min(s.oldest, now), min(s.next, now), true
 }
 
-// Abandoned notes that a subscriber may no longer need messages that were set aside for it. Their
+// Abandoned notes that a subscriber may no longer need messages that were kept for it. Their
 // retention starts again.
 func (l *Log) Abandoned() {
-	if l.asideCount > 0 {
+	if l.kept.count > 0 {
 		l.review = 1
 		l.saveBounds()
 	}
 }
 
-// reviewAside does a bounded share of the work that Abandoned leaves, and reports whether there was any.
-func (l *Log) reviewAside(now int64) bool {
+// reviewKept does a bounded share of the work that Abandoned leaves, and reports whether there was any.
+func (l *Log) reviewKept(now int64) bool {
 	if l.review == 0 {
 		return false
 	}
-	aside, from, n := keys.In(l.id, keys.Aside), max(l.review-1, l.asideFrom), 0
+	var page []Message
+	from := l.review - 1
+	var rest uint64
+	if !l.journal.InMemory(func() { page, rest = l.Page(from, l.start.Seq) }) {
+		return true
+	}
+	for _, m := range page {
+		l.Straggled(m.Seq, now)
+	}
 	l.review = 0
-	l.journal.Scan(aside.Uint(from), aside.End(), func(key, _ []byte) bool {
-		l.Straggled(keys.Last(key), now)
-		if n++; n == trimStep {
-			l.review = keys.Last(key) + 2
-		}
-		return l.review == 0
-	})
+	if rest < l.start.Seq {
+		l.review = rest + 1
+	}
 	l.saveBounds()
 	return true
 }
@@ -99,138 +106,135 @@ func (l *Log) Unmark(seq uint64) {
 // Retain does a bounded share of the work of removing what was finished longer ago than retention.
 // It returns when to call it again, unless the readers move.
 func (l *Log) Retain(retention, now int64, h *clock.History) (next int64) {
-	if l.reviewAside(now) {
+	if l.tidy() || l.reviewKept(now) {
 		return now
 	}
 	cursor := l.readers.Cursor()
 	l.Unmark(cursor)
-	l.mark(cursor, retention, now)
-
+	if cursor > l.Marked() {
+		l.marks = appendMark(l.marks, mark{seq: cursor, at: now}, retention)
+		l.saveBounds()
+	}
 	expired := h.Expired(now, retention)
-	if len(l.marks) > 0 && l.marks[0].at <= expired {
-		to := min(l.marks[0].seq, l.start.Seq+trimStep)
-		if to == l.marks[0].seq {
-			l.marks = l.marks[1:]
-			l.saveBounds()
-		}
-		keep := append(l.readers.Unfinished(l.start.Seq, to), l.finishedAfter(expired, to)...)
-		slices.Sort(keep)
-		l.Trim(to, slices.Compact(keep))
-		l.stragglers.aside = l.asideCount > 0
+	if l.trimMarked(expired) || l.retainCommitted(retention, now, expired) || l.reapExpired(retention, expired) {
 		return now
 	}
-
-	s := &l.stragglers
-	if s.resume > 0 || s.oldest <= expired {
-		if s.resume == 0 {
-			s.next = Never
+	next = l.stragglers.oldest
+	for _, marks := range [...][]mark{l.marks, l.commits} {
+		if len(marks) > 0 {
+			next = min(next, marks[0].at)
 		}
-		if s.resume = l.reap(s.resume, Never, expired); s.resume > 0 {
-			return now
-		}
-		s.oldest = max(s.next, expired+retention/marksPerRetention+1)
-	}
-	next = s.oldest
-	if len(l.marks) > 0 {
-		next = min(next, l.marks[0].at)
 	}
 	if next > Never-retention {
 		return Never
 	}
-	if next = h.Expiry(next, next+retention); next <= now { // Expired errs toward keeping.
+	next = h.Expiry(next, next+retention)
+	if next <= now { // Expired errs toward keeping.
 		return now + int64(time.Second)
 	}
 	return next
 }
 
-func (l *Log) mark(cursor uint64, retention, now int64) {
-	if cursor <= l.Marked() {
-		return
+// appendMark replaces the last mark if that is close to the one before.
+func appendMark(marks []mark, m mark, retention int64) []mark {
+	if n := len(marks); n > 1 && m.at-marks[n-2].at < retention/marksPerRetention {
+		marks = marks[:n-1]
 	}
-	if n := len(l.marks); n > 1 && now-l.marks[n-2].at < retention/marksPerRetention {
-		l.marks = l.marks[:n-1]
-	}
-	l.marks = append(l.marks, mark{cursor, now})
-	l.saveBounds()
+	return append(marks, m)
 }
 
-// finishedAfter returns the stragglers from Start up to a sequence number whose time is after t.
-func (l *Log) finishedAfter(t int64, to uint64) (seqs []uint64) {
-	late := keys.In(l.id, keys.Late)
-	l.journal.Scan(late.Uint(l.start.Seq), late.Uint(to), func(key, value []byte) bool {
-		if r := codec.Read(value); r.Int() > t {
-			seqs = append(seqs, keys.Last(key))
-		}
+// trimMarked does a bounded share of trimming up to the first mark, and reports whether that has expired.
+func (l *Log) trimMarked(expired int64) bool {
+	if len(l.marks) == 0 || l.marks[0].at > expired {
+		return false
+	}
+	to := l.marks[0].seq
+	if to > l.start.Seq && l.attempt(func() removal { return l.planTrim(to, expired) }) {
+		l.stragglers.kept = l.kept.count > 0
+	}
+	if to <= l.start.Seq {
+		l.marks = l.marks[1:]
+		l.saveBounds()
+	}
+	return true
+}
+
+// reapExpired does a bounded share of a pass over the stragglers, and reports whether more is left.
+func (l *Log) reapExpired(retention, expired int64) bool {
+	s := &l.stragglers
+	if s.resume == 0 && s.oldest > expired {
+		return false
+	}
+	if s.resume == 0 {
+		s.next = Never
+	}
+	resume, done := l.reap(s.resume, Never, expired)
+	if !done {
 		return true
-	})
-	return seqs
+	}
+	s.resume = resume
+	if resume == 0 {
+		s.oldest = max(s.next, expired+retention/marksPerRetention+1)
+	}
+	return resume > 0
 }
 
-// reap removes the stragglers in a range whose time is at or before expired. A straggler that another
-// subscriber still needs stays, and gets a new time when that one finishes it. Reap returns where to
-// go on, or 0 at the end.
-func (l *Log) reap(from, to uint64, expired int64) (resume uint64) {
+// reap removes some of the stragglers in a range whose time is at or before expired, unless it lacks data. A straggler
+// that another subscriber still needs stays, and gets a new time when that one finishes it. Reap returns where to go on,
+// or 0 at the end.
+func (l *Log) reap(from, to uint64, expired int64) (resume uint64, done bool) {
 	var ripe []uint64
+	var oldest int64
+	plan := func() removal {
+		ripe, oldest, resume = l.findRipe(from, to, expired)
+		var ms []Message
+		limit, size, misses := min(l.start.Seq, l.readers.Cursor()), 0, l.journal.Misses()
+		for i, seq := range ripe {
+			if size >= pageBytes || l.journal.Misses() > misses { // Nobody knows the size of what is missing.
+				ripe, resume = ripe[:i], seq
+				break
+			}
+			if seq >= limit {
+				break
+			}
+			if m, ok := l.Get(seq); ok {
+				if len(ms) == 0 || ms[len(ms)-1].chunk.first != m.chunk.first {
+					size += max(len(m.chunk.data), pageBytes/16)
+				}
+				ms = append(ms, m)
+			}
+		}
+		finished, _ := l.divide(ms, Never)
+		return l.plan(finished, nil)
+	}
+	if !l.attempt(plan) {
+		return 0, false
+	}
+	for _, seq := range ripe {
+		l.journal.Delete(keys.In(l.id, keys.Late).Uint(seq))
+	}
+	l.stragglers.next = min(l.stragglers.next, oldest)
+	return resume, true
+}
+
+// findRipe looks at a page of stragglers. It returns those whose time is at or before expired, and the oldest time of the
+// others.
+func (l *Log) findRipe(from, to uint64, expired int64) (ripe []uint64, oldest int64, resume uint64) {
 	seen, late := 0, keys.In(l.id, keys.Late)
+	oldest = Never
 	l.journal.Scan(late.Uint(from), late.Uint(to), func(key, value []byte) bool {
-		if seen++; seen > trimStep {
+		if seen == 2*pageCount {
 			resume = keys.Last(key)
 			return false
 		}
-		reader := codec.Read(value)
-		if at := reader.Int(); at > expired {
-			l.stragglers.next = min(l.stragglers.next, at)
-			return true
+		seen++
+		r := codec.Read(value)
+		if at := r.Int(); at > expired {
+			oldest = min(oldest, at)
+		} else {
+			ripe = append(ripe, keys.Last(key))
 		}
-		l.journal.Delete(bytes.Clone(key))
-		ripe = append(ripe, keys.Last(key))
 		return true
 	})
-	limit := min(l.start.Seq, l.readers.Cursor())
-	if ripe = slices.DeleteFunc(ripe, func(seq uint64) bool { return seq >= limit }); len(ripe) == 0 {
-		return resume
-	}
-	unfinished := l.readers.Unfinished(ripe[0], ripe[len(ripe)-1]+1)
-	for _, seq := range ripe {
-		if _, needed := slices.BinarySearch(unfinished, seq); !needed {
-			if m, ok := l.Get(seq); ok {
-				l.RemoveAside(m)
-			}
-		}
-	}
-	return resume
-}
-
-// Reclaim does a bounded share of the work of removing finished messages, oldest first and whatever
-// their retention, until the log holds at most limit bytes. It reports whether to call it again.
-func (l *Log) Reclaim(limit, now int64) (more bool) {
-	if l.Bytes() <= limit {
-		return false
-	}
-	if l.reviewAside(now) {
-		return true
-	}
-	if l.stragglers.aside {
-		l.stragglers.aside = l.reap(l.asideFrom, l.start.Seq, Never) > 0
-		return true
-	}
-	from := l.start.Seq
-	end := min(l.readers.Cursor(), from+trimStep)
-	if end <= from {
-		return false
-	}
-	keep, excess, to := l.readers.Unfinished(from, end), l.Bytes()-limit, from
-	for m := range l.Between(from, end) {
-		if _, needed := slices.BinarySearch(keep, m.Seq); !needed {
-			if to, excess = m.Seq+1, excess-int64(len(m.Payload)); excess <= 0 {
-				break
-			}
-		}
-	}
-	if to == from && end == from+trimStep {
-		to = end // nothing to gain here, but there may be further on
-	}
-	n, _ := slices.BinarySearch(keep, to)
-	l.Trim(to, keep[:n])
-	return to > from
+	return ripe, oldest, resume
 }

@@ -36,6 +36,7 @@ func (r *rig) retain(now int64) (next int64) {
 		if next = r.Retain(retention, now, new(clock.History)); next > now {
 			return next
 		}
+		r.loadMissed()
 	}
 	require.Fail(r.t, "Retain keeps asking to be called again")
 	return next
@@ -90,8 +91,7 @@ func TestStragglerStaysWhileAnotherReaderNeedsIt(t *testing.T) {
 	r := newRig(t, 1<<20)
 	defer r.close()
 	r.fill(2)
-	r.cursor, r.unfinished = 2, []uint64{0}
-	r.Trim(2, r.unfinished)
+	r.trimTo(2, []uint64{0})
 	r.Straggled(0, t0)
 	r.retain(t0 + retention)
 	require.Equal(t, []uint64{0}, r.held())
@@ -104,6 +104,7 @@ func TestReclaimTakesTheOldestFinishedMessagesAndNoOthers(t *testing.T) {
 		t.Helper()
 		for calls := 0; r.Reclaim(messages*messageBytes, 0); calls++ {
 			require.Less(t, calls, 100)
+			r.loadMissed()
 		}
 		require.Equal(t, want, r.held())
 	}

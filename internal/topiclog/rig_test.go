@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/journal"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/internal/record"
@@ -27,6 +28,7 @@ type rig struct {
 	store      *memstore.Store
 	journal    *journal.Journal
 	epoch      record.Epoch
+	cache      *topiclog.Cache
 	cacheBytes int64
 
 	cursor     uint64
@@ -43,11 +45,14 @@ func (r *rig) open(store *memstore.Store) {
 	r.mu.Lock()
 	r.epoch++
 	r.store, r.journal = store, journal.New(store, &r.mu, journal.Config{Confirm: storage.Synced, SyncInterval: time.Hour})
-	r.Log = topiclog.Open(r.journal, topiclog.NewCache(r.cacheBytes), topicID, r.epoch, r)
+	r.cache = topiclog.NewCache(r.cacheBytes)
+	r.Log = topiclog.New(r.journal, r.cache, topicID, r.epoch, r)
+	r.Load()
 	r.journal.Start()
 }
 
 func (r *rig) close() {
+	r.journal.EndSection()
 	r.mu.Unlock()
 	require.NoError(r.t, r.journal.Close())
 }
@@ -78,8 +83,36 @@ func (r *rig) keysIn(table keys.Table) (n int) {
 
 func (r *rig) Cursor() uint64 { return r.cursor }
 
-func (r *rig) Unfinished(from, to uint64) []uint64 {
-	return slices.DeleteFunc(slices.Clone(r.unfinished), func(seq uint64) bool { return seq < from || seq >= to })
+func (r *rig) FirstUnfinished(from uint64) uint64 {
+	i, _ := slices.BinarySearch(r.unfinished, from)
+	return slices.Concat(r.unfinished, []uint64{topiclog.Never})[i]
+}
+
+func (r *rig) Needed(ms []topiclog.Message) (needed []bool) {
+	for _, m := range ms {
+		needed = append(needed, slices.Contains(r.unfinished, m.Seq))
+	}
+	return needed
+}
+
+func (r *rig) Committed() (uint64, []int64) { return r.End().Seq, nil }
+
+// loadMissed does what the engine does between two steps.
+func (r *rig) loadMissed() {
+	unlock := func() {
+		r.journal.EndSection()
+		r.cache.Shrink()
+		r.mu.Unlock()
+	}
+	r.journal.Load(context.Background(), nil, r.mu.Lock, unlock)
+}
+
+// trimTo moves the start by way of retention. It keeps some messages, and all that were kept before.
+func (r *rig) trimTo(to uint64, keep []uint64) {
+	r.cursor, r.unfinished = to, keep
+	for r.Retain(0, t0, new(clock.History)) <= t0 {
+		r.loadMissed()
+	}
 }
 
 func seqsOf(messages []topiclog.Message) (seqs []uint64) {

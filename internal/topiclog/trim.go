@@ -1,141 +1,108 @@
 package topiclog
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/pocketmq/mq/internal/codec"
 	"github.com/pocketmq/mq/internal/keys"
 )
 
-// eraseBytes is how much is trimmed before the chunks are really deleted. Range deletes slow every
-// later read, so they must be rare.
-const eraseBytes = 4 << 20
+// Messages are cut off without being read if at least minCut in a row are finished, and at most maxCut at a time.
+const minCut, maxCut = 512, 2048
 
-// bounds is the stored state of a log's start.
-type bounds struct {
-	start                  Tally
-	asideCount, asideBytes int64
-	erasedTo               uint64 // chunks that end below it have been deleted
-	erasedBytes            int64  // start.Bytes at that time
-	dropped                int64
-	review                 uint64 // one more than where reviewAside goes on, or zero
-	marks                  []mark
+// attempt applies what plan returns, unless that needs data which is not in memory. It reports whether it has.
+func (l *Log) attempt(plan func() removal) bool {
+	var r removal
+	if !l.journal.InMemory(func() { r = plan() }) {
+		return false
+	}
+	l.apply(r)
+	return true
 }
 
-func (l *Log) saveBounds() {
-	w := l.start.appendTo(nil).Int(l.asideCount).Int(l.asideBytes).Uint(l.erasedTo).Int(l.erasedBytes).Int(l.dropped)
-	w = w.Uint(l.review).Uint(uint64(len(l.marks)))
-	for _, m := range l.marks {
-		w = w.Uint(m.seq).Int(m.at)
-	}
-	l.journal.Set(keys.In(l.id, keys.Bounds), w)
-}
-
-func (l *Log) loadBounds() {
-	key := keys.In(l.id, keys.Bounds)
-	value, ok := l.journal.Get(key)
-	if !ok {
-		l.stragglers.oldest = Never
-		return
-	}
-	if !l.bounds.decode(value) {
-		l.journal.Corrupt(key)
-	}
-	l.stragglers.aside = l.asideCount > 0
-}
-
-func (b *bounds) decode(value []byte) bool {
-	r := codec.Read(value)
-	b.start.read(&r)
-	b.asideCount, b.asideBytes, b.erasedTo, b.erasedBytes, b.dropped = r.Int(), r.Int(), r.Uint(), r.Int(), r.Int()
-	b.review = r.Uint()
-	for range r.Len() {
-		b.marks = append(b.marks, mark{r.Uint(), r.Int()})
-	}
-	return r.OK()
-}
-
-// Trim removes the messages from Start up to a sequence number, but sets those in keep aside. Keep
-// must be sorted, without repeats, and within that range.
-func (l *Log) Trim(to uint64, keep []uint64) {
+// planTrim moves Start toward a sequence number. It keeps what is needed, or was finished after expired.
+func (l *Log) planTrim(to uint64, expired int64) removal {
 	from := l.start.Seq
-	if to <= from {
-		return
-	}
-	to = l.holes.skip(to)
-	for m := range l.Between(from, min(to, l.visible.indexed)) {
-		if _, kept := slices.BinarySearch(keep, m.Seq); !kept {
-			l.unindex(m)
+	if from >= max(l.sparseEnd, l.visible.indexed) {
+		end := min(to, from+maxCut, l.readers.FirstUnfinished(from))
+		if late := l.finishedAfter(expired, from, end); len(late) > 0 {
+			end = late[0]
+		}
+		if end == to || end >= from+minCut {
+			return removal{start: l.TallyAt(end), annotations: l.appendAnnotations(nil, from, end, nil)}
 		}
 	}
-	l.dropAnnotations(from, to, keep)
-	for _, seq := range keep {
-		if m, ok := l.Get(seq); ok {
-			l.setAside(m)
+	page, _ := l.Page(from, to)
+	return l.plan(l.divide(page, expired))
+}
+
+// divide parts messages, which are in order, into those that may go and those that must stay.
+func (l *Log) divide(ms []Message, expired int64) (finished, kept []Message) {
+	if len(ms) == 0 {
+		return nil, nil
+	}
+	needed, late := l.readers.Needed(ms), l.finishedAfter(expired, ms[0].Seq, ms[len(ms)-1].Seq+1)
+	for i, m := range ms {
+		if _, recent := slices.BinarySearch(late, m.Seq); recent || needed[i] {
+			kept = append(kept, m)
+		} else {
+			finished = append(finished, m)
 		}
 	}
-	l.closeHoles(to)
-	l.start = l.TallyAt(to)
-	l.saveBounds()
+	return finished, kept
 }
 
-func (l *Log) setAside(m Message) {
-	b := builder{at: m.At()}
-	b.add(m.Queue, m.Offset, m.Payload, nil)
-	l.journal.Set(keys.In(l.id, keys.Aside).Uint(m.Seq), b.finish(m.chunk.epoch, &Tally{Seq: m.Seq + 1}).data)
-	l.asideCount++
-	l.asideBytes += int64(len(m.Payload))
-}
-
-// RemoveAside removes a message that lies before Start.
-func (l *Log) RemoveAside(m Message) {
-	l.journal.Delete(keys.In(l.id, keys.Aside).Uint(m.Seq))
-	l.unindex(m)
-	l.dropAnnotations(m.Seq, m.Seq+1, nil)
-	l.asideCount--
-	l.asideBytes -= int64(len(m.Payload))
-	l.erasedBytes -= int64(len(m.Payload)) // makes Erase report it
-	l.saveBounds()
-}
-
-// dropAnnotations deletes the trace events and fates in a range of sequence numbers.
-func (l *Log) dropAnnotations(from, to uint64, keep []uint64) {
-	for _, table := range [...]keys.Table{keys.Trace, keys.Fates} {
-		prefix := keys.In(l.id, table)
-		l.journal.Scan(prefix.Uint(from), prefix.Uint(to), func(key, _ []byte) bool {
-			seq, _ := keys.LastTwo(key)
-			if _, kept := slices.BinarySearch(keep, seq); !kept {
-				l.journal.Delete(bytes.Clone(key))
-			}
-			return true
-		})
+// finishedAfter returns the stragglers in a range of sequence numbers whose time is after t.
+func (l *Log) finishedAfter(t int64, from, to uint64) (seqs []uint64) {
+	if t == Never || l.stragglers.oldest == Never {
+		return nil
 	}
+	late := keys.In(l.id, keys.Late)
+	l.journal.Scan(late.Uint(from), late.Uint(to), func(key, value []byte) bool {
+		if r := codec.Read(value); r.Int() > t {
+			seqs = append(seqs, keys.Last(key))
+		}
+		return true
+	})
+	return seqs
 }
 
-// Erase deletes the trimmed chunks from the store, if there are enough or all is set. It returns the
-// bytes that this freed.
-func (l *Log) Erase(all bool) (freed int64) {
-	freed = l.start.Bytes - l.erasedBytes
-	if freed == 0 || freed < eraseBytes && !all {
-		return 0
+// Reclaim does a bounded share of the work of removing finished messages, oldest first and whatever
+// their retention, until the log holds at most limit bytes. It reports whether to call it again.
+func (l *Log) Reclaim(limit, now int64) (more bool) {
+	if l.Bytes() <= limit {
+		return false
 	}
-	if l.erasedTo < l.start.Seq {
-		l.journal.DeleteRange(l.prefix.Uint(l.erasedTo), l.prefix.Uint(l.start.Seq))
+	if l.reviewKept(now) {
+		return true
 	}
-	l.erasedTo, l.erasedBytes = l.start.Seq, l.start.Bytes
-	l.saveBounds()
-	return freed
+	if l.stragglers.kept {
+		resume, done := l.reap(l.oldest, l.start.Seq, Never)
+		l.stragglers.kept = !done || resume > 0
+		return true
+	}
+	before := l.start.Seq
+	if !l.attempt(func() removal { return l.planReclaim(limit) }) || l.start.Seq > before {
+		return true
+	}
+	goal, lags := l.commitMark(now)
+	return lags && l.thin(goal, Never)
 }
 
-// Erased returns the keys among which all that was erased lay.
-func (l *Log) Erased() (start, end keys.Key) { return keys.Of(l.id), l.prefix.Uint(l.erasedTo) }
-
-// CountDropped adds to the number of messages that were removed before they were consumed.
-func (l *Log) CountDropped(n int) {
-	l.dropped += int64(n)
-	l.saveBounds()
+// planReclaim passes messages that are needed only to get at others.
+func (l *Log) planReclaim(limit int64) removal {
+	cursor := l.readers.Cursor()
+	page, rest := l.Page(l.start.Seq, cursor)
+	finished, kept := l.divide(page, Never)
+	excess, n := l.Bytes()-limit, 0
+	for ; n < len(finished) && excess > 0; n++ {
+		excess -= int64(len(finished[n].Payload))
+	}
+	switch {
+	case n > 0:
+		return l.plan(finished[:n], kept[:countBelow(kept, finished[n-1].Seq)])
+	case rest < cursor && excess > 0:
+		return l.plan(nil, kept)
+	}
+	return l.plan(nil, nil)
 }
-
-// Dropped returns that number.
-func (l *Log) Dropped() int64 { return l.dropped }

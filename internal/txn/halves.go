@@ -39,7 +39,8 @@ func (t *Table) count(p part, sign int64) {
 	}
 }
 
-func (tx *Tx) bytes() (n int64) {
+// Bytes returns the size of the transaction's messages.
+func (tx *Tx) Bytes() (n int64) {
 	for _, p := range tx.parts {
 		n += p.Bytes
 	}
@@ -61,14 +62,14 @@ func (t *Table) storeHalves(tx *Tx, halves []Half) {
 		tx.parts[at].Count++
 		tx.parts[at].Bytes += int64(len(h.Payload))
 	}
-	if t.cached+tx.bytes() <= cacheBytes {
-		t.cached, tx.cached = t.cached+tx.bytes(), halves
+	if t.cached+tx.Bytes() <= cacheBytes {
+		t.cached, tx.cached = t.cached+tx.Bytes(), halves
 	}
 }
 
 func (t *Table) uncache(tx *Tx) {
 	if tx.cached != nil {
-		t.cached, tx.cached = t.cached-tx.bytes(), nil
+		t.cached, tx.cached = t.cached-tx.Bytes(), nil
 	}
 }
 

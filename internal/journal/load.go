@@ -1,0 +1,213 @@
+package journal
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pocketmq/mq/storage"
+)
+
+// The owner's lock must not be held while the disk is read. So before a step changes anything, it makes its reads in a
+// probe, which sees only memory and notes what is missing. The owner then lets go of the lock while that is fetched
+// into windows, and repeats the step. A read outside a probe goes to the store if it has to, so a probe that leaves
+// something out costs time, but never gives a wrong result.
+
+// A Load gives up after this many rounds or bytes. Its probes then read the store under the lock.
+const maxLoadRounds, maxLoadBytes = 64, 64 << 20
+
+// probes is the state of the present critical section.
+type probes struct {
+	active  bool // One is running.
+	lenient bool // It may be out of date, so what it finds wrong is no corruption.
+	excused int  // how many may read the store, since a Load has given up
+	misses  int  // of the running one
+
+	failed []func()
+	wanted []request
+	waits  []<-chan struct{}
+}
+
+// InMemory runs read as a probe, and reports whether it found all that it reads. If not, its results are worthless,
+// and it is kept for Load. Read must change nothing, and must be safe to run again after any other work.
+func (j *Journal) InMemory(read func()) bool { return j.probe(read, false) }
+
+// Want is InMemory for a read whose results are not used.
+func (j *Journal) Want(read func()) bool { return j.probe(read, true) }
+
+func (j *Journal) probe(read func(), lenient bool) bool {
+	p := &j.probes
+	if p.active || !j.started && !j.cfg.Unstored { // Nobody waits for the lock while the store is being opened.
+		read()
+		return p.misses == 0
+	}
+	p.active, p.lenient = true, lenient
+	read()
+	missed := p.misses > 0
+	p.active, p.lenient, p.misses = false, false, 0
+	switch {
+	case !missed:
+		return true
+	case p.excused > 0:
+		p.excused--
+		if !lenient {
+			read()
+		}
+		return true
+	}
+	p.failed = append(p.failed, read)
+	return false
+}
+
+// Misses counts the reads that the running probe has not found in memory. Whoever remembers what it has read, even in a
+// probe, must first see that this has not risen.
+func (j *Journal) Misses() int { return j.probes.misses }
+
+// Loading reports whether a probe is running, or this critical section follows a Load. A cache must then keep all that
+// it has, so that a step finds what its probe has found.
+func (j *Journal) Loading() bool { return j.probes.active || len(j.held) > 0 }
+
+// Missed reports whether a probe has failed in this critical section.
+func (j *Journal) Missed() bool { return len(j.probes.failed) > 0 }
+
+// Await waits for a read that ScanStored has begun, and reports whether it is over. In a probe it does not wait.
+func (j *Journal) Await(done <-chan struct{}) bool {
+	p := &j.probes
+	if p.active && !isClosed(done) {
+		p.misses++
+		p.waits = append(p.waits, done)
+		return false
+	}
+	<-done
+	return true
+}
+
+func isClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+// EndSection must be called before the owner lets go of the lock, unless it never probes.
+func (j *Journal) EndSection() {
+	if len(j.probes.failed)+len(j.held)+j.probes.excused > 0 {
+		j.windows.release(j.held)
+		j.probes, j.held = probes{}, nil
+	}
+}
+
+// Load lets go of the lock until the failed probes of this critical section would succeed, or ctx ends. What it has
+// fetched stays in memory until the lock is next let go. Without a failed probe, it only waits for the commit.
+func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) {
+	reads := j.probes.failed
+	held := j.takeUsed()
+	if first != nil {
+		unlock()
+		_ = first.Wait(ctx) // The caller looks for both failures.
+		lock()
+	}
+	excused := 0
+	for round := 0; ctx.Err() == nil && j.err == nil && !j.closing; round++ {
+		j.probes = probes{}
+		for _, read := range reads {
+			j.Want(read)
+		}
+		room := maxLoadBytes - sizeOf(held)
+		if !j.Missed() {
+			break
+		}
+		if round == maxLoadRounds || room <= 0 {
+			excused = len(reads)
+			break
+		}
+		opened, waits := j.fetch(j.probes.wanted, room)
+		held, waits = append(held, opened...), append(waits, j.probes.waits...)
+		unlock()
+		awaitAll(ctx, waits)
+		lock()
+	}
+	for _, w := range held {
+		w.used = false
+	}
+	j.probes, j.held = probes{excused: excused}, held
+}
+
+// takeUsed takes over the windows that this critical section has read, since a step that is repeated needs them again.
+func (j *Journal) takeUsed() (used []*window) {
+	j.held = slices.DeleteFunc(j.held, func(w *window) bool {
+		if w.used {
+			used = append(used, w)
+		}
+		return w.used
+	})
+	j.EndSection()
+	return used
+}
+
+func awaitAll(ctx context.Context, waits []<-chan struct{}) {
+	for _, done := range waits {
+		select {
+		case <-done:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// fetch starts filling a window for each request, unless another caller has. It stops after about room bytes.
+func (j *Journal) fetch(requests []request, room int) (held []*window, waits []<-chan struct{}) {
+	var mine []*window
+	done := make(chan struct{})
+	for _, r := range requests {
+		w := j.windows.filling(r)
+		if w == nil {
+			w = j.windows.open(r, done)
+			mine = append(mine, w)
+		}
+		w.holders++
+		held, waits = append(held, w), append(waits, w.done)
+	}
+	if len(mine) > 0 {
+		j.scans.Go(func() {
+			defer close(done)
+			for _, w := range mine {
+				room -= w.fill(j.store, room)
+			}
+		})
+	}
+	return held, waits
+}
+
+// readStored visits what has been committed in a range.
+func (j *Journal) readStored(r request, visit func(key, value []byte) bool) (complete bool) {
+	for {
+		w := j.windows.covering(r, j.Fail)
+		if w == nil {
+			break
+		}
+		rest, more := w.scan(r, visit)
+		if !more {
+			return true
+		}
+		r = rest
+	}
+	if p := &j.probes; p.active {
+		p.misses++
+		p.wanted = append(p.wanted, r.clone())
+		return false
+	}
+	j.Fail(r.read(j.store, visit))
+	return true
+}
+
+// committed brings the windows up to date with a batch that the store has applied.
+func (j *Journal) committed(b *storage.Batch) {
+	if j.windows.count() == 0 {
+		return
+	}
+	for _, op := range b.Ops() {
+		j.windows.apply(op)
+	}
+}

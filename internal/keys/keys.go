@@ -26,7 +26,7 @@ var (
 	Transactions  = Key("X") // serial: a pending transaction
 	Marks         = Key("K") // ID, key: a mark that expires; ID 0 is the broker's
 
-	// Replica is how far a member of a cluster has come. It lies above all other keys, and its engine does not see it.
+	// Replica is how far a member of a cluster has come. Its engine sees neither this key nor any above.
 	Replica = Key("\xff")
 )
 

@@ -11,19 +11,22 @@ import (
 	"github.com/pocketmq/mq"
 )
 
-// The batch takes as long as one of 120 MiB does at 5 MB/s.
+// Each batch takes as long as one of 120 MiB does at 5 MB/s. The larger travels in parts.
 func TestLargeBatchCommitsOverSlowLinksUnderOneLeader(t *testing.T) {
-	for name, through := range map[string]string{"through the leader": "a", "through a follower": "b"} {
+	for name, c := range map[string]struct {
+		through string
+		mib     int
+	}{"through the leader": {"a", 6}, "through a follower": {"b", 12}} {
 		t.Run(name, func(t *testing.T) {
 			inLab(t, func(t *testing.T, l *lab) {
 				leader, b, _ := l.found()
 				for _, m := range l.machines {
-					m.linkRate.Store(500_000)
+					m.linkRate.Store(int64(c.mib) * 5e6 / 120)
 				}
 				began, done := time.Now(), make(chan error, 1)
 				go func() {
-					batch := slices.Repeat([]mq.Message{order(strings.Repeat("x", 1<<20))}, 12)
-					_, err := l.machines[through].NewProducer(nil).SendBatch(t.Context(), batch)
+					batch := slices.Repeat([]mq.Message{order(strings.Repeat("x", 1<<20))}, c.mib)
+					_, err := l.machines[c.through].NewProducer(nil).SendBatch(t.Context(), batch)
 					done <- err
 				}()
 				for len(done) == 0 {
@@ -35,7 +38,7 @@ func TestLargeBatchCommitsOverSlowLinksUnderOneLeader(t *testing.T) {
 				require.Greater(t, time.Since(began), 24*time.Second)
 				l.send(b, "after")
 				pass(time.Second)
-				require.Len(t, l.stored(b.ownCopy()), 13)
+				require.Len(t, l.stored(b.ownCopy()), c.mib+1)
 				require.Len(t, b.said.linesWith("has a leader"), 1)
 			})
 		})

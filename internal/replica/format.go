@@ -123,36 +123,3 @@ func isMembership(data []byte) (ok bool) {
 		return s.Suffrage == raft.Voter && s.ID != ""
 	})
 }
-
-func encodeEntry(s stamp, b *storage.Batch) []byte {
-	w := make(codec.Writer, 0, 32+b.Size()+8*len(b.Ops())).Uint(formatVersion).Uint(s.term).Uint(s.epoch).Uint(s.seq)
-	for _, op := range b.Ops() {
-		w = w.Uint(uint64(op.Kind)).Bytes(op.Key).Bytes(op.Value)
-	}
-	return w
-}
-
-func decodeEntry(data []byte, b *storage.Batch) (s stamp, err error) {
-	r := codec.Read(data)
-	if err := checkVersion("an entry of the Raft log", r.Uint()); err != nil {
-		return s, err
-	}
-	s = stamp{r.Uint(), r.Uint(), r.Uint()}
-	ok := true
-	for ok && len(r.Rest()) > 0 {
-		switch kind, key, value := storage.OpKind(r.Uint()), r.Bytes(), r.Bytes(); kind {
-		case storage.OpSet:
-			b.Set(key, value)
-		case storage.OpDelete:
-			b.Delete(key)
-		case storage.OpDeleteRange:
-			b.DeleteRange(key, value)
-		default:
-			ok = false
-		}
-	}
-	if !ok || !r.OK() {
-		return s, fmt.Errorf("%w: an entry of the Raft log is malformed", storage.ErrCorrupt)
-	}
-	return s, nil
-}

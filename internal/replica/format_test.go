@@ -44,7 +44,7 @@ func TestAnUnknownLogIsRefusedUnchanged(t *testing.T) {
 func TestWhatANewerLeaderSendsFailsTheMemberUnchanged(t *testing.T) {
 	var b storage.Batch
 	b.Set([]byte("key"), []byte("new"))
-	entry := encodeEntry(stamp{1, 1, 1}, &b)
+	entry := encodeEntry(stamp{1, 1, 1}, b.Ops())
 	snapshot := dumped(t, storeWith(t, keys.Replica, position{index: 9, cluster: 1}.encode()))
 	entry[0]++
 	snapshot[0]++

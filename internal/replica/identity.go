@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -96,12 +97,12 @@ func (r *Replica) inferCluster() error {
 		return nil
 	}
 	err := r.log.commands(0, r.log.last, func(entry *raft.Log) error {
-		s, err := decodeEntry(entry.Data, new(storage.Batch))
-		if next, ok := p.after(entry, s); err == nil && ok {
-			p.cluster = next.cluster
-			return errFound
+		next, err := decodeEntry(entry, r.machine.state, p, new(storage.Batch))
+		if errors.Is(err, errOutOfTurn) {
+			return nil
 		}
-		return err
+		p.cluster = next.cluster
+		return cmp.Or(err, errFound)
 	})
 	if errors.Is(err, errFound) {
 		return r.machine.write(new(storage.Batch), p, storage.Synced)

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -68,23 +67,15 @@ func (m *machine) apply(entry *raft.Log) error {
 		return nil
 	}
 	defer m.batch.Reset()
-	s, err := decodeEntry(entry.Data, &m.batch)
-	if err != nil {
+	next, err := decodeEntry(entry, m.state, p, &m.batch)
+	switch {
+	case errors.Is(err, errOutOfTurn):
+		return err
+	case err != nil:
 		m.fail(err)
 		return err
 	}
-	next, ok := p.after(entry, s)
-	if !ok {
-		return errOutOfTurn
-	}
 	return m.write(&m.batch, next, storage.Buffered)
-}
-
-// after returns the position that a command leads to, and whether it is that command's turn.
-func (p position) after(entry *raft.Log, s stamp) (next position, ok bool) {
-	follows := s == stamp{p.last.term, p.last.epoch, p.last.seq + 1}
-	next = position{index: entry.Index, last: s, cluster: cmp.Or(p.cluster, s.epoch)}
-	return next, s.term == entry.Term && (s.seq == 1 || follows)
 }
 
 // fsm is the machine as Raft sees it.

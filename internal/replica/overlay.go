@@ -22,11 +22,12 @@ func (r *Replica) viewWithLog() (storage.Store, error) {
 	o := &overlay{Store: state, values: map[string][]byte{}}
 	err = r.log.commands(p.index, math.MaxUint64, func(entry *raft.Log) error {
 		var b storage.Batch
-		s, err := decodeEntry(entry.Data, &b)
-		if next, ok := p.after(entry, s); err == nil && ok {
-			p = next
-			o.add(&b)
+		next, err := decodeEntry(entry, o, p, &b)
+		if errors.Is(err, errOutOfTurn) {
+			return nil
 		}
+		p = next
+		o.add(&b)
 		return err
 	})
 	if errors.Is(err, raft.ErrLogNotFound) || err == nil && p.index == 0 {

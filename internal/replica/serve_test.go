@@ -171,7 +171,7 @@ func (s *slowState) Apply(b *storage.Batch, d storage.Durability) error {
 func command(seq uint64, size int) []byte {
 	var b storage.Batch
 	b.Set([]byte("key"), make([]byte, size))
-	return encodeEntry(stamp{2, 1, seq}, &b)
+	return encodeEntry(stamp{2, 1, seq}, b.Ops())
 }
 
 func TestFollowerTakesEntriesNoFasterThanItAppliesThem(t *testing.T) {

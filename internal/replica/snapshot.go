@@ -18,7 +18,8 @@ import (
 
 // The state is its own snapshot. One that a member takes is empty, and says only that the state has been synced up to
 // its index. For another member the state is streamed as it is then, which may be further: that one then skips the
-// entries which it already has. A stream is formatVersion, and then each key and value behind its length.
+// entries which it already has. A stream is formatVersion, and then each key and value behind its length, with
+// keys.Replica last.
 
 // restoreBytes is the size of a batch while a snapshot is restored.
 const restoreBytes = 1 << 20
@@ -54,6 +55,7 @@ func (m *machine) restore(r *bufio.Reader) error {
 	}
 	var b storage.Batch
 	b.DeleteRange([]byte{0}, keys.Replica)
+	b.DeleteRange(partKeys, partsEnd)
 	for m.life.Err() == nil {
 		key, keyErr := readField(r)
 		value, err := readField(r)
@@ -90,14 +92,16 @@ func readField(r *bufio.Reader) ([]byte, error) {
 func dump(ctx context.Context, s storage.Store, to io.Writer) (err error) {
 	w := bufio.NewWriter(to)
 	_, _ = w.Write(binary.AppendUvarint(nil, formatVersion)) // an error stays
-	scanErr := s.Scan(storage.Range{}, func(key, value []byte) bool {
+	write := func(key, value []byte) bool {
 		for _, field := range [][]byte{key, value} {
 			_, _ = w.Write(binary.AppendUvarint(w.AvailableBuffer(), uint64(len(field))))
 			_, err = w.Write(field)
 		}
 		return err == nil && ctx.Err() == nil
-	})
-	return errors.Join(scanErr, ctx.Err(), w.Flush())
+	}
+	partsErr := s.Scan(storage.Range{Start: partKeys, End: partsEnd}, write)
+	restErr := s.Scan(storage.Range{End: partKeys}, write)
+	return errors.Join(partsErr, restErr, ctx.Err(), w.Flush())
 }
 
 type counter int64

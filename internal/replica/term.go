@@ -21,14 +21,14 @@ var errNoCopy = fmt.Errorf("%w: this node has no whole copy of the data yet", er
 type engines struct{ storage.Store }
 
 func (e engines) Get(key []byte) ([]byte, error) {
-	if bytes.Equal(key, keys.Replica) {
+	if bytes.HasPrefix(key, keys.Replica) {
 		return nil, storage.ErrNotFound
 	}
 	return e.Store.Get(key)
 }
 
 func (e engines) Scan(r storage.Range, visit func(key, value []byte) bool) error {
-	if r.End == nil {
+	if r.End == nil || bytes.Compare(r.End, keys.Replica) > 0 {
 		r.End = keys.Replica
 	}
 	return e.Store.Scan(r, visit)
@@ -117,10 +117,14 @@ func (t *Term) Apply(b *storage.Batch, _ storage.Durability) error {
 	if len(b.Ops()) == 0 {
 		return nil
 	}
+	return split(b, t.commitOps)
+}
+
+func (t *Term) commitOps(ops ...storage.Op) error {
 	t.last.seq++
 	var applied raft.ApplyFuture
 	if err := t.commit(func() raft.Future {
-		applied = t.replica.raft.Apply(encodeEntry(t.last, b), 0)
+		applied = t.replica.raft.Apply(encodeEntry(t.last, ops), 0)
 		return applied
 	}); err != nil {
 		return err

@@ -86,6 +86,9 @@ func Interrupted(answer, reason error) error {
 	var others []error
 	for _, k := range kinds {
 		replaced := k.kind == Failure_CANCELED || k.kind == Failure_SESSION_LOST || k.kind == Failure_PENDING
+		if k.kind == Failure_UNAVAILABLE && errors.Is(reason, errs.ErrOutcomeUnknown) {
+			continue // It was the cancellation that had no effect, not the call.
+		}
 		if !replaced && errors.Is(answer, k.err) && !errors.Is(reason, k.err) {
 			others = append(others, k.err)
 		}

@@ -213,6 +213,18 @@ func TestAServerOfADialledBrokerGivesBackWhatItHasNoMemoryFor(t *testing.T) {
 	})
 }
 
+func TestAnswersThatHaveArrivedDoNotWaitForAPulseToLeaveMemory(t *testing.T) {
+	inTightWorld(t, func(t *testing.T, w *world) {
+		began := time.Now()
+		for range 12 {
+			w.send(large)
+			_, err := w.dial().simple().Receive(t.Context(), nil)
+			require.NoError(t, err)
+		}
+		require.Zero(t, time.Since(began))
+	})
+}
+
 func TestASenderThatStallsGivesItsShareBack(t *testing.T) {
 	inTightWorld(t, func(t *testing.T, w *world) {
 		w.begin("Send", strings.Repeat(" ", 16<<20), 32<<20)

@@ -78,5 +78,5 @@ func (a *Account) awaitWanted(ctx context.Context) error {
 // Encoded lowers the answer's share to a size, once only its encoded form is left.
 func (a *Account) Encoded(size int) { a.answer.shrink(int64(size) - freeBytes) }
 
-// HoldsAnswer reports whether the answer is large enough to count.
-func (a *Account) HoldsAnswer() bool { return a.answer.size() > 0 }
+// AnswerBytes returns the answer's share of the budget, which is zero for a small one.
+func (a *Account) AnswerBytes() int64 { return a.answer.size() }

@@ -122,7 +122,7 @@ func (c *conn) fetch(ctx context.Context, p pull) (s backend.Stretch, err error)
 	}
 	<-c.turns
 	s, err = c.host.Read(ctx, r.id, p.ReadRequest)
-	if account := quota.From(ctx); account.HoldsAnswer() {
+	if account := quota.From(ctx); account.AnswerBytes() > 0 {
 		select {
 		case c.turns <- struct{}{}:
 			return s, err

@@ -8,8 +8,6 @@ import (
 	"net"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
@@ -55,6 +53,7 @@ type call[Req, Res any] struct {
 	session string    // in which it was last prepared
 	reached bool      // that session may have it
 	known   bool      // that session has it
+	kept    bool      // the server is keeping a large answer
 	counted bool      // among the client's pending calls
 	doubt   bool      // it may have taken effect in an earlier one
 	contact time.Time // of the last request that may have set it going, on the wall clock
@@ -67,9 +66,6 @@ type retries struct {
 	last     error
 	deadline time.Time
 }
-
-// largeAnswerBytes is the size from which an answer should not stay in the server's memory until the next pulse.
-const largeAnswerBytes = 256 << 10
 
 var errMoved = errors.New("the link has changed")
 
@@ -92,7 +88,7 @@ func (k *call[Req, Res]) do(ctx context.Context, c *Client) (res *Res, err error
 	} else {
 		c.release(k.id)
 	}
-	if res != nil && proto.Size(any(res).(proto.Message)) > largeAnswerBytes {
+	if k.kept {
 		c.doubt() // The Hello tells the server that it may forget the answer.
 	}
 	if err != nil && k.doubt && !errors.Is(err, errs.ErrOutcomeUnknown) {
@@ -256,7 +252,12 @@ func (k *call[Req, Res]) attempt(ctx context.Context, l *link, request *Req, can
 	if k.effect != reads {
 		id = k.id.String()
 	}
-	return k.method(l.server, withHeaders(ctx, l.session, id, cancel), request)
+	ctx, info := withCallInfo(ctx, l.session, id, cancel)
+	res, err := k.method(l.server, ctx, request)
+	if err == nil && !cancel {
+		k.kept = len(info.ResponseHeader()[wire.KeptHeader]) > 0
+	}
+	return res, err
 }
 
 // ask makes a call that needs nothing special.

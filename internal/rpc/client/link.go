@@ -62,6 +62,12 @@ func (c *Client) unreachable(last error) error {
 var errNoAnswer = errors.New("the broker does not answer")
 
 func withHeaders(ctx context.Context, session, call string, cancel bool) context.Context {
+	ctx, _ = withCallInfo(ctx, session, call, cancel)
+	return ctx
+}
+
+// withCallInfo is withHeaders for a caller that reads the response's headers.
+func withCallInfo(ctx context.Context, session, call string, cancel bool) (context.Context, connect.CallInfo) {
 	ctx, info := connect.NewClientContext(ctx)
 	header := info.RequestHeader()
 	header[wire.SessionHeader] = []string{session}
@@ -71,7 +77,7 @@ func withHeaders(ctx context.Context, session, call string, cancel bool) context
 	if cancel {
 		header[wire.CancelHeader] = []string{"1"}
 	}
-	return ctx
+	return ctx, info
 }
 
 // backoff returns the pause after so many failures in a row: none at first, and up to a quarter of a second.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -24,7 +25,7 @@ func (m *message) decodedBytes(of protoreflect.MessageDescriptor) (total int64) 
 		return 0
 	}
 	if of != nil {
-		return (&cursor{message: m}).fields(m.size, of)
+		return (&cursor{message: m}).fields(m.size, costsOf(of))
 	}
 	total = int64(m.size) // Base64 is unquoted before it is decoded.
 	for i := range m.chunks {
@@ -32,6 +33,43 @@ func (m *message) decodedBytes(of protoreflect.MessageDescriptor) (total int64) 
 		total += count('{')*objectBytes + count(':')*(entryBytes-itemBytes) + count(',')*itemBytes
 	}
 	return total
+}
+
+// costs says what decoding allocates for each field of a type, by number.
+type costs []fieldCost
+
+type fieldCost struct {
+	each, perByte int64
+	inner         costs // of a field that is a message
+}
+
+var knownCosts sync.Map // by descriptor
+
+// costsOf ends, since no type of the schemas holds itself.
+func costsOf(of protoreflect.MessageDescriptor) costs {
+	if known, ok := knownCosts.Load(of); ok {
+		return known.(costs)
+	}
+	var all costs
+	for i := range of.Fields().Len() {
+		f := of.Fields().Get(i)
+		for len(all) <= int(f.Number()) {
+			all = append(all, fieldCost{})
+		}
+		switch cost := &all[f.Number()]; {
+		case f.IsMap():
+			cost.each = entryBytes
+		case f.Message() != nil:
+			cost.each, cost.inner = objectBytes, costsOf(f.Message())
+		case !f.IsList():
+		case f.Kind() == protoreflect.StringKind || f.Kind() == protoreflect.BytesKind:
+			cost.each = itemBytes
+		default:
+			cost.each, cost.perByte = numberBytes, numberBytes
+		}
+	}
+	knownCosts.Store(of, all)
+	return all
 }
 
 // cursor walks a message in the binary format, without consuming it.
@@ -49,31 +87,25 @@ func (c *cursor) ReadByte() (byte, error) {
 	return b, nil
 }
 
-// fields returns the cost of the fields up to an end. It stops at a malformed one, as decoding will. No type of the
-// schemas holds itself, so the depth is bounded.
-func (c *cursor) fields(end int, of protoreflect.MessageDescriptor) (total int64) {
-	fields := of.Fields()
+// fields returns the cost of the fields up to an end. It stops at a malformed one, as decoding will.
+func (c *cursor) fields(end int, of costs) (total int64) {
 	for groups := 0; c.at < end; {
 		number, typ, size, ok := c.next(end)
 		if !ok {
 			break
 		}
 		valueEnd := c.at + size
-		switch f := fields.ByNumber(number); {
+		switch {
 		case typ == protowire.StartGroupType: // The schemas have none, so decoding skips all that is in it.
 			groups++
 		case typ == protowire.EndGroupType:
 			groups--
-		case f == nil || groups > 0:
-		case f.IsMap():
-			total += entryBytes
-		case f.Message() != nil:
-			total += objectBytes + c.fields(valueEnd, f.Message())
-		case !f.IsList():
-		case f.Kind() == protoreflect.StringKind || f.Kind() == protoreflect.BytesKind:
-			total += itemBytes
-		default:
-			total += numberBytes * int64(max(size, 1))
+		case groups == 0 && number > 0 && int(number) < len(of):
+			cost := &of[number]
+			total += cost.each + cost.perByte*int64(size)
+			if cost.inner != nil {
+				total += c.fields(valueEnd, cost.inner)
+			}
 		}
 		c.at = valueEnd
 	}

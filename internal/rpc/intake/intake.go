@@ -61,7 +61,7 @@ func (r Reader) Read(ctx context.Context, from io.Reader, size int64) (io.Reader
 	return m, r.Account.Charge(ctx, rest, r.Patience)
 }
 
-type chunk [32 << 10]byte
+type chunk [128 << 10]byte
 
 var chunks = sync.Pool{New: func() any { return new(chunk) }}
 

@@ -25,8 +25,8 @@ func TestAnyBytesComeOutAsTheyWentIn(t *testing.T) {
 	seed := rand.Uint64()
 	t.Log("seed", seed)
 	random := rand.New(rand.NewPCG(seed, 0))
-	for i := range 200 {
-		data := make([]byte, max(i%5*intake.SmallBytes+random.IntN(3)-1, 0))
+	for i := range 100 {
+		data := make([]byte, max(i%5*2*intake.SmallBytes+random.IntN(3)-1, 0))
 		for j := range data {
 			data[j] = byte(random.IntN(1 + i))
 		}

@@ -141,7 +141,7 @@ func (s *session) run(c *call, account *quota.Account, work func(context.Context
 		res.Header() // these make their maps on first use, and several requests may share the answer
 		res.Trailer()
 	}
-	if err != nil || !account.HoldsAnswer() {
+	if err != nil || account.AnswerBytes() == 0 {
 		account.Release()
 		c.res, c.err = res, err
 		return

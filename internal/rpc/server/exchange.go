@@ -145,7 +145,7 @@ func charged(ctx context.Context, account *quota.Account, req connect.AnyRequest
 	defer account.ReleaseRequest()
 	defer proto.Reset(req.Any().(proto.Message)) // Connect holds on to it while it writes the answer.
 	res, err := next(quota.With(ctx, account), req)
-	if err != nil || account.HoldsAnswer() {
+	if err != nil || account.AnswerBytes() > 0 {
 		return res, err
 	}
 	switch m := res.Any().(type) {

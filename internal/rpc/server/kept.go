@@ -8,10 +8,14 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/pocketmq/mq/internal/quota"
+	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
 // keepTime is how long a large answer waits for its client. That asks again after 30 s of silence.
 const keepTime = 45 * time.Second
+
+// promptBytes is the share of the budget from which a client is asked to confirm an answer before its next pulse.
+const promptBytes = 512 << 10
 
 // kept is a large answer that a session keeps in case it is asked for again. It holds its part of the budget until it
 // has been dropped and is no longer being written. One request at a time writes it, since each encodes its own copy.
@@ -26,6 +30,9 @@ type kept struct {
 }
 
 func keep(res connect.AnyResponse, account *quota.Account) *kept {
+	if account.AnswerBytes() > promptBytes {
+		res.Header().Set(wire.KeptHeader, "1")
+	}
 	k := &kept{turn: make(chan struct{}, 1), res: res, account: account}
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -1,15 +1,15 @@
 package server
 
 import (
-	"errors"
 	"bytes"
 	"context"
+	"errors"
 
 	"connectrpc.com/connect"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/rpc/wire"
 	"github.com/pocketmq/mq/internal/quota"
+	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
 // GetBacklog implements wire.BrokerHandler.

@@ -27,6 +27,8 @@ const (
 	ForwardedHeader = "Pocketmq-Forwarded"
 	// BusyHeader is one of a response. The server has had no memory for the request, which may be made again.
 	BusyHeader = "Pocketmq-Busy"
+	// KeptHeader is one of a response. The answer takes much of the server's memory until a Hello confirms it.
+	KeptHeader = "Pocketmq-Kept"
 )
 
 // A client renews its session once a Pulse, and the session outlasts its last request by so many Pulses.

@@ -31,9 +31,6 @@ const (
 // permanent has the errors that no further try can mend.
 var permanent = []error{storage.ErrCorrupt, storage.ErrForeign, storage.ErrClosed, errs.ErrInvalid}
 
-// Permanent reports whether a failure rules out any recovery.
-func Permanent(err error) bool { return isAny(err, permanent) }
-
 func isAny(err error, kinds []error) bool {
 	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
@@ -63,7 +60,7 @@ func NewRecovery(store storage.Store, owner string, log *slog.Logger) *Recovery 
 // It never gives up on a shortage of space, descriptors or memory, since that ends without a restart and no restart
 // would end it.
 func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) error {
-	if Permanent(cause) {
+	if isAny(cause, permanent) {
 		return r.giveUp(cause)
 	}
 	failed := time.Now()
@@ -98,7 +95,7 @@ func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) e
 			return nil
 		case isDone(stop):
 			return storage.ErrClosed
-		case Permanent(cause):
+		case isAny(cause, permanent):
 			return r.giveUp(cause)
 		case time.Since(reminded) >= reminder:
 			reminded, logged = time.Now(), true
@@ -163,7 +160,7 @@ func isDone(c <-chan struct{}) bool {
 
 // Refusal is the answer to a call while the owner recovers from a failure, or after one that is permanent.
 func Refusal(owner string, cause error) error {
-	if Permanent(cause) {
+	if isAny(cause, permanent) {
 		return Failure(owner, cause)
 	}
 	return fmt.Errorf("%w: %s is recovering from a failure of its store: %w", errs.ErrUnavailable, owner, cause)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -274,6 +275,33 @@ func TestAPullConsumerKeepsItsQueuesAndItsPlaceThroughAnOutage(t *testing.T) {
 		c.commit(first...)
 		require.Equal(t, []string{"c"}, c.rest())
 		require.Equal(t, []string{"b", "d"}, other.rest())
+	})
+}
+
+func TestAReadErrorMakesNoPollSkipAMessage(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r, want := newSimRig(t, mq.Options{MemoryBytes: 1 << 20}), kibibytes(2000)
+		r.declareTopic(mq.TopicConfig{Queues: 1})
+		r.send(want...)
+		r.restart()
+		log, c := r.captureLog(), r.puller(everything)
+		var failNext atomic.Bool
+		r.disk().Intercept(func(op simdisk.Op) error {
+			if !op.Changes() && strings.HasSuffix(op.Path, ".blob") && failNext.Swap(false) {
+				return op.Failure(syscall.EIO)
+			}
+			return nil
+		})
+		var got []string
+		for len(got) < len(want) {
+			failNext.Store(true)
+			got = append(got, polledBodies(must(c.Poll(t.Context(), &mq.PollOptions{Max: 500, Wait: time.Minute})))...)
+			failNext.Store(false)
+			pass(longestPause)
+			c.commitPolled()
+			require.Equal(t, want[len(got)-1], got[len(got)-1])
+		}
+		require.NotEmpty(t, log.lines("the broker has recovered"))
 	})
 }
 

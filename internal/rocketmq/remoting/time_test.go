@@ -16,6 +16,7 @@ import (
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/remoting"
+	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/memstore"
 )
 
@@ -27,9 +28,11 @@ type piped struct {
 	t      *testing.T
 }
 
-func inBubble(t *testing.T, test func(*testing.T, piped)) {
+func inBubble(t *testing.T, test func(*testing.T, piped)) { inBubbleOn(t, memstore.New(), nil, test) }
+
+func inBubbleOn(t *testing.T, store storage.Store, opts *mq.Options, test func(*testing.T, piped)) {
 	synctest.Test(t, func(t *testing.T) {
-		b, err := mq.OpenStore(memstore.New(), nil)
+		b, err := mq.OpenStore(store, opts)
 		require.NoError(t, err)
 		defer b.Close()
 		life, end := context.WithCancel(t.Context())

@@ -51,8 +51,10 @@ func simulatePressure(r *run) {
 	for life := 0; life < 2 && r.ok(); life++ {
 		m.liveUnderPressure(cause, life == 0)
 	}
-	m.finish(emptyDiskBytes + memoryBytes)
-	m.checkRoom(m.disk)
+	if r.ok() {
+		m.finish(emptyDiskBytes + memoryBytes)
+		m.checkRoom(m.disk)
+	}
 }
 
 func (m *machine) liveUnderPressure(cause outage, first bool) {

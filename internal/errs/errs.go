@@ -41,5 +41,20 @@ func During(pkg, op string, err error) error {
 	if errors.Is(err, storage.ErrForeign) && !errors.Is(err, ErrInvalid) {
 		err = fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
+	if errors.Is(err, ErrOutcomeUnknown) && errors.Is(err, ErrUnavailable) {
+		err = unknownOutcome{err}
+	}
 	return fmt.Errorf("%s: %s: %w", pkg, op, err)
 }
+
+// unknownOutcome matches all that its cause does but [ErrUnavailable], which would promise that nothing was written.
+// The last try of a call may have been refused, although an earlier one may have taken effect.
+type unknownOutcome struct{ cause error }
+
+func (u unknownOutcome) Error() string { return u.cause.Error() }
+
+func (u unknownOutcome) Is(target error) bool {
+	return !errors.Is(target, ErrUnavailable) && errors.Is(u.cause, target)
+}
+
+func (u unknownOutcome) As(target any) bool { return errors.As(u.cause, target) }

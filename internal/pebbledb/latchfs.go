@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -22,6 +23,10 @@ type latchFS struct {
 
 	removed  func() // called when a file has been removed
 	leftOver func() // called when a removal has to be tried again
+
+	// serving is set once Pebble is open, and closing is closed when that is about to end.
+	serving atomic.Bool
+	closing <-chan struct{}
 
 	mu      sync.Mutex
 	garbage []string // the files that could not be removed
@@ -92,11 +97,28 @@ func (l *latchFS) List(dir string) ([]string, error) {
 }
 
 func (l *latchFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
+	if strings.HasSuffix(name, ".sst") {
+		l.pauseIfFailed()
+	}
 	f, err := l.FS.Open(name, opts...)
 	if err != nil {
 		return nil, l.read(err)
 	}
 	return latchFile{f, l}, nil
+}
+
+// failedPause slows the work that Pebble does in the background of a store that has failed.
+const failedPause = 100 * time.Millisecond
+
+// pauseIfFailed keeps Pebble from taking a whole core. Its compactions and table statistics fail on a table that the latch
+// has kept from the disk, or that the disk will not read, and it tries them again at once until it is closed.
+func (l *latchFS) pauseIfFailed() {
+	if l.Err() != nil && l.serving.Load() {
+		select {
+		case <-time.After(failedPause):
+		case <-l.closing:
+		}
+	}
 }
 
 // read passes on the result of a read, and trips the latch if the disk is at fault.
@@ -154,6 +176,9 @@ func (f latchFile) Read(p []byte) (int, error) {
 
 func (f latchFile) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := f.File.ReadAt(p, offset)
+	if err != nil {
+		f.latch.pauseIfFailed()
+	}
 	return n, f.latch.read(err)
 }
 

@@ -51,7 +51,7 @@ func newDB(dir *Dir) *DB {
 		d.memtableBytes = min(d.memtableBytes, max(int64(usage.TotalBytes/48), minMemtableBytes))
 		d.reserve.size = 2*d.memtableBytes + d.memtableBytes/8
 	}
-	d.latch = &latchFS{FS: d.reserve, removed: d.refillReserve, leftOver: d.reclaimSoon}
+	d.latch = &latchFS{FS: d.reserve, removed: d.refillReserve, leftOver: d.reclaimSoon, closing: d.alive.Done()}
 	d.blobs = &blobFS{latchFS: d.latch}
 	d.wal = &walFS{FS: d.blobs, padBytes: d.memtableBytes / 32, closed: d.logClosed, creating: func() { d.latch.trip(d.updateMarker()) }}
 	d.compactions = &compactionFS{FS: d.wal, reserve: d.reserve, closing: d.alive.Done()}
@@ -97,6 +97,7 @@ func (d *DB) open(opts Options) error {
 		return errors.Join(err, db.Close())
 	}
 	d.db = db
+	d.latch.serving.Store(true)
 	d.reclaimSoon()
 	return nil
 }

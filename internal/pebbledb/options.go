@@ -79,6 +79,6 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 	}
 	// The default scheduler wakes ten times a second to see whether the limit on concurrent
 	// compactions has changed. Ours never does, and an idle store should cost nothing.
-	o.Experimental.CompactionScheduler = pauseAfterFailure(pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest(), d.latch)
+	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 	return o
 }

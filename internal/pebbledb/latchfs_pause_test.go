@@ -15,9 +15,11 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-func TestFailedStoreDoesNotRetryCompactionsWithoutAPause(t *testing.T) {
+func TestFailedStoreDoesNotRetryItsBackgroundWorkWithoutAPause(t *testing.T) {
 	const tooMany = 1000
-	for lastTable := range int64(16) {
+	for n := range int64(32) {
+		// Either no table can be opened, or the new ones stay empty.
+		lastTable, failsToOpen := n/2, n%2 == 0
 		synctest.Test(t, func(t *testing.T) {
 			disk := simdisk.New()
 			disk.MemoryBytes = 512 << 10
@@ -27,10 +29,10 @@ func TestFailedStoreDoesNotRetryCompactionsWithoutAPause(t *testing.T) {
 
 			var created, attempts atomic.Int64
 			disk.Intercept(func(op simdisk.Op) error {
-				if !op.Opens() || !strings.HasSuffix(op.Path, ".sst") {
+				if !strings.HasSuffix(op.Path, ".sst") {
 					return nil
 				}
-				if op.Changes() {
+				if op.Opens() && op.Changes() {
 					created.Add(1)
 				}
 				if created.Load() <= lastTable {
@@ -39,15 +41,18 @@ func TestFailedStoreDoesNotRetryCompactionsWithoutAPause(t *testing.T) {
 				if attempts.Add(1) > tooMany {
 					time.Sleep(time.Second) // or else virtual time would never move
 				}
-				return op.Failure(syscall.EMFILE)
+				if failsToOpen && op.Opens() || !op.Opens() && op.Changes() {
+					return op.Failure(syscall.EIO)
+				}
+				return nil
 			})
 			for i := 0; err == nil; i++ {
 				var b storage.Batch
 				b.Set(fmt.Append(nil, i%7), make([]byte, 8<<10))
 				err = store.Apply(&b, storage.Written)
 			}
-			require.ErrorIs(t, err, syscall.EMFILE)
-			time.Sleep(10 * time.Second)
+			require.ErrorIs(t, err, syscall.EIO)
+			time.Sleep(3 * time.Second)
 			require.Less(t, attempts.Load(), int64(tooMany), "after %d tables", lastTable)
 		})
 	}

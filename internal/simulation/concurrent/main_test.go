@@ -21,14 +21,11 @@ var (
 	fromFlag    = flag.Uint64("from", 1, "the first seed")
 	crashesFlag = flag.Int("crashes", 1500, "crash a single broker this many times")
 	faultsFlag  = flag.Int("cluster-faults", 16, "give clusters this many faults")
-	fillsFlag   = flag.Int("full-disks", 4, "fill this many small disks")
+	fillsFlag   = flag.Int("full-disks", 2, "fill this many small disks")
 	storeFlag   = flag.String("store", "", `use only this store: "memory" or "pebble"`)
 	shownFlag   = flag.Int("shown", 20, "how many faults a failure shows")
 	failsFlag   = flag.Int("failures", 1, "stop after this many seeds have failed")
-	pendingFlag = flag.String("pending", "batch,room", "the checks to leave out")
 )
-
-func enforced(check string) bool { return !slices.Contains(strings.Split(*pendingFlag, ","), check) }
 
 // TestMain keeps to one processor, on which goroutines take their turns in much the same order each time.
 func TestMain(m *testing.M) {
@@ -45,10 +42,7 @@ func TestCrashesAndPassingErrors(t *testing.T) {
 }
 
 func TestSmallDisk(t *testing.T) {
-	if !enforced("room") {
-		t.Skip("pending")
-	}
-	runSeeds(t, 3, func(sum *totals) bool { return sum.runs >= *fillsFlag }, simulatePressure)
+	runSeeds(t, 5, func(sum *totals) bool { return sum.runs >= *fillsFlag }, simulatePressure)
 }
 
 func TestClusterFaults(t *testing.T) {
@@ -56,9 +50,6 @@ func TestClusterFaults(t *testing.T) {
 }
 
 func TestClusterWithWrongDisks(t *testing.T) {
-	if !enforced("founding") {
-		t.Skip("pending")
-	}
 	runSeeds(t, 8, func(sum *totals) bool { return sum.runs >= 4+*faultsFlag/20 }, simulateWrongDisks)
 }
 

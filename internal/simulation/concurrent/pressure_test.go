@@ -25,7 +25,7 @@ const (
 	someRetried outage = "the push handler fails for most messages"
 )
 
-var outages = []outage{retrying, deadLetter, fallingDue, someRetried}
+var outages = []outage{fallingDue, retrying, deadLetter, someRetried}
 
 // simulatePressure has two processes fill a small disk until sends are refused. The first is closed and the second
 // crashes, and a third drains the broker. No write may ever fail for lack of room.

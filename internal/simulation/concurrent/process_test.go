@@ -102,7 +102,7 @@ func (p *process) diskStep() {
 func (p *process) commit(b *storage.Batch, apply func() error) error {
 	p.observe(func() {
 		p.totals.largestBatch = max(p.totals.largestBatch, b.Size())
-		if b.Size() > maxBatchBytes && enforced("batch") {
+		if b.Size() > maxBatchBytes {
 			p.failf("%s commits a batch of %d bytes, and the bound is %d", p.name, b.Size(), maxBatchBytes)
 		}
 	})
@@ -129,7 +129,8 @@ func (p *process) configure(wall *wallClock) (engine.Config, error) {
 }
 
 func (p *process) assemble(b backend.Backend, config engine.Config) {
-	p.broker = hooks.Assemble(bridge.Parts{Backend: batchCounter{b, p}, Clock: config.Clock, Logger: config.Logger})
+	broker := hooks.Assemble(bridge.Parts{Backend: batchCounter{b, p}, Clock: config.Clock, Logger: config.Logger})
+	p.with(func() { p.broker = broker })
 }
 
 // batchCounter counts the fetches in which a push worker gets more than one message.

@@ -22,8 +22,8 @@ type machine struct {
 	*run
 	disk  disk // under the ledger's lock while a process runs
 	clock *wallClock
-	// lastCrash is what ended the last process, or empty.
-	lastCrash crashKind
+	// killedOpen says that the last process was killed after it had opened its broker.
+	killedOpen bool
 }
 
 func newMachine(r *run, capacity int64) *machine {
@@ -56,7 +56,8 @@ func (m *machine) newProcess() *process {
 	kind := pick(m.plan, kill, powerCut, tornTail)
 	p.crash = func() {
 		p.observe(func() {
-			m.disk, m.lastCrash, p.dead = m.disk.image(kind, m.plan), kind, true
+			m.disk, p.dead = m.disk.image(kind, m.plan), true
+			m.killedOpen = kind == kill && p.broker != nil && m.troubledSince.IsZero()
 			m.logFault(p.name, string(kind))
 			m.totals.crashes[crashClass{m.store, m.options.Flush, kind}]++
 			m.crashed(kind)
@@ -86,7 +87,7 @@ func (m *machine) open(p *process, d disk) error {
 
 // start opens the broker, and reports whether the process lives.
 func (m *machine) start(p *process) bool {
-	m.lastCrash = ""
+	m.killedOpen = false
 	err := m.open(p, m.disk)
 	return p.observe(func() {
 		if err != nil {
@@ -119,7 +120,7 @@ func (m *machine) install() {
 
 // live runs one process, which as a rule crashes: at some step of its disk, or else when its time is up.
 func (m *machine) live(stepsClock bool) {
-	if m.store == onPebble && m.lastCrash == kill && !m.async && m.plan.oneIn(4) {
+	if m.store == onPebble && m.killedOpen && !m.async && m.plan.oneIn(4) {
 		m.loseLogs()
 	}
 	p := m.newProcess()

@@ -25,7 +25,7 @@ func TestCompactionWaitsForRoom(t *testing.T) {
 				load(t, s, 0, c.values, c.size)
 				require.NoError(t, s.Compact(t.Context(), key(0), key(c.values)))
 				before := stored(disk)
-				disk.SetCapacity(disk.Used() + int64(c.room))
+				disk.SetCapacity(disk.Size("") + int64(c.room))
 
 				var b storage.Batch
 				for i := 0; i < c.values; i += 100 {

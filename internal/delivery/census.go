@@ -144,7 +144,11 @@ func (s *State) countRipe() (more bool) {
 	var to wake
 	count := func() {
 		n, to = 0, end
-		s.journal.Scan(s.dueKey(from.due, from.ref), s.dueKey(end.due, 0), func(key, _ []byte) bool {
+		// The range must not end at the present, or what has been loaded for it would never cover the next try.
+		s.journal.Scan(s.dueKey(from.due, from.ref), s.dueKey(unclaimed, 0), func(key, _ []byte) bool {
+			if !wakeOf(key).before(end) {
+				return false
+			}
 			if n == scanStep {
 				to = wakeOf(key)
 				return false

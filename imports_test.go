@@ -34,7 +34,7 @@ var layers = [][]string{
 	{"internal/rpc/...", "internal/guard", "internal/conns"},
 	{"mq"},
 	{"dedup", "dedup/sqldedup"},
-	{"internal/bridge", "internal/relay", "internal/strict", "internal/verify", "internal/backup"},
+	{"internal/bridge", "internal/relay", "internal/strict", "internal/verify", "internal/backup", "internal/salvage"},
 	{"internal/engine"},
 	{"internal/quota"},
 	{"internal/backend"},

@@ -3,27 +3,47 @@ package backup
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
 	"log/slog"
 
+	"github.com/pocketmq/mq/internal/audit"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
 
-const (
-	memoryBytes = 32 << 20
-	batchBytes  = 1 << 20
-)
+const memoryBytes = 32 << 20
 
 // Write stores a snapshot in dir, which must be missing or empty. If it fails, it removes what it has written.
 func Write(dir string, snapshot iter.Seq2[storage.Op, error], log *slog.Logger) error {
+	return Create(dir, log, func(store storage.Store) (format []byte, _ error) {
+		e := audit.Editor{Store: store}
+		for op, err := range snapshot {
+			if err := cmp.Or(err, e.Err()); err != nil {
+				return nil, err
+			}
+			if bytes.Equal(op.Key, keys.Format) {
+				format = bytes.Clone(op.Value)
+			} else {
+				e.Set(op.Key, op.Value)
+			}
+		}
+		if format == nil {
+			return nil, fmt.Errorf("%w: the format version is missing", errs.ErrCorrupt)
+		}
+		return format, e.Flush()
+	})
+}
+
+// Create is Write for a function that fills the store with all but the format version, which it returns.
+func Create(dir string, log *slog.Logger, fill func(storage.Store) (format []byte, err error)) error {
 	undo, err := claimDir(dir)
 	if err == nil {
-		err = fill(dir, snapshot, log)
+		err = create(dir, log, fill)
 	}
 	if err != nil {
 		return errors.Join(err, undo())
@@ -31,7 +51,7 @@ func Write(dir string, snapshot iter.Seq2[storage.Op, error], log *slog.Logger) 
 	return nil
 }
 
-func fill(dir string, snapshot iter.Seq2[storage.Op, error], log *slog.Logger) (err error) {
+func create(dir string, log *slog.Logger, fill func(storage.Store) ([]byte, error)) (err error) {
 	store, err := pebblestore.Open(dir, &pebblestore.Options{MemoryBytes: memoryBytes, Logger: log})
 	if err != nil {
 		return err
@@ -45,26 +65,11 @@ func fill(dir string, snapshot iter.Seq2[storage.Op, error], log *slog.Logger) (
 	if err := store.Apply(&batch, storage.Synced); err != nil {
 		return err
 	}
+	format, err := fill(store)
+	if err != nil {
+		return err
+	}
 	batch.Reset()
-	var format []byte
-	for op, err := range snapshot {
-		if err != nil {
-			return err
-		}
-		if bytes.Equal(op.Key, keys.Format) {
-			format = bytes.Clone(op.Value)
-			continue
-		}
-		if batch.Set(bytes.Clone(op.Key), bytes.Clone(op.Value)); batch.Size() >= batchBytes {
-			if err := store.Apply(&batch, storage.Buffered); err != nil {
-				return err
-			}
-			batch.Reset()
-		}
-	}
-	if format == nil {
-		return fmt.Errorf("%w: the format version is missing", errs.ErrCorrupt)
-	}
 	batch.Set(keys.Format, format)
 	return store.Apply(&batch, storage.Synced)
 }

@@ -93,7 +93,7 @@ Each command works on a broker's directory (--dir) or on a running broker (--add
 	section("Run and configure", a.serveCommand(), a.topicsCommand(), a.groupsCommand(), a.clusterCommand())
 	section("Send and receive", a.sendCommand(), a.consumeCommand(), a.exportCommand())
 	section("Look", a.statsCommand(), a.tailCommand(), a.findCommand(), a.traceCommand())
-	section("Repair and protect", a.resetCommand(), a.deadCommand(), a.txCommand(), a.backupCommand(), a.verifyCommand())
+	section("Repair and protect", a.resetCommand(), a.deadCommand(), a.txCommand(), a.backupCommand(), a.verifyCommand(), a.salvageCommand())
 	root.AddCommand(a.versionCommand())
 	widenSwitches(root)
 	return root

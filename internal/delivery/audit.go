@@ -14,8 +14,9 @@ import (
 type Audit struct {
 	stored      State // only what the progress record holds
 	hasProgress bool
-	pending     []int64 // by queue
-	end         uint64  // the unfinished messages have lower sequence numbers
+	visitRef    func(Ref) // may be nil; it is called for each unfinished message
+	pending     []int64   // by queue
+	end         uint64    // the unfinished messages have lower sequence numbers
 
 	retrying, held, unclaimed int64
 	cold, due                 audit.Sum[wake]
@@ -76,6 +77,9 @@ func (a *Audit) count(ref Ref) {
 		a.pending = append(a.pending, 0)
 	}
 	a.pending[ref.queue()]++
+	if a.visitRef != nil {
+		a.visitRef(ref)
+	}
 	a.end = max(a.end, ref.Seq()+1)
 }
 

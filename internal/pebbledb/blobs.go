@@ -2,8 +2,10 @@ package pebbledb
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -109,23 +111,61 @@ func checkFooter(f vfs.File) error {
 	return err
 }
 
+// blobIndex says where the blocks of a blob file lie.
+type blobIndex struct {
+	blocks []block.Handle
+	// moved is set in a file that has been rewritten. For each block of the original, it has the block that now holds its
+	// values in the low half, and where they begin there in the high half.
+	moved []uint64
+}
+
+// readIndex decodes the index itself, since Pebble does not export that. Its layout is part of pebbleFormat.
+func readIndex(r *blob.FileReader) (index blobIndex, err error) {
+	buffer, err := r.ReadIndexBlock(context.Background(), block.NoReadEnv, nil)
+	if err != nil {
+		return index, err
+	}
+	defer buffer.Release()
+	const headerSize, movedColumn, offsetsColumn = 4, 0, 1
+	var columns colblk.BlockDecoder
+	columns.Init(buffer.BlockData(), headerSize)
+	offsets := colblk.DecodeColumn(&columns, offsetsColumn, columns.Rows()+1, colblk.DataTypeUint, colblk.DecodeUnsafeUints)
+	for i := range columns.Rows() {
+		index.blocks = append(index.blocks, block.Handle{Offset: offsets.At(i), Length: offsets.At(i+1) - offsets.At(i) - block.TrailerLen})
+	}
+	count := int(binary.LittleEndian.Uint32(buffer.BlockData()))
+	moved := colblk.DecodeColumn(&columns, movedColumn, count, colblk.DataTypeUint, colblk.DecodeUnsafeUints)
+	for i := range count {
+		index.moved = append(index.moved, moved.At(i))
+	}
+	return index, nil
+}
+
+// locate returns the block that a handle's number stands for, and the row at which its values begin.
+func (x blobIndex) locate(number int) (at block.Handle, first int, ok bool) {
+	physical := uint64(number)
+	if len(x.moved) > 0 {
+		if number >= len(x.moved) {
+			return at, 0, false
+		}
+		physical, first = x.moved[number]&math.MaxUint32, int(x.moved[number]>>32)
+	}
+	if physical >= uint64(len(x.blocks)) {
+		return at, 0, false
+	}
+	return x.blocks[physical], first, true
+}
+
 func checkBlocks(f vfs.File) error {
 	r, err := readerOf(f)
 	if err != nil {
 		return err
 	}
-	index, err := r.ReadIndexBlock(context.Background(), block.NoReadEnv, nil)
+	index, err := readIndex(r)
 	if err != nil {
 		return err
 	}
-	defer index.Release()
-	// Pebble does not export the index's decoder. Its layout is part of the format that pebbleOptions pins.
-	const headerSize, offsetsColumn = 4, 1
-	var columns colblk.BlockDecoder
-	columns.Init(index.BlockData(), headerSize)
-	offsets := colblk.DecodeColumn(&columns, offsetsColumn, columns.Rows()+1, colblk.DataTypeUint, colblk.DecodeUnsafeUints)
-	for i := range columns.Rows() {
-		at := block.Handle{Offset: offsets.At(i), Length: offsets.At(i+1) - offsets.At(i) - block.TrailerLen}
+	for _, at := range index.blocks {
 		values, err := r.ReadValueBlock(context.Background(), block.NoReadEnv, nil, at)
 		if err != nil {
 			return err

@@ -11,6 +11,9 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
+// pebbleFormat is named, so that upgrading Pebble cannot change the format.
+const pebbleFormat = pebble.FormatValueSeparation
+
 // Options has those fields of pebblestore.Options that concern an open store.
 type Options struct {
 	MemoryBytes int64
@@ -29,11 +32,10 @@ func (o Options) memtableBytes() int64 { return min(o.memory()/14, 256<<20) }
 // ranges, beside a few small keys that change all the time.
 func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 	o := &pebble.Options{
-		FS:     d.compactions,
-		Logger: logger{opts.logger(), d.latch},
-		Merger: historyMerger,
-		// Named, so that upgrading Pebble cannot change the format.
-		FormatMajorVersion: pebble.FormatValueSeparation,
+		FS:                 d.compactions,
+		Logger:             logger{opts.logger(), d.latch},
+		Merger:             historyMerger,
+		FormatMajorVersion: pebbleFormat,
 
 		// Pebble counts the memtables against the cache. The rest of the budget covers batches, the buffers of
 		// flushes and compactions, and glibc, whose arenas hold up to four times the cached blocks.

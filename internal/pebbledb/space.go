@@ -37,7 +37,7 @@ func (d *DB) makeRoomToOpen(inUse map[string]bool) {
 	d.reserve.release(writingReserve, &d.reserve.writing)
 	names, _ := d.latch.List(d.dir) // errors go to the latch
 	for _, name := range names {
-		if strings.HasPrefix(name, "MANIFEST-") { // A power cut must not bring back a version that uses those files.
+		if strings.HasPrefix(name, manifestPrefix) { // A power cut must not bring back a version that uses those files.
 			f, _ := d.latch.OpenReadWrite(d.latch.PathJoin(d.dir, name), vfs.WriteCategoryUnspecified)
 			_, _ = f.Sync(), f.Close()
 		}

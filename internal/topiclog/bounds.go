@@ -44,18 +44,20 @@ type bounds struct {
 	commits     []mark // see thin.go
 }
 
-func (l *Log) saveBounds() {
-	w := l.start.appendTo(nil).Int(l.kept.count).Int(l.kept.bytes).Uint(l.erasedTo).Int(l.erasedBytes).Int(l.dropped)
-	w = w.Uint(l.review).Uint(uint64(len(l.marks)))
-	for _, m := range l.marks {
+func (l *Log) saveBounds() { l.journal.Set(keys.In(l.id, keys.Bounds), l.bounds.encode()) }
+
+func (b *bounds) encode() []byte {
+	w := b.start.appendTo(nil).Int(b.kept.count).Int(b.kept.bytes).Uint(b.erasedTo).Int(b.erasedBytes).Int(b.dropped)
+	w = w.Uint(b.review).Uint(uint64(len(b.marks)))
+	for _, m := range b.marks {
 		w = w.Uint(m.seq).Int(m.at)
 	}
-	w = w.Int(l.holes.count).Int(l.holes.bytes).Uint(l.sparseEnd).Int(l.notes).Uint(l.asideEnd).Uint(l.untidy)
-	w = w.Uint(uint64(len(l.commits)))
-	for _, m := range l.commits {
+	w = w.Int(b.holes.count).Int(b.holes.bytes).Uint(b.sparseEnd).Int(b.notes).Uint(b.asideEnd).Uint(b.untidy)
+	w = w.Uint(uint64(len(b.commits)))
+	for _, m := range b.commits {
 		w = w.Uint(m.seq).Int(m.at).Ints(m.offsets)
 	}
-	l.journal.Set(keys.In(l.id, keys.Bounds), w)
+	return w
 }
 
 func (l *Log) loadBounds() {

@@ -128,7 +128,8 @@ func (r *run) stepClock(who string, c *wallClock) {
 	const day = 24 * time.Hour
 	var by time.Duration
 	if c.wrongBy.Load() == 0 {
-		by = pick[time.Duration](r.plan, -1, 1) * pick(r.plan, 300*time.Millisecond, 5*time.Second, 10*time.Minute, 5*time.Hour, 400*day)
+		by = pick(r.plan, 300*time.Millisecond, 5*time.Second, 10*time.Minute, 5*time.Hour, 400*day)
+		by = pick(r.plan, by, -by)
 	}
 	r.with(func() {
 		r.clockWrong = true

@@ -21,6 +21,7 @@ type probes struct {
 	lenient bool // It may be out of date, so what it finds wrong is no corruption.
 	excused int  // how many may read the store, since a Load has given up
 	misses  int  // of the running one
+	rounds  int  // that a Load has taken so far
 
 	failed []func()
 	wanted []request
@@ -66,6 +67,10 @@ func (j *Journal) Misses() int { return j.probes.misses }
 // it has, so that a step finds what its probe has found.
 func (j *Journal) Loading() bool { return j.probes.active || len(j.held) > 0 }
 
+// Repeating reports whether a Load has taken several rounds. Its probes must then read through the journal alone, since
+// only that keeps what they find from one round to the next.
+func (j *Journal) Repeating() bool { return j.probes.rounds > 1 }
+
 // Missed reports whether a probe has failed in this critical section.
 func (j *Journal) Missed() bool { return len(j.probes.failed) > 0 }
 
@@ -92,7 +97,7 @@ func isClosed(done <-chan struct{}) bool {
 
 // EndSection must be called before the owner lets go of the lock, unless it never probes.
 func (j *Journal) EndSection() {
-	if len(j.probes.failed)+len(j.held)+j.probes.excused > 0 {
+	if len(j.probes.failed)+len(j.held)+j.probes.rounds > 0 {
 		j.windows.release(j.held)
 		j.probes, j.held = probes{}, nil
 	}
@@ -108,9 +113,9 @@ func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) 
 		_ = first.Wait(ctx) // The caller looks for both failures.
 		lock()
 	}
-	excused := 0
-	for round := 0; ctx.Err() == nil && j.err == nil && !j.closing; round++ {
-		j.probes = probes{}
+	excused, round := 0, 0
+	for ; ctx.Err() == nil && j.err == nil && !j.closing; round++ {
+		j.probes = probes{rounds: round}
 		for _, read := range reads {
 			j.Want(read)
 		}
@@ -122,7 +127,7 @@ func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) 
 			excused = len(reads)
 			break
 		}
-		opened, waits := j.fetch(j.probes.wanted, room)
+		opened, waits := j.fetch(j.probes.wanted, round, room)
 		held, waits = append(held, opened...), append(waits, j.probes.waits...)
 		unlock()
 		awaitAll(ctx, waits)
@@ -131,7 +136,7 @@ func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) 
 	for _, w := range held {
 		w.used = false
 	}
-	j.probes, j.held = probes{excused: excused}, held
+	j.probes, j.held = probes{excused: excused, rounds: round}, held
 }
 
 // takeUsed takes over the windows that this critical section has read, since a step that is repeated needs them again.
@@ -157,12 +162,15 @@ func awaitAll(ctx context.Context, waits []<-chan struct{}) {
 }
 
 // fetch starts filling a window for each request, unless another caller has. It stops after about room bytes.
-func (j *Journal) fetch(requests []request, room int) (held []*window, waits []<-chan struct{}) {
+func (j *Journal) fetch(requests []request, round, room int) (held []*window, waits []<-chan struct{}) {
 	var mine []*window
 	done := make(chan struct{})
 	for _, r := range requests {
 		w := j.windows.filling(r)
 		if w == nil {
+			if r.keep { // A probe that comes back for more values is reading a long run of them.
+				r.bytes = max(r.bytes, min(r.bytes<<min(round, 8), 1<<20))
+			}
 			w = j.windows.open(r, done)
 			mine = append(mine, w)
 		}

@@ -39,8 +39,10 @@ func TestReadsAgreeWithAMap(t *testing.T) {
 							synctest.Wait()
 						default:
 						}
-					case 3, 4:
+					case 3:
 						r.do(func(j *journal.Journal) { m.check(t, j) })
+					case 4:
+						m.checkLoaded(t, r)
 					default:
 						r.do(m.change)
 					}
@@ -66,7 +68,7 @@ func (m model) bounds() (start, end string) {
 func (m model) change(j *journal.Journal) {
 	switch key, choice := m.key(), m.IntN(10); {
 	case choice < 7:
-		m.values[key] = fmt.Sprint(m.Uint32())
+		m.values[key] = fmt.Sprintf("%0*d", m.IntN(2)*m.IntN(6000), m.Uint32()) // Some fill a window.
 		j.Set([]byte(key), []byte(m.values[key]))
 	case choice < 9:
 		delete(m.values, key)
@@ -113,4 +115,53 @@ func (m model) check(t *testing.T, j *journal.Journal) {
 	expect(want)
 	j.ScanPrefix(keys.Key(key[:1]), visit)
 	expect(m.between(key[:1], key[:1]+"z"))
+}
+
+// checkLoaded loads some reads while changes are made and committed. They must then be right, and need no store.
+func (m model) checkLoaded(t *testing.T, r *rig) {
+	key := m.key()
+	start, end := m.bounds()
+	var value []byte
+	var forward, backward []string
+	into := func(pairs *[]string) func(key, value []byte) bool {
+		*pairs = nil
+		return func(key, value []byte) bool {
+			*pairs = append(*pairs, string(key)+"="+string(value))
+			return true
+		}
+	}
+	j := r.journal
+	read := func() {
+		value, _ = j.Get([]byte(key))
+		j.Scan([]byte(start), []byte(end), into(&forward))
+		j.ScanBack([]byte(start), []byte(end), into(&backward))
+	}
+	unlock := func() {
+		j.EndSection()
+		r.Unlock()
+	}
+	lock := func() {
+		for range m.IntN(4) {
+			r.do(func(j *journal.Journal) {
+				m.change(j)
+				j.Confirm()
+			})
+			select {
+			case r.gate <- struct{}{}:
+				synctest.Wait()
+			default:
+			}
+		}
+		r.Lock()
+	}
+	r.Lock()
+	defer unlock()
+	if !j.InMemory(read) {
+		j.Load(t.Context(), nil, lock, unlock)
+		require.True(t, j.InMemory(read))
+	}
+	slices.Reverse(backward)
+	require.Equal(t, m.values[key], string(value))
+	require.Equal(t, m.between(start, end), forward)
+	require.Equal(t, forward, backward)
 }

@@ -91,7 +91,7 @@ func (l *Log) prefetch(from uint64, bytes int64) {
 func (l *Log) claim(seq uint64) run {
 	c := l.cache
 	i := slices.IndexFunc(c.prefetches, func(p *prefetch) bool { return p.log == l && p.from == seq })
-	if i < 0 || !l.journal.Await(c.prefetches[i].done) {
+	if i < 0 || l.journal.Repeating() || !l.journal.Await(c.prefetches[i].done) {
 		return run{}
 	}
 	p := c.prefetches[i]

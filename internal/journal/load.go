@@ -108,6 +108,7 @@ func (j *Journal) EndSection() {
 func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) {
 	reads := j.probes.failed
 	held := j.takeUsed()
+	limit := sizeOf(held) + maxLoadBytes
 	if first != nil {
 		unlock()
 		_ = first.Wait(ctx) // The caller looks for both failures.
@@ -119,7 +120,7 @@ func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) 
 		for _, read := range reads {
 			j.Want(read)
 		}
-		room := maxLoadBytes - sizeOf(held)
+		room := limit - sizeOf(held)
 		if !j.Missed() {
 			break
 		}

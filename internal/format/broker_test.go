@@ -43,7 +43,7 @@ type scene struct {
 var scenes = []scene{
 	fields, routing, foreign, configuration, filters, delayed, half, sendMarks,
 	leased, blocked, held, dead, groupMarks, traced, crashed, pulled, broadcast, paused, aside,
-	discarded, replayed, refiltered, rolling, failing, absent, broadcastOnly,
+	discarded, replayed, refiltered, rolling, failing, absent, broadcastOnly, thinned,
 }
 
 func scenesOf(version int) []scene {
@@ -53,7 +53,7 @@ func scenesOf(version int) []scene {
 // counts is what Verify finds in the broker of each version, once it is open.
 var counts = map[int]mq.Verification{
 	1: {Topics: 27, ConsumerGroups: 19, Subscriptions: 23, PendingTxs: 2, Messages: 57, Delayed: 2, Half: 3, Unfinished: 17, Marks: 8},
-	2: {Topics: 36, ConsumerGroups: 26, Subscriptions: 29, PendingTxs: 2, Messages: 72, Delayed: 2, Half: 3, Unfinished: 21, Marks: 8},
+	2: {Topics: 37, ConsumerGroups: 27, Subscriptions: 30, PendingTxs: 2, Messages: 76, Delayed: 2, Half: 3, Unfinished: 21, Marks: 8},
 }
 
 func (r *rig) play(version int, step func(scene) func(*rig)) {
@@ -77,7 +77,7 @@ func writeBroker(t *testing.T) fs.FS {
 		})
 	}
 	run(0, secondRun, func(s scene) func(*rig) { return s.first })
-	run(secondRun, secondRun+20*time.Second, func(s scene) func(*rig) { return s.second }) // a range delete is flushed after 30 s
+	run(secondRun, secondRun+10*time.Second, func(s scene) func(*rig) { return s.second }) // a delete is flushed after 15 s
 	notes, err := json.MarshalIndent(k, "", "\t")
 	require.NoError(t, err)
 	files[keptFile] = &fstest.MapFile{Data: notes, Mode: 0o644}

@@ -229,7 +229,7 @@ var paused = scene{
 	drains: map[string][]string{"pausing paused": {"paused"}},
 }
 
-// Retention has trimmed the log, and moved two unfinished messages aside. One of them has been finished since.
+// Retention has trimmed the log, and kept two unfinished messages. One of them has been finished since.
 var aside = scene{
 	first: func(r *rig) {
 		r.topic("trimmed", mq.TopicConfig{Queues: 1, Retention: 30 * time.Minute})

@@ -66,8 +66,9 @@ func definedKinds(t *testing.T) map[string]string {
 
 func TestFixturesHaveEveryKindOfKey(t *testing.T) {
 	found := map[string]bool{}
-	for _, name := range []string{"broker", "node"} {
-		for key := range contents(t, load(t, engine.FormatVersion, name)) {
+	// Only version 1 has written keys.Aside.
+	for _, files := range []fs.FS{load(t, engine.FormatVersion, "broker"), load(t, engine.FormatVersion, "node"), load(t, 1, "broker")} {
+		for key := range contents(t, files) {
 			if _, table, _, ok := keys.Split([]byte(key)); ok {
 				found["table "+string(rune(table))] = true
 				continue

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"fmt"
 	"context"
 	"testing/synctest"
 
@@ -136,4 +137,21 @@ var broadcastOnly = scene{
 		r.send(mq.Message{Topic: "announced"}, "unheard")
 	},
 	drained: func(r *rig) { require.Equal(r, []string{"unheard"}, bodies(r, r.Browse(r.ctx, "announced", nil))) },
+}
+
+// Two purges have left a chunk with stubs, and then a note.
+var thinned = scene{
+	since: 2,
+	first: func(r *rig) {
+		var batch []mq.Message
+		for i, tag := range []string{"keep", "stub", "stub", "stub", "keep", "note", "keep", "keep"} {
+			batch = append(batch, mq.Message{Topic: "thinned", Tag: tag, Body: []byte(fmt.Sprint("thinned ", i))})
+		}
+		r.subscribe("thinning", from("thinned"))
+		must(r.NewProducer(nil).SendBatch(r.ctx, batch))(r)
+		for _, tag := range []string{"stub", "note"} {
+			must(r.Purge(r.ctx, "thinned", &mq.PurgeOptions{Filter: mq.Tags(tag)}))(r)
+		}
+	},
+	drains: map[string][]string{"thinning thinned": {"thinned 0", "thinned 4", "thinned 6", "thinned 7"}},
 }

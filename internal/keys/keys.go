@@ -44,8 +44,8 @@ type Table byte
 const (
 	Bounds     Table = 'b' // where the log starts, and its retention marks
 	Chunks     Table = 'm' // last sequence number: messages
-	Aside      Table = 'a' // sequence number: a message kept when its neighbours were trimmed
-	Holes      Table = 'e' // sequence number: the size of a message removed from the middle
+	Aside      Table = 'a' // sequence number: a message that format 1 kept when its neighbours were trimmed
+	Holes      Table = 'e' // sequence number: the size of a message that is removed, but still in its chunk
 	Late       Table = 'f' // sequence number: when a straggler was finished
 	ByID       Table = 'i' // message ID, sequence number
 	ByKey      Table = 'k' // message key, sequence number

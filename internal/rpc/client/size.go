@@ -6,15 +6,20 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/pocketmq/mq/internal/rpc/intake"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
 var errStatusTooLarge = errors.New("HTTP status 413")
 
-// sized turns the status 413 into an error that can be told from others, which Connect's cannot.
+// sized turns the status 413 into an error that can be told from others, which Connect's cannot. It also marks the
+// requests that may have to wait for the server's memory.
 type sized struct{ connect.HTTPClient }
 
 func (s sized) Do(r *http.Request) (*http.Response, error) {
+	if r.ContentLength > intake.SmallBytes {
+		r.Header.Set(wire.BusyHeader, "1")
+	}
 	res, err := s.HTTPClient.Do(r)
 	if err == nil && res.StatusCode == http.StatusRequestEntityTooLarge {
 		res.Body.Close()

@@ -88,10 +88,10 @@ func readerFor(r *http.Request, account *quota.Account, isJSON bool) intake.Read
 	}
 	switch {
 	case r.Header.Get(wire.SessionHeader) == "":
-	case r.ProtoMajor == 1:
-		reader.Patience = patience
-	default:
+	case r.ProtoMajor > 1:
 		reader.Patience = sharedPatience
+	case r.Header.Get(wire.BusyHeader) != "": // Any other client is better off keeping its turn.
+		reader.Patience = patience
 	}
 	return reader
 }

@@ -25,7 +25,8 @@ const (
 	StaleHeader   = "Pocketmq-Stale"
 	// ForwardedHeader is added by a member of a cluster that passes a request on.
 	ForwardedHeader = "Pocketmq-Forwarded"
-	// BusyHeader is one of a response. The server has had no memory for the request, which may be made again.
+	// BusyHeader in a response says that the server has had no memory for the request, which may be made again. In a
+	// request it says that the client will do so for as long as it takes.
 	BusyHeader = "Pocketmq-Busy"
 	// KeptHeader is one of a response. The answer takes much of the server's memory until a Hello confirms it.
 	KeptHeader = "Pocketmq-Kept"

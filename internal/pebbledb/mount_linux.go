@@ -20,6 +20,6 @@ func mountID(dir string) uint64 {
 		return 0
 	}
 	hash := fnv.New64a()
-	_, _ = fmt.Fprintln(hash, boot, stat.Mnt_id, stat.Dev_major, stat.Dev_minor, stat.Ino)
+	_, _ = fmt.Fprintln(hash, string(boot), stat.Mnt_id, stat.Dev_major, stat.Dev_minor, stat.Ino)
 	return hash.Sum64()
 }

@@ -87,7 +87,7 @@ func build(t *testing.T) fstest.MapFS {
 		must(b.DeclareConsumerGroup(ctx, "billing", &mq.ConsumerGroupConfig{Backoff: []time.Duration{time.Nanosecond}}))
 		for _, topic := range topics {
 			c := must(b.NewSimpleConsumer(ctx, "billing", mq.Subscription{Topic: topic}, nil))
-			for n := 0; n < acked; n++ {
+			for range acked {
 				require.NoError(t, c.Ack(ctx, must(c.Receive(ctx, &mq.ReceiveOptions{Max: 1}))...))
 			}
 			for _, d := range must(c.Receive(ctx, &mq.ReceiveOptions{Max: 3})) {

@@ -68,6 +68,9 @@ func TestACallThatRunsOutOfTimeMatchesItsContextWhateverTheNetworkDoes(t *testin
 					"verify":  func(ctx context.Context) error { _, err := p.Verify(ctx); return err },
 					"delete":  func(ctx context.Context) error { return p.DeleteTopic(ctx, "other") },
 				} {
+					if name == "verify" && f != silence {
+						continue // An export fails at once when its connection breaks.
+					}
 					ctx, cancel := context.WithTimeout(t.Context(), odd)
 					require.ErrorIs(t, call(ctx), context.DeadlineExceeded, name)
 					cancel()

@@ -244,8 +244,8 @@ func TestASlowReaderGetsAnAnswerLargerThanTheBudget(t *testing.T) {
 		res, err := http.ReadResponse(bufio.NewReader(w.begin("Receive", request, len(request))), nil)
 		require.NoError(t, err)
 		defer res.Body.Close()
-		var total int64
-		for n := int64(0); err == nil; total += n {
+		var total, n int64
+		for ; err == nil; total += n {
 			time.Sleep(time.Second)
 			n, err = io.CopyN(io.Discard, res.Body, 64<<10)
 		}

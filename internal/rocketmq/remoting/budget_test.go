@@ -76,6 +76,6 @@ func TestAPullWaitsForMemory(t *testing.T) {
 		require.NoError(t, other.Admit(1, 1<<30))
 		time.AfterFunc(5*time.Second, other.Release)
 		pull := fields{"consumerGroup": "billing", "topic": "orders", "queueId": "0", "queueOffset": "0", "maxMsgNums": "32"}
-		require.Equal(t, 5*time.Second, timed(func() { require.Contains(t, string(p.expect(0, 11, pull, "").body), tight) }))
+		require.Equal(t, 5*time.Second, timed(func() { require.Contains(t, p.expect(0, 11, pull, "").body, tight) }))
 	})
 }

@@ -42,7 +42,7 @@ func TestAClientGoesOnAfterAnOutageOfTheBroker(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		p.expect(0, 10, toOrders, "after")
 		require.Equal(t, []string{"one"}, p.members())
-		pulled := string(p.expect(0, 11, pullFrom(0), "").body)
+		pulled := p.expect(0, 11, pullFrom(0), "").body
 		require.Contains(t, pulled, "before")
 		require.Contains(t, pulled, "after")
 	})

@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"time"
@@ -29,8 +30,9 @@ const (
 )
 
 var (
-	scale = flag.Float64("scale", 1, "multiplies the number of messages and topics")
-	only  = flag.String("case", "", "run only the cases whose names contain this")
+	scale   = flag.Float64("scale", 1, "multiplies the number of messages and topics")
+	only    = flag.String("case", "", "run only the cases whose names contain this")
+	profile = flag.String("cpuprofile", "", "write a profile of the last case to this file")
 )
 
 func main() {
@@ -44,7 +46,7 @@ func main() {
 	var failures error
 	for _, c := range chosen {
 		if err := c.measure(context.Background()); err != nil {
-			failures = errors.Join(failures, fmt.Errorf("%s: %w", c.name, err))
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", fmt.Sprintf(c.name, c.size()), err))
 		}
 	}
 	if failures != nil {
@@ -60,6 +62,8 @@ func withBroker(dir string, use func(*mq.Broker) error) error {
 	return errors.Join(use(b), b.Close())
 }
 
+func (c stallCase) size() int { return max(int(float64(c.count)**scale), 2) }
+
 // measure reopens the broker between the two parts of a case, so that its caches are empty.
 func (c stallCase) measure(ctx context.Context) error {
 	dir, err := os.MkdirTemp("", "pocketmq-stall")
@@ -67,7 +71,7 @@ func (c stallCase) measure(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	n := max(int(float64(c.count)**scale), 2)
+	n := c.size()
 	if err := withBroker(dir, func(b *mq.Broker) error { return c.prepare(ctx, b, n) }); err != nil {
 		return err
 	}
@@ -75,6 +79,17 @@ func (c stallCase) measure(ctx context.Context) error {
 		debug.FreeOSMemory()
 		if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil { // This resets the peak.
 			return err
+		}
+		if *profile != "" {
+			f, err := os.Create(*profile)
+			if err != nil {
+				return err
+			}
+			defer f.Close()
+			if err := pprof.StartCPUProfile(f); err != nil {
+				return err
+			}
+			defer pprof.StopCPUProfile()
 		}
 		began, done := time.Now(), make(chan error)
 		go func() { done <- c.work(ctx, b, n) }()

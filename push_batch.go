@@ -84,6 +84,9 @@ func (w *worker) endBatch() ([]backend.Outcome, []backend.Lease) {
 	if took := time.Since(w.began); took > 0 && (w.timeout <= 0 || w.timeout > 100*batchTime) {
 		fits = int(batchTime / 2 * time.Duration(w.started) / took)
 	}
+	if w.over { // Where handlers fail, each batch would end at its first lease.
+		fits = min(fits, w.started)
+	}
 	w.size = max(1, min(fits, 2*w.size, maxBatch))
 	clear(w.leases) // an idle worker should not pin their payloads
 	w.leases, w.started, w.room = nil, 0, slices.Grow(w.room, w.size)

@@ -12,7 +12,7 @@ const (
 	// scanStep is how many messages one call may pass over before it lets others have the lock.
 	scanStep = 2048
 	// stepCount is that number for messages that each cause a write.
-	stepCount = 256
+	stepCount = 128
 	// debtLimit is how many messages that were ready go out for each new one; see nextFresh.
 	debtLimit = 16
 )

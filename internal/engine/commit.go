@@ -19,7 +19,7 @@ const (
 	eagerProgress, maxProgress = 256, 768
 	// Background work waits for the disk when the open batch has this size or so many changes, since others' sends
 	// ride on the same commit.
-	busyBytes, busyChanges = 512 << 10, 768
+	busyBytes, busyChanges = 512 << 10, 512
 )
 
 // commitState is what has to happen when the open batch closes, and when it is confirmed.
@@ -29,6 +29,7 @@ type commitState struct {
 	unsaved     []*subscription // must be saved in the open batch
 	lingering   []*subscription // may be saved later
 	linger      *time.Timer
+	enteredIn   journal.Ticket // the last batch in which a delayed or half message has entered its queue
 }
 
 // dirty reports whether the open batch has anything to write.

@@ -133,6 +133,7 @@ func (t *topic) takeDue(now int64) ([]timers.Timer, bool) {
 // enter puts a message that has waited in its queue.
 func (t *topic) enter(w *record.Waiting) backend.Sent {
 	sent := t.append(w.Queue, w.Payload, nil)
+	t.engine.enteredIn = t.engine.journal.Ticket()
 	if t.Config.Trace {
 		for _, event := range historyOf(w) {
 			t.noteLast(event)

@@ -15,12 +15,12 @@ import (
 
 // member is a consumer's part in one subscription.
 type member struct {
-	consumer     *consumer
-	subscription *subscription
-	filter       memberFilter
-	queued       bool // in the consumer's list of members that may have work
-	next         *member
-	reader       // of a pull consumer
+	consumer       *consumer
+	subscription   *subscription
+	filter         memberFilter
+	queued         bool // in the consumer's list of members that may have work
+	previous, next *member
+	reader         // of a pull consumer
 }
 
 // Subscribe implements backend.Consuming.

@@ -120,7 +120,7 @@ func (e *Engine) Poll(ctx context.Context, id backend.ConsumerID, req backend.Re
 				switch {
 				case e.journal.Err() != nil:
 					m.returned = nil // The records are not returned, so a successor must not go on behind them.
-					return nil
+					return e.refusal()
 				case len(records) > 0 && !(more && e.journal.Missed()) || err == nil && timedOut && !more:
 					return nil
 				case err != nil:

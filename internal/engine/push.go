@@ -56,6 +56,7 @@ func (c *consumer) finishAll(ctx context.Context, done []backend.Outcome) (store
 		s, n := c.ackRun(done)
 		if n == 0 {
 			s, n = c.finish(ctx, &done[0]), 1
+			stored = cmp.Or(c.engine.backpressure(), stored) // Unlike a plain ack, it has caused writes.
 		}
 		if done = done[n:]; s != nil {
 			stored = cmp.Or(s.backpressure(), stored)

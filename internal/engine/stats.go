@@ -9,23 +9,24 @@ import (
 	"github.com/pocketmq/mq/internal/delivery"
 )
 
-// Stats implements backend.Inspecting.
+// Stats implements backend.Inspecting. It counts in the order in which messages move, so that one which is on its way may
+// count twice, but never not at all.
 func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 	err = e.read(ctx, func() error {
-		for _, s := range sortedValues(e.subscriptions) {
-			for done := false; !done && !s.deleted && !s.absent(); {
-				counted, ok := s.count()
-				if done = ok; done {
-					stats.Subscriptions = append(stats.Subscriptions, s.stats(s.backlog(counted), counted.Held))
-				}
-				if err := e.await(ctx, s.backpressure()); err != nil {
-					return err
-				}
-			}
+		waiting, err := e.countWaiting(ctx)
+		if err != nil {
+			return err
 		}
-		err := e.eachTopic(ctx, func(t *topic) error {
+		stats.PendingTxs, stats.ParkedTxs = e.txs.Counts()
+		if err := e.await(ctx, e.journal.Demand(e.enteredIn, e.cfg.Confirm)); err != nil {
+			return err
+		}
+		if stats.Subscriptions, err = e.subscriptionStats(ctx); err != nil {
+			return err
+		}
+		err = e.eachTopic(ctx, func(t *topic) error {
 			stats.Topics = append(stats.Topics, backend.TopicStats{
-				Name: t.Name, Messages: t.log.Count(), Delayed: t.timers.Count(), Half: e.txs.Load(t.ID).Count, Bytes: t.bytes(),
+				Name: t.Name, Messages: t.log.Count(), Delayed: waiting[t].delayed, Half: waiting[t].half, Bytes: t.bytes(),
 				Stored: int64(t.log.End().Seq), StoredBytes: t.log.End().Bytes, Dropped: t.log.Dropped(),
 			})
 			if t.committed+t.rolledBack > 0 {
@@ -34,7 +35,6 @@ func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 			return nil
 		})
 		stats.ConsumerGroups, stats.Traffic = len(e.groups), e.traffic()
-		stats.PendingTxs, stats.ParkedTxs = e.txs.Counts()
 		stats.FreeDiskBytes, stats.Stale = e.freeBytes(), e.stale()
 		return err
 	})
@@ -48,6 +48,34 @@ func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 	})
 	stats.Traffic = slices.Compact(stats.Traffic) // broadcast subscriptions repeat their group's
 	return stats, err
+}
+
+type waitingCounts struct{ delayed, half int64 }
+
+func (e *Engine) countWaiting(ctx context.Context) (map[*topic]waitingCounts, error) {
+	counts := map[*topic]waitingCounts{}
+	return counts, e.eachTopic(ctx, func(t *topic) error {
+		if c := (waitingCounts{t.timers.Count(), e.txs.Load(t.ID).Count}); c != (waitingCounts{}) {
+			counts[t] = c
+		}
+		return nil
+	})
+}
+
+// subscriptionStats lets go of the lock between steps.
+func (e *Engine) subscriptionStats(ctx context.Context) (all []backend.SubscriptionStats, err error) {
+	for _, s := range sortedValues(e.subscriptions) {
+		for done := false; !done && !s.deleted && !s.absent(); {
+			var counted delivery.Backlog
+			if counted, done = s.count(); done {
+				all = append(all, s.stats(s.backlog(counted), counted.Held))
+			}
+			if err := e.await(ctx, s.backpressure()); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return all, nil
 }
 
 func (e *Engine) traffic() (all []backend.TrafficStats) {

@@ -55,7 +55,8 @@ func (w *waitState) enqueue(m *member) {
 	if m.queued {
 		return
 	}
-	if m.queued = true; w.first == nil {
+	m.queued, m.previous = true, w.last
+	if w.last == nil {
 		w.first = m
 	} else {
 		w.last.next = m
@@ -64,16 +65,20 @@ func (w *waitState) enqueue(m *member) {
 }
 
 func (w *waitState) dequeue(m *member) {
-	var previous *member
-	for link := &w.first; m.queued; previous, link = *link, &(*link).next {
-		if *link == m {
-			if w.last == m {
-				w.last = previous
-			}
-			*link, m.next, m.queued = m.next, nil, false
-			return
-		}
+	if !m.queued {
+		return
 	}
+	if m.previous == nil {
+		w.first = m.next
+	} else {
+		m.previous.next = m.next
+	}
+	if m.next == nil {
+		w.last = m.previous
+	} else {
+		m.next.previous = m.previous
+	}
+	m.previous, m.next, m.queued = nil, nil, false
 }
 
 func (w *waitState) wake() {
@@ -126,7 +131,9 @@ func (s *subscription) notify() {
 // passOn is called by a woken receiver that leaves: other subscriptions may have counted on it.
 func (c *consumer) passOn() {
 	for m := c.first; m != nil && c.waking == 0; m = m.next {
-		m.subscription.notify()
+		if len(c.sleepers) > 0 || len(m.subscription.members) > 1 {
+			m.subscription.notify()
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"runtime"
 	"slices"
 
 	"github.com/pocketmq/mq/storage"
@@ -132,6 +133,7 @@ func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) 
 		held, waits = append(held, opened...), append(waits, j.probes.waits...)
 		unlock()
 		awaitAll(ctx, waits)
+		runtime.Gosched() // A caller and its fetches would otherwise hand one time slice back and forth, while others wait.
 		lock()
 	}
 	for _, w := range held {

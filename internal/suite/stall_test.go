@@ -307,3 +307,32 @@ func drainSeq[T any](seq iter.Seq2[T, error]) (items []T) {
 	}
 	return items
 }
+
+// gatedStore holds each commit up while its gate is locked.
+type gatedStore struct {
+	keptOpen
+	gate chan struct{}
+}
+
+func (s gatedStore) open(o *mq.Options) (*mq.Broker, error) { return mq.OpenStore(s, o) }
+func (s gatedStore) image(*testing.T) site                  { return s }
+
+func (s gatedStore) Apply(b *storage.Batch, d storage.Durability) error {
+	s.gate <- struct{}{}
+	defer func() { <-s.gate }()
+	return s.Store.Apply(b, d)
+}
+
+func TestStatsCountAMessageThatIsEnteringItsQueue(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := gatedStore{keptOpen{memstore.New()}, make(chan struct{}, 1)}
+		r := newRig(t, store, mq.Options{})
+		r.simple()
+		r.sendMessages(dueInAMinute(msg("delayed")))
+		store.gate <- struct{}{}
+		pass(time.Minute)
+		time.AfterFunc(time.Second, func() { <-store.gate })
+		stats := r.brokerStats()
+		require.EqualValues(t, 1, stats.Topics[0].Delayed+stats.Subscriptions[0].Backlog.Ready)
+	})
+}

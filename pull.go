@@ -32,7 +32,7 @@ type PullOptions struct {
 
 // PollOptions configures one poll.
 type PollOptions struct {
-	// Max is the most messages to return; the default is 32. A poll also stops at 64 MiB.
+	// Max is the most messages to return; the default is 32. A poll also stops at 32 MiB.
 	Max int
 	// Wait is as in [ReceiveOptions].
 	Wait time.Duration

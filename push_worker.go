@@ -1,6 +1,7 @@
 package mq
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"runtime/debug"
@@ -86,11 +87,23 @@ func (w *worker) handle(ctx context.Context, lease *backend.Lease) {
 		go w.run() // runtime.Goexit cannot be stopped
 	}()
 	d, outcome := deliveryOf(lease), delivery.Outcome{Verdict: delivery.Ack}
+	if len(d.Body) >= largeBody {
+		w.dropBody(lease, len(d.Body))
+	}
 	if err := w.crew.handler(ctx, d); err != nil {
 		outcome = failure(err)
 	}
 	returned = true
 	w.end(outcome, orZero(d.onAck))
+}
+
+// largeBody is the size from which a body is not kept twice while its handler runs.
+const largeBody = 64 << 10
+
+func (w *worker) dropBody(lease *backend.Lease, size int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	lease.Payload = bytes.Clone(lease.Payload[:len(lease.Payload)-size])
 }
 
 // logPanic leaves out the value, which might hold a body. It is stored as the reason for the failure.

@@ -30,7 +30,7 @@ type SimpleOptions struct {
 
 // ReceiveOptions configures one receive.
 type ReceiveOptions struct {
-	// Max is the most messages to return; the default is 1. A receive also stops at 64 MiB.
+	// Max is the most messages to return; the default is 1. A receive also stops at 32 MiB.
 	Max int
 	// PerGroup is the most messages of one message group to return; the default is 1. They come in
 	// order. When one fails, the leases of those after it end too, without spending an attempt.

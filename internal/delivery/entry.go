@@ -97,12 +97,7 @@ func (e *entry) laneKey() string {
 }
 
 func (s *State) newEntry(ref Ref) *entry {
-	var e *entry
-	if n := len(s.spare); n > 0 {
-		e, s.spare = s.spare[n-1], s.spare[:n-1]
-	} else {
-		e = new(entry)
-	}
+	e := s.pool.get()
 	e.ref, s.hot[ref] = ref, e
 	s.addPlain(e)
 	return e
@@ -119,8 +114,26 @@ func (s *State) discard(e *entry) {
 		s.remove(s.key(keys.Hot, e.ref))
 	}
 	delete(s.hot, e.ref)
-	if *e = (entry{}); len(s.spare) < 256 {
-		s.spare = append(s.spare, e)
+	s.pool.put(e)
+}
+
+// Pool keeps a few entries for reuse. All subscriptions of a broker share one.
+type Pool struct{ spare []*entry }
+
+func (p *Pool) get() *entry {
+	n := len(p.spare)
+	if n == 0 {
+		return new(entry)
+	}
+	e := p.spare[n-1]
+	p.spare = p.spare[:n-1]
+	return e
+}
+
+func (p *Pool) put(e *entry) {
+	*e = entry{}
+	if len(p.spare) < 2048 {
+		p.spare = append(p.spare, e)
 	}
 }
 

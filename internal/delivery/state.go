@@ -138,7 +138,7 @@ type State struct {
 
 	hot     map[Ref]*entry
 	plain   []*entry // the hot entries without a key of their own
-	spare   []*entry
+	pool    *Pool
 	ready   readyList        // those that have not come back from a consumer
 	retries readyList        // those that have
 	retried bool             // the last delivery was one of retries
@@ -175,6 +175,7 @@ type Env struct {
 	Log     *topiclog.Log
 	Host    Host
 	Watch   *Watch
+	Pool    *Pool
 	Marks   *marks.Index
 	Clock   *clock.History
 	Traffic *Traffic
@@ -182,7 +183,7 @@ type Env struct {
 
 // New returns the state of a subscription that is at the very start. Follow with Load or Begin.
 func New(id keys.ID, p Policy, env Env) *State {
-	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch, marks: env.Marks, clock: env.Clock, traffic: env.Traffic}
+	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch, pool: env.Pool, marks: env.Marks, clock: env.Clock, traffic: env.Traffic}
 	s.empty()
 	return s
 }

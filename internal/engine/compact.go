@@ -2,16 +2,22 @@ package engine
 
 import (
 	"context"
+	"time"
 
 	"github.com/pocketmq/mq/internal/keys"
 	"github.com/pocketmq/mq/storage"
 )
+
+// compactPause is the time between two rounds of compactions, since each holds up some commits.
+const compactPause = 10 * time.Second
 
 // compactor is the ranges whose space the store has yet to be asked for.
 type compactor struct {
 	ends    map[string]keys.Key // by start
 	running bool
 	idle    signal
+	hurry   signal    // raised when the disk is short of space
+	rested  time.Time // when the next round may start, in real time
 }
 
 func (e *Engine) compact(start, end keys.Key) {
@@ -32,6 +38,11 @@ func (e *Engine) runCompactions(ctx context.Context, store storage.Compacter) {
 	defer e.unlock()
 	c := &e.compactor
 	for len(c.ends) > 0 && e.refusal() == nil {
+		if pause := time.Until(c.rested); pause > 0 && !e.disk.freeing {
+			if _, err := e.awaitSignalUntil(ctx, &c.hurry, time.After(pause)); err != nil {
+				break
+			}
+		}
 		ranges := c.ends
 		c.ends = map[string]keys.Key{}
 		err := e.await(ctx, e.journal.Confirm()) // the deletes must be in the store
@@ -42,6 +53,7 @@ func (e *Engine) runCompactions(ctx context.Context, store storage.Compacter) {
 			}
 		}
 		e.lock()
+		c.rested = time.Now().Add(compactPause)
 		if ctx.Err() == nil {
 			e.journal.Fail(err)
 		}

@@ -130,6 +130,7 @@ func (e *Engine) freeDisk(ctx context.Context) error {
 		return e.awaitSignal(ctx, &d.freed)
 	}
 	d.freeing = true
+	e.compactor.hurry.raise()
 	defer func() {
 		d.freeing = false
 		d.freed.raise()

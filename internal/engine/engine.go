@@ -106,6 +106,7 @@ type Engine struct {
 	taken     []delivery.Lease // scratch space
 	acked     recentTokens
 	watch     delivery.Watch
+	entries   delivery.Pool
 	suspects  signal // raised when a suspect may be able to start
 	lapse     alarm  // raises suspects
 	jumped    alarm  // follows a jump of the clock

@@ -17,7 +17,7 @@ import (
 )
 
 // A receive stops at this size, whatever its Max. That of a push consumer stops sooner, since nobody has asked for a batch.
-const receiveBytes, pushBytes = 64 << 20, 1 << 20
+const receiveBytes, pushBytes = 32 << 20, 1 << 20
 
 // receive is a call in progress.
 type receive struct {

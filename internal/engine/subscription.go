@@ -92,7 +92,7 @@ func compile(f backend.Filter) (filter.Filter, error) {
 func (e *Engine) addSubscription(def subscriptionDef, g *group, t *topic, filters []filterVersion) *subscription {
 	s := &subscription{def: def, engine: e, group: g, topic: t, traffic: t.trafficTo(g)}
 	s.filters.set(filters)
-	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: e.journal, Log: t.log, Host: s, Watch: &e.watch, Marks: e.marks, Clock: &e.steady.History, Traffic: s.traffic})
+	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: e.journal, Log: t.log, Host: s, Watch: &e.watch, Pool: &e.entries, Marks: e.marks, Clock: &e.steady.History, Traffic: s.traffic})
 	s.alarm.ring, s.filters.alarm.ring = s.expire, s.reviewFilters
 	s.idleAlarm.ring = s.rebalance
 	e.subscriptions[def.ID] = s

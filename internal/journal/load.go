@@ -107,39 +107,44 @@ func (j *Journal) EndSection() {
 // Load lets go of the lock until the failed probes of this critical section would succeed, or ctx ends. What it has
 // fetched stays in memory until the lock is next let go. Without a failed probe, it only waits for the commit.
 func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) {
-	reads := j.probes.failed
+	reads, missing := j.probes.failed, j.probes
 	held := j.takeUsed()
 	limit := sizeOf(held) + maxLoadBytes
 	if first != nil {
 		unlock()
 		_ = first.Wait(ctx) // The caller looks for both failures.
 		lock()
+		missing = j.repeat(reads, 0)
 	}
 	excused, round := 0, 0
-	for ; ctx.Err() == nil && j.err == nil && !j.closing; round++ {
-		j.probes = probes{rounds: round}
-		for _, read := range reads {
-			j.Want(read)
-		}
+	for len(missing.failed) > 0 && ctx.Err() == nil && j.err == nil && !j.closing {
 		room := limit - sizeOf(held)
-		if !j.Missed() {
-			break
-		}
 		if round == maxLoadRounds || room <= 0 {
 			excused = len(reads)
 			break
 		}
-		opened, waits := j.fetch(j.probes.wanted, round, room)
-		held, waits = append(held, opened...), append(waits, j.probes.waits...)
+		opened, waits := j.fetch(missing.wanted, round, room)
+		held, waits = append(held, opened...), append(waits, missing.waits...)
 		unlock()
 		awaitAll(ctx, waits)
 		runtime.Gosched() // A caller and its fetches would otherwise hand one time slice back and forth, while others wait.
 		lock()
+		round++
+		missing = j.repeat(reads, round)
 	}
 	for _, w := range held {
 		w.used = false
 	}
 	j.probes, j.held = probes{excused: excused, rounds: round}, held
+}
+
+// repeat runs probes again, and returns what they still miss.
+func (j *Journal) repeat(reads []func(), round int) probes {
+	j.probes = probes{rounds: round}
+	for _, read := range reads {
+		j.Want(read)
+	}
+	return j.probes
 }
 
 // takeUsed takes over the windows that this critical section has read, since a step that is repeated needs them again.

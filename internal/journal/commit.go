@@ -36,6 +36,7 @@ func (j *Journal) run() {
 			close(c.done)
 		}
 	}
+	close(j.reads)
 	j.mu.Unlock()
 	j.scans.Wait()
 	if !j.cfg.KeepStore {

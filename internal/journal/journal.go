@@ -54,6 +54,7 @@ type Journal struct {
 	windows      windows
 	held         []*window      // for this critical section
 	scans        sync.WaitGroup // in the background
+	reads        chan func()    // to the goroutine that stays for them
 
 	wake      chan struct{}
 	stopped   chan struct{}
@@ -85,7 +86,23 @@ func New(store storage.Store, mu *sync.Mutex, cfg Config) *Journal {
 // and its owner may just drop it.
 func (j *Journal) Start() {
 	j.started = true
+	j.reads = make(chan func())
+	j.scans.Go(func() {
+		for read := range j.reads {
+			read()
+		}
+	})
 	go j.run()
+}
+
+// inBackground runs a read of the store on another goroutine. One stays for that, since growing a new stack to the
+// depth of the store's calls costs more than most reads. The journal must not be closing or have failed.
+func (j *Journal) inBackground(read func()) {
+	select {
+	case j.reads <- read:
+	default:
+		j.scans.Go(read)
+	}
 }
 
 // Set records a write. The slices must not change afterwards; nor must those of the deletes.

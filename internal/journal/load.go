@@ -186,7 +186,7 @@ func (j *Journal) fetch(requests []request, round, room int) (held []*window, wa
 		held, waits = append(held, w), append(waits, w.done)
 	}
 	if len(mine) > 0 {
-		j.scans.Go(func() {
+		j.inBackground(func() {
 			defer close(done)
 			for _, w := range mine {
 				room -= w.fill(j.store, room)

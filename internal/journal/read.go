@@ -147,7 +147,7 @@ func (j *Journal) ScanStored(start, end []byte, visit func(key, value []byte) bo
 		close(done)
 		return done
 	}
-	j.scans.Go(func() {
+	j.inBackground(func() {
 		err := request{Range: storage.Range{Start: start, End: end}, keep: true}.read(j.store, visit)
 		close(done)
 		if err != nil {

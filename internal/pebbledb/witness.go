@@ -17,8 +17,8 @@ import (
 const (
 	// witnessName sorts before the logs, so a copy that goes by name does not promise more than its logs hold.
 	witnessName = "000000.commits"
-	// witnessPause is the least time between two notes of unsynced batches, which keeps their cost below a percent.
-	witnessPause = 250 * time.Microsecond
+	// witnessPause is the least time between two notes of unsynced batches, which keeps their cost to about a percent.
+	witnessPause = time.Millisecond
 )
 
 // extent says how far the log has come. It is noted only once it is true, so any version of it that survives a power

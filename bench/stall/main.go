@@ -15,9 +15,11 @@ import (
 	"log"
 	"log/slog"
 	"os"
+	"os/exec"
 	"runtime/debug"
 	"runtime/pprof"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -33,19 +35,28 @@ var (
 	scale   = flag.Float64("scale", 1, "multiplies the number of messages and topics")
 	only    = flag.String("case", "", "run only the cases whose names contain this")
 	profile = flag.String("cpuprofile", "", "write a profile of the last case to this file")
+	child   = flag.Int("child", -1, "run the case with this index, in this process")
 )
 
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	chosen := slices.DeleteFunc(slices.Clone(cases), func(c stallCase) bool { return !strings.Contains(c.name, *only) })
-	if len(chosen) == 0 || !(*scale > 0) {
+	if *child >= 0 {
+		if err := cases[*child].measure(context.Background()); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	if !slices.ContainsFunc(cases, stallCase.chosen) || !(*scale > 0) {
 		log.Fatalf("there is no case %q at scale %v", *only, *scale)
 	}
 	fmt.Println("| Case | Takes | p99 | Worst | Peak MiB |\n|---|--:|--:|--:|--:|")
 	var failures error
-	for _, c := range chosen {
-		if err := c.measure(context.Background()); err != nil {
+	for i, c := range cases {
+		if !c.chosen() {
+			continue
+		}
+		if err := runChild(i); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", fmt.Sprintf(c.name, c.size()), err))
 		}
 	}
@@ -53,6 +64,19 @@ func main() {
 		log.Fatal(failures)
 	}
 }
+
+// runChild measures a case in a process of its own, so that it inherits no memory from the others.
+func runChild(index int) error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(program, append([]string{"-child", strconv.Itoa(index)}, os.Args[1:]...)...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	return cmd.Run()
+}
+
+func (c stallCase) chosen() bool { return strings.Contains(c.name, *only) }
 
 func withBroker(dir string, use func(*mq.Broker) error) error {
 	b, err := mq.Open(dir, &mq.Options{Flush: mq.FlushAsync, Logger: slog.New(slog.DiscardHandler)})

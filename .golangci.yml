@@ -34,6 +34,10 @@ linters:
         - name: var-naming
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Inside the module, a method that implements an interface has its contract there.
+      - path: (^|/)internal/
+        text: exported method .* should have comment
 
 formatters:
   enable: [gofmt]

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/pocketmq/mq/internal/backup"
+	"github.com/pocketmq/mq/internal/snapshot/backup"
 )
 
 // Backup copies a snapshot of the broker, which goes on working meanwhile, into dir. The snapshot holds all

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 )
 

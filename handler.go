@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 )
 
 // Handler processes one delivery. Nil acks it. An error or a panic spends an attempt, and the message

@@ -3,7 +3,7 @@ package mq
 import (
 	"context"
 
-	"github.com/pocketmq/mq/internal/pace"
+	"github.com/pocketmq/mq/internal/clock/pace"
 )
 
 // limiter makes a producer's sends wait for its rate limit.

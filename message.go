@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // MessageID names a message. It stays the same through retries and dead-lettering, and is never used

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/engine/relay"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/quota"
-	"github.com/pocketmq/mq/internal/relay"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock/lograte"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/lograte"
 )
 
 const (

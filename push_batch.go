@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 )
 
 // A worker fetches one message at a time, unless its handler is so quick that fetching would be most of the

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // A handler is stuck if it still runs although its delivery is over, because it has timed out or its consumer has

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/filter"
+	"github.com/pocketmq/mq/internal/engine/filter"
 )
 
 // Filter selects the messages of a subscription. The zero value matches everything.

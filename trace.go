@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/pocketmq/mq/internal/trace"
+	"github.com/pocketmq/mq/internal/format/trace"
 )
 
 // TraceKind says what happened to a message.

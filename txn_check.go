@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock/lograte"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/lograte"
 )
 
 // checkSlots is how many checks one producer runs at once, apart from those that are stuck.

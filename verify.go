@@ -3,7 +3,7 @@ package mq
 import (
 	"context"
 
-	"github.com/pocketmq/mq/internal/verify"
+	"github.com/pocketmq/mq/internal/snapshot/verify"
 )
 
 // Verification counts what [Broker.Verify] has read.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/input"
-	"github.com/pocketmq/mq/internal/purge"
+	"github.com/pocketmq/mq/internal/operator/input"
+	"github.com/pocketmq/mq/internal/operator/purge"
 )
 
 // selection returns the dead letters that were asked for, of which nil is all. That has to be explicit,

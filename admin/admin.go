@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/bridge"
-	"github.com/pocketmq/mq/internal/guard"
-	"github.com/pocketmq/mq/internal/quota"
+	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/backend/quota"
+	"github.com/pocketmq/mq/internal/rpc/guard"
 )
 
 // Options configures a dashboard.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/triage"
+	"github.com/pocketmq/mq/internal/operator/triage"
 )
 
 // A group is behind once this many messages are ready for it, or one has waited this long.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/input"
+	"github.com/pocketmq/mq/internal/operator/input"
 )
 
 // messageRow is a message in a list. It has a preview instead of its body.

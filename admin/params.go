@@ -8,7 +8,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/input"
+	"github.com/pocketmq/mq/internal/operator/input"
 )
 
 // link returns the relative URL of a route with pairs of name and value. It leaves out empty values.

@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/triage"
+	"github.com/pocketmq/mq/internal/operator/triage"
 )
 
 type retryRow struct {

@@ -22,7 +22,7 @@ import (
 	"github.com/pocketmq/mq/remote"
 )
 
-// These tests use real sockets and disks. Failures of every kind are tested on virtual time, in internal/node.
+// These tests use real sockets and disks. Failures of every kind are tested on virtual time, in internal/cluster/node.
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 

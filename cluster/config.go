@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/cluster/node"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/guard"
-	"github.com/pocketmq/mq/internal/node"
+	"github.com/pocketmq/mq/internal/rpc/guard"
 )
 
 // Config configures a node.

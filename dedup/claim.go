@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/pocketmq/mq/internal/scope"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
 )
 
 // claim is a call's hold on a key, for its group. It lasts until the call's change is synced, so that nobody

@@ -13,7 +13,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/dedup"
-	"github.com/pocketmq/mq/internal/simdisk"
+	"github.com/pocketmq/mq/internal/testing/simdisk"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/memstore"
 )

@@ -3,7 +3,7 @@ package dedup
 import (
 	"context"
 
-	"github.com/pocketmq/mq/internal/scope"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
 )
 
 // WithGroup returns a context whose calls to a guard count for one consumer group. A push handler's context

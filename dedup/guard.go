@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
+	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/engine/outage"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/marks"
-	"github.com/pocketmq/mq/internal/outage"
-	"github.com/pocketmq/mq/internal/scope"
 	"github.com/pocketmq/mq/storage"
 )
 

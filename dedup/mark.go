@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/pocketmq/mq/internal/codec"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/scope"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
+	"github.com/pocketmq/mq/internal/format/codec"
+	"github.com/pocketmq/mq/internal/format/keys"
 )
 
 // owner is the number under which a guard's keys lie in its index.

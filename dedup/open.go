@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
+	"github.com/pocketmq/mq/internal/engine/marks"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/marks"
-	"github.com/pocketmq/mq/internal/scope"
+	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/dedup"
-	"github.com/pocketmq/mq/internal/marks"
+	"github.com/pocketmq/mq/internal/engine/marks"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/memstore"
 )

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/marks"
-	"github.com/pocketmq/mq/internal/outage"
+	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/engine/outage"
 	"github.com/pocketmq/mq/storage"
 )
 

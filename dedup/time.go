@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/codec"
-	"github.com/pocketmq/mq/internal/marks"
-	"github.com/pocketmq/mq/internal/scope"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
+	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/format/codec"
 )
 
 // loadTime lets the guard's time go on from where it was, whatever has become of the clock.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/scope"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
 	"github.com/pocketmq/mq/mqtest"
 	"github.com/pocketmq/mq/storage/memstore"
 )

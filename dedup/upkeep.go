@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/pocketmq/mq/internal/outage"
+	"github.com/pocketmq/mq/internal/engine/outage"
 	"github.com/pocketmq/mq/storage"
 )
 

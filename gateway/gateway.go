@@ -15,12 +15,12 @@ import (
 	"sync"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/backend/bridge"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc"
 	"github.com/pocketmq/mq/internal/rocketmq/remoting"
-	"github.com/pocketmq/mq/internal/strict"
+	"github.com/pocketmq/mq/internal/rocketmq/strict"
 )
 
 // Options configures a gateway.

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/scope"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
 )
 
 // Context returns the test's context, with the broker's clock in it. A guard of package dedup or sqldedup

@@ -9,8 +9,8 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/scope"
-	"github.com/pocketmq/mq/internal/strict"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
+	"github.com/pocketmq/mq/internal/rocketmq/strict"
 )
 
 // Drain runs a handler over a group's messages of one topic, one at a time and in the test's goroutine, until

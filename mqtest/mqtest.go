@@ -22,10 +22,10 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/backend/bridge"
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/relay"
-	"github.com/pocketmq/mq/internal/strict"
+	"github.com/pocketmq/mq/internal/engine/relay"
+	"github.com/pocketmq/mq/internal/rocketmq/strict"
 	"github.com/pocketmq/mq/storage/memstore"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // rest is what it takes, beyond what the engine knows, to tell whether the broker is at rest.

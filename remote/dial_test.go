@@ -12,7 +12,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/admin"
-	"github.com/pocketmq/mq/internal/memnet"
+	"github.com/pocketmq/mq/internal/testing/memnet"
 	"github.com/pocketmq/mq/mqtest"
 	"github.com/pocketmq/mq/remote"
 )

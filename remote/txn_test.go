@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/memnet"
+	"github.com/pocketmq/mq/internal/testing/memnet"
 	"github.com/pocketmq/mq/remote"
 )
 

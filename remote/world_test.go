@@ -19,7 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/memnet"
+	"github.com/pocketmq/mq/internal/testing/memnet"
 	"github.com/pocketmq/mq/remote"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/memstore"

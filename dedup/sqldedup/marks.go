@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pocketmq/mq/internal/scope"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
 )
 
 // address names the rows that say whether a key is marked for a group.

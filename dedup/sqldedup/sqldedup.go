@@ -16,8 +16,8 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/pocketmq/mq/internal/dispatch/scope"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/scope"
 )
 
 // MaxKeyBytes is the length of the longest key. A key is compared as exact bytes, and cannot be empty.

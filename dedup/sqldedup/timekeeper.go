@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/scope"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
 )
 
 // Times and durations are in microseconds, as in the table.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/pocketmq/mq/dedup/sqldedup"
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/scope"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
 )
 
 const day, week, year = 24 * time.Hour, 7 * 24 * time.Hour, 365 * 24 * time.Hour

@@ -10,8 +10,8 @@ import (
 	"context"
 	"iter"
 
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/trace"
+	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/internal/format/trace"
 	"github.com/pocketmq/mq/storage"
 )
 

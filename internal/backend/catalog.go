@@ -3,7 +3,7 @@ package backend
 import (
 	"time"
 
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 )
 
 // TopicConfig mirrors mq.TopicConfig. It is also stored, as JSON.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // ParseID reads the ID of a message or transaction that a caller has given.

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pocketmq/mq/internal/codec"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/codec"
+	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // AnyQueue leaves the choice of a queue to the broker.

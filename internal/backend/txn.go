@@ -3,7 +3,7 @@ package backend
 import (
 	"time"
 
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // TxState mirrors mq.TxState.

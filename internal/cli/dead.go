@@ -16,8 +16,8 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
 	"github.com/pocketmq/mq/internal/cli/show"
-	"github.com/pocketmq/mq/internal/input"
-	"github.com/pocketmq/mq/internal/purge"
+	"github.com/pocketmq/mq/internal/operator/input"
+	"github.com/pocketmq/mq/internal/operator/purge"
 )
 
 // letterFlags selects dead letters.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/guard"
+	"github.com/pocketmq/mq/internal/rpc/guard"
 	"github.com/pocketmq/mq/remote"
 )
 

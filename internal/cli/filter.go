@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/input"
+	"github.com/pocketmq/mq/internal/operator/input"
 )
 
 // filterFlags selects messages by tag or by properties.

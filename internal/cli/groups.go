@@ -12,7 +12,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
 	"github.com/pocketmq/mq/internal/cli/show"
-	"github.com/pocketmq/mq/internal/input"
+	"github.com/pocketmq/mq/internal/operator/input"
 )
 
 // maxBlockedShown is the most blocked message groups that are listed for one topic.

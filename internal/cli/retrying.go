@@ -10,7 +10,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
 	"github.com/pocketmq/mq/internal/cli/show"
-	"github.com/pocketmq/mq/internal/triage"
+	"github.com/pocketmq/mq/internal/operator/triage"
 )
 
 func (a *app) retryingCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
 	"github.com/pocketmq/mq/internal/cli/show"
-	"github.com/pocketmq/mq/internal/input"
+	"github.com/pocketmq/mq/internal/operator/input"
 )
 
 // A batch is sent once it has this many messages or bytes.

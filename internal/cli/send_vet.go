@@ -10,10 +10,10 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/backend/bridge"
 	"github.com/pocketmq/mq/internal/cli/show"
 	"github.com/pocketmq/mq/internal/engine"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/storage/memstore"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/server"
 	"github.com/pocketmq/mq/internal/cli/show"
-	"github.com/pocketmq/mq/internal/input"
+	"github.com/pocketmq/mq/internal/operator/input"
 	"github.com/pocketmq/mq/storage/memstore"
 )
 

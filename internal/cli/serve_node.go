@@ -11,8 +11,8 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/cluster"
-	"github.com/pocketmq/mq/internal/input"
-	"github.com/pocketmq/mq/internal/replica"
+	"github.com/pocketmq/mq/internal/cluster/replica"
+	"github.com/pocketmq/mq/internal/operator/input"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/gateway"
-	"github.com/pocketmq/mq/internal/input"
+	"github.com/pocketmq/mq/internal/operator/input"
 )
 
 // rocketMQPorts are those of RocketMQ's name server and of its proxy.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/backend/bridge"
 	"github.com/pocketmq/mq/internal/cli/server"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // unacked is a backend in which each message has ended in every way but an ack.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/show"
-	"github.com/pocketmq/mq/internal/triage"
+	"github.com/pocketmq/mq/internal/operator/triage"
 )
 
 // topicCounts mirrors [mq.TopicStats].

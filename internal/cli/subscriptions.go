@@ -8,7 +8,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/show"
-	"github.com/pocketmq/mq/internal/input"
+	"github.com/pocketmq/mq/internal/operator/input"
 )
 
 // subscriptionsCommand returns a command that calls do for a group's given topic, its only one, or with --all for each.

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/bridge"
+	"github.com/pocketmq/mq/internal/backend/bridge"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/storage/pebblestore"

@@ -7,7 +7,7 @@ import (
 	"github.com/google/btree"
 
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 )
 
 const never = topiclog.Never

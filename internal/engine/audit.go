@@ -8,7 +8,7 @@ import (
 	"fmt"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/format/keys"
 )
 
 // Definition is what a check of the store needs to know of a topic, consumer group or subscription.

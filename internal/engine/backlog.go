@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 )
 
 // Backlog implements backend.Inspecting. What it shows as finished is confirmed when it returns.

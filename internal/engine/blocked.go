@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // GroupBacklog implements backend.Inspecting.

@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/filter"
+	"github.com/pocketmq/mq/internal/engine/timers"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/filter"
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/timers"
-	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/journal"
 )
 
 func (e *Engine) lock() {

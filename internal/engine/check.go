@@ -9,7 +9,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // reservedProperties are the names under which RocketMQ carries a message's own fields.

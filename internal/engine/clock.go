@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/timers"
+	"github.com/pocketmq/mq/internal/engine/timers"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // now returns the time, which stands still while the lock is held.

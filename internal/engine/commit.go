@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/engine/journal"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/storage"
 )
 

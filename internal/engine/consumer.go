@@ -7,9 +7,9 @@ import (
 	"fmt"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock/pace"
+	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/pace"
 )
 
 // consumer is an open consumer handle.

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/journal"
 )
 
 // Reset implements backend.Operating.

@@ -4,10 +4,10 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/codec"
-	"github.com/pocketmq/mq/internal/delivery"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/format/codec"
+	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // brokerMarks owns the marks that belong to no topic or subscription: verdicts, and the last sends of remote senders.

@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/timers"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/timers"
-	"github.com/pocketmq/mq/internal/trace"
+	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/internal/format/trace"
 )
 
 func (e *Engine) checkDeliverAt(at int64) error {

@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/pocketmq/mq/internal/clock/lograte"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/lograte"
 	"github.com/pocketmq/mq/storage"
 )
 

@@ -1,10 +1,10 @@
 package engine
 
 import (
-	"github.com/pocketmq/mq/internal/codec"
-	"github.com/pocketmq/mq/internal/delivery"
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/format/codec"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // A fate says how a message ended in a subscription that had taken it up, if not by its own ack.

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/filter"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/filter"
 )
 
 // In a rolling deploy a group's consumers have several filters. The subscription then wants what any of them matches,

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 )
 
 // A RocketMQ client does not time its listeners out, so the engine fails the leases that its push consumers hold for

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"fmt"
 
-	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/marks"
+	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/storage"
 )
 

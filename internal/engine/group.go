@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/format/keys"
 )
 
 // groupDef is the stored definition of a consumer group.

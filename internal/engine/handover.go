@@ -2,7 +2,7 @@ package engine
 
 import (
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/engine/journal"
 )
 
 // handovers keeps a lane's next message from a consumer until the end of the one before is confirmed.

@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/filter"
+	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/filter"
-	"github.com/pocketmq/mq/internal/journal"
 )
 
 // member is a consumer's part in one subscription.

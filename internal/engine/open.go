@@ -12,12 +12,12 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/marks"
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/topiclog"
-	"github.com/pocketmq/mq/internal/txn"
+	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/engine/txn"
+	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/storage"
 )
 

@@ -7,10 +7,10 @@ import (
 	"fmt"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/codec"
+	"github.com/pocketmq/mq/internal/engine/txn"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/txn"
+	"github.com/pocketmq/mq/internal/format/codec"
+	"github.com/pocketmq/mq/internal/format/keys"
 )
 
 // A remote sender's last send is a mark, which commits with the messages and holds its number and results.

@@ -3,8 +3,8 @@ package engine
 import (
 	"slices"
 
-	"github.com/pocketmq/mq/internal/filter"
-	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/engine/filter"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 )
 
 // A consumer that reads by offset cannot leave a message to another. So while filters differ, a queue has to be with

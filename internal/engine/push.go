@@ -6,8 +6,8 @@ import (
 	"errors"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
-	"github.com/pocketmq/mq/internal/journal"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/storage"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/pocketmq/mq/internal/delivery"
-	"github.com/pocketmq/mq/internal/quota"
+	"github.com/pocketmq/mq/internal/backend/quota"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 )
 
 // limit lowers a receive's bounds to what its server, if any, has memory for.

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/topiclog"
-	"github.com/pocketmq/mq/internal/trace"
+	"github.com/pocketmq/mq/internal/format/trace"
 )
 
 // A reader's subscription is a pull subscription whose members are given no queues: they say what they read.

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/backend/quota"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/quota"
-	"github.com/pocketmq/mq/internal/topiclog"
 	"github.com/pocketmq/mq/storage"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 )
 
 // A push lease is not stored, but a consumer in another process may outlive the engine that gave it. That consumer

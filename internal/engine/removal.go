@@ -8,11 +8,11 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/filter"
+	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/filter"
-	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // removal takes selected messages out of a topic, a bounded step at a time.

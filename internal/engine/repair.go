@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pocketmq/mq/internal/audit"
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/engine/audit"
+	"github.com/pocketmq/mq/internal/format/keys"
 )
 
 // lostOpens is more than the openings that a damaged store can have forgotten. Serial numbers must not be used again.

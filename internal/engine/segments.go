@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // An ack leaves no record of its own. So a message behind a subscription's position counts as acked, unless the

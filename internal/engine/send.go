@@ -6,8 +6,8 @@ import (
 	"github.com/dgryski/go-sip13"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/trace"
+	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/internal/format/trace"
 )
 
 // The key of the hash that routes message groups. It can never change.

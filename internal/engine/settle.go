@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/topiclog"
-	"github.com/pocketmq/mq/internal/trace"
+	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/internal/format/trace"
 )
 
 var errStale = fmt.Errorf("%w: the lease has expired, or has been settled or reset", errs.ErrStaleReceipt)

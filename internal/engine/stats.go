@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 )
 
 // Stats implements backend.Inspecting. It counts in the order in which messages move, so that one which is on its way may

@@ -10,12 +10,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/clock/lograte"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/filter"
+	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/filter"
-	"github.com/pocketmq/mq/internal/journal"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/lograte"
+	"github.com/pocketmq/mq/internal/format/keys"
 )
 
 // subscriptionDef is the stored definition of a subscription.

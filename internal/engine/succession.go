@@ -8,11 +8,11 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/clock/pace"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/pace"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // An engine may have a successor in the same process, which opens the same store. The consumers go on there under the

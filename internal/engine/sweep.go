@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/format/keys"
 )
 
 // compactBytes is how much has to be deleted before the store is asked for the space back.

@@ -1,6 +1,6 @@
 package engine
 
-import "github.com/pocketmq/mq/internal/pace"
+import "github.com/pocketmq/mq/internal/clock/pace"
 
 // throttle is a push consumer's rate limit.
 type throttle struct {

@@ -8,11 +8,11 @@ import (
 	"strings"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock/lograte"
+	"github.com/pocketmq/mq/internal/engine/timers"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/lograte"
-	"github.com/pocketmq/mq/internal/timers"
-	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/format/keys"
 )
 
 // topicDef is the stored definition of a topic.

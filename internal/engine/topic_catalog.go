@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/format/keys"
 )
 
 func topicDefaults(name string) backend.TopicConfig {

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/keys"
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/trace"
+	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/internal/format/trace"
 )
 
 // note adds an event to the history of a message, if the topic is traced. By default it happens now.

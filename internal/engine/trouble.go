@@ -3,9 +3,9 @@ package engine
 import (
 	"log/slog"
 
-	"github.com/pocketmq/mq/internal/delivery"
-	"github.com/pocketmq/mq/internal/lograte"
-	"github.com/pocketmq/mq/internal/topiclog"
+	"github.com/pocketmq/mq/internal/clock/lograte"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 )
 
 // These lines leave out the text of a handler's error, which may quote a body. Status has it.

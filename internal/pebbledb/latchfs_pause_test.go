@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pocketmq/mq/internal/simdisk"
+	"github.com/pocketmq/mq/internal/testing/simdisk"
 	"github.com/pocketmq/mq/storage"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/bridge"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 const (

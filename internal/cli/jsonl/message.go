@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/triage"
+	"github.com/pocketmq/mq/internal/operator/triage"
 )
 
 // Message is a line as it is written.

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/input"
+	"github.com/pocketmq/mq/internal/operator/input"
 )
 
 // AnyQueue is the queue of a line that names none.

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/demo"
-	"github.com/pocketmq/mq/internal/guard"
+	"github.com/pocketmq/mq/internal/cli/demo"
+	"github.com/pocketmq/mq/internal/rpc/guard"
 )
 
 const (

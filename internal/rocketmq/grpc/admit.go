@@ -12,10 +12,10 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/guard"
-	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+	"github.com/pocketmq/mq/internal/rpc/guard"
 	"github.com/pocketmq/mq/internal/rpc/intake"
 )
 

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/pocketmq/mq/internal/strict"
+	"github.com/pocketmq/mq/internal/rocketmq/strict"
 )
 
 const (

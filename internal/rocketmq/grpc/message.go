@@ -14,9 +14,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/quota"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
 )

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // A 4.x client may say anything about its clock, and protobuf's Java library refuses a time beyond the year 9999.

@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"

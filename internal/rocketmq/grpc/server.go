@@ -14,11 +14,11 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/pocketmq/mq/internal/conns"
-	"github.com/pocketmq/mq/internal/guard"
-	"github.com/pocketmq/mq/internal/quota"
+	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+	"github.com/pocketmq/mq/internal/rpc/conns"
+	"github.com/pocketmq/mq/internal/rpc/guard"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
 )

@@ -9,9 +9,9 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
-	"github.com/pocketmq/mq/internal/strict"
+	"github.com/pocketmq/mq/internal/rocketmq/strict"
 )
 
 // refusal is an error for which the protocol has a code of its own.

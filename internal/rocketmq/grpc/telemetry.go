@@ -9,8 +9,8 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pocketmq/mq/internal/quota"
+	"github.com/pocketmq/mq/internal/backend/quota"
 )
 
 // tight is a body of which a tight budget has room for one.

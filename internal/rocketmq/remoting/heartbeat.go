@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/filter"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/filter"
 )
 
 // heartbeat is all that a client is a member of.

@@ -13,9 +13,9 @@ import (
 	"net/netip"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/backend/quota"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/quota"
-	"github.com/pocketmq/mq/internal/topiclog"
 )
 
 // The bits of a message's system flag.

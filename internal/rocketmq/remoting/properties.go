@@ -11,7 +11,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/rocketmq"
 )
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/quota"
 )
 
 // The bits of a pull's system flag.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/pocketmq/mq/internal/quota"
+	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/rocketmq"
 )
 

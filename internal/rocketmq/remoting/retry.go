@@ -8,7 +8,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // defaultRetries is what a client asks for unless its user has chosen.

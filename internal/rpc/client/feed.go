@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )

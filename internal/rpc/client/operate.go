@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/internal/format/trace"
 	"github.com/pocketmq/mq/internal/rpc/wire"
-	"github.com/pocketmq/mq/internal/trace"
 )
 
 // Backlog implements backend.Inspecting.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/record"
+	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/quota"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 

@@ -3,7 +3,7 @@ package server
 import (
 	"net/http"
 
-	"github.com/pocketmq/mq/internal/guard"
+	"github.com/pocketmq/mq/internal/rpc/guard"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/pocketmq/mq/internal/quota"
+	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 

@@ -2,9 +2,9 @@ package wire
 
 import (
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/delivery"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/keys"
+	"github.com/pocketmq/mq/internal/format/keys"
 )
 
 // reasonBytes is more than the broker keeps of a reason.

@@ -2,8 +2,8 @@ package wire
 
 import (
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/record"
-	"github.com/pocketmq/mq/internal/trace"
+	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/internal/format/trace"
 )
 
 // BrowseRequestOf converts to the wire.

@@ -1,0 +1,208 @@
+package node
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/pocketmq/mq/internal/cluster/replica"
+	"github.com/pocketmq/mq/internal/rpc/conns"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// Members speak HTTP/1.1 to one another, with the cluster's token. Raft gets connections that have been upgraded.
+const (
+	raftPath, raftProtocol = "/raft", "pocketmq-raft"
+	nodeHeader             = "Pocketmq-Node"    // the caller's ID, for proxies and their logs
+	clusterHeader          = "Pocketmq-Cluster" // the caller's cluster, or 0
+	memberHeader           = "Pocketmq-Member"  // the ID that the caller expects to reach
+)
+
+// network makes a node's connections.
+type network struct {
+	node   *Node
+	life   context.Context
+	close  context.CancelFunc
+	probes http.RoundTripper
+	pooled http.RoundTripper
+	warned sync.Map // the last complaint about each address
+}
+
+func newNetwork(n *Node) *network {
+	w := &network{node: n}
+	w.life, w.close = context.WithCancel(context.Background())
+	w.probes, w.pooled = w.transport(w.life, false), w.transport(w.life, true)
+	return w
+}
+
+// transport returns one whose connections end with life.
+func (w *network) transport(life context.Context, keepAlive bool) http.RoundTripper {
+	return signed{w, &http.Transport{
+		DisableKeepAlives: !keepAlive, DisableCompression: true, MaxIdleConnsPerHost: 256, ReadBufferSize: 32 << 10, WriteBufferSize: 32 << 10,
+		DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, 4*w.node.cfg.Timeout)
+			defer cancel()
+			defer context.AfterFunc(life, cancel)()
+			conn, err := w.connect(ctx, addr)
+			if err != nil {
+				return nil, &net.OpError{Op: "dial", Net: "tcp", Err: err}
+			}
+			return conns.Tie(life, conn), nil
+		},
+	}}
+}
+
+type signed struct {
+	network *network
+	next    http.RoundTripper
+}
+
+func (s signed) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	s.network.sign(r)
+	return s.next.RoundTrip(r)
+}
+
+func (w *network) sign(r *http.Request) {
+	r.Header.Set(nodeHeader, w.node.cfg.ID)
+	if r.Header.Del("Authorization"); w.node.cfg.Token != "" {
+		r.Header.Set("Authorization", "Bearer "+w.node.cfg.Token)
+	}
+}
+
+func (w *network) connect(ctx context.Context, addr string) (net.Conn, error) {
+	cfg, to := &w.node.cfg, addr
+	if addr == cfg.Peers[cfg.ID] {
+		to = cfg.Listener.Addr().String()
+	}
+	conn, err := cfg.Dial(ctx, to)
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return nil, fmt.Errorf("%s: %w", addr, op.Err)
+	} else if err != nil || cfg.TLS == nil {
+		return conn, err
+	}
+	config := cfg.TLS.Clone()
+	host, _, _ := net.SplitHostPort(addr)
+	config.ServerName = cmp.Or(config.ServerName, host)
+	secure := tls.Client(conn, config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		if ctx.Err() == nil {
+			w.complain(addr, err)
+		}
+		return nil, errors.Join(err, conn.Close())
+	}
+	return secure, nil
+}
+
+// complain logs what an operator has to mend, once.
+func (w *network) complain(addr string, err error) {
+	if last, _ := w.warned.Swap(addr, err.Error()); last != err.Error() {
+		w.node.log.Warn("another node cannot be used", "addr", addr, "error", err)
+	}
+}
+
+// Address implements replica.Network.
+func (w *network) Address(id string) string { return w.node.cfg.Peers[id] }
+
+// Ask implements replica.Network.
+func (w *network) Ask(ctx context.Context, addr string) (replica.Report, error) {
+	answer, err := memberAt(addr, w.pooled).GetNode(ctx, &wire.GetNodeRequest{})
+	if err != nil {
+		return replica.Report{}, err
+	}
+	report := replica.Report{ID: answer.GetId(), Cluster: answer.GetCluster(), Learner: answer.GetLearner(), FreeBytes: -1, Problem: answer.GetProblem()}
+	if answer.FreeBytes != nil {
+		report.FreeBytes = answer.GetFreeBytes()
+	}
+	return report, nil
+}
+
+// Compact implements replica.Network.
+func (w *network) Compact(ctx context.Context, addr string, c replica.Compaction) error {
+	_, err := memberAt(addr, w.pooled).Compact(ctx, &wire.CompactRequest{Cluster: c.Cluster, Index: c.Index, Start: c.Start, End: c.End})
+	return err
+}
+
+// Dial implements replica.Network.
+func (w *network) Dial(ctx context.Context, id, addr string, cluster uint64) (net.Conn, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+raftPath, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {raftProtocol}, clusterHeader: {strconv.FormatUint(cluster, 16)}, memberHeader: {id}}
+	w.sign(req)
+	conn, err := w.connect(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	upgrading := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	if err = w.upgrade(conn, req); !upgrading() || err != nil {
+		_ = conn.Close()
+		return nil, cmp.Or(err, ctx.Err())
+	}
+	return conn, nil
+}
+
+// upgrade can drop its reader, since the other end says nothing more until it is asked.
+func (w *network) upgrade(conn net.Conn, req *http.Request) error {
+	if err := req.Write(conn); err != nil {
+		return err
+	}
+	res, err := http.ReadResponse(bufio.NewReader(conn), req)
+	if err != nil {
+		return err
+	}
+	defer res.Body.Close()
+	if res.StatusCode == http.StatusSwitchingProtocols {
+		w.warned.Delete(req.Host)
+		return nil
+	}
+	text, _ := io.ReadAll(io.LimitReader(res.Body, 256))
+	err = fmt.Errorf("%s: %s", res.Status, strings.TrimSpace(string(text)))
+	if res.StatusCode != http.StatusServiceUnavailable { // such a node says itself what is wrong with it
+		w.complain(req.Host, err)
+	}
+	return err
+}
+
+func (n *Node) serveRaft(w http.ResponseWriter, r *http.Request) {
+	theirs, _ := strconv.ParseUint(r.Header.Get(clusterHeader), 16, 64)
+	own := n.replica()
+	switch id := r.Header.Get(memberHeader); {
+	case r.Header.Get("Upgrade") != raftProtocol:
+		http.Error(w, "this path is for the cluster's members", http.StatusUpgradeRequired)
+		return
+	case id != "" && id != n.cfg.ID: // or else this node could count as two members
+		http.Error(w, fmt.Sprintf("this is node %q, not %.64q; correct the address in the peers", n.cfg.ID, id), http.StatusConflict)
+		return
+	case own.Err() != nil:
+		http.Error(w, "the node has failed", http.StatusServiceUnavailable)
+		return
+	case !own.Accepts(theirs):
+		http.Error(w, replica.ErrOtherCluster.Error(), http.StatusConflict)
+		return
+	}
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	if _, err := io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+raftProtocol+"\r\n\r\n"); err != nil {
+		_ = conn.Close()
+		return
+	}
+	own.Serve(conn, theirs)
+}
+
+// memberAt returns a client for another node's own calls.
+func memberAt(addr string, via http.RoundTripper) wire.ClusterClient {
+	return wire.NewClusterClient(roundTrips{via}, "http://"+addr)
+}

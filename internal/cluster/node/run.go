@@ -1,0 +1,101 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/pocketmq/mq/internal/cluster/replica"
+)
+
+// A failed replica is never used again. The node reopens its stores, and starts another on them.
+// To the cluster that is a restart. The node's listener and broker outlive that, and take calls to the
+// leader meanwhile.
+
+// longestWait is the most timeouts between two tries to reopen. The wait starts short again after a run of calmTime timeouts.
+const longestWait, calmTime = 16, 120
+
+// run has the node take part with one replica after another, until it closes or fails for good.
+func (n *Node) run() {
+	for wait := n.cfg.Timeout; ; wait = min(2*wait, longestWait*n.cfg.Timeout) {
+		r, began := n.replica(), time.Now()
+		var chores sync.WaitGroup
+		chores.Go(n.follow)
+		chores.Go(n.join)
+		chores.Go(n.watch)
+		select {
+		case <-r.Done():
+		case <-n.life.Done():
+			chores.Wait()
+			return
+		}
+		if time.Since(began) > calmTime*n.cfg.Timeout {
+			wait = n.cfg.Timeout
+		}
+		err := r.Err()
+		if n.Err() == nil && r.CanReopen() {
+			n.log.Error("the node has failed, and will reopen its store", "error", err)
+			err = n.reopen(&chores, wait)
+		}
+		if err != nil {
+			n.stop(err)
+			n.reroute("", "")
+			chores.Wait()
+			return
+		}
+	}
+}
+
+// stop fails the node for good, unless it is closing.
+func (n *Node) stop(cause error) {
+	if n.Err() == nil {
+		n.log.Error("the node has failed, and stays down", "error", cause)
+		n.Fail(cause)
+		n.replica().Fail(cause)
+	}
+}
+
+// reopen replaces the failed replica, once the chores have left it. With a disk that hangs, that waits for the disk.
+func (n *Node) reopen(chores *sync.WaitGroup, wait time.Duration) error {
+	failed := n.replica()
+	ctx, cancel := context.WithCancel(n.life)
+	var routing sync.WaitGroup
+	routing.Go(func() { n.routeByPeers(ctx) })
+	defer routing.Wait()
+	defer cancel()
+	chores.Wait()
+	n.closeViews()
+
+	for logged := ""; n.pause(wait); wait = min(2*wait, longestWait*n.cfg.Timeout) {
+		r, err := failed.Reopen()
+		switch {
+		case err == nil:
+			n.current.Store(r)
+			n.log.Info("the node has reopened its store")
+			return nil
+		case replica.Permanent(err):
+			return errors.Join(failed.Err(), err)
+		case err.Error() != logged:
+			logged = err.Error()
+			n.log.Warn("the node cannot reopen its store yet", "error", err)
+		}
+	}
+	return n.life.Err()
+}
+
+// routeByPeers keeps the route in line with the leader that the peers know, while the node has no replica to tell it.
+func (n *Node) routeByPeers(ctx context.Context) {
+	n.reroute("", "")
+	for {
+		leader, addr := n.leaderKnownTo(n.probe(ctx))
+		if ctx.Err() == nil && leader != n.cfg.ID && leader != n.route.Load().leader {
+			n.reroute(leader, addr)
+		}
+		select {
+		case <-time.After(n.cfg.Timeout / 2):
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package delivery
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/pocketmq/mq/internal/engine/audit"
+	"github.com/pocketmq/mq/internal/format/codec"
+	"github.com/pocketmq/mq/internal/format/keys"
+)
+
+// Audit checks that the stored entries of one subscription agree. The zero value is ready.
+type Audit struct {
+	stored      State // only what the progress record holds
+	hasProgress bool
+	visitRef    func(Ref) // may be nil; it is called for each unfinished message
+	pending     []int64   // by queue
+	end         uint64    // the unfinished messages have lower sequence numbers
+
+	retrying, held, unclaimed int64
+	cold, due                 audit.Sum[wake]
+	coldHeads, blocked        audit.Sum[string]
+	segments, headers         audit.Sum[parkedIn]
+	open                      parkedIn // the lane whose segments are being visited
+	parked, parkedTotal       int64
+}
+
+type parkedIn struct {
+	lane  string
+	count int64
+}
+
+// Visit takes the subscription's next entry, in key order.
+func (a *Audit) Visit(e audit.Entry) error {
+	switch e.Table {
+	case keys.Progress:
+		a.hasProgress = len(e.Key) == 0 && a.stored.decodeProgress(e.Value, func(ref Ref, _ Order) { a.count(ref) })
+		if !a.hasProgress {
+			return audit.Malformed("the progress record")
+		}
+	case keys.Hot, keys.Cold:
+		h, laneKey, ok := decodeHistory(e.Value)
+		if !ok || len(e.Key) != 8 {
+			return audit.Malformed("the state of a message")
+		}
+		ref := Ref(keys.Last(e.Key))
+		if a.count(ref); e.Table == keys.Cold {
+			a.countCold(wake{h.due, ref}, laneKey)
+		}
+	case keys.Due:
+		if len(e.Key) != 16 || len(e.Value) > 0 {
+			return audit.Malformed("the due time of a retry")
+		}
+		a.due.Add(wakeOf(e.Key))
+	case keys.Parked:
+		return a.visitSegment(e)
+	case keys.Lanes:
+		var l lane
+		if !l.decodeHeader(e.Value) {
+			return audit.Malformed("the state of a message group")
+		}
+		if l.blocked {
+			a.blocked.Add(string(e.Key))
+		}
+		if a.parkedTotal += l.parked; l.parked != 0 {
+			a.headers.Add(parkedIn{string(e.Key), l.parked})
+		}
+	default:
+		return audit.ErrNoTable
+	}
+	return nil
+}
+
+func (a *Audit) count(ref Ref) {
+	for len(a.pending) <= ref.queue() {
+		a.pending = append(a.pending, 0)
+	}
+	a.pending[ref.queue()]++
+	if a.visitRef != nil {
+		a.visitRef(ref)
+	}
+	a.end = max(a.end, ref.Seq()+1)
+}
+
+func (a *Audit) countCold(w wake, laneKey string) {
+	if a.cold.Add(w); w.due == Never {
+		a.held++
+	} else {
+		a.retrying++
+	}
+	if w.due == unclaimed {
+		a.unclaimed++
+	}
+	if laneKey != "" {
+		a.coldHeads.Add(laneKey)
+	}
+}
+
+func (a *Audit) visitSegment(e audit.Entry) error {
+	r := codec.Read(e.Key)
+	laneKey := r.Text()
+	if len(r.Rest()) != 8 {
+		return audit.Malformed("a list of parked messages")
+	}
+	refs, ok := decodeSegment(e.Key, e.Value)
+	if !ok {
+		return audit.Malformed("a list of parked messages")
+	}
+	if laneKey != a.open.lane {
+		a.closeLane()
+	}
+	a.open = parkedIn{laneKey, a.open.count + int64(len(refs))}
+	for _, ref := range refs {
+		a.count(ref)
+	}
+	return nil
+}
+
+func (a *Audit) closeLane() {
+	if a.parked += a.open.count; a.open.count > 0 {
+		a.segments.Add(a.open)
+	}
+	a.open = parkedIn{}
+}
+
+// Finish compares the totals after the last entry, given the sequence number at which the log ends.
+func (a *Audit) Finish(logEnd uint64) error {
+	a.closeLane()
+	switch {
+	case !a.hasProgress:
+		return errors.New("the progress record is missing")
+	case a.stored.cursor > logEnd:
+		return fmt.Errorf("the cursor is at message %d, but the log ends at %d", a.stored.cursor, logEnd)
+	case a.end > logEnd:
+		return fmt.Errorf("message %d is unfinished, but the log ends at %d", a.end-1, logEnd)
+	}
+	err := cmp.Or(
+		audit.Equal("messages that wait for a retry", a.retrying, a.stored.retrying),
+		audit.Equal("held messages", a.held, a.stored.held),
+		audit.Equal("messages that wait for another consumer", a.unclaimed, a.stored.unclaimed),
+		audit.Equal("parked messages", a.parked, a.parkedTotal),
+	)
+	for id := range max(len(a.pending), len(a.stored.queues)) {
+		var found int64
+		if id < len(a.pending) {
+			found = a.pending[id]
+		}
+		err = cmp.Or(err, audit.Equal(fmt.Sprintf("unfinished messages of queue %d", id), found, a.stored.queue(id).pending))
+	}
+	switch {
+	case err != nil:
+		return err
+	case a.cold != a.due:
+		return errors.New("the messages that wait for a retry disagree with their due times")
+	case a.segments != a.headers:
+		return errors.New("parked messages lie under other message groups than those that count them")
+	case a.coldHeads != a.blocked:
+		return errors.New("the blocked message groups are not those whose first message waits")
+	}
+	return nil
+}
+
+// Count returns the number of hot, cold and parked messages, after Finish.
+func (a *Audit) Count() int64 { return a.stored.Pending() }

@@ -1,0 +1,199 @@
+package delivery
+
+import (
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+)
+
+// census is the counting that cannot be done by subtraction. It is kept up once begun, so that asking
+// again costs only what is new, and it is not stored.
+type census struct {
+	counted     uint64 // each queue's ahead is its awaited messages from the cursor up to here
+	head        uint64 // no awaited message lies from the cursor up to here
+	doneBelow   uint64 // see MayOwe
+	doneBelowAt int64
+	ripeTo      wake
+	ripe        int64 // retries that are due before ripeTo
+	// The messages that were last seen at the cursor, as the oldest, and as the oldest that waits.
+	atCursor, eldest, queued glance
+}
+
+// glance is what counting needs of a message, so that a backlog which stands still is not read again.
+type glance struct {
+	known, wanted bool
+	seq           uint64
+	queue         int
+	offset, at    int64
+}
+
+// look brings g to the first message at or after seq, and reports whether there is one.
+func (s *State) look(g *glance, seq uint64) bool {
+	if !g.known || g.seq != seq || !s.log.SurelyHolds(seq) {
+		*g = glance{}
+		misses := s.journal.Misses()
+		if m, ok := s.log.Next(seq); ok {
+			*g = glance{true, s.Takes(m), m.Seq, m.Queue, m.Offset, m.At().Steady}
+		}
+		g.known = g.known && s.journal.Misses() == misses
+	}
+	return g.known
+}
+
+// front returns where the first awaited message lies, once Count is done.
+func (s *State) front() uint64 { return max(s.cursor, s.head) }
+
+// findFront passes over a bounded number of messages that are not awaited, with the cursor as far as the host allows. It
+// reports whether there may be more.
+func (s *State) findFront() (more bool) {
+	if more, kept := s.SkipUnwantedUpTo(s.host.SkipLimit()); kept == Never {
+		return more
+	}
+	var m topiclog.Message
+	for range scanStep {
+		found, loaded := s.Read(s.front(), &m)
+		switch {
+		case !found || !loaded:
+			return !loaded
+		case s.awaits(m):
+			s.head = m.Seq
+			return false
+		}
+		s.head = m.Seq + 1
+	}
+	return true
+}
+
+// awaitsNext reports whether the subscription will take up the message at its front.
+func (s *State) awaitsNext() bool {
+	g := &s.atCursor
+	return s.look(g, s.front()) && g.wanted && g.offset >= s.queue(g.queue).floor
+}
+
+// Backlog is the unfinished messages.
+type Backlog struct {
+	Ready, InFlight, Retrying, Held int64
+	// PerQueue is the sum of the four, for each queue.
+	PerQueue []int64
+	// Oldest is the steady time at which the oldest entered its queue, or 0.
+	Oldest int64
+}
+
+func (s *State) forgetCount() {
+	s.head, s.doneBelow, s.doneBelowAt, s.atCursor = 0, 0, 0, glance{}
+	s.forgetAhead()
+}
+
+func (s *State) forgetAhead() {
+	s.counted = 0
+	for i := range s.queues {
+		s.queues[i].ahead = 0
+	}
+}
+
+// uniform reports whether the subscription wants each offset from its floors to the end of the log.
+func (s *State) uniform() bool { return s.wantsAll && s.cursor >= s.log.UniformFrom() }
+
+// Count does a bounded share of the counting that Backlog needs, and reports whether more is left.
+func (s *State) Count() (more bool) {
+	if s.Behind() {
+		return true
+	}
+	if s.Pending() == 0 && s.cursor == s.log.End().Seq {
+		s.forgetAhead()
+		return false
+	}
+	var settled bool
+	if !s.journal.InMemory(func() { settled = s.awaitsNext() && s.atCursor.seq == s.front() }) || !settled && s.findFront() {
+		return true
+	}
+	if s.counted <= s.cursor { // Whether a redriven copy is awaited may have changed since it was counted.
+		s.forgetAhead()
+	}
+	if !s.uniform() && s.countAhead() || s.countRipe() {
+		return true
+	}
+	return !s.journal.Want(func() {
+		s.look(&s.eldest, s.Oldest())
+		s.QueuedSince()
+	})
+}
+
+func (s *State) countAhead() (more bool) {
+	var m topiclog.Message
+	for range scanStep {
+		found, loaded := s.Read(max(s.counted, s.cursor), &m)
+		if !found || !loaded {
+			return !loaded
+		}
+		s.counted = m.Seq + 1
+		if s.awaits(m) {
+			s.queue(m.Queue).ahead++
+		}
+	}
+	return true
+}
+
+func (s *State) countRipe() (more bool) {
+	from, end := wake{s.nextDue, 0}, wake{s.host.Now() + 1, 0}
+	if from.before(s.ripeTo) {
+		from = s.ripeTo
+	}
+	if !from.before(end) {
+		return false
+	}
+	var n int64
+	var to wake
+	count := func() {
+		n, to = 0, end
+		// The range must not end at the present, or what has been loaded for it would never cover the next try.
+		s.journal.Scan(s.dueKey(from.due, from.ref), s.dueKey(unclaimed, 0), func(key, _ []byte) bool {
+			if !wakeOf(key).before(end) {
+				return false
+			}
+			if n == scanStep {
+				to = wakeOf(key)
+				return false
+			}
+			n++
+			return true
+		})
+	}
+	if !s.journal.InMemory(count) {
+		return true
+	}
+	s.ripe, s.ripeTo = s.ripe+n, to
+	return to != end
+}
+
+// Backlog returns the unfinished messages. Call Count until it is done first.
+func (s *State) Backlog() Backlog {
+	end := s.log.End()
+	b := Backlog{InFlight: s.leased, Retrying: s.retrying - s.ripe - s.unclaimed, Held: s.held, PerQueue: make([]int64, len(end.Offsets))}
+	for id, next := range end.Offsets {
+		q := s.queue(id)
+		b.PerQueue[id] = q.pending + max(q.ahead, 0)
+		if s.uniform() {
+			b.PerQueue[id] = q.pending + max(0, next-max(q.floor, s.log.Start().Offset(id)))
+		}
+		b.Ready += b.PerQueue[id]
+	}
+	if b.Ready > 0 && s.look(&s.eldest, s.Oldest()) {
+		b.Oldest = s.eldest.at
+	}
+	b.Ready -= b.InFlight + b.Retrying + b.Held
+	return b
+}
+
+// QueuedSince returns the steady time at which the oldest message that waits only for a consumer, and has
+// not failed, entered its queue, or 0. Call Count until it is done first.
+func (s *State) QueuedSince() int64 {
+	seq := s.front()
+	for e := s.ready.first; e != nil; e = e.next {
+		if e.attempts == 0 {
+			seq = min(seq, e.ref.Seq())
+		}
+	}
+	if (seq < s.front() || s.awaitsNext()) && s.look(&s.queued, seq) {
+		return s.queued.at
+	}
+	return 0
+}

@@ -1,0 +1,141 @@
+package delivery
+
+import (
+	"container/heap"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/format/trace"
+)
+
+// A message whose handler kills the process has to end as a dead letter, although an ordinary
+// delivery is not written down. So blame is narrowed over successive crashes:
+//
+//  1. After a crash, every message that may have been out is a suspect. The start of a suspect's
+//     handler is written before it runs.
+//  2. Suspects that had started at the next crash spend an attempt, though never their last, and from
+//     then on each runs with no other suspect beside it.
+//  3. One of those that was the only one started takes the whole blame.
+
+// suspectHorizon is how far past the stored cursor deliveries may have gone. It exceeds the progress
+// that the engine lets go unsaved.
+const suspectHorizon = 4096
+
+const crashReason = "the process died while the handler was running"
+
+// isolation is how long a suspect keeps others waiting, so that slow handlers do not stall the broker.
+// It doubles with each crash, and so in the end outlasts the time that the guilty one needs.
+const isolation = int64(5 * time.Second)
+
+// Watch keeps repeat suspects apart. All subscriptions of a broker share one.
+type Watch struct {
+	running   int
+	alone     *entry // the repeat suspect that started last, while it runs
+	holdUntil int64  // when the isolation of all that are running has lapsed
+}
+
+func (w *Watch) stop(e *entry) {
+	if w.running--; w.running == 0 || w.alone == e {
+		w.alone, w.holdUntil = nil, 0
+	}
+}
+
+// Start records that the handler of a suspect is about to run. If other suspects have to finish first,
+// it says when to try again at the latest. A lease that is no longer in force needs no record.
+func (s *State) Start(ref Ref, token uint64) (retryAt int64, ok bool) {
+	e, w, now := s.leasedAs(ref, token), s.watch, s.host.Now()
+	switch {
+	case e == nil:
+		return 0, true
+	case now < w.holdUntil && (w.alone != nil || e.crashes > 0):
+		return w.holdUntil, false
+	}
+	w.running++
+	w.alone, w.holdUntil = nil, now+isolation<<min(max(e.crashes-1, 0), 16)
+	if e.started = true; e.crashes > 0 {
+		w.alone = e
+	}
+	s.persist(e)
+	return 0, true
+}
+
+// Suspect is called after Load if the last stop was a crash. It returns how many handlers had started.
+func (s *State) Suspect() (started int) {
+	s.suspectBelow = min(s.cursor+suspectHorizon, s.log.End().Seq)
+	for _, e := range s.hot {
+		if e.started {
+			started++
+		}
+	}
+	return started
+}
+
+// Acquit lifts the suspicion from all messages but those that an earlier crash has been blamed on.
+func (s *State) Acquit() { s.suspectBelow = 0 }
+
+// Resume puts the loaded messages back to work. Started is the sum of Suspect over the broker.
+func (s *State) Resume(started int) {
+	refs := slices.Sorted(maps.Keys(s.hot))
+	for _, ref := range refs {
+		if e := s.hot[ref]; e.token != 0 {
+			e.phase = leased
+			heap.Push(&s.timed, e)
+			s.leased++
+			s.resumeTwins(e)
+		}
+	}
+	for _, ref := range refs {
+		if e := s.hot[ref]; e != nil && e.started {
+			s.blame(e, started == 1 && e.crashes > 0)
+		}
+	}
+	for _, ref := range refs {
+		if e := s.hot[ref]; e != nil && e.phase == waiting && e.before == nil {
+			s.requeue(e)
+		}
+	}
+}
+
+func (s *State) blame(e *entry, alone bool) {
+	e.started, e.reason = false, crashReason
+	e.crashes++
+	if alone || e.attempts+1 < s.policy.MaxAttempts {
+		e.attempts++
+		s.note(e, trace.Failed, e.attempts, e.reason)
+	}
+	if alone && e.attempts >= s.policy.MaxAttempts {
+		s.giveUp(e)
+	} else {
+		s.persist(e)
+	}
+}
+
+// Started returns how many suspects a holder has started.
+func (s *State) Started(holder uint64) (n int) {
+	for _, e := range s.hot {
+		if e.started && e.holder == holder {
+			n++
+		}
+	}
+	return n
+}
+
+// Orphan takes back the untimed leases of a holder in another process, which has died. It narrows the blame
+// as a crash of the broker's own process does. Started is the sum of Started over the holder's subscriptions.
+func (s *State) Orphan(holder uint64, started int) {
+	for _, l := range s.Holdings() {
+		e := s.leasedAs(l.Ref, l.Token)
+		if e == nil || l.Holder != holder || l.Timed {
+			continue
+		}
+		if e.suspect = true; !e.started {
+			s.Settle(l.Ref, l.Token, Outcome{Verdict: Release})
+			continue
+		}
+		s.takeBack(e)
+		if s.blame(e, started == 1 && e.crashes > 0); s.hot[l.Ref] == e {
+			s.requeue(e)
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package delivery
+
+import (
+	"time"
+
+	"github.com/pocketmq/mq/internal/format/trace"
+)
+
+// A dead letter is a copy. If the message is not in memory, or the disk has no room for the copy, its entry waits in
+// State.dying, and keeps its place in its lane.
+
+const (
+	// maxDying is how many may wait before the subscription takes up no more messages.
+	maxDying = 1024
+	// roomPause is the time between two looks at a disk that had no room.
+	roomPause = int64(time.Second)
+)
+
+// giveUp ends a waiting entry that has had its last attempt.
+func (s *State) giveUp(e *entry) {
+	head := e.before == nil && (e.lane == nil || !e.lane.blocked)
+	switch {
+	case !head && (s.policy.Hold || !s.mayCopy(e)):
+		e.doomed = true
+		s.persist(e)
+	case head && !s.mayCopy(e):
+		s.putOff(e)
+	case s.policy.Hold && e.lane != nil:
+		s.deadLetter(e)
+		s.hold(e)
+	default:
+		s.deadLetter(e)
+		s.finishDead(e)
+	}
+}
+
+func (s *State) putOff(e *entry) {
+	e.doomed = true
+	s.persist(e)
+	s.dying.push(e)
+	e.phase = dying
+}
+
+// mayCopy reports whether an entry's message is in memory, and there is room for it. If not, it sets dyingDue.
+func (s *State) mayCopy(e *entry) bool {
+	if l := e.lane; !s.loaded(e.ref) || l != nil && e.after == nil && l.parked > 0 && !s.journal.Want(func() { s.previewRefill(l) }) {
+		s.dyingDue = s.host.Now()
+		return false
+	}
+	if m, _ := s.log.Get(e.ref.Seq()); !s.host.HasRoom(len(m.Payload)) {
+		s.dyingDue = s.host.Now() + roomPause
+		return false
+	}
+	return true
+}
+
+// resumeDying makes dead letters of some of those that wait.
+func (s *State) resumeDying() {
+	if s.dying.len == 0 || s.dyingDue > s.host.Now() {
+		return
+	}
+	for range stepCount {
+		e := s.dying.first
+		if e == nil || !s.mayCopy(e) {
+			return
+		}
+		s.dying.remove(e)
+		s.giveUp(e)
+	}
+}
+
+// waitsForRoom reports whether taking up more messages would only add to what a full disk has to hold.
+func (s *State) waitsForRoom() bool {
+	if s.dying.len >= maxDying {
+		return true
+	}
+	return s.KeepsFailing() && s.retrying+int64(s.dying.len) >= maxDying && !s.host.HasRoom(0)
+}
+
+func (s *State) deadLetter(e *entry) {
+	if m, ok := s.message(e.ref); ok {
+		s.host.DeadLetter(m, e.attempts, e.reason)
+	}
+	s.counters.DeadLettered++
+	s.traffic.DeadLettered++
+	s.note(e, trace.DeadLettered, e.attempts, e.reason)
+	s.host.MustSave()
+}
+
+// finishDead is the end of a dead letter that is not held.
+func (s *State) finishDead(e *entry) {
+	s.host.Ended(e.ref.Seq(), Status{Standing: GivenUp, Attempts: e.attempts, Reason: e.reason})
+	s.finish(e)
+}

@@ -1,0 +1,167 @@
+package delivery
+
+import (
+	"github.com/pocketmq/mq/internal/format/codec"
+	"github.com/pocketmq/mq/internal/format/keys"
+)
+
+type phase uint8
+
+const (
+	waiting phase = iota // behind the head of its lane, or between two other phases
+	ready
+	leased
+	twinned  // its twin is leased
+	detained // it heads a lane that is occupied
+	dying    // its dead letter has been put off
+)
+
+// history is what is stored of a message that has more to it than being unfinished.
+type history struct {
+	attempts int    // failed so far
+	crashes  int    // times in a row that the process died while its handler ran
+	started  bool   // its handler runs, and would be blamed for a crash
+	doomed   bool   // it has had its last attempt, but is no dead letter yet
+	token    uint64 // of the lease; stored only for a timed one
+	reason   string // of the last failure
+	deadline
+}
+
+// deadline is the end of a timed lease, or of a wait for the next delivery. The zero value is none.
+type deadline struct {
+	due int64
+	// It was set at the steady time since, to last for wait. Both are zero if that is not known.
+	since, wait int64
+}
+
+func (s *State) after(wait int64) deadline {
+	now := s.host.Now()
+	return deadline{due: now + wait, since: now, wait: wait}
+}
+
+// dueOf returns when a deadline is really due, which is later than it says if the clock has jumped forward in error.
+func (s *State) dueOf(d deadline) int64 {
+	if d.since == 0 {
+		return d.due
+	}
+	return max(d.due, s.clock.Due(d.since, d.since+d.wait))
+}
+
+func (h *history) encode(lane string) []byte {
+	w := make(codec.Writer, 0, 48+len(h.reason)+len(lane))
+	w = w.Int(int64(h.attempts)).Int(int64(h.crashes)).Bool(h.started).Bool(h.doomed).Int(h.due).Uint(h.token).Text(h.reason).Text(lane)
+	if h.since != 0 {
+		w = w.Int(h.due - h.since).Int(h.wait)
+	}
+	return w
+}
+
+func decodeHistory(value []byte) (h history, lane string, ok bool) {
+	r := codec.Read(value)
+	h.attempts, h.crashes, h.started, h.doomed = int(r.Int()), int(r.Int()), r.Bool(), r.Bool()
+	h.due, h.token, h.reason, lane = r.Int(), r.Uint(), r.Text(), r.Text()
+	if len(r.Rest()) > 0 {
+		h.since, h.wait = h.due-r.Int(), r.Int()
+	}
+	return h, lane, r.OK()
+}
+
+// entry is a hot message.
+type entry struct {
+	history
+	ref       Ref
+	phase     phase
+	stale     bool   // it has come back from the store
+	retry     bool   // it has come back from a consumer, and so waits in State.retries when it is ready
+	original  bool   // it is known not to be a copy from a redrive
+	unused    bool   // it was leased, and came back unseen
+	suspect   bool   // its last holder died
+	excused   bool   // its lease has lasted through an outage, so a failure spends no attempt
+	keepsLane bool   // as its last Request has asked
+	size      uint32 // of the payload, while an untimed lease has yet to count as Traffic
+	holder    uint64
+	twins     *twinSet // while it is leased, if it can have twins
+
+	lane          *lane
+	before, after *entry // in the lane
+	prev, next    *entry // in the ready list
+	plainAt       int    // index in State.plain, or -1 if it has a key
+	timedAt       int    // index in State.timed, while it is there
+}
+
+func (e *entry) laneKey() string {
+	if e.lane == nil {
+		return ""
+	}
+	return e.lane.key
+}
+
+func (s *State) newEntry(ref Ref) *entry {
+	e := s.pool.get()
+	e.ref, s.hot[ref] = ref, e
+	s.addPlain(e)
+	return e
+}
+
+// discard removes an entry that is waiting from memory, and from the store.
+func (s *State) discard(e *entry) {
+	if e.lane != nil {
+		e.lane.unlink(e)
+	}
+	if e.plainAt >= 0 {
+		s.removePlain(e)
+	} else {
+		s.remove(s.key(keys.Hot, e.ref))
+	}
+	delete(s.hot, e.ref)
+	s.pool.put(e)
+}
+
+// Pool keeps a few entries for reuse. All subscriptions of a broker share one.
+type Pool struct{ spare []*entry }
+
+func (p *Pool) get() *entry {
+	n := len(p.spare)
+	if n == 0 {
+		return new(entry)
+	}
+	e := p.spare[n-1]
+	p.spare = p.spare[:n-1]
+	return e
+}
+
+func (p *Pool) put(e *entry) {
+	*e = entry{}
+	if len(p.spare) < 2048 {
+		p.spare = append(p.spare, e)
+	}
+}
+
+func (s *State) addPlain(e *entry) {
+	e.plainAt, s.plain = len(s.plain), append(s.plain, e)
+}
+
+func (s *State) removePlain(e *entry) {
+	last := s.plain[len(s.plain)-1]
+	s.plain[e.plainAt], last.plainAt = last, e.plainAt
+	s.plain[len(s.plain)-1] = nil
+	s.plain, e.plainAt = s.plain[:len(s.plain)-1], -1
+}
+
+// persist brings the store in line with an entry's history.
+func (s *State) persist(e *entry) {
+	h := e.history
+	if h.due == 0 {
+		h.token = 0
+	}
+	switch {
+	case h != history{}:
+		if e.plainAt >= 0 {
+			s.removePlain(e)
+		}
+		s.set(s.key(keys.Hot, e.ref), h.encode(e.laneKey()))
+	case e.plainAt < 0:
+		s.remove(s.key(keys.Hot, e.ref))
+		s.addPlain(e)
+	}
+}

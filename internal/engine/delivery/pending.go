@@ -1,0 +1,90 @@
+package delivery
+
+import (
+	"slices"
+
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/format/keys"
+)
+
+// Pending returns the number of unfinished messages before the cursor.
+func (s *State) Pending() (n int64) {
+	for _, q := range s.queues {
+		n += q.pending
+	}
+	return n
+}
+
+func (s *State) parkedCount() int64 { return s.Pending() - int64(len(s.hot)) - s.retrying - s.held }
+
+// Oldest returns the first unfinished message. It is not parked, since a lane's head is older.
+func (s *State) Oldest() uint64 { return s.firstUnparked(0, s.front()) }
+
+// FirstUnfinished returns a sequence number up to which the messages from another on are all finished.
+func (s *State) FirstUnfinished(from uint64) uint64 {
+	if s.parkedCount() > 0 {
+		return max(from, s.firstUnparked(0, s.cursor))
+	}
+	return s.firstUnparked(from, max(from, s.cursor))
+}
+
+// firstUnparked returns the first hot or cold message in a range, or else its end.
+func (s *State) firstUnparked(from, to uint64) uint64 {
+	for ref := range s.hot {
+		if ref.Seq() >= from {
+			to = min(to, ref.Seq())
+		}
+	}
+	s.eachCold(from, to, func(ref Ref) bool {
+		to = ref.Seq()
+		return false
+	})
+	return to
+}
+
+func (s *State) eachCold(from, to uint64, visit func(Ref) bool) {
+	if s.retrying+s.held > 0 {
+		s.journal.Scan(s.key(keys.Cold, refAt(from)), s.key(keys.Cold, refAt(to)), func(key, _ []byte) bool {
+			return visit(Ref(keys.Last(key)))
+		})
+	}
+}
+
+// MarkOwed sets owed for each of the messages, which are in order, that the subscription has yet to finish.
+func (s *State) MarkOwed(ms []topiclog.Message, owed []bool) {
+	cold, finder, anyParked := s.coldAmong(ms), parkedFinder{}, s.parkedCount() > 0
+	for i, m := range ms {
+		_, isCold := slices.BinarySearch(cold, RefOf(m))
+		switch {
+		case isCold || s.hot[RefOf(m)] != nil:
+			owed[i] = true
+		case !s.passed(m):
+			owed[i] = s.Takes(m) || owed[i]
+		case anyParked:
+			owed[i] = s.findParked(finder, m) != nil || owed[i]
+		}
+	}
+}
+
+// coldAmong returns, sorted, the cold ones among messages and their close neighbours.
+func (s *State) coldAmong(ms []topiclog.Message) (refs []Ref) {
+	const near = 16
+	for len(ms) > 0 {
+		n := 1
+		for n < len(ms) && ms[n].Seq-ms[n-1].Seq <= near {
+			n++
+		}
+		s.eachCold(ms[0].Seq, ms[n-1].Seq+1, func(ref Ref) bool {
+			refs = append(refs, ref)
+			return true
+		})
+		ms = ms[n:]
+	}
+	return refs
+}
+
+// Drained reports whether the subscription is done with all of one queue.
+func (s *State) Drained(id int) bool {
+	q := s.queue(id)
+	return q.pending == 0 && max(q.floor, s.log.Start().Offset(id)) >= s.log.End().Offset(id)
+}

@@ -1,0 +1,234 @@
+package delivery
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/format/codec"
+	"github.com/pocketmq/mq/internal/format/keys"
+)
+
+// maxSkipped is the most messages under way whose skipping is noted one by one.
+const maxSkipped = 1 << 13
+
+// PendingRefs returns, sorted, the messages under way. It reports false instead if there are too many to give each a fate.
+func (s *State) PendingRefs() ([]Ref, bool) {
+	if s.Pending() > maxSkipped {
+		return nil, false
+	}
+	refs := slices.Concat(slices.Collect(maps.Keys(s.hot)), s.coldRefs(0, maxSkipped), s.parkedRefs())
+	slices.Sort(refs)
+	return refs, true
+}
+
+// Abandon precedes a Reset or a Destroy. The unfinished messages are about to count as consumed, so their
+// retention must start now, and not when the cursor passed them.
+func (s *State) Abandon() {
+	if s.Pending() > 0 {
+		s.log.Unmark(s.Oldest())
+	}
+}
+
+// Destroy removes everything that is stored for the subscription.
+func (s *State) Destroy() {
+	for _, e := range s.hot {
+		if e.started {
+			s.watch.stop(e)
+		}
+	}
+	s.journal.DeleteRange(keys.Of(s.id), keys.Of(s.id).End())
+	s.empty()
+}
+
+// Reset forgets all that is under way, and goes on from the given sequence number. In each queue it
+// passes over the offsets below the one given.
+func (s *State) Reset(cursor uint64, floors []int64) {
+	for _, e := range s.hot {
+		s.revoke(e)
+	}
+	s.Destroy()
+	s.Begin(cursor, floors)
+}
+
+// Begin is Reset for a new subscription.
+func (s *State) Begin(cursor uint64, floors []int64) {
+	s.cursor, s.suspectBelow = cursor, 0
+	for id, floor := range floors {
+		s.queue(id).floor = floor
+	}
+	s.host.MustSave()
+}
+
+// clearing is the rest of a ResetQueue: the messages that were under way in its queue have yet to be forgotten. Until
+// then the subscription delivers nothing.
+type clearing struct {
+	active bool
+	queue  int
+	below  uint64 // those before it are skipped, and the others come again
+
+	// It goes through the parked, the cold and the hot messages, in that order, since a lane fills up from its parked ones.
+	table keys.Table
+	from  keys.Key
+}
+
+// ResetQueue makes one queue go on from an offset. No message at or above that offset lies before seq. The subscription
+// must not be Clearing.
+func (s *State) ResetQueue(id int, offset int64, seq uint64) {
+	q := s.queue(id)
+	q.floor, s.cursor = offset, min(s.cursor, seq)
+	if q.pending > 0 {
+		s.clearing = clearing{active: true, queue: id, below: seq}
+	}
+	s.forgetCount()
+	s.host.MustSave()
+}
+
+// Clearing reports whether a ResetQueue has left work for Expire.
+func (s *State) Clearing() bool { return s.clearing.active }
+
+// clear does a bounded share of that work.
+func (s *State) clear() {
+	c := &s.clearing
+	for goOn := true; goOn && c.active; {
+		switch c.table {
+		case keys.Parked:
+			goOn = s.clearParked()
+		case keys.Cold:
+			goOn = s.clearCold()
+		case keys.Hot:
+			s.clearHot()
+			c.table, goOn = 0, false
+		default:
+			for _, l := range s.lanes.changed {
+				s.flushParked(l)
+			}
+			c.begin(s.id, keys.Parked)
+		}
+		if s.queue(c.queue).pending == 0 {
+			*c = clearing{}
+			s.host.MustSave()
+		}
+	}
+}
+
+func (c *clearing) begin(id keys.ID, table keys.Table) { c.table, c.from = table, keys.In(id, table) }
+
+// clearParked reports whether it has come to the end.
+func (s *State) clearParked() bool {
+	type segment struct {
+		laneKey []byte
+		refs    []Ref
+	}
+	var segments []segment
+	var next keys.Key
+	table, from := keys.In(s.id, keys.Parked), s.clearing.from
+	plan := func() {
+		segments, next = nil, nil
+		n := 0
+		s.journal.Scan(from, table.End(), func(key, value []byte) bool {
+			if n >= stepCount {
+				next = bytes.Clone(key)
+				return false
+			}
+			r := codec.Read(key[len(table):])
+			refs, ok := decodeSegment(key, value)
+			if !ok {
+				s.journal.Corrupt(key)
+			}
+			segments, n = append(segments, segment{bytes.Clone(r.Bytes()), refs}), n+len(refs)
+			return ok
+		})
+		for _, g := range segments {
+			s.findLane(g.laneKey)
+		}
+	}
+	if s.parkedCount() > 0 && !s.journal.InMemory(plan) {
+		return false
+	}
+	for _, g := range segments {
+		s.clearSegment(s.lane(g.laneKey), g.refs)
+	}
+	s.clearing.from = next
+	if next == nil {
+		s.clearing.begin(s.id, keys.Cold)
+	}
+	return next == nil
+}
+
+func (s *State) clearSegment(l *lane, segment []Ref) {
+	var others []Ref
+	for _, ref := range segment {
+		if ref.queue() != s.clearing.queue {
+			others = append(others, ref)
+			continue
+		}
+		s.queues[ref.queue()].pending--
+		s.finished(ref.Seq())
+		s.cleared(ref)
+	}
+	if len(others) < len(segment) {
+		s.replaceSegment(l, segment, others)
+	}
+}
+
+// clearCold reports whether it has come to the end.
+func (s *State) clearCold() bool {
+	var refs []Ref
+	var next keys.Key
+	from, queue := s.clearing.from, s.clearing.queue
+	plan := func() {
+		refs, next = nil, nil
+		n := 0
+		s.journal.Scan(from, keys.In(s.id, keys.Cold).End(), func(key, _ []byte) bool {
+			if n == 4*stepCount || len(refs) == stepCount {
+				next = bytes.Clone(key)
+				return false
+			}
+			n++
+			if ref := Ref(keys.Last(key)); ref.queue() == queue {
+				refs = append(refs, ref)
+			}
+			return true
+		})
+		for _, ref := range refs {
+			s.previewRefill(s.previewThaw(ref))
+		}
+	}
+	if s.retrying+s.held > 0 && !s.journal.InMemory(plan) {
+		return false
+	}
+	for _, ref := range refs {
+		if e := s.thaw(ref); e != nil {
+			s.forgetEntry(e)
+			s.cleared(ref)
+		}
+	}
+	s.clearing.from = next
+	if next == nil {
+		s.clearing.begin(s.id, keys.Hot)
+	}
+	return next == nil
+}
+
+func (s *State) clearHot() {
+	var refs []Ref
+	for ref := range s.hot {
+		if ref.queue() == s.clearing.queue {
+			refs = append(refs, ref)
+		}
+	}
+	slices.Sort(refs)
+	for _, ref := range refs[:min(len(refs), 8*stepCount)] {
+		if e := s.hot[ref]; e != nil {
+			s.forgetEntry(e)
+			s.cleared(ref)
+		}
+	}
+}
+
+func (s *State) cleared(ref Ref) {
+	if ref.Seq() < s.clearing.below {
+		s.host.Ended(ref.Seq(), Status{Standing: Skipped})
+	}
+}

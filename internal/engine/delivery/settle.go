@@ -1,0 +1,259 @@
+package delivery
+
+import (
+	"cmp"
+	"container/heap"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/format/trace"
+)
+
+// Verdict is what a consumer makes of a delivery.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Ack        Verdict = iota + 1
+	Retry              // after the policy's backoff
+	RetryAfter         // after the outcome's delay
+	Postpone           // like RetryAfter, but spends no attempt
+	Dead               // no further attempt
+	Release            // the delivery never happened
+	Unused             // like Release, for a lease that no handler saw: it goes out next
+	Extend             // a timed lease now ends after the outcome's delay
+)
+
+// Outcome is a verdict with its details.
+type Outcome struct {
+	Verdict Verdict
+	Delay   time.Duration
+	Reason  string
+}
+
+func (s *State) leasedAs(ref Ref, token uint64) *entry {
+	if e := s.hot[ref]; e != nil && e.phase == leased && e.token == token && (e.due == 0 || s.dueOf(e.deadline) > s.host.Now()) {
+		return e
+	}
+	return nil
+}
+
+// Holds reports whether a lease is in force.
+func (s *State) Holds(ref Ref, token uint64) bool { return s.leasedAs(ref, token) != nil }
+
+// Settle applies an outcome, unless the lease is no longer in force. It also returns the message's
+// lane, whose next message may now be on its way. Call Expire first.
+func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool) {
+	e := s.leasedAs(ref, token)
+	if e == nil {
+		s.endRevoked(token)
+		return "", false
+	}
+	lane = e.laneKey()
+	switch o.Verdict {
+	case Ack:
+		s.counters.Acked++
+		s.score(-1)
+		s.note(e, trace.Acked, e.attempts+1, "")
+		if !e.original {
+			for _, seq := range s.host.Originals(ref.Seq()) { // They may outlast their copy, if another group needs them.
+				s.host.Ended(seq, Status{Standing: Done})
+			}
+		}
+		if e.twins != nil {
+			s.markTwins(e.twins)
+		}
+		s.unlease(e)
+		s.finish(e)
+	case Extend:
+		if e.due != 0 {
+			e.deadline = s.after(int64(o.Delay))
+			heap.Fix(&s.timed, e.timedAt)
+			s.persist(e)
+		}
+	case Release:
+		s.note(e, trace.Returned, e.attempts+1, "")
+		s.takeBack(e)
+		s.requeue(e)
+	case Unused:
+		s.counters.Delivered--
+		e.size = 0
+		s.takeBack(e)
+		if s.requeue(e); e.phase == ready {
+			s.listOf(e).remove(e)
+			s.putBack(e)
+		}
+	default:
+		s.takeBack(e)
+		e.crashes, e.suspect = 0, false // its handler returned
+		s.fail(e, o)
+	}
+	return lane, true
+}
+
+var expired = Outcome{Verdict: RetryAfter, Reason: "the lease expired"}
+
+// Expire does a bounded share of the work that no consumer asks for. Above all, it ends the timed leases that have run
+// out. Each spends an attempt and is ready again at once.
+func (s *State) Expire() {
+	if s.clearing.active {
+		s.clear()
+	}
+	s.resumeDying()
+	for n := 0; n < stepCount && len(s.timed) > 0 && s.timed[0].due <= s.host.Now(); n++ {
+		e := s.timed[0]
+		if due := s.dueOf(e.deadline); due > e.due {
+			e.due = due
+			heap.Fix(&s.timed, 0)
+			continue
+		}
+		s.takeBack(e)
+		s.fail(e, expired)
+	}
+}
+
+// Behind reports whether Expire has more to do now.
+func (s *State) Behind() bool {
+	return s.clearing.active || s.dying.len > 0 && s.dyingDue <= s.host.Now() || len(s.timed) > 0 && s.timed[0].due <= s.host.Now()
+}
+
+// Holding is a lease that is in force.
+type Holding struct {
+	Ref     Ref
+	Token   uint64
+	Holder  uint64
+	Attempt int
+	Timed   bool
+	Ordered bool
+}
+
+// Holdings returns the leases, oldest message first.
+func (s *State) Holdings() (leases []Holding) {
+	if s.leased == 0 {
+		return nil
+	}
+	for ref, e := range s.hot {
+		if e.phase == leased {
+			leases = append(leases, Holding{ref, e.token, e.holder, e.attempts + 1, e.due != 0, e.lane != nil})
+		}
+	}
+	slices.SortFunc(leases, func(a, b Holding) int { return cmp.Compare(a.Ref, b.Ref) })
+	return leases
+}
+
+// Handling returns the number of untimed leases.
+func (s *State) Handling() int { return int(s.leased) - len(s.timed) }
+
+// ReleaseAll takes back the untimed leases of one holder, without spending an attempt.
+func (s *State) ReleaseAll(holder uint64) {
+	s.endRevokedOf(holder)
+	for _, l := range s.Holdings() {
+		if l.Holder == holder && !l.Timed {
+			s.Settle(l.Ref, l.Token, Outcome{Verdict: Release})
+		}
+	}
+}
+
+// ExpireAll ends every lease as if it had run out, and returns how many there were.
+func (s *State) ExpireAll() int {
+	leases := s.Holdings()
+	for _, l := range leases {
+		s.Settle(l.Ref, l.Token, expired)
+	}
+	return len(leases)
+}
+
+func (s *State) unlease(e *entry) {
+	if e.due != 0 {
+		heap.Remove(&s.timed, e.timedAt)
+	}
+	if e.started {
+		s.watch.stop(e)
+	}
+	if e.size > 0 {
+		s.traffic.deliver(1, int(e.size))
+	}
+	e.phase, e.deadline, e.token, e.started, e.size = waiting, deadline{}, 0, false, 0
+	s.leased--
+	if e.twins != nil {
+		s.releaseTwins(e)
+	}
+}
+
+// takeBack ends a lease, and those of the messages behind it in its lane.
+func (s *State) takeBack(e *entry) {
+	s.unlease(e)
+	for behind := e.after; behind != nil && behind.phase == leased; behind = behind.after {
+		s.note(behind, trace.Returned, behind.attempts+1, "")
+		s.unlease(behind)
+		s.persist(behind)
+	}
+}
+
+// fail schedules the next attempt of a message that is not leased, or gives up on it.
+func (s *State) fail(e *entry, o Outcome) {
+	if e.excused && o.Verdict == Retry {
+		o = Outcome{Verdict: Postpone}
+	} else if e.excused && o.Verdict == RetryAfter {
+		o.Verdict = Postpone
+	}
+	e.retry, e.excused = true, false
+	if o.Verdict == Postpone {
+		s.note(e, trace.Postponed, e.attempts+1, "")
+	} else {
+		e.attempts++
+		s.score(+1)
+		e.reason = o.Reason
+		s.note(e, trace.Failed, e.attempts, e.reason)
+		s.host.AttemptFailed(e.ref, e.attempts, o == expired)
+		if o.Verdict == Dead || e.attempts >= s.policy.MaxAttempts {
+			s.giveUp(e)
+			return
+		}
+		s.counters.Retried++
+		s.traffic.Retried++
+	}
+	if o.Verdict == Retry {
+		o.Delay = s.policy.Backoff[min(e.attempts, len(s.policy.Backoff))-1]
+	}
+	if o.Delay > 0 {
+		e.deadline = s.after(int64(o.Delay))
+	}
+	s.requeue(e)
+}
+
+// requeue stores a waiting entry's changed history, and sends it on its way if it is its turn.
+func (s *State) requeue(e *entry) {
+	e.due = s.dueOf(e.deadline)
+	switch {
+	case e.before != nil || e.lane != nil && e.lane.blocked:
+		s.persist(e)
+	case e.doomed:
+		s.giveUp(e)
+	case e.due != 0 && e.due > s.host.Now():
+		s.freeze(e)
+	default:
+		e.deadline = deadline{}
+		s.persist(e)
+		s.listOf(e).push(e)
+	}
+}
+
+// finish is the end of a waiting entry, for whatever reason.
+func (s *State) finish(e *entry) {
+	ref, l := e.ref, e.lane
+	s.discard(e)
+	s.queues[ref.queue()].pending--
+	s.finished(ref.Seq())
+	if l != nil {
+		s.advance(l)
+	}
+}
+
+func (s *State) finished(seq uint64) {
+	s.unsaved++
+	if seq < s.log.Marked() {
+		s.log.Straggled(seq, s.host.Now())
+		s.host.MustSave()
+	}
+}

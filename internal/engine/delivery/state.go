@@ -1,0 +1,330 @@
+// Package delivery tracks what one consumer group has done with one topic: the cursor, leases, retries
+// and the order of message groups. It has no goroutine, timer or lock, and reaches the store only
+// through the journal, whose lock guards it.
+//
+// Messages from the cursor on have not been looked at. Those before it are finished, except for three
+// kinds:
+//
+//   - Hot messages are in memory: leased, ready, or just behind the head of their lane.
+//   - Cold messages wait in the store for a retry, or are held.
+//   - Parked messages wait in the store behind the head of their lane.
+//
+// So memory follows the work in flight, and a message that is acked at its first attempt causes no
+// write of its own.
+package delivery
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/engine/filter"
+	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/internal/format/trace"
+)
+
+// Never is later than any time. It is the due time of a held message.
+const Never = topiclog.Never
+
+// Ref names a message by sequence number and queue. Refs sort by sequence number.
+type Ref uint64
+
+// RefOf returns a message's ref.
+func RefOf(m topiclog.Message) Ref { return refAt(m.Seq) + Ref(m.Queue) }
+
+func refAt(seq uint64) Ref { return Ref(seq * topiclog.MaxQueues) }
+
+// Seq returns the message's sequence number.
+func (r Ref) Seq() uint64 { return uint64(r / topiclog.MaxQueues) }
+
+func (r Ref) queue() int { return int(r % topiclog.MaxQueues) }
+
+// Order says which messages must wait for one another.
+type Order int
+
+// The orders, numbered as in package mq and in the store.
+const (
+	ByGroup   Order = 1
+	ByQueue   Order = 2
+	Unordered Order = 3
+)
+
+// Policy is a subscription's configuration. A change applies to what happens next.
+type Policy struct {
+	Group keys.ID
+	// Filters are those of the subscription's consumers. There is at least one.
+	Filters     filter.Set
+	Ended       []EndedFilter
+	Order       Order
+	MaxAttempts int
+	Backoff     []time.Duration
+	// Hold keeps a lane blocked after its head has become a dead letter.
+	Hold bool
+	// DedupWindow, if positive, is how long an ack stands for the message's twins.
+	DedupWindow time.Duration
+	Trace       bool
+	// Resizes is where the number of queues changed, as rising sequence numbers.
+	Resizes []uint64
+}
+
+// EndedFilter is that of consumers which have gone. The subscription still takes up what it matches below a sequence
+// number, to make dead letters of it.
+type EndedFilter struct {
+	filter.Filter
+	Below uint64
+}
+
+// Host is what a State needs from its owner.
+type Host interface {
+	// Now returns the steady time.
+	Now() int64
+	// NewToken returns a number that no earlier lease had, in this run or another.
+	NewToken() uint64
+	// MustSave asks for a call of Save before the journal's open batch closes.
+	MustSave()
+	// HasRoom reports whether the disk has room for so many bytes that no send has asked for.
+	HasRoom(bytes int) bool
+	// DeadLetter appends a message to the group's dead-letter topic.
+	DeadLetter(m topiclog.Message, attempts int, reason string)
+	// AttemptFailed reports a failure, and whether that was the end of a timed lease.
+	AttemptFailed(ref Ref, attempt int, expired bool)
+	// Ended reports a message that was taken up, and is finished without an ack.
+	Ended(seq uint64, how Status)
+	// Originals returns the messages of which the one at seq is a copy from a redrive, if it is one.
+	Originals(seq uint64) []uint64
+	// Replays reports whether a reset has brought back the message of which a redrive has made this copy.
+	Replays(redriven topiclog.Message) bool
+	// SkipLimit returns the latest steady time of a message that may be passed over for its filter, or Never.
+	SkipLimit() int64
+	// Marked reports that a deduplication mark has been put.
+	Marked()
+	// Note records an event in a message's history. The holder is zero unless it was delivered.
+	Note(seq uint64, e trace.Event, holder uint64)
+}
+
+// Counters add up over the life of a subscription.
+type Counters struct{ Delivered, Acked, Retried, DeadLettered, Deduplicated int64 }
+
+// Traffic adds up in memory, and several subscriptions may share one. Unlike Counters it never goes
+// down, so an untimed lease counts when it ends: until then it may come back unused.
+type Traffic struct{ Delivered, DeliveredBytes, Retried, DeadLettered int64 }
+
+func (t *Traffic) deliver(messages, bytes int) {
+	t.Delivered += int64(messages)
+	t.DeliveredBytes += int64(bytes)
+}
+
+// State is the progress of one subscription.
+type State struct {
+	policy  Policy
+	id      keys.ID
+	journal *journal.Journal
+	log     *topiclog.Log
+	host    Host
+	watch   *Watch
+	marks   *marks.Index
+	clock   *clock.History
+
+	cursor       uint64
+	queues       []queue
+	counters     Counters
+	failureScore int64
+	traffic      *Traffic
+	unsaved      int // messages finished, skipped or parked since the last Save
+
+	hot     map[Ref]*entry
+	plain   []*entry // the hot entries without a key of their own
+	pool    *Pool
+	ready   readyList        // those that have not come back from a consumer
+	retries readyList        // those that have
+	retried bool             // the last delivery was one of retries
+	seen    topiclog.Message // what the running Take has read last
+	debt    int              // see nextFresh
+	leased  int64
+	timed   leaseHeap
+
+	leasedCopy bool // A lease may be that of a copy from a redrive.
+	dying      readyList
+	dyingDue   int64 // when to look at them again
+	clearing   clearing
+
+	cold
+	lanes
+	census
+	twins
+	claims
+	suspectBelow uint64
+	occupied     map[string]int          // by lane key
+	revoked      map[uint64]revokedLease // by token
+}
+
+// queue is a subscription's progress in one queue.
+type queue struct {
+	floor   int64 // the cursor passes over lower offsets
+	pending int64 // hot, cold and parked messages
+	ahead   int64 // see census
+}
+
+// Env is the surroundings of a State.
+type Env struct {
+	Journal *journal.Journal
+	Log     *topiclog.Log
+	Host    Host
+	Watch   *Watch
+	Pool    *Pool
+	Marks   *marks.Index
+	Clock   *clock.History
+	Traffic *Traffic
+}
+
+// New returns the state of a subscription that is at the very start. Follow with Load or Begin.
+func New(id keys.ID, p Policy, env Env) *State {
+	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch, pool: env.Pool, marks: env.Marks, clock: env.Clock, traffic: env.Traffic}
+	s.empty()
+	return s
+}
+
+func (s *State) empty() {
+	s.hot, s.plain, s.timed, s.leased = map[Ref]*entry{}, nil, nil, 0
+	s.ready, s.retries, s.dying = readyList{}, readyList{}, readyList{}
+	s.clearing = clearing{}
+	s.cold = cold{nextDue: Never}
+	s.lanes = lanes{byKey: map[string]*lane{}}
+	s.census, s.twins = census{}, twins{}
+	clear(s.queues)
+	s.resetClaims()
+}
+
+// SetPolicy replaces the configuration. Messages that are under way keep their lanes.
+func (s *State) SetPolicy(p Policy) {
+	sameEnd := func(a, b EndedFilter) bool { return a.Canonical == b.Canonical && a.Below == b.Below }
+	refiltered := !p.Filters.Equal(s.policy.Filters) || !slices.EqualFunc(p.Ended, s.policy.Ended, sameEnd)
+	s.policy = p
+	if refiltered {
+		s.forgetCount()
+		s.resetClaims()
+	}
+}
+
+// Cursor returns the sequence number of the first message that has not been looked at.
+func (s *State) Cursor() uint64 { return s.cursor }
+
+// Counters returns the totals.
+func (s *State) Counters() Counters { return s.counters }
+
+// Unsaved returns how many messages a crash would make the subscription go through again.
+func (s *State) Unsaved() int { return s.unsaved }
+
+// MayHaveWork reports whether Take could find anything, whatever its filter. See also MayClaim.
+func (s *State) MayHaveWork() bool {
+	if s.clearing.active {
+		return false
+	}
+	return s.ready.len+s.retries.len > 0 || s.cursor < min(s.log.End().Seq, s.barrier()) && !s.waitsForRoom() ||
+		s.nextDue != Never && s.nextDue <= s.host.Now()
+}
+
+// barrier returns the sequence number that the cursor may not pass for now. A message group may change
+// its queue at a resize, so in queue order all that came before has to finish first.
+func (s *State) barrier() uint64 {
+	if s.policy.Order == ByQueue {
+		if i, _ := slices.BinarySearch(s.policy.Resizes, s.cursor); i < len(s.policy.Resizes) && s.Pending() > 0 {
+			return s.policy.Resizes[i]
+		}
+	}
+	return Never
+}
+
+// NextEvent returns when Expire next has work, or there may be more to Take, or Never.
+func (s *State) NextEvent() int64 {
+	next := int64(Never)
+	if s.nextDue != Never && s.nextDue > s.host.Now() {
+		next = s.nextDue
+	}
+	if len(s.timed) > 0 {
+		next = min(next, s.timed[0].due)
+	}
+	switch {
+	case s.clearing.active:
+		next = s.host.Now()
+	case s.dying.len > 0:
+		next = min(next, s.dyingDue)
+	case s.waitsForRoom():
+		next = min(next, s.host.Now()+roomPause)
+	}
+	return next
+}
+
+func (s *State) queue(id int) *queue {
+	for len(s.queues) <= id {
+		s.queues = append(s.queues, queue{})
+	}
+	return &s.queues[id]
+}
+
+// Wants reports whether a message is meant for this subscription.
+func (s *State) Wants(p record.Payload) bool {
+	if p.Has(record.OnlyFor) {
+		return keys.ID(p.Number(record.OnlyFor)) == s.policy.Group
+	}
+	return s.policy.Filters.Match(p)
+}
+
+// Takes reports whether the subscription is to take a message up. It leaves out the copy from a redrive if a replay
+// delivers the message itself.
+func (s *State) Takes(m topiclog.Message) bool {
+	if m.Payload.Has(record.OnlyFor) {
+		return s.Wants(m.Payload) && !s.host.Replays(m)
+	}
+	return s.policy.Filters.Match(m.Payload) || len(s.policy.Ended) > 0 && s.owedToEnded(m)
+}
+
+func (s *State) owedToEnded(m topiclog.Message) bool {
+	return slices.ContainsFunc(s.policy.Ended, func(f EndedFilter) bool { return m.Seq < f.Below && f.Match(m.Payload) })
+}
+
+// awaits reports whether the subscription will take up a message that the cursor has yet to reach.
+func (s *State) awaits(m topiclog.Message) bool {
+	return m.Offset >= s.queue(m.Queue).floor && s.Takes(m)
+}
+
+func (s *State) key(table keys.Table, ref Ref) keys.Key {
+	return keys.In(s.id, table).Uint(uint64(ref))
+}
+
+// set and remove write a key that the progress record has to agree with.
+func (s *State) set(key keys.Key, value []byte) {
+	s.journal.Set(key, value)
+	s.host.MustSave()
+}
+
+func (s *State) remove(key keys.Key) {
+	s.journal.Delete(key)
+	s.host.MustSave()
+}
+
+// note records an event, if the topic is traced, in the same commit as the progress that it is about.
+func (s *State) note(e *entry, kind trace.Kind, attempt int, reason string) {
+	if !s.policy.Trace {
+		return
+	}
+	var holder uint64
+	if kind == trace.Delivered {
+		holder = e.holder
+	}
+	s.host.Note(e.ref.Seq(), trace.Event{Kind: kind, Attempt: attempt, Reason: reason}, holder)
+	s.host.MustSave()
+}
+
+// message returns an unfinished message. If it cannot, the journal has failed.
+func (s *State) message(ref Ref) (topiclog.Message, bool) {
+	m, ok := s.log.Get(ref.Seq())
+	if !ok {
+		s.journal.Corrupt(s.key(keys.Hot, ref))
+	}
+	return m, ok
+}

@@ -1,0 +1,332 @@
+package delivery
+
+import (
+	"container/heap"
+
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/internal/format/trace"
+)
+
+const (
+	// scanStep is how many messages one call may pass over before it lets others have the lock.
+	scanStep = 2048
+	// stepCount is that number for messages that each cause a write.
+	stepCount = 128
+	// debtLimit is how many messages that were ready go out for each new one; see nextFresh.
+	debtLimit = 16
+)
+
+// Request asks for leases.
+type Request struct {
+	Holder       uint64
+	Filter       int // the holder's, as an index into Policy.Filters
+	Max, PerLane int
+	MaxBytes     int // the size at which to stop, whatever Max is
+	// Until is when the leases end. With zero they last until they are settled or the process ends.
+	Until int64
+	// KeepsLane makes a lease that is revoked occupy its lane, until it is settled or its holder ends.
+	KeepsLane bool
+}
+
+// Lease is one delivery of a message.
+type Lease struct {
+	topiclog.Message
+	Token   uint64
+	Attempt int
+	Lane    string // empty if the message waits for no other
+	// Suspect is set if Start must succeed before a handler may run.
+	Suspect bool
+}
+
+// Take appends leases to out until it has req.Max. It may stop early while MayHaveWork is still true, and
+// leave a failed probe.
+func (s *State) Take(req Request, out []Lease) []Lease {
+	if s.clearing.active {
+		return out
+	}
+	s.round++
+	defer func() { s.seen = topiclog.Message{} }()
+	for budget, size := scanStep, 0; len(out) < req.Max && size < req.MaxBytes && budget > 0; {
+		e := s.next(req.Filter, &budget)
+		if e == nil {
+			break
+		}
+		if s.isOccupied(e.lane) {
+			e.phase = detained
+			budget--
+			continue
+		}
+		suspect := req.Until == 0 && (e.ref.Seq() < s.suspectBelow || e.suspect || e.crashes > 0)
+		if suspect && len(out) > 0 { // it goes out by itself
+			s.putBack(e)
+			break
+		}
+		if l := e.lane; l != nil && l.round != s.round {
+			if n := min(req.PerLane, req.Max-len(out)); n > 1 && !s.runLoaded(l, n) {
+				s.putBack(e)
+				break
+			}
+			l.round, l.room = s.round, req.PerLane
+		}
+		for e != nil {
+			m := &s.seen
+			if !s.prepare(e) {
+				if e.before == nil {
+					s.putBack(e)
+				}
+				return out
+			}
+			if s.mayNotSuit(m.Seq) && !s.offer(e, req.Filter, m) || s.policy.DedupWindow > 0 && !s.screen(e, *m) {
+				budget--
+				break
+			}
+			e.original = !m.Payload.Has(record.OnlyFor)
+			s.lease(e, &req, len(m.Payload))
+			out = append(out, Lease{Message: *m, Token: e.token, Attempt: e.attempts + 1, Lane: e.laneKey(), Suspect: suspect})
+			size += len(m.Payload)
+			if suspect {
+				req.Max = 1
+			}
+			if e.lane == nil {
+				break
+			}
+			if e.lane.room--; len(out) == req.Max || size >= req.MaxBytes {
+				break
+			}
+			e = s.successor(e)
+		}
+	}
+	return out
+}
+
+// prepare brings seen to an entry's message. It reports false if that, or what screen needs, is not in memory.
+func (s *State) prepare(e *entry) bool {
+	m := &s.seen
+	if m.Payload == nil || m.Seq != e.ref.Seq() {
+		if !s.loaded(e.ref) {
+			return false
+		}
+		var ok bool
+		if *m, ok = s.message(e.ref); !ok {
+			return false
+		}
+	}
+	if s.policy.DedupWindow <= 0 || !m.Payload.Has(record.Keys) {
+		return true
+	}
+	seq, print := m.Seq, s.fingerprint(*m)
+	return s.journal.Want(func() {
+		s.log.Get(seq)
+		s.marks.Find(s.id, print[:])
+	})
+}
+
+// next picks the message to lease. Retries take turns with the others, however quickly they come back. A
+// negative budget says that data is missing, and nothing else goes ahead of that.
+func (s *State) next(filter int, budget *int) *entry {
+	if e := s.ready.first; e != nil && e.unused {
+		s.ready.remove(e)
+		e.unused = false
+		return e
+	}
+	if s.HasUnclaimed() {
+		if e := s.claim(filter, budget); e != nil {
+			return e
+		}
+	}
+	if *budget < 0 || s.nextDue != Never && s.retries.len < wakeStep && !s.wakeDue(s.host.Now()) {
+		return nil
+	}
+	if s.retries.len == 0 || s.retried {
+		e := s.nextFresh(budget)
+		if *budget < 0 {
+			return nil
+		}
+		s.retried = false
+		if e != nil {
+			return e
+		}
+	}
+	e := s.retries.first
+	if e != nil {
+		s.retries.remove(e)
+		s.retried = true
+	}
+	return e
+}
+
+// nextFresh prefers messages that are ready to new ones, but they run up a debt: one that has come back from the store
+// pays it in full. A lane that is catching up thus gets at most every other turn while new messages wait.
+func (s *State) nextFresh(budget *int) *entry {
+	if s.ready.len == 0 || s.debt >= debtLimit {
+		e := s.scan(budget)
+		if *budget < 0 {
+			return nil
+		}
+		s.debt = 0
+		if e != nil {
+			return e
+		}
+	}
+	e := s.ready.first
+	if e != nil {
+		s.ready.remove(e)
+		if s.debt++; e.stale {
+			s.debt = debtLimit
+		}
+	}
+	return e
+}
+
+// scan moves the cursor until it has passed a message that can be leased.
+func (s *State) scan(budget *int) *entry {
+	if s.waitsForRoom() {
+		return nil
+	}
+	for ; *budget > 0; *budget-- {
+		found, loaded := s.peek(&s.seen)
+		if !loaded || found && s.overflown && !s.laneLoaded(&s.seen) {
+			*budget = -1
+			break
+		}
+		if !found {
+			break
+		}
+		if !s.pass(&s.seen) {
+			continue
+		}
+		if e := s.admit(&s.seen); e != nil {
+			return e
+		}
+	}
+	return nil
+}
+
+// peek reads the message at the cursor, if that is in memory.
+func (s *State) peek(m *topiclog.Message) (found, loaded bool) {
+	found, loaded = s.Read(s.cursor, m)
+	if !loaded {
+		return false, false
+	}
+	next, barrier := s.log.End().Seq, s.barrier()
+	if found {
+		next = m.Seq
+	}
+	if to := min(next, barrier); to > s.cursor {
+		s.crossGap(to)
+	}
+	return found && next < barrier, true
+}
+
+// crossGap moves the cursor over messages that the log no longer holds.
+func (s *State) crossGap(to uint64) {
+	if s.cursor = to; to > s.log.Start().Seq {
+		for id, offset := range s.log.TallyAt(to).Offsets {
+			s.queue(id).floor = max(s.queue(id).floor, offset)
+		}
+	}
+}
+
+// pass moves the cursor over m, and reports whether m is now pending.
+func (s *State) pass(m *topiclog.Message) bool {
+	q := s.queue(m.Queue)
+	wanted := m.Offset >= q.floor
+	if wanted && (!s.wantsAll || m.Payload.Has(record.OnlyFor)) {
+		wanted = s.Takes(*m)
+		if !wanted && m.Payload.Has(record.OnlyFor) && s.Wants(m.Payload) {
+			s.host.Ended(m.Seq, Status{Standing: Unwanted}) // The replay has delivered it, which may be forgotten.
+		}
+	}
+	s.cursor, q.floor = m.Seq+1, max(q.floor, m.Offset+1)
+	if !wanted {
+		s.finished(m.Seq)
+		return false
+	}
+	if q.pending++; m.Seq < s.counted {
+		q.ahead--
+	}
+	return true
+}
+
+// SkipUnwantedUpTo moves the cursor over a bounded number of messages that are not for this subscription, and reports
+// whether there may be more. It stops at one that only the filters rule out, if that was stored after the steady time
+// limit. Kept is then that message's time, and otherwise Never.
+func (s *State) SkipUnwantedUpTo(limit int64) (more bool, kept int64) {
+	if s.clearing.active || s.awaitsKnown() {
+		return false, Never
+	}
+	var m topiclog.Message
+	for range scanStep {
+		found, loaded := s.peek(&m)
+		if !found || s.awaits(m) {
+			return !loaded, Never
+		}
+		if m.At().Steady > limit && !s.passed(m) && !m.Payload.Has(record.OnlyFor) {
+			return false, m.At().Steady
+		}
+		s.pass(&m)
+	}
+	return true, Never
+}
+
+// awaitsKnown reports whether the message at the cursor is sure to be awaited, without reading it.
+func (s *State) awaitsKnown() bool {
+	if !s.uniform() || s.cursor == s.log.End().Seq {
+		return false
+	}
+	var passed uint64
+	for _, q := range s.queues {
+		passed += uint64(q.floor)
+	}
+	return passed == s.cursor || passed == 0
+}
+
+// SkipUnwanted is SkipUnwantedUpTo without a limit.
+func (s *State) SkipUnwanted() { s.SkipUnwantedUpTo(Never) }
+
+// Reclaim gives a holder an untimed lease under the token that it has had, if the message could be leased now. It reports
+// false if it has to be called again, since data was missing.
+func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) (done bool) {
+	if m.Seq > s.cursor+suspectHorizon || s.clearing.active {
+		return true // no delivery had come that far
+	}
+	s.round++
+	budget := suspectHorizon
+	for s.cursor <= m.Seq && budget > 0 {
+		e := s.scan(&budget)
+		if e == nil {
+			break
+		}
+		s.ready.push(e)
+	}
+	s.seen = topiclog.Message{}
+	if budget < 0 {
+		return false
+	}
+	if e := s.hot[RefOf(m)]; e != nil && e.phase == ready {
+		s.listOf(e).remove(e)
+		if e.unused = false; s.policy.DedupWindow <= 0 || s.screen(e, m) {
+			s.lease(e, &req, len(m.Payload))
+			e.token = token
+		}
+	}
+	return true
+}
+
+func (s *State) lease(e *entry, req *Request, size int) {
+	e.phase, e.holder, e.token, e.deadline = leased, req.Holder, s.host.NewToken(), deadline{}
+	e.keepsLane, e.excused = req.KeepsLane, false
+	s.leasedCopy = !e.original || s.leasedCopy && s.leased > 0
+	s.leased++
+	s.counters.Delivered++
+	s.note(e, trace.Delivered, e.attempts+1, "")
+	if req.Until == 0 {
+		e.size = uint32(size)
+		return
+	}
+	e.deadline = s.after(req.Until - s.host.Now())
+	s.traffic.deliver(1, size)
+	heap.Push(&s.timed, e)
+	s.persist(e)
+}

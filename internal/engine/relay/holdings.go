@@ -1,0 +1,188 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/format/record"
+)
+
+// These calls take or give up something that a successor inherits: a consumer, a lease or the hold on a transaction.
+// Giving it up has to work during an outage too, or it would be held for ever.
+
+// letGo tells the current engine that something is no longer held, or else the legacy of one that has stopped. Both
+// functions may be called, and repeating them must be harmless.
+func (r *Relay) letGo(tell func(*engine.Engine), note func(*engine.Legacy)) {
+	for {
+		r.mu.Lock()
+		r.noticeStop()
+		e, stopped := r.Engine(), r.legacy != nil
+		if stopped {
+			note(r.legacy)
+		}
+		r.mu.Unlock()
+		if stopped {
+			return
+		}
+		tell(e)
+		if !e.Stopped() {
+			return
+		}
+	}
+}
+
+// OpenConsumer implements backend.Consuming.
+func (r *Relay) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
+	return get(ctx, r, func(e *engine.Engine) (backend.ConsumerID, error) {
+		id, err := e.OpenConsumer(ctx, spec, first)
+		if err != nil && id != 0 {
+			_ = r.endConsumer(id, first.Resume) // One that was resuming will try again, and keeps its place.
+			return 0, err
+		}
+		return id, err
+	})
+}
+
+// CloseConsumer implements backend.Consuming.
+func (r *Relay) CloseConsumer(id backend.ConsumerID) error { return r.endConsumer(id, false) }
+
+// AbandonConsumer implements backend.Consuming.
+func (r *Relay) AbandonConsumer(id backend.ConsumerID) error { return r.endConsumer(id, true) }
+
+func (r *Relay) endConsumer(id backend.ConsumerID, died bool) (err error) {
+	end := (*engine.Engine).CloseConsumer
+	if died {
+		end = (*engine.Engine).AbandonConsumer
+	}
+	r.letGo(func(e *engine.Engine) { err = errors.Join(err, end(e, id)) }, func(l *engine.Legacy) {
+		if acks := l.EndConsumer(id, died); acks > 0 && r.final == nil {
+			err = fmt.Errorf("%w: %d messages are delivered again if the broker is closed before it has recovered: %w", errs.ErrOutcomeUnknown, acks, l.Failure)
+		}
+		r.wake()
+	})
+	return err
+}
+
+// Next implements backend.Consuming. It waits for a successor, and keeps the outcomes for that.
+func (r *Relay) Next(ctx context.Context, id backend.ConsumerID, done []backend.Outcome, room []backend.Lease) ([]backend.Lease, error) {
+	for e := r.Engine(); ; {
+		leases, err := e.Next(ctx, id, done, room)
+		if err == nil {
+			return leases, nil
+		}
+		r.giveBack(id, leases, delivery.Unused)
+		if !turnedAway(e, err) {
+			return nil, err
+		}
+		r.report(id, done)
+		if cap(room) == 0 {
+			return nil, r.Err()
+		}
+		done = nil
+		e, err = r.successor(ctx, caller{consumer: id, waits: true})
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Receive implements backend.Consuming. It waits for a successor as it would for a message.
+func (r *Relay) Receive(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
+	c := waitingFor(id, req.Wait)
+	var doubt error // Leases may have been stored, and no successor has taken them back yet.
+	for e := r.Engine(); ; {
+		leases, err := e.Receive(ctx, id, req)
+		switch {
+		case err == nil:
+			return leases, nil
+		case len(leases) > 0:
+			r.giveBack(id, leases, delivery.Release)
+			doubt = err
+		case !turnedAway(e, err):
+			return nil, err
+		}
+		e, err = r.successor(ctx, c)
+		if err != nil && doubt != nil {
+			return nil, errors.Join(doubt, ctx.Err())
+		} else if err != nil {
+			return nil, err
+		}
+		doubt, req.Wait = nil, c.remaining(req.Wait)
+	}
+}
+
+// Settle implements backend.Consuming. A gateway settles push leases with it, which never run out, so their outcomes
+// are kept even if the call is refused.
+func (r *Relay) Settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {
+	return r.doFor(ctx, caller{consumer: id}, func(e *engine.Engine) error {
+		err := e.Settle(ctx, id, outcomes)
+		if err != nil && turnedAway(e, err) { // If there is a successor by now, the call is repeated there.
+			r.letGo(func(*engine.Engine) {}, func(l *engine.Legacy) { l.Report(id, outcomes) })
+		}
+		return err
+	})
+}
+
+// giveBack ends leases that their receiver will never see.
+func (r *Relay) giveBack(id backend.ConsumerID, leases []backend.Lease, verdict delivery.Verdict) {
+	var outcomes []backend.Outcome
+	for _, l := range slices.Backward(leases) { // Each goes to the front.
+		outcomes = append(outcomes, backend.Outcome{Receipt: l.Receipt, Outcome: delivery.Outcome{Verdict: verdict}})
+	}
+	r.report(id, outcomes)
+}
+
+// report delivers outcomes without waiting for anything.
+func (r *Relay) report(id backend.ConsumerID, outcomes []backend.Outcome) {
+	if len(outcomes) == 0 {
+		return
+	}
+	impatient, cancel := context.WithCancel(context.Background())
+	cancel()
+	r.letGo(func(e *engine.Engine) {
+		_, _ = e.Next(impatient, id, outcomes, nil) // It fails only if the engine has stopped, or the consumer is closed.
+	}, func(l *engine.Legacy) { l.Report(id, outcomes) })
+}
+
+// Prepare implements backend.Transacting.
+func (r *Relay) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
+	return get(ctx, r, func(e *engine.Engine) (backend.PendingTx, error) {
+		tx, err := e.Prepare(ctx, spec, messages)
+		if err != nil && spec.Hold && e.Stopped() {
+			r.release(tx.ID, backend.TxUnknown)
+		}
+		return tx, err
+	})
+}
+
+// NextCheck implements backend.Transacting. It waits for a successor.
+func (r *Relay) NextCheck(ctx context.Context, group string) (backend.PendingTx, error) {
+	return getFor(ctx, r, caller{waits: true}, func(e *engine.Engine) (backend.PendingTx, error) {
+		tx, err := e.NextCheck(ctx, group)
+		if err != nil && e.Stopped() {
+			r.release(tx.ID, backend.TxFailed)
+		}
+		return tx, err
+	})
+}
+
+// Resolve implements backend.Transacting. A verdict that is refused still ends the hold, so that a check can find it out.
+func (r *Relay) Resolve(ctx context.Context, id record.ID, state backend.TxState) error {
+	err := r.do(ctx, func(e *engine.Engine) error { return e.Resolve(ctx, id, state) })
+	if errors.Is(err, errs.ErrUnavailable) {
+		r.release(id, backend.TxFailed)
+	}
+	return err
+}
+
+func (r *Relay) release(id record.ID, state backend.TxState) {
+	r.letGo(func(e *engine.Engine) {
+		_ = e.Resolve(context.Background(), id, state) // It fails only if the engine has stopped.
+	}, func(l *engine.Legacy) { l.Release(id, state) })
+}

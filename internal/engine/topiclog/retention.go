@@ -1,0 +1,240 @@
+package topiclog
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/format/codec"
+	"github.com/pocketmq/mq/internal/format/keys"
+)
+
+// Retention counts from when a message was finished, which is not stored for each message. Instead,
+// now and then a mark notes how far all cursors have come. Only a straggler, a message that is
+// finished after a mark has passed it, gets a time of its own.
+
+// Never is later than any time.
+const Never = math.MaxInt64
+
+// marksPerRetention bounds the marks of a log, and so how long a message may outstay its retention.
+const marksPerRetention = 64
+
+// mark says that by a steady time, every cursor had reached seq.
+type mark struct {
+	seq uint64
+	at  int64
+	// In a mark of commits, seq leaves out the pull consumers, and these are the offsets that they had reached.
+	offsets []int64
+}
+
+// stragglers is what is known in memory of the stragglers' times.
+type stragglers struct {
+	oldest int64  // no time is earlier; zero until a pass has looked
+	resume uint64 // where the running pass goes on
+	next   int64  // oldest, as far as the running pass has seen
+	kept   bool   // some may lie before Start
+}
+
+// Readers tells what a log's subscribers still need.
+type Readers interface {
+	// Cursor returns a sequence number that all have reached. It is 0 if there are none.
+	Cursor() uint64
+	// FirstUnfinished returns a sequence number up to which all are done with the messages from another on.
+	FirstUnfinished(from uint64) uint64
+	// Needed reports for each message, which are in order, whether any is not done with it.
+	Needed(ms []Message) []bool
+	// Committed returns the offsets that all pull consumers have committed, or nil if there are none, and the Cursor
+	// of the other readers.
+	Committed() (seq uint64, offsets []int64)
+}
+
+// Marked returns the sequence number below which a message that is finished now is a straggler.
+func (l *Log) Marked() uint64 {
+	if n := len(l.marks); n > 0 {
+		return max(l.marks[n-1].seq, l.start.Seq)
+	}
+	return l.start.Seq
+}
+
+// Straggled notes that a subscriber has finished a message below Marked.
+func (l *Log) Straggled(seq uint64, now int64) {
+	l.journal.Set(keys.In(l.id, keys.Late).Uint(seq), codec.Writer(nil).Int(now))
+	s := &l.stragglers
+	s.oldest, s.next, s.kept = min(s.oldest, now), min(s.next, now), true
+}
+
+// Abandoned notes that a subscriber may no longer need messages that were kept for it. Their
+// retention starts again.
+func (l *Log) Abandoned() {
+	if l.kept.count > 0 {
+		l.review = 1
+		l.saveBounds()
+	}
+}
+
+// reviewKept does a bounded share of the work that Abandoned leaves, and reports whether there was any.
+func (l *Log) reviewKept(now int64) bool {
+	if l.review == 0 {
+		return false
+	}
+	var page []Message
+	from := l.review - 1
+	var rest uint64
+	if !l.journal.InMemory(func() { page, rest = l.Page(from, l.start.Seq) }) {
+		return true
+	}
+	for _, m := range page {
+		l.Straggled(m.Seq, now)
+	}
+	l.review = 0
+	if rest < l.start.Seq {
+		l.review = rest + 1
+	}
+	l.saveBounds()
+	return true
+}
+
+// Unmark withdraws the marks beyond seq, because a cursor has gone back there.
+func (l *Log) Unmark(seq uint64) {
+	if i := slices.IndexFunc(l.marks, func(m mark) bool { return m.seq > seq }); i >= 0 {
+		l.marks[i].seq, l.marks = seq, l.marks[:i+1]
+		l.saveBounds()
+	}
+}
+
+// Retain does a bounded share of the work of removing what was finished longer ago than retention.
+// It returns when to call it again, unless the readers move.
+func (l *Log) Retain(retention, now int64, h *clock.History) (next int64) {
+	if l.tidy() || l.reviewKept(now) {
+		return now
+	}
+	cursor := l.readers.Cursor()
+	l.Unmark(cursor)
+	if cursor > l.Marked() {
+		l.marks = appendMark(l.marks, mark{seq: cursor, at: now}, retention)
+		l.saveBounds()
+	}
+	expired := h.Expired(now, retention)
+	if l.trimMarked(expired) || l.retainCommitted(retention, now, expired) || l.reapExpired(retention, expired) {
+		return now
+	}
+	next = l.stragglers.oldest
+	for _, marks := range [...][]mark{l.marks, l.commits} {
+		if len(marks) > 0 {
+			next = min(next, marks[0].at)
+		}
+	}
+	if next > Never-retention {
+		return Never
+	}
+	next = h.Expiry(next, next+retention)
+	if next <= now { // Expired errs toward keeping.
+		return now + int64(time.Second)
+	}
+	return next
+}
+
+// appendMark replaces the last mark if that is close to the one before.
+func appendMark(marks []mark, m mark, retention int64) []mark {
+	if n := len(marks); n > 1 && m.at-marks[n-2].at < retention/marksPerRetention {
+		marks = marks[:n-1]
+	}
+	return append(marks, m)
+}
+
+// trimMarked does a bounded share of trimming up to the first mark, and reports whether that has expired.
+func (l *Log) trimMarked(expired int64) bool {
+	if len(l.marks) == 0 || l.marks[0].at > expired {
+		return false
+	}
+	to := l.marks[0].seq
+	if to > l.start.Seq && l.attempt(func() removal { return l.planTrim(to, expired) }) {
+		l.stragglers.kept = l.kept.count > 0
+	}
+	if to <= l.start.Seq {
+		l.marks = l.marks[1:]
+		l.saveBounds()
+	}
+	return true
+}
+
+// reapExpired does a bounded share of a pass over the stragglers, and reports whether more is left.
+func (l *Log) reapExpired(retention, expired int64) bool {
+	s := &l.stragglers
+	if s.resume == 0 && s.oldest > expired {
+		return false
+	}
+	if s.resume == 0 {
+		s.next = Never
+	}
+	resume, done := l.reap(s.resume, Never, expired)
+	if !done {
+		return true
+	}
+	s.resume = resume
+	if resume == 0 {
+		s.oldest = max(s.next, expired+retention/marksPerRetention+1)
+	}
+	return resume > 0
+}
+
+// reap removes some of the stragglers in a range whose time is at or before expired, unless it lacks data. A straggler
+// that another subscriber still needs stays, and gets a new time when that one finishes it. Reap returns where to go on,
+// or 0 at the end.
+func (l *Log) reap(from, to uint64, expired int64) (resume uint64, done bool) {
+	var ripe []uint64
+	var oldest int64
+	plan := func() removal {
+		ripe, oldest, resume = l.findRipe(from, to, expired)
+		var ms []Message
+		limit, size, misses := min(l.start.Seq, l.readers.Cursor()), 0, l.journal.Misses()
+		for i, seq := range ripe {
+			if size >= pageBytes || l.journal.Misses() > misses { // Nobody knows the size of what is missing.
+				ripe, resume = ripe[:i], seq
+				break
+			}
+			if seq >= limit {
+				break
+			}
+			if m, ok := l.Get(seq); ok {
+				if len(ms) == 0 || ms[len(ms)-1].chunk.first != m.chunk.first {
+					size += max(len(m.chunk.data), pageBytes/16)
+				}
+				ms = append(ms, m)
+			}
+		}
+		finished, _ := l.divide(ms, Never)
+		return l.plan(finished, nil)
+	}
+	if !l.attempt(plan) {
+		return 0, false
+	}
+	for _, seq := range ripe {
+		l.journal.Delete(keys.In(l.id, keys.Late).Uint(seq))
+	}
+	l.stragglers.next = min(l.stragglers.next, oldest)
+	return resume, true
+}
+
+// findRipe looks at a page of stragglers. It returns those whose time is at or before expired, and the oldest time of the
+// others.
+func (l *Log) findRipe(from, to uint64, expired int64) (ripe []uint64, oldest int64, resume uint64) {
+	seen, late := 0, keys.In(l.id, keys.Late)
+	oldest = Never
+	l.journal.Scan(late.Uint(from), late.Uint(to), func(key, value []byte) bool {
+		if seen == 2*pageCount {
+			resume = keys.Last(key)
+			return false
+		}
+		seen++
+		r := codec.Read(value)
+		if at := r.Int(); at > expired {
+			oldest = min(oldest, at)
+		} else {
+			ripe = append(ripe, keys.Last(key))
+		}
+		return true
+	})
+	return ripe, oldest, resume
+}

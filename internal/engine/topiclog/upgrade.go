@@ -1,0 +1,105 @@
+package topiclog
+
+import (
+	"iter"
+
+	"github.com/pocketmq/mq/internal/format/codec"
+	"github.com/pocketmq/mq/internal/format/keys"
+)
+
+// Format 1 copied the messages that Start passed to a table of their own, from which they are still read. It also left
+// every chunk whole, however many of its messages had been removed.
+
+// upgrade completes the bounds of a log of format 1, or of one that has none yet.
+func (l *Log) upgrade() {
+	l.asideEnd = l.start.Seq
+	l.journal.Scan(l.noteKey(l.start.Seq), keys.In(l.id, keys.Holes).End(), func(key, value []byte) bool {
+		r := codec.Read(value)
+		l.holes.add(sum{1, r.Int()}, 1)
+		l.sparseEnd = keys.Last(key) + 1
+		return true
+	})
+	if l.erasedTo < l.start.Seq {
+		l.journal.DeleteRange(l.prefix.Uint(l.erasedTo), l.prefix.Uint(l.start.Seq))
+	}
+	l.erasedTo = max(l.start.Seq, l.sparseEnd)
+	l.notes = l.holes.count
+	if l.notes > 0 {
+		l.untidy = l.start.Seq + 1
+	}
+	if l.erasedTo > 0 {
+		l.saveBounds()
+	}
+}
+
+// tidy gives back the space in the next chunk that format 1 has left with notes. It reports whether to call it again.
+func (l *Log) tidy() bool {
+	if l.untidy == 0 {
+		return false
+	}
+	var c *chunk
+	find := func() {
+		c = nil
+		seq := uint64(Never)
+		l.journal.Scan(l.noteKey(max(l.untidy, 1)-1), l.noteKey(l.sparseEnd), func(key, _ []byte) bool {
+			seq = keys.Last(key)
+			return false
+		})
+		c = l.chunkFrom(seq, 0)
+	}
+	if !l.journal.InMemory(find) {
+		return true
+	}
+	l.untidy = 0
+	if c != nil && c.first < l.sparseEnd {
+		l.untidy = c.end() + 1
+		l.extendSparse(c.end())
+		l.punch(c, nil)
+	}
+	l.saveBounds()
+	return true
+}
+
+// firstMoved returns the first message in a range that format 1 has copied aside.
+func (l *Log) firstMoved(from, to uint64) (m Message, ok bool) {
+	if l.kept.count > 0 {
+		aside := keys.In(l.id, keys.Aside)
+		l.journal.ScanValues(aside.Uint(from), aside.Uint(min(to, l.asideEnd)), 0, func(key, value []byte) bool {
+			m, ok = l.decodeMoved(key, value)
+			return false
+		})
+	}
+	return m, ok
+}
+
+// lastMoved returns the last such message before seq.
+func (l *Log) lastMoved(seq uint64) (Message, bool) {
+	last, ok := l.lastKey(keys.In(l.id, keys.Aside), 0, min(seq, l.asideEnd))
+	if !ok {
+		return Message{}, false
+	}
+	return l.firstMoved(last, last+1)
+}
+
+func (l *Log) decodeMoved(key, value []byte) (Message, bool) {
+	c, ok := decodeChunk(keys.Last(key), value)
+	if !ok {
+		l.journal.Corrupt(key)
+		return Message{}, false
+	}
+	return c.message(c.first), true
+}
+
+// moved yields those messages, from seq on.
+func (l *Log) moved(seq uint64) iter.Seq[Message] {
+	return func(yield func(Message) bool) {
+		if l.kept.count == 0 {
+			return
+		}
+		aside := keys.In(l.id, keys.Aside)
+		l.journal.ScanValues(aside.Uint(max(seq, l.oldest)), aside.Uint(l.asideEnd), pageBytes, func(key, value []byte) bool {
+			m, ok := l.decodeMoved(key, value)
+			return ok && yield(m)
+		})
+	}
+}

@@ -1,0 +1,106 @@
+package txn
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/internal/format/record"
+)
+
+// cacheBytes is how much of the half messages stays in memory, since most are committed at once.
+const cacheBytes = 4 << 20
+
+// Half is a half message.
+type Half struct {
+	Topic keys.ID
+	record.Waiting
+	index uint64 // within its transaction
+}
+
+// Load is a number of half messages, and the size of their payloads.
+type Load struct{ Count, Bytes int64 }
+
+// part is a transaction's share of one topic.
+type part struct {
+	topic keys.ID
+	Load
+}
+
+// Load returns the half messages of a topic.
+func (t *Table) Load(topic keys.ID) Load { return t.loads[topic] }
+
+func (t *Table) count(p part, sign int64) {
+	l := t.loads[p.topic]
+	if l = (Load{l.Count + sign*p.Count, l.Bytes + sign*p.Bytes}); l.Count == 0 {
+		delete(t.loads, p.topic)
+	} else {
+		t.loads[p.topic] = l
+	}
+}
+
+// Bytes returns the size of the transaction's messages.
+func (tx *Tx) Bytes() (n int64) {
+	for _, p := range tx.parts {
+		n += p.Bytes
+	}
+	return n
+}
+
+func (tx *Tx) key(h *Half) keys.Key { return keys.In(h.Topic, keys.Halves).Two(tx.Serial, h.index) }
+
+func (t *Table) storeHalves(tx *Tx, halves []Half) {
+	parts := map[keys.ID]int{}
+	for i := range halves {
+		h := &halves[i]
+		h.index = uint64(i)
+		t.journal.Set(tx.key(h), h.Encode())
+		at, ok := parts[h.Topic]
+		if !ok {
+			at, parts[h.Topic], tx.parts = len(tx.parts), len(tx.parts), append(tx.parts, part{topic: h.Topic})
+		}
+		tx.parts[at].Count++
+		tx.parts[at].Bytes += int64(len(h.Payload))
+	}
+	if t.cached+tx.Bytes() <= cacheBytes {
+		t.cached, tx.cached = t.cached+tx.Bytes(), halves
+	}
+}
+
+func (t *Table) uncache(tx *Tx) {
+	if tx.cached != nil {
+		t.cached, tx.cached = t.cached-tx.Bytes(), nil
+	}
+}
+
+func (t *Table) deleteHalves(tx *Tx, halves []Half) {
+	t.uncache(tx)
+	for i := range halves {
+		t.journal.Delete(tx.key(&halves[i]))
+	}
+	for _, p := range tx.parts {
+		t.count(p, -1)
+	}
+}
+
+// Halves returns a transaction's messages, in order. The caller must not change them.
+func (t *Table) Halves(tx *Tx) (halves []Half) {
+	if tx.cached != nil {
+		return tx.cached
+	}
+	for _, p := range tx.parts {
+		prefix, found := keys.In(p.topic, keys.Halves).Uint(tx.Serial), int64(0)
+		t.journal.ScanPrefix(prefix, func(key, value []byte) bool {
+			w, ok := record.DecodeWaiting(value)
+			if ok {
+				halves, found = append(halves, Half{p.topic, w, keys.Last(key)}), found+1
+			}
+			return ok
+		})
+		if found != p.Count {
+			t.journal.Corrupt(prefix)
+		}
+	}
+	slices.SortFunc(halves, func(a, b Half) int { return cmp.Compare(a.index, b.index) })
+	return halves
+}

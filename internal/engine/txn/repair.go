@@ -1,0 +1,43 @@
+package txn
+
+import (
+	"github.com/pocketmq/mq/internal/engine/audit"
+	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/internal/format/record"
+)
+
+// Repair removes the transactions that lack a message, and the half messages that lack a transaction. It returns the IDs
+// of the former, and the number of the latter.
+func Repair(e *audit.Editor, topics []keys.ID) (dropped []record.ID, orphans int64) {
+	whole := map[uint64]bool{}
+	for key, value := range e.All(keys.Transactions) {
+		tx, ok := decode(key, value)
+		for _, p := range tx.parts {
+			var found Load
+			for _, value := range e.All(keys.In(p.topic, keys.Halves).Uint(tx.Serial)) {
+				if w, ok := record.DecodeWaiting(value); ok {
+					found = Load{found.Count + 1, found.Bytes + int64(len(w.Payload))}
+				}
+			}
+			ok = ok && found == p.Load
+		}
+		whole[tx.Serial] = ok
+		if !ok {
+			e.Delete(key)
+			dropped = append(dropped, tx.ID)
+		}
+	}
+	for _, topic := range topics {
+		for key := range e.All(keys.In(topic, keys.Halves)) {
+			serial, _ := keys.LastTwo(key)
+			ok, known := whole[serial]
+			if !ok {
+				e.Delete(key)
+			}
+			if !known {
+				orphans++
+			}
+		}
+	}
+	return dropped, orphans
+}

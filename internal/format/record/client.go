@@ -1,0 +1,43 @@
+package record
+
+import "github.com/pocketmq/mq/internal/format/codec"
+
+// Client is what a RocketMQ client says about its message, beyond what ours have.
+type Client struct {
+	// ID is the client's own, or empty. A client that repeats a send uses it again.
+	ID     string
+	BornAt int64 // Unix milliseconds
+	Host   string
+	Flag   int32
+}
+
+// WithClient returns a copy of p that carries c.
+func (p Payload) WithClient(c Client) Payload {
+	return p.With(Foreign, codec.Writer(nil).Text(c.ID).Int(c.BornAt).Text(c.Host).Int(int64(c.Flag)))
+}
+
+// Client returns the Foreign field, which is zero if absent.
+func (p Payload) Client() Client {
+	r := codec.Read(p.Field(Foreign))
+	return Client{r.Text(), r.Int(), r.Text(), int32(r.Int())}
+}
+
+// ClientID returns the ID that the client's own stands for, if it has chosen one.
+func (p Payload) ClientID() (id ID, ok bool) {
+	if !p.Has(Foreign) {
+		return id, false
+	}
+	text := p.Client().ID
+	return IDFor(text), text != ""
+}
+
+// Name returns what users call the message that has this payload and ID. That is its client's ID, if ParseID can
+// read that, as it can those of all official clients.
+func (p Payload) Name(id ID) string {
+	if p.Has(Foreign) {
+		if text := p.Client().ID; isHexID(text) {
+			return text
+		}
+	}
+	return id.String()
+}

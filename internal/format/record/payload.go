@@ -1,0 +1,152 @@
+// Package record encodes messages. A message is encoded once, when it is sent, and decoded once for
+// each delivery; in between, the engine looks only at the fields that it needs.
+package record
+
+import (
+	"encoding/binary"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/pocketmq/mq/internal/format/codec"
+)
+
+// Field is an optional part of a message.
+type Field uint16
+
+// The fields, in their stored order. A sender may set those in SenderFields; the engine adds the rest.
+const (
+	Group      Field = 1 << 0 // text
+	Tag        Field = 1 << 1 // text
+	Keys       Field = 1 << 2 // a series of texts
+	Properties Field = 1 << 3 // a series of names and values
+	DedupKey   Field = 1 << 4 // text
+	Foreign    Field = 1 << 5 // a Client
+	DeliverAt  Field = 1 << 6 // Unix nanoseconds
+	MovedID    Field = 1 << 7 // the ID of a message that does not lie where it was first stored, or whose client chose it
+	Dead       Field = 1 << 8 // a DeadLetter
+	OnlyFor    Field = 1 << 9 // the number of the one consumer group that may receive it
+
+	allFields    = OnlyFor<<1 - 1
+	SenderFields = Group | Tag | Keys | Properties | DedupKey | Foreign
+)
+
+// Payload is an encoded message: two bytes that say which fields it has, each of those behind its
+// length, and then the body. Its methods tolerate any bytes, and return slices of it.
+type Payload []byte
+
+var plain = Payload{0, 0}
+
+// Head encodes a sender's fields, as a payload without a body.
+func Head(group, tag string, keys []string, properties map[string]string, dedupKey string) Payload {
+	if len(group)+len(tag)+len(keys)+len(properties)+len(dedupKey) == 0 {
+		return plain
+	}
+	var keyList, pairs codec.Writer
+	for _, key := range keys {
+		keyList = keyList.Text(key)
+	}
+	if len(properties) > 0 {
+		for _, name := range slices.Sorted(maps.Keys(properties)) {
+			pairs = pairs.Text(name).Text(properties[name])
+		}
+	}
+	w := make(codec.Writer, 2, 12+len(group)+len(tag)+len(keyList)+len(pairs)+len(dedupKey))
+	w = put(put(w, Group, group), Tag, tag)
+	w = put(put(w, Keys, keyList), Properties, pairs)
+	return Payload(put(w, DedupKey, dedupKey))
+}
+
+// put appends a field, unless it is empty.
+func put[T ~string | ~[]byte](w codec.Writer, f Field, value T) codec.Writer {
+	if len(value) == 0 {
+		return w
+	}
+	binary.LittleEndian.PutUint16(w, uint16(Payload(w).Fields()|f))
+	return append(w.Uint(uint64(len(value))), value...)
+}
+
+// Fields returns the set of fields that are present.
+func (p Payload) Fields() Field {
+	if len(p) < 2 {
+		return 0
+	}
+	return Field(binary.LittleEndian.Uint16(p))
+}
+
+// Has reports whether any of the fields is present.
+func (p Payload) Has(fields Field) bool { return p.Fields()&fields != 0 }
+
+// skip returns a reader that stands behind the given leading fields.
+func (p Payload) skip(fields Field) codec.Reader {
+	r := codec.Read(p[min(2, len(p)):])
+	for present := p.Fields() & fields; present != 0; present &= present - 1 {
+		r.Bytes()
+	}
+	return r
+}
+
+// Field returns a field's bytes, or nil.
+func (p Payload) Field(f Field) []byte {
+	if !p.Has(f) {
+		return nil
+	}
+	r := p.skip(f - 1)
+	return r.Bytes()
+}
+
+// Number returns a numeric field, or 0.
+func (p Payload) Number(f Field) int64 {
+	r := codec.Read(p.Field(f))
+	return r.Int()
+}
+
+// Body returns the body.
+func (p Payload) Body() []byte {
+	r := p.skip(allFields)
+	return r.Rest()
+}
+
+// Valid reports whether p is well formed.
+func (p Payload) Valid() bool {
+	r := p.skip(allFields)
+	return len(p) >= 2 && !p.Has(^allFields) && r.OK()
+}
+
+// With returns a copy of p in which f has the given value. An empty value removes the field.
+func (p Payload) With(f Field, value []byte) Payload {
+	w := make(codec.Writer, 2, len(p)+len(value)+4)
+	for each := Field(1); each <= allFields; each <<= 1 {
+		if each == f {
+			w = put(w, f, value)
+		} else {
+			w = put(w, each, p.Field(each))
+		}
+	}
+	return append(Payload(w), p.Body()...)
+}
+
+// WithNumber is With for a numeric field.
+func (p Payload) WithNumber(f Field, n int64) Payload { return p.With(f, codec.Writer(nil).Int(n)) }
+
+// EachKey yields the message's keys.
+func (p Payload) EachKey() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for r := codec.Read(p.Field(Keys)); len(r.Rest()) > 0; {
+			if !yield(r.Bytes()) {
+				return
+			}
+		}
+	}
+}
+
+// EachProperty yields the names and values of the message's properties.
+func (p Payload) EachProperty() iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		for r := codec.Read(p.Field(Properties)); len(r.Rest()) > 0; {
+			if !yield(r.Bytes(), r.Bytes()) {
+				return
+			}
+		}
+	}
+}

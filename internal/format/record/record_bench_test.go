@@ -1,0 +1,52 @@
+package record_test
+
+import (
+	"testing"
+
+	"github.com/pocketmq/mq/internal/format/record"
+)
+
+var (
+	orderKeys       = []string{"order-1041"}
+	orderProperties = map[string]string{"region": "eu", "amount": "129.50", "traceparent": "00-4bf92f3577b34da6-00f067aa0ba902b7-01"}
+)
+
+func orderHead() record.Payload {
+	return record.Head("customer-7", "paid", orderKeys, orderProperties, "order-1041-paid")
+}
+
+func BenchmarkEncodeHead(b *testing.B) {
+	b.ReportAllocs()
+	for b.Loop() {
+		orderHead()
+	}
+}
+
+func BenchmarkDecode(b *testing.B) {
+	p := append(orderHead(), make([]byte, 256)...)
+	b.ReportAllocs()
+	for b.Loop() {
+		p.Field(record.Group)
+		p.Field(record.Tag)
+		p.Field(record.DedupKey)
+		p.Body()
+		n := 0
+		for range p.EachKey() {
+			n++
+		}
+		for range p.EachProperty() {
+			n++
+		}
+		if n != len(orderKeys)+len(orderProperties) {
+			b.Fatalf("decoded %d keys and properties", n)
+		}
+	}
+}
+
+func BenchmarkIDText(b *testing.B) {
+	id, buf := record.NewID(0xa1b2c3d4e5f6, 7, 1041), make([]byte, 0, record.IDLength)
+	b.ReportAllocs()
+	for b.Loop() {
+		id.AppendTo(buf)
+	}
+}

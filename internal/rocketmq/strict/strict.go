@@ -1,0 +1,174 @@
+// Package strict switches off what lets code pass on PocketMQ and fail on a real RocketMQ.
+package strict
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/format/record"
+)
+
+// RocketMQ's limits, where they are tighter than ours.
+const (
+	MaxBody         = 4 << 20
+	MaxMessageGroup = 63
+	MaxInvisible    = 12 * time.Hour
+
+	maxDelay      = 24 * time.Hour
+	minInvisible  = 10 * time.Second
+	maxFirstCheck = time.Hour
+	maxReceive    = 32
+)
+
+type profile struct {
+	backend.Backend
+	clock clock.Clock
+	// nackless has the IDs of the open consumers that cannot report a failure.
+	nackless *sync.Map
+}
+
+// Wrap returns b under the strict profile.
+func Wrap(b backend.Backend, c clock.Clock) backend.Backend { return profile{b, c, new(sync.Map)} }
+
+func refuse(kind error, format string, args ...any) error {
+	return fmt.Errorf("%w: in RocketMQ, %s (strict profile)", kind, fmt.Sprintf(format, args...))
+}
+
+func (p profile) DeclareTopic(ctx context.Context, name string, cfg backend.TopicConfig) (backend.Topic, error) {
+	if t, err := p.Topic(ctx, name); err == nil {
+		cfg.Type = cmp.Or(cfg.Type, t.Config.Type)
+	}
+	cfg, err := topicConfig(name, cfg)
+	if err := cmp.Or(checkName("topic", name), err); err != nil {
+		return backend.Topic{}, err
+	}
+	return p.Backend.DeclareTopic(ctx, name, cfg)
+}
+
+func (p profile) ReplaceTopic(ctx context.Context, name string, version uint64, cfg backend.TopicConfig) (backend.Topic, bool, error) {
+	cfg, err := topicConfig(name, cfg)
+	if err != nil {
+		return backend.Topic{}, false, err
+	}
+	return p.Backend.ReplaceTopic(ctx, name, version, cfg)
+}
+
+func topicConfig(name string, cfg backend.TopicConfig) (backend.TopicConfig, error) {
+	if cfg.Type == backend.Mixed && !strings.HasPrefix(name, backend.DeadLetterPrefix) {
+		return cfg, refuse(errs.ErrInvalid, "a topic has one type, so %q cannot be Mixed", name)
+	}
+	cfg.Type, cfg.DedupWindow = cmp.Or(cfg.Type, backend.Normal), -1
+	return cfg, nil
+}
+
+func (p profile) DeclareGroup(ctx context.Context, name string, cfg backend.GroupConfig) (backend.Group, error) {
+	if g, err := p.Group(ctx, name); err == nil {
+		cfg.Order = cmp.Or(cfg.Order, g.Config.Order)
+	}
+	cfg, err := groupConfig(cfg)
+	if err := cmp.Or(checkName("consumer group", name), err); err != nil {
+		return backend.Group{}, err
+	}
+	return p.Backend.DeclareGroup(ctx, name, cfg)
+}
+
+func (p profile) ReplaceGroup(ctx context.Context, name string, version uint64, cfg backend.GroupConfig) (backend.Group, bool, error) {
+	cfg, err := groupConfig(cfg)
+	if err != nil {
+		return backend.Group{}, false, err
+	}
+	return p.Backend.ReplaceGroup(ctx, name, version, cfg)
+}
+
+func groupConfig(cfg backend.GroupConfig) (backend.GroupConfig, error) {
+	if cfg.OnExhausted == backend.HoldGroup {
+		return cfg, refuse(errs.ErrInvalid, "a message group goes on after a dead letter, so there is no HoldGroup")
+	}
+	cfg.Order, cfg.DedupWindow = cmp.Or(cfg.Order, delivery.Unordered), -1
+	return cfg, nil
+}
+
+// checkTopic lets a group's own topics be read before they exist.
+func (p profile) checkTopic(ctx context.Context, name string) error {
+	if err := checkName("topic", name); err != nil {
+		return err
+	}
+	if strings.HasPrefix(name, backend.DeadLetterPrefix) || strings.HasPrefix(name, backend.RetryPrefix) {
+		return nil
+	}
+	_, err := p.Topic(ctx, name)
+	return undeclared(err)
+}
+
+func (p profile) QueueCount(ctx context.Context, topic string) (int, error) {
+	if err := p.checkTopic(ctx, topic); err != nil {
+		return 0, err
+	}
+	return p.Backend.QueueCount(ctx, topic)
+}
+
+func undeclared(err error) error {
+	if errors.Is(err, errs.ErrNotFound) {
+		return refuse(err, "it has to be declared first")
+	}
+	return err
+}
+
+func (p profile) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) error {
+	if err := p.checkMessages(ctx, messages); err != nil {
+		return err
+	}
+	return p.Backend.Send(ctx, messages, results)
+}
+
+func (p profile) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
+	if len(messages) > 1 {
+		return backend.PendingTx{}, refuse(errs.ErrInvalid, "a transaction has one message, not %d", len(messages))
+	}
+	if spec.FirstCheck > maxFirstCheck {
+		return backend.PendingTx{}, refuse(errs.ErrInvalid, "the first check comes within %v, not %v", maxFirstCheck, spec.FirstCheck)
+	}
+	if err := cmp.Or(checkName("producer group", spec.Group), p.checkMessages(ctx, messages)); err != nil {
+		return backend.PendingTx{}, err
+	}
+	return p.Backend.Prepare(ctx, spec, messages)
+}
+
+func (p profile) checkMessages(ctx context.Context, messages []backend.Outgoing) error {
+	now, _ := p.clock.Read()
+	for i := range messages {
+		switch m := &messages[i]; {
+		case m.Topic != messages[0].Topic:
+			return refuse(errs.ErrInvalid, "a batch is for one topic")
+		case len(m.Body) == 0:
+			return refuse(errs.ErrInvalid, "a body cannot be empty")
+		case len(m.Body) > MaxBody:
+			return refuse(errs.ErrTooLarge, "a body has at most %d bytes", MaxBody)
+		case len(m.Head.Field(record.Group)) > MaxMessageGroup:
+			return refuse(errs.ErrTooLarge, "a message group has at most %d bytes", MaxMessageGroup)
+		case m.Delay > maxDelay || m.DeliverAt > now+int64(maxDelay):
+			return refuse(errs.ErrInvalid, "a delay is at most %v", maxDelay)
+		}
+		if err := checkProperties(messages[i].Head); err != nil {
+			return err
+		}
+	}
+	if len(messages) == 0 {
+		return nil
+	}
+	_, err := p.Topic(ctx, messages[0].Topic)
+	return cmp.Or(checkName("topic", messages[0].Topic), undeclared(err))
+}
+
+func (profile) Reschedule(context.Context, string, record.ID, int64) error {
+	return refuse(errs.ErrInvalid, "a message cannot be rescheduled; recall it and send another")
+}

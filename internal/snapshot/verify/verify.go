@@ -1,0 +1,222 @@
+// Package verify checks that a snapshot of a broker's store agrees with itself. It reads the snapshot once,
+// in key order, and its memory grows only with the number of topics, groups and subscriptions.
+package verify
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/engine/audit"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/engine/timers"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/engine/txn"
+	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/storage"
+)
+
+// Counts mirrors mq.Verification.
+type Counts struct {
+	Topics, ConsumerGroups, Subscriptions, PendingTxs int
+	Messages, Delayed, Half, Unfinished, Marks        int64
+	Entries, Bytes                                    int64
+}
+
+type topic struct {
+	name   string
+	log    topiclog.Audit
+	timers timers.Audit
+	halves txn.Audit
+}
+
+type subscription struct {
+	engine.Definition
+	delivery.Audit
+}
+
+// checker relies on the order of the keys: the broker's record comes first, and definitions come before
+// transactions and tables.
+type checker struct {
+	Counts
+	hasFormat, hasBroker bool
+	lastID               keys.ID
+	defined              map[keys.ID]bool
+	topics               map[keys.ID]*topic
+	groups               map[keys.ID]string
+	subscriptions        map[keys.ID]*subscription
+	markOwners           []keys.ID // rising
+}
+
+// Snapshot returns what a snapshot holds, the error that ends it, or storage.ErrCorrupt for its first flaw. It refuses
+// one of a later release, which a server may send.
+func Snapshot(entries iter.Seq2[storage.Op, error]) (Counts, error) {
+	c := checker{defined: map[keys.ID]bool{}, topics: map[keys.ID]*topic{}, groups: map[keys.ID]string{}, subscriptions: map[keys.ID]*subscription{}}
+	for op, err := range entries {
+		if err != nil {
+			return Counts{}, err
+		}
+		if bytes.Equal(op.Key, keys.Format) {
+			if version, err := strconv.Atoi(string(op.Value)); err == nil && version > engine.FormatVersion {
+				return Counts{}, keys.CheckVersion(op.Value, engine.FormatVersion)
+			}
+		}
+		c.Entries, c.Bytes = c.Entries+1, c.Bytes+int64(len(op.Key)+len(op.Value))
+		if err := c.visit(op.Key, op.Value); err != nil {
+			return Counts{}, fmt.Errorf("%w: %w (at key %.32x)", storage.ErrCorrupt, err, op.Key)
+		}
+	}
+	if err := c.finish(); err != nil {
+		return Counts{}, fmt.Errorf("%w: %w", storage.ErrCorrupt, err)
+	}
+	return c.Counts, nil
+}
+
+func (c *checker) visit(key, value []byte) (err error) {
+	if id, table, rest, ok := keys.Split(key); ok {
+		return c.visitTable(id, audit.Entry{Table: table, Key: rest, Value: value})
+	}
+	var def engine.Definition
+	switch {
+	case bytes.Equal(key, keys.Broker):
+		c.hasBroker = true
+		c.lastID, err = engine.DecodeLastID(value)
+		return within("the broker's record", err)
+	case !c.hasBroker:
+		return errNoBroker
+	case bytes.Equal(key, keys.Format):
+		if c.hasFormat = keys.CheckVersion(value, engine.FormatVersion) == nil; !c.hasFormat {
+			return audit.Malformed("the format version")
+		}
+		return nil
+	case bytes.HasPrefix(key, keys.Marks):
+		return c.visitMark(key, value)
+	case bytes.HasPrefix(key, keys.Transactions):
+		c.PendingTxs++
+		return txn.AuditTx(key, value, c.halvesOf)
+	case bytes.HasPrefix(key, keys.Groups):
+		def, err = engine.DecodeGroup(key, value)
+		c.groups[def.ID] = def.Name
+		return within("the definition of a consumer group", cmp.Or(err, c.define(def.ID)))
+	case bytes.HasPrefix(key, keys.Subscriptions):
+		def, err = engine.DecodeSubscription(key, value)
+		c.subscriptions[def.ID] = &subscription{Definition: def}
+		return within("the definition of a subscription", cmp.Or(err, c.define(def.ID)))
+	case bytes.HasPrefix(key, keys.Topics):
+		def, err = engine.DecodeTopic(key, value)
+		c.topics[def.ID] = &topic{name: def.Name}
+		return within("the definition of a topic", cmp.Or(err, c.define(def.ID)))
+	}
+	return audit.ErrNoTable
+}
+
+var errNoBroker = errors.New("the broker's record is missing")
+
+func (c *checker) define(id keys.ID) error {
+	if id == 0 || id > c.lastID || c.defined[id] {
+		return fmt.Errorf("ID %d has not been handed out, or is used twice", id)
+	}
+	c.defined[id] = true
+	return nil
+}
+
+func (c *checker) halvesOf(id keys.ID) *txn.Audit {
+	if t := c.topics[id]; t != nil {
+		return &t.halves
+	}
+	return nil
+}
+
+func (c *checker) visitMark(key, value []byte) error {
+	owner, ok := marks.Owner(key, value)
+	if !ok {
+		return audit.Malformed("a deduplication mark")
+	}
+	c.Marks++
+	if n := len(c.markOwners); owner != 0 && (n == 0 || c.markOwners[n-1] != owner) { // 0 is the broker
+		c.markOwners = append(c.markOwners, owner)
+	}
+	return nil
+}
+
+func (c *checker) visitTable(id keys.ID, e audit.Entry) error {
+	if s := c.subscriptions[id]; s != nil {
+		return c.inSubscription(s, s.Visit(e))
+	}
+	t := c.topics[id]
+	if t == nil {
+		return fmt.Errorf("data lies under ID %d, which no topic or subscription has", id)
+	}
+	err := t.log.Visit(e)
+	if errors.Is(err, audit.ErrNoTable) {
+		err = t.timers.Visit(e)
+	}
+	if errors.Is(err, audit.ErrNoTable) {
+		err = t.halves.Visit(e)
+	}
+	return inTopic(t, err)
+}
+
+func (c *checker) finish() error {
+	switch {
+	case !c.hasBroker:
+		return errNoBroker
+	case !c.hasFormat:
+		return errors.New("the format version is missing")
+	}
+	for _, id := range c.markOwners {
+		if c.topics[id] == nil && c.subscriptions[id] == nil {
+			return fmt.Errorf("deduplication marks lie under ID %d, which no topic or subscription has", id)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(c.topics)) {
+		t := c.topics[id]
+		if err := cmp.Or(t.log.Finish(), t.timers.Finish(), t.halves.Finish()); err != nil {
+			return inTopic(t, err)
+		}
+		c.Messages, c.Delayed, c.Half = c.Messages+t.log.Count(), c.Delayed+t.timers.Count(), c.Half+t.halves.Count()
+	}
+	for _, id := range slices.Sorted(maps.Keys(c.subscriptions)) {
+		s := c.subscriptions[id]
+		if c.topics[s.Topic] == nil || c.groups[s.Group] == "" {
+			return fmt.Errorf("subscription %d refers to a topic or consumer group that does not exist", id)
+		}
+		if err := s.Finish(c.topics[s.Topic].log.End()); err != nil {
+			return c.inSubscription(s, err)
+		}
+		c.Unfinished += s.Count()
+	}
+	c.Topics, c.ConsumerGroups, c.Subscriptions = len(c.topics), len(c.groups), len(c.subscriptions)
+	return nil
+}
+
+func inTopic(t *topic, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("topic %q: %w", t.name, err)
+}
+
+func (c *checker) inSubscription(s *subscription, err error) error {
+	if err == nil {
+		return nil
+	}
+	if t := c.topics[s.Topic]; t != nil {
+		return fmt.Errorf("subscription of group %q to topic %q: %w", c.groups[s.Group], t.name, err)
+	}
+	return fmt.Errorf("subscription %d: %w", s.ID, err)
+}
+
+func within(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", what, err)
+}

@@ -1,0 +1,92 @@
+package suite_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/cluster/node"
+	"github.com/pocketmq/mq/internal/cluster/replica"
+	"github.com/pocketmq/mq/internal/rpc/conns"
+	"github.com/pocketmq/mq/internal/testing/memnet"
+	"github.com/pocketmq/mq/storage"
+	"github.com/pocketmq/mq/storage/memstore"
+)
+
+// clusterSite is three nodes in memory, reached through a follower. Since tests pass years, Raft's timeouts are years too:
+// the first node stands for election at once, and nothing else ever times out.
+type clusterSite [3]struct{ state, log *memstore.Store }
+
+var clusterPeers = map[string]string{"a": "localhost:1", "b": "localhost:2", "c": "localhost:3"}
+
+func newClusterSite(*testing.T) site {
+	var s clusterSite
+	for i := range s {
+		s[i].state, s[i].log = memstore.New(), memstore.New()
+	}
+	return s
+}
+
+func (s clusterSite) image(*testing.T) site {
+	for i := range s {
+		s[i].state, s[i].log = s[i].state.Clone(), s[i].log.Clone()
+	}
+	return s
+}
+
+type keptState struct{ *memstore.Store }
+
+func (keptState) Close() error { return nil }
+
+func (s clusterSite) open(o *mq.Options) (*mq.Broker, error) {
+	hooks := bridge.Get[mq.Broker, mq.Options]()
+	engine, err := hooks.Configure(o)
+	if err != nil {
+		return nil, err
+	}
+	engine.Confirm, engine.Replicated = storage.Synced, true
+	engine.ServerBytes = 2 * serverBytes
+	listeners := map[string]*conns.Listener{}
+	for _, addr := range clusterPeers {
+		listeners[addr] = conns.NewListener(addr)
+	}
+	var nodes nodes
+	for i, id := range []string{"a", "b", "c"} {
+		n, err := node.Open(replica.Stores{State: keptState{s[i].state}, Log: keptOpen{s[i].log}, Snapshots: raft.NewInmemSnapshotStore()}, node.Config{
+			ID: id, Peers: clusterPeers, Timeout: 2 * 365 * 24 * time.Hour, RetryFor: time.Minute, TrimBytes: 1 << 40, Engine: engine,
+			Listener: listeners[clusterPeers[id]],
+			Dial:     func(_ context.Context, addr string) (net.Conn, error) { return memnet.Connect(listeners[addr]) },
+		})
+		if err != nil {
+			return nil, err
+		}
+		nodes.all = append(nodes.all, n)
+	}
+	nodes.Backend = nodes.all[1]
+	if _, err := nodes.Topics(context.Background()); err != nil || nodes.all[1].Leader() != "a" {
+		return nil, errors.Join(errors.New("the first node does not lead"), err, nodes.Close())
+	}
+	return hooks.Assemble(bridge.Parts{Backend: nodes, Clock: engine.Clock, Logger: engine.Logger}), nil
+}
+
+// nodes is a follower's backend, which closes the whole cluster.
+type nodes struct {
+	backend.Backend
+	all []*node.Node
+}
+
+// Close lets the follower's calls end, and then the leader make its last commit.
+func (n nodes) Close() error {
+	err := n.all[1].Client.Close()
+	for _, member := range n.all {
+		err = errors.Join(err, member.Close())
+	}
+	return err
+}

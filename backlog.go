@@ -63,7 +63,8 @@ func (b *Broker) BlockedGroups(ctx context.Context, group, topic string) iter.Se
 				return
 			}
 			for _, g := range page {
-				if from = g.Next; !yield(BlockedGroup{MessageGroup(g.Group), g.Messages, MessageID(g.Head), statusOf(g.Status)}, nil) {
+				from = g.Next
+				if !yield(BlockedGroup{MessageGroup(g.Group), g.Messages, MessageID(g.Head), statusOf(g.Status)}, nil) {
 					return
 				}
 			}

@@ -27,7 +27,8 @@ func fillForBenchmark(b *testing.B, broker *mq.Broker, groups int) {
 	for sent := 0; sent < b.N; sent += len(batch) {
 		batch = batch[:min(len(batch), b.N-sent)]
 		for i := range batch {
-			if batch[i] = (mq.Message{Topic: "orders", Body: body}); groups > 0 {
+			batch[i] = (mq.Message{Topic: "orders", Body: body})
+			if groups > 0 {
 				batch[i].Group = mq.MessageGroup(strconv.Itoa((sent + i) % groups))
 			}
 		}

@@ -21,7 +21,8 @@ func DelayLevel(level int) time.Duration { return delayLevels[min(max(level, 0),
 // recall within 24 hours is harmless.
 func (p *Producer) Recall(ctx context.Context, topic string, id MessageID) error {
 	parsed, err := parseID(id)
-	if err = p.orClosed(err); err == nil {
+	err = p.orClosed(err)
+	if err == nil {
 		err = p.broker.backend.Recall(ctx, topic, parsed)
 	}
 	return during("recall", err)
@@ -31,7 +32,8 @@ func (p *Producer) Recall(ctx context.Context, topic string, id MessageID) error
 // does, and with [ErrConflict] if the message has been recalled.
 func (p *Producer) Reschedule(ctx context.Context, topic string, id MessageID, at time.Time) error {
 	parsed, err := parseID(id)
-	if err = p.orClosed(err); err == nil {
+	err = p.orClosed(err)
+	if err == nil {
 		err = p.broker.backend.Reschedule(ctx, topic, parsed, unixNano(at))
 	}
 	return during("reschedule", err)

@@ -138,7 +138,8 @@ func deliveryOf(l *backend.Lease) *Delivery {
 	var buf [record.IDLength + backend.ReceiptLength]byte
 	both := string(l.Receipt.AppendTo(l.ID.AppendTo(buf[:0]))) // one allocation serves both
 	d := &Delivery{Attempt: l.Attempt, Receipt: Receipt(both[record.IDLength:])}
-	if d.ID = MessageID(both[:record.IDLength]); l.Payload.Has(record.Foreign) {
+	d.ID = MessageID(both[:record.IDLength])
+	if l.Payload.Has(record.Foreign) {
 		d.ID = MessageID(l.Payload.Name(l.ID))
 	}
 	d.fill(&l.Record)

@@ -123,7 +123,8 @@ func (p *Producer) encode(ctx context.Context, ms []Message, out []backend.Outgo
 	var queues int
 	var topic string
 	for i := range ms {
-		if out[i] = ms[i].outgoing(); p.opts.SelectQueue == nil || ms[i].Group != "" {
+		out[i] = ms[i].outgoing()
+		if p.opts.SelectQueue == nil || ms[i].Group != "" {
 			continue
 		}
 		m := ms[i]
@@ -134,7 +135,8 @@ func (p *Producer) encode(ctx context.Context, ms []Message, out []backend.Outgo
 			}
 			queues, topic = n, m.Topic
 		}
-		if out[i].Queue = p.opts.SelectQueue(&m, queues); out[i].Queue < 0 || out[i].Queue >= queues {
+		out[i].Queue = p.opts.SelectQueue(&m, queues)
+		if out[i].Queue < 0 || out[i].Queue >= queues {
 			return errs.Invalid("SelectQueue chose queue %d, but topic %q has queues 0 to %d", out[i].Queue, topic, queues-1)
 		}
 	}

@@ -117,7 +117,8 @@ func (w *worker) reportEarly(ctx context.Context) {
 	if len(w.leases) == 0 {
 		return // the worker has reported
 	}
-	if w.giveBack(); len(w.outcomes) > 0 {
+	w.giveBack()
+	if len(w.outcomes) > 0 {
 		c := w.crew.consumer
 		_, _ = c.broker.backend.Next(ctx, c.id, w.outcomes, nil) // if it fails, they are delivered again
 		w.outcomes = w.outcomes[:0]

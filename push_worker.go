@@ -147,7 +147,8 @@ func (w *worker) halted() bool {
 }
 
 func (w *worker) arm(d time.Duration) {
-	if w.armed = true; w.timer == nil {
+	w.armed = true
+	if w.timer == nil {
 		w.timer = w.clock.AfterFunc(d, w.checkTimeout)
 	} else {
 		w.timer.Reset(d)

@@ -73,10 +73,12 @@ func (p *Producer) Prepare(ctx context.Context, ms ...Message) (*Tx, error) {
 
 func (p *Producer) prepare(ctx context.Context, ms []Message, hold bool) (none backend.PendingTx, err error) {
 	o := &p.opts
-	if err = backend.CheckBatchLength(len(ms)); o.TxGroup == "" || o.Checker == nil {
+	err = backend.CheckBatchLength(len(ms))
+	if o.TxGroup == "" || o.Checker == nil {
 		err = errs.Invalid("the producer needs a TxGroup and a Checker for transactions")
 	}
-	if err = p.orClosed(err); err != nil {
+	err = p.orClosed(err)
+	if err != nil {
 		return none, err
 	}
 	out := make([]backend.Outgoing, len(ms))
@@ -154,7 +156,8 @@ func (b *Broker) PendingTxs(ctx context.Context) iter.Seq2[PendingTx, error] {
 				return
 			}
 			for _, tx := range page {
-				if after = tx.Serial; !yield(pendingTxOf(tx), nil) {
+				after = tx.Serial
+				if !yield(pendingTxOf(tx), nil) {
 					return
 				}
 			}

@@ -26,7 +26,8 @@ func BenchmarkPages(b *testing.B) {
 	for n := range 2000 {
 		topic := fmt.Sprintf("topic-%d", max(0, n-1000))
 		for i := range batch {
-			if batch[i] = (mq.Message{Topic: topic, Body: body}); i%100 == 0 {
+			batch[i] = (mq.Message{Topic: topic, Body: body})
+			if i%100 == 0 {
 				batch[i].Keys = []string{fmt.Sprintf("order-%d", n*len(batch)+i)}
 			}
 		}

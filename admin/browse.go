@@ -30,14 +30,16 @@ func rowOf(r *mq.Record) messageRow {
 // message, and passes over the others of that instant until it has met it.
 func (v *visit) browse(topic string, opts mq.BrowseOptions) (listing[messageRow], error) {
 	timeOf := func(r *mq.Record) time.Time { return r.StoredAt }
-	if opts.Newest = !opts.Delayed; opts.Delayed {
+	opts.Newest = !opts.Delayed
+	if opts.Delayed {
 		timeOf = func(r *mq.Record) time.Time { return r.DeliverAt }
 	}
 	var at time.Time
 	after, passed := mq.MessageID(v.params.Get("after")), true
 	if after != "" {
 		var err error
-		if at, err = time.Parse(time.RFC3339Nano, v.params.Get("at")); err != nil {
+		at, err = time.Parse(time.RFC3339Nano, v.params.Get("at"))
+		if err != nil {
 			return listing[messageRow]{}, errs.Invalid("the link to this page is damaged: %v", err)
 		}
 		if opts.Delayed {
@@ -144,7 +146,8 @@ type tallied struct {
 
 // choose settles on the one that a parameter names, or else on the only one.
 func (v *visit) choose(param string, tallies []tally) (t tallied) {
-	if t.Chosen.Name = v.params.Get(param); t.Chosen.Name == "" && len(tallies) == 1 {
+	t.Chosen.Name = v.params.Get(param)
+	if t.Chosen.Name == "" && len(tallies) == 1 {
 		t.Chosen.Name = tallies[0].Name
 		v.params.Set(param, t.Chosen.Name)
 	}

@@ -46,7 +46,8 @@ func (v *visit) cluster() (page, error) {
 	}{Leader: c.Leader, Rows: membersOf(c), Known: c.Node == c.Leader}
 	for _, m := range c.Members {
 		if m.Voter {
-			if data.Voters++; m.Reachable {
+			data.Voters++
+			if m.Reachable {
 				data.Reachable++
 			}
 		}

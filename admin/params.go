@@ -24,7 +24,8 @@ func (v *visit) here(pairs ...string) string {
 
 func linkWith(route string, params url.Values, pairs []string) string {
 	for i := 0; i+1 < len(pairs); i += 2 {
-		if params.Set(pairs[i], pairs[i+1]); pairs[i+1] == "" {
+		params.Set(pairs[i], pairs[i+1])
+		if pairs[i+1] == "" {
 			params.Del(pairs[i])
 		}
 	}

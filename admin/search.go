@@ -70,7 +70,8 @@ func (v *visit) searchAll(query string) (l listing[hit], err error) {
 		}
 		wg.Wait()
 		for i, t := range wave {
-			if l.CutShort = errors.Is(errs[i], context.DeadlineExceeded); l.CutShort || len(l.Rows) >= pageRows {
+			l.CutShort = errors.Is(errs[i], context.DeadlineExceeded)
+			if l.CutShort || len(l.Rows) >= pageRows {
 				l.Next = v.here("from", t.Name)
 				return l, nil
 			} else if errs[i] != nil && !errors.Is(errs[i], mq.ErrNotFound) {

@@ -120,7 +120,8 @@ func profile(path string, fn func() error) error {
 	if err != nil {
 		return err
 	}
-	if err = pprof.StartCPUProfile(f); err == nil {
+	err = pprof.StartCPUProfile(f)
+	if err == nil {
 		err = fn()
 		pprof.StopCPUProfile()
 	}

@@ -44,10 +44,12 @@ func parseOptions(args []string) (options, error) {
 	if flags.NArg() > 0 {
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	if o.workloads, err = pick(workloads(), workloadName, *workloadList); err != nil {
+	o.workloads, err = pick(workloads(), workloadName, *workloadList)
+	if err != nil {
 		return o, fmt.Errorf("-workloads: %w", err)
 	}
-	if o.systems, err = pick(system.All(), systemName, *systemList); err != nil {
+	o.systems, err = pick(system.All(), systemName, *systemList)
+	if err != nil {
 		return o, fmt.Errorf("-systems: %w", err)
 	}
 	return o, o.validate()

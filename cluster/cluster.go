@@ -44,7 +44,8 @@ func Open(dir string, cfg Config) (*Node, error) {
 
 func open(dir string, cfg Config) (*Node, error) {
 	cfg, err := cfg.resolve()
-	if err = cmp.Or(err, cfg.checkNetwork()); err != nil {
+	err = cmp.Or(err, cfg.checkNetwork())
+	if err != nil {
 		return nil, err
 	}
 	hooks := bridge.Get[mq.Broker, mq.Options]()

@@ -37,7 +37,8 @@ func openStores(dir string, cfg engine.Config, waitForLock time.Duration) (s rep
 		return s, errors.Join(err, state.Close())
 	}
 	s = replica.Stores{State: state, Log: log}
-	if s.Snapshots, err = raft.NewFileSnapshotStoreWithLogger(filepath.Join(dir, raftDir), 1, hclog.NewNullLogger()); err != nil {
+	s.Snapshots, err = raft.NewFileSnapshotStoreWithLogger(filepath.Join(dir, raftDir), 1, hclog.NewNullLogger())
+	if err != nil {
 		return s, errors.Join(err, s.Close())
 	}
 	return s, nil

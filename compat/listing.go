@@ -63,7 +63,8 @@ func (l listing) read() (listed, present []string, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if present, err = l.features(); err != nil {
+	present, err = l.features()
+	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", l.path, err)
 	}
 	listed = strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })

@@ -52,7 +52,8 @@ func (g *Guard) maintainOnce() time.Duration {
 		return never
 	}
 	now := g.now()
-	if g.due = g.index.NextMaintenance(now); g.due == math.MaxInt64 {
+	g.due = g.index.NextMaintenance(now)
+	if g.due == math.MaxInt64 {
 		return never
 	}
 	return time.Duration(g.due - now)

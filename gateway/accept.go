@@ -69,7 +69,8 @@ func (s *Server) greet(raw net.Conn) (conn net.Conn, first byte, err error) {
 	if err := raw.SetDeadline(time.Now().Add(greetingTime)); err != nil {
 		return nil, 0, err
 	}
-	switch conn, first, err = peek(raw); {
+	conn, first, err = peek(raw)
+	switch {
 	case err != nil:
 		return nil, 0, err
 	case first == tlsByte:
@@ -77,7 +78,8 @@ func (s *Server) greet(raw net.Conn) (conn net.Conn, first byte, err error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		if conn, first, err = peek(tls.Server(conn, config)); err != nil {
+		conn, first, err = peek(tls.Server(conn, config))
+		if err != nil {
 			return nil, 0, err
 		}
 	case s.requireTLS:

@@ -41,7 +41,8 @@ type Client struct {
 // NewClient returns a client, which serves any number of producers, handlers and brokers.
 func NewClient(opts *ClientOptions) *Client {
 	o := *cmp.Or(opts, &ClientOptions{})
-	if o.ID = cmp.Or(o.ID, "client"); o.TracerProvider == nil {
+	o.ID = cmp.Or(o.ID, "client")
+	if o.TracerProvider == nil {
 		o.TracerProvider = otel.GetTracerProvider()
 	}
 	histogram := func(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
@@ -76,7 +77,8 @@ func (c *Client) Collect(out chan<- prometheus.Metric) {
 // limits is returned as it is, so that tracing does not fail its send.
 func (c *Client) Inject(ctx context.Context, m mq.Message) mq.Message {
 	propagator, carried := c.propagator(), propagation.MapCarrier{}
-	if propagator.Inject(ctx, carried); len(carried) == 0 {
+	propagator.Inject(ctx, carried)
+	if len(carried) == 0 {
 		return m
 	}
 	traced := m
@@ -85,7 +87,8 @@ func (c *Client) Inject(ctx context.Context, m mq.Message) mq.Message {
 	for _, name := range propagator.Fields() {
 		delete(traced.Properties, name)
 	}
-	if maps.Copy(traced.Properties, carried); !fits(&traced) {
+	maps.Copy(traced.Properties, carried)
+	if !fits(&traced) {
 		return m
 	}
 	return traced

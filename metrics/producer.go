@@ -106,7 +106,8 @@ func (c *Client) startSend(ctx context.Context, operation string, ms []mq.Messag
 	}
 	slices.Sort(s.untimed)
 	name, attributes := operation, c.attributes(operation, semconv.MessagingOperationTypeSend)
-	if s.untimed = slices.Compact(s.untimed); len(s.untimed) == 1 {
+	s.untimed = slices.Compact(s.untimed)
+	if len(s.untimed) == 1 {
 		topic := exportable(s.untimed[0])
 		name, attributes = operation+" "+topic, append(attributes, semconv.MessagingDestinationName(topic))
 	}
@@ -131,7 +132,8 @@ func (s *sending) stopClock(err error) {
 }
 
 func (s *sending) end(err error) {
-	if s.stopClock(err); err != nil {
+	s.stopClock(err)
+	if err != nil {
 		fail(s.span, err)
 	}
 	s.span.End()

@@ -118,7 +118,8 @@ func TestDeliveriesNeverCountALeaseThatMayComeBackUnused(t *testing.T) {
 	var handled, ahead int64
 	consumer := must(b.NewPushConsumer(ctx, "billing", orders, &mq.PushOptions{Concurrency: 1}))
 	require.NoError(t, consumer.Run(ctx, func(ctx context.Context, _ *mq.Delivery) error {
-		if handled++; handled == n {
+		handled++
+		if handled == n {
 			stop()
 		} else if handled%100 == 0 {
 			ahead = max(ahead, must(b.Stats(ctx)).Traffic[0].Delivered-handled)

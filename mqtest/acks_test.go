@@ -58,7 +58,8 @@ func TestChaosRepeatsBySeedWhoeverSubscribesFirst(t *testing.T) {
 		}
 		r := push(t, b, nil, nil)
 		for i := range 100 {
-			if send(t, b, msg(strconv.Itoa(i))); i == 50 {
+			send(t, b, msg(strconv.Itoa(i)))
+			if i == 50 {
 				b.WaitIdle()
 				b.Restart()
 			}

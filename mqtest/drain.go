@@ -39,7 +39,8 @@ func (b *Broker) Drain(group, topic string, h mq.Handler) (deliveries int) {
 		}
 		d := ds[0]
 		deliveries++
-		if seen[d.ID]++; seen[d.ID] > maxRepeats {
+		seen[d.ID]++
+		if seen[d.ID] > maxRepeats {
 			b.tb.Fatalf("mqtest: Drain has had message %s %d times, since it keeps coming back without a delay\n%s", d.ID, maxRepeats, b.Dump())
 		}
 		if int64(len(seen)) <= backlog.Ready+backlog.InFlight+backlog.Retrying+maxRepeats {
@@ -48,7 +49,8 @@ func (b *Broker) Drain(group, topic string, h mq.Handler) (deliveries int) {
 			b.tb.Fatalf("mqtest: Drain has had %d messages, and new ones keep coming\n%s", len(seen), b.Dump())
 		}
 		receipt := &mq.Delivery{Receipt: d.Receipt}
-		if err = b.call(group, h, d); err == nil {
+		err = b.call(group, h, d)
+		if err == nil {
 			d.Receipt = receipt.Receipt
 			err = c.Ack(ctx, d)
 		}

@@ -76,7 +76,8 @@ func (b *Broker) unfinished(group, topic string) string {
 	for _, r := range b.Sent(topic) {
 		statuses, _ := b.Status(context.Background(), topic, r.ID) // it may have gone since
 		if slices.ContainsFunc(statuses, pending) {
-			if records = append(records, r); len(records) == shown {
+			records = append(records, r)
+			if len(records) == shown {
 				break
 			}
 		}

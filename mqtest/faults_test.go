@@ -56,7 +56,8 @@ var consumers = map[string]func(*testing.T, *mqtest.Broker) []string{
 	"simple": func(t *testing.T, b *mqtest.Broker) (seen []string) {
 		for c := simple(t, b); ; b.Advance(30 * time.Second) {
 			ds, err := c.Receive(t.Context(), &mq.ReceiveOptions{Wait: -1})
-			if require.NoError(t, err); len(ds) == 0 {
+			require.NoError(t, err)
+			if len(ds) == 0 {
 				return seen
 			}
 			seen = append(seen, fmt.Sprintf("%s#%d", ds[0].Body, ds[0].Attempt))
@@ -136,7 +137,8 @@ func TestHandlerThatHasLostItsLeaseIsStillWaitedFor(t *testing.T) {
 			close(first)
 			r = push(tb, b, nil, func(ctx context.Context, d *mq.Delivery) error {
 				blocks := <-first
-				if entered <- struct{}{}; blocks {
+				entered <- struct{}{}
+				if blocks {
 					return blockUntilCancelled(ctx, d)
 				}
 				return nil

@@ -66,7 +66,8 @@ func (r *rest) graces(yield func(naps *int) bool) {
 // running counts the handlers and checkers, and reports whether one has yet to use up its graceNaps.
 func (r *rest) running(napping bool) (n int, fresh bool) {
 	for naps := range r.graces {
-		if n, fresh = n+1, fresh || *naps < graceNaps; napping {
+		n, fresh = n+1, fresh || *naps < graceNaps
+		if napping {
 			*naps++
 		}
 	}
@@ -76,7 +77,8 @@ func (r *rest) running(napping bool) (n int, fresh bool) {
 func (r *rest) countChecker(txGroup string, change int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.checkers[txGroup] += change; r.checkers[txGroup] == 0 {
+	r.checkers[txGroup] += change
+	if r.checkers[txGroup] == 0 {
 		delete(r.checkers, txGroup)
 	}
 }

@@ -60,8 +60,10 @@ func (b *Broker) advance(d time.Duration, patient bool) {
 	}
 	settled := true
 	for end := b.clock.Elapsed() + d; settled; {
-		if settled = b.settleAll(patient, &clients); settled && !b.clock.RunNext(end) {
-			if settled = b.settleAll(patient, &clients); settled {
+		settled = b.settleAll(patient, &clients)
+		if settled && !b.clock.RunNext(end) {
+			settled = b.settleAll(patient, &clients)
+			if settled {
 				return
 			}
 		}
@@ -141,7 +143,8 @@ func (b *Broker) state(patient bool, naps int) state {
 	unwinding := b.rest.unwinding(naps >= 0)
 	// A test often starts Run in a goroutine and goes straight on.
 	for _, id := range a.Unstarted {
-		if fresh = fresh || b.rest.naps[id] < startNaps; naps >= 0 {
+		fresh = fresh || b.rest.naps[id] < startNaps
+		if naps >= 0 {
 			b.rest.naps[id]++
 		}
 	}

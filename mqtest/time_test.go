@@ -63,7 +63,8 @@ func TestAdvanceWaitsForCheckers(t *testing.T) {
 		start := b.Now()
 		var at []time.Duration
 		p := b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(_ context.Context, tx mq.PendingTx) (mq.TxState, error) {
-			if at = append(at, b.Now().Sub(start)); tx.Checks < 3 {
+			at = append(at, b.Now().Sub(start))
+			if tx.Checks < 3 {
 				return mq.TxUnknown, nil
 			}
 			return mq.TxCommit, nil

@@ -38,7 +38,8 @@ func TestMessageThatKillsClientsIsDeadLetteredAlone(t *testing.T) {
 		for range 8 {
 			p := w.dial()
 			p.run(nil, func(ctx context.Context, d *mq.Delivery) error {
-				if time.Sleep(time.Second); string(d.Body) != "poison" {
+				time.Sleep(time.Second)
+				if string(d.Body) != "poison" {
 					time.Sleep(time.Second)
 					return nil
 				}

@@ -101,7 +101,8 @@ func (o *Options) parseURL(text string) (string, error) {
 	}
 	whole := text
 	if !strings.Contains(text, "://") {
-		if whole = "http://" + text; o.TLS != nil {
+		whole = "http://" + text
+		if o.TLS != nil {
 			whole = "https://" + text
 		}
 	}

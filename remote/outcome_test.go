@@ -175,7 +175,8 @@ func TestConsumerThatStopsWithoutAServerFailsOnlyForLostAcks(t *testing.T) {
 					}
 					return nil
 				})
-				if w.start(); lost {
+				w.start()
+				if lost {
 					require.ErrorIs(t, err, mq.ErrOutcomeUnknown)
 					require.EqualValues(t, 1, w.backlog().Ready)
 				} else {

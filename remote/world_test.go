@@ -81,7 +81,8 @@ func (w *world) start() {
 	require.NoError(w.t, err)
 	h, err := remote.NewHandler(b, nil)
 	require.NoError(w.t, err)
-	if w.broker = b; w.between != nil {
+	w.broker = b
+	if w.between != nil {
 		h = w.between(h)
 	}
 	w.server.Store(memnet.Serve(h))
@@ -167,7 +168,8 @@ func (w *world) dialWith(opts remote.Options) *peer {
 func (p *peer) RoundTrip(r *http.Request) (*http.Response, error) {
 	method, f := path.Base(r.URL.Path), arrives
 	p.mu.Lock()
-	if p.requests[method]++; p.network != nil {
+	p.requests[method]++
+	if p.network != nil {
 		f = p.network(method)
 	}
 	onLoss := p.onLoss

@@ -79,7 +79,8 @@ func drain(ctx context.Context, b *mq.Broker, t task) (result, error) {
 		return nil
 	})
 	left, backlogErr := b.Backlog(ctx, group, topic)
-	if err = errors.Join(err, backlogErr); err == nil && (left != mq.Backlog{} || handled.Load() != int64(t.Count)) {
+	err = errors.Join(err, backlogErr)
+	if err == nil && (left != mq.Backlog{} || handled.Load() != int64(t.Count)) {
 		err = fmt.Errorf("%d of %d messages arrived, and the backlog is %+v", handled.Load(), t.Count, left)
 	}
 	return result{Rate: float64(t.Count) / time.Since(began).Seconds()}, err

@@ -111,7 +111,8 @@ func serve(ctx context.Context, encoded string) error {
 	open := time.Since(began)
 	r, err := tasks[t.Kind](ctx, b, t)
 	r.Open, r.PeakMiB = open, peakMiB()
-	if err = errors.Join(err, b.Close()); err != nil {
+	err = errors.Join(err, b.Close())
+	if err != nil {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(r)

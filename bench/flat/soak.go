@@ -78,7 +78,8 @@ func (m *meter) handle(ctx context.Context, d *mq.Delivery) error {
 func (m *meter) p99() time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if slices.Sort(m.latencies); len(m.latencies) == 0 {
+	slices.Sort(m.latencies)
+	if len(m.latencies) == 0 {
 		return 0
 	}
 	p99 := m.latencies[len(m.latencies)*99/100]
@@ -109,7 +110,8 @@ func steadyLoad(ctx context.Context, b *mq.Broker, _ task) (r result, err error)
 	_, declareErr := b.DeclareTopic(ctx, topic, &mq.TopicConfig{Retention: *soakTime / 20})
 	stuck, sendErr := p.Send(ctx, mq.Message{Topic: topic})
 	c, err := b.NewPushConsumer(ctx, group, mq.Subscription{Topic: topic}, &mq.PushOptions{HandlerTimeout: -1})
-	if err = errors.Join(declareErr, sendErr, err); err != nil {
+	err = errors.Join(declareErr, sendErr, err)
+	if err != nil {
 		return r, err
 	}
 	m := &meter{epoch: time.Now()}
@@ -167,7 +169,8 @@ func (m *meter) measure(ctx context.Context, b *mq.Broker) (t tenth, err error) 
 			return t, context.Cause(ctx)
 		}
 		resident, err := residentMiB()
-		if t.ResidentMiB += resident / samples; err != nil {
+		t.ResidentMiB += resident / samples
+		if err != nil {
 			return t, err
 		}
 	}

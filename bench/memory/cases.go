@@ -41,7 +41,8 @@ func (c memoryCase) send(ctx context.Context, b *mq.Broker, n int, shape func(i 
 	_, _ = rand.NewChaCha8([32]byte{}).Read(body) // never fails
 	for i := range n {
 		batch = append(batch, mq.Message{Topic: topic, Body: body})
-		if shape(i, &batch[len(batch)-1]); len(batch) < batchSize && i < n-1 {
+		shape(i, &batch[len(batch)-1])
+		if len(batch) < batchSize && i < n-1 {
 			continue
 		}
 		results, err := producer.SendBatch(ctx, batch)
@@ -84,7 +85,8 @@ func drain(ctx context.Context, b *mq.Broker, c memoryCase) error {
 	from, err := consumer(ctx, b)
 	for left := c.count(); err == nil && left > 0; {
 		var ds []*mq.Delivery
-		if ds, err = from.Receive(ctx, &mq.ReceiveOptions{Max: batchSize, PerGroup: batchSize, Wait: dueIn() + time.Minute}); err != nil {
+		ds, err = from.Receive(ctx, &mq.ReceiveOptions{Max: batchSize, PerGroup: batchSize, Wait: dueIn() + time.Minute})
+		if err != nil {
 			return err
 		}
 		if len(ds) == 0 {

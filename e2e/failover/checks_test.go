@@ -210,7 +210,8 @@ func appendsAreLinearizable(h *history, report reporter) {
 		for i, k := range s.Keys {
 			op, places := porcupine.Operation{Input: k, Call: int64(s.Call), Return: math.MaxInt64}, stored[k]
 			if s.promised() && s.Outcome == confirmed && s.Delay == 0 {
-				if op.Return = int64(s.Return); !s.Tx {
+				op.Return = int64(s.Return)
+				if !s.Tx {
 					places = []record{{Queue: s.Places[i].QueueID, Offset: s.Places[i].Offset}}
 				}
 			}

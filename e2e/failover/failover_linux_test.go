@@ -129,7 +129,8 @@ func awaitDrained(t *testing.T, b *mq.Broker) {
 		}
 		for _, group := range []string{simpleGroup, pushGroup} {
 			backlog, failure := b.Backlog(t.Context(), group, topic)
-			if err = cmp.Or(err, failure); backlog.Ready+backlog.InFlight+backlog.Retrying > 0 {
+			err = cmp.Or(err, failure)
+			if backlog.Ready+backlog.InFlight+backlog.Retrying > 0 {
 				return fmt.Errorf("group %s has %+v", group, backlog)
 			}
 		}

@@ -113,7 +113,8 @@ func TestNodeClientThroughAFollower(t *testing.T) {
 		require.NoError(t, err)
 		await(t, "it arrives", func() error {
 			ms, err := consumer.Receive(1, time.Hour)
-			if require.NoError(t, err); len(ms) == 0 {
+			require.NoError(t, err)
+			if len(ms) == 0 {
 				return errors.New("nothing has")
 			}
 			got = ms[0]

@@ -51,7 +51,8 @@ func runNode(config string) error {
 	producer, in, out := n.Broker().NewProducer(nil), json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for err == nil {
 		var batch []mq.Message
-		if err = in.Decode(&batch); err == nil {
+		err = in.Decode(&batch)
+		if err == nil {
 			err = out.Encode(sendBy(context.Background(), producer, batch))
 		}
 	}

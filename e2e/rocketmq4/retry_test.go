@@ -82,7 +82,8 @@ func retryLevel(t *testing.T) {
 	var in client4.Inbox
 	r.consume(func(ctx context.Context, m *primitive.MessageExt) consumer.ConsumeResult {
 		next, _ := primitive.GetConcurrentlyCtx(ctx)
-		if next.DelayLevelWhenNextConsume = 17; m.ReconsumeTimes > 0 {
+		next.DelayLevelWhenNextConsume = 17
+		if m.ReconsumeTimes > 0 {
 			next.DelayLevelWhenNextConsume = -1
 		}
 		return in.Reject(ctx, m)

@@ -150,7 +150,8 @@ func (*verdicts) ExecuteLocalTransaction(m *primitive.Message) primitive.LocalTr
 }
 
 func (v *verdicts) CheckLocalTransaction(m *primitive.MessageExt) primitive.LocalTransactionState {
-	if v.checks.Add(1); m.GetProperty("TRANSACTION_CHECK_TIMES") == "1" {
+	v.checks.Add(1)
+	if m.GetProperty("TRANSACTION_CHECK_TIMES") == "1" {
 		return primitive.UnkonwnState
 	}
 	return states[m.GetKeys()]

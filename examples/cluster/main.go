@@ -27,7 +27,8 @@ func main() {
 	} else {
 		err = run(ctx, os.Stdout)
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -46,7 +47,8 @@ func run(ctx context.Context, out io.Writer) error {
 	}
 	nodes := map[string]*exec.Cmd{}
 	for _, id := range ids {
-		if nodes[id], err = startNode(root, id, addrs); err != nil {
+		nodes[id], err = startNode(root, id, addrs)
+		if err != nil {
 			return err
 		}
 		defer func() { _ = kill(nodes[id]) }() // one is dead already
@@ -114,7 +116,8 @@ func failOver(ctx context.Context, out io.Writer, b *mq.Broker, nodes map[string
 		}
 	}
 
-	if stats, err = b.Stats(ctx); err != nil {
+	stats, err = b.Stats(ctx)
+	if err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "%s leads now, and has %d orders\n", stats.Cluster.Leader, stats.Topics[0].Stored)

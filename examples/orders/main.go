@@ -51,7 +51,8 @@ func (s *shop) settle(ctx context.Context) error {
 	for ; ; time.Sleep(10 * time.Millisecond) {
 		busy := false
 		for _, err := range s.broker.PendingTxs(ctx) {
-			if busy = true; err != nil {
+			busy = true
+			if err != nil {
 				return err
 			}
 		}

@@ -94,7 +94,8 @@ func (s *shop) pay(ctx context.Context, id string) error {
 		return err
 	}
 	// The expiry may be due already, or still a half message. Then it arrives, and finds the order paid.
-	if err = s.producer.Recall(ctx, expiryTopic, expiry); errors.Is(err, mq.ErrConflict) || errors.Is(err, mq.ErrNotFound) {
+	err = s.producer.Recall(ctx, expiryTopic, expiry)
+	if errors.Is(err, mq.ErrConflict) || errors.Is(err, mq.ErrNotFound) {
 		return nil
 	}
 	return err

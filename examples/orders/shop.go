@@ -49,10 +49,12 @@ type shop struct {
 // openShop opens the database and the broker in dir, and starts the consumers.
 func openShop(ctx context.Context, dir string, t times) (_ *shop, err error) {
 	s := &shop{times: t}
-	if s.db, err = sql.Open(driver, filepath.Join(dir, "shop.db")+"?_pragma=busy_timeout(10000)"); err != nil {
+	s.db, err = sql.Open(driver, filepath.Join(dir, "shop.db")+"?_pragma=busy_timeout(10000)")
+	if err != nil {
 		return nil, err
 	}
-	if s.broker, err = mq.Open(filepath.Join(dir, "queue"), nil); err != nil {
+	s.broker, err = mq.Open(filepath.Join(dir, "queue"), nil)
+	if err != nil {
 		return nil, errors.Join(err, s.db.Close())
 	}
 	ctx, s.stop = context.WithCancel(ctx)
@@ -67,7 +69,8 @@ func (s *shop) start(ctx context.Context) (err error) {
 		return err
 	}
 	// A mark has to outlast any redelivery, also one after a long outage.
-	if s.billed, err = sqldedup.New(s.db, sqldedup.SQLite, &sqldedup.Options{Window: 365 * 24 * time.Hour}); err != nil {
+	s.billed, err = sqldedup.New(s.db, sqldedup.SQLite, &sqldedup.Options{Window: 365 * 24 * time.Hour})
+	if err != nil {
 		return err
 	}
 	if err := s.billed.CreateTable(ctx); err != nil {

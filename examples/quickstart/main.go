@@ -17,10 +17,12 @@ func main() {
 		log.Fatal(err)
 	}
 	ctx := context.Background()
-	if err = send(ctx, dir); err == nil {
+	err = send(ctx, dir)
+	if err == nil {
 		err = consume(ctx, dir)
 	}
-	if err = errors.Join(err, os.RemoveAll(dir)); err != nil {
+	err = errors.Join(err, os.RemoveAll(dir))
+	if err != nil {
 		log.Fatal(err)
 	}
 }

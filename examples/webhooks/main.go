@@ -81,7 +81,8 @@ func endpoints(out io.Writer, firstAnswers map[string]int) http.HandlerFunc {
 		if asked[r.URL.Path] && status != http.StatusGone {
 			status = http.StatusOK
 		}
-		if asked[r.URL.Path] = true; status == http.StatusTooManyRequests {
+		asked[r.URL.Path] = true
+		if status == http.StatusTooManyRequests {
 			w.Header().Set("Retry-After", "1")
 		}
 		fmt.Fprintf(out, "%.1fs %-8s event %q: %d\n", time.Since(start).Seconds(), r.URL.Path, r.Header.Get(idHeader), status)

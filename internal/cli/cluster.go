@@ -57,7 +57,8 @@ func (a *app) clusterRecoverCommand() *cobra.Command {
 
 func (a *app) recoverNode(ctx context.Context, m *membership) error {
 	dir, addr, err := a.locate()
-	if err = cmp.Or(err, m.parsePeers()); err != nil {
+	err = cmp.Or(err, m.parsePeers())
+	if err != nil {
 		return err
 	} else if addr != "" {
 		return fail(exitInvalid, "recover works on the directory of a node that is stopped; give --dir")

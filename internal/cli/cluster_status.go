@@ -111,7 +111,8 @@ func (a *app) clusterStatus(ctx context.Context) error {
 		stats, err = firstStats(ctx, addrs, opts, leaderPatience)
 	}
 	leaderless := errors.Is(err, mq.ErrUnavailable)
-	if opts.Stale = opts.Stale || leaderless; opts.Stale {
+	opts.Stale = opts.Stale || leaderless
+	if opts.Stale {
 		stats, err = firstStats(ctx, addrs, opts, reconnectFor)
 	}
 	if leaderless && errors.Is(err, mq.ErrUnavailable) {

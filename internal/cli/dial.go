@@ -55,7 +55,8 @@ func dial(ctx context.Context, addrs string, opts remote.Options) (*mq.Broker, e
 
 func (a *app) dialOptions(addrs string) (opts remote.Options, err error) {
 	opts = remote.Options{RetryFor: reconnectFor, Stale: a.target.stale, Logger: a.logger(slog.LevelWarn)}
-	if opts.Token, err = a.token(); err != nil || a.target.caFile == "" {
+	opts.Token, err = a.token()
+	if err != nil || a.target.caFile == "" {
 		return opts, err
 	} else if strings.Contains(strings.ToLower(addrs), "http://") {
 		return opts, fail(exitInvalid, "--tls-ca needs an address with https://, or with no scheme")

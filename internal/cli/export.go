@@ -48,7 +48,8 @@ func (a *app) exportCommand() *cobra.Command {
 			progress.Add(1)
 			return printJSON(a, out, jsonl.Of(r))
 		})
-		if err = cmp.Or(err, out.Flush()); err != nil && n > 0 {
+		err = cmp.Or(err, out.Flush())
+		if err != nil && n > 0 {
 			return fmt.Errorf("the export is incomplete: %w", err)
 		} else if progress.Stop(); err == nil && a.StderrIsTerminal {
 			a.note("Exported %s.", show.Count(n, "message"))

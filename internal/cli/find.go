@@ -67,7 +67,8 @@ func (s *search) matches(ctx context.Context, b *mq.Broker, topics []string, tex
 	id, _ := input.ID(text) // empty if it is none
 	var sources []iter.Seq2[*mq.Record, error]
 	for _, topic := range topics {
-		if sources = append(sources, byID(ctx, b, topic, text), b.FindByKey(ctx, topic, text)); s.waiting {
+		sources = append(sources, byID(ctx, b, topic, text), b.FindByKey(ctx, topic, text))
+		if s.waiting {
 			sources = append(sources, where(b.Browse(ctx, topic, &mq.BrowseOptions{Delayed: true}), hasKey))
 		}
 	}
@@ -125,7 +126,8 @@ func (a *app) findCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if found++; found > 1 && !a.json {
+			found++
+			if found > 1 && !a.json {
 				fmt.Fprintln(a.Stdout)
 			}
 			fields := messageFields(m.Record)

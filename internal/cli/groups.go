@@ -56,7 +56,8 @@ func viewGroup(g mq.ConsumerGroup, stats mq.Stats) groupView {
 		v.Backlog += s.Backlog
 	}
 	for _, s := range g.Subscriptions {
-		if v.topics = append(v.topics, s.Topic); s.Filter != (mq.Filter{}) {
+		v.topics = append(v.topics, s.Topic)
+		if s.Filter != (mq.Filter{}) {
 			v.Filters[s.Topic] = s.Filter.String()
 		}
 	}

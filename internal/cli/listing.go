@@ -20,7 +20,8 @@ func each[T any](items iter.Seq2[T, error], limit int, visit func(T) error) (mor
 		if err != nil {
 			return false, err
 		}
-		if n++; limit > 0 && n > limit {
+		n++
+		if limit > 0 && n > limit {
 			return true, nil
 		}
 		if err := visit(item); err != nil {

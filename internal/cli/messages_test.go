@@ -119,7 +119,8 @@ func TestConsumeAcksOnlyWhatItHasWritten(t *testing.T) {
 		require.Equal(s, []string{"a"}, bodies(s.ok("consume g t --create --tags x -n 1 --json")))
 		writes := 0
 		r := s.exec(s.Context(), cli.Process{Stdout: writerFunc(func(p []byte) (int, error) {
-			if writes++; writes > 1 {
+			writes++
+			if writes > 1 {
 				return 0, syscall.EPIPE
 			}
 			return len(p), nil
@@ -139,7 +140,8 @@ func TestTailFollowsWithoutAGroup(t *testing.T) {
 	defer stop()
 	var seen []string
 	r := s.exec(ctx, cli.Process{Stdout: writerFunc(func(p []byte) (int, error) {
-		switch seen = append(seen, bodies(string(p))...); len(seen) {
+		seen = append(seen, bodies(string(p))...)
+		switch len(seen) {
 		case 1:
 			s.ok("send t b c")
 		case 3:

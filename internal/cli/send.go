@@ -145,7 +145,8 @@ func (a *app) sendAll(ctx context.Context, b *mq.Broker, in *source, v *vetting)
 		return err
 	}
 	if _, err := each(in.again(), 0, func(e entry) error {
-		if batch.add(e); in.file != nil && (len(batch.messages) == sendBatchLength || batch.bytes >= sendBatchBytes) {
+		batch.add(e)
+		if in.file != nil && (len(batch.messages) == sendBatchLength || batch.bytes >= sendBatchBytes) {
 			return flush()
 		}
 		return nil
@@ -188,7 +189,8 @@ func newBatch(b *mq.Broker, hasQueues bool) *batch {
 	if hasQueues {
 		opts.SelectQueue = func(_ *mq.Message, queues int) int {
 			queue := batch.queues[0]
-			if batch.queues = batch.queues[1:]; queue == jsonl.AnyQueue {
+			batch.queues = batch.queues[1:]
+			if queue == jsonl.AnyQueue {
 				queue = batch.turn
 				batch.turn++
 			}

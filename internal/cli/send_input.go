@@ -123,7 +123,8 @@ func (in *source) again() iter.Seq2[entry, error] {
 func (in *source) arguments(yield func(entry, error) bool) {
 	for i, body := range in.bodies {
 		e := entry{Message: in.template, queue: jsonl.AnyQueue, number: i + 1, size: len(body)}
-		if e.Body = []byte(body); !yield(e, nil) {
+		e.Body = []byte(body)
+		if !yield(e, nil) {
 			return
 		}
 	}
@@ -150,7 +151,8 @@ func (in *source) scan(r io.Reader, yield func(entry, error) bool) {
 			yield(e, in.at(number, failure{err, exitInvalid}))
 			return
 		}
-		if e.number, e.size = number, len(line); !yield(e, nil) {
+		e.number, e.size = number, len(line)
+		if !yield(e, nil) {
 			return
 		}
 	}
@@ -168,7 +170,8 @@ func (in *source) parse(line []byte) (e entry, err error) {
 		return e, nil
 	}
 	e.Message, e.queue, err = jsonl.Parse(line)
-	if e.Topic = cmp.Or(in.template.Topic, e.Topic); err == nil && e.Topic == "" {
+	e.Topic = cmp.Or(in.template.Topic, e.Topic)
+	if err == nil && e.Topic == "" {
 		err = errors.New(`"topic" is missing, and no TOPIC is given`)
 	}
 	return e, err

@@ -68,7 +68,8 @@ func (a *app) vet(ctx context.Context, in *source, maxBody int64) (*vetting, err
 			return in.at(e.number, fail(exitInvalid, "the body has %d bytes, and the limit is %d; for a broker that takes more, give its --max-body", len(e.Body), maxBody))
 		}
 		if k := (kind{e.Topic, e.Group != "", out.Delayed()}); v.kinds[k] == 0 {
-			if v.kinds[k] = e.number; len(v.kinds) > maxKinds {
+			v.kinds[k] = e.number
+			if len(v.kinds) > maxKinds {
 				return in.at(e.number, fail(exitInvalid, "the input has too many topics; split it"))
 			}
 		}
@@ -115,7 +116,8 @@ func (v *vetting) rehearse(ctx context.Context, b *mq.Broker, in *source) (missi
 	defer producer.Close()
 	for _, e := range v.witnesses() {
 		exists := true
-		if _, err = standIn.Topic(ctx, e.Topic); errors.Is(err, mq.ErrNotFound) {
+		_, err = standIn.Topic(ctx, e.Topic)
+		if errors.Is(err, mq.ErrNotFound) {
 			exists, err = copyTopic(ctx, b, standIn, e.Topic)
 		}
 		if err == nil {

@@ -73,7 +73,8 @@ func (a *app) serve(ctx context.Context, s *serving) (err error) {
 	if err := checkNewDirectory(dir); err != nil {
 		return err
 	}
-	if s.Token, err = a.token(); err != nil {
+	s.Token, err = a.token()
+	if err != nil {
 		return err
 	}
 	if s.certFile != "" {

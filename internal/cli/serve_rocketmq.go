@@ -48,7 +48,8 @@ func (g *gateways) prepare(s *serving) (err error) {
 	if len(g.addrs) == 0 && (g.keysFile != "" || g.advertise != "" || g.RequireTLS || g.Strict) {
 		return fail(exitInvalid, "the other --rocketmq flags need --rocketmq or --rocketmq-listen")
 	}
-	if g.TLS = s.TLS; g.keysFile != "" {
+	g.TLS = s.TLS
+	if g.keysFile != "" {
 		g.Credentials, err = readKeys(g.keysFile)
 		return err
 	}

@@ -79,10 +79,12 @@ func (a *app) locate() (dir, addr string, err error) {
 	case a.target.stale:
 		return "", "", fail(exitInvalid, "--stale needs --addr, of a cluster's node that is running")
 	}
-	if _, err = os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+	_, err = os.Stat(dir)
+	if errors.Is(err, fs.ErrNotExist) {
 		return "", "", fail(exitNotFound, "directory %q does not exist; only 'pocketmq serve' creates a broker", dir)
 	}
-	if err = statBroker(dir); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+	err = statBroker(dir)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return "", "", fail(exitNotFound, "%q holds no broker; only 'pocketmq serve' creates one", dir)
 	}
 	return dir, "", err

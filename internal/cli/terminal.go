@@ -85,7 +85,8 @@ func shellWords(names ...string) string {
 
 // noteStale tells the user if statistics come from a replica's own copy, and has all later JSON marked likewise.
 func (a *app) noteStale(stats mq.Stats) {
-	if a.stale = stats.Stale; a.stale {
+	a.stale = stats.Stale
+	if a.stale {
 		a.note("This is node %s's own copy, which may be behind the cluster.", stats.Cluster.Node)
 	}
 }

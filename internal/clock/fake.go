@@ -24,7 +24,8 @@ type Fake struct {
 // Live makes timers that are due run by themselves, in another goroutine. With flow, time also passes
 // by itself. Call it before the clock is used, and Halt at the end.
 func (f *Fake) Live(flow bool) {
-	if f.live = true; flow {
+	f.live = true
+	if flow {
 		f.flowing = time.Now()
 	}
 }
@@ -33,7 +34,8 @@ func (f *Fake) Live(flow bool) {
 func (f *Fake) Halt() {
 	f.lock()
 	defer f.mu.Unlock()
-	if f.live = false; f.nudge != nil {
+	f.live = false
+	if f.nudge != nil {
 		f.nudge.Stop()
 	}
 }
@@ -74,14 +76,12 @@ func (f *Fake) runDue() {
 // NewFake returns a clock that shows start.
 func NewFake(start time.Time) *Fake { return &Fake{wall: start.UnixNano()} }
 
-// Read implements Clock.
 func (f *Fake) Read() (int64, time.Duration) {
 	f.lock()
 	defer f.mu.Unlock()
 	return f.wall + int64(f.elapsed), f.elapsed
 }
 
-// Elapsed implements Clock.
 func (f *Fake) Elapsed() time.Duration {
 	_, elapsed := f.Read()
 	return elapsed
@@ -133,7 +133,6 @@ func (f *Fake) RunNext(end time.Duration) bool {
 	return true
 }
 
-// AfterFunc implements Clock.
 func (f *Fake) AfterFunc(d time.Duration, run func()) Timer {
 	t := &fakeTimer{clock: f, run: run}
 	t.Reset(d)

@@ -97,7 +97,8 @@ func (e *Engine) vet(messages []backend.Outgoing, a admission) (demands []demand
 	for i := range messages {
 		m := &messages[i]
 		if i == 0 || m.Topic != messages[i-1].Topic {
-			if t = e.topics[m.Topic]; t == nil {
+			t = e.topics[m.Topic]
+			if t == nil {
 				err = e.checkUsable(m.Topic)
 			}
 		}
@@ -115,7 +116,8 @@ func (e *Engine) vet(messages []backend.Outgoing, a admission) (demands []demand
 		if a.half || m.Delayed() || m.Head.Has(record.Foreign) {
 			size += record.UnplacedBytes
 		}
-		if total += size; t == nil || t.Config.MaxBytes == 0 {
+		total += size
+		if t == nil || t.Config.MaxBytes == 0 {
 			continue
 		}
 		if index == nil {

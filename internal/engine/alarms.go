@@ -63,7 +63,8 @@ func (as *alarms) arm() {
 	if as.wakeAt > now && as.wakeAt <= now+int64(sleep) {
 		return
 	}
-	if as.wakeAt = now + int64(sleep); as.timer == nil {
+	as.wakeAt = now + int64(sleep)
+	if as.timer == nil {
 		as.timer = e.cfg.Clock.AfterFunc(sleep, as.tick)
 	} else {
 		as.timer.Reset(sleep)

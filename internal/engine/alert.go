@@ -82,7 +82,8 @@ func (e *Engine) tell(a backend.Alert) {
 	if e.cfg.OnAlert == nil || len(q.waiting) >= 1<<16 {
 		return
 	}
-	if q.waiting = append(q.waiting, a); q.running {
+	q.waiting = append(q.waiting, a)
+	if q.running {
 		return
 	}
 	q.running = true

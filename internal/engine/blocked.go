@@ -8,7 +8,6 @@ import (
 	"github.com/pocketmq/mq/internal/format/record"
 )
 
-// GroupBacklog implements backend.Inspecting.
 func (e *Engine) GroupBacklog(ctx context.Context, group, topic, messageGroup string) (n int64, err error) {
 	count := func() (*subscription, error) {
 		s, err := e.findSubscription(group, topic)
@@ -30,7 +29,6 @@ func (e *Engine) GroupBacklog(ctx context.Context, group, topic, messageGroup st
 	return n, err
 }
 
-// BlockedGroups implements backend.Inspecting.
 func (e *Engine) BlockedGroups(ctx context.Context, group, topic string, from uint64) (page []backend.BlockedGroup, err error) {
 	err = e.read(ctx, func() error {
 		for {

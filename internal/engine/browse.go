@@ -31,7 +31,6 @@ type page struct {
 	budget
 }
 
-// Browse implements backend.Inspecting.
 func (e *Engine) Browse(ctx context.Context, name string, q backend.Query, from backend.Bookmark) ([]backend.Record, backend.Bookmark, error) {
 	f, filterErr := compile(q.Filter)
 	p := page{Query: q, Bookmark: from, filter: f}
@@ -42,7 +41,8 @@ func (e *Engine) Browse(ctx context.Context, name string, q backend.Query, from 
 	err := call(ctx, func() (err error) {
 		for {
 			p.topic, err = e.findTopic(name)
-			if err = cmp.Or(err, filterErr); err != nil {
+			err = cmp.Or(err, filterErr)
+			if err != nil {
 				return err
 			}
 			if p.Topic != 0 && p.Topic != uint32(p.topic.ID) {
@@ -115,7 +115,8 @@ func (p *page) begin() error {
 	if err := cmp.Or(checkPosition(t, t.Name, p.From), checkPosition(t, t.Name, p.Before)); err != nil {
 		return err
 	}
-	if p.Low, p.High = t.seek(p.From), t.log.End().Seq; p.Before.Kind != 0 {
+	p.Low, p.High = t.seek(p.From), t.log.End().Seq
+	if p.Before.Kind != 0 {
 		p.High = t.seek(p.Before)
 	}
 	return nil

@@ -52,7 +52,8 @@ func (e *Engine) seal() {
 	if e.cfg.Replicated { // a commit costs so much that progress rides on one that is made anyway
 		n := min(len(e.lingering), lingerSaves)
 		for _, s := range e.lingering[:n] {
-			if s.lingering = false; s.Unsaved() > 0 {
+			s.lingering = false
+			if s.Unsaved() > 0 {
 				s.MustSave()
 			}
 		}
@@ -92,7 +93,6 @@ func (e *Engine) confirmed(ticket journal.Ticket) {
 	})
 }
 
-// MustSave implements delivery.Host.
 func (s *subscription) MustSave() {
 	if e := s.engine; !s.unsaved {
 		s.unsaved, s.savedIn, e.unsaved = true, e.journal.Ticket(), append(e.unsaved, s)
@@ -153,7 +153,8 @@ func (e *Engine) endLinger() {
 	if e.refusal() != nil {
 		return
 	}
-	if e.saveOldest(min(len(e.lingering), lingerSaves)); len(e.lingering) > 0 {
+	e.saveOldest(min(len(e.lingering), lingerSaves))
+	if len(e.lingering) > 0 {
 		e.linger.Reset(e.lingerTime())
 	}
 }

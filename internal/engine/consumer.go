@@ -61,7 +61,6 @@ func (c *consumer) refusal() error {
 	return c.members[0].subscription.denial()
 }
 
-// OpenConsumer implements backend.Consuming.
 func (e *Engine) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
 	f, err := compile(first.Filter)
 	c := &consumer{ConsumerSpec: spec, engine: e}
@@ -93,14 +92,12 @@ func (e *Engine) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 	return c.id, err
 }
 
-// CloseConsumer implements backend.Consuming.
 func (e *Engine) CloseConsumer(id backend.ConsumerID) error {
 	return e.endConsumer(id, func(c *consumer) {
 		c.ResumeKey = "" // It is not coming back.
 	})
 }
 
-// AbandonConsumer implements backend.Consuming.
 func (e *Engine) AbandonConsumer(id backend.ConsumerID) error {
 	return e.endConsumer(id, (*consumer).abandon)
 }

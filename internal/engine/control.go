@@ -9,7 +9,6 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 )
 
-// Reset implements backend.Operating.
 func (e *Engine) Reset(ctx context.Context, group, topic string, to backend.Position) error {
 	return e.call(ctx, func() (*journal.Commit, error) {
 		for {
@@ -97,7 +96,6 @@ func (s *subscription) resetAll(seq uint64, floors []int64) {
 	s.Reset(seq, floors)
 }
 
-// SetPaused implements backend.Operating.
 func (e *Engine) SetPaused(ctx context.Context, group, topic string, paused bool) error {
 	return e.change(ctx, func() error {
 		s, err := e.findSubscription(group, topic)
@@ -110,7 +108,6 @@ func (e *Engine) SetPaused(ctx context.Context, group, topic string, paused bool
 	})
 }
 
-// RemoveMember implements backend.Operating.
 func (e *Engine) RemoveMember(ctx context.Context, _ string) error {
 	return e.read(ctx, func() error { return errs.Invalid("the broker is not part of a cluster") })
 }

@@ -191,7 +191,6 @@ func (t *topic) previewMark(head record.Payload) {
 	}
 }
 
-// Marked implements delivery.Host.
 func (s *subscription) Marked() { s.engine.marked() }
 
 func (e *Engine) marked() { e.alarms.set(&e.expiry, e.marks.NextMaintenance(e.now().Steady)) }

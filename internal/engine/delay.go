@@ -145,7 +145,6 @@ func (t *topic) enter(w *record.Waiting) backend.Sent {
 	return sent
 }
 
-// Recall implements backend.Producing.
 func (e *Engine) Recall(ctx context.Context, name string, id record.ID) error {
 	return e.changeTimer(ctx, name, id, func(t *topic, timer *timers.Timer) error {
 		if timer != nil {
@@ -162,7 +161,6 @@ func (e *Engine) Recall(ctx context.Context, name string, id record.ID) error {
 	})
 }
 
-// Reschedule implements backend.Producing.
 func (e *Engine) Reschedule(ctx context.Context, name string, id record.ID, at int64) error {
 	return e.changeTimer(ctx, name, id, func(t *topic, timer *timers.Timer) error {
 		if timer == nil {

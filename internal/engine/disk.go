@@ -69,7 +69,6 @@ func (e *Engine) diskHasRoom(size, leave int64) bool {
 	return d.free < 0 || d.free-(e.journal.Recorded()-d.recorded)-size >= leave
 }
 
-// HasRoom implements delivery.Host.
 func (s *subscription) HasRoom(bytes int) bool { return s.engine.mayGrow(int64(bytes)) }
 
 // mayGrow reports whether the store may grow by so many bytes that no send has asked for.

@@ -117,13 +117,10 @@ type Engine struct {
 
 var _ backend.Backend = (*Engine)(nil)
 
-// Done implements backend.Backend.
 func (e *Engine) Done() <-chan struct{} { return e.life.Done() }
 
-// Err implements backend.Backend.
 func (e *Engine) Err() error { return context.Cause(e.life) }
 
-// Close implements backend.Backend.
 func (e *Engine) Close() error { return e.closed() }
 
 var errBrokerClosed = fmt.Errorf("the broker is %w", errs.ErrClosed)

@@ -8,7 +8,6 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// Export implements backend.Operating.
 func (e *Engine) Export(ctx context.Context) iter.Seq2[storage.Op, error] {
 	return func(yield func(storage.Op, error) bool) {
 		err := e.change(ctx, func() error {
@@ -19,7 +18,8 @@ func (e *Engine) Export(ctx context.Context) iter.Seq2[storage.Op, error] {
 		if err == nil {
 			var stop error
 			err = e.store.Scan(storage.Range{}, func(key, value []byte) bool {
-				if stop = cmp.Or(ctx.Err(), e.life.Err()); stop == nil {
+				stop = cmp.Or(ctx.Err(), e.life.Err())
+				if stop == nil {
 					wanted = yield(storage.Op{Kind: storage.OpSet, Key: key, Value: value}, nil)
 				}
 				return wanted && stop == nil

@@ -18,7 +18,6 @@ func (s *subscription) Ended(seq uint64, how delivery.Status) {
 	}
 }
 
-// Originals implements delivery.Host.
 func (s *subscription) Originals(seq uint64) (originals []uint64) {
 	log := s.topic.log
 	redriven, ok := log.Get(seq)

@@ -58,7 +58,8 @@ func loadFilters(def *subscriptionDef) (versions []filterVersion, err error) {
 		versions = []filterVersion{{Source: def.Filter}}
 	}
 	for i := range versions {
-		if versions[i].filter, err = compile(versions[i].Source); err != nil {
+		versions[i].filter, err = compile(versions[i].Source)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -63,7 +63,6 @@ func (e *Engine) withMessage(ctx context.Context, name string, id record.ID, set
 	})
 }
 
-// FindByID implements backend.Inspecting.
 func (e *Engine) FindByID(ctx context.Context, topic string, id record.ID) (r backend.Record, err error) {
 	err = e.withMessage(ctx, topic, id, nil, func(f found) {
 		if f.timer != nil {
@@ -75,7 +74,6 @@ func (e *Engine) FindByID(ctx context.Context, topic string, id record.ID) (r ba
 	return r, err
 }
 
-// Status implements backend.Inspecting.
 func (e *Engine) Status(ctx context.Context, topic string, id record.ID) (statuses []backend.MessageStatus, err error) {
 	err = e.withMessage(ctx, topic, id, saveProgress, func(f found) {
 		statuses = nil

@@ -90,7 +90,6 @@ func (e *Engine) findGroup(name string) (*group, error) {
 	return nil, cmp.Or(checkGroupName(name), fmt.Errorf("consumer group %q %w", name, errs.ErrNotFound))
 }
 
-// DeclareGroup implements backend.Catalog.
 func (e *Engine) DeclareGroup(ctx context.Context, name string, cfg backend.GroupConfig) (snapshot backend.Group, err error) {
 	err = e.change(ctx, func() error {
 		base := groupDefaults
@@ -98,7 +97,8 @@ func (e *Engine) DeclareGroup(ctx context.Context, name string, cfg backend.Grou
 			base = g.Config
 		}
 		cfg, err := resolveGroup(cfg, base)
-		if err = cmp.Or(checkGroupName(name), err); err != nil {
+		err = cmp.Or(checkGroupName(name), err)
+		if err != nil {
 			return err
 		}
 		g := e.useGroup(name)
@@ -109,14 +109,14 @@ func (e *Engine) DeclareGroup(ctx context.Context, name string, cfg backend.Grou
 	return snapshot, err
 }
 
-// ReplaceGroup implements backend.Catalog.
 func (e *Engine) ReplaceGroup(ctx context.Context, name string, version uint64, cfg backend.GroupConfig) (snapshot backend.Group, ok bool, err error) {
 	err = e.change(ctx, func() error {
 		g, err := e.findGroup(name)
 		if err != nil || versionOf(g.ID, g.Version) != version {
 			return err
 		}
-		if cfg, err = resolveGroup(cfg, groupDefaults); err != nil {
+		cfg, err = resolveGroup(cfg, groupDefaults)
+		if err != nil {
 			return err
 		}
 		g.configure(cfg)
@@ -138,7 +138,6 @@ func (g *group) configure(cfg backend.GroupConfig) {
 	}
 }
 
-// DeleteGroup implements backend.Catalog.
 func (e *Engine) DeleteGroup(ctx context.Context, name string) error {
 	return e.change(ctx, func() error {
 		err := e.load(ctx, func() {
@@ -176,7 +175,6 @@ func (e *Engine) DeleteGroup(ctx context.Context, name string) error {
 
 func (g *group) deadLetterTopic() string { return backend.DeadLetterPrefix + g.Name }
 
-// Group implements backend.Catalog.
 func (e *Engine) Group(ctx context.Context, name string) (snapshot backend.Group, err error) {
 	err = e.read(ctx, func() error {
 		g, err := e.findGroup(name)
@@ -188,7 +186,6 @@ func (e *Engine) Group(ctx context.Context, name string) (snapshot backend.Group
 	return snapshot, err
 }
 
-// Groups implements backend.Catalog.
 func (e *Engine) Groups(ctx context.Context) (snapshots []backend.Group, err error) {
 	err = e.read(ctx, func() error {
 		for _, g := range sortedValues(e.groups) {

@@ -23,7 +23,6 @@ type member struct {
 	reader         // of a pull consumer
 }
 
-// Subscribe implements backend.Consuming.
 func (e *Engine) Subscribe(ctx context.Context, id backend.ConsumerID, sub backend.Subscription) error {
 	f, filterErr := compile(sub.Filter)
 	return e.call(ctx, func() (*journal.Commit, error) {

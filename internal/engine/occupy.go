@@ -2,7 +2,6 @@ package engine
 
 import "github.com/pocketmq/mq/internal/backend"
 
-// Occupy implements backend.Consuming.
 func (e *Engine) Occupy(l backend.Lane) {
 	e.lock()
 	defer e.unlock()
@@ -11,7 +10,6 @@ func (e *Engine) Occupy(l backend.Lane) {
 	}
 }
 
-// Vacate implements backend.Consuming.
 func (e *Engine) Vacate(l backend.Lane) {
 	e.lock()
 	defer e.unlock()

@@ -87,7 +87,8 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	if err == nil {
 		e.recover()
 	}
-	if err = cmp.Or(e.journal.Err(), err); err != nil {
+	err = cmp.Or(e.journal.Err(), err)
+	if err != nil {
 		e.stop(err)
 		return nil, err
 	}

@@ -93,7 +93,6 @@ func (e *Engine) findReader(id backend.ConsumerID) (*member, error) {
 	return c.members[0], nil
 }
 
-// Poll implements backend.Pulling.
 func (e *Engine) Poll(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) (records []backend.Record, err error) {
 	interrupted := false // while it was loading more, after some had been polled
 	err = e.read(ctx, func() error {
@@ -180,7 +179,8 @@ func (m *member) poll(records []backend.Record, size *int, limit int, account *q
 				more = m.handOverQueue(message) || more
 				break
 			}
-			if err = account.Admit(len(records)+1, *size+len(message.Payload)); err != nil {
+			err = account.Admit(len(records)+1, *size+len(message.Payload))
+			if err != nil {
 				break
 			}
 			records = append(records, t.record(message))
@@ -214,7 +214,6 @@ func (s *subscription) pollLimit() (end uint64, more bool) {
 	return never, false
 }
 
-// Commit implements backend.Pulling.
 func (e *Engine) Commit(ctx context.Context, id backend.ConsumerID, offsets []backend.QueueOffset) error {
 	return e.change(ctx, func() error {
 		m, err := e.findReader(id)
@@ -239,7 +238,6 @@ func (e *Engine) Commit(ctx context.Context, id backend.ConsumerID, offsets []ba
 	})
 }
 
-// CommitPolled implements backend.Pulling.
 func (e *Engine) CommitPolled(ctx context.Context, id backend.ConsumerID) error {
 	return e.change(ctx, func() error {
 		m, err := e.findReader(id)
@@ -309,7 +307,6 @@ func (m *member) checkAssigned(queue int) error {
 	return nil
 }
 
-// Seek implements backend.Pulling.
 func (e *Engine) Seek(ctx context.Context, id backend.ConsumerID, to backend.Position) error {
 	return e.change(ctx, func() error {
 		err := e.load(ctx, func() {
@@ -327,7 +324,8 @@ func (e *Engine) Seek(ctx context.Context, id backend.ConsumerID, to backend.Pos
 		}
 		m.resume()
 		s, t := m.subscription, m.subscription.topic
-		if err = t.checkReset(to); to.Kind == backend.AtOffset {
+		err = t.checkReset(to)
+		if to.Kind == backend.AtOffset {
 			err = cmp.Or(err, m.checkAssigned(to.Queue))
 		}
 		if err != nil {
@@ -347,7 +345,6 @@ func (e *Engine) Seek(ctx context.Context, id backend.ConsumerID, to backend.Pos
 	})
 }
 
-// Assignment implements backend.Pulling.
 func (e *Engine) Assignment(ctx context.Context, id backend.ConsumerID) (queues []backend.AssignedQueue, err error) {
 	err = e.read(ctx, func() error {
 		m, err := e.findReader(id)

@@ -11,7 +11,6 @@ import (
 	"github.com/pocketmq/mq/internal/format/record"
 )
 
-// Purge implements backend.Operating.
 func (e *Engine) Purge(ctx context.Context, name string, sel backend.Selection) (int, error) {
 	return e.removing(ctx, sel, func(r *removal) error {
 		var g *group

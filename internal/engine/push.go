@@ -11,12 +11,12 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// Next implements backend.Consuming.
 func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
 	e.lock()
 	defer e.unlock()
 	c, err := e.findConsumer(id)
-	if err = cmp.Or(e.refusal(), err); err != nil {
+	err = cmp.Or(e.refusal(), err)
+	if err != nil {
 		return nil, err
 	}
 	c.started = true
@@ -31,7 +31,8 @@ func (e *Engine) Next(ctx context.Context, id backend.ConsumerID, done []backend
 	}
 
 	r := receive{ReceiveRequest: backend.ReceiveRequest{Max: cap(leases), PerGroup: 1}, leases: leases}
-	if err = c.collect(ctx, &r); err == nil {
+	err = c.collect(ctx, &r)
+	if err == nil {
 		err = e.awaitHandover(ctx, &r)
 	}
 	if err == nil && r.suspect {
@@ -58,7 +59,8 @@ func (c *consumer) finishAll(ctx context.Context, done []backend.Outcome) (store
 			s, n = c.finish(ctx, &done[0]), 1
 			stored = cmp.Or(c.engine.backpressure(), stored) // Unlike a plain ack, it has caused writes.
 		}
-		if done = done[n:]; s != nil {
+		done = done[n:]
+		if s != nil {
 			stored = cmp.Or(s.backpressure(), stored)
 		}
 	}
@@ -67,7 +69,8 @@ func (c *consumer) finishAll(ctx context.Context, done []backend.Outcome) (store
 
 // ackRun applies the plain acks of one subscription with which the outcomes start, and counts them.
 func (c *consumer) ackRun(done []backend.Outcome) (s *subscription, n int) {
-	if s = c.engine.subscriptions[done[0].Receipt.Subscription]; s == nil || s.group.Name != c.Group {
+	s = c.engine.subscriptions[done[0].Receipt.Subscription]
+	if s == nil || s.group.Name != c.Group {
 		return nil, 0
 	}
 	for mayRead := s.AckMayRead(); n < len(done); n++ {

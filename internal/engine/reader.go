@@ -58,7 +58,6 @@ func (e *Engine) findQueue(id backend.ConsumerID, topic string, at backend.Queue
 	return c, s, err
 }
 
-// Read implements backend.Reading.
 func (e *Engine) Read(ctx context.Context, id backend.ConsumerID, req backend.ReadRequest) (r backend.Stretch, err error) {
 	err = e.read(ctx, func() error {
 		var timeout <-chan time.Time
@@ -145,14 +144,14 @@ func (s *subscription) readQueue(c *consumer, req backend.ReadRequest) (_ backen
 		s.places = map[int]place{}
 	}
 	s.places[q] = at
-	if s.Pulled(len(r.Records), size); len(r.Records) > 0 && t.Config.Trace {
+	s.Pulled(len(r.Records), size)
+	if len(r.Records) > 0 && t.Config.Trace {
 		s.MustSave()
 		s.saveSoon()
 	}
 	return r, more
 }
 
-// SetOffset implements backend.Reading.
 func (e *Engine) SetOffset(ctx context.Context, id backend.ConsumerID, topic string, to backend.QueueOffset, rewind bool) error {
 	return e.call(ctx, func() (*journal.Commit, error) {
 		err := e.load(ctx, func() {

@@ -41,14 +41,14 @@ func (e *Engine) enrol(c *consumer) {
 
 func (e *Engine) strike(c *consumer) {
 	if r := e.rosters[c.Group]; r != nil && c.onRoster() {
-		if r.readers = without(r.readers, c); len(r.readers) == 0 {
+		r.readers = without(r.readers, c)
+		if len(r.readers) == 0 {
 			delete(e.rosters, c.Group)
 		}
 		r.changed.raise()
 	}
 }
 
-// Peers implements backend.Reading.
 func (e *Engine) Peers(ctx context.Context, id backend.ConsumerID, known []string) (names []string, err error) {
 	err = e.read(ctx, func() error {
 		for {
@@ -64,7 +64,8 @@ func (e *Engine) Peers(ctx context.Context, id backend.ConsumerID, known []strin
 				names = append(names, peer.Name)
 			}
 			slices.Sort(names)
-			if names = slices.Compact(names); !slices.Equal(names, known) {
+			names = slices.Compact(names)
+			if !slices.Equal(names, known) {
 				return nil
 			}
 			if err := e.awaitSignal(ctx, &r.changed); err != nil {
@@ -75,7 +76,6 @@ func (e *Engine) Peers(ctx context.Context, id backend.ConsumerID, known []strin
 	return names, err
 }
 
-// Lock implements backend.Reading.
 func (e *Engine) Lock(ctx context.Context, id backend.ConsumerID, topic string, queues []int, release bool) (granted []int, err error) {
 	err = e.read(ctx, func() error {
 		c, s, err := e.findReading(id, topic)

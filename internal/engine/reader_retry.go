@@ -23,12 +23,12 @@ func (c *consumer) ownsRetryTopic(name string) bool {
 	return c.onRoster() && name == backend.RetryPrefix+c.Group
 }
 
-// SendBack implements backend.Reading.
 func (e *Engine) SendBack(ctx context.Context, id backend.ConsumerID, req backend.SendBack) error {
 	return e.change(ctx, func() error {
 		for {
 			c, s, err := e.findQueue(id, req.Topic, req.QueueOffset)
-			if err = cmp.Or(err, checkDuration("the delay", req.Delay)); err != nil {
+			err = cmp.Or(err, checkDuration("the delay", req.Delay))
+			if err != nil {
 				return err
 			}
 			var m topiclog.Message

@@ -37,21 +37,23 @@ func (r *receive) full() bool { return len(r.leases) >= r.Max || r.size >= r.max
 // aged reports whether looking for more would cost the first lease a fair part of its time.
 func (r *receive) aged(now int64) bool { return now-r.since >= int64(r.Invisible/16) }
 
-// Receive implements backend.Consuming.
 func (e *Engine) Receive(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
 	r := receive{ReceiveRequest: req}
 	var stranded error // the failure that keeps leases from being taken back
 	err := e.read(ctx, func() error {
 		c, err := e.findConsumer(id)
-		if err = cmp.Or(err, checkReceive(req)); err != nil {
+		err = cmp.Or(err, checkReceive(req))
+		if err != nil {
 			return err
 		}
 		e.receives[&r] = struct{}{}
 		defer delete(e.receives, &r)
-		if err = c.collect(ctx, &r); err == nil && len(r.leases) > 0 {
+		err = c.collect(ctx, &r)
+		if err == nil && len(r.leases) > 0 {
 			// A lease has to outlive the process, but need not outlive the machine.
 			written := e.journal.Demand(e.journal.Ticket(), storage.Written)
-			if err = e.await(ctx, written); err == nil {
+			err = e.await(ctx, written)
+			if err == nil {
 				err = e.awaitHandover(ctx, &r)
 			}
 		}
@@ -111,7 +113,8 @@ func (c *consumer) collect(ctx context.Context, r *receive) error {
 		if slept {
 			c.passOn()
 		}
-		switch slept = false; {
+		slept = false
+		switch {
 		case err != nil || r.full() || c.Kind == backend.Push && len(r.leases) > 0:
 			return err
 		case last != nil && (c.first != nil || e.journal.Missed()):
@@ -162,7 +165,8 @@ func (c *consumer) take(m *member, r *receive) {
 		s.topic.fill(&out.Record, &l.Message)
 		out.Attempt, out.Receipt = l.Attempt, backend.Receipt{Subscription: s.def.ID, Ref: delivery.RefOf(l.Message), Token: l.Token}
 		out.Ordered = l.Lane != ""
-		if r.size, r.suspect = r.size+len(l.Payload), r.suspect || l.Suspect; out.Ordered {
+		r.size, r.suspect = r.size+len(l.Payload), r.suspect || l.Suspect
+		if out.Ordered {
 			r.after = max(r.after, s.handovers.needed(l.Lane, c.id))
 		}
 	}

@@ -13,7 +13,6 @@ import (
 // A push lease is not stored, but a consumer in another process may outlive the engine that gave it. That consumer
 // says what it holds when it comes back, and gets it again if nobody else has.
 
-// Reclaim implements backend.Consuming.
 func (e *Engine) Reclaim(ctx context.Context, id backend.ConsumerID, claims []backend.Claim) error {
 	claims = slices.SortedFunc(slices.Values(claims), func(a, b backend.Claim) int { return cmp.Compare(a.Ref, b.Ref) })
 	return e.read(ctx, func() error {
@@ -59,7 +58,8 @@ func (c *consumer) reclaim(claim backend.Claim) bool {
 func (s *subscription) pushers() (all, returned int) {
 	for _, m := range s.members {
 		if m.consumer.Kind == backend.Push {
-			if all++; m.consumer.returned {
+			all++
+			if m.consumer.returned {
 				returned++
 			}
 		}

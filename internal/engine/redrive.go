@@ -65,7 +65,6 @@ func (s *subscription) redriveHeld(m topiclog.Message) {
 	s.changed()
 }
 
-// Redrive implements backend.Operating.
 func (e *Engine) Redrive(ctx context.Context, name string, sel backend.Selection) (int, error) {
 	return e.removing(ctx, sel, func(r *removal) error {
 		g, err := e.findGroup(name)

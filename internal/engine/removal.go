@@ -33,7 +33,8 @@ func (e *Engine) removing(ctx context.Context, sel backend.Selection, op func(*r
 		return 0, errs.Invalid(`the selection is empty; give IDs, a message group or a filter, or say "all"`)
 	}
 	f, err := compile(sel.Filter)
-	if err = cmp.Or(err, backend.CheckBatchLength(len(sel.IDs))); err != nil {
+	err = cmp.Or(err, backend.CheckBatchLength(len(sel.IDs)))
+	if err != nil {
 		return 0, err
 	}
 	r := &removal{engine: e, filter: f, group: sel.Group}

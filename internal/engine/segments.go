@@ -146,7 +146,6 @@ func (s *subscription) howPassed(m topiclog.Message) (delivery.Standing, replay)
 	return delivery.Done, during
 }
 
-// Replays implements delivery.Host.
 func (s *subscription) Replays(redriven topiclog.Message) bool {
 	if redriven.Seq >= s.def.Replay.LogEnd {
 		return false

@@ -13,7 +13,6 @@ import (
 // The key of the hash that routes message groups. It can never change.
 const routingKey0, routingKey1 = 0x0706050403020100, 0x0f0e0d0c0b0a0908
 
-// Send implements backend.Producing.
 func (e *Engine) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) error {
 	checked := e.checkBatch(messages)
 	return e.change(ctx, func() error {
@@ -91,7 +90,6 @@ func (t *topic) append(queue int, head record.Payload, body []byte) backend.Sent
 	return backend.Sent{ID: id, Queue: queue, Offset: offset}
 }
 
-// QueueCount implements backend.Producing.
 func (e *Engine) QueueCount(ctx context.Context, name string) (n int, err error) {
 	err = e.read(ctx, func() error {
 		if t := e.topics[name]; t != nil {

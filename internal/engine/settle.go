@@ -17,7 +17,6 @@ import (
 
 var errStale = fmt.Errorf("%w: the lease has expired, or has been settled or reset", errs.ErrStaleReceipt)
 
-// Settle implements backend.Consuming.
 func (e *Engine) Settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {
 	return e.call(ctx, func() (*journal.Commit, error) {
 		c, err := e.findConsumer(id)
@@ -54,7 +53,8 @@ func (e *Engine) Settle(ctx context.Context, id backend.ConsumerID, outcomes []b
 
 // admitSends admits what is to be sent with an ack, if its lease is in force. It may let go of the lock.
 func (s *subscription) admitSends(ctx context.Context, o *backend.Outcome, hasty bool) error {
-	if s.Expire(); !s.Holds(o.Receipt.Ref, o.Receipt.Token) {
+	s.Expire()
+	if !s.Holds(o.Receipt.Ref, o.Receipt.Token) {
 		return nil
 	}
 	err := s.engine.checkBatch(o.Sends)
@@ -139,7 +139,6 @@ func (c *consumer) settle(ctx context.Context, o *backend.Outcome, hasty bool) (
 	return s, nil
 }
 
-// DeadLetter implements delivery.Host.
 func (s *subscription) DeadLetter(m topiclog.Message, attempts int, reason string) {
 	dead := record.DeadLetter{Topic: s.topic.Name, Group: s.group.Name, Reason: reason, Attempts: attempts, TopicID: s.topic.ID, Seq: m.Seq}
 	payload := m.Payload.WithID(s.topic.log.ID(m)).With(record.OnlyFor, nil).WithDeadLetter(dead)

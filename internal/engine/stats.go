@@ -21,7 +21,8 @@ func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 		if err := e.await(ctx, e.journal.Demand(e.enteredIn, e.cfg.Confirm)); err != nil {
 			return err
 		}
-		if stats.Subscriptions, err = e.subscriptionStats(ctx); err != nil {
+		stats.Subscriptions, err = e.subscriptionStats(ctx)
+		if err != nil {
 			return err
 		}
 		err = e.eachTopic(ctx, func(t *topic) error {
@@ -67,7 +68,8 @@ func (e *Engine) subscriptionStats(ctx context.Context) (all []backend.Subscript
 	for _, s := range sortedValues(e.subscriptions) {
 		for done := false; !done && !s.deleted && !s.absent(); {
 			var counted delivery.Backlog
-			if counted, done = s.count(); done {
+			counted, done = s.count()
+			if done {
 				all = append(all, s.stats(s.backlog(counted), counted.Held))
 			}
 			if err := e.await(ctx, s.backpressure()); err != nil {

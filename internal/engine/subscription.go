@@ -157,7 +157,6 @@ func (s *subscription) changed() {
 	s.notify()
 }
 
-// Now implements delivery.Host.
 func (s *subscription) Now() int64 { return s.engine.now().Steady }
 
 // NewToken implements delivery.Host. Tokens start at random in each run, and are never zero.
@@ -205,7 +204,6 @@ func (t *topic) subscriptionOf(g *group) *subscription {
 	return nil
 }
 
-// Unsubscribe implements backend.Catalog.
 func (e *Engine) Unsubscribe(ctx context.Context, group, topic string) error {
 	return e.change(ctx, func() error {
 		s, err := e.loadSubscription(ctx, group, topic, func(s *subscription) { s.Oldest() })

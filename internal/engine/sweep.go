@@ -161,7 +161,6 @@ func (t *topic) compact() {
 	t.engine.compact(t.log.Erased())
 }
 
-// Cursor implements topiclog.Readers.
 func (t *topic) Cursor() uint64 {
 	if !t.subscribed() && t.Broadcast == nil {
 		return 0
@@ -176,7 +175,6 @@ func (t *topic) Cursor() uint64 {
 	return cursor
 }
 
-// FirstUnfinished implements topiclog.Readers.
 func (t *topic) FirstUnfinished(from uint64) uint64 {
 	if t.Broadcast != nil && from < t.Broadcast.From {
 		return from
@@ -189,7 +187,6 @@ func (t *topic) FirstUnfinished(from uint64) uint64 {
 	return first
 }
 
-// Needed implements topiclog.Readers.
 func (t *topic) Needed(ms []topiclog.Message) []bool {
 	needed := make([]bool, len(ms))
 	for i := range ms {
@@ -209,7 +206,6 @@ func (s *subscription) saveFinished() {
 	}
 }
 
-// Committed implements topiclog.Readers.
 func (t *topic) Committed() (seq uint64, offsets []int64) {
 	seq = t.log.End().Seq
 	for _, s := range t.subscriptions {

@@ -46,7 +46,6 @@ func resolveTopic(cfg, base backend.TopicConfig) (backend.TopicConfig, error) {
 	)
 }
 
-// DeclareTopic implements backend.Catalog.
 func (e *Engine) DeclareTopic(ctx context.Context, name string, cfg backend.TopicConfig) (snapshot backend.Topic, err error) {
 	err = e.change(ctx, func() error {
 		t, base := e.topics[name], topicDefaults(name)
@@ -70,14 +69,14 @@ func (e *Engine) DeclareTopic(ctx context.Context, name string, cfg backend.Topi
 	return snapshot, err
 }
 
-// ReplaceTopic implements backend.Catalog.
 func (e *Engine) ReplaceTopic(ctx context.Context, name string, version uint64, cfg backend.TopicConfig) (snapshot backend.Topic, ok bool, err error) {
 	err = e.change(ctx, func() error {
 		t, err := e.findTopic(name)
 		if err != nil || versionOf(t.ID, t.Version) != version {
 			return err
 		}
-		if cfg, err = resolveTopic(cfg, topicDefaults(name)); err != nil {
+		cfg, err = resolveTopic(cfg, topicDefaults(name))
+		if err != nil {
 			return err
 		}
 		t.configure(cfg)
@@ -90,7 +89,6 @@ func (e *Engine) ReplaceTopic(ctx context.Context, name string, version uint64, 
 // versionOf differs between an object and any other that had its name.
 func versionOf(id keys.ID, version uint32) uint64 { return uint64(id)<<32 | uint64(version) }
 
-// DeleteTopic implements backend.Catalog.
 func (e *Engine) DeleteTopic(ctx context.Context, name string) error {
 	return e.change(ctx, func() error {
 		t, err := e.findTopic(name)
@@ -101,7 +99,6 @@ func (e *Engine) DeleteTopic(ctx context.Context, name string) error {
 	})
 }
 
-// Topic implements backend.Catalog.
 func (e *Engine) Topic(ctx context.Context, name string) (snapshot backend.Topic, err error) {
 	err = e.read(ctx, func() error {
 		t, err := e.findTopic(name)
@@ -113,7 +110,6 @@ func (e *Engine) Topic(ctx context.Context, name string) (snapshot backend.Topic
 	return snapshot, err
 }
 
-// Topics implements backend.Catalog.
 func (e *Engine) Topics(ctx context.Context) (snapshots []backend.Topic, err error) {
 	err = e.read(ctx, func() error {
 		return e.eachTopic(ctx, func(t *topic) error {

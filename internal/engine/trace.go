@@ -25,7 +25,6 @@ func (t *topic) note(seq uint64, event trace.Event) {
 // noteLast is note for the message that has just been appended.
 func (t *topic) noteLast(event trace.Event) { t.note(t.log.Appended().Seq-1, event) }
 
-// Note implements delivery.Host.
 func (s *subscription) Note(seq uint64, event trace.Event, holder uint64) {
 	if c := s.engine.consumers[backend.ConsumerID(holder)]; c != nil {
 		event.Consumer = c.Name
@@ -42,7 +41,6 @@ func historyOf(w *record.Waiting) []trace.Event {
 	return []trace.Event{{Kind: trace.Prepared, At: w.SentAt}, {Kind: trace.Committed, At: w.CommittedAt}}
 }
 
-// Trace implements backend.Inspecting.
 func (e *Engine) Trace(ctx context.Context, topic string, id record.ID) (events []trace.Event, err error) {
 	err = e.withMessage(ctx, topic, id, nil, func(f found) {
 		events = nil
@@ -53,7 +51,8 @@ func (e *Engine) Trace(ctx context.Context, topic string, id record.ID) (events 
 		for _, m := range f.copies {
 			f.topic.log.Annotations(m.Seq, func(serial uint64, value []byte) {
 				event, ok := trace.Decode(value)
-				if bySerial[serial] = event; !ok {
+				bySerial[serial] = event
+				if !ok {
 					e.journal.Corrupt(keys.In(f.topic.ID, keys.Trace).Two(m.Seq, serial))
 				}
 			})

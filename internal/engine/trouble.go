@@ -21,7 +21,6 @@ func (s *subscription) logDeadLetter(m topiclog.Message, attempts int) {
 	})
 }
 
-// AttemptFailed implements delivery.Host.
 func (s *subscription) AttemptFailed(ref delivery.Ref, attempt int, expired bool) {
 	if expired {
 		s.logMessage(&s.trouble.expired, "a lease has timed out before its message was settled", ref.Seq(), "attempt", attempt)

@@ -38,7 +38,6 @@ func checkTxSpec(spec backend.TxSpec, messages int) error {
 	return cmp.Or(checkName("TxGroup", spec.Group, maxShortKey), checkDuration("FirstCheck", spec.FirstCheck), checkDuration("CheckInterval", spec.CheckInterval))
 }
 
-// Prepare implements backend.Transacting.
 func (e *Engine) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (pending backend.PendingTx, err error) {
 	checked := cmp.Or(checkTxSpec(spec, len(messages)), e.checkBatch(messages))
 	var tx *txn.Tx
@@ -52,7 +51,8 @@ func (e *Engine) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 			if err != nil {
 				return err
 			}
-			if pending = e.pendingTx(first, e.txs.Halves(first)); spec.Hold && e.txs.Hold(first) {
+			pending = e.pendingTx(first, e.txs.Halves(first))
+			if spec.Hold && e.txs.Hold(first) {
 				tx = first
 			}
 			return nil
@@ -81,7 +81,8 @@ func (e *Engine) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 		if origin != nil {
 			e.remember(origin, []backend.Sent{{ID: id, Offset: backend.Unplaced}})
 		}
-		if pending = e.pendingTx(tx, halves); !spec.Hold {
+		pending = e.pendingTx(tx, halves)
+		if !spec.Hold {
 			e.releaseTx(tx, backend.TxUnknown)
 		}
 		return nil
@@ -121,7 +122,6 @@ func (e *Engine) releaseTx(tx *txn.Tx, state backend.TxState) {
 	e.watchCheckers(tx.NextCheck)
 }
 
-// Resolve implements backend.Transacting.
 func (e *Engine) Resolve(ctx context.Context, id record.ID, state backend.TxState) error {
 	return e.call(ctx, func() (*journal.Commit, error) {
 		if state.IsVerdict() {
@@ -207,7 +207,6 @@ func (e *Engine) verdict(key []byte) backend.TxState {
 	return backend.TxUnknown
 }
 
-// NextCheck implements backend.Transacting.
 func (e *Engine) NextCheck(ctx context.Context, group string) (pending backend.PendingTx, err error) {
 	err = e.read(ctx, func() (err error) {
 		for err == nil {
@@ -236,7 +235,6 @@ func (e *Engine) NextCheck(ctx context.Context, group string) (pending backend.P
 	return pending, err
 }
 
-// PendingTxs implements backend.Transacting.
 func (e *Engine) PendingTxs(ctx context.Context, after uint64) (page []backend.PendingTx, err error) {
 	err = e.inspect(ctx, func() error {
 		if err := e.load(ctx, func() { e.pendingTxs(after) }); err != nil {

@@ -32,7 +32,8 @@ const lookoutYields = 200
 
 func (l *lookout) begin(s *sleeper) bool {
 	if l.looking == nil {
-		if l.rest--; l.rest < 0 {
+		l.rest--
+		if l.rest < 0 {
 			l.looking = s
 		}
 	}
@@ -40,7 +41,8 @@ func (l *lookout) begin(s *sleeper) bool {
 }
 
 func (l *lookout) end(found bool) {
-	if l.misses = min(l.misses+1, 8); found {
+	l.misses = min(l.misses+1, 8)
+	if found {
 		l.misses = 1
 	}
 	l.rest = 1<<l.misses - 2
@@ -91,7 +93,8 @@ func (w *waitState) wake() {
 func (w *waitState) remove(s *sleeper) {
 	last := w.sleepers[len(w.sleepers)-1]
 	w.sleepers[s.index], last.index = last, s.index
-	if w.sleepers = w.sleepers[:len(w.sleepers)-1]; w.looking == s {
+	w.sleepers = w.sleepers[:len(w.sleepers)-1]
+	if w.looking == s {
 		w.looking = nil
 	}
 }

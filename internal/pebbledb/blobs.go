@@ -75,7 +75,8 @@ func (b *blobFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
 func (b *blobFS) open(name string, check func(vfs.File) error, opts ...vfs.OpenOption) (vfs.File, error) {
 	f, err := b.latchFS.Open(name, opts...)
 	if err == nil {
-		if err = check(f); err == nil {
+		err = check(f)
+		if err == nil {
 			return blobFile{f, b}, nil
 		}
 		_ = f.Close()

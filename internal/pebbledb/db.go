@@ -95,7 +95,6 @@ func userKey(key []byte) []byte {
 	return append(append(make([]byte, 0, 1+len(key)), userPrefix), key...)
 }
 
-// Apply implements storage.Store.
 func (d *DB) Apply(b *storage.Batch, durability storage.Durability) error {
 	var written uint64
 	err := d.use(func() error {
@@ -197,7 +196,6 @@ func add(batch *pebble.Batch, op storage.Op) error {
 	return slot.Finish()
 }
 
-// Sync implements storage.Store.
 func (d *DB) Sync() error { return d.Apply(&storage.Batch{}, storage.Synced) }
 
 // Close implements storage.Store. It reports a failure only if no earlier call could have.

@@ -35,11 +35,13 @@ func (d *DB) checkHistory(m marker, last extent, opts Options) (replayed, error)
 		if readErr != nil {
 			return got, readErr
 		}
-		if promised = max(promised, synced); torn(got, err) {
+		promised = max(promised, synced)
+		if torn(got, err) {
 			d.wal.cut = cut{path, intactLength(log), later}
 			got, err = d.replay(opts)
 		}
-		if later = append(later, path); !torn(got, err) {
+		later = append(later, path)
+		if !torn(got, err) {
 			break
 		}
 	}

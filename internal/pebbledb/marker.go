@@ -51,7 +51,8 @@ func readMarker(disk vfs.FS, dir string) (m marker, err error) {
 		return m, err
 	}
 	text, err := io.ReadAll(io.LimitReader(f, 256))
-	if err = errors.Join(err, f.Close()); err != nil {
+	err = errors.Join(err, f.Close())
+	if err != nil {
 		return m, err
 	}
 	var version int
@@ -79,7 +80,8 @@ func writeMarker(disk vfs.FS, dir string, m marker) error {
 		return err
 	}
 	_, err = io.WriteString(f, m.String())
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+	err = errors.Join(err, f.Sync(), f.Close())
+	if err != nil {
 		return err
 	}
 	if err := disk.Rename(temp, disk.PathJoin(dir, markerName)); err != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// Get implements storage.Store.
 func (d *DB) Get(key []byte) (value []byte, err error) {
 	err = d.use(func() (err error) {
 		value, err = get(d.db, key)
@@ -19,7 +18,6 @@ func (d *DB) Get(key []byte) (value []byte, err error) {
 	return value, err
 }
 
-// Scan implements storage.Store.
 func (d *DB) Scan(r storage.Range, visit func(key, value []byte) bool) error {
 	return d.use(func() error { return scan(d.db, r, visit) })
 }
@@ -64,7 +62,6 @@ func scan(from pebble.Reader, r storage.Range, visit func(key, value []byte) boo
 	return nil
 }
 
-// Snapshot implements storage.Snapshotter.
 func (d *DB) Snapshot() (storage.Store, error) {
 	s := &snapshot{db: d}
 	return s, d.use(func() error {

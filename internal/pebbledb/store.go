@@ -28,7 +28,6 @@ func (dir *Dir) OpenStore() (*Store, error) {
 	return s, nil
 }
 
-// Reopen implements storage.Reopener.
 func (s *Store) Reopen() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -43,34 +42,26 @@ func (s *Store) Reopen() error {
 	return nil
 }
 
-// Close implements storage.Store.
 func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return errors.Join(s.db.Load().Close(), s.dir.Close())
 }
 
-// Get implements storage.Store.
 func (s *Store) Get(key []byte) ([]byte, error) { return s.db.Load().Get(key) }
 
-// Scan implements storage.Store.
 func (s *Store) Scan(r storage.Range, visit func(key, value []byte) bool) error {
 	return s.db.Load().Scan(r, visit)
 }
 
-// Apply implements storage.Store.
 func (s *Store) Apply(b *storage.Batch, d storage.Durability) error { return s.db.Load().Apply(b, d) }
 
-// Sync implements storage.Store.
 func (s *Store) Sync() error { return s.db.Load().Sync() }
 
-// Compact implements storage.Compacter.
 func (s *Store) Compact(ctx context.Context, start, end []byte) error {
 	return s.db.Load().Compact(ctx, start, end)
 }
 
-// FreeBytes implements storage.SpaceReporter.
 func (s *Store) FreeBytes() (int64, error) { return s.db.Load().FreeBytes() }
 
-// Snapshot implements storage.Snapshotter.
 func (s *Store) Snapshot() (storage.Store, error) { return s.db.Load().Snapshot() }

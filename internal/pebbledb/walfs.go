@@ -45,7 +45,8 @@ func isLog(name string) bool { return strings.HasSuffix(name, ".log") }
 func (w *walFS) sync() {
 	for _, f := range w.files() {
 		complete := f.complete.Load()
-		if f.sync(); complete {
+		f.sync()
+		if complete {
 			f.release()
 		}
 	}

@@ -60,7 +60,8 @@ func (c *Checks) Join(group string, ask Ask) (leave func()) {
 	if g == nil {
 		ctx, stop := context.WithCancel(c.life)
 		g = &checkers{stop: stop}
-		if c.groups[group] = g; ctx.Err() == nil {
+		c.groups[group] = g
+		if ctx.Err() == nil {
 			c.tell(group, +1)
 			c.loops.Go(func() { c.run(ctx, group, g) })
 		}
@@ -69,7 +70,8 @@ func (c *Checks) Join(group string, ask Ask) (leave func()) {
 	return sync.OnceFunc(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if g.asks = slices.DeleteFunc(g.asks, func(other *Ask) bool { return other == &ask }); len(g.asks) == 0 {
+		g.asks = slices.DeleteFunc(g.asks, func(other *Ask) bool { return other == &ask })
+		if len(g.asks) == 0 {
 			g.stop()
 			delete(c.groups, group)
 		}
@@ -102,7 +104,8 @@ func (c *Checks) check(ctx context.Context, g *checkers, tx backend.PendingTx) {
 	defer answered()
 	var ask *Ask
 	c.mu.Lock()
-	if c.awaited[tx.ID], g.turn = answered, g.turn+1; len(g.asks) > 0 {
+	c.awaited[tx.ID], g.turn = answered, g.turn+1
+	if len(g.asks) > 0 {
 		ask = g.asks[g.turn%len(g.asks)]
 	}
 	c.mu.Unlock()

@@ -40,7 +40,8 @@ func Latency(ctx context.Context, p Params) (sample Sample, err error) {
 		if err != nil {
 			return fmt.Errorf("consume: %w", err)
 		}
-		if sentAt, err = pace(ctx, q, l.corpus, epoch, gap, length); err != nil {
+		sentAt, err = pace(ctx, q, l.corpus, epoch, gap, length)
+		if err != nil {
 			return err
 		}
 		if err := l.await(ctx, q, int64(len(sentAt))); err != nil {

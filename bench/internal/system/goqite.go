@@ -113,7 +113,8 @@ func (q *goqiteQueue) Consume(ctx context.Context, handle func([]byte)) error {
 	q.stop = background(ctx, func(ctx context.Context) (err error) {
 		var held []*goqite.Message
 		for ctx.Err() == nil {
-			if held, err = q.exchange(ctx, held); err != nil {
+			held, err = q.exchange(ctx, held)
+			if err != nil {
 				return err
 			}
 			for _, m := range held {

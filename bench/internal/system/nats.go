@@ -97,7 +97,8 @@ func (q *natsQueue) start(ctx context.Context, dir string) (err error) {
 	if q.cfg.Replicas > 0 {
 		return q.startCluster(ctx, dir)
 	}
-	if q.server, err = server.NewServer(q.serverOptions(dir)); err != nil {
+	q.server, err = server.NewServer(q.serverOptions(dir))
+	if err != nil {
 		return err
 	}
 	q.servers = []*server.Server{q.server}
@@ -105,10 +106,12 @@ func (q *natsQueue) start(ctx context.Context, dir string) (err error) {
 	if !q.server.ReadyForConnections(natsPatience) {
 		return errors.New("the NATS server did not start")
 	}
-	if q.publisher, err = q.connect(); err != nil {
+	q.publisher, err = q.connect()
+	if err != nil {
 		return err
 	}
-	if q.subscriber, err = q.connect(); err != nil {
+	q.subscriber, err = q.connect()
+	if err != nil {
 		return err
 	}
 

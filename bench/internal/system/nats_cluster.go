@@ -25,7 +25,8 @@ func (q *natsQueue) startCluster(ctx context.Context, dir string) error {
 	for i, addr := range addrs {
 		o := q.serverOptions(filepath.Join(dir, strconv.Itoa(i)))
 		o.ServerName, o.Routes, o.Cluster = strconv.Itoa(i), routes, server.ClusterOpts{Name: "bench", Host: "127.0.0.1", Port: addr.Port}
-		if q.server, err = server.NewServer(o); err != nil {
+		q.server, err = server.NewServer(o)
+		if err != nil {
 			return err
 		}
 		q.servers = append(q.servers, q.server)
@@ -41,7 +42,8 @@ func (q *natsQueue) startCluster(ctx context.Context, dir string) error {
 	if err := awaitReady(ctx, func() error { return q.createReplicated(ctx, admin) }); err != nil {
 		return err
 	}
-	if q.publisher, err = q.connect(); err == nil {
+	q.publisher, err = q.connect()
+	if err == nil {
 		q.subscriber, err = q.connect()
 	}
 	return err

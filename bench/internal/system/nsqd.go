@@ -62,7 +62,8 @@ func openNSQ(ctx context.Context, dir string, cfg queue.Config) (queue.Sink, err
 	}
 
 	var err error
-	if q.daemon, err = nsqd.New(opts); err != nil {
+	q.daemon, err = nsqd.New(opts)
+	if err != nil {
 		return nil, err
 	}
 	if err := q.daemon.LoadMetadata(); err != nil {
@@ -100,7 +101,8 @@ func (q *nsqQueue) Consume(ctx context.Context, handle func([]byte)) (err error)
 	if q.cfg.LowLatency {
 		cfg.OutputBufferSize = -1 // off
 	}
-	if q.consumer, err = nsq.NewConsumer(q.name, q.name, cfg); err != nil {
+	q.consumer, err = nsq.NewConsumer(q.name, q.name, cfg)
+	if err != nil {
 		return err
 	}
 	q.consumer.SetLogger(nil, nsq.LogLevelError)

@@ -22,7 +22,8 @@ func freeAddrs(n int) (addrs []*net.TCPAddr, err error) {
 // awaitReady polls for up to a minute, and returns the last error.
 func awaitReady(ctx context.Context, ready func() error) (err error) {
 	for range 3000 {
-		if err = ready(); err == nil || ctx.Err() != nil {
+		err = ready()
+		if err == nil || ctx.Err() != nil {
 			break
 		}
 		time.Sleep(20 * time.Millisecond)

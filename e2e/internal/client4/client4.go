@@ -37,7 +37,8 @@ func Run(m *testing.M) (code int) {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
-	if code = m.Run(); code == 0 {
+	code = m.Run()
+	if code == 0 {
 		_ = os.RemoveAll(dir)
 	} else {
 		fmt.Fprintln(os.Stderr, "The log of RocketMQ's Go client is in", dir)

@@ -23,7 +23,8 @@ func (a *Account) Limit() (count, size int) {
 	if a == nil {
 		return math.MaxInt, math.MaxInt
 	}
-	if size = a.limit; size == 0 {
+	size = a.limit
+	if size == 0 {
 		p := a.answer.pool
 		size = max(int(min(p.available(), p.limit/2)/2/a.weight), leastLimit)
 	}

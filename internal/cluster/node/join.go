@@ -194,7 +194,6 @@ func (n *Node) askToJoin(leader string, caughtUp bool) (lastIndex uint64, err er
 	return res.GetLastIndex(), cmp.Or(wire.PlainError(err), err)
 }
 
-// members implements wire.ClusterHandler.
 type members struct{ *Node }
 
 func (m members) GetNode(context.Context, *wire.GetNodeRequest) (*wire.Node, error) {

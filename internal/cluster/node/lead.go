@@ -64,7 +64,8 @@ func (n *Node) takeOver() {
 		return // the leadership has gone again
 	}
 	e, err := engine.Open(term, n.cfg.Engine)
-	if n.check(term, err); err == nil {
+	n.check(term, err)
+	if err == nil {
 		api := server.New(clustered{e, n}, server.Config{Pulse: n.cfg.Pulse, Verify: term.Verify, Budget: n.budget})
 		n.reign.Store(&reign{n.replica(), term, e, api})
 	}

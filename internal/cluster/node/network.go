@@ -74,7 +74,8 @@ func (s signed) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func (w *network) sign(r *http.Request) {
 	r.Header.Set(nodeHeader, w.node.cfg.ID)
-	if r.Header.Del("Authorization"); w.node.cfg.Token != "" {
+	r.Header.Del("Authorization")
+	if w.node.cfg.Token != "" {
 		r.Header.Set("Authorization", "Bearer "+w.node.cfg.Token)
 	}
 }
@@ -110,10 +111,8 @@ func (w *network) complain(addr string, err error) {
 	}
 }
 
-// Address implements replica.Network.
 func (w *network) Address(id string) string { return w.node.cfg.Peers[id] }
 
-// Ask implements replica.Network.
 func (w *network) Ask(ctx context.Context, addr string) (replica.Report, error) {
 	answer, err := memberAt(addr, w.pooled).GetNode(ctx, &wire.GetNodeRequest{})
 	if err != nil {
@@ -126,13 +125,11 @@ func (w *network) Ask(ctx context.Context, addr string) (replica.Report, error) 
 	return report, nil
 }
 
-// Compact implements replica.Network.
 func (w *network) Compact(ctx context.Context, addr string, c replica.Compaction) error {
 	_, err := memberAt(addr, w.pooled).Compact(ctx, &wire.CompactRequest{Cluster: c.Cluster, Index: c.Index, Start: c.Start, End: c.End})
 	return err
 }
 
-// Dial implements replica.Network.
 func (w *network) Dial(ctx context.Context, id, addr string, cluster uint64) (net.Conn, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+raftPath, nil)
 	if err != nil {
@@ -145,7 +142,8 @@ func (w *network) Dial(ctx context.Context, id, addr string, cluster uint64) (ne
 		return nil, err
 	}
 	upgrading := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if err = w.upgrade(conn, req); !upgrading() || err != nil {
+	err = w.upgrade(conn, req)
+	if !upgrading() || err != nil {
 		_ = conn.Close()
 		return nil, cmp.Or(err, ctx.Err())
 	}

@@ -136,7 +136,8 @@ func (n *Node) Stale() backend.Backend {
 	n.staleMu.Lock()
 	defer n.staleMu.Unlock()
 	if n.stale == nil {
-		if n.stale = n.newClient(n.network.pooled, true); n.life.Err() != nil {
+		n.stale = n.newClient(n.network.pooled, true)
+		if n.life.Err() != nil {
 			_ = n.stale.Close() // it has no consumer that could fail to close
 		}
 	}
@@ -147,7 +148,6 @@ type borrowed struct{ backend.Backend }
 
 func (borrowed) Close() error { return nil }
 
-// Close implements backend.Backend.
 func (n *Node) Close() error { return n.closed() }
 
 func (n *Node) close() error {

@@ -43,10 +43,12 @@ func (n *Node) reroute(leader, recorded string) {
 		life, next.cut = context.WithCancel(n.network.life)
 		next.transport = n.network.transport(life, true)
 	}
-	if n.route.Store(next); old == nil {
+	n.route.Store(next)
+	if old == nil {
 		return
 	}
-	if close(old.changed); old.leader != leader {
+	close(old.changed)
+	if old.leader != leader {
 		old.cut()
 	}
 }

@@ -70,7 +70,8 @@ func (n *Node) openView() (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	if v.engine, err = engine.View(store, n.cfg.Engine); err != nil {
+	v.engine, err = engine.View(store, n.cfg.Engine)
+	if err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
 	v.api = server.New(clustered{v.engine, n}, server.Config{Pulse: n.cfg.Pulse, Sessionless: true, Budget: n.budget})
@@ -86,7 +87,8 @@ func (n *Node) openView() (*view, error) {
 func (n *Node) returnView(v *view) {
 	n.viewMu.Lock()
 	defer n.viewMu.Unlock()
-	if v.users--; v != n.latest {
+	v.users--
+	if v != n.latest {
 		n.retire(v)
 	}
 }

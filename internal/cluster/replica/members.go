@@ -43,7 +43,8 @@ func (r *Replica) Members() backend.ClusterStats {
 		if m.ID == r.cfg.ID && r.Learner() {
 			m.Voter = false
 		}
-		switch m.Reachable = m.ID == r.cfg.ID; {
+		m.Reachable = m.ID == r.cfg.ID
+		switch {
 		case stats.Leader != r.cfg.ID:
 		case m.ID == r.cfg.ID:
 			m.Lag = 0

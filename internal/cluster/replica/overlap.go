@@ -29,7 +29,8 @@ func (l *logStore) syncBehind(from uint64) {
 	l.overlap.Store(o)
 	go func() {
 		defer close(o.done)
-		if o.err = l.store.Sync(); o.err != nil {
+		o.err = l.store.Sync()
+		if o.err != nil {
 			l.fail(o.err)
 		}
 	}()

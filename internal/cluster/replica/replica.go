@@ -79,7 +79,8 @@ func Open(s Stores, cfg Config) (*Replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = r.settlePast(); err == nil {
+	err = r.settlePast()
+	if err == nil {
 		r.raft, err = raft.NewRaft(r.raftConfig(), fsm{r.machine, r}, r.log, r.log, s.Snapshots, r.transport)
 	}
 	if err != nil {
@@ -106,14 +107,16 @@ func load(s Stores, cfg Config) (r *Replica, err error) {
 	r = &Replica{cfg: cfg, stores: s, watchdog: newWatchdog(), turn: make(chan struct{}, 1)}
 	r.peers.timeout, r.peers.byID = cfg.Timeout, map[raft.ServerID]peer{}
 	r.life, r.end = context.WithCancelCause(context.Background())
-	if r.log, err = openLog(r.watchdog.watch(s.Log), cfg.BufferBytes, r.Fail); err != nil {
+	r.log, err = openLog(r.watchdog.watch(s.Log), cfg.BufferBytes, r.Fail)
+	if err != nil {
 		return nil, err
 	}
 	if err := r.checkID(); err != nil {
 		return nil, err
 	}
 	state := watchedState{r.watchdog.watch(s.State), s.State}
-	if r.machine, err = openMachine(r.life, state, r.Fail); err != nil {
+	r.machine, err = openMachine(r.life, state, r.Fail)
+	if err != nil {
 		return nil, err
 	}
 	r.transport = newTransport(r)

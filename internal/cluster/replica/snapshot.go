@@ -24,7 +24,6 @@ import (
 // restoreBytes is the size of a batch while a snapshot is restored.
 const restoreBytes = 1 << 20
 
-// Snapshot implements raft.FSM.
 func (m *machine) Snapshot() (raft.FSMSnapshot, error) { return syncState{m}, m.life.Err() }
 
 type syncState struct{ *machine }
@@ -69,7 +68,8 @@ func (m *machine) restore(r *bufio.Reader) error {
 			}
 			return m.write(&b, p, storage.Synced)
 		}
-		if b.Set(key, value); b.Size() >= restoreBytes {
+		b.Set(key, value)
+		if b.Size() >= restoreBytes {
 			if err := m.write(&b, position{cluster: m.position().cluster, partial: true}, storage.Buffered); err != nil {
 				return err
 			}

@@ -142,7 +142,6 @@ func (t *Term) Get(key []byte) ([]byte, error) {
 	return value, err
 }
 
-// Scan implements storage.Store.
 func (t *Term) Scan(r storage.Range, visit func(key, value []byte) bool) error {
 	err := t.engines.Scan(r, func(key, value []byte) bool { return t.Current() && visit(key, value) })
 	if !t.Current() {
@@ -151,7 +150,6 @@ func (t *Term) Scan(r storage.Range, visit func(key, value []byte) bool) error {
 	return err
 }
 
-// Sync implements storage.Store.
 func (*Term) Sync() error { return nil }
 
 // Close implements storage.Store. The replica stays open.

@@ -45,7 +45,8 @@ func (a *Audit) Visit(e audit.Entry) error {
 			return audit.Malformed("the state of a message")
 		}
 		ref := Ref(keys.Last(e.Key))
-		if a.count(ref); e.Table == keys.Cold {
+		a.count(ref)
+		if e.Table == keys.Cold {
 			a.countCold(wake{h.due, ref}, laneKey)
 		}
 	case keys.Due:
@@ -63,7 +64,8 @@ func (a *Audit) Visit(e audit.Entry) error {
 		if l.blocked {
 			a.blocked.Add(string(e.Key))
 		}
-		if a.parkedTotal += l.parked; l.parked != 0 {
+		a.parkedTotal += l.parked
+		if l.parked != 0 {
 			a.headers.Add(parkedIn{string(e.Key), l.parked})
 		}
 	default:
@@ -84,7 +86,8 @@ func (a *Audit) count(ref Ref) {
 }
 
 func (a *Audit) countCold(w wake, laneKey string) {
-	if a.cold.Add(w); w.due == Never {
+	a.cold.Add(w)
+	if w.due == Never {
 		a.held++
 	} else {
 		a.retrying++
@@ -118,7 +121,8 @@ func (a *Audit) visitSegment(e audit.Entry) error {
 }
 
 func (a *Audit) closeLane() {
-	if a.parked += a.open.count; a.open.count > 0 {
+	a.parked += a.open.count
+	if a.open.count > 0 {
 		a.segments.Add(a.open)
 	}
 	a.open = parkedIn{}

@@ -36,7 +36,8 @@ type Watch struct {
 }
 
 func (w *Watch) stop(e *entry) {
-	if w.running--; w.running == 0 || w.alone == e {
+	w.running--
+	if w.running == 0 || w.alone == e {
 		w.alone, w.holdUntil = nil, 0
 	}
 }
@@ -53,7 +54,8 @@ func (s *State) Start(ref Ref, token uint64) (retryAt int64, ok bool) {
 	}
 	w.running++
 	w.alone, w.holdUntil = nil, now+isolation<<min(max(e.crashes-1, 0), 16)
-	if e.started = true; e.crashes > 0 {
+	e.started = true
+	if e.crashes > 0 {
 		w.alone = e
 	}
 	s.persist(e)
@@ -129,12 +131,14 @@ func (s *State) Orphan(holder uint64, started int) {
 		if e == nil || l.Holder != holder || l.Timed {
 			continue
 		}
-		if e.suspect = true; !e.started {
+		e.suspect = true
+		if !e.started {
 			s.Settle(l.Ref, l.Token, Outcome{Verdict: Release})
 			continue
 		}
 		s.takeBack(e)
-		if s.blame(e, started == 1 && e.crashes > 0); s.hot[l.Ref] == e {
+		s.blame(e, started == 1 && e.crashes > 0)
+		if s.hot[l.Ref] == e {
 			s.requeue(e)
 		}
 	}

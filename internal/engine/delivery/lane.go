@@ -103,7 +103,8 @@ func (s *State) admit(m *topiclog.Message) *entry {
 		return nil
 	}
 	e := s.newEntry(ref)
-	if l.pushBack(e); !turn {
+	l.pushBack(e)
+	if !turn {
 		return nil
 	}
 	return e
@@ -153,7 +154,8 @@ func (s *State) block(l *lane) {
 }
 
 func (l *lane) pushBack(e *entry) {
-	if e.lane, e.before = l, l.last; l.last != nil {
+	e.lane, e.before = l, l.last
+	if l.last != nil {
 		l.last.after = e
 	} else {
 		l.first = e
@@ -163,7 +165,8 @@ func (l *lane) pushBack(e *entry) {
 }
 
 func (l *lane) pushFront(e *entry) {
-	if e.lane, e.after = l, l.first; l.first != nil {
+	e.lane, e.after = l, l.first
+	if l.first != nil {
 		l.first.before = e
 	} else {
 		l.last = e

@@ -7,7 +7,8 @@ type readyList struct {
 }
 
 func (l *readyList) push(e *entry) {
-	if e.phase, e.prev = ready, l.last; l.last != nil {
+	e.phase, e.prev = ready, l.last
+	if l.last != nil {
 		l.last.next = e
 	} else {
 		l.first = e
@@ -17,7 +18,8 @@ func (l *readyList) push(e *entry) {
 }
 
 func (l *readyList) pushFront(e *entry) {
-	if e.phase, e.next = ready, l.first; l.first != nil {
+	e.phase, e.next = ready, l.first
+	if l.first != nil {
 		l.first.prev = e
 	} else {
 		l.last = e

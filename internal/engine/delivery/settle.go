@@ -79,7 +79,8 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 		s.counters.Delivered--
 		e.size = 0
 		s.takeBack(e)
-		if s.requeue(e); e.phase == ready {
+		s.requeue(e)
+		if e.phase == ready {
 			s.listOf(e).remove(e)
 			s.putBack(e)
 		}

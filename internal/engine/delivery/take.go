@@ -91,7 +91,8 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 			if e.lane == nil {
 				break
 			}
-			if e.lane.room--; len(out) == req.Max || size >= req.MaxBytes {
+			e.lane.room--
+			if len(out) == req.Max || size >= req.MaxBytes {
 				break
 			}
 			e = s.successor(e)
@@ -108,7 +109,8 @@ func (s *State) prepare(e *entry) bool {
 			return false
 		}
 		var ok bool
-		if *m, ok = s.message(e.ref); !ok {
+		*m, ok = s.message(e.ref)
+		if !ok {
 			return false
 		}
 	}
@@ -172,7 +174,8 @@ func (s *State) nextFresh(budget *int) *entry {
 	e := s.ready.first
 	if e != nil {
 		s.ready.remove(e)
-		if s.debt++; e.stale {
+		s.debt++
+		if e.stale {
 			s.debt = debtLimit
 		}
 	}
@@ -221,7 +224,8 @@ func (s *State) peek(m *topiclog.Message) (found, loaded bool) {
 
 // crossGap moves the cursor over messages that the log no longer holds.
 func (s *State) crossGap(to uint64) {
-	if s.cursor = to; to > s.log.Start().Seq {
+	s.cursor = to
+	if to > s.log.Start().Seq {
 		for id, offset := range s.log.TallyAt(to).Offsets {
 			s.queue(id).floor = max(s.queue(id).floor, offset)
 		}
@@ -243,7 +247,8 @@ func (s *State) pass(m *topiclog.Message) bool {
 		s.finished(m.Seq)
 		return false
 	}
-	if q.pending++; m.Seq < s.counted {
+	q.pending++
+	if m.Seq < s.counted {
 		q.ahead--
 	}
 	return true
@@ -306,7 +311,8 @@ func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) (done boo
 	}
 	if e := s.hot[RefOf(m)]; e != nil && e.phase == ready {
 		s.listOf(e).remove(e)
-		if e.unused = false; s.policy.DedupWindow <= 0 || s.screen(e, m) {
+		e.unused = false
+		if s.policy.DedupWindow <= 0 || s.screen(e, m) {
 			s.lease(e, &req, len(m.Payload))
 			e.token = token
 		}

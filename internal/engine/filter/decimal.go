@@ -47,7 +47,8 @@ func parseExponent(text []byte) (int64, bool) {
 	if text[0] != 'E' && text[0] != 'e' || len(digits) == 0 || skipDigits(digits, 0) < len(digits) {
 		return 0, false
 	}
-	if digits = bytes.TrimLeft(digits, "0"); len(digits) > maxExponentDigits {
+	digits = bytes.TrimLeft(digits, "0")
+	if len(digits) > maxExponentDigits {
 		return 0, false
 	}
 	var n int64

@@ -91,7 +91,8 @@ func allOf(terms ...condition) condition {
 	return func(r *row) truth {
 		result := yes
 		for _, term := range terms {
-			if result = min(result, term(r)); result == no {
+			result = min(result, term(r))
+			if result == no {
 				break
 			}
 		}
@@ -103,7 +104,8 @@ func anyOf(terms ...condition) condition {
 	return func(r *row) truth {
 		result := no
 		for _, term := range terms {
-			if result = max(result, term(r)); result == yes {
+			result = max(result, term(r))
+			if result == yes {
 				break
 			}
 		}

@@ -44,12 +44,14 @@ func Tags(expr string) (Filter, error) {
 	if err := checkLength(expr); err != nil {
 		return Filter{}, err
 	}
-	if expr = strings.TrimSpace(expr); expr == "" || expr == "*" {
+	expr = strings.TrimSpace(expr)
+	if expr == "" || expr == "*" {
 		return Filter{}, nil
 	}
 	tags := map[string]bool{}
 	for tag := range strings.SplitSeq(expr, "||") {
-		if tag = strings.TrimSpace(tag); strings.Contains(tag, "|") {
+		tag = strings.TrimSpace(tag)
+		if strings.Contains(tag, "|") {
 			return Filter{}, fmt.Errorf(`tag filter: no tag can match %.64q; separate tags with "||"`, tag)
 		} else if tag != "" {
 			tags[tag] = true

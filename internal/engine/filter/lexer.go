@@ -101,7 +101,8 @@ func scanString(s string) (string, error) {
 		if s[n] != '\'' {
 			continue
 		}
-		if n++; n == len(s) || s[n] != '\'' {
+		n++
+		if n == len(s) || s[n] != '\'' {
 			return s[:n], nil
 		}
 	}

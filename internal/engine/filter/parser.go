@@ -144,7 +144,8 @@ func (p *parser) in(left operand) condition {
 func (p *parser) unary() operand {
 	start, sign, hasSign := p.peek().start, 1, false
 	for p.peek().text == "+" || p.peek().text == "-" {
-		if hasSign = true; p.take().text == "-" {
+		hasSign = true
+		if p.take().text == "-" {
 			sign = -sign
 		}
 	}
@@ -199,7 +200,8 @@ func (p *parser) conditionFrom(start int, c condition) operand {
 }
 
 func (p *parser) descend(offset int) {
-	if p.depth++; p.depth > MaxDepth {
+	p.depth++
+	if p.depth > MaxDepth {
 		p.fail(offset, "%w: nested more than %d levels deep", ErrTooLarge, MaxDepth)
 	}
 }

@@ -118,7 +118,8 @@ func (j *Journal) sync() {
 	err := j.store.Sync()
 	j.mu.Lock()
 	if !j.closing {
-		if j.Fail(err); j.err == nil {
+		j.Fail(err)
+		if j.err == nil {
 			j.reach(upTo, storage.Synced)
 		}
 	}

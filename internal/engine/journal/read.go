@@ -23,7 +23,8 @@ type overlay struct {
 const maxSifts = 8
 
 func (o *overlay) reset() {
-	if o.sifted = 0; o.indexed > 0 {
+	o.sifted = 0
+	if o.indexed > 0 {
 		o.points.Clear(true)
 		o.ranges, o.indexed = nil, 0
 	}

@@ -112,7 +112,8 @@ func (r *rig) Apply(b *storage.Batch, d storage.Durability) error {
 func (r *rig) Sync() error {
 	r.Lock()
 	defer r.Unlock()
-	if r.syncs++; r.broken == "Sync" {
+	r.syncs++
+	if r.broken == "Sync" {
 		return errDisk
 	}
 	return nil

@@ -178,7 +178,8 @@ func (x *Index) step(now int64) (done bool) {
 		}
 		h.fences = h.fences[1:]
 	}
-	if p.unfenced += read; p.unfenced >= stepSize {
+	p.unfenced += read
+	if p.unfenced >= stepSize {
 		p.fences, p.unfenced = append(p.fences, p.cursor), 0
 	}
 	return false

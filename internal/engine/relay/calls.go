@@ -12,77 +12,62 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// DeclareTopic implements backend.Catalog.
 func (r *Relay) DeclareTopic(ctx context.Context, name string, cfg backend.TopicConfig) (backend.Topic, error) {
 	return get(ctx, r, func(e *engine.Engine) (backend.Topic, error) { return e.DeclareTopic(ctx, name, cfg) })
 }
 
-// DeleteTopic implements backend.Catalog.
 func (r *Relay) DeleteTopic(ctx context.Context, name string) error {
 	return r.do(ctx, func(e *engine.Engine) error { return e.DeleteTopic(ctx, name) })
 }
 
-// Topic implements backend.Catalog.
 func (r *Relay) Topic(ctx context.Context, name string) (backend.Topic, error) {
 	return get(ctx, r, func(e *engine.Engine) (backend.Topic, error) { return e.Topic(ctx, name) })
 }
 
-// Topics implements backend.Catalog.
 func (r *Relay) Topics(ctx context.Context) ([]backend.Topic, error) {
 	return get(ctx, r, func(e *engine.Engine) ([]backend.Topic, error) { return e.Topics(ctx) })
 }
 
-// DeclareGroup implements backend.Catalog.
 func (r *Relay) DeclareGroup(ctx context.Context, name string, cfg backend.GroupConfig) (backend.Group, error) {
 	return get(ctx, r, func(e *engine.Engine) (backend.Group, error) { return e.DeclareGroup(ctx, name, cfg) })
 }
 
-// DeleteGroup implements backend.Catalog.
 func (r *Relay) DeleteGroup(ctx context.Context, name string) error {
 	return r.do(ctx, func(e *engine.Engine) error { return e.DeleteGroup(ctx, name) })
 }
 
-// Group implements backend.Catalog.
 func (r *Relay) Group(ctx context.Context, name string) (backend.Group, error) {
 	return get(ctx, r, func(e *engine.Engine) (backend.Group, error) { return e.Group(ctx, name) })
 }
 
-// Groups implements backend.Catalog.
 func (r *Relay) Groups(ctx context.Context) ([]backend.Group, error) {
 	return get(ctx, r, func(e *engine.Engine) ([]backend.Group, error) { return e.Groups(ctx) })
 }
 
-// Unsubscribe implements backend.Catalog.
 func (r *Relay) Unsubscribe(ctx context.Context, group, topic string) error {
 	return r.do(ctx, func(e *engine.Engine) error { return e.Unsubscribe(ctx, group, topic) })
 }
 
-// Send implements backend.Producing.
 func (r *Relay) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) error {
 	return r.do(ctx, func(e *engine.Engine) error { return e.Send(ctx, messages, results) })
 }
 
-// Subscribe implements backend.Consuming.
 func (r *Relay) Subscribe(ctx context.Context, c backend.ConsumerID, sub backend.Subscription) error {
 	return r.doFor(ctx, caller{consumer: c}, func(e *engine.Engine) error { return e.Subscribe(ctx, c, sub) })
 }
 
-// QueueCount implements backend.Producing.
 func (r *Relay) QueueCount(ctx context.Context, topic string) (int, error) {
 	return get(ctx, r, func(e *engine.Engine) (int, error) { return e.QueueCount(ctx, topic) })
 }
 
-// Recall implements backend.Producing.
 func (r *Relay) Recall(ctx context.Context, topic string, id record.ID) error {
 	return r.do(ctx, func(e *engine.Engine) error { return e.Recall(ctx, topic, id) })
 }
 
-// Reschedule implements backend.Producing.
 func (r *Relay) Reschedule(ctx context.Context, topic string, id record.ID, at int64) error {
 	return r.do(ctx, func(e *engine.Engine) error { return e.Reschedule(ctx, topic, id, at) })
 }
 
-// PendingTxs implements backend.Transacting.
 func (r *Relay) PendingTxs(ctx context.Context, after uint64) ([]backend.PendingTx, error) {
 	return get(ctx, r, func(e *engine.Engine) ([]backend.PendingTx, error) { return e.PendingTxs(ctx, after) })
 }
@@ -96,74 +81,60 @@ func (r *Relay) Poll(ctx context.Context, id backend.ConsumerID, req backend.Rec
 	})
 }
 
-// Commit implements backend.Pulling.
 func (r *Relay) Commit(ctx context.Context, c backend.ConsumerID, offsets []backend.QueueOffset) error {
 	return r.doFor(ctx, caller{consumer: c}, func(e *engine.Engine) error { return e.Commit(ctx, c, offsets) })
 }
 
-// CommitPolled implements backend.Pulling.
 func (r *Relay) CommitPolled(ctx context.Context, c backend.ConsumerID) error {
 	return r.doFor(ctx, caller{consumer: c}, func(e *engine.Engine) error { return e.CommitPolled(ctx, c) })
 }
 
-// Seek implements backend.Pulling.
 func (r *Relay) Seek(ctx context.Context, c backend.ConsumerID, to backend.Position) error {
 	return r.doFor(ctx, caller{consumer: c}, func(e *engine.Engine) error { return e.Seek(ctx, c, to) })
 }
 
-// Assignment implements backend.Pulling.
 func (r *Relay) Assignment(ctx context.Context, c backend.ConsumerID) ([]backend.AssignedQueue, error) {
 	return getFor(ctx, r, caller{consumer: c}, func(e *engine.Engine) ([]backend.AssignedQueue, error) {
 		return e.Assignment(ctx, c)
 	})
 }
 
-// Backlog implements backend.Inspecting.
 func (r *Relay) Backlog(ctx context.Context, group, topic string) (backend.Backlog, error) {
 	return get(ctx, r, func(e *engine.Engine) (backend.Backlog, error) { return e.Backlog(ctx, group, topic) })
 }
 
-// Stats implements backend.Inspecting.
 func (r *Relay) Stats(ctx context.Context) (backend.Stats, error) {
 	return get(ctx, r, func(e *engine.Engine) (backend.Stats, error) { return e.Stats(ctx) })
 }
 
-// FindByID implements backend.Inspecting.
 func (r *Relay) FindByID(ctx context.Context, topic string, id record.ID) (backend.Record, error) {
 	return get(ctx, r, func(e *engine.Engine) (backend.Record, error) { return e.FindByID(ctx, topic, id) })
 }
 
-// Status implements backend.Inspecting.
 func (r *Relay) Status(ctx context.Context, topic string, id record.ID) ([]backend.MessageStatus, error) {
 	return get(ctx, r, func(e *engine.Engine) ([]backend.MessageStatus, error) { return e.Status(ctx, topic, id) })
 }
 
-// Trace implements backend.Inspecting.
 func (r *Relay) Trace(ctx context.Context, topic string, id record.ID) ([]trace.Event, error) {
 	return get(ctx, r, func(e *engine.Engine) ([]trace.Event, error) { return e.Trace(ctx, topic, id) })
 }
 
-// Reset implements backend.Operating.
 func (r *Relay) Reset(ctx context.Context, group, topic string, to backend.Position) error {
 	return r.do(ctx, func(e *engine.Engine) error { return e.Reset(ctx, group, topic, to) })
 }
 
-// SetPaused implements backend.Operating.
 func (r *Relay) SetPaused(ctx context.Context, group, topic string, paused bool) error {
 	return r.do(ctx, func(e *engine.Engine) error { return e.SetPaused(ctx, group, topic, paused) })
 }
 
-// Redrive implements backend.Operating.
 func (r *Relay) Redrive(ctx context.Context, group string, sel backend.Selection) (int, error) {
 	return get(ctx, r, func(e *engine.Engine) (int, error) { return e.Redrive(ctx, group, sel) })
 }
 
-// Purge implements backend.Operating.
 func (r *Relay) Purge(ctx context.Context, topic string, sel backend.Selection) (int, error) {
 	return get(ctx, r, func(e *engine.Engine) (int, error) { return e.Purge(ctx, topic, sel) })
 }
 
-// ReplaceTopic implements backend.Catalog.
 func (r *Relay) ReplaceTopic(ctx context.Context, name string, version uint64, cfg backend.TopicConfig) (snapshot backend.Topic, ok bool, err error) {
 	err = r.do(ctx, func(e *engine.Engine) error {
 		snapshot, ok, err = e.ReplaceTopic(ctx, name, version, cfg)
@@ -172,7 +143,6 @@ func (r *Relay) ReplaceTopic(ctx context.Context, name string, version uint64, c
 	return snapshot, ok, err
 }
 
-// ReplaceGroup implements backend.Catalog.
 func (r *Relay) ReplaceGroup(ctx context.Context, name string, version uint64, cfg backend.GroupConfig) (snapshot backend.Group, ok bool, err error) {
 	err = r.do(ctx, func(e *engine.Engine) error {
 		snapshot, ok, err = e.ReplaceGroup(ctx, name, version, cfg)
@@ -181,7 +151,6 @@ func (r *Relay) ReplaceGroup(ctx context.Context, name string, version uint64, c
 	return snapshot, ok, err
 }
 
-// Browse implements backend.Inspecting.
 func (r *Relay) Browse(ctx context.Context, topic string, q backend.Query, from backend.Bookmark) (page []backend.Record, next backend.Bookmark, err error) {
 	err = r.do(ctx, func(e *engine.Engine) error {
 		page, next, err = e.Browse(ctx, topic, q, from)
@@ -205,29 +174,24 @@ func (r *Relay) Export(ctx context.Context) iter.Seq2[storage.Op, error] {
 	}
 }
 
-// GroupBacklog implements backend.Inspecting.
 func (r *Relay) GroupBacklog(ctx context.Context, group, topic, messageGroup string) (int64, error) {
 	return get(ctx, r, func(e *engine.Engine) (int64, error) { return e.GroupBacklog(ctx, group, topic, messageGroup) })
 }
 
-// BlockedGroups implements backend.Inspecting.
 func (r *Relay) BlockedGroups(ctx context.Context, group, topic string, from uint64) ([]backend.BlockedGroup, error) {
 	return get(ctx, r, func(e *engine.Engine) ([]backend.BlockedGroup, error) {
 		return e.BlockedGroups(ctx, group, topic, from)
 	})
 }
 
-// Read implements backend.Reading.
 func (r *Relay) Read(ctx context.Context, c backend.ConsumerID, req backend.ReadRequest) (backend.Stretch, error) {
 	return getFor(ctx, r, caller{consumer: c}, func(e *engine.Engine) (backend.Stretch, error) { return e.Read(ctx, c, req) })
 }
 
-// SetOffset implements backend.Reading.
 func (r *Relay) SetOffset(ctx context.Context, c backend.ConsumerID, topic string, to backend.QueueOffset, rewind bool) error {
 	return r.doFor(ctx, caller{consumer: c}, func(e *engine.Engine) error { return e.SetOffset(ctx, c, topic, to, rewind) })
 }
 
-// SendBack implements backend.Reading.
 func (r *Relay) SendBack(ctx context.Context, c backend.ConsumerID, req backend.SendBack) error {
 	return r.doFor(ctx, caller{consumer: c}, func(e *engine.Engine) error { return e.SendBack(ctx, c, req) })
 }
@@ -237,19 +201,16 @@ func (r *Relay) Peers(ctx context.Context, c backend.ConsumerID, known []string)
 	return getFor(ctx, r, caller{consumer: c, waits: known != nil}, func(e *engine.Engine) ([]string, error) { return e.Peers(ctx, c, known) })
 }
 
-// Lock implements backend.Reading.
 func (r *Relay) Lock(ctx context.Context, c backend.ConsumerID, topic string, queues []int, release bool) ([]int, error) {
 	return getFor(ctx, r, caller{consumer: c}, func(e *engine.Engine) ([]int, error) {
 		return e.Lock(ctx, c, topic, queues, release)
 	})
 }
 
-// Reclaim implements backend.Consuming.
 func (r *Relay) Reclaim(ctx context.Context, c backend.ConsumerID, claims []backend.Claim) error {
 	return r.doFor(ctx, caller{consumer: c}, func(e *engine.Engine) error { return e.Reclaim(ctx, c, claims) })
 }
 
-// RemoveMember implements backend.Operating.
 func (r *Relay) RemoveMember(ctx context.Context, id string) error {
 	return r.do(ctx, func(e *engine.Engine) error { return e.RemoveMember(ctx, id) })
 }

@@ -37,7 +37,6 @@ func (r *Relay) letGo(tell func(*engine.Engine), note func(*engine.Legacy)) {
 	}
 }
 
-// OpenConsumer implements backend.Consuming.
 func (r *Relay) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
 	return get(ctx, r, func(e *engine.Engine) (backend.ConsumerID, error) {
 		id, err := e.OpenConsumer(ctx, spec, first)
@@ -49,10 +48,8 @@ func (r *Relay) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fir
 	})
 }
 
-// CloseConsumer implements backend.Consuming.
 func (r *Relay) CloseConsumer(id backend.ConsumerID) error { return r.endConsumer(id, false) }
 
-// AbandonConsumer implements backend.Consuming.
 func (r *Relay) AbandonConsumer(id backend.ConsumerID) error { return r.endConsumer(id, true) }
 
 func (r *Relay) endConsumer(id backend.ConsumerID, died bool) (err error) {
@@ -150,7 +147,6 @@ func (r *Relay) report(id backend.ConsumerID, outcomes []backend.Outcome) {
 	}, func(l *engine.Legacy) { l.Report(id, outcomes) })
 }
 
-// Prepare implements backend.Transacting.
 func (r *Relay) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
 	return get(ctx, r, func(e *engine.Engine) (backend.PendingTx, error) {
 		tx, err := e.Prepare(ctx, spec, messages)

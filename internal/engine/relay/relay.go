@@ -184,17 +184,14 @@ func (r *Relay) stop(reason error) {
 	r.wake()
 }
 
-// Close implements backend.Backend.
 func (r *Relay) Close() error {
 	r.stop(errClosed)
 	<-r.finished
 	return r.closeErr
 }
 
-// Done implements backend.Backend.
 func (r *Relay) Done() <-chan struct{} { return r.life.Done() }
 
-// Err implements backend.Backend.
 func (r *Relay) Err() error { return context.Cause(r.life) }
 
 // Health is for bridge.Parts. Its note leaves out the cause, which may name files.
@@ -228,7 +225,6 @@ func (r *Relay) refusal() error {
 	return r.final
 }
 
-// Occupy implements backend.Consuming.
 func (r *Relay) Occupy(l backend.Lane) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -236,7 +232,6 @@ func (r *Relay) Occupy(l backend.Lane) {
 	r.Engine().Occupy(l)
 }
 
-// Vacate implements backend.Consuming.
 func (r *Relay) Vacate(l backend.Lane) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

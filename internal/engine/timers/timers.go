@@ -133,7 +133,8 @@ func (s *Set) keyOf(id record.ID) (key keys.Key) {
 }
 
 func (s *Set) decode(key, value []byte) (t Timer, ok bool) {
-	if t.Waiting, ok = record.DecodeWaiting(value); !ok || len(key) != len(s.byTime)+16 {
+	t.Waiting, ok = record.DecodeWaiting(value)
+	if !ok || len(key) != len(s.byTime)+16 {
 		s.journal.Corrupt(bytes.Clone(key))
 		return t, false
 	}

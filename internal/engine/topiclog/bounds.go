@@ -66,7 +66,8 @@ func (l *Log) loadBounds() {
 	complete := false
 	if stored {
 		var ok bool
-		if complete, ok = l.bounds.decode(value); !ok {
+		complete, ok = l.bounds.decode(value)
+		if !ok {
 			l.journal.Corrupt(key)
 		}
 		l.stragglers = stragglers{kept: l.kept.count > 0}

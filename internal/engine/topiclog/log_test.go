@@ -197,7 +197,8 @@ func (m *model) checkReads() {
 	require.Equal(m.t, m.where(func(e entry) bool { return e.seq == seq }) != nil, ok, "message %d", seq)
 	before := m.where(func(e entry) bool { return e.seq < seq })
 	previous, ok := m.Previous(seq)
-	if require.Equal(m.t, before != nil, ok); ok {
+	require.Equal(m.t, before != nil, ok)
+	if ok {
 		require.Equal(m.t, slices.Max(before), previous.Seq)
 	}
 }

@@ -33,7 +33,8 @@ func (r *rig) fill(n int) {
 // retain does all the work that is due, and returns when there is more.
 func (r *rig) retain(now int64) (next int64) {
 	for range 100 {
-		if next = r.Retain(retention, now, new(clock.History)); next > now {
+		next = r.Retain(retention, now, new(clock.History))
+		if next > now {
 			return next
 		}
 		r.loadMissed()

@@ -32,7 +32,8 @@ func (t *Table) Load(topic keys.ID) Load { return t.loads[topic] }
 
 func (t *Table) count(p part, sign int64) {
 	l := t.loads[p.topic]
-	if l = (Load{l.Count + sign*p.Count, l.Bytes + sign*p.Bytes}); l.Count == 0 {
+	l = (Load{l.Count + sign*p.Count, l.Bytes + sign*p.Bytes})
+	if l.Count == 0 {
 		delete(t.loads, p.topic)
 	} else {
 		t.loads[p.topic] = l

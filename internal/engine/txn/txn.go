@@ -273,7 +273,8 @@ func (t *Table) DropTopic(topic keys.ID) {
 		}
 		t.uncache(tx)
 		t.count(tx.parts[i], -1)
-		if tx.parts = slices.Delete(tx.parts, i, i+1); len(tx.parts) == 0 {
+		tx.parts = slices.Delete(tx.parts, i, i+1)
+		if len(tx.parts) == 0 {
 			t.Remove(tx)
 		} else {
 			t.save(tx)

@@ -68,7 +68,8 @@ func ParseID(s string) (id ID, ok bool) {
 // IDFor returns the ID that any text stands for. This can never change.
 func IDFor(s string) (id ID) {
 	if isHexID(s) {
-		if s = strings.ToLower(s); len(s) == IDLength {
+		s = strings.ToLower(s)
+		if len(s) == IDLength {
 			_, _ = hex.Decode(id[:], []byte(s))
 			return id
 		}

@@ -49,7 +49,8 @@ func Through(ctx context.Context, b *mq.Broker, topic string, opts *mq.PurgeOpti
 		} else if r.StoredAt.After(newest) {
 			continue
 		}
-		if selected.IDs = append(selected.IDs, r.ID); len(selected.IDs) == batchLength {
+		selected.IDs = append(selected.IDs, r.ID)
+		if len(selected.IDs) == batchLength {
 			if err := flush(); err != nil {
 				return n, err
 			}

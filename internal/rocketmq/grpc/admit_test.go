@@ -78,7 +78,8 @@ func (r *rig) post(method string, body io.Reader) (reply *pb.Reply, grpcStatus s
 	defer res.Body.Close()
 	data, err := io.ReadAll(res.Body)
 	require.NoError(r.t, err)
-	if reply = new(pb.Reply); len(data) > 0 {
+	reply = new(pb.Reply)
+	if len(data) > 0 {
 		require.NoError(r.t, proto.Unmarshal(data[5:][:binary.BigEndian.Uint32(data[1:])], reply))
 	}
 	return reply, res.Header.Get("Grpc-Status") + res.Trailer.Get("Grpc-Status")

@@ -63,7 +63,8 @@ func (s *Server) enter(id string) (*client, error) {
 func (s *Server) leave(c *client) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c.calls--; c.calls == 0 {
+	c.calls--
+	if c.calls == 0 {
 		c.since = time.Now()
 		c.idle.Reset(idleTime)
 	}

@@ -33,7 +33,8 @@ func (s *Server) outgoing(ctx context.Context, m *pb.Message, room int) (out bac
 	case p.MessageType > pb.MessageType_TRANSACTION:
 		return out, refuse(pb.Code_NOT_IMPLEMENTED, "PocketMQ has no lite or priority messages")
 	case p.BodyEncoding == pb.Encoding_GZIP:
-		if m.Body, err = inflate(ctx, m.Body, min(room, maxBodyBytes)); err != nil {
+		m.Body, err = inflate(ctx, m.Body, min(room, maxBodyBytes))
+		if err != nil {
 			return out, err
 		}
 	}

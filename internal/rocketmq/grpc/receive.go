@@ -68,7 +68,8 @@ func (c *client) receive(ctx context.Context, req *pb.ReceiveMessageRequest) (co
 	case invisible <= 0:
 		return nil, nil, refuse(pb.Code_ILLEGAL_INVISIBLE_TIME, "the invisible duration is %v; it must be positive", invisible)
 	}
-	if con, err = c.open(ctx, key, filterOf(req.FilterExpression)); err != nil {
+	con, err = c.open(ctx, key, filterOf(req.FilterExpression))
+	if err != nil {
 		return nil, nil, err
 	}
 	poll := c.server.pollSimple

@@ -53,7 +53,6 @@ func (r rig) as(id string) *rig {
 	return &r
 }
 
-// Do implements connect.HTTPClient.
 func (r *rig) Do(req *http.Request) (*http.Response, error) {
 	for name, values := range r.header {
 		req.Header[name] = values

@@ -38,7 +38,8 @@ func (s *Server) queues(ctx context.Context, topic *pb.Resource, used *pb.Endpoi
 		return nil, err
 	}
 	if s.host.Advertise != "" || len(used.GetAddresses()) == 0 {
-		if used, err = endpointsOf(cmp.Or(s.host.Advertise, callOf(ctx).authority)); err != nil {
+		used, err = endpointsOf(cmp.Or(s.host.Advertise, callOf(ctx).authority))
+		if err != nil {
 			return nil, err
 		}
 	}

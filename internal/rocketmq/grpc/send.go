@@ -42,7 +42,8 @@ func (s *Server) send(ctx context.Context, messages []*pb.Message) (results []ba
 	}
 	batch, room := make([]backend.Outgoing, len(messages)), maxSendBytes
 	for i, m := range messages {
-		if batch[i], err = s.outgoing(ctx, m, room); err != nil {
+		batch[i], err = s.outgoing(ctx, m, room)
+		if err != nil {
 			return nil, err
 		}
 		room = max(room-len(m.Body), 0)

@@ -129,7 +129,8 @@ func TestATransactionalMessageMayHaveAllProperties(t *testing.T) {
 		for i := range n {
 			m.UserProperties[strconv.Itoa(i)] = "x"
 		}
-		if r.is(want, r.send(m).Status); want != pb.Code_OK {
+		r.is(want, r.send(m).Status)
+		if want != pb.Code_OK {
 			continue
 		}
 		r.is(pb.Code_OK, call[pb.Reply](r, "EndTransaction", &pb.EndTransactionRequest{TransactionId: id, Resolution: pb.TransactionResolution_COMMIT}).Status)

@@ -75,7 +75,8 @@ func (c *client) subscribe(ctx context.Context, sub *pb.Subscription) {
 	host, wanted := c.server.host, map[consumerKey]bool{}
 	for _, entry := range sub.Subscriptions[:min(len(sub.Subscriptions), maxTopics)] {
 		key := consumerKey{sub.GetGroup().GetName(), entry.GetTopic().GetName(), backend.Push}
-		if wanted[key] = true; c.find(key) != nil {
+		wanted[key] = true
+		if c.find(key) != nil {
 			continue
 		}
 		if _, err := c.open(ctx, key, filterOf(entry.Expression)); err != nil && ctx.Err() == nil {

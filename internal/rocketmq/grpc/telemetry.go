@@ -92,7 +92,8 @@ func (ses *session) write(stream *telemetryStream) {
 		var err error
 		select {
 		case command := <-ses.commands:
-			if err = stream.Send(command); isNode(command.Settings) {
+			err = stream.Send(command)
+			if isNode(command.Settings) {
 				again, interval = command, firstResend
 			}
 		case <-ses.routed:

@@ -58,7 +58,8 @@ func (c *conn) createTopic(ctx context.Context, r *request) (command, error) {
 	}
 	for attribute := range strings.SplitSeq(r.Fields["attributes"], ",") {
 		if name, ok := strings.CutPrefix(attribute, "+message.type="); ok {
-			if cfg.Type = topicTypes[name]; cfg.Type == 0 {
+			cfg.Type = topicTypes[name]
+			if cfg.Type == 0 {
 				return command{}, errs.Invalid("message type %.32q is not supported", name)
 			}
 		}

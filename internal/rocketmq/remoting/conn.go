@@ -77,7 +77,8 @@ func newConn(life context.Context, host *rocketmq.Host, socket net.Conn) *conn {
 
 func (c *conn) serve() {
 	c.tasks.Go(func() {
-		if <-c.life.Done(); c.hasPulled.Load() {
+		<-c.life.Done()
+		if c.hasPulled.Load() {
 			time.Sleep(partingTime)
 		}
 		_ = c.socket.Close()
@@ -146,7 +147,8 @@ func (c *conn) write(cmd *command) error {
 	}
 	_ = c.socket.SetWriteDeadline(time.Now().Add(frameTime))
 	_, err := c.socket.Write(cmd.frame())
-	if c.broken = err != nil; errors.Is(err, os.ErrDeadlineExceeded) {
+	c.broken = err != nil
+	if errors.Is(err, os.ErrDeadlineExceeded) {
 		c.end()
 	}
 	return err

@@ -90,7 +90,8 @@ func (c *conn) declare(ctx context.Context, clientID string, d consumerData) err
 	for _, s := range d.Subscriptions {
 		declared[s.Topic] = s.filter()
 	}
-	if declared[retryTopic(spec.Group)] = (backend.Filter{}); spec.Broadcast {
+	declared[retryTopic(spec.Group)] = (backend.Filter{})
+	if spec.Broadcast {
 		delete(declared, retryTopic(spec.Group))
 	}
 

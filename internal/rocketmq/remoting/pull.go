@@ -59,7 +59,8 @@ func (c *conn) startPull(ctx context.Context, r *request) (err error) {
 	if r.err != nil {
 		return r.err
 	}
-	if p.reader, err = c.readerFor(ctx, d); err != nil {
+	p.reader, err = c.readerFor(ctx, d)
+	if err != nil {
 		if errors.Is(err, errNoSubscription) {
 			c.rebalance(d.group) // which ends in a heartbeat
 		}
@@ -89,7 +90,8 @@ func (c *conn) finishPull(to *command, p pull) {
 	c.answer(to, c.pulled(p, s), r.failed(p.Topic, err))
 	moved := s.Moved
 	account.Release()
-	if <-c.turns; moved && !r.Broadcast {
+	<-c.turns
+	if moved && !r.Broadcast {
 		select { // or the client takes the queue up again only at its next rebalance, up to 20 s later
 		case <-time.After(movingTime):
 			c.rebalance(r.Group)
@@ -109,7 +111,8 @@ func (c *conn) fetch(ctx context.Context, p pull) (s backend.Stretch, err error)
 		return s, err
 	}
 	now.Wait = 0
-	if s, err = c.host.Read(ctx, r.id, now); err != nil {
+	s, err = c.host.Read(ctx, r.id, now)
+	if err != nil {
 		return s, err
 	}
 	still := r.standsAt(queueName{p.Topic, p.Queue}, p.Offset, s.Committed)

@@ -72,9 +72,11 @@ func (c *conn) readFrame(in io.Reader) (cmd *command, refusal, err error) {
 		return nil, nil, err
 	}
 	body := &io.LimitedReader{R: in, N: size}
-	if refusal = checkSigner(cmd, c.host.Credentials); refusal == nil {
+	refusal = checkSigner(cmd, c.host.Credentials)
+	if refusal == nil {
 		c.account.Expect(rocketmq.BodyWeight*size, rocketmq.BodyWeight*size)
-		if cmd.body, err = readGrowing(c.metered(body), size); err == nil {
+		cmd.body, err = readGrowing(c.metered(body), size)
+		if err == nil {
 			return cmd, checkSignature(cmd, c.host.Credentials), nil
 		} else if !errors.Is(err, quota.ErrBusy) {
 			return nil, nil, err

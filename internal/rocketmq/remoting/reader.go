@@ -94,7 +94,8 @@ func (c *conn) join(ctx context.Context, m *membership) (err error) {
 		if _, ok := m.reader.filter(topic); ok {
 			continue
 		}
-		if err = cmp.Or(err, c.subscribe(ctx, m, topic, m.declared[topic])); err != nil && isNew {
+		err = cmp.Or(err, c.subscribe(ctx, m, topic, m.declared[topic]))
+		if err != nil && isNew {
 			c.closeReader(m)
 			break
 		}

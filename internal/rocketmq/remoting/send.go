@@ -74,7 +74,8 @@ func (r *request) messages(from string, meter func(io.Reader) io.Reader) (messag
 	topic, queue, sysFlag := r.text("topic"), max(r.intOr("queueId", backend.AnyQueue), backend.AnyQueue), r.intOr("sysFlag", 0)
 	whole := entry{flag: int32(r.intOr("flag", 0)), properties: parseProperties(r.Fields["properties"])}
 	client := record.Client{BornAt: r.number("bornTimestamp", r.Fields["bornTimestamp"], 64), Host: from}
-	if whole.body, err = inflate(r.body, sysFlag, meter); err != nil {
+	whole.body, err = inflate(r.body, sysFlag, meter)
+	if err != nil {
 		return nil, false, err
 	}
 

@@ -71,14 +71,16 @@ var errMoved = errors.New("the link has changed")
 
 // do makes the call. Its error tells the outcome, as a backend's must.
 func (k *call[Req, Res]) do(ctx context.Context, c *Client) (res *Res, err error) {
-	if k.client, k.life = c, c.life; k.consumer != nil {
+	k.client, k.life = c, c.life
+	if k.consumer != nil {
 		k.life = k.consumer.life
 	}
 	if k.effect == reads {
 		res, _, err = k.exchange(ctx)
 		return res, explainEnd(ctx, k.unanswered(err))
 	}
-	if k.id, err = c.enter(); err != nil {
+	k.id, err = c.enter()
+	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	defer c.callers.Done()
@@ -229,7 +231,8 @@ func (k *call[Req, Res]) moveTo(ctx context.Context, l *link) error {
 			return err
 		}
 	}
-	if k.session = l.session; k.prepare != nil {
+	k.session = l.session
+	if k.prepare != nil {
 		return k.prepare(k.id)
 	}
 	return nil

@@ -40,7 +40,6 @@ const (
 	maxResponseBytes = 512 << 20
 )
 
-// Client implements backend.Backend.
 type Client struct {
 	cfg Config
 	id  [16]byte
@@ -104,10 +103,8 @@ func (c *Client) Fail(cause error) {
 	c.end(cause)
 }
 
-// Done implements backend.Backend.
 func (c *Client) Done() <-chan struct{} { return c.life.Done() }
 
-// Err implements backend.Backend.
 func (c *Client) Err() error { return context.Cause(c.life) }
 
 // Close implements backend.Backend. The server's broker stays open.

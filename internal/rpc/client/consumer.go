@@ -41,7 +41,6 @@ type consumer struct {
 
 var errConsumerClosed = fmt.Errorf("the consumer is %w", errs.ErrClosed)
 
-// OpenConsumer implements backend.Consuming.
 func (c *Client) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
 	if spec.Kind == backend.Push && spec.Broadcast && spec.ResumeKey == "" {
 		spec.ResumeKey = rand.Text()
@@ -133,13 +132,13 @@ func (c *Client) consumer(id backend.ConsumerID) (*consumer, error) {
 
 // doFor makes a consumer's call.
 func doFor[Req, Res any](ctx context.Context, c *Client, id backend.ConsumerID, k call[Req, Res]) (res *Res, err error) {
-	if k.consumer, err = c.consumer(id); err != nil {
+	k.consumer, err = c.consumer(id)
+	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return k.do(ctx, c)
 }
 
-// Subscribe implements backend.Consuming.
 func (c *Client) Subscribe(ctx context.Context, id backend.ConsumerID, sub backend.Subscription) error {
 	req := &wire.SubscribeRequest{Consumer: uint64(id), Subscription: wire.SubscriptionOf(sub)}
 	con, err := c.consumer(id)
@@ -166,7 +165,6 @@ func (con *consumer) reopen() {
 	con.interruptFetch()
 }
 
-// AbandonConsumer implements backend.Consuming.
 func (c *Client) AbandonConsumer(id backend.ConsumerID) error { return c.CloseConsumer(id) }
 
 // CloseConsumer implements backend.Consuming. Without a server it returns at once, and the closing goes on by itself.

@@ -42,7 +42,8 @@ func (f *frames) Read(p []byte) (n int, err error) {
 		if len(p) < prefixBytes {
 			return 0, io.ErrShortBuffer
 		}
-		if n, err = io.ReadFull(f.ReadCloser, p[:prefixBytes]); err != nil {
+		n, err = io.ReadFull(f.ReadCloser, p[:prefixBytes])
+		if err != nil {
 			return n, err
 		}
 		f.left = int(binary.BigEndian.Uint32(p[1:]))

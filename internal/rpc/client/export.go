@@ -12,7 +12,6 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// Export implements backend.Operating.
 func (c *Client) Export(ctx context.Context) iter.Seq2[storage.Op, error] {
 	return func(yield func(storage.Op, error) bool) {
 		l := c.awaitLink(ctx, c.life, time.Now().Add(c.cfg.RetryFor))

@@ -56,7 +56,6 @@ type waiter struct {
 // maxOutcomes is the most of one request.
 const maxOutcomes = 8192
 
-// Next implements backend.Consuming.
 func (c *Client) Next(ctx context.Context, id backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
 	con, err := c.consumer(id)
 	if err != nil {
@@ -143,7 +142,8 @@ func (con *consumer) leave(w *waiter) bool {
 	if i < 0 {
 		return false
 	}
-	if con.waiters = slices.Delete(con.waiters, i, i+1); len(con.waiters) == 0 && con.abortFetch != nil {
+	con.waiters = slices.Delete(con.waiters, i, i+1)
+	if len(con.waiters) == 0 && con.abortFetch != nil {
 		con.abortFetch()
 	}
 	return true

@@ -125,7 +125,8 @@ func (c *Client) seekLeader() {
 		}
 		ctx, cancel := context.WithTimeout(last.up, wire.Pulse/2)
 		res, err := server.Hello(withHeaders(ctx, last.session, "", false), &wire.HelloRequest{})
-		if cancel(); err == nil && !res.GetForwarded() && res.GetId() == last.session {
+		cancel()
+		if err == nil && !res.GetForwarded() && res.GetId() == last.session {
 			c.turn = i
 			last.drop()
 			c.doubt()

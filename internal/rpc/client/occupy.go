@@ -20,7 +20,6 @@ type occupancy struct {
 	telling chan struct{}  // closed and replaced when told rises; guarded by the client's lock
 }
 
-// Occupy implements backend.Consuming.
 func (c *Client) Occupy(l backend.Lane) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -29,7 +28,6 @@ func (c *Client) Occupy(l backend.Lane) {
 	c.doubt()
 }
 
-// Vacate implements backend.Consuming.
 func (c *Client) Vacate(l backend.Lane) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

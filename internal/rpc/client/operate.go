@@ -9,77 +9,64 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// Backlog implements backend.Inspecting.
 func (c *Client) Backlog(ctx context.Context, group, topic string) (backend.Backlog, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.GetBacklog, &wire.SubscriptionName{Group: group, Topic: topic})
 	return res.Plain(), err
 }
 
-// GroupBacklog implements backend.Inspecting.
 func (c *Client) GroupBacklog(ctx context.Context, group, topic, messageGroup string) (int64, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.GetGroupBacklog, &wire.GroupBacklogRequest{Group: group, Topic: topic, MessageGroup: messageGroup})
 	return res.GetCount(), err
 }
 
-// BlockedGroups implements backend.Inspecting.
 func (c *Client) BlockedGroups(ctx context.Context, group, topic string, from uint64) ([]backend.BlockedGroup, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.ListBlockedGroups, &wire.BlockedGroupsRequest{Group: group, Topic: topic, From: from})
 	return wire.Each(res.GetGroups(), (*wire.BlockedGroup).Plain), err
 }
 
-// Stats implements backend.Inspecting.
 func (c *Client) Stats(ctx context.Context) (backend.Stats, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.GetStats, &wire.Nothing{})
 	return res.Plain(), err
 }
 
-// Browse implements backend.Inspecting.
 func (c *Client) Browse(ctx context.Context, topic string, q backend.Query, from backend.Bookmark) ([]backend.Record, backend.Bookmark, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.Browse, wire.BrowseRequestOf(topic, q, from))
 	return wire.Each(res.GetRecords(), (*wire.Record).Plain), res.GetBookmark().Plain(), err
 }
 
-// FindByID implements backend.Inspecting.
 func (c *Client) FindByID(ctx context.Context, topic string, id record.ID) (backend.Record, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.FindByID, &wire.MessageName{Topic: topic, Id: id.String()})
 	return res.Plain(), err
 }
 
-// Status implements backend.Inspecting.
 func (c *Client) Status(ctx context.Context, topic string, id record.ID) ([]backend.MessageStatus, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.GetStatus, &wire.MessageName{Topic: topic, Id: id.String()})
 	return wire.Each(res.GetStatuses(), (*wire.Status).Plain), err
 }
 
-// Trace implements backend.Inspecting.
 func (c *Client) Trace(ctx context.Context, topic string, id record.ID) ([]trace.Event, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.GetTrace, &wire.MessageName{Topic: topic, Id: id.String()})
 	return wire.Each(res.GetEvents(), (*wire.Event).Plain), err
 }
 
-// Reset implements backend.Operating.
 func (c *Client) Reset(ctx context.Context, group, topic string, to backend.Position) error {
 	return tell(ctx, c, final, wire.BrokerClient.ResetOffset, &wire.ResetOffsetRequest{Group: group, Topic: topic, To: wire.PositionOf(to)})
 }
 
-// SetPaused implements backend.Operating.
 func (c *Client) SetPaused(ctx context.Context, group, topic string, paused bool) error {
 	return tell(ctx, c, repeatable, wire.BrokerClient.SetPaused, &wire.SetPausedRequest{Group: group, Topic: topic, Paused: paused})
 }
 
-// Redrive implements backend.Operating.
 func (c *Client) Redrive(ctx context.Context, group string, sel backend.Selection) (int, error) {
 	res, err := ask(ctx, c, final, wire.BrokerClient.Redrive, &wire.RedriveRequest{Group: group, Selection: wire.SelectionOf(sel)})
 	return int(res.GetCount()) + wire.CountOf(err), err
 }
 
-// Purge implements backend.Operating.
 func (c *Client) Purge(ctx context.Context, topic string, sel backend.Selection) (int, error) {
 	res, err := ask(ctx, c, final, wire.BrokerClient.Purge, &wire.PurgeRequest{Topic: topic, Selection: wire.SelectionOf(sel)})
 	return int(res.GetCount()) + wire.CountOf(err), err
 }
 
-// RemoveMember implements backend.Operating.
 func (c *Client) RemoveMember(ctx context.Context, id string) error {
 	return tell(ctx, c, repeatable, wire.BrokerClient.RemoveMember, &wire.MemberName{Id: id})
 }

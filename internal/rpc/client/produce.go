@@ -10,23 +10,19 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// QueueCount implements backend.Producing.
 func (c *Client) QueueCount(ctx context.Context, topic string) (int, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.CountQueues, &wire.TopicName{Topic: topic})
 	return int(res.GetCount()), err
 }
 
-// Recall implements backend.Producing.
 func (c *Client) Recall(ctx context.Context, topic string, id record.ID) error {
 	return tell(ctx, c, repeatable, wire.BrokerClient.Recall, &wire.MessageName{Topic: topic, Id: id.String()})
 }
 
-// Reschedule implements backend.Producing.
 func (c *Client) Reschedule(ctx context.Context, topic string, id record.ID, at int64) error {
 	return tell(ctx, c, repeatable, wire.BrokerClient.Reschedule, &wire.RescheduleRequest{Topic: topic, Id: id.String(), DeliverAt: wire.TimeOf(at)})
 }
 
-// Prepare implements backend.Transacting.
 func (c *Client) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
 	req := &wire.PrepareRequest{
 		Messages: wire.Each(messages, wire.MessageOf), TxGroup: spec.Group, FirstCheck: wire.DurationOf(spec.FirstCheck),
@@ -65,7 +61,6 @@ func (c *Client) unhold(tx *wire.Transaction) {
 	}).do(ctx, c)
 }
 
-// Resolve implements backend.Transacting.
 func (c *Client) Resolve(ctx context.Context, id record.ID, state backend.TxState) error {
 	err := tell(ctx, c, repeatable, wire.BrokerClient.Resolve, &wire.ResolveRequest{Id: id.String(), State: wire.ResolveRequest_State(wire.Narrow(state))})
 	if errors.Is(err, errNoAnswer) {
@@ -74,7 +69,6 @@ func (c *Client) Resolve(ctx context.Context, id record.ID, state backend.TxStat
 	return err
 }
 
-// NextCheck implements backend.Transacting.
 func (c *Client) NextCheck(ctx context.Context, group string) (backend.PendingTx, error) {
 	res, err := (&call[wire.NextCheckRequest, wire.Transaction]{
 		method: wire.BrokerClient.NextCheck, request: &wire.NextCheckRequest{TxGroup: group}, effect: repeatable, waits: true, endless: true, late: c.unhold,
@@ -82,7 +76,6 @@ func (c *Client) NextCheck(ctx context.Context, group string) (backend.PendingTx
 	return res.Plain(), err
 }
 
-// PendingTxs implements backend.Transacting.
 func (c *Client) PendingTxs(ctx context.Context, after uint64) ([]backend.PendingTx, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.ListTransactions, &wire.ListTransactionsRequest{After: after})
 	return wire.Each(res.GetTransactions(), (*wire.Transaction).Plain), err

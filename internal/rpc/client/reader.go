@@ -7,7 +7,6 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// Read implements backend.Reading.
 func (c *Client) Read(ctx context.Context, id backend.ConsumerID, req backend.ReadRequest) (backend.Stretch, error) {
 	res, err := doFor(ctx, c, id, call[wire.ReadRequest, wire.Stretch]{
 		method: wire.BrokerClient.Read, effect: repeatable, waits: true,
@@ -22,7 +21,6 @@ func (c *Client) Read(ctx context.Context, id backend.ConsumerID, req backend.Re
 	}, err
 }
 
-// SetOffset implements backend.Reading.
 func (c *Client) SetOffset(ctx context.Context, id backend.ConsumerID, topic string, to backend.QueueOffset, rewind bool) error {
 	_, err := doFor(ctx, c, id, call[wire.SetOffsetRequest, wire.Nothing]{
 		method: wire.BrokerClient.SetOffset, effect: repeatable,
@@ -31,7 +29,6 @@ func (c *Client) SetOffset(ctx context.Context, id backend.ConsumerID, topic str
 	return err
 }
 
-// SendBack implements backend.Reading.
 func (c *Client) SendBack(ctx context.Context, id backend.ConsumerID, req backend.SendBack) error {
 	_, err := doFor(ctx, c, id, call[wire.SendBackRequest, wire.Nothing]{
 		method: wire.BrokerClient.SendBack, effect: final,
@@ -43,7 +40,6 @@ func (c *Client) SendBack(ctx context.Context, id backend.ConsumerID, req backen
 	return err
 }
 
-// Peers implements backend.Reading.
 func (c *Client) Peers(ctx context.Context, id backend.ConsumerID, known []string) ([]string, error) {
 	res, err := doFor(ctx, c, id, call[wire.Peers, wire.Peers]{
 		method: wire.BrokerClient.AwaitPeers, request: &wire.Peers{Consumer: uint64(id), Names: known}, effect: repeatable, waits: true, endless: true,
@@ -51,7 +47,6 @@ func (c *Client) Peers(ctx context.Context, id backend.ConsumerID, known []strin
 	return res.GetNames(), err
 }
 
-// Lock implements backend.Reading.
 func (c *Client) Lock(ctx context.Context, id backend.ConsumerID, topic string, queues []int, release bool) ([]int, error) {
 	res, err := doFor(ctx, c, id, call[wire.LockRequest, wire.Locks]{
 		method: wire.BrokerClient.LockQueues, effect: repeatable,

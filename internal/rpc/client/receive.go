@@ -11,7 +11,6 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// Receive implements backend.Consuming.
 func (c *Client) Receive(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
 	res, err := doFor(ctx, c, id, call[wire.ReceiveRequest, wire.Leases]{
 		method: wire.BrokerClient.Receive, effect: repeatable, waits: true, endless: req.Wait == 0,
@@ -34,7 +33,6 @@ func unused(leases []*wire.Lease) (outcomes []*wire.Outcome) {
 	return outcomes
 }
 
-// Settle implements backend.Consuming.
 func (c *Client) Settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {
 	if con, _ := c.consumer(id); con != nil && con.spec.Kind == backend.Push {
 		outcomes = slices.Clone(outcomes)
@@ -63,7 +61,6 @@ func (c *Client) settle(ctx context.Context, id backend.ConsumerID, outcomes []*
 	return err
 }
 
-// Poll implements backend.Pulling.
 func (c *Client) Poll(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Record, error) {
 	con, err := c.consumer(id)
 	if err != nil {
@@ -82,7 +79,6 @@ func (c *Client) Poll(ctx context.Context, id backend.ConsumerID, req backend.Re
 	return wire.Each(res.GetRecords(), (*wire.Record).Plain), err
 }
 
-// Commit implements backend.Pulling.
 func (c *Client) Commit(ctx context.Context, id backend.ConsumerID, offsets []backend.QueueOffset) error {
 	_, err := doFor(ctx, c, id, call[wire.CommitRequest, wire.Nothing]{
 		method: wire.BrokerClient.Commit, effect: repeatable,
@@ -91,7 +87,6 @@ func (c *Client) Commit(ctx context.Context, id backend.ConsumerID, offsets []ba
 	return err
 }
 
-// CommitPolled implements backend.Pulling.
 func (c *Client) CommitPolled(ctx context.Context, id backend.ConsumerID) error {
 	con, err := c.consumer(id)
 	if err != nil {
@@ -127,7 +122,6 @@ func furthest(offsets []backend.QueueOffset) (kept []backend.QueueOffset) {
 	return kept
 }
 
-// Seek implements backend.Pulling.
 func (c *Client) Seek(ctx context.Context, id backend.ConsumerID, to backend.Position) error {
 	_, err := doFor(ctx, c, id, call[wire.SeekRequest, wire.Nothing]{
 		method: wire.BrokerClient.SeekTo, request: &wire.SeekRequest{Consumer: uint64(id), To: wire.PositionOf(to)}, effect: final,
@@ -135,7 +129,6 @@ func (c *Client) Seek(ctx context.Context, id backend.ConsumerID, to backend.Pos
 	return err
 }
 
-// Assignment implements backend.Pulling.
 func (c *Client) Assignment(ctx context.Context, id backend.ConsumerID) ([]backend.AssignedQueue, error) {
 	res, err := doFor(ctx, c, id, call[wire.Consumer, wire.Assignment]{method: wire.BrokerClient.GetAssignment, request: &wire.Consumer{Id: uint64(id)}})
 	return wire.Each(res.GetQueues(), (*wire.AssignedQueue).Plain), err

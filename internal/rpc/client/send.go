@@ -42,7 +42,6 @@ type parcel struct {
 
 var errAlone = errors.New("the send has to go alone")
 
-// Send implements backend.Producing.
 func (c *Client) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) (err error) {
 	p := &parcel{messages: wire.Each(messages, wire.MessageOf)}
 	for i := range messages {
@@ -53,7 +52,8 @@ func (c *Client) Send(ctx context.Context, messages []backend.Outgoing, results 
 	case len(messages) > 0 && messages[0].Origin != nil: // it is being passed on
 		sent, err = c.send(ctx, p.messages, messages[0].Origin, messages[0].Origin.Hasty)
 	case p.size > parcelBytes:
-		if err = wire.CheckSize(&wire.SendRequest{Messages: p.messages}); err == nil {
+		err = wire.CheckSize(&wire.SendRequest{Messages: p.messages})
+		if err == nil {
 			sent, err = c.sendAlone(ctx, p, errAlone)
 		}
 	default:
@@ -205,7 +205,8 @@ func (c *Client) drain() {
 		}
 		expected = c.queued() + len(trip)
 		for _, p := range trip {
-			if p.err = err; err == nil {
+			p.err = err
+			if err == nil {
 				p.results, results = results[:len(p.messages)], results[len(p.messages):]
 			}
 			close(p.done)

@@ -44,7 +44,8 @@ func (c *Client) sendOnStream(ctx context.Context, l *link, id wire.Call, req *w
 		if ctx.Done() != nil {
 			defer context.AfterFunc(ctx, s.abort)()
 		}
-		if res, err = s.exchange(&wire.SendFrame{Slot: id.Slot, Sequence: id.Seq, Request: req}); err != nil {
+		res, err = s.exchange(&wire.SendFrame{Slot: id.Slot, Sequence: id.Seq, Request: req})
+		if err != nil {
 			s.abort()
 			return nil, true, io.ErrUnexpectedEOF // whatever ended the stream says nothing about this send
 		} else if len(res.GetResults()) == 0 {
@@ -80,7 +81,8 @@ func (c *Client) offerStream(l *link) bool {
 	s.ctx, s.abort = context.WithTimeout(l.up, 2*l.pulse)
 	defer s.abort()
 	var err error
-	if s.rpc, err = l.server.SendStream(withHeaders(s.ctx, l.session, "", false)); err != nil {
+	s.rpc, err = l.server.SendStream(withHeaders(s.ctx, l.session, "", false))
+	if err != nil {
 		return false
 	}
 	defer s.rpc.CloseResponse() //nolint:errcheck // nothing depends on it

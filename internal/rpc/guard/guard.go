@@ -79,7 +79,8 @@ func nameOf(host string) string {
 // carries compares digests, so that the time it takes shows neither the token nor its length.
 func carries(r *http.Request, want [sha256.Size]byte) bool {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if token = strings.TrimLeft(token, " "); !strings.EqualFold(scheme, "Bearer") {
+	token = strings.TrimLeft(token, " ")
+	if !strings.EqualFold(scheme, "Bearer") {
 		_, token, _ = r.BasicAuth()
 	}
 	got := sha256.Sum256([]byte(token))

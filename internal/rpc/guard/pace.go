@@ -87,7 +87,8 @@ func (w *pacedWriter) Write(p []byte) (written int, _ error) {
 		end := min(written+piece, len(p))
 		_ = w.control.SetWriteDeadline(time.Now().Add(min(allowance(end)-time.Since(began), maxStall)))
 		n, err := w.ResponseWriter.Write(p[written:end])
-		if written += n; err != nil || end == len(p) {
+		written += n
+		if err != nil || end == len(p) {
 			return written, err
 		}
 	}

@@ -107,7 +107,8 @@ func (s *session) attach(id wire.Call, cancelled bool) (c *call, isNew bool) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c = s.calls[id.Slot]; c != nil && c.seq > id.Seq {
+	c = s.calls[id.Slot]
+	if c != nil && c.seq > id.Seq {
 		return over(id.Seq, errForgotten), false
 	}
 	if c != nil && c.seq < id.Seq {

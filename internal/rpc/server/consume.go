@@ -12,7 +12,6 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// Receive implements wire.BrokerHandler.
 func (s *server) Receive(ctx context.Context, req *wire.ReceiveRequest) (*wire.Leases, error) {
 	var leases []backend.Lease
 	err := s.withSimple(ctx, req, true, func(id backend.ConsumerID) (err error) {
@@ -25,7 +24,6 @@ func (s *server) Receive(ctx context.Context, req *wire.ReceiveRequest) (*wire.L
 	return &wire.Leases{Leases: wire.Each(leases, wire.LeaseOf)}, err
 }
 
-// Settle implements wire.BrokerHandler.
 func (s *server) Settle(ctx context.Context, req *wire.SettleRequest) (*wire.Nothing, error) {
 	outcomes, err := wire.PlainOutcomes(req.GetOutcomes())
 	if err != nil {
@@ -41,7 +39,6 @@ type leaseRoom [2048]backend.Lease
 
 var leaseRooms = sync.Pool{New: func() any { return new(leaseRoom) }}
 
-// Next implements wire.BrokerHandler.
 func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Push)
 	outcomes, outcomeErr := wire.PlainOutcomes(req.GetOutcomes())
@@ -71,7 +68,6 @@ func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases,
 	return &wire.Leases{Leases: wire.Each(leases, wire.LeaseOf)}, err
 }
 
-// Poll implements wire.BrokerHandler.
 func (s *server) Poll(ctx context.Context, req *wire.PollRequest) (*wire.Records, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Pull)
 	if err != nil {
@@ -81,7 +77,6 @@ func (s *server) Poll(ctx context.Context, req *wire.PollRequest) (*wire.Records
 	return &wire.Records{Records: wire.Each(records, wire.RecordOf)}, err
 }
 
-// Commit implements wire.BrokerHandler.
 func (s *server) Commit(ctx context.Context, req *wire.CommitRequest) (*wire.Nothing, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Pull)
 	if err != nil {
@@ -96,7 +91,6 @@ func (s *server) Commit(ctx context.Context, req *wire.CommitRequest) (*wire.Not
 	return nothing(s.backend.Commit(ctx, id, wire.Each(req.GetOffsets(), (*wire.QueueOffset).Plain)))
 }
 
-// SeekTo implements wire.BrokerHandler.
 func (s *server) SeekTo(ctx context.Context, req *wire.SeekRequest) (*wire.Nothing, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Pull)
 	if err != nil {
@@ -105,7 +99,6 @@ func (s *server) SeekTo(ctx context.Context, req *wire.SeekRequest) (*wire.Nothi
 	return nothing(s.backend.Seek(ctx, id, req.GetTo().Plain()))
 }
 
-// GetAssignment implements wire.BrokerHandler.
 func (s *server) GetAssignment(ctx context.Context, req *wire.Consumer) (*wire.Assignment, error) {
 	id, err := sessionOf(ctx).consumer(req.GetId(), backend.Pull)
 	if err != nil {

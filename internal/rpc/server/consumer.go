@@ -11,7 +11,6 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// OpenConsumer implements wire.BrokerHandler.
 func (s *server) OpenConsumer(ctx context.Context, req *wire.OpenConsumerRequest) (*wire.Nothing, error) {
 	own := sessionOf(ctx)
 	end := s.backend.CloseConsumer
@@ -32,7 +31,8 @@ func (s *server) OpenConsumer(ctx context.Context, req *wire.OpenConsumerRequest
 	}
 	if req.GetResume() {
 		var err error
-		if subs, err = s.remaining(ctx, spec, subs); err != nil {
+		subs, err = s.remaining(ctx, spec, subs)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -63,7 +63,8 @@ func (s *server) remaining(ctx context.Context, spec backend.ConsumerSpec, subs 
 		exists := subscriptionTo(g, sub.Topic) >= 0
 		if spec.Broadcast {
 			_, err := s.backend.Topic(ctx, sub.Topic)
-			if exists = err == nil; !exists && !errors.Is(err, errs.ErrNotFound) {
+			exists = err == nil
+			if !exists && !errors.Is(err, errs.ErrNotFound) {
 				return nil, err
 			}
 		}
@@ -118,7 +119,6 @@ func (s *server) withSimple(ctx context.Context, req simpleCall, receives bool, 
 	return errors.Join(call(id), s.backend.CloseConsumer(id))
 }
 
-// Subscribe implements wire.BrokerHandler.
 func (s *server) Subscribe(ctx context.Context, req *wire.SubscribeRequest) (*wire.Nothing, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Simple, backend.Push, backend.Reader)
 	if err != nil {
@@ -127,7 +127,6 @@ func (s *server) Subscribe(ctx context.Context, req *wire.SubscribeRequest) (*wi
 	return nothing(s.backend.Subscribe(ctx, id, req.GetSubscription().Plain()))
 }
 
-// CloseConsumer implements wire.BrokerHandler.
 func (s *server) CloseConsumer(ctx context.Context, req *wire.Consumer) (*wire.Nothing, error) {
 	return nothing(sessionOf(ctx).endConsumer(req.GetId(), s.backend.CloseConsumer))
 }

@@ -58,7 +58,6 @@ func (s *session) endedAfter(cursor uint64) (*wire.EndedCalls, <-chan struct{}) 
 	return ended, e.changed
 }
 
-// AwaitCalls implements wire.BrokerHandler.
 func (s *server) AwaitCalls(ctx context.Context, req *wire.AwaitCallsRequest) (*wire.EndedCalls, error) {
 	own := sessionOf(ctx)
 	if own == nil {

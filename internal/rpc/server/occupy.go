@@ -7,7 +7,6 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// SetOccupied implements wire.BrokerHandler.
 func (s *server) SetOccupied(ctx context.Context, req *wire.SetOccupiedRequest) (*wire.Nothing, error) {
 	own := sessionOf(ctx)
 	if own == nil {

@@ -12,36 +12,30 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// GetBacklog implements wire.BrokerHandler.
 func (s *server) GetBacklog(ctx context.Context, req *wire.SubscriptionName) (*wire.Backlog, error) {
 	b, err := s.backend.Backlog(ctx, req.GetGroup(), req.GetTopic())
 	return wire.BacklogOf(b), err
 }
 
-// GetGroupBacklog implements wire.BrokerHandler.
 func (s *server) GetGroupBacklog(ctx context.Context, req *wire.GroupBacklogRequest) (*wire.Count, error) {
 	return count(s.backend.GroupBacklog(ctx, req.GetGroup(), req.GetTopic(), req.GetMessageGroup()))
 }
 
-// ListBlockedGroups implements wire.BrokerHandler.
 func (s *server) ListBlockedGroups(ctx context.Context, req *wire.BlockedGroupsRequest) (*wire.BlockedGroups, error) {
 	groups, err := s.backend.BlockedGroups(ctx, req.GetGroup(), req.GetTopic(), req.GetFrom())
 	return &wire.BlockedGroups{Groups: wire.Each(groups, wire.BlockedGroupOf)}, err
 }
 
-// GetStats implements wire.BrokerHandler.
 func (s *server) GetStats(ctx context.Context, _ *wire.Nothing) (*wire.Stats, error) {
 	stats, err := s.backend.Stats(ctx)
 	return wire.StatsOf(stats), err
 }
 
-// Browse implements wire.BrokerHandler.
 func (s *server) Browse(ctx context.Context, req *wire.BrowseRequest) (*wire.Page, error) {
 	records, next, err := s.backend.Browse(ctx, req.GetTopic(), req.Query(), req.GetBookmark().Plain())
 	return &wire.Page{Records: wire.Each(records, wire.RecordOf), Bookmark: wire.BookmarkOf(next)}, err
 }
 
-// FindByID implements wire.BrokerHandler.
 func (s *server) FindByID(ctx context.Context, req *wire.MessageName) (*wire.Record, error) {
 	id, err := backend.ParseID(req.GetId())
 	if err != nil {
@@ -51,7 +45,6 @@ func (s *server) FindByID(ctx context.Context, req *wire.MessageName) (*wire.Rec
 	return wire.RecordOf(r), err
 }
 
-// GetStatus implements wire.BrokerHandler.
 func (s *server) GetStatus(ctx context.Context, req *wire.MessageName) (*wire.Statuses, error) {
 	id, err := backend.ParseID(req.GetId())
 	if err != nil {
@@ -61,7 +54,6 @@ func (s *server) GetStatus(ctx context.Context, req *wire.MessageName) (*wire.St
 	return &wire.Statuses{Statuses: wire.Each(statuses, wire.StatusOf)}, err
 }
 
-// GetTrace implements wire.BrokerHandler.
 func (s *server) GetTrace(ctx context.Context, req *wire.MessageName) (*wire.Trace, error) {
 	id, err := backend.ParseID(req.GetId())
 	if err != nil {
@@ -71,17 +63,14 @@ func (s *server) GetTrace(ctx context.Context, req *wire.MessageName) (*wire.Tra
 	return &wire.Trace{Events: wire.Each(events, wire.EventOf)}, err
 }
 
-// ResetOffset implements wire.BrokerHandler.
 func (s *server) ResetOffset(ctx context.Context, req *wire.ResetOffsetRequest) (*wire.Nothing, error) {
 	return nothing(s.backend.Reset(ctx, req.GetGroup(), req.GetTopic(), req.GetTo().Plain()))
 }
 
-// SetPaused implements wire.BrokerHandler.
 func (s *server) SetPaused(ctx context.Context, req *wire.SetPausedRequest) (*wire.Nothing, error) {
 	return nothing(s.backend.SetPaused(ctx, req.GetGroup(), req.GetTopic(), req.GetPaused()))
 }
 
-// Redrive implements wire.BrokerHandler.
 func (s *server) Redrive(ctx context.Context, req *wire.RedriveRequest) (*wire.Count, error) {
 	sel, err := req.GetSelection().Plain()
 	if err != nil {
@@ -90,7 +79,6 @@ func (s *server) Redrive(ctx context.Context, req *wire.RedriveRequest) (*wire.C
 	return count(s.backend.Redrive(ctx, req.GetGroup(), sel))
 }
 
-// Purge implements wire.BrokerHandler.
 func (s *server) Purge(ctx context.Context, req *wire.PurgeRequest) (*wire.Count, error) {
 	sel, err := req.GetSelection().Plain()
 	if err != nil {
@@ -99,7 +87,6 @@ func (s *server) Purge(ctx context.Context, req *wire.PurgeRequest) (*wire.Count
 	return count(s.backend.Purge(ctx, req.GetTopic(), sel))
 }
 
-// RemoveMember implements wire.BrokerHandler.
 func (s *server) RemoveMember(ctx context.Context, req *wire.MemberName) (*wire.Nothing, error) {
 	return nothing(s.backend.RemoveMember(ctx, req.GetId()))
 }
@@ -111,7 +98,6 @@ const exportBytes = 256 << 10
 // limit. So exports wait before they have read anything.
 const exportRoom = 4<<20 + 2*exportBytes
 
-// Export implements wire.BrokerHandler.
 func (s *server) Export(ctx context.Context, _ *wire.Nothing, stream *connect.ServerStream[wire.Entries]) error {
 	account := exchangeOf(ctx).account
 	if info, ok := connect.CallInfoForHandlerContext(ctx); ok && info.RequestHeader().Get(wire.SessionHeader) != "" {
@@ -132,7 +118,8 @@ func (s *server) Export(ctx context.Context, _ *wire.Nothing, stream *connect.Se
 			return s.failure(err)
 		}
 		piece.Keys, piece.Values = append(piece.Keys, bytes.Clone(op.Key)), append(piece.Values, bytes.Clone(op.Value))
-		if size += len(op.Key) + len(op.Value); size >= exportBytes {
+		size += len(op.Key) + len(op.Value)
+		if size >= exportBytes {
 			if err := stream.Send(piece); err != nil {
 				return err
 			}

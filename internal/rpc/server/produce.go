@@ -9,7 +9,6 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// Send implements wire.BrokerHandler.
 func (s *server) Send(ctx context.Context, req *wire.SendRequest) (*wire.SendResults, error) {
 	messages, err := outgoing(req.GetMessages(), req.GetOrigin())
 	if err != nil {
@@ -34,12 +33,10 @@ func outgoing(wired []*wire.Message, from *wire.Origin) ([]backend.Outgoing, err
 	return messages, nil
 }
 
-// CountQueues implements wire.BrokerHandler.
 func (s *server) CountQueues(ctx context.Context, req *wire.TopicName) (*wire.Count, error) {
 	return count(s.backend.QueueCount(ctx, req.GetTopic()))
 }
 
-// Recall implements wire.BrokerHandler.
 func (s *server) Recall(ctx context.Context, req *wire.MessageName) (*wire.Nothing, error) {
 	id, err := backend.ParseID(req.GetId())
 	if err != nil {
@@ -48,7 +45,6 @@ func (s *server) Recall(ctx context.Context, req *wire.MessageName) (*wire.Nothi
 	return nothing(s.backend.Recall(ctx, req.GetTopic(), id))
 }
 
-// Reschedule implements wire.BrokerHandler.
 func (s *server) Reschedule(ctx context.Context, req *wire.RescheduleRequest) (*wire.Nothing, error) {
 	id, err := backend.ParseID(req.GetId())
 	if err != nil {
@@ -60,7 +56,6 @@ func (s *server) Reschedule(ctx context.Context, req *wire.RescheduleRequest) (*
 	return nothing(s.backend.Reschedule(ctx, req.GetTopic(), id, wire.Nanos(req.GetDeliverAt())))
 }
 
-// Prepare implements wire.BrokerHandler.
 func (s *server) Prepare(ctx context.Context, req *wire.PrepareRequest) (*wire.Transaction, error) {
 	own := sessionOf(ctx)
 	if own == nil && req.GetHold() {
@@ -80,7 +75,6 @@ func (s *server) Prepare(ctx context.Context, req *wire.PrepareRequest) (*wire.T
 	return wire.TransactionOf(tx), err
 }
 
-// Resolve implements wire.BrokerHandler.
 func (s *server) Resolve(ctx context.Context, req *wire.ResolveRequest) (*wire.Nothing, error) {
 	id, err := backend.ParseID(req.GetId())
 	if err != nil {
@@ -101,7 +95,6 @@ func (s *server) Resolve(ctx context.Context, req *wire.ResolveRequest) (*wire.N
 	return nothing(err)
 }
 
-// NextCheck implements wire.BrokerHandler.
 func (s *server) NextCheck(ctx context.Context, req *wire.NextCheckRequest) (*wire.Transaction, error) {
 	own := sessionOf(ctx)
 	if own == nil {
@@ -114,7 +107,6 @@ func (s *server) NextCheck(ctx context.Context, req *wire.NextCheckRequest) (*wi
 	return wire.TransactionOf(tx), err
 }
 
-// ListTransactions implements wire.BrokerHandler.
 func (s *server) ListTransactions(ctx context.Context, req *wire.ListTransactionsRequest) (*wire.Transactions, error) {
 	txs, err := s.backend.PendingTxs(ctx, req.GetAfter())
 	return &wire.Transactions{Transactions: wire.Each(txs, wire.TransactionOf)}, err

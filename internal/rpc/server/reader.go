@@ -7,7 +7,6 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// Read implements wire.BrokerHandler.
 func (s *server) Read(ctx context.Context, req *wire.ReadRequest) (*wire.Stretch, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
 	if err != nil {
@@ -19,7 +18,6 @@ func (s *server) Read(ctx context.Context, req *wire.ReadRequest) (*wire.Stretch
 	return &wire.Stretch{Records: wire.Each(r.Records, wire.RecordOf), Next: r.Next, Moved: r.Moved, First: r.First, End: r.End, Committed: r.Committed}, err
 }
 
-// SetOffset implements wire.BrokerHandler.
 func (s *server) SetOffset(ctx context.Context, req *wire.SetOffsetRequest) (*wire.Nothing, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
 	if err != nil {
@@ -28,7 +26,6 @@ func (s *server) SetOffset(ctx context.Context, req *wire.SetOffsetRequest) (*wi
 	return nothing(s.backend.SetOffset(ctx, id, req.GetTopic(), req.GetTo().Plain(), req.GetRewind()))
 }
 
-// SendBack implements wire.BrokerHandler.
 func (s *server) SendBack(ctx context.Context, req *wire.SendBackRequest) (*wire.Nothing, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
 	if err != nil {
@@ -40,7 +37,6 @@ func (s *server) SendBack(ctx context.Context, req *wire.SendBackRequest) (*wire
 	}))
 }
 
-// AwaitPeers implements wire.BrokerHandler.
 func (s *server) AwaitPeers(ctx context.Context, req *wire.Peers) (*wire.Peers, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
 	if err != nil {
@@ -50,7 +46,6 @@ func (s *server) AwaitPeers(ctx context.Context, req *wire.Peers) (*wire.Peers, 
 	return &wire.Peers{Names: names}, err
 }
 
-// LockQueues implements wire.BrokerHandler.
 func (s *server) LockQueues(ctx context.Context, req *wire.LockRequest) (*wire.Locks, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
 	if err != nil {

@@ -71,7 +71,6 @@ func (s *server) find(id string) *session {
 	return found
 }
 
-// Hello implements wire.BrokerHandler.
 func (s *server) Hello(ctx context.Context, req *wire.HelloRequest) (_ *wire.Session, err error) {
 	if err := s.backend.Err(); err != nil {
 		return nil, err
@@ -80,7 +79,8 @@ func (s *server) Hello(ctx context.Context, req *wire.HelloRequest) (_ *wire.Ses
 	if s.cfg.Sessionless {
 		return &wire.Session{Id: "shared", Pulse: wire.DurationOf(s.cfg.Pulse)}, nil
 	} else if own == nil {
-		if own, err = s.begin(); err != nil {
+		own, err = s.begin()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -90,7 +90,6 @@ func (s *server) Hello(ctx context.Context, req *wire.HelloRequest) (_ *wire.Ses
 	return &wire.Session{Id: own.id, Pulse: wire.DurationOf(s.cfg.Pulse), Forwarded: forwarded}, nil
 }
 
-// Goodbye implements wire.BrokerHandler.
 func (s *server) Goodbye(ctx context.Context, _ *wire.Nothing) (*wire.Nothing, error) {
 	if own := sessionOf(ctx); own != nil {
 		return nothing(own.end(s.backend.CloseConsumer))
@@ -121,7 +120,8 @@ func (s *server) begin() (*session, error) {
 // pulse counts pulses instead of reading the clock, so that a server which was itself stopped blames no client.
 func (s *session) pulse() {
 	s.mu.Lock()
-	if s.silence++; s.heard.Swap(false) {
+	s.silence++
+	if s.heard.Swap(false) {
 		s.silence = 0
 	}
 	dead := s.silence >= wire.Pulses
@@ -141,7 +141,8 @@ func (s *session) end(endConsumer func(backend.ConsumerID) error) (err error) {
 	s.server.mu.Unlock()
 
 	s.mu.Lock()
-	if s.kill(); s.watch != nil {
+	s.kill()
+	if s.watch != nil {
 		s.watch.Stop()
 	}
 	consumers, holds := s.consumers, s.holds

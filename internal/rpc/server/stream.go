@@ -12,7 +12,6 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// SendStream implements wire.BrokerHandler.
 func (s *server) SendStream(ctx context.Context, stream *connect.BidiStream[wire.SendFrame, wire.SendResults]) error {
 	own := s.find(stream.RequestHeader().Get(wire.SessionHeader))
 	if own == nil {

@@ -557,7 +557,6 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 	}
 }
 
-// brokerClient implements BrokerClient.
 type brokerClient struct {
 	hello             *connect.Client[HelloRequest, Session]
 	goodbye           *connect.Client[Nothing, Nothing]

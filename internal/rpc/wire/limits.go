@@ -99,7 +99,8 @@ func (jsonCodec) Unmarshal(data []byte, into any) error {
 	if bytes.Count(data, []byte("{")) > maxObjects {
 		return errTooManyObjects
 	}
-	if data = bytes.TrimPrefix(data, []byte("\ufeff")); len(bytes.TrimSpace(data)) == 0 {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if len(bytes.TrimSpace(data)) == 0 {
 		return nil
 	}
 	return protojson.Unmarshal(data, into.(proto.Message))

@@ -53,7 +53,8 @@ func (m *Message) head() record.Payload {
 // MessageOf converts to the wire. The result shares the body.
 func MessageOf(o backend.Outgoing) *Message {
 	m := &Message{Topic: o.Topic, Body: o.Body, Delay: DurationOf(o.Delay), DeliverAt: TimeOf(o.DeliverAt)}
-	if m.setHead(o.Head); o.Queue != backend.AnyQueue {
+	m.setHead(o.Head)
+	if o.Queue != backend.AnyQueue {
 		m.Queue = new(Narrow(o.Queue))
 	}
 	return m
@@ -82,7 +83,8 @@ func (o *Origin) Plain() (*backend.Origin, error) {
 		return nil, nil
 	}
 	plain := &backend.Origin{Sender: backend.Sender{Slot: o.GetSlot()}, Seq: o.GetSequence(), Hasty: o.GetHasty()}
-	if copy(plain.Sender.Client[:], o.GetClient()); len(o.GetClient()) != len(plain.Sender.Client) || plain.Seq == 0 {
+	copy(plain.Sender.Client[:], o.GetClient())
+	if len(o.GetClient()) != len(plain.Sender.Client) || plain.Seq == 0 {
 		return nil, errs.Invalid("an origin needs a client of %d bytes, and a sequence from 1", len(plain.Sender.Client))
 	}
 	return plain, nil
@@ -103,7 +105,8 @@ func RecordOf(from backend.Record) *Record {
 	p := from.Payload
 	m := &Message{Topic: from.Topic, Body: p.Body(), DeliverAt: TimeOf(p.Number(record.DeliverAt))}
 	r := &Record{Id: p.Name(from.ID), Message: m, Queue: Narrow(from.Queue), Offset: from.Offset, StoredAt: TimeOf(from.StoredAt), Stale: from.Stale}
-	if m.setHead(p); p.Has(record.Dead) {
+	m.setHead(p)
+	if p.Has(record.Dead) {
 		d := p.DeadLetter()
 		r.Dead = &DeadLetter{Topic: d.Topic, Group: d.Group, Reason: d.Reason, Attempts: int64(d.Attempts)}
 	}

@@ -13,7 +13,8 @@ import (
 
 // fill gives each field a value of its own, so that one which the schema lacks or confuses shows.
 func fill(v reflect.Value, last *int64) {
-	switch *last++; v.Kind() {
+	*last++
+	switch v.Kind() {
 	case reflect.Struct:
 		for i := range v.NumField() {
 			fill(v.Field(i), last)

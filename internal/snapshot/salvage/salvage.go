@@ -69,7 +69,8 @@ func Copy(ctx context.Context, from, to string, log *slog.Logger) (r Report, err
 	}
 	err = backup.Create(to, log, func(store storage.Store) ([]byte, error) {
 		c := &copier{Editor: &audit.Editor{Store: store}}
-		if r.Damage, err = pebbledb.Salvage(ctx, from, c); err != nil {
+		r.Damage, err = pebbledb.Salvage(ctx, from, c)
+		if err != nil {
 			return nil, err
 		}
 		if err := c.checkKind(&r); err != nil {

@@ -92,7 +92,8 @@ func (c *checker) visit(key, value []byte) (err error) {
 	case !c.hasBroker:
 		return errNoBroker
 	case bytes.Equal(key, keys.Format):
-		if c.hasFormat = keys.CheckVersion(value, engine.FormatVersion) == nil; !c.hasFormat {
+		c.hasFormat = keys.CheckVersion(value, engine.FormatVersion) == nil
+		if !c.hasFormat {
 			return audit.Malformed("the format version")
 		}
 		return nil

@@ -112,10 +112,12 @@ func (d *Disk) Edit(name string, edit func([]byte) []byte) error {
 		return err
 	}
 	data, err := io.ReadAll(f)
-	if err = errors.Join(err, f.Close()); err != nil {
+	err = errors.Join(err, f.Close())
+	if err != nil {
 		return err
 	}
-	if f, err = d.mem.Create(dir+name, vfs.WriteCategoryUnspecified); err != nil {
+	f, err = d.mem.Create(dir+name, vfs.WriteCategoryUnspecified)
+	if err != nil {
 		return err
 	}
 	_, err = f.Write(edit(data))

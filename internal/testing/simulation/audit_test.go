@@ -25,7 +25,8 @@ func (s *sim) auditCatalog() {
 	s.expect(func(m *model) {
 		for i, t := range m.topics {
 			j := slices.IndexFunc(topics, func(shown mq.Topic) bool { return shown.Name == topicNames[i] })
-			if must((j >= 0) == (t != nil), "topic %s exists: %v", topicNames[i], j >= 0); t == nil {
+			must((j >= 0) == (t != nil), "topic %s exists: %v", topicNames[i], j >= 0)
+			if t == nil {
 				continue
 			}
 			must(topics[j].Config == t.config, "topic %s has %+v, not %+v", topicNames[i], &topics[j].Config, &t.config)
@@ -36,7 +37,8 @@ func (s *sim) auditCatalog() {
 		}
 		for i, g := range m.groups {
 			j := slices.IndexFunc(groups, func(shown mq.ConsumerGroup) bool { return shown.Name == groupNames[i] })
-			if must((j >= 0) == (g != nil), "group %s exists: %v", groupNames[i], j >= 0); g == nil {
+			must((j >= 0) == (g != nil), "group %s exists: %v", groupNames[i], j >= 0)
+			if g == nil {
 				continue
 			}
 			must(reflect.DeepEqual(&groups[j].Config, &g.config), "group %s has %+v, not %+v", groupNames[i], &groups[j].Config, &g.config)

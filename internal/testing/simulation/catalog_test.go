@@ -32,7 +32,8 @@ func (s *sim) configureTopic() {
 		default:
 			changed.Queues = config.Queues
 		}
-		if config = changed; t.config.Perm != mq.ReadWrite {
+		config = changed
+		if t.config.Perm != mq.ReadWrite {
 			config.Perm = mq.ReadWrite
 		}
 	}

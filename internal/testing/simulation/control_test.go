@@ -23,7 +23,8 @@ func (s *sim) pickPosition(topic int, oneQueue bool) position {
 	// With one queue reset, a message group that has changed queues has no order to keep.
 	if oneQueue && s.world().topics[topic].era == 0 && s.oneIn(2) {
 		t, err := s.broker.Topic(s.ctx, topicNames[topic])
-		if s.check(err); r.offset >= t.Queues[r.queue].FirstOffset {
+		s.check(err)
+		if r.offset >= t.Queues[r.queue].FirstOffset {
 			return position{mq.AtOffset(r.queue, r.offset), r.queue, shown[i:]}
 		}
 	}

@@ -145,7 +145,8 @@ func visible(b *mq.Broker) (records []*mq.Record) {
 
 // reopen closes the broker and opens it again, unless a crash strikes while it closes.
 func (s *sim) reopen() {
-	if s.stop(); s.machine.crashed() {
+	s.stop()
+	if s.machine.crashed() {
 		s.restart()
 		return
 	}
@@ -163,7 +164,8 @@ func (s *sim) restart() {
 		s.stop()
 		plan := s.machine.reboot()
 		if first {
-			if s.worlds = s.states; plan.kind == kill {
+			s.worlds = s.states
+			if plan.kind == kill {
 				s.worlds = s.states[s.killFloor:]
 			}
 			s.stayDown()
@@ -225,7 +227,8 @@ func (s *sim) recover(afterCrash bool) {
 	}
 	var distinct []*model
 	for _, m := range s.worlds {
-		if m = m.clone(); !slices.ContainsFunc(distinct, m.equal) {
+		m = m.clone()
+		if !slices.ContainsFunc(distinct, m.equal) {
 			distinct = append(distinct, m)
 		}
 	}

@@ -154,7 +154,8 @@ func (m *machine) countDown(inFiles bool) *crashPlan {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.plan != nil && m.plan.inFiles == inFiles {
-		if m.plan.countdown--; m.plan.countdown == 0 {
+		m.plan.countdown--
+		if m.plan.countdown == 0 {
 			return m.plan
 		}
 	}
@@ -201,7 +202,8 @@ func (c crashingStore) mayCrash() {
 	}
 	c.machine.stalled.Store(true)
 	defer c.machine.stalled.Store(false)
-	if time.Sleep(time.Nanosecond); plan.witness != nil {
+	time.Sleep(time.Nanosecond)
+	if plan.witness != nil {
 		plan.witness()
 	}
 	c.machine.crash()

@@ -211,7 +211,8 @@ func (m *model) settle(sub *subscription, i int, v verdict) {
 			*behind = progress{state: open, attempts: behind.attempts}
 		}
 	}
-	if *p = (progress{state: open, attempts: p.attempts}); v.kind != postpone {
+	*p = (progress{state: open, attempts: p.attempts})
+	if v.kind != postpone {
 		p.attempts++
 	}
 	switch {
@@ -235,7 +236,8 @@ func (m *model) deadLetter(sub *subscription, i int) {
 		sub.committed[msg] = false
 	}
 	g.letters = append(g.letters, letter{t.entries[i].message, t.serial, i, p.attempts})
-	if p.state = held; !holds {
+	p.state = held
+	if !holds {
 		m.finish(sub, i)
 	}
 }

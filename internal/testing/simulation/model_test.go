@@ -185,7 +185,8 @@ func (m *model) advance(to instant) {
 				}
 			}
 		}
-		if m.now = min(next, to); next > to {
+		m.now = min(next, to)
+		if next > to {
 			return
 		}
 		happen()

@@ -42,7 +42,8 @@ func (s *sim) pushTo(sub *subscription, limit int, rough bool) (given int) {
 	for d := s.awaitHandler(sub, arrivals); d != nil && given < limit && !s.machine.crashed(); d = s.awaitHandler(sub, arrivals) {
 		v, sends := verdict{kind: ack}, draft{}
 		if rough {
-			if v = s.pickVerdict(); v.kind == ack && s.oneIn(4) {
+			v = s.pickVerdict()
+			if v.kind == ack && s.oneIn(4) {
 				sends = s.compose(1)
 				d.SendOnAck(sends.messages...)
 			}

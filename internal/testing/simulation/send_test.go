@@ -128,7 +128,8 @@ func (m *model) refusals(d draft, acked *message) (kinds []error, certain bool) 
 		var least, most int64
 		for _, tm := range d.timers {
 			if tm.topic == i {
-				if most += int64(len(tm.Body)) + overhead; tm.DedupKey == "" {
+				most += int64(len(tm.Body)) + overhead
+				if tm.DedupKey == "" {
 					least += int64(len(tm.Body))
 				}
 			}
@@ -160,7 +161,8 @@ type load struct{ all, least, most int64 }
 func (m *model) load(t *topic, acked *message) (l load) {
 	add := func(msg *message, pinned, certainly bool) {
 		size := int64(len(msg.Body))
-		if l.all += size + overhead; pinned {
+		l.all += size + overhead
+		if pinned {
 			l.most += size + overhead
 		}
 		if pinned && certainly && msg != acked {

@@ -146,7 +146,8 @@ func (m *model) vanish(t *topic, i int) {
 	if !e.consumed && e.onlyFor == 0 {
 		t.freeKey(e.message)
 	}
-	if m.remove(t, i); e.consumed {
+	m.remove(t, i)
+	if e.consumed {
 		e.fate = trimmed
 	}
 }

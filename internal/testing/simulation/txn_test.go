@@ -230,7 +230,8 @@ func (s *sim) answerCheck() {
 	asked := c.waiting[i]
 	c.waiting = slices.Delete(c.waiting, i, i+1)
 	s.logf("answer check %d of %s: %v", asked.Checks, asked.ID, verdict)
-	if asked.answer <- verdict; verdict != mq.TxUnknown {
+	asked.answer <- verdict
+	if verdict != mq.TxUnknown {
 		s.expect(func(m *model) { _ = m.decide(asked.ID, verdict) }) // nobody hears of a verdict that comes second
 	}
 }

@@ -27,7 +27,8 @@ func must(ok bool, format string, args ...any) {
 func (m *model) obeys(rule func(*model)) (broken *violation) {
 	defer func() {
 		if value := recover(); value != nil {
-			if broken, _ = value.(*violation); broken == nil {
+			broken, _ = value.(*violation)
+			if broken == nil {
 				panic(value)
 			}
 		}

@@ -33,7 +33,8 @@ func TestBackupUnderLoadHoldsAllThatWasConfirmed(t *testing.T) {
 					sent, err := r.NewProducer(nil).Send(t.Context(), mq.Message{Topic: "load", Body: make([]byte, 8<<10)})
 					assert.NoError(t, err)
 					mu.Lock()
-					if confirmed = append(confirmed, sent.ID); len(confirmed) == 300 { // several of the backup's batches
+					confirmed = append(confirmed, sent.ID)
+					if len(confirmed) == 300 { // several of the backup's batches
 						close(busy)
 					}
 					mu.Unlock()
@@ -128,7 +129,8 @@ func (s *watchedExport) Scan(r storage.Range, visit func(key, value []byte) bool
 	}
 	passed := 0
 	scanErr := s.Store.Scan(r, func(key, value []byte) bool {
-		if passed += len(value); passed > 2<<20 && s.midway != nil {
+		passed += len(value)
+		if passed > 2<<20 && s.midway != nil {
 			err, s.midway = s.midway(), nil
 		}
 		return err == nil && visit(key, value)

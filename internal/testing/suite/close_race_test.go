@@ -193,7 +193,8 @@ func TestCloseRacesEveryCall(t *testing.T) {
 					for err := error(nil); !errors.Is(err, mq.ErrClosed); runtime.Gosched() {
 						err = call()
 						if name == "Producer.Send" {
-							if sends++; sends == closeAfter {
+							sends++
+							if sends == closeAfter {
 								close(closing)
 							}
 						}

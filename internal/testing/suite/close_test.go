@@ -141,14 +141,17 @@ func TestCallsRacingCloseEitherTakeEffectOrFail(t *testing.T) {
 					defer warmed()
 					for errs[w] == nil {
 						var ds []*mq.Delivery
-						if _, errs[w] = p.Send(t.Context(), msg("a")); errs[w] != nil {
+						_, errs[w] = p.Send(t.Context(), msg("a"))
+						if errs[w] != nil {
 							return
 						}
 						unacked[w]++
-						if ds, errs[w] = c.Receive(t.Context(), nil); errs[w] != nil {
+						ds, errs[w] = c.Receive(t.Context(), nil)
+						if errs[w] != nil {
 							return
 						}
-						if errs[w] = c.Ack(t.Context(), ds...); errs[w] == nil {
+						errs[w] = c.Ack(t.Context(), ds...)
+						if errs[w] == nil {
 							unacked[w]--
 						}
 						warmed()

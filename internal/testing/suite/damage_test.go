@@ -90,7 +90,8 @@ func TestBitFlipInAnyFileIsHarmlessOrReported(t *testing.T) {
 				damaged, fault := w.Kill(), fmt.Sprintf("a flip in byte %d of %s", at, name)
 				require.NoError(t, damaged.Edit(name, func(data []byte) []byte { data[at] ^= 1 << (at % 8); return data }))
 				lost, refused := w.lostSteps(t, damaged, fault)
-				if flips++; refused {
+				flips++
+				if refused {
 					reported = append(reported, name)
 				} else if lost > 0 {
 					// Nothing vouches for the last commit before a crash, so damage to it passes for a torn write.
@@ -117,7 +118,8 @@ func TestTruncatedFileIsHarmlessOrReported(t *testing.T) {
 				damaged, fault := w.Kill(), fmt.Sprintf("cutting %s to %d bytes", name, size)
 				require.NoError(t, damaged.Edit(name, func(data []byte) []byte { return data[:size] }))
 				lost, refused := w.lostSteps(t, damaged, fault)
-				if cuts++; refused {
+				cuts++
+				if refused {
 					reported++
 				} else if name != w.openLog { // whose length is recorded nowhere else
 					require.Zero(t, lost, fault)

@@ -72,7 +72,8 @@ func TestFullDiskPausesTheBrokerAndLosesNothing(t *testing.T) {
 					var err error
 					for p := r.NewProducer(nil); err == nil; {
 						require.Less(t, confirmed, 20_000, "the disk never refused")
-						if _, err = p.Send(t.Context(), msg(kibibyte(confirmed))); err == nil {
+						_, err = p.Send(t.Context(), msg(kibibyte(confirmed)))
+						if err == nil {
 							confirmed++
 						}
 						time.Sleep(time.Millisecond) // virtual, so that FlushInterval comes round

@@ -92,7 +92,8 @@ func TestLongBrowseEndsWhereTheTopicDid(t *testing.T) {
 		var got []string
 		for rec, err := range r.Browse(t.Context(), topic, nil) {
 			require.NoError(t, err)
-			if got = append(got, string(rec.Body)); len(got) == 1 {
+			got = append(got, string(rec.Body))
+			if len(got) == 1 {
 				r.send("meanwhile")
 			}
 		}

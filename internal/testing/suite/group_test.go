@@ -54,7 +54,8 @@ func TestUpdateGroupEditsTheLatestConfig(t *testing.T) {
 		r.declareGroup(mq.ConsumerGroupConfig{MaxAttempts: 2, Backoff: []time.Duration{time.Hour}, Order: mq.OrderNone})
 		var seen []int
 		got, err := r.UpdateConsumerGroup(t.Context(), group, func(c *mq.ConsumerGroupConfig) {
-			if seen = append(seen, c.MaxAttempts); len(seen) == 1 {
+			seen = append(seen, c.MaxAttempts)
+			if len(seen) == 1 {
 				r.declareGroup(mq.ConsumerGroupConfig{MaxAttempts: 5})
 			}
 			c.MaxAttempts, c.Backoff = c.MaxAttempts*2, nil

@@ -149,7 +149,8 @@ func TestMessageThatKillsItsProcessEndsAsADeadLetter(t *testing.T) {
 				starts, handled := 0, []string{}
 				for killed := true; killed; v.Round++ {
 					require.LessOrEqual(t, v.Round, 4, "the process is still dying")
-					if v.Crowd = 0; v.Round < crowdedRounds {
+					v.Crowd = 0
+					if v.Round < crowdedRounds {
 						v.Crowd = int32(len(neighbours) + 1)
 					}
 					killed = v.watch(t, func(verb, body string) bool {

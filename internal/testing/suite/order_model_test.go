@@ -32,7 +32,8 @@ func (g *groupModel) finish(n int) { g.pending, g.spent = g.pending[n:], 0 }
 // fail spends an attempt of the first message, and ends all leases.
 func (g *groupModel) fail(backoff time.Duration) {
 	g.held, g.until = nil, time.Now().Add(backoff)
-	if g.spent++; g.spent == modelAttempts {
+	g.spent++
+	if g.spent == modelAttempts {
 		g.dead, g.until = append(g.dead, g.pending[0]), time.Now()
 		g.finish(1)
 	}
@@ -106,7 +107,8 @@ func (m *orderModel) receive(perGroup int) {
 func (m *orderModel) ack(g *groupModel, n int) {
 	m.c.ack(g.held[:n]...)
 	g.finish(n)
-	if g.held = g.held[n:]; len(g.held) == 0 {
+	g.held = g.held[n:]
+	if len(g.held) == 0 {
 		g.until = time.Now()
 	}
 }

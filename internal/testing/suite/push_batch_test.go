@@ -31,7 +31,8 @@ func TestQuickHandlerKeepsTheOrderAndStopsWhenAsked(t *testing.T) {
 	r.send(series("%d", n)...)
 	var seen []string
 	runUntilStopped(t, r, mq.PushOptions{Concurrency: 1}, func(d *mq.Delivery, stop func()) error {
-		if seen = append(seen, try(d)); len(seen) == stopAt {
+		seen = append(seen, try(d))
+		if len(seen) == stopAt {
 			stop()
 		} else if len(seen)%100 == 0 {
 			return errBoom // ends its batch early
@@ -132,7 +133,8 @@ func TestQuickHandlersKeepEachGroupInOrderThroughFailuresAndTimeouts(t *testing.
 		case d.Attempt == 1 && i%97 == 0:
 			return errBoom
 		default:
-			if progress.Add(1); total.Add(1) == groups*each {
+			progress.Add(1)
+			if total.Add(1) == groups*each {
 				stop()
 			}
 		}

@@ -60,7 +60,8 @@ func TestUpdateTopicEditsAgainAfterAnotherChange(t *testing.T) {
 		r.declareTopic(mq.TopicConfig{Queues: 2})
 		var seen []int
 		got, err := r.UpdateTopic(t.Context(), topic, func(c *mq.TopicConfig) {
-			if seen = append(seen, c.Queues); len(seen) == 1 {
+			seen = append(seen, c.Queues)
+			if len(seen) == 1 {
 				r.declareTopic(mq.TopicConfig{Queues: 5})
 			}
 			c.Queues *= 2

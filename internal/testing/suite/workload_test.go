@@ -92,7 +92,8 @@ func newWorkload(ctx context.Context, store storeOpener, flush mq.FlushMode) *wo
 	)
 	step := func(name string, do func() error) workStep { return workStep{name, underFlushSync, do} }
 	open := workStep{"open", always, func() (err error) {
-		if w.broker, err = store.broker(flush, fake); err == nil {
+		w.broker, err = store.broker(flush, fake)
+		if err == nil {
 			p = w.broker.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: answering(mq.TxUnknown), FirstCheck: century})
 		}
 		return err
@@ -223,7 +224,8 @@ func workloadHistory(t *testing.T) (portraits []string) {
 	for done := 0; ; done++ {
 		p, err := portrait(t.Context(), inMemory(store.Clone()))
 		require.NoError(t, err)
-		if portraits = append(portraits, p); done == len(w.steps) {
+		portraits = append(portraits, p)
+		if done == len(w.steps) {
 			return portraits
 		}
 		require.NoError(t, w.steps[done].do(), w.steps[done].name)

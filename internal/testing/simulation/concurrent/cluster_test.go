@@ -121,10 +121,12 @@ func (m *member) open(p *process, network *memnet.Network) error {
 	}
 	config.Confirm, config.Replicated, config.ReclaimTime = storage.Synced, true, electionTimeout
 	stores := replica.Stores{Snapshots: m.snapshots}
-	if stores.State, err = m.state.open(p); err != nil {
+	stores.State, err = m.state.open(p)
+	if err != nil {
 		return err
 	}
-	if stores.Log, err = m.log.open(p); err != nil {
+	stores.Log, err = m.log.open(p)
+	if err != nil {
 		return errors.Join(err, stores.State.Close())
 	}
 	m.host = network.Start(peers[m.id])

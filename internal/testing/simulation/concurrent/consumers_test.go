@@ -236,7 +236,8 @@ func (p *process) commitQueue(c *mq.PullConsumer, queue int, records []*mq.Recor
 	}
 	var outcome error
 	p.insist("Commit", func() error {
-		if outcome = c.Commit(p.ctx, last); errors.Is(outcome, mq.ErrConflict) {
+		outcome = c.Commit(p.ctx, last)
+		if errors.Is(outcome, mq.ErrConflict) {
 			return nil
 		}
 		return outcome

@@ -111,7 +111,7 @@ func TestEverySeriesIsLintedAndDocumented(t *testing.T) {
 	registry.MustRegister(metrics.NewCollector(b, nil), client)
 
 	require.Empty(t, must(testutil.GatherAndLint(registry)))
-	doc, families := string(must(os.ReadFile("../docs/metrics.md"))), must(registry.Gather())
+	doc, families := string(must(os.ReadFile("../docs/reference/metrics.md"))), must(registry.Gather())
 	require.Len(t, families, 31)
 	for _, f := range families {
 		require.Contains(t, doc, "`"+f.GetName()+"`")

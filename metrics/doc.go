@@ -2,5 +2,5 @@
 //
 // [NewCollector] gives the broker's series, under RocketMQ's names. A [Client] wraps producers and
 // handlers, to carry the trace context from a send to its handler and to time both. The repository's
-// docs/metrics.md lists the series and the spans.
+// docs/reference/metrics.md lists the series and the spans.
 package metrics

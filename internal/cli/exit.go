@@ -10,7 +10,7 @@ import (
 	"github.com/pocketmq/mq"
 )
 
-// The exit codes. Scripts depend on them, and docs/command-line.md lists them.
+// The exit codes. Scripts depend on them, and docs/reference/command-line.md lists them.
 const (
 	exitOK             = 0
 	exitFailed         = 1

@@ -33,7 +33,7 @@ func checkNewDirectory(dir string) error {
 
 // statBroker looks for the file that is in every broker's directory. Where it is missing, mq.Open would create a broker.
 func statBroker(dir string) error {
-	_, err := os.Stat(filepath.Join(dir, pebbledb.MarkerName()))
+	_, err := os.Stat(filepath.Join(dir, pebbledb.MarkerName))
 	return err
 }
 

@@ -2,10 +2,18 @@
 // the inside of package pebblestore, kept apart so that tests can run it on a simulated disk
 // without a Pebble type in a public signature.
 //
-// Left alone, Pebble exits or hangs on a write error (see latchfs.go), keeps unsynced commits in
-// the process's memory (walfs.go), may take damage for the end of its history (history.go, witness.go),
-// panics on a damaged blob file (blobs.go), cannot open on a full disk (reserve.go), fills one with
-// compactions (space.go), and keeps deleted data while it is idle (reclaim.go).
+// Left alone, Pebble exits or hangs on a write error (see failstopfs.go), keeps unsynced commits in
+// the process's memory (walfs.go), may take damage for the end of its history (history.go, progress.go),
+// panics on a damaged blob file (blobfs.go), cannot open on a full disk (reservefs.go), fills one with
+// compactions (compactionfs.go), and keeps deleted data while it is idle (reclaim.go).
+//
+// Invariants:
+//   - Batches are numbered from 1 and commit in that order. A store opens only with an unbroken run of them, which
+//     reaches at least as far as its marker and progress files promise.
+//   - Those two files promise a batch only after the fact.
+//   - After the first error of the disk nothing more is written, and every call returns that error.
+//   - A store that is refused as damaged is left unchanged.
+//   - Only internals.go relies on what Pebble does not document.
 package pebbledb
 
 import (
@@ -24,8 +32,8 @@ import (
 // userPrefix starts each of the caller's keys, which leaves room for historyKey.
 const userPrefix = 'u'
 
-// DB is an open store.
-type DB struct {
+// database is one run of Pebble in the directory of a Store.
+type database struct {
 	dir           string
 	id            storeID
 	mount         uint64 // see mountID
@@ -35,17 +43,17 @@ type DB struct {
 	compactions *compactionFS
 	wal         *walFS
 	blobs       *blobFS
-	latch       *latchFS
+	failStop    *failStopFS
 	reserve     *reserveFS
 
-	witness   witness
+	progress  progressFile
 	reclaimer reclaimer
-	alive     context.Context //nolint:containedctx // It ends the work in the background when Close begins.
+	life      context.Context //nolint:containedctx // It ends the work in the background when Close begins.
 	end       context.CancelFunc
 
-	// life is held shared by every call, because Pebble panics when it is used after Close.
-	life sync.RWMutex
-	db   *pebble.DB // nil once closed
+	// inUse is held shared by every call, because Pebble panics when it is used after Close.
+	inUse sync.RWMutex
+	db    *pebble.DB // nil once closed
 
 	commit   sync.Mutex    // makes batches commit in the order of their numbers
 	applied  uint64        // number of the last batch, under commit
@@ -54,27 +62,27 @@ type DB struct {
 	written  atomic.Uint64 // number of the last batch known to be in a file
 	synced   atomic.Uint64 // number of a batch known to be on the disk
 	logged   atomic.Uint64 // number of a batch in a log file that has been closed
-	// confirmed is the number of a batch that Apply has reported as written or synced.
+	// confirmed is the number of a batch that Apply has reported as written or synced. The next database must have it.
 	confirmed atomic.Uint64
 
 	marking sync.Mutex
 	marked  uint64 // what the marker file promises, under marking
 }
 
-// use runs op unless the store is closed or has failed. The latched error takes precedence over
+// use runs op unless the store is closed or has failed. The error that has stopped the store takes precedence over
 // op's own: after it, Pebble believes in writes that never happened, and what it reports is noise.
-func (d *DB) use(op func() error) error {
-	d.life.RLock()
-	defer d.life.RUnlock()
+func (d *database) use(op func() error) error {
+	d.inUse.RLock()
+	defer d.inUse.RUnlock()
 	if d.db == nil {
 		return storage.ErrClosed
 	}
-	if err := d.latch.Err(); err != nil {
+	if err := d.failStop.Err(); err != nil {
 		return classify(err)
 	}
 	err := op()
-	if latched := d.latch.Err(); latched != nil {
-		return classify(latched)
+	if failure := d.failStop.Err(); failure != nil {
+		return classify(failure)
 	}
 	return classify(err)
 }
@@ -91,11 +99,13 @@ func classify(err error) error {
 	return err
 }
 
+func (d *database) path(name string) string { return d.failStop.PathJoin(d.dir, name) }
+
 func userKey(key []byte) []byte {
 	return append(append(make([]byte, 0, 1+len(key)), userPrefix), key...)
 }
 
-func (d *DB) Apply(b *storage.Batch, durability storage.Durability) error {
+func (d *database) Apply(b *storage.Batch, durability storage.Durability) error {
 	var written uint64
 	err := d.use(func() error {
 		err := d.write(b, durability)
@@ -105,7 +115,7 @@ func (d *DB) Apply(b *storage.Batch, durability storage.Durability) error {
 		case durability == storage.Synced:
 			d.sync()
 		case durability == storage.Written:
-			d.note()
+			d.noteProgress()
 		}
 		return err
 	})
@@ -115,14 +125,14 @@ func (d *DB) Apply(b *storage.Batch, durability storage.Durability) error {
 	return err
 }
 
-func (d *DB) sync() {
+func (d *database) sync() {
 	upTo := d.written.Load()
 	d.wal.sync()
 	d.synced.Store(upTo) // a racing sync may lower it, which only promises less
-	d.note()
+	d.noteProgress()
 }
 
-func (d *DB) write(b *storage.Batch, durability storage.Durability) error {
+func (d *database) write(b *storage.Batch, durability storage.Durability) error {
 	d.commit.Lock()
 	defer d.commit.Unlock()
 	if len(b.Ops()) == 0 && !d.buffered {
@@ -165,7 +175,7 @@ func (d *DB) write(b *storage.Batch, durability storage.Durability) error {
 
 // awaitFlush keeps Pebble from holding two batches that are larger than a memtable. It holds each until it is flushed, and
 // by itself would wait for that only when it has copied the next.
-func (d *DB) awaitFlush(size int64) error {
+func (d *database) awaitFlush(size int64) error {
 	switch {
 	case size <= d.memtableBytes:
 		return nil
@@ -196,25 +206,23 @@ func add(batch *pebble.Batch, op storage.Op) error {
 	return slot.Finish()
 }
 
-func (d *DB) Sync() error { return d.Apply(&storage.Batch{}, storage.Synced) }
-
-// Close implements storage.Store. It reports a failure only if no earlier call could have.
-func (d *DB) Close() error {
+// Close reports a failure only if no earlier call could have.
+func (d *database) Close() error {
 	d.end()
-	d.cancelPass()
-	d.life.Lock()
-	defer d.life.Unlock()
+	d.cancelReclaim()
+	d.inUse.Lock()
+	defer d.inUse.Unlock()
 	if d.db == nil {
 		return nil
 	}
-	failed := d.latch.Err() != nil
+	failed := d.failStop.Err() != nil
 	if failed {
-		d.wal.syncPastLatch()
+		d.wal.syncAfterFailure()
 	}
 	err := errors.Join(d.write(&storage.Batch{}, storage.Written), d.db.Close())
 	d.sync()
-	err = errors.Join(err, d.updateMarker(), d.witness.file.Close(), d.latch.Err())
-	d.latch.retryRemovals()
+	err = errors.Join(err, d.updateMarker(), d.progress.file.Close(), d.failStop.Err())
+	d.failStop.retryRemovals()
 	d.refillReserve()
 	d.db = nil
 	if failed {

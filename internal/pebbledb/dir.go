@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -20,34 +22,13 @@ const (
 	lockRetry = 20 * time.Millisecond
 )
 
-// Dir is a store's directory, locked. The lock outlasts the stores that are opened in it, so that one which has failed
-// can be replaced without letting another process in. Its methods must not be called concurrently.
-type Dir struct {
-	disk  vfs.FS
-	path  string
-	opts  Options
-	lock  io.Closer // nil once closed
-	mount uint64    // see mountID
-	id    storeID   // of the store that has been open here, or zero
-	// confirmed is the last batch that the store has reported as written, which it must still have when it is opened again.
-	confirmed uint64
-}
-
-// LockDir locks a directory of the operating system, and creates it if it is missing. It returns [storage.ErrLocked] if
-// the directory is still locked after wait, and [storage.ErrForeign] if it holds other files.
-func LockDir(path string, wait time.Duration, opts Options) (*Dir, error) {
-	path, err := makeDir(path)
-	if err != nil {
-		return nil, err
-	}
+// awaitLock locks a directory of the operating system, and waits while somebody else has it.
+func awaitLock(path string, wait time.Duration, log *slog.Logger) (io.Closer, error) {
 	began := time.Now()
 	for tries := 0; ; tries++ {
-		dir, err := lockDir(osFS{vfs.Default}, path, opts)
-		if err == nil {
-			dir.mount = mountID(path)
-		}
+		lock, err := lockDir(osFS{vfs.Default}, path)
 		if !errors.Is(err, storage.ErrLocked) {
-			return dir, err
+			return lock, err
 		}
 		left := wait - time.Since(began)
 		switch {
@@ -56,7 +37,7 @@ func LockDir(path string, wait time.Duration, opts Options) (*Dir, error) {
 		case left <= 0:
 			return nil, fmt.Errorf("after waiting for %v: %w", wait, err)
 		case tries == 0:
-			opts.logger().Info("waiting for the directory, which is open elsewhere", "dir", path, "limit", wait)
+			log.Info("waiting for the directory, which is open elsewhere", "dir", path, "limit", wait)
 		}
 		time.Sleep(min(left, lockRetry))
 	}
@@ -77,15 +58,11 @@ func makeDir(path string) (string, error) {
 	return filepath.EvalSymlinks(abs)
 }
 
-func lockDir(disk vfs.FS, path string, opts Options) (*Dir, error) {
+func lockDir(disk vfs.FS, path string) (io.Closer, error) {
 	if err := refuseForeign(disk, path); err != nil {
 		return nil, err
 	}
-	lock, err := takeLock(disk, path)
-	if err != nil {
-		return nil, err
-	}
-	return &Dir{disk: disk, path: path, opts: opts, lock: lock}, nil
+	return takeLock(disk, path)
 }
 
 func takeLock(disk vfs.FS, path string) (io.Closer, error) {
@@ -96,26 +73,22 @@ func takeLock(disk vfs.FS, path string) (io.Closer, error) {
 	return lock, err
 }
 
-// Open opens the store, and creates it if the directory is empty. Close one store before opening the next, which has
-// to be the same: if its files have gone meanwhile, that is [storage.ErrCorrupt].
-func (dir *Dir) Open() (*DB, error) {
-	if dir.lock == nil {
-		return nil, storage.ErrClosed
+// refuseForeign fails if dir has no marker but holds files. It overlooks what a fresh volume, a file
+// manager or an interrupted Open leaves behind.
+func refuseForeign(disk vfs.FS, dir string) error {
+	names, err := disk.List(dir)
+	if err != nil || slices.Contains(names, MarkerName) {
+		return err
 	}
-	d, err := open(dir)
-	if err != nil {
-		return nil, err
+	if slices.Contains(names, progressName) {
+		return classify(fmt.Errorf("%w: the file %s is missing from %q", storage.ErrCorrupt, MarkerName, dir))
 	}
-	dir.id = d.id
-	return d, nil
-}
-
-// Close releases the lock. Close the store first. Repeating it is harmless.
-func (dir *Dir) Close() error {
-	lock := dir.lock
-	if lock == nil {
-		return nil
+	harmless := []string{lockName, markerTemp, "lost+found", ".DS_Store", ".gitkeep", ".gitignore"}
+	slices.Sort(names)
+	for _, name := range names {
+		if !slices.Contains(harmless, name) {
+			return fmt.Errorf("%w: %q holds other files, such as %q; choose an empty or new directory", storage.ErrForeign, dir, name)
+		}
 	}
-	dir.lock = nil
-	return lock.Close()
+	return nil
 }

@@ -17,11 +17,7 @@ import (
 // lockers open a store with this package's lock, and with the one of Pebble that format 1's release takes.
 var lockers = map[string]func(path string) (*pebbledb.Store, error){
 	"ours": func(path string) (*pebbledb.Store, error) {
-		dir, err := pebbledb.LockDir(path, 0, pebbledb.Options{})
-		if err != nil {
-			return nil, err
-		}
-		return dir.OpenStore()
+		return pebbledb.OpenDir(path, 0, pebbledb.Options{})
 	},
 	"pebble": func(path string) (*pebbledb.Store, error) {
 		return pebbledb.Open(vfs.Default, path, pebbledb.Options{})
@@ -63,19 +59,24 @@ func TestLockExcludesOtherProcesses(t *testing.T) {
 	}
 }
 
-func TestDirStaysLockedBetweenStores(t *testing.T) {
+func TestDirStaysLockedBetweenDatabases(t *testing.T) {
 	path := t.TempDir()
-	dir, err := pebbledb.LockDir(path, 0, pebbledb.Options{})
+	s, err := pebbledb.OpenDir(path, 0, pebbledb.Options{})
 	require.NoError(t, err)
 	for range 2 {
-		s, err := dir.Open()
-		require.NoError(t, err)
-		require.NoError(t, s.Close())
-		_, err = pebbledb.LockDir(path, 0, pebbledb.Options{})
+		require.NoError(t, s.Reopen())
+		_, err = pebbledb.OpenDir(path, 0, pebbledb.Options{})
 		require.ErrorIs(t, err, storage.ErrLocked)
 	}
-	require.NoError(t, os.Remove(filepath.Join(path, pebbledb.MarkerName())))
-	_, err = dir.Open()
-	require.ErrorIs(t, err, storage.ErrCorrupt)
-	require.NoError(t, dir.Close())
+	marker := filepath.Join(path, pebbledb.MarkerName)
+	text, err := os.ReadFile(marker)
+	require.NoError(t, err)
+	require.NoError(t, os.Remove(marker))
+	require.ErrorIs(t, s.Reopen(), storage.ErrCorrupt)
+
+	// No database is open now.
+	require.NoError(t, os.WriteFile(marker, text, 0o600))
+	_, err = pebbledb.OpenDir(path, 0, pebbledb.Options{})
+	require.ErrorIs(t, err, storage.ErrLocked)
+	require.NoError(t, s.Close())
 }

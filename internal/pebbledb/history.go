@@ -20,8 +20,8 @@ import (
 // Pebble cannot be left to judge this. It takes damage near the end of its log or manifest for a
 // torn write and silently drops what follows. And since walFS ignores its syncs, it takes a log
 // that a power cut has torn for a damaged one. So the log is cut at its first gap, and the result is
-// held against the marker, the witness and the stamps that are still legible in it, on either side of the cut.
-func (d *DB) checkHistory(m marker, last extent, opts Options) (replayed, error) {
+// held against the marker, the progress file and the stamps that are still legible in it, on either side of the cut.
+func (d *database) checkHistory(m marker, last progress, opts Options) (replayed, error) {
 	logs, err := wal.Scan(wal.Dir{FS: d.wal, Dirname: d.dir})
 	if err != nil {
 		return replayed{}, err
@@ -74,19 +74,19 @@ func torn(got replayed, err error) bool {
 }
 
 // dropBeyondCut removes the log files that follow a torn one, before their numbers are used again.
-func (d *DB) dropBeyondCut() (err error) {
+func (d *database) dropBeyondCut() (err error) {
 	if len(d.wal.cut.later) == 0 {
 		return nil
 	}
 	for _, path := range d.wal.cut.later {
-		err = errors.Join(err, d.latch.change(func() error { return d.reserve.Remove(path) }))
+		err = errors.Join(err, d.failStop.change(func() error { return d.reserve.Remove(path) }))
 	}
 	d.wal.cut.later = nil
-	return errors.Join(err, syncDir(d.latch, d.dir), d.latch.Err())
+	return errors.Join(err, syncDir(d.failStop, d.dir), d.failStop.Err())
 }
 
 // replay opens the store read-only and looks at it.
-func (d *DB) replay(opts Options) (sum replayed, err error) {
+func (d *database) replay(opts Options) (sum replayed, err error) {
 	o := d.pebbleOptions(opts)
 	o.ReadOnly = true
 	db, err := pebble.Open(d.dir, o)
@@ -123,8 +123,8 @@ func intactLength(log wal.LogicalLog) int64 {
 
 // syncedIn returns the highest batch that any legible stamp in a log file says was on the disk.
 // Stamps left from the file's previous use promise less, and do no harm.
-func (d *DB) syncedIn(name string) (synced uint64, err error) {
-	f, err := d.latch.Open(name)
+func (d *database) syncedIn(name string) (synced uint64, err error) {
+	f, err := d.failStop.Open(name)
 	if err != nil {
 		return 0, err
 	}

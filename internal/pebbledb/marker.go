@@ -15,13 +15,11 @@ import (
 )
 
 const (
-	markerName    = "POCKETMQ"
-	markerTemp    = markerName + ".tmp"
+	// MarkerName is the file that every store's directory has.
+	MarkerName    = "POCKETMQ"
+	markerTemp    = MarkerName + ".tmp"
 	markerVersion = 1
 )
-
-// MarkerName returns the name of the file that every store's directory has.
-func MarkerName() string { return markerName }
 
 // storeID is drawn when a store is created. Since no message can be expected to contain it, it
 // also serves to find stamps in a damaged log.
@@ -45,7 +43,7 @@ func (m marker) String() string {
 }
 
 func readMarker(disk vfs.FS, dir string) (m marker, err error) {
-	path := disk.PathJoin(dir, markerName)
+	path := disk.PathJoin(dir, MarkerName)
 	f, err := disk.Open(path)
 	if err != nil {
 		return m, err
@@ -84,7 +82,7 @@ func writeMarker(disk vfs.FS, dir string, m marker) error {
 	if err != nil {
 		return err
 	}
-	if err := disk.Rename(temp, disk.PathJoin(dir, markerName)); err != nil {
+	if err := disk.Rename(temp, disk.PathJoin(dir, MarkerName)); err != nil {
 		return err
 	}
 	return syncDir(disk, dir)
@@ -96,24 +94,4 @@ func syncDir(disk vfs.FS, dir string) error {
 		return err
 	}
 	return errors.Join(d.Sync(), d.Close())
-}
-
-// refuseForeign fails if dir has no marker but holds files. It overlooks what a fresh volume, a file
-// manager or an interrupted Open leaves behind.
-func refuseForeign(disk vfs.FS, dir string) error {
-	names, err := disk.List(dir)
-	if err != nil || slices.Contains(names, markerName) {
-		return err
-	}
-	if slices.Contains(names, witnessName) {
-		return classify(fmt.Errorf("%w: the file %s is missing from %q", storage.ErrCorrupt, markerName, dir))
-	}
-	harmless := []string{lockName, markerTemp, "lost+found", ".DS_Store", ".gitkeep", ".gitignore"}
-	slices.Sort(names)
-	for _, name := range names {
-		if !slices.Contains(harmless, name) {
-			return fmt.Errorf("%w: %q holds other files, such as %q; choose an empty or new directory", storage.ErrForeign, dir, name)
-		}
-	}
-	return nil
 }

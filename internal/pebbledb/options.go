@@ -30,10 +30,10 @@ func (o Options) memtableBytes() int64 { return min(o.memory()/14, 256<<20) }
 
 // pebbleOptions tunes Pebble for a log: large values that are appended, read once and deleted in
 // ranges, beside a few small keys that change all the time.
-func (d *DB) pebbleOptions(opts Options) *pebble.Options {
+func (d *database) pebbleOptions(opts Options) *pebble.Options {
 	o := &pebble.Options{
 		FS:                 d.compactions,
-		Logger:             logger{opts.logger(), d.latch},
+		Logger:             logger{opts.logger(), d.failStop},
 		Merger:             historyMerger,
 		FormatMajorVersion: pebbleFormat,
 
@@ -53,11 +53,11 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 			BlobFileRewriteBegin: d.rewriteBegins,
 			BlobFileRewriteEnd:   d.rewriteEnds,
 			CompactionBegin:      func(pebble.CompactionInfo) { d.compactions.begin() },
-			CompactionEnd:        func(pebble.CompactionInfo) { d.reclaimSoon() },
+			CompactionEnd:        func(pebble.CompactionInfo) { d.scheduleReclaim() },
 			WriteStallBegin:      d.compactions.stallBegins,
 			WriteStallEnd:        func() { d.compactions.stalled.Store(false) },
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				d.latch.trip(fmt.Errorf("%w: %s: %w", storage.ErrCorrupt, info.Path, info.Details))
+				d.failStop.fail(fmt.Errorf("%w: %s: %w", storage.ErrCorrupt, info.Path, info.Details))
 			},
 		},
 	}
@@ -68,7 +68,7 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 	// Compactions then move only keys: a message is written to the log and to one blob file.
 	o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
 		garbage := 1.0 // which never has a blob file rewritten
-		if d.reclaimer.rewriting.Load() && d.latch.Err() == nil {
+		if d.reclaimer.rewriting.Load() && d.failStop.Err() == nil {
 			garbage = 0
 		}
 		return pebble.ValueSeparationPolicy{
@@ -79,8 +79,24 @@ func (d *DB) pebbleOptions(opts Options) *pebble.Options {
 			TargetGarbageRatio:    garbage,
 		}
 	}
-	// The default scheduler wakes ten times a second to see whether the limit on concurrent
-	// compactions has changed. Ours never does, and an idle store should cost nothing.
-	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
+	o.Experimental.CompactionScheduler = new(scheduler)
 	return o
+}
+
+// logger keeps Pebble off standard error, and turns its fatal errors into a failed store.
+type logger struct {
+	log      *slog.Logger
+	failStop *failStopFS
+}
+
+func (logger) Infof(string, ...any) {}
+
+func (l logger) Errorf(format string, args ...any) {
+	if l.failStop.Err() == nil {
+		l.log.Error("pebble reported an error", "error", fmt.Sprintf(format, args...))
+	}
+}
+
+func (l logger) Fatalf(format string, args ...any) {
+	l.failStop.fail(fmt.Errorf("%w: %s", storage.ErrCorrupt, fmt.Sprintf(format, args...)))
 }

@@ -15,7 +15,7 @@ const (
 	descriptorRetry = 10 * time.Millisecond
 )
 
-// osFS is the operating system's filesystem, with a lock that lasts and patience for a moment without file descriptors.
+// osFS is the operating system's filesystem, with a lock that lasts. It waits out a moment without file descriptors.
 type osFS struct{ vfs.FS }
 
 func (osFS) Lock(name string) (io.Closer, error) { return lockFile(name) }

@@ -22,9 +22,7 @@ func TestMomentWithoutDescriptorsFailsNothing(t *testing.T) {
 		require.NoError(t, err, "%s", out)
 		return
 	}
-	dir, err := pebbledb.LockDir(t.TempDir(), 0, pebbledb.Options{MemoryBytes: 1 << 20})
-	require.NoError(t, err)
-	s, err := dir.OpenStore()
+	s, err := pebbledb.OpenDir(t.TempDir(), 0, pebbledb.Options{MemoryBytes: 1 << 20})
 	require.NoError(t, err)
 	var limit syscall.Rlimit
 	require.NoError(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))

@@ -10,7 +10,7 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-func (d *DB) Get(key []byte) (value []byte, err error) {
+func (d *database) Get(key []byte) (value []byte, err error) {
 	err = d.use(func() (err error) {
 		value, err = get(d.db, key)
 		return err
@@ -18,7 +18,7 @@ func (d *DB) Get(key []byte) (value []byte, err error) {
 	return value, err
 }
 
-func (d *DB) Scan(r storage.Range, visit func(key, value []byte) bool) error {
+func (d *database) Scan(r storage.Range, visit func(key, value []byte) bool) error {
 	return d.use(func() error { return scan(d.db, r, visit) })
 }
 
@@ -62,7 +62,7 @@ func scan(from pebble.Reader, r storage.Range, visit func(key, value []byte) boo
 	return nil
 }
 
-func (d *DB) Snapshot() (storage.Store, error) {
+func (d *database) Snapshot() (storage.Store, error) {
 	s := &snapshot{db: d}
 	return s, d.use(func() error {
 		s.at = d.db.NewSnapshot()
@@ -71,14 +71,14 @@ func (d *DB) Snapshot() (storage.Store, error) {
 }
 
 type snapshot struct {
-	db   *DB
-	life sync.RWMutex
-	at   *pebble.Snapshot // nil once closed
+	db    *database
+	inUse sync.RWMutex
+	at    *pebble.Snapshot // nil once closed
 }
 
 func (s *snapshot) use(op func() error) error {
-	s.life.RLock()
-	defer s.life.RUnlock()
+	s.inUse.RLock()
+	defer s.inUse.RUnlock()
 	if s.at == nil {
 		return storage.ErrClosed
 	}
@@ -101,10 +101,10 @@ func (*snapshot) Apply(*storage.Batch, storage.Durability) error { return errors
 func (*snapshot) Sync() error                                    { return nil }
 
 func (s *snapshot) Close() (err error) {
-	s.life.Lock()
-	defer s.life.Unlock()
-	s.db.life.RLock()
-	defer s.db.life.RUnlock()
+	s.inUse.Lock()
+	defer s.inUse.Unlock()
+	s.db.inUse.RLock()
+	defer s.db.inUse.RUnlock()
 	if s.at != nil && s.db.db != nil {
 		err = s.at.Close()
 	}

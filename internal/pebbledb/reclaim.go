@@ -38,26 +38,26 @@ type reclaimer struct {
 	tolerated int64 // garbage that was spread too thinly over the blob files
 }
 
-// reclaimSoon makes sure that a pass is due.
-func (d *DB) reclaimSoon() {
+// scheduleReclaim makes sure that a pass is due.
+func (d *database) scheduleReclaim() {
 	r := &d.reclaimer
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.timer == nil && d.alive.Err() == nil {
+	if r.timer == nil && d.life.Err() == nil {
 		r.timer = time.AfterFunc(reclaimDelay, func() {
-			d.cancelPass()
-			_ = d.reclaim(d.alive, d.pass) // What fails the store is in the latch.
+			d.cancelReclaim()
+			_ = d.reclaim(d.life, d.compactDeletes) // failStopFS keeps what fails the store.
 		})
 	}
 }
 
-func (d *DB) noteDelete() {
+func (d *database) noteDelete() {
 	if !d.reclaimer.deleted.Swap(true) {
-		d.reclaimSoon()
+		d.scheduleReclaim()
 	}
 }
 
-func (d *DB) cancelPass() {
+func (d *database) cancelReclaim() {
 	r := &d.reclaimer
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -67,13 +67,13 @@ func (d *DB) cancelPass() {
 	}
 }
 
-// Compact implements storage.Compacter. If the disk has too little room for the work, that is left to a later pass.
-func (d *DB) Compact(ctx context.Context, start, end []byte) error {
+// Compact leaves the work to a later pass if the disk has too little room for it.
+func (d *database) Compact(ctx context.Context, start, end []byte) error {
 	return d.reclaim(ctx, func(ctx context.Context) error { return d.db.Compact(ctx, userKey(start), userKey(end), true) })
 }
 
 // reclaim has compact drop deleted keys from the tables, and then drops their values from the blob files.
-func (d *DB) reclaim(ctx context.Context, compact func(context.Context) error) error {
+func (d *database) reclaim(ctx context.Context, compact func(context.Context) error) error {
 	r := &d.reclaimer
 	select {
 	case r.turn <- struct{}{}:
@@ -90,18 +90,18 @@ func (d *DB) reclaim(ctx context.Context, compact func(context.Context) error) e
 	})
 }
 
-// pass compacts the whole store if it holds deletes, and if that is cheap or promises enough.
-func (d *DB) pass(ctx context.Context) error {
+// compactDeletes compacts the whole store if it holds deletes, and if that is cheap or promises enough.
+func (d *database) compactDeletes(ctx context.Context) error {
 	r := &d.reclaimer
-	d.latch.retryRemovals()
+	d.failStop.retryRemovals()
 	d.refillReserve()
 	if r.deleted.Swap(false) {
 		if err := d.flush(ctx); err != nil {
 			return err
 		}
-		d.reclaimSoon() // Pebble takes a moment to estimate what the new table deletes.
+		d.scheduleReclaim() // Pebble takes a moment to estimate what the new table deletes.
 	}
-	cost, gain, deletes, err := d.weighCompaction()
+	cost, gain, deletes, err := d.estimateCompaction()
 	if err != nil || !deletes {
 		return err
 	}
@@ -110,7 +110,7 @@ func (d *DB) pass(ctx context.Context) error {
 	if gain < cost/4 {
 		if cost > r.budget {
 			if cost <= reclaimBurst {
-				d.reclaimSoon()
+				d.scheduleReclaim()
 			}
 			return nil
 		}
@@ -119,9 +119,9 @@ func (d *DB) pass(ctx context.Context) error {
 	return d.db.Compact(ctx, historyKey, []byte{userPrefix + 1}, true)
 }
 
-// weighCompaction returns the size of all tables, an estimate of what compacting them would free, and whether any holds
+// estimateCompaction returns the size of all tables, an estimate of what compacting them would free, and whether any holds
 // deletes. Pebble itself sees to those in the last level.
-func (d *DB) weighCompaction() (cost, gain int64, deletes bool, err error) {
+func (d *database) estimateCompaction() (cost, gain int64, deletes bool, err error) {
 	levels, err := d.db.SSTables()
 	var points, ranges int64
 	for level, tables := range levels {
@@ -139,7 +139,7 @@ func (d *DB) weighCompaction() (cost, gain int64, deletes bool, err error) {
 	return cost, points + int64(float64(ranges)*withValues), deletes, err
 }
 
-func (d *DB) flush(ctx context.Context) error {
+func (d *database) flush(ctx context.Context) error {
 	flushed, err := d.db.AsyncFlush()
 	if err != nil {
 		return err
@@ -153,7 +153,7 @@ func (d *DB) flush(ctx context.Context) error {
 }
 
 // rewriteBlobs lets Pebble rewrite blob files, which it does in the order of their share of garbage, until that stops paying.
-func (d *DB) rewriteBlobs(ctx context.Context) error {
+func (d *database) rewriteBlobs(ctx context.Context) error {
 	r := &d.reclaimer
 	garbage := func() int64 {
 		blobs := d.db.Metrics().BlobFiles
@@ -168,7 +168,7 @@ func (d *DB) rewriteBlobs(ctx context.Context) error {
 	if err := d.flush(ctx); err != nil { // after which Pebble looks for work
 		return err
 	}
-	for busy := true; busy && r.rewriting.Load() && garbage() >= minGarbage && d.latch.Err() == nil; {
+	for busy := true; busy && r.rewriting.Load() && garbage() >= minGarbage && d.failStop.Err() == nil; {
 		select {
 		case <-r.rewritten:
 		case <-time.After(time.Second):
@@ -183,13 +183,13 @@ func (d *DB) rewriteBlobs(ctx context.Context) error {
 	return nil
 }
 
-func (d *DB) rewriteEnds(info pebble.BlobFileRewriteInfo) {
+func (d *database) rewriteEnds(info pebble.BlobFileRewriteInfo) {
 	r := &d.reclaimer
 	switch {
 	case errors.Is(info.Err, pebble.ErrCancelledCompaction): // The file has gone altogether.
 	case info.Err != nil:
 		r.rewriting.Store(false)
-		d.reclaimSoon()
+		d.scheduleReclaim()
 	case info.Output.ValueSize > info.Input.ValueSize/8*7:
 		r.rewriting.Store(false)
 	}
@@ -200,8 +200,8 @@ func (d *DB) rewriteEnds(info pebble.BlobFileRewriteInfo) {
 }
 
 // refillReserve takes back what the reserve has given up, unless the store has failed.
-func (d *DB) refillReserve() {
-	if d.latch.Err() == nil {
+func (d *database) refillReserve() {
+	if d.failStop.Err() == nil {
 		d.reserve.refill()
 	}
 }

@@ -63,7 +63,7 @@ func Salvage(ctx context.Context, dir string, sink Sink) (_ Damage, err error) {
 		return Damage{}, err
 	}
 	slices.Sort(s.names)
-	if !slices.Contains(s.names, markerName) && !slices.Contains(s.names, witnessName) && len(s.named(manifestPrefix, "")) == 0 {
+	if !slices.Contains(s.names, MarkerName) && !slices.Contains(s.names, progressName) && len(s.named(manifestPrefix, "")) == 0 {
 		return Damage{}, fmt.Errorf("%w: %q has none of a store's files", storage.ErrForeign, dir)
 	}
 	unlock, err := s.lock()
@@ -77,11 +77,11 @@ func Salvage(ctx context.Context, dir string, sink Sink) (_ Damage, err error) {
 	case errors.Is(err, storage.ErrForeign):
 		return Damage{}, err
 	case err != nil:
-		s.blame(markerName, err)
+		s.reportFile(MarkerName, err)
 	default:
 		s.id, s.promised = m.id, m.batches
 	}
-	s.opts = &pebble.Options{Merger: historyMerger, Logger: logger{Options{}.logger(), new(latchFS)}, ReadOnly: true, DisableConsistencyCheck: true}
+	s.opts = &pebble.Options{Merger: historyMerger, Logger: logger{Options{}.logger(), new(failStopFS)}, ReadOnly: true, DisableConsistencyCheck: true}
 	s.opts.EnsureDefaults()
 	if err := s.readTables(ctx); err != nil {
 		return Damage{}, err
@@ -93,10 +93,10 @@ func Salvage(ctx context.Context, dir string, sink Sink) (_ Damage, err error) {
 	if err := s.readLogs(ctx, logs); err != nil {
 		return Damage{}, err
 	}
-	if last, err := readExtent(s.disk, dir, s.id); err == nil {
+	if last, err := readProgress(s.disk, dir, s.id); err == nil {
 		s.promised = max(s.promised, last.promised(mountID(dir), logs))
 		if _, ok := logs.Get(wal.NumWAL(last.Log)); !ok && s.batch < last.Written {
-			s.blame(wal.NumWAL(last.Log).String()+".log", fs.ErrNotExist)
+			s.reportFile(wal.NumWAL(last.Log).String()+logSuffix, fs.ErrNotExist)
 		}
 	}
 	s.Newest = max(s.promised, s.batch) - s.batch
@@ -125,8 +125,8 @@ func (s *salvager) named(prefix, suffix string) []string {
 	})
 }
 
-// blame notes the first error of a file.
-func (s *salvager) blame(name string, err error) {
+// reportFile notes the first error of a file.
+func (s *salvager) reportFile(name string, err error) {
 	what := "is damaged"
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		what = "cannot be read: " + pathErr.Err.Error()
@@ -137,8 +137,8 @@ func (s *salvager) blame(name string, err error) {
 	s.Files[name] = cmp.Or(s.Files[name], what)
 }
 
-// pass hands on one of Pebble's changes, unless it is not to one of the caller's keys.
-func (s *salvager) pass(kind pebble.InternalKeyKind, key, value []byte) error {
+// emit hands on one of Pebble's changes, unless it is not to one of the caller's keys.
+func (s *salvager) emit(kind pebble.InternalKeyKind, key, value []byte) error {
 	if len(key) == 0 || key[0] != userPrefix {
 		return nil
 	}
@@ -152,8 +152,8 @@ func (s *salvager) pass(kind pebble.InternalKeyKind, key, value []byte) error {
 	}
 }
 
-// guarded turns a panic of Pebble's, which is how it reports some damage, into an error.
-func guarded(read func() error) (err error) {
+// catchPanic turns a panic of Pebble's, which is how it reports some damage, into an error.
+func catchPanic(read func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("%w: %v", storage.ErrCorrupt, r)

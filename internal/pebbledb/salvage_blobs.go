@@ -8,7 +8,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/sstable/blob"
 	"github.com/cockroachdb/pebble/v2/sstable/block"
-	"github.com/cockroachdb/pebble/v2/sstable/colblk"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -44,11 +43,7 @@ func (b *blobReader) value(path string, h *blob.InlineHandle) (value []byte, err
 		return nil, err
 	}
 	defer values.Release()
-	var columns colblk.BlockDecoder
-	columns.Init(values.BlockData(), 0)
-	if row := first + int(h.ValueID); row < columns.Rows() {
-		value = columns.RawBytes(0).At(row)
-	}
+	value = valueAt(values.BlockData(), first+int(h.ValueID))
 	if len(value) != int(h.ValueLen) {
 		return nil, errNoSuchValue
 	}

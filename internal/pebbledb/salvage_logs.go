@@ -13,9 +13,6 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// logBlockBytes is the size of the blocks in a log file. Reading can begin at any of them.
-const logBlockBytes = 32 << 10
-
 // readLogs passes on the batches that the tables lack, from either side of any damage.
 func (s *salvager) readLogs(ctx context.Context, logs wal.Logs) error {
 	view := &tailFS{FS: s.disk}
@@ -27,12 +24,12 @@ func (s *salvager) readLogs(ctx context.Context, logs wal.Logs) error {
 		_, path := logs[i].SegmentLocation(0)
 		size, err := log.PhysicalSize()
 		if err != nil {
-			s.blame(s.disk.PathBase(path), err)
+			s.reportFile(s.disk.PathBase(path), err)
 		}
 		for view.from = 0; view.from < int64(size); {
 			read, err := s.readBatches(ctx, log, func() {
 				if view.from > 0 {
-					s.blame(s.disk.PathBase(path), storage.ErrCorrupt)
+					s.reportFile(s.disk.PathBase(path), storage.ErrCorrupt)
 				}
 			})
 			if err != nil {
@@ -68,20 +65,20 @@ func (s *salvager) readBatches(ctx context.Context, log wal.LogicalLog, found fu
 			s.Unknown = true
 		}
 		s.id, s.batch, s.replayed = stamp.id, max(s.batch, stamp.batch), stamp.batch
-		if err := s.passBatch(batchrepr.Read(batch.Bytes())); err != nil {
+		if err := s.emitBatch(batchrepr.Read(batch.Bytes())); err != nil {
 			return 0, err
 		}
 	}
 	return 0, ctx.Err()
 }
 
-func (s *salvager) passBatch(r batchrepr.Reader) error {
+func (s *salvager) emitBatch(r batchrepr.Reader) error {
 	for {
 		kind, key, value, ok, err := r.Next()
 		if !ok {
 			return err
 		}
-		if err := s.pass(kind, key, value); err != nil {
+		if err := s.emit(kind, key, value); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,6 @@ package pebbledb
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"slices"
@@ -14,8 +13,6 @@ import (
 
 	"github.com/pocketmq/mq/storage"
 )
-
-const manifestPrefix = "MANIFEST-"
 
 // table is a table file, and what the manifest says of it.
 type table struct {
@@ -40,12 +37,12 @@ func (s *salvager) findTables() []table {
 	var others []table
 	for _, name := range unlisted {
 		t := table{name: name}
-		err := s.survey(&t)
+		err := s.findAge(&t)
 		switch {
 		case err == nil && (!complete || t.newest > newest):
 			others = append(others, t)
 		case err != nil && !complete:
-			s.blame(name, err)
+			s.reportFile(name, err)
 			s.Unknown = true
 		}
 	}
@@ -54,9 +51,9 @@ func (s *salvager) findTables() []table {
 	tables := slices.Concat(listed, others)
 	if !complete && len(others) > 0 {
 		if slices.Contains(s.names, manifest) {
-			s.blame(manifest, storage.ErrCorrupt)
+			s.reportFile(manifest, storage.ErrCorrupt)
 		} else {
-			s.blame(manifest, fs.ErrNotExist)
+			s.reportFile(manifest, fs.ErrNotExist)
 		}
 		s.Unknown = true
 		tables = slices.DeleteFunc(tables, func(t table) bool { return !slices.Contains(s.names, t.name) })
@@ -68,14 +65,14 @@ func (s *salvager) findTables() []table {
 // readManifest returns the name of the current manifest, and the tables in it or else in the newest that can be read.
 func (s *salvager) readManifest() (current string, tables []table) {
 	manifests := s.named(manifestPrefix, "")
-	for _, marker := range s.named("marker.manifest.", "") {
-		manifests = append(manifests, marker[strings.LastIndex(marker, ".")+1:])
+	for _, pointer := range s.named(manifestPointerPrefix, "") {
+		manifests = append(manifests, pointer[strings.LastIndex(pointer, ".")+1:])
 	}
 	if len(manifests) == 0 {
 		return "MANIFEST", nil
 	}
 	for _, name := range slices.Backward(manifests) {
-		err := guarded(func() (err error) {
+		err := catchPanic(func() (err error) {
 			tables, err = s.tablesIn(name)
 			return err
 		})
@@ -97,28 +94,17 @@ func (s *salvager) tablesIn(manifest string) (tables []table, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	version := db.DebugCurrentVersion()
-	for level := len(version.Levels) - 1; level >= 0; level-- {
-		for meta := range version.Levels[level].All() { // which in level 0 is oldest first
-			t := table{name: meta.TableBacking.DiskFileNum.String() + tableSuffix, oldest: meta.SmallestSeqNum, newest: meta.LargestSeqNum, listed: true}
-			for _, reference := range meta.BlobReferences {
-				number, _ := version.BlobFiles.Lookup(reference.FileID)
-				t.blobs = append(t.blobs, number.String()+blobSuffix)
-			}
-			tables = append(tables, t)
-		}
-	}
-	return tables, nil
+	return listTables(db), nil
 }
 
-// manifestFS shows Pebble a directory that holds only a manifest, and the markers that it needs for that.
+// manifestFS shows Pebble a directory that holds only a manifest, and the pointers that it needs for that.
 type manifestFS struct {
 	vfs.FS
 	manifest string
 }
 
 func (m manifestFS) List(string) ([]string, error) {
-	return []string{m.manifest, "marker.manifest.000001." + m.manifest, fmt.Sprintf("marker.format-version.000001.%03d", pebbleFormat)}, nil
+	return append(pointersTo(m.manifest), m.manifest), nil
 }
 
 // Lock does nothing, since Salvage has the lock.

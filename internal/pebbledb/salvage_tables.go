@@ -27,7 +27,7 @@ func (s *salvager) readTables(ctx context.Context) error {
 		}
 		var stop error
 		err := s.eachEntry(t.name, func(e entry) bool {
-			stop = errors.Join(ctx.Err(), s.passEntry(&t, e, blobs))
+			stop = errors.Join(ctx.Err(), s.emitEntry(&t, e, blobs))
 			if stamp, ok := parseStamp(e.value); ok && bytes.Equal(e.key, historyKey) {
 				s.id, s.batch = stamp.id, max(s.batch, stamp.batch)
 				if t.listed || !hasManifest {
@@ -40,23 +40,23 @@ func (s *salvager) readTables(ctx context.Context) error {
 			return stop
 		}
 		if err != nil {
-			s.blame(t.name, err)
+			s.reportFile(t.name, err)
 			s.Unknown = true
 		}
 	}
 	return nil
 }
 
-func (s *salvager) passEntry(t *table, e entry, blobs *blobReader) error {
+func (s *salvager) emitEntry(t *table, e entry, blobs *blobReader) error {
 	if e.handle == nil {
-		return s.pass(e.kind, e.key, e.value)
+		return s.emit(e.kind, e.key, e.value)
 	}
 	if reference := int(e.handle.ReferenceID); reference < len(t.blobs) && t.blobs[reference] != "" {
 		value, err := blobs.value(s.path(t.blobs[reference]), e.handle)
 		if err == nil {
-			return s.pass(e.kind, e.key, value)
+			return s.emit(e.kind, e.key, value)
 		}
-		s.blame(t.blobs[reference], err)
+		s.reportFile(t.blobs[reference], err)
 	}
 	s.sink.Unreadable(e.key[1:])
 	return nil
@@ -88,8 +88,8 @@ func (s *salvager) findBlobs(ctx context.Context, t *table, blobs *blobReader) {
 	}
 }
 
-// survey finds the age of an unlisted table. It fails if nothing in it can be read.
-func (s *salvager) survey(t *table) error {
+// findAge finds the age of an unlisted table. It fails if nothing in it can be read.
+func (s *salvager) findAge(t *table) error {
 	t.oldest = math.MaxUint64
 	err := s.eachEntry(t.name, func(e entry) bool {
 		t.oldest, t.newest = min(t.oldest, e.seq), max(t.newest, e.seq)
@@ -117,7 +117,7 @@ func (s *salvager) eachEntry(name string, visit func(entry) bool) error {
 		return err
 	}
 	defer f.Close()
-	return guarded(func() error {
+	return catchPanic(func() error {
 		readable, err := sstable.NewSimpleReadable(f)
 		if err != nil {
 			return err
@@ -161,9 +161,7 @@ func rangeDeletes(r *sstable.Reader) (ranges []entry, err error) {
 // eachPoint visits the changes to single keys, so that the newest of each comes last.
 func eachPoint(r *sstable.Reader, backward bool, visit func(entry) bool) error {
 	var handle *blob.InlineHandle
-	handles := sstable.DebugHandlesBlobContext
-	handles.BlobHandleFn = capturing(handles.BlobHandleFn, &handle)
-	it, err := r.NewIter(sstable.NoTransforms, nil, nil, handles)
+	it, err := r.NewIter(sstable.NoTransforms, nil, nil, captureHandles(&handle))
 	if err != nil {
 		return err
 	}
@@ -179,18 +177,12 @@ func eachPoint(r *sstable.Reader, backward bool, visit func(entry) bool) error {
 			return err
 		}
 		e := entry{kv.Kind(), kv.SeqNum(), kv.K.UserKey, value, handle}
-		if (backward || !bytes.Equal(e.key, previous)) && !visit(e) {
+		superseded := !backward && bytes.Equal(e.key, previous)
+		if !superseded && !visit(e) {
 			return nil
 		}
-		handle, previous = nil, append(previous[:0], e.key...)
+		handle = nil
+		previous = append(previous[:0], e.key...)
 	}
 	return it.Error()
-}
-
-// capturing makes a table's iterator store each handle that it decodes. Pebble does not export the result's type.
-func capturing[V any](decode func(blob.InlineHandlePreface, []byte) V, into **blob.InlineHandle) func(blob.InlineHandlePreface, []byte) V {
-	return func(preface blob.InlineHandlePreface, rest []byte) V {
-		*into = &blob.InlineHandle{InlineHandlePreface: preface, HandleSuffix: blob.DecodeHandleSuffix(rest)}
-		return decode(preface, rest)
-	}
 }

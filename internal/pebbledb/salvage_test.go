@@ -32,9 +32,7 @@ func (contents) Fits(_, _ []byte) bool   { return true }
 // The store has rewritten blob files, and deletes in its log and in tables, beside what a snapshot has kept.
 func TestSalvageReadsWhatAnIntactStoreHolds(t *testing.T) {
 	rng, path := newRand(t), t.TempDir()
-	dir, err := pebbledb.LockDir(path, 0, pebbledb.Options{MemoryBytes: 4 << 20})
-	require.NoError(t, err)
-	s, err := dir.OpenStore()
+	s, err := pebbledb.OpenDir(path, 0, pebbledb.Options{MemoryBytes: 4 << 20})
 	require.NoError(t, err)
 	const keys = 2000
 	change := func(rounds int) {

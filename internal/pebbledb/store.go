@@ -3,49 +3,82 @@ package pebbledb
 import (
 	"context"
 	"errors"
+	"io"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/pocketmq/mq/storage"
 )
 
-// Store is a directory with the DB that is open in it. Reopen replaces a DB that has failed, under the same lock.
+// Store is a locked directory with the database that is open in it. The lock outlasts a database that has failed, so
+// that Reopen can replace it without letting another process in.
 type Store struct {
-	db atomic.Pointer[DB] // It is a closed one after Reopen has failed.
+	disk  vfs.FS
+	path  string
+	opts  Options
+	mount uint64 // see mountID
 
-	mu  sync.Mutex // guards dir
-	dir *Dir
+	db atomic.Pointer[database] // It is a closed one after Reopen has failed.
+
+	mu   sync.Mutex // orders Reopen and Close
+	lock io.Closer  // nil once closed
 }
 
-// OpenStore opens the store, which then owns the directory. If it fails, it closes the directory.
-func (dir *Dir) OpenStore() (*Store, error) {
-	d, err := dir.Open()
+// Open locks a directory of any filesystem, which must exist, and opens the store there. It creates one if the directory
+// is empty.
+func Open(disk vfs.FS, path string, opts Options) (*Store, error) {
+	lock, err := lockDir(disk, path)
 	if err != nil {
-		return nil, errors.Join(err, dir.Close())
+		return nil, err
 	}
-	s := &Store{dir: dir}
-	s.db.Store(d)
+	return start(&Store{disk: disk, path: path, opts: opts, lock: lock})
+}
+
+// OpenDir is Open for a directory of the operating system, which it creates if it is missing. It returns
+// [storage.ErrLocked] if the directory is still locked after wait, and [storage.ErrForeign] if it holds other files.
+func OpenDir(path string, wait time.Duration, opts Options) (*Store, error) {
+	path, err := makeDir(path)
+	if err != nil {
+		return nil, err
+	}
+	lock, err := awaitLock(path, wait, opts.logger())
+	if err != nil {
+		return nil, err
+	}
+	return start(&Store{disk: osFS{vfs.Default}, path: path, opts: opts, mount: mountID(path), lock: lock})
+}
+
+// start opens the first database of s, and releases the lock if that fails.
+func start(s *Store) (*Store, error) {
+	if err := s.openDatabase(); err != nil {
+		return nil, errors.Join(err, s.lock.Close())
+	}
 	return s, nil
 }
 
+// Reopen returns [storage.ErrCorrupt] if the files are no longer those of the same store, or lack a confirmed batch.
 func (s *Store) Reopen() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	old := s.db.Load()
-	_ = old.Close() // Opening finds out whether anything is missing.
-	s.dir.confirmed = old.confirmed.Load()
-	d, err := s.dir.Open()
-	if err != nil {
-		return err
+	if s.lock == nil {
+		return storage.ErrClosed
 	}
-	s.db.Store(d)
-	return nil
+	_ = s.db.Load().Close() // Opening finds out whether anything is missing.
+	return s.openDatabase()
 }
 
 func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return errors.Join(s.db.Load().Close(), s.dir.Close())
+	if s.lock == nil {
+		return nil
+	}
+	err := errors.Join(s.db.Load().Close(), s.lock.Close())
+	s.lock = nil
+	return err
 }
 
 func (s *Store) Get(key []byte) ([]byte, error) { return s.db.Load().Get(key) }
@@ -56,7 +89,7 @@ func (s *Store) Scan(r storage.Range, visit func(key, value []byte) bool) error 
 
 func (s *Store) Apply(b *storage.Batch, d storage.Durability) error { return s.db.Load().Apply(b, d) }
 
-func (s *Store) Sync() error { return s.db.Load().Sync() }
+func (s *Store) Sync() error { return s.Apply(&storage.Batch{}, storage.Synced) }
 
 func (s *Store) Compact(ctx context.Context, start, end []byte) error {
 	return s.db.Load().Compact(ctx, start, end)

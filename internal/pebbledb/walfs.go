@@ -18,7 +18,7 @@ import (
 // A log file that Pebble has closed stays open until then too. Under load it is flushed and used again
 // first, so its bytes never reach the disk. The price is that a power cut may tear any log file.
 //
-// It lies on a latchFS, so writes and syncs return no errors.
+// It lies on a failStopFS, so writes and syncs return no errors.
 type walFS struct {
 	vfs.FS
 	closed   func() // called when Pebble has closed a log file
@@ -39,7 +39,7 @@ type cut struct {
 	later []string // the paths of the files that follow
 }
 
-func isLog(name string) bool { return strings.HasSuffix(name, ".log") }
+func isLog(name string) bool { return strings.HasSuffix(name, logSuffix) }
 
 // sync puts everything written to the log so far on the disk.
 func (w *walFS) sync() {
@@ -52,13 +52,13 @@ func (w *walFS) sync() {
 	}
 }
 
-// syncPastLatch is sync for a store that has failed. What it confirmed before then must not wait for the next store,
+// syncAfterFailure is sync for a store that has failed. What it confirmed before then must not wait for the next store,
 // which may be long in coming.
-func (w *walFS) syncPastLatch() {
+func (w *walFS) syncAfterFailure() {
 	for _, f := range w.files() {
 		f.mu.Lock()
-		if latched, ok := f.File.(latchFile); ok && !f.released {
-			_ = latched.File.SyncData() // The disk may be what has failed.
+		if file, ok := f.File.(failStopFile); ok && !f.released {
+			_ = file.File.SyncData() // The disk may be what has failed.
 		}
 		f.mu.Unlock()
 	}
@@ -135,9 +135,9 @@ type walFile struct {
 	number   uint64
 	complete atomic.Bool // Pebble has closed it
 
-	length  int64 // of the file, with its padding or the rest of its previous use
-	written atomic.Int64
-	trickle atomic.Bool // the last sync covered little
+	length     int64 // of the file, with its padding or the rest of its previous use
+	written    atomic.Int64
+	smallSyncs atomic.Bool // the last sync covered little
 
 	mu       sync.Mutex
 	synced   int64
@@ -148,7 +148,7 @@ type walFile struct {
 // takes about twice as long.
 func (f *walFile) Write(p []byte) (int, error) {
 	f.fs.current.Store(f.number)
-	if end := f.written.Add(int64(len(p))); end > f.length && f.trickle.Load() {
+	if end := f.written.Add(int64(len(p))); end > f.length && f.smallSyncs.Load() {
 		_, _ = f.File.WriteAt(make([]byte, f.fs.padBytes), end)
 		f.length = end + f.fs.padBytes
 	}
@@ -169,7 +169,7 @@ func (f *walFile) sync() {
 	defer f.mu.Unlock()
 	if !f.released {
 		written := f.written.Load()
-		f.trickle.Store(written-f.synced < f.fs.padBytes/8)
+		f.smallSyncs.Store(written-f.synced < f.fs.padBytes/8)
 		f.synced = written
 		_ = f.File.SyncData()
 	}

@@ -35,7 +35,7 @@ func (s *Store) Clone() *Store {
 	return &Store{tree: s.tree.Clone()}
 }
 
-// Snapshot implements [storage.Snapshotter].
+// Snapshot returns a read-only view of the store as it is now, which the caller closes.
 func (s *Store) Snapshot() (storage.Store, error) {
 	if clone := s.Clone(); clone.tree != nil {
 		return clone, nil
@@ -43,7 +43,7 @@ func (s *Store) Snapshot() (storage.Store, error) {
 	return nil, storage.ErrClosed
 }
 
-// Get implements [storage.Store].
+// Get returns a copy of the value of key, or [storage.ErrNotFound].
 func (s *Store) Get(key []byte) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -57,7 +57,7 @@ func (s *Store) Get(key []byte) ([]byte, error) {
 	return bytes.Clone(p.value), nil
 }
 
-// Scan implements [storage.Store].
+// Scan visits the keys of r in order, until visit returns false. The slices are valid only during each call.
 func (s *Store) Scan(r storage.Range, visit func(key, value []byte) bool) error {
 	tree := s.Clone().tree
 	if tree == nil {
@@ -78,7 +78,7 @@ func (s *Store) Scan(r storage.Range, visit func(key, value []byte) bool) error 
 	return nil
 }
 
-// Apply implements [storage.Store].
+// Apply makes all the changes of b at once. The durability has no effect.
 func (s *Store) Apply(b *storage.Batch, _ storage.Durability) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -110,7 +110,7 @@ func (s *Store) deleteRange(start, end []byte) {
 	}
 }
 
-// Sync implements [storage.Store].
+// Sync has nothing to write, and only reports whether the store is closed.
 func (s *Store) Sync() error { return s.Apply(&storage.Batch{}, storage.Synced) }
 
 // Close discards the contents.

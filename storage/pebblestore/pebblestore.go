@@ -45,44 +45,40 @@ var (
 // if dir holds other files, which it leaves alone.
 func Open(dir string, opts *Options) (*Store, error) {
 	o := *cmp.Or(opts, &Options{})
-	locked, err := pebbledb.LockDir(dir, o.WaitForLock, pebbledb.Options{MemoryBytes: o.MemoryBytes, Logger: cmp.Or(o.Logger, slog.Default())})
-	if err != nil {
-		return nil, err
-	}
-	db, err := locked.OpenStore()
+	db, err := pebbledb.OpenDir(dir, o.WaitForLock, pebbledb.Options{MemoryBytes: o.MemoryBytes, Logger: cmp.Or(o.Logger, slog.Default())})
 	if err != nil {
 		return nil, err
 	}
 	return &Store{db}, nil
 }
 
-// Get implements [storage.Store].
+// Get returns a copy of the value of key, or [storage.ErrNotFound].
 func (s *Store) Get(key []byte) ([]byte, error) { return s.db.Get(key) }
 
-// Scan implements [storage.Store].
+// Scan visits the keys of r in order, until visit returns false. The slices are valid only during each call.
 func (s *Store) Scan(r storage.Range, visit func(key, value []byte) bool) error {
 	return s.db.Scan(r, visit)
 }
 
-// Apply implements [storage.Store].
+// Apply makes all the changes of b or none, and returns once they are as durable as d asks.
 func (s *Store) Apply(b *storage.Batch, d storage.Durability) error { return s.db.Apply(b, d) }
 
-// Sync implements [storage.Store].
+// Sync puts all that has been applied on the disk.
 func (s *Store) Sync() error { return s.db.Sync() }
 
-// Compact implements [storage.Compacter].
+// Compact gives back the space of the deleted keys from start up to end, as far as the disk has room for the work.
 func (s *Store) Compact(ctx context.Context, start, end []byte) error {
 	return s.db.Compact(ctx, start, end)
 }
 
-// FreeBytes implements [storage.SpaceReporter].
+// FreeBytes returns the free space of the disk, less what the reserve lacks.
 func (s *Store) FreeBytes() (int64, error) { return s.db.FreeBytes() }
 
-// Snapshot implements [storage.Snapshotter].
+// Snapshot returns a read-only view of the store as it is now, which the caller closes.
 func (s *Store) Snapshot() (storage.Store, error) { return s.db.Snapshot() }
 
-// Reopen implements [storage.Reopener]. The directory stays locked meanwhile.
+// Reopen replaces a store that has failed with what its files hold. The directory stays locked meanwhile.
 func (s *Store) Reopen() error { return s.db.Reopen() }
 
-// Close implements [storage.Store].
+// Close syncs the store and unlocks the directory. Repeating it is harmless.
 func (s *Store) Close() error { return s.db.Close() }

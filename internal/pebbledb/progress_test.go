@@ -94,9 +94,7 @@ func TestUnsyncedCommitsMustOutlastAKill(t *testing.T) {
 		t.Skip("a kill cannot be told from a power cut")
 	}
 	open := func(path string) (*pebbledb.Store, error) {
-		dir, err := pebbledb.LockDir(path, 0, pebbledb.Options{})
-		require.NoError(t, err)
-		return dir.OpenStore()
+		return pebbledb.OpenDir(path, 0, pebbledb.Options{})
 	}
 	path, elsewhere := t.TempDir(), t.TempDir()
 	synctest.Test(t, func(t *testing.T) {

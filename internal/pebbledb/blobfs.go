@@ -2,10 +2,8 @@ package pebbledb
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -15,7 +13,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/sstable/blob"
 	"github.com/cockroachdb/pebble/v2/sstable/block"
-	"github.com/cockroachdb/pebble/v2/sstable/colblk"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/pocketmq/mq/storage"
@@ -25,16 +22,11 @@ import (
 // damaged footer, and when one that it rewrites has a damaged block. So all that is found here first, and
 // Pebble gets an error that it does not take for corruption.
 
-const (
-	tableSuffix = ".sst"
-	blobSuffix  = ".blob"
-)
-
 var errUnreadableBlob = errors.New("a blob file cannot be read")
 
 // blobFS checks each blob file as it is opened, and before it is rewritten.
 type blobFS struct {
-	*latchFS
+	*failStopFS
 	rewriting atomic.Pointer[string] // the input of a rewrite that has begun; there is one at a time
 	checking  sync.Mutex
 	damaged   atomic.Bool // such an input was
@@ -47,7 +39,7 @@ func (b *blobFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) 
 			return nil, err
 		}
 	}
-	return b.latchFS.Create(name, c)
+	return b.failStopFS.Create(name, c)
 }
 
 func (b *blobFS) checkRewrite() error {
@@ -67,13 +59,13 @@ func (b *blobFS) checkRewrite() error {
 
 func (b *blobFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
 	if !strings.HasSuffix(name, blobSuffix) {
-		return b.latchFS.Open(name, opts...)
+		return b.failStopFS.Open(name, opts...)
 	}
 	return b.open(name, checkFooter, opts...)
 }
 
 func (b *blobFS) open(name string, check func(vfs.File) error, opts ...vfs.OpenOption) (vfs.File, error) {
-	f, err := b.latchFS.Open(name, opts...)
+	f, err := b.failStopFS.Open(name, opts...)
 	if err == nil {
 		err = check(f)
 		if err == nil {
@@ -81,7 +73,7 @@ func (b *blobFS) open(name string, check func(vfs.File) error, opts ...vfs.OpenO
 		}
 		_ = f.Close()
 	}
-	b.trip(fmt.Errorf("%w: %s: %w", storage.ErrCorrupt, name, err)) // an I/O error has tripped it already
+	b.fail(fmt.Errorf("%w: %s: %w", storage.ErrCorrupt, name, err)) // an I/O error has failed the store already
 	return nil, errUnreadableBlob
 }
 
@@ -112,51 +104,6 @@ func checkFooter(f vfs.File) error {
 	return err
 }
 
-// blobIndex says where the blocks of a blob file lie.
-type blobIndex struct {
-	blocks []block.Handle
-	// moved is set in a file that has been rewritten. For each block of the original, it has the block that now holds its
-	// values in the low half, and where they begin there in the high half.
-	moved []uint64
-}
-
-// readIndex decodes the index itself, since Pebble does not export that. Its layout is part of pebbleFormat.
-func readIndex(r *blob.FileReader) (index blobIndex, err error) {
-	buffer, err := r.ReadIndexBlock(context.Background(), block.NoReadEnv, nil)
-	if err != nil {
-		return index, err
-	}
-	defer buffer.Release()
-	const headerSize, movedColumn, offsetsColumn = 4, 0, 1
-	var columns colblk.BlockDecoder
-	columns.Init(buffer.BlockData(), headerSize)
-	offsets := colblk.DecodeColumn(&columns, offsetsColumn, columns.Rows()+1, colblk.DataTypeUint, colblk.DecodeUnsafeUints)
-	for i := range columns.Rows() {
-		index.blocks = append(index.blocks, block.Handle{Offset: offsets.At(i), Length: offsets.At(i+1) - offsets.At(i) - block.TrailerLen})
-	}
-	count := int(binary.LittleEndian.Uint32(buffer.BlockData()))
-	moved := colblk.DecodeColumn(&columns, movedColumn, count, colblk.DataTypeUint, colblk.DecodeUnsafeUints)
-	for i := range count {
-		index.moved = append(index.moved, moved.At(i))
-	}
-	return index, nil
-}
-
-// locate returns the block that a handle's number stands for, and the row at which its values begin.
-func (x blobIndex) locate(number int) (at block.Handle, first int, ok bool) {
-	physical := uint64(number)
-	if len(x.moved) > 0 {
-		if number >= len(x.moved) {
-			return at, 0, false
-		}
-		physical, first = x.moved[number]&math.MaxUint32, int(x.moved[number]>>32)
-	}
-	if physical >= uint64(len(x.blocks)) {
-		return at, 0, false
-	}
-	return x.blocks[physical], first, true
-}
-
 func checkBlocks(f vfs.File) error {
 	r, err := readerOf(f)
 	if err != nil {
@@ -176,29 +123,25 @@ func checkBlocks(f vfs.File) error {
 	return nil
 }
 
-func (d *DB) blobPath(number fmt.Stringer) string {
-	return d.latch.PathJoin(d.dir, number.String()+blobSuffix)
-}
-
-func (d *DB) rewriteBegins(info pebble.BlobFileRewriteInfo) {
+func (d *database) rewriteBegins(info pebble.BlobFileRewriteInfo) {
 	d.compactions.begin()
-	d.blobs.rewriting.Store(new(d.blobPath(info.Input.DiskFileNum)))
+	d.blobs.rewriting.Store(new(d.path(info.Input.DiskFileNum.String() + blobSuffix)))
 }
 
 // checkFiles returns the names of the tables and blob files in the manifest. It makes sure that each blob file is there
 // in its full length, which Pebble does only for tables.
-func (d *DB) checkFiles(db *pebble.DB) (map[string]bool, error) {
+func (d *database) checkFiles(db *pebble.DB) (map[string]bool, error) {
 	names := map[string]bool{}
-	for file := range db.DebugCurrentVersion().BlobFiles.All() {
-		path := d.blobPath(file.Physical.FileNum)
-		info, err := d.latch.Stat(path)
+	for name, size := range listBlobs(db) {
+		path := d.path(name)
+		info, err := d.failStop.Stat(path)
 		if err != nil {
 			return nil, err
 		}
-		if uint64(info.Size()) != file.Physical.Size {
-			return nil, fmt.Errorf("%s has %d bytes instead of %d", path, info.Size(), file.Physical.Size)
+		if uint64(info.Size()) != size {
+			return nil, fmt.Errorf("%s has %d bytes instead of %d", path, info.Size(), size)
 		}
-		names[d.latch.PathBase(path)] = true
+		names[name] = true
 	}
 	levels, err := db.SSTables()
 	for _, table := range slices.Concat(levels...) {

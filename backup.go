@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/pocketmq/mq/internal/snapshot/backup"
+	"github.com/pocketmq/mq/internal/snapshot"
 )
 
 // Backup copies a snapshot of the broker, which goes on working meanwhile, into dir. The snapshot holds all
@@ -17,5 +17,5 @@ func (b *Broker) Backup(ctx context.Context, dir string) error {
 	if err := cmp.Or(ctx.Err(), b.refusal()); err != nil {
 		return during("back up", err)
 	}
-	return during("back up", backup.Write(dir, b.backend.Export(ctx), b.log))
+	return during("back up", snapshot.Backup(dir, b.backend.Export(ctx), b.log))
 }

@@ -34,7 +34,7 @@ var layers = [][]string{
 	{"internal/rpc/...", "internal/rpc/guard", "internal/rpc/conns"},
 	{"mq"},
 	{"dedup", "dedup/sqldedup"},
-	{"internal/backend/bridge", "internal/engine/relay", "internal/rocketmq/strict", "internal/snapshot/verify", "internal/snapshot/backup", "internal/snapshot/salvage"},
+	{"internal/backend/bridge", "internal/engine/relay", "internal/rocketmq/strict", "internal/snapshot"},
 	{"internal/engine"},
 	{"internal/backend/quota"},
 	{"internal/backend"},

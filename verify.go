@@ -3,7 +3,7 @@ package mq
 import (
 	"context"
 
-	"github.com/pocketmq/mq/internal/snapshot/verify"
+	"github.com/pocketmq/mq/internal/snapshot"
 )
 
 // Verification counts what [Broker.Verify] has read.
@@ -23,6 +23,6 @@ type Verification struct {
 // is found only by a store that keeps checksums, as the default one does. If a dialled broker has a format
 // that this release does not know, Verify returns [ErrInvalid].
 func (b *Broker) Verify(ctx context.Context) (Verification, error) {
-	counts, err := verify.Snapshot(b.backend.Export(ctx))
+	counts, err := snapshot.Verify(b.backend.Export(ctx))
 	return Verification(counts), during("verify", err)
 }

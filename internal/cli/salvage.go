@@ -12,7 +12,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/cli/show"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
-	"github.com/pocketmq/mq/internal/snapshot/salvage"
+	"github.com/pocketmq/mq/internal/snapshot"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -32,9 +32,9 @@ func (a *app) salvageCommand() *cobra.Command {
 			if err := checkNewDirectory(args[1]); err != nil {
 				return err
 			}
-			var r salvage.Report
+			var r snapshot.Report
 			err := a.busy("Salvaging", func() (err error) {
-				r, err = salvage.Copy(cmd.Context(), args[0], args[1], a.logger(slog.LevelWarn))
+				r, err = snapshot.Salvage(cmd.Context(), args[0], args[1], a.logger(slog.LevelWarn))
 				return err
 			})
 			switch {
@@ -74,7 +74,7 @@ func (a *app) printSalvage(v *salvageView) error {
 }
 
 // describeLosses returns a sentence for each thing that is missing.
-func describeLosses(r *salvage.Report) []string {
+func describeLosses(r *snapshot.Report) []string {
 	lines := []string{}
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	if r.Newest > 0 {

@@ -1,4 +1,4 @@
-package salvage
+package snapshot
 
 import (
 	"cmp"
@@ -41,7 +41,8 @@ func (c *copier) repair(ctx context.Context, r *Report) error {
 	}
 	for _, id := range topics {
 		loss := TopicLoss{Topic: catalog.Topics[id]}
-		loss.Gaps, loss.Delayed = topiclog.Repair(c.Editor, id, c.lostChunks(id)), timers.Repair(c.Editor, id)
+		loss.Gaps = topiclog.Repair(c.Editor, id, c.lostChunks(id))
+		loss.Delayed = timers.Repair(c.Editor, id)
 		keepsMarks[id] = len(loss.Gaps) == 0 && loss.Delayed == 0
 		if !keepsMarks[id] {
 			r.Topics = append(r.Topics, loss)

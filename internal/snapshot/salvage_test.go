@@ -1,4 +1,4 @@
-package salvage_test
+package snapshot_test
 
 import (
 	"bytes"
@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/snapshot/salvage"
+	"github.com/pocketmq/mq/internal/snapshot"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
@@ -105,7 +105,7 @@ func build(t *testing.T) fstest.MapFS {
 
 // outcome is what a salvage has reported, and what the new broker holds.
 type outcome struct {
-	salvage.Report
+	snapshot.Report
 	held, delivered int // in the two topics
 }
 
@@ -114,7 +114,7 @@ func rescue(t *testing.T, dir string) (o outcome) {
 	t.Helper()
 	ctx, before, to := t.Context(), read(dir), filepath.Join(t.TempDir(), "new")
 	var err error
-	o.Report, err = salvage.Copy(ctx, dir, to, quiet)
+	o.Report, err = snapshot.Salvage(ctx, dir, to, quiet)
 	require.NoError(t, err)
 	require.Equal(t, before, read(dir), "the source has changed")
 
@@ -270,7 +270,7 @@ func TestRefusalsLeaveNothingBehind(t *testing.T) {
 	dir, to := source(t), filepath.Join(t.TempDir(), "new")
 	refused := func(from, to string, want error) {
 		t.Helper()
-		_, err := salvage.Copy(t.Context(), from, to, quiet)
+		_, err := snapshot.Salvage(t.Context(), from, to, quiet)
 		require.ErrorIs(t, err, want)
 		require.NoDirExists(t, to)
 	}

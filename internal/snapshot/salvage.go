@@ -1,14 +1,11 @@
-// Package salvage copies what can be read of a damaged broker into a new directory, and says what is missing.
-//
-// If only the newest commits are lost, the rest is a state that the broker once had. Otherwise each mechanism repairs its
-// tables, so that no message that is left goes undelivered, at the price of delivering some again.
-package salvage
+package snapshot
 
 import (
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -22,14 +19,12 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/pebbledb"
-	"github.com/pocketmq/mq/internal/snapshot/backup"
-	"github.com/pocketmq/mq/internal/snapshot/verify"
 	"github.com/pocketmq/mq/storage"
 )
 
 // Report says what has been copied, and what is missing.
 type Report struct {
-	verify.Counts
+	Counts
 	pebbledb.Damage
 	// Node is set if the source belongs to a cluster. The copy is then a single broker with what that node had applied.
 	Node bool
@@ -61,13 +56,16 @@ type GroupLoss struct {
 	From time.Time
 }
 
-// Copy salvages the broker in from into to, which must be missing or empty. It changes nothing in from, and if it fails
-// it removes what it has written.
-func Copy(ctx context.Context, from, to string, log *slog.Logger) (r Report, err error) {
-	if within(to, from) {
+// Salvage copies what can be read of the broker in from into to, which must be missing or empty, and says what is
+// missing. If it fails, it removes what it has written.
+//
+// If only the newest commits are lost, the rest is a state that the broker once had. Otherwise each mechanism repairs its
+// tables, so that no message that is left goes undelivered, at the price of delivering some again.
+func Salvage(ctx context.Context, from, to string, log *slog.Logger) (r Report, err error) {
+	if isInside(to, from) {
 		return r, errs.Invalid("%q lies within %q, which is to stay as it is; choose another directory", to, from)
 	}
-	err = backup.Create(to, log, func(store storage.Store) ([]byte, error) {
+	err = createStore(to, log, func(store storage.Store) ([]byte, error) {
 		c := &copier{Editor: &audit.Editor{Store: store}}
 		r.Damage, err = pebbledb.Salvage(ctx, from, c)
 		if err != nil {
@@ -80,14 +78,14 @@ func Copy(ctx context.Context, from, to string, log *slog.Logger) (r Report, err
 		if err := c.repair(ctx, &r); err != nil {
 			return nil, err
 		}
-		r.Counts, err = verify.Snapshot(c.snapshot(ctx, format))
+		r.Counts, err = Verify(c.snapshot(ctx, format))
 		return format, err
 	})
 	return r, err
 }
 
-// within reports whether path is dir or lies below it, by whatever name.
-func within(path, dir string) bool {
+// isInside reports whether path is dir or lies below it, by whatever name.
+func isInside(path, dir string) bool {
 	outer, err := os.Stat(dir)
 	if err != nil {
 		return false
@@ -159,7 +157,7 @@ func (c *copier) checkKind(r *Report) error {
 var raftFormat = keys.Key("f")
 
 // snapshot yields the new store as it will be once it has its format.
-func (c *copier) snapshot(ctx context.Context, format []byte) func(yield func(storage.Op, error) bool) {
+func (c *copier) snapshot(ctx context.Context, format []byte) iter.Seq2[storage.Op, error] {
 	return func(yield func(storage.Op, error) bool) {
 		wanted := true
 		err := c.Store.Scan(storage.Range{}, func(key, value []byte) bool {

@@ -1,6 +1,4 @@
-// Package verify checks that a snapshot of a broker's store agrees with itself. It reads the snapshot once,
-// in key order, and its memory grows only with the number of topics, groups and subscriptions.
-package verify
+package snapshot
 
 import (
 	"bytes"
@@ -55,9 +53,10 @@ type checker struct {
 	markOwners           []keys.ID // rising
 }
 
-// Snapshot returns what a snapshot holds, the error that ends it, or storage.ErrCorrupt for its first flaw. It refuses
-// one of a later release, which a server may send.
-func Snapshot(entries iter.Seq2[storage.Op, error]) (Counts, error) {
+// Verify returns what a snapshot holds, the error that ends it, or storage.ErrCorrupt for its first flaw. It refuses
+// one of a later release, which a server may send. It reads the snapshot once, in key order, and its memory grows only with
+// the number of topics, groups and subscriptions.
+func Verify(entries iter.Seq2[storage.Op, error]) (Counts, error) {
 	c := checker{defined: map[keys.ID]bool{}, topics: map[keys.ID]*topic{}, groups: map[keys.ID]string{}, subscriptions: map[keys.ID]*subscription{}}
 	for op, err := range entries {
 		if err != nil {
@@ -68,7 +67,8 @@ func Snapshot(entries iter.Seq2[storage.Op, error]) (Counts, error) {
 				return Counts{}, keys.CheckVersion(op.Value, engine.FormatVersion)
 			}
 		}
-		c.Entries, c.Bytes = c.Entries+1, c.Bytes+int64(len(op.Key)+len(op.Value))
+		c.Entries++
+		c.Bytes += int64(len(op.Key) + len(op.Value))
 		if err := c.visit(op.Key, op.Value); err != nil {
 			return Counts{}, fmt.Errorf("%w: %w (at key %.32x)", storage.ErrCorrupt, err, op.Key)
 		}
@@ -88,7 +88,7 @@ func (c *checker) visit(key, value []byte) (err error) {
 	case bytes.Equal(key, keys.Broker):
 		c.hasBroker = true
 		c.lastID, err = engine.DecodeLastID(value)
-		return within("the broker's record", err)
+		return wrapIn("the broker's record", err)
 	case !c.hasBroker:
 		return errNoBroker
 	case bytes.Equal(key, keys.Format):
@@ -105,15 +105,15 @@ func (c *checker) visit(key, value []byte) (err error) {
 	case bytes.HasPrefix(key, keys.Groups):
 		def, err = engine.DecodeGroup(key, value)
 		c.groups[def.ID] = def.Name
-		return within("the definition of a consumer group", cmp.Or(err, c.define(def.ID)))
+		return wrapIn("the definition of a consumer group", cmp.Or(err, c.define(def.ID)))
 	case bytes.HasPrefix(key, keys.Subscriptions):
 		def, err = engine.DecodeSubscription(key, value)
 		c.subscriptions[def.ID] = &subscription{Definition: def}
-		return within("the definition of a subscription", cmp.Or(err, c.define(def.ID)))
+		return wrapIn("the definition of a subscription", cmp.Or(err, c.define(def.ID)))
 	case bytes.HasPrefix(key, keys.Topics):
 		def, err = engine.DecodeTopic(key, value)
 		c.topics[def.ID] = &topic{name: def.Name}
-		return within("the definition of a topic", cmp.Or(err, c.define(def.ID)))
+		return wrapIn("the definition of a topic", cmp.Or(err, c.define(def.ID)))
 	}
 	return audit.ErrNoTable
 }
@@ -182,7 +182,9 @@ func (c *checker) finish() error {
 		if err := cmp.Or(t.log.Finish(), t.timers.Finish(), t.halves.Finish()); err != nil {
 			return inTopic(t, err)
 		}
-		c.Messages, c.Delayed, c.Half = c.Messages+t.log.Count(), c.Delayed+t.timers.Count(), c.Half+t.halves.Count()
+		c.Messages += t.log.Count()
+		c.Delayed += t.timers.Count()
+		c.Half += t.halves.Count()
 	}
 	for _, id := range slices.Sorted(maps.Keys(c.subscriptions)) {
 		s := c.subscriptions[id]
@@ -215,7 +217,7 @@ func (c *checker) inSubscription(s *subscription, err error) error {
 	return fmt.Errorf("subscription %d: %w", s.ID, err)
 }
 
-func within(what string, err error) error {
+func wrapIn(what string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -1,5 +1,9 @@
-// Package backup copies a snapshot of a broker into a new store, which cannot be opened until it is whole.
-package backup
+// Package snapshot works on the whole of a broker's store, as a sequence of keys and values. It writes a backup,
+// verifies that a snapshot agrees with itself, and salvages what is left of a damaged store.
+//
+// It never changes its source. A store that it writes gets its format version last, and so cannot be opened until it is
+// whole.
+package snapshot
 
 import (
 	"bytes"
@@ -18,9 +22,9 @@ import (
 
 const memoryBytes = 32 << 20
 
-// Write stores a snapshot in dir, which must be missing or empty. If it fails, it removes what it has written.
-func Write(dir string, snapshot iter.Seq2[storage.Op, error], log *slog.Logger) error {
-	return Create(dir, log, func(store storage.Store) (format []byte, _ error) {
+// Backup stores a snapshot in dir, which must be missing or empty. If it fails, it removes what it has written.
+func Backup(dir string, snapshot iter.Seq2[storage.Op, error], log *slog.Logger) error {
+	return createStore(dir, log, func(store storage.Store) (format []byte, _ error) {
 		e := audit.Editor{Store: store}
 		for op, err := range snapshot {
 			if err := cmp.Or(err, e.Err()); err != nil {
@@ -39,11 +43,11 @@ func Write(dir string, snapshot iter.Seq2[storage.Op, error], log *slog.Logger) 
 	})
 }
 
-// Create is Write for a function that fills the store with all but the format version, which it returns.
-func Create(dir string, log *slog.Logger, fill func(storage.Store) (format []byte, err error)) error {
+// createStore is Backup for a function that fills the store with all but the format version, which it returns.
+func createStore(dir string, log *slog.Logger, fill func(storage.Store) (format []byte, err error)) error {
 	undo, err := claimDir(dir)
 	if err == nil {
-		err = create(dir, log, fill)
+		err = fillStore(dir, log, fill)
 	}
 	if err != nil {
 		return errors.Join(err, undo())
@@ -51,7 +55,7 @@ func Create(dir string, log *slog.Logger, fill func(storage.Store) (format []byt
 	return nil
 }
 
-func create(dir string, log *slog.Logger, fill func(storage.Store) ([]byte, error)) (err error) {
+func fillStore(dir string, log *slog.Logger, fill func(storage.Store) ([]byte, error)) (err error) {
 	store, err := pebblestore.Open(dir, &pebblestore.Options{MemoryBytes: memoryBytes, Logger: log})
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ func (s *Store) Clone() *Store {
 	return &Store{tree: s.tree.Clone()}
 }
 
-// Snapshot returns a read-only view of the store as it is now, which the caller closes.
+// Snapshot returns a clone, or [storage.ErrClosed].
 func (s *Store) Snapshot() (storage.Store, error) {
 	if clone := s.Clone(); clone.tree != nil {
 		return clone, nil

@@ -19,3 +19,13 @@ func (b *Broker) Backup(ctx context.Context, dir string) error {
 	}
 	return during("back up", snapshot.Backup(dir, b.backend.Export(ctx), b.log))
 }
+
+// Verify reads every byte of a snapshot of the broker, which goes on working meanwhile, and checks that all
+// of it decodes and agrees: definitions, logs, offsets, timers, half messages and each subscription's
+// progress. It returns [ErrCorrupt], naming the first flaw, and repairs nothing. A change within a body
+// is found only by a store that keeps checksums, as the default one does. If a dialled broker has a format
+// that this release does not know, Verify returns [ErrInvalid].
+func (b *Broker) Verify(ctx context.Context) (Verification, error) {
+	counts, err := snapshot.Verify(b.backend.Export(ctx))
+	return counts, during("verify", err)
+}

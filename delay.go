@@ -3,6 +3,8 @@ package mq
 import (
 	"context"
 	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
 )
 
 var delayLevels = [...]time.Duration{
@@ -34,7 +36,7 @@ func (p *Producer) Reschedule(ctx context.Context, topic string, id MessageID, a
 	parsed, err := parseID(id)
 	err = p.orClosed(err)
 	if err == nil {
-		err = p.broker.backend.Reschedule(ctx, topic, parsed, unixNano(at))
+		err = p.broker.backend.Reschedule(ctx, topic, parsed, backend.UnixNano(at))
 	}
 	return during("reschedule", err)
 }

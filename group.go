@@ -2,59 +2,11 @@ package mq
 
 import (
 	"context"
-	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/filter"
 	"github.com/pocketmq/mq/internal/errs"
 )
-
-// Order says which messages wait for one another.
-type Order int
-
-const (
-	// OrderByGroup delivers a message once the earlier ones of its [MessageGroup] are finished.
-	OrderByGroup Order = iota + 1
-	// OrderByQueue delivers a message once the earlier ones of its queue are finished. When the number
-	// of queues changes, later messages wait for all that came before the change.
-	OrderByQueue
-	// OrderNone lets no message wait for another.
-	OrderNone
-)
-
-// String returns "group", "queue" or "none".
-func (o Order) String() string { return nameOf(int(o), "", "group", "queue", "none") }
-
-// ExhaustPolicy says what a dead letter means for the messages that wait behind it.
-type ExhaustPolicy int
-
-const (
-	// ContinueGroup delivers them.
-	ContinueGroup ExhaustPolicy = iota + 1
-	// HoldGroup keeps them waiting until the dead letter is redriven and acked, or purged.
-	HoldGroup
-)
-
-// String returns "continue" or "hold".
-func (p ExhaustPolicy) String() string { return nameOf(int(p), "", "continue", "hold") }
-
-// ConsumerGroupConfig configures a consumer group.
-type ConsumerGroupConfig struct {
-	// MaxAttempts is the number of deliveries after which a message that keeps failing becomes a
-	// dead letter. The default is 17.
-	MaxAttempts int
-	// Backoff is the wait after each failed attempt; the last entry repeats. The default is 10 s,
-	// 30 s, each minute from 1 to 10, 20 min, 30 min, 1 h and 2 h. It has up to 1,024 entries, each
-	// from zero to 100 years.
-	Backoff []time.Duration
-	// Order defaults to OrderByGroup. A change applies to the messages not yet reached.
-	Order Order
-	// OnExhausted defaults to ContinueGroup.
-	OnExhausted ExhaustPolicy
-	// DedupWindow, if positive, acks a message unseen if within that time the group has acked another of the
-	// same topic, tag, keys and body. It applies to messages with keys, and not to pull consumers.
-	DedupWindow time.Duration
-}
 
 // ConsumerGroup is a snapshot of a consumer group.
 type ConsumerGroup struct {
@@ -69,7 +21,7 @@ type ConsumerGroup struct {
 // every start-up. A name has 1 to 120 ASCII letters, digits and characters of "_-.:/%|", and cannot start with
 // "CID_RMQ_SYS_".
 func (b *Broker) DeclareConsumerGroup(ctx context.Context, name string, cfg *ConsumerGroupConfig) (ConsumerGroup, error) {
-	g, err := b.backend.DeclareGroup(ctx, name, orZero(cfg).plain())
+	g, err := b.backend.DeclareGroup(ctx, name, orZero(cfg))
 	return groupOf(g), during("declare consumer group", err)
 }
 
@@ -83,9 +35,9 @@ func (b *Broker) UpdateConsumerGroup(ctx context.Context, name string, edit func
 		g, err := b.backend.Group(ctx, name)
 		replaced := false
 		if err == nil {
-			cfg := groupOf(g).Config
+			cfg := g.Config
 			edit(&cfg)
-			g, replaced, err = b.backend.ReplaceGroup(ctx, name, g.Version, cfg.plain())
+			g, replaced, err = b.backend.ReplaceGroup(ctx, name, g.Version, cfg)
 		}
 		if replaced || err != nil {
 			return groupOf(g), during("update consumer group", err)
@@ -116,23 +68,59 @@ func (b *Broker) ConsumerGroups(ctx context.Context) ([]ConsumerGroup, error) {
 // ordinary topic, and may be subscribed to before its first message.
 func DeadLetterTopic(group string) string { return backend.DeadLetterPrefix + group }
 
-func (c ConsumerGroupConfig) plain() backend.GroupConfig {
-	return backend.GroupConfig{
-		MaxAttempts: c.MaxAttempts, Backoff: c.Backoff, Order: delivery.Order(c.Order),
-		OnExhausted: backend.ExhaustPolicy(c.OnExhausted), DedupWindow: c.DedupWindow,
-	}
-}
-
 func groupOf(g backend.Group) ConsumerGroup {
-	c := g.Config
 	return ConsumerGroup{
-		Name: g.Name,
-		Config: ConsumerGroupConfig{
-			MaxAttempts: c.MaxAttempts, Backoff: c.Backoff, Order: Order(c.Order),
-			OnExhausted: ExhaustPolicy(c.OnExhausted), DedupWindow: c.DedupWindow,
-		},
+		Name:   g.Name,
+		Config: g.Config,
 		Subscriptions: convert(g.Subscriptions, func(s backend.Subscription) Subscription {
 			return Subscription{s.Topic, Filter{s.Filter}, Position{s.Start}}
 		}),
 	}
+}
+
+// Filter selects the messages of a subscription. The zero value matches everything.
+type Filter struct{ plain backend.Filter }
+
+// Tags matches messages whose tag is in a list such as "paid || shipped", "paid, shipped" or "paid OR shipped".
+// "*" matches every message, with or without a tag.
+//
+// A tag may itself contain a comma or "OR", so "a,b" matches the tag "a,b" as well as "a" and "b". To match only
+// the first, use SQL("TAGS = 'a,b'"). A space alone separates nothing.
+func Tags(expr string) Filter { return Filter{backend.Filter{Expr: filter.ExpandTags(expr)}} }
+
+// SQL matches messages by their properties, with a condition in RocketMQ's subset of SQL92, such as
+// "TAGS = 'paid' AND amount > 100". A syntax error surfaces when the filter is used.
+func SQL(expr string) Filter { return Filter{backend.Filter{Expr: expr, SQL: true}} }
+
+// IsSQL reports whether the filter was made by [SQL].
+func (f Filter) IsSQL() bool { return f.plain.SQL }
+
+// String returns the filter's expression.
+func (f Filter) String() string {
+	if f.plain.Expr == "" {
+		return "*"
+	}
+	return f.plain.Expr
+}
+
+// Subscription says which messages of a topic a consumer group gets.
+type Subscription struct {
+	Topic string
+	// Filter applies to the messages that the group has yet to reach. Its consumers may have different ones, as in a
+	// rolling deploy: each then gets only what its own matches, and the group passes over only what none does. One that
+	// is unrelated to another open consumer's, such as a list of other tags, is an [ErrConflict].
+	Filter Filter
+	// Start is used only when the group first subscribes to the topic.
+	Start Position
+}
+
+// Unsubscribe makes a group forget its progress in a topic, which then no longer keeps messages for
+// it. A consumer that is left without a subscription fails with [ErrNotFound].
+func (b *Broker) Unsubscribe(ctx context.Context, group, topic string) error {
+	defer b.halts.Add(1)
+	return during("unsubscribe", b.backend.Unsubscribe(ctx, group, topic))
+}
+
+func (s Subscription) plain() backend.Subscription {
+	return backend.Subscription{Topic: s.Topic, Filter: s.Filter.plain, Start: s.Start.plain}
 }

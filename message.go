@@ -8,10 +8,6 @@ import (
 	"github.com/pocketmq/mq/internal/format/record"
 )
 
-// MessageID names a message. It stays the same through retries and dead-lettering, and is never used
-// for another. One that a RocketMQ client has chosen is kept, and is as unique as that client has made it.
-type MessageID string
-
 // Message is what a producer sends. Only Topic is required.
 //
 // A property's value is any UTF-8 text. Its name, Tag, Keys and Group are text without control characters,
@@ -88,10 +84,10 @@ func (d *Delivery) SendOnAck(ms ...Message) {
 }
 
 func (m *Message) outgoing() backend.Outgoing {
-	head := record.Head(string(m.Group), m.Tag, m.Keys, m.Properties, m.DedupKey)
+	head := record.Header{Group: string(m.Group), Tag: m.Tag, Keys: m.Keys, Properties: m.Properties, DedupKey: m.DedupKey}.Encode()
 	out := backend.Outgoing{Topic: m.Topic, Head: head, Body: m.Body, Queue: backend.AnyQueue, Delay: m.Delay}
 	if !m.DeliverAt.IsZero() {
-		out.DeliverAt = unixNano(m.DeliverAt)
+		out.DeliverAt = backend.UnixNano(m.DeliverAt)
 	}
 	return out
 }
@@ -118,7 +114,7 @@ func (r *Record) fill(from *backend.Record) {
 		return
 	}
 	r.Group, r.Tag = MessageGroup(p.Field(record.Group)), string(p.Field(record.Tag))
-	r.DedupKey, r.DeliverAt = string(p.Field(record.DedupKey)), timeOf(p.Number(record.DeliverAt))
+	r.DedupKey, r.DeliverAt = string(p.Field(record.DedupKey)), backend.TimeOf(p.Number(record.DeliverAt))
 	for key := range p.EachKey() {
 		r.Keys = append(r.Keys, string(key))
 	}
@@ -144,4 +140,16 @@ func deliveryOf(l *backend.Lease) *Delivery {
 	}
 	d.fill(&l.Record)
 	return d
+}
+
+// convert applies f to each item.
+func convert[From, To any](items []From, f func(From) To) []To {
+	if len(items) == 0 {
+		return nil
+	}
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = f(item)
+	}
+	return converted
 }

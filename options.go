@@ -6,26 +6,11 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/storage"
 )
-
-// FlushMode says what a confirmed call has survived.
-type FlushMode int
-
-const (
-	// FlushSync confirms a call once it is on the disk, so it survives a power cut.
-	FlushSync FlushMode = iota
-	// FlushAsync confirms a call once the operating system has it, so it survives the death of the
-	// process. A power cut may lose the last [Options.FlushInterval].
-	FlushAsync
-)
-
-// String returns "sync" or "async".
-func (m FlushMode) String() string { return nameOf(int(m), "sync", "async") }
 
 // Options configures a broker.
 type Options struct {
@@ -91,14 +76,19 @@ func (opts *Options) engineConfig() (engine.Config, error) {
 	cfg := engine.Config{
 		Confirm: storage.Synced, SyncInterval: o.FlushInterval,
 		MaxBodyBytes: o.MaxBodyBytes, CacheBytes: o.cacheBytes(), ServerBytes: o.MemoryBytes, RequireTopics: o.RequireTopics,
-		MinFreeBytes: o.MinFreeDiskBytes, AlertAt: o.BacklogAlert,
+		MinFreeBytes: o.MinFreeDiskBytes, AlertAt: o.BacklogAlert, OnAlert: o.OnBacklogAlert,
 		Logger: o.Logger, Clock: clock.System(), LongestSleep: time.Minute, Random: rand.Uint64,
-	}
-	if o.OnBacklogAlert != nil {
-		cfg.OnAlert = func(a backend.Alert) { o.OnBacklogAlert(BacklogAlert(a)) }
 	}
 	if o.Flush == FlushAsync && o.FlushInterval > 0 {
 		cfg.Confirm = storage.Written
 	}
 	return cfg, err
+}
+
+// orZero returns a copy of the options that p points to, if any.
+func orZero[T any](p *T) (options T) {
+	if p != nil {
+		options = *p
+	}
+	return options
 }

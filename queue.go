@@ -2,23 +2,10 @@ package mq
 
 import (
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 )
-
-// Queue is a snapshot of one of a topic's queues. Its messages are numbered from 0, without gaps.
-type Queue struct {
-	ID int
-	// FirstOffset is where retention has cut the queue off, although a few unfinished messages may
-	// remain before it. NextOffset is the offset that the next message will get.
-	FirstOffset, NextOffset int64
-}
-
-// MessageGroup names messages that must be delivered in order, such as those of one customer. All of
-// a group's messages go to the same queue. It has up to 255 bytes.
-type MessageGroup string
 
 // Position is a place in a topic. As the start of a subscription the zero value is [Earliest], except for a
 // broadcast consumer, for which it is [Latest].
@@ -35,7 +22,7 @@ func AtTime(t time.Time) Position {
 	if t.IsZero() {
 		return Position{backend.Position{Kind: backend.AtTime}}
 	}
-	return Position{backend.Position{Kind: backend.AtTime, Time: unixNano(t)}}
+	return Position{backend.Position{Kind: backend.AtTime, Time: backend.UnixNano(t)}}
 }
 
 // AtOffset is one offset in one queue, from its FirstOffset to its NextOffset. As the start of a
@@ -57,17 +44,4 @@ func (p Position) String() string {
 		return fmt.Sprintf("queue %d offset %d", p.plain.Queue, p.plain.Offset)
 	}
 	return "default"
-}
-
-// unixNano is t.UnixNano, held within the years that it can express, and never zero.
-func unixNano(t time.Time) int64 {
-	return int64(min(max(t.Sub(time.Unix(0, 0)), 1), math.MaxInt64-1))
-}
-
-// timeOf reverses unixNano, and turns zero into the zero time.
-func timeOf(nanos int64) time.Time {
-	if nanos == 0 {
-		return time.Time{}
-	}
-	return time.Unix(0, nanos)
 }

@@ -15,22 +15,6 @@ import (
 // TxID names a transaction. It is never used for another.
 type TxID string
 
-// TxState is a verdict on a transaction. The first wins for good: for 24 hours, repeating it succeeds and
-// contradicting it is an [ErrConflict]. After that the transaction is an [ErrNotFound].
-type TxState int
-
-const (
-	// TxUnknown leaves the transaction pending, to be checked again.
-	TxUnknown TxState = iota
-	// TxCommit releases its messages, together.
-	TxCommit
-	// TxRollback discards them.
-	TxRollback
-)
-
-// String returns "unknown", "commit" or "rollback".
-func (s TxState) String() string { return nameOf(int(s), "unknown", "commit", "rollback") }
-
 // PendingTx is a transaction without a verdict. Its messages are half messages: stored, and invisible.
 type PendingTx struct {
 	ID         TxID
@@ -111,7 +95,7 @@ func (tx *Tx) resolve(ctx context.Context, s TxState) error {
 	if err := tx.producer.orClosed(nil); err != nil {
 		return err
 	}
-	return tx.producer.broker.backend.Resolve(ctx, tx.id, backend.TxState(s))
+	return tx.producer.broker.backend.Resolve(ctx, tx.id, s)
 }
 
 // SendTx prepares the messages, runs local, and applies its verdict, even if ctx has ended by then. No check
@@ -133,7 +117,7 @@ func (p *Producer) SendTx(ctx context.Context, local func(context.Context, Pendi
 	var localErr error
 	p.ask(ctx, local, pending, func(answer TxState, failure error) {
 		state, localErr = answer, failure
-		err = p.broker.backend.Resolve(context.WithoutCancel(ctx), pending.ID, backend.TxState(state))
+		err = p.broker.backend.Resolve(context.WithoutCancel(ctx), pending.ID, state)
 	})
 	switch {
 	case errors.Is(err, ErrConflict):
@@ -172,14 +156,14 @@ func (b *Broker) ResolveTx(ctx context.Context, id TxID, s TxState) error {
 		err = errs.Invalid("the verdict must be TxCommit or TxRollback")
 	}
 	if err == nil {
-		err = b.backend.Resolve(ctx, parsed, backend.TxState(s))
+		err = b.backend.Resolve(ctx, parsed, s)
 	}
 	return during("resolve transaction", err)
 }
 
 func pendingTxOf(tx backend.PendingTx) PendingTx {
 	return PendingTx{
-		ID: TxID(tx.ID.String()), TxGroup: tx.Group, PreparedAt: timeOf(tx.PreparedAt), Checks: tx.Checks, Parked: tx.Parked,
+		ID: TxID(tx.ID.String()), TxGroup: tx.Group, PreparedAt: backend.TimeOf(tx.PreparedAt), Checks: tx.Checks, Parked: tx.Parked,
 		Messages: convert(tx.Messages, func(r backend.Record) Record { return *recordOf(r) }),
 	}
 }

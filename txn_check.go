@@ -66,7 +66,7 @@ func (p *Producer) check(ctx context.Context, tx backend.PendingTx) {
 	})
 
 	p.ask(ctx, p.opts.Checker, tx, func(state TxState, err error) {
-		answer := backend.TxState(state)
+		answer := state
 		if err != nil || state == TxUnknown && ctx.Err() != nil {
 			answer = backend.TxFailed
 		}
@@ -77,7 +77,7 @@ func (p *Producer) check(ctx context.Context, tx backend.PendingTx) {
 			p.endCheck(tx, answer)
 		} else {
 			<-timedOut
-			if answer.IsVerdict() { // The hold may be another check's by now.
+			if backend.IsVerdict(answer) { // The hold may be another check's by now.
 				p.endCheck(tx, answer)
 			}
 			p.broker.tellStuck(-1)
@@ -104,7 +104,7 @@ func (p *Producer) replaceSlot() bool {
 	return false
 }
 
-func (p *Producer) endCheck(tx backend.PendingTx, answer backend.TxState) {
+func (p *Producer) endCheck(tx backend.PendingTx, answer TxState) {
 	err := p.broker.backend.Resolve(context.Background(), tx.ID, answer)
 	if errors.Is(err, ErrConflict) {
 		p.broker.log.Error("a checker contradicted a transaction's verdict", "tx", tx.ID.String(), "group", tx.Group, "error", err)

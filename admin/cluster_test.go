@@ -19,10 +19,10 @@ import (
 // clustered is a backend whose statistics a test amends.
 type clustered struct {
 	backend.Backend
-	amend func(context.Context, *backend.Stats) error
+	amend func(context.Context, *mq.Stats) error
 }
 
-func (c clustered) Stats(ctx context.Context) (backend.Stats, error) {
+func (c clustered) Stats(ctx context.Context) (mq.Stats, error) {
 	stats, err := c.Backend.Stats(ctx)
 	if err == nil {
 		err = c.amend(ctx, &stats)
@@ -30,7 +30,7 @@ func (c clustered) Stats(ctx context.Context) (backend.Stats, error) {
 	return stats, err
 }
 
-func newClusterRig(t *testing.T, amend func(context.Context, *backend.Stats) error) *rig {
+func newClusterRig(t *testing.T, amend func(context.Context, *mq.Stats) error) *rig {
 	r, hooks := newRig(t, nil), bridge.Get[mq.Broker, mq.Options]()
 	parts := hooks.PartsOf(r.Broker.Broker)
 	parts.Backend = clustered{parts.Backend, amend}
@@ -46,8 +46,8 @@ func TestOnlyAClusterHasItsPageAndAlerts(t *testing.T) {
 	require.Equal(t, http.StatusNotFound, single.serve(request(http.MethodGet, "cluster", "")).Code)
 
 	node, leader := "a", "a"
-	r := newClusterRig(t, func(_ context.Context, s *backend.Stats) error {
-		s.Stale, s.Cluster = node != leader, backend.ClusterStats{Node: node, Leader: leader, Members: []backend.MemberStats{
+	r := newClusterRig(t, func(_ context.Context, s *mq.Stats) error {
+		s.Stale, s.Cluster = node != leader, mq.ClusterStats{Node: node, Leader: leader, Members: []mq.MemberStats{
 			{ID: "a", Addr: "mq-a:1", Voter: true, Reachable: true}, {ID: "b", Addr: "mq-b:1", Voter: true, Reachable: true, Lag: 999},
 			{ID: "c", Addr: "<i>:1", Voter: true, Lag: 7}, {ID: "d", Addr: "mq-d:1", Reachable: true, Lag: 1000},
 			{ID: "e", Addr: "mq-e:1", Lag: -1},
@@ -74,7 +74,7 @@ func TestOnlyAClusterHasItsPageAndAlerts(t *testing.T) {
 
 func TestRequestsFailSoonWithoutALeader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newClusterRig(t, func(ctx context.Context, _ *backend.Stats) error {
+		r := newClusterRig(t, func(ctx context.Context, _ *mq.Stats) error {
 			<-ctx.Done()
 			return ctx.Err()
 		})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // rest is what it takes, beyond what the engine knows, to tell whether the broker is at rest.
@@ -161,7 +162,7 @@ func (w watched) NextCheck(ctx context.Context, txGroup string) (backend.Pending
 }
 
 // Resolve is how every check ends.
-func (w watched) Resolve(ctx context.Context, id record.ID, state backend.TxState) error {
+func (w watched) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error {
 	err := w.Backend.Resolve(ctx, id, state)
 	w.rest.mu.Lock()
 	defer w.rest.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 	"iter"
 
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -34,16 +34,16 @@ type Backend interface {
 // Catalog manages topics and consumer groups.
 type Catalog interface {
 	// DeclareTopic creates a topic or applies cfg's non-zero fields.
-	DeclareTopic(ctx context.Context, name string, cfg TopicConfig) (Topic, error)
+	DeclareTopic(ctx context.Context, name string, cfg mqtype.TopicConfig) (Topic, error)
 	// ReplaceTopic applies all of cfg. It changes nothing and reports false if the topic's
 	// version is no longer the one given.
-	ReplaceTopic(ctx context.Context, name string, version uint64, cfg TopicConfig) (Topic, bool, error)
+	ReplaceTopic(ctx context.Context, name string, version uint64, cfg mqtype.TopicConfig) (Topic, bool, error)
 	DeleteTopic(ctx context.Context, name string) error
 	Topic(ctx context.Context, name string) (Topic, error)
 	Topics(ctx context.Context) ([]Topic, error)
 
-	DeclareGroup(ctx context.Context, name string, cfg GroupConfig) (Group, error)
-	ReplaceGroup(ctx context.Context, name string, version uint64, cfg GroupConfig) (Group, bool, error)
+	DeclareGroup(ctx context.Context, name string, cfg mqtype.ConsumerGroupConfig) (Group, error)
+	ReplaceGroup(ctx context.Context, name string, version uint64, cfg mqtype.ConsumerGroupConfig) (Group, bool, error)
 	DeleteGroup(ctx context.Context, name string) error
 	Group(ctx context.Context, name string) (Group, error)
 	Groups(ctx context.Context) ([]Group, error)
@@ -68,7 +68,7 @@ type Transacting interface {
 	// message, that is the transaction's too.
 	Prepare(ctx context.Context, spec TxSpec, messages []Outgoing) (PendingTx, error)
 	// Resolve applies a verdict. TxUnknown and TxFailed only end a hold.
-	Resolve(ctx context.Context, id record.ID, state TxState) error
+	Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error
 	// NextCheck waits until a transaction of the group is due, counts a check and holds it.
 	NextCheck(ctx context.Context, group string) (PendingTx, error)
 	// PendingTxs returns the next few transactions above a serial number, or none at the end.
@@ -109,7 +109,7 @@ type Pulling interface {
 	Commit(ctx context.Context, c ConsumerID, offsets []QueueOffset) error
 	CommitPolled(ctx context.Context, c ConsumerID) error
 	Seek(ctx context.Context, c ConsumerID, to Position) error
-	Assignment(ctx context.Context, c ConsumerID) ([]AssignedQueue, error)
+	Assignment(ctx context.Context, c ConsumerID) ([]mqtype.AssignedQueue, error)
 }
 
 // Reading serves consumers of the kind Reader, which is RocketMQ 4's model: the members of a group divide queues among
@@ -131,16 +131,16 @@ type Reading interface {
 
 // Inspecting looks into a broker.
 type Inspecting interface {
-	Backlog(ctx context.Context, group, topic string) (Backlog, error)
+	Backlog(ctx context.Context, group, topic string) (mqtype.Backlog, error)
 	GroupBacklog(ctx context.Context, group, topic, messageGroup string) (int64, error)
 	// BlockedGroups returns one page, or none at the end. The first is from zero.
 	BlockedGroups(ctx context.Context, group, topic string, from uint64) ([]BlockedGroup, error)
-	Stats(ctx context.Context) (Stats, error)
+	Stats(ctx context.Context) (mqtype.Stats, error)
 	// Browse returns one page, which may be empty, and the bookmark for the next.
 	Browse(ctx context.Context, topic string, q Query, from Bookmark) ([]Record, Bookmark, error)
 	FindByID(ctx context.Context, topic string, id record.ID) (Record, error)
-	Status(ctx context.Context, topic string, id record.ID) ([]MessageStatus, error)
-	Trace(ctx context.Context, topic string, id record.ID) ([]trace.Event, error)
+	Status(ctx context.Context, topic string, id record.ID) ([]mqtype.MessageStatus, error)
+	Trace(ctx context.Context, topic string, id record.ID) ([]mqtype.TraceEvent, error)
 }
 
 // Operating repairs a broker and copies it.

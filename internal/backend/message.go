@@ -110,13 +110,7 @@ type QueueOffset struct {
 	Offset int64
 }
 
-// AssignedQueue mirrors mq.AssignedQueue.
-type AssignedQueue struct {
-	ID                int
-	Committed, Polled int64
-}
-
-// ReceiveRequest mirrors mq.ReceiveOptions, with the defaults filled in.
+// ReceiveRequest describes a receive or a poll, with the defaults filled in.
 type ReceiveRequest struct {
 	Max, PerGroup   int
 	Invisible, Wait time.Duration

@@ -4,23 +4,14 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/format/record"
-)
-
-// TxState mirrors mq.TxState.
-type TxState int
-
-// The verdicts, as they are stored.
-const (
-	TxUnknown  TxState = 0
-	TxCommit   TxState = 1
-	TxRollback TxState = 2
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // TxFailed is TxUnknown for a check that got no answer, and so does not count. It is never stored.
-const TxFailed TxState = 3
+const TxFailed mqtype.TxState = 3
 
-// IsVerdict reports whether the state does more than end a hold.
-func (s TxState) IsVerdict() bool { return s != TxUnknown && s != TxFailed }
+// IsVerdict reports whether a state does more than end a hold.
+func IsVerdict(s mqtype.TxState) bool { return s != mqtype.TxUnknown && s != TxFailed }
 
 // TxSpec says how a transaction is checked, with the defaults filled in.
 type TxSpec struct {
@@ -31,7 +22,7 @@ type TxSpec struct {
 	Hold bool
 }
 
-// PendingTx mirrors mq.PendingTx.
+// PendingTx is a transaction without a verdict, with its messages as they are stored.
 type PendingTx struct {
 	ID         record.ID
 	Serial     uint64

@@ -43,7 +43,7 @@ func (a *app) salvageCommand() *cobra.Command {
 			case err != nil:
 				return err
 			}
-			view := salvageView{Directory: args[1], Copied: verificationView(r.Counts), Files: []string{}, Missing: describeLosses(&r)}
+			view := salvageView{Directory: args[1], Copied: verificationView(r.Verification), Files: []string{}, Missing: describeLosses(&r)}
 			for _, name := range slices.Sorted(maps.Keys(r.Files)) {
 				view.Files = append(view.Files, name+" "+r.Files[name])
 			}

@@ -57,7 +57,7 @@ func (a *app) vet(ctx context.Context, in *source, maxBody int64) (*vetting, err
 	defer progress.Stop()
 	v := &vetting{kinds: map[kind]int{}}
 	_, err := each(in.first(), 0, func(e entry) error {
-		out := backend.Outgoing{Topic: e.Topic, Head: record.Head(string(e.Group), e.Tag, e.Keys, e.Properties, e.DedupKey), Body: e.Body, Delay: e.Delay}
+		out := backend.Outgoing{Topic: e.Topic, Head: record.Header{Group: string(e.Group), Tag: e.Tag, Keys: e.Keys, Properties: e.Properties, DedupKey: e.DedupKey}.Encode(), Body: e.Body, Delay: e.Delay}
 		if !e.DeliverAt.IsZero() {
 			out.DeliverAt = max(e.DeliverAt.UnixNano(), 1)
 		}

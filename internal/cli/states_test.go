@@ -18,10 +18,10 @@ import (
 // unacked is a backend in which each message has ended in every way but an ack.
 type unacked struct{ backend.Backend }
 
-func (unacked) Status(context.Context, string, record.ID) ([]backend.MessageStatus, error) {
-	return []backend.MessageStatus{
-		{Group: "a", State: backend.StateFiltered}, {Group: "b", State: backend.StateSkipped},
-		{Group: "c", State: backend.StateDiscarded}, {Group: "d", State: backend.StateCancelled},
+func (unacked) Status(context.Context, string, record.ID) ([]mq.MessageStatus, error) {
+	return []mq.MessageStatus{
+		{ConsumerGroup: "a", State: mq.StateFiltered}, {ConsumerGroup: "b", State: mq.StateSkipped},
+		{ConsumerGroup: "c", State: mq.StateDiscarded}, {ConsumerGroup: "d", State: mq.StateCancelled},
 	}, nil
 }
 

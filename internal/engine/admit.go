@@ -8,6 +8,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // admission says how messages arrive.
@@ -105,7 +106,7 @@ func (e *Engine) vet(messages []backend.Outgoing, a admission) (demands []demand
 		if err == nil && m.DeliverAt != 0 {
 			err = e.checkDeliverAt(m.DeliverAt)
 		}
-		if err == nil && t != nil && (t.Config.Type != backend.Mixed || t.Config.Perm == backend.ReadOnly) {
+		if err == nil && t != nil && (t.Config.Type != mqtype.Mixed || t.Config.Perm == mqtype.ReadOnly) {
 			err = t.refusal(m, a)
 		}
 		if err != nil {
@@ -142,19 +143,19 @@ func (e *Engine) vet(messages []backend.Outgoing, a admission) (demands []demand
 }
 
 // typeRules says which messages each type of topic but Mixed takes.
-var typeRules = map[backend.TopicType]struct {
+var typeRules = map[mqtype.TopicType]struct {
 	group, delay, half bool
 	text               string
 }{
-	backend.Normal:      {text: "Normal, and takes only messages without a group, delay or transaction"},
-	backend.FIFO:        {group: true, text: "FIFO, and takes only messages with a Group, and no delay or transaction"},
-	backend.Delay:       {delay: true, text: "Delay, and takes only delayed messages, without a group or transaction"},
-	backend.Transaction: {half: true, text: "Transaction, and takes only half messages, without a group or delay"},
+	mqtype.Normal:      {text: "Normal, and takes only messages without a group, delay or transaction"},
+	mqtype.FIFO:        {group: true, text: "FIFO, and takes only messages with a Group, and no delay or transaction"},
+	mqtype.Delay:       {delay: true, text: "Delay, and takes only delayed messages, without a group or transaction"},
+	mqtype.Transaction: {half: true, text: "Transaction, and takes only half messages, without a group or delay"},
 }
 
 // refusal returns why the topic's permission or type rules a message out, or nil.
 func (t *topic) refusal(m *backend.Outgoing, a admission) error {
-	if t.Config.Perm == backend.ReadOnly {
+	if t.Config.Perm == mqtype.ReadOnly {
 		return fmt.Errorf("%w: topic %q is read-only; change its Perm to send to it", errs.ErrDenied, t.Name)
 	}
 	if rule := typeRules[t.Config.Type]; rule.group != m.Head.Has(record.Group) || rule.delay != m.Delayed() || rule.half != a.half {

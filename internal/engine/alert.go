@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // alertPause is how long after a change a topic's backlogs are looked at.
@@ -34,7 +34,7 @@ func (t *topic) checkBacklogs() {
 			stored = append(stored, min(next-t.log.Start().Offset(queue), t.log.Count()))
 		}
 	}
-	e.judge(&t.alerter.alerting, backend.Alert{Topic: t.Name}, stored)
+	e.judge(&t.alerter.alerting, mqtype.BacklogAlert{Topic: t.Name}, stored)
 	for _, s := range t.subscriptions {
 		if atMost := int64(end.Seq-s.Cursor()) + s.Pending(); atMost < e.cfg.AlertAt && !s.alerting || s.absent() {
 			continue
@@ -43,7 +43,7 @@ func (t *topic) checkBacklogs() {
 		if s.Count() {
 			e.alarms.set(&t.alerter.alarm, e.now().Steady)
 		} else {
-			e.judge(&s.alerting, backend.Alert{ConsumerGroup: s.group.Name, Topic: t.Name}, s.Backlog().PerQueue)
+			e.judge(&s.alerting, mqtype.BacklogAlert{ConsumerGroup: s.group.Name, Topic: t.Name}, s.Backlog().PerQueue)
 		}
 		if s.Cursor() != before {
 			s.changed()
@@ -55,7 +55,7 @@ func (t *topic) checkBacklogs() {
 }
 
 // judge raises an alert once, and again only after the longest queue has been down to half.
-func (e *Engine) judge(alerting *bool, a backend.Alert, queues []int64) {
+func (e *Engine) judge(alerting *bool, a mqtype.BacklogAlert, queues []int64) {
 	if len(queues) > 0 {
 		a.Messages = slices.Max(queues)
 		a.QueueID = slices.Index(queues, a.Messages)
@@ -72,12 +72,12 @@ func (e *Engine) judge(alerting *bool, a backend.Alert, queues []int64) {
 
 // alertQueue is the alerts that the callback has yet to hear of.
 type alertQueue struct {
-	waiting []backend.Alert
+	waiting []mqtype.BacklogAlert
 	running bool
 }
 
 // tell passes an alert to the callback, one at a time and without the lock. Close does not wait for it.
-func (e *Engine) tell(a backend.Alert) {
+func (e *Engine) tell(a mqtype.BacklogAlert) {
 	q := &e.alerts
 	if e.cfg.OnAlert == nil || len(q.waiting) >= 1<<16 {
 		return
@@ -101,7 +101,7 @@ func (e *Engine) tell(a backend.Alert) {
 	}()
 }
 
-func (e *Engine) callOnAlert(a backend.Alert) {
+func (e *Engine) callOnAlert(a mqtype.BacklogAlert) {
 	defer func() {
 		if value := recover(); value != nil {
 			e.cfg.Logger.Error("OnBacklogAlert panicked", "type", fmt.Sprintf("%T", value))

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // Definition is what a check of the store needs to know of a topic, consumer group or subscription.
@@ -29,7 +29,7 @@ func DecodeLastID(value []byte) (keys.ID, error) {
 func DecodeTopic(key, value []byte) (Definition, error) {
 	var def topicDef
 	err := json.Unmarshal(value, &def)
-	_, invalid := resolveTopic(def.Config, backend.TopicConfig{})
+	_, invalid := resolveTopic(def.Config, mqtype.TopicConfig{})
 	return Definition{ID: def.ID, Name: def.Name}, fault(err, placed(key, keys.Topics, def.ID), checkStoredTopicName(def.Name), invalid)
 }
 
@@ -39,7 +39,7 @@ func DecodeGroup(key, value []byte) (Definition, error) {
 	err := json.Unmarshal(value, &def)
 	invalid := errors.New("it has no Backoff")
 	if len(def.Config.Backoff) > 0 {
-		_, invalid = resolveGroup(def.Config, backend.GroupConfig{})
+		_, invalid = resolveGroup(def.Config, mqtype.ConsumerGroupConfig{})
 	}
 	return Definition{ID: def.ID, Name: def.Name}, fault(err, placed(key, keys.Groups, def.ID), checkGroupName(def.Name), invalid)
 }

@@ -3,12 +3,12 @@ package engine
 import (
 	"context"
 
-	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // Backlog implements backend.Inspecting. What it shows as finished is confirmed when it returns.
-func (e *Engine) Backlog(ctx context.Context, group, topic string) (b backend.Backlog, err error) {
+func (e *Engine) Backlog(ctx context.Context, group, topic string) (b mqtype.Backlog, err error) {
 	err = e.read(ctx, func() error {
 		for {
 			s, err := e.findSubscription(group, topic)
@@ -38,8 +38,8 @@ func (s *subscription) count() (b delivery.Backlog, done bool) {
 	return b, done
 }
 
-func (s *subscription) backlog(b delivery.Backlog) backend.Backlog {
-	result := backend.Backlog{Ready: b.Ready, InFlight: b.InFlight, Retrying: b.Retrying}
+func (s *subscription) backlog(b delivery.Backlog) mqtype.Backlog {
+	result := mqtype.Backlog{Ready: b.Ready, InFlight: b.InFlight, Retrying: b.Retrying}
 	if b.Oldest != 0 {
 		result.OldestAge = s.engine.age(b.Oldest)
 	}

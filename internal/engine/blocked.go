@@ -6,6 +6,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 func (e *Engine) GroupBacklog(ctx context.Context, group, topic, messageGroup string) (n int64, err error) {
@@ -63,7 +64,8 @@ func (s *subscription) blockedGroups(from uint64) (page []backend.BlockedGroup, 
 		next = m.Seq + 1
 		if n := s.LaneLength(name); n > 0 {
 			status := s.status(found{topic: s.topic, copies: []topiclog.Message{m}}, id)
-			page = append(page, backend.BlockedGroup{Group: string(name), Messages: n, Head: m.Payload.Name(id), Status: status, Next: next})
+			blocked := mqtype.BlockedGroup{Group: mqtype.MessageGroup(name), Messages: n, Head: mqtype.MessageID(m.Payload.Name(id)), Status: status}
+			page = append(page, backend.BlockedGroup{BlockedGroup: blocked, Next: next})
 		}
 	}
 	return page, next

@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/engine/timers"
 	"github.com/pocketmq/mq/internal/format/record"
@@ -20,7 +21,7 @@ func (e *Engine) now() clock.Instant {
 }
 
 // wallOf returns the wall time at which a steady deadline falls due.
-func (e *Engine) wallOf(due int64) int64 { return due - e.steady.Lead(e.now()) }
+func (e *Engine) wallOf(due int64) time.Time { return backend.TimeOf(due - e.steady.Lead(e.now())) }
 
 // age returns how long ago a steady time was.
 func (e *Engine) age(at int64) time.Duration {

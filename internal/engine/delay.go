@@ -11,7 +11,7 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 func (e *Engine) checkDeliverAt(at int64) error {
@@ -139,7 +139,7 @@ func (t *topic) enter(w *record.Waiting) backend.Sent {
 			t.noteLast(event)
 		}
 		if w.Due != 0 {
-			t.noteLast(trace.Event{Kind: trace.Released})
+			t.noteLast(mqtype.TraceEvent{Kind: mqtype.TraceReleased})
 		}
 	}
 	return sent
@@ -155,7 +155,7 @@ func (e *Engine) Recall(ctx context.Context, name string, id record.ID) error {
 			}
 			t.touch()
 			t.room.raise()
-			e.recordVerdict(t.recallKey(id), backend.TxRollback)
+			e.recordVerdict(t.recallKey(id), mqtype.TxRollback)
 		}
 		return nil
 	})
@@ -198,7 +198,7 @@ func (e *Engine) changeTimer(ctx context.Context, name string, id record.ID, cha
 		}
 		if timer, ok := t.timers.Find(id); ok && e.dueOf(&timer.Waiting) > e.now().Steady {
 			err = change(t, &timer)
-		} else if e.verdict(t.recallKey(id)) != backend.TxUnknown {
+		} else if e.verdict(t.recallKey(id)) != mqtype.TxUnknown {
 			err = change(t, nil)
 		} else if ok || t.log.HasMoved(id) || len(t.log.FindID(id)) > 0 {
 			err = fmt.Errorf("%w: message %s has already entered its queue", errs.ErrConflict, id)

@@ -24,6 +24,7 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -36,7 +37,7 @@ type Config struct {
 	ServerBytes   int64 // for those who serve the engine over a network
 	MinFreeBytes  int64 // no guard unless positive
 	AlertAt       int64 // no alerts unless positive
-	OnAlert       func(backend.Alert)
+	OnAlert       func(mqtype.BacklogAlert)
 	RequireTopics bool
 	Logger        *slog.Logger
 	Clock         clock.Clock

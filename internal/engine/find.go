@@ -11,6 +11,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // found is a message in its topic.
@@ -74,7 +75,7 @@ func (e *Engine) FindByID(ctx context.Context, topic string, id record.ID) (r ba
 	return r, err
 }
 
-func (e *Engine) Status(ctx context.Context, topic string, id record.ID) (statuses []backend.MessageStatus, err error) {
+func (e *Engine) Status(ctx context.Context, topic string, id record.ID) (statuses []mqtype.MessageStatus, err error) {
 	err = e.withMessage(ctx, topic, id, saveProgress, func(f found) {
 		statuses = nil
 		for _, s := range f.topic.subscriptions {
@@ -86,7 +87,7 @@ func (e *Engine) Status(ctx context.Context, topic string, id record.ID) (status
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(statuses, func(a, b backend.MessageStatus) int { return cmp.Compare(a.Group, b.Group) })
+	slices.SortFunc(statuses, func(a, b mqtype.MessageStatus) int { return cmp.Compare(a.ConsumerGroup, b.ConsumerGroup) })
 	return statuses, nil
 }
 
@@ -107,18 +108,18 @@ func (f found) concerns(g *group) bool {
 	})
 }
 
-var statesByStanding = map[delivery.Standing]backend.MessageState{
-	delivery.Unwanted: backend.StateFiltered, delivery.Ready: backend.StateReady, delivery.Blocked: backend.StateBlocked,
-	delivery.InFlight: backend.StateInFlight, delivery.Retrying: backend.StateRetrying,
-	delivery.Held: backend.StateDeadLettered, delivery.Done: backend.StateCommitted,
-	delivery.GivenUp: backend.StateDiscarded, delivery.Skipped: backend.StateSkipped,
+var statesByStanding = map[delivery.Standing]mqtype.MessageState{
+	delivery.Unwanted: mqtype.StateFiltered, delivery.Ready: mqtype.StateReady, delivery.Blocked: mqtype.StateBlocked,
+	delivery.InFlight: mqtype.StateInFlight, delivery.Retrying: mqtype.StateRetrying,
+	delivery.Held: mqtype.StateDeadLettered, delivery.Done: mqtype.StateCommitted,
+	delivery.GivenUp: mqtype.StateDiscarded, delivery.Skipped: mqtype.StateSkipped,
 }
 
-func (s *subscription) status(f found, id record.ID) backend.MessageStatus {
-	e, result := s.engine, backend.MessageStatus{Group: s.group.Name, State: backend.StateFiltered}
+func (s *subscription) status(f found, id record.ID) mqtype.MessageStatus {
+	e, result := s.engine, mqtype.MessageStatus{ConsumerGroup: s.group.Name, State: mqtype.StateFiltered}
 	if f.timer != nil {
 		if s.Wants(f.timer.Payload) {
-			result.State, result.Until = backend.StateDelayed, e.wallOf(e.dueOf(f.timer))
+			result.State, result.Until = mqtype.StateDelayed, e.wallOf(e.dueOf(f.timer))
 		}
 		return result
 	}
@@ -141,11 +142,11 @@ func (s *subscription) status(f found, id record.ID) backend.MessageStatus {
 		return result // It has been acked since, although its dead letter may still be there.
 	}
 	if past, due, ok := s.retryOf(id); ok && status.Standing != delivery.GivenUp {
-		result.State, result.Attempts, result.Reason, result.Until = backend.StateRetrying, past.Attempts, past.Reason, e.wallOf(due)
+		result.State, result.Attempts, result.Reason, result.Until = mqtype.StateRetrying, past.Attempts, past.Reason, e.wallOf(due)
 	} else if letters := e.topics[s.group.deadLetterTopic()]; letters != nil && !status.Standing.UnderWay() {
 		for _, m := range letters.log.FindID(id) {
 			if dead := m.Payload.DeadLetter(); dead.TopicID == s.topic.ID {
-				result.State, result.Attempts, result.Reason = backend.StateDeadLettered, dead.Attempts, dead.Reason
+				result.State, result.Attempts, result.Reason = mqtype.StateDeadLettered, dead.Attempts, dead.Reason
 			}
 		}
 	}

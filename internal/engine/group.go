@@ -9,17 +9,17 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // groupDef is the stored definition of a consumer group.
 type groupDef struct {
-	ID      keys.ID             `json:"ID"`
-	Name    string              `json:"Name"`
-	Version uint32              `json:"Version"`
-	Config  backend.GroupConfig `json:"Config"`
+	ID      keys.ID                    `json:"ID"`
+	Name    string                     `json:"Name"`
+	Version uint32                     `json:"Version"`
+	Config  mqtype.ConsumerGroupConfig `json:"Config"`
 }
 
 type group struct {
@@ -29,24 +29,24 @@ type group struct {
 }
 
 // groupDefaults has RocketMQ's retry ladder. Its Backoff is shared, and never changed.
-var groupDefaults = backend.GroupConfig{
+var groupDefaults = mqtype.ConsumerGroupConfig{
 	MaxAttempts: 17,
 	Backoff: []time.Duration{
 		10 * time.Second, 30 * time.Second, time.Minute, 2 * time.Minute, 3 * time.Minute, 4 * time.Minute,
 		5 * time.Minute, 6 * time.Minute, 7 * time.Minute, 8 * time.Minute, 9 * time.Minute, 10 * time.Minute,
 		20 * time.Minute, 30 * time.Minute, time.Hour, 2 * time.Hour,
 	},
-	Order:       delivery.ByGroup,
-	OnExhausted: backend.ContinueGroup,
+	Order:       mqtype.OrderByGroup,
+	OnExhausted: mqtype.ContinueGroup,
 }
 
 // resolveGroup fills cfg's zero fields from base, and checks the result.
-func resolveGroup(cfg, base backend.GroupConfig) (backend.GroupConfig, error) {
+func resolveGroup(cfg, base mqtype.ConsumerGroupConfig) (mqtype.ConsumerGroupConfig, error) {
 	backoff := slices.Clone(cfg.Backoff)
 	if len(backoff) == 0 {
 		backoff = base.Backoff
 	}
-	cfg = backend.GroupConfig{
+	cfg = mqtype.ConsumerGroupConfig{
 		MaxAttempts: cmp.Or(cfg.MaxAttempts, base.MaxAttempts),
 		Backoff:     backoff,
 		Order:       cmp.Or(cfg.Order, base.Order),
@@ -60,8 +60,8 @@ func resolveGroup(cfg, base backend.GroupConfig) (backend.GroupConfig, error) {
 		return cfg, tooLarge("Backoff", len(backoff), maxBackoffSteps, "entries")
 	}
 	return cfg, cmp.Or(
-		checkEnum("Order", cfg.Order, delivery.Unordered),
-		checkEnum("OnExhausted", cfg.OnExhausted, backend.HoldGroup),
+		checkEnum("Order", cfg.Order, mqtype.OrderNone),
+		checkEnum("OnExhausted", cfg.OnExhausted, mqtype.HoldGroup),
 		checkDuration("a Backoff entry", slices.Min(backoff)),
 		checkDuration("a Backoff entry", slices.Max(backoff)),
 	)
@@ -90,7 +90,7 @@ func (e *Engine) findGroup(name string) (*group, error) {
 	return nil, cmp.Or(checkGroupName(name), fmt.Errorf("consumer group %q %w", name, errs.ErrNotFound))
 }
 
-func (e *Engine) DeclareGroup(ctx context.Context, name string, cfg backend.GroupConfig) (snapshot backend.Group, err error) {
+func (e *Engine) DeclareGroup(ctx context.Context, name string, cfg mqtype.ConsumerGroupConfig) (snapshot backend.Group, err error) {
 	err = e.change(ctx, func() error {
 		base := groupDefaults
 		if g := e.groups[name]; g != nil {
@@ -109,7 +109,7 @@ func (e *Engine) DeclareGroup(ctx context.Context, name string, cfg backend.Grou
 	return snapshot, err
 }
 
-func (e *Engine) ReplaceGroup(ctx context.Context, name string, version uint64, cfg backend.GroupConfig) (snapshot backend.Group, ok bool, err error) {
+func (e *Engine) ReplaceGroup(ctx context.Context, name string, version uint64, cfg mqtype.ConsumerGroupConfig) (snapshot backend.Group, ok bool, err error) {
 	err = e.change(ctx, func() error {
 		g, err := e.findGroup(name)
 		if err != nil || versionOf(g.ID, g.Version) != version {
@@ -126,7 +126,7 @@ func (e *Engine) ReplaceGroup(ctx context.Context, name string, version uint64, 
 	return snapshot, ok, err
 }
 
-func (g *group) configure(cfg backend.GroupConfig) {
+func (g *group) configure(cfg mqtype.ConsumerGroupConfig) {
 	if reflect.DeepEqual(cfg, g.Config) {
 		return
 	}

@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/engine/filter"
 	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // member is a consumer's part in one subscription.
@@ -100,7 +100,7 @@ func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Comm
 		defer t.readmit() // They have not been checked against this consumer.
 	}
 	if cfg := g.Config; isNew && c.Foreign {
-		cfg.Order = delivery.Unordered
+		cfg.Order = mqtype.OrderNone
 		g.configure(cfg)
 	}
 	own := memberFilter{sub.Filter, f}

@@ -18,6 +18,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/txn"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -207,3 +208,36 @@ func sortedValues[K cmp.Ordered, V any](m map[K]V) []V {
 	}
 	return values
 }
+
+// The enumerations in a definition are stored as numbers, although they marshal as text. These methods shadow them.
+
+func (d *topicDef) stored() any {
+	type plain topicDef
+	type config struct {
+		*mqtype.TopicConfig
+		Type, WhenFull, Perm *int
+	}
+	c := &d.Config
+	return &struct {
+		*plain
+		Config config
+	}{(*plain)(d), config{c, (*int)(&c.Type), (*int)(&c.WhenFull), (*int)(&c.Perm)}}
+}
+
+func (d *groupDef) stored() any {
+	type plain groupDef
+	type config struct {
+		*mqtype.ConsumerGroupConfig
+		Order, OnExhausted *int
+	}
+	c := &d.Config
+	return &struct {
+		*plain
+		Config config
+	}{(*plain)(d), config{c, (*int)(&c.Order), (*int)(&c.OnExhausted)}}
+}
+
+func (d topicDef) MarshalJSON() ([]byte, error)      { return json.Marshal(d.stored()) }
+func (d groupDef) MarshalJSON() ([]byte, error)      { return json.Marshal(d.stored()) }
+func (d *topicDef) UnmarshalJSON(value []byte) error { return json.Unmarshal(value, d.stored()) }
+func (d *groupDef) UnmarshalJSON(value []byte) error { return json.Unmarshal(value, d.stored()) }

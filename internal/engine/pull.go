@@ -10,10 +10,9 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/backend/quota"
-	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // A pull subscription leases nothing. Its committed offsets are the floors of its delivery state, and each
@@ -186,7 +185,7 @@ func (m *member) poll(records []backend.Record, size *int, limit int, account *q
 			records = append(records, t.record(message))
 			*size += len(message.Payload)
 			m.returned[message.Queue] = message.Offset + 1
-			s.Note(message.Seq, trace.Event{Kind: trace.Delivered, Attempt: 1}, uint64(m.consumer.id))
+			s.Note(message.Seq, mqtype.TraceEvent{Kind: mqtype.TraceDelivered, Attempt: 1}, uint64(m.consumer.id))
 		}
 		m.seq = message.Seq + 1
 		if unread {
@@ -205,7 +204,7 @@ func (m *member) poll(records []backend.Record, size *int, limit int, account *q
 // a resize, so all that came before has to be committed first. It also reports whether to ask again.
 func (s *subscription) pollLimit() (end uint64, more bool) {
 	resizes := s.topic.Resizes
-	if s.group.Config.Order != delivery.Unordered && len(resizes) > 0 && resizes[len(resizes)-1] > s.Cursor() {
+	if s.group.Config.Order != mqtype.OrderNone && len(resizes) > 0 && resizes[len(resizes)-1] > s.Cursor() {
 		more, _ = s.skipUnwanted(never)
 		if i, _ := slices.BinarySearch(resizes, s.Cursor()+1); i < len(resizes) {
 			return resizes[i], more
@@ -345,7 +344,7 @@ func (e *Engine) Seek(ctx context.Context, id backend.ConsumerID, to backend.Pos
 	})
 }
 
-func (e *Engine) Assignment(ctx context.Context, id backend.ConsumerID) (queues []backend.AssignedQueue, err error) {
+func (e *Engine) Assignment(ctx context.Context, id backend.ConsumerID) (queues []mqtype.AssignedQueue, err error) {
 	err = e.read(ctx, func() error {
 		m, err := e.findReader(id)
 		if err == nil {
@@ -356,10 +355,10 @@ func (e *Engine) Assignment(ctx context.Context, id backend.ConsumerID) (queues 
 	return queues, err
 }
 
-func (m *member) assignment() (queues []backend.AssignedQueue) {
+func (m *member) assignment() (queues []mqtype.AssignedQueue) {
 	for queue, polled := range m.polled[:min(len(m.polled), m.subscription.topic.queueCount())] {
 		if floor := m.subscription.Floor(queue); polled != never {
-			queues = append(queues, backend.AssignedQueue{ID: queue, Committed: floor, Polled: max(polled, floor)})
+			queues = append(queues, mqtype.AssignedQueue{ID: queue, Committed: floor, Polled: max(polled, floor)})
 		}
 	}
 	return queues

@@ -10,7 +10,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // A reader's subscription is a pull subscription whose members are given no queues: they say what they read.
@@ -131,7 +131,7 @@ func (s *subscription) readQueue(c *consumer, req backend.ReadRequest) (_ backen
 				break
 			}
 			r.Records, size = append(r.Records, t.record(m)), size+len(m.Payload)
-			s.Note(m.Seq, trace.Event{Kind: trace.Delivered, Attempt: 1}, uint64(c.id))
+			s.Note(m.Seq, mqtype.TraceEvent{Kind: mqtype.TraceDelivered, Attempt: 1}, uint64(c.id))
 		}
 		at.seq = m.Seq + 1
 		at.passed++

@@ -11,7 +11,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // A reader moves on past a message that fails, and a copy comes back through its group's retry topic. The copy
@@ -76,9 +76,9 @@ func (s *subscription) sendBack(c *consumer, m topiclog.Message, req backend.Sen
 	// The history and the counts stay with the original.
 	origin := cmp.Or(e.topicsByID[past.TopicID].subscriptionOf(s.group), s)
 	if _, there := origin.topic.log.Get(past.Seq); there && origin.topic.ID == past.TopicID {
-		origin.Note(past.Seq, trace.Event{Kind: trace.Failed, Attempt: past.Attempts, Reason: past.Reason}, uint64(c.id))
+		origin.Note(past.Seq, mqtype.TraceEvent{Kind: mqtype.TraceFailed, Attempt: past.Attempts, Reason: past.Reason}, uint64(c.id))
 		if dead {
-			origin.Note(past.Seq, trace.Event{Kind: trace.DeadLettered, Attempt: past.Attempts, Reason: past.Reason}, 0)
+			origin.Note(past.Seq, mqtype.TraceEvent{Kind: mqtype.TraceDeadLettered, Attempt: past.Attempts, Reason: past.Reason}, 0)
 			origin.Ended(past.Seq, delivery.Status{Standing: delivery.GivenUp, Attempts: past.Attempts, Reason: past.Reason})
 		}
 	}
@@ -91,7 +91,7 @@ func (s *subscription) sendBack(c *consumer, m topiclog.Message, req backend.Sen
 	if dead {
 		t := e.useTopic(s.group.deadLetterTopic())
 		t.append(backend.AnyQueue, payload, nil)
-		t.noteLast(trace.Event{Kind: trace.Stored})
+		t.noteLast(mqtype.TraceEvent{Kind: mqtype.TraceStored})
 		s.logDeadLetter(m, past.Attempts)
 		return
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // origin returns the topic that a dead letter came from, if it is still there. If the group holds the
@@ -60,7 +60,7 @@ func (t *topic) revived(letter topiclog.Message) record.Payload {
 }
 
 func (s *subscription) redriveHeld(m topiclog.Message) {
-	s.Note(m.Seq, trace.Event{Kind: trace.Redriven}, 0)
+	s.Note(m.Seq, mqtype.TraceEvent{Kind: mqtype.TraceRedriven}, 0)
 	s.Unhold(m)
 	s.changed()
 }
@@ -87,7 +87,7 @@ func (e *Engine) Redrive(ctx context.Context, name string, sel backend.Selection
 				revived := t.revived(letter).WithNumber(record.OnlyFor, int64(g.ID))
 				sent := t.append(backend.AnyQueue, revived, nil)
 				t.renewMark(revived, sent)
-				t.noteLast(trace.Event{Kind: trace.Redriven, Group: g.Name})
+				t.noteLast(mqtype.TraceEvent{Kind: mqtype.TraceRedriven, ConsumerGroup: g.Name})
 			default:
 				stranded++
 				return false

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/audit"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // lostOpens is more than the openings that a damaged store can have forgotten. Serial numbers must not be used again.
@@ -142,7 +142,7 @@ func (c *catalogRepair) defineGroup(id keys.ID) {
 	if c.Groups[id] != "" {
 		return
 	}
-	cfg, _ := resolveGroup(backend.GroupConfig{}, groupDefaults) // The defaults are valid.
+	cfg, _ := resolveGroup(mqtype.ConsumerGroupConfig{}, groupDefaults) // The defaults are valid.
 	c.Groups[id] = c.rename(id)
 	setDefinition(c.Editor, keys.Groups.ID(id), groupDef{ID: id, Name: c.Groups[id], Version: 1, Config: cfg})
 }

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // waitingBytes is the size of the topic's delayed and half messages.
@@ -30,14 +30,14 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 		}
 		// A sixteenth more than is needed, so that a topic at its limit does not trim for each send.
 		more := d.excess() > 0 && t.reclaim(t.log.Bytes()-d.excess()-cfg.MaxBytes/16)
-		if d.excess() > 0 && !more && cfg.WhenFull != backend.DropOldestWhenFull {
+		if d.excess() > 0 && !more && cfg.WhenFull != mqtype.DropOldestWhenFull {
 			more = t.dropAbsent()
 		}
 		switch {
 		case d.excess() <= 0:
 		case more:
 			return false, e.await(ctx, e.backpressure())
-		case cfg.WhenFull == backend.BlockWhenFull && t != a.source:
+		case cfg.WhenFull == mqtype.BlockWhenFull && t != a.source:
 			if a.hasty {
 				return false, errs.ErrWouldWait
 			}
@@ -45,7 +45,7 @@ func (e *Engine) makeRoom(ctx context.Context, demands []demand, a admission) (s
 				return false, err
 			}
 			return false, e.awaitSignal(ctx, &t.room)
-		case cfg.WhenFull != backend.DropOldestWhenFull || d.excess() > t.log.Bytes()-d.spared:
+		case cfg.WhenFull != mqtype.DropOldestWhenFull || d.excess() > t.log.Bytes()-d.spared:
 			if !e.journal.Want(func() { t.holder() }) {
 				return false, e.await(ctx, nil)
 			}

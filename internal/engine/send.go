@@ -7,7 +7,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // The key of the hash that routes message groups. It can never change.
@@ -57,7 +57,7 @@ func (t *topic) accept(m *backend.Outgoing) backend.Sent {
 			head = head.WithID(id)
 		}
 		sent = t.append(m.Queue, head, m.Body)
-		t.noteLast(trace.Event{Kind: trace.Stored})
+		t.noteLast(mqtype.TraceEvent{Kind: mqtype.TraceStored})
 	}
 	t.mark(m.Head, sent)
 	return sent

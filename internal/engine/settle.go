@@ -12,7 +12,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 var errStale = fmt.Errorf("%w: the lease has expired, or has been settled or reset", errs.ErrStaleReceipt)
@@ -144,7 +144,7 @@ func (s *subscription) DeadLetter(m topiclog.Message, attempts int, reason strin
 	payload := m.Payload.WithID(s.topic.log.ID(m)).With(record.OnlyFor, nil).WithDeadLetter(dead)
 	t := s.engine.useTopic(s.group.deadLetterTopic())
 	t.append(backend.AnyQueue, payload, nil)
-	t.noteLast(trace.Event{Kind: trace.Stored})
+	t.noteLast(mqtype.TraceEvent{Kind: mqtype.TraceStored})
 	s.engine.journal.Confirm()
 	s.logDeadLetter(m, attempts)
 }

@@ -5,13 +5,13 @@ import (
 	"context"
 	"slices"
 
-	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // Stats implements backend.Inspecting. It counts in the order in which messages move, so that one which is on its way may
 // count twice, but never not at all.
-func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
+func (e *Engine) Stats(ctx context.Context) (stats mqtype.Stats, err error) {
 	err = e.read(ctx, func() error {
 		waiting, err := e.countWaiting(ctx)
 		if err != nil {
@@ -26,12 +26,12 @@ func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 			return err
 		}
 		err = e.eachTopic(ctx, func(t *topic) error {
-			stats.Topics = append(stats.Topics, backend.TopicStats{
+			stats.Topics = append(stats.Topics, mqtype.TopicStats{
 				Name: t.Name, Messages: t.log.Count(), Delayed: waiting[t].delayed, Half: waiting[t].half, Bytes: t.bytes(),
 				Stored: int64(t.log.End().Seq), StoredBytes: t.log.End().Bytes, Dropped: t.log.Dropped(),
 			})
 			if t.committed+t.rolledBack > 0 {
-				stats.Verdicts = append(stats.Verdicts, backend.VerdictStats{Topic: t.Name, Committed: t.committed, RolledBack: t.rolledBack})
+				stats.Verdicts = append(stats.Verdicts, mqtype.VerdictStats{Topic: t.Name, Committed: t.committed, RolledBack: t.rolledBack})
 			}
 			return nil
 		})
@@ -39,12 +39,12 @@ func (e *Engine) Stats(ctx context.Context) (stats backend.Stats, err error) {
 		stats.FreeDiskBytes, stats.Stale = e.freeBytes(), e.stale()
 		return err
 	})
-	slices.SortFunc(stats.Topics, func(a, b backend.TopicStats) int { return cmp.Compare(a.Name, b.Name) })
-	slices.SortFunc(stats.Verdicts, func(a, b backend.VerdictStats) int { return cmp.Compare(a.Topic, b.Topic) })
-	slices.SortStableFunc(stats.Subscriptions, func(a, b backend.SubscriptionStats) int {
+	slices.SortFunc(stats.Topics, func(a, b mqtype.TopicStats) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(stats.Verdicts, func(a, b mqtype.VerdictStats) int { return cmp.Compare(a.Topic, b.Topic) })
+	slices.SortStableFunc(stats.Subscriptions, func(a, b mqtype.SubscriptionStats) int {
 		return cmp.Or(cmp.Compare(a.ConsumerGroup, b.ConsumerGroup), cmp.Compare(a.Topic, b.Topic))
 	})
-	slices.SortFunc(stats.Traffic, func(a, b backend.TrafficStats) int {
+	slices.SortFunc(stats.Traffic, func(a, b mqtype.TrafficStats) int {
 		return cmp.Or(cmp.Compare(a.ConsumerGroup, b.ConsumerGroup), cmp.Compare(a.Topic, b.Topic))
 	})
 	stats.Traffic = slices.Compact(stats.Traffic) // broadcast subscriptions repeat their group's
@@ -64,7 +64,7 @@ func (e *Engine) countWaiting(ctx context.Context) (map[*topic]waitingCounts, er
 }
 
 // subscriptionStats lets go of the lock between steps.
-func (e *Engine) subscriptionStats(ctx context.Context) (all []backend.SubscriptionStats, err error) {
+func (e *Engine) subscriptionStats(ctx context.Context) (all []mqtype.SubscriptionStats, err error) {
 	for _, s := range sortedValues(e.subscriptions) {
 		for done := false; !done && !s.deleted && !s.absent(); {
 			var counted delivery.Backlog
@@ -80,10 +80,10 @@ func (e *Engine) subscriptionStats(ctx context.Context) (all []backend.Subscript
 	return all, nil
 }
 
-func (e *Engine) traffic() (all []backend.TrafficStats) {
+func (e *Engine) traffic() (all []mqtype.TrafficStats) {
 	for _, s := range e.subscriptions {
 		t := s.traffic
-		all = append(all, backend.TrafficStats{
+		all = append(all, mqtype.TrafficStats{
 			ConsumerGroup: s.group.Name, Topic: s.topic.Name,
 			Delivered: t.Delivered, DeliveredBytes: t.DeliveredBytes, Retried: t.Retried, DeadLettered: t.DeadLettered,
 		})
@@ -102,17 +102,17 @@ func (t *topic) trafficTo(g *group) *delivery.Traffic {
 	return new(delivery.Traffic)
 }
 
-func (t *topic) countVerdict(state backend.TxState) {
-	if state == backend.TxCommit {
+func (t *topic) countVerdict(state mqtype.TxState) {
+	if state == mqtype.TxCommit {
 		t.committed++
 	} else {
 		t.rolledBack++
 	}
 }
 
-func (s *subscription) stats(b backend.Backlog, held int64) backend.SubscriptionStats {
+func (s *subscription) stats(b mqtype.Backlog, held int64) mqtype.SubscriptionStats {
 	c := s.Counters()
-	stats := backend.SubscriptionStats{
+	stats := mqtype.SubscriptionStats{
 		ConsumerGroup: s.group.Name, Topic: s.topic.Name, Backlog: b, Held: held,
 		Pull: s.def.Pull, Broadcast: s.def.Broadcast, Paused: s.def.Paused, Failing: s.failing(),
 		Delivered: c.Delivered, Acked: c.Acked, Retried: c.Retried, DeadLettered: c.DeadLettered, Deduplicated: c.Deduplicated,

@@ -16,6 +16,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // subscriptionDef is the stored definition of a subscription.
@@ -105,7 +106,7 @@ func (s *subscription) policy() delivery.Policy {
 	return delivery.Policy{
 		Group: s.group.ID, Filters: s.filters.inForce, Ended: s.endedFilters(),
 		Order: cfg.Order, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff, Resizes: s.topic.Resizes,
-		Hold: cfg.OnExhausted == backend.HoldGroup && !s.def.Broadcast, DedupWindow: time.Duration(span(cfg.DedupWindow)),
+		Hold: cfg.OnExhausted == mqtype.HoldGroup && !s.def.Broadcast, DedupWindow: time.Duration(span(cfg.DedupWindow)),
 		Trace: s.topic.Config.Trace,
 	}
 }
@@ -124,12 +125,12 @@ func (s *subscription) reconfigure() {
 
 // halted reports whether the subscription delivers nothing for now.
 func (s *subscription) halted() bool {
-	return s.def.Paused || s.reserved || s.topic.Config.Perm == backend.WriteOnly
+	return s.def.Paused || s.reserved || s.topic.Config.Perm == mqtype.WriteOnly
 }
 
 // denial returns why the topic refuses receives, or nil.
 func (s *subscription) denial() error {
-	if s.topic.Config.Perm != backend.WriteOnly {
+	if s.topic.Config.Perm != mqtype.WriteOnly {
 		return nil
 	}
 	return fmt.Errorf("%w: topic %q is write-only; change its Perm to receive from it", errs.ErrDenied, s.topic.Name)

@@ -13,6 +13,7 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // An engine may have a successor in the same process, which opens the same store. The consumers go on there under the
@@ -38,7 +39,7 @@ type Legacy struct {
 	awaited  map[uint64]bool // the leases without an outcome, by token, and whether each is timed
 	outcomes []lateOutcome
 	ended    map[backend.ConsumerID]bool // whether each has died
-	released map[record.ID]backend.TxState
+	released map[record.ID]mqtype.TxState
 }
 
 type formerConsumer struct {
@@ -80,7 +81,7 @@ func (e *Engine) Retire() *Legacy {
 	l := &Legacy{
 		Failure: e.journal.Err(), lastID: e.meta.LastID, lastConsumer: e.lastConsumer,
 		consumers: map[backend.ConsumerID]formerConsumer{}, subscriptions: map[keys.ID]*formerSubscription{}, holds: map[record.ID]bool{},
-		awaited: map[uint64]bool{}, ended: map[backend.ConsumerID]bool{}, released: map[record.ID]backend.TxState{},
+		awaited: map[uint64]bool{}, ended: map[backend.ConsumerID]bool{}, released: map[record.ID]mqtype.TxState{},
 	}
 	for id, c := range e.consumers {
 		l.consumers[id] = formerConsumer{c.ConsumerSpec, c.started, maps.Clone(c.followed)}
@@ -154,7 +155,7 @@ func (l *Legacy) EndConsumer(id backend.ConsumerID, died bool) (acks int) {
 }
 
 // Release ends the hold on a transaction, if there is one.
-func (l *Legacy) Release(id record.ID, state backend.TxState) {
+func (l *Legacy) Release(id record.ID, state mqtype.TxState) {
 	if l.holds[id] {
 		l.released[id] = state
 	}

@@ -13,15 +13,16 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // topicDef is the stored definition of a topic.
 type topicDef struct {
-	ID      keys.ID             `json:"ID"`
-	Name    string              `json:"Name"`
-	Version uint32              `json:"Version"`
-	Config  backend.TopicConfig `json:"Config"`
-	Resizes []uint64            `json:"Resizes,omitempty"` // the sequence numbers at which the number of queues changed
+	ID      keys.ID            `json:"ID"`
+	Name    string             `json:"Name"`
+	Version uint32             `json:"Version"`
+	Config  mqtype.TopicConfig `json:"Config"`
+	Resizes []uint64           `json:"Resizes,omitempty"` // the sequence numbers at which the number of queues changed
 	// Broadcast is set while only broadcast consumers have read the topic.
 	Broadcast *broadcastRange `json:"Broadcast,omitempty"`
 }
@@ -64,13 +65,13 @@ func (t *topic) load() {
 }
 
 // createTopic takes a valid name and a resolved configuration.
-func (e *Engine) createTopic(name string, cfg backend.TopicConfig) *topic {
+func (e *Engine) createTopic(name string, cfg mqtype.TopicConfig) *topic {
 	t := e.storeTopic(name, cfg)
 	t.readmit()
 	return t
 }
 
-func (e *Engine) storeTopic(name string, cfg backend.TopicConfig) *topic {
+func (e *Engine) storeTopic(name string, cfg mqtype.TopicConfig) *topic {
 	t := e.addTopic(topicDef{ID: e.newID(), Name: name, Config: cfg})
 	t.save()
 	return t
@@ -116,7 +117,7 @@ func (e *Engine) useTopic(name string) *topic {
 	return e.createTopic(name, topicDefaults(name))
 }
 
-func (t *topic) configure(cfg backend.TopicConfig) {
+func (t *topic) configure(cfg mqtype.TopicConfig) {
 	if cfg == t.Config {
 		return
 	}
@@ -169,9 +170,9 @@ func (t *topic) delete() {
 func (t *topic) queueCount() int { return max(t.Config.Queues, len(t.log.Appended().Offsets)) }
 
 func (t *topic) snapshot() backend.Topic {
-	snapshot := backend.Topic{Name: t.Name, Version: versionOf(t.ID, t.Version), Config: t.Config}
+	snapshot := backend.Topic{Topic: mqtype.Topic{Name: t.Name, Config: t.Config}, Version: versionOf(t.ID, t.Version)}
 	for id := range t.queueCount() {
-		q := backend.Queue{ID: id, FirstOffset: t.log.Start().Offset(id), NextOffset: t.log.End().Offset(id)}
+		q := mqtype.Queue{ID: id, FirstOffset: t.log.Start().Offset(id), NextOffset: t.log.End().Offset(id)}
 		if id < t.Config.Queues || !t.drained(q) {
 			snapshot.Queues = append(snapshot.Queues, q)
 		}
@@ -185,7 +186,7 @@ func (t *topic) subscribed() bool {
 }
 
 // drained reports whether a queue holds nothing that has yet to be consumed.
-func (t *topic) drained(q backend.Queue) bool {
+func (t *topic) drained(q mqtype.Queue) bool {
 	if !t.subscribed() {
 		return q.FirstOffset == q.NextOffset
 	}

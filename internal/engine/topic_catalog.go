@@ -10,12 +10,13 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/mqtype"
 )
 
-func topicDefaults(name string) backend.TopicConfig {
-	cfg := backend.TopicConfig{
-		Type: backend.Mixed, Queues: 4, Retention: 72 * time.Hour,
-		WhenFull: backend.RejectWhenFull, Perm: backend.ReadWrite, DedupWindow: 24 * time.Hour,
+func topicDefaults(name string) mqtype.TopicConfig {
+	cfg := mqtype.TopicConfig{
+		Type: mqtype.Mixed, Queues: 4, Retention: 72 * time.Hour,
+		WhenFull: mqtype.RejectWhenFull, Perm: mqtype.ReadWrite, DedupWindow: 24 * time.Hour,
 	}
 	if isDeadLetterTopic(name) || isRetryTopic(name) {
 		cfg.Queues = 1
@@ -24,8 +25,8 @@ func topicDefaults(name string) backend.TopicConfig {
 }
 
 // resolveTopic fills cfg's zero fields from base, and checks the result.
-func resolveTopic(cfg, base backend.TopicConfig) (backend.TopicConfig, error) {
-	cfg = backend.TopicConfig{
+func resolveTopic(cfg, base mqtype.TopicConfig) (mqtype.TopicConfig, error) {
+	cfg = mqtype.TopicConfig{
 		Type:        cmp.Or(cfg.Type, base.Type),
 		Queues:      cmp.Or(cfg.Queues, base.Queues),
 		Retention:   cmp.Or(cfg.Retention, base.Retention),
@@ -40,13 +41,13 @@ func resolveTopic(cfg, base backend.TopicConfig) (backend.TopicConfig, error) {
 		return cfg, errs.Invalid("Queues is %d; a topic has 1 to %d", cfg.Queues, topiclog.MaxQueues)
 	}
 	return cfg, cmp.Or(
-		checkEnum("Type", cfg.Type, backend.Transaction),
-		checkEnum("WhenFull", cfg.WhenFull, backend.DropOldestWhenFull),
-		checkEnum("Perm", cfg.Perm, backend.WriteOnly),
+		checkEnum("Type", cfg.Type, mqtype.Transaction),
+		checkEnum("WhenFull", cfg.WhenFull, mqtype.DropOldestWhenFull),
+		checkEnum("Perm", cfg.Perm, mqtype.WriteOnly),
 	)
 }
 
-func (e *Engine) DeclareTopic(ctx context.Context, name string, cfg backend.TopicConfig) (snapshot backend.Topic, err error) {
+func (e *Engine) DeclareTopic(ctx context.Context, name string, cfg mqtype.TopicConfig) (snapshot backend.Topic, err error) {
 	err = e.change(ctx, func() error {
 		t, base := e.topics[name], topicDefaults(name)
 		if t != nil {
@@ -69,7 +70,7 @@ func (e *Engine) DeclareTopic(ctx context.Context, name string, cfg backend.Topi
 	return snapshot, err
 }
 
-func (e *Engine) ReplaceTopic(ctx context.Context, name string, version uint64, cfg backend.TopicConfig) (snapshot backend.Topic, ok bool, err error) {
+func (e *Engine) ReplaceTopic(ctx context.Context, name string, version uint64, cfg mqtype.TopicConfig) (snapshot backend.Topic, ok bool, err error) {
 	err = e.change(ctx, func() error {
 		t, err := e.findTopic(name)
 		if err != nil || versionOf(t.ID, t.Version) != version {

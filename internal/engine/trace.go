@@ -4,53 +4,54 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // note adds an event to the history of a message, if the topic is traced. By default it happens now.
-func (t *topic) note(seq uint64, event trace.Event) {
+func (t *topic) note(seq uint64, event mqtype.TraceEvent) {
 	if !t.Config.Trace {
 		return
 	}
-	if event.At == 0 {
-		event.At = t.engine.now().Wall()
+	if event.At.IsZero() {
+		event.At = time.Unix(0, t.engine.now().Wall())
 	}
-	t.log.Annotate(seq, t.engine.nextSerial(), event.Encode())
+	t.log.Annotate(seq, t.engine.nextSerial(), record.EncodeEvent(event))
 }
 
 // noteLast is note for the message that has just been appended.
-func (t *topic) noteLast(event trace.Event) { t.note(t.log.Appended().Seq-1, event) }
+func (t *topic) noteLast(event mqtype.TraceEvent) { t.note(t.log.Appended().Seq-1, event) }
 
-func (s *subscription) Note(seq uint64, event trace.Event, holder uint64) {
+func (s *subscription) Note(seq uint64, event mqtype.TraceEvent, holder uint64) {
 	if c := s.engine.consumers[backend.ConsumerID(holder)]; c != nil {
 		event.Consumer = c.Name
 	}
-	event.Group = s.group.Name
+	event.ConsumerGroup = s.group.Name
 	s.topic.note(seq, event)
 }
 
 // historyOf returns what has happened to a delayed or half message before it enters its queue.
-func historyOf(w *record.Waiting) []trace.Event {
+func historyOf(w *record.Waiting) []mqtype.TraceEvent {
 	if w.CommittedAt == 0 {
-		return []trace.Event{{Kind: trace.Stored, At: w.SentAt}}
+		return []mqtype.TraceEvent{{Kind: mqtype.TraceStored, At: backend.TimeOf(w.SentAt)}}
 	}
-	return []trace.Event{{Kind: trace.Prepared, At: w.SentAt}, {Kind: trace.Committed, At: w.CommittedAt}}
+	return []mqtype.TraceEvent{{Kind: mqtype.TracePrepared, At: backend.TimeOf(w.SentAt)}, {Kind: mqtype.TraceCommitted, At: backend.TimeOf(w.CommittedAt)}}
 }
 
-func (e *Engine) Trace(ctx context.Context, topic string, id record.ID) (events []trace.Event, err error) {
+func (e *Engine) Trace(ctx context.Context, topic string, id record.ID) (events []mqtype.TraceEvent, err error) {
 	err = e.withMessage(ctx, topic, id, nil, func(f found) {
 		events = nil
 		if f.timer != nil && f.topic.Config.Trace {
 			events = historyOf(f.timer)
 		}
-		bySerial := map[uint64]trace.Event{}
+		bySerial := map[uint64]mqtype.TraceEvent{}
 		for _, m := range f.copies {
 			f.topic.log.Annotations(m.Seq, func(serial uint64, value []byte) {
-				event, ok := trace.Decode(value)
+				event, ok := record.DecodeEvent(value)
 				bySerial[serial] = event
 				if !ok {
 					e.journal.Corrupt(keys.In(f.topic.ID, keys.Trace).Two(m.Seq, serial))

@@ -15,6 +15,7 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 const verdictMemory = 24 * time.Hour
@@ -83,12 +84,12 @@ func (e *Engine) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 		}
 		pending = e.pendingTx(tx, halves)
 		if !spec.Hold {
-			e.releaseTx(tx, backend.TxUnknown)
+			e.releaseTx(tx, mqtype.TxUnknown)
 		}
 		return nil
 	})
 	if err != nil && tx != nil && spec.Hold {
-		_ = e.Resolve(context.WithoutCancel(ctx), tx.ID, backend.TxUnknown) // fails only if the broker has stopped
+		_ = e.Resolve(context.WithoutCancel(ctx), tx.ID, mqtype.TxUnknown) // fails only if the broker has stopped
 	}
 	return pending, err
 }
@@ -110,7 +111,7 @@ func (e *Engine) pendingTx(tx *txn.Tx, halves []txn.Half) backend.PendingTx {
 	return pending
 }
 
-func (e *Engine) releaseTx(tx *txn.Tx, state backend.TxState) {
+func (e *Engine) releaseTx(tx *txn.Tx, state mqtype.TxState) {
 	parked := e.txs.Release(tx, state == backend.TxFailed)
 	if parked {
 		e.log(slog.LevelWarn, "a transaction is parked, and is checked only once an hour", "tx", tx.ID.String(), "group", tx.Group, "checks", tx.Checks)
@@ -122,21 +123,21 @@ func (e *Engine) releaseTx(tx *txn.Tx, state backend.TxState) {
 	e.watchCheckers(tx.NextCheck)
 }
 
-func (e *Engine) Resolve(ctx context.Context, id record.ID, state backend.TxState) error {
+func (e *Engine) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error {
 	return e.call(ctx, func() (*journal.Commit, error) {
-		if state.IsVerdict() {
+		if backend.IsVerdict(state) {
 			if err := e.loadVerdict(ctx, id, state); err != nil {
 				return nil, err
 			}
 		}
 		tx := e.txs.Find(id)
-		if !state.IsVerdict() {
+		if !backend.IsVerdict(state) {
 			if tx != nil {
 				e.releaseTx(tx, state)
 			}
 			return nil, nil
 		}
-		if err := checkEnum("TxState", state, backend.TxRollback); err != nil {
+		if err := checkEnum("TxState", state, mqtype.TxRollback); err != nil {
 			return nil, err
 		}
 		if tx != nil {
@@ -144,11 +145,11 @@ func (e *Engine) Resolve(ctx context.Context, id record.ID, state backend.TxStat
 			return e.journal.Confirm(), nil
 		}
 		switch verdict := e.verdict(keys.VerdictMarks.Bytes(id[:])); verdict {
-		case backend.TxUnknown:
+		case mqtype.TxUnknown:
 			return nil, fmt.Errorf("transaction %s %w; a verdict is remembered for %v", id, errs.ErrNotFound, verdictMemory)
 		case state:
 			return e.journal.Confirm(), nil
-		case backend.TxCommit:
+		case mqtype.TxCommit:
 			return e.journal.Confirm(), fmt.Errorf("%w: transaction %s has been committed", errs.ErrConflict, id)
 		default:
 			return e.journal.Confirm(), fmt.Errorf("%w: transaction %s has been rolled back", errs.ErrConflict, id)
@@ -157,8 +158,8 @@ func (e *Engine) Resolve(ctx context.Context, id record.ID, state backend.TxStat
 }
 
 // loadVerdict may let go of the lock, until a verdict finds its data in memory and its room on the disk.
-func (e *Engine) loadVerdict(ctx context.Context, id record.ID, state backend.TxState) error {
-	for tx := e.txs.Find(id); tx != nil && state == backend.TxCommit && !e.mayMove(tx.Bytes()); tx = e.txs.Find(id) {
+func (e *Engine) loadVerdict(ctx context.Context, id record.ID, state mqtype.TxState) error {
+	for tx := e.txs.Find(id); tx != nil && state == mqtype.TxCommit && !e.mayMove(tx.Bytes()); tx = e.txs.Find(id) {
 		if err := e.awaitDisk(ctx); err != nil {
 			return err
 		}
@@ -180,12 +181,12 @@ func (e *Engine) isDuplicate(h *txn.Half) bool {
 	return duplicate
 }
 
-func (e *Engine) decide(tx *txn.Tx, state backend.TxState) {
+func (e *Engine) decide(tx *txn.Tx, state mqtype.TxState) {
 	for _, h := range e.txs.Remove(tx) {
 		t := e.topicsByID[h.Topic]
 		t.countVerdict(state)
 		t.noteMoved(int64(len(h.Payload)))
-		if state == backend.TxRollback || e.isDuplicate(&h) {
+		if state == mqtype.TxRollback || e.isDuplicate(&h) {
 			t.room.raise()
 			continue
 		}
@@ -195,16 +196,16 @@ func (e *Engine) decide(tx *txn.Tx, state backend.TxState) {
 	e.recordVerdict(keys.VerdictMarks.Bytes(tx.ID[:]), state)
 }
 
-func (e *Engine) recordVerdict(key []byte, state backend.TxState) {
+func (e *Engine) recordVerdict(key []byte, state mqtype.TxState) {
 	e.marks.Put(brokerMarks, key, []byte{byte(state)}, e.now().Steady, int64(verdictMemory))
 	e.marked()
 }
 
-func (e *Engine) verdict(key []byte) backend.TxState {
+func (e *Engine) verdict(key []byte) mqtype.TxState {
 	if value, _ := e.marks.Get(brokerMarks, key, e.now().Steady); len(value) == 1 {
-		return backend.TxState(value[0])
+		return mqtype.TxState(value[0])
 	}
-	return backend.TxUnknown
+	return mqtype.TxUnknown
 }
 
 func (e *Engine) NextCheck(ctx context.Context, group string) (pending backend.PendingTx, err error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/backend/bridge"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 const (
@@ -112,7 +113,7 @@ func (c *Checks) check(ctx context.Context, g *checkers, tx backend.PendingTx) {
 	state := backend.TxFailed
 	if ask != nil && (*ask)(ctx, tx) == nil {
 		<-ctx.Done()
-		state = backend.TxUnknown
+		state = mqtype.TxUnknown
 	}
 	c.mu.Lock()
 	delete(c.awaited, tx.ID)
@@ -121,8 +122,8 @@ func (c *Checks) check(ctx context.Context, g *checkers, tx backend.PendingTx) {
 }
 
 // End applies a client's verdict, or its word that it has none. The transaction's ID is that of its message.
-func (c *Checks) End(ctx context.Context, id record.ID, state backend.TxState) (err error) {
-	if state != backend.TxUnknown {
+func (c *Checks) End(ctx context.Context, id record.ID, state mqtype.TxState) (err error) {
+	if state != mqtype.TxUnknown {
 		err = c.parts.Backend.Resolve(ctx, id, state)
 	}
 	c.mu.Lock()

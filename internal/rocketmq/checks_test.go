@@ -32,7 +32,7 @@ func TestCheckThatReachesNoClientDoesNotCount(t *testing.T) {
 			if time.Now().Before(back) {
 				return io.ErrClosedPipe
 			}
-			return checks.End(ctx, tx.ID, backend.TxCommit)
+			return checks.End(ctx, tx.ID, mq.TxCommit)
 		})
 		defer leave()
 		time.Sleep(time.Hour - 1)

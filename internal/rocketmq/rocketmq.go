@@ -14,6 +14,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // The names under which the gateway appears in routes.
@@ -78,8 +79,8 @@ func MessageID(m *backend.Record) string {
 type Route struct {
 	// ReadQueues exceeds WriteQueues while retired queues drain.
 	ReadQueues, WriteQueues int
-	Perm                    backend.Perm
-	Type                    backend.TopicType
+	Perm                    mqtype.Perm
+	Type                    mqtype.TopicType
 }
 
 // Route describes a topic, or one that its first use would create. It creates none.
@@ -91,10 +92,10 @@ func (h *Host) Route(ctx context.Context, topic string) (Route, error) {
 	case !errors.Is(err, errs.ErrNotFound) && !errors.Is(err, errs.ErrInvalid):
 		return Route{}, err
 	case strings.HasPrefix(topic, backend.RetryPrefix):
-		return Route{1, 1, backend.ReadWrite, backend.Mixed}, nil
+		return Route{1, 1, mqtype.ReadWrite, mqtype.Mixed}, nil
 	}
 	n, err := h.QueueCount(ctx, topic)
-	return Route{n, n, backend.ReadWrite, backend.Mixed}, err
+	return Route{n, n, mqtype.ReadWrite, mqtype.Mixed}, err
 }
 
 // Subscription returns a group's subscription to a topic, or ErrNotFound. It is for a request that has no filter,

@@ -19,12 +19,13 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/pebbledb"
+	"github.com/pocketmq/mq/mqtype"
 	"github.com/pocketmq/mq/storage"
 )
 
 // Report says what has been copied, and what is missing.
 type Report struct {
-	Counts
+	mqtype.Verification
 	pebbledb.Damage
 	// Node is set if the source belongs to a cluster. The copy is then a single broker with what that node had applied.
 	Node bool
@@ -78,7 +79,7 @@ func Salvage(ctx context.Context, from, to string, log *slog.Logger) (r Report, 
 		if err := c.repair(ctx, &r); err != nil {
 			return nil, err
 		}
-		r.Counts, err = Verify(c.snapshot(ctx, format))
+		r.Verification, err = Verify(c.snapshot(ctx, format))
 		return format, err
 	})
 	return r, err

@@ -18,15 +18,9 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/engine/txn"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/mqtype"
 	"github.com/pocketmq/mq/storage"
 )
-
-// Counts mirrors mq.Verification.
-type Counts struct {
-	Topics, ConsumerGroups, Subscriptions, PendingTxs int
-	Messages, Delayed, Half, Unfinished, Marks        int64
-	Entries, Bytes                                    int64
-}
 
 type topic struct {
 	name   string
@@ -43,7 +37,7 @@ type subscription struct {
 // checker relies on the order of the keys: the broker's record comes first, and definitions come before
 // transactions and tables.
 type checker struct {
-	Counts
+	mqtype.Verification
 	hasFormat, hasBroker bool
 	lastID               keys.ID
 	defined              map[keys.ID]bool
@@ -56,27 +50,27 @@ type checker struct {
 // Verify returns what a snapshot holds, the error that ends it, or storage.ErrCorrupt for its first flaw. It refuses
 // one of a later release, which a server may send. It reads the snapshot once, in key order, and its memory grows only with
 // the number of topics, groups and subscriptions.
-func Verify(entries iter.Seq2[storage.Op, error]) (Counts, error) {
+func Verify(entries iter.Seq2[storage.Op, error]) (mqtype.Verification, error) {
 	c := checker{defined: map[keys.ID]bool{}, topics: map[keys.ID]*topic{}, groups: map[keys.ID]string{}, subscriptions: map[keys.ID]*subscription{}}
 	for op, err := range entries {
 		if err != nil {
-			return Counts{}, err
+			return mqtype.Verification{}, err
 		}
 		if bytes.Equal(op.Key, keys.Format) {
 			if version, err := strconv.Atoi(string(op.Value)); err == nil && version > engine.FormatVersion {
-				return Counts{}, keys.CheckVersion(op.Value, engine.FormatVersion)
+				return mqtype.Verification{}, keys.CheckVersion(op.Value, engine.FormatVersion)
 			}
 		}
 		c.Entries++
 		c.Bytes += int64(len(op.Key) + len(op.Value))
 		if err := c.visit(op.Key, op.Value); err != nil {
-			return Counts{}, fmt.Errorf("%w: %w (at key %.32x)", storage.ErrCorrupt, err, op.Key)
+			return mqtype.Verification{}, fmt.Errorf("%w: %w (at key %.32x)", storage.ErrCorrupt, err, op.Key)
 		}
 	}
 	if err := c.finish(); err != nil {
-		return Counts{}, fmt.Errorf("%w: %w", storage.ErrCorrupt, err)
+		return mqtype.Verification{}, fmt.Errorf("%w: %w", storage.ErrCorrupt, err)
 	}
-	return c.Counts, nil
+	return c.Verification, nil
 }
 
 func (c *checker) visit(key, value []byte) (err error) {

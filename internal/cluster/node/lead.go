@@ -12,6 +12,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/server"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // reign is one run of the engine on the leader.
@@ -110,14 +111,14 @@ func (c clustered) nameFullDisk(err error) error {
 	return err
 }
 
-func (c clustered) Stats(ctx context.Context) (backend.Stats, error) {
+func (c clustered) Stats(ctx context.Context) (mqtype.Stats, error) {
 	stats, err := c.Engine.Stats(ctx)
 	if err != nil {
 		return stats, err
 	}
 	stats.Cluster = c.node.replica().AskMembers(ctx)
 	members := stats.Cluster.Members
-	switch self := slices.IndexFunc(members, func(m backend.MemberStats) bool { return m.ID == c.node.cfg.ID }); {
+	switch self := slices.IndexFunc(members, func(m mqtype.MemberStats) bool { return m.ID == c.node.cfg.ID }); {
 	case self < 0:
 	case c.node.removed.Load():
 		stats.Cluster.Members = slices.Delete(members, self, self+1)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // LastIndex returns where the member's history ends: at 0 while it is empty, and at 1 once it has founded a cluster.
@@ -33,13 +33,13 @@ const unknownLag = -1
 
 // Members describes the cluster as this member knows it. Only the leader knows how the others fare, and it knows the lag
 // only of those that have answered since it took over.
-func (r *Replica) Members() backend.ClusterStats {
-	stats := backend.ClusterStats{Node: r.cfg.ID}
+func (r *Replica) Members() mqtype.ClusterStats {
+	stats := mqtype.ClusterStats{Node: r.cfg.ID}
 	stats.Leader, _ = r.Leader()
 	stats.LogTerm, stats.LogIndex = r.logEnd()
 	followed := r.raft.LastContact() // when it last heard from another leader, or stepped down
 	for _, s := range r.servers() {
-		m := backend.MemberStats{ID: string(s.ID), Addr: string(s.Address), Voter: s.Suffrage == raft.Voter, Lag: unknownLag}
+		m := mqtype.MemberStats{ID: string(s.ID), Addr: string(s.Address), Voter: s.Suffrage == raft.Voter, Lag: unknownLag}
 		if m.ID == r.cfg.ID && r.Learner() {
 			m.Voter = false
 		}
@@ -57,7 +57,7 @@ func (r *Replica) Members() backend.ClusterStats {
 		}
 		stats.Members = append(stats.Members, m)
 	}
-	slices.SortFunc(stats.Members, func(a, b backend.MemberStats) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(stats.Members, func(a, b mqtype.MemberStats) int { return cmp.Compare(a.ID, b.ID) })
 	return stats
 }
 
@@ -93,7 +93,7 @@ func (r *Replica) isQuorum(counts func(raft.ServerID, peer) bool) bool {
 // AskMembers is Members, with the addresses that are dialled, after asking each reachable voter whether it would vote. Raft
 // lists a learner as a voter from the start if it is a founder or has lost its disk, and whoever trusted that and stopped
 // the leader could be left without a quorum.
-func (r *Replica) AskMembers(ctx context.Context) backend.ClusterStats {
+func (r *Replica) AskMembers(ctx context.Context) mqtype.ClusterStats {
 	var all sync.WaitGroup
 	stats := r.Members()
 	for i := range stats.Members {
@@ -111,7 +111,7 @@ func (r *Replica) AskMembers(ctx context.Context) backend.ClusterStats {
 }
 
 // Member returns one of Members.
-func (r *Replica) Member(id string) (m backend.MemberStats, err error) {
+func (r *Replica) Member(id string) (m mqtype.MemberStats, err error) {
 	for _, m := range r.Members().Members {
 		if m.ID == id {
 			return m, nil
@@ -172,8 +172,8 @@ func (r *Replica) HandOver() {
 }
 
 // transferTo passes the leadership to the best of some voters. Raft's own choice may be one that would not stand.
-func (r *Replica) transferTo(voters []backend.MemberStats) error {
-	best := slices.MinFunc(voters, func(a, b backend.MemberStats) int {
+func (r *Replica) transferTo(voters []mqtype.MemberStats) error {
+	best := slices.MinFunc(voters, func(a, b mqtype.MemberStats) int {
 		return cmp.Or(cmp.Compare(len(a.Problem), len(b.Problem)), cmp.Compare(uint64(a.Lag), uint64(b.Lag))) // an unknown lag is the worst
 	})
 	return r.await(func() raft.Future {
@@ -199,19 +199,19 @@ func (r *Replica) Remove(id string) error {
 	return nil
 }
 
-func otherVoters(cluster backend.ClusterStats, id string) []backend.MemberStats {
-	return slices.DeleteFunc(cluster.Members, func(m backend.MemberStats) bool { return !m.Voter || m.ID == id })
+func otherVoters(cluster mqtype.ClusterStats, id string) []mqtype.MemberStats {
+	return slices.DeleteFunc(cluster.Members, func(m mqtype.MemberStats) bool { return !m.Voter || m.ID == id })
 }
 
 // ableVoters returns the members other than id that are reachable, have caught up, and have room for new entries.
-func (r *Replica) ableVoters(id string) []backend.MemberStats {
-	return slices.DeleteFunc(otherVoters(r.AskMembers(r.life), id), func(m backend.MemberStats) bool {
+func (r *Replica) ableVoters(id string) []mqtype.MemberStats {
+	return slices.DeleteFunc(otherVoters(r.AskMembers(r.life), id), func(m mqtype.MemberStats) bool {
 		return !m.Reachable || r.peers.get(raft.ServerID(m.ID)).withheld
 	})
 }
 
 // quorumWithout returns the able voters other than id, or an error if those would be no quorum once it has gone.
-func (r *Replica) quorumWithout(id string) ([]backend.MemberStats, error) {
+func (r *Replica) quorumWithout(id string) ([]mqtype.MemberStats, error) {
 	voters := len(otherVoters(r.Members(), id)) // a learner raises the quorum, though it does not help to reach it
 	able := r.ableVoters(id)
 	if len(able) <= voters/2 {

@@ -8,6 +8,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/audit"
 	"github.com/pocketmq/mq/internal/format/codec"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // Audit checks that the stored entries of one subscription agree. The zero value is ready.
@@ -35,7 +36,7 @@ type parkedIn struct {
 func (a *Audit) Visit(e audit.Entry) error {
 	switch e.Table {
 	case keys.Progress:
-		a.hasProgress = len(e.Key) == 0 && a.stored.decodeProgress(e.Value, func(ref Ref, _ Order) { a.count(ref) })
+		a.hasProgress = len(e.Key) == 0 && a.stored.decodeProgress(e.Value, func(ref Ref, _ mqtype.Order) { a.count(ref) })
 		if !a.hasProgress {
 			return audit.Malformed("the progress record")
 		}

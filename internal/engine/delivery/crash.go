@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // A message whose handler kills the process has to end as a dead letter, although an ordinary
@@ -104,7 +104,7 @@ func (s *State) blame(e *entry, alone bool) {
 	e.crashes++
 	if alone || e.attempts+1 < s.policy.MaxAttempts {
 		e.attempts++
-		s.note(e, trace.Failed, e.attempts, e.reason)
+		s.note(e, mqtype.TraceFailed, e.attempts, e.reason)
 	}
 	if alone && e.attempts >= s.policy.MaxAttempts {
 		s.giveUp(e)

@@ -3,7 +3,7 @@ package delivery
 import (
 	"time"
 
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // A dead letter is a copy. If the message is not in memory, or the disk has no room for the copy, its entry waits in
@@ -83,7 +83,7 @@ func (s *State) deadLetter(e *entry) {
 	}
 	s.counters.DeadLettered++
 	s.traffic.DeadLettered++
-	s.note(e, trace.DeadLettered, e.attempts, e.reason)
+	s.note(e, mqtype.TraceDeadLettered, e.attempts, e.reason)
 	s.host.MustSave()
 }
 

@@ -5,6 +5,7 @@ import (
 	"github.com/pocketmq/mq/internal/format/codec"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 const (
@@ -39,11 +40,11 @@ type lanes struct {
 
 // laneKey returns the key of a message's lane, or nil. Message groups have no control characters, so
 // their keys cannot clash with those of queues.
-func laneKey(order Order, m topiclog.Message) []byte {
+func laneKey(order mqtype.Order, m topiclog.Message) []byte {
 	switch order {
-	case ByGroup:
+	case mqtype.OrderByGroup:
 		return m.Payload.Field(record.Group)
-	case ByQueue:
+	case mqtype.OrderByQueue:
 		return queueLaneKey(m.Queue)
 	default:
 		return nil
@@ -53,14 +54,14 @@ func laneKey(order Order, m topiclog.Message) []byte {
 func queueLaneKey(queue int) []byte { return []byte{0, byte(queue >> 8), byte(queue)} }
 
 // order returns the order under which the lane was made. It may be nil.
-func (l *lane) order() Order {
+func (l *lane) order() mqtype.Order {
 	switch {
 	case l == nil:
-		return Unordered
+		return mqtype.OrderNone
 	case l.key[0] == 0:
-		return ByQueue
+		return mqtype.OrderByQueue
 	}
-	return ByGroup
+	return mqtype.OrderByGroup
 }
 
 // findLane returns the lane with a key, if it has messages.
@@ -88,7 +89,7 @@ func (s *State) lane(key []byte) *lane {
 // admit takes up a message that the cursor has passed. It returns it if it can be leased now.
 func (s *State) admit(m *topiclog.Message) *entry {
 	ref := refAt(m.Seq) + Ref(m.Queue)
-	if s.policy.Order != ByQueue && !m.Payload.Has(record.Group) {
+	if s.policy.Order != mqtype.OrderByQueue && !m.Payload.Has(record.Group) {
 		return s.newEntry(ref)
 	}
 	key := laneKey(s.policy.Order, *m)

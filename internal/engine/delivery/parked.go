@@ -6,6 +6,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/codec"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // segmentRefs is the most refs in one stored segment.
@@ -164,7 +165,7 @@ type parkedFinder map[*lane][]Ref
 // changed since. Unless the message is among the lane's unflushed ones, which it sorts, f then has its segment.
 func (s *State) findParked(f parkedFinder, m topiclog.Message) *lane {
 	ref := RefOf(m)
-	for _, key := range [...][]byte{laneKey(ByGroup, m), laneKey(ByQueue, m)} {
+	for _, key := range [...][]byte{laneKey(mqtype.OrderByGroup, m), laneKey(mqtype.OrderByQueue, m)} {
 		l := s.findLane(key)
 		if l == nil || l.parked == 0 {
 			continue

@@ -8,6 +8,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/codec"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // Save writes the progress record: the cursor, and the hot messages that have no key of their own.
@@ -81,9 +82,9 @@ func (s *State) loadProgress() map[Ref][]byte {
 	key := keys.In(s.id, keys.Progress)
 	value, _ := s.journal.Get(key)
 	laneKeys := map[Ref][]byte{}
-	ok := s.decodeProgress(value, func(ref Ref, order Order) {
+	ok := s.decodeProgress(value, func(ref Ref, order mqtype.Order) {
 		s.newEntry(ref)
-		if order != Unordered {
+		if order != mqtype.OrderNone {
 			if m, ok := s.message(ref); ok {
 				laneKeys[ref] = slices.Clone(laneKey(order, m))
 			}
@@ -96,7 +97,7 @@ func (s *State) loadProgress() map[Ref][]byte {
 }
 
 // decodeProgress sets the cursor and the counts, and visits the hot messages that have no key of their own.
-func (s *State) decodeProgress(value []byte, plain func(Ref, Order)) bool {
+func (s *State) decodeProgress(value []byte, plain func(Ref, mqtype.Order)) bool {
 	r := codec.Read(value)
 	s.cursor, s.retrying, s.held = r.Uint(), r.Int(), r.Int()
 	s.counters = Counters{r.Int(), r.Int(), r.Int(), r.Int(), r.Int()}
@@ -104,7 +105,7 @@ func (s *State) decodeProgress(value []byte, plain func(Ref, Order)) bool {
 		s.queues = append(s.queues, queue{floor: r.Int(), pending: r.Int()})
 	}
 	for range r.Len() {
-		plain(refAt(s.cursor)-Ref(r.Int()), Order(r.Uint()))
+		plain(refAt(s.cursor)-Ref(r.Int()), mqtype.Order(r.Uint()))
 	}
 	if len(r.Rest()) > 0 { // Format 1 ends here.
 		s.failureScore, s.unclaimed = r.Int(), r.Int()

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // Verdict is what a consumer makes of a delivery.
@@ -54,7 +54,7 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 	case Ack:
 		s.counters.Acked++
 		s.score(-1)
-		s.note(e, trace.Acked, e.attempts+1, "")
+		s.note(e, mqtype.TraceAcked, e.attempts+1, "")
 		if !e.original {
 			for _, seq := range s.host.Originals(ref.Seq()) { // They may outlast their copy, if another group needs them.
 				s.host.Ended(seq, Status{Standing: Done})
@@ -72,7 +72,7 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 			s.persist(e)
 		}
 	case Release:
-		s.note(e, trace.Returned, e.attempts+1, "")
+		s.note(e, mqtype.TraceReturned, e.attempts+1, "")
 		s.takeBack(e)
 		s.requeue(e)
 	case Unused:
@@ -185,7 +185,7 @@ func (s *State) unlease(e *entry) {
 func (s *State) takeBack(e *entry) {
 	s.unlease(e)
 	for behind := e.after; behind != nil && behind.phase == leased; behind = behind.after {
-		s.note(behind, trace.Returned, behind.attempts+1, "")
+		s.note(behind, mqtype.TraceReturned, behind.attempts+1, "")
 		s.unlease(behind)
 		s.persist(behind)
 	}
@@ -200,12 +200,12 @@ func (s *State) fail(e *entry, o Outcome) {
 	}
 	e.retry, e.excused = true, false
 	if o.Verdict == Postpone {
-		s.note(e, trace.Postponed, e.attempts+1, "")
+		s.note(e, mqtype.TracePostponed, e.attempts+1, "")
 	} else {
 		e.attempts++
 		s.score(+1)
 		e.reason = o.Reason
-		s.note(e, trace.Failed, e.attempts, e.reason)
+		s.note(e, mqtype.TraceFailed, e.attempts, e.reason)
 		s.host.AttemptFailed(e.ref, e.attempts, o == expired)
 		if o.Verdict == Dead || e.attempts >= s.policy.MaxAttempts {
 			s.giveUp(e)

@@ -24,7 +24,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // Never is later than any time. It is the due time of a held message.
@@ -43,23 +43,13 @@ func (r Ref) Seq() uint64 { return uint64(r / topiclog.MaxQueues) }
 
 func (r Ref) queue() int { return int(r % topiclog.MaxQueues) }
 
-// Order says which messages must wait for one another.
-type Order int
-
-// The orders, numbered as in package mq and in the store.
-const (
-	ByGroup   Order = 1
-	ByQueue   Order = 2
-	Unordered Order = 3
-)
-
 // Policy is a subscription's configuration. A change applies to what happens next.
 type Policy struct {
 	Group keys.ID
 	// Filters are those of the subscription's consumers. There is at least one.
 	Filters     filter.Set
 	Ended       []EndedFilter
-	Order       Order
+	Order       mqtype.Order
 	MaxAttempts int
 	Backoff     []time.Duration
 	// Hold keeps a lane blocked after its head has become a dead letter.
@@ -103,7 +93,7 @@ type Host interface {
 	// Marked reports that a deduplication mark has been put.
 	Marked()
 	// Note records an event in a message's history. The holder is zero unless it was delivered.
-	Note(seq uint64, e trace.Event, holder uint64)
+	Note(seq uint64, e mqtype.TraceEvent, holder uint64)
 }
 
 // Counters add up over the life of a subscription.
@@ -231,7 +221,7 @@ func (s *State) MayHaveWork() bool {
 // barrier returns the sequence number that the cursor may not pass for now. A message group may change
 // its queue at a resize, so in queue order all that came before has to finish first.
 func (s *State) barrier() uint64 {
-	if s.policy.Order == ByQueue {
+	if s.policy.Order == mqtype.OrderByQueue {
 		if i, _ := slices.BinarySearch(s.policy.Resizes, s.cursor); i < len(s.policy.Resizes) && s.Pending() > 0 {
 			return s.policy.Resizes[i]
 		}
@@ -308,15 +298,15 @@ func (s *State) remove(key keys.Key) {
 }
 
 // note records an event, if the topic is traced, in the same commit as the progress that it is about.
-func (s *State) note(e *entry, kind trace.Kind, attempt int, reason string) {
+func (s *State) note(e *entry, kind mqtype.TraceKind, attempt int, reason string) {
 	if !s.policy.Trace {
 		return
 	}
 	var holder uint64
-	if kind == trace.Delivered {
+	if kind == mqtype.TraceDelivered {
 		holder = e.holder
 	}
-	s.host.Note(e.ref.Seq(), trace.Event{Kind: kind, Attempt: attempt, Reason: reason}, holder)
+	s.host.Note(e.ref.Seq(), mqtype.TraceEvent{Kind: kind, Attempt: attempt, Reason: reason}, holder)
 	s.host.MustSave()
 }
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 const (
@@ -326,7 +326,7 @@ func (s *State) lease(e *entry, req *Request, size int) {
 	s.leasedCopy = !e.original || s.leasedCopy && s.leased > 0
 	s.leased++
 	s.counters.Delivered++
-	s.note(e, trace.Delivered, e.attempts+1, "")
+	s.note(e, mqtype.TraceDelivered, e.attempts+1, "")
 	if req.Until == 0 {
 		e.size = uint32(size)
 		return

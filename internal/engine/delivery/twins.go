@@ -8,7 +8,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/codec"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // Twins are messages with the same tag, keys and body. An ack leaves a mark under their fingerprint,
@@ -67,7 +67,7 @@ func (s *State) screen(e *entry, m topiclog.Message) bool {
 	case e.before != nil:
 	case duplicate:
 		s.counters.Deduplicated++
-		s.note(e, trace.Deduplicated, 0, "")
+		s.note(e, mqtype.TraceDeduplicated, 0, "")
 		s.host.Ended(m.Seq, Status{Standing: Skipped, Reason: "the group has acked a message with the same content"})
 		s.finish(e)
 	case s.twinned < hotTwins:

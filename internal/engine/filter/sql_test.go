@@ -34,7 +34,9 @@ func sqlCases(t testing.TB) []sqlCase {
 	return cases
 }
 
-func message(tag string, p props) record.Payload { return record.Head("", tag, nil, p, "") }
+func message(tag string, p props) record.Payload {
+	return record.Header{Tag: tag, Properties: p}.Encode()
+}
 
 func mustSQL(t require.TestingT, expr string) filter.Filter {
 	f, err := filter.SQL(expr)

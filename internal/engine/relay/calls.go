@@ -8,11 +8,11 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 	"github.com/pocketmq/mq/storage"
 )
 
-func (r *Relay) DeclareTopic(ctx context.Context, name string, cfg backend.TopicConfig) (backend.Topic, error) {
+func (r *Relay) DeclareTopic(ctx context.Context, name string, cfg mqtype.TopicConfig) (backend.Topic, error) {
 	return get(ctx, r, func(e *engine.Engine) (backend.Topic, error) { return e.DeclareTopic(ctx, name, cfg) })
 }
 
@@ -28,7 +28,7 @@ func (r *Relay) Topics(ctx context.Context) ([]backend.Topic, error) {
 	return get(ctx, r, func(e *engine.Engine) ([]backend.Topic, error) { return e.Topics(ctx) })
 }
 
-func (r *Relay) DeclareGroup(ctx context.Context, name string, cfg backend.GroupConfig) (backend.Group, error) {
+func (r *Relay) DeclareGroup(ctx context.Context, name string, cfg mqtype.ConsumerGroupConfig) (backend.Group, error) {
 	return get(ctx, r, func(e *engine.Engine) (backend.Group, error) { return e.DeclareGroup(ctx, name, cfg) })
 }
 
@@ -93,30 +93,30 @@ func (r *Relay) Seek(ctx context.Context, c backend.ConsumerID, to backend.Posit
 	return r.doFor(ctx, caller{consumer: c}, func(e *engine.Engine) error { return e.Seek(ctx, c, to) })
 }
 
-func (r *Relay) Assignment(ctx context.Context, c backend.ConsumerID) ([]backend.AssignedQueue, error) {
-	return getFor(ctx, r, caller{consumer: c}, func(e *engine.Engine) ([]backend.AssignedQueue, error) {
+func (r *Relay) Assignment(ctx context.Context, c backend.ConsumerID) ([]mqtype.AssignedQueue, error) {
+	return getFor(ctx, r, caller{consumer: c}, func(e *engine.Engine) ([]mqtype.AssignedQueue, error) {
 		return e.Assignment(ctx, c)
 	})
 }
 
-func (r *Relay) Backlog(ctx context.Context, group, topic string) (backend.Backlog, error) {
-	return get(ctx, r, func(e *engine.Engine) (backend.Backlog, error) { return e.Backlog(ctx, group, topic) })
+func (r *Relay) Backlog(ctx context.Context, group, topic string) (mqtype.Backlog, error) {
+	return get(ctx, r, func(e *engine.Engine) (mqtype.Backlog, error) { return e.Backlog(ctx, group, topic) })
 }
 
-func (r *Relay) Stats(ctx context.Context) (backend.Stats, error) {
-	return get(ctx, r, func(e *engine.Engine) (backend.Stats, error) { return e.Stats(ctx) })
+func (r *Relay) Stats(ctx context.Context) (mqtype.Stats, error) {
+	return get(ctx, r, func(e *engine.Engine) (mqtype.Stats, error) { return e.Stats(ctx) })
 }
 
 func (r *Relay) FindByID(ctx context.Context, topic string, id record.ID) (backend.Record, error) {
 	return get(ctx, r, func(e *engine.Engine) (backend.Record, error) { return e.FindByID(ctx, topic, id) })
 }
 
-func (r *Relay) Status(ctx context.Context, topic string, id record.ID) ([]backend.MessageStatus, error) {
-	return get(ctx, r, func(e *engine.Engine) ([]backend.MessageStatus, error) { return e.Status(ctx, topic, id) })
+func (r *Relay) Status(ctx context.Context, topic string, id record.ID) ([]mqtype.MessageStatus, error) {
+	return get(ctx, r, func(e *engine.Engine) ([]mqtype.MessageStatus, error) { return e.Status(ctx, topic, id) })
 }
 
-func (r *Relay) Trace(ctx context.Context, topic string, id record.ID) ([]trace.Event, error) {
-	return get(ctx, r, func(e *engine.Engine) ([]trace.Event, error) { return e.Trace(ctx, topic, id) })
+func (r *Relay) Trace(ctx context.Context, topic string, id record.ID) ([]mqtype.TraceEvent, error) {
+	return get(ctx, r, func(e *engine.Engine) ([]mqtype.TraceEvent, error) { return e.Trace(ctx, topic, id) })
 }
 
 func (r *Relay) Reset(ctx context.Context, group, topic string, to backend.Position) error {
@@ -135,7 +135,7 @@ func (r *Relay) Purge(ctx context.Context, topic string, sel backend.Selection) 
 	return get(ctx, r, func(e *engine.Engine) (int, error) { return e.Purge(ctx, topic, sel) })
 }
 
-func (r *Relay) ReplaceTopic(ctx context.Context, name string, version uint64, cfg backend.TopicConfig) (snapshot backend.Topic, ok bool, err error) {
+func (r *Relay) ReplaceTopic(ctx context.Context, name string, version uint64, cfg mqtype.TopicConfig) (snapshot backend.Topic, ok bool, err error) {
 	err = r.do(ctx, func(e *engine.Engine) error {
 		snapshot, ok, err = e.ReplaceTopic(ctx, name, version, cfg)
 		return err
@@ -143,7 +143,7 @@ func (r *Relay) ReplaceTopic(ctx context.Context, name string, version uint64, c
 	return snapshot, ok, err
 }
 
-func (r *Relay) ReplaceGroup(ctx context.Context, name string, version uint64, cfg backend.GroupConfig) (snapshot backend.Group, ok bool, err error) {
+func (r *Relay) ReplaceGroup(ctx context.Context, name string, version uint64, cfg mqtype.ConsumerGroupConfig) (snapshot backend.Group, ok bool, err error) {
 	err = r.do(ctx, func(e *engine.Engine) error {
 		snapshot, ok, err = e.ReplaceGroup(ctx, name, version, cfg)
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // These calls take or give up something that a successor inherits: a consumer, a lease or the hold on a transaction.
@@ -151,7 +152,7 @@ func (r *Relay) Prepare(ctx context.Context, spec backend.TxSpec, messages []bac
 	return get(ctx, r, func(e *engine.Engine) (backend.PendingTx, error) {
 		tx, err := e.Prepare(ctx, spec, messages)
 		if err != nil && spec.Hold && e.Stopped() {
-			r.release(tx.ID, backend.TxUnknown)
+			r.release(tx.ID, mqtype.TxUnknown)
 		}
 		return tx, err
 	})
@@ -169,7 +170,7 @@ func (r *Relay) NextCheck(ctx context.Context, group string) (backend.PendingTx,
 }
 
 // Resolve implements backend.Transacting. A verdict that is refused still ends the hold, so that a check can find it out.
-func (r *Relay) Resolve(ctx context.Context, id record.ID, state backend.TxState) error {
+func (r *Relay) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error {
 	err := r.do(ctx, func(e *engine.Engine) error { return e.Resolve(ctx, id, state) })
 	if errors.Is(err, errs.ErrUnavailable) {
 		r.release(id, backend.TxFailed)
@@ -177,7 +178,7 @@ func (r *Relay) Resolve(ctx context.Context, id record.ID, state backend.TxState
 	return err
 }
 
-func (r *Relay) release(id record.ID, state backend.TxState) {
+func (r *Relay) release(id record.ID, state mqtype.TxState) {
 	r.letGo(func(e *engine.Engine) {
 		_ = e.Resolve(context.Background(), id, state) // It fails only if the engine has stopped.
 	}, func(l *engine.Legacy) { l.Release(id, state) })

@@ -9,7 +9,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/audit"
 	"github.com/pocketmq/mq/internal/format/codec"
 	"github.com/pocketmq/mq/internal/format/keys"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // Audit checks that the stored entries of one log agree. The zero value is ready.
@@ -68,7 +68,7 @@ func (a *Audit) Visit(e audit.Entry) error {
 		}
 		a.mention(e.Key)
 	case keys.Trace:
-		if _, ok := trace.Decode(e.Value); !ok || len(e.Key) != 16 {
+		if _, ok := record.DecodeEvent(e.Value); !ok || len(e.Key) != 16 {
 			return audit.Malformed("a trace event")
 		}
 		a.mention(e.Key[:8])

@@ -15,7 +15,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -76,11 +76,11 @@ func (m *model) append() {
 	for range 1 + m.random.IntN(5) {
 		e := entry{seq: uint64(len(m.all)), queue: m.random.IntN(queues), at: m.now}
 		e.offset, e.id = m.offsets[e.queue], record.NewID(m.epoch, topicID, e.seq)
-		head := record.Head("", "", nil, nil, "")
+		head := record.Header{}.Encode()
 		switch m.random.IntN(4) {
 		case 0:
 			e.key = m.key()
-			head = record.Head("", "", []string{e.key}, nil, "")
+			head = record.Header{Keys: []string{e.key}}.Encode()
 		case 1:
 			e.id = record.NewID(m.epoch, topicID+1, e.seq)
 			head = head.WithID(e.id)
@@ -91,7 +91,7 @@ func (m *model) append() {
 		seq, offset := m.Append(e.queue, head, body, m.now)
 		require.Equal(m.t, e.seq, seq)
 		require.Equal(m.t, e.offset, offset)
-		m.Annotate(seq, 0, trace.Event{Kind: trace.Stored}.Encode())
+		m.Annotate(seq, 0, record.EncodeEvent(mqtype.TraceEvent{Kind: mqtype.TraceStored}))
 		m.all = append(m.all, e)
 		m.offsets[e.queue]++
 	}
@@ -108,7 +108,7 @@ func (m *model) publish() {
 // restart also checks that an append without a commit leaves no trace.
 func (m *model) restart() {
 	m.publish()
-	m.Append(0, record.Head("", "", []string{m.key()}, nil, ""), nil, m.now)
+	m.Append(0, record.Header{Keys: []string{m.key()}}.Encode(), nil, m.now)
 	m.Seal()
 	m.reopen()
 }

@@ -23,7 +23,7 @@ const (
 
 // fill appends and commits n messages.
 func (r *rig) fill(n int) {
-	head := record.Head("", "", nil, nil, "")
+	head := record.Header{}.Encode()
 	for range n {
 		r.Append(0, head, make([]byte, messageBytes-len(head)), clock.Instant{Steady: t0})
 	}

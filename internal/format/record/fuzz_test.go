@@ -11,7 +11,7 @@ import (
 
 // Any bytes can be read without a panic, and a valid payload keeps its other parts when one field is set.
 func FuzzDecode(f *testing.F) {
-	head := record.Head("group", "tag", []string{"a", "b"}, map[string]string{"name": "value"}, "once")
+	head := record.Header{Group: "group", Tag: "tag", Keys: []string{"a", "b"}, Properties: map[string]string{"name": "value"}, DedupKey: "once"}.Encode()
 	full := record.Unplaced(head, 1<<60, record.NewID(1, 2, 3), []byte("body")).WithDeadLetter(record.DeadLetter{Topic: "t", Reason: "boom", Attempts: 3})
 	f.Add([]byte{})
 	f.Add([]byte(full))

@@ -37,33 +37,53 @@ type Payload []byte
 
 var plain = Payload{0, 0}
 
-// Head encodes a sender's fields, as a payload without a body.
-func Head(group, tag string, keys []string, properties map[string]string, dedupKey string) Payload {
-	if len(group)+len(tag)+len(keys)+len(properties)+len(dedupKey) == 0 {
-		return plain
-	}
-	var keyList, pairs codec.Writer
-	for _, key := range keys {
-		keyList = keyList.Text(key)
-	}
-	if len(properties) > 0 {
-		for _, name := range slices.Sorted(maps.Keys(properties)) {
-			pairs = pairs.Text(name).Text(properties[name])
-		}
-	}
-	w := make(codec.Writer, 2, 12+len(group)+len(tag)+len(keyList)+len(pairs)+len(dedupKey))
-	w = put(put(w, Group, group), Tag, tag)
-	w = put(put(w, Keys, keyList), Properties, pairs)
-	return Payload(put(w, DedupKey, dedupKey))
+// Header is the fields that a sender sets.
+type Header struct {
+	Group, Tag string
+	Keys       []string
+	Properties map[string]string
+	DedupKey   string
 }
 
-// put appends a field, unless it is empty.
+// Encode returns the fields as a payload without a body.
+func (h Header) Encode() Payload {
+	var keyList, pairs codec.Writer
+	for _, key := range h.Keys {
+		keyList = keyList.Text(key)
+	}
+	if len(h.Properties) > 0 { // Sorting allocates even for none.
+		for _, name := range slices.Sorted(maps.Keys(h.Properties)) {
+			pairs = pairs.Text(name).Text(h.Properties[name])
+		}
+	}
+	size := len(h.Group) + len(h.Tag) + len(keyList) + len(pairs) + len(h.DedupKey)
+	if size == 0 {
+		return plain
+	}
+	w := make(codec.Writer, 2, 12+size)
+	w = put(w, Group, h.Group)
+	w = put(w, Tag, h.Tag)
+	w = put(w, Keys, keyList)
+	w = put(w, Properties, pairs)
+	w = put(w, DedupKey, h.DedupKey)
+	return Payload(w)
+}
+
+// put adds a field to a payload that has no body yet, unless the value is empty. The field goes to its place among those
+// that are there, so they may be put in any order.
 func put[T ~string | ~[]byte](w codec.Writer, f Field, value T) codec.Writer {
 	if len(value) == 0 {
 		return w
 	}
+	var later []byte
+	if Payload(w).Fields() > f {
+		r := Payload(w).skip(f - 1)
+		later = slices.Clone(r.Rest())
+		w = w[:len(w)-len(later)]
+	}
 	binary.LittleEndian.PutUint16(w, uint16(Payload(w).Fields()|f))
-	return append(w.Uint(uint64(len(value))), value...)
+	w = append(w.Uint(uint64(len(value))), value...)
+	return append(w, later...)
 }
 
 // Fields returns the set of fields that are present.

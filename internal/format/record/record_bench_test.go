@@ -12,7 +12,7 @@ var (
 )
 
 func orderHead() record.Payload {
-	return record.Head("customer-7", "paid", orderKeys, orderProperties, "order-1041-paid")
+	return record.Header{Group: "customer-7", Tag: "paid", Keys: orderKeys, Properties: orderProperties, DedupKey: "order-1041-paid"}.Encode()
 }
 
 func BenchmarkEncodeHead(b *testing.B) {

@@ -25,7 +25,7 @@ type message struct {
 }
 
 func (m message) encode() record.Payload {
-	return slices.Concat(record.Head(m.Group, m.Tag, m.Keys, m.Properties, m.DedupKey), record.Payload(m.Body))
+	return slices.Concat(record.Header{Group: m.Group, Tag: m.Tag, Keys: m.Keys, Properties: m.Properties, DedupKey: m.DedupKey}.Encode(), record.Payload(m.Body))
 }
 
 func decode(p record.Payload) message {
@@ -98,7 +98,7 @@ func TestEngineFieldsLeaveTheMessageAlone(t *testing.T) {
 }
 
 func TestMalformedPayloadsAreInvalidButReadable(t *testing.T) {
-	head := record.Head("group", "tag", []string{"key"}, map[string]string{"name": "value"}, "dedup")
+	head := record.Header{Group: "group", Tag: "tag", Keys: []string{"key"}, Properties: map[string]string{"name": "value"}, DedupKey: "dedup"}.Encode()
 	malformed := []record.Payload{{0, 0x80}} // an unknown field
 	for n := range head {
 		malformed = append(malformed, head[:n])

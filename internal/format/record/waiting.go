@@ -55,8 +55,8 @@ func DecodeWaiting(value []byte) (w Waiting, ok bool) {
 	return w, r.OK() && w.Payload.Valid()
 }
 
-// Unplaced returns the payload of a message that is about to wait. Head must have only a sender's fields;
-// deliverAt is zero if the message is not delayed.
+// Unplaced returns the payload of a message that is about to wait. Head must have no body, delivery time
+// or ID; deliverAt is zero if the message is not delayed.
 func Unplaced(head Payload, deliverAt int64, id ID, body []byte) Payload {
 	w := append(make(codec.Writer, 0, len(head)+UnplacedBytes+len(body)), head...)
 	if deliverAt != 0 {

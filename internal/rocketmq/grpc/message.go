@@ -48,7 +48,7 @@ func (s *Server) outgoing(ctx context.Context, m *pb.Message, room int) (out bac
 	if p.BornTimestamp.IsValid() {
 		born = p.BornTimestamp.AsTime()
 	}
-	head := record.Head(p.MessageGroup, p.Tag, p.Keys, m.UserProperties, "")
+	head := record.Header{Group: p.MessageGroup, Tag: p.Tag, Keys: p.Keys, Properties: m.UserProperties}.Encode()
 	head = head.WithClient(record.Client{ID: p.MessageId, BornAt: born.UnixMilli(), Host: p.BornHost})
 	out = backend.Outgoing{Topic: m.GetTopic().GetName(), Head: head, Body: m.Body, Queue: backend.AnyQueue}
 	if p.DeliveryTimestamp != nil {
@@ -61,7 +61,7 @@ func (s *Server) outgoing(ctx context.Context, m *pb.Message, room int) (out bac
 func markTransactional(m *pb.Message) {
 	p, marked := m.SystemProperties, map[string]string{transactionProperty: m.SystemProperties.MessageId}
 	maps.Copy(marked, m.UserProperties)
-	if checkPart(m.GetTopic().GetName(), record.Head("", p.Tag, p.Keys, marked, "")) == nil {
+	if checkPart(m.GetTopic().GetName(), record.Header{Tag: p.Tag, Keys: p.Keys, Properties: marked}.Encode()) == nil {
 		m.UserProperties = marked
 	}
 }

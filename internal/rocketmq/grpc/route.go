@@ -8,23 +8,22 @@ import (
 	"net/netip"
 	"strconv"
 
-	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // maxQueues is how many queues a client is told of. It makes no difference which it names, since the broker chooses
 // the queue of a send, and a receive serves the whole topic.
 const maxQueues = 16
 
-var acceptedTypes = map[backend.TopicType][]pb.MessageType{
-	backend.Mixed:       {pb.MessageType_NORMAL, pb.MessageType_FIFO, pb.MessageType_DELAY, pb.MessageType_TRANSACTION},
-	backend.Normal:      {pb.MessageType_NORMAL},
-	backend.FIFO:        {pb.MessageType_FIFO},
-	backend.Delay:       {pb.MessageType_DELAY},
-	backend.Transaction: {pb.MessageType_TRANSACTION},
+var acceptedTypes = map[mqtype.TopicType][]pb.MessageType{
+	mqtype.Mixed:       {pb.MessageType_NORMAL, pb.MessageType_FIFO, pb.MessageType_DELAY, pb.MessageType_TRANSACTION},
+	mqtype.Normal:      {pb.MessageType_NORMAL},
+	mqtype.FIFO:        {pb.MessageType_FIFO},
+	mqtype.Delay:       {pb.MessageType_DELAY},
+	mqtype.Transaction: {pb.MessageType_TRANSACTION},
 }
 
 func (s *Server) route(ctx context.Context, topic string) (rocketmq.Route, error) {
@@ -82,7 +81,7 @@ func (s *Server) queryAssignment(ctx context.Context, _ *client, req *pb.QueryAs
 	switch group, err := s.host.Group(ctx, req.GetGroup().GetName()); {
 	case err != nil && !errors.Is(err, errs.ErrNotFound): // a receive creates a missing group, or refuses to
 		return &pb.QueryAssignmentResponse{Status: status(coded(err, errs.ErrInvalid, pb.Code_ILLEGAL_CONSUMER_GROUP))}
-	case err != nil || group.Config.Order == delivery.Unordered:
+	case err != nil || group.Config.Order == mqtype.OrderNone:
 		queues, queues[0].Id = queues[:1], -1
 	}
 	res := &pb.QueryAssignmentResponse{Status: status(nil)}

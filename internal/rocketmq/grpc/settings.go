@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 const (
@@ -61,12 +61,12 @@ func (c *client) configureConsumer(ctx context.Context, settings *pb.Settings) {
 	group, err := host.Group(ctx, sub.GetGroup().GetName())
 	cfg := group.Config
 	if err != nil { // its receives will create the group, or say what is wrong
-		cfg = backend.GroupConfig{MaxAttempts: 17, Backoff: []time.Duration{time.Second}, Order: delivery.Unordered}
+		cfg = mqtype.ConsumerGroupConfig{MaxAttempts: 17, Backoff: []time.Duration{time.Second}, Order: mqtype.OrderNone}
 	}
 	if host.Virtual || len(cfg.Backoff) == 0 {
 		cfg.Backoff = []time.Duration{virtualBackoff}
 	}
-	sub.Fifo, settings.BackoffPolicy = new(cfg.Order != delivery.Unordered), retryPolicy(settings, cfg)
+	sub.Fifo, settings.BackoffPolicy = new(cfg.Order != mqtype.OrderNone), retryPolicy(settings, cfg)
 }
 
 // subscribe opens a push consumer's subscriptions before its first poll, so that a test's clock waits for it. It
@@ -91,7 +91,7 @@ func (c *client) subscribe(ctx context.Context, sub *pb.Subscription) {
 }
 
 // retryPolicy matters to ordered push consumers, which retry by themselves. For the others, the broker does.
-func retryPolicy(settings *pb.Settings, cfg backend.GroupConfig) *pb.RetryPolicy {
+func retryPolicy(settings *pb.Settings, cfg mqtype.ConsumerGroupConfig) *pb.RetryPolicy {
 	policy := &pb.RetryPolicy{MaxAttempts: math.MaxInt32}
 	if cfg.MaxAttempts > 0 {
 		policy.MaxAttempts = int32(min(cfg.MaxAttempts, math.MaxInt32))

@@ -12,6 +12,7 @@ import (
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
 	"github.com/pocketmq/mq/internal/rocketmq/strict"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // refusal is an error for which the protocol has a code of its own.
@@ -69,7 +70,7 @@ func checkPart(topic string, head record.Payload) error {
 	return engine.CheckMessage(&backend.Outgoing{Topic: topic, Head: head}, 0)
 }
 
-var noHead = record.Head("", "", nil, nil, "")
+var noHead = record.Header{}.Encode()
 
 // explainSend adds the code to the broker's refusal of one of these messages.
 func (s *Server) explainSend(ctx context.Context, messages []*pb.Message, err error) error {
@@ -101,19 +102,19 @@ func (s *Server) explainSend(ctx context.Context, messages []*pb.Message, err er
 
 func (s *Server) faultOf(ctx context.Context, m *pb.Message) pb.Code {
 	topic, p := m.GetTopic().GetName(), m.GetSystemProperties()
-	metadata := checkPart(topic, record.Head("", p.GetTag(), p.GetKeys(), m.UserProperties, ""))
+	metadata := checkPart(topic, record.Header{Tag: p.GetTag(), Keys: p.GetKeys(), Properties: m.UserProperties}.Encode())
 	switch {
 	case checkPart(topic, noHead) != nil:
 		return pb.Code_ILLEGAL_TOPIC
 	case checkPart(topic, noHead.WithClient(record.Client{ID: p.GetMessageId()})) != nil:
 		return pb.Code_ILLEGAL_MESSAGE_ID
-	case checkPart(topic, record.Head(p.GetMessageGroup(), "", nil, nil, "")) != nil:
+	case checkPart(topic, record.Header{Group: p.GetMessageGroup()}.Encode()) != nil:
 		return pb.Code_ILLEGAL_MESSAGE_GROUP
 	case errors.Is(metadata, errs.ErrTooLarge):
 		return pb.Code_MESSAGE_PROPERTIES_TOO_LARGE
-	case checkPart(topic, record.Head("", p.GetTag(), nil, nil, "")) != nil:
+	case checkPart(topic, record.Header{Tag: p.GetTag()}.Encode()) != nil:
 		return pb.Code_ILLEGAL_MESSAGE_TAG
-	case checkPart(topic, record.Head("", "", p.GetKeys(), nil, "")) != nil:
+	case checkPart(topic, record.Header{Keys: p.GetKeys()}.Encode()) != nil:
 		return pb.Code_ILLEGAL_MESSAGE_KEY
 	case metadata != nil:
 		return pb.Code_ILLEGAL_MESSAGE_PROPERTY_KEY
@@ -124,10 +125,10 @@ func (s *Server) faultOf(ctx context.Context, m *pb.Message) pb.Code {
 	return pb.Code_OK
 }
 
-func fits(p *pb.SystemProperties, t backend.TopicType) bool {
-	return t == backend.Mixed || (p.GetMessageGroup() != "") == (t == backend.FIFO) &&
-		(p.GetDeliveryTimestamp() != nil) == (t == backend.Delay) &&
-		(p.GetMessageType() == pb.MessageType_TRANSACTION) == (t == backend.Transaction)
+func fits(p *pb.SystemProperties, t mqtype.TopicType) bool {
+	return t == mqtype.Mixed || (p.GetMessageGroup() != "") == (t == mqtype.FIFO) &&
+		(p.GetDeliveryTimestamp() != nil) == (t == mqtype.Delay) &&
+		(p.GetMessageType() == pb.MessageType_TRANSACTION) == (t == mqtype.Transaction)
 }
 
 // explainSubscription adds the code to the broker's refusal of a consumer.

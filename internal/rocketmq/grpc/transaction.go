@@ -8,12 +8,13 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // Any other resolution means that the client does not know yet.
-var verdicts = map[pb.TransactionResolution]backend.TxState{
-	pb.TransactionResolution_COMMIT:   backend.TxCommit,
-	pb.TransactionResolution_ROLLBACK: backend.TxRollback,
+var verdicts = map[pb.TransactionResolution]mqtype.TxState{
+	pb.TransactionResolution_COMMIT:   mqtype.TxCommit,
+	pb.TransactionResolution_ROLLBACK: mqtype.TxRollback,
 }
 
 func (s *Server) endTransaction(ctx context.Context, _ *client, req *pb.EndTransactionRequest) *pb.Reply {

@@ -5,18 +5,18 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rocketmq"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // The bits of a topic's permission.
 const permWrite, permRead = 2, 4
 
-var permBits = map[backend.Perm]int{backend.ReadWrite: permRead | permWrite, backend.ReadOnly: permRead, backend.WriteOnly: permWrite}
+var permBits = map[mqtype.Perm]int{mqtype.ReadWrite: permRead | permWrite, mqtype.ReadOnly: permRead, mqtype.WriteOnly: permWrite}
 
-var topicTypes = map[string]backend.TopicType{
-	"MIXED": backend.Mixed, "NORMAL": backend.Normal, "FIFO": backend.FIFO, "DELAY": backend.Delay, "TRANSACTION": backend.Transaction,
+var topicTypes = map[string]mqtype.TopicType{
+	"MIXED": mqtype.Mixed, "NORMAL": mqtype.Normal, "FIFO": mqtype.FIFO, "DELAY": mqtype.Delay, "TRANSACTION": mqtype.Transaction,
 }
 
 type queueData struct {
@@ -50,7 +50,7 @@ func (c *conn) route(ctx context.Context, r *request) (command, error) {
 // matters.
 func (c *conn) createTopic(ctx context.Context, r *request) (command, error) {
 	topic, perm := r.text("topic"), r.intOr("perm", permRead|permWrite)
-	cfg := backend.TopicConfig{Queues: r.int("writeQueueNums")}
+	cfg := mqtype.TopicConfig{Queues: r.int("writeQueueNums")}
 	for p, bits := range permBits {
 		if bits == perm&(permRead|permWrite) {
 			cfg.Perm = p

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 func offsetResponse(offset int64) command { return command{Fields: fields{"offset": decimal(offset)}} }
@@ -48,16 +49,16 @@ func (c *conn) commitOffset(ctx context.Context, r *request) (command, error) {
 }
 
 // bounds describes a queue. That of a topic which first use would create is empty.
-func (c *conn) bounds(ctx context.Context, r *request) (backend.Queue, error) {
+func (c *conn) bounds(ctx context.Context, r *request) (mqtype.Queue, error) {
 	q := r.queueName()
 	if r.err != nil {
-		return backend.Queue{}, r.err
+		return mqtype.Queue{}, r.err
 	}
 	route, err := c.host.Route(ctx, q.topic)
 	if err != nil {
-		return backend.Queue{}, err
+		return mqtype.Queue{}, err
 	} else if q.queue < 0 || q.queue >= route.ReadQueues {
-		return backend.Queue{}, errs.Invalid("topic %q has no queue %d; it has %d queues", q.topic, q.queue, route.ReadQueues)
+		return mqtype.Queue{}, errs.Invalid("topic %q has no queue %d; it has %d queues", q.topic, q.queue, route.ReadQueues)
 	}
 	t, err := c.host.Topic(ctx, q.topic)
 	for _, queue := range t.Queues {
@@ -68,7 +69,7 @@ func (c *conn) bounds(ctx context.Context, r *request) (backend.Queue, error) {
 	if errors.Is(err, errs.ErrNotFound) {
 		err = nil
 	}
-	return backend.Queue{}, err
+	return mqtype.Queue{}, err
 }
 
 func (c *conn) firstOffset(ctx context.Context, r *request) (command, error) {

@@ -66,7 +66,7 @@ func (r *request) outgoing(e entry, client record.Client) backend.Outgoing {
 	}
 	keys := strings.FieldsFunc(p[propKeys], func(r rune) bool { return r == ' ' })
 	client.ID, client.Flag = p[propID], e.flag
-	m := backend.Outgoing{Head: record.Head(cmp.Or(p[propGroup], p[propGoGroup]), p[propTag], keys, own, "").WithClient(client), Body: e.body}
+	m := backend.Outgoing{Head: record.Header{Group: cmp.Or(p[propGroup], p[propGoGroup]), Tag: p[propTag], Keys: keys, Properties: own}.Encode().WithClient(client), Body: e.body}
 
 	level := mq.DelayLevel(int(r.number(propDelayLevel, p[propDelayLevel], 32)))
 	m.Delay = cmp.Or(level, r.duration(p, propDelaySeconds, time.Second), r.duration(p, propDelayMillis, time.Millisecond))

@@ -9,6 +9,7 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/rocketmq"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // maxProducerGroupName is RocketMQ's limit.
@@ -31,7 +32,7 @@ func (c *conn) prepare(ctx context.Context, r *request, half []backend.Outgoing,
 	return response, nil
 }
 
-var verdicts = map[int]backend.TxState{0: backend.TxUnknown, flagCommit: backend.TxCommit, flagRollback: backend.TxRollback}
+var verdicts = map[int]mqtype.TxState{0: mqtype.TxUnknown, flagCommit: mqtype.TxCommit, flagRollback: mqtype.TxRollback}
 
 func (c *conn) endTransaction(ctx context.Context, r *request) (command, error) {
 	id, verdict := cmp.Or(r.Fields["transactionId"], r.Fields["msgId"]), r.int("commitOrRollback")

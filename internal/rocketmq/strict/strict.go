@@ -12,9 +12,9 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // RocketMQ's limits, where they are tighter than ours.
@@ -43,7 +43,7 @@ func refuse(kind error, format string, args ...any) error {
 	return fmt.Errorf("%w: in RocketMQ, %s (strict profile)", kind, fmt.Sprintf(format, args...))
 }
 
-func (p profile) DeclareTopic(ctx context.Context, name string, cfg backend.TopicConfig) (backend.Topic, error) {
+func (p profile) DeclareTopic(ctx context.Context, name string, cfg mqtype.TopicConfig) (backend.Topic, error) {
 	if t, err := p.Topic(ctx, name); err == nil {
 		cfg.Type = cmp.Or(cfg.Type, t.Config.Type)
 	}
@@ -54,7 +54,7 @@ func (p profile) DeclareTopic(ctx context.Context, name string, cfg backend.Topi
 	return p.Backend.DeclareTopic(ctx, name, cfg)
 }
 
-func (p profile) ReplaceTopic(ctx context.Context, name string, version uint64, cfg backend.TopicConfig) (backend.Topic, bool, error) {
+func (p profile) ReplaceTopic(ctx context.Context, name string, version uint64, cfg mqtype.TopicConfig) (backend.Topic, bool, error) {
 	cfg, err := topicConfig(name, cfg)
 	if err != nil {
 		return backend.Topic{}, false, err
@@ -62,15 +62,15 @@ func (p profile) ReplaceTopic(ctx context.Context, name string, version uint64, 
 	return p.Backend.ReplaceTopic(ctx, name, version, cfg)
 }
 
-func topicConfig(name string, cfg backend.TopicConfig) (backend.TopicConfig, error) {
-	if cfg.Type == backend.Mixed && !strings.HasPrefix(name, backend.DeadLetterPrefix) {
+func topicConfig(name string, cfg mqtype.TopicConfig) (mqtype.TopicConfig, error) {
+	if cfg.Type == mqtype.Mixed && !strings.HasPrefix(name, backend.DeadLetterPrefix) {
 		return cfg, refuse(errs.ErrInvalid, "a topic has one type, so %q cannot be Mixed", name)
 	}
-	cfg.Type, cfg.DedupWindow = cmp.Or(cfg.Type, backend.Normal), -1
+	cfg.Type, cfg.DedupWindow = cmp.Or(cfg.Type, mqtype.Normal), -1
 	return cfg, nil
 }
 
-func (p profile) DeclareGroup(ctx context.Context, name string, cfg backend.GroupConfig) (backend.Group, error) {
+func (p profile) DeclareGroup(ctx context.Context, name string, cfg mqtype.ConsumerGroupConfig) (backend.Group, error) {
 	if g, err := p.Group(ctx, name); err == nil {
 		cfg.Order = cmp.Or(cfg.Order, g.Config.Order)
 	}
@@ -81,7 +81,7 @@ func (p profile) DeclareGroup(ctx context.Context, name string, cfg backend.Grou
 	return p.Backend.DeclareGroup(ctx, name, cfg)
 }
 
-func (p profile) ReplaceGroup(ctx context.Context, name string, version uint64, cfg backend.GroupConfig) (backend.Group, bool, error) {
+func (p profile) ReplaceGroup(ctx context.Context, name string, version uint64, cfg mqtype.ConsumerGroupConfig) (backend.Group, bool, error) {
 	cfg, err := groupConfig(cfg)
 	if err != nil {
 		return backend.Group{}, false, err
@@ -89,11 +89,11 @@ func (p profile) ReplaceGroup(ctx context.Context, name string, version uint64, 
 	return p.Backend.ReplaceGroup(ctx, name, version, cfg)
 }
 
-func groupConfig(cfg backend.GroupConfig) (backend.GroupConfig, error) {
-	if cfg.OnExhausted == backend.HoldGroup {
+func groupConfig(cfg mqtype.ConsumerGroupConfig) (mqtype.ConsumerGroupConfig, error) {
+	if cfg.OnExhausted == mqtype.HoldGroup {
 		return cfg, refuse(errs.ErrInvalid, "a message group goes on after a dead letter, so there is no HoldGroup")
 	}
-	cfg.Order, cfg.DedupWindow = cmp.Or(cfg.Order, delivery.Unordered), -1
+	cfg.Order, cfg.DedupWindow = cmp.Or(cfg.Order, mqtype.OrderNone), -1
 	return cfg, nil
 }
 

@@ -5,14 +5,15 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/mqtype"
 )
 
-func (c *Client) DeclareTopic(ctx context.Context, name string, cfg backend.TopicConfig) (backend.Topic, error) {
+func (c *Client) DeclareTopic(ctx context.Context, name string, cfg mqtype.TopicConfig) (backend.Topic, error) {
 	res, err := ask(ctx, c, repeatable, wire.BrokerClient.DeclareTopic, &wire.TopicChange{Topic: name, Config: wire.TopicConfigOf(cfg)})
 	return res.Plain(), err
 }
 
-func (c *Client) ReplaceTopic(ctx context.Context, name string, version uint64, cfg backend.TopicConfig) (backend.Topic, bool, error) {
+func (c *Client) ReplaceTopic(ctx context.Context, name string, version uint64, cfg mqtype.TopicConfig) (backend.Topic, bool, error) {
 	res, err := ask(ctx, c, final, wire.BrokerClient.ReplaceTopic, &wire.TopicChange{Topic: name, Version: version, Config: wire.TopicConfigOf(cfg)})
 	return res.GetTopic().Plain(), res.GetReplaced(), err
 }
@@ -31,12 +32,12 @@ func (c *Client) Topics(ctx context.Context) ([]backend.Topic, error) {
 	return wire.Each(res.GetTopics(), (*wire.Topic).Plain), err
 }
 
-func (c *Client) DeclareGroup(ctx context.Context, name string, cfg backend.GroupConfig) (backend.Group, error) {
+func (c *Client) DeclareGroup(ctx context.Context, name string, cfg mqtype.ConsumerGroupConfig) (backend.Group, error) {
 	res, err := ask(ctx, c, repeatable, wire.BrokerClient.DeclareGroup, &wire.GroupChange{Group: name, Config: wire.GroupConfigOf(cfg)})
 	return res.Plain(), err
 }
 
-func (c *Client) ReplaceGroup(ctx context.Context, name string, version uint64, cfg backend.GroupConfig) (backend.Group, bool, error) {
+func (c *Client) ReplaceGroup(ctx context.Context, name string, version uint64, cfg mqtype.ConsumerGroupConfig) (backend.Group, bool, error) {
 	res, err := ask(ctx, c, final, wire.BrokerClient.ReplaceGroup, &wire.GroupChange{Group: name, Version: version, Config: wire.GroupConfigOf(cfg)})
 	return res.GetGroup().Plain(), res.GetReplaced(), err
 }

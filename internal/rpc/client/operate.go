@@ -5,11 +5,11 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
 	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/mqtype"
 )
 
-func (c *Client) Backlog(ctx context.Context, group, topic string) (backend.Backlog, error) {
+func (c *Client) Backlog(ctx context.Context, group, topic string) (mqtype.Backlog, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.GetBacklog, &wire.SubscriptionName{Group: group, Topic: topic})
 	return res.Plain(), err
 }
@@ -24,7 +24,7 @@ func (c *Client) BlockedGroups(ctx context.Context, group, topic string, from ui
 	return wire.Each(res.GetGroups(), (*wire.BlockedGroup).Plain), err
 }
 
-func (c *Client) Stats(ctx context.Context) (backend.Stats, error) {
+func (c *Client) Stats(ctx context.Context) (mqtype.Stats, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.GetStats, &wire.Nothing{})
 	return res.Plain(), err
 }
@@ -39,12 +39,12 @@ func (c *Client) FindByID(ctx context.Context, topic string, id record.ID) (back
 	return res.Plain(), err
 }
 
-func (c *Client) Status(ctx context.Context, topic string, id record.ID) ([]backend.MessageStatus, error) {
+func (c *Client) Status(ctx context.Context, topic string, id record.ID) ([]mqtype.MessageStatus, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.GetStatus, &wire.MessageName{Topic: topic, Id: id.String()})
 	return wire.Each(res.GetStatuses(), (*wire.Status).Plain), err
 }
 
-func (c *Client) Trace(ctx context.Context, topic string, id record.ID) ([]trace.Event, error) {
+func (c *Client) Trace(ctx context.Context, topic string, id record.ID) ([]mqtype.TraceEvent, error) {
 	res, err := ask(ctx, c, reads, wire.BrokerClient.GetTrace, &wire.MessageName{Topic: topic, Id: id.String()})
 	return wire.Each(res.GetEvents(), (*wire.Event).Plain), err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 func (c *Client) QueueCount(ctx context.Context, topic string) (int, error) {
@@ -61,7 +62,7 @@ func (c *Client) unhold(tx *wire.Transaction) {
 	}).do(ctx, c)
 }
 
-func (c *Client) Resolve(ctx context.Context, id record.ID, state backend.TxState) error {
+func (c *Client) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error {
 	err := tell(ctx, c, repeatable, wire.BrokerClient.Resolve, &wire.ResolveRequest{Id: id.String(), State: wire.ResolveRequest_State(wire.Narrow(state))})
 	if errors.Is(err, errNoAnswer) {
 		c.spawn(func() { c.unhold(&wire.Transaction{Id: id.String()}) })

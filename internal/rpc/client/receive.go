@@ -9,6 +9,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 func (c *Client) Receive(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
@@ -129,7 +130,7 @@ func (c *Client) Seek(ctx context.Context, id backend.ConsumerID, to backend.Pos
 	return err
 }
 
-func (c *Client) Assignment(ctx context.Context, id backend.ConsumerID) ([]backend.AssignedQueue, error) {
+func (c *Client) Assignment(ctx context.Context, id backend.ConsumerID) ([]mqtype.AssignedQueue, error) {
 	res, err := doFor(ctx, c, id, call[wire.Consumer, wire.Assignment]{method: wire.BrokerClient.GetAssignment, request: &wire.Consumer{Id: uint64(id)}})
 	return wire.Each(res.GetQueues(), (*wire.AssignedQueue).Plain), err
 }

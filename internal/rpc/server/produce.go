@@ -7,6 +7,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 func (s *server) Send(ctx context.Context, req *wire.SendRequest) (*wire.SendResults, error) {
@@ -80,8 +81,8 @@ func (s *server) Resolve(ctx context.Context, req *wire.ResolveRequest) (*wire.N
 	if err != nil {
 		return nil, err
 	}
-	state := backend.TxState(req.GetState())
-	if state.IsVerdict() {
+	state := mqtype.TxState(req.GetState())
+	if backend.IsVerdict(state) {
 		err = s.backend.Resolve(ctx, id, state)
 	} else if sessionOf(ctx) == nil {
 		return nil, errs.Invalid("the state must be COMMIT or ROLLBACK")
@@ -89,7 +90,7 @@ func (s *server) Resolve(ctx context.Context, req *wire.ResolveRequest) (*wire.N
 	switch held := sessionOf(ctx).unhold(id); {
 	case held && err != nil:
 		s.release(id, backend.TxFailed)
-	case held && !state.IsVerdict():
+	case held && !backend.IsVerdict(state):
 		s.release(id, state)
 	}
 	return nothing(err)

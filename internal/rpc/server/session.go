@@ -16,6 +16,7 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // The most sessions of a server, and consumers of a session.
@@ -235,6 +236,6 @@ func (s *session) unhold(id record.ID) bool {
 	return held
 }
 
-func (s *server) release(id record.ID, state backend.TxState) {
+func (s *server) release(id record.ID, state mqtype.TxState) {
 	_ = s.backend.Resolve(context.Background(), id, state) // fails only if the broker has stopped
 }

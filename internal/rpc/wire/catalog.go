@@ -4,11 +4,11 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // TopicConfigOf converts to the wire.
-func TopicConfigOf(c backend.TopicConfig) *TopicConfig {
+func TopicConfigOf(c mqtype.TopicConfig) *TopicConfig {
 	return &TopicConfig{
 		Type: TopicType(Narrow(c.Type)), Queues: Narrow(c.Queues), Retention: DurationOf(c.Retention), MaxAge: DurationOf(c.MaxAge),
 		MaxBytes: c.MaxBytes, WhenFull: FullPolicy(Narrow(c.WhenFull)), Perm: Perm(Narrow(c.Perm)),
@@ -17,30 +17,31 @@ func TopicConfigOf(c backend.TopicConfig) *TopicConfig {
 }
 
 // Plain converts from the wire.
-func (c *TopicConfig) Plain() backend.TopicConfig {
-	return backend.TopicConfig{
-		Type: backend.TopicType(c.GetType()), Queues: int(c.GetQueues()), Retention: c.GetRetention().AsDuration(), MaxAge: c.GetMaxAge().AsDuration(),
-		MaxBytes: c.GetMaxBytes(), WhenFull: backend.FullPolicy(c.GetWhenFull()), Perm: backend.Perm(c.GetPerm()),
+func (c *TopicConfig) Plain() mqtype.TopicConfig {
+	return mqtype.TopicConfig{
+		Type: mqtype.TopicType(c.GetType()), Queues: int(c.GetQueues()), Retention: c.GetRetention().AsDuration(), MaxAge: c.GetMaxAge().AsDuration(),
+		MaxBytes: c.GetMaxBytes(), WhenFull: mqtype.FullPolicy(c.GetWhenFull()), Perm: mqtype.Perm(c.GetPerm()),
 		DedupWindow: c.GetDedupWindow().AsDuration(), Trace: c.GetTrace(),
 	}
 }
 
 // TopicOf converts to the wire.
 func TopicOf(t backend.Topic) *Topic {
-	return &Topic{Name: t.Name, Version: t.Version, Config: TopicConfigOf(t.Config), Queues: Each(t.Queues, func(q backend.Queue) *Queue {
+	return &Topic{Name: t.Name, Version: t.Version, Config: TopicConfigOf(t.Config), Queues: Each(t.Queues, func(q mqtype.Queue) *Queue {
 		return &Queue{Id: Narrow(q.ID), FirstOffset: q.FirstOffset, NextOffset: q.NextOffset}
 	})}
 }
 
 // Plain converts from the wire.
 func (t *Topic) Plain() backend.Topic {
-	return backend.Topic{Name: t.GetName(), Version: t.GetVersion(), Config: t.GetConfig().Plain(), Queues: Each(t.GetQueues(), func(q *Queue) backend.Queue {
-		return backend.Queue{ID: int(q.GetId()), FirstOffset: q.GetFirstOffset(), NextOffset: q.GetNextOffset()}
-	})}
+	queues := Each(t.GetQueues(), func(q *Queue) mqtype.Queue {
+		return mqtype.Queue{ID: int(q.GetId()), FirstOffset: q.GetFirstOffset(), NextOffset: q.GetNextOffset()}
+	})
+	return backend.Topic{Topic: mqtype.Topic{Name: t.GetName(), Config: t.GetConfig().Plain(), Queues: queues}, Version: t.GetVersion()}
 }
 
 // GroupConfigOf converts to the wire.
-func GroupConfigOf(c backend.GroupConfig) *GroupConfig {
+func GroupConfigOf(c mqtype.ConsumerGroupConfig) *GroupConfig {
 	return &GroupConfig{
 		MaxAttempts: int64(c.MaxAttempts), Backoff: Each(c.Backoff, durationpb.New), Order: Order(Narrow(c.Order)),
 		OnExhausted: ExhaustPolicy(Narrow(c.OnExhausted)), DedupWindow: DurationOf(c.DedupWindow),
@@ -48,10 +49,10 @@ func GroupConfigOf(c backend.GroupConfig) *GroupConfig {
 }
 
 // Plain converts from the wire.
-func (c *GroupConfig) Plain() backend.GroupConfig {
-	return backend.GroupConfig{
-		MaxAttempts: int(c.GetMaxAttempts()), Backoff: Each(c.GetBackoff(), (*durationpb.Duration).AsDuration), Order: delivery.Order(c.GetOrder()),
-		OnExhausted: backend.ExhaustPolicy(c.GetOnExhausted()), DedupWindow: c.GetDedupWindow().AsDuration(),
+func (c *GroupConfig) Plain() mqtype.ConsumerGroupConfig {
+	return mqtype.ConsumerGroupConfig{
+		MaxAttempts: int(c.GetMaxAttempts()), Backoff: Each(c.GetBackoff(), (*durationpb.Duration).AsDuration), Order: mqtype.Order(c.GetOrder()),
+		OnExhausted: mqtype.ExhaustPolicy(c.GetOnExhausted()), DedupWindow: c.GetDedupWindow().AsDuration(),
 	}
 }
 

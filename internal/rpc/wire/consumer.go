@@ -5,6 +5,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // reasonBytes is more than the broker keeps of a reason.
@@ -64,13 +65,13 @@ func (o *QueueOffset) Plain() backend.QueueOffset {
 }
 
 // AssignedQueueOf converts to the wire.
-func AssignedQueueOf(q backend.AssignedQueue) *AssignedQueue {
+func AssignedQueueOf(q mqtype.AssignedQueue) *AssignedQueue {
 	return &AssignedQueue{Id: Narrow(q.ID), Committed: q.Committed, Polled: q.Polled}
 }
 
 // Plain converts from the wire.
-func (q *AssignedQueue) Plain() backend.AssignedQueue {
-	return backend.AssignedQueue{ID: int(q.GetId()), Committed: q.GetCommitted(), Polled: q.GetPolled()}
+func (q *AssignedQueue) Plain() mqtype.AssignedQueue {
+	return mqtype.AssignedQueue{ID: int(q.GetId()), Committed: q.GetCommitted(), Polled: q.GetPolled()}
 }
 
 // ClaimOf converts to the wire.

@@ -43,7 +43,7 @@ func (m *Message) setHead(p record.Payload) {
 }
 
 func (m *Message) head() record.Payload {
-	head := record.Head(m.GetGroup(), m.GetTag(), m.GetKeys(), m.GetProperties(), cmp.Or(m.GetDedupKey(), string(m.GetBinaryDedupKey())))
+	head := record.Header{Group: m.GetGroup(), Tag: m.GetTag(), Keys: m.GetKeys(), Properties: m.GetProperties(), DedupKey: cmp.Or(m.GetDedupKey(), string(m.GetBinaryDedupKey()))}.Encode()
 	if c := m.GetClient(); c != nil {
 		return head.WithClient(record.Client{ID: c.GetId(), BornAt: c.GetBornAtMillis(), Host: c.GetHost(), Flag: c.GetFlag()})
 	}

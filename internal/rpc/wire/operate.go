@@ -3,7 +3,7 @@ package wire
 import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/internal/format/trace"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // BrowseRequestOf converts to the wire.
@@ -33,41 +33,42 @@ func (b *Bookmark) Plain() backend.Bookmark {
 }
 
 // StatusOf converts to the wire.
-func StatusOf(s backend.MessageStatus) *Status {
+func StatusOf(s mqtype.MessageStatus) *Status {
 	return &Status{
-		Group: s.Group, Consumer: s.Consumer, Reason: s.Reason, State: Status_State(Narrow(s.State)), Attempts: int64(s.Attempts), Until: TimeOf(s.Until),
+		Group: s.ConsumerGroup, Consumer: s.Consumer, Reason: s.Reason, State: Status_State(Narrow(s.State)), Attempts: int64(s.Attempts), Until: timestampOf(s.Until),
 	}
 }
 
 // Plain converts from the wire.
-func (s *Status) Plain() backend.MessageStatus {
-	return backend.MessageStatus{
-		Group: s.GetGroup(), Consumer: s.GetConsumer(), Reason: s.GetReason(), State: backend.MessageState(s.GetState()),
-		Attempts: int(s.GetAttempts()), Until: Nanos(s.GetUntil()),
+func (s *Status) Plain() mqtype.MessageStatus {
+	return mqtype.MessageStatus{
+		ConsumerGroup: s.GetGroup(), Consumer: s.GetConsumer(), Reason: s.GetReason(), State: mqtype.MessageState(s.GetState()),
+		Attempts: int(s.GetAttempts()), Until: backend.TimeOf(Nanos(s.GetUntil())),
 	}
 }
 
 // BlockedGroupOf converts to the wire.
 func BlockedGroupOf(g backend.BlockedGroup) *BlockedGroup {
-	return &BlockedGroup{MessageGroup: g.Group, Messages: g.Messages, Head: g.Head, Status: StatusOf(g.Status), Next: g.Next}
+	return &BlockedGroup{MessageGroup: string(g.Group), Messages: g.Messages, Head: string(g.Head), Status: StatusOf(g.Status), Next: g.Next}
 }
 
 // Plain converts from the wire.
 func (g *BlockedGroup) Plain() backend.BlockedGroup {
-	return backend.BlockedGroup{
-		Group: g.GetMessageGroup(), Messages: g.GetMessages(), Head: g.GetHead(), Status: g.GetStatus().Plain(), Next: g.GetNext(),
-	}
+	return backend.BlockedGroup{Next: g.GetNext(), BlockedGroup: mqtype.BlockedGroup{
+		Group: mqtype.MessageGroup(g.GetMessageGroup()), Messages: g.GetMessages(), Head: mqtype.MessageID(g.GetHead()), Status: g.GetStatus().Plain(),
+	}}
 }
 
 // EventOf converts to the wire.
-func EventOf(e trace.Event) *Event {
-	return &Event{Kind: Event_Kind(Narrow(e.Kind)), At: TimeOf(e.At), Group: e.Group, Consumer: e.Consumer, Reason: e.Reason, Attempt: int64(e.Attempt)}
+func EventOf(e mqtype.TraceEvent) *Event {
+	return &Event{Kind: Event_Kind(Narrow(e.Kind)), At: timestampOf(e.At), Group: e.ConsumerGroup, Consumer: e.Consumer, Reason: e.Reason, Attempt: int64(e.Attempt)}
 }
 
 // Plain converts from the wire.
-func (e *Event) Plain() trace.Event {
-	return trace.Event{
-		Kind: trace.Kind(e.GetKind()), At: Nanos(e.GetAt()), Group: e.GetGroup(), Consumer: e.GetConsumer(), Reason: e.GetReason(), Attempt: int(e.GetAttempt()),
+func (e *Event) Plain() mqtype.TraceEvent {
+	return mqtype.TraceEvent{
+		Kind: mqtype.TraceKind(e.GetKind()), At: backend.TimeOf(Nanos(e.GetAt())),
+		ConsumerGroup: e.GetGroup(), Consumer: e.GetConsumer(), Reason: e.GetReason(), Attempt: int(e.GetAttempt()),
 	}
 }
 

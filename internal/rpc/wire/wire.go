@@ -100,6 +100,13 @@ func TimeOf(nanos int64) *timestamppb.Timestamp {
 	return &timestamppb.Timestamp{Seconds: nanos / 1e9, Nanos: int32(nanos % 1e9)}
 }
 
+func timestampOf(t time.Time) *timestamppb.Timestamp {
+	if t.IsZero() {
+		return nil
+	}
+	return timestamppb.New(t)
+}
+
 // Nanos reverses TimeOf. A time beyond the range of the result becomes the nearest within it.
 func Nanos(t *timestamppb.Timestamp) int64 {
 	if t == nil {

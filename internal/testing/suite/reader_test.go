@@ -24,7 +24,7 @@ func (r *rig) backend() backend.Backend {
 const clientID = "01AA5500C0FFEE00420B1C2D3E00000007"
 
 func fromClient(id, body string) backend.Outgoing {
-	head := record.Head("", "", nil, nil, "").WithClient(record.Client{ID: id, BornAt: 7, Host: "shop", Flag: -3})
+	head := record.Header{}.Encode().WithClient(record.Client{ID: id, BornAt: 7, Host: "shop", Flag: -3})
 	return backend.Outgoing{Topic: "legacy", Head: head, Body: []byte(body)}
 }
 
@@ -116,7 +116,7 @@ func TestReaderReadsOneQueueAndCommits(t *testing.T) {
 		send := func(queue int, tag string, bodies ...string) {
 			var ms []backend.Outgoing
 			for _, body := range bodies {
-				ms = append(ms, backend.Outgoing{Topic: "legacy", Head: record.Head("", tag, nil, nil, ""), Body: []byte(body), Queue: queue})
+				ms = append(ms, backend.Outgoing{Topic: "legacy", Head: record.Header{Tag: tag}.Encode(), Body: []byte(body), Queue: queue})
 			}
 			r.sendAsClient(ms...)
 		}

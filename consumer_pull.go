@@ -38,14 +38,6 @@ type PollOptions struct {
 	Wait time.Duration
 }
 
-// AssignedQueue is a queue that a pull consumer has.
-type AssignedQueue struct {
-	ID int
-	// Committed is the offset from which the group would go on, and Polled the one from which this
-	// consumer will.
-	Committed, Polled int64
-}
-
 // NewPullConsumer joins a consumer group, which it creates and subscribes if need be. It returns
 // [ErrConflict] if the group reads the topic with push or simple consumers.
 func (b *Broker) NewPullConsumer(ctx context.Context, group string, sub Subscription, opts *PullOptions) (*PullConsumer, error) {
@@ -96,7 +88,7 @@ func (c *PullConsumer) Seek(ctx context.Context, to Position) error {
 // Assignment returns the queues that the consumer has now, in order of ID.
 func (c *PullConsumer) Assignment(ctx context.Context) ([]AssignedQueue, error) {
 	queues, err := c.backend.Assignment(ctx, c.id)
-	return convert(queues, func(q backend.AssignedQueue) AssignedQueue { return AssignedQueue(q) }), during("assignment", err)
+	return queues, during("assignment", err)
 }
 
 // Close gives up the queues without committing, ends waiting polls, and makes later calls fail with

@@ -1,0 +1,68 @@
+package mqtype
+
+import "time"
+
+// ConsumerGroupConfig configures a consumer group.
+type ConsumerGroupConfig struct {
+	// MaxAttempts is the number of deliveries after which a message that keeps failing becomes a
+	// dead letter. The default is 17.
+	MaxAttempts int
+	// Backoff is the wait after each failed attempt; the last entry repeats. The default is 10 s,
+	// 30 s, each minute from 1 to 10, 20 min, 30 min, 1 h and 2 h. It has up to 1,024 entries, each
+	// from zero to 100 years.
+	Backoff []time.Duration
+	// Order defaults to OrderByGroup. A change applies to the messages not yet reached.
+	Order Order
+	// OnExhausted defaults to ContinueGroup.
+	OnExhausted ExhaustPolicy
+	// DedupWindow, if positive, acks a message unseen if within that time the group has acked another of the
+	// same topic, tag, keys and body. It applies to messages with keys, and not to pull consumers.
+	DedupWindow time.Duration
+}
+
+// Order says which messages wait for one another.
+type Order int
+
+const (
+	// OrderByGroup delivers a message once the earlier ones of its [MessageGroup] are finished.
+	OrderByGroup Order = iota + 1
+	// OrderByQueue delivers a message once the earlier ones of its queue are finished. When the number
+	// of queues changes, later messages wait for all that came before the change.
+	OrderByQueue
+	// OrderNone lets no message wait for another.
+	OrderNone
+)
+
+var orders = names{"", "group", "queue", "none"}
+
+// String returns "group", "queue" or "none".
+func (o Order) String() string { return orders.of(int(o)) }
+
+// MarshalText returns the name that String does.
+func (o Order) MarshalText() ([]byte, error) { return orders.marshal(int(o)), nil }
+
+// UnmarshalText reads that name in any letter case.
+func (o *Order) UnmarshalText(text []byte) error { return orders.unmarshal((*int)(o), text) }
+
+// ExhaustPolicy says what a dead letter means for the messages that wait behind it.
+type ExhaustPolicy int
+
+const (
+	// ContinueGroup delivers them.
+	ContinueGroup ExhaustPolicy = iota + 1
+	// HoldGroup keeps them waiting until the dead letter is redriven and acked, or purged.
+	HoldGroup
+)
+
+var exhaustPolicies = names{"", "continue", "hold"}
+
+// String returns "continue" or "hold".
+func (p ExhaustPolicy) String() string { return exhaustPolicies.of(int(p)) }
+
+// MarshalText returns the name that String does.
+func (p ExhaustPolicy) MarshalText() ([]byte, error) { return exhaustPolicies.marshal(int(p)), nil }
+
+// UnmarshalText reads that name in any letter case.
+func (p *ExhaustPolicy) UnmarshalText(text []byte) error {
+	return exhaustPolicies.unmarshal((*int)(p), text)
+}

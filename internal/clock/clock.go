@@ -1,4 +1,6 @@
-// Package clock is the one source of time for everything that a user can observe.
+// Package clock is the one source of time for everything that a user can observe. Clock is the machine's time or a
+// test's. Steady builds on it a time that never runs backward, even across restarts, so that a step of the wall clock
+// can make a stored deadline too early but never too late.
 package clock
 
 import (

@@ -11,8 +11,8 @@ type Event struct {
 	// Revised is set if stored deadlines may no longer be where they belong.
 	Revised bool
 
-	doubted, held, lasted bool
-	ordinary              bool // It looks like a sleep or downtime.
+	untrusted, held, lasted bool
+	ordinary                bool // It looks like a sleep or downtime.
 }
 
 // Events returns those since the last call.
@@ -35,7 +35,7 @@ func (e Event) Describe() (slog.Level, string) {
 		return level, "the clock has jumped back"
 	case e.held:
 		return level, "the clock has jumped far forward; nothing is released or deleted for that until it has lasted 5 minutes"
-	case e.doubted:
+	case e.untrusted:
 		return level, "the clock has jumped forward, or the process was down; nothing is deleted for that until it has lasted 5 minutes"
 	case e.ordinary && !e.Revised:
 		return slog.LevelDebug, "time has passed in a sleep or downtime"

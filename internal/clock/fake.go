@@ -16,9 +16,9 @@ type Fake struct {
 	timers  []*fakeTimer // those that are set, in the order in which they were
 
 	// See Live.
-	live    bool
-	flowing time.Time // when elapsed was last brought up to date; zero if time does not flow
-	nudge   *time.Timer
+	live      bool
+	flowing   time.Time // when elapsed was last brought up to date; zero if time does not flow
+	realTimer *time.Timer
 }
 
 // Live makes timers that are due run by themselves, in another goroutine. With flow, time also passes
@@ -35,8 +35,8 @@ func (f *Fake) Halt() {
 	f.lock()
 	defer f.mu.Unlock()
 	f.live = false
-	if f.nudge != nil {
-		f.nudge.Stop()
+	if f.realTimer != nil {
+		f.realTimer.Stop()
 	}
 }
 
@@ -44,7 +44,8 @@ func (f *Fake) lock() {
 	f.mu.Lock()
 	if !f.flowing.IsZero() {
 		now := time.Now()
-		f.elapsed, f.flowing = f.elapsed+now.Sub(f.flowing), now
+		f.elapsed += now.Sub(f.flowing)
+		f.flowing = now
 	}
 }
 
@@ -60,10 +61,10 @@ func (f *Fake) arm() {
 	first := f.first()
 	switch {
 	case !f.live || first == nil || f.flowing.IsZero() && first.at > f.elapsed:
-	case f.nudge == nil:
-		f.nudge = time.AfterFunc(first.at-f.elapsed, f.runDue)
+	case f.realTimer == nil:
+		f.realTimer = time.AfterFunc(first.at-f.elapsed, f.runDue)
 	default:
-		f.nudge.Reset(first.at - f.elapsed)
+		f.realTimer.Reset(first.at - f.elapsed)
 	}
 }
 
@@ -87,7 +88,7 @@ func (f *Fake) Elapsed() time.Duration {
 	return elapsed
 }
 
-// Uptime implements Clock. A fake has no machine.
+// Uptime is zero, since a fake has no machine.
 func (f *Fake) Uptime() time.Duration { return 0 }
 
 // Now returns the wall time.
@@ -107,7 +108,8 @@ func (f *Fake) StepWall(d time.Duration) {
 // first moves and after each timer, so that whatever a timer sets off happens at that timer's time.
 func (f *Fake) Advance(d time.Duration, settle func()) {
 	end := f.Elapsed() + d
-	for settle(); f.RunNext(end); {
+	settle()
+	for f.RunNext(end) {
 		settle()
 	}
 }
@@ -158,7 +160,8 @@ func (t *fakeTimer) Reset(d time.Duration) bool {
 	f.lock()
 	defer f.mu.Unlock()
 	wasSet := t.unset()
-	t.at, f.timers = f.elapsed+min(d, 1<<62), append(f.timers, t)
+	t.at = f.elapsed + min(d, 1<<62)
+	f.timers = append(f.timers, t)
 	if d <= 0 || !f.flowing.IsZero() {
 		f.arm()
 	}

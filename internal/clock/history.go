@@ -26,7 +26,7 @@ func (h *History) Lead(now Instant) int64 {
 // Due returns when a wait ends that was set at one steady time to end at another.
 func (h *History) Due(set, at int64) int64 { return later(at, h.excess(set, (*Jump).released)) }
 
-// Expiry is Due for what is to be deleted or forgotten then. It disregards every jump that is in doubt.
+// Expiry is Due for what is to be deleted or forgotten then. It disregards every jump that is not trusted yet.
 func (h *History) Expiry(set, at int64) int64 { return later(at, h.excess(set, (*Jump).trusted)) }
 
 // Expired returns the latest steady time that is surely at least age before now. It is the inverse of Expiry.
@@ -45,7 +45,7 @@ func (h *History) JumpedSince(at int64) bool {
 	return len(h.Jumps) > 0 && at < h.Jumps[len(h.Jumps)-1].At
 }
 
-// DoubtEnds returns the steady time at which the first doubt about a jump ends, if there is one.
+// DoubtEnds returns the steady time at which the first untrusted jump becomes trusted, if there is one.
 func (h *History) DoubtEnds() (at int64, ok bool) {
 	at = math.MaxInt64
 	for i := range h.Jumps {

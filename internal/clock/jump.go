@@ -9,11 +9,11 @@ import (
 const (
 	// smallestJump is the least step of the wall clock that is remembered.
 	smallestJump = int64(time.Second)
-	// A jump forward beyond largeJump is in doubt until it has lasted for doubtTime: it deletes nothing. One beyond
+	// A jump forward beyond largeJump is untrusted until it has lasted for trustDelay: it deletes nothing. One beyond
 	// distantJump is held as well: it releases nothing.
 	largeJump   = int64(15 * time.Minute)
 	distantJump = int64(31 * 24 * time.Hour)
-	doubtTime   = int64(5 * time.Minute)
+	trustDelay  = int64(5 * time.Minute)
 	// behindTime is how long a clock may take to be put right after it has been set back while running. Later, that
 	// step counts as having been the correction itself.
 	behindTime = int64(24 * time.Hour)
@@ -29,16 +29,16 @@ type Jump struct {
 	Passed int64 `json:"Passed,omitempty"`
 	// Behind is the size of a step back that a step forward may yet undo.
 	Behind int64 `json:"Behind,omitempty"`
-	// Witnessed is set if the machine's uptime has confirmed that.
-	Witnessed bool `json:"Witnessed,omitempty"`
+	// Verified is set if the machine's uptime has confirmed that.
+	Verified bool `json:"Witnessed,omitempty"`
 	// Undone is how much of Passed a step back has put in question. The same step forward restores it.
 	Undone int64 `json:"Undone,omitempty"`
-	// Until is the steady time at which the doubt about Passed ends, or zero. While it is Held, no leap stands for it.
+	// Until is the steady time at which Passed becomes trusted, or zero. While it is Held, no leap stands for it.
 	Until int64 `json:"Until,omitempty"`
 	Held  bool  `json:"Held,omitempty"`
 }
 
-func (j *Jump) believed() int64 { return j.Passed }
+func (j *Jump) passed() int64 { return j.Passed }
 
 func (j *Jump) released() int64 {
 	if j.Held {
@@ -57,17 +57,17 @@ func (j *Jump) trusted() int64 {
 // slack is how far two steps may differ, and still be the same one there and back.
 func slack(step int64) int64 { return min(step/100, int64(time.Minute)) }
 
-// leap moves the steady time on, and notes that as a jump. It does not shorten any doubt.
+// leap moves the steady time on, and notes that as a jump. No other jump is trusted sooner for it.
 func (s *Steady) leap(by int64) *Jump {
 	s.origin += by
 	s.Time += by
 	s.Skew += by
-	s.postponeDoubts(by)
+	s.postponeTrust(by)
 	s.Jumps = append(s.Jumps, Jump{At: s.Time, Counted: by})
 	return &s.Jumps[len(s.Jumps)-1]
 }
 
-func (s *Steady) postponeDoubts(by int64) {
+func (s *Steady) postponeTrust(by int64) {
 	for i := range s.Jumps {
 		if j := &s.Jumps[i]; j.Until != 0 {
 			j.Until += by
@@ -75,31 +75,31 @@ func (s *Steady) postponeDoubts(by int64) {
 	}
 }
 
-// mark is a leap that only tells the moments before a jump from those after it. A crash may have left some of the
+// separate is a leap that only tells the moments before a jump from those after it. A crash may have left some of the
 // former up to a second beyond the stored time.
-func (s *Steady) mark() *Jump { return s.leap(int64(time.Second)) }
+func (s *Steady) separate() *Jump { return s.leap(int64(time.Second)) }
 
 // stepForward takes a step for the end of earlier steps back as far as it can, and the rest for time gone by.
 func (s *Steady) stepForward(step, wall int64, opening bool) {
 	// If the machine's start has not moved, nobody has set the clock.
-	witnessed := s.Boot != 0 && abs(s.bootTime(wall)-s.Boot) < min(step/2, int64(time.Minute))
+	verified := s.Boot != 0 && abs(s.bootTime(wall)-s.Boot) < min(step/2, int64(time.Minute))
 	passed, downtime := step, -1
-	if !witnessed {
+	if !verified {
 		passed, downtime = s.undoStepsBack(step)
 	}
-	doubted := !witnessed && passed > largeJump
-	held := doubted && passed > distantJump
+	untrusted := !verified && passed > largeJump
+	held := untrusted && passed > distantJump
 	switch {
 	case held:
-		s.mark()
+		s.separate()
 	case passed > 0:
 		s.leap(passed)
 	}
 	// A time that is still there on opening again has lasted, but one wild time says little for another.
 	if held && opening {
-		s.postponeDoubts(-doubtTime / 2)
-	} else if opening || witnessed {
-		s.postponeDoubts(-passed)
+		s.postponeTrust(-trustDelay / 2)
+	} else if opening || verified {
+		s.postponeTrust(-passed)
 	}
 	if passed > 0 {
 		j := &s.Jumps[len(s.Jumps)-1]
@@ -108,13 +108,13 @@ func (s *Steady) stepForward(step, wall int64, opening bool) {
 		}
 		j.Passed = passed
 		j.Held = held
-		j.Witnessed = witnessed
-		if doubted {
-			j.Until = s.Time + doubtTime
+		j.Verified = verified
+		if untrusted {
+			j.Until = s.Time + trustDelay
 		}
 	}
 	s.events = append(s.events, Event{
-		By: time.Duration(step), Revised: passed < step, doubted: doubted, held: held, ordinary: witnessed || opening && !held,
+		By: time.Duration(step), Revised: passed < step, untrusted: untrusted, held: held, ordinary: verified || opening && !held,
 	})
 }
 
@@ -147,34 +147,34 @@ func (s *Steady) undoStepsBack(step int64) (left int64, downtime int) {
 // present is wrong, and only a later step can tell which.
 func (s *Steady) stepBack(step int64, opening bool) {
 	s.events = append(s.events, Event{By: -time.Duration(step), Revised: true})
-	left := s.undoDoubted(step)
+	left := s.undoUntrusted(step)
 	if left < smallestJump {
 		return
 	}
 	for i := len(s.Jumps) - 1; i >= 0; i-- {
 		// The wrong step may have come with some true downtime.
-		if j := &s.Jumps[i]; !j.Witnessed && j.Passed >= left-slack(left) && j.Passed <= left+left/16 {
+		if j := &s.Jumps[i]; !j.Verified && j.Passed >= left-slack(left) && j.Passed <= left+left/16 {
 			j.Undone = left
 			j.Passed -= j.Undone
 			return
 		}
 	}
 	if opening {
-		s.mark().Behind = left
+		s.separate().Behind = left
 		s.opened = s.Time
 	} else {
 		s.leap(0).Behind = left
 	}
 }
 
-// undoDoubted takes a step back out of the jumps that are in doubt, unless it dwarfs them, and returns what is left.
-func (s *Steady) undoDoubted(step int64) (left int64) {
-	var doubted int64
+// undoUntrusted takes a step back out of the untrusted jumps, unless it dwarfs them, and returns what is left.
+func (s *Steady) undoUntrusted(step int64) (left int64) {
+	var untrusted int64
 	for i := range s.Jumps {
-		doubted += s.Jumps[i].Passed - s.Jumps[i].trusted()
+		untrusted += s.Jumps[i].Passed - s.Jumps[i].trusted()
 	}
 	left = step
-	for i := len(s.Jumps) - 1; i >= 0 && doubted >= step/2; i-- {
+	for i := len(s.Jumps) - 1; i >= 0 && untrusted >= step/2; i-- {
 		if j := &s.Jumps[i]; j.Until != 0 {
 			undone := min(left, j.Passed)
 			j.Passed -= undone
@@ -187,8 +187,8 @@ func (s *Steady) undoDoubted(step int64) (left int64) {
 	return left
 }
 
-// settle ends the doubts that are over, and keeps the history short.
-func (s *Steady) settle() {
+// review trusts the jumps that have lasted, and keeps the history short.
+func (s *Steady) review() {
 	for i := range s.Jumps {
 		j := &s.Jumps[i]
 		if j.Until == 0 {
@@ -206,10 +206,10 @@ func (s *Steady) settle() {
 			s.leap(j.Passed)
 		}
 	}
-	for len(s.Jumps) > maxJumps && s.dropJump() {
-		continue
+	for dropped := true; dropped && len(s.Jumps) > maxJumps; {
+		dropped = s.dropJump()
 	}
-	s.review, _ = s.DoubtEnds()
+	s.nextReview, _ = s.DoubtEnds()
 }
 
 // dropJump forgets the oldest jump that changes nothing. Failing that, it merges the two that have the least time between

@@ -14,11 +14,11 @@ const tolerance = int64(time.Millisecond)
 // It is not safe for concurrent use.
 type Steady struct {
 	History
-	clock  Clock
-	origin int64 // the steady time at which the clock's Elapsed was zero
-	review int64 // when the first doubt ends
-	opened int64 // the At of a step back that was found on opening, or zero
-	events []Event
+	clock      Clock
+	origin     int64 // the steady time at which the clock's Elapsed was zero
+	nextReview int64 // when the next jump becomes trusted
+	opened     int64 // the At of a step back that was found on opening, or zero
+	events     []Event
 }
 
 // NewSteady returns a steady time that goes on from a history.
@@ -30,7 +30,7 @@ func NewSteady(c Clock, h History) *Steady {
 	s := &Steady{History: h, clock: c, origin: h.Time - int64(elapsed)}
 	s.follow(wall, true)
 	s.Boot = s.bootTime(wall)
-	s.settle()
+	s.review()
 	return s
 }
 
@@ -48,8 +48,8 @@ func (s *Steady) Now() Instant {
 	wall, elapsed := s.clock.Read()
 	s.Time = s.origin + int64(elapsed)
 	s.follow(wall, false)
-	if s.Time >= s.review {
-		s.settle()
+	if s.Time >= s.nextReview {
+		s.review()
 	}
 	if s.Time-wall > s.Skew+tolerance {
 		return Instant{s.Time, s.Time - wall}
@@ -74,7 +74,7 @@ func (s *Steady) follow(wall int64, opening bool) {
 	}
 	s.Skew = s.Time - wall
 	s.Boot = s.bootTime(wall)
-	s.settle()
+	s.review()
 }
 
 func (s *Steady) bootTime(wall int64) int64 {
@@ -86,7 +86,7 @@ func (s *Steady) bootTime(wall int64) int64 {
 
 // Age returns how long before the last Now a steady time was.
 func (s *Steady) Age(at int64) time.Duration {
-	return time.Duration(s.Time - at - s.excess(at, (*Jump).believed))
+	return time.Duration(s.Time - at - s.excess(at, (*Jump).passed))
 }
 
 // WallAt returns the wall time of a past moment: what the clock showed, unless that has turned out to be wrong.

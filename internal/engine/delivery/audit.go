@@ -16,15 +16,14 @@ type Audit struct {
 	stored      State // only what the progress record holds
 	hasProgress bool
 	visitRef    func(Ref) // may be nil; it is called for each unfinished message
-	pending     []int64   // by queue
+	found       State     // only the counts, as the other entries add them up
 	end         uint64    // the unfinished messages have lower sequence numbers
 
-	retrying, held, unclaimed int64
-	cold, due                 audit.Sum[wake]
-	coldHeads, blocked        audit.Sum[string]
-	segments, headers         audit.Sum[parkedIn]
-	open                      parkedIn // the lane whose segments are being visited
-	parked, parkedTotal       int64
+	deferred, due          audit.Sum[duePlace]
+	deferredHeads, blocked audit.Sum[string]
+	segments, headers      audit.Sum[parkedIn]
+	open                   parkedIn // the lane whose segments are being visited
+	parked, parkedTotal    int64
 }
 
 type parkedIn struct {
@@ -48,13 +47,13 @@ func (a *Audit) Visit(e audit.Entry) error {
 		ref := Ref(keys.Last(e.Key))
 		a.count(ref)
 		if e.Table == keys.Cold {
-			a.countCold(wake{h.due, ref}, laneKey)
+			a.countDeferred(duePlace{h.due, ref}, laneKey)
 		}
 	case keys.Due:
 		if len(e.Key) != 16 || len(e.Value) > 0 {
 			return audit.Malformed("the due time of a retry")
 		}
-		a.due.Add(wakeOf(e.Key))
+		a.due.Add(duePlaceOf(e.Key))
 	case keys.Parked:
 		return a.visitSegment(e)
 	case keys.Lanes:
@@ -76,28 +75,18 @@ func (a *Audit) Visit(e audit.Entry) error {
 }
 
 func (a *Audit) count(ref Ref) {
-	for len(a.pending) <= ref.queue() {
-		a.pending = append(a.pending, 0)
-	}
-	a.pending[ref.queue()]++
+	a.found.queue(ref.queue()).pending++
 	if a.visitRef != nil {
 		a.visitRef(ref)
 	}
 	a.end = max(a.end, ref.Seq()+1)
 }
 
-func (a *Audit) countCold(w wake, laneKey string) {
-	a.cold.Add(w)
-	if w.due == Never {
-		a.held++
-	} else {
-		a.retrying++
-	}
-	if w.due == unclaimed {
-		a.unclaimed++
-	}
+func (a *Audit) countDeferred(w duePlace, laneKey string) {
+	a.deferred.Add(w)
+	a.found.countDeferred(w, 1)
 	if laneKey != "" {
-		a.coldHeads.Add(laneKey)
+		a.deferredHeads.Add(laneKey)
 	}
 }
 
@@ -141,30 +130,26 @@ func (a *Audit) Finish(logEnd uint64) error {
 		return fmt.Errorf("message %d is unfinished, but the log ends at %d", a.end-1, logEnd)
 	}
 	err := cmp.Or(
-		audit.Equal("messages that wait for a retry", a.retrying, a.stored.retrying),
-		audit.Equal("held messages", a.held, a.stored.held),
-		audit.Equal("messages that wait for another consumer", a.unclaimed, a.stored.unclaimed),
+		audit.Equal("messages that wait for a retry", a.found.retrying, a.stored.retrying),
+		audit.Equal("held messages", a.found.held, a.stored.held),
+		audit.Equal("messages that wait for another consumer", a.found.unclaimed, a.stored.unclaimed),
 		audit.Equal("parked messages", a.parked, a.parkedTotal),
 	)
-	for id := range max(len(a.pending), len(a.stored.queues)) {
-		var found int64
-		if id < len(a.pending) {
-			found = a.pending[id]
-		}
-		err = cmp.Or(err, audit.Equal(fmt.Sprintf("unfinished messages of queue %d", id), found, a.stored.queue(id).pending))
+	for id := range max(len(a.found.queues), len(a.stored.queues)) {
+		err = cmp.Or(err, audit.Equal(fmt.Sprintf("unfinished messages of queue %d", id), a.found.queue(id).pending, a.stored.queue(id).pending))
 	}
 	switch {
 	case err != nil:
 		return err
-	case a.cold != a.due:
+	case a.deferred != a.due:
 		return errors.New("the messages that wait for a retry disagree with their due times")
 	case a.segments != a.headers:
 		return errors.New("parked messages lie under other message groups than those that count them")
-	case a.coldHeads != a.blocked:
+	case a.deferredHeads != a.blocked:
 		return errors.New("the blocked message groups are not those whose first message waits")
 	}
 	return nil
 }
 
-// Count returns the number of hot, cold and parked messages, after Finish.
+// Count returns the number of active, deferred and parked messages, after Finish.
 func (a *Audit) Count() int64 { return a.stored.Pending() }

@@ -10,13 +10,13 @@ import (
 )
 
 // A message whose handler kills the process has to end as a dead letter, although an ordinary
-// delivery is not written down. So blame is narrowed over successive crashes:
+// delivery is not written down. So the cause is narrowed down over successive crashes:
 //
 //  1. After a crash, every message that may have been out is a suspect. The start of a suspect's
 //     handler is written before it runs.
 //  2. Suspects that had started at the next crash spend an attempt, though never their last, and from
 //     then on each runs with no other suspect beside it.
-//  3. One of those that was the only one started takes the whole blame.
+//  3. One of those that was the only one started may spend its last attempt too.
 
 // suspectHorizon is how far past the stored cursor deliveries may have gone. It exceeds the progress
 // that the engine lets go unsaved.
@@ -24,9 +24,9 @@ const suspectHorizon = 4096
 
 const crashReason = "the process died while the handler was running"
 
-// isolation is how long a suspect keeps others waiting, so that slow handlers do not stall the broker.
-// It doubles with each crash, and so in the end outlasts the time that the guilty one needs.
-const isolation = int64(5 * time.Second)
+// isolationTime is how long a suspect keeps others waiting, so that slow handlers do not stall the broker.
+// It doubles with each crash, and so in the end outlasts the time that the faulty one needs.
+const isolationTime = int64(5 * time.Second)
 
 // Watch keeps repeat suspects apart. All subscriptions of a broker share one.
 type Watch struct {
@@ -53,7 +53,7 @@ func (s *State) Start(ref Ref, token uint64) (retryAt int64, ok bool) {
 		return w.holdUntil, false
 	}
 	w.running++
-	w.alone, w.holdUntil = nil, now+isolation<<min(max(e.crashes-1, 0), 16)
+	w.alone, w.holdUntil = nil, now+isolationTime<<min(max(e.crashes-1, 0), 16)
 	e.started = true
 	if e.crashes > 0 {
 		w.alone = e
@@ -65,7 +65,7 @@ func (s *State) Start(ref Ref, token uint64) (retryAt int64, ok bool) {
 // Suspect is called after Load if the last stop was a crash. It returns how many handlers had started.
 func (s *State) Suspect() (started int) {
 	s.suspectBelow = min(s.cursor+suspectHorizon, s.log.End().Seq)
-	for _, e := range s.hot {
+	for _, e := range s.active {
 		if e.started {
 			started++
 		}
@@ -73,38 +73,38 @@ func (s *State) Suspect() (started int) {
 	return started
 }
 
-// Acquit lifts the suspicion from all messages but those that an earlier crash has been blamed on.
+// Acquit lifts the suspicion from all messages but those that an earlier crash has counted against.
 func (s *State) Acquit() { s.suspectBelow = 0 }
 
 // Resume puts the loaded messages back to work. Started is the sum of Suspect over the broker.
 func (s *State) Resume(started int) {
-	refs := slices.Sorted(maps.Keys(s.hot))
+	refs := slices.Sorted(maps.Keys(s.active))
 	for _, ref := range refs {
-		if e := s.hot[ref]; e.token != 0 {
+		if e := s.active[ref]; e.token != 0 {
 			e.phase = leased
 			heap.Push(&s.timed, e)
 			s.leased++
-			s.resumeTwins(e)
+			s.resumeDedup(e)
 		}
 	}
 	for _, ref := range refs {
-		if e := s.hot[ref]; e != nil && e.started {
-			s.blame(e, started == 1 && e.crashes > 0)
+		if e := s.active[ref]; e != nil && e.started {
+			s.countCrash(e, started == 1 && e.crashes > 0)
 		}
 	}
 	for _, ref := range refs {
-		if e := s.hot[ref]; e != nil && e.phase == waiting && e.before == nil {
+		if e := s.active[ref]; e != nil && e.phase == waiting && e.before == nil {
 			s.requeue(e)
 		}
 	}
 }
 
-func (s *State) blame(e *entry, alone bool) {
+func (s *State) countCrash(e *entry, alone bool) {
 	e.started, e.reason = false, crashReason
 	e.crashes++
 	if alone || e.attempts+1 < s.policy.MaxAttempts {
 		e.attempts++
-		s.note(e, mqtype.TraceFailed, e.attempts, e.reason)
+		s.trace(e, mqtype.TraceFailed, e.attempts, e.reason)
 	}
 	if alone && e.attempts >= s.policy.MaxAttempts {
 		s.giveUp(e)
@@ -115,7 +115,7 @@ func (s *State) blame(e *entry, alone bool) {
 
 // Started returns how many suspects a holder has started.
 func (s *State) Started(holder uint64) (n int) {
-	for _, e := range s.hot {
+	for _, e := range s.active {
 		if e.started && e.holder == holder {
 			n++
 		}
@@ -123,7 +123,7 @@ func (s *State) Started(holder uint64) (n int) {
 	return n
 }
 
-// Orphan takes back the untimed leases of a holder in another process, which has died. It narrows the blame
+// Orphan takes back the untimed leases of a holder in another process, which has died. That counts
 // as a crash of the broker's own process does. Started is the sum of Started over the holder's subscriptions.
 func (s *State) Orphan(holder uint64, started int) {
 	for _, l := range s.Holdings() {
@@ -137,8 +137,8 @@ func (s *State) Orphan(holder uint64, started int) {
 			continue
 		}
 		s.takeBack(e)
-		s.blame(e, started == 1 && e.crashes > 0)
-		if s.hot[l.Ref] == e {
+		s.countCrash(e, started == 1 && e.crashes > 0)
+		if s.active[l.Ref] == e {
 			s.requeue(e)
 		}
 	}

@@ -11,19 +11,19 @@ const (
 	waiting phase = iota // behind the head of its lane, or between two other phases
 	ready
 	leased
-	twinned  // its twin is leased
-	detained // it heads a lane that is occupied
-	dying    // its dead letter has been put off
+	awaitingDuplicate // a message with the same content is leased
+	paused            // it heads a lane that is paused
+	deadPending       // its dead letter has been put off
 )
 
 // history is what is stored of a message that has more to it than being unfinished.
 type history struct {
-	attempts int    // failed so far
-	crashes  int    // times in a row that the process died while its handler ran
-	started  bool   // its handler runs, and would be blamed for a crash
-	doomed   bool   // it has had its last attempt, but is no dead letter yet
-	token    uint64 // of the lease; stored only for a timed one
-	reason   string // of the last failure
+	attempts  int    // failed so far
+	crashes   int    // times in a row that the process died while its handler ran
+	started   bool   // its handler runs, so a crash would count against it
+	exhausted bool   // it has had its last attempt, but is no dead letter yet
+	token     uint64 // of the lease; stored only for a timed one
+	reason    string // of the last failure
 	deadline
 }
 
@@ -49,7 +49,7 @@ func (s *State) dueOf(d deadline) int64 {
 
 func (h *history) encode(lane string) []byte {
 	w := make(codec.Writer, 0, 48+len(h.reason)+len(lane))
-	w = w.Int(int64(h.attempts)).Int(int64(h.crashes)).Bool(h.started).Bool(h.doomed).Int(h.due).Uint(h.token).Text(h.reason).Text(lane)
+	w = w.Int(int64(h.attempts)).Int(int64(h.crashes)).Bool(h.started).Bool(h.exhausted).Int(h.due).Uint(h.token).Text(h.reason).Text(lane)
 	if h.since != 0 {
 		w = w.Int(h.due - h.since).Int(h.wait)
 	}
@@ -58,7 +58,7 @@ func (h *history) encode(lane string) []byte {
 
 func decodeHistory(value []byte) (h history, lane string, ok bool) {
 	r := codec.Read(value)
-	h.attempts, h.crashes, h.started, h.doomed = int(r.Int()), int(r.Int()), r.Bool(), r.Bool()
+	h.attempts, h.crashes, h.started, h.exhausted = int(r.Int()), int(r.Int()), r.Bool(), r.Bool()
 	h.due, h.token, h.reason, lane = r.Int(), r.Uint(), r.Text(), r.Text()
 	if len(r.Rest()) > 0 {
 		h.since, h.wait = h.due-r.Int(), r.Int()
@@ -66,26 +66,26 @@ func decodeHistory(value []byte) (h history, lane string, ok bool) {
 	return h, lane, r.OK()
 }
 
-// entry is a hot message.
+// entry is an active message.
 type entry struct {
 	history
 	ref       Ref
 	phase     phase
-	stale     bool   // it has come back from the store
+	reloaded  bool   // it has come back from the store
 	retry     bool   // it has come back from a consumer, and so waits in State.retries when it is ready
 	original  bool   // it is known not to be a copy from a redrive
 	unused    bool   // it was leased, and came back unseen
 	suspect   bool   // its last holder died
-	excused   bool   // its lease has lasted through an outage, so a failure spends no attempt
+	freeRetry bool   // its lease has lasted through an outage, so a failure spends no attempt
 	keepsLane bool   // as its last Request has asked
 	size      uint32 // of the payload, while an untimed lease has yet to count as Traffic
 	holder    uint64
-	twins     *twinSet // while it is leased, if it can have twins
+	dedup     *duplicateSet // while it is leased, if it can have duplicates
 
 	lane          *lane
 	before, after *entry // in the lane
 	prev, next    *entry // in the ready list
-	plainAt       int    // index in State.plain, or -1 if it has a key
+	inlineAt      int    // index in State.plain, or -1 if it has a key
 	timedAt       int    // index in State.timed, while it is there
 }
 
@@ -98,8 +98,9 @@ func (e *entry) laneKey() string {
 
 func (s *State) newEntry(ref Ref) *entry {
 	e := s.pool.get()
-	e.ref, s.hot[ref] = ref, e
-	s.addPlain(e)
+	e.ref = ref
+	s.active[ref] = e
+	s.addInline(e)
 	return e
 }
 
@@ -108,12 +109,12 @@ func (s *State) discard(e *entry) {
 	if e.lane != nil {
 		e.lane.unlink(e)
 	}
-	if e.plainAt >= 0 {
-		s.removePlain(e)
+	if e.inlineAt >= 0 {
+		s.removeInline(e)
 	} else {
 		s.remove(s.key(keys.Hot, e.ref))
 	}
-	delete(s.hot, e.ref)
+	delete(s.active, e.ref)
 	s.pool.put(e)
 }
 
@@ -137,15 +138,17 @@ func (p *Pool) put(e *entry) {
 	}
 }
 
-func (s *State) addPlain(e *entry) {
-	e.plainAt, s.plain = len(s.plain), append(s.plain, e)
+func (s *State) addInline(e *entry) {
+	e.inlineAt = len(s.inline)
+	s.inline = append(s.inline, e)
 }
 
-func (s *State) removePlain(e *entry) {
-	last := s.plain[len(s.plain)-1]
-	s.plain[e.plainAt], last.plainAt = last, e.plainAt
-	s.plain[len(s.plain)-1] = nil
-	s.plain, e.plainAt = s.plain[:len(s.plain)-1], -1
+func (s *State) removeInline(e *entry) {
+	last := s.inline[len(s.inline)-1]
+	s.inline[e.inlineAt], last.inlineAt = last, e.inlineAt
+	s.inline[len(s.inline)-1] = nil
+	s.inline = s.inline[:len(s.inline)-1]
+	e.inlineAt = -1
 }
 
 // persist brings the store in line with an entry's history.
@@ -156,12 +159,12 @@ func (s *State) persist(e *entry) {
 	}
 	switch {
 	case h != history{}:
-		if e.plainAt >= 0 {
-			s.removePlain(e)
+		if e.inlineAt >= 0 {
+			s.removeInline(e)
 		}
 		s.set(s.key(keys.Hot, e.ref), h.encode(e.laneKey()))
-	case e.plainAt < 0:
+	case e.inlineAt < 0:
 		s.remove(s.key(keys.Hot, e.ref))
-		s.addPlain(e)
+		s.addInline(e)
 	}
 }

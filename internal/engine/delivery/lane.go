@@ -9,33 +9,33 @@ import (
 )
 
 const (
-	// Messages behind a lane's head stay hot up to these counts, for the lane and the subscription.
-	laneHot, subscriptionHot = 64, 1024
+	// Messages behind a lane's head stay active up to these counts, for the lane and the subscription.
+	maxLaneActive, maxActive = 64, 1024
 	// residentLanes is how many blocked lanes stay in memory. Beyond it, the store is asked.
 	residentLanes = 1 << 16
 )
 
 // lane is the unfinished messages that must be delivered in order: those of a message group, or of a
-// queue. In order, it has a cold head if it is blocked, then hot entries, then parked messages. Only
-// its first few hot entries are ever leased. A lane exists while it has messages.
+// queue. In order, it has a deferred head if it is blocked, then active entries, then parked messages. Only
+// its first few active entries are ever leased. A lane exists while it has messages.
 type lane struct {
 	key         string
 	first, last *entry
-	hot         int
+	active      int
 	blocked     bool
 	parking
 
 	stored, changed bool // it has a header in the store; that header is out of date
 
-	round uint64 // the last Take that leased from it
-	room  int    // how many more that Take may lease
+	takeNumber uint64 // the last Take that leased from it
+	quota      int    // how many more that Take may lease
 }
 
 type lanes struct {
-	byKey     map[string]*lane
-	changed   []*lane
-	overflown bool // the store may have lanes that byKey lacks
-	round     uint64
+	byKey      map[string]*lane
+	changed    []*lane
+	evicted    bool // the store may have lanes that byKey lacks
+	takeNumber uint64
 }
 
 // laneKey returns the key of a message's lane, or nil. Message groups have no control characters, so
@@ -46,9 +46,8 @@ func laneKey(order mqtype.Order, m topiclog.Message) []byte {
 		return m.Payload.Field(record.Group)
 	case mqtype.OrderByQueue:
 		return queueLaneKey(m.Queue)
-	default:
-		return nil
 	}
+	return nil
 }
 
 func queueLaneKey(queue int) []byte { return []byte{0, byte(queue >> 8), byte(queue)} }
@@ -66,7 +65,7 @@ func (l *lane) order() mqtype.Order {
 
 // findLane returns the lane with a key, if it has messages.
 func (s *State) findLane(key []byte) *lane {
-	if l := s.byKey[string(key)]; l != nil || !s.overflown || len(key) == 0 {
+	if l := s.byKey[string(key)]; l != nil || !s.evicted || len(key) == 0 {
 		return l
 	}
 	header := s.laneHeader(string(key))
@@ -98,8 +97,8 @@ func (s *State) admit(m *topiclog.Message) *entry {
 	}
 	l := s.lane(key)
 	idle := !l.blocked && l.parked == 0
-	turn := idle && (l.hot == 0 || l.round == s.round && l.room > 0 && l.last.phase == leased)
-	if !turn && (!idle || l.hot >= laneHot || len(s.plain) >= subscriptionHot) {
+	turn := idle && (l.active == 0 || l.takeNumber == s.takeNumber && l.quota > 0 && l.last.phase == leased)
+	if !turn && (!idle || l.active >= maxLaneActive || len(s.inline) >= maxActive) {
 		s.park(l, ref)
 		return nil
 	}
@@ -113,7 +112,7 @@ func (s *State) admit(m *topiclog.Message) *entry {
 
 // successor returns the message behind a leased one, if the running Take may lease that too.
 func (s *State) successor(e *entry) *entry {
-	if e.lane.room <= 0 {
+	if e.lane.quota <= 0 {
 		return nil
 	}
 	if l := e.lane; e.after == nil && l.parked > 0 {
@@ -122,7 +121,7 @@ func (s *State) successor(e *entry) *entry {
 		}
 		s.refill(l)
 	}
-	if next := e.after; next != nil && !next.doomed && (next.due == 0 || s.dueOf(next.deadline) <= s.host.Now()) {
+	if next := e.after; next != nil && !next.exhausted && (next.due == 0 || s.dueOf(next.deadline) <= s.host.Now()) {
 		return next
 	}
 	return nil
@@ -144,7 +143,7 @@ func (s *State) advance(l *lane) {
 	}
 }
 
-// block notes that a lane's head has gone cold, and parks what waits behind it.
+// block notes that a lane's head has been deferred, and parks what waits behind it.
 func (s *State) block(l *lane) {
 	l.blocked = true
 	s.laneChanged(l)
@@ -154,27 +153,22 @@ func (s *State) block(l *lane) {
 	}
 }
 
-func (l *lane) pushBack(e *entry) {
-	e.lane, e.before = l, l.last
-	if l.last != nil {
-		l.last.after = e
+func (l *lane) insert(e, before, after *entry) {
+	e.lane, e.before, e.after = l, before, after
+	if before != nil {
+		before.after = e
 	} else {
 		l.first = e
 	}
-	l.last = e
-	l.hot++
-}
-
-func (l *lane) pushFront(e *entry) {
-	e.lane, e.after = l, l.first
-	if l.first != nil {
-		l.first.before = e
+	if after != nil {
+		after.before = e
 	} else {
 		l.last = e
 	}
-	l.first = e
-	l.hot++
+	l.active++
 }
+
+func (l *lane) pushBack(e *entry) { l.insert(e, l.last, nil) }
 
 func (l *lane) unlink(e *entry) {
 	if e.before != nil {
@@ -187,7 +181,7 @@ func (l *lane) unlink(e *entry) {
 	} else {
 		l.last = e.before
 	}
-	l.hot--
+	l.active--
 }
 
 func (s *State) laneHeader(key string) keys.Key { return append(keys.In(s.id, keys.Lanes), key...) }
@@ -196,7 +190,8 @@ func (s *State) laneHeader(key string) keys.Key { return append(keys.In(s.id, ke
 // next Save call MustSave for themselves.
 func (s *State) laneChanged(l *lane) {
 	if !l.changed {
-		l.changed, s.lanes.changed = true, append(s.lanes.changed, l)
+		l.changed = true
+		s.lanes.changed = append(s.lanes.changed, l)
 	}
 }
 
@@ -210,15 +205,15 @@ func (s *State) saveLanes() {
 			s.journal.Delete(s.laneHeader(l.key))
 		}
 		l.stored, l.changed = needed, false
-		if l.hot == 0 && (!needed || len(s.byKey) > residentLanes) {
+		if l.active == 0 && (!needed || len(s.byKey) > residentLanes) {
 			delete(s.byKey, l.key)
-			s.overflown = s.overflown || needed
+			s.evicted = s.evicted || needed
 		}
 	}
 	clear(s.lanes.changed)
 	s.lanes.changed = s.lanes.changed[:0]
 	if s.retrying+s.held == 0 { // only blocked lanes leave memory
-		s.overflown = false
+		s.evicted = false
 	}
 }
 
@@ -235,4 +230,21 @@ func (l *lane) decodeHeader(value []byte) bool {
 	r := codec.Read(value)
 	l.blocked, l.parked, l.low, l.high = r.Bool(), r.Int(), Ref(r.Uint()), Ref(r.Uint())
 	return r.OK()
+}
+
+// LaneLength returns the number of a message group's pending messages.
+func (s *State) LaneLength(group []byte) int64 {
+	l := s.findLane(group)
+	if l == nil {
+		return 0
+	}
+	n := int64(l.active) + l.parked
+	if l.blocked {
+		n++
+	}
+	if s.evicted {
+		s.laneChanged(l) // so that Save evicts it again, if findLane had to load it
+		s.host.MustSave()
+	}
+	return n
 }

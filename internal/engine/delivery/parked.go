@@ -40,7 +40,8 @@ func (s *State) flushParked(l *lane) {
 	}
 	ahead, _ := slices.BinarySearch(refs, l.low) // Those that a failure has sent back need no merging.
 	s.writeSegments(l, refs[:ahead])
-	l.low, l.unflushed = min(l.low, refs[0]), nil
+	l.low = min(l.low, refs[0])
+	l.unflushed = nil
 	refs = refs[ahead:]
 	for len(refs) > 0 && refs[0] < l.high {
 		segment := s.readSegments(l, refs[0], 1)
@@ -58,7 +59,8 @@ func (s *State) writeSegments(l *lane, refs []Ref) {
 	for segment := range slices.Chunk(refs, segmentRefs) {
 		w, previous := make(codec.Writer, 0, 8+3*len(segment)), Ref(0)
 		for _, ref := range segment {
-			w, previous = w.Uint(uint64(ref-previous)), ref
+			w = w.Uint(uint64(ref - previous))
+			previous = ref
 		}
 		s.set(s.segments(l).Uint(uint64(previous)), w)
 		l.high = max(l.high, previous)
@@ -74,7 +76,8 @@ func (s *State) readSegments(l *lane, from Ref, n int) (segments [][]Ref) {
 			s.journal.Corrupt(key)
 			return false
 		}
-		segments, n = append(segments, refs), n-len(refs)
+		segments = append(segments, refs)
+		n -= len(refs)
 		return n > 0 && refs[len(refs)-1] < l.high
 	})
 	return segments
@@ -104,20 +107,21 @@ func (s *State) replaceSegment(l *lane, segment, rest []Ref) {
 	s.laneChanged(l)
 }
 
-// refill makes the first few parked messages of a lane hot.
+// refill makes the first few parked messages of a lane active.
 func (s *State) refill(l *lane) {
 	if l.parked == 0 {
 		return
 	}
-	want := laneHot
-	if len(s.plain) >= subscriptionHot {
+	want := maxLaneActive
+	if len(s.inline) >= maxActive {
 		want = 4
 	}
 	if l.parked == int64(len(l.unflushed)) {
 		slices.Sort(l.unflushed)
 		n := min(want, len(l.unflushed))
 		s.unpark(l, l.unflushed[:n])
-		l.unflushed, l.parked = l.unflushed[n:], l.parked-int64(n)
+		l.unflushed = l.unflushed[n:]
+		l.parked -= int64(n)
 		return
 	}
 	s.flushParked(l)
@@ -129,14 +133,15 @@ func (s *State) refill(l *lane) {
 		n := min(want, len(segment))
 		s.unpark(l, segment[:n])
 		s.cut(l, segment, 0, n)
-		l.low, want = segment[n-1]+1, want-n
+		l.low = segment[n-1] + 1
+		want -= n
 	}
 }
 
 func (s *State) unpark(l *lane, refs []Ref) {
 	for _, ref := range refs {
 		e := s.newEntry(ref)
-		e.stale = true
+		e.reloaded = true
 		l.pushBack(e)
 	}
 }
@@ -171,8 +176,8 @@ func (s *State) findParked(f parkedFinder, m topiclog.Message) *lane {
 			continue
 		}
 		s.laneChanged(l) // so that Save evicts it again, if findLane had to load it
-		segment, seen := f[l]
-		if !seen {
+		segment, current := f[l]
+		if !current {
 			slices.Sort(l.unflushed)
 			f[l] = nil
 		}

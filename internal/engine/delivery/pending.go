@@ -15,7 +15,7 @@ func (s *State) Pending() (n int64) {
 	return n
 }
 
-func (s *State) parkedCount() int64 { return s.Pending() - int64(len(s.hot)) - s.retrying - s.held }
+func (s *State) parkedCount() int64 { return s.Pending() - int64(len(s.active)) - s.retrying - s.held }
 
 // Oldest returns the first unfinished message. It is not parked, since a lane's head is older.
 func (s *State) Oldest() uint64 { return s.firstUnparked(0, s.front()) }
@@ -28,21 +28,21 @@ func (s *State) FirstUnfinished(from uint64) uint64 {
 	return s.firstUnparked(from, max(from, s.cursor))
 }
 
-// firstUnparked returns the first hot or cold message in a range, or else its end.
+// firstUnparked returns the first active or deferred message in a range, or else its end.
 func (s *State) firstUnparked(from, to uint64) uint64 {
-	for ref := range s.hot {
+	for ref := range s.active {
 		if ref.Seq() >= from {
 			to = min(to, ref.Seq())
 		}
 	}
-	s.eachCold(from, to, func(ref Ref) bool {
+	s.eachDeferred(from, to, func(ref Ref) bool {
 		to = ref.Seq()
 		return false
 	})
 	return to
 }
 
-func (s *State) eachCold(from, to uint64, visit func(Ref) bool) {
+func (s *State) eachDeferred(from, to uint64, visit func(Ref) bool) {
 	if s.retrying+s.held > 0 {
 		s.journal.Scan(s.key(keys.Cold, refAt(from)), s.key(keys.Cold, refAt(to)), func(key, _ []byte) bool {
 			return visit(Ref(keys.Last(key)))
@@ -51,30 +51,30 @@ func (s *State) eachCold(from, to uint64, visit func(Ref) bool) {
 }
 
 // MarkOwed sets owed for each of the messages, which are in order, that the subscription has yet to finish.
-func (s *State) MarkOwed(ms []topiclog.Message, owed []bool) {
-	cold, finder, anyParked := s.coldAmong(ms), parkedFinder{}, s.parkedCount() > 0
+func (s *State) MarkOwed(ms []topiclog.Message, needed []bool) {
+	deferred, finder, anyParked := s.deferredAmong(ms), parkedFinder{}, s.parkedCount() > 0
 	for i, m := range ms {
-		_, isCold := slices.BinarySearch(cold, RefOf(m))
+		_, isDeferred := slices.BinarySearch(deferred, RefOf(m))
 		switch {
-		case isCold || s.hot[RefOf(m)] != nil:
-			owed[i] = true
+		case isDeferred || s.active[RefOf(m)] != nil:
+			needed[i] = true
 		case !s.passed(m):
-			owed[i] = s.Takes(m) || owed[i]
+			needed[i] = s.Takes(m) || needed[i]
 		case anyParked:
-			owed[i] = s.findParked(finder, m) != nil || owed[i]
+			needed[i] = s.findParked(finder, m) != nil || needed[i]
 		}
 	}
 }
 
-// coldAmong returns, sorted, the cold ones among messages and their close neighbours.
-func (s *State) coldAmong(ms []topiclog.Message) (refs []Ref) {
+// deferredAmong returns, sorted, the deferred ones among messages and their close neighbours.
+func (s *State) deferredAmong(ms []topiclog.Message) (refs []Ref) {
 	const near = 16
 	for len(ms) > 0 {
 		n := 1
 		for n < len(ms) && ms[n].Seq-ms[n-1].Seq <= near {
 			n++
 		}
-		s.eachCold(ms[0].Seq, ms[n-1].Seq+1, func(ref Ref) bool {
+		s.eachDeferred(ms[0].Seq, ms[n-1].Seq+1, func(ref Ref) bool {
 			refs = append(refs, ref)
 			return true
 		})
@@ -87,4 +87,26 @@ func (s *State) coldAmong(ms []topiclog.Message) (refs []Ref) {
 func (s *State) Drained(id int) bool {
 	q := s.queue(id)
 	return q.pending == 0 && max(q.floor, s.log.Start().Offset(id)) >= s.log.End().Offset(id)
+}
+
+// Deferred returns up to limit messages that wait for a retry or are held, from a sequence number on.
+func (s *State) Cold(from uint64, limit int) []topiclog.Message {
+	return s.messages(s.deferredRefs(from, limit))
+}
+
+func (s *State) deferredRefs(from uint64, limit int) (refs []Ref) {
+	s.eachDeferred(from, s.log.End().Seq, func(ref Ref) bool {
+		refs = append(refs, ref)
+		return len(refs) < limit
+	})
+	return refs
+}
+
+// messages returns the first of them, up to about a megabyte.
+func (s *State) messages(refs []Ref) []topiclog.Message {
+	seqs := make([]uint64, len(refs))
+	for i, ref := range refs {
+		seqs[i] = ref.Seq()
+	}
+	return s.log.GetAll(seqs)
 }

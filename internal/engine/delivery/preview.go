@@ -16,7 +16,7 @@ func (s *State) loaded(ref Ref) bool {
 	return s.log.Cached(ref.Seq()) || s.journal.Want(func() { s.log.Get(ref.Seq()) })
 }
 
-// Read gets the first message from seq on, unless it or what decides its fate is not in memory.
+// Read gets the first message from seq on, unless it or what decides whether to take it up is not in memory.
 func (s *State) Read(seq uint64, m *topiclog.Message) (found, loaded bool) {
 	if !s.log.Loaded(seq) {
 		return false, false
@@ -37,20 +37,20 @@ func (s *State) laneLoaded(m *topiclog.Message) bool {
 
 // runLoaded reports whether the first n messages of a lane are in memory, or as many as fill a page.
 func (s *State) runLoaded(l *lane, n int) bool {
-	return l.hot == 1 && l.parked == 0 || s.journal.Want(func() {
+	return l.active == 1 && l.parked == 0 || s.journal.Want(func() {
 		var refs []Ref
 		for e := l.first; e != nil && len(refs) < n; e = e.after {
 			refs = append(refs, e.ref)
 		}
 		if len(refs) < n && l.parked > int64(len(l.unflushed)) {
-			refs = append(refs, slices.Concat(s.readSegments(l, 0, max(n, laneHot))...)...)
+			refs = append(refs, slices.Concat(s.readSegments(l, 0, max(n, maxLaneActive))...)...)
 		}
 		refs = append(refs, l.unflushed...)
 		s.messages(refs[:min(n, len(refs))])
 	})
 }
 
-func (s *State) previewThaw(ref Ref) *lane {
+func (s *State) previewActivate(ref Ref) *lane {
 	value, _ := s.journal.Get(s.key(keys.Cold, ref))
 	_, laneKey, _ := decodeHistory(value)
 	return s.findLane([]byte(laneKey))
@@ -58,7 +58,7 @@ func (s *State) previewThaw(ref Ref) *lane {
 
 func (s *State) previewRefill(l *lane) {
 	if l != nil && l.parked > int64(len(l.unflushed)) {
-		s.readSegments(l, 0, laneHot)
+		s.readSegments(l, 0, maxLaneActive)
 	}
 }
 
@@ -85,7 +85,7 @@ func (s *State) PreviewSettle(ref Ref, v Verdict) {
 
 // settleReads returns whether Settle reads the message, and the lane that it fills up from the store.
 func (s *State) settleReads(ref Ref, v Verdict) (message bool, refilled *lane) {
-	e := s.hot[ref]
+	e := s.active[ref]
 	if e == nil {
 		return false, nil
 	}
@@ -94,26 +94,4 @@ func (s *State) settleReads(ref Ref, v Verdict) (message bool, refilled *lane) {
 		refilled = e.lane
 	}
 	return last || v == Ack && !e.original, refilled
-}
-
-// PreviewForget is the preview of Forget, for messages that are in order.
-func (s *State) PreviewForget(ms []topiclog.Message) {
-	needed := make([]bool, len(ms))
-	s.MarkOwed(ms, needed)
-	if s.Pending() == int64(len(s.hot)) {
-		return
-	}
-	var lanes []*lane
-	for i, m := range ms {
-		var l *lane
-		if e := s.hot[RefOf(m)]; e != nil {
-			l = e.lane
-		} else if needed[i] && s.retrying+s.held > 0 {
-			l = s.previewThaw(RefOf(m))
-		}
-		if l != nil && l.parked > 0 && !slices.Contains(lanes, l) {
-			lanes = append(lanes, l)
-			s.previewRefill(l)
-		}
-	}
 }

@@ -28,7 +28,7 @@ func (s *State) Commit(floors map[int]int64, from uint64) (rest uint64) {
 	return from
 }
 
-// commitEach looks at each message, to move it from the census to the counters.
+// commitEach looks at each message, to move it from the backlog count to the counters.
 func (s *State) commitEach(floors map[int]int64, from uint64) (rest uint64) {
 	if from == Never {
 		rising := maps.Clone(floors)
@@ -80,7 +80,7 @@ func (s *State) seekFloors(queues map[int]int64) uint64 {
 	for _, q := range s.queues {
 		committed += uint64(q.floor)
 	}
-	if committed <= s.cursor+wakeStep {
+	if committed <= s.cursor+activateStep {
 		return s.cursor
 	}
 	return s.log.SeekOffsets(func(id int) int64 {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/pocketmq/mq/internal/engine/audit"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
-	"github.com/pocketmq/mq/internal/format/codec"
 	"github.com/pocketmq/mq/internal/format/keys"
 )
 
@@ -16,12 +15,14 @@ func Repair(e *audit.Editor, id keys.ID, log *topiclog.Log) (from uint64, back b
 	from, refsExist := uint64(math.MaxUint64), true
 	a := Audit{visitRef: func(ref Ref) {
 		_, ok := log.Get(ref.Seq())
-		from, refsExist = min(from, ref.Seq()), refsExist && ok
+		from = min(from, ref.Seq())
+		refsExist = refsExist && ok
 	}}
 	sound := true
 	for key, value := range e.All(keys.Of(id)) {
 		_, table, rest, _ := keys.Split(key)
-		sound = a.Visit(audit.Entry{Table: table, Key: rest, Value: value}) == nil && sound
+		err := a.Visit(audit.Entry{Table: table, Key: rest, Value: value})
+		sound = sound && err == nil
 	}
 	sound = sound && a.Finish(math.MaxUint64) == nil
 	end, stored := log.End(), &a.stored
@@ -38,28 +39,22 @@ func Repair(e *audit.Editor, id keys.ID, log *topiclog.Log) (from uint64, back b
 	if !sound {
 		from = 0
 	}
-	from = firstFrom(log, from)
+	first, ok := log.Next(from)
+	from = end.Seq
+	if ok {
+		from = first.Seq
+	}
 	floors := log.OffsetsAt(from)
 	if sound && stored.Pending() == 0 { // A pull consumer's offsets may lie beyond the cursor.
 		for queue := range min(len(floors), len(stored.queues)) {
 			floors[queue] = max(floors[queue], min(stored.queues[queue].floor, end.Offset(queue)))
 		}
 	}
-	c := stored.counters
-	w := codec.Writer(nil).Uint(from).Int(0).Int(0).Int(c.Delivered).Int(c.Acked).Int(c.Retried).Int(c.DeadLettered).Int(c.Deduplicated)
-	w = w.Uint(uint64(len(floors)))
-	for _, floor := range floors {
-		w = w.Int(floor).Int(0)
+	repaired := State{cursor: from, counters: stored.counters}
+	for queue, floor := range floors {
+		repaired.queue(queue).floor = floor
 	}
 	e.DeleteAll(keys.Of(id))
-	e.Set(keys.In(id, keys.Progress), w.Uint(0))
+	e.Set(keys.In(id, keys.Progress), repaired.encodeProgress())
 	return from, !sound || from < cursor
-}
-
-// firstFrom returns the sequence number of the first message at or after seq, or the log's end.
-func firstFrom(log *topiclog.Log, seq uint64) uint64 {
-	if m, ok := log.Next(seq); ok {
-		return m.Seq
-	}
-	return log.End().Seq
 }

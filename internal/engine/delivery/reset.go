@@ -17,7 +17,7 @@ func (s *State) PendingRefs() ([]Ref, bool) {
 	if s.Pending() > maxSkipped {
 		return nil, false
 	}
-	refs := slices.Concat(slices.Collect(maps.Keys(s.hot)), s.coldRefs(0, maxSkipped), s.parkedRefs())
+	refs := slices.Concat(slices.Collect(maps.Keys(s.active)), s.deferredRefs(0, maxSkipped), s.parkedRefs())
 	slices.Sort(refs)
 	return refs, true
 }
@@ -32,7 +32,7 @@ func (s *State) Abandon() {
 
 // Destroy removes everything that is stored for the subscription.
 func (s *State) Destroy() {
-	for _, e := range s.hot {
+	for _, e := range s.active {
 		if e.started {
 			s.watch.stop(e)
 		}
@@ -44,7 +44,7 @@ func (s *State) Destroy() {
 // Reset forgets all that is under way, and goes on from the given sequence number. In each queue it
 // passes over the offsets below the one given.
 func (s *State) Reset(cursor uint64, floors []int64) {
-	for _, e := range s.hot {
+	for _, e := range s.active {
 		s.revoke(e)
 	}
 	s.Destroy()
@@ -53,7 +53,8 @@ func (s *State) Reset(cursor uint64, floors []int64) {
 
 // Begin is Reset for a new subscription.
 func (s *State) Begin(cursor uint64, floors []int64) {
-	s.cursor, s.suspectBelow = cursor, 0
+	s.cursor = cursor
+	s.suspectBelow = 0
 	for id, floor := range floors {
 		s.queue(id).floor = floor
 	}
@@ -63,11 +64,11 @@ func (s *State) Begin(cursor uint64, floors []int64) {
 // clearing is the rest of a ResetQueue: the messages that were under way in its queue have yet to be forgotten. Until
 // then the subscription delivers nothing.
 type clearing struct {
-	active bool
-	queue  int
-	below  uint64 // those before it are skipped, and the others come again
+	running bool
+	queue   int
+	below   uint64 // those before it are skipped, and the others come again
 
-	// It goes through the parked, the cold and the hot messages, in that order, since a lane fills up from its parked ones.
+	// It goes through the parked, the deferred and the active messages, in that order, since a lane fills up from its parked ones.
 	table keys.Table
 	from  keys.Key
 }
@@ -76,34 +77,36 @@ type clearing struct {
 // must not be Clearing.
 func (s *State) ResetQueue(id int, offset int64, seq uint64) {
 	q := s.queue(id)
-	q.floor, s.cursor = offset, min(s.cursor, seq)
+	q.floor = offset
+	s.cursor = min(s.cursor, seq)
 	if q.pending > 0 {
-		s.clearing = clearing{active: true, queue: id, below: seq}
+		s.clearing = clearing{running: true, queue: id, below: seq}
 	}
-	s.forgetCount()
+	s.resetCount()
 	s.host.MustSave()
 }
 
 // Clearing reports whether a ResetQueue has left work for Expire.
-func (s *State) Clearing() bool { return s.clearing.active }
+func (s *State) Clearing() bool { return s.clearing.running }
 
 // clear does a bounded share of that work.
 func (s *State) clear() {
 	c := &s.clearing
-	for goOn := true; goOn && c.active; {
+	for goOn := true; goOn && c.running; {
 		switch c.table {
 		case keys.Parked:
 			goOn = s.clearParked()
 		case keys.Cold:
-			goOn = s.clearCold()
+			goOn = s.clearDeferred()
 		case keys.Hot:
-			s.clearHot()
-			c.table, goOn = 0, false
+			s.clearActive()
+			c.table = 0
+			goOn = false
 		default:
 			for _, l := range s.lanes.changed {
 				s.flushParked(l)
 			}
-			c.begin(s.id, keys.Parked)
+			s.clearOn(nil, keys.Parked)
 		}
 		if s.queue(c.queue).pending == 0 {
 			*c = clearing{}
@@ -112,7 +115,14 @@ func (s *State) clear() {
 	}
 }
 
-func (c *clearing) begin(id keys.ID, table keys.Table) { c.table, c.from = table, keys.In(id, table) }
+// clearOn notes the key at which clearing goes on. Without one it begins the next table, and reports that.
+func (s *State) clearOn(key keys.Key, next keys.Table) bool {
+	s.clearing.from = key
+	if key == nil {
+		s.clearing.table, s.clearing.from = next, keys.In(s.id, next)
+	}
+	return key == nil
+}
 
 // clearParked reports whether it has come to the end.
 func (s *State) clearParked() bool {
@@ -136,7 +146,8 @@ func (s *State) clearParked() bool {
 			if !ok {
 				s.journal.Corrupt(key)
 			}
-			segments, n = append(segments, segment{bytes.Clone(r.Bytes()), refs}), n+len(refs)
+			segments = append(segments, segment{bytes.Clone(r.Bytes()), refs})
+			n += len(refs)
 			return ok
 		})
 		for _, g := range segments {
@@ -149,11 +160,7 @@ func (s *State) clearParked() bool {
 	for _, g := range segments {
 		s.clearSegment(s.lane(g.laneKey), g.refs)
 	}
-	s.clearing.from = next
-	if next == nil {
-		s.clearing.begin(s.id, keys.Cold)
-	}
-	return next == nil
+	return s.clearOn(next, keys.Cold)
 }
 
 func (s *State) clearSegment(l *lane, segment []Ref) {
@@ -172,8 +179,8 @@ func (s *State) clearSegment(l *lane, segment []Ref) {
 	}
 }
 
-// clearCold reports whether it has come to the end.
-func (s *State) clearCold() bool {
+// clearDeferred reports whether it has come to the end.
+func (s *State) clearDeferred() bool {
 	var refs []Ref
 	var next keys.Key
 	from, queue := s.clearing.from, s.clearing.queue
@@ -192,35 +199,26 @@ func (s *State) clearCold() bool {
 			return true
 		})
 		for _, ref := range refs {
-			s.previewRefill(s.previewThaw(ref))
+			s.previewRefill(s.previewActivate(ref))
 		}
 	}
 	if s.retrying+s.held > 0 && !s.journal.InMemory(plan) {
 		return false
 	}
 	for _, ref := range refs {
-		if e := s.thaw(ref); e != nil {
+		if e := s.activate(ref); e != nil {
 			s.forgetEntry(e)
 			s.cleared(ref)
 		}
 	}
-	s.clearing.from = next
-	if next == nil {
-		s.clearing.begin(s.id, keys.Hot)
-	}
-	return next == nil
+	return s.clearOn(next, keys.Hot)
 }
 
-func (s *State) clearHot() {
-	var refs []Ref
-	for ref := range s.hot {
-		if ref.queue() == s.clearing.queue {
-			refs = append(refs, ref)
-		}
-	}
+func (s *State) clearActive() {
+	refs := slices.DeleteFunc(slices.Collect(maps.Keys(s.active)), func(ref Ref) bool { return ref.queue() != s.clearing.queue })
 	slices.Sort(refs)
 	for _, ref := range refs[:min(len(refs), 8*stepCount)] {
-		if e := s.hot[ref]; e != nil {
+		if e := s.active[ref]; e != nil {
 			s.forgetEntry(e)
 			s.cleared(ref)
 		}

@@ -4,35 +4,12 @@ import (
 	"cmp"
 	"container/heap"
 	"slices"
-	"time"
 
 	"github.com/pocketmq/mq/mqtype"
 )
 
-// Verdict is what a consumer makes of a delivery.
-type Verdict uint8
-
-// The verdicts.
-const (
-	Ack        Verdict = iota + 1
-	Retry              // after the policy's backoff
-	RetryAfter         // after the outcome's delay
-	Postpone           // like RetryAfter, but spends no attempt
-	Dead               // no further attempt
-	Release            // the delivery never happened
-	Unused             // like Release, for a lease that no handler saw: it goes out next
-	Extend             // a timed lease now ends after the outcome's delay
-)
-
-// Outcome is a verdict with its details.
-type Outcome struct {
-	Verdict Verdict
-	Delay   time.Duration
-	Reason  string
-}
-
 func (s *State) leasedAs(ref Ref, token uint64) *entry {
-	if e := s.hot[ref]; e != nil && e.phase == leased && e.token == token && (e.due == 0 || s.dueOf(e.deadline) > s.host.Now()) {
+	if e := s.active[ref]; e != nil && e.phase == leased && e.token == token && (e.due == 0 || s.dueOf(e.deadline) > s.host.Now()) {
 		return e
 	}
 	return nil
@@ -54,14 +31,14 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 	case Ack:
 		s.counters.Acked++
 		s.score(-1)
-		s.note(e, mqtype.TraceAcked, e.attempts+1, "")
+		s.trace(e, mqtype.TraceAcked, e.attempts+1, "")
 		if !e.original {
 			for _, seq := range s.host.Originals(ref.Seq()) { // They may outlast their copy, if another group needs them.
 				s.host.Ended(seq, Status{Standing: Done})
 			}
 		}
-		if e.twins != nil {
-			s.markTwins(e.twins)
+		if e.dedup != nil {
+			s.markAcked(e.dedup)
 		}
 		s.unlease(e)
 		s.finish(e)
@@ -72,7 +49,7 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 			s.persist(e)
 		}
 	case Release:
-		s.note(e, mqtype.TraceReturned, e.attempts+1, "")
+		s.trace(e, mqtype.TraceReturned, e.attempts+1, "")
 		s.takeBack(e)
 		s.requeue(e)
 	case Unused:
@@ -97,10 +74,10 @@ var expired = Outcome{Verdict: RetryAfter, Reason: "the lease expired"}
 // Expire does a bounded share of the work that no consumer asks for. Above all, it ends the timed leases that have run
 // out. Each spends an attempt and is ready again at once.
 func (s *State) Expire() {
-	if s.clearing.active {
+	if s.clearing.running {
 		s.clear()
 	}
-	s.resumeDying()
+	s.retryDeadLetters()
 	for n := 0; n < stepCount && len(s.timed) > 0 && s.timed[0].due <= s.host.Now(); n++ {
 		e := s.timed[0]
 		if due := s.dueOf(e.deadline); due > e.due {
@@ -115,7 +92,7 @@ func (s *State) Expire() {
 
 // Behind reports whether Expire has more to do now.
 func (s *State) Behind() bool {
-	return s.clearing.active || s.dying.len > 0 && s.dyingDue <= s.host.Now() || len(s.timed) > 0 && s.timed[0].due <= s.host.Now()
+	return s.clearing.running || s.deadPending.len > 0 && s.deadPendingDue <= s.host.Now() || len(s.timed) > 0 && s.timed[0].due <= s.host.Now()
 }
 
 // Holding is a lease that is in force.
@@ -133,7 +110,7 @@ func (s *State) Holdings() (leases []Holding) {
 	if s.leased == 0 {
 		return nil
 	}
-	for ref, e := range s.hot {
+	for ref, e := range s.active {
 		if e.phase == leased {
 			leases = append(leases, Holding{ref, e.token, e.holder, e.attempts + 1, e.due != 0, e.lane != nil})
 		}
@@ -176,8 +153,8 @@ func (s *State) unlease(e *entry) {
 	}
 	e.phase, e.deadline, e.token, e.started, e.size = waiting, deadline{}, 0, false, 0
 	s.leased--
-	if e.twins != nil {
-		s.releaseTwins(e)
+	if e.dedup != nil {
+		s.releaseDuplicates(e)
 	}
 }
 
@@ -185,7 +162,7 @@ func (s *State) unlease(e *entry) {
 func (s *State) takeBack(e *entry) {
 	s.unlease(e)
 	for behind := e.after; behind != nil && behind.phase == leased; behind = behind.after {
-		s.note(behind, mqtype.TraceReturned, behind.attempts+1, "")
+		s.trace(behind, mqtype.TraceReturned, behind.attempts+1, "")
 		s.unlease(behind)
 		s.persist(behind)
 	}
@@ -193,19 +170,19 @@ func (s *State) takeBack(e *entry) {
 
 // fail schedules the next attempt of a message that is not leased, or gives up on it.
 func (s *State) fail(e *entry, o Outcome) {
-	if e.excused && o.Verdict == Retry {
+	if e.freeRetry && o.Verdict == Retry {
 		o = Outcome{Verdict: Postpone}
-	} else if e.excused && o.Verdict == RetryAfter {
+	} else if e.freeRetry && o.Verdict == RetryAfter {
 		o.Verdict = Postpone
 	}
-	e.retry, e.excused = true, false
+	e.retry, e.freeRetry = true, false
 	if o.Verdict == Postpone {
-		s.note(e, mqtype.TracePostponed, e.attempts+1, "")
+		s.trace(e, mqtype.TracePostponed, e.attempts+1, "")
 	} else {
 		e.attempts++
 		s.score(+1)
 		e.reason = o.Reason
-		s.note(e, mqtype.TraceFailed, e.attempts, e.reason)
+		s.trace(e, mqtype.TraceFailed, e.attempts, e.reason)
 		s.host.AttemptFailed(e.ref, e.attempts, o == expired)
 		if o.Verdict == Dead || e.attempts >= s.policy.MaxAttempts {
 			s.giveUp(e)
@@ -229,10 +206,10 @@ func (s *State) requeue(e *entry) {
 	switch {
 	case e.before != nil || e.lane != nil && e.lane.blocked:
 		s.persist(e)
-	case e.doomed:
+	case e.exhausted:
 		s.giveUp(e)
 	case e.due != 0 && e.due > s.host.Now():
-		s.freeze(e)
+		s.deferEntry(e)
 	default:
 		e.deadline = deadline{}
 		s.persist(e)

@@ -1,16 +1,22 @@
 // Package delivery tracks what one consumer group has done with one topic: the cursor, leases, retries
 // and the order of message groups. It has no goroutine, timer or lock, and reaches the store only
-// through the journal, whose lock guards it.
+// through the journal, whose lock guards it. The scripts in testdata show it at work.
 //
-// Messages from the cursor on have not been looked at. Those before it are finished, except for three
-// kinds:
+// Messages from the cursor on have not been looked at. One before the cursor is either finished or pending, and a
+// pending message is in exactly one of three places:
 //
-//   - Hot messages are in memory: leased, ready, or just behind the head of their lane.
-//   - Cold messages wait in the store for a retry, or are held.
-//   - Parked messages wait in the store behind the head of their lane.
+//   - Active messages are in memory: leased, ready, or just behind the head of their lane.
+//   - Deferred messages are in the store. They wait for a retry or for another consumer, or are held.
+//   - Parked messages are in the store too, behind the head of their lane.
 //
 // So memory follows the work in flight, and a message that is acked at its first attempt causes no
-// write of its own.
+// write of its own. These invariants hold between calls:
+//
+//   - A message has at most one lease, and only that lease's token settles it.
+//   - A lane is the pending messages that must go out in order. Its leases are a prefix of it, and only its head is
+//     ever deferred.
+//   - A batch that changes any key of a subscription also holds its progress record, so the two always agree.
+//   - The stored progress may lag, but never leads. A crash repeats messages, and skips none.
 package delivery
 
 import (
@@ -54,7 +60,7 @@ type Policy struct {
 	Backoff     []time.Duration
 	// Hold keeps a lane blocked after its head has become a dead letter.
 	Hold bool
-	// DedupWindow, if positive, is how long an ack stands for the message's twins.
+	// DedupWindow, if positive, is how long an ack stands for the message's duplicates.
 	DedupWindow time.Duration
 	Trace       bool
 	// Resizes is where the number of queues changed, as rising sequence numbers.
@@ -126,37 +132,37 @@ type State struct {
 	traffic      *Traffic
 	unsaved      int // messages finished, skipped or parked since the last Save
 
-	hot     map[Ref]*entry
-	plain   []*entry // the hot entries without a key of their own
-	pool    *Pool
-	ready   readyList        // those that have not come back from a consumer
-	retries readyList        // those that have
-	retried bool             // the last delivery was one of retries
-	seen    topiclog.Message // what the running Take has read last
-	debt    int              // see nextFresh
-	leased  int64
-	timed   leaseHeap
+	active      map[Ref]*entry
+	inline      []*entry // the active entries without a key of their own
+	pool        *Pool
+	ready       readyList        // those that have not come back from a consumer
+	retries     readyList        // those that have
+	retried     bool             // the last delivery was one of retries
+	current     topiclog.Message // what the running Take has read last
+	readyStreak int              // see nextFresh
+	leased      int64
+	timed       leaseHeap
 
-	leasedCopy bool // A lease may be that of a copy from a redrive.
-	dying      readyList
-	dyingDue   int64 // when to look at them again
-	clearing   clearing
+	leasedCopy     bool // A lease may be that of a copy from a redrive.
+	deadPending    readyList
+	deadPendingDue int64 // when to look at them again
+	clearing       clearing
 
-	cold
+	deferred
 	lanes
-	census
-	twins
+	backlogCount
+	dedup
 	claims
 	suspectBelow uint64
-	occupied     map[string]int          // by lane key
+	pauses       map[string]int          // by lane key
 	revoked      map[uint64]revokedLease // by token
 }
 
 // queue is a subscription's progress in one queue.
 type queue struct {
 	floor   int64 // the cursor passes over lower offsets
-	pending int64 // hot, cold and parked messages
-	ahead   int64 // see census
+	pending int64 // active, deferred and parked messages
+	ahead   int64 // see backlogCount
 }
 
 // Env is the surroundings of a State.
@@ -174,17 +180,19 @@ type Env struct {
 // New returns the state of a subscription that is at the very start. Follow with Load or Begin.
 func New(id keys.ID, p Policy, env Env) *State {
 	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch, pool: env.Pool, marks: env.Marks, clock: env.Clock, traffic: env.Traffic}
+	s.pauses, s.revoked = map[string]int{}, map[uint64]revokedLease{}
 	s.empty()
 	return s
 }
 
 func (s *State) empty() {
-	s.hot, s.plain, s.timed, s.leased = map[Ref]*entry{}, nil, nil, 0
-	s.ready, s.retries, s.dying = readyList{}, readyList{}, readyList{}
+	s.active, s.inline, s.timed, s.leased = map[Ref]*entry{}, nil, nil, 0
+	s.ready, s.retries, s.deadPending = readyList{}, readyList{}, readyList{}
 	s.clearing = clearing{}
-	s.cold = cold{nextDue: Never}
+	s.deferred = deferred{nextDue: Never}
 	s.lanes = lanes{byKey: map[string]*lane{}}
-	s.census, s.twins = census{}, twins{}
+	s.backlogCount = backlogCount{}
+	s.dedup = dedup{inFlight: map[fingerprint]*duplicateSet{}}
 	clear(s.queues)
 	s.resetClaims()
 }
@@ -195,7 +203,7 @@ func (s *State) SetPolicy(p Policy) {
 	refiltered := !p.Filters.Equal(s.policy.Filters) || !slices.EqualFunc(p.Ended, s.policy.Ended, sameEnd)
 	s.policy = p
 	if refiltered {
-		s.forgetCount()
+		s.resetCount()
 		s.resetClaims()
 	}
 }
@@ -211,7 +219,7 @@ func (s *State) Unsaved() int { return s.unsaved }
 
 // MayHaveWork reports whether Take could find anything, whatever its filter. See also MayClaim.
 func (s *State) MayHaveWork() bool {
-	if s.clearing.active {
+	if s.clearing.running {
 		return false
 	}
 	return s.ready.len+s.retries.len > 0 || s.cursor < min(s.log.End().Seq, s.barrier()) && !s.waitsForRoom() ||
@@ -239,12 +247,12 @@ func (s *State) NextEvent() int64 {
 		next = min(next, s.timed[0].due)
 	}
 	switch {
-	case s.clearing.active:
+	case s.clearing.running:
 		next = s.host.Now()
-	case s.dying.len > 0:
-		next = min(next, s.dyingDue)
+	case s.deadPending.len > 0:
+		next = min(next, s.deadPendingDue)
 	case s.waitsForRoom():
-		next = min(next, s.host.Now()+roomPause)
+		next = min(next, s.host.Now()+diskPause)
 	}
 	return next
 }
@@ -270,10 +278,10 @@ func (s *State) Takes(m topiclog.Message) bool {
 	if m.Payload.Has(record.OnlyFor) {
 		return s.Wants(m.Payload) && !s.host.Replays(m)
 	}
-	return s.policy.Filters.Match(m.Payload) || len(s.policy.Ended) > 0 && s.owedToEnded(m)
+	return s.policy.Filters.Match(m.Payload) || len(s.policy.Ended) > 0 && s.matchesEnded(m)
 }
 
-func (s *State) owedToEnded(m topiclog.Message) bool {
+func (s *State) matchesEnded(m topiclog.Message) bool {
 	return slices.ContainsFunc(s.policy.Ended, func(f EndedFilter) bool { return m.Seq < f.Below && f.Match(m.Payload) })
 }
 
@@ -297,8 +305,8 @@ func (s *State) remove(key keys.Key) {
 	s.host.MustSave()
 }
 
-// note records an event, if the topic is traced, in the same commit as the progress that it is about.
-func (s *State) note(e *entry, kind mqtype.TraceKind, attempt int, reason string) {
+// trace records an event, if the topic is traced, in the same commit as the progress that it is about.
+func (s *State) trace(e *entry, kind mqtype.TraceKind, attempt int, reason string) {
 	if !s.policy.Trace {
 		return
 	}

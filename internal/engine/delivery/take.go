@@ -13,8 +13,8 @@ const (
 	scanStep = 2048
 	// stepCount is that number for messages that each cause a write.
 	stepCount = 128
-	// debtLimit is how many messages that were ready go out for each new one; see nextFresh.
-	debtLimit = 16
+	// maxReadyStreak is how many messages that were ready go out for each new one; see nextFresh.
+	maxReadyStreak = 16
 )
 
 // Request asks for leases.
@@ -25,7 +25,7 @@ type Request struct {
 	MaxBytes     int // the size at which to stop, whatever Max is
 	// Until is when the leases end. With zero they last until they are settled or the process ends.
 	Until int64
-	// KeepsLane makes a lease that is revoked occupy its lane, until it is settled or its holder ends.
+	// KeepsLane makes a lease that is revoked pause its lane, until it is settled or its holder ends.
 	KeepsLane bool
 }
 
@@ -42,18 +42,18 @@ type Lease struct {
 // Take appends leases to out until it has req.Max. It may stop early while MayHaveWork is still true, and
 // leave a failed probe.
 func (s *State) Take(req Request, out []Lease) []Lease {
-	if s.clearing.active {
+	if s.clearing.running {
 		return out
 	}
-	s.round++
-	defer func() { s.seen = topiclog.Message{} }()
+	s.takeNumber++
+	defer func() { s.current = topiclog.Message{} }()
 	for budget, size := scanStep, 0; len(out) < req.Max && size < req.MaxBytes && budget > 0; {
 		e := s.next(req.Filter, &budget)
 		if e == nil {
 			break
 		}
-		if s.isOccupied(e.lane) {
-			e.phase = detained
+		if s.isPaused(e.lane) {
+			e.phase = paused
 			budget--
 			continue
 		}
@@ -62,22 +62,26 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 			s.putBack(e)
 			break
 		}
-		if l := e.lane; l != nil && l.round != s.round {
+		if l := e.lane; l != nil && l.takeNumber != s.takeNumber {
 			if n := min(req.PerLane, req.Max-len(out)); n > 1 && !s.runLoaded(l, n) {
 				s.putBack(e)
 				break
 			}
-			l.round, l.room = s.round, req.PerLane
+			l.takeNumber, l.quota = s.takeNumber, req.PerLane
 		}
 		for e != nil {
-			m := &s.seen
+			m := &s.current
 			if !s.prepare(e) {
 				if e.before == nil {
 					s.putBack(e)
 				}
 				return out
 			}
-			if s.mayNotSuit(m.Seq) && !s.offer(e, req.Filter, m) || s.policy.DedupWindow > 0 && !s.screen(e, *m) {
+			deliverable := !s.mayNotMatch(m.Seq) || s.offer(e, req.Filter, m)
+			if deliverable && s.policy.DedupWindow > 0 {
+				deliverable = s.checkDuplicates(e, *m)
+			}
+			if !deliverable {
 				budget--
 				break
 			}
@@ -91,7 +95,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 			if e.lane == nil {
 				break
 			}
-			e.lane.room--
+			e.lane.quota--
 			if len(out) == req.Max || size >= req.MaxBytes {
 				break
 			}
@@ -103,7 +107,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 
 // prepare brings seen to an entry's message. It reports false if that, or what screen needs, is not in memory.
 func (s *State) prepare(e *entry) bool {
-	m := &s.seen
+	m := &s.current
 	if m.Payload == nil || m.Seq != e.ref.Seq() {
 		if !s.loaded(e.ref) {
 			return false
@@ -117,10 +121,10 @@ func (s *State) prepare(e *entry) bool {
 	if s.policy.DedupWindow <= 0 || !m.Payload.Has(record.Keys) {
 		return true
 	}
-	seq, print := m.Seq, s.fingerprint(*m)
+	seq, hash := m.Seq, s.fingerprint(*m)
 	return s.journal.Want(func() {
 		s.log.Get(seq)
-		s.marks.Find(s.id, print[:])
+		s.marks.Find(s.id, hash[:])
 	})
 }
 
@@ -137,8 +141,13 @@ func (s *State) next(filter int, budget *int) *entry {
 			return e
 		}
 	}
-	if *budget < 0 || s.nextDue != Never && s.retries.len < wakeStep && !s.wakeDue(s.host.Now()) {
+	if *budget < 0 {
 		return nil
+	}
+	if s.nextDue != Never && s.retries.len < activateStep {
+		if loaded := s.activateDue(s.host.Now()); !loaded {
+			return nil
+		}
 	}
 	if s.retries.len == 0 || s.retried {
 		e := s.nextFresh(budget)
@@ -158,15 +167,15 @@ func (s *State) next(filter int, budget *int) *entry {
 	return e
 }
 
-// nextFresh prefers messages that are ready to new ones, but they run up a debt: one that has come back from the store
-// pays it in full. A lane that is catching up thus gets at most every other turn while new messages wait.
+// nextFresh prefers messages that are ready to new ones, up to maxReadyStreak in a row. One that has come back from the
+// store ends the streak, so a lane that is catching up gets at most every other turn while new messages wait.
 func (s *State) nextFresh(budget *int) *entry {
-	if s.ready.len == 0 || s.debt >= debtLimit {
+	if s.ready.len == 0 || s.readyStreak >= maxReadyStreak {
 		e := s.scan(budget)
 		if *budget < 0 {
 			return nil
 		}
-		s.debt = 0
+		s.readyStreak = 0
 		if e != nil {
 			return e
 		}
@@ -174,9 +183,9 @@ func (s *State) nextFresh(budget *int) *entry {
 	e := s.ready.first
 	if e != nil {
 		s.ready.remove(e)
-		s.debt++
-		if e.stale {
-			s.debt = debtLimit
+		s.readyStreak++
+		if e.reloaded {
+			s.readyStreak = maxReadyStreak
 		}
 	}
 	return e
@@ -188,18 +197,18 @@ func (s *State) scan(budget *int) *entry {
 		return nil
 	}
 	for ; *budget > 0; *budget-- {
-		found, loaded := s.peek(&s.seen)
-		if !loaded || found && s.overflown && !s.laneLoaded(&s.seen) {
+		found, loaded := s.peek(&s.current)
+		if !loaded || found && s.evicted && !s.laneLoaded(&s.current) {
 			*budget = -1
 			break
 		}
 		if !found {
 			break
 		}
-		if !s.pass(&s.seen) {
+		if !s.pass(&s.current) {
 			continue
 		}
-		if e := s.admit(&s.seen); e != nil {
+		if e := s.admit(&s.current); e != nil {
 			return e
 		}
 	}
@@ -242,7 +251,8 @@ func (s *State) pass(m *topiclog.Message) bool {
 			s.host.Ended(m.Seq, Status{Standing: Unwanted}) // The replay has delivered it, which may be forgotten.
 		}
 	}
-	s.cursor, q.floor = m.Seq+1, max(q.floor, m.Offset+1)
+	s.cursor = m.Seq + 1
+	q.floor = max(q.floor, m.Offset+1)
 	if !wanted {
 		s.finished(m.Seq)
 		return false
@@ -258,7 +268,7 @@ func (s *State) pass(m *topiclog.Message) bool {
 // whether there may be more. It stops at one that only the filters rule out, if that was stored after the steady time
 // limit. Kept is then that message's time, and otherwise Never.
 func (s *State) SkipUnwantedUpTo(limit int64) (more bool, kept int64) {
-	if s.clearing.active || s.awaitsKnown() {
+	if s.clearing.running || s.awaitsKnown() {
 		return false, Never
 	}
 	var m topiclog.Message
@@ -293,10 +303,10 @@ func (s *State) SkipUnwanted() { s.SkipUnwantedUpTo(Never) }
 // Reclaim gives a holder an untimed lease under the token that it has had, if the message could be leased now. It reports
 // false if it has to be called again, since data was missing.
 func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) (done bool) {
-	if m.Seq > s.cursor+suspectHorizon || s.clearing.active {
+	if m.Seq > s.cursor+suspectHorizon || s.clearing.running {
 		return true // no delivery had come that far
 	}
-	s.round++
+	s.takeNumber++
 	budget := suspectHorizon
 	for s.cursor <= m.Seq && budget > 0 {
 		e := s.scan(&budget)
@@ -305,14 +315,14 @@ func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) (done boo
 		}
 		s.ready.push(e)
 	}
-	s.seen = topiclog.Message{}
+	s.current = topiclog.Message{}
 	if budget < 0 {
 		return false
 	}
-	if e := s.hot[RefOf(m)]; e != nil && e.phase == ready {
+	if e := s.active[RefOf(m)]; e != nil && e.phase == ready {
 		s.listOf(e).remove(e)
 		e.unused = false
-		if s.policy.DedupWindow <= 0 || s.screen(e, m) {
+		if s.policy.DedupWindow <= 0 || s.checkDuplicates(e, m) {
 			s.lease(e, &req, len(m.Payload))
 			e.token = token
 		}
@@ -322,11 +332,11 @@ func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) (done boo
 
 func (s *State) lease(e *entry, req *Request, size int) {
 	e.phase, e.holder, e.token, e.deadline = leased, req.Holder, s.host.NewToken(), deadline{}
-	e.keepsLane, e.excused = req.KeepsLane, false
+	e.keepsLane, e.freeRetry = req.KeepsLane, false
 	s.leasedCopy = !e.original || s.leasedCopy && s.leased > 0
 	s.leased++
 	s.counters.Delivered++
-	s.note(e, mqtype.TraceDelivered, e.attempts+1, "")
+	s.trace(e, mqtype.TraceDelivered, e.attempts+1, "")
 	if req.Until == 0 {
 		e.size = uint32(size)
 		return

@@ -6,7 +6,7 @@ import (
 	"github.com/pocketmq/mq/internal/format/record"
 )
 
-// truth is a value of three-valued logic, in the order that makes AND the minimum and OR the maximum.
+// truth is a value of three-valued logic, numbered so that NOT changes its sign.
 type truth int8
 
 const (
@@ -87,26 +87,19 @@ func times(sign int, v numberValue) numberValue {
 
 func not(c condition) condition { return func(r *row) truth { return -c(r) } }
 
-func allOf(terms ...condition) condition {
-	return func(r *row) truth {
-		result := yes
-		for _, term := range terms {
-			result = min(result, term(r))
-			if result == no {
-				break
-			}
-		}
-		return result
-	}
-}
+func allOf(terms ...condition) condition { return join(no, terms) }
+func anyOf(terms ...condition) condition { return join(yes, terms) }
 
-func anyOf(terms ...condition) condition {
+// join is decided by the first term with the decisive value. Without one, any unknown term makes it unknown.
+func join(decisive truth, terms []condition) condition {
 	return func(r *row) truth {
-		result := no
+		result := -decisive
 		for _, term := range terms {
-			result = max(result, term(r))
-			if result == yes {
-				break
+			switch term(r) {
+			case decisive:
+				return decisive
+			case unknown:
+				result = unknown
 			}
 		}
 		return result

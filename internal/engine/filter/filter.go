@@ -1,4 +1,5 @@
-// Package filter decides which messages a subscription receives.
+// Package filter compiles lists of tags and SQL92 conditions, which decide what a subscription receives. A compiled
+// filter never changes, cannot fail on any message, and is safe for concurrent use.
 package filter
 
 import (

@@ -135,7 +135,8 @@ func (p *parser) in(left operand) condition {
 	longest := 0
 	for more := true; more; more = p.accept(",") {
 		s := p.stringLiteral()
-		set[s], longest = true, max(longest, len(s))
+		set[s] = true
+		longest = max(longest, len(s))
 	}
 	p.expect(")")
 	return satisfies(left.text, func(text []byte) bool { return len(text) <= longest && set[string(text)] })

@@ -30,7 +30,7 @@ func (j *Journal) run() {
 	if j.err != nil && j.cfg.Failed != nil {
 		j.cfg.Failed(j.err)
 	}
-	for _, c := range []*Commit{j.flight, j.open} {
+	for _, c := range []*Commit{j.inFlight, j.open} {
 		if c != nil {
 			c.err = cmp.Or(j.err, storage.ErrClosed)
 			close(c.done)
@@ -71,7 +71,8 @@ func (j *Journal) commit() {
 	}
 	c := j.open
 	j.recorded += int64(c.batch.Size())
-	j.flight, j.open = c, &Commit{ticket: c.ticket + 1, batch: j.spare, done: make(chan struct{})}
+	j.inFlight = c
+	j.open = &Commit{ticket: c.ticket + 1, batch: j.spare, done: make(chan struct{})}
 	j.pending.reset()
 
 	j.mu.Unlock()
@@ -82,8 +83,8 @@ func (j *Journal) commit() {
 		j.Fail(err) // run tells the waiters, once the owner knows
 		return
 	}
-	j.flight = nil
-	j.committed(&c.batch)
+	j.inFlight = nil
+	j.windows.update(&c.batch)
 	j.pending.reset()
 	c.batch.Reset()
 	j.spare = c.batch

@@ -21,7 +21,9 @@ import (
 // Ticket numbers a batch. Batches commit in order.
 type Ticket uint64
 
-// Config connects a journal to its owner. The hooks are optional, and run with the lock held.
+// Config connects a journal to its owner. The callbacks are optional, and run with the lock held. They cannot be return
+// values: the journal's own goroutine decides when a batch closes, and the owner has to act on each event within that
+// critical section, before any caller who waits for the batch goes on.
 type Config struct {
 	// Confirm is the durability that counts as confirmed: Written or Synced.
 	Confirm storage.Durability
@@ -45,16 +47,16 @@ type Journal struct {
 	store storage.Store
 	cfg   Config
 
-	open, flight *Commit // flight is nil unless a batch is being applied
-	spare        storage.Batch
-	reached      [storage.Synced + 1]Ticket
-	pending      overlay
-	recorded     int64 // the size of the batches before the open one
-	probes       probes
-	windows      windows
-	held         []*window      // for this critical section
-	scans        sync.WaitGroup // in the background
-	reads        chan func()    // to the goroutine that stays for them
+	open, inFlight *Commit // inFlight is nil unless a batch is being applied
+	spare          storage.Batch
+	reached        [storage.Synced + 1]Ticket
+	pending        overlay
+	recorded       int64 // the size of the batches before the open one
+	probes         probes
+	windows        windows
+	held           []*window      // for this critical section
+	scans          sync.WaitGroup // in the background
+	reads          chan func()    // to the goroutine that stays for them
 
 	wake      chan struct{}
 	stopped   chan struct{}
@@ -79,6 +81,7 @@ type Commit struct {
 func New(store storage.Store, mu *sync.Mutex, cfg Config) *Journal {
 	j := &Journal{mu: mu, store: store, cfg: cfg, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
 	j.open = &Commit{ticket: 1, done: make(chan struct{})}
+	j.windows.points = map[string]*window{}
 	return j
 }
 
@@ -127,7 +130,7 @@ func (j *Journal) Len() int { return len(j.open.batch.Ops()) }
 func (j *Journal) Recorded() int64 { return j.recorded + int64(j.Size()) }
 
 // Busy reports whether a commit has been demanded and is not over.
-func (j *Journal) Busy() bool { return j.flight != nil || j.open.level != storage.Buffered }
+func (j *Journal) Busy() bool { return j.inFlight != nil || j.open.level != storage.Buffered }
 
 // Demand asks that all batches up to t reach a durability. It returns the commit that will see to
 // it, or nil if they already have.
@@ -135,7 +138,7 @@ func (j *Journal) Demand(t Ticket, level storage.Durability) *Commit {
 	if j.reached[level] >= t || j.cfg.Unstored {
 		return nil
 	}
-	if f := j.flight; f != nil && f.ticket >= t && f.level >= level {
+	if f := j.inFlight; f != nil && f.ticket >= t && f.level >= level {
 		return f
 	}
 	c := j.open

@@ -15,15 +15,15 @@ import (
 type overlay struct {
 	points  *btree.BTreeG[storage.Op] // the last set or delete of each key
 	ranges  []storage.Op
-	indexed int // how many of the flight's and then the open batch's changes are in
-	sifted  int // reads since the last commit that did without it
+	indexed int // how many changes are in: first those of the batch in flight, then those of the open one
+	scanned int // reads since the last commit that did without it
 }
 
-// maxSifts is the number of passes over the changes that cost about as much as indexing them.
-const maxSifts = 8
+// maxScans is the number of passes over the changes that cost about as much as indexing them.
+const maxScans = 8
 
 func (o *overlay) reset() {
-	o.sifted = 0
+	o.scanned = 0
 	if o.indexed > 0 {
 		o.points.Clear(true)
 		o.ranges, o.indexed = nil, 0
@@ -66,12 +66,12 @@ func within(key, start, end []byte) bool {
 
 func (j *Journal) changes(start, end []byte) (c changes) {
 	o, batches := &j.pending, [2][]storage.Op{1: j.open.batch.Ops()}
-	if j.flight != nil {
-		batches[0] = j.flight.batch.Ops()
+	if j.inFlight != nil {
+		batches[0] = j.inFlight.batch.Ops()
 	}
-	if o.sifted < maxSifts {
-		o.sifted++
-		return sift(batches, start, end)
+	if o.scanned < maxScans {
+		o.scanned++
+		return scanBatches(batches, start, end)
 	}
 	if o.points == nil {
 		o.points = btree.NewG(16, func(a, b storage.Op) bool { return bytes.Compare(a.Key, b.Key) < 0 })
@@ -85,7 +85,7 @@ func (j *Journal) changes(start, end []byte) (c changes) {
 	return changes{o.between(start, end), o.ranges}
 }
 
-func sift(batches [2][]storage.Op, start, end []byte) (c changes) {
+func scanBatches(batches [2][]storage.Op, start, end []byte) (c changes) {
 	for _, ops := range batches {
 		for _, op := range ops {
 			if op.Kind == storage.OpDeleteRange {
@@ -138,6 +138,15 @@ func (j *Journal) ScanPrefix(prefix keys.Key, visit func(key, value []byte) bool
 // ScanBack is Scan from the highest key down.
 func (j *Journal) ScanBack(start, end []byte, visit func(key, value []byte) bool) {
 	j.scan(request{Range: storage.Range{Start: start, End: end, Reverse: true}, bytes: windowBytes}, visit)
+}
+
+// First returns the first key from start up to end, or nil.
+func (j *Journal) First(start, end []byte) (first keys.Key) {
+	j.Scan(start, end, func(key, _ []byte) bool {
+		first = bytes.Clone(key)
+		return false
+	})
+	return first
 }
 
 // ScanStored starts a ScanValues in the background, which sees only what has been committed, and nothing unless the

@@ -98,7 +98,10 @@ func (r *rig) Scan(keys storage.Range, visit func(key, value []byte) bool) error
 
 func (r *rig) Apply(b *storage.Batch, d storage.Durability) error {
 	var gate chan struct{}
-	r.locked(func() { gate, r.applied = r.gate, append(r.applied, d) })
+	r.locked(func() {
+		gate = r.gate
+		r.applied = append(r.applied, d)
+	})
 	if gate != nil {
 		<-gate
 		defer func() { <-gate }()

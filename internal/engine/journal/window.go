@@ -99,10 +99,10 @@ func sizeOf(windows []*window) (size int) {
 	return size
 }
 
-// isReady reports whether the window has been filled, and passes on any error of that.
-func (w *window) isReady(fail func(error)) bool {
+// isReady reports whether a window has been filled. The first to find that it has brings it up to date.
+func (j *Journal) isReady(w *window) bool {
 	if !w.ready && isClosed(w.done) {
-		fail(w.err)
+		j.Fail(w.err)
 		w.ready = true
 		for _, op := range w.late {
 			w.apply(op)
@@ -174,16 +174,11 @@ type windows struct {
 	ranges []*window
 }
 
-func (ws *windows) count() int { return len(ws.points) + len(ws.ranges) }
-
 func (ws *windows) open(r request, done <-chan struct{}) *window {
 	w := &window{asked: r, done: done}
 	if !r.point {
 		ws.ranges = append(ws.ranges, w)
 		return w
-	}
-	if ws.points == nil {
-		ws.points = map[string]*window{}
 	}
 	ws.points[string(r.Start)] = w
 	return w
@@ -204,28 +199,34 @@ func (ws *windows) filling(r request) *window {
 }
 
 // covering returns a window with which a request begins, or nil.
-func (ws *windows) covering(r request, fail func(error)) *window {
-	if w := ws.points[string(r.Start)]; w != nil && w.isReady(fail) && w.begins(r) {
+func (j *Journal) covering(r request) *window {
+	if w := j.windows.points[string(r.Start)]; w != nil && j.isReady(w) && w.begins(r) {
 		return w
 	}
-	for _, w := range ws.ranges {
-		if w.isReady(fail) && w.begins(r) {
+	for _, w := range j.windows.ranges {
+		if j.isReady(w) && w.begins(r) {
 			return w
 		}
 	}
 	return nil
 }
 
-func (ws *windows) apply(op storage.Op) {
-	for _, w := range ws.ranges {
-		w.apply(op)
+// update applies a batch that the store has applied.
+func (ws *windows) update(b *storage.Batch) {
+	if len(ws.points)+len(ws.ranges) == 0 {
+		return
 	}
-	if op.Kind == storage.OpDeleteRange {
-		for _, w := range ws.points {
+	for _, op := range b.Ops() {
+		for _, w := range ws.ranges {
 			w.apply(op)
 		}
-	} else if w := ws.points[string(op.Key)]; w != nil {
-		w.apply(op)
+		if op.Kind == storage.OpDeleteRange {
+			for _, w := range ws.points {
+				w.apply(op)
+			}
+		} else if w := ws.points[string(op.Key)]; w != nil {
+			w.apply(op)
+		}
 	}
 }
 

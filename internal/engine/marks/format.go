@@ -47,3 +47,11 @@ func decode(stored []byte) (m mark, ok bool) {
 
 // ownerOf returns the owner in a mark's key.
 func ownerOf(at []byte) keys.ID { return keys.ID(binary.BigEndian.Uint32(at[len(keys.Marks):])) }
+
+// Owner returns the owner of a stored mark, and whether the mark is well formed.
+func Owner(key, stored []byte) (owner keys.ID, ok bool) {
+	if _, ok := decode(stored); !ok || len(key) < len(keys.Marks.ID(0)) {
+		return 0, false
+	}
+	return ownerOf(key), true
+}

@@ -18,9 +18,11 @@ import (
 
 // Config is what an index is given. Zero means the default, and no setting of the filter changes an answer.
 type Config struct {
-	// Needed reports whether a mark that has expired has to stay in the store for now. By default none has.
+	// Needed reports whether a mark that has expired has to stay in the store for now. By default none has. It is a
+	// callback because only a pass finds those marks, and only the owner knows what has become of their messages.
 	Needed func(owner keys.ID, value []byte) bool
-	// Costly reports whether Needed would have to read a message. A step of a pass takes only a few of those.
+	// Costly reports whether Needed would have to read a message. A step of a pass takes only a few of those. It is
+	// asked during the step's scan, where Needed may not read.
 	Costly func(owner keys.ID, value []byte) bool
 	// ExpectedKeys is the least number of marks that a filter is made for. The default is 1024.
 	ExpectedKeys int
@@ -53,12 +55,12 @@ type Index struct {
 	clock   *clock.History
 	cfg     Config
 
-	current summary // of all marks in the store, unless loading
-	loading bool
-	pass    *pass // nil between passes
-	history history
-	stats   Stats
-	scratch []byte
+	current  summary // of all marks in the store, unless loading
+	loading  bool
+	pass     *pass // nil between passes
+	scanCost scanCost
+	stats    Stats
+	scratch  []byte
 }
 
 // Open returns the index that lies in j. It looks only at whether there is any mark.
@@ -67,10 +69,7 @@ func Open(j *journal.Journal, h *clock.History, cfg Config) *Index {
 	cfg.FalsePositiveRate = cmp.Or(cfg.FalsePositiveRate, 0.01)
 	x := &Index{journal: j, clock: h, cfg: cfg}
 	x.current = x.newSummary(0)
-	j.ScanPrefix(keys.Marks, func(_, _ []byte) bool {
-		x.loading = true
-		return false
-	})
+	x.loading = j.First(keys.Marks, keys.Marks.End()) != nil
 	return x
 }
 
@@ -137,7 +136,7 @@ func (x *Index) Delete(owner keys.ID, key []byte) {
 
 func (x *Index) remove(at []byte) {
 	x.journal.Delete(bytes.Clone(at))
-	x.history.tombstones = min(x.history.tombstones+1, maxTombstones)
+	x.scanCost.tombstones = min(x.scanCost.tombstones+1, maxTombstones)
 }
 
 // DeleteOwner removes all marks of one owner.

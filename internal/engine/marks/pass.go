@@ -13,10 +13,10 @@ const (
 	stepSize = 1024
 	// maxTombstones is about how many deletes a store gathers before it compacts them away.
 	maxTombstones = 1 << 17
-	// rest is the pause between passes that would meet many more tombstones than marks.
-	rest = int64(10 * time.Minute)
-	// reprieve is when a mark that has expired, but is still needed, is worth another look.
-	reprieve = int64(6 * time.Hour)
+	// passPause is the pause between passes that would meet many more tombstones than marks.
+	passPause = int64(10 * time.Minute)
+	// recheckDelay is when a mark that has expired, but is still needed, is worth another look.
+	recheckDelay = int64(6 * time.Hour)
 )
 
 // pass is a scan of all marks, in steps.
@@ -29,16 +29,16 @@ type pass struct {
 	unfenced int        // marks read since the last of them
 }
 
-// history is what earlier deletes cost a pass. A store keeps a tombstone for each until it compacts,
+// scanCost is what earlier deletes cost a pass. A store keeps a tombstone for each until it compacts,
 // and a scan steps over those unseen, so counting the marks that it reads does not bound its work.
-type history struct {
+type scanCost struct {
 	tombstones int64      // that may be left
 	fences     []keys.Key // about a step apart in the last pass, and so among its tombstones
 	ended      int64      // when that pass did
 }
 
-// worthwhile returns the number of marks that pays for a scan over the tombstones.
-func (h *history) worthwhile() int64 { return h.tombstones / 8 }
+// breakEven returns the number of marks that pays for a scan over the tombstones.
+func (h *scanCost) breakEven() int64 { return h.tombstones / 8 }
 
 // put takes in a mark that is set during the pass, unless the scan will come to it.
 func (p *pass) put(at []byte, now, expires int64) {
@@ -63,9 +63,9 @@ func (x *Index) NextMaintenance(now int64) int64 {
 	case s.count == 0:
 		return math.MaxInt64
 	}
-	due := max(now, x.current.halfLife())
-	if x.current.count < x.history.worthwhile() {
-		due = max(due, x.history.ended+rest)
+	due := max(now, x.current.medianExpiry())
+	if x.current.count < x.scanCost.breakEven() {
+		due = max(due, x.scanCost.ended+passPause)
 	}
 	if ends, ok := x.clock.DoubtEnds(); ok {
 		due = max(due, ends)
@@ -80,7 +80,9 @@ func (x *Index) Maintain(now int64) {
 		return
 	}
 	if x.current.count >= stepSize && x.allExpired(now) {
-		x.dropAll()
+		x.journal.DeleteRange(keys.Marks, keys.Marks.End())
+		x.stats.Expired += x.current.count
+		x.current, x.pass = x.newSummary(0), nil
 		return
 	}
 	if x.pass == nil {
@@ -88,8 +90,9 @@ func (x *Index) Maintain(now int64) {
 		// has counted the marks for a second one.
 		x.pass = &pass{next: x.newSummary(x.current.live(now)), cursor: keys.Marks}
 	}
-	if x.step(now) && x.journal.Err() == nil {
-		x.current, x.history.fences, x.history.ended = x.pass.next, x.pass.fences, now
+	if done := x.step(now); done && x.journal.Err() == nil {
+		x.current = x.pass.next
+		x.scanCost.fences, x.scanCost.ended = x.pass.fences, now
 		x.pass, x.loading = nil, false
 		x.stats.Passes++
 	}
@@ -98,13 +101,6 @@ func (x *Index) Maintain(now int64) {
 // allExpired is true only if that can be told without reading a mark.
 func (x *Index) allExpired(now int64) bool {
 	return !x.loading && x.cfg.Needed == nil && x.current.latest <= now && !x.clock.JumpedSince(x.current.earliest)
-}
-
-// dropAll removes marks that have all expired, without reading them.
-func (x *Index) dropAll() {
-	x.journal.DeleteRange(keys.Marks, keys.Marks.End())
-	x.stats.Expired += x.current.count
-	x.current, x.pass = x.newSummary(0), nil
 }
 
 // Preview makes the reads that Maintain would, for a probe.
@@ -124,7 +120,7 @@ const maxCostly = 4
 
 // stepEnd returns the next fence.
 func (x *Index) stepEnd() keys.Key {
-	if fences := x.history.fences; len(fences) > 0 {
+	if fences := x.scanCost.fences; len(fences) > 0 {
 		return fences[0]
 	}
 	return keys.Marks.End()
@@ -162,7 +158,7 @@ func (x *Index) scan(p *pass, now int64, live func(at []byte, m mark)) (expired 
 
 // step scans on, up to the next fence at most, and reports whether it has reached the end.
 func (x *Index) step(now int64) (done bool) {
-	p, h, end := x.pass, &x.history, x.stepEnd()
+	p, h, end := x.pass, &x.scanCost, x.stepEnd()
 	read := 0
 	expired, next := x.scan(p, now, func(at []byte, m mark) {
 		read++
@@ -170,7 +166,14 @@ func (x *Index) step(now int64) (done bool) {
 	})
 	p.cursor, p.ahead = next, 0
 	read += len(expired)
-	x.clearAway(expired, now)
+	for _, e := range expired {
+		if e.needed {
+			p.next.add(e.at, now, now+recheckDelay)
+		} else {
+			x.remove(e.at)
+			x.stats.Expired++
+		}
+	}
 	x.stats.Scanned += int64(read)
 	if bytes.Equal(p.cursor, end) {
 		if len(h.fences) == 0 {
@@ -180,7 +183,8 @@ func (x *Index) step(now int64) (done bool) {
 	}
 	p.unfenced += read
 	if p.unfenced >= stepSize {
-		p.fences, p.unfenced = append(p.fences, p.cursor), 0
+		p.fences = append(p.fences, p.cursor)
+		p.unfenced = 0
 	}
 	return false
 }
@@ -189,16 +193,4 @@ func (x *Index) step(now int64) (done bool) {
 type entry struct {
 	at, value []byte
 	needed    bool
-}
-
-// clearAway removes the expired marks that are not needed.
-func (x *Index) clearAway(expired []entry, now int64) {
-	for _, e := range expired {
-		if e.needed {
-			x.pass.next.add(e.at, now, now+reprieve)
-			continue
-		}
-		x.remove(e.at)
-		x.stats.Expired++
-	}
 }

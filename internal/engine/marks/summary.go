@@ -35,7 +35,7 @@ type summary struct {
 // newSummary returns an empty summary with room for the live marks and those to come.
 func (x *Index) newSummary(live int64) summary {
 	// An overfull filter starts a pass, so it must take enough marks to pay for the tombstones.
-	capacity := max(headroom*live, int64(x.cfg.ExpectedKeys), x.history.worthwhile())
+	capacity := max(headroom*live, int64(x.cfg.ExpectedKeys), x.scanCost.breakEven())
 	s := summary{capacity: min(capacity, maxCapacity), earliest: math.MaxInt64}
 	if !x.cfg.NoFilter {
 		n := float64(s.capacity)
@@ -68,8 +68,8 @@ func (s *summary) add(key []byte, put, expires int64) {
 
 func (s *summary) mayHold(key []byte) bool { return s.filter != nil && s.filter.Test(key) }
 
-// halfLife estimates when half of the marks have expired. There must be some.
-func (s *summary) halfLife() int64 { return s.expiries[(len(s.expiries)-1)/2] }
+// medianExpiry estimates when half of the marks have expired. There must be some.
+func (s *summary) medianExpiry() int64 { return s.expiries[(len(s.expiries)-1)/2] }
 
 // live estimates how many marks expire after now.
 func (s *summary) live(now int64) int64 {

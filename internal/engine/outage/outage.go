@@ -1,5 +1,6 @@
 // Package outage decides how often, and for how long, the owner of a failed store tries to go on with it. It also
-// tells the log.
+// tells the log. It gives up on an error that no retry can mend, or once an outage has lasted too long, but never on a
+// shortage of space, descriptors or memory.
 package outage
 
 import (
@@ -20,12 +21,12 @@ const (
 	firstPause, longestPause = 50 * time.Millisecond, 5 * time.Second
 	// An outage is over once the store has worked for stableTime. A failure before then continues it.
 	stableTime = time.Minute
-	// patience is how much downtime one outage may have, not counting that for a shortage.
-	patience = 5 * time.Minute
-	// lookInterval is the time between two looks at the free space.
-	lookInterval = 100 * time.Millisecond
-	// reminder is the time between two lines about tries that fail.
-	reminder = time.Minute
+	// maxDowntime is how much downtime one outage may have, not counting that for a shortage.
+	maxDowntime = 5 * time.Minute
+	// pollInterval is the time between two looks at the free space.
+	pollInterval = 100 * time.Millisecond
+	// reminderInterval is the time between two lines about tries that fail.
+	reminderInterval = time.Minute
 )
 
 // permanent has the errors that no further try can mend.
@@ -46,7 +47,7 @@ type Recovery struct {
 
 	recovered time.Time     // when the last try succeeded
 	pause     time.Duration // before the last try
-	spent     time.Duration // of patience
+	spent     time.Duration // of maxDowntime
 }
 
 // NewRecovery takes the name of the store's owner, such as "the broker", for errors and the log.
@@ -73,8 +74,8 @@ func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) e
 	}
 	for reminded := failed; ; {
 		shortage := isAny(cause, shortages)
-		if !shortage && r.spent >= patience {
-			return r.giveUp(fmt.Errorf("it has not recovered within %v: %w", patience, cause))
+		if !shortage && r.spent >= maxDowntime {
+			return r.giveUp(fmt.Errorf("it has not recovered within %v: %w", maxDowntime, cause))
 		}
 		r.pause = min(max(2*r.pause, firstPause), longestPause)
 		paused := time.Now()
@@ -97,8 +98,9 @@ func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) e
 			return storage.ErrClosed
 		case isAny(cause, permanent):
 			return r.giveUp(cause)
-		case time.Since(reminded) >= reminder:
-			reminded, logged = time.Now(), true
+		case time.Since(reminded) >= reminderInterval:
+			reminded = time.Now()
+			logged = true
 			r.log.Error(r.owner+" is still unavailable", "error", cause.Error(), "downtime", downtime)
 		}
 	}
@@ -107,10 +109,10 @@ func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) e
 // sleep makes the pause before a try, and reports false if stop has ended it. A try may be costly, but a look at the free
 // space is not, so during a shortage the pause ends as soon as there is much more.
 func (r *Recovery) sleep(stop <-chan struct{}, shortage bool) bool {
-	var look <-chan time.Time
+	var poll <-chan time.Time
 	before, known := r.freeBytes()
 	if shortage && known {
-		look = time.Tick(lookInterval)
+		poll = time.Tick(pollInterval)
 	}
 	for over := time.After(r.pause); ; {
 		select {
@@ -118,7 +120,7 @@ func (r *Recovery) sleep(stop <-chan struct{}, shortage bool) bool {
 			return false
 		case <-over:
 			return true
-		case <-look:
+		case <-poll:
 			if free, _ := r.freeBytes(); free/2-1<<20 > before {
 				return true
 			}

@@ -38,7 +38,8 @@ func (a *Audit) Visit(e audit.Entry) error {
 		if a.count == 0 {
 			a.first = placeOf(e.Key)
 		}
-		a.count, a.bytes = a.count+1, a.bytes+int64(len(w.Payload))
+		a.count++
+		a.bytes += int64(len(w.Payload))
 		a.byTime.Add(placed{w.ID(), placeOf(e.Key)})
 	case keys.TimerIDs:
 		if len(e.Key) != len(record.ID{})+16 || len(e.Value) > 0 {

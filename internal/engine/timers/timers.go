@@ -1,9 +1,9 @@
 // Package timers stores the delayed messages of one topic, in the order in which they fall due. Memory
-// holds only their totals and where the first one lies. A Set is guarded by its journal's lock.
+// holds only their totals, and a place that none lies before. A timer, its entry in the index by ID and the totals change
+// in the same batch. A Set is guarded by its journal's lock.
 package timers
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math"
 
@@ -55,6 +55,10 @@ func (s *Set) Load() {
 	}
 }
 
+func (s *Set) encodeTotal() []byte {
+	return codec.Writer(nil).Int(s.count).Int(s.bytes).Int(s.head.Due).Uint(s.head.Serial)
+}
+
 func (s *Set) decodeTotal(value []byte) bool {
 	r := codec.Read(value)
 	s.count, s.bytes, s.head = r.Int(), r.Int(), Place{r.Int(), r.Uint()}
@@ -65,7 +69,7 @@ func (s *Set) decodeTotal(value []byte) bool {
 func (s *Set) Save() {
 	if s.changed {
 		s.changed = false
-		s.journal.Set(s.total, codec.Writer(nil).Int(s.count).Int(s.bytes).Int(s.head.Due).Uint(s.head.Serial))
+		s.journal.Set(s.total, s.encodeTotal())
 	}
 }
 
@@ -91,7 +95,13 @@ func (s *Set) Add(w record.Waiting, serial uint64) {
 	place := Place{w.Due, serial}
 	s.journal.Set(s.key(place), w.Encode())
 	s.journal.Set(s.idKey(w.ID(), place), nil)
-	s.count, s.bytes, s.changed = s.count+1, s.bytes+int64(len(w.Payload)), true
+	s.countIn(place, len(w.Payload))
+}
+
+func (s *Set) countIn(place Place, size int) {
+	s.count++
+	s.bytes += int64(size)
+	s.changed = true
 	if place.before(s.head) {
 		s.head = place
 	}
@@ -101,7 +111,9 @@ func (s *Set) Add(w record.Waiting, serial uint64) {
 func (s *Set) Remove(t *Timer) {
 	s.journal.Delete(s.key(t.Place))
 	s.journal.Delete(s.idKey(t.ID(), t.Place))
-	s.count, s.bytes, s.changed = s.count-1, s.bytes-int64(len(t.Payload)), true
+	s.count--
+	s.bytes -= int64(len(t.Payload))
+	s.changed = true
 	if s.count == 0 {
 		s.head = Place{Due: Never}
 	}
@@ -120,22 +132,21 @@ func (s *Set) Find(id record.ID) (Timer, bool) {
 	return s.decode(key, value)
 }
 
-func (s *Set) keyOf(id record.ID) (key keys.Key) {
+func (s *Set) keyOf(id record.ID) keys.Key {
 	if s.count == 0 {
 		return nil
 	}
 	prefix := s.byID.Bytes(id[:])
-	s.journal.ScanPrefix(prefix, func(entry, _ []byte) bool {
-		key = s.byTime.Bytes(entry[len(prefix):])
-		return false
-	})
-	return key
+	if entry := s.journal.First(prefix, prefix.End()); entry != nil {
+		return s.byTime.Bytes(entry[len(prefix):])
+	}
+	return nil
 }
 
 func (s *Set) decode(key, value []byte) (t Timer, ok bool) {
 	t.Waiting, ok = record.DecodeWaiting(value)
 	if !ok || len(key) != len(s.byTime)+16 {
-		s.journal.Corrupt(bytes.Clone(key))
+		s.journal.Corrupt(key)
 		return t, false
 	}
 	t.Place = Place{t.Due, keys.Last(key)}
@@ -164,7 +175,8 @@ func (s *Set) Due(now int64, count, size int) (due []Timer, next Place) {
 			next = t.Place
 			return false
 		}
-		due, size = append(due, *t), size-len(t.Payload)
+		due = append(due, *t)
+		size -= len(t.Payload)
 		if len(due) == count || size <= 0 {
 			next = Place{t.Due, t.Place.Serial + 1}
 			return false
@@ -176,7 +188,8 @@ func (s *Set) Due(now int64, count, size int) (due []Timer, next Place) {
 
 // Take removes what Due has returned.
 func (s *Set) Take(due []Timer, next Place) {
-	s.head, s.changed = next, true
+	s.head = next
+	s.changed = true
 	for i := range due {
 		s.Remove(&due[i])
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/pocketmq/mq/internal/engine/audit"
 	"github.com/pocketmq/mq/internal/format/codec"
@@ -19,14 +18,14 @@ type Audit struct {
 	moved    sum  // the messages that format 1 has copied aside
 	movedEnd uint64
 
-	notes    codec.Writer // the sequence numbers, each less the one before
-	lastNote uint64
-	unread   uint64 // the number from which the rest of notes counts
+	markers    codec.Writer // the sequence numbers, each less the one before
+	lastMarker uint64
+	unread     uint64 // the number from which the rest of markers counts
 
-	kept, held sum    // the messages in chunks, before the start and from there on
-	mentioned  uint64 // the other tables refer only to lower sequence numbers
-	behind     Tally  // the last chunk's
-	chunks     int
+	kept, held  sum    // the messages in chunks, before the start and from there on
+	referredEnd uint64 // the other tables refer only to lower sequence numbers
+	after       Tally  // the last chunk's
+	chunks      int
 }
 
 // Visit takes the log's next entry, in key order.
@@ -56,8 +55,8 @@ func (a *Audit) Visit(e audit.Entry) error {
 		if len(e.Key) != 8 || !number.OK() {
 			return audit.Malformed("the note of a removed message")
 		}
-		a.mention(e.Key)
-		a.note(keys.Last(e.Key), size)
+		a.refer(e.Key)
+		a.addMarker(keys.Last(e.Key), size)
 	case keys.Late:
 		if len(e.Key) != 8 || !number.OK() {
 			return audit.Malformed("the note of a straggler")
@@ -66,27 +65,28 @@ func (a *Audit) Visit(e audit.Entry) error {
 		if len(e.Key) <= 8 || len(e.Value) > 0 {
 			return audit.Malformed("an index entry")
 		}
-		a.mention(e.Key)
+		a.refer(e.Key)
 	case keys.Trace:
 		if _, ok := record.DecodeEvent(e.Value); !ok || len(e.Key) != 16 {
 			return audit.Malformed("a trace event")
 		}
-		a.mention(e.Key[:8])
+		a.refer(e.Key[:8])
 	case keys.Fates:
 		r := codec.Read(e.Value)
 		_, _, _, _ = r.Uint(), r.Uint(), r.Int(), r.Text()
 		if !r.OK() || len(e.Key) != 16 {
 			return audit.Malformed("the fate of a message")
 		}
-		a.mention(e.Key[:8])
+		a.refer(e.Key[:8])
 	default:
 		return audit.ErrNoTable
 	}
 	return nil
 }
 
-func (a *Audit) note(seq uint64, size int64) {
-	a.notes, a.lastNote = a.notes.Uint(seq-a.lastNote), seq
+func (a *Audit) addMarker(seq uint64, size int64) {
+	a.markers = a.markers.Uint(seq - a.lastMarker)
+	a.lastMarker = seq
 	if !a.complete && seq >= a.stored.start.Seq {
 		a.stored.holes.add(sum{1, size}, 1)
 		a.stored.sparseEnd = seq + 1
@@ -95,15 +95,15 @@ func (a *Audit) note(seq uint64, size int64) {
 
 // count adds up the messages that are present in the next chunk.
 func (a *Audit) count(c *chunk) {
-	for len(a.notes) > 0 {
-		r := codec.Read(a.notes)
+	for len(a.markers) > 0 {
+		r := codec.Read(a.markers)
 		seq := a.unread + r.Uint()
 		if seq >= c.end() {
 			break
 		}
-		a.notes, a.unread = r.Rest(), seq
+		a.markers, a.unread = r.Rest(), seq
 		if c.holds(seq) {
-			c.setState(seq, noted)
+			c.setState(seq, hasMarker)
 		}
 	}
 	for seq := max(c.first, a.stored.asideEnd); seq < c.end(); seq++ {
@@ -117,24 +117,24 @@ func (a *Audit) count(c *chunk) {
 	}
 }
 
-func (a *Audit) mention(key []byte) { a.mentioned = max(a.mentioned, keys.Last(key)+1) }
+func (a *Audit) refer(key []byte) { a.referredEnd = max(a.referredEnd, keys.Last(key)+1) }
 
-func auditChunk(e audit.Entry, behind *Tally) (*chunk, bool) {
+func auditChunk(e audit.Entry, after *Tally) (*chunk, bool) {
 	if len(e.Key) != 8 {
 		return nil, false
 	}
 	c, ok := decodeChunk(keys.Last(e.Key), e.Value)
-	return c, ok && c.readTally(behind) && len(behind.Offsets) <= MaxQueues
+	return c, ok && c.readTally(after) && len(after.Offsets) <= MaxQueues
 }
 
 func (a *Audit) visitChunk(e audit.Entry) error {
-	var behind Tally
-	c, ok := auditChunk(e, &behind)
+	var after Tally
+	c, ok := auditChunk(e, &after)
 	if !ok {
 		return audit.Malformed("a chunk of messages")
 	}
 	// Walk back from the chunk's own tally, which must lead to that of the one before.
-	before := behind.clone()
+	before := after.clone()
 	for seq := c.end(); ; seq-- {
 		if seq == a.stored.start.Seq && !before.same(&a.stored.start) {
 			return fmt.Errorf("the log's start disagrees with the chunk that holds message %d", seq)
@@ -148,27 +148,27 @@ func (a *Audit) visitChunk(e audit.Entry) error {
 		}
 		before.Seq, before.Bytes, before.Offsets[m.Queue] = m.Seq, before.Bytes-c.size(m.Seq), m.Offset
 	}
-	dense := max(a.stored.start.Seq, a.stored.sparseEnd, a.behind.Seq)
+	dense := max(a.stored.start.Seq, a.stored.sparseEnd, a.after.Seq)
 	switch {
 	case c.first > dense:
 		return fmt.Errorf("messages %d to %d are missing", dense, c.first-1)
-	case a.chunks > 0 && c.first <= a.behind.Seq && !before.same(&a.behind):
+	case a.chunks > 0 && c.first <= a.after.Seq && !before.same(&a.after):
 		return fmt.Errorf("the chunk from message %d on does not follow the one before it", c.first)
 	}
 	a.count(c)
-	a.behind, a.chunks = behind, a.chunks+1
+	a.after = after
+	a.chunks++
 	return nil
 }
 
 // same reports whether two tallies count the same messages.
 func (t *Tally) same(u *Tally) bool {
-	used := func(offsets []int64) []int64 {
-		for len(offsets) > 0 && offsets[len(offsets)-1] == 0 {
-			offsets = offsets[:len(offsets)-1]
+	for queue := range max(len(t.Offsets), len(u.Offsets)) {
+		if t.Offset(queue) != u.Offset(queue) {
+			return false
 		}
-		return offsets
 	}
-	return t.Seq == u.Seq && t.Bytes == u.Bytes && slices.Equal(used(t.Offsets), used(u.Offsets))
+	return t.Seq == u.Seq && t.Bytes == u.Bytes
 }
 
 // Finish compares the totals, after the last entry.
@@ -176,15 +176,11 @@ func (a *Audit) Finish() error {
 	switch {
 	case a.movedEnd > a.stored.asideEnd:
 		return errors.New("a set-aside message lies past the log's start")
-	case a.mentioned > a.End():
-		return fmt.Errorf("an index entry, trace event or note refers to message %d, but the log ends at %d", a.mentioned-1, a.End())
+	case a.referredEnd > a.End():
+		return fmt.Errorf("an index entry, trace event or note refers to message %d, but the log ends at %d", a.referredEnd-1, a.End())
 	}
-	kept, holes := a.moved, sum{}
+	kept, holes := a.moved, a.stored.holesBefore(&a.after, a.held)
 	kept.add(a.kept, 1)
-	if a.behind.Seq > a.stored.start.Seq {
-		holes = sum{int64(a.behind.Seq - a.stored.start.Seq), a.behind.Bytes - a.stored.start.Bytes}
-	}
-	holes.add(a.held, -1)
 	return cmp.Or(
 		audit.Equal("messages kept before the log's start", kept.count, a.stored.kept.count),
 		audit.Equal("bytes of messages kept before the log's start", kept.bytes, a.stored.kept.bytes),
@@ -194,7 +190,7 @@ func (a *Audit) Finish() error {
 }
 
 // End returns the sequence number behind the last message.
-func (a *Audit) End() uint64 { return max(a.stored.start.Seq, a.behind.Seq) }
+func (a *Audit) End() uint64 { return max(a.stored.start.Seq, a.after.Seq) }
 
 // Count returns the number of messages that the log holds.
 func (a *Audit) Count() int64 { return a.moved.count + a.kept.count + a.held.count }

@@ -32,27 +32,36 @@ type bounds struct {
 
 	// From sparseEnd on, a message is there unless it lies before start. Below it, see sparse.go.
 	sparseEnd uint64
-	notes     int64
-	// Below asideEnd the chunks do not count, and untidy is one more than where tidy goes on, or zero. See upgrade.go.
-	asideEnd, untidy uint64
+	markers   int64
+	// Below asideEnd the chunks do not count, and untidy is one more than where rewriteFormat1 goes on, or zero. See upgrade.go.
+	asideEnd, rewriteFrom uint64
 
 	erasedTo    uint64 // what was cut off below it has been deleted
 	erasedBytes int64  // start.Bytes, less what Erase has yet to report
 	dropped     int64
 	review      uint64 // one more than where reviewKept goes on, or zero
-	marks       []mark
-	commits     []mark // see thin.go
+	checkpoints []checkpoint
+	commits     []checkpoint // see thin.go
+}
+
+// holesBefore returns what is missing between start and end, given what is there.
+func (b *bounds) holesBefore(end *Tally, present sum) (holes sum) {
+	if end.Seq > b.start.Seq {
+		holes = sum{int64(end.Seq - b.start.Seq), end.Bytes - b.start.Bytes}
+	}
+	holes.add(present, -1)
+	return holes
 }
 
 func (l *Log) saveBounds() { l.journal.Set(keys.In(l.id, keys.Bounds), l.bounds.encode()) }
 
 func (b *bounds) encode() []byte {
 	w := b.start.appendTo(nil).Int(b.kept.count).Int(b.kept.bytes).Uint(b.erasedTo).Int(b.erasedBytes).Int(b.dropped)
-	w = w.Uint(b.review).Uint(uint64(len(b.marks)))
-	for _, m := range b.marks {
+	w = w.Uint(b.review).Uint(uint64(len(b.checkpoints)))
+	for _, m := range b.checkpoints {
 		w = w.Uint(m.seq).Int(m.at)
 	}
-	w = w.Int(b.holes.count).Int(b.holes.bytes).Uint(b.sparseEnd).Int(b.notes).Uint(b.asideEnd).Uint(b.untidy)
+	w = w.Int(b.holes.count).Int(b.holes.bytes).Uint(b.sparseEnd).Int(b.markers).Uint(b.asideEnd).Uint(b.rewriteFrom)
 	w = w.Uint(uint64(len(b.commits)))
 	for _, m := range b.commits {
 		w = w.Uint(m.seq).Int(m.at).Ints(m.offsets)
@@ -84,14 +93,14 @@ func (b *bounds) decode(value []byte) (complete, ok bool) {
 	b.kept, b.erasedTo, b.erasedBytes, b.dropped = sum{r.Int(), r.Int()}, r.Uint(), r.Int(), r.Int()
 	b.review = r.Uint()
 	for range r.Len() {
-		b.marks = append(b.marks, mark{seq: r.Uint(), at: r.Int()})
+		b.checkpoints = append(b.checkpoints, checkpoint{seq: r.Uint(), at: r.Int()})
 	}
 	if len(r.Rest()) == 0 {
 		return false, r.OK()
 	}
-	b.holes, b.sparseEnd, b.notes, b.asideEnd, b.untidy = sum{r.Int(), r.Int()}, r.Uint(), r.Int(), r.Uint(), r.Uint()
+	b.holes, b.sparseEnd, b.markers, b.asideEnd, b.rewriteFrom = sum{r.Int(), r.Int()}, r.Uint(), r.Int(), r.Uint(), r.Uint()
 	for range r.Len() {
-		b.commits = append(b.commits, mark{r.Uint(), r.Int(), r.Ints(nil)})
+		b.commits = append(b.commits, checkpoint{r.Uint(), r.Int(), r.Ints(nil)})
 	}
 	return true, r.OK()
 }
@@ -104,10 +113,10 @@ func (l *Log) Erase(all bool) (freed int64) {
 		return 0
 	}
 	if l.kept.count == 0 && l.sparseEnd > 0 && l.sparseEnd <= l.start.Seq { // The sparse part has no messages left.
-		if l.notes > 0 {
-			l.journal.DeleteRange(l.noteKey(0), l.noteKey(l.sparseEnd))
+		if l.markers > 0 {
+			l.journal.DeleteRange(l.markerKey(0), l.markerKey(l.sparseEnd))
 		}
-		l.sparseEnd, l.notes, l.untidy, l.erasedTo = 0, 0, 0, 0
+		l.sparseEnd, l.markers, l.rewriteFrom, l.erasedTo = 0, 0, 0, 0
 	}
 	if l.erasedTo < l.start.Seq {
 		l.journal.DeleteRange(l.prefix.Uint(l.erasedTo), l.prefix.Uint(l.start.Seq))

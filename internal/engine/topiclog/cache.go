@@ -69,7 +69,9 @@ func (l *Log) remember(c *chunk) *chunk {
 }
 
 func (c *Cache) add(a arrival) {
-	c.arrivals, c.used, c.grown = append(c.arrivals, a), c.used+a.chunk.cost(), true
+	c.arrivals = append(c.arrivals, a)
+	c.used += a.chunk.cost()
+	c.grown = true
 	if !a.log.journal.Loading() {
 		c.Shrink()
 	}
@@ -83,10 +85,11 @@ func (c *Cache) Shrink() {
 	c.grown = false
 	for c.used > c.budget/16 && len(c.arrivals) > 1 {
 		oldest := c.arrivals[0]
-		if c.used <= c.budget && oldest.chunk.end() > oldest.log.readers.Cursor() {
+		if c.used <= c.budget && oldest.chunk.end() > oldest.log.subscribers.Cursor() {
 			break
 		}
-		c.arrivals[0], c.arrivals = arrival{}, c.arrivals[1:]
+		c.arrivals[0] = arrival{}
+		c.arrivals = c.arrivals[1:]
 		c.used -= oldest.chunk.cost()
 		oldest.log.forget(oldest.chunk)
 	}
@@ -97,7 +100,8 @@ func (l *Log) forget(c *chunk) {
 		l.recent = nil
 	}
 	if l.cached[0] == c {
-		l.cached[0], l.cached = nil, l.cached[1:]
+		l.cached[0] = nil
+		l.cached = l.cached[1:]
 		return
 	}
 	i := l.search(c.first)

@@ -15,9 +15,9 @@ const chunkBytes = 32 << 10
 
 // chunk is one stored value: consecutive messages of one commit.
 //
-// Each message is its queue, its offset and its payload. The stub of a removed one has an empty payload, and then the
-// size that it had. A trailer follows, and then its length in two bytes. The trailer describes the log as it was behind the chunk, so the newest chunk is all that
-// opening has to read, and the chunks can be searched by time, size or offset.
+// Each message is its queue, its offset and its payload. The placeholder of a removed one has an empty payload, and then
+// the size that it had. A trailer follows, and then its length in two bytes. The trailer describes the log as it was after
+// the chunk, so the newest chunk is all that opening has to read, and the chunks can be searched by time, size or offset.
 type chunk struct {
 	first  uint64 // sequence number of the first message
 	from   uint64 // no other chunk lies between this sequence number and first
@@ -33,10 +33,10 @@ type chunk struct {
 type state uint8
 
 const (
-	present state = iota
-	unnoted       // It is not stored yet, or goes without saying.
-	noted
-	stub
+	present  state = iota
+	noMarker       // It is not stored yet, or goes without saying.
+	hasMarker
+	placeholder
 )
 
 // has reports whether a message that the chunk holds is present.
@@ -49,12 +49,10 @@ func (c *chunk) setState(seq uint64, s state) {
 	c.states[seq-c.first] = s
 }
 
-func (c *chunk) setStates(s state) { c.states = slices.Repeat([]state{s}, len(c.starts)) }
-
 // covers reports whether this is the first chunk that ends above seq.
 func (c *chunk) covers(seq uint64) bool { return c.from <= seq && seq < c.end() }
 
-// size returns that of a message's payload, even if only a stub is left.
+// size returns that of a message's payload, even if only a placeholder is left.
 func (c *chunk) size(seq uint64) int64 {
 	r := codec.Read(c.data[c.starts[seq-c.first]:])
 	_, _ = r.Uint(), r.Uint()
@@ -64,21 +62,21 @@ func (c *chunk) size(seq uint64) int64 {
 	return int64(r.Uint())
 }
 
-// weigh returns the bytes of the payloads that are present, and of the others that are still stored.
-func (c *chunk) weigh() (live, garbage int64) {
+// sizes returns the bytes of the payloads that are present, and of the others that are still stored.
+func (c *chunk) sizes() (live, garbage int64) {
 	for seq := c.first; seq < c.end(); seq++ {
 		switch {
 		case c.has(seq):
 			live += c.size(seq)
-		case c.states[seq-c.first] != stub:
+		case c.states[seq-c.first] != placeholder:
 			garbage += c.size(seq)
 		}
 	}
 	return live, garbage
 }
 
-// withStubs returns the chunk's value without the payloads of the removed messages.
-func (c *chunk) withStubs() []byte {
+// withPlaceholders returns the chunk's value without the payloads of the removed messages.
+func (c *chunk) withPlaceholders() []byte {
 	var w codec.Writer
 	for seq := c.first; seq < c.end(); seq++ {
 		m := c.message(seq)
@@ -139,14 +137,14 @@ func (b *builder) add(queue int, offset int64, head record.Payload, body []byte)
 }
 
 // finish returns the chunk that ends at behind, and empties the builder.
-func (b *builder) finish(epoch record.Epoch, behind *Tally) *chunk {
+func (b *builder) finish(epoch record.Epoch, after *Tally) *chunk {
 	messagesEnd := len(b.data)
 	w := b.data.Uint(uint64(epoch)).Int(b.at.Steady).Int(b.at.Skew)
 	tallyStart := len(w)
-	w = behind.appendTo(w)
+	w = after.appendTo(w)
 	w = binary.LittleEndian.AppendUint16(w, uint16(len(w)-messagesEnd))
 
-	c := &chunk{first: behind.Seq - uint64(len(b.starts)), epoch: epoch, at: b.at, data: w, starts: slices.Clone(b.starts)}
+	c := &chunk{first: after.Seq - uint64(len(b.starts)), epoch: epoch, at: b.at, data: w, starts: slices.Clone(b.starts)}
 	c.from = c.first
 	b.data, b.starts = nil, b.starts[:0]
 	if cap(w) <= 4*chunkBytes { // keep the buffer, unless a large message has blown it up
@@ -172,7 +170,7 @@ func decodeChunk(last uint64, value []byte) (*chunk, bool) {
 	if !r.OK() {
 		return nil, false
 	}
-	var stubs []uint64
+	var placeholders []uint64
 	for r = codec.Read(c.data[:messagesEnd]); len(r.Rest()) > 0; {
 		c.starts = append(c.starts, uint32(messagesEnd-len(r.Rest())))
 		queue, _, payload := r.Uint(), r.Uint(), record.Payload(r.Bytes())
@@ -180,15 +178,15 @@ func decodeChunk(last uint64, value []byte) (*chunk, bool) {
 		case queue >= MaxQueues:
 			return nil, false
 		case len(payload) == 0 && r.Uint() > 0:
-			stubs = append(stubs, uint64(len(c.starts)-1))
+			placeholders = append(placeholders, uint64(len(c.starts)-1))
 		case !payload.Valid():
 			return nil, false
 		}
 	}
 	c.first = last + 1 - uint64(len(c.starts))
 	c.from = c.first
-	for _, i := range stubs {
-		c.setState(c.first+i, stub)
+	for _, i := range placeholders {
+		c.setState(c.first+i, placeholder)
 	}
 	return c, c.first <= last
 }

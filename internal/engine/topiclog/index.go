@@ -25,12 +25,6 @@ func (l *Log) indexKeys(seq uint64, p record.Payload) iter.Seq[keys.Key] {
 func (l *Log) byID(id record.ID) keys.Key { return append(keys.In(l.id, keys.ByID), id[:]...) }
 func (l *Log) byKey(key string) keys.Key  { return keys.In(l.id, keys.ByKey).Text(key) }
 
-func (l *Log) unindex(m Message) {
-	for key := range l.indexKeys(m.Seq, m.Payload) {
-		l.journal.Delete(key)
-	}
-}
-
 // FindID returns the message with an ID and its later copies, oldest first.
 func (l *Log) FindID(id record.ID) (found []Message) {
 	if seq, ok := id.Seq(); ok {
@@ -44,18 +38,15 @@ func (l *Log) FindID(id record.ID) (found []Message) {
 		if len(page) == 0 {
 			break
 		}
-		found, from = append(found, page...), page[len(page)-1].Seq+1
+		found = append(found, page...)
+		from = page[len(page)-1].Seq + 1
 	}
 	return found
 }
 
 // HasMoved reports whether a message has moved here, whether or not that is confirmed.
-func (l *Log) HasMoved(id record.ID) (found bool) {
-	l.journal.ScanPrefix(l.byID(id), func(_, _ []byte) bool {
-		found = true
-		return false
-	})
-	return found
+func (l *Log) HasMoved(id record.ID) bool {
+	return l.journal.First(l.byID(id), l.byID(id).End()) != nil
 }
 
 // FindKey returns up to limit messages with a key, from a sequence number on, and whether there may be more.

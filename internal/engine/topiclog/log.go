@@ -7,6 +7,13 @@
 // Trimming moves the log's start. Messages that must outlive their neighbours are kept where they are, and
 // stay readable. Any message can also be removed in place.
 //
+// These invariants hold between calls:
+//
+//   - Sequence numbers, and the offsets in each queue, rise by one and are never reused.
+//   - Start <= End <= Appended. Reads see nothing from End on, so they never see a message that is not confirmed.
+//   - Retention removes no message that a subscriber still needs.
+//   - A message's index entries, trace events and dispositions go in the same batch as the message.
+//
 // A log is guarded by its journal's lock. Its reads may run in the journal's probes.
 package topiclog
 
@@ -79,15 +86,15 @@ func (t *Tally) clone() Tally {
 
 // Log is the messages of one topic.
 type Log struct {
-	id      keys.ID
-	epoch   record.Epoch
-	journal *journal.Journal
-	cache   *Cache
-	readers Readers
-	prefix  keys.Key // of the chunks
+	id          keys.ID
+	epoch       record.Epoch
+	journal     *journal.Journal
+	cache       *Cache
+	subscribers Readers
+	prefix      keys.Key // of the chunks
 
 	bounds
-	visible Tally // what is confirmed; readers see no further
+	visible Tally // what is confirmed; subscribers see no further
 	next    Tally // what has been appended
 
 	open        *builder // nil between commits
@@ -98,7 +105,7 @@ type Log struct {
 	// annotatedEnd is above all messages with a trace event or a fate.
 	annotatedEnd uint64
 	stragglers   stragglers
-	thinning     thinning
+	commitPass   commitPass
 }
 
 type sealedChunk struct {
@@ -109,19 +116,18 @@ type sealedChunk struct {
 // New returns the empty log of a topic. Unless the topic is new, call Load next.
 func New(j *journal.Journal, cache *Cache, id keys.ID, epoch record.Epoch, r Readers) *Log {
 	return &Log{
-		id: id, epoch: epoch, journal: j, cache: cache, readers: r, prefix: keys.In(id, keys.Chunks),
+		id: id, epoch: epoch, journal: j, cache: cache, subscribers: r, prefix: keys.In(id, keys.Chunks),
 		stragglers: stragglers{oldest: Never},
 	}
 }
 
 // Load reads where the log starts and ends.
 func (l *Log) Load() {
-	j := l.journal
 	l.loadBounds()
 	l.visible = l.start.clone()
-	j.ScanBack(l.prefix.Uint(l.start.Seq), l.prefix.End(), func(key, value []byte) bool {
+	l.journal.ScanBack(l.prefix.Uint(l.start.Seq), l.prefix.End(), func(key, value []byte) bool {
 		if c, ok := decodeChunk(keys.Last(key), value); !ok || !c.readTally(&l.visible) {
-			j.Corrupt(key)
+			l.journal.Corrupt(key)
 		}
 		return false
 	})
@@ -205,7 +211,7 @@ func (l *Log) Seal() {
 	l.unconfirmed = append(l.unconfirmed, sealedChunk{c, l.journal.Ticket()})
 }
 
-// Publish shows readers the messages of the batches up to t. With keep, it also caches them, because
+// Publish shows subscribers the messages of the batches up to t. With keep, it also caches them, because
 // somebody is about to read them. It reports whether the log still has unconfirmed messages.
 func (l *Log) Publish(t journal.Ticket, keep bool) (more bool) {
 	n := 0

@@ -75,7 +75,8 @@ func (m *model) append() {
 	m.now.Steady += int64(time.Millisecond)
 	for range 1 + m.random.IntN(5) {
 		e := entry{seq: uint64(len(m.all)), queue: m.random.IntN(queues), at: m.now}
-		e.offset, e.id = m.offsets[e.queue], record.NewID(m.epoch, topicID, e.seq)
+		e.offset = m.offsets[e.queue]
+		e.id = record.NewID(m.epoch, topicID, e.seq)
 		head := record.Header{}.Encode()
 		switch m.random.IntN(4) {
 		case 0:
@@ -102,7 +103,8 @@ func (m *model) key() string { return "kkk"[m.random.IntN(3):] }
 
 func (m *model) publish() {
 	m.commit(m.random.IntN(2) == 0)
-	m.kept, m.visible = append(m.kept, m.all[m.visible:]...), len(m.all)
+	m.kept = append(m.kept, m.all[m.visible:]...)
+	m.visible = len(m.all)
 }
 
 // restart also checks that an append without a commit leaves no trace.
@@ -133,17 +135,17 @@ func (m *model) startFrom(seq uint64) { m.start = m.first(func(e entry) bool { r
 
 // remove takes messages from anywhere: set aside, at the start, in the middle and at the end.
 func (m *model) remove() {
-	var doomed []topiclog.Message
+	var removed []topiclog.Message
 	m.kept = slices.DeleteFunc(m.kept, func(e entry) bool {
 		if m.random.IntN(4) > 0 {
 			return false
 		}
 		message, ok := m.Get(e.seq)
 		require.True(m.t, ok)
-		doomed = append(doomed, message)
+		removed = append(removed, message)
 		return true
 	})
-	m.Remove(doomed)
+	m.Remove(removed)
 	m.startFrom(m.start)
 }
 
@@ -227,7 +229,7 @@ func (m *model) checkSeeks() {
 		m.where(func(e entry) bool { return e.offset >= offsets[e.queue] }), "offsets at %d", seq)
 }
 
-// checkAudit also checks that no more is stored than a third above the messages, with what each chunk and stub costs.
+// checkAudit also checks that no more is stored than a third above the messages, with what each chunk and placeholder costs.
 func (m *model) checkAudit() {
 	m.publish()
 	m.Erase(true)
@@ -237,7 +239,8 @@ func (m *model) checkAudit() {
 		_, table, rest, _ := keys.Split(key)
 		require.NoError(m.t, a.Visit(audit.Entry{Table: table, Key: rest, Value: value}))
 		if table == keys.Chunks {
-			stored, allowed = stored+int64(len(value)), allowed+100
+			stored += int64(len(value))
+			allowed += 100
 		}
 		return true
 	})

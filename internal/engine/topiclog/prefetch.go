@@ -10,9 +10,9 @@ import (
 // lock. That is safe because a confirmed chunk changes only below sparseEnd.
 const (
 	maxPrefetches = 4
-	// prefetchPatience is how many prefetches are refused before an unclaimed one makes way. Where many
-	// readers take turns, replacing it at once would waste them all.
-	prefetchPatience = 32
+	// replaceAfter is how many prefetches are refused before an unclaimed one makes way. Where many
+	// subscribers take turns, replacing it at once would waste them all.
+	replaceAfter = 32
 )
 
 // run is consecutive chunks, as one scan finds them.
@@ -31,7 +31,9 @@ func (r *run) visit(key, value []byte) (more bool) {
 		return false
 	}
 	c.from = min(c.first, r.next)
-	r.chunks, r.next, r.left = append(r.chunks, c), c.end(), r.left-c.cost()
+	r.chunks = append(r.chunks, c)
+	r.next = c.end()
+	r.left -= c.cost()
 	return r.left > 0
 }
 
@@ -50,7 +52,7 @@ func (l *Log) load(seq uint64, readAhead int64) *chunk {
 		r = run{next: seq, gaps: l.denseFrom(), left: readAhead}
 		l.journal.ScanValues(l.prefix.Uint(seq), l.prefix.Uint(l.visible.Seq), int(readAhead), r.visit)
 	}
-	l.readNotes(r.chunks)
+	l.readMarkers(r.chunks)
 	if l.journal.Misses() > misses {
 		return nil
 	}
@@ -77,7 +79,7 @@ func (l *Log) prefetch(from uint64, bytes int64) {
 	}
 	if len(c.prefetches) == maxPrefetches {
 		c.refused++
-		if c.refused%prefetchPatience != 0 {
+		if c.refused%replaceAfter != 0 {
 			return
 		}
 		c.prefetches = slices.Delete(c.prefetches, 0, 1)

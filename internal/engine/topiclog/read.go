@@ -1,7 +1,6 @@
 package topiclog
 
 import (
-	"cmp"
 	"iter"
 
 	"github.com/pocketmq/mq/internal/format/keys"
@@ -155,15 +154,14 @@ func (l *Log) Page(from, to uint64) (page []Message, rest uint64) {
 		if full && m.chunk.first != page[len(page)-1].chunk.first {
 			return page, m.Seq
 		}
-		page, size = append(page, m), size+len(m.Payload)
+		page = append(page, m)
+		size += len(m.Payload)
 		if m.Seq+1 == m.chunk.end() && (len(page) >= pageCount || size >= pageBytes) {
 			return page, m.Seq + 1
 		}
 	}
 	return page, to
 }
-
-func compareSeq(m Message, seq uint64) int { return cmp.Compare(m.Seq, seq) }
 
 // chunkFrom returns the first chunk that ends above seq, or nil.
 func (l *Log) chunkFrom(seq uint64, readAhead int64) *chunk {

@@ -2,6 +2,7 @@ package topiclog
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/pocketmq/mq/internal/format/keys"
@@ -16,7 +17,7 @@ type removal struct {
 	annotations []keys.Key
 }
 
-// Remove removes messages, which must be in order, wherever they lie. Their readers have to forget them.
+// Remove removes messages, which must be in order, wherever they lie. Their subscribers have to forget them.
 func (l *Log) Remove(ms []Message) { l.apply(l.plan(ms, nil)) }
 
 // PreviewRemove makes the reads that Remove would, for a probe.
@@ -33,7 +34,7 @@ func (l *Log) plan(victims, kept []Message) removal {
 		victims = victims[n:]
 	}
 	if l.sparseEndAfter(&r) > l.sparseEnd {
-		l.straddler()
+		l.startChunk()
 	}
 	return r
 }
@@ -74,6 +75,8 @@ func countBelow(ms []Message, seq uint64) int {
 	return n
 }
 
+func compareSeq(m Message, seq uint64) int { return cmp.Compare(m.Seq, seq) }
+
 // sparseEndAfter returns the end of the last chunk that a removal leaves with a gap, or with a message before Start.
 func (l *Log) sparseEndAfter(r *removal) uint64 {
 	end := l.sparseEnd
@@ -96,7 +99,9 @@ func (l *Log) apply(r removal) {
 		l.journal.Delete(key)
 	}
 	for _, m := range r.victims {
-		l.unindex(m)
+		for key := range l.indexKeys(m.Seq, m.Payload) {
+			l.journal.Delete(key)
+		}
 	}
 	aside, rest := r.victims[:countBelow(r.victims, l.start.Seq)], r.victims[countBelow(r.victims, l.start.Seq):]
 	l.removeAside(aside)
@@ -148,7 +153,7 @@ func (l *Log) appendAnnotations(found []keys.Key, from, to uint64, victims []Mes
 		prefix := keys.In(l.id, table)
 		l.journal.Scan(prefix.Uint(from), prefix.Uint(to), func(key, _ []byte) bool {
 			seq, _ := keys.LastTwo(key)
-			if _, doomed := slices.BinarySearchFunc(victims, seq, compareSeq); doomed || victims == nil {
+			if _, removed := slices.BinarySearchFunc(victims, seq, compareSeq); removed || victims == nil {
 				found = append(found, bytes.Clone(key))
 			}
 			return true

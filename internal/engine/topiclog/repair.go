@@ -30,7 +30,7 @@ type repair struct {
 	unreadable []uint64
 	gaps       []Gap
 
-	behind     Tally // the last chunk's
+	after      Tally // the last chunk's
 	at         int64 // its wall time
 	kept, held sum
 }
@@ -61,7 +61,7 @@ func Repair(e *audit.Editor, id keys.ID, unreadable []uint64) []Gap {
 	for key, value := range e.All(keys.In(id, keys.Chunks)) {
 		r.visit(key, value)
 	}
-	end := max(r.behind.Seq, b.start.Seq)
+	end := max(r.after.Seq, b.start.Seq)
 	if n := len(unreadable); n > 0 && unreadable[n-1] >= end {
 		r.gaps = append(r.gaps, Gap{Messages: int64(unreadable[n-1] + 1 - end), Exact: end >= b.sparseEnd, After: r.at})
 	}
@@ -69,37 +69,37 @@ func Repair(e *audit.Editor, id keys.ID, unreadable []uint64) []Gap {
 	return r.gaps
 }
 
-// visit writes a chunk again with a stub for each message that had been removed, so that it needs neither notes nor bounds.
+// visit writes a chunk again with a placeholder for each message that had been removed, so that it needs neither delete markers nor bounds.
 func (r *repair) visit(key keys.Key, value []byte) {
 	b := &r.log.bounds
-	var behind Tally
+	var after Tally
 	c, ok := decodeChunk(keys.Last(key), value)
-	if !ok || !c.readTally(&behind) || c.first < r.behind.Seq {
+	if !ok || !c.readTally(&after) || c.first < r.after.Seq {
 		r.Delete(key)
 		return
 	}
-	r.noteGap(c)
-	r.behind, r.at = behind, c.at.Wall()
-	notes := keys.In(r.log.id, keys.Holes)
-	hasNotes := r.First(notes.Uint(c.first), notes.Uint(c.end())) != nil
+	r.reportGap(c)
+	r.after, r.at = after, c.at.Wall()
+	markers := keys.In(r.log.id, keys.Holes)
+	hasMarkers := r.First(markers.Uint(c.first), markers.Uint(c.end())) != nil
 	for seq := c.first; seq < c.end(); seq++ {
 		removed := seq < b.asideEnd || b.sparseEnd <= seq && seq < b.start.Seq
-		if hasNotes && !removed {
-			_, removed = r.Get(notes.Uint(seq))
+		if hasMarkers && !removed {
+			_, removed = r.Get(markers.Uint(seq))
 		}
 		switch {
 		case !c.has(seq):
 		case removed:
-			c.setState(seq, unnoted)
+			c.setState(seq, noMarker)
 		default:
 			r.keep(c, seq)
 		}
 	}
-	switch live, garbage := c.weigh(); {
+	switch live, garbage := c.sizes(); {
 	case live == 0 && c.end() <= b.start.Seq:
 		r.Delete(key)
 	case garbage > 0:
-		r.Set(key, c.withStubs())
+		r.Set(key, c.withPlaceholders())
 	}
 }
 
@@ -115,13 +115,13 @@ func (r *repair) keep(c *chunk, seq uint64) {
 	}
 }
 
-// noteGap reports the messages before a chunk that should be there. Below sparseEnd, only a lost key tells.
-func (r *repair) noteGap(c *chunk) {
+// reportGap reports the messages before a chunk that should be there. Below sparseEnd, only a lost key tells.
+func (r *repair) reportGap(c *chunk) {
 	b := &r.log.bounds
-	from := max(r.behind.Seq, b.start.Seq, b.sparseEnd)
+	from := max(r.after.Seq, b.start.Seq, b.sparseEnd)
 	gap := Gap{Exact: true, After: r.at, Before: c.at.Wall()}
-	if i, _ := slices.BinarySearch(r.unreadable, r.behind.Seq); i < len(r.unreadable) && r.unreadable[i] < min(c.first, b.sparseEnd) {
-		from, gap.Exact = r.behind.Seq, false
+	if i, _ := slices.BinarySearch(r.unreadable, r.after.Seq); i < len(r.unreadable) && r.unreadable[i] < min(c.first, b.sparseEnd) {
+		from, gap.Exact = r.after.Seq, false
 	}
 	if from < c.first {
 		gap.Messages = int64(c.first - from)
@@ -132,11 +132,7 @@ func (r *repair) noteGap(c *chunk) {
 // finish stores bounds that agree with the chunks, and drops what refers to messages beyond them.
 func (r *repair) finish(end uint64, complete bool) {
 	b, id := &r.log.bounds, r.log.id
-	var holes sum
-	if r.behind.Seq > b.start.Seq {
-		holes = sum{int64(r.behind.Seq - b.start.Seq), r.behind.Bytes - b.start.Bytes}
-	}
-	holes.add(r.held, -1)
+	holes := b.holesBefore(&r.after, r.held)
 	missing := b.kept.count - r.kept.count
 	if complete {
 		missing += holes.count - b.holes.count
@@ -147,9 +143,9 @@ func (r *repair) finish(end uint64, complete bool) {
 	if missing > 0 {
 		r.gaps = append(r.gaps, Gap{Messages: missing, Exact: true})
 	}
-	beyond := func(m mark) bool { return m.seq > end }
-	b.marks, b.commits = slices.DeleteFunc(b.marks, beyond), slices.DeleteFunc(b.commits, beyond)
-	b.kept, b.holes, b.sparseEnd, b.notes, b.untidy = r.kept, holes, 0, 0, 0
+	beyond := func(m checkpoint) bool { return m.seq > end }
+	b.checkpoints, b.commits = slices.DeleteFunc(b.checkpoints, beyond), slices.DeleteFunc(b.commits, beyond)
+	b.kept, b.holes, b.sparseEnd, b.markers, b.rewriteFrom = r.kept, holes, 0, 0, 0
 	b.erasedTo, b.erasedBytes = b.start.Seq, b.start.Bytes
 	if r.kept.count > 0 || holes.count > 0 {
 		b.sparseEnd, b.erasedTo = end, end

@@ -11,20 +11,20 @@ import (
 )
 
 // Retention counts from when a message was finished, which is not stored for each message. Instead,
-// now and then a mark notes how far all cursors have come. Only a straggler, a message that is
-// finished after a mark has passed it, gets a time of its own.
+// now and then a checkpoint records how far all cursors have come. Only a straggler, a message that is
+// finished after a checkpoint has passed it, gets a time of its own.
 
 // Never is later than any time.
 const Never = math.MaxInt64
 
-// marksPerRetention bounds the marks of a log, and so how long a message may outstay its retention.
-const marksPerRetention = 64
+// checkpointsPerRetention bounds the checkpoints of a log, and so how long a message may outstay its retention.
+const checkpointsPerRetention = 64
 
-// mark says that by a steady time, every cursor had reached seq.
-type mark struct {
+// checkpoint says that by a steady time, every cursor had reached seq.
+type checkpoint struct {
 	seq uint64
 	at  int64
-	// In a mark of commits, seq leaves out the pull consumers, and these are the offsets that they had reached.
+	// In a checkpoint of commits, seq leaves out the pull consumers, and these are the offsets that they had reached.
 	offsets []int64
 }
 
@@ -36,7 +36,8 @@ type stragglers struct {
 	kept   bool   // some may lie before Start
 }
 
-// Readers tells what a log's subscribers still need.
+// Subscribers tells what a log's subscribers still need. The log has to ask, since it learns which messages are in
+// question only as it reads them, inside a probe that may be repeated after the subscribers have moved.
 type Readers interface {
 	// Cursor returns a sequence number that all have reached. It is 0 if there are none.
 	Cursor() uint64
@@ -45,26 +46,26 @@ type Readers interface {
 	// Needed reports for each message, which are in order, whether any is not done with it.
 	Needed(ms []Message) []bool
 	// Committed returns the offsets that all pull consumers have committed, or nil if there are none, and the Cursor
-	// of the other readers.
+	// of the other subscribers.
 	Committed() (seq uint64, offsets []int64)
 }
 
 // Marked returns the sequence number below which a message that is finished now is a straggler.
 func (l *Log) Marked() uint64 {
-	if n := len(l.marks); n > 0 {
-		return max(l.marks[n-1].seq, l.start.Seq)
+	if n := len(l.checkpoints); n > 0 {
+		return max(l.checkpoints[n-1].seq, l.start.Seq)
 	}
 	return l.start.Seq
 }
 
-// Straggled notes that a subscriber has finished a message below Marked.
+// Straggled records that a subscriber has finished a message below Marked.
 func (l *Log) Straggled(seq uint64, now int64) {
 	l.journal.Set(keys.In(l.id, keys.Late).Uint(seq), codec.Writer(nil).Int(now))
 	s := &l.stragglers
 	s.oldest, s.next, s.kept = min(s.oldest, now), min(s.next, now), true
 }
 
-// Abandoned notes that a subscriber may no longer need messages that were kept for it. Their
+// Abandoned records that a subscriber may no longer need messages that were kept for it. Their
 // retention starts again.
 func (l *Log) Abandoned() {
 	if l.kept.count > 0 {
@@ -95,34 +96,44 @@ func (l *Log) reviewKept(now int64) bool {
 	return true
 }
 
-// Unmark withdraws the marks beyond seq, because a cursor has gone back there.
+// Unmark withdraws the checkpoints beyond seq, because a cursor has gone back there.
 func (l *Log) Unmark(seq uint64) {
-	if i := slices.IndexFunc(l.marks, func(m mark) bool { return m.seq > seq }); i >= 0 {
-		l.marks[i].seq, l.marks = seq, l.marks[:i+1]
+	if i := slices.IndexFunc(l.checkpoints, func(m checkpoint) bool { return m.seq > seq }); i >= 0 {
+		l.checkpoints[i].seq = seq
+		l.checkpoints = l.checkpoints[:i+1]
 		l.saveBounds()
 	}
 }
 
 // Retain does a bounded share of the work of removing what was finished longer ago than retention.
-// It returns when to call it again, unless the readers move.
+// It returns when to call it again, unless the subscribers move.
 func (l *Log) Retain(retention, now int64, h *clock.History) (next int64) {
-	if l.tidy() || l.reviewKept(now) {
+	if more := l.rewriteFormat1(); more {
 		return now
 	}
-	cursor := l.readers.Cursor()
+	if more := l.reviewKept(now); more {
+		return now
+	}
+	cursor := l.subscribers.Cursor()
 	l.Unmark(cursor)
 	if cursor > l.Marked() {
-		l.marks = appendMark(l.marks, mark{seq: cursor, at: now}, retention)
+		l.checkpoints = appendCheckpoint(l.checkpoints, checkpoint{seq: cursor, at: now}, retention)
 		l.saveBounds()
 	}
 	expired := h.Expired(now, retention)
-	if l.trimMarked(expired) || l.retainCommitted(retention, now, expired) || l.reapExpired(retention, expired) {
+	if more := l.trimToCheckpoint(expired); more {
+		return now
+	}
+	if more := l.retainCommitted(retention, now, expired); more {
+		return now
+	}
+	if more := l.reapExpired(retention, expired); more {
 		return now
 	}
 	next = l.stragglers.oldest
-	for _, marks := range [...][]mark{l.marks, l.commits} {
-		if len(marks) > 0 {
-			next = min(next, marks[0].at)
+	for _, checkpoints := range [...][]checkpoint{l.checkpoints, l.commits} {
+		if len(checkpoints) > 0 {
+			next = min(next, checkpoints[0].at)
 		}
 	}
 	if next > Never-retention {
@@ -135,25 +146,27 @@ func (l *Log) Retain(retention, now int64, h *clock.History) (next int64) {
 	return next
 }
 
-// appendMark replaces the last mark if that is close to the one before.
-func appendMark(marks []mark, m mark, retention int64) []mark {
-	if n := len(marks); n > 1 && m.at-marks[n-2].at < retention/marksPerRetention {
-		marks = marks[:n-1]
+// appendCheckpoint replaces the last checkpoint if that is close to the one before.
+func appendCheckpoint(checkpoints []checkpoint, m checkpoint, retention int64) []checkpoint {
+	if n := len(checkpoints); n > 1 && m.at-checkpoints[n-2].at < retention/checkpointsPerRetention {
+		checkpoints = checkpoints[:n-1]
 	}
-	return append(marks, m)
+	return append(checkpoints, m)
 }
 
-// trimMarked does a bounded share of trimming up to the first mark, and reports whether that has expired.
-func (l *Log) trimMarked(expired int64) bool {
-	if len(l.marks) == 0 || l.marks[0].at > expired {
+// trimToCheckpoint does a bounded share of trimming up to the first checkpoint, and reports whether that has expired.
+func (l *Log) trimToCheckpoint(expired int64) bool {
+	if len(l.checkpoints) == 0 || l.checkpoints[0].at > expired {
 		return false
 	}
-	to := l.marks[0].seq
-	if to > l.start.Seq && l.attempt(func() removal { return l.planTrim(to, expired) }) {
-		l.stragglers.kept = l.kept.count > 0
+	to := l.checkpoints[0].seq
+	if to > l.start.Seq {
+		if done := l.attempt(func() removal { return l.planTrim(to, expired) }); done {
+			l.stragglers.kept = l.kept.count > 0
+		}
 	}
 	if to <= l.start.Seq {
-		l.marks = l.marks[1:]
+		l.checkpoints = l.checkpoints[1:]
 		l.saveBounds()
 	}
 	return true
@@ -174,7 +187,7 @@ func (l *Log) reapExpired(retention, expired int64) bool {
 	}
 	s.resume = resume
 	if resume == 0 {
-		s.oldest = max(s.next, expired+retention/marksPerRetention+1)
+		s.oldest = max(s.next, expired+retention/checkpointsPerRetention+1)
 	}
 	return resume > 0
 }
@@ -183,15 +196,15 @@ func (l *Log) reapExpired(retention, expired int64) bool {
 // that another subscriber still needs stays, and gets a new time when that one finishes it. Reap returns where to go on,
 // or 0 at the end.
 func (l *Log) reap(from, to uint64, expired int64) (resume uint64, done bool) {
-	var ripe []uint64
+	var due []uint64
 	var oldest int64
 	plan := func() removal {
-		ripe, oldest, resume = l.findRipe(from, to, expired)
+		due, oldest, resume = l.findExpired(from, to, expired)
 		var ms []Message
-		limit, size, misses := min(l.start.Seq, l.readers.Cursor()), 0, l.journal.Misses()
-		for i, seq := range ripe {
+		limit, size, misses := min(l.start.Seq, l.subscribers.Cursor()), 0, l.journal.Misses()
+		for i, seq := range due {
 			if size >= pageBytes || l.journal.Misses() > misses { // Nobody knows the size of what is missing.
-				ripe, resume = ripe[:i], seq
+				due, resume = due[:i], seq
 				break
 			}
 			if seq >= limit {
@@ -210,16 +223,16 @@ func (l *Log) reap(from, to uint64, expired int64) (resume uint64, done bool) {
 	if !l.attempt(plan) {
 		return 0, false
 	}
-	for _, seq := range ripe {
+	for _, seq := range due {
 		l.journal.Delete(keys.In(l.id, keys.Late).Uint(seq))
 	}
 	l.stragglers.next = min(l.stragglers.next, oldest)
 	return resume, true
 }
 
-// findRipe looks at a page of stragglers. It returns those whose time is at or before expired, and the oldest time of the
+// findExpired looks at a page of stragglers. It returns those whose time is at or before expired, and the oldest time of the
 // others.
-func (l *Log) findRipe(from, to uint64, expired int64) (ripe []uint64, oldest int64, resume uint64) {
+func (l *Log) findExpired(from, to uint64, expired int64) (due []uint64, oldest int64, resume uint64) {
 	seen, late := 0, keys.In(l.id, keys.Late)
 	oldest = Never
 	l.journal.Scan(late.Uint(from), late.Uint(to), func(key, value []byte) bool {
@@ -232,9 +245,9 @@ func (l *Log) findRipe(from, to uint64, expired int64) (ripe []uint64, oldest in
 		if at := r.Int(); at > expired {
 			oldest = min(oldest, at)
 		} else {
-			ripe = append(ripe, keys.Last(key))
+			due = append(due, keys.Last(key))
 		}
 		return true
 	})
-	return ripe, oldest, resume
+	return due, oldest, resume
 }

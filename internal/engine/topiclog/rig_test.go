@@ -44,7 +44,8 @@ func newRig(t require.TestingT, cacheBytes int64) *rig {
 func (r *rig) open(store *memstore.Store) {
 	r.mu.Lock()
 	r.epoch++
-	r.store, r.journal = store, journal.New(store, &r.mu, journal.Config{Confirm: storage.Synced, SyncInterval: time.Hour})
+	r.store = store
+	r.journal = journal.New(store, &r.mu, journal.Config{Confirm: storage.Synced, SyncInterval: time.Hour})
 	r.cache = topiclog.NewCache(r.cacheBytes)
 	r.Log = topiclog.New(r.journal, r.cache, topicID, r.epoch, r)
 	r.Load()
@@ -77,7 +78,10 @@ func (r *rig) reopen() {
 
 // keysIn counts the keys of one of the topic's tables.
 func (r *rig) keysIn(table keys.Table) (n int) {
-	r.journal.ScanPrefix(keys.In(topicID, table), func(_, _ []byte) bool { n++; return true })
+	r.journal.ScanPrefix(keys.In(topicID, table), func(_, _ []byte) bool {
+		n++
+		return true
+	})
 	return n
 }
 

@@ -24,7 +24,7 @@ func (l *Log) attempt(plan func() removal) bool {
 func (l *Log) planTrim(to uint64, expired int64) removal {
 	from := l.start.Seq
 	if from >= max(l.sparseEnd, l.visible.indexed) {
-		end := min(to, from+maxCut, l.readers.FirstUnfinished(from))
+		end := min(to, from+maxCut, l.subscribers.FirstUnfinished(from))
 		if late := l.finishedAfter(expired, from, end); len(late) > 0 {
 			end = late[0]
 		}
@@ -41,7 +41,7 @@ func (l *Log) divide(ms []Message, expired int64) (finished, kept []Message) {
 	if len(ms) == 0 {
 		return nil, nil
 	}
-	needed, late := l.readers.Needed(ms), l.finishedAfter(expired, ms[0].Seq, ms[len(ms)-1].Seq+1)
+	needed, late := l.subscribers.Needed(ms), l.finishedAfter(expired, ms[0].Seq, ms[len(ms)-1].Seq+1)
 	for i, m := range ms {
 		if _, recent := slices.BinarySearch(late, m.Seq); recent || needed[i] {
 			kept = append(kept, m)
@@ -73,7 +73,7 @@ func (l *Log) Reclaim(limit, now int64) (more bool) {
 	if l.Bytes() <= limit {
 		return false
 	}
-	if l.reviewKept(now) {
+	if more := l.reviewKept(now); more {
 		return true
 	}
 	if l.stragglers.kept {
@@ -82,16 +82,16 @@ func (l *Log) Reclaim(limit, now int64) (more bool) {
 		return true
 	}
 	before := l.start.Seq
-	if !l.attempt(func() removal { return l.planReclaim(limit) }) || l.start.Seq > before {
+	if done := l.attempt(func() removal { return l.planReclaim(limit) }); !done || l.start.Seq > before {
 		return true
 	}
-	goal, lags := l.commitMark(now)
-	return lags && l.thin(goal, Never)
+	goal, lags := l.commitCheckpoint(now)
+	return lags && l.removeCommitted(goal, Never)
 }
 
 // planReclaim passes messages that are needed only to get at others.
 func (l *Log) planReclaim(limit int64) removal {
-	cursor := l.readers.Cursor()
+	cursor := l.subscribers.Cursor()
 	page, rest := l.Page(l.start.Seq, cursor)
 	finished, kept := l.divide(page, Never)
 	excess, n := l.Bytes()-limit, 0

@@ -32,7 +32,7 @@ func (t *Table) Load(topic keys.ID) Load { return t.loads[topic] }
 
 func (t *Table) count(p part, sign int64) {
 	l := t.loads[p.topic]
-	l = (Load{l.Count + sign*p.Count, l.Bytes + sign*p.Bytes})
+	l = Load{l.Count + sign*p.Count, l.Bytes + sign*p.Bytes}
 	if l.Count == 0 {
 		delete(t.loads, p.topic)
 	} else {
@@ -58,29 +58,23 @@ func (t *Table) storeHalves(tx *Tx, halves []Half) {
 		t.journal.Set(tx.key(h), h.Encode())
 		at, ok := parts[h.Topic]
 		if !ok {
-			at, parts[h.Topic], tx.parts = len(tx.parts), len(tx.parts), append(tx.parts, part{topic: h.Topic})
+			at = len(tx.parts)
+			parts[h.Topic] = at
+			tx.parts = append(tx.parts, part{topic: h.Topic})
 		}
 		tx.parts[at].Count++
 		tx.parts[at].Bytes += int64(len(h.Payload))
 	}
 	if t.cached+tx.Bytes() <= cacheBytes {
-		t.cached, tx.cached = t.cached+tx.Bytes(), halves
+		t.cached += tx.Bytes()
+		tx.cached = halves
 	}
 }
 
 func (t *Table) uncache(tx *Tx) {
 	if tx.cached != nil {
-		t.cached, tx.cached = t.cached-tx.Bytes(), nil
-	}
-}
-
-func (t *Table) deleteHalves(tx *Tx, halves []Half) {
-	t.uncache(tx)
-	for i := range halves {
-		t.journal.Delete(tx.key(&halves[i]))
-	}
-	for _, p := range tx.parts {
-		t.count(p, -1)
+		t.cached -= tx.Bytes()
+		tx.cached = nil
 	}
 }
 
@@ -90,15 +84,15 @@ func (t *Table) Halves(tx *Tx) (halves []Half) {
 		return tx.cached
 	}
 	for _, p := range tx.parts {
-		prefix, found := keys.In(p.topic, keys.Halves).Uint(tx.Serial), int64(0)
+		prefix, before := keys.In(p.topic, keys.Halves).Uint(tx.Serial), len(halves)
 		t.journal.ScanPrefix(prefix, func(key, value []byte) bool {
 			w, ok := record.DecodeWaiting(value)
 			if ok {
-				halves, found = append(halves, Half{p.topic, w, keys.Last(key)}), found+1
+				halves = append(halves, Half{p.topic, w, keys.Last(key)})
 			}
 			return ok
 		})
-		if found != p.Count {
+		if int64(len(halves)-before) != p.Count {
 			t.journal.Corrupt(prefix)
 		}
 	}

@@ -1,6 +1,7 @@
 // Package txn keeps the transactions that have no verdict yet, and the order in which they are to be
-// checked. Their half messages lie in the store, under their topics. A Table is guarded by its journal's
-// lock.
+// checked. Their half messages lie in the store, under their topics, and come and go in the same batch as their
+// transaction. Each transaction is either held, by its producer or for a check, or waits in its group's order of checks.
+// Holds are not stored. A Table is guarded by its journal's lock.
 package txn
 
 import (
@@ -132,14 +133,21 @@ func (t *Table) Add(tx *Tx, halves []Half) {
 	t.storeHalves(tx, halves)
 	t.save(tx)
 	t.index(tx)
-	tx.held, tx.Ticket = true, t.journal.Ticket()
+	tx.held = true
+	tx.Ticket = t.journal.Ticket()
 	t.held++
 }
 
 // Remove deletes a transaction, and returns its messages.
 func (t *Table) Remove(tx *Tx) []Half {
 	halves := t.Halves(tx)
-	t.deleteHalves(tx, halves)
+	t.uncache(tx)
+	for i := range halves {
+		t.journal.Delete(tx.key(&halves[i]))
+	}
+	for _, p := range tx.parts {
+		t.count(p, -1)
+	}
 	if tx.held {
 		t.held--
 	} else {
@@ -158,28 +166,22 @@ func (t *Table) Remove(tx *Tx) []Half {
 func (t *Table) Find(id record.ID) *Tx { return t.byID[id] }
 
 // After returns the oldest transaction whose serial number is above the one given, or nil.
-func (t *Table) After(serial uint64) (next *Tx) {
-	t.bySerial.AscendGreaterOrEqual(&Tx{Serial: serial + 1}, func(tx *Tx) bool {
-		next = tx
+func (t *Table) After(serial uint64) *Tx { return firstFrom(t.bySerial, &Tx{Serial: serial + 1}) }
+
+func firstFrom(tree *btree.BTreeG[*Tx], from *Tx) (first *Tx) {
+	tree.AscendGreaterOrEqual(from, func(tx *Tx) bool {
+		first = tx
 		return false
 	})
-	return next
+	return first
 }
 
 // Counts returns the number of transactions, and how many of them are parked.
 func (t *Table) Counts() (pending, parked int) { return len(t.byID), t.parked }
 
 // Checking returns the transactions that are held for a check.
-func (t *Table) Checking() (txs []*Tx) {
-	if t.held > 0 {
-		t.bySerial.Ascend(func(tx *Tx) bool {
-			if tx.checking {
-				txs = append(txs, tx)
-			}
-			return true
-		})
-	}
-	return txs
+func (t *Table) Checking() []*Tx {
+	return slices.DeleteFunc(t.Held(), func(tx *Tx) bool { return !tx.checking })
 }
 
 // Held returns the transactions that are held, for whatever reason.
@@ -194,24 +196,17 @@ func (t *Table) Held() (txs []*Tx) {
 }
 
 // NextToCheck returns the transaction of a group whose check comes first, or nil.
-func (t *Table) NextToCheck(group string) (next *Tx) {
-	t.toCheck.AscendGreaterOrEqual(&Tx{Group: group}, func(tx *Tx) bool {
-		if tx.Group == group {
-			next = tx
-		}
-		return false
-	})
-	return next
+func (t *Table) NextToCheck(group string) *Tx {
+	if tx := firstFrom(t.toCheck, &Tx{Group: group}); tx != nil && tx.Group == group {
+		return tx
+	}
+	return nil
 }
 
 // FirstToCheck returns, for each group, the transaction whose check comes first.
 func (t *Table) FirstToCheck() (firsts []*Tx) {
-	for next, more := "", true; more; {
-		more = false
-		t.toCheck.AscendGreaterOrEqual(&Tx{Group: next}, func(tx *Tx) bool {
-			firsts, next, more = append(firsts, tx), tx.Group+"\x00", true
-			return false
-		})
+	for tx := firstFrom(t.toCheck, &Tx{}); tx != nil; tx = firstFrom(t.toCheck, &Tx{Group: tx.Group + "\x00"}) {
+		firsts = append(firsts, tx)
 	}
 	return firsts
 }
@@ -219,11 +214,10 @@ func (t *Table) FirstToCheck() (firsts []*Tx) {
 // BeginCheck counts a check, and holds the transaction. A held one is not checked until it is released,
 // or the table is opened again.
 func (t *Table) BeginCheck(tx *Tx, now int64) {
-	t.toCheck.Delete(tx)
-	tx.held, tx.checking, tx.checkedAt = true, true, now
+	t.Hold(tx)
+	tx.checking, tx.checkedAt = true, now
 	tx.Checks++
 	tx.planCheck()
-	t.held++
 	t.save(tx)
 }
 

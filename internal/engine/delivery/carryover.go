@@ -7,17 +7,17 @@ import (
 )
 
 // When the store fails, the process lives on, and so do the holders of leases. The state that is loaded next takes
-// their leases over. It blames no message, and excuses each of those leases if it fails, since its holder may have
+// their leases over. No crash counts against them, and their next failure spends no attempt, since a holder may have
 // depended on the broker that was down.
 
 // Legacy is what a State knows that its store does not. It shares no memory with the State.
 type Legacy struct {
 	suspectBelow uint64
-	leases       []formerLease // oldest message first
+	leases       []carriedLease // oldest message first
 	revoked      map[uint64]revokedLease
 }
 
-type formerLease struct {
+type carriedLease struct {
 	Holding
 	lane      string
 	keepsLane bool
@@ -26,12 +26,12 @@ type formerLease struct {
 
 // Legacy describes the leases that are in force.
 func (s *State) Legacy() Legacy {
-	legacy := Legacy{suspectBelow: s.suspectBelow, revoked: maps.Clone(s.revoked)}
+	carried := Legacy{suspectBelow: s.suspectBelow, revoked: maps.Clone(s.revoked)}
 	for _, h := range s.Holdings() {
-		e := s.hot[h.Ref]
-		legacy.leases = append(legacy.leases, formerLease{h, e.laneKey(), e.keepsLane, s.dueOf(e.deadline) - s.host.Now()})
+		e := s.active[h.Ref]
+		carried.leases = append(carried.leases, carriedLease{h, e.laneKey(), e.keepsLane, s.dueOf(e.deadline) - s.host.Now()})
 	}
-	return legacy
+	return carried
 }
 
 // Tokens returns the leases whose outcomes are awaited, and whether each is timed.
@@ -47,24 +47,23 @@ func (l Legacy) Tokens() map[uint64]bool {
 }
 
 // Inherit takes the place of Suspect and Resume.
-func (s *State) Inherit(legacy Legacy) {
-	s.suspectBelow = legacy.suspectBelow
-	for _, ref := range slices.Sorted(maps.Keys(s.hot)) {
-		e := s.hot[ref]
-		e.excused = e.token != 0
+func (s *State) Inherit(carried Legacy) {
+	s.suspectBelow = carried.suspectBelow
+	for _, ref := range slices.Sorted(maps.Keys(s.active)) {
+		e := s.active[ref]
+		e.freeRetry = e.token != 0
 		if e.started {
 			e.started = false
 			s.persist(e)
 		}
 	}
 	s.Resume(0)
-	s.wakeDue(s.host.Now())
-	s.revoked = map[uint64]revokedLease{}
-	for token, l := range legacy.revoked {
+	s.activateDue(s.host.Now())
+	for token, l := range carried.revoked {
 		s.revoked[token] = l
-		s.occupy(l.lane)
+		s.pauseLane(l.lane)
 	}
-	for _, l := range legacy.leases {
+	for _, l := range carried.leases {
 		if l.Timed {
 			s.inheritTimed(l)
 		} else {
@@ -74,8 +73,8 @@ func (s *State) Inherit(legacy Legacy) {
 }
 
 // inheritTimed gives a stored lease the time that it had left, since its holder could neither end nor extend it.
-func (s *State) inheritTimed(l formerLease) {
-	if e := s.hot[l.Ref]; e != nil && e.phase == leased && e.token == l.Token {
+func (s *State) inheritTimed(l carriedLease) {
+	if e := s.active[l.Ref]; e != nil && e.phase == leased && e.token == l.Token {
 		e.deadline = s.after(max(l.left, 0))
 		heap.Fix(&s.timed, e.timedAt)
 		s.persist(e)
@@ -84,14 +83,14 @@ func (s *State) inheritTimed(l formerLease) {
 
 // inheritUntimed leases a message again. That is impossible if the ack of an earlier one in its lane was not stored.
 // The lane then waits for the handler, and repeats both.
-func (s *State) inheritUntimed(l formerLease) {
+func (s *State) inheritUntimed(l carriedLease) {
 	if m, ok := s.log.Get(l.Ref.Seq()); ok {
 		s.Reclaim(m, Request{Holder: l.Holder, KeepsLane: l.keepsLane}, l.Token)
 	}
 	if e := s.leasedAs(l.Ref, l.Token); e != nil {
-		e.excused = true
+		e.freeRetry = true
 	} else if l.keepsLane && l.lane != "" {
 		s.revoked[l.Token] = revokedLease{l.Holder, l.lane}
-		s.occupy(l.lane)
+		s.pauseLane(l.lane)
 	}
 }

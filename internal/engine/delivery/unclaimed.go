@@ -7,7 +7,7 @@ import (
 )
 
 // While consumers have different filters, one may come upon a message that only others want. It leaves that message
-// cold, where it keeps its place in its lane until one of them claims it.
+// deferred, where it keeps its place in its lane until one of them claims it.
 
 // unclaimed is the due time of such a message.
 const unclaimed = Never - 1
@@ -37,7 +37,7 @@ func (s *State) HasUnclaimed() bool { return s.unclaimed > 0 }
 
 // MayClaim reports whether Take could find such a message for a filter, given by its index.
 func (s *State) MayClaim(filter int) bool {
-	return s.unclaimed > 0 && s.claimFrom[filter] != noRef && !s.clearing.active
+	return s.unclaimed > 0 && s.claimFrom[filter] != noRef && !s.clearing.running
 }
 
 // Suits reports whether a message that the subscription wants may go to a consumer with a filter. An operator has asked
@@ -46,8 +46,8 @@ func (s *State) Suits(filter int, p record.Payload) bool {
 	return s.policy.Filters[filter].Match(p) || p.Has(record.OnlyFor) && !s.policy.Filters.Match(p)
 }
 
-// mayNotSuit is false for a message that was taken up under the only filter there is.
-func (s *State) mayNotSuit(seq uint64) bool { return len(s.claimFrom) > 1 || seq < s.refilterBelow }
+// mayNotMatch is false for a message that was taken up under the only filter there is.
+func (s *State) mayNotMatch(seq uint64) bool { return len(s.claimFrom) > 1 || seq < s.refilterBelow }
 
 // offer reports whether a waiting entry may go to a consumer with a filter. If not, and it heads its lane, it is left for
 // another. If there is no other any more, it becomes a dead letter, since the group had taken it up.
@@ -63,7 +63,7 @@ func (s *State) offer(e *entry, filter int, m *topiclog.Message) bool {
 			s.deadLetter(e)
 			s.finishDead(e)
 		} else {
-			s.putOff(e)
+			s.putOffDeadLetter(e)
 		}
 	default:
 		for i := range s.claimFrom {
@@ -75,12 +75,12 @@ func (s *State) offer(e *entry, filter int, m *topiclog.Message) bool {
 			}
 		}
 		e.deadline = deadline{due: unclaimed}
-		s.freeze(e)
+		s.deferEntry(e)
 	}
 	return false
 }
 
-// claim returns the oldest unclaimed message that suits a filter, or that none wants any more.
+// claim returns the oldest unclaimed message that matches a filter, or that none wants any more.
 func (s *State) claim(filter int, budget *int) *entry {
 	for ; s.MayClaim(filter) && *budget > 0; *budget-- {
 		var ref Ref
@@ -98,7 +98,7 @@ func (s *State) claim(filter int, budget *int) *entry {
 		if !ok || !s.Suits(filter, m.Payload) && s.Wants(m.Payload) {
 			continue
 		}
-		if e := s.thaw(ref); e != nil {
+		if e := s.activate(ref); e != nil {
 			e.deadline = deadline{}
 			s.persist(e)
 			return e
@@ -109,14 +109,12 @@ func (s *State) claim(filter int, budget *int) *entry {
 
 // firstUnclaimed also previews the claim.
 func (s *State) firstUnclaimed(from Ref) Ref {
-	ref := noRef
-	s.journal.Scan(s.dueKey(unclaimed, from), s.dueKey(Never, 0), func(key, _ []byte) bool {
-		ref = Ref(keys.Last(key))
-		return false
-	})
-	if ref != noRef {
-		s.log.Get(ref.Seq())
-		s.previewThaw(ref)
+	key := s.journal.First(s.dueKey(unclaimed, from), s.dueKey(Never, 0))
+	if key == nil {
+		return noRef
 	}
+	ref := Ref(keys.Last(key))
+	s.log.Get(ref.Seq())
+	s.previewActivate(ref)
 	return ref
 }

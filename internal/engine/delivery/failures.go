@@ -24,18 +24,18 @@ func (s *State) MostlyFails() bool {
 
 // HasFailed reports whether an unfinished message has failed or has been postponed.
 func (s *State) HasFailed() bool {
-	return s.retrying-s.unclaimed+s.held > 0 || len(s.hotFailed(0)) > 0
+	return s.retrying-s.unclaimed+s.held > 0 || len(s.activeFailed(0)) > 0
 }
 
 // Failed returns up to limit of those messages, from a sequence number on.
 func (s *State) Failed(from uint64, limit int) []topiclog.Message {
-	refs := append(s.hotFailed(from), s.coldRefs(from, limit)...)
+	refs := append(s.activeFailed(from), s.deferredRefs(from, limit)...)
 	slices.Sort(refs)
 	return s.messages(refs[:min(len(refs), limit)])
 }
 
-func (s *State) hotFailed(from uint64) (refs []Ref) {
-	for ref, e := range s.hot {
+func (s *State) activeFailed(from uint64) (refs []Ref) {
+	for ref, e := range s.active {
 		if e.attempts > 0 && ref.Seq() >= from {
 			refs = append(refs, ref)
 		}

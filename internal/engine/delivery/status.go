@@ -1,10 +1,6 @@
 package delivery
 
-import (
-	"slices"
-
-	"github.com/pocketmq/mq/internal/engine/topiclog"
-)
+import "github.com/pocketmq/mq/internal/engine/topiclog"
 
 // Standing is where a message is in its life, as far as a State can tell.
 type Standing int
@@ -42,11 +38,11 @@ func (s *State) passed(m topiclog.Message) bool {
 
 // Status returns what is known of a message. Call Expire first.
 func (s *State) Status(m topiclog.Message) Status {
-	if e := s.hot[RefOf(m)]; e != nil {
-		standing := [...]Standing{waiting: Blocked, ready: Ready, leased: InFlight, twinned: Blocked, detained: Blocked, dying: Blocked}[e.phase]
+	if e := s.active[RefOf(m)]; e != nil {
+		standing := [...]Standing{waiting: Blocked, ready: Ready, leased: InFlight, awaitingDuplicate: Blocked, paused: Blocked, deadPending: Blocked}[e.phase]
 		return Status{standing, e.attempts, e.reason, s.dueOf(e.deadline), e.holder}
 	}
-	if value, ok := s.coldValue(RefOf(m)); ok {
+	if value, ok := s.deferredValue(RefOf(m)); ok {
 		h, _, _ := decodeHistory(value)
 		h.due = s.dueOf(h.deadline)
 		switch {
@@ -65,7 +61,8 @@ func (s *State) Status(m topiclog.Message) Status {
 		return Status{Standing: Done}
 	case !s.Takes(m):
 		return Status{Standing: Unwanted}
-	case s.findLane(laneKey(s.policy.Order, m)).busy():
+	}
+	if l := s.findLane(laneKey(s.policy.Order, m)); l != nil && (l.blocked || l.active > 0) {
 		return Status{Standing: Blocked}
 	}
 	return Status{Standing: Ready}
@@ -90,74 +87,8 @@ func (s *State) MayOwe(seq uint64) bool {
 	return seq >= s.doneBelow
 }
 
-func (l *lane) busy() bool { return l != nil && (l.blocked || l.hot > 0) }
-
 // HandlerBlocks reports whether a message is with a handler, for whose return the rest of its lane must wait.
 func (s *State) HandlerBlocks(m topiclog.Message) bool {
-	e := s.hot[RefOf(m)]
+	e := s.active[RefOf(m)]
 	return e != nil && e.phase == leased && e.due == 0 && e.lane != nil
-}
-
-// Forget finishes a message without a delivery, and reports whether it was unfinished. If the cursor has
-// yet to reach it, it must be removed from the log at once.
-func (s *State) Forget(m topiclog.Message) bool {
-	if s.passed(m) {
-		return s.forgetPending(m)
-	}
-	if s.clearing.active {
-		s.forgetPending(m)
-	}
-	wanted := s.Takes(m)
-	if wanted && m.Seq < s.counted {
-		s.queue(m.Queue).ahead--
-	}
-	return wanted
-}
-
-func (s *State) forgetPending(m topiclog.Message) bool {
-	if s.queue(m.Queue).pending == 0 {
-		return false
-	}
-	e := s.hot[RefOf(m)]
-	if e == nil && s.retrying+s.held > 0 {
-		e = s.thaw(RefOf(m))
-	}
-	if e == nil {
-		return s.parkedCount() > 0 && s.forgetParked(m)
-	}
-	s.forgetEntry(e)
-	return true
-}
-
-func (s *State) forgetEntry(e *entry) {
-	switch e.phase {
-	case leased:
-		s.revoke(e)
-		s.unlease(e)
-	case ready:
-		s.listOf(e).remove(e)
-	case dying:
-		s.dying.remove(e)
-	}
-	s.finish(e)
-	s.host.MustSave()
-}
-
-func (s *State) forgetParked(m topiclog.Message) bool {
-	finder := parkedFinder{}
-	l := s.findParked(finder, m)
-	if l == nil {
-		return false
-	}
-	if i, unflushed := slices.BinarySearch(l.unflushed, RefOf(m)); unflushed {
-		l.unflushed = slices.Delete(l.unflushed, i, i+1)
-		l.parked--
-	} else {
-		i, _ = slices.BinarySearch(finder[l], RefOf(m))
-		s.cut(l, finder[l], i, i+1)
-	}
-	s.queues[m.Queue].pending--
-	s.finished(m.Seq)
-	s.host.MustSave()
-	return true
 }

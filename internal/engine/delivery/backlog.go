@@ -1,37 +1,35 @@
 package delivery
 
-import (
-	"github.com/pocketmq/mq/internal/engine/topiclog"
-)
+import "github.com/pocketmq/mq/internal/engine/topiclog"
 
-// census is the counting that cannot be done by subtraction. It is kept up once begun, so that asking
+// backlogCount is the counting that cannot be done by subtraction. It is kept up once begun, so that asking
 // again costs only what is new, and it is not stored.
-type census struct {
-	counted     uint64 // each queue's ahead is its awaited messages from the cursor up to here
-	head        uint64 // no awaited message lies from the cursor up to here
-	doneBelow   uint64 // see MayOwe
-	doneBelowAt int64
-	ripeTo      wake
-	ripe        int64 // retries that are due before ripeTo
+type backlogCount struct {
+	counted      uint64 // each queue's ahead is its awaited messages from the cursor up to here
+	head         uint64 // no awaited message lies from the cursor up to here
+	doneBelow    uint64 // see MayOwe
+	doneBelowAt  int64
+	dueCountedTo duePlace
+	dueCount     int64 // retries that are due before dueCountedTo
 	// The messages that were last seen at the cursor, as the oldest, and as the oldest that waits.
-	atCursor, eldest, queued glance
+	atCursor, atOldest, atQueued summary
 }
 
-// glance is what counting needs of a message, so that a backlog which stands still is not read again.
-type glance struct {
+// summary is what counting needs of a message, so that a backlog which stands still is not read again.
+type summary struct {
 	known, wanted bool
 	seq           uint64
 	queue         int
 	offset, at    int64
 }
 
-// look brings g to the first message at or after seq, and reports whether there is one.
-func (s *State) look(g *glance, seq uint64) bool {
+// summarize brings g to the first message at or after seq, and reports whether there is one.
+func (s *State) summarize(g *summary, seq uint64) bool {
 	if !g.known || g.seq != seq || !s.log.SurelyHolds(seq) {
-		*g = glance{}
+		*g = summary{}
 		misses := s.journal.Misses()
 		if m, ok := s.log.Next(seq); ok {
-			*g = glance{true, s.Takes(m), m.Seq, m.Queue, m.Offset, m.At().Steady}
+			*g = summary{true, s.Takes(m), m.Seq, m.Queue, m.Offset, m.At().Steady}
 		}
 		g.known = g.known && s.journal.Misses() == misses
 	}
@@ -65,7 +63,7 @@ func (s *State) findFront() (more bool) {
 // awaitsNext reports whether the subscription will take up the message at its front.
 func (s *State) awaitsNext() bool {
 	g := &s.atCursor
-	return s.look(g, s.front()) && g.wanted && g.offset >= s.queue(g.queue).floor
+	return s.summarize(g, s.front()) && g.wanted && g.offset >= s.queue(g.queue).floor
 }
 
 // Backlog is the unfinished messages.
@@ -77,12 +75,12 @@ type Backlog struct {
 	Oldest int64
 }
 
-func (s *State) forgetCount() {
-	s.head, s.doneBelow, s.doneBelowAt, s.atCursor = 0, 0, 0, glance{}
-	s.forgetAhead()
+func (s *State) resetCount() {
+	s.head, s.doneBelow, s.doneBelowAt, s.atCursor = 0, 0, 0, summary{}
+	s.resetAhead()
 }
 
-func (s *State) forgetAhead() {
+func (s *State) resetAhead() {
 	s.counted = 0
 	for i := range s.queues {
 		s.queues[i].ahead = 0
@@ -98,26 +96,37 @@ func (s *State) Count() (more bool) {
 		return true
 	}
 	if s.Pending() == 0 && s.cursor == s.log.End().Seq {
-		s.forgetAhead()
+		s.resetAhead()
 		return false
 	}
 	var settled bool
-	if !s.journal.InMemory(func() { settled = s.awaitsNext() && s.atCursor.seq == s.front() }) || !settled && s.findFront() {
+	if !s.journal.InMemory(func() { settled = s.awaitsNext() && s.atCursor.seq == s.front() }) {
 		return true
 	}
-	if s.counted <= s.cursor { // Whether a redriven copy is awaited may have changed since it was counted.
-		s.forgetAhead()
+	if !settled {
+		if more := s.findFront(); more {
+			return true
+		}
 	}
-	if !s.uniform() && s.countAhead() || s.countRipe() {
+	if s.counted <= s.cursor { // Whether a redriven copy is awaited may have changed since it was counted.
+		s.resetAhead()
+	}
+	if more := s.countAhead(); more {
+		return true
+	}
+	if more := s.countDue(); more {
 		return true
 	}
 	return !s.journal.Want(func() {
-		s.look(&s.eldest, s.Oldest())
+		s.summarize(&s.atOldest, s.Oldest())
 		s.QueuedSince()
 	})
 }
 
 func (s *State) countAhead() (more bool) {
+	if s.uniform() {
+		return false
+	}
 	var m topiclog.Message
 	for range scanStep {
 		found, loaded := s.Read(max(s.counted, s.cursor), &m)
@@ -132,25 +141,25 @@ func (s *State) countAhead() (more bool) {
 	return true
 }
 
-func (s *State) countRipe() (more bool) {
-	from, end := wake{s.nextDue, 0}, wake{s.host.Now() + 1, 0}
-	if from.before(s.ripeTo) {
-		from = s.ripeTo
+func (s *State) countDue() (more bool) {
+	from, end := duePlace{s.nextDue, 0}, duePlace{s.host.Now() + 1, 0}
+	if from.before(s.dueCountedTo) {
+		from = s.dueCountedTo
 	}
 	if !from.before(end) {
 		return false
 	}
 	var n int64
-	var to wake
+	var to duePlace
 	count := func() {
 		n, to = 0, end
 		// The range must not end at the present, or what has been loaded for it would never cover the next try.
 		s.journal.Scan(s.dueKey(from.due, from.ref), s.dueKey(unclaimed, 0), func(key, _ []byte) bool {
-			if !wakeOf(key).before(end) {
+			if !duePlaceOf(key).before(end) {
 				return false
 			}
 			if n == scanStep {
-				to = wakeOf(key)
+				to = duePlaceOf(key)
 				return false
 			}
 			n++
@@ -160,14 +169,14 @@ func (s *State) countRipe() (more bool) {
 	if !s.journal.InMemory(count) {
 		return true
 	}
-	s.ripe, s.ripeTo = s.ripe+n, to
+	s.dueCount, s.dueCountedTo = s.dueCount+n, to
 	return to != end
 }
 
 // Backlog returns the unfinished messages. Call Count until it is done first.
 func (s *State) Backlog() Backlog {
 	end := s.log.End()
-	b := Backlog{InFlight: s.leased, Retrying: s.retrying - s.ripe - s.unclaimed, Held: s.held, PerQueue: make([]int64, len(end.Offsets))}
+	b := Backlog{InFlight: s.leased, Retrying: s.retrying - s.dueCount - s.unclaimed, Held: s.held, PerQueue: make([]int64, len(end.Offsets))}
 	for id, next := range end.Offsets {
 		q := s.queue(id)
 		b.PerQueue[id] = q.pending + max(q.ahead, 0)
@@ -176,8 +185,8 @@ func (s *State) Backlog() Backlog {
 		}
 		b.Ready += b.PerQueue[id]
 	}
-	if b.Ready > 0 && s.look(&s.eldest, s.Oldest()) {
-		b.Oldest = s.eldest.at
+	if b.Ready > 0 && s.summarize(&s.atOldest, s.Oldest()) {
+		b.Oldest = s.atOldest.at
 	}
 	b.Ready -= b.InFlight + b.Retrying + b.Held
 	return b
@@ -192,8 +201,8 @@ func (s *State) QueuedSince() int64 {
 			seq = min(seq, e.ref.Seq())
 		}
 	}
-	if (seq < s.front() || s.awaitsNext()) && s.look(&s.queued, seq) {
-		return s.queued.at
+	if (seq < s.front() || s.awaitsNext()) && s.summarize(&s.atQueued, seq) {
+		return s.atQueued.at
 	}
 	return 0
 }

@@ -13,7 +13,7 @@ import (
 // upgrade completes the bounds of a log of format 1, or of one that has none yet.
 func (l *Log) upgrade() {
 	l.asideEnd = l.start.Seq
-	l.journal.Scan(l.noteKey(l.start.Seq), keys.In(l.id, keys.Holes).End(), func(key, value []byte) bool {
+	l.journal.Scan(l.markerKey(l.start.Seq), keys.In(l.id, keys.Holes).End(), func(key, value []byte) bool {
 		r := codec.Read(value)
 		l.holes.add(sum{1, r.Int()}, 1)
 		l.sparseEnd = keys.Last(key) + 1
@@ -23,36 +23,33 @@ func (l *Log) upgrade() {
 		l.journal.DeleteRange(l.prefix.Uint(l.erasedTo), l.prefix.Uint(l.start.Seq))
 	}
 	l.erasedTo = max(l.start.Seq, l.sparseEnd)
-	l.notes = l.holes.count
-	if l.notes > 0 {
-		l.untidy = l.start.Seq + 1
+	l.markers = l.holes.count
+	if l.markers > 0 {
+		l.rewriteFrom = l.start.Seq + 1
 	}
 	if l.erasedTo > 0 {
 		l.saveBounds()
 	}
 }
 
-// tidy gives back the space in the next chunk that format 1 has left with notes. It reports whether to call it again.
-func (l *Log) tidy() bool {
-	if l.untidy == 0 {
+// rewriteFormat1 gives back the space in the next chunk that format 1 has left with delete markers. It reports whether to call it again.
+func (l *Log) rewriteFormat1() bool {
+	if l.rewriteFrom == 0 {
 		return false
 	}
 	var c *chunk
 	find := func() {
 		c = nil
-		seq := uint64(Never)
-		l.journal.Scan(l.noteKey(max(l.untidy, 1)-1), l.noteKey(l.sparseEnd), func(key, _ []byte) bool {
-			seq = keys.Last(key)
-			return false
-		})
-		c = l.chunkFrom(seq, 0)
+		if key := l.journal.First(l.markerKey(max(l.rewriteFrom, 1)-1), l.markerKey(l.sparseEnd)); key != nil {
+			c = l.chunkFrom(keys.Last(key), 0)
+		}
 	}
 	if !l.journal.InMemory(find) {
 		return true
 	}
-	l.untidy = 0
+	l.rewriteFrom = 0
 	if c != nil && c.first < l.sparseEnd {
-		l.untidy = c.end() + 1
+		l.rewriteFrom = c.end() + 1
 		l.extendSparse(c.end())
 		l.punch(c, nil)
 	}

@@ -5,41 +5,36 @@ import (
 	"slices"
 )
 
-// A handler may run on after its lease has ended. It then occupies its lane, whose head is detained until the
+// A handler may run on after its lease has ended. Its lane is then paused until the
 // handler returns. Nothing of this is stored, and a reset does not end it.
 
 // Occupy stops deliveries from the lane of a queue or message group, until Vacate has been called as often. It takes
 // both, since the order may have changed since the lease began.
 func (s *State) Occupy(queue int, messageGroup string) {
-	s.occupy(string(queueLaneKey(queue)))
-	s.occupy(messageGroup)
+	s.pauseLane(string(queueLaneKey(queue)))
+	s.pauseLane(messageGroup)
 }
 
 // Vacate undoes one Occupy.
 func (s *State) Vacate(queue int, messageGroup string) {
-	s.vacate(string(queueLaneKey(queue)))
-	s.vacate(messageGroup)
+	s.resumeLane(string(queueLaneKey(queue)))
+	s.resumeLane(messageGroup)
 }
 
-func (s *State) occupy(key string) {
-	if s.occupied == nil {
-		s.occupied = map[string]int{}
-	}
-	s.occupied[key]++
-}
+func (s *State) pauseLane(key string) { s.pauses[key]++ }
 
-func (s *State) vacate(key string) {
-	if s.occupied[key] > 1 {
-		s.occupied[key]--
+func (s *State) resumeLane(key string) {
+	if s.pauses[key] > 1 {
+		s.pauses[key]--
 		return
 	}
-	delete(s.occupied, key)
-	if l := s.byKey[key]; l != nil && l.first != nil && l.first.phase == detained {
+	delete(s.pauses, key)
+	if l := s.byKey[key]; l != nil && l.first != nil && l.first.phase == paused {
 		s.listOf(l.first).push(l.first)
 	}
 }
 
-func (s *State) isOccupied(l *lane) bool { return l != nil && s.occupied[l.key] > 0 }
+func (s *State) isPaused(l *lane) bool { return l != nil && s.pauses[l.key] > 0 }
 
 // revokedLease is one that a purge or a reset has ended without its holder's knowledge.
 type revokedLease struct {
@@ -52,17 +47,14 @@ func (s *State) revoke(e *entry) {
 	if e.phase != leased || !e.keepsLane || e.lane == nil {
 		return
 	}
-	if s.revoked == nil {
-		s.revoked = map[uint64]revokedLease{}
-	}
 	s.revoked[e.token] = revokedLease{e.holder, e.lane.key}
-	s.occupy(e.lane.key)
+	s.pauseLane(e.lane.key)
 }
 
 func (s *State) endRevoked(token uint64) {
 	if l, ok := s.revoked[token]; ok {
 		delete(s.revoked, token)
-		s.vacate(l.lane)
+		s.resumeLane(l.lane)
 	}
 }
 

@@ -2,57 +2,57 @@ package topiclog
 
 import "slices"
 
-// Pull consumers commit each queue by itself, so one queue that lags holds their cursor back. A second list of marks
-// then notes the committed offsets, and when one expires, the messages below them are removed in place.
+// Pull consumers commit each queue by itself, so one queue that lags holds their cursor back. A second list of checkpoints
+// then records the committed offsets, and when one expires, the messages below them are removed in place.
 
 // minLagBytes is about how much has to be committed beyond the cursor for that.
 const minLagBytes = 1 << 20
 
-// thinning is the pass that removes them. It is not stored.
-type thinning struct {
-	goal    mark // of the running pass, or else of the last
+// commitPass is the pass that removes them. It is not stored.
+type commitPass struct {
+	goal    checkpoint // of the running pass, or else of the last
 	running bool
 	from    uint64  // where it goes on, or Never at its start
 	done    []int64 // for each queue, the offset below which there is nothing to remove
 }
 
-// commitMark returns how far the readers have come, and whether that calls for another pass.
-func (l *Log) commitMark(now int64) (m mark, lags bool) {
-	m.seq, m.offsets = l.readers.Committed()
+// commitCheckpoint returns how far the subscribers have come, and whether that calls for another pass.
+func (l *Log) commitCheckpoint(now int64) (m checkpoint, lags bool) {
+	m.seq, m.offsets = l.subscribers.Committed()
 	m.at = now
 	var committed uint64
 	for _, offset := range m.offsets {
 		committed += uint64(offset)
 	}
-	ahead := int64(min(committed, m.seq)) - int64(l.readers.Cursor())
+	ahead := int64(min(committed, m.seq)) - int64(l.subscribers.Cursor())
 	lags = ahead > 0 && ahead*(l.Bytes()/max(l.Count(), 1)) >= minLagBytes
-	return m, l.thinning.running || lags && !m.samePlace(l.thinning.goal)
+	return m, l.commitPass.running || lags && !m.samePlace(l.commitPass.goal)
 }
 
-func (m mark) samePlace(other mark) bool {
+func (m checkpoint) samePlace(other checkpoint) bool {
 	return m.seq == other.seq && slices.Equal(m.offsets, other.offsets)
 }
 
-// retainCommitted does a bounded share of the work that these marks call for, and reports whether there was any.
+// retainCommitted does a bounded share of the work that these checkpoints call for, and reports whether there was any.
 func (l *Log) retainCommitted(retention, now, expired int64) bool {
-	if m, lags := l.commitMark(now); lags && !l.thinning.running && (len(l.commits) == 0 || !m.samePlace(l.commits[len(l.commits)-1])) {
-		l.commits = appendMark(l.commits, m, retention)
+	if m, lags := l.commitCheckpoint(now); lags && !l.commitPass.running && (len(l.commits) == 0 || !m.samePlace(l.commits[len(l.commits)-1])) {
+		l.commits = appendCheckpoint(l.commits, m, retention)
 		l.saveBounds()
 	}
 	if len(l.commits) == 0 || l.commits[0].at > expired {
 		return false
 	}
 	goal := l.commits[0]
-	if !l.thin(goal, expired) && goal.samePlace(l.thinning.goal) {
+	if more := l.removeCommitted(goal, expired); !more && goal.samePlace(l.commitPass.goal) {
 		l.commits = l.commits[1:]
 		l.saveBounds()
 	}
 	return true
 }
 
-// thin does a bounded share of a pass, which it starts unless one is running. It reports whether to call it again.
-func (l *Log) thin(goal mark, expired int64) (more bool) {
-	t := &l.thinning
+// removeCommitted does a bounded share of a pass, which it starts unless one is running. It reports whether to call it again.
+func (l *Log) removeCommitted(goal checkpoint, expired int64) (more bool) {
+	t := &l.commitPass
 	if !t.running {
 		t.goal, t.running, t.from = goal, true, Never
 		for len(t.done) < len(goal.offsets) {
@@ -84,23 +84,18 @@ func (l *Log) thin(goal mark, expired int64) (more bool) {
 }
 
 // nextOffset returns where a queue has the first message for the pass to remove.
-func (t *thinning) nextOffset(queue int) int64 {
+func (t *commitPass) nextOffset(queue int) int64 {
 	if queue < len(t.done) && t.done[queue] < t.goal.offset(queue) {
 		return t.done[queue]
 	}
 	return Never
 }
 
-func (m mark) offset(queue int) int64 {
-	if queue >= len(m.offsets) {
-		return 0
-	}
-	return m.offsets[queue]
-}
+func (m checkpoint) offset(queue int) int64 { return (&Tally{Offsets: m.offsets}).Offset(queue) }
 
-// Rewound withdraws these marks, since a reader may have gone back.
+// Rewound withdraws these checkpoints, since a subscriber may have gone back.
 func (l *Log) Rewound() {
-	l.thinning = thinning{}
+	l.commitPass = commitPass{}
 	if len(l.commits) > 0 {
 		l.commits = nil
 		l.saveBounds()

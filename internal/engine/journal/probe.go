@@ -4,8 +4,6 @@ import (
 	"context"
 	"runtime"
 	"slices"
-
-	"github.com/pocketmq/mq/storage"
 )
 
 // The owner's lock must not be held while the disk is read. So before a step changes anything, it makes its reads in a
@@ -20,7 +18,7 @@ const maxLoadRounds, maxLoadBytes = 64, 64 << 20
 type probes struct {
 	active  bool // One is running.
 	lenient bool // It may be out of date, so what it finds wrong is no corruption.
-	excused int  // how many may read the store, since a Load has given up
+	direct  int  // how many may read the store, since a Load has given up
 	misses  int  // of the running one
 	rounds  int  // that a Load has taken so far
 
@@ -49,8 +47,8 @@ func (j *Journal) probe(read func(), lenient bool) bool {
 	switch {
 	case !missed:
 		return true
-	case p.excused > 0:
-		p.excused--
+	case p.direct > 0:
+		p.direct--
 		if !lenient {
 			read()
 		}
@@ -116,15 +114,16 @@ func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) 
 		lock()
 		missing = j.repeat(reads, 0)
 	}
-	excused, round := 0, 0
+	direct, round := 0, 0
 	for len(missing.failed) > 0 && ctx.Err() == nil && j.err == nil && !j.closing {
 		room := limit - sizeOf(held)
 		if round == maxLoadRounds || room <= 0 {
-			excused = len(reads)
+			direct = len(reads)
 			break
 		}
 		opened, waits := j.fetch(missing.wanted, round, room)
-		held, waits = append(held, opened...), append(waits, missing.waits...)
+		held = append(held, opened...)
+		waits = append(waits, missing.waits...)
 		unlock()
 		awaitAll(ctx, waits)
 		runtime.Gosched() // A caller and its fetches would otherwise hand one time slice back and forth, while others wait.
@@ -135,7 +134,7 @@ func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) 
 	for _, w := range held {
 		w.used = false
 	}
-	j.probes, j.held = probes{excused: excused, rounds: round}, held
+	j.probes, j.held = probes{direct: direct, rounds: round}, held
 }
 
 // repeat runs probes again, and returns what they still miss.
@@ -171,7 +170,7 @@ func awaitAll(ctx context.Context, waits []<-chan struct{}) {
 
 // fetch starts filling a window for each request, unless another caller has. It stops after about room bytes.
 func (j *Journal) fetch(requests []request, round, room int) (held []*window, waits []<-chan struct{}) {
-	var mine []*window
+	var opened []*window
 	done := make(chan struct{})
 	for _, r := range requests {
 		w := j.windows.filling(r)
@@ -180,15 +179,16 @@ func (j *Journal) fetch(requests []request, round, room int) (held []*window, wa
 				r.bytes = max(r.bytes, min(r.bytes<<min(round, 8), 1<<20))
 			}
 			w = j.windows.open(r, done)
-			mine = append(mine, w)
+			opened = append(opened, w)
 		}
 		w.holders++
-		held, waits = append(held, w), append(waits, w.done)
+		held = append(held, w)
+		waits = append(waits, w.done)
 	}
-	if len(mine) > 0 {
+	if len(opened) > 0 {
 		j.inBackground(func() {
 			defer close(done)
-			for _, w := range mine {
+			for _, w := range opened {
 				room -= w.fill(j.store, room)
 			}
 		})
@@ -198,11 +198,7 @@ func (j *Journal) fetch(requests []request, round, room int) (held []*window, wa
 
 // readStored visits what has been committed in a range.
 func (j *Journal) readStored(r request, visit func(key, value []byte) bool) (complete bool) {
-	for {
-		w := j.windows.covering(r, j.Fail)
-		if w == nil {
-			break
-		}
+	for w := j.covering(r); w != nil; w = j.covering(r) {
 		rest, more := w.scan(r, visit)
 		if !more {
 			return true
@@ -216,14 +212,4 @@ func (j *Journal) readStored(r request, visit func(key, value []byte) bool) (com
 	}
 	j.Fail(r.read(j.store, visit))
 	return true
-}
-
-// committed brings the windows up to date with a batch that the store has applied.
-func (j *Journal) committed(b *storage.Batch) {
-	if j.windows.count() == 0 {
-		return
-	}
-	for _, op := range b.Ops() {
-		j.windows.apply(op)
-	}
 }

@@ -10,10 +10,10 @@ import (
 // State.dying, and keeps its place in its lane.
 
 const (
-	// maxDying is how many may wait before the subscription takes up no more messages.
-	maxDying = 1024
-	// roomPause is the time between two looks at a disk that had no room.
-	roomPause = int64(time.Second)
+	// maxDeadPending is how many may wait before the subscription takes up no more messages.
+	maxDeadPending = 1024
+	// diskPause is the time between two looks at a disk that had no room.
+	diskPause = int64(time.Second)
 )
 
 // giveUp ends a waiting entry that has had its last attempt.
@@ -21,10 +21,10 @@ func (s *State) giveUp(e *entry) {
 	head := e.before == nil && (e.lane == nil || !e.lane.blocked)
 	switch {
 	case !head && (s.policy.Hold || !s.mayCopy(e)):
-		e.doomed = true
+		e.exhausted = true
 		s.persist(e)
 	case head && !s.mayCopy(e):
-		s.putOff(e)
+		s.putOffDeadLetter(e)
 	case s.policy.Hold && e.lane != nil:
 		s.deadLetter(e)
 		s.hold(e)
@@ -34,47 +34,47 @@ func (s *State) giveUp(e *entry) {
 	}
 }
 
-func (s *State) putOff(e *entry) {
-	e.doomed = true
+func (s *State) putOffDeadLetter(e *entry) {
+	e.exhausted = true
 	s.persist(e)
-	s.dying.push(e)
-	e.phase = dying
+	s.deadPending.push(e)
+	e.phase = deadPending
 }
 
-// mayCopy reports whether an entry's message is in memory, and there is room for it. If not, it sets dyingDue.
+// mayCopy reports whether an entry's message is in memory, and there is room for it. If not, it sets deadPendingDue.
 func (s *State) mayCopy(e *entry) bool {
 	if l := e.lane; !s.loaded(e.ref) || l != nil && e.after == nil && l.parked > 0 && !s.journal.Want(func() { s.previewRefill(l) }) {
-		s.dyingDue = s.host.Now()
+		s.deadPendingDue = s.host.Now()
 		return false
 	}
 	if m, _ := s.log.Get(e.ref.Seq()); !s.host.HasRoom(len(m.Payload)) {
-		s.dyingDue = s.host.Now() + roomPause
+		s.deadPendingDue = s.host.Now() + diskPause
 		return false
 	}
 	return true
 }
 
-// resumeDying makes dead letters of some of those that wait.
-func (s *State) resumeDying() {
-	if s.dying.len == 0 || s.dyingDue > s.host.Now() {
+// retryDeadLetters makes dead letters of some of those that wait.
+func (s *State) retryDeadLetters() {
+	if s.deadPending.len == 0 || s.deadPendingDue > s.host.Now() {
 		return
 	}
 	for range stepCount {
-		e := s.dying.first
+		e := s.deadPending.first
 		if e == nil || !s.mayCopy(e) {
 			return
 		}
-		s.dying.remove(e)
+		s.deadPending.remove(e)
 		s.giveUp(e)
 	}
 }
 
 // waitsForRoom reports whether taking up more messages would only add to what a full disk has to hold.
 func (s *State) waitsForRoom() bool {
-	if s.dying.len >= maxDying {
+	if s.deadPending.len >= maxDeadPending {
 		return true
 	}
-	return s.KeepsFailing() && s.retrying+int64(s.dying.len) >= maxDying && !s.host.HasRoom(0)
+	return s.KeepsFailing() && s.retrying+int64(s.deadPending.len) >= maxDeadPending && !s.host.HasRoom(0)
 }
 
 func (s *State) deadLetter(e *entry) {
@@ -83,7 +83,7 @@ func (s *State) deadLetter(e *entry) {
 	}
 	s.counters.DeadLettered++
 	s.traffic.DeadLettered++
-	s.note(e, mqtype.TraceDeadLettered, e.attempts, e.reason)
+	s.trace(e, mqtype.TraceDeadLettered, e.attempts, e.reason)
 	s.host.MustSave()
 }
 

@@ -23,7 +23,7 @@ import (
 var layers = [][]string{
 	// Test support is on top, so that no product code imports it.
 	{"internal/testing/fixtures", "internal/testing/suite", "internal/testing/simulation/...", "internal/testing/simdisk", "internal/testing/memnet"},
-	{"cmd/pocketmq", "examples/..."},
+	{"cmd/pocketmq", "examples/...", "docs/guides"},
 	{"internal/cli/...", "internal/cli/demo"},
 	{"mqtest", "gateway/gatewaytest", "storage/storagetest"},
 	{"admin", "metrics"},

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path"
@@ -28,6 +30,7 @@ var (
 	headingText  = regexp.MustCompile(`(?m)^#+ (.+)$`)
 	notInAnchor  = regexp.MustCompile(`[^\pL\pN_ -]`)
 	testName     = regexp.MustCompile(`\b((?:Test|Fuzz|Benchmark|Example)[A-Z]\w*)`)
+	indentation  = regexp.MustCompile(`(?m)^[ \t]+`)
 	declaredFunc = regexp.MustCompile(`(?m)^func (\w+)\(`)
 )
 
@@ -49,8 +52,19 @@ func TestManualCheckFindsEachKindOfFlaw(t *testing.T) {
 			"| [Not the manual's table](docs/orphan.md) |",
 			"## Manual",
 			"| [A](docs/a.md) |",
-			"| [B](docs/b.md) |",
+			"| [B](docs/b.md), [C](docs/guides/c.md), [index](docs/README.md) |",
 		),
+		"docs/README.md": file("[A](a.md) [C](guides/c.md) [orphan](orphan.md)"),
+		"docs/guides/c.md": file(
+			"```go", "if ok {", "\treturn", "}", "```",
+			"```go", "run()", "```",
+			"```go", "if ok {", "}", "```",
+			"```go", "ok {", "```",
+			"```go", "product()", "```",
+		),
+		"docs/guides/c_test.go": file("func f() {", "\tif ok {", "\t\treturn", "\t}", "}"),
+		"examples/x/main.go":    file("func main() {", "\trun()", "}"),
+		"pkg/product.go":        file("func f() {", "\tproduct()", "}"),
 		"docs/a.md": file(
 			"# A node's `Set-up`",
 			"[ok](#a-nodes-set-up) [ok](b.md) [ok](../docs) [ok](https://example.com/x) `f[T](x)` `TestReal`",
@@ -71,6 +85,10 @@ func TestManualCheckFindsEachKindOfFlaw(t *testing.T) {
 		"docs/a.md links to #comment, which is no heading",
 		"docs/a.md cites TestGone, which is no test",
 		"docs/a.md cites TestGoneToo, which is no test",
+		"docs/b.md is not in the index",
+		`docs/guides/c.md shows code that no test or example has: "if ok {\n}\n"`,
+		`docs/guides/c.md shows code that no test or example has: "ok {\n"`,
+		`docs/guides/c.md shows code that no test or example has: "product()\n"`,
 		"docs/orphan.md is not in the README's table",
 	}, flaws)
 }
@@ -98,66 +116,123 @@ func TestManualFirstProgramRuns(t *testing.T) {
 	require.Equal(t, "order-42 was paid\n", string(out))
 }
 
-// manualFlaws lists a tree's broken relative links, the tests that its pages cite in vain, and the pages under docs
-// that the README's table lacks.
-func manualFlaws(tree fs.FS) (flaws []string, err error) {
-	pages, tests, err := readManual(tree)
-	if err != nil {
-		return nil, err
-	}
-	report := func(format string, args ...any) { flaws = append(flaws, fmt.Sprintf(format, args...)) }
-	_, table, _ := strings.Cut(pages["README.md"], "\n## Manual\n")
-	for _, name := range slices.Sorted(maps.Keys(pages)) {
-		page := pages[name]
-		for _, link := range captures(linkTarget, inlineCode.ReplaceAllString(withoutBlocks(page), "")) {
-			if strings.Contains(link, ":") {
-				continue
-			}
-			file, anchor, _ := strings.Cut(link, "#")
-			target := name
-			if file != "" {
-				target = path.Join(path.Dir(name), file)
-			}
-			if _, err := fs.Stat(tree, target); err != nil {
-				report("%s links to %s, which is no file", name, link)
-			} else if anchor != "" && !slices.Contains(anchors(pages[target]), anchor) {
-				report("%s links to %s, which is no heading", name, link)
-			}
-		}
-		shown := captures(declaredFunc, page)
-		for _, test := range captures(testName, page) {
-			if !slices.Contains(tests, test) && !slices.Contains(shown, test) {
-				report("%s cites %s, which is no test", name, test)
-			}
-		}
-		if strings.HasPrefix(name, "docs/") && !strings.Contains(table, "]("+name+") |") {
-			report("%s is not in the README's table", name)
-		}
-	}
-	return flaws, nil
+// The guide on deploying warns of this page. If the test fails, Pebble no longer imports expvar and the warning can go.
+func TestManualWarnsRightlyOfDebugVars(t *testing.T) {
+	page := httptest.NewRecorder()
+	http.DefaultServeMux.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/debug/vars", nil))
+	require.Contains(t, page.Body.String(), `"cmdline"`)
 }
 
-// readManual returns a tree's Markdown pages by path, and the functions of its test files, in whatever module.
-func readManual(tree fs.FS) (pages map[string]string, tests []string, err error) {
-	pages = map[string]string{}
-	err = fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
-		isPage, isTest := strings.HasSuffix(name, ".md"), strings.HasSuffix(name, "_test.go")
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules"):
-			return fs.SkipDir
-		case isPage:
-			pages[name], err = readText(tree, name)
-		case isTest:
-			var source string
-			source, err = readText(tree, name)
-			tests = append(tests, captures(declaredFunc, source)...)
-		}
-		return err
-	})
-	return pages, tests, err
+// manual is a tree's Markdown pages, and what they may cite or show.
+type manual struct {
+	tree  fs.FS
+	pages map[string]string // by path
+	tests []string          // the functions of all test files, in whatever module
+	code  []string          // the test files and example programs, without indentation
+	flaws []string
 }
+
+// manualFlaws lists a tree's broken relative links, the tests that its pages cite in vain, the Go code in them that
+// nothing compiles, and the pages under docs that the README's table or the index lacks.
+func manualFlaws(tree fs.FS) ([]string, error) {
+	m := &manual{tree: tree, pages: map[string]string{}}
+	if err := fs.WalkDir(tree, ".", m.read); err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.pages)) {
+		m.checkLinks(name)
+		m.checkCitedTests(name)
+		m.checkCode(name)
+		m.checkListed(name)
+	}
+	return m.flaws, nil
+}
+
+func (m *manual) read(name string, entry fs.DirEntry, err error) error {
+	if err != nil {
+		return err
+	}
+	if entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules") {
+		return fs.SkipDir
+	}
+	isPage, isTest := strings.HasSuffix(name, ".md"), strings.HasSuffix(name, "_test.go")
+	isExample := strings.HasPrefix(name, "examples/") && strings.HasSuffix(name, ".go")
+	if !isPage && !isTest && !isExample {
+		return nil
+	}
+	text, err := readText(m.tree, name)
+	if isPage {
+		m.pages[name] = text
+	} else {
+		m.code = append(m.code, wholeLines(text))
+	}
+	if isTest {
+		m.tests = append(m.tests, captures(declaredFunc, text)...)
+	}
+	return err
+}
+
+func (m *manual) report(format string, args ...any) {
+	m.flaws = append(m.flaws, fmt.Sprintf(format, args...))
+}
+
+func (m *manual) checkLinks(name string) {
+	for _, link := range captures(linkTarget, inlineCode.ReplaceAllString(withoutBlocks(m.pages[name]), "")) {
+		if strings.Contains(link, ":") {
+			continue
+		}
+		file, anchor, _ := strings.Cut(link, "#")
+		target := name
+		if file != "" {
+			target = path.Join(path.Dir(name), file)
+		}
+		if _, err := fs.Stat(m.tree, target); err != nil {
+			m.report("%s links to %s, which is no file", name, link)
+		} else if anchor != "" && !slices.Contains(anchors(m.pages[target]), anchor) {
+			m.report("%s links to %s, which is no heading", name, link)
+		}
+	}
+}
+
+func (m *manual) checkCitedTests(name string) {
+	shown := captures(declaredFunc, m.pages[name])
+	for _, test := range captures(testName, m.pages[name]) {
+		if !slices.Contains(m.tests, test) && !slices.Contains(shown, test) {
+			m.report("%s cites %s, which is no test", name, test)
+		}
+	}
+}
+
+// checkCode requires each Go block of the README and of the folders in docs to be consecutive lines of a test file or an
+// example program, so that the compiler checks it. Most of that code is in the tests beside the guides.
+func (m *manual) checkCode(name string) {
+	if name != "README.md" && path.Dir(path.Dir(name)) != "docs" {
+		return
+	}
+	for _, block := range fencedBlock.FindAllStringSubmatch(m.pages[name], -1) {
+		language, excerpt := block[1], wholeLines(block[2])
+		if language == "go" && !slices.ContainsFunc(m.code, func(file string) bool { return strings.Contains(file, excerpt) }) {
+			m.report("%s shows code that no test or example has: %q", name, block[2])
+		}
+	}
+}
+
+func (m *manual) checkListed(name string) {
+	inDocs, ok := strings.CutPrefix(name, "docs/")
+	if !ok {
+		return
+	}
+	_, table, _ := strings.Cut(m.pages["README.md"], "\n## Manual\n")
+	if !strings.Contains(table, "]("+name+")") {
+		m.report("%s is not in the README's table", name)
+	}
+	if inDocs != "README.md" && !strings.Contains(m.pages["docs/README.md"], "]("+inDocs+")") {
+		m.report("%s is not in the index", name)
+	}
+}
+
+// wholeLines strips code of its indentation, and puts a line break before it so that a match cannot start within a line.
+func wholeLines(code string) string { return "\n" + indentation.ReplaceAllString(code, "") }
 
 // readText undoes the line ends of a checkout on Windows.
 func readText(tree fs.FS, name string) (string, error) {

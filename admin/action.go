@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,12 +10,15 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // action is a change to the broker. A GET of its route asks for confirmation, and a POST makes it.
 type action struct {
-	ask func(*visit) (form, error)
-	do  func(*visit) (outcome, error)
+	form form
+	// ask completes a copy of the form with what the action is about.
+	ask func(*request, *form) error
+	do  func(*request) (outcome, error)
 	// done is the notice afterwards. It has the outcome's count for %s, if there is a noun to count.
 	done, noun string
 }
@@ -40,24 +42,17 @@ type outcome struct {
 }
 
 var actions = map[string]action{
-	"redrive":  {(*visit).askRedrive, (*visit).redrive, "Redrove %s.", "dead letter"},
-	"discard":  {(*visit).askDiscard, (*visit).discard, "Discarded %s.", "dead letter"},
-	"commit":   {(*visit).askCommit, resolveAs(mq.TxCommit), "The transaction is committed.", ""},
-	"rollback": {(*visit).askRollback, resolveAs(mq.TxRollback), "The transaction is rolled back.", ""},
-	"pause":    {(*visit).askPause, (*visit).pause, "Deliveries are paused.", ""},
-	"resume":   {(*visit).askResume, (*visit).resume, "Deliveries have resumed.", ""},
-	"skip":     {(*visit).askSkip, (*visit).skip, "The backlog is skipped.", ""},
-	"reset":    {(*visit).askReset, (*visit).reset, "The position is reset.", ""},
-	"resize":   {(*visit).askResize, (*visit).resize, "The topic now has %s.", "queue"},
-	"send":     {(*visit).askSend, (*visit).send, "The message is stored.", ""},
+	"redrive": redriveAction, "discard": discardAction, "commit": commitAction, "rollback": rollbackAction,
+	"pause": pauseAction, "resume": resumeAction, "skip": skipAction, "reset": resetAction, "resize": resizeAction, "send": sendAction,
 }
 
 var errReadOnly = fmt.Errorf("%w: this dashboard is read-only; whoever runs it can allow writes", mq.ErrDenied)
 
 // page returns the action's form, with what was wrong with the last try.
-func (a action) page(problem error) func(*visit) (page, error) {
-	return func(v *visit) (page, error) {
-		f, err := a.ask(v)
+func (a action) page(problem error) func(*request) (page, error) {
+	return func(v *request) (page, error) {
+		f := a.form
+		err := a.ask(v, &f)
 		data := struct {
 			form
 			Values  url.Values
@@ -68,7 +63,7 @@ func (a action) page(problem error) func(*visit) (page, error) {
 }
 
 // perform has no timeout of its own, since a large redrive takes as long as it takes.
-func (v *visit) perform(w http.ResponseWriter, r *http.Request, a action) {
+func (v *request) perform(w http.ResponseWriter, r *http.Request, a action) {
 	if !v.writable {
 		v.fail(w, errReadOnly)
 		return
@@ -85,12 +80,12 @@ func (v *visit) perform(w http.ResponseWriter, r *http.Request, a action) {
 	}
 	v.params = r.Form
 	result, err := a.do(v)
-	v.snapshot.outdated.Store(true)
+	v.statsCache.outdated.Store(true)
 	if err != nil {
 		if result.count > 0 {
-			err = fmt.Errorf("after %s: %w", count(int64(result.count), a.noun), err)
+			err = fmt.Errorf("after %s: %w", show.Count(result.count, a.noun), err)
 		}
-		v.show(w, statusOf(err), a.page(err))
+		v.render(w, statusOf(err), a.page(err))
 		return
 	}
 	route, query, _ := strings.Cut(result.next, "?")
@@ -98,16 +93,11 @@ func (v *visit) perform(w http.ResponseWriter, r *http.Request, a action) {
 }
 
 // notice reports the action that led to this page. The link only selects a text, and cannot supply one.
-func (v *visit) notice() string {
+func (v *request) notice() string {
 	a := actions[v.params.Get("done")]
 	if a.noun == "" {
 		return a.done
 	}
 	n, _ := v.whole("n")
-	return fmt.Sprintf(a.done, count(int64(n), a.noun))
-}
-
-// isMistake reports an error that the visitor can put right.
-func isMistake(err error) bool {
-	return errors.Is(err, mq.ErrInvalid) || errors.Is(err, mq.ErrTooLarge)
+	return fmt.Sprintf(a.done, show.Count(n, a.noun))
 }

@@ -6,13 +6,32 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/internal/operator/input"
-	"github.com/pocketmq/mq/internal/operator/purge"
+	"github.com/pocketmq/mq/internal/operator/show"
+)
+
+var (
+	redriveAction = action{ask: (*request).aboutDeadLetters, do: (*request).redrive, done: "Redrove %s.", noun: "dead letter", form: form{
+		Title: "Redrive", Effect: "A redriven message goes back to this group alone, as attempt 1.",
+	}}
+	discardAction = action{ask: (*request).askDiscard, do: (*request).discard, done: "Discarded %s.", noun: "dead letter", form: form{
+		Title: "Discard", Destructive: true, Fields: "discard",
+		Effect: "A discarded dead letter is deleted for good. A message group that waits for it goes on.",
+	}}
+	commitAction = resolveAction(mq.TxCommit, "The transaction is committed.", form{
+		Title: "Commit this transaction?", Button: "Commit",
+		Effect: "Its messages are released to consumers. The verdict is final, so make sure that the local transaction did commit.",
+	})
+	rollbackAction = resolveAction(mq.TxRollback, "The transaction is rolled back.", form{
+		Title: "Roll back this transaction?", Button: "Roll back",
+		Effect: "Its messages are deleted. The verdict is final, so make sure that the local transaction can no longer commit.",
+	})
 )
 
 // selection returns the dead letters that were asked for, of which nil is all. That has to be explicit,
 // so that a link which has lost its ID does not select everything.
-func (v *visit) selection() ([]mq.MessageID, error) {
+func (v *request) selection() ([]mq.MessageID, error) {
 	all, _ := input.Bool(v.params.Get("all"))
 	switch {
 	case all && !v.params.Has("id"):
@@ -24,7 +43,7 @@ func (v *visit) selection() ([]mq.MessageID, error) {
 }
 
 // afterDeadLetters is the page of the message, if the visitor came from there, or else of the group's letters.
-func (v *visit) afterDeadLetters() string {
+func (v *request) afterDeadLetters() string {
 	if topic := v.params.Get("topic"); topic != "" {
 		return messageLink(topic, mq.MessageID(v.id()))
 	}
@@ -32,25 +51,24 @@ func (v *visit) afterDeadLetters() string {
 }
 
 // aboutDeadLetters completes a form whose Title is its verb.
-func (v *visit) aboutDeadLetters(f form) (form, error) {
+func (v *request) aboutDeadLetters(f *form) error {
 	g, err := v.broker.ConsumerGroup(v.ctx, v.params.Get("group"))
 	if err != nil {
-		return f, err
+		return err
 	}
 	ids, err := v.selection()
 	if err != nil {
-		return f, err
+		return err
 	}
-	topic := mq.DeadLetterTopic(g.Name)
 	f.Button, f.Back, f.Subject = f.Title, v.afterDeadLetters(), []setting{{"Group", g.Name}}
 	if ids == nil {
 		f.Title += " all dead letters?"
-		f.Subject = append(f.Subject, setting{"Dead letters", number(v.topicStats(topic).Messages)})
-		return f, nil
+		f.Subject = append(f.Subject, setting{"Dead letters", show.Number(operator.DeadLetters(v.stats, g.Name))})
+		return nil
 	}
-	r, err := v.broker.FindByID(v.ctx, topic, ids[0])
+	r, err := v.broker.FindByID(v.ctx, mq.DeadLetterTopic(g.Name), ids[0])
 	if err != nil {
-		return f, err
+		return err
 	}
 	f.Title += " this dead letter?"
 	f.Subject = append(f.Subject, setting{"ID", string(r.ID)})
@@ -60,14 +78,10 @@ func (v *visit) aboutDeadLetters(f form) (form, error) {
 	if r.Dead != nil {
 		f.Subject = append(f.Subject, setting{"Last error", r.Dead.Reason})
 	}
-	return f, nil
+	return nil
 }
 
-func (v *visit) askRedrive() (form, error) {
-	return v.aboutDeadLetters(form{Title: "Redrive", Effect: "A redriven message goes back to this group alone, as attempt 1."})
-}
-
-func (v *visit) redrive() (outcome, error) {
+func (v *request) redrive() (outcome, error) {
 	ids, err := v.selection()
 	if err != nil {
 		return outcome{}, err
@@ -80,20 +94,17 @@ func (v *visit) redrive() (outcome, error) {
 	return outcome{v.afterDeadLetters(), n}, err
 }
 
-func (v *visit) askDiscard() (form, error) {
-	f, err := v.aboutDeadLetters(form{
-		Title: "Discard", Destructive: true, Fields: "discard",
-		Effect: "A discarded dead letter is deleted for good. A message group that waits for it goes on.",
-	})
-	if err != nil {
-		return f, err
+// askDiscard notes the time of the newest dead letter in the form, so that later ones are spared.
+func (v *request) askDiscard(f *form) error {
+	if err := v.aboutDeadLetters(f); err != nil {
+		return err
 	}
-	newest, err := purge.Newest(v.ctx, v.broker, mq.DeadLetterTopic(v.params.Get("group")))
+	newest, err := operator.NewestTime(v.ctx, v.broker, mq.DeadLetterTopic(v.params.Get("group")))
 	v.params.Set("through", newest.UTC().Format(time.RFC3339Nano))
-	return f, err
+	return err
 }
 
-func (v *visit) discard() (outcome, error) {
+func (v *request) discard() (outcome, error) {
 	ids, err := v.selection()
 	if err != nil {
 		return outcome{}, err
@@ -107,31 +118,18 @@ func (v *visit) discard() (outcome, error) {
 	if err != nil {
 		return outcome{}, errs.Invalid("through is %.32q, and has to be the time of the newest dead letter to discard", v.params.Get("through"))
 	}
-	n, err := purge.Through(v.ctx, v.broker, topic, nil, newest)
+	n, err := operator.PurgeThrough(v.ctx, v.broker, topic, nil, newest)
 	return outcome{v.afterDeadLetters(), n}, err
 }
 
-func (v *visit) aboutTx(f form) (form, error) {
-	f.Destructive, f.Back, f.Subject = true, link("transactions"), []setting{{"Transaction", v.id()}}
-	return f, nil
+func resolveAction(verdict mq.TxState, done string, f form) action {
+	f.Destructive, f.Back = true, link("transactions")
+	return action{form: f, done: done, ask: (*request).aboutTx, do: func(v *request) (outcome, error) {
+		return outcome{next: f.Back}, v.broker.ResolveTx(v.ctx, mq.TxID(v.id()), verdict)
+	}}
 }
 
-func (v *visit) askCommit() (form, error) {
-	return v.aboutTx(form{
-		Title: "Commit this transaction?", Button: "Commit",
-		Effect: "Its messages are released to consumers. The verdict is final, so make sure that the local transaction did commit.",
-	})
-}
-
-func (v *visit) askRollback() (form, error) {
-	return v.aboutTx(form{
-		Title: "Roll back this transaction?", Button: "Roll back",
-		Effect: "Its messages are deleted. The verdict is final, so make sure that the local transaction can no longer commit.",
-	})
-}
-
-func resolveAs(verdict mq.TxState) func(*visit) (outcome, error) {
-	return func(v *visit) (outcome, error) {
-		return outcome{next: link("transactions")}, v.broker.ResolveTx(v.ctx, mq.TxID(v.id()), verdict)
-	}
+func (v *request) aboutTx(f *form) error {
+	f.Subject = []setting{{"Transaction", v.id()}}
+	return nil
 }

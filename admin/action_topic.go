@@ -7,27 +7,35 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/field"
 	"github.com/pocketmq/mq/internal/operator/input"
 )
 
-func (v *visit) aboutTopic(f form) (form, mq.Topic, error) {
-	t, err := v.broker.Topic(v.ctx, v.params.Get("topic"))
-	f.Back, f.Subject = topicLink(t.Name), []setting{{"Topic", t.Name}}
-	return f, t, err
-}
-
-func (v *visit) askResize() (form, error) {
-	f, t, err := v.aboutTopic(form{
+var (
+	resizeAction = action{ask: (*request).aboutTopic, do: (*request).resize, done: "The topic now has %s.", noun: "queue", form: form{
 		Title: "Resize the topic", Button: "Resize", Fields: "resize",
 		Effect: "Nothing is lost: a retired queue drains first, and each message group stays in order.",
-	})
+	}}
+	sendAction = action{ask: (*request).aboutTopic, do: (*request).send, done: "The message is stored.", form: form{
+		Title: "Send a test message", Button: "Send", Fields: "send", Effect: "It is a real message: every subscribed group gets it.",
+	}}
+)
+
+// formFields are the fields of a message that have a plain input in the form for sending.
+var formFields = slices.DeleteFunc(slices.Clone(field.All), func(f field.Field) bool { return !f.InForm })
+
+// aboutTopic also fills in the present number of queues, for the form that has an input for it.
+func (v *request) aboutTopic(f *form) error {
+	t, err := v.broker.Topic(v.ctx, v.params.Get("topic"))
+	f.Back, f.Subject = topicLink(t.Name), []setting{{"Topic", t.Name}}
 	if !v.params.Has("queues") {
 		v.params.Set("queues", strconv.Itoa(t.Config.Queues))
 	}
-	return f, err
+	return err
 }
 
-func (v *visit) resize() (outcome, error) {
+func (v *request) resize() (outcome, error) {
 	queues, err := v.whole("queues")
 	if err != nil {
 		return outcome{}, err
@@ -38,31 +46,23 @@ func (v *visit) resize() (outcome, error) {
 	return outcome{topicLink(t.Name), t.Config.Queues}, err
 }
 
-func (v *visit) askSend() (form, error) {
-	f, _, err := v.aboutTopic(form{
-		Title: "Send a test message", Button: "Send", Fields: "send", Effect: "It is a real message: every subscribed group gets it.",
-	})
-	return f, err
-}
-
-func (v *visit) send() (outcome, error) {
+func (v *request) send() (outcome, error) {
 	t, err := v.broker.Topic(v.ctx, v.params.Get("topic")) // a send would create it
 	if err != nil {
 		return outcome{}, err
 	}
-	m := mq.Message{
-		Topic: t.Name, Tag: strings.TrimSpace(v.params.Get("tag")), Keys: entries(v.params.Get("keys"), ","),
-		Group: mq.MessageGroup(strings.TrimSpace(v.params.Get("message-group"))),
-		Body:  []byte(strings.ReplaceAll(v.params.Get("body"), "\r\n", "\n")), // a browser sends each line break as both
-	}
+	body := strings.ReplaceAll(v.params.Get("body"), "\r\n", "\n") // a browser sends each line break as both
+	m := mq.Message{Topic: t.Name, Body: []byte(body), Keys: entries(v.params.Get("keys"), ",")}
 	m.Properties, err = input.Properties(entries(v.params.Get("properties"), "\n"))
 	if err != nil {
 		return outcome{}, errs.Invalid("%v", err)
 	}
-	if v.given("delay") {
-		m.Delay, err = field(v, "delay", input.Duration)
-		if err != nil {
-			return outcome{}, err
+	for _, f := range formFields {
+		if !v.given(f.Flag) {
+			continue
+		}
+		if err := f.Parse(&m, strings.TrimSpace(v.params.Get(f.Flag))); err != nil {
+			return outcome{}, v.badParam(f.Flag, err)
 		}
 	}
 	p := v.broker.NewProducer(nil)
@@ -73,9 +73,5 @@ func (v *visit) send() (outcome, error) {
 
 // entries splits a list that somebody has typed, and leaves out blank entries.
 func entries(list, separator string) []string {
-	parts := strings.Split(list, separator)
-	for i := range parts {
-		parts[i] = strings.TrimSpace(parts[i])
-	}
-	return slices.DeleteFunc(parts, func(part string) bool { return part == "" })
+	return slices.DeleteFunc(operator.Map(strings.Split(list, separator), strings.TrimSpace), func(part string) bool { return part == "" })
 }

@@ -2,7 +2,8 @@
 // the means to redrive, reset, pause and resolve.
 //
 // It calls only the public API of [mq.Broker], so it serves an embedded, a remote and a test broker alike.
-// Its assets are embedded, and it fetches nothing from elsewhere.
+// Its assets are embedded, and it fetches nothing from elsewhere. Only a POST changes the broker, and only
+// with [Options.AllowWrites].
 package admin
 
 import (
@@ -64,18 +65,18 @@ func NewHandler(b *mq.Broker, opts *Options) (http.Handler, error) {
 }
 
 type dashboard struct {
-	broker    *mq.Broker
-	budget    *quota.Budget
-	writable  bool
-	templates *template.Template
-	snapshot  snapshot
-	history   history
+	broker     *mq.Broker
+	budget     *quota.Budget
+	writable   bool
+	templates  *template.Template
+	statsCache statsCache
+	history    history
 	// lastCluster is from the last statistics, and nil before the first.
 	lastCluster atomic.Pointer[mq.ClusterStats]
 }
 
-// visit is one request, with the state of the broker that it found.
-type visit struct {
+// request is one that is being served, with the state of the broker that it found.
+type request struct {
 	*dashboard
 	ctx     context.Context
 	account *quota.Account
@@ -86,22 +87,22 @@ type visit struct {
 
 // pages has a route for each page. A route is the last segment of the path, and names go into the query.
 // So the prefix does not matter, every link is relative, and no proxy has a name to unescape.
-var pages = map[string]func(*visit) (page, error){
-	"":             (*visit).overview,
-	"alerts":       (*visit).alertList,
-	"topics":       (*visit).topics,
-	"topic":        (*visit).topic,
-	"messages":     (*visit).messages,
-	"message":      (*visit).message,
-	"groups":       (*visit).groups,
-	"group":        (*visit).group,
-	"blocked":      (*visit).blocked,
-	"retrying":     (*visit).retrying,
-	"search":       (*visit).search,
-	"delayed":      (*visit).delayed,
-	"transactions": (*visit).transactions,
-	"dead-letters": (*visit).deadLetters,
-	"cluster":      (*visit).cluster,
+var pages = map[string]func(*request) (page, error){
+	"":             (*request).overview,
+	"alerts":       (*request).alertList,
+	"topics":       (*request).topics,
+	"topic":        (*request).topic,
+	"messages":     (*request).messages,
+	"message":      (*request).message,
+	"groups":       (*request).groups,
+	"group":        (*request).group,
+	"blocked":      (*request).blocked,
+	"retrying":     (*request).retrying,
+	"search":       (*request).search,
+	"delayed":      (*request).delayed,
+	"transactions": (*request).transactions,
+	"dead-letters": (*request).deadLetters,
+	"cluster":      (*request).cluster,
 }
 
 // readsBodies has the routes that load messages. The others never wait for memory, so they can show an overload.
@@ -118,7 +119,7 @@ func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, route := path.Split(r.URL.Path)
 	account := d.budget.Open(1)
 	defer account.Release()
-	v := &visit{dashboard: d, ctx: quota.With(r.Context(), account), account: account, route: route, params: r.URL.Query()}
+	v := &request{dashboard: d, ctx: quota.With(r.Context(), account), account: account, route: route, params: r.URL.Query()}
 	act, isAction := actions[route]
 	if isAction && r.Method == http.MethodPost {
 		v.perform(w, r, act)
@@ -143,9 +144,9 @@ func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case pages[route] != nil:
-		v.show(w, http.StatusOK, pages[route])
+		v.render(w, http.StatusOK, pages[route])
 	case isAction:
-		v.show(w, http.StatusOK, act.page(nil))
+		v.render(w, http.StatusOK, act.page(nil))
 	case route == "body":
 		v.download(w)
 	case !serveAsset(w, r, route):

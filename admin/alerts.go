@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/operator/triage"
+	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // A group is behind once this many messages are ready for it, or one has waited this long.
@@ -24,7 +25,7 @@ type alert struct {
 	messages            int64
 }
 
-func (v *visit) alertList() (page, error) {
+func (v *request) alertList() (page, error) {
 	return page{template: "alerts", Title: "Alerts", Live: true, Data: pageOfSlice(v, "skip", alertsOf(v.stats))}, nil
 }
 
@@ -34,28 +35,28 @@ func alertsOf(stats mq.Stats) []alert {
 	for _, s := range stats.Subscriptions {
 		if s.Failing {
 			alerts = append(alerts, alert{true, s.ConsumerGroup + " is failing",
-				"Most attempts in " + s.Topic + " fail; read the errors", retryingLink(s.ConsumerGroup, s.Topic), unfinished(s.Backlog)})
+				"Most attempts in " + s.Topic + " fail; read the errors", retryingLink(s.ConsumerGroup, s.Topic), operator.Unfinished(s.Backlog)})
 		}
 		if a, ok := subscriptionAlert(s, stats.Stale); ok {
 			alerts = append(alerts, a)
 		}
 	}
 	for _, t := range stats.Topics {
-		if group, ok := deadLettersOf(t.Name); ok && t.Messages > 0 {
-			alerts = append(alerts, alert{true, fmt.Sprintf("%s has %s", group, count(t.Messages, "dead letter")),
+		if group, ok := operator.DeadLetterGroup(t.Name); ok && t.Messages > 0 {
+			alerts = append(alerts, alert{true, fmt.Sprintf("%s has %s", group, show.Count(t.Messages, "dead letter")),
 				"Read the errors, then redrive or discard", link("dead-letters", "group", group), t.Messages})
 		}
 		if t.Dropped > 0 {
-			alerts = append(alerts, alert{false, fmt.Sprintf("%s has dropped %s", t.Name, count(t.Dropped, "message")),
+			alerts = append(alerts, alert{false, fmt.Sprintf("%s has dropped %s", t.Name, show.Count(t.Dropped, "message")),
 				"Its limit of age or size deleted them unconsumed", topicLink(t.Name), t.Dropped})
 		}
 	}
-	for _, t := range triage.Unread(stats) {
+	for _, t := range operator.Unread(stats) {
 		alerts = append(alerts, alert{false, t.Name + " has no subscriber",
-			fmt.Sprintf("It has grown to %s (%s)", count(t.Messages, "message"), size(t.Bytes)), topicLink(t.Name), t.Messages})
+			fmt.Sprintf("It has grown to %s (%s)", show.Count(t.Messages, "message"), size(t.Bytes)), topicLink(t.Name), t.Messages})
 	}
 	if parked := int64(stats.ParkedTxs); parked > 0 {
-		alerts = append(alerts, alert{true, count(parked, "parked transaction"), "No check gave a verdict; resolve by hand", link("transactions"), parked})
+		alerts = append(alerts, alert{true, show.Count(parked, "parked transaction"), "No check gave a verdict; resolve by hand", link("transactions"), parked})
 	}
 	slices.SortStableFunc(alerts, func(a, b alert) int {
 		if a.Urgent == b.Urgent {
@@ -73,8 +74,8 @@ func alertsOf(stats mq.Stats) []alert {
 
 // subscriptionAlert names the likeliest cause of a backlog. Stale statistics know of no consumers.
 func subscriptionAlert(s mq.SubscriptionStats, stale bool) (alert, bool) {
-	a := alert{Href: link("group", "group", s.ConsumerGroup), messages: unfinished(s.Backlog)}
-	a.Detail = count(a.messages, "message") + " unfinished in " + s.Topic
+	a := alert{Href: link("group", "group", s.ConsumerGroup), messages: operator.Unfinished(s.Backlog)}
+	a.Detail = show.Count(a.messages, "message") + " unfinished in " + s.Topic
 	if s.Backlog.OldestAge >= time.Second {
 		a.Detail += ", the oldest for " + span(s.Backlog.OldestAge)
 	}
@@ -84,7 +85,7 @@ func subscriptionAlert(s mq.SubscriptionStats, stale bool) (alert, bool) {
 	case a.messages > 0 && len(s.Consumers) == 0 && !stale:
 		a.Urgent, a.Title = true, s.ConsumerGroup+" has no consumer"
 	case s.Held > 0:
-		a.Urgent, a.Title = true, fmt.Sprintf("%s has %s", s.ConsumerGroup, count(s.Held, "blocked message group"))
+		a.Urgent, a.Title = true, fmt.Sprintf("%s has %s", s.ConsumerGroup, show.Count(s.Held, "blocked message group"))
 	case s.Backlog.Ready >= behindMessages || s.Backlog.Ready > 0 && s.Backlog.OldestAge >= behindAge:
 		a.Title = s.ConsumerGroup + " is behind"
 	}

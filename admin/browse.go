@@ -9,6 +9,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/internal/operator/input"
 )
 
@@ -28,7 +29,7 @@ func rowOf(r *mq.Record) messageRow {
 //
 // No position names one message among all queues. So the next page starts at the time of this one's last
 // message, and passes over the others of that instant until it has met it.
-func (v *visit) browse(topic string, opts mq.BrowseOptions) (listing[messageRow], error) {
+func (v *request) browse(topic string, opts mq.BrowseOptions) (listing[messageRow], error) {
 	timeOf := func(r *mq.Record) time.Time { return r.StoredAt }
 	opts.Newest = !opts.Delayed
 	if opts.Delayed {
@@ -67,7 +68,7 @@ func (v *visit) browse(topic string, opts mq.BrowseOptions) (listing[messageRow]
 	return l, err
 }
 
-func (v *visit) messages() (page, error) {
+func (v *request) messages() (page, error) {
 	topic := v.params.Get("topic")
 	if _, err := v.broker.Topic(v.ctx, topic); err != nil {
 		return page{}, err
@@ -80,13 +81,13 @@ func (v *visit) messages() (page, error) {
 	if err == nil {
 		data.listing, err = v.browse(topic, opts)
 	}
-	if isMistake(err) {
+	if errors.Is(err, mq.ErrInvalid) || errors.Is(err, mq.ErrTooLarge) { // the visitor can put it right
 		data.Problem, err = err.Error(), nil
 	}
 	return page{template: "messages", Title: topic, Section: "topics", Data: data}, err
 }
 
-func (v *visit) filter(topic string) (mq.Filter, error) {
+func (v *request) filter(topic string) (mq.Filter, error) {
 	text := strings.TrimSpace(v.params.Get("filter"))
 	ctx, cancel := context.WithTimeout(v.ctx, scanBudget)
 	defer cancel()
@@ -109,7 +110,7 @@ func (v *visit) filter(topic string) (mq.Filter, error) {
 	return mq.Tags(text), err
 }
 
-func (v *visit) browseOptions(topic string) (opts mq.BrowseOptions, err error) {
+func (v *request) browseOptions(topic string) (opts mq.BrowseOptions, err error) {
 	opts.Filter, err = v.filter(topic)
 	if err != nil {
 		return opts, err
@@ -137,15 +138,15 @@ type tally struct {
 	Count int64
 }
 
-// tallied is a page that lists such topics or groups, or the messages of the chosen one.
-type tallied struct {
+// tallyPage is a page that lists such topics or groups, or the messages of the chosen one.
+type tallyPage struct {
 	Chosen   tally
 	Tallies  listing[tally]
 	Messages listing[messageRow]
 }
 
 // choose settles on the one that a parameter names, or else on the only one.
-func (v *visit) choose(param string, tallies []tally) (t tallied) {
+func (v *request) choose(param string, tallies []tally) (t tallyPage) {
 	t.Chosen.Name = v.params.Get(param)
 	if t.Chosen.Name == "" && len(tallies) == 1 {
 		t.Chosen.Name = tallies[0].Name
@@ -160,7 +161,7 @@ func (v *visit) choose(param string, tallies []tally) (t tallied) {
 	return t
 }
 
-func (v *visit) delayed() (_ page, err error) {
+func (v *request) delayed() (_ page, err error) {
 	var tallies []tally
 	for _, t := range v.stats.Topics {
 		if t.Delayed > 0 {
@@ -174,10 +175,10 @@ func (v *visit) delayed() (_ page, err error) {
 	return page{template: "delayed", Title: "Delayed messages", Section: "delayed", Data: data}, err
 }
 
-func (v *visit) deadLetters() (_ page, err error) {
+func (v *request) deadLetters() (_ page, err error) {
 	var tallies []tally
 	for _, t := range v.stats.Topics {
-		if group, ok := deadLettersOf(t.Name); ok && t.Messages > 0 {
+		if group, ok := operator.DeadLetterGroup(t.Name); ok && t.Messages > 0 {
 			tallies = append(tallies, tally{group, t.Messages})
 		}
 	}

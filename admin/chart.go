@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // chartSide is the width and height of a chart's coordinates, which the browser stretches.
@@ -30,7 +32,7 @@ type measure struct {
 	format      func(float64) string
 }
 
-func (v *visit) charts(of scope) []chart {
+func (v *request) charts(of scope) []chart {
 	samples := v.history.of(of)
 	return []chart{
 		plot("Throughput", "messages per second", samples,
@@ -38,7 +40,7 @@ func (v *visit) charts(of scope) []chart {
 			measure{"Acked", "acked", func(s sample) float32 { return s.acked }, rate},
 			measure{"Failed", "failed", func(s sample) float32 { return s.failed }, rate}),
 		plot("Backlog", "unfinished messages", samples,
-			measure{"Backlog", "backlog", func(s sample) float32 { return s.backlog }, func(n float64) string { return number(int64(n)) }}),
+			measure{"Backlog", "backlog", func(s sample) float32 { return s.backlog }, func(n float64) string { return show.Number(int64(n)) }}),
 	}
 }
 

@@ -4,64 +4,21 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
 	"time"
 	"unicode"
-	"unicode/utf8"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // visible spells out what a browser would hide or obey: control characters other than tabs and line
 // breaks, changes of writing direction, and bytes that are not UTF-8. The templates escape HTML.
 func visible(s string) string {
-	var out strings.Builder
-	for len(s) > 0 {
-		r, n := utf8.DecodeRuneInString(s)
-		switch {
-		case r == utf8.RuneError && n == 1:
-			fmt.Fprintf(&out, `\x%02x`, s[0])
-		case r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control):
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		default:
-			out.WriteString(s[:n])
-		}
-		s = s[n:]
-	}
-	return out.String()
+	return show.Escape(s, func(r rune) bool { return r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) })
 }
 
 // clip is [visible] for at most n bytes of s.
-func clip(n int, s string) string {
-	if len(s) <= n {
-		return visible(s)
-	}
-	return visible(head(s, n)) + "…"
-}
-
-// head returns at most n bytes, and does not split a character.
-func head[T string | []byte](s T, n int) T {
-	if len(s) <= n {
-		return s
-	}
-	for least := max(0, n-utf8.UTFMax+1); n > least && !utf8.RuneStart(s[n]); {
-		n--
-	}
-	return s[:n]
-}
-
-// number groups the digits of a count.
-func number(n int64) string { return humanize.Comma(n) }
-
-// count gives a number with its noun.
-func count(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return number(n) + " " + noun
-}
+func clip(n int, s string) string { return visible(show.Clip(s, n)) }
 
 // rate formats events per second, of which NaN is not known yet.
 func rate(r float64) string {
@@ -71,7 +28,7 @@ func rate(r float64) string {
 	case r > 0 && r < 9.95:
 		return strconv.FormatFloat(max(r, 0.1), 'f', 1, 64)
 	default:
-		return number(int64(math.Round(r)))
+		return show.Number(int64(math.Round(r)))
 	}
 }
 

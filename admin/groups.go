@@ -5,11 +5,12 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
 )
 
 // namedConsumers is how many of a subscription's consumers are listed by name.
@@ -17,7 +18,7 @@ const namedConsumers = 8
 
 type groupRow struct {
 	Name string
-	load
+	operator.Load
 	Dead  int64
 	Rates flow
 	// Stale means that its consumers are not known.
@@ -38,35 +39,21 @@ type blockedRow struct {
 }
 
 // groupRows returns the groups that have a subscription or are listed, the one with most backlog first.
-func (v *visit) groupRows(listed []mq.ConsumerGroup) []groupRow {
-	byName := map[string]groupRow{}
+func (v *request) groupRows(listed []mq.ConsumerGroup) (rows []groupRow) {
+	loads := operator.LoadBy(v.stats, func(s mq.SubscriptionStats) string { return s.ConsumerGroup })
 	for _, g := range listed {
-		byName[g.Name] = groupRow{Name: g.Name}
+		if _, subscribes := loads[g.Name]; !subscribes {
+			loads[g.Name] = operator.Load{}
+		}
 	}
-	for _, s := range v.stats.Subscriptions {
-		row := byName[s.ConsumerGroup]
-		row.Name, row.Stale = s.ConsumerGroup, v.stats.Stale
-		row.add(s)
-		byName[s.ConsumerGroup] = row
+	for name, load := range loads {
+		rows = append(rows, groupRow{name, load, operator.DeadLetters(v.stats, name), v.history.rates(scope{group: name}), v.stats.Stale})
 	}
-	rows := slices.SortedFunc(maps.Values(byName), func(a, b groupRow) int {
-		return cmp.Or(cmp.Compare(b.Backlog, a.Backlog), cmp.Compare(a.Name, b.Name))
-	})
-	for i, row := range rows {
-		rows[i].Dead, rows[i].Rates = v.topicStats(mq.DeadLetterTopic(row.Name)).Messages, v.history.rates(scope{group: row.Name})
-	}
+	slices.SortFunc(rows, func(a, b groupRow) int { return cmp.Or(cmp.Compare(b.Backlog, a.Backlog), cmp.Compare(a.Name, b.Name)) })
 	return rows
 }
 
-// topicStats is zero for a topic that does not exist.
-func (v *visit) topicStats(name string) mq.TopicStats {
-	if i, ok := slices.BinarySearchFunc(v.stats.Topics, name, func(t mq.TopicStats, name string) int { return cmp.Compare(t.Name, name) }); ok {
-		return v.stats.Topics[i]
-	}
-	return mq.TopicStats{}
-}
-
-func (v *visit) subscriptions(of scope) (rows []subscriptionRow) {
+func (v *request) subscriptions(of scope) (rows []subscriptionRow) {
 	for _, s := range v.stats.Subscriptions {
 		if cmp.Or(of.topic, s.Topic) == s.Topic && cmp.Or(of.group, s.ConsumerGroup) == s.ConsumerGroup {
 			named := s.Consumers[:min(len(s.Consumers), namedConsumers)]
@@ -76,7 +63,7 @@ func (v *visit) subscriptions(of scope) (rows []subscriptionRow) {
 	return rows
 }
 
-func (v *visit) groups() (page, error) {
+func (v *request) groups() (page, error) {
 	all, err := v.broker.ConsumerGroups(v.ctx)
 	if err != nil {
 		return page{}, err
@@ -91,19 +78,19 @@ func (v *visit) groups() (page, error) {
 	}{pageOfSlice(v, "skip", rows), v.params.Get("name"), v.params.Get("sort")}}, nil
 }
 
-func (v *visit) group() (page, error) {
+func (v *request) group() (page, error) {
 	g, err := v.broker.ConsumerGroup(v.ctx, v.params.Get("group"))
 	if err != nil {
 		return page{}, err
 	}
-	row := groupRow{Name: g.Name, Dead: v.topicStats(mq.DeadLetterTopic(g.Name)).Messages, Rates: v.history.rates(scope{group: g.Name})}
+	row := groupRow{Name: g.Name, Dead: operator.DeadLetters(v.stats, g.Name), Rates: v.history.rates(scope{group: g.Name})}
 	filters := map[string]string{}
 	for _, s := range g.Subscriptions {
 		filters[s.Topic] = s.Filter.String()
 	}
 	subs := v.subscriptions(scope{group: g.Name})
 	for i, s := range subs {
-		row.add(s.SubscriptionStats)
+		row.Load = row.Plus(s.SubscriptionStats)
 		if filter := filters[s.Topic]; filter != "*" && !s.Broadcast {
 			subs[i].Filter = filter
 		}
@@ -121,7 +108,7 @@ func (v *visit) group() (page, error) {
 	}{row, v.charts(scope{group: g.Name}), pageOfSlice(v, "skip", subs), blocked, groupSettings(g.Config)}}, err
 }
 
-func (v *visit) blocked() (page, error) {
+func (v *request) blocked() (page, error) {
 	g, err := v.broker.ConsumerGroup(v.ctx, v.params.Get("group"))
 	if err != nil {
 		return page{}, err
@@ -130,7 +117,7 @@ func (v *visit) blocked() (page, error) {
 	return page{template: "blocked", Title: g.Name, Section: "groups", Data: rows}, err
 }
 
-func (v *visit) blockedGroups(group string) func(context.Context) iter.Seq2[blockedRow, error] {
+func (v *request) blockedGroups(group string) func(context.Context) iter.Seq2[blockedRow, error] {
 	return func(ctx context.Context) iter.Seq2[blockedRow, error] {
 		return func(yield func(blockedRow, error) bool) {
 			for _, s := range v.subscriptions(scope{group: group}) {
@@ -151,8 +138,29 @@ func groupSettings(c mq.ConsumerGroupConfig) []setting {
 	return []setting{
 		{"Order", map[mq.Order]string{mq.OrderByGroup: "by message group", mq.OrderByQueue: "by queue", mq.OrderNone: "none"}[c.Order]},
 		{"Attempts", strconv.Itoa(c.MaxAttempts)},
-		{"Backoff", spans(c.Backoff)},
+		{"Backoff", clip(200, strings.Join(operator.Map(c.Backoff, span), ", "))},
 		{"After a dead letter", map[mq.ExhaustPolicy]string{mq.ContinueGroup: "its message group goes on", mq.HoldGroup: "its message group waits"}[c.OnExhausted]},
 		{"Dedup window", span(c.DedupWindow)},
 	}
+}
+
+type retryRow struct {
+	messageRow
+	Status mq.MessageStatus
+}
+
+func retryingLink(group, topic string) string {
+	return link("retrying", "group", group, "topic", topic)
+}
+
+func (v *request) retrying() (page, error) {
+	group, topic := v.subscription()
+	var topics []string
+	if topic != "" {
+		topics = []string{topic}
+	}
+	rows, err := pageOfScan(v, func(ctx context.Context) iter.Seq2[retryRow, error] {
+		return mapped(operator.Retries(ctx, v.broker, group, topics...), func(r operator.Retry) retryRow { return retryRow{rowOf(r.Record), r.Status} })
+	})
+	return page{template: "retrying", Title: group, Section: "groups", Data: rows}, err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
 )
 
 const (
@@ -57,7 +58,7 @@ func (h *history) record(now time.Time, stats mq.Stats) {
 	for _, s := range stats.Subscriptions { // broadcast consumers share a scope
 		of := scope{s.Topic, s.ConsumerGroup}
 		totals[of] = flow{Acked: totals[of].Acked + float64(s.Acked), Failed: totals[of].Failed}
-		backlogs[of] += unfinished(s.Backlog)
+		backlogs[of] += operator.Unfinished(s.Backlog)
 	}
 	if h.totals != nil {
 		h.extend(now, h.newest(totals, backlogs, elapsed))
@@ -120,5 +121,3 @@ func (h *history) rates(s scope) flow {
 	last := samples[len(samples)-1]
 	return flow{float64(last.stored), float64(last.acked), float64(last.failed)}
 }
-
-func unfinished(b mq.Backlog) int64 { return b.Ready + b.InFlight + b.Retrying }

@@ -1,36 +1,16 @@
 package admin
 
 import (
-	"time"
-
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
 )
 
 // overviewRows is the length of each list on the overview.
 const overviewRows = 5
 
-// load sums up subscriptions.
-type load struct {
-	Backlog, InFlight, Retrying, Held, Consumers, Subscriptions int64
-	// Lag is the age of the oldest unfinished message.
-	Lag             time.Duration
-	Paused, Failing bool
-}
-
-func (l *load) add(s mq.SubscriptionStats) {
-	l.Backlog += unfinished(s.Backlog)
-	l.InFlight += s.Backlog.InFlight
-	l.Retrying += s.Backlog.Retrying
-	l.Held += s.Held
-	l.Consumers += int64(len(s.Consumers))
-	l.Subscriptions++
-	l.Lag, l.Paused = max(l.Lag, s.Backlog.OldestAge), l.Paused || s.Paused
-	l.Failing = l.Failing || s.Failing
-}
-
 // totals sums up a broker.
 type totals struct {
-	load
+	operator.Load
 	Topics, Messages, Bytes, Delayed, Dead int64
 }
 
@@ -40,17 +20,17 @@ func totalsOf(stats mq.Stats) (t totals) {
 		t.Messages += topic.Messages
 		t.Bytes += topic.Bytes
 		t.Delayed += topic.Delayed
-		if _, ok := deadLettersOf(topic.Name); ok {
+		if _, ok := operator.DeadLetterGroup(topic.Name); ok {
 			t.Dead += topic.Messages
 		}
 	}
 	for _, s := range stats.Subscriptions {
-		t.add(s)
+		t.Load = t.Plus(s)
 	}
 	return t
 }
 
-func (v *visit) overview() (page, error) {
+func (v *request) overview() (page, error) {
 	alerts, groups := alertsOf(v.stats), v.groupRows(nil)
 	return page{template: "overview", Title: "Overview", Live: true, Data: struct {
 		totals

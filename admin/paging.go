@@ -7,6 +7,8 @@ import (
 	"iter"
 	"strconv"
 	"time"
+
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 const (
@@ -26,12 +28,12 @@ type listing[T any] struct {
 }
 
 // skipped returns how many rows come before the page that a parameter asks for.
-func (v *visit) skipped(param string) int {
+func (v *request) skipped(param string) int {
 	n, _ := strconv.ParseInt(v.params.Get(param), 10, 31)
 	return max(0, int(n))
 }
 
-func (l *listing[T]) linkNeighbours(v *visit, param string, skip int, more bool) {
+func (l *listing[T]) linkNeighbours(v *request, param string, skip int, more bool) {
 	if skip > 0 {
 		l.Previous = v.here(param, strconv.Itoa(max(0, skip-pageRows)))
 	}
@@ -41,7 +43,7 @@ func (l *listing[T]) linkNeighbours(v *visit, param string, skip int, more bool)
 }
 
 // pageOfSlice pages rows that are all in memory.
-func pageOfSlice[T any](v *visit, param string, all []T) listing[T] {
+func pageOfSlice[T any](v *request, param string, all []T) listing[T] {
 	skip := v.skipped(param)
 	if skip >= len(all) {
 		skip = max(0, len(all)-1) / pageRows * pageRows
@@ -49,22 +51,25 @@ func pageOfSlice[T any](v *visit, param string, all []T) listing[T] {
 	end := min(skip+pageRows, len(all))
 	l := listing[T]{Rows: all[skip:end]}
 	if len(all) > pageRows {
-		l.Range = fmt.Sprintf("%s–%s of %s", number(int64(skip+1)), number(int64(end)), number(int64(len(all))))
+		l.Range = fmt.Sprintf("%s–%s of %s", show.Number(skip+1), show.Number(end), show.Number(len(all)))
 	}
 	l.linkNeighbours(v, param, skip, end < len(all))
 	return l
 }
 
 // pageOfScan pages rows that can only be read from their start.
-func pageOfScan[T any](v *visit, scan func(context.Context) iter.Seq2[T, error]) (listing[T], error) {
+func pageOfScan[T any](v *request, scan func(context.Context) iter.Seq2[T, error]) (listing[T], error) {
 	skip, seen := v.skipped("skip"), 0
-	l, more, err := collect(v, scan, func(T) bool { seen++; return seen > skip })
+	l, more, err := collect(v, scan, func(T) bool {
+		seen++
+		return seen > skip
+	})
 	l.linkNeighbours(v, "skip", skip, more)
 	return l, err
 }
 
 // collect takes one page of the wanted rows from a scan, within the budget.
-func collect[T any](v *visit, scan func(context.Context) iter.Seq2[T, error], wanted func(T) bool) (l listing[T], more bool, err error) {
+func collect[T any](v *request, scan func(context.Context) iter.Seq2[T, error], wanted func(T) bool) (l listing[T], more bool, err error) {
 	ctx, cancel := context.WithTimeout(v.ctx, scanBudget)
 	defer cancel()
 	for row, err := range scan(ctx) {

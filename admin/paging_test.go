@@ -11,7 +11,7 @@ import (
 
 func TestASlowScanShowsWhatItHas(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		v := &visit{ctx: t.Context(), route: "rows", params: map[string][]string{}}
+		v := &request{ctx: t.Context(), route: "rows", params: map[string][]string{}}
 		l, err := pageOfScan(v, func(ctx context.Context) iter.Seq2[string, error] {
 			return func(yield func(string, error) bool) {
 				if yield("found", nil) {

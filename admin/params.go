@@ -15,7 +15,7 @@ import (
 func link(route string, pairs ...string) string { return linkWith(route, url.Values{}, pairs) }
 
 // here is [link] for the current page with some parameters changed.
-func (v *visit) here(pairs ...string) string {
+func (v *request) here(pairs ...string) string {
 	params := maps.Clone(v.params)
 	params.Del("done")
 	params.Del("n")
@@ -32,38 +32,37 @@ func linkWith(route string, params url.Values, pairs []string) string {
 	return strings.TrimSuffix("./"+route+"?"+params.Encode(), "?")
 }
 
-// deadLettersOf returns the group whose dead letters a topic takes, if it is such a topic.
-func deadLettersOf(topic string) (group string, ok bool) {
-	return strings.CutPrefix(topic, mq.DeadLetterTopic(""))
-}
-
 func topicLink(topic string) string { return link("topic", "topic", topic) }
 
 func messageLink(topic string, id mq.MessageID) string {
 	return link("message", "topic", topic, "id", string(id))
 }
 
-// field reads a parameter, and names it in the error.
-func field[T any](v *visit, name string, parse func(string) (T, error)) (T, error) {
+// param reads a parameter, and names it in the error.
+func param[T any](v *request, name string, parse func(string) (T, error)) (T, error) {
 	value, err := parse(v.params.Get(name))
 	if err != nil {
-		return value, errs.Invalid("%s is %.40q: %v", name, v.params.Get(name), err)
+		return value, v.badParam(name, err)
 	}
 	return value, nil
 }
 
-// given reports whether a parameter is there, and not blank.
-func (v *visit) given(name string) bool { return strings.TrimSpace(v.params.Get(name)) != "" }
+func (v *request) badParam(name string, err error) error {
+	return errs.Invalid("%s is %.40q: %v", name, v.params.Get(name), err)
+}
 
-func (v *visit) whole(name string) (int, error) { return field(v, name, input.Whole[int]) }
+// given reports whether a parameter is there, and not blank.
+func (v *request) given(name string) bool { return strings.TrimSpace(v.params.Get(name)) != "" }
+
+func (v *request) whole(name string) (int, error) { return param(v, name, input.Whole[int]) }
 
 // instant reads a time, which is in UTC by default, as are those on the pages.
-func (v *visit) instant(name string) (time.Time, error) {
-	return field(v, name, func(text string) (time.Time, error) { return input.Time(text, time.UTC) })
+func (v *request) instant(name string) (time.Time, error) {
+	return param(v, name, func(text string) (time.Time, error) { return input.Time(text, time.UTC) })
 }
 
 // id returns the ID of a message or a transaction. One that is malformed is left for the broker to refuse.
-func (v *visit) id() string { return idOrText(v.params.Get("id")) }
+func (v *request) id() string { return idOrText(v.params.Get("id")) }
 
 func idOrText(text string) string {
 	if id, err := input.ID(text); err == nil {

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/operator/triage"
+	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/field"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 //go:embed templates assets
@@ -48,8 +50,9 @@ type section struct {
 
 func (d *dashboard) parseTemplates() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"text": visible, "clip": clip, "number": number, "rate": rate, "size": size, "span": span, "stamp": stamp, "count": count,
-		"link": link, "join": strings.Join, "tone": tone, "explain": triage.Explain, "topicLink": topicLink, "retryingLink": retryingLink,
+		"text": visible, "clip": clip, "number": show.Number[int64], "rate": rate, "size": size, "span": span, "stamp": stamp, "count": show.Count[int64],
+		"link": link, "join": strings.Join, "tone": tone, "explain": operator.Explain, "topicLink": topicLink, "retryingLink": retryingLink,
+		"formFields":   func() []field.Field { return formFields },
 		"ago":          func(t time.Time) string { return ago(d.broker.Now(), t) },
 		"writable":     func() bool { return d.writable },
 		"deadLettered": func(s mq.MessageState) bool { return s == mq.StateDeadLettered },
@@ -82,7 +85,7 @@ func serveAsset(w http.ResponseWriter, r *http.Request, name string) bool {
 	return true
 }
 
-func (v *visit) show(w http.ResponseWriter, status int, build func(*visit) (page, error)) {
+func (v *request) render(w http.ResponseWriter, status int, build func(*request) (page, error)) {
 	var p page
 	stats, at, err := v.readStats()
 	if err == nil {
@@ -97,7 +100,7 @@ func (v *visit) show(w http.ResponseWriter, status int, build func(*visit) (page
 	v.write(w, status, p)
 }
 
-func (v *visit) fail(w http.ResponseWriter, err error) {
+func (v *request) fail(w http.ResponseWriter, err error) {
 	status := statusOf(err)
 	v.write(w, status, page{template: "error", Title: http.StatusText(status), Section: "error", Data: err.Error()})
 }
@@ -121,7 +124,7 @@ func statusOf(err error) int {
 	}
 }
 
-func (v *visit) write(w http.ResponseWriter, status int, p page) {
+func (v *request) write(w http.ResponseWriter, status int, p page) {
 	var content, whole bytes.Buffer
 	err := v.templates.ExecuteTemplate(&content, p.template, p)
 	if err == nil {
@@ -144,7 +147,7 @@ func (v *visit) write(w http.ResponseWriter, status int, p page) {
 	_, _ = w.Write(whole.Bytes())
 }
 
-func (v *visit) navigation() []section {
+func (v *request) navigation() []section {
 	t := totalsOf(v.stats)
 	sections := []section{
 		{Route: "", Title: "Overview", Icon: "pulse"},

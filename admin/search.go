@@ -28,7 +28,7 @@ type hit struct {
 	More bool
 }
 
-func (v *visit) search() (page, error) {
+func (v *request) search() (page, error) {
 	data := struct {
 		listing[hit]
 		Query, Topic string
@@ -46,7 +46,7 @@ func (v *visit) search() (page, error) {
 }
 
 // find yields a topic's message with that ID, and then those with that key.
-func (v *visit) find(ctx context.Context, topic, query string) iter.Seq2[hit, error] {
+func (v *request) find(ctx context.Context, topic, query string) iter.Seq2[hit, error] {
 	return mapped(func(yield func(*mq.Record, error) bool) {
 		if r, err := v.broker.FindByID(ctx, topic, mq.MessageID(idOrText(query))); errors.Is(err, mq.ErrNotFound) || yield(r, err) {
 			v.broker.FindByKey(ctx, topic, query)(yield)
@@ -55,27 +55,28 @@ func (v *visit) find(ctx context.Context, topic, query string) iter.Seq2[hit, er
 }
 
 // searchAll goes through the topics until it has a page or is out of time, and links to the remaining ones.
-func (v *visit) searchAll(query string) (l listing[hit], err error) {
+func (v *request) searchAll(query string) (l listing[hit], err error) {
 	ctx, cancel := context.WithTimeout(v.ctx, scanBudget)
 	defer cancel()
-	topics := v.topicRows(func(name string) bool { t := v.topicStats(name); return t.Messages+t.Delayed > 0 })
+	topics := v.topicRows(func(t mq.TopicStats) bool { return t.Messages+t.Delayed > 0 })
 	if from := slices.IndexFunc(topics, func(t topicRow) bool { return t.Name == v.params.Get("from") }); from > 0 {
-		topics, l.First = topics[from:], v.here("from", "")
+		topics = topics[from:]
+		l.First = v.here("from", "")
 	}
-	for wave := range slices.Chunk(topics, searchWidth) {
-		hits, errs := make([][]hit, len(wave)), make([]error, len(wave))
+	for chunk := range slices.Chunk(topics, searchWidth) {
+		hits, failures := make([][]hit, len(chunk)), make([]error, len(chunk))
 		var wg sync.WaitGroup
-		for i, t := range wave {
-			wg.Go(func() { hits[i], errs[i] = v.firstHits(ctx, t.Name, query) })
+		for i, t := range chunk {
+			wg.Go(func() { hits[i], failures[i] = v.firstHits(ctx, t.Name, query) })
 		}
 		wg.Wait()
-		for i, t := range wave {
-			l.CutShort = errors.Is(errs[i], context.DeadlineExceeded)
+		for i, t := range chunk {
+			l.CutShort = errors.Is(failures[i], context.DeadlineExceeded)
 			if l.CutShort || len(l.Rows) >= pageRows {
 				l.Next = v.here("from", t.Name)
 				return l, nil
-			} else if errs[i] != nil && !errors.Is(errs[i], mq.ErrNotFound) {
-				return l, errs[i]
+			} else if failures[i] != nil && !errors.Is(failures[i], mq.ErrNotFound) {
+				return l, failures[i]
 			}
 			l.Rows = append(l.Rows, hits[i]...)
 		}
@@ -83,7 +84,7 @@ func (v *visit) searchAll(query string) (l listing[hit], err error) {
 	return l, nil
 }
 
-func (v *visit) firstHits(ctx context.Context, topic, query string) (hits []hit, err error) {
+func (v *request) firstHits(ctx context.Context, topic, query string) (hits []hit, err error) {
 	for h, err := range v.find(ctx, topic, query) {
 		if err != nil {
 			return nil, err
@@ -98,7 +99,7 @@ func (v *visit) firstHits(ctx context.Context, topic, query string) (hits []hit,
 }
 
 // addStates lists first the groups in which the message has failed.
-func (v *visit) addStates(h *hit) error {
+func (v *request) addStates(h *hit) error {
 	states, err := v.broker.Status(v.ctx, h.Topic, h.ID)
 	if errors.Is(err, mq.ErrNotFound) {
 		return nil

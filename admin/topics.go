@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
 )
 
 type topicRow struct {
 	mq.TopicStats
-	load
+	operator.Load
 	Rates flow
 }
 
@@ -26,20 +26,15 @@ var topicOrders = map[string]func(topicRow) int64{
 }
 
 // topicRows returns the topics by name, and those of dead letters last.
-func (v *visit) topicRows(wanted func(name string) bool) []topicRow {
-	loads := map[string]load{}
-	for _, s := range v.stats.Subscriptions {
-		l := loads[s.Topic]
-		l.add(s)
-		loads[s.Topic] = l
-	}
+func (v *request) topicRows(wanted func(mq.TopicStats) bool) []topicRow {
+	loads := operator.LoadBy(v.stats, func(s mq.SubscriptionStats) string { return s.Topic })
 	var rows, dead []topicRow
 	for _, t := range v.stats.Topics {
-		if !wanted(t.Name) {
+		if !wanted(t) {
 			continue
 		}
 		row := topicRow{t, loads[t.Name], v.history.rates(scope{topic: t.Name})}
-		if _, ok := deadLettersOf(t.Name); ok {
+		if _, ok := operator.DeadLetterGroup(t.Name); ok {
 			dead = append(dead, row)
 		} else {
 			rows = append(rows, row)
@@ -49,12 +44,12 @@ func (v *visit) topicRows(wanted func(name string) bool) []topicRow {
 }
 
 // matches reports whether a name passes a list's filter.
-func (v *visit) matches(name string) bool {
+func (v *request) matches(name string) bool {
 	return strings.Contains(strings.ToLower(name), strings.ToLower(strings.TrimSpace(v.params.Get("name"))))
 }
 
-func (v *visit) topics() (page, error) {
-	rows := v.topicRows(v.matches)
+func (v *request) topics() (page, error) {
+	rows := v.topicRows(func(t mq.TopicStats) bool { return v.matches(t.Name) })
 	if by := topicOrders[v.params.Get("sort")]; by != nil {
 		slices.SortStableFunc(rows, func(a, b topicRow) int { return cmp.Compare(by(b), by(a)) })
 	}
@@ -69,19 +64,16 @@ type queueRow struct {
 	Retired bool
 }
 
-func (v *visit) topic() (page, error) {
+func (v *request) topic() (page, error) {
 	t, err := v.broker.Topic(v.ctx, v.params.Get("topic"))
 	if err != nil {
 		return page{}, err
 	}
 	var row topicRow
-	if rows := v.topicRows(func(name string) bool { return name == t.Name }); len(rows) > 0 {
+	if rows := v.topicRows(func(s mq.TopicStats) bool { return s.Name == t.Name }); len(rows) > 0 {
 		row = rows[0]
 	}
-	var queues []queueRow
-	for _, q := range t.Queues {
-		queues = append(queues, queueRow{q, q.ID >= t.Config.Queues})
-	}
+	queues := operator.Map(t.Queues, func(q mq.Queue) queueRow { return queueRow{q, q.ID >= t.Config.Queues} })
 	return page{template: "topic", Title: t.Name, Section: "topics", Live: true, Data: struct {
 		topicRow
 		Charts   []chart
@@ -112,12 +104,4 @@ func topicSettings(c mq.TopicConfig) []setting {
 		{"Dedup window", span(c.DedupWindow)},
 		{"Trace", trace},
 	}
-}
-
-func spans(ds []time.Duration) string {
-	var parts []string
-	for _, d := range ds {
-		parts = append(parts, span(d))
-	}
-	return clip(200, strings.Join(parts, ", "))
 }

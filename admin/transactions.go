@@ -16,7 +16,7 @@ type txRow struct {
 	Others int64
 }
 
-func (v *visit) transactions() (page, error) {
+func (v *request) transactions() (page, error) {
 	rows, err := pageOfScan(v, func(ctx context.Context) iter.Seq2[txRow, error] { return mapped(v.broker.PendingTxs(ctx), txRowOf) })
 	return page{template: "transactions", Title: "Transactions", Section: "transactions", Data: struct {
 		listing[txRow]

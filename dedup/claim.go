@@ -50,7 +50,7 @@ func (g *Guard) awaitTurn(ctx context.Context, key string) (group string, err er
 		select {
 		case <-c.released:
 		case <-ctx.Done():
-		case <-g.life.Done():
+		case <-g.lifetime.Done():
 		}
 		g.mu.Lock()
 	}

@@ -5,6 +5,9 @@
 // The keys are kept exactly, in a store. A Bloom filter in front of it spares new keys the look-up
 // and never decides that a key is a duplicate, so no new key is ever dropped.
 //
+// At most one call works on a key for a group at a time, and no call relies on a mark before it is synced. A mark is
+// written only after its function has succeeded.
+//
 // A crash between an effect and its mark repeats the effect. If the effect is a write to a SQL
 // database, package sqldedup closes that gap.
 package dedup

@@ -32,7 +32,7 @@ type Guard struct {
 	indexConfig marks.Config
 	log         *slog.Logger
 
-	life      context.Context // ends, with the reason, when the guard closes or fails for good
+	lifetime  context.Context // ends, with the reason, when the guard closes or fails for good
 	end       context.CancelCauseFunc
 	closeOnce func() error
 	upkeep    sync.WaitGroup
@@ -50,7 +50,7 @@ type Guard struct {
 	closed    bool                // Running calls cannot finish either.
 	claims    map[string][]*claim // by key
 	outage    error               // the answer to calls from a failure until the guard has recovered
-	owed      []*claim            // whose functions have succeeded, and whose marks wait for the recovery
+	unstored  []*claim            // whose functions have succeeded, and whose marks wait for the recovery
 
 	succeeded, failed, duplicates int64
 	filtered, lookups             int64 // of the indexes that a recovery has replaced
@@ -126,7 +126,7 @@ func (g *Guard) finish(c *claim) error {
 			return nil
 		}
 	}
-	g.owed = append(g.owed, c)
+	g.unstored = append(g.unstored, c)
 	return cmp.Or(err, g.failure())
 }
 
@@ -169,8 +169,8 @@ func (g *Guard) Forget(ctx context.Context, key string) error {
 	return nil
 }
 
-// refusal returns why the guard takes no more calls, or nil.
-func (g *Guard) refusal() error {
+// closedOrErr returns why the guard takes no more calls, or nil.
+func (g *Guard) closedOrErr() error {
 	if g.closing {
 		return errGuardClosed
 	}
@@ -196,7 +196,7 @@ func (g *Guard) admit(ctx context.Context, key string) (group string, err error)
 	case len(key) > MaxKeyBytes:
 		err = fmt.Errorf("%w: the key has %d bytes, and the most is %d; use a hash of it", ErrTooLarge, len(key), MaxKeyBytes)
 	default:
-		err = cmp.Or(ctx.Err(), g.refusal())
+		err = cmp.Or(ctx.Err(), g.closedOrErr())
 	}
 	if err != nil {
 		return scope.None, err
@@ -211,3 +211,10 @@ func (g *Guard) await(c *journal.Commit) error {
 	defer g.mu.Lock()
 	return c.Wait(context.Background())
 }
+
+// WithGroup returns a context whose calls to a guard count for one consumer group. A push handler's context
+// already names its group. Use WithGroup in the loop of a simple or pull consumer, and to act for one group
+// from outside its handlers.
+//
+// The name may be any text of 1 to 255 bytes. With another, the guard's calls return [ErrInvalid].
+func WithGroup(ctx context.Context, group string) context.Context { return scope.WithGroup(ctx, group) }

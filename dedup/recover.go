@@ -33,8 +33,8 @@ func (g *Guard) recoverIfFailed(recovery *outage.Recovery) {
 		return
 	}
 	_ = g.journal.Close() // It has failed already.
-	err := recovery.Run(g.life.Done(), cause, g.resume)
-	if err == nil || g.life.Err() != nil {
+	err := recovery.Run(g.lifetime.Done(), cause, g.resume)
+	if err == nil || g.lifetime.Err() != nil {
 		return
 	}
 	g.mu.Lock()
@@ -44,7 +44,7 @@ func (g *Guard) recoverIfFailed(recovery *outage.Recovery) {
 	_ = g.store.Close() // This frees the directory for another Open.
 }
 
-// resume reads the index again, and stores the marks that are owed before any call is admitted. The claims and the
+// resume reads the index again, and stores the marks that are unstored before any call is admitted. The claims and the
 // clock go on as they are.
 func (g *Guard) resume() error {
 	g.mu.Lock()
@@ -59,9 +59,9 @@ func (g *Guard) resume() error {
 	g.lookups += before.Lookups
 	g.journal, g.index = j, index
 	j.Start()
-	err := g.storeOwed()
+	err := g.storeMarks()
 	if err == nil {
-		g.owed, g.outage = nil, nil
+		g.unstored, g.outage = nil, nil
 	}
 	g.mu.Unlock()
 	if err != nil {
@@ -70,16 +70,16 @@ func (g *Guard) resume() error {
 	return err
 }
 
-// storeOwed always commits, which shows that the store works. More marks may become owed while it lets go of the lock.
-func (g *Guard) storeOwed() error {
+// storeMarks always commits, which shows that the store works. More marks may be added while it lets go of the lock.
+func (g *Guard) storeMarks() error {
 	g.writeTime()
 	for stored := 0; ; {
-		for _, c := range g.owed[stored:] {
+		for _, c := range g.unstored[stored:] {
 			g.addMark(c)
 		}
-		stored = len(g.owed)
+		stored = len(g.unstored)
 		err := g.await(g.journal.Confirm())
-		if err != nil || stored == len(g.owed) {
+		if err != nil || stored == len(g.unstored) {
 			return cmp.Or(err, g.journal.Err())
 		}
 	}

@@ -12,7 +12,7 @@ import (
 // maintain expires marks, rebuilds the filter and recovers from failures until the guard stops. In between it sleeps.
 func (g *Guard) maintain() {
 	recovery := outage.NewRecovery(g.store, guardName, g.log)
-	for g.life.Err() == nil {
+	for g.lifetime.Err() == nil {
 		g.recoverIfFailed(recovery)
 		wait := g.maintainOnce()
 		if wait == 0 {
@@ -33,7 +33,7 @@ func (g *Guard) sleep(d time.Duration) {
 	}
 	select {
 	case <-g.wake:
-	case <-g.life.Done():
+	case <-g.lifetime.Done():
 	}
 }
 
@@ -43,7 +43,7 @@ const never time.Duration = math.MaxInt64
 func (g *Guard) maintainOnce() time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.refusal() != nil {
+	if g.closedOrErr() != nil {
 		return never
 	}
 	size := g.journal.Size()

@@ -60,13 +60,13 @@ func NewClient(opts *ClientOptions) *Client {
 	}
 }
 
-// Describe implements [prometheus.Collector].
+// Describe sends the descriptions of the two histograms, for a registry.
 func (c *Client) Describe(out chan<- *prometheus.Desc) {
 	c.sendTime.Describe(out)
 	c.processTime.Describe(out)
 }
 
-// Collect implements [prometheus.Collector].
+// Collect sends the times of sends and of handlers, for a scrape.
 func (c *Client) Collect(out chan<- prometheus.Metric) {
 	c.sendTime.Collect(out)
 	c.processTime.Collect(out)

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
 )
 
 // CollectorOptions configures a collector.
@@ -32,59 +34,42 @@ func NewCollector(b *mq.Broker, opts *CollectorOptions) prometheus.Collector {
 	o.Timeout, o.Logger = cmp.Or(o.Timeout, 5*time.Second), cmp.Or(o.Logger, slog.Default())
 	node := prometheus.Labels{"cluster": o.Cluster, "node_type": "broker", "node_id": o.NodeID}
 	ofTopic := prometheus.Labels{"cluster": o.Cluster, "node_type": "broker", "node_id": o.NodeID, "is_system": "false"}
-	return &collector{
-		broker: b, opts: o, asking: make(chan struct{}, 1),
-		up:       newTable(upSeries, node),
-		whole:    newTable(brokerSeries, node),
-		disk:     newTable(diskSeries, node),
-		cluster:  newTable(clusterSeries, node),
-		roles:    newTable(roleSeries, node, "member"),
-		contact:  newTable(contactSeries, node, "member"),
-		lags:     newTable(lagSeries, node, "member"),
-		topics:   newTable(topicSeries, ofTopic, "topic"),
-		backlogs: newTable(backlogSeries, ofTopic, "topic", "consumer_group"),
-		traffic:  newTable(trafficSeries, ofTopic, "topic", "consumer_group"),
-	}
+	c := &collector{broker: b, opts: o, asking: make(chan struct{}, 1), descs: map[string]*prometheus.Desc{}}
+	declare(c, upSeries, node)
+	declare(c, brokerSeries, node)
+	declare(c, diskSeries, node)
+	declare(c, clusterSeries, node)
+	declare(c, roleSeries, node, "member")
+	declare(c, slices.Concat(contactSeries, lagSeries), node, "member")
+	declare(c, topicSeries, ofTopic, "topic")
+	declare(c, backlogSeries, ofTopic, "topic", "consumer_group")
+	declare(c, trafficSeries, ofTopic, "topic", "consumer_group")
+	return c
 }
 
 type collector struct {
 	broker *mq.Broker
 	opts   CollectorOptions
-	asking chan struct{} // holds a token while a call of Stats runs
-
-	up       table[bool]
-	whole    table[*mq.Stats]
-	disk     table[int64]
-	cluster  table[mq.ClusterStats]
-	roles    table[role]
-	contact  table[mq.MemberStats]
-	lags     table[mq.MemberStats]
-	topics   table[topic]
-	backlogs table[*backlog]
-	traffic  table[mq.TrafficStats]
+	asking chan struct{}               // holds a token while a call of Stats runs
+	descs  map[string]*prometheus.Desc // by the name of the series
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, descs := range [][]*prometheus.Desc{
-		c.up.descs, c.whole.descs, c.disk.descs, c.cluster.descs, c.roles.descs, c.contact.descs, c.lags.descs,
-		c.topics.descs, c.backlogs.descs, c.traffic.descs,
-	} {
-		for _, d := range descs {
-			out <- d
-		}
+	for _, d := range c.descs {
+		out <- d
 	}
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	stats, err := c.ask()
-	c.up.emit(out, err == nil)
+	emit(c, out, upSeries, err == nil)
 	if err != nil {
 		c.opts.Logger.Warn("a scrape has found the broker down", "node_id", c.opts.NodeID, "error", err)
 		return
 	}
-	c.whole.emit(out, &stats)
+	emit(c, out, brokerSeries, &stats)
 	if stats.FreeDiskBytes >= 0 {
-		c.disk.emit(out, stats.FreeDiskBytes)
+		emit(c, out, diskSeries, stats.FreeDiskBytes)
 	}
 	if stats.Cluster.Node != "" {
 		c.collectCluster(out, stats.Cluster)
@@ -94,25 +79,26 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		verdicts[v.Topic] = v
 	}
 	for _, t := range stats.Topics {
-		c.topics.emit(out, topic{t, verdicts[t.Name]}, t.Name)
+		emit(c, out, topicSeries, topic{t, verdicts[t.Name]}, t.Name)
 	}
-	for of, b := range backlogs(stats.Subscriptions) {
-		c.backlogs.emit(out, b, of.topic, of.group)
+	type groupTopic struct{ group, topic string } // Each broadcast consumer has a subscription of its own.
+	for of, b := range operator.LoadBy(stats, func(s mq.SubscriptionStats) groupTopic { return groupTopic{s.ConsumerGroup, s.Topic} }) {
+		emit(c, out, backlogSeries, b, of.topic, of.group)
 	}
 	for _, t := range stats.Traffic {
-		c.traffic.emit(out, t, t.Topic, t.ConsumerGroup)
+		emit(c, out, trafficSeries, t, t.Topic, t.ConsumerGroup)
 	}
 }
 
 func (c *collector) collectCluster(out chan<- prometheus.Metric, cluster mq.ClusterStats) {
-	c.cluster.emit(out, cluster)
+	emit(c, out, clusterSeries, cluster)
 	for _, m := range cluster.Members {
-		c.roles.emit(out, role{leader: m.ID == cluster.Leader, voter: m.Voter}, m.ID)
-		if cluster.Node == cluster.Leader { // nobody else knows
-			c.contact.emit(out, m, m.ID)
+		emit(c, out, roleSeries, role{leader: m.ID == cluster.Leader, voter: m.Voter}, m.ID)
+		if cluster.Node == cluster.Leader { // no other node knows
+			emit(c, out, contactSeries, m, m.ID)
 		}
 		if m.Lag >= 0 {
-			c.lags.emit(out, m, m.ID)
+			emit(c, out, lagSeries, m, m.ID)
 		}
 	}
 }
@@ -150,25 +136,17 @@ func (c *collector) ask() (mq.Stats, error) {
 	}
 }
 
-// table is the series that are read from one kind of row, and have the same labels.
-type table[Row any] struct {
-	series []series[Row]
-	descs  []*prometheus.Desc
-}
-
-func newTable[Row any](all []series[Row], fixed prometheus.Labels, labels ...string) table[Row] {
-	t := table[Row]{series: all}
-	for _, s := range all {
-		t.descs = append(t.descs, prometheus.NewDesc(s.name, s.help, labels, fixed))
+func declare[Row any](c *collector, table []series[Row], fixed prometheus.Labels, labels ...string) {
+	for _, s := range table {
+		c.descs[s.name] = prometheus.NewDesc(s.name, s.help, labels, fixed)
 	}
-	return t
 }
 
-func (t table[Row]) emit(out chan<- prometheus.Metric, row Row, labels ...string) {
-	for i, s := range t.series {
-		m, err := prometheus.NewConstMetric(t.descs[i], s.kind, float64(s.value(row)), labels...)
+func emit[Row any](c *collector, out chan<- prometheus.Metric, table []series[Row], row Row, labels ...string) {
+	for _, s := range table {
+		m, err := prometheus.NewConstMetric(c.descs[s.name], s.kind, float64(s.value(row)), labels...)
 		if err != nil {
-			m = prometheus.NewInvalidMetric(t.descs[i], err)
+			m = prometheus.NewInvalidMetric(c.descs[s.name], err)
 		}
 		out <- m
 	}

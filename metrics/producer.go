@@ -109,7 +109,8 @@ func (c *Client) startSend(ctx context.Context, operation string, ms []mq.Messag
 	s.untimed = slices.Compact(s.untimed)
 	if len(s.untimed) == 1 {
 		topic := exportable(s.untimed[0])
-		name, attributes = operation+" "+topic, append(attributes, semconv.MessagingDestinationName(topic))
+		name += " " + topic
+		attributes = append(attributes, semconv.MessagingDestinationName(topic))
 	}
 	kind := trace.SpanKindProducer
 	if len(bare) == 0 && len(links) > 0 { // no message is created here

@@ -1,13 +1,13 @@
 package metrics
 
 import (
-	"time"
-
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
 )
 
+// series is read from one kind of row. Those in one table have the same labels.
 type series[Row any] struct {
 	kind       prometheus.ValueType
 	name, help string
@@ -96,52 +96,25 @@ var trafficSeries = []series[mq.TrafficStats]{
 }
 
 // RocketMQ's messages in flight are those delivered and not acked, which takes in the retrying ones.
-var backlogSeries = []series[*backlog]{
+var backlogSeries = []series[operator.Load]{
 	{gauge, "rocketmq_consumer_ready_messages", "Messages that wait for a consumer or for their message group.",
-		func(b *backlog) int64 { return b.ready }},
+		func(b operator.Load) int64 { return b.Ready }},
 	{gauge, "rocketmq_consumer_inflight_messages", "Messages that are leased or wait for a retry.",
-		func(b *backlog) int64 { return b.leased + b.retrying }},
+		func(b operator.Load) int64 { return b.InFlight + b.Retrying }},
 	{gauge, "rocketmq_consumer_lag_messages", "Messages that are ready or in flight.",
-		func(b *backlog) int64 { return b.ready + b.leased + b.retrying }},
+		func(b operator.Load) int64 { return b.Backlog }},
 	{gauge, "rocketmq_consumer_queueing_latency", "Age in milliseconds of the oldest message that waits only for a consumer.",
-		func(b *backlog) int64 { return b.queueing.Milliseconds() }},
+		func(b operator.Load) int64 { return b.Queueing.Milliseconds() }},
 	{gauge, "rocketmq_consumer_lag_latency", "Age in milliseconds of the oldest unfinished message.",
-		func(b *backlog) int64 { return b.oldest.Milliseconds() }},
+		func(b operator.Load) int64 { return b.Lag.Milliseconds() }},
 	{gauge, "pocketmq_consumer_retrying_messages", "Messages that wait for a backoff to pass.",
-		func(b *backlog) int64 { return b.retrying }},
+		func(b operator.Load) int64 { return b.Retrying }},
 	{gauge, "pocketmq_consumer_held_groups", "Message groups that wait for a dead letter to be redriven or purged.",
-		func(b *backlog) int64 { return b.held }},
+		func(b operator.Load) int64 { return b.Held }},
 	{gauge, "pocketmq_consumer_paused", "1 if the group's deliveries from the topic are paused, and 0 if not.",
-		func(b *backlog) int64 { return oneIf(b.paused) }},
+		func(b operator.Load) int64 { return oneIf(b.Paused) }},
 	{gauge, "pocketmq_consumers", "Open consumers.",
-		func(b *backlog) int64 { return b.consumers }},
-}
-
-type groupTopic struct{ group, topic string }
-
-// backlog sums up a group's subscriptions to one topic, of which each broadcast consumer has its own.
-type backlog struct {
-	ready, leased, retrying, held, consumers int64
-	oldest, queueing                         time.Duration
-	paused                                   bool
-}
-
-func backlogs(subscriptions []mq.SubscriptionStats) map[groupTopic]*backlog {
-	sums := make(map[groupTopic]*backlog, len(subscriptions))
-	for _, s := range subscriptions {
-		of := groupTopic{s.ConsumerGroup, s.Topic}
-		if sums[of] == nil {
-			sums[of] = new(backlog)
-		}
-		b := sums[of]
-		b.ready += s.Backlog.Ready
-		b.leased += s.Backlog.InFlight
-		b.retrying += s.Backlog.Retrying
-		b.held += s.Held
-		b.consumers += int64(len(s.Consumers))
-		b.oldest, b.queueing, b.paused = max(b.oldest, s.Backlog.OldestAge), max(b.queueing, s.QueueingAge), b.paused || s.Paused
-	}
-	return sums
+		func(b operator.Load) int64 { return b.Consumers }},
 }
 
 func storageSize(s *mq.Stats) (bytes int64) {

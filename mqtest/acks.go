@@ -39,38 +39,40 @@ func messageOf(r backend.Receipt) backend.Receipt {
 	return backend.Receipt{Subscription: r.Subscription, Ref: r.Ref}
 }
 
-// arrives returns what becomes of an outcome on its way, and whether anything arrives at all. An ack that is
+// intercept returns what becomes of an outcome on its way, and whether anything arrives at all. An ack that is
 // stale, or repeats another, is left alone and uses up no fault.
-func (f *faults) arrives(c backend.ConsumerID, o backend.Outcome) (backend.Outcome, bool) {
+func (f *faults) intercept(c backend.ConsumerID, o backend.Outcome) (backend.Outcome, bool) {
 	if o.Verdict != delivery.Ack {
 		return o, true
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.excused[o.Receipt] {
+	if f.ended[o.Receipt] {
 		return o, false
 	}
 	spec, message := f.consumers[c], messageOf(o.Receipt)
-	doomed := !f.repeated[message] && f.dooms(spec.Group, message.Ref)
-	if !doomed && len(f.acks) == 0 || !f.holds(o.Receipt) {
+	picked := !f.repeated[message] && f.chaosPicks(spec.Group, message.Ref)
+	if !picked && len(f.acks) == 0 || !f.holds(o.Receipt) {
 		return o, true
 	}
-	switch next, ok := take(&f.acks, func(group string) bool { return group == spec.Group }); {
+	next, ok := take(&f.acks, func(group string) bool { return group == spec.Group })
+	switch {
 	case next.lost && spec.Kind == backend.Simple && spec.Name != strict.DrainName:
 		return o, false
 	case next.lost:
 		o.Outcome = delivery.Outcome{Verdict: delivery.RetryAfter, Reason: "mqtest lost the ack"}
 	case ok:
 		o.Verdict = delivery.Release
-	case doomed:
-		o.Verdict, f.repeated[message] = delivery.Release, true
+	case picked:
+		o.Verdict = delivery.Release
+		f.repeated[message] = true
 	}
 	return o, true
 }
 
-// dooms depends on the group's name and the message's place in its topic, and not on the order in which
+// chaosPicks depends on the group's name and the message's place in its topic, and not on the order in which
 // goroutines subscribe or get here.
-func (f *faults) dooms(group string, message delivery.Ref) bool {
+func (f *faults) chaosPicks(group string, message delivery.Ref) bool {
 	return f.chaos > 0 && rand.New(rand.NewPCG(f.seed, uint64(crc32.ChecksumIEEE([]byte(group)))<<32^message.Seq())).Float64() < f.chaos
 }
 
@@ -80,17 +82,18 @@ func (f *faults) Settle(ctx context.Context, c backend.ConsumerID, outcomes []ba
 	}
 	var arrived []backend.Outcome
 	for _, sent := range outcomes {
-		if o, ok := f.arrives(c, sent); ok && o.Verdict == sent.Verdict {
+		if o, ok := f.intercept(c, sent); ok && o.Verdict == sent.Verdict {
 			arrived = append(arrived, o)
 		} else if ok {
-			err, arrived = errors.Join(err, f.Backend.Settle(ctx, c, arrived), f.takeBack(ctx, c, o)), nil
+			err = errors.Join(err, f.Backend.Settle(ctx, c, arrived), f.replaceAck(ctx, c, o))
+			arrived = nil
 		}
 	}
 	return errors.Join(err, f.Backend.Settle(ctx, c, arrived))
 }
 
-// takeBack applies what stands in for an ack. That also ends the leases behind it in its message group.
-func (f *faults) takeBack(ctx context.Context, c backend.ConsumerID, o backend.Outcome) error {
+// replaceAck applies what stands in for an ack. That also ends the leases behind it in its message group.
+func (f *faults) replaceAck(ctx context.Context, c backend.ConsumerID, o backend.Outcome) error {
 	f.mu.Lock()
 	behind := slices.Clone(f.behind[o.Receipt])
 	f.mu.Unlock()
@@ -100,10 +103,11 @@ func (f *faults) takeBack(ctx context.Context, c backend.ConsumerID, o backend.O
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.excused[o.Receipt] = true
+	f.ended[o.Receipt] = true
 	for i := range behind {
 		if r := behind[i].Receipt; !f.holds(r) {
-			f.excused[r], f.repeated[messageOf(r)] = true, true
+			f.ended[r] = true
+			f.repeated[messageOf(r)] = true
 		}
 	}
 	return nil
@@ -113,7 +117,7 @@ func (f *faults) takeBack(ctx context.Context, c backend.ConsumerID, o backend.O
 func (f *faults) Next(ctx context.Context, c backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
 	done = slices.Clone(done)
 	for i := range done {
-		done[i], _ = f.arrives(c, done[i])
+		done[i], _ = f.intercept(c, done[i])
 	}
 	return f.Backend.Next(ctx, c, done, leases[:0:min(cap(leases), 1)])
 }

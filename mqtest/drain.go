@@ -10,6 +10,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/dispatch/scope"
+	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/internal/rocketmq/strict"
 )
 
@@ -43,7 +44,7 @@ func (b *Broker) Drain(group, topic string, h mq.Handler) (deliveries int) {
 		if seen[d.ID] > maxRepeats {
 			b.tb.Fatalf("mqtest: Drain has had message %s %d times, since it keeps coming back without a delay\n%s", d.ID, maxRepeats, b.Dump())
 		}
-		if int64(len(seen)) <= backlog.Ready+backlog.InFlight+backlog.Retrying+maxRepeats {
+		if int64(len(seen)) <= operator.Unfinished(backlog)+maxRepeats {
 			beyond = time.Now()
 		} else if b.overdue(beyond) {
 			b.tb.Fatalf("mqtest: Drain has had %d messages, and new ones keep coming\n%s", len(seen), b.Dump())

@@ -1,6 +1,7 @@
 package mqtest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -109,22 +110,22 @@ func (b *Broker) states(r *mq.Record) string {
 // describe shows the fields that are set.
 func describe(m *mq.Message) string {
 	var parts []string
-	add := func(set bool, text string) {
-		if set {
-			parts = append(parts, text)
+	if utf8.RuneCount(m.Body) > 200 { // long bodies that start alike can still be told apart
+		parts = append(parts, fmt.Sprintf("body %.200q... (%d bytes, ending in %q)", m.Body, len(m.Body), m.Body[len(m.Body)-40:]))
+	} else if m.Body != nil {
+		parts = append(parts, fmt.Sprintf("body %q", m.Body))
+	}
+	for _, f := range storedFields {
+		value, set := f.Get(m)
+		switch name := cmp.Or(f.Short, strings.ToLower(f.Label)); {
+		case !set:
+		case f.Name == "deliverAt":
+			parts = append(parts, "for "+m.DeliverAt.UTC().Format(time.RFC3339Nano))
+		case f.Parse == nil: // a list or a map, whose items are quoted
+			parts = append(parts, fmt.Sprintf("%s %q", name, value))
+		default:
+			parts = append(parts, fmt.Sprintf("%s %q", name, fmt.Sprint(value)))
 		}
 	}
-	var rest string // so that long bodies which start alike can be told apart
-	if utf8.RuneCount(m.Body) > 200 {
-		rest = fmt.Sprintf("... (%d bytes, ending in %q)", len(m.Body), m.Body[len(m.Body)-40:])
-	}
-	add(m.Body != nil, fmt.Sprintf("body %.200q", m.Body)+rest)
-	add(m.Tag != "", fmt.Sprintf("tag %q", m.Tag))
-	add(m.Group != "", fmt.Sprintf("group %q", m.Group))
-	add(len(m.Keys) > 0, fmt.Sprintf("keys %q", m.Keys))
-	add(len(m.Properties) > 0, fmt.Sprintf("properties %q", m.Properties))
-	add(m.DedupKey != "", fmt.Sprintf("dedup key %q", m.DedupKey))
-	add(!m.DeliverAt.IsZero(), "for "+m.DeliverAt.UTC().Format(time.RFC3339Nano))
-	add(len(parts) == 0, "no fields")
-	return strings.Join(parts, ", ")
+	return cmp.Or(strings.Join(parts, ", "), "no fields")
 }

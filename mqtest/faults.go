@@ -56,9 +56,9 @@ func (b *Broker) ExpireLeases(group string) int {
 func (b *Broker) Restart() {
 	b.tb.Helper()
 	b.check(b.relay.Restart())
-	b.rest.mu.Lock()
-	defer b.rest.mu.Unlock()
-	clear(b.rest.naps)
+	b.activity.mu.Lock()
+	defer b.activity.mu.Unlock()
+	clear(b.activity.startPolls)
 }
 
 type fault struct {
@@ -80,13 +80,13 @@ type faults struct {
 	consumers   map[backend.ConsumerID]backend.ConsumerSpec
 	behind      map[backend.Receipt][]backend.Lease // the rest of a receive with PerGroup
 	repeated    map[backend.Receipt]bool            // messages that chaos is done with; the tokens are zero
-	excused     map[backend.Receipt]bool            // simple leases that a fault has ended, whose acks must succeed
+	ended       map[backend.Receipt]bool            // simple leases that a fault has ended, whose acks must succeed
 }
 
 func newFaults(b backend.Backend, holds func(backend.Receipt) bool, chaos float64, seed uint64) *faults {
 	return &faults{
 		Backend: b, holds: holds, chaos: chaos, seed: seed, consumers: map[backend.ConsumerID]backend.ConsumerSpec{},
-		behind: map[backend.Receipt][]backend.Lease{}, repeated: map[backend.Receipt]bool{}, excused: map[backend.Receipt]bool{},
+		behind: map[backend.Receipt][]backend.Lease{}, repeated: map[backend.Receipt]bool{}, ended: map[backend.Receipt]bool{},
 	}
 }
 

@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/field"
 )
 
 // Sent returns the messages that have entered a topic's queues, consumed or not, oldest first. Those that
@@ -105,13 +108,13 @@ func (b *Broker) RequireConsumed(group, topic string) {
 	backlog, err := b.Backlog(context.Background(), group, topic)
 	if err != nil {
 		b.tb.Fatalf("mqtest: %v\n%s", err, b.Dump())
-	} else if n := backlog.Ready + backlog.InFlight + backlog.Retrying; n > 0 {
+	} else if n := operator.Unfinished(backlog); n > 0 {
 		b.tb.Fatalf("mqtest: group %q has yet to finish %d of the messages of topic %q, starting with:\n%s%s",
 			group, n, topic, b.unfinished(group, topic), b.Dump())
 	}
 }
 
-// await finds a message in a list, and waits for rest only if it has to, since a handler may be blocked on purpose.
+// await finds a message in a list, and waits for the broker to be idle only if it has to, since a handler may be blocked on purpose.
 func (b *Broker) await(want mq.Message, list func() []*mq.Record) *mq.Record {
 	b.tb.Helper()
 	if found := find(list(), want); found != nil {
@@ -128,16 +131,21 @@ func find(records []*mq.Record, want mq.Message) *mq.Record {
 	return nil
 }
 
+// storedFields has no delay, which a stored message shows as its time of delivery.
+var storedFields = slices.DeleteFunc(field.Ordered("tag", "messageGroup"), func(f field.Field) bool { return f.Name == "delay" })
+
 func like(r *mq.Record, want *mq.Message) bool {
 	for name, value := range want.Properties {
 		if got, ok := r.Properties[name]; !ok || got != value {
 			return false
 		}
 	}
+	for _, f := range storedFields {
+		got, _ := f.Get(&r.Message)
+		if value, set := f.Get(want); set && f.Parse != nil && !reflect.DeepEqual(got, value) {
+			return false
+		}
+	}
 	return (want.Body == nil || bytes.Equal(r.Body, want.Body)) &&
-		(want.Tag == "" || r.Tag == want.Tag) &&
-		(want.Group == "" || r.Group == want.Group) &&
-		(want.DedupKey == "" || r.DedupKey == want.DedupKey) &&
-		(want.DeliverAt.IsZero() || r.DeliverAt.Equal(want.DeliverAt)) &&
 		!slices.ContainsFunc(want.Keys, func(key string) bool { return !slices.Contains(r.Keys, key) })
 }

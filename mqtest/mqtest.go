@@ -36,10 +36,10 @@ type Broker struct {
 	timeout time.Duration
 	strict  bool
 
-	clock  *clock.Fake
-	relay  *relay.Relay
-	faults *faults
-	rest   *rest
+	clock    *clock.Fake
+	relay    *relay.Relay
+	faults   *faults
+	activity *activity
 	// stalledAt is the progress of RocketMQ clients when the clock last went on without them.
 	stalledAt atomic.Int64
 }
@@ -104,13 +104,13 @@ func New(tb testing.TB, opts *Options) *Broker {
 	b := &Broker{tb: tb, timeout: cmp.Or(o.Timeout, 10*time.Second), strict: o.Strict, clock: clock.NewFake(o.Start)}
 	b.clock.Live(o.RealTime)
 	config.Clock, config.LongestSleep, config.Random = b.clock, math.MaxInt64/4, rand.New(rand.NewPCG(o.Seed, 0)).Uint64
-	b.rest = newRest()
+	b.activity = newActivity()
 	b.relay, err = relay.Open(memstore.New(), config)
 	b.check(err)
 	b.faults = newFaults(b.relay, func(r backend.Receipt) bool { return b.relay.Engine().Holds(r) }, o.Chaos, o.Seed)
 	parts := bridge.Parts{
-		Backend: watched{b.faults, b.rest}, Clock: testClock{b.clock}, Logger: config.Logger,
-		OnChecker: b.rest.countChecker, OnStuck: b.rest.countStuck,
+		Backend: trackingBackend{b.faults, b.activity}, Clock: testClock{b.clock}, Logger: config.Logger,
+		OnChecker: b.activity.countChecker, OnStuck: b.activity.countStuck,
 	}
 	if o.Strict {
 		parts.Backend = strict.Wrap(parts.Backend, b.clock)

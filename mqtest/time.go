@@ -1,20 +1,24 @@
 package mqtest
 
 import (
+	"context"
 	"maps"
 	"runtime"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/dispatch/scope"
 )
 
 const (
-	// A wait for rest yields the processor a number of times, and then naps.
-	yields, nap = 200, 200 * time.Microsecond
-	// startNaps is how long a push consumer that has work is given to have its Run begin.
-	startNaps = 1000
-	// graceNaps is how long a handler or checker is given to return before Elapse takes it for blocked.
-	graceNaps = 100
+	// A wait for an idle broker yields the processor a number of times, and then polls at an interval.
+	yields, pollInterval = 200, 200 * time.Microsecond
+	// maxStartPolls is how long a push consumer that has work is given to have its Run begin.
+	maxStartPolls = 1000
+	// returnPolls is how long a handler or checker is given to return before Elapse takes it for blocked.
+	returnPolls = 100
 )
 
 // The longest delay or lease still ends within what a count of nanoseconds can hold.
@@ -49,44 +53,44 @@ func (b *Broker) WaitIdle() {
 	b.advance(0, true)
 }
 
-func (b *Broker) advance(d time.Duration, patient bool) {
+func (b *Broker) advance(d time.Duration, awaitRunning bool) {
 	b.tb.Helper()
 	if d < 0 || !inRange(b.Now().Add(d)) {
 		b.tb.Fatalf("mqtest: the clock cannot move by %v; it goes forward, up to the year %d", d, lastYear)
 	}
-	clients := clientPatience
-	if !patient {
-		clients = graceNaps * nap
+	clients := clientTimeout
+	if !awaitRunning {
+		clients = returnPolls * pollInterval
 	}
-	settled := true
-	for end := b.clock.Elapsed() + d; settled; {
-		settled = b.settleAll(patient, &clients)
-		if settled && !b.clock.RunNext(end) {
-			settled = b.settleAll(patient, &clients)
-			if settled {
-				return
-			}
+	end := b.clock.Elapsed() + d
+	for b.awaitClients(awaitRunning, &clients) {
+		if ran := b.clock.RunNext(end); ran {
+			continue
 		}
+		if b.awaitClients(awaitRunning, &clients) { // the clock has moved to the end
+			return
+		}
+		break
 	}
 	b.failBusy()
 }
 
-// clientPatience is how long RocketMQ clients may go without progress. Some take 3 s to start.
-const clientPatience = 5 * time.Second
+// clientTimeout is how long RocketMQ clients may go without progress. Some take 3 s to start.
+const clientTimeout = 5 * time.Second
 
-// settleAll is settle, and waits for the clients of a gateway too. If they have used up their patience, it
-// sets that to zero and goes on without them, since nobody can tell what they are doing.
-func (b *Broker) settleAll(patient bool, patience *time.Duration) bool {
+// awaitClients is awaitIdle, and waits for the clients of a gateway too. If they have used up their timeout, it
+// sets that to zero and goes on without them, since what they are doing is not known.
+func (b *Broker) awaitClients(awaitRunning bool, timeout *time.Duration) bool {
 	var last int64
-	for since := time.Now(); b.settle(patient); time.Sleep(nap) {
+	for since := time.Now(); b.awaitIdle(awaitRunning); time.Sleep(pollInterval) {
 		progress := b.relay.Engine().Activity(nil).Foreign
 		switch {
 		case progress == 0 && last == 0, progress != 0 && progress == b.stalledAt.Load():
 			return true
 		case progress != last:
 			last, since = progress, time.Now()
-		case time.Since(since) >= *patience:
-			*patience = 0
+		case time.Since(since) >= *timeout:
+			*timeout = 0
 			b.stalledAt.Store(progress)
 			return true
 		}
@@ -94,32 +98,32 @@ func (b *Broker) settleAll(patient bool, patience *time.Duration) bool {
 	return false
 }
 
-// state is how far the broker is from rest.
+// state is how far the broker is from being idle.
 type state int
 
 const (
-	atRest    state = iota
-	expecting       // a wait that ends by itself, after a number of naps
+	idle      state = iota
+	expecting       // a wait that ends by itself, after a number of polls
 	busy
 )
 
-// settle waits for rest at the current time, and reports whether it came.
-func (b *Broker) settle(patient bool) bool {
+// awaitIdle waits for the broker to be idle at the current time, and reports whether it is.
+func (b *Broker) awaitIdle(awaitRunning bool) bool {
 	var began time.Time
 	for round := 0; ; round++ {
-		state := b.state(patient, round-yields)
+		state := b.state(awaitRunning, round-yields)
 		switch {
-		case state == atRest:
+		case state == idle:
 			return true
 		case b.clock.RunNext(0):
 		case round < yields:
 			runtime.Gosched()
 		default:
-			time.Sleep(nap)
+			time.Sleep(pollInterval)
 		}
 		if round == yields {
 			began = time.Now()
-		} else if (state == busy && round > 2*yields || round > 2*startNaps) && b.overdue(began) {
+		} else if (state == busy && round > 2*yields || round > 2*maxStartPolls) && b.overdue(began) {
 			return false
 		}
 	}
@@ -127,31 +131,31 @@ func (b *Broker) settle(patient bool) bool {
 
 func (b *Broker) overdue(began time.Time) bool { return b.timeout > 0 && time.Since(began) > b.timeout }
 
-// state takes the number of naps that this wait has had, which is negative while it yields.
-func (b *Broker) state(patient bool, naps int) state {
+// state takes the number of polls that this wait has had, which is negative while it yields.
+func (b *Broker) state(awaitRunning bool, polls int) state {
 	if b.Err() != nil {
-		return atRest
+		return idle
 	}
-	b.rest.mu.Lock()
-	defer b.rest.mu.Unlock()
-	a := b.relay.Engine().Activity(slices.Collect(maps.Keys(b.rest.checkers)))
-	running, fresh := b.rest.running(naps >= 0 && !patient)
-	if user := a.Alerting || a.Held > 0 || running > 0; a.Own || user && patient || a.Waiting && !user {
+	b.activity.mu.Lock()
+	defer b.activity.mu.Unlock()
+	a := b.relay.Engine().Activity(slices.Collect(maps.Keys(b.activity.checkers)))
+	running, soon := b.activity.countRunning(polls >= 0 && !awaitRunning)
+	if user := a.Alerting || a.Held > 0 || running > 0; a.Own || user && awaitRunning || a.Waiting && !user {
 		return busy
 	}
-	fresh = fresh || a.Held > running && naps < graceNaps // one is about to start, or to report
-	unwinding := b.rest.unwinding(naps >= 0)
+	soon = soon || a.Held > running && polls < returnPolls // one is about to start, or to report
+	stuckMayReturn := b.activity.stuckMayReturn(polls >= 0)
 	// A test often starts Run in a goroutine and goes straight on.
 	for _, id := range a.Unstarted {
-		fresh = fresh || b.rest.naps[id] < startNaps
-		if naps >= 0 {
-			b.rest.naps[id]++
+		soon = soon || b.activity.startPolls[id] < maxStartPolls
+		if polls >= 0 {
+			b.activity.startPolls[id]++
 		}
 	}
-	if fresh || unwinding {
+	if soon || stuckMayReturn {
 		return expecting
 	}
-	return atRest
+	return idle
 }
 
 func (b *Broker) failBusy() {
@@ -163,3 +167,13 @@ func (b *Broker) failBusy() {
 	b.tb.Fatalf("mqtest: the broker has not come to rest after %v of real time. Still running:\n  %s\n%s",
 		b.timeout, strings.Join(running[:min(len(running), shown)], "\n  "), b.Dump())
 }
+
+// Context returns the test's context, with the broker's clock in it. A guard of package dedup or sqldedup
+// follows that clock from the first call that it gets with this context or with a handler's. So this is
+// needed only for a guard that no handler calls first.
+func (b *Broker) Context() context.Context { return scope.WithTestClock(b.tb.Context(), b.clock) }
+
+// testClock lets the contexts of push handlers carry the clock to guards.
+type testClock struct{ *clock.Fake }
+
+func (c testClock) TestClock() *clock.Fake { return c.Fake }

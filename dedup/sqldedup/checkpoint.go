@@ -8,7 +8,7 @@ import (
 // A checkpoint takes two rows. Their values are raised by neverExpires, so that no release deletes them.
 const (
 	trustedKey         = "\xffpocketmq trusted time"
-	doubtedKey         = "\xffpocketmq doubted time"
+	untrustedKey       = "\xffpocketmq doubted time"
 	neverExpires int64 = 1 << 62
 )
 
@@ -26,12 +26,12 @@ func (g *Guard) readTime(ctx context.Context, q querier) (reading, error) {
 }
 
 func (g *Guard) loadCheckpoint(ctx context.Context, q querier) (checkpoint, error) {
-	rows, err := g.expiries(ctx, q, g.sql.read, trustedKey, doubtedKey)
+	rows, err := g.expiries(ctx, q, g.sql.read, trustedKey, untrustedKey)
 	if err != nil {
 		return checkpoint{}, err
 	}
 	if len(rows) == 2 {
-		return checkpoint{trusted: rows[trustedKey] - neverExpires, doubted: rows[doubtedKey] - neverExpires}, nil
+		return checkpoint{trusted: rows[trustedKey] - neverExpires, untrusted: rows[untrustedKey] - neverExpires}, nil
 	}
 	// Without a checkpoint, the only sign of a wrong clock is that every mark has expired long ago.
 	var last sql.NullInt64
@@ -59,19 +59,19 @@ func (g *Guard) keepTime(ctx context.Context) (reading, error) {
 		return now, nil
 	}
 	return now, repeat(func() error {
-		return g.upsert(ctx, g.db, g.sql.write, row{trustedKey, neverExpires + c.trusted}, row{doubtedKey, neverExpires + c.doubted})
+		return g.upsert(ctx, g.db, g.sql.write, row{trustedKey, neverExpires + c.trusted}, row{untrustedKey, neverExpires + c.untrusted})
 	})
 }
 
 // correctExpiries gives a window from now to the marks that were made while the clock was far ahead.
 func (g *Guard) correctExpiries(ctx context.Context, now reading) error {
-	refuted := g.time.takeRefuted()
-	if refuted == 0 {
+	wrongTime := g.time.takeWrongTime()
+	if wrongTime == 0 {
 		return nil
 	}
-	first := refuted + g.window
+	first := wrongTime + g.window
 	return repeat(func() error {
-		_, err := g.exec(ctx, g.db, g.sql.moveExpiries, now.latest+g.window, first-largeJump, first+forwardDoubt+largeJump)
+		_, err := g.exec(ctx, g.db, g.sql.moveExpiries, now.latest+g.window, first-largeJump, first+trustForwardAfter+largeJump)
 		return err
 	})
 }

@@ -37,7 +37,7 @@ func locate(ctx context.Context, key string) (address, error) {
 	}
 	group, err := scope.Group(ctx)
 	if err != nil || group == scope.None {
-		return address{key: key}, failed("group", err)
+		return address{key: key}, during("group", err)
 	}
 	summary := summaryKey(key)
 	return address{key, summary, summary + hash(group)}, nil

@@ -102,7 +102,7 @@ func (g *Guard) Do(ctx context.Context, key string, fn func(context.Context, *sq
 		return false, invalid("the function is nil")
 	}
 	if _, err := g.keepTime(ctx); err != nil {
-		return false, failed("check the clock", err)
+		return false, during("check the clock", err)
 	}
 	for attempt := 1; ; attempt++ {
 		ran, err = g.try(ctx, a, fn)
@@ -115,12 +115,12 @@ func (g *Guard) Do(ctx context.Context, key string, fn func(context.Context, *sq
 func (g *Guard) try(ctx context.Context, a address, fn func(context.Context, *sql.Tx) error) (ran bool, err error) {
 	tx, err := g.db.BeginTx(ctx, nil)
 	if err != nil {
-		return false, failed("begin", err)
+		return false, during("begin", err)
 	}
 	defer func() { _ = tx.Rollback() }()
 	fresh, err := g.mark(ctx, tx, a)
 	if !fresh {
-		return false, failed("mark", err)
+		return false, during("mark", err)
 	}
 	if err := fn(ctx, tx); err != nil {
 		return true, err
@@ -143,7 +143,7 @@ func (g *Guard) Mark(ctx context.Context, tx *sql.Tx, key string) (fresh bool, e
 		return false, invalid("the transaction is nil")
 	}
 	fresh, err = g.mark(ctx, tx, a)
-	return fresh, failed("mark", err)
+	return fresh, during("mark", err)
 }
 
 // Seen reports whether key has a committed mark that holds for the caller's group, and has not expired.
@@ -154,11 +154,11 @@ func (g *Guard) Seen(ctx context.Context, key string) (bool, error) {
 	}
 	now, err := g.readTime(ctx, g.db)
 	if err != nil {
-		return false, failed("check the clock", err)
+		return false, during("check the clock", err)
 	}
 	expiries, err := g.expiries(ctx, g.db, g.sql.read, a.keys()...)
 	if err != nil {
-		return false, failed("look up", err)
+		return false, during("look up", err)
 	}
 	return a.expiry(expiries) > now.likely, nil
 }
@@ -170,7 +170,7 @@ func (g *Guard) Forget(ctx context.Context, key string) error {
 		return err
 	}
 	g.time.followTest(ctx)
-	return failed("forget", repeat(func() error {
+	return during("forget", repeat(func() error {
 		tx, err := g.db.BeginTx(ctx, nil)
 		if err != nil {
 			return err
@@ -197,9 +197,5 @@ func invalid(format string, args ...any) error {
 	return fmt.Errorf("sqldedup: %w: %s", ErrInvalid, fmt.Sprintf(format, args...))
 }
 
-func failed(action string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("sqldedup: %s: %w", action, err)
-}
+// during names the step in an error.
+func during(step string, err error) error { return errs.During("sqldedup", step, err) }

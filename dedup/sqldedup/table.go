@@ -10,11 +10,11 @@ import (
 func (g *Guard) CreateTable(ctx context.Context) error {
 	for _, statement := range g.sql.create {
 		if _, err := g.db.ExecContext(ctx, statement); err != nil {
-			return failed("create table", err)
+			return during("create table", err)
 		}
 	}
 	_, err := g.keepTime(ctx)
-	return failed("check the clock", err)
+	return during("check the clock", err)
 }
 
 // DeleteExpired deletes at most limit rows of expired marks, and returns how many. Nothing else frees their
@@ -27,18 +27,18 @@ func (g *Guard) DeleteExpired(ctx context.Context, limit int) (int, error) {
 	}
 	now, err := g.keepTime(ctx)
 	if err != nil {
-		return 0, failed("check the clock", err)
+		return 0, during("check the clock", err)
 	}
 	serverTime, err := g.serverTime(ctx)
 	if err != nil {
-		return 0, failed("check the clock", err)
+		return 0, during("check the clock", err)
 	}
 	var deleted int64
 	err = repeat(func() (err error) {
 		deleted, err = g.exec(ctx, g.db, g.sql.deleteExpired, min(now.earliest, serverTime), limit)
 		return err
 	})
-	return int(deleted), failed("delete expired marks", err)
+	return int(deleted), during("delete expired marks", err)
 }
 
 // serverTime returns the time of the database server, or math.MaxInt64 if there is none or a test sets the time.

@@ -15,16 +15,16 @@ const (
 	minute = int64(time.Minute / time.Microsecond)
 	day    = 24 * 60 * minute
 
-	// A step of the wall clock beyond largeJump is in doubt until it has lasted. One back has to last longer,
+	// A step of the wall clock beyond largeJump is not trusted until it has lasted. One back has to last longer,
 	// because marks that are made on a clock that is behind expire when it is put right.
-	largeJump    = 15 * minute
-	forwardDoubt = 5 * minute
-	backDoubt    = day
+	largeJump         = 15 * minute
+	trustForwardAfter = 5 * minute
+	trustBackAfter    = day
 	// A gap of up to longestPause since the table's last use is likely to be real, as it is for a monthly job.
 	longestPause = 40 * day
 )
 
-// reading is the present time. Its three values differ only while the clock is in doubt.
+// reading is the present time. Its three values differ only while the clock is not trusted.
 type reading struct {
 	earliest int64 // What has expired by then may be deleted.
 	likely   int64 // What has expired by then no longer holds.
@@ -33,18 +33,18 @@ type reading struct {
 
 // checkpoint is what the table remembers of the time, for a guard that starts later.
 type checkpoint struct {
-	trusted int64
-	doubted int64 // what the clock showed when the doubt about it began, or zero
+	trusted   int64
+	untrusted int64 // what the clock showed when it was first not trusted, or zero
 }
 
-// doubt is a setting of the wall clock that is not trusted yet.
-type doubt struct {
+// jump is a setting of the wall clock that is not trusted yet.
+type jump struct {
 	origin int64 // the wall time at an elapsed time of zero
 	since  int64 // the elapsed time at which it was first seen
 	pause  bool  // It is likely to be a pause in the table's use.
 }
 
-func (d *doubt) began() int64 { return d.origin + d.since }
+func (j *jump) began() int64 { return j.origin + j.since }
 
 // timekeeper checks the wall clock against the time that has elapsed since it was last trusted. Unlike a steady
 // time, it comes back to the wall clock, which is all that the hosts of one table have in common.
@@ -56,16 +56,16 @@ type timekeeper struct {
 	test    *clock.Fake // nil unless clock follows one
 	started bool
 	origin  int64 // the trusted time at an elapsed time of zero
-	doubt   *doubt
+	jump    *jump // nil while the clock is trusted
 	saveAt  int64 // the elapsed time at which the next checkpoint is due
-	// refuted is a time far in the future that the clock began to show and has since left, or zero.
-	refuted int64
+	// wrongTime is a time far in the future that the clock began to show and has since left, or zero.
+	wrongTime int64
 }
 
 func newTimekeeper(log *slog.Logger) *timekeeper {
 	k := &timekeeper{log: log, clock: clock.System()}
 	wall, elapsed := k.readClock()
-	k.doubt = &doubt{origin: wall - elapsed, since: elapsed}
+	k.jump = &jump{origin: wall - elapsed, since: elapsed}
 	return k
 }
 
@@ -108,7 +108,7 @@ func (k *timekeeper) hasStarted() bool {
 	return k.started
 }
 
-// start goes on from the table's checkpoint. A doubt goes on too, or processes that live for seconds would never end it.
+// start goes on from the table's checkpoint. So does the wait for a jump to last, or processes that live for seconds would never trust one.
 func (k *timekeeper) start(c checkpoint) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -117,21 +117,21 @@ func (k *timekeeper) start(c checkpoint) {
 	}
 	k.started = true
 	wall, elapsed := k.readClock()
-	goesOn := c.doubted != 0 && wall >= c.doubted && (wall < c.trusted) == (c.doubted < c.trusted)
+	goesOn := c.untrusted != 0 && wall >= c.untrusted && (wall < c.trusted) == (c.untrusted < c.trusted)
 	switch {
-	case goesOn && wall-c.doubted >= patience(c.doubted-c.trusted):
-		c.trusted = c.doubted
+	case goesOn && wall-c.untrusted >= trustAfter(c.untrusted-c.trusted):
+		c.trusted = c.untrusted
 	case goesOn:
-		k.doubt.since = elapsed - (wall - c.doubted)
+		k.jump.since = elapsed - (wall - c.untrusted)
 	}
 	k.origin = c.trusted - elapsed
 	gap := wall - c.trusted
-	k.doubt.pause = gap >= -largeJump && gap <= longestPause
+	k.jump.pause = gap >= -largeJump && gap <= longestPause
 	switch {
-	case !k.doubt.pause:
+	case !k.jump.pause:
 		k.log.Warn("sqldedup: the clock is far from the table's last use; no mark expires for that until it has lasted", "by", duration(gap))
-	case c.doubted > wall+longestPause:
-		k.refuted = c.doubted
+	case c.untrusted > wall+longestPause:
+		k.wrongTime = c.untrusted
 	}
 }
 
@@ -142,46 +142,46 @@ func (k *timekeeper) read() reading {
 	k.observe(wall-elapsed, elapsed)
 	trusted := k.origin + elapsed
 	now := reading{earliest: min(wall, trusted), likely: min(wall, trusted), latest: max(wall, trusted)}
-	if k.doubt != nil && k.doubt.pause {
+	if k.jump != nil && k.jump.pause {
 		now.likely = wall
 	}
 	return now
 }
 
-// observe begins or ends a doubt, given the wall clock's present origin.
+// observe notes a jump or comes to trust one, given the wall clock's present origin.
 func (k *timekeeper) observe(origin, elapsed int64) {
-	jump, d := origin-k.origin, k.doubt
-	if d != nil && abs(origin-d.origin) > largeJump {
-		k.log.Warn("sqldedup: the clock has jumped again before its time was trusted", "by", duration(origin-d.origin))
-		if d.origin-origin > longestPause && jump >= -largeJump {
-			k.refuted = d.began()
+	step, j := origin-k.origin, k.jump
+	if j != nil && abs(origin-j.origin) > largeJump {
+		k.log.Warn("sqldedup: the clock has jumped again before its time was trusted", "by", duration(origin-j.origin))
+		if j.origin-origin > longestPause && step >= -largeJump {
+			k.wrongTime = j.began()
 		}
-		d = nil
+		j = nil
 	}
 	switch {
-	case abs(jump) <= largeJump:
+	case abs(step) <= largeJump:
 		k.trust(origin)
-	case d == nil:
-		k.log.Warn("sqldedup: the clock has jumped; no mark expires for that until it has lasted", "by", duration(jump))
-		k.doubt = &doubt{origin: origin, since: elapsed}
+	case j == nil:
+		k.log.Warn("sqldedup: the clock has jumped; no mark expires for that until it has lasted", "by", duration(step))
+		k.jump = &jump{origin: origin, since: elapsed}
 		k.saveAt = elapsed
-	case elapsed-d.since >= patience(jump):
-		if !d.pause {
-			k.log.Info("sqldedup: the clock's new time has lasted, and is now trusted", "by", duration(jump))
+	case elapsed-j.since >= trustAfter(step):
+		if !j.pause {
+			k.log.Info("sqldedup: the clock's new time has lasted, and is now trusted", "by", duration(step))
 		}
 		k.trust(origin)
 	}
 }
 
 func (k *timekeeper) trust(origin int64) {
-	if k.doubt != nil {
+	if k.jump != nil {
 		k.saveAt = 0
 	}
 	k.origin = origin
-	k.doubt = nil
+	k.jump = nil
 }
 
-// takeCheckpoint returns a checkpoint if one is due, as it is once a minute and when a doubt begins or ends. A test's
+// takeCheckpoint returns a checkpoint if one is due, as it is once a minute and when a jump is seen or trusted. A test's
 // time is never due, since it means nothing to other guards.
 func (k *timekeeper) takeCheckpoint() (c checkpoint, due bool) {
 	k.mu.Lock()
@@ -192,26 +192,26 @@ func (k *timekeeper) takeCheckpoint() (c checkpoint, due bool) {
 	}
 	k.saveAt = elapsed + minute
 	c.trusted = k.origin + elapsed
-	if k.doubt != nil {
-		c.doubted = k.doubt.began()
+	if k.jump != nil {
+		c.untrusted = k.jump.began()
 	}
 	return c, true
 }
 
-// takeRefuted returns refuted, and clears it.
-func (k *timekeeper) takeRefuted() int64 {
+// takeWrongTime returns wrongTime, and clears it.
+func (k *timekeeper) takeWrongTime() int64 {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	refuted := k.refuted
-	k.refuted = 0
-	return refuted
+	wrongTime := k.wrongTime
+	k.wrongTime = 0
+	return wrongTime
 }
 
-func patience(jump int64) int64 {
-	if jump < 0 {
-		return backDoubt
+func trustAfter(step int64) int64 {
+	if step < 0 {
+		return trustBackAfter
 	}
-	return forwardDoubt
+	return trustForwardAfter
 }
 
 func duration(micros int64) time.Duration { return time.Duration(micros) * time.Microsecond }

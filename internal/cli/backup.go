@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 func (a *app) backupCommand() *cobra.Command {
@@ -14,16 +14,14 @@ func (a *app) backupCommand() *cobra.Command {
 		if err := checkNewDirectory(args[0]); err != nil {
 			return err
 		}
-		if err := a.busy("Backing up", func() error { return b.Backup(ctx, args[0]) }); err != nil {
-			return err
-		}
-		return report(a, change{Done: "backed up", Directory: args[0]}, "Backed up to %s.", args[0])
+		err := a.busy("Backing up", func() error { return b.Backup(ctx, args[0]) })
+		return a.reportChange(err, change{Done: "backed up", Directory: args[0]}, "Backed up to %s.", args[0])
 	})
 	cmd.Long = cmd.Short + ".\n\nThe copy is a broker's directory. To restore it, serve it."
 	return cmd
 }
 
-// verificationView mirrors [mq.Verification].
+// verificationView gives [mq.Verification] its names in JSON.
 type verificationView struct {
 	Topics         int   `json:"topics"`
 	ConsumerGroups int   `json:"groups"`
@@ -47,7 +45,7 @@ func (a *app) verifyCommand() *cobra.Command {
 		}); err != nil {
 			return err
 		}
-		return report(a, verificationView(v), "No flaw in %s: %s, %s, %s.", show.Bytes(v.Bytes),
+		return a.report(verificationView(v), "No flaw in %s: %s, %s, %s.", show.Bytes(v.Bytes),
 			show.Count(v.Topics, "topic"), show.Count(v.ConsumerGroups, "group"), show.Count(v.Messages+v.Delayed+v.Half, "message"))
 	})
 }

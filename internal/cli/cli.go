@@ -1,4 +1,8 @@
-// Package cli is the pocketmq command.
+// Package cli is the pocketmq command. A command works alike on a broker's directory and on a running broker.
+//
+// Scripts depend on its exit codes and on its JSON. Results go to standard output, and notes, progress and questions to
+// standard error. All text passes through package show. A command that only looks stores nothing, one that destroys
+// something asks first, and only serve creates a broker.
 package cli
 
 import (
@@ -6,12 +10,14 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // Process is what a command sees of the world.
@@ -73,7 +79,8 @@ func (a *app) rootCommand() *cobra.Command {
 	root.Long = root.Short + `.
 
 Each command works on a broker's directory (--dir) or on a running broker (--addr).`
-	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, buildInfo().Version
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.Version = buildInfo().Version
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := checkFlags(cmd)
 		a.started = err == nil
@@ -107,20 +114,23 @@ func addCompletion(root *cobra.Command) {
 	}
 }
 
-// parent returns a command that only has subcommands.
-func parent(use, short string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: use, Short: short, SuggestionsMinimumDistance: 2,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			} else if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return fail(exitInvalid, "unknown command %q (did you mean %q?)", args[0], near[0])
-			}
-			return fail(exitInvalid, "unknown command %q", args[0])
-		},
+type build struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
+func buildInfo() build {
+	b := build{Version: "(devel)", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		b.Version = info.Main.Version
 	}
-	cmd.AddCommand(children...)
-	return cmd
+	return b
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return leaf("version", "Print this program's version", func(context.Context, []string) error {
+		b := buildInfo()
+		return a.report(b, "pocketmq %s, %s, %s", b.Version, b.Go, b.Platform)
+	})
 }

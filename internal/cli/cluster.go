@@ -35,21 +35,17 @@ func (a *app) clusterRemoveCommand() *cobra.Command {
 		if err := a.confirm(ctx, "remove node %q from the cluster, which it can join again only with an empty directory", id); err != nil {
 			return err
 		}
-		if err := cluster.Remove(ctx, b, id); err != nil {
-			return err
-		}
-		return report(a, change{Done: "removed", Node: id}, "Removed node %s. Stop it, if it still runs.", id)
+		err = cluster.Remove(ctx, b, id)
+		return a.reportChange(err, change{Done: "removed", Node: id}, "Removed node %s. Stop it, if it still runs.", id)
 	})
 }
 
 func (a *app) clusterRecoverCommand() *cobra.Command {
 	var m membership
-	cmd := &cobra.Command{
-		Use: "recover", Short: "Make a stopped node the only member of a new cluster, after the quorum is lost for good",
-		Example: "  pocketmq cluster recover --dir data --node a --peers a=mq-a:7470",
-		Args:    checkArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.recoverNode(cmd.Context(), &m) },
-	}
+	cmd := leaf("recover", "Make a stopped node the only member of a new cluster, after the quorum is lost for good", func(ctx context.Context, _ []string) error {
+		return a.recoverNode(ctx, &m)
+	})
+	cmd.Example = "  pocketmq cluster recover --dir data --node a --peers a=mq-a:7470"
 	m.addIdentityFlags(cmd)
 	_ = cmd.MarkFlagRequired("node")
 	return cmd
@@ -76,9 +72,7 @@ func (a *app) recoverNode(ctx context.Context, m *membership) error {
 		"some that were never confirmed may appear, and the other nodes can join only with empty directories", m.ID, dir); err != nil {
 		return err
 	}
-	if err := a.busy("Recovering", func() error { return cluster.Recover(dir, m.Config) }); err != nil {
-		return err
-	}
-	return report(a, change{Done: "recovered", Node: m.ID, Directory: dir},
+	err = a.busy("Recovering", func() error { return cluster.Recover(dir, m.Config) })
+	return a.reportChange(err, change{Done: "recovered", Node: m.ID, Directory: dir},
 		"Node %s is the only member of a new cluster. Serve it again, then start the others with empty directories.", m.ID)
 }

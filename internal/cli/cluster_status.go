@@ -12,12 +12,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/show"
 	"github.com/pocketmq/mq/remote"
 )
 
-// leaderPatience is how long status waits for the leader before it takes a node's own view. It is enough for most elections.
-const leaderPatience = 1500 * time.Millisecond
+// leaderTimeout is how long status waits for the leader before it takes a node's own view. It is enough for most elections.
+const leaderTimeout = 1500 * time.Millisecond
 
 type clusterView struct {
 	Node     string       `json:"node"`
@@ -33,13 +34,13 @@ type memberView struct {
 	Voter   bool   `json:"voter"`
 	Leader  bool   `json:"leader"`
 	Problem string `json:"problem,omitempty"`
-	// These are nil unless the leader has answered, since nobody else knows them. Lag is also nil if it has not reached the member.
+	// These are nil unless the leader has answered, since no other node knows them. Lag is also nil if it has not reached the member.
 	Reachable *bool  `json:"reachable"`
 	Lag       *int64 `json:"lag"`
 }
 
 func clusterOf(c mq.ClusterStats) clusterView {
-	return clusterView{c.Node, c.Leader, c.LogTerm, c.LogIndex, convert(c.Members, func(m mq.MemberStats) memberView {
+	return clusterView{c.Node, c.Leader, c.LogTerm, c.LogIndex, operator.Map(c.Members, func(m mq.MemberStats) memberView {
 		v := memberView{ID: m.ID, Addr: m.Addr, Voter: m.Voter, Leader: m.ID == c.Leader, Problem: m.Problem}
 		if c.Node == c.Leader {
 			v.Reachable = &m.Reachable
@@ -85,16 +86,12 @@ func (c clusterView) rows() [][]string {
 }
 
 func (a *app) clusterStatusCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "status", Short: "Show the members, the leader, and how many commits each member lacks",
-		Args: checkArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.clusterStatus(cmd.Context()) },
-	}
+	cmd := leaf("status", "Show the members, the leader, and how many commits each member lacks", a.clusterStatus)
 	cmd.Long = cmd.Short + ".\n\nIf no leader answers, it shows a node's own view, says so, and exits with 5."
 	return cmd
 }
 
-func (a *app) clusterStatus(ctx context.Context) error {
+func (a *app) clusterStatus(ctx context.Context, _ []string) error {
 	dir, addrs, err := a.locate()
 	if err != nil {
 		return err
@@ -108,7 +105,7 @@ func (a *app) clusterStatus(ctx context.Context) error {
 	opts.Logger = slog.New(slog.DiscardHandler)
 	var stats mq.Stats
 	if !opts.Stale {
-		stats, err = firstStats(ctx, addrs, opts, leaderPatience)
+		stats, err = firstStats(ctx, addrs, opts, leaderTimeout)
 	}
 	leaderless := errors.Is(err, mq.ErrUnavailable)
 	opts.Stale = opts.Stale || leaderless
@@ -124,7 +121,8 @@ func (a *app) clusterStatus(ctx context.Context) error {
 	}
 	a.noteStale(stats)
 	c := clusterOf(stats.Cluster)
-	switch err := detail(a, c, c.rows()); {
+	err = a.detail(c, c.rows())
+	switch {
 	case err != nil || !leaderless:
 		return err
 	case len(c.Members) > 0 && !slices.ContainsFunc(c.Members, func(m memberView) bool { return m.ID == c.Node }):
@@ -132,20 +130,20 @@ func (a *app) clusterStatus(ctx context.Context) error {
 	case c.Leader == "":
 		return fail(exitUnavailable, "there is no leader that node %q knows of; one needs a majority of the voters. Its log ends at term %d, index %d", c.Node, c.LogTerm, c.LogIndex)
 	}
-	return fail(exitUnavailable, "the leader has not answered within %v; node %q takes it to be %q", leaderPatience, c.Node, c.Leader)
+	return fail(exitUnavailable, "the leader has not answered within %v; node %q takes it to be %q", leaderTimeout, c.Node, c.Leader)
 }
 
 // firstStats asks all addresses at once, so that a silent one delays nothing, and returns the first answer.
-func firstStats(ctx context.Context, addrs string, opts remote.Options, patience time.Duration) (mq.Stats, error) {
+func firstStats(ctx context.Context, addrs string, opts remote.Options, limit time.Duration) (mq.Stats, error) {
 	asking, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type answer struct {
 		stats mq.Stats
 		err   error
 	}
-	each := strings.Split(addrs, ",")
-	answers := make(chan answer, len(each))
-	for _, addr := range each {
+	members := strings.Split(addrs, ",")
+	answers := make(chan answer, len(members))
+	for _, addr := range members {
 		go func() {
 			b, err := dial(asking, addr, opts)
 			if err != nil {
@@ -158,8 +156,8 @@ func firstStats(ctx context.Context, addrs string, opts remote.Options, patience
 		}()
 	}
 	var failures error
-	timeout := time.After(patience)
-	for range each {
+	timeout := time.After(limit)
+	for range members {
 		select {
 		case got := <-answers:
 			if got.err == nil || errors.Is(got.err, mq.ErrInvalid) {
@@ -167,7 +165,7 @@ func firstStats(ctx context.Context, addrs string, opts remote.Options, patience
 			}
 			failures = errors.Join(failures, got.err)
 		case <-timeout:
-			return mq.Stats{}, errors.Join(failures, fmt.Errorf("%w: no answer within %v", mq.ErrUnavailable, patience))
+			return mq.Stats{}, errors.Join(failures, fmt.Errorf("%w: no answer within %v", mq.ErrUnavailable, limit))
 		case <-ctx.Done():
 			return mq.Stats{}, ctx.Err()
 		}

@@ -20,8 +20,8 @@ const (
 	settleTimeout = 30 * time.Second
 )
 
-// consumption is what the consume command is asked to do.
-type consumption struct {
+// consumeOptions is what the consume command is asked to do.
+type consumeOptions struct {
 	filter         filterFlags
 	start          position
 	create, follow bool
@@ -30,7 +30,7 @@ type consumption struct {
 }
 
 func (a *app) consumeCommand() *cobra.Command {
-	c := consumption{wait: 200 * time.Millisecond, lease: time.Minute}
+	c := consumeOptions{wait: 200 * time.Millisecond, lease: time.Minute}
 	cmd := a.command("consume GROUP TOPIC", "Print a group's messages, and ack each once it is written", func(ctx context.Context, b *mq.Broker, args []string) error {
 		return a.consume(ctx, b, &c, args[0], args[1])
 	})
@@ -48,7 +48,7 @@ func (a *app) consumeCommand() *cobra.Command {
 }
 
 // subscription returns what to join with. The filter belongs to the group, so by default it stays as it is.
-func (a *app) subscription(ctx context.Context, b *mq.Broker, c *consumption, group, topic string) (mq.Subscription, error) {
+func (a *app) subscription(ctx context.Context, b *mq.Broker, c *consumeOptions, group, topic string) (mq.Subscription, error) {
 	sub := mq.Subscription{Topic: topic, Filter: c.filter.filter(), Start: c.start.Position}
 	if _, err := b.Topic(ctx, topic); err != nil {
 		return sub, err
@@ -76,7 +76,7 @@ func (a *app) subscription(ctx context.Context, b *mq.Broker, c *consumption, gr
 	return sub, a.confirm(ctx, "replace the filter of group %q on topic %q with %q, so that the group skips all other messages", group, topic, sub.Filter)
 }
 
-func (a *app) consume(ctx context.Context, b *mq.Broker, c *consumption, group, topic string) error {
+func (a *app) consume(ctx context.Context, b *mq.Broker, c *consumeOptions, group, topic string) error {
 	sub, err := a.subscription(ctx, b, c, group, topic)
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func (a *app) consume(ctx context.Context, b *mq.Broker, c *consumption, group, 
 	return cmp.Or(a.receive(ctx, b, consumer, c), consumer.Close())
 }
 
-func (a *app) receive(ctx context.Context, b *mq.Broker, consumer *mq.SimpleConsumer, c *consumption) error {
+func (a *app) receive(ctx context.Context, b *mq.Broker, consumer *mq.SimpleConsumer, c *consumeOptions) error {
 	wait := cmp.Or(c.wait, -1)
 	if c.follow {
 		wait = 0

@@ -32,7 +32,7 @@ func TestConsumeKeepsItsLeasesForASlowReader(t *testing.T) {
 	}
 	out := &slowReader{broker: b}
 	a := &app{Process: Process{Stdout: out}, json: true}
-	require.NoError(t, a.consume(t.Context(), b.Broker, &consumption{create: true, lease: time.Minute}, "g", "t"))
+	require.NoError(t, a.consume(t.Context(), b.Broker, &consumeOptions{create: true, lease: time.Minute}, "g", "t"))
 	require.Equal(t, 20, strings.Count(out.String(), "\n"))
 	require.Equal(t, 20, strings.Count(out.String(), `"attempt":1}`))
 }

@@ -15,31 +15,31 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/internal/operator/input"
-	"github.com/pocketmq/mq/internal/operator/purge"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
-// letterFlags selects dead letters.
-type letterFlags struct {
+// deadLetterFlags selects dead letters.
+type deadLetterFlags struct {
 	filterFlags
 	key, messageGroup string
 }
 
-func (f *letterFlags) addTo(cmd *cobra.Command) {
+func (f *deadLetterFlags) addTo(cmd *cobra.Command) {
 	f.filterFlags.addTo(cmd)
 	cmd.Flags().Var(textFlag(&f.key), "key", "only messages with this `key`")
 	cmd.Flags().Var(textFlag(&f.messageGroup), "message-group", "only messages of this message `group`")
 }
 
 // letters yields a group's selected dead letters. Its dead-letter topic need not exist.
-func (f *letterFlags) letters(ctx context.Context, b *mq.Broker, group string) iter.Seq2[*mq.Record, error] {
+func (f *deadLetterFlags) letters(ctx context.Context, b *mq.Broker, group string) iter.Seq2[*mq.Record, error] {
 	all := b.Browse(ctx, mq.DeadLetterTopic(group), &mq.BrowseOptions{Filter: f.filter()})
 	if f.key != "" && !f.isSet() {
 		all = b.FindByKey(ctx, mq.DeadLetterTopic(group), f.key)
 	}
 	return func(yield func(*mq.Record, error) bool) {
-		for r, err := range where(all, func(r *mq.Record) bool {
+		for r, err := range operator.Where(all, func(r *mq.Record) bool {
 			return (f.key == "" || slices.Contains(r.Keys, f.key)) && (f.messageGroup == "" || string(r.Group) == f.messageGroup)
 		}) {
 			if errors.Is(err, mq.ErrNotFound) || !yield(r, err) {
@@ -63,7 +63,7 @@ func (a *app) deadCommand() *cobra.Command {
 				if idsIn(opts) > 0 && !newest.IsZero() {
 					return b.Purge(ctx, mq.DeadLetterTopic(group), opts)
 				}
-				return purge.Through(ctx, b, mq.DeadLetterTopic(group), opts, newest)
+				return operator.PurgeThrough(ctx, b, mq.DeadLetterTopic(group), opts, newest)
 			},
 		}))
 	cmd.Aliases = []string{"dlq", "dead-letters"}
@@ -71,7 +71,7 @@ func (a *app) deadCommand() *cobra.Command {
 }
 
 func (a *app) listDeadCommand() *cobra.Command {
-	var selected letterFlags
+	var selected deadLetterFlags
 	var limit int
 	cmd := a.query("list [GROUP]", "List the dead letters of one group, or of all, with their errors", func(ctx context.Context, b *mq.Broker, groups []string) (err error) {
 		if len(groups) == 0 {
@@ -82,15 +82,15 @@ func (a *app) listDeadCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := selected.check(ctx, b, convert(groups, mq.DeadLetterTopic)...); err != nil {
+		if err := selected.check(ctx, b, operator.Map(groups, mq.DeadLetterTopic)...); err != nil {
 			return err
 		}
-		letters := chain(groups, func(group string) iter.Seq2[*mq.Record, error] { return selected.letters(ctx, b, group) })
+		letters := operator.Chain(groups, func(group string) iter.Seq2[*mq.Record, error] { return selected.letters(ctx, b, group) })
 		return stream(a, letters, limit, jsonl.Of, func(r *mq.Record) []string {
 			dead := cmp.Or(r.Dead, &mq.DeadLetterInfo{}) // anybody can send to a dead-letter topic
 			return []string{
 				string(r.ID), strings.TrimPrefix(r.Topic, mq.DeadLetterTopic("")), dead.Topic, show.Time(r.StoredAt),
-				show.Clip(strings.Join(r.Keys, ","), 40), strconv.Itoa(dead.Attempts), show.Clip(dead.Reason, 100),
+				keysCell(r), strconv.Itoa(dead.Attempts), show.Clip(dead.Reason, 100),
 			}
 		}, "No dead letters.", "ID", "GROUP", "TOPIC", "DIED", "KEYS", "ATTEMPTS", "ERROR")
 	})
@@ -108,7 +108,7 @@ type removal struct {
 }
 
 func (a *app) removeDeadCommand(use, short string, how removal) *cobra.Command {
-	var selected letterFlags
+	var selected deadLetterFlags
 	var all bool
 	cmd := a.command(use, short, func(ctx context.Context, b *mq.Broker, args []string) error {
 		group := args[0]
@@ -120,7 +120,7 @@ func (a *app) removeDeadCommand(use, short string, how removal) *cobra.Command {
 		if _, err := b.ConsumerGroup(ctx, group); err != nil {
 			return err
 		}
-		newest, err := purge.Newest(ctx, b, mq.DeadLetterTopic(group))
+		newest, err := operator.NewestTime(ctx, b, mq.DeadLetterTopic(group))
 		if err != nil {
 			return err
 		}
@@ -143,7 +143,7 @@ func (a *app) removeDeadCommand(use, short string, how removal) *cobra.Command {
 		} else if err == nil && n < idsIn(opts) {
 			err = fail(exitNotFound, "group %q had no such dead letter for %d of the %s", group, idsIn(opts)-n, show.Count(idsIn(opts), "ID"))
 		}
-		return cmp.Or(err, report(a, change{Done: how.done, Group: group, Messages: &n}, "%s %s of group %s.", how.did, show.Count(n, "dead letter"), group))
+		return cmp.Or(err, a.report(change{Done: how.done, Group: group, Messages: &n}, "%s %s of group %s.", how.did, show.Count(n, "dead letter"), group))
 	})
 	cmd.Long = short + ".\n\nSelect some with IDs or flags, or all of the group's with --all."
 	cmd.Flags().BoolVar(&all, "all", false, "every dead letter of the group")
@@ -159,7 +159,7 @@ func idsIn(opts *mq.PurgeOptions) int {
 }
 
 // resolve turns the flags and IDs into the broker's selection, which is nil for all, and describes it.
-func (f *letterFlags) resolve(ctx context.Context, b *mq.Broker, group string, args []string) (_ *mq.PurgeOptions, what string, _ error) {
+func (f *deadLetterFlags) resolve(ctx context.Context, b *mq.Broker, group string, args []string) (_ *mq.PurgeOptions, what string, _ error) {
 	if err := f.check(ctx, b, mq.DeadLetterTopic(group)); err != nil {
 		return nil, "", err
 	}
@@ -173,15 +173,18 @@ func (f *letterFlags) resolve(ctx context.Context, b *mq.Broker, group string, a
 	}
 	if !f.narrows() && f.messageGroup == "" {
 		stats, err := b.Stats(ctx)
-		return nil, fmt.Sprintf("all dead letters (%s)", show.Number(countsOf(stats, mq.DeadLetterTopic(group)).Messages)), err
+		return nil, fmt.Sprintf("all dead letters (%s)", show.Number(operator.DeadLetters(stats, group))), err
 	}
 	n := 0
-	_, err = each(f.letters(ctx, b, group), 0, func(*mq.Record) error { n++; return nil })
+	_, err = operator.Each(f.letters(ctx, b, group), 0, func(*mq.Record) error {
+		n++
+		return nil
+	})
 	return opts, fmt.Sprintf("the matching dead letters (%s)", show.Number(n)), err
 }
 
 // ids returns the distinct IDs that the arguments or --key name. If either is given, there is at least one.
-func (f *letterFlags) ids(ctx context.Context, b *mq.Broker, group string, args []string) (ids []mq.MessageID, _ error) {
+func (f *deadLetterFlags) ids(ctx context.Context, b *mq.Broker, group string, args []string) (ids []mq.MessageID, _ error) {
 	if f.key != "" && len(args) > 0 {
 		return nil, fail(exitInvalid, "give IDs or --key, not both")
 	}
@@ -196,7 +199,7 @@ func (f *letterFlags) ids(ctx context.Context, b *mq.Broker, group string, args 
 		return nil, fail(exitInvalid, "the list of IDs is empty")
 	}
 	if f.key != "" {
-		_, err := each(f.letters(ctx, b, group), 0, func(r *mq.Record) error {
+		_, err := operator.Each(f.letters(ctx, b, group), 0, func(r *mq.Record) error {
 			ids = append(ids, r.ID)
 			return nil
 		})

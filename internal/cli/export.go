@@ -11,8 +11,9 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/internal/operator/input"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // exportHorizon is the time within which a delayed message is expected to come due during an export. Only
@@ -33,25 +34,27 @@ func (a *app) exportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		counts := countsOf(stats, args[0])
+		counts := operator.TopicStats(stats, args[0])
 		total := counts.Messages + counts.Delayed
 		if a.StdoutIsTerminal {
 			total = 0 // the lines show the progress
 		} else if s != (selection{}) {
-			total = show.Unknown
+			total = unknownTotal
 		}
 		progress := a.progress("Exporting", total)
-		defer progress.Stop()
+		defer progress.stop()
 		out, n := bufio.NewWriterSize(a.Stdout, 64<<10), 0
 		err = s.export(ctx, b, args[0], func(r *mq.Record) error {
 			n++
-			progress.Add(1)
-			return printJSON(a, out, jsonl.Of(r))
+			progress.add(1)
+			return a.printJSON(out, jsonl.Of(r))
 		})
 		err = cmp.Or(err, out.Flush())
 		if err != nil && n > 0 {
 			return fmt.Errorf("the export is incomplete: %w", err)
-		} else if progress.Stop(); err == nil && a.StderrIsTerminal {
+		}
+		progress.stop()
+		if err == nil && a.StderrIsTerminal {
 			a.note("Exported %s.", show.Count(n, "message"))
 		}
 		return err
@@ -74,7 +77,7 @@ func (s *selection) export(ctx context.Context, b *mq.Broker, topic string, writ
 	filter := s.filter.filter()
 	delayed := b.Browse(ctx, topic, &mq.BrowseOptions{Delayed: true, Filter: filter})
 	if s.delayedOnly {
-		_, err := each(delayed, 0, write)
+		_, err := operator.Each(delayed, 0, write)
 		return err
 	}
 	start, err := endOf(ctx, b, topic, bookmark{})
@@ -82,12 +85,12 @@ func (s *selection) export(ctx context.Context, b *mq.Broker, topic string, writ
 		return err
 	}
 	stored := b.Browse(ctx, topic, &mq.BrowseOptions{From: s.from.Position, Before: s.before.Position, Filter: filter})
-	if _, err := each(where(stored, start.follows), 0, write); err != nil || s.before.set || s.from.inQueue {
+	if _, err := operator.Each(operator.Where(stored, start.includes), 0, write); err != nil || s.before.set || s.from.inQueue {
 		return err
 	}
 
 	written, horizon := map[mq.MessageID]bool{}, b.Now().Add(exportHorizon)
-	if _, err := each(delayed, 0, func(r *mq.Record) error {
+	if _, err := operator.Each(delayed, 0, func(r *mq.Record) error {
 		if r.DeliverAt.Before(horizon) {
 			written[r.ID] = true
 		}
@@ -100,6 +103,6 @@ func (s *selection) export(ctx context.Context, b *mq.Broker, topic string, writ
 		return err
 	}
 	released := func(r *mq.Record) bool { return !r.DeliverAt.IsZero() && !written[r.ID] }
-	_, err = each(where(between(ctx, b, topic, start, end, filter), released), 0, write)
+	_, err = operator.Each(operator.Where(between(ctx, b, topic, start, end, filter), released), 0, write)
 	return err
 }

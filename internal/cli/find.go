@@ -14,8 +14,9 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/internal/operator/input"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // search looks for a message in one topic, or in all.
@@ -69,7 +70,7 @@ func (s *search) matches(ctx context.Context, b *mq.Broker, topics []string, tex
 	for _, topic := range topics {
 		sources = append(sources, byID(ctx, b, topic, text), b.FindByKey(ctx, topic, text))
 		if s.waiting {
-			sources = append(sources, where(b.Browse(ctx, topic, &mq.BrowseOptions{Delayed: true}), hasKey))
+			sources = append(sources, operator.Where(b.Browse(ctx, topic, &mq.BrowseOptions{Delayed: true}), hasKey))
 		}
 	}
 	return func(yield func(match, error) bool) {
@@ -98,15 +99,13 @@ func (s *search) matches(ctx context.Context, b *mq.Broker, topics []string, tex
 	}
 }
 
-// withStatus adds where the message stands in each group.
-func withStatus(ctx context.Context, b *mq.Broker, m match) (jsonl.Message, error) {
-	view := jsonl.Of(m.Record)
-	statuses, err := b.Status(ctx, m.Topic, m.ID)
+// withStatus returns a message's line with where it stands in each group, and the same as a table.
+func withStatus(ctx context.Context, b *mq.Broker, r *mq.Record) (jsonl.Line, [][]string, error) {
+	statuses, err := b.Status(ctx, r.Topic, r.ID)
 	if errors.Is(err, mq.ErrNotFound) { // it is half, or has just gone
 		err = nil
 	}
-	view.Groups, view.Tx = convert(statuses, jsonl.StatusOf), m.tx
-	return view, err
+	return jsonl.Of(r).With("groups", operator.Map(statuses, jsonl.StatusOf), len(statuses) > 0), statusRows(statuses), err
 }
 
 func (a *app) findCommand() *cobra.Command {
@@ -117,12 +116,12 @@ func (a *app) findCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		progress := a.progress("Searching", show.Unknown)
-		defer progress.Stop()
+		progress := a.progress("Searching", unknownTotal)
+		defer progress.stop()
 		found := 0
-		more, err := each(s.matches(ctx, b, topics, args[0]), limit, func(m match) error {
-			progress.Stop()
-			view, err := withStatus(ctx, b, m)
+		more, err := operator.Each(s.matches(ctx, b, topics, args[0]), limit, func(m match) error {
+			progress.stop()
+			line, statuses, err := withStatus(ctx, b, m.Record)
 			if err != nil {
 				return err
 			}
@@ -132,7 +131,7 @@ func (a *app) findCommand() *cobra.Command {
 			}
 			fields := messageFields(m.Record)
 			fields.Add("Pending in transaction", string(m.tx))
-			return detail(a, view, fields, statusRows(view.Groups))
+			return a.detail(line.With("transaction", m.tx, m.tx != ""), fields, statuses)
 		})
 		a.noteLimit(more, limit)
 		switch {
@@ -168,7 +167,7 @@ func (a *app) traceCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for r, err := range chain(topics, func(topic string) iter.Seq2[*mq.Record, error] { return byID(ctx, b, topic, args[0]) }) {
+		for r, err := range operator.Chain(topics, func(topic string) iter.Seq2[*mq.Record, error] { return byID(ctx, b, topic, args[0]) }) {
 			if err != nil {
 				return err
 			}
@@ -181,7 +180,7 @@ func (a *app) traceCommand() *cobra.Command {
 }
 
 func (a *app) printTrace(ctx context.Context, b *mq.Broker, r *mq.Record) error {
-	message, err := withStatus(ctx, b, match{Record: r})
+	line, statuses, err := withStatus(ctx, b, r)
 	if err != nil {
 		return err
 	}
@@ -192,13 +191,10 @@ func (a *app) printTrace(ctx context.Context, b *mq.Broker, r *mq.Record) error 
 	if len(history) == 0 {
 		defer a.note("No history was recorded. For later messages: pocketmq topics update --trace %s", shellWords(r.Topic))
 	}
-	events := convert(history, func(e mq.TraceEvent) eventView {
+	events := operator.Map(history, func(e mq.TraceEvent) eventView {
 		return eventView{e.At.UTC(), e.Kind.String(), e.ConsumerGroup, e.Consumer, e.Attempt, e.Reason}
 	})
-	return detail(a, struct {
-		jsonl.Message
-		Events []eventView `json:"events"`
-	}{message, events}, messageFields(r), statusRows(message.Groups), show.Rows(events, func(e eventView) []string {
+	return a.detail(line.With("events", events, true), messageFields(r), statuses, show.Rows(events, func(e eventView) []string {
 		attempt := ""
 		if e.Attempt > 0 {
 			attempt = strconv.Itoa(e.Attempt)

@@ -4,15 +4,20 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/field"
 	"github.com/pocketmq/mq/internal/operator/input"
 )
 
@@ -60,7 +65,28 @@ func orNone[N ~int64](flag *parsed[N]) *parsed[N] {
 }
 
 func sizeFlag(into *int64) *parsed[int64] {
-	return &parsed[int64]{into: into, kind: "size", parse: input.Size}
+	return &parsed[int64]{into: into, kind: "size", parse: parseSize}
+}
+
+// sizeWithUnit has no comma, which humanize would drop, so that 1,5GB would be 15 GB.
+var sizeWithUnit = regexp.MustCompile(`^(?i)(\d+ *(b|bytes?)|\d*\.?\d+ *[kmgtpe]i?b?)$`)
+
+// parseSize reads a number of bytes, such as 4096, 512KiB or 1.5 GB.
+func parseSize(text string) (int64, error) {
+	text = strings.ToLower(strings.TrimSpace(text))
+	switch n, err := input.Whole[int64](text); {
+	case !errors.Is(err, input.ErrNotWhole):
+		return n, err
+	case strings.Contains(text, ","):
+		return 0, errors.New("a comma in a size can be read in two ways; write one such as 1.5GB or 1500MB")
+	case !sizeWithUnit.MatchString(text):
+		return 0, errors.New("it needs a size such as 512KiB or 2GB")
+	}
+	n, err := humanize.ParseBytes(strings.NewReplacer("bytes", "", "byte", "").Replace(text))
+	if err != nil || n > math.MaxInt64 {
+		return 0, errors.New("the size is too large")
+	}
+	return int64(n), nil
 }
 
 func countFlag(into *int) *parsed[int] {
@@ -81,11 +107,6 @@ func durationFlag(into *time.Duration) *parsed[time.Duration] {
 	return &parsed[time.Duration]{into: into, kind: "duration", parse: input.Duration}
 }
 
-// timeFlag is in the local zone by default, as are the times that commands print.
-func timeFlag(into *time.Time) *parsed[time.Time] {
-	return &parsed[time.Time]{into: into, kind: "time", parse: func(text string) (time.Time, error) { return input.Time(text, time.Local) }}
-}
-
 func listenFlag(into *string) *parsed[string] {
 	return &parsed[string]{into: into, kind: "address", text: *into, parse: input.ListenAddress}
 }
@@ -98,6 +119,20 @@ func textFlag(into *string) *parsed[string] {
 		}
 		return text, nil
 	}}
+}
+
+// fieldFlag sets a field of a message. Like any other text, one that is a string takes only one value.
+func fieldFlag(m *mq.Message, f field.Field) *parsed[string] {
+	flag := textFlag(new(string))
+	onlyOne := flag.parse
+	flag.kind = cmp.Or(f.Kind, flag.kind)
+	flag.parse = func(text string) (string, error) {
+		if _, err := onlyOne(text); err != nil && f.Kind == "" {
+			return "", err
+		}
+		return text, f.Parse(m, text)
+	}
+	return flag
 }
 
 // listFlag adds to a list each time that it is given.
@@ -189,7 +224,7 @@ func enumFlag[E interface {
 	}
 	list := strings.Join(names, ", ")
 	cmd.Flags().Var(&parsed[E]{into: into, kind: "name", parse: func(text string) (E, error) {
-		if i := slices.Index(convert(names, input.Word), input.Word(text)); i >= 0 {
+		if i := slices.Index(operator.Map(names, input.Word), input.Word(text)); i >= 0 {
 			return first + E(i), nil
 		}
 		return 0, fmt.Errorf("it needs one of %s", list)

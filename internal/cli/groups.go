@@ -11,8 +11,9 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/internal/operator/input"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // maxBlockedShown is the most blocked message groups that are listed for one topic.
@@ -44,10 +45,10 @@ type blockedView struct {
 func viewGroup(g mq.ConsumerGroup, stats mq.Stats) groupView {
 	c := g.Config
 	v := groupView{
-		Name: g.Name, MaxAttempts: c.MaxAttempts, Backoff: convert(c.Backoff, show.Duration), Order: c.Order.String(),
-		OnExhausted: c.OnExhausted.String(), DeadLetters: countsOf(stats, mq.DeadLetterTopic(g.Name)).Messages,
+		Name: g.Name, MaxAttempts: c.MaxAttempts, Backoff: operator.Map(c.Backoff, show.Duration), Order: c.Order.String(),
+		OnExhausted: c.OnExhausted.String(), DeadLetters: operator.DeadLetters(stats, g.Name),
 		Subscriptions: subscriptionsOf(stats, func(s mq.SubscriptionStats) bool { return s.ConsumerGroup == g.Name }),
-		Filters:       map[string]string{},
+		Filters:       map[string]string{}, topics: operator.TopicsOf(g),
 	}
 	if c.DedupWindow > 0 {
 		v.DedupWindow = show.Duration(c.DedupWindow)
@@ -56,7 +57,6 @@ func viewGroup(g mq.ConsumerGroup, stats mq.Stats) groupView {
 		v.Backlog += s.Backlog
 	}
 	for _, s := range g.Subscriptions {
-		v.topics = append(v.topics, s.Topic)
 		if s.Filter != (mq.Filter{}) {
 			v.Filters[s.Topic] = s.Filter.String()
 		}
@@ -95,9 +95,9 @@ func (a *app) listGroups(ctx context.Context, b *mq.Broker, _ []string) error {
 	if err != nil {
 		return err
 	}
-	views := convert(groups, func(g mq.ConsumerGroup) groupView { return viewGroup(g, stats) })
+	views := operator.Map(groups, func(g mq.ConsumerGroup) groupView { return viewGroup(g, stats) })
 	return list(a, views, show.Rows(views, func(g groupView) []string {
-		topics := convert(g.Subscriptions, func(s subscriptionView) string { return s.Topic })
+		topics := operator.Map(g.Subscriptions, func(s subscriptionView) string { return s.Topic })
 		return []string{g.Name, g.Order, strconv.Itoa(g.MaxAttempts), show.Number(g.Backlog), show.Number(g.DeadLetters), show.Clip(strings.Join(topics, ", "), 80)}
 	}, "GROUP", "ORDER", "MAX ATTEMPTS", "BACKLOG", "DEAD LETTERS", "TOPICS"), "No consumer groups.")
 }
@@ -120,7 +120,7 @@ func (a *app) showGroup(ctx context.Context, b *mq.Broker, args []string) error 
 		fields.Add("Consumers of "+s.Topic, strings.Join(s.Consumers, ", "))
 	}
 	for _, topic := range g.topics {
-		blocked, more, err := take(b.BlockedGroups(ctx, g.Name, topic), maxBlockedShown)
+		blocked, more, err := operator.Take(b.BlockedGroups(ctx, g.Name, topic), maxBlockedShown)
 		if err != nil {
 			return err
 		} else if more {
@@ -130,9 +130,23 @@ func (a *app) showGroup(ctx context.Context, b *mq.Broker, args []string) error 
 			g.Blocked = append(g.Blocked, blockedView{topic, m.Group, m.Messages, m.Head, jsonl.StatusOf(m.Status)})
 		}
 	}
-	return detail(a, g, fields, subscriptionRows(g.Subscriptions), show.Rows(g.Blocked, func(m blockedView) []string {
+	return a.detail(g, fields, subscriptionRows(g.Subscriptions), show.Rows(g.Blocked, func(m blockedView) []string {
 		return []string{string(m.MessageGroup), m.Topic, show.Number(m.Messages), string(m.Head), m.State, strconv.Itoa(m.Attempts), show.Clip(m.Reason, 100)}
 	}, "BLOCKED MESSAGE GROUP", "TOPIC", "MESSAGES", "HEAD", "STATE", "ATTEMPTS", "ERROR"))
+}
+
+func (a *app) retryingCommand() *cobra.Command {
+	var limit int
+	cmd := a.query("retrying GROUP [TOPIC]", "List the messages that a group has failed and not finished, with their errors", func(ctx context.Context, b *mq.Broker, args []string) error {
+		return stream(a, operator.Retries(ctx, b, args[0], args[1:]...), limit, func(r operator.Retry) jsonl.Line {
+			return jsonl.Of(r.Record).With("groups", []jsonl.Status{jsonl.StatusOf(r.Status)}, true)
+		}, func(r operator.Retry) []string {
+			s := r.Status
+			return []string{string(r.ID), r.Topic, keysCell(r.Record), s.State.String(), strconv.Itoa(s.Attempts), show.Time(s.Until), show.Clip(s.Reason, 100)}
+		}, "No retrying messages.", "ID", "TOPIC", "KEYS", "STATE", "FAILURES", "UNTIL", "ERROR")
+	})
+	addLimitFlag(cmd, &limit)
+	return cmd
 }
 
 // addGroupFlags returns a function that applies the flags that were given.
@@ -161,10 +175,8 @@ func (a *app) createGroupCommand() *cobra.Command {
 		}
 		var cfg mq.ConsumerGroupConfig
 		apply(&cfg)
-		if _, err := b.DeclareConsumerGroup(ctx, args[0], &cfg); err != nil {
-			return err
-		}
-		return report(a, change{Done: "created", Group: args[0]}, "Created group %s.", args[0])
+		_, err := b.DeclareConsumerGroup(ctx, args[0], &cfg)
+		return a.reportChange(err, change{Done: "created", Group: args[0]}, "Created group %s.", args[0])
 	})
 	apply = addGroupFlags(cmd)
 	return cmd
@@ -173,10 +185,8 @@ func (a *app) createGroupCommand() *cobra.Command {
 func (a *app) updateGroupCommand() *cobra.Command {
 	var apply func(*mq.ConsumerGroupConfig)
 	cmd := a.command("update GROUP", "Change the given settings of a consumer group", func(ctx context.Context, b *mq.Broker, args []string) error {
-		if _, err := b.UpdateConsumerGroup(ctx, args[0], apply); err != nil {
-			return err
-		}
-		return report(a, change{Done: "updated", Group: args[0]}, "Updated group %s.", args[0])
+		_, err := b.UpdateConsumerGroup(ctx, args[0], apply)
+		return a.reportChange(err, change{Done: "updated", Group: args[0]}, "Updated group %s.", args[0])
 	})
 	apply = addGroupFlags(cmd)
 	requireSetting(cmd)
@@ -192,8 +202,6 @@ func (a *app) deleteGroup(ctx context.Context, b *mq.Broker, args []string) erro
 		show.Count(g.Backlog, "message"), show.Count(g.DeadLetters, "dead letter")); err != nil {
 		return err
 	}
-	if err := b.DeleteConsumerGroup(ctx, g.Name); err != nil {
-		return err
-	}
-	return report(a, change{Done: "deleted", Group: g.Name}, "Deleted group %s.", g.Name)
+	err = b.DeleteConsumerGroup(ctx, g.Name)
+	return a.reportChange(err, change{Done: "deleted", Group: g.Name}, "Deleted group %s.", g.Name)
 }

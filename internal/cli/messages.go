@@ -6,34 +6,37 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/field"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // maxBodyShown is where the description of a message cuts its body.
 const maxBodyShown = 2048
 
+// A message's fields, in the order of its line and of its description.
+var (
+	lineFields   = field.Ordered("tag", "keys", "messageGroup")
+	detailFields = field.Ordered("deliverAt", "tag", "keys", "messageGroup", "dedupKey")
+)
+
 // printMessage writes a whole message on one line, in one write. Attempt is zero unless it is a delivery.
 func (a *app) printMessage(r *mq.Record, attempt int) error {
 	if a.json {
-		m := jsonl.Of(r)
-		m.Attempt = attempt
-		return printJSON(a, a.Stdout, m)
+		return a.printJSON(a.Stdout, jsonl.Of(r).With("attempt", attempt, attempt > 0))
 	}
 	parts := []string{show.Time(r.StoredAt), string(r.ID), place(r)}
-	add := func(label, value string) {
-		if value != "" {
-			parts = append(parts, label+"="+value)
+	for _, f := range lineFields {
+		if text := fieldText(f, r, ","); text != "" && f.Short != "" {
+			parts = append(parts, f.Short+"="+text)
 		}
 	}
-	add("tag", r.Tag)
-	add("keys", strings.Join(r.Keys, ","))
-	add("group", string(r.Group))
-	add("properties", properties(r))
 	if attempt > 1 {
-		add("attempt", strconv.Itoa(attempt))
+		parts = append(parts, "attempt="+strconv.Itoa(attempt))
 	}
 	return show.Line(a.Stdout, "%s  %s", strings.Join(parts, "  "), r.Body)
 }
@@ -46,8 +49,21 @@ func place(r *mq.Record) string {
 	return fmt.Sprintf("%d:%d", r.QueueID, r.Offset)
 }
 
-func properties(r *mq.Record) string {
-	return strings.Join(convert(slices.Sorted(maps.Keys(r.Properties)), func(name string) string { return name + "=" + r.Properties[name] }), ",")
+// fieldText is empty for a field that is not set. The separator is for a list.
+func fieldText(f field.Field, r *mq.Record, separator string) string {
+	value, set := f.Get(&r.Message)
+	if !set {
+		return ""
+	}
+	switch v := value.(type) {
+	case time.Time:
+		return show.Time(v)
+	case []string:
+		return strings.Join(v, separator)
+	case map[string]string:
+		return strings.Join(operator.Map(slices.Sorted(maps.Keys(v)), func(name string) string { return name + "=" + v[name] }), ",")
+	}
+	return fmt.Sprint(value)
 }
 
 func messageFields(r *mq.Record) (fields show.Fields) {
@@ -55,12 +71,9 @@ func messageFields(r *mq.Record) (fields show.Fields) {
 	fields.Add("Topic", r.Topic)
 	fields.Add("Queue:offset", place(r))
 	fields.Add("Stored", show.Time(r.StoredAt))
-	fields.Add("Deliver at", show.Time(r.DeliverAt))
-	fields.Add("Tag", r.Tag)
-	fields.Add("Keys", strings.Join(r.Keys, ", "))
-	fields.Add("Message group", string(r.Group))
-	fields.Add("Dedup key", r.DedupKey)
-	fields.Add("Properties", properties(r))
+	for _, f := range detailFields {
+		fields.Add(f.Label, fieldText(f, r, ", "))
+	}
 	if d := r.Dead; d != nil {
 		fields.Add("Dead letter", fmt.Sprintf("of group %s, from topic %s, after %s", d.ConsumerGroup, d.Topic, show.Count(d.Attempts, "attempt")))
 		fields.Add("Error", d.Reason)
@@ -73,12 +86,14 @@ func messageFields(r *mq.Record) (fields show.Fields) {
 	return fields
 }
 
-func statusRows(statuses []jsonl.Status) [][]string {
-	return show.Rows(statuses, func(s jsonl.Status) []string {
-		state := s.State
-		if s.Explanation != "" {
-			state += " (" + s.Explanation + ")"
+func statusRows(statuses []mq.MessageStatus) [][]string {
+	return show.Rows(statuses, func(s mq.MessageStatus) []string {
+		state := s.State.String()
+		if why := operator.Explain(s.State); why != "" {
+			state += " (" + why + ")"
 		}
-		return []string{s.Group, state, strconv.Itoa(s.Attempts), s.Consumer, show.Time(s.Until), s.Reason}
+		return []string{s.ConsumerGroup, state, strconv.Itoa(s.Attempts), s.Consumer, show.Time(s.Until), s.Reason}
 	}, "GROUP", "STATE", "FAILURES", "CONSUMER", "UNTIL", "ERROR")
 }
+
+func keysCell(r *mq.Record) string { return show.Clip(strings.Join(r.Keys, ","), 40) }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pocketmq/mq/internal/cli/show"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/operator/show"
 	"github.com/pocketmq/mq/internal/snapshot"
 	"github.com/pocketmq/mq/storage"
 )
@@ -54,7 +54,7 @@ func (a *app) salvageCommand() *cobra.Command {
 
 func (a *app) printSalvage(v *salvageView) error {
 	if a.json {
-		return printJSON(a, a.Stdout, v)
+		return a.printJSON(a.Stdout, v)
 	}
 	c := v.Copied
 	lines := []string{fmt.Sprintf("Copied %s, %s and %s to %s.",

@@ -9,8 +9,10 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/field"
 	"github.com/pocketmq/mq/internal/operator/input"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // A batch is sent once it has this many messages or bytes.
@@ -19,15 +21,15 @@ const (
 	sendBatchBytes  = 4 << 20
 )
 
-// sending is what the send command is asked to do.
-type sending struct {
+// sendOptions is what the send command is asked to do.
+type sendOptions struct {
 	template     mq.Message
 	properties   []string
 	lines, jsonl string
 }
 
 func (a *app) sendCommand() *cobra.Command {
-	var s sending
+	var s sendOptions
 	cmd := &cobra.Command{
 		Use: "send [TOPIC] [BODY...]", Short: "Send messages from arguments, standard input or a file",
 		Long: `Send messages from arguments, standard input or a file.
@@ -54,25 +56,25 @@ All input is checked before anything is sent.`,
 	flags, m := cmd.Flags(), &s.template
 	flags.Var(textFlag(&s.lines), "lines", "send each line of this `file` as a body; - is standard input")
 	flags.Var(textFlag(&s.jsonl), "jsonl", "send the messages in this JSON Lines `file`, to TOPIC if it is given; - is standard input")
-	flags.Var(textFlag(&m.Tag), "tag", "the `tag`")
 	flags.StringArrayVar(&m.Keys, "key", nil, "a `key` to find it by; may be repeated")
 	flags.StringArrayVar(&s.properties, "property", nil, "a property, as `name=value`; may be repeated")
-	flags.Var(textFlag((*string)(&m.Group)), "message-group", "the message `group` within which it keeps its order")
-	flags.Var(textFlag(&m.DedupKey), "dedup-key", "store nothing if the topic has seen this `key`")
-	flags.Var(durationFlag(&m.Delay), "delay", "deliver it after this long")
-	flags.Var(timeFlag(&m.DeliverAt), "at", "deliver it at this time, such as '2030-01-02 15:04', which is local unless it has a zone")
 	flags.Var(positive(sizeFlag(&a.target.maxBody)), "max-body", "the broker's limit on a body (default 4MiB)")
-	for _, other := range []string{"lines", "tag", "key", "property", "message-group", "dedup-key", "delay", "at"} {
-		cmd.MarkFlagsMutuallyExclusive("jsonl", other)
+	for _, f := range field.All {
+		if f.Parse != nil {
+			flags.Var(fieldFlag(m, f), f.Flag, f.Usage)
+		}
+		cmd.MarkFlagsMutuallyExclusive("jsonl", f.Flag)
 	}
+	cmd.MarkFlagsMutuallyExclusive("jsonl", "lines")
 	cmd.MarkFlagsMutuallyExclusive("delay", "at")
 	cmd.MarkFlagsMutuallyExclusive("lines", "dedup-key")
 	return cmd
 }
 
-func (a *app) send(ctx context.Context, s *sending, args []string) error {
+func (a *app) send(ctx context.Context, s *sendOptions, args []string) error {
 	if len(args) > 0 {
-		s.template.Topic, args = args[0], args[1:]
+		s.template.Topic = args[0]
+		args = args[1:]
 	}
 	properties, err := input.Properties(s.properties)
 	if err != nil {
@@ -89,12 +91,12 @@ func (a *app) send(ctx context.Context, s *sending, args []string) error {
 		return err
 	}
 	defer in.close()
-	v, err := a.vet(ctx, in, a.bodyLimit(in, addr != ""))
+	v, err := a.checkInput(ctx, in, a.bodyLimit(in, addr != ""))
 	if err != nil {
 		return fmt.Errorf("%w; nothing was sent", err)
 	}
 	return a.withBroker(ctx, mq.Open, func(b *mq.Broker) error {
-		missing, err := v.rehearse(ctx, b, in)
+		missing, err := v.dryRun(ctx, b, in)
 		if err != nil {
 			return fmt.Errorf("%w; nothing was sent", err)
 		}
@@ -117,9 +119,9 @@ type sentSummary struct {
 	Duplicates int `json:"duplicates"`
 }
 
-func (a *app) sendAll(ctx context.Context, b *mq.Broker, in *source, v *vetting) error {
+func (a *app) sendAll(ctx context.Context, b *mq.Broker, in *source, v *inputSummary) error {
 	progress := a.progress("Sending", int64(v.count))
-	defer progress.Stop()
+	defer progress.stop()
 	var total sentSummary
 	var results []sentView // only of arguments, which are few
 	batch := newBatch(b, v.hasQueues)
@@ -131,7 +133,7 @@ func (a *app) sendAll(ctx context.Context, b *mq.Broker, in *source, v *vetting)
 			return fmt.Errorf("%s, lines %d to %d: %w; the %s before them went through, and none after them",
 				in.name, first, last, err, show.Count(total.Sent+total.Duplicates, "message"))
 		}
-		progress.Add(len(sent))
+		progress.add(len(sent))
 		for _, r := range sent {
 			if r.Duplicate {
 				total.Duplicates++
@@ -144,7 +146,7 @@ func (a *app) sendAll(ctx context.Context, b *mq.Broker, in *source, v *vetting)
 		}
 		return err
 	}
-	if _, err := each(in.again(), 0, func(e entry) error {
+	if _, err := operator.Each(in.again(), 0, func(e entry) error {
 		batch.add(e)
 		if in.file != nil && (len(batch.messages) == sendBatchLength || batch.bytes >= sendBatchBytes) {
 			return flush()
@@ -155,13 +157,13 @@ func (a *app) sendAll(ctx context.Context, b *mq.Broker, in *source, v *vetting)
 	} else if err := flush(); err != nil {
 		return err
 	}
-	progress.Stop()
+	progress.stop()
 	if in.file == nil {
 		return list(a, results, show.Rows(results, sentRow, "ID", "QUEUE:OFFSET", "STATE"), "")
 	} else if total.Duplicates > 0 {
-		return report(a, total, "Sent %s, and skipped %s.", show.Count(total.Sent, "message"), show.Count(total.Duplicates, "duplicate"))
+		return a.report(total, "Sent %s, and skipped %s.", show.Count(total.Sent, "message"), show.Count(total.Duplicates, "duplicate"))
 	}
-	return report(a, total, "Sent %s.", show.Count(total.Sent, "message"))
+	return a.report(total, "Sent %s.", show.Count(total.Sent, "message"))
 }
 
 func sentRow(r sentView) []string {
@@ -202,7 +204,8 @@ func newBatch(b *mq.Broker, hasQueues bool) *batch {
 }
 
 func (b *batch) add(e entry) {
-	b.messages, b.bytes = append(b.messages, e.Message), b.bytes+e.size
+	b.messages = append(b.messages, e.Message)
+	b.bytes += e.size
 	b.first, b.last = cmp.Or(b.first, e.number), e.number
 	if e.Group == "" {
 		b.queues = append(b.queues, e.queue)

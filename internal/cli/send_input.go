@@ -35,7 +35,7 @@ type entry struct {
 
 // source is the messages to send. It can be read twice: once to check it, and again to send it.
 type source struct {
-	*sending
+	*sendOptions
 	bodies []string
 
 	name   string
@@ -45,8 +45,8 @@ type source struct {
 	close  func()
 }
 
-func (a *app) openInput(ctx context.Context, s *sending, bodies []string) (*source, error) {
-	in := &source{sending: s, bodies: bodies, name: s.lines + s.jsonl, close: func() {}}
+func (a *app) openInput(ctx context.Context, s *sendOptions, bodies []string) (*source, error) {
+	in := &source{sendOptions: s, bodies: bodies, name: s.lines + s.jsonl, close: func() {}}
 	if len(bodies) > 0 {
 		return in, nil
 	}
@@ -85,7 +85,7 @@ func (a *app) openInput(ctx context.Context, s *sending, bodies []string) (*sour
 	}
 	_ = os.Remove(spool.Name()) // where an open file can be removed, not even a kill leaves it behind
 	in.reader, in.file = io.TeeReader(stream, spool), spool
-	in.close = func() { _, _, _, _ = stream.Close(), closeSource(), spool.Close(), os.Remove(spool.Name()) }
+	in.close = func() { _ = errors.Join(stream.Close(), closeSource(), spool.Close(), os.Remove(spool.Name())) }
 	return in, nil
 }
 

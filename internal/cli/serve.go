@@ -12,13 +12,13 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/server"
-	"github.com/pocketmq/mq/internal/cli/show"
 	"github.com/pocketmq/mq/internal/operator/input"
+	"github.com/pocketmq/mq/internal/operator/show"
 	"github.com/pocketmq/mq/storage/memstore"
 )
 
-// serving is what the serve command is asked to do.
-type serving struct {
+// serveOptions is what the serve command is asked to do.
+type serveOptions struct {
 	server.Config
 	broker            mq.Options
 	listen            string
@@ -28,14 +28,12 @@ type serving struct {
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	s := serving{listen: "127.0.0.1:" + defaultPort}
-	cmd := &cobra.Command{
-		Use: "serve", Short: "Run a broker, with its API, dashboard, metrics and health check on one address",
-		Example: "  pocketmq serve --dir data\n  pocketmq serve --demo\n  pocketmq serve --dir data --listen :7460 --token-file token --tls-cert cert.pem --tls-key key.pem\n" +
-			"  pocketmq serve --dir data --node a --peers a=mq-a:7470,b=mq-b:7470,c=mq-c:7470 --token-file token",
-		Args: checkArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), &s) },
-	}
+	s := serveOptions{listen: "127.0.0.1:" + defaultPort}
+	cmd := leaf("serve", "Run a broker, with its API, dashboard, metrics and health check on one address", func(ctx context.Context, _ []string) error {
+		return a.serve(ctx, &s)
+	})
+	cmd.Example = "  pocketmq serve --dir data\n  pocketmq serve --demo\n  pocketmq serve --dir data --listen :7460 --token-file token --tls-cert cert.pem --tls-key key.pem\n" +
+		"  pocketmq serve --dir data --node a --peers a=mq-a:7470,b=mq-b:7470,c=mq-c:7470 --token-file token"
 	flags, o := cmd.Flags(), &s.broker
 	flags.Var(listenFlag(&s.listen), "listen", "the `address` to listen on; one that is not loopback needs a token")
 	flags.StringVar(&s.certFile, "tls-cert", "", "serve TLS with the certificates in this PEM `file`")
@@ -59,7 +57,7 @@ func (a *app) serveCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, s *serving) (err error) {
+func (a *app) serve(ctx context.Context, s *serveOptions) (err error) {
 	dir := a.target.dir
 	if !s.Demo { // made-up traffic must not reach a directory that was not named for it
 		dir = cmp.Or(dir, a.variable("POCKETMQ_DIR"))
@@ -97,7 +95,8 @@ func (a *app) serve(ctx context.Context, s *serving) (err error) {
 		return err
 	}
 	defer srv.Close()
-	s.broker.Logger, s.broker.MaxBodyBytes = s.Logger, int(a.target.maxBody)
+	s.broker.Logger = s.Logger
+	s.broker.MaxBodyBytes = int(a.target.maxBody)
 	var b *mq.Broker
 	switch {
 	case dir == "":
@@ -123,7 +122,7 @@ func (a *app) serve(ctx context.Context, s *serving) (err error) {
 	if err != nil {
 		return err
 	}
-	err = report(a, struct {
+	err = a.report(struct {
 		URL      string   `json:"url"`
 		RocketMQ []string `json:"rocketmq,omitempty"`
 	}{srv.URL(), gateways}, "Listening on %s", srv.URL())

@@ -55,7 +55,7 @@ func (m *membership) parsePeers() error {
 }
 
 // prepare checks all that it can before a directory is touched.
-func (m *membership) prepare(s *serving, caFile string) (err error) {
+func (m *membership) prepare(s *serveOptions, caFile string) (err error) {
 	switch {
 	case m.ID == "" && (m.NonVoter || m.Listen != "" || m.ElectionTimeout != 0):
 		return fail(exitInvalid, "--non-voter, --cluster-listen and --election-timeout need --node and --peers")
@@ -73,7 +73,8 @@ func (m *membership) prepare(s *serving, caFile string) (err error) {
 	} else if cmp.Or(m.Listen, m.Peers[m.ID]) == s.listen && !strings.HasSuffix(s.listen, ":0") {
 		return fail(exitInvalid, "%.300q is both --listen and the node's address for the other nodes; they need two ports", s.listen)
 	}
-	s.NodeID, m.Token, m.Broker = m.ID, s.Token, &s.broker
+	s.NodeID = m.ID
+	m.Token, m.Broker = s.Token, &s.broker
 	if s.TLS != nil {
 		m.TLS = &tls.Config{Certificates: s.TLS.Certificates}
 	} else if s.Token != "" {

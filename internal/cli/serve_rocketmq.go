@@ -20,15 +20,15 @@ var rocketMQPorts = []string{"9876", "8081"}
 // gateways is what serve is asked to do for RocketMQ's clients.
 type gateways struct {
 	gateway.Options
-	usual     bool
-	addrs     []string
-	keysFile  string
-	advertise string
+	defaultPorts bool
+	addrs        []string
+	keysFile     string
+	advertise    string
 }
 
 func (g *gateways) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.BoolVar(&g.usual, "rocketmq", false, "serve RocketMQ's clients on ports 9876 and 8081, at the host of --listen")
+	flags.BoolVar(&g.defaultPorts, "rocketmq", false, "serve RocketMQ's clients on ports 9876 and 8081, at the host of --listen")
 	flags.Var(listFlag(&g.addrs, eachOf(input.ListenAddress)), "rocketmq-listen", "serve them at this `address` instead; may be repeated")
 	flags.StringVar(&g.keysFile, "rocketmq-keys", "", "a `file` with an access key and its secret on each line; needed off loopback, or with a token")
 	flags.StringVar(&g.advertise, "rocketmq-advertise", "", "the `host` or host:port that routes name, behind a proxy or NAT")
@@ -39,8 +39,8 @@ func (g *gateways) addFlags(cmd *cobra.Command) {
 }
 
 // prepare checks all that it can before a broker is opened.
-func (g *gateways) prepare(s *serving) (err error) {
-	if host, _, _ := net.SplitHostPort(s.listen); g.usual && len(g.addrs) == 0 {
+func (g *gateways) prepare(s *serveOptions) (err error) {
+	if host, _, _ := net.SplitHostPort(s.listen); g.defaultPorts && len(g.addrs) == 0 {
 		for _, port := range rocketMQPorts {
 			g.addrs = append(g.addrs, net.JoinHostPort(host, port))
 		}
@@ -109,7 +109,8 @@ func (g *gateways) listen(b *mq.Broker) (bound []string, stop func() error, err 
 		if err != nil {
 			return nil, stop, err
 		}
-		servers, bound = append(servers, s), append(bound, s.Addr())
+		servers = append(servers, s)
+		bound = append(bound, s.Addr())
 	}
 	return bound, stop, nil
 }

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/cli/show"
-	"github.com/pocketmq/mq/internal/operator/triage"
+	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
-// topicCounts mirrors [mq.TopicStats].
+// topicCounts gives [mq.TopicStats] its names in JSON.
 type topicCounts struct {
 	Name        string `json:"name"`
 	Messages    int64  `json:"messages"`
@@ -25,14 +25,6 @@ type topicCounts struct {
 	Stored      int64  `json:"stored"`
 	StoredBytes int64  `json:"storedBytes"`
 	Dropped     int64  `json:"dropped"`
-}
-
-// countsOf returns a topic's counts, which are zero if it does not exist.
-func countsOf(stats mq.Stats, topic string) topicCounts {
-	if i, ok := slices.BinarySearchFunc(stats.Topics, topic, func(t mq.TopicStats, name string) int { return cmp.Compare(t.Name, name) }); ok {
-		return topicCounts(stats.Topics[i])
-	}
-	return topicCounts{Name: topic}
 }
 
 type subscriptionView struct {
@@ -62,7 +54,7 @@ func subscriptionsOf(stats mq.Stats, wanted func(mq.SubscriptionStats) bool) []s
 	for _, s := range stats.Subscriptions {
 		if wanted(s) {
 			views = append(views, subscriptionView{
-				Group: s.ConsumerGroup, Topic: s.Topic, Backlog: unfinished(s.Backlog), Ready: s.Backlog.Ready, InFlight: s.Backlog.InFlight,
+				Group: s.ConsumerGroup, Topic: s.Topic, Backlog: operator.Unfinished(s.Backlog), Ready: s.Backlog.Ready, InFlight: s.Backlog.InFlight,
 				Retrying: s.Backlog.Retrying, OldestSeconds: s.Backlog.OldestAge.Seconds(), Held: s.Held,
 				Consumers: append([]string{}, s.Consumers...), Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused, Failing: s.Failing,
 				Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,
@@ -126,7 +118,7 @@ func alertsOf(stats mq.Stats) []string {
 				s.ConsumerGroup, s.Topic, shellWords(s.ConsumerGroup, s.Topic)))
 		}
 	}
-	for _, t := range triage.Unread(stats) {
+	for _, t := range operator.Unread(stats) {
 		alerts = append(alerts, fmt.Sprintf("topic %s has no subscriber, and has grown to %s (%s); to look at them, run: pocketmq tail %s",
 			t.Name, show.Count(t.Messages, "message"), show.Bytes(t.Bytes), shellWords(t.Name)))
 	}
@@ -140,7 +132,7 @@ func (a *app) statsCommand() *cobra.Command {
 			return err
 		}
 		v := statsView{
-			Topics:        convert(stats.Topics, func(t mq.TopicStats) topicCounts { return topicCounts(t) }),
+			Topics:        operator.Map(stats.Topics, func(t mq.TopicStats) topicCounts { return topicCounts(t) }),
 			Subscriptions: subscriptionsOf(stats, func(mq.SubscriptionStats) bool { return true }),
 			PendingTxs:    stats.PendingTxs, ParkedTxs: stats.ParkedTxs, FreeDiskBytes: stats.FreeDiskBytes, Alerts: alertsOf(stats),
 		}
@@ -164,7 +156,7 @@ func (a *app) statsCommand() *cobra.Command {
 		for _, alert := range v.Alerts {
 			alerts.Add("Alert", alert)
 		}
-		return detail(a, v, show.Rows(v.Topics, func(t topicCounts) []string {
+		return a.detail(v, show.Rows(v.Topics, func(t topicCounts) []string {
 			return []string{t.Name, show.Number(t.Messages), show.Number(t.Delayed), show.Number(t.Half), show.Bytes(t.Bytes), show.Number(t.Dropped)}
 		}, "TOPIC", "MESSAGES", "DELAYED", "HALF", "SIZE", "DROPPED"), subscriptionRows(v.Subscriptions), fields, alerts)
 	})

@@ -7,8 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/internal/operator/input"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // subscriptionsCommand returns a command that calls do for a group's given topic, its only one, or with --all for each.
@@ -21,7 +22,7 @@ func (a *app) subscriptionsCommand(use, short, done string, do func(b *mq.Broker
 		}
 		topics := args[1:]
 		if len(topics) == 0 {
-			topics = convert(group.Subscriptions, func(s mq.Subscription) string { return s.Topic })
+			topics = operator.TopicsOf(group)
 		} else if all {
 			return fail(exitInvalid, "give TOPIC or --all, not both")
 		}
@@ -34,7 +35,7 @@ func (a *app) subscriptionsCommand(use, short, done string, do func(b *mq.Broker
 			if err := do(b, ctx, group.Name, topic); err != nil {
 				return err
 			}
-			if err := report(a, change{Done: strings.ToLower(done), Group: group.Name, Topic: topic}, "%s group %s on topic %s.", done, group.Name, topic); err != nil {
+			if err := a.report(change{Done: strings.ToLower(done), Group: group.Name, Topic: topic}, "%s group %s on topic %s.", done, group.Name, topic); err != nil {
 				return err
 			}
 		}
@@ -44,21 +45,17 @@ func (a *app) subscriptionsCommand(use, short, done string, do func(b *mq.Broker
 	return cmd
 }
 
-func unfinished(b mq.Backlog) int64 { return b.Ready + b.InFlight + b.Retrying }
-
 func (a *app) unsubscribe(ctx context.Context, b *mq.Broker, args []string) error {
 	group, topic := args[0], args[1]
 	backlog, err := b.Backlog(ctx, group, topic)
 	if err != nil {
 		return err
 	}
-	if err := a.confirm(ctx, "make group %q forget topic %q, where it has a backlog of %s", group, topic, show.Count(unfinished(backlog), "message")); err != nil {
+	if err := a.confirm(ctx, "make group %q forget topic %q, where it has a backlog of %s", group, topic, show.Count(operator.Unfinished(backlog), "message")); err != nil {
 		return err
 	}
-	if err := b.Unsubscribe(ctx, group, topic); err != nil {
-		return err
-	}
-	return report(a, change{Done: "unsubscribed", Group: group, Topic: topic}, "Unsubscribed group %s from topic %s.", group, topic)
+	err = b.Unsubscribe(ctx, group, topic)
+	return a.reportChange(err, change{Done: "unsubscribed", Group: group, Topic: topic}, "Unsubscribed group %s from topic %s.", group, topic)
 }
 
 func (a *app) resetCommand() *cobra.Command {
@@ -70,7 +67,7 @@ func (a *app) resetCommand() *cobra.Command {
 			return err
 		}
 		if err := a.confirm(ctx, "move group %q in topic %q, where it has a backlog of %s, to %v: all before that is skipped, and all after it is delivered again",
-			group, topic, show.Count(unfinished(before), "message"), to.Position); err != nil {
+			group, topic, show.Count(operator.Unfinished(before), "message"), to.Position); err != nil {
 			return err
 		}
 		if err := b.ResetOffset(ctx, group, topic, to.Position); err != nil {
@@ -78,10 +75,10 @@ func (a *app) resetCommand() *cobra.Command {
 		}
 		after, err := b.Backlog(context.WithoutCancel(ctx), group, topic)
 		if err != nil {
-			return report(a, change{Done: "reset", Group: group, Topic: topic}, "Reset group %s on topic %s.", group, topic)
+			return a.report(change{Done: "reset", Group: group, Topic: topic}, "Reset group %s on topic %s.", group, topic)
 		}
-		return report(a, change{Done: "reset", Group: group, Topic: topic, Backlog: new(unfinished(after))},
-			"Reset group %s on topic %s. Its backlog went from %s to %s.", group, topic, show.Number(unfinished(before)), show.Number(unfinished(after)))
+		return a.report(change{Done: "reset", Group: group, Topic: topic, Backlog: new(operator.Unfinished(after))},
+			"Reset group %s on topic %s. Its backlog went from %s to %s.", group, topic, show.Number(operator.Unfinished(before)), show.Number(operator.Unfinished(after)))
 	})
 	cmd.Example = "  pocketmq reset billing orders --to 15m\n  pocketmq reset billing orders --to latest"
 	cmd.Flags().Var(positionFlag(&to), "to", input.PositionForms)

@@ -10,9 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
 )
 
-// followEvery is how often a topic is asked for news.
+// followEvery is how often a topic is asked for new messages.
 const followEvery = 200 * time.Millisecond
 
 // bookmark is where a topic ended at some moment.
@@ -31,7 +32,7 @@ func endOf(ctx context.Context, b *mq.Broker, topic string, last bookmark) (book
 	if err != nil || maps.Equal(end.next, last.next) {
 		return end, err
 	}
-	for r, err := range where(b.Browse(ctx, topic, &mq.BrowseOptions{Newest: true}), end.follows) {
+	for r, err := range operator.Where(b.Browse(ctx, topic, &mq.BrowseOptions{Newest: true}), end.includes) {
 		if err == nil {
 			end.from = mq.AtTime(r.StoredAt)
 		}
@@ -40,8 +41,8 @@ func endOf(ctx context.Context, b *mq.Broker, topic string, last bookmark) (book
 	return end, nil
 }
 
-// follows reports whether a message was there when the bookmark was made.
-func (m bookmark) follows(r *mq.Record) bool {
+// includes reports whether a message was there when the bookmark was made.
+func (m bookmark) includes(r *mq.Record) bool {
 	next, ok := m.next[r.QueueID]
 	return !ok || r.Offset < next
 }
@@ -51,10 +52,10 @@ func between(ctx context.Context, b *mq.Broker, topic string, start, end bookmar
 	if maps.Equal(start.next, end.next) {
 		return func(func(*mq.Record, error) bool) {}
 	}
-	return where(b.Browse(ctx, topic, &mq.BrowseOptions{From: start.from, Filter: filter}), func(r *mq.Record) bool {
+	return operator.Where(b.Browse(ctx, topic, &mq.BrowseOptions{From: start.from, Filter: filter}), func(r *mq.Record) bool {
 		first, wasThere := start.next[r.QueueID]
 		_, isThere := end.next[r.QueueID]
-		return (wasThere || isThere) && r.Offset >= first && end.follows(r)
+		return (wasThere || isThere) && r.Offset >= first && end.includes(r)
 	})
 }
 
@@ -72,7 +73,7 @@ func (a *app) tailCommand() *cobra.Command {
 			return err
 		}
 		// This also checks the filter, so it runs even if no message is wanted.
-		newest, _, err := take(where(b.Browse(ctx, topic, &mq.BrowseOptions{Newest: true, Filter: filter.filter()}), end.follows), max(count, 1))
+		newest, _, err := operator.Take(operator.Where(b.Browse(ctx, topic, &mq.BrowseOptions{Newest: true, Filter: filter.filter()}), end.includes), max(count, 1))
 		if err != nil {
 			return err
 		}
@@ -95,21 +96,17 @@ func (a *app) tailCommand() *cobra.Command {
 }
 
 func (a *app) follow(ctx context.Context, b *mq.Broker, topic string, start bookmark, filter mq.Filter) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(followEvery):
-		}
+	for sleep(ctx, followEvery) {
 		end, err := endOf(ctx, b, topic, start)
 		if err != nil {
 			return err
 		}
-		if _, err := each(between(ctx, b, topic, start, end, filter), 0, func(r *mq.Record) error { return a.printMessage(r, 0) }); err != nil {
+		if _, err := operator.Each(between(ctx, b, topic, start, end, filter), 0, func(r *mq.Record) error { return a.printMessage(r, 0) }); err != nil {
 			return err
 		}
 		start = end
 	}
+	return ctx.Err()
 }
 
 // unlessStopped drops the error of work whose usual end is a signal.

@@ -14,8 +14,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/operator/input"
 	"github.com/pocketmq/mq/internal/pebbledb"
+	"github.com/pocketmq/mq/storage/pebblestore"
 )
 
 const defaultPort = "7460"
@@ -102,11 +106,11 @@ func (a *app) withBroker(ctx context.Context, open opener, use func(*mq.Broker) 
 	var b *mq.Broker
 	if addr != "" {
 		b, err = a.dial(ctx, addr)
-	} else if b, err = open(dir, &mq.Options{
-		MaxBodyBytes: int(a.target.maxBody), BacklogAlert: -1,
-		Logger: a.logger(slog.LevelWarn),
-	}); errors.Is(err, mq.ErrLocked) {
-		err = fail(exitLocked, "%q is in use by a running broker; use --addr HOST:PORT to reach it", dir)
+	} else {
+		b, err = open(dir, &mq.Options{MaxBodyBytes: int(a.target.maxBody), BacklogAlert: -1, Logger: a.logger(slog.LevelWarn)})
+	}
+	if dir != "" && errors.Is(err, mq.ErrLocked) {
+		return fail(exitLocked, "%q is in use by a running broker; use --addr HOST:PORT to reach it", dir)
 	}
 	if err != nil {
 		return err
@@ -114,24 +118,20 @@ func (a *app) withBroker(ctx context.Context, open opener, use func(*mq.Broker) 
 	return cmp.Or(use(b), b.Close())
 }
 
-// action is the work of a command.
-type action func(ctx context.Context, b *mq.Broker, args []string) error
-
-// command returns a command that runs on the broker. Use names its arguments, which are checked and completed.
-func (a *app) command(use, short string, run action) *cobra.Command {
-	return a.commandWith(mq.Open, use, short, run)
-}
-
-// query returns a command that only looks, and so leaves all that a directory stores as it is.
-func (a *app) query(use, short string, run action) *cobra.Command {
-	return a.commandWith(openView, use, short, run)
-}
-
-func (a *app) commandWith(open opener, use, short string, run action) *cobra.Command {
-	return &cobra.Command{
-		Use: use, Short: short, Args: checkArgs, ValidArgsFunction: a.completeArgs,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withBroker(cmd.Context(), open, func(b *mq.Broker) error { return run(cmd.Context(), b, args) })
-		},
+// openView opens a directory for looking into. It stores nothing, so a backup keeps its format and its old messages.
+func openView(dir string, opts *mq.Options) (*mq.Broker, error) {
+	hooks := bridge.Get[mq.Broker, mq.Options]()
+	cfg, err := hooks.Configure(opts)
+	if err != nil {
+		return nil, errs.During("mq", "open", err)
 	}
+	store, err := pebblestore.Open(dir, &pebblestore.Options{Logger: cfg.Logger})
+	if err != nil {
+		return nil, errs.During("mq", "open", err)
+	}
+	view, err := engine.View(store, cfg)
+	if err != nil {
+		return nil, errors.Join(errs.During("mq", "open", err), store.Close())
+	}
+	return hooks.Assemble(bridge.Parts{Backend: view, Clock: cfg.Clock, Logger: cfg.Logger}), nil
 }

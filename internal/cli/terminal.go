@@ -2,16 +2,19 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
-	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/schollz/progressbar/v3"
+
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // confirm asks before something destructive. What names it, such as "delete topic orders".
@@ -23,12 +26,12 @@ func (a *app) confirm(ctx context.Context, format string, args ...any) error {
 		return fail(exitUnconfirmed, "this would %s; there is no terminal to ask on, so confirm with --yes", what)
 	}
 	fmt.Fprintf(a.Stderr, "This will %s.\nGo ahead? [y/N] ", show.Text(what))
-	input := interruptible(ctx, a.Stdin)
-	defer input.Close()
-	answer, err := bufio.NewReader(input).ReadString('\n')
+	stdin := interruptible(ctx, a.Stdin)
+	defer stdin.Close()
+	answer, err := bufio.NewReader(stdin).ReadString('\n')
 	if err != nil {
 		fmt.Fprintln(a.Stderr)
-	} else if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
+	} else if word := strings.ToLower(strings.TrimSpace(answer)); word == "y" || word == "yes" {
 		return nil
 	}
 	return fail(exitUnconfirmed, "not confirmed; nothing was changed")
@@ -46,17 +49,64 @@ func interruptible(ctx context.Context, r io.Reader) io.ReadCloser {
 	return out
 }
 
-// progress shows long work, if somebody is watching.
-func (a *app) progress(what string, total int64) *show.Progress {
-	if !a.StderrIsTerminal {
-		return show.StartProgress(nil, what, total)
+const (
+	// unknownTotal is the total of work that cannot be measured beforehand.
+	unknownTotal = -1
+	// redrawEvery is the time between two pictures of progress. Work that takes less shows none.
+	redrawEvery = 250 * time.Millisecond
+)
+
+// progress shows how far long work has come, and leaves no trace.
+type progress struct {
+	done atomic.Int64
+	stop func() // It clears the line, and may be repeated.
+}
+
+func (p *progress) add(n int) { p.done.Add(int64(n)) }
+
+// progress draws until it is stopped, if somebody is watching and total is not zero.
+func (a *app) progress(what string, total int64) *progress {
+	p := &progress{stop: func() {}}
+	if !a.StderrIsTerminal || total == 0 {
+		return p
 	}
-	return show.StartProgress(a.Stderr, what, total)
+	var drawing sync.WaitGroup
+	ctx, cancel := context.WithCancel(context.Background())
+	p.stop = func() {
+		cancel()
+		drawing.Wait()
+	}
+	drawing.Go(func() {
+		bar := progressbar.NewOptions64(total, progressbar.OptionSetWriter(a.Stderr), progressbar.OptionSetDescription(what),
+			progressbar.OptionSetWidth(20), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
+		for sleep(ctx, redrawEvery) {
+			done := p.done.Load()
+			if total != unknownTotal {
+				done = min(done, total-1) // the total may be an estimate
+			}
+			if done > 0 {
+				bar.Describe(what + " " + show.Number(p.done.Load()))
+			}
+			_ = bar.Set64(done)
+		}
+		_ = bar.Clear()
+	})
+	return p
+}
+
+// sleep reports whether d has passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
 }
 
 // busy shows that work is going on.
 func (a *app) busy(what string, work func() error) error {
-	defer a.progress(what, show.Unknown).Stop()
+	defer a.progress(what, unknownTotal).stop()
 	return work()
 }
 
@@ -81,71 +131,4 @@ func shellWords(names ...string) string {
 		words = append(words, name)
 	}
 	return strings.Join(words, " ")
-}
-
-// noteStale tells the user if statistics come from a replica's own copy, and has all later JSON marked likewise.
-func (a *app) noteStale(stats mq.Stats) {
-	a.stale = stats.Stale
-	if a.stale {
-		a.note("This is node %s's own copy, which may be behind the cluster.", stats.Cluster.Node)
-	}
-}
-
-// printJSON writes a struct as one line.
-func printJSON[T any](a *app, w io.Writer, value T) error {
-	if !a.stale {
-		return show.JSON(w, value)
-	}
-	var line bytes.Buffer
-	if err := show.JSON(&line, value); err != nil {
-		return err
-	}
-	line.Truncate(line.Len() - len("}\n"))
-	line.WriteString(`,"stale":true}` + "\n")
-	_, err := line.WriteTo(w)
-	return err
-}
-
-// report prints a command's result: a value for scripts, or a sentence for people.
-func report[T any](a *app, value T, format string, args ...any) error {
-	if a.json {
-		return printJSON(a, a.Stdout, value)
-	}
-	return show.Line(a.Stdout, format, args...)
-}
-
-// detail prints one value for scripts, or tables for people.
-func detail[T any](a *app, value T, tables ...[][]string) error {
-	if a.json {
-		return printJSON(a, a.Stdout, value)
-	}
-	return show.Tables(a.Stdout, tables...)
-}
-
-// list prints a line for each item, or its table. None is what people are told if there is no item.
-func list[T any](a *app, items []T, table [][]string, none string) error {
-	if !a.json {
-		if len(items) == 0 {
-			a.note("%s", none)
-		}
-		return show.Table(a.Stdout, table)
-	}
-	for _, item := range items {
-		if err := printJSON(a, a.Stdout, item); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// change is the result of a command that has changed something.
-type change struct {
-	Done        string `json:"done"`
-	Group       string `json:"group,omitempty"`
-	Topic       string `json:"topic,omitempty"`
-	Transaction string `json:"transaction,omitempty"`
-	Node        string `json:"node,omitempty"`
-	Directory   string `json:"directory,omitempty"`
-	Messages    *int   `json:"messages,omitempty"`
-	Backlog     *int64 `json:"backlog,omitempty"`
 }

@@ -5,14 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 type topicView struct {
@@ -27,6 +27,8 @@ type topicView struct {
 	DedupWindow string      `json:"dedupWindow"`
 	Trace       bool        `json:"trace"`
 	Offsets     []queueView `json:"offsets"`
+	// Subscriptions is nil in a list of topics.
+	Subscriptions []subscriptionView `json:"subscriptions,omitzero"`
 }
 
 type queueView struct {
@@ -38,10 +40,10 @@ type queueView struct {
 func viewTopic(t mq.Topic, stats mq.Stats) topicView {
 	c := t.Config
 	v := topicView{
-		topicCounts: countsOf(stats, t.Name), Type: c.Type.String(), Queues: c.Queues, Perm: c.Perm.String(),
+		topicCounts: topicCounts(operator.TopicStats(stats, t.Name)), Type: c.Type.String(), Queues: c.Queues, Perm: c.Perm.String(),
 		Retention: show.Duration(c.Retention), MaxBytes: max(c.MaxBytes, 0), WhenFull: c.WhenFull.String(),
 		DedupWindow: show.Duration(c.DedupWindow), Trace: c.Trace,
-		Offsets: convert(t.Queues, func(q mq.Queue) queueView { return queueView(q) }),
+		Offsets: operator.Map(t.Queues, func(q mq.Queue) queueView { return queueView(q) }),
 	}
 	if c.MaxAge > 0 {
 		v.MaxAge = show.Duration(c.MaxAge)
@@ -68,23 +70,29 @@ func (a *app) listTopics(ctx context.Context, b *mq.Broker, _ []string) error {
 	if err != nil {
 		return err
 	}
-	views := convert(topics, func(t mq.Topic) topicView { return viewTopic(t, stats) })
+	views := operator.Map(topics, func(t mq.Topic) topicView { return viewTopic(t, stats) })
 	return list(a, views, show.Rows(views, func(t topicView) []string {
 		return []string{t.Name, t.Type, strconv.Itoa(t.Queues), t.Perm, t.Retention, show.Number(t.Messages), show.Number(t.Delayed), show.Bytes(t.Bytes)}
 	}, "TOPIC", "TYPE", "QUEUES", "PERM", "RETENTION", "MESSAGES", "DELAYED", "SIZE"), "No topics.")
 }
 
-func (a *app) showTopic(ctx context.Context, b *mq.Broker, args []string) error {
-	topic, err := b.Topic(ctx, args[0])
+// loadTopic returns a topic with its subscriptions.
+func loadTopic(ctx context.Context, b *mq.Broker, name string) (topicView, error) {
+	topic, err := b.Topic(ctx, name)
 	if err != nil {
-		return err
+		return topicView{}, err
 	}
 	stats, err := b.Stats(ctx)
+	t := viewTopic(topic, stats)
+	t.Subscriptions = subscriptionsOf(stats, func(s mq.SubscriptionStats) bool { return s.Topic == t.Name })
+	return t, err
+}
+
+func (a *app) showTopic(ctx context.Context, b *mq.Broker, args []string) error {
+	t, err := loadTopic(ctx, b, args[0])
 	if err != nil {
 		return err
 	}
-	t := viewTopic(topic, stats)
-	subscriptions := subscriptionsOf(stats, func(s mq.SubscriptionStats) bool { return s.Topic == t.Name })
 	var fields show.Fields
 	fields.Add("Topic", t.Name)
 	fields.Add("Type", t.Type)
@@ -103,10 +111,7 @@ func (a *app) showTopic(ctx context.Context, b *mq.Broker, args []string) error 
 	queues := show.Rows(t.Offsets, func(q queueView) []string {
 		return []string{strconv.Itoa(q.ID), fmt.Sprint(q.FirstOffset), fmt.Sprint(q.NextOffset)}
 	}, "QUEUE", "FIRST OFFSET", "NEXT OFFSET")
-	return detail(a, struct {
-		topicView
-		Subscriptions []subscriptionView `json:"subscriptions"`
-	}{t, subscriptions}, fields, queues, subscriptionRows(subscriptions))
+	return a.detail(t, fields, queues, subscriptionRows(t.Subscriptions))
 }
 
 // addTopicFlags returns a function that applies the flags that were given.
@@ -143,10 +148,8 @@ func (a *app) createTopicCommand() *cobra.Command {
 		}
 		var cfg mq.TopicConfig
 		apply(&cfg)
-		if _, err := b.DeclareTopic(ctx, args[0], &cfg); err != nil {
-			return err
-		}
-		return report(a, change{Done: "created", Topic: args[0]}, "Created topic %s.", args[0])
+		_, err := b.DeclareTopic(ctx, args[0], &cfg)
+		return a.reportChange(err, change{Done: "created", Topic: args[0]}, "Created topic %s.", args[0])
 	})
 	apply = addTopicFlags(cmd)
 	return cmd
@@ -166,10 +169,8 @@ func (a *app) updateTopicCommand() *cobra.Command {
 				return err
 			}
 		}
-		if _, err := b.UpdateTopic(ctx, topic.Name, apply); err != nil {
-			return err
-		}
-		return report(a, change{Done: "updated", Topic: topic.Name}, "Updated topic %s.", topic.Name)
+		_, err = b.UpdateTopic(ctx, topic.Name, apply)
+		return a.reportChange(err, change{Done: "updated", Topic: topic.Name}, "Updated topic %s.", topic.Name)
 	})
 	apply = addTopicFlags(cmd)
 	requireSetting(cmd)
@@ -194,22 +195,14 @@ func losses(now, next mq.TopicConfig) (lost []string) {
 }
 
 func (a *app) deleteTopic(ctx context.Context, b *mq.Broker, args []string) error {
-	name := args[0]
-	if _, err := b.Topic(ctx, name); err != nil {
-		return err
-	}
-	stats, err := b.Stats(ctx)
+	t, err := loadTopic(ctx, b, args[0])
 	if err != nil {
 		return err
 	}
-	t := countsOf(stats, name)
-	subscriptions := slices.DeleteFunc(stats.Subscriptions, func(s mq.SubscriptionStats) bool { return s.Topic != name })
-	if err := a.confirm(ctx, "delete topic %q with %s and %s", name,
-		show.Count(t.Messages+t.Delayed+t.Half, "message"), show.Count(len(subscriptions), "subscription")); err != nil {
+	if err := a.confirm(ctx, "delete topic %q with %s and %s", t.Name,
+		show.Count(t.Messages+t.Delayed+t.Half, "message"), show.Count(len(t.Subscriptions), "subscription")); err != nil {
 		return err
 	}
-	if err := b.DeleteTopic(ctx, name); err != nil {
-		return err
-	}
-	return report(a, change{Done: "deleted", Topic: name}, "Deleted topic %s.", name)
+	err = b.DeleteTopic(ctx, t.Name)
+	return a.reportChange(err, change{Done: "deleted", Topic: t.Name}, "Deleted topic %s.", t.Name)
 }

@@ -11,26 +11,28 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 type txView struct {
-	ID         mq.TxID         `json:"id"`
-	TxGroup    string          `json:"txGroup"`
-	PreparedAt time.Time       `json:"preparedAt"`
-	Checks     int             `json:"checks"`
-	Parked     bool            `json:"parked"`
-	Messages   []jsonl.Message `json:"messages"`
+	ID         mq.TxID      `json:"id"`
+	TxGroup    string       `json:"txGroup"`
+	PreparedAt time.Time    `json:"preparedAt"`
+	Checks     int          `json:"checks"`
+	Parked     bool         `json:"parked"`
+	Messages   []jsonl.Line `json:"messages"`
 }
 
 func viewTx(tx mq.PendingTx) txView {
-	return txView{tx.ID, tx.TxGroup, tx.PreparedAt.UTC(), tx.Checks, tx.Parked, convert(tx.Messages, func(r mq.Record) jsonl.Message { return jsonl.Of(&r) })}
+	return txView{tx.ID, tx.TxGroup, tx.PreparedAt.UTC(), tx.Checks, tx.Parked, operator.Map(tx.Messages, func(r mq.Record) jsonl.Line { return jsonl.Of(&r) })}
 }
 
 func txRow(tx mq.PendingTx) []string {
 	var topics, keys []string
 	for _, m := range tx.Messages {
-		topics, keys = append(topics, m.Topic), append(keys, m.Keys...)
+		topics = append(topics, m.Topic)
+		keys = append(keys, m.Keys...)
 	}
 	distinct := func(names []string) string {
 		slices.Sort(names)
@@ -47,7 +49,7 @@ func (a *app) txCommand() *cobra.Command {
 	var parked bool
 	var limit int
 	listing := a.query("list", "List the transactions that have no verdict, oldest first", func(ctx context.Context, b *mq.Broker, _ []string) error {
-		txs := where(b.PendingTxs(ctx), func(tx mq.PendingTx) bool { return tx.Parked || !parked })
+		txs := operator.Where(b.PendingTxs(ctx), func(tx mq.PendingTx) bool { return tx.Parked || !parked })
 		return stream(a, txs, limit, viewTx, txRow, "No transactions.", "ID", "TX GROUP", "PREPARED", "STATE", "CHECKS", "MESSAGES", "TOPICS", "KEYS")
 	})
 	listing.Flags().BoolVar(&parked, "parked", false, "only those that have used up their checks")
@@ -68,9 +70,7 @@ func (a *app) resolveTx(verdict mq.TxState, done, question string) action {
 		if err := a.confirm(ctx, question, id); err != nil {
 			return err
 		}
-		if err := b.ResolveTx(ctx, mq.TxID(id), verdict); err != nil {
-			return err
-		}
-		return report(a, change{Done: done, Transaction: id}, "Transaction %s is %s.", id, done)
+		err = b.ResolveTx(ctx, mq.TxID(id), verdict)
+		return a.reportChange(err, change{Done: done, Transaction: id}, "Transaction %s is %s.", id, done)
 	}
 }

@@ -1,51 +1,68 @@
-// Package jsonl is the form of a message in JSON Lines, which export writes and send reads.
+// Package jsonl is the form of a message in JSON Lines, which export writes and send reads. Parsing a line that was
+// written gives the same message, byte for byte, without what a broker has added to it.
 package jsonl
 
 import (
 	"bytes"
+	"encoding/json"
+	"fmt"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/operator/triage"
+	"github.com/pocketmq/mq/internal/operator/field"
 )
 
-// Message is a line as it is written.
-type Message struct {
-	Topic          string            `json:"topic"`
-	Tag            string            `json:"tag,omitempty"`
-	Keys           []string          `json:"keys,omitempty"`
-	Properties     map[string]string `json:"properties,omitempty"`
-	Group          mq.MessageGroup   `json:"messageGroup,omitempty"`
-	DedupKey       string            `json:"dedupKey,omitempty"`
-	DedupKeyBase64 []byte            `json:"dedupKeyBase64,omitempty"`
-	DeliverAt      time.Time         `json:"deliverAt,omitzero"`
-	Body           *string           `json:"body,omitempty"`
-	BodyBase64     []byte            `json:"bodyBase64,omitempty"`
-	Queue          *int              `json:"queue,omitempty"`
+// Line is a JSON object whose members keep their order.
+type Line []member
 
-	// The rest is what a broker has added. A send ignores it.
-	ID       mq.MessageID `json:"id,omitempty"`
-	Offset   *int64       `json:"offset,omitempty"`
-	StoredAt time.Time    `json:"storedAt,omitzero"`
-	Dead     *Dead        `json:"dead,omitempty"`
-	Attempt  int          `json:"attempt,omitempty"`
-	Groups   []Status     `json:"groups,omitempty"`
-	Tx       mq.TxID      `json:"transaction,omitempty"`
-	// Stale is added to each line that is printed from a replica's own copy.
-	Stale bool `json:"stale,omitempty"`
+type member struct {
+	name  string
+	value any
 }
 
-// Dead mirrors [mq.DeadLetterInfo].
-type Dead struct {
+// With returns the line with one more member, if present is set.
+func (l Line) With(name string, value any, present bool) Line {
+	if !present {
+		return l
+	}
+	return append(l, member{name, value})
+}
+
+// withBytes adds data as a string if it is text, and otherwise in base64.
+func (l Line) withBytes(name string, data []byte) Line {
+	if utf8.Valid(data) && !bytes.ContainsFunc(data, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\r' && r != '\t' }) {
+		return append(l, member{name, string(data)})
+	}
+	return append(l, member{name + "Base64", data})
+}
+
+// MarshalJSON leaves HTML unescaped, as the rest of the output does.
+func (l Line) MarshalJSON() ([]byte, error) {
+	var out bytes.Buffer
+	encoder, separator := json.NewEncoder(&out), "{"
+	encoder.SetEscapeHTML(false)
+	for _, m := range l {
+		out.WriteString(separator + `"` + m.name + `":`)
+		if err := encoder.Encode(m.value); err != nil {
+			return nil, err
+		}
+		out.Truncate(out.Len() - len("\n"))
+		separator = ","
+	}
+	return append(out.Bytes(), '}'), nil
+}
+
+// dead gives [mq.DeadLetterInfo] its names in JSON.
+type dead struct {
 	Topic         string `json:"topic"`
 	ConsumerGroup string `json:"group"`
 	Reason        string `json:"error"`
 	Attempts      int    `json:"attempts"`
 }
 
-// Status mirrors [mq.MessageStatus].
+// Status says where a message stands in a group.
 type Status struct {
 	Group    string    `json:"group"`
 	State    string    `json:"state"`
@@ -53,37 +70,23 @@ type Status struct {
 	Reason   string    `json:"error,omitempty"`
 	Consumer string    `json:"consumer,omitempty"`
 	Until    time.Time `json:"until,omitzero"`
-	// Explanation is for people, so a line leaves it out.
-	Explanation string `json:"-"`
 }
 
 // StatusOf converts a status.
 func StatusOf(s mq.MessageStatus) Status {
-	return Status{s.ConsumerGroup, s.State.String(), s.Attempts, s.Reason, s.Consumer, s.Until.UTC(), triage.Explain(s.State)}
+	return Status{s.ConsumerGroup, s.State.String(), s.Attempts, s.Reason, s.Consumer, s.Until.UTC()}
 }
 
-// Of converts a stored message.
-func Of(r *mq.Record) Message {
-	m := Message{
-		Topic: r.Topic, Tag: r.Tag, Keys: r.Keys, Properties: r.Properties, Group: r.Group, DeliverAt: r.DeliverAt.UTC(),
-		Queue: &r.QueueID, ID: r.ID, StoredAt: r.StoredAt.UTC(), Dead: (*Dead)(r.Dead),
+// Of returns the line of a stored message.
+func Of(r *mq.Record) Line {
+	l := append(make(Line, 0, 16), member{"topic", r.Topic})
+	for _, f := range field.All {
+		if value, set := f.Get(&r.Message); set && f.Binary {
+			l = l.withBytes(f.Name, fmt.Append(nil, value))
+		} else {
+			l = l.With(f.Name, value, set)
+		}
 	}
-	if r.Offset >= 0 {
-		m.Offset = &r.Offset
-	}
-	if isText(r.Body) {
-		m.Body = new(string(r.Body))
-	} else {
-		m.BodyBase64 = r.Body
-	}
-	if isText([]byte(r.DedupKey)) {
-		m.DedupKey = r.DedupKey
-	} else {
-		m.DedupKeyBase64 = []byte(r.DedupKey)
-	}
-	return m
-}
-
-func isText(b []byte) bool {
-	return utf8.Valid(b) && !bytes.ContainsFunc(b, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\r' && r != '\t' })
+	l = append(l.withBytes("body", r.Body), member{"queue", r.QueueID}, member{"id", r.ID})
+	return l.With("offset", r.Offset, r.Offset >= 0).With("storedAt", r.StoredAt.UTC(), !r.StoredAt.IsZero()).With("dead", (*dead)(r.Dead), r.Dead != nil)
 }

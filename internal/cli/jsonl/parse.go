@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator/field"
 	"github.com/pocketmq/mq/internal/operator/input"
 )
 
@@ -32,15 +32,15 @@ func Parse(line []byte) (_ mq.Message, queue int, _ error) {
 	}
 	r, given := request{queue: AnyQueue}, map[string]bool{}
 	err := eachMember(line, func(name string, value json.RawMessage) error {
-		field, present := strings.ToLower(name), string(value) != "null"
-		if given[field] {
+		lower := strings.ToLower(name)
+		if given[lower] {
 			return fmt.Errorf("%q is given twice", name)
 		}
-		given[field] = present
-		read, known := fields[field]
+		given[lower] = string(value) != "null"
+		read, known := parsers[lower]
 		if !known {
-			return fmt.Errorf("unknown field %.40q; a line has %s", name, fieldNames)
-		} else if !present || read == nil {
+			return fmt.Errorf("unknown field %.40q; a line has %s and queue", name, strings.Join(names, ", "))
+		} else if !given[lower] || read == nil {
 			return nil
 		}
 		if err := read(&r, value); err != nil {
@@ -48,64 +48,64 @@ func Parse(line []byte) (_ mq.Message, queue int, _ error) {
 		}
 		return nil
 	})
-	switch {
-	case err != nil:
-	case given["body"] && given["bodybase64"]:
-		err = errors.New(`both "body" and "bodyBase64" are set`)
-	case given["dedupkey"] && given["dedupkeybase64"]:
-		err = errors.New(`both "dedupKey" and "dedupKeyBase64" are set`)
-	case !given["body"] && !given["bodybase64"]:
+	for i, name := range names { // each name in base64 follows its plain one
+		if err == nil && strings.HasSuffix(name, "Base64") && given[strings.ToLower(name)] && given[strings.ToLower(names[i-1])] {
+			err = fmt.Errorf("both %q and %q are set", names[i-1], name)
+		}
+	}
+	if err == nil && !given["body"] && !given["bodybase64"] {
 		err = errors.New(`"body" is missing; an empty one is "", and for lines that are bodies, use --lines`)
 	}
 	return r.Message, r.queue, err
 }
 
-const fieldNames = "topic, body, bodyBase64, tag, keys, properties, messageGroup, dedupKey, dedupKeyBase64, delay, deliverAt and queue"
+type parser func(*request, json.RawMessage) error
 
-type reader func(*request, json.RawMessage) error
+// parsers has one for each member, by its name in lower case. Those that a broker has added have none, and are ignored.
+// Names lists the members that make up a message.
+var parsers, names = makeParsers()
 
-// fields has the reader of each field, by its name in lower case. What a broker has added has none.
-var fields = map[string]reader{
-	"topic":          fromText(func(r *request, text string) error { r.Topic = text; return nil }),
-	"tag":            fromText(func(r *request, text string) error { r.Tag = text; return nil }),
-	"messagegroup":   fromText(func(r *request, text string) error { r.Group = mq.MessageGroup(text); return nil }),
-	"dedupkey":       fromText(func(r *request, text string) error { r.DedupKey = text; return nil }),
-	"delay":          fromText((*request).readDelay),
-	"deliverat":      fromText((*request).readDeliverAt),
-	"queue":          fromText((*request).readQueue),
-	"body":           (*request).readBody,
-	"bodybase64":     (*request).readBodyBase64,
-	"dedupkeybase64": (*request).readDedupKeyBase64,
-	"keys":           (*request).readKeys,
-	"properties":     (*request).readProperties,
-
-	"id": nil, "offset": nil, "storedat": nil, "dead": nil, "attempt": nil, "groups": nil, "transaction": nil, "stale": nil,
+func makeParsers() (map[string]parser, []string) {
+	names := []string{"topic", "body", "bodyBase64"}
+	parsers := map[string]parser{
+		"topic": (*request).readTopic, "body": (*request).readBody, "bodybase64": (*request).readBodyBase64,
+		"keys": (*request).readKeys, "properties": (*request).readProperties, "queue": (*request).readQueue,
+		"id": nil, "offset": nil, "storedat": nil, "dead": nil, "attempt": nil, "groups": nil, "transaction": nil, "stale": nil,
+	}
+	for _, f := range field.All {
+		names = append(names, f.Name)
+		if f.Parse != nil {
+			parsers[strings.ToLower(f.Name)] = parserOf(f, textOf)
+		}
+		if f.Binary {
+			names = append(names, f.Name+"Base64")
+			parsers[strings.ToLower(f.Name)+"base64"] = parserOf(f, bytesOf)
+		}
+	}
+	return parsers, names
 }
 
-func fromText(read func(*request, string) error) reader {
+// parserOf takes an empty duration for none.
+func parserOf[T string | []byte](f field.Field, decode func(json.RawMessage) (T, error)) parser {
 	return func(r *request, value json.RawMessage) error {
-		text, err := textOf(value)
-		if err != nil {
+		text, err := decode(value)
+		if err != nil || len(text) == 0 && f.Kind == "duration" {
 			return err
 		}
-		return read(r, text)
+		return f.Parse(&r.Message, string(text))
 	}
 }
 
-func (r *request) readDelay(text string) (err error) {
-	if text != "" {
-		r.Delay, err = input.Duration(text)
+func (r *request) readTopic(value json.RawMessage) (err error) {
+	r.Topic, err = textOf(value)
+	return err
+}
+
+func (r *request) readQueue(value json.RawMessage) error {
+	text, err := textOf(value)
+	if err == nil {
+		r.queue, err = input.Whole[int](text)
 	}
-	return err
-}
-
-func (r *request) readDeliverAt(text string) (err error) {
-	r.DeliverAt, err = input.Time(text, time.Local)
-	return err
-}
-
-func (r *request) readQueue(text string) (err error) {
-	r.queue, err = input.Whole[int](text)
 	return err
 }
 
@@ -122,12 +122,6 @@ func (r *request) readBody(value json.RawMessage) error {
 
 func (r *request) readBodyBase64(value json.RawMessage) (err error) {
 	r.Body, err = bytesOf(value)
-	return err
-}
-
-func (r *request) readDedupKeyBase64(value json.RawMessage) error {
-	key, err := bytesOf(value)
-	r.DedupKey = string(key)
 	return err
 }
 

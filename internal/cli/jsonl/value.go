@@ -55,9 +55,9 @@ func textOf(value json.RawMessage) (string, error) {
 		if err := json.Unmarshal(value, &text); err != nil {
 			return "", err
 		}
-		// The decoder stands U+FFFD in for half of a surrogate pair.
-		const standIn = "\uFFFD"
-		if n := strings.Count(text, standIn); n > 0 && n > bytes.Count(value, []byte(standIn))+bytes.Count(bytes.ToLower(value), []byte(`\ufffd`)) {
+		// The decoder puts U+FFFD in place of half of a surrogate pair.
+		const replacement = "\uFFFD"
+		if n := strings.Count(text, replacement); n > 0 && n > bytes.Count(value, []byte(replacement))+bytes.Count(bytes.ToLower(value), []byte(`\ufffd`)) {
 			return "", errors.New("it has half of a surrogate pair, which is no character")
 		}
 		return text, nil

@@ -28,7 +28,7 @@ var (
 	errTooLong  = errors.New("the duration is too long")
 )
 
-// part is a stretch of a duration that has no space in it but before a unit, such as "1h30m" or "2 days".
+// part is a piece of a duration that has no space in it but before a unit, such as "1h30m" or "2 days".
 type part struct {
 	length time.Duration
 	// first and last are its outer units.
@@ -61,7 +61,8 @@ func parts(text string) (all []part, _ error) {
 		if length > math.MaxInt64-p.length {
 			return nil, errTooLong
 		}
-		p.length, p.last = p.length+length, unit
+		p.length += length
+		p.last = unit
 	}
 	if all == nil {
 		return nil, errDuration

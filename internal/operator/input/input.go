@@ -7,6 +7,8 @@ package input
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -60,4 +62,23 @@ func Properties(entries []string) (map[string]string, error) {
 		properties[name] = value
 	}
 	return properties, nil
+}
+
+// wholeNumber takes digits that are grouped as the dashboard shows them, or as Go allows.
+var wholeNumber = regexp.MustCompile(`^(\d+(_\d+)*|[1-9]\d{0,2}(,\d{3})+)$`)
+
+// ErrNotWhole is the error of [Whole] for a text that is no number at all.
+var ErrNotWhole = errors.New("it needs a whole number")
+
+// Whole reads a decimal number that is not negative, such as 7 or 100,000.
+func Whole[N int | int64](text string) (N, error) {
+	text = strings.TrimSpace(text)
+	if !wholeNumber.MatchString(text) {
+		return 0, ErrNotWhole
+	}
+	n, err := strconv.ParseInt(strings.NewReplacer(",", "", "_", "").Replace(text), 10, 64)
+	if err != nil || int64(N(n)) != n {
+		return 0, errors.New("the number is too large")
+	}
+	return N(n), nil
 }

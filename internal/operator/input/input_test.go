@@ -33,13 +33,6 @@ func TestWhole(t *testing.T) {
 		"-1", "1,5", "0,500", "1.000", "1e3", "0x10", "9223372036854775808")
 }
 
-func TestSize(t *testing.T) {
-	reads(t, input.Size, map[string]int64{
-		"4096": 4096, "1,048,576": 1 << 20, "512KiB": 512 << 10, " 1.5 gb ": 15e8, "2G": 2e9, "1Mi": 1 << 20, "10 bytes": 10,
-		"9007199254740993B": 9007199254740993,
-	}, "1,5GB", "1,500MB", "1.5", "0.5B", "1.000.000", "-1", "1 000MB", "GB", "9EiB", "99EiB")
-}
-
 func TestDuration(t *testing.T) {
 	reads(t, input.Duration, map[string]time.Duration{
 		"0": 0, "7d": 7 * day, "1W": 7 * day, "30min": 30 * time.Minute, "1.5d": 36 * time.Hour, "1h30m": 90 * time.Minute, "1H30M": 90 * time.Minute,

@@ -1,4 +1,5 @@
-// Package show writes for people and for scripts, such that a user's text cannot control a terminal.
+// Package show writes for people and for scripts, such that a user's text cannot control a terminal. Every
+// function that takes a writer escapes what it writes, so callers pass names, bodies and errors as they are.
 package show
 
 import (
@@ -21,14 +22,17 @@ func controls(r rune) bool {
 }
 
 // Text returns s on one line, with control characters and invalid bytes spelled as in Go.
-func Text(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, controls) {
+func Text(s string) string { return Escape(s, controls) }
+
+// Escape spells the unwanted characters of s, and the bytes that are not UTF-8, as in Go.
+func Escape(s string, unwanted func(rune) bool) string {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, unwanted) {
 		return s
 	}
 	var text strings.Builder
 	for s != "" {
 		r, size := utf8.DecodeRuneInString(s)
-		if controls(r) || r == utf8.RuneError && size == 1 {
+		if unwanted(r) || r == utf8.RuneError && size == 1 {
 			text.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))
 		} else {
 			text.WriteString(s[:size])
@@ -43,10 +47,18 @@ func Clip(s string, n int) string {
 	if len(s) <= n {
 		return s
 	}
-	for back := 1; back < utf8.UTFMax && n > 0 && !utf8.RuneStart(s[n]); back++ {
+	return Head(s, n) + "…"
+}
+
+// Head returns at most n bytes, and does not split a character.
+func Head[T string | []byte](s T, n int) T {
+	if len(s) <= n {
+		return s
+	}
+	for least := max(0, n-utf8.UTFMax+1); n > least && !utf8.RuneStart(s[n]); {
 		n--
 	}
-	return s[:n] + "…"
+	return s[:n]
 }
 
 // Line writes one line of text.
@@ -56,7 +68,7 @@ func Line(w io.Writer, format string, args ...any) error {
 }
 
 // JSON writes a value as one line, in one write. It also escapes the control characters that JSON allows.
-func JSON[T any](w io.Writer, value T) error {
+func JSON(w io.Writer, value any) error {
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
@@ -66,7 +78,8 @@ func JSON[T any](w io.Writer, value T) error {
 	rest, safe := line.Bytes()[:line.Len()-1], make([]byte, 0, line.Len())
 	for i := bytes.IndexFunc(rest, controls); i >= 0; i = bytes.IndexFunc(rest, controls) {
 		r, size := utf8.DecodeRune(rest[i:])
-		safe, rest = fmt.Appendf(append(safe, rest[:i]...), `\u%04x`, r), rest[i+size:]
+		safe = fmt.Appendf(append(safe, rest[:i]...), `\u%04x`, r)
+		rest = rest[i+size:]
 	}
 	_, err := w.Write(append(append(safe, rest...), '\n'))
 	return err

@@ -1,5 +1,4 @@
-// Package purge deletes what an operator was asked about, and spares what arrived while they decided.
-package purge
+package operator
 
 import (
 	"context"
@@ -9,11 +8,11 @@ import (
 	"github.com/pocketmq/mq"
 )
 
-// batchLength is the most IDs that one call of Purge takes.
-const batchLength = 1 << 16
+// purgeBatch is the most IDs that one call of Purge takes.
+const purgeBatch = 1 << 16
 
-// Newest returns when a topic's newest message was stored. That is zero if the topic is empty or missing.
-func Newest(ctx context.Context, b *mq.Broker, topic string) (time.Time, error) {
+// NewestTime returns when a topic's newest message was stored. That is zero if the topic is empty or missing.
+func NewestTime(ctx context.Context, b *mq.Broker, topic string) (time.Time, error) {
 	for r, err := range b.Browse(ctx, topic, &mq.BrowseOptions{Newest: true}) {
 		if errors.Is(err, mq.ErrNotFound) {
 			break
@@ -25,9 +24,9 @@ func Newest(ctx context.Context, b *mq.Broker, topic string) (time.Time, error) 
 	return time.Time{}, nil
 }
 
-// Through is [mq.Broker.Purge] for the selected messages that were stored no later than newest. The
+// PurgeThrough is [mq.Broker.Purge] for the selected messages that were stored no later than newest. The
 // options have no IDs, and nil ones select all.
-func Through(ctx context.Context, b *mq.Broker, topic string, opts *mq.PurgeOptions, newest time.Time) (n int, _ error) {
+func PurgeThrough(ctx context.Context, b *mq.Broker, topic string, opts *mq.PurgeOptions, newest time.Time) (n int, _ error) {
 	if newest.IsZero() {
 		return 0, nil
 	}
@@ -40,7 +39,8 @@ func Through(ctx context.Context, b *mq.Broker, topic string, opts *mq.PurgeOpti
 			return nil
 		}
 		purged, err := b.Purge(ctx, topic, &selected)
-		n, selected.IDs = n+purged, selected.IDs[:0]
+		n += purged
+		selected.IDs = selected.IDs[:0]
 		return err
 	}
 	for r, err := range b.Browse(ctx, topic, &mq.BrowseOptions{Filter: selected.Filter}) {
@@ -50,7 +50,7 @@ func Through(ctx context.Context, b *mq.Broker, topic string, opts *mq.PurgeOpti
 			continue
 		}
 		selected.IDs = append(selected.IDs, r.ID)
-		if len(selected.IDs) == batchLength {
+		if len(selected.IDs) == purgeBatch {
 			if err := flush(); err != nil {
 				return n, err
 			}

@@ -11,17 +11,17 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/backend/bridge"
-	"github.com/pocketmq/mq/internal/cli/show"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/storage/memstore"
 )
 
 const (
 	// maxKinds bounds the memory for input whose every line has another topic.
 	maxKinds = 1 << 16
-	// usualBody is the default of a broker's limit on bodies.
-	usualBody = 4 << 20
+	// defaultMaxBody is the default of a broker's limit on bodies.
+	defaultMaxBody = 4 << 20
 )
 
 // kind is all that a topic's configuration cares about in a message.
@@ -30,8 +30,8 @@ type kind struct {
 	grouped, delayed bool
 }
 
-// vetting is what a first reading has learnt about the input.
-type vetting struct {
+// inputSummary is what a first reading has learnt about the input.
+type inputSummary struct {
 	count     int
 	hasQueues bool
 	kinds     map[kind]int // the number of the first entry
@@ -44,19 +44,19 @@ func (a *app) bodyLimit(in *source, served bool) int64 {
 	if a.target.maxBody == 0 && served && in.file == nil {
 		return largestBody
 	}
-	return cmp.Or(a.target.maxBody, usualBody)
+	return cmp.Or(a.target.maxBody, defaultMaxBody)
 }
 
-// vet reads the input, and refuses what is wrong whatever the topics' settings are.
-func (a *app) vet(ctx context.Context, in *source, maxBody int64) (*vetting, error) {
-	total := int64(show.Unknown)
+// checkInput reads the input, and refuses what is wrong whatever the topics' settings are.
+func (a *app) checkInput(ctx context.Context, in *source, maxBody int64) (*inputSummary, error) {
+	total := int64(unknownTotal)
 	if a.StdinIsTerminal && in.name == standardInput {
 		total = 0 // somebody is typing
 	}
 	progress := a.progress("Checking", total)
-	defer progress.Stop()
-	v := &vetting{kinds: map[kind]int{}}
-	_, err := each(in.first(), 0, func(e entry) error {
+	defer progress.stop()
+	v := &inputSummary{kinds: map[kind]int{}}
+	_, err := operator.Each(in.first(), 0, func(e entry) error {
 		out := backend.Outgoing{Topic: e.Topic, Head: record.Header{Group: string(e.Group), Tag: e.Tag, Keys: e.Keys, Properties: e.Properties, DedupKey: e.DedupKey}.Encode(), Body: e.Body, Delay: e.Delay}
 		if !e.DeliverAt.IsZero() {
 			out.DeliverAt = max(e.DeliverAt.UnixNano(), 1)
@@ -76,19 +76,20 @@ func (a *app) vet(ctx context.Context, in *source, maxBody int64) (*vetting, err
 		if e.DeliverAt.After(v.latest.DeliverAt) {
 			v.latest = e
 		}
-		v.count, v.hasQueues = v.count+1, v.hasQueues || e.queue >= 0
-		progress.Add(1)
+		v.count++
+		v.hasQueues = v.hasQueues || e.queue >= 0
+		progress.add(1)
 		return ctx.Err()
 	})
 	return v, err
 }
 
-// witnesses returns, in the input's order, the few messages that decide whether topics take all of it: the first of
+// samples returns, in the input's order, the few messages that decide whether topics take all of it: the first of
 // each kind, and the one that is due last.
-func (v *vetting) witnesses() (witnesses []entry) {
+func (v *inputSummary) samples() (samples []entry) {
 	if e := v.latest; e.number > 0 {
 		e.Body = nil
-		witnesses = append(witnesses, e)
+		samples = append(samples, e)
 	}
 	for k, number := range v.kinds {
 		e := entry{Message: mq.Message{Topic: k.topic}, number: number}
@@ -98,27 +99,27 @@ func (v *vetting) witnesses() (witnesses []entry) {
 		if k.delayed {
 			e.Delay = 1
 		}
-		witnesses = append(witnesses, e)
+		samples = append(samples, e)
 	}
-	slices.SortStableFunc(witnesses, func(x, y entry) int { return cmp.Compare(x.number, y.number) })
-	return witnesses
+	slices.SortStableFunc(samples, func(x, y entry) int { return cmp.Compare(x.number, y.number) })
+	return samples
 }
 
-// rehearse sends the witnesses to a broker in memory whose topics are like b's, so the rules stay a broker's own, and
+// dryRun sends the samples to a broker in memory whose topics are like b's, so the rules stay a broker's own, and
 // b is only read. It returns the topics that sending will create.
-func (v *vetting) rehearse(ctx context.Context, b *mq.Broker, in *source) (missing []string, _ error) {
-	standIn, err := mq.OpenStore(memstore.New(), &mq.Options{Logger: slog.New(slog.DiscardHandler)})
+func (v *inputSummary) dryRun(ctx context.Context, b *mq.Broker, in *source) (missing []string, _ error) {
+	scratch, err := mq.OpenStore(memstore.New(), &mq.Options{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return nil, err
 	}
-	defer standIn.Close()
-	producer := standIn.NewProducer(nil)
+	defer scratch.Close()
+	producer := scratch.NewProducer(nil)
 	defer producer.Close()
-	for _, e := range v.witnesses() {
+	for _, e := range v.samples() {
 		exists := true
-		_, err = standIn.Topic(ctx, e.Topic)
+		_, err = scratch.Topic(ctx, e.Topic)
 		if errors.Is(err, mq.ErrNotFound) {
-			exists, err = copyTopic(ctx, b, standIn, e.Topic)
+			exists, err = copyTopic(ctx, b, scratch, e.Topic)
 		}
 		if err == nil {
 			_, err = producer.Send(ctx, e.Message)

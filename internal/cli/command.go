@@ -12,9 +12,57 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/cli/show"
+	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/internal/operator/input"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
+
+// parent returns a command that only has subcommands.
+func parent(use, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: use, Short: short, SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			} else if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fail(exitInvalid, "unknown command %q (did you mean %q?)", args[0], near[0])
+			}
+			return fail(exitInvalid, "unknown command %q", args[0])
+		},
+	}
+	cmd.AddCommand(children...)
+	return cmd
+}
+
+// leaf returns a command without subcommands. Use names its arguments, which are checked.
+func leaf(use, short string, run func(ctx context.Context, args []string) error) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Args: checkArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error { return run(cmd.Context(), args) },
+	}
+}
+
+// action is the work of a command.
+type action func(ctx context.Context, b *mq.Broker, args []string) error
+
+// command returns a command that runs on the broker. Its arguments are completed with the broker's names.
+func (a *app) command(use, short string, run action) *cobra.Command {
+	return a.commandWith(mq.Open, use, short, run)
+}
+
+// query returns a command that only looks, and so leaves all that a directory stores as it is.
+func (a *app) query(use, short string, run action) *cobra.Command {
+	return a.commandWith(openView, use, short, run)
+}
+
+func (a *app) commandWith(open opener, use, short string, run action) *cobra.Command {
+	cmd := leaf(use, short, func(ctx context.Context, args []string) error {
+		return a.withBroker(ctx, open, func(b *mq.Broker) error { return run(ctx, b, args) })
+	})
+	cmd.ValidArgsFunction = a.completeArgs
+	return cmd
+}
 
 // completionTimeout keeps a shell responsive when the broker is not.
 const completionTimeout = 2 * time.Second
@@ -80,27 +128,18 @@ func (a *app) completion(list func(context.Context, *mq.Broker) ([]string, error
 			return err
 		})
 		names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, prefix) })
-		return convert(names, show.Text), cobra.ShellCompDirectiveNoFileComp
+		return operator.Map(names, show.Text), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
 func topicNames(ctx context.Context, b *mq.Broker) ([]string, error) {
 	topics, err := b.Topics(ctx)
-	return convert(topics, func(t mq.Topic) string { return t.Name }), err
+	return operator.Map(topics, func(t mq.Topic) string { return t.Name }), err
 }
 
 func groupNames(ctx context.Context, b *mq.Broker) ([]string, error) {
 	groups, err := b.ConsumerGroups(ctx)
-	return convert(groups, func(g mq.ConsumerGroup) string { return g.Name }), err
-}
-
-// convert applies f to each item. The result is never nil, so JSON shows it as a list.
-func convert[From, To any](items []From, f func(From) To) []To {
-	converted := make([]To, len(items))
-	for i, item := range items {
-		converted[i] = f(item)
-	}
-	return converted
+	return operator.Map(groups, func(g mq.ConsumerGroup) string { return g.Name }), err
 }
 
 // requireSetting makes a command need at least one of the flags that it has so far.

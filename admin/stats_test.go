@@ -26,7 +26,7 @@ func (b *slowBroker) Stats(context.Context) (mq.Stats, error) {
 }
 
 func TestOnlySlowStatisticsAreShared(t *testing.T) {
-	var s snapshot
+	var s statsCache
 	b := &slowBroker{now: time.Unix(1e9, 0), takes: time.Millisecond}
 	after := func(d time.Duration) int {
 		b.now = b.now.Add(d)

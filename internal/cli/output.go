@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"bytes"
+	"io"
+	"iter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/show"
+)
+
+// noteStale tells the user if statistics come from a replica's own copy, and has all later JSON marked likewise.
+func (a *app) noteStale(stats mq.Stats) {
+	a.stale = stats.Stale
+	if a.stale {
+		a.note("This is node %s's own copy, which may be behind the cluster.", stats.Cluster.Node)
+	}
+}
+
+// printJSON writes an object as one line.
+func (a *app) printJSON(w io.Writer, value any) error {
+	if !a.stale {
+		return show.JSON(w, value)
+	}
+	var line bytes.Buffer
+	if err := show.JSON(&line, value); err != nil {
+		return err
+	}
+	line.Truncate(line.Len() - len("}\n"))
+	line.WriteString(`,"stale":true}` + "\n")
+	_, err := line.WriteTo(w)
+	return err
+}
+
+// report prints a command's result: a value for scripts, or a sentence for people.
+func (a *app) report(value any, format string, args ...any) error {
+	if a.json {
+		return a.printJSON(a.Stdout, value)
+	}
+	return show.Line(a.Stdout, format, args...)
+}
+
+// detail prints one value for scripts, or tables for people.
+func (a *app) detail(value any, tables ...[][]string) error {
+	if a.json {
+		return a.printJSON(a.Stdout, value)
+	}
+	return show.Tables(a.Stdout, tables...)
+}
+
+// change is the result of a command that has changed something.
+type change struct {
+	Done        string `json:"done"`
+	Group       string `json:"group,omitempty"`
+	Topic       string `json:"topic,omitempty"`
+	Transaction string `json:"transaction,omitempty"`
+	Node        string `json:"node,omitempty"`
+	Directory   string `json:"directory,omitempty"`
+	Messages    *int   `json:"messages,omitempty"`
+	Backlog     *int64 `json:"backlog,omitempty"`
+}
+
+// reportChange prints the result of a change, or returns the error with which it has failed.
+func (a *app) reportChange(err error, c change, format string, args ...any) error {
+	if err != nil {
+		return err
+	}
+	return a.report(c, format, args...)
+}
+
+// list prints a line for each item, or its table. None is what people are told if there is no item.
+func list[T any](a *app, items []T, table [][]string, none string) error {
+	if !a.json {
+		if len(items) == 0 {
+			a.note("%s", none)
+		}
+		return show.Tables(a.Stdout, table)
+	}
+	for _, item := range items {
+		if err := a.printJSON(a.Stdout, item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func addLimitFlag(cmd *cobra.Command, limit *int) {
+	*limit = 100
+	cmd.Flags().VarP(countFlag(limit), "limit", "n", "the most to show, or 0 for all")
+}
+
+// stream lists items as they come for scripts, and in a table for people. It keeps only the rows in memory.
+func stream[T, View any](a *app, items iter.Seq2[T, error], limit int, view func(T) View, row func(T) []string, none string, header ...string) error {
+	rows := [][]string{header}
+	more, err := operator.Each(items, limit, func(item T) error {
+		if a.json {
+			return a.printJSON(a.Stdout, view(item))
+		}
+		rows = append(rows, row(item))
+		return nil
+	})
+	if err == nil && len(rows) > 1 {
+		err = show.Tables(a.Stdout, rows)
+	} else if err == nil && !a.json {
+		a.note("%s", none)
+	}
+	a.noteLimit(more, limit)
+	return err
+}
+
+func (a *app) noteLimit(more bool, limit int) {
+	if more {
+		a.note("Only the first %d are shown; --limit 0 shows all.", limit)
+	}
+}

@@ -17,7 +17,7 @@ type contest struct {
 
 func newContest(opts options, w workload) *contest {
 	c := &contest{
-		row:      report.Row{Name: w.name, Title: w.title, Targets: w.targets, Baseline: w.baseline, BaselineSystem: w.baselineSystem},
+		row:      report.Row{Name: w.name, Title: w.title, Metrics: w.metrics(), Baseline: w.baseline, BaselineSystem: w.baselineSystem},
 		needFill: w.shape.fill != nil,
 	}
 	if c.needFill {
@@ -49,5 +49,6 @@ func (c *contest) enter(opts options, s system.System, plan system.Plan) {
 			entry.Notes = []string{"a backlog of only " + report.Number(float64(j.Backlog))}
 		}
 	}
-	c.row.Entries, c.jobs = append(c.row.Entries, entry), append(c.jobs, j)
+	c.row.Entries = append(c.row.Entries, entry)
+	c.jobs = append(c.jobs, j)
 }

@@ -29,7 +29,7 @@ func main() {
 	}
 }
 
-// benchmark runs the whole comparison. A failed run is an error; a missed target is not.
+// benchmark runs the whole comparison. A failed run is an error.
 func benchmark(args []string) error {
 	opts, err := parseOptions(args)
 	if err != nil {

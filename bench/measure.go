@@ -101,7 +101,7 @@ func (r *runner) play(ctx context.Context, c *contest, round int) error {
 			continue
 		}
 		entry.Samples = append(entry.Samples, sample)
-		metric := c.row.Targets[0].Metric
+		metric := c.row.Metrics[0]
 		r.progress(j, report.Number(sample.Values[metric])+" "+string(metric))
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 
 	"github.com/pocketmq/mq/bench/internal/load"
 	"github.com/pocketmq/mq/bench/internal/queue"
-	"github.com/pocketmq/mq/bench/internal/report"
 	"github.com/pocketmq/mq/bench/internal/system"
 )
 
@@ -17,10 +16,10 @@ type workload struct {
 	producers   int
 	bodyBytes   int
 	perSecond   int
-	targets     []report.Target
-	without     []string // systems that would add nothing to the row
-	// baseline, if set, names another workload. Only PocketMQ then runs this one, and the targets
-	// are shares of the figure that baselineSystem has there.
+	times       []load.Metric // by which systems are compared, if not by their rate
+	without     []string      // systems that would add nothing to the row
+	// baseline, if set, names another workload. Only PocketMQ then runs this one, and is compared
+	// with the figure that baselineSystem has there.
 	baseline, baselineSystem string
 }
 
@@ -34,108 +33,106 @@ type shape struct {
 func workloads() []workload {
 	endToEnd := shape{run: load.EndToEnd, limit: load.Store}
 	embeddedOnly := []string{"nsqd", "goqite"}
-	rate := func(ratio float64) []report.Target { return []report.Target{{Metric: load.Rate, Ratio: ratio}} }
-	feature := func(name, title string, f queue.Feature, share float64) workload {
+	feature := func(name, title string, f queue.Feature) workload {
 		return workload{
 			name: name, title: "Async, 8 producers, " + title,
 			shape: endToEnd, config: queue.Config{Batch: 1, Feature: f}, producers: 8, bodyBytes: 256,
-			targets: rate(share), baseline: "async", baselineSystem: "pocketmq",
+			baseline: "async", baselineSystem: "pocketmq",
 		}
 	}
 	return []workload{
 		{
 			name: "durable", title: "Durable end to end, 64 producers",
 			shape: endToEnd, config: queue.Config{Durable: true, Batch: 1}, producers: 64, bodyBytes: 256,
-			targets: rate(18),
 		},
 		{
 			name: "durable-batch", title: "Durable end to end, 8 producers, batches of 100",
 			shape: endToEnd, config: queue.Config{Durable: true, Batch: 100}, producers: 8, bodyBytes: 256,
-			targets: rate(20),
 		},
 		{
 			name: "async", title: "Async end to end, 8 producers",
 			shape: endToEnd, config: queue.Config{Batch: 1}, producers: 8, bodyBytes: 256,
-			targets: rate(4),
 		},
 		{
 			name: "async-batch", title: "Async end to end, 8 producers, batches of 100",
 			shape: endToEnd, config: queue.Config{Batch: 100}, producers: 8, bodyBytes: 256,
-			targets: rate(6),
 		},
 		{
 			name: "async-one", title: "Async end to end, 1 producer",
 			shape: endToEnd, config: queue.Config{Batch: 1}, producers: 1, bodyBytes: 256,
-			targets: rate(1.5),
 		},
 		{
 			name: "async-4k", title: "Async end to end, 8 producers, batches of 100, 4 KiB",
 			shape: endToEnd, config: queue.Config{Batch: 100}, producers: 8, bodyBytes: 4096,
-			targets: rate(1),
 		},
 		{
 			name: "durable-send", title: "Durable send, 1 producer",
 			shape: shape{run: load.Send, limit: load.Store}, config: queue.Config{Durable: true, Batch: 1}, producers: 1, bodyBytes: 256,
-			targets: rate(1),
 		},
 		{
 			name: "drain", title: "Drain a backlog after reopening",
 			shape: shape{run: load.Drain, fill: load.Fill}, config: queue.Config{Batch: 100}, producers: 8, bodyBytes: 256,
-			targets: rate(8),
 			without: []string{"nats"}, // reads just as nats-tuned does, and is slower to fill
 		},
 		{
 			name: "latency", title: "Async latency from send to handler at 5,000/s",
 			shape: shape{run: load.Latency}, config: queue.Config{Batch: 1, LowLatency: true}, perSecond: 5000, bodyBytes: 256,
-			targets: []report.Target{{Metric: load.P50, Ratio: 0.5}, {Metric: load.P99, Ratio: 0.5}},
+			times: []load.Metric{load.P50, load.P99},
 		},
 		{
 			name: "cycle", title: "In a test: open, one round trip, close",
 			shape: shape{run: load.Cycle}, config: queue.Config{Batch: 1, LowLatency: true, InMemory: true}, bodyBytes: 256,
-			targets: []report.Target{{Metric: load.CycleTime, Ratio: 0.2}},
+			times: []load.Metric{load.CycleTime},
 		},
 		{
 			name: "remote-durable", title: "Over loopback: durable end to end, 64 producers",
 			shape: shape{run: load.EndToEnd}, config: queue.Config{Durable: true, Batch: 1, Loopback: true}, producers: 64, bodyBytes: 256,
-			targets: rate(1), without: embeddedOnly,
+			without: embeddedOnly,
 		},
 		{
 			name: "remote-async", title: "Over loopback: async end to end, 8 producers",
 			shape: shape{run: load.EndToEnd}, config: queue.Config{Batch: 1, Loopback: true}, producers: 8, bodyBytes: 256,
-			targets: rate(1), without: embeddedOnly,
+			without: embeddedOnly,
 		},
 		{
 			name: "remote-batch", title: "Over loopback: async end to end, 8 producers, batches of 100",
 			shape: shape{run: load.EndToEnd}, config: queue.Config{Batch: 100, Loopback: true}, producers: 8, bodyBytes: 256,
-			targets: rate(1), without: embeddedOnly,
+			without: embeddedOnly,
 		},
 		{
 			name: "cluster", title: "Three nodes over loopback: durable end to end, 64 producers",
 			shape: shape{run: load.EndToEnd}, config: queue.Config{Durable: true, Batch: 1, Loopback: true, Replicas: 3}, producers: 64, bodyBytes: 256,
-			targets: rate(5), without: embeddedOnly,
+			without: embeddedOnly,
 		},
 		{
 			name: "cluster-batch", title: "Three nodes over loopback: durable end to end, 8 producers, batches of 100",
 			shape: shape{run: load.EndToEnd}, config: queue.Config{Durable: true, Batch: 100, Loopback: true, Replicas: 3}, producers: 8, bodyBytes: 256,
-			targets: rate(5), without: embeddedOnly,
+			without: embeddedOnly,
 		},
-		feature("groups", "1,000 ordered message groups", queue.ManyGroups, 0.6),
-		feature("delay", "each message delayed by 10 ms", queue.Delay, 0.4),
-		feature("dedup-key", "a dedup key on each message", queue.DedupKey, 0.4),
-		feature("index-key", "an index key on each message", queue.IndexKey, 0.4),
-		feature("topics", "1,000 topics", queue.ManyTopics, 0.5),
-		feature("fan-out", "four consumer groups", queue.FanOut, 0.4),
+		feature("groups", "1,000 ordered message groups", queue.ManyGroups),
+		feature("delay", "each message delayed by 10 ms", queue.Delay),
+		feature("dedup-key", "a dedup key on each message", queue.DedupKey),
+		feature("index-key", "an index key on each message", queue.IndexKey),
+		feature("topics", "1,000 topics", queue.ManyTopics),
+		feature("fan-out", "four consumer groups", queue.FanOut),
 		{
 			name: "transactions", title: "Durable transactions, 64 producers",
 			shape: endToEnd, config: queue.Config{Durable: true, Batch: 1, Feature: queue.Transaction}, producers: 64, bodyBytes: 256,
-			targets: rate(0.4), baseline: "durable", baselineSystem: "pocketmq",
+			baseline: "durable", baselineSystem: "pocketmq",
 		},
 		{
 			name: "hot-group", title: "Durable, 64 producers, one message group",
 			shape: endToEnd, config: queue.Config{Durable: true, Batch: 1, Feature: queue.HotGroup}, producers: 64, bodyBytes: 256,
-			targets: rate(5), baseline: "durable-send", baselineSystem: "fdatasync",
+			baseline: "durable-send", baselineSystem: "fdatasync",
 		},
 	}
+}
+
+func (w workload) metrics() []load.Metric {
+	if w.times == nil {
+		return []load.Metric{load.Rate}
+	}
+	return w.times
 }
 
 // plan says how s runs the workload, or false if it takes no part.

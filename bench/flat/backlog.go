@@ -26,14 +26,14 @@ func compareBacklogs(ctx context.Context) error {
 		send[large], drained[large] = append(send[large], r[0].Rate), append(drained[large], r[1].Rate)
 		open[large], peak = append(open[large], r[1].Open.Seconds()*1000), max(peak, r[0].PeakMiB, r[1].PeakMiB)
 	}
-	compare := func(what, unit string, figures [2][]float64, met func(ratio float64) bool) {
+	compare := func(what, unit string, figures [2][]float64, within func(ratio float64) bool) {
 		before, after := slices.Sorted(slices.Values(figures[0]))[1], figures[1][0]
-		verdict(what, met(after/before), "%.2f× (%.0f against %.0f %s)", after/before, after, before, unit)
+		printFigure(what, within(after/before), "%.2f× (%.0f against %.0f %s)", after/before, after, before, unit)
 	}
 	compare("ten times the backlog: send rate, within 20%", "msg/s", send, func(r float64) bool { return r >= 0.8 })
 	compare("ten times the backlog: drain rate, within 20%", "msg/s", drained, func(r float64) bool { return r >= 0.8 })
 	compare("ten times the backlog: reopening, within 2×", "ms", open, func(r float64) bool { return r <= 2 })
-	verdict("ten times the backlog: under 256 MiB", peak < 256, "%.0f MiB", peak)
+	printFigure("ten times the backlog: under 256 MiB", peak < 256, "%.0f MiB", peak)
 	return nil
 }
 

@@ -16,7 +16,7 @@ const idleTopics, settleTime, idleTime = 1000, 5 * time.Second, 20 * time.Second
 func idle(ctx context.Context) error {
 	r, err := inTempDir(ctx, *small, "timers", "rest")
 	if err == nil {
-		verdict("idle with 1,000 topics and far timers: no CPU", r[1].CPUShare < 0.001, "%.4f%% of a core over %v", 100*r[1].CPUShare, idleTime)
+		printFigure("idle with 1,000 topics and far timers: no CPU", r[1].CPUShare < 0.001, "%.4f%% of a core over %v", 100*r[1].CPUShare, idleTime)
 	}
 	return err
 }

@@ -1,8 +1,8 @@
 //go:build linux
 
 // Command flat checks that PocketMQ's cost stays flat as its work grows: with the backlog, over time, and
-// when it is idle. It prints each figure beside its target. As in the main benchmark, a lost message is
-// an error, and a missed target is not.
+// when it is idle. It prints each figure beside its limit. As in the main benchmark, a lost message is
+// an error, and a figure beyond its limit is not.
 package main
 
 import (
@@ -135,7 +135,7 @@ func inTempDir(ctx context.Context, count int, kinds ...string) (results []resul
 	return results, nil
 }
 
-func verdict(what string, met bool, format string, args ...any) {
-	word := map[bool]string{true: "met   ", false: "MISSED"}[met]
+func printFigure(what string, within bool, format string, args ...any) {
+	word := map[bool]string{true: "within", false: "BEYOND"}[within]
 	fmt.Printf("%s %-52s %s\n", word, what, fmt.Sprintf(format, args...))
 }

@@ -41,15 +41,15 @@ func soak(ctx context.Context) error {
 	if second.P99 == 0 || last.P99 == 0 {
 		return errors.New("too few messages arrived in the second or the last tenth to compare them")
 	}
-	verdict("soak, last tenth against second: rate, within 20%", last.Rate >= 0.8*second.Rate, "%.0f against %.0f msg/s", last.Rate, second.Rate)
-	verdict("soak, last tenth against second: p99, within 2×", last.P99 <= 2*second.P99, "%v against %v", last.P99, second.P99)
-	verdict("soak, last tenth against second: memory, within 20%", last.ResidentMiB <= 1.2*second.ResidentMiB, "%.0f against %.0f MiB", last.ResidentMiB, second.ResidentMiB)
+	printFigure("soak, last tenth against second: rate, within 20%", last.Rate >= 0.8*second.Rate, "%.0f against %.0f msg/s", last.Rate, second.Rate)
+	printFigure("soak, last tenth against second: p99, within 2×", last.P99 <= 2*second.P99, "%v against %v", last.P99, second.P99)
+	printFigure("soak, last tenth against second: memory, within 20%", last.ResidentMiB <= 1.2*second.ResidentMiB, "%.0f against %.0f MiB", last.ResidentMiB, second.ResidentMiB)
 	sentMiB := float64(messages*bodyBytes) / (1 << 20)
-	verdict("soak: retention passes the stuck message", last.HeldMiB < sentMiB/2, "%.0f of %.0f MiB held", last.HeldMiB, sentMiB)
+	printFigure("soak: retention passes the stuck message", last.HeldMiB < sentMiB/2, "%.0f of %.0f MiB held", last.HeldMiB, sentMiB)
 	if amplification < 1 {
 		return fmt.Errorf("the kernel counted fewer bytes written than were sent: is %s on a disk? Set TMPDIR", os.TempDir())
 	}
-	verdict("soak: write amplification, at most 2.5", amplification <= 2.5, "%.2f over %d messages", amplification, messages)
+	printFigure("soak: write amplification, at most 2.5", amplification <= 2.5, "%.2f over %d messages", amplification, messages)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html"
 
+	"github.com/pocketmq/mq/bench/internal/load"
 	"github.com/pocketmq/mq/bench/internal/system"
 )
 
@@ -30,7 +31,7 @@ line { stroke: #1f2328 }
 </style>
 `
 
-// Chart renders the report as SVG, with a panel for each target. Each panel has its own linear
+// Chart renders the report as SVG, with a panel for each metric. Each panel has its own linear
 // scale from zero; a bar is a median, and its whisker the range of the runs.
 func (r *Report) Chart() []byte {
 	var body bytes.Buffer
@@ -43,11 +44,11 @@ func (r *Report) Chart() []byte {
 
 	top, bottom, panels := 0, y+lineHeight, 0
 	for _, row := range r.Rows {
-		for _, target := range row.Targets {
+		for _, metric := range row.Metrics {
 			if panels%chartColumns == 0 {
 				top = bottom + lineHeight
 			}
-			bottom = max(bottom, row.writePanel(&body, target, margin+panels%chartColumns*panelWidth, top))
+			bottom = max(bottom, row.writePanel(&body, metric, margin+panels%chartColumns*panelWidth, top))
 			panels++
 		}
 	}
@@ -60,14 +61,14 @@ func (r *Report) Chart() []byte {
 `, width, height, chartStyle, body.Bytes())
 }
 
-// writePanel draws one target of the row with its top left corner at x, y, and returns its bottom.
-func (row Row) writePanel(b *bytes.Buffer, target Target, x, y int) int {
-	caption := string(target.Metric) + ", lower is better"
-	if target.Metric.HigherIsBetter() {
-		caption = string(target.Metric) + ", higher is better"
+// writePanel draws one metric of the row with its top left corner at x, y, and returns its bottom.
+func (row Row) writePanel(b *bytes.Buffer, metric load.Metric, x, y int) int {
+	caption := string(metric) + ", lower is better"
+	if metric.HigherIsBetter() {
+		caption = string(metric) + ", higher is better"
 	}
 	for _, c := range row.Comparisons {
-		if c.Target == target {
+		if c.Metric == metric {
 			caption += fmt.Sprintf(": PocketMQ is at %s× %s", Number(c.Ratio.Median), c.Rival)
 		}
 	}
@@ -77,12 +78,12 @@ func (row Row) writePanel(b *bytes.Buffer, target Target, x, y int) int {
 
 	var longest float64
 	for _, e := range row.Entries {
-		longest = max(longest, e.Summaries[target.Metric].Max)
+		longest = max(longest, e.Summaries[metric].Max)
 	}
 	left := x + labelWidth
 	for _, e := range row.Entries {
 		writeText(b, "label", left-6, y, e.label())
-		if s, ok := e.Summaries[target.Metric]; ok && longest > 0 {
+		if s, ok := e.Summaries[metric]; ok && longest > 0 {
 			scale := barWidth / longest
 			writeBar(b, e.Role, float64(left), y, s.Median*scale, s.Min*scale, s.Max*scale)
 			writeText(b, "value", left+int(s.Max*scale)+6, y, Number(s.Median))

@@ -8,47 +8,30 @@ import (
 	"github.com/pocketmq/mq/bench/internal/system"
 )
 
-// Target is the ratio of the subject's figure to its rival's that a workload aims for: at least
-// this for a rate, at most this for a time.
-type Target struct {
-	Metric load.Metric `json:"metric"`
-	Ratio  float64     `json:"ratio"`
-}
-
-func (t Target) metBy(ratio float64) bool {
-	return ratio == t.Ratio || better(t.Metric, ratio, t.Ratio)
-}
-
-// Comparison is how the subject fared against one target.
+// Comparison sets the subject's figure for one metric beside its rival's.
 type Comparison struct {
-	Target  Target        `json:"target"`
+	Metric  load.Metric   `json:"metric"`
 	Rival   string        `json:"rival"`
 	Ours    float64       `json:"ours"`
 	Theirs  float64       `json:"theirs"`
 	Ratio   stats.Summary `json:"ratio"`
-	Met     bool          `json:"met"`     // by the ratio of the medians
-	Close   bool          `json:"close"`   // some pair of runs would give the other verdict
 	Partial bool          `json:"partial"` // a peer failed or was left out, so the rival may not be the best
 }
 
-// compare returns a comparison for each of row's targets that has figures on both sides.
+// compare returns a comparison for each of row's metrics that has figures on both sides.
 func (r *Report) compare(row Row) []Comparison {
 	partial := len(row.Omitted) > 0 || slices.ContainsFunc(row.Entries, func(e Entry) bool {
 		return e.Role == system.Peer && e.Failure != ""
 	})
 	var comparisons []Comparison
-	for _, target := range row.Targets {
-		subject, ours := row.best(system.Subject, target.Metric)
-		rival, theirs := r.rival(row, target.Metric)
+	for _, metric := range row.Metrics {
+		subject, ours := row.best(system.Subject, metric)
+		rival, theirs := r.rival(row, metric)
 		if subject == "" || rival == "" || theirs.Min <= 0 {
 			continue
 		}
-		ratio := ours.Over(theirs)
 		comparisons = append(comparisons, Comparison{
-			Target: target, Rival: rival, Ours: ours.Median, Theirs: theirs.Median, Ratio: ratio,
-			Met:     target.metBy(ratio.Median),
-			Close:   target.metBy(ratio.Min) != target.metBy(ratio.Max),
-			Partial: partial,
+			Metric: metric, Rival: rival, Ours: ours.Median, Theirs: theirs.Median, Ratio: ours.Over(theirs), Partial: partial,
 		})
 	}
 	return comparisons

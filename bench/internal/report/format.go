@@ -20,25 +20,11 @@ func Number(v float64) string {
 	return digits
 }
 
-func (t Target) describe() string {
-	if t.Metric.HigherIsBetter() {
-		return "≥ " + Number(t.Ratio) + "×"
-	}
-	return "≤ " + Number(t.Ratio) + "×"
-}
-
-func (c Comparison) verdict() string {
-	verdict := "missed"
-	if c.Met {
-		verdict = "met"
-	}
-	if c.Close {
-		verdict += ", within noise"
-	}
+func (c Comparison) remark() string {
 	if c.Partial {
-		verdict += ", peers missing"
+		return "peers missing"
 	}
-	return verdict
+	return ""
 }
 
 func (c Comparison) describeRatio() string {

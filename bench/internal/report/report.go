@@ -30,9 +30,10 @@ type Setting struct {
 
 // Row is one workload.
 type Row struct {
-	Name    string   `json:"name"`
-	Title   string   `json:"title"`
-	Targets []Target `json:"targets"`
+	Name  string `json:"name"`
+	Title string `json:"title"`
+	// Metrics are those by which the systems are compared.
+	Metrics []load.Metric `json:"metrics"`
 	// Baseline, if set, names the row with whose BaselineSystem the subject is compared, in place of a peer.
 	Baseline       string `json:"baseline,omitempty"`
 	BaselineSystem string `json:"baselineSystem,omitempty"`

@@ -20,8 +20,8 @@ func entry(name string, role system.Role, metric load.Metric, values ...float64)
 	return e
 }
 
-func rateRow(target float64) Row {
-	return Row{Name: "plain", Title: "Send & <ack>", Targets: []Target{{load.Rate, target}}, Entries: []Entry{
+func rateRow() Row {
+	return Row{Name: "plain", Title: "Send & <ack>", Metrics: []load.Metric{load.Rate}, Entries: []Entry{
 		entry("ours", system.Subject, load.Rate, 3600, 4000, 4400),
 		entry("slow", system.Peer, load.Rate, 100, 100, 9000),
 		entry("fast", system.Peer, load.Rate, 1000, 1000, 1000),
@@ -37,58 +37,54 @@ func onlyComparison(t *testing.T, rows ...Row) Comparison {
 }
 
 func TestRateIsComparedWithTheBestPeersMedian(t *testing.T) {
-	for target, verdict := range map[float64]string{3: "met", 4: "met, within noise", 4.2: "missed, within noise", 5: "missed"} {
-		c := onlyComparison(t, rateRow(target))
-		assert.Equal(t, "fast", c.Rival)
-		assert.Equal(t, "4× (3.6 to 4.4)", c.describeRatio())
-		assert.Equal(t, verdict, c.verdict(), "target %v", target)
-	}
+	c := onlyComparison(t, rateRow())
+	assert.Equal(t, "fast", c.Rival)
+	assert.Equal(t, "4× (3.6 to 4.4)", c.describeRatio())
+	assert.Empty(t, c.remark())
 }
 
 func TestLowerTimeIsBetter(t *testing.T) {
-	for target, met := range map[float64]bool{0.5: true, 0.2: false} {
-		c := onlyComparison(t, Row{Targets: []Target{{load.P99, target}}, Entries: []Entry{
-			entry("ours", system.Subject, load.P99, 40),
-			entry("slow", system.Peer, load.P99, 900),
-			entry("fast", system.Peer, load.P99, 100),
-		}})
-		assert.Equal(t, "fast", c.Rival)
-		assert.Equal(t, met, c.Met)
-	}
+	c := onlyComparison(t, Row{Metrics: []load.Metric{load.P99}, Entries: []Entry{
+		entry("ours", system.Subject, load.P99, 40),
+		entry("slow", system.Peer, load.P99, 900),
+		entry("fast", system.Peer, load.P99, 100),
+	}})
+	assert.Equal(t, "fast", c.Rival)
+	assert.Equal(t, "0.4×", c.describeRatio())
 }
 
-func TestMissingPeerQualifiesTheVerdict(t *testing.T) {
-	failed := rateRow(0.1)
+func TestMissingPeerQualifiesTheRatio(t *testing.T) {
+	failed := rateRow()
 	failed.Entries[2].Failure = "message 7 of 9 never arrived"
 	r := New(Setting{}, []Row{failed})
 	assert.Equal(t, 1, r.Failures())
 	assert.Equal(t, "slow", r.Rows[0].Comparisons[0].Rival)
-	assert.Contains(t, string(r.Table()), "met, peers missing")
+	assert.Contains(t, string(r.Table()), "peers missing")
 	assert.Contains(t, string(r.Table()), "fast **failed**: message 7 of 9 never arrived")
 
-	omitted := rateRow(3)
+	omitted := rateRow()
 	omitted.Omitted = []string{"another"}
 	assert.True(t, onlyComparison(t, omitted).Partial)
 }
 
-func TestNoVerdictWithoutBothSides(t *testing.T) {
-	alone, failed := rateRow(3), rateRow(3)
+func TestNoRatioWithoutBothSides(t *testing.T) {
+	alone, failed := rateRow(), rateRow()
 	alone.Entries = alone.Entries[:1]
 	failed.Entries[0].Failure = "crashed"
-	assert.NotContains(t, string(New(Setting{}, []Row{alone, failed}).Table()), "Verdict")
+	assert.NotContains(t, string(New(Setting{}, []Row{alone, failed}).Table()), "Ratio")
 }
 
 func TestBaselineTakesThePlaceOfPeers(t *testing.T) {
-	feature := Row{Baseline: "plain", BaselineSystem: "ours", Targets: []Target{{load.Rate, 0.4}}, Entries: []Entry{
+	feature := Row{Baseline: "plain", BaselineSystem: "ours", Metrics: []load.Metric{load.Rate}, Entries: []Entry{
 		entry("ours", system.Subject, load.Rate, 2000),
 	}}
-	c := onlyComparison(t, feature, rateRow(3))
+	c := onlyComparison(t, feature, rateRow())
 	assert.Equal(t, "ours in plain", c.Rival)
 	assert.InDelta(t, 0.5, c.Ratio.Median, 1e-9)
 }
 
 func TestRenderings(t *testing.T) {
-	r := New(Setting{}, []Row{rateRow(3)})
+	r := New(Setting{}, []Row{rateRow()})
 	assert.Contains(t, string(r.Table()), `
 | System           | msg/s | Spread | A confirmed send is |
 | ---------------- | ----: | -----: | ------------------- |

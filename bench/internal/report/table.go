@@ -11,7 +11,7 @@ import (
 )
 
 // Table renders the report as Markdown that also lines up in a terminal: the setting, a table for
-// each workload, and the verdicts.
+// each workload, and the ratios.
 func (r *Report) Table() []byte {
 	var b bytes.Buffer
 	s := r.Setting
@@ -23,7 +23,7 @@ func (r *Report) Table() []byte {
 	for _, row := range r.Rows {
 		row.writeTable(&b)
 	}
-	r.writeVerdicts(&b)
+	r.writeComparisons(&b)
 	return b.Bytes()
 }
 
@@ -37,7 +37,7 @@ func (row Row) writeTable(b *bytes.Buffer) {
 			}
 			return ""
 		}})
-		if !slices.ContainsFunc(row.Targets, func(t Target) bool { return t.Metric == metric }) {
+		if !slices.Contains(row.Metrics, metric) {
 			continue
 		}
 		columns = append(columns, column[Entry]{title: "Spread", right: true, cell: func(e Entry) string {
@@ -63,7 +63,7 @@ func (row Row) writeTable(b *bytes.Buffer) {
 	}
 }
 
-func (r *Report) writeVerdicts(b *bytes.Buffer) {
+func (r *Report) writeComparisons(b *bytes.Buffer) {
 	type line struct {
 		workload string
 		Comparison
@@ -80,13 +80,12 @@ func (r *Report) writeVerdicts(b *bytes.Buffer) {
 	b.WriteString("\n## Against the best peer\n\n")
 	writeGrid(b, []column[line]{
 		{title: "Workload", cell: func(l line) string { return l.workload }},
-		{title: "Unit", cell: func(l line) string { return string(l.Target.Metric) }},
+		{title: "Unit", cell: func(l line) string { return string(l.Metric) }},
 		{title: "PocketMQ", right: true, cell: func(l line) string { return Number(l.Ours) }},
 		{title: "Rival", cell: func(l line) string { return l.Rival }},
 		{title: "Its figure", right: true, cell: func(l line) string { return Number(l.Theirs) }},
 		{title: "Ratio (range)", cell: line.describeRatio},
-		{title: "Target", cell: func(l line) string { return l.Target.describe() }},
-		{title: "Verdict", cell: line.verdict},
+		{title: "Remark", cell: line.remark},
 	}, lines)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 	"github.com/pocketmq/mq/mqtest"
 )
 
@@ -30,7 +31,7 @@ func TestClockStandsStillUntilItIsAdvanced(t *testing.T) {
 
 func TestAdvanceClimbsTheWholeLadderInManyBrokersAtOnce(t *testing.T) {
 	const ladder = 4*time.Hour + 45*time.Minute + 40*time.Second
-	for i := range 1000 {
+	for i := range sample.Size(100, 1000) {
 		t.Run(strconv.Itoa(i), func(t *testing.T) {
 			t.Parallel()
 			b := mqtest.New(t, nil)

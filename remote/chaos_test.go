@@ -17,9 +17,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 )
 
-var chaosSeeds = flag.Uint64("seeds", 12, "how many seeds the tests of a bad network and of random calls run")
+var chaosSeeds = flag.Uint64("seeds", sample.Size[uint64](4, 12), "how many seeds the tests of a bad network and of random calls run")
 
 // The seed chooses the faults. Which request meets which is up to the scheduler.
 func TestBadNetworkLosesRepeatsAndReordersNoSend(t *testing.T) {

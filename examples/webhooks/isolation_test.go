@@ -6,11 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pocketmq/mq/internal/testing/sample"
 	"github.com/pocketmq/mq/mqtest"
 )
 
 func TestFleetOfWhichATenthIsDownForDays(t *testing.T) {
-	const endpoints, days = fleet, 3
+	const days = 3
+	endpoints := sample.Size(1000, 10_000)
 	w := newWorld(t, &mqtest.Options{Timeout: time.Minute}, endpoints, 10, outage(days*day))
 	for id := range days {
 		for n := range endpoints {

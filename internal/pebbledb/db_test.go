@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pocketmq/mq/internal/testing/sample"
 	"github.com/pocketmq/mq/internal/testing/simdisk"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/storagetest"
@@ -25,7 +26,11 @@ func newRand(t *testing.T) *rand.Rand {
 
 func TestConformanceOnACrashableDisk(t *testing.T) {
 	rng := newRand(t)
-	for _, memory := range []int64{1 << 20, 0} {
+	chosen := sample.Every(2, t.Name())
+	for i, memory := range []int64{1 << 20, 0} {
+		if !chosen(i) {
+			continue
+		}
 		disks := map[storage.Store]*simdisk.Disk{}
 		open := func(t *testing.T, d *simdisk.Disk) storage.Store {
 			d.MemoryBytes = memory
@@ -131,7 +136,8 @@ func TestDamageNeverShortensHistorySilently(t *testing.T) {
 				if kind == ".blob" { // all of which is in use, and slow to fail
 					flips = 8
 				}
-				for range flips {
+				// A short run stops early, once a flip has hit data in use.
+				for i := 0; i < flips && (refused == 0 || i < sample.Size(flips/12, flips)); i++ {
 					damaged, name, at := disk.Kill(), files[rng.IntN(len(files))], 0
 					require.NoError(t, damaged.Edit(name, func(data []byte) []byte {
 						if len(data) > 0 {

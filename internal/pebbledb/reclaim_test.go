@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pocketmq/mq/internal/testing/sample"
 	"github.com/pocketmq/mq/internal/testing/simdisk"
 	"github.com/pocketmq/mq/storage"
 )
@@ -48,7 +49,11 @@ func TestDeletedDataGivesItsSpaceBack(t *testing.T) {
 	}
 	for how, remove := range deletes {
 		for _, size := range []int{200, 1024} {
-			for _, then := range []string{"compact", "idle", "restart", "snapshot"} {
+			chosen := sample.Every(2, fmt.Sprint(t.Name(), how, size))
+			for i, then := range []string{"compact", "idle", "restart", "snapshot"} {
+				if !chosen(i) {
+					continue
+				}
 				t.Run(fmt.Sprint(how, " ", size, " ", then), func(t *testing.T) {
 					synctest.Test(t, func(t *testing.T) {
 						disk := simdisk.New()

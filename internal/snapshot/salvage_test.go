@@ -18,6 +18,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/snapshot"
+	"github.com/pocketmq/mq/internal/testing/sample"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
@@ -254,8 +255,14 @@ func TestAnyDamageLeavesAWorkingBroker(t *testing.T) {
 	}
 	source(t)
 	for _, pattern := range []string{"*.sst", "*.blob", "*.log", "MANIFEST-*"} {
-		for _, name := range must(fs.Glob(intact, pattern)) {
-			for _, how := range []string{"removed", "cut", "flipped"} {
+		names := must(fs.Glob(intact, pattern))
+		require.NotEmpty(t, names, pattern)
+		chosen := sample.Every(3*len(names), pattern) // one case for each kind of file
+		for i, name := range names {
+			for j, how := range []string{"removed", "cut", "flipped"} {
+				if !chosen(3*i + j) {
+					continue
+				}
 				t.Run(name+" "+how, func(t *testing.T) {
 					dir := source(t)
 					harms[how](filepath.Join(dir, name))

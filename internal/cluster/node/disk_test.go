@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 )
 
 func (l *lab) foundReopening() (leader, follower, other *machine) {
@@ -96,7 +97,7 @@ func TestNodeRecoversFromAPassingErrorWithTheSameHandles(t *testing.T) {
 						return nil
 					})
 				}()
-				for range 3 {
+				for range sample.Size(2, 3) {
 					pass(5 * time.Second)
 					a.diskFails.Store(true)
 					_, err = producer.Send(t.Context(), order("meanwhile"))

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,7 +31,10 @@ import (
 	"github.com/pocketmq/mq/storage/memstore"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(400) // which saves time at the cost of memory
+	goleak.VerifyTestMain(m)
+}
 
 var orders = mq.Subscription{Topic: "orders"}
 

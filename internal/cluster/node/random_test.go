@@ -16,9 +16,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 )
 
-var seeds = flag.Uint64("seeds", 6, "how many random schedules of failures to run")
+var seeds = flag.Uint64("seeds", sample.Size[uint64](3, 6), "how many random schedules of failures to run")
 
 func TestRandomFailuresLoseNothingAndCopiesAgree(t *testing.T) {
 	for seed := range *seeds {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/engine/marks"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/internal/testing/sample"
 	"github.com/pocketmq/mq/storage/memstore"
 )
 
@@ -21,7 +22,7 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 		"tiny filter":  {ExpectedKeys: 1, FalsePositiveRate: 0.5},
 		"always maybe": {NoFilter: true},
 	} {
-		for seed := range uint64(3) {
+		for seed := range sample.Size[uint64](1, 3) {
 			t.Run(name+"/seed "+strconv.FormatUint(seed, 10), func(t *testing.T) { checkAgainstMap(t, cfg, seed) })
 		}
 	}

@@ -12,12 +12,13 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 )
 
 var (
 	seedFlag    = flag.Uint64("seed", 0, "run this seed alone")
 	fromFlag    = flag.Uint64("from", 1, "the first seed")
-	crashesFlag = flag.Int("crashes", 800, "run seeds until there have been this many crashes")
+	crashesFlag = flag.Int("crashes", sample.Size(300, 800), "run seeds until there have been this many crashes")
 	storeFlag   = flag.String("store", "", `run only the seeds that use this store: "memory" or "pebble"`)
 	shownFlag   = flag.Int("steps", 60, "how many steps a failure shows")
 )

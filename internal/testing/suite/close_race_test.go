@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 )
 
 // using calls use with a handle that was just made, and closes it.
@@ -179,11 +180,7 @@ func TestCloseRacesEveryCall(t *testing.T) {
 		methods := map[string]bool{}
 		handleMethods(reflect.TypeFor[*mq.Broker](), methods)
 		delete(methods, "Broker.Close")
-		rounds := 4
-		if *allFaults {
-			rounds = 60
-		}
-		for round := range rounds {
+		for round := range sample.Size(4, 60) {
 			calls := r.everyCall()
 			require.ElementsMatch(t, slices.Collect(maps.Keys(methods)), slices.Collect(maps.Keys(calls)), "everyCall must know each method")
 			var running sync.WaitGroup

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 	"github.com/pocketmq/mq/internal/testing/simdisk"
 	"github.com/pocketmq/mq/storage"
 )
@@ -66,14 +67,14 @@ func (w wreck) lostSteps(t *testing.T, damaged *simdisk.Disk, fault string) (los
 func (w wreck) places(t *testing.T, name string) (offsets []int) {
 	size := 0
 	require.NoError(t, w.Kill().Edit(name, func(data []byte) []byte { size = len(data); return data }))
-	spread, tail := sampled(100), sampled(200)
+	spread, tail, small := sampled(t, 100), sampled(t, 400), sampled(t, 13)
 	for i, at := 0, 0; at < size; i, at = i+1, at+max(size/200, 1) {
 		if spread(i) {
 			offsets = append(offsets, at)
 		}
 	}
 	for at := max(size-400, 0); at < size; at++ {
-		if tail(at) || size < 100 && !underRace() {
+		if tail(at) || size < 100 && small(at) {
 			offsets = append(offsets, at)
 		}
 	}
@@ -102,7 +103,7 @@ func TestBitFlipInAnyFileIsHarmlessOrReported(t *testing.T) {
 			}
 		}
 		t.Logf("%d flips: %d reported, %d lost the last commit", flips, len(reported), lossy)
-		if !underRace() { // which tries too few
+		if !sample.Race() { // which tries too few
 			for _, kind := range []string{".log", ".sst", ".blob", "MANIFEST", "POCKETMQ"} {
 				require.Contains(t, strings.Join(reported, " "), kind, "no flip hit data in use")
 			}

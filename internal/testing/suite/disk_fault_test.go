@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 	"github.com/pocketmq/mq/internal/testing/simdisk"
 )
 
@@ -151,9 +152,12 @@ func TestFlippedBitNeverShortensHistorySilently(t *testing.T) {
 
 		for _, kind := range []string{".log", "MANIFEST", ".sst", ".blob"} {
 			const places = 4
-			refused := 0
+			refused, chosen := 0, sample.Every(places, t.Name())
 			for _, name := range crashed.Files(kind) {
 				for place := range places {
+					if refused > 0 && !chosen(place) {
+						continue
+					}
 					damaged := crashed.Kill()
 					require.NoError(t, damaged.Edit(name, func(data []byte) []byte {
 						if len(data) > 0 {

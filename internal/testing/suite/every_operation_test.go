@@ -2,7 +2,6 @@ package suite_test
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"path"
@@ -16,18 +15,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 	"github.com/pocketmq/mq/internal/testing/simdisk"
 )
 
-var allFaults = flag.Bool("faults.all", false, "try every fault, instead of a share that is quick")
-
-// sampled returns which of every n faults to try. The choice differs from run to run, and a failure names its fault.
-func sampled(n int) func(i int) bool {
-	if underRace() {
+// sampled returns which faults of a sweep to try: one in n, and fewer under the race detector. A failure names its fault.
+func sampled(t *testing.T, n int) func(i int) bool {
+	if sample.Race() {
 		n = n*8 + 1
 	}
-	turn := rand.IntN(n)
-	return func(i int) bool { return *allFaults || i%n == turn }
+	return sample.Every(n, t.Name())
 }
 
 // progress counts the steps of a workload that must be there after a power cut, that must after a kill, and that may be.
@@ -108,7 +105,7 @@ func TestCrashAtEveryOperationKeepsWhatWasConfirmed(t *testing.T) {
 				capture("the end")
 				require.Subset(t, written, map[string]bool{".log": true, ".sst": true, ".blob": true})
 
-				history, chosen := workloadHistory(t), sampled(2)
+				history, chosen := workloadHistory(t), sampled(t, 7)
 				for i, c := range crashes {
 					if chosen(i) {
 						requireBetween(t, history, c.confirmed, c.begun, c.killed, "kill before "+c.where)
@@ -128,7 +125,7 @@ func TestErrorAtEveryOperationTellsTheOutcome(t *testing.T) {
 		for name, lasting := range map[string]bool{"once": false, "for good": true} {
 			t.Run(mode+"/"+name, func(t *testing.T) {
 				bubble(t, func(t *testing.T) {
-					history, chosen, n := workloadHistory(t), sampled(5), 0
+					history, chosen, n := workloadHistory(t), sampled(t, 23), 0
 					for ; !chosen(n) || failOperation(t, history, flush, n, lasting); n++ {
 					}
 					require.Greater(t, n, 200)

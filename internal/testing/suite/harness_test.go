@@ -2,10 +2,10 @@ package suite_test
 
 import (
 	"context"
+	"flag"
 	"log/slog"
 	"os"
 	"runtime/debug"
-	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/memstore"
 )
@@ -21,13 +22,8 @@ func TestMain(m *testing.M) {
 	if plan, ok := os.LookupEnv(victimEnv); ok {
 		os.Exit(victimMain(plan))
 	}
+	debug.SetGCPercent(400) // which saves time at the cost of memory
 	goleak.VerifyTestMain(m)
-}
-
-// underRace reports whether the race detector is on, which makes the largest tests ten times slower.
-func underRace() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // backends is what every behaviour test runs against.
@@ -74,18 +70,34 @@ func (s dirSite) image(t *testing.T) site {
 	return dirSite(dir)
 }
 
-// suite runs a test against each backend, in parallel and in virtual time.
+// suite runs a test against the backends, in parallel and in virtual time.
 func suite(t *testing.T, test func(*testing.T, *rig)) { suiteWith(t, mq.Options{}, test) }
 
+// suiteWith always runs a test in memory. Short of the whole matrix, a share of the seeds takes each other backend.
 func suiteWith(t *testing.T, opts mq.Options, test func(*testing.T, *rig)) {
+	share := 8
+	if sample.Race() {
+		share = 24
+	}
+	onBackends(t, opts, test, func(backend string) bool { return sample.OneIn(share, t.Name()+"/"+backend) })
+}
+
+// largeSuite is suiteWith for a test that takes seconds. No seed takes it beyond memory.
+func largeSuite(t *testing.T, opts mq.Options, test func(*testing.T, *rig)) {
+	onBackends(t, opts, test, func(string) bool { return false })
+}
+
+// wholeMatrix reports whether each test runs on all backends, as it does in a long run and when -run has chosen it.
+func wholeMatrix() bool { return sample.Long() || flag.Lookup("test.run").Value.String() != "" }
+
+func onBackends(t *testing.T, opts mq.Options, test func(*testing.T, *rig), chosen func(backend string) bool) {
 	t.Parallel()
 	for _, backend := range backends {
-		if backend.name == "cluster" && underRace() && !*allFaults {
-			continue // it would take minutes, and the tests of internal/cluster/node run under the detector
+		if backend.name == "memory" || wholeMatrix() || chosen(backend.name) {
+			t.Run(backend.name, func(t *testing.T) {
+				bubble(t, func(t *testing.T) { test(t, newRig(t, backend.newSite(t), opts)) })
+			})
 		}
-		t.Run(backend.name, func(t *testing.T) {
-			bubble(t, func(t *testing.T) { test(t, newRig(t, backend.newSite(t), opts)) })
-		})
 	}
 }
 

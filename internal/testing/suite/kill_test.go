@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 )
 
 var flushModesByName = map[string]mq.FlushMode{"sync": mq.FlushSync, "async": mq.FlushAsync}
@@ -99,7 +100,7 @@ func TestKillLosesNothingConfirmedAndKeepsOrder(t *testing.T) {
 				require.NoError(t, r.Close())
 
 				l := killLedger{t, map[string]bool{}, map[string]bool{}, map[string][]string{}, map[string]int{}, map[string]bool{}}
-				for v.Round = range 5 {
+				for v.Round = range sample.Size(2, 5) {
 					heard, enough := map[string]int{}, 20+31*v.Round
 					require.True(t, v.watch(t, func(verb, body string) bool {
 						l.note(verb, body)

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 )
 
 func TestOrderDecidesWhichMessagesWait(t *testing.T) {
@@ -116,9 +117,9 @@ func TestFailureHoldsUpItsOwnGroupAlone(t *testing.T) {
 }
 
 func TestGroupWithAHugeBacklogHoldsUpNoOther(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
-		behind := 200_000
-		if underRace() {
+	largeSuite(t, mq.Options{}, func(t *testing.T, r *rig) {
+		behind := sample.Size(70_000, 200_000)
+		if sample.Race() {
 			behind = 20_000
 		}
 		r.declareTopic(mq.TopicConfig{Queues: 1})
@@ -219,10 +220,10 @@ func TestBlockedGroupsStayBlockedAcrossRestarts(t *testing.T) {
 
 // The engine keeps 65,536 message groups in memory, and the rest in the store.
 func TestMoreBlockedGroupsThanFitInMemory(t *testing.T) {
-	if underRace() {
+	if sample.Race() {
 		t.Skip("too slow with the race detector, and pointless with fewer groups")
 	}
-	suite(t, func(t *testing.T, r *rig) {
+	largeSuite(t, mq.Options{}, func(t *testing.T, r *rig) {
 		const groups = 1<<16 + 1000
 		r.send(series("%d:first", groups)...)
 		r.send(series("%d:second", groups)...)

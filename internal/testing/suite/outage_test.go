@@ -475,7 +475,7 @@ func TestAFailureThatComesStraightBackIsOneOutage(t *testing.T) {
 
 func TestCloseEndsAnOutageAtAnyPointAndOnlyThenFreesTheDirectory(t *testing.T) {
 	t.Parallel()
-	for n, chosen := 0, sampled(4); n < 120; n++ {
+	for n, chosen := 0, sampled(t, 11); n < 120; n++ {
 		if !chosen(n) {
 			continue
 		}

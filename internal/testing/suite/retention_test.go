@@ -223,7 +223,7 @@ func TestSpaceComesBackAfterRetention(t *testing.T) {
 }
 
 func TestSteadyTrafficLeavesNothingBehind(t *testing.T) {
-	suiteWith(t, mq.Options{Flush: mq.FlushAsync, MemoryBytes: 8 << 20}, func(t *testing.T, r *rig) {
+	largeSuite(t, mq.Options{Flush: mq.FlushAsync, MemoryBytes: 8 << 20}, func(t *testing.T, r *rig) {
 		const rounds, batch, size = 150, 100, 2 << 10
 		r.declareTopic(mq.TopicConfig{Retention: 10 * time.Second})
 		ms := incompressible(batch, size)

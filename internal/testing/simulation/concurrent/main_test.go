@@ -14,14 +14,15 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/sample"
 )
 
 var (
 	seedFlag    = flag.Uint64("seed", 0, "run this seed alone")
 	fromFlag    = flag.Uint64("from", 1, "the first seed")
-	crashesFlag = flag.Int("crashes", 1500, "crash a single broker this many times")
-	faultsFlag  = flag.Int("cluster-faults", 16, "give clusters this many faults")
-	fillsFlag   = flag.Int("full-disks", 2, "fill this many small disks")
+	crashesFlag = flag.Int("crashes", sample.Size(300, 1500), "crash a single broker this many times")
+	faultsFlag  = flag.Int("cluster-faults", sample.Size(6, 16), "give clusters this many faults")
+	fillsFlag   = flag.Int("full-disks", sample.Size(1, 2), "fill this many small disks")
 	storeFlag   = flag.String("store", "", `use only this store: "memory" or "pebble"`)
 	shownFlag   = flag.Int("shown", 20, "how many faults a failure shows")
 	failsFlag   = flag.Int("failures", 1, "stop after this many seeds have failed")

@@ -1,5 +1,5 @@
-// These tests compile and run the Go code of the guides. Each Go block of a page is an excerpt of one of these files,
-// which the root package's manual_test.go checks. To change a block, change it in both places.
+// These tests compile and run the Go code of the guides. Each Go block of a page has to be an excerpt of a test file or
+// an example program, which the root package's manual_test.go checks. To change a block, change it in both places.
 package guides_test
 
 import (

@@ -150,19 +150,19 @@ func TestTopicLimits(t *testing.T) {
 	require.Empty(t, b.Sent("clicks"))
 }
 
-// This example has no output and is only compiled, since its peers are other machines.
-func Example_cluster() {
-	_ = func(token string, run func(*mq.Broker) error) error {
-		node, err := cluster.Open("data", cluster.Config{
-			ID:    "a", // "b" and "c" on the other two machines
-			Peers: map[string]string{"a": "mq-a:7470", "b": "mq-b:7470", "c": "mq-c:7470"},
-			Token: token,
-		})
-		if err != nil {
-			return err
-		}
-		defer node.Close()
-		b := node.Broker()
-		return run(b)
+// The cluster's code is only compiled, because its peers are other machines.
+var _ = runNode
+
+func runNode(token string, run func(*mq.Broker) error) error {
+	node, err := cluster.Open("data", cluster.Config{
+		ID:    "a", // "b" and "c" on the other two machines
+		Peers: map[string]string{"a": "mq-a:7470", "b": "mq-b:7470", "c": "mq-c:7470"},
+		Token: token,
+	})
+	if err != nil {
+		return err
 	}
+	defer node.Close()
+	b := node.Broker()
+	return run(b)
 }

@@ -53,7 +53,9 @@ func open(dir string, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	engine.Confirm, engine.Replicated, engine.ReclaimTime = storage.Synced, true, max(cfg.ElectionTimeout, 400*time.Millisecond)
+	engine.Confirm = storage.Synced
+	engine.Replicated = true
+	engine.ReclaimTime = max(cfg.ElectionTimeout, 400*time.Millisecond)
 	stores, err := openStores(dir, engine, cfg.Broker.WaitForLock)
 	if err != nil {
 		return nil, err

@@ -45,7 +45,8 @@ const minElectionTimeout, maxElectionTimeout = 50 * time.Millisecond, time.Minut
 func (c Config) resolve() (Config, error) {
 	c.Peers, c.TLS = maps.Clone(c.Peers), c.TLS.Clone()
 	c.Broker = cmp.Or(c.Broker, &mq.Options{})
-	c.Listen, c.ElectionTimeout = cmp.Or(c.Listen, c.Peers[c.ID]), cmp.Or(c.ElectionTimeout, 500*time.Millisecond)
+	c.Listen = cmp.Or(c.Listen, c.Peers[c.ID])
+	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, 500*time.Millisecond)
 	switch _, listed := c.Peers[c.ID]; {
 	case !listed:
 		return c, errs.Invalid("Peers lacks this node's ID, %.70q", c.ID)

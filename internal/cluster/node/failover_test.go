@@ -261,3 +261,23 @@ func TestBacklogIsSuspectOnlyIfAConsumerHasDiedWithTheLeader(t *testing.T) {
 		})
 	}
 }
+
+func TestFirstMemberCampaignsOnlyWithoutALeader(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, b, c := l.found()
+		require.Equal(t, "a", a.id)
+		l.kill(a)
+		before := l.cluster(b)
+		l.start(a)
+		pass(5 * time.Second)
+		after := l.cluster(a)
+		require.Equal(t, before.Leader, after.Leader)
+		require.Equal(t, before.LogTerm, after.LogTerm)
+
+		l.cutPower(a, b, c)
+		began := time.Now()
+		l.start(b, c, a)
+		require.Equal(t, a, l.leader(a))
+		require.Less(t, time.Since(began), 500*time.Millisecond, "no election timeout has passed")
+	})
+}

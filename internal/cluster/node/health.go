@@ -12,9 +12,9 @@ import (
 
 // condition says what keeps a node from taking part. It is zero if nothing does.
 type condition struct {
-	// sick is set if the fault is the node's own. One that waits for others is well, since a deploy may start those only
+	// unhealthy is set if the fault is the node's own. One that waits for others is well, since a deploy may start those only
 	// once it is.
-	sick bool
+	unhealthy bool
 	// text has node IDs at most, and so is for anybody. The detail may have paths and addresses.
 	text, detail string
 }
@@ -27,17 +27,17 @@ func (c condition) String() string {
 }
 
 // Health reports whether the node is well, and says what is wrong with it or whom it waits for. It never waits for the disk.
-func (n *Node) Health() (well bool, note string) {
+func (n *Node) Health() (healthy bool, note string) {
 	c := n.condition()
-	return !c.sick, c.text
+	return !c.unhealthy, c.text
 }
 
 func (n *Node) condition() condition {
 	switch err, leaderless := n.replica().Err(), n.leaderless.Load(); {
 	case errors.Is(err, replica.ErrStalled):
-		return condition{sick: true, text: replica.ErrStalled.Error()}
+		return condition{unhealthy: true, text: replica.ErrStalled.Error()}
 	case err != nil:
-		return condition{sick: true, text: "its store has failed", detail: err.Error()}
+		return condition{unhealthy: true, text: "its store has failed", detail: err.Error()}
 	case n.removed.Load():
 		return condition{text: "it has been removed from the cluster"}
 	case leaderless != nil && n.Leader() == "":
@@ -46,8 +46,8 @@ func (n *Node) condition() condition {
 	return condition{}
 }
 
-// explained adds the node's condition to an error.
-func (n *Node) explained(err error) error {
+// withCondition adds the node's condition to an error.
+func (n *Node) withCondition(err error) error {
 	if c := n.condition(); c.text != "" {
 		return fmt.Errorf("%w (node %q: %s)", err, n.cfg.ID, c)
 	}
@@ -60,12 +60,12 @@ func (n *Node) diagnose(peers []*wire.Node) (c condition) {
 	foreign, silent, holders := idsOf(peers, n.foreign), n.silent(peers), idsOf(peers, hasData)
 	led := slices.ContainsFunc(peers, func(peer *wire.Node) bool { return n.foreign(peer) && peer.GetLeader() != "" })
 	leader, _ := n.leaderKnownTo(peers)
-	switch refusal := n.refusal.Load(); {
+	switch joinFailure := n.joinFailure.Load(); {
 	case led || len(foreign) > len(n.cfg.Peers)/2:
-		c.sick = true
+		c.unhealthy = true
 		c.text = "it holds the data of another cluster than " + list(foreign) + "; to join theirs, empty its directory"
-	case refusal != nil:
-		c.text, c.detail = "it cannot join", *refusal
+	case joinFailure != nil:
+		c.text, c.detail = "it cannot join", *joinFailure
 	case leader != "":
 		c.text = "it waits for the leader, " + leader + ", to reach it"
 	case n.replica().LastIndex() > 0 && len(silent) > 0:

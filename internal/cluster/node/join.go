@@ -1,16 +1,12 @@
 package node
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"net"
-	"regexp"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -39,13 +35,13 @@ func (n *Node) probe(ctx context.Context) []*wire.Node {
 			all.Go(func() {
 				switch answer, err := memberAt(addr, n.network.probes).GetNode(ctx, &wire.GetNodeRequest{}); {
 				case connect.CodeOf(err) == connect.CodeUnauthenticated:
-					n.network.complain(addr, errors.New("it has another token"))
+					n.network.warnOnce(addr, errors.New("it has another token"))
 				case err == nil && answer.GetId() != id:
-					n.network.complain(addr, fmt.Errorf("it is node %.64q, not %q", answer.GetId(), id))
+					n.network.warnOnce(addr, fmt.Errorf("it is node %.64q, not %q", answer.GetId(), id))
 				case err == nil:
 					answers[i] = answer
 				case ctx.Err() == nil && connect.CodeOf(err) != connect.CodeUnavailable:
-					n.network.complain(addr, fmt.Errorf("it does not answer as a node (%.200w); check its address, and that all nodes have TLS or none", err))
+					n.network.warnOnce(addr, fmt.Errorf("it does not answer as a node (%.200w); check its address, and that all nodes have TLS or none", err))
 				}
 			})
 		}
@@ -54,8 +50,8 @@ func (n *Node) probe(ctx context.Context) []*wire.Node {
 	return slices.DeleteFunc(answers, func(a *wire.Node) bool { return a == nil })
 }
 
-// checkSeed refuses to bring a single broker's data into a cluster that has data of its own.
-func (n *Node) checkSeed(state storage.Store) error {
+// checkSingleBroker refuses to bring a single broker's data into a cluster that has data of its own.
+func (n *Node) checkSingleBroker(state storage.Store) error {
 	if single, err := replica.IsSingle(state); err != nil || !single {
 		return err
 	}
@@ -96,7 +92,7 @@ func (n *Node) silent(peers []*wire.Node) []string {
 	})
 }
 
-func (n *Node) mayFound(peers []*wire.Node) bool {
+func (n *Node) mayBootstrap(peers []*wire.Node) bool {
 	if n.replica().LastIndex() > 0 || len(n.silent(peers)) > 0 || slices.ContainsFunc(peers, hasData) {
 		return false
 	}
@@ -128,8 +124,8 @@ func (n *Node) join() {
 	for !n.settled() && n.life.Err() == nil && n.replica().Err() == nil {
 		route, peers := n.route.Load(), n.probe(n.life)
 		var err error
-		if n.mayFound(peers) {
-			err = n.replica().Found(n.cfg.Peers)
+		if n.mayBootstrap(peers) {
+			err = n.replica().Bootstrap(n.cfg.Peers)
 			n.replica().Campaign()
 		}
 		if _, known := n.leaderKnownTo(peers); cmp.Or(route.addr, known) != "" && !n.settled() {
@@ -142,9 +138,9 @@ func (n *Node) join() {
 			n.noteRemoval()
 			return
 		case err != nil:
-			n.refusal.Store(new(err.Error()))
+			n.joinFailure.Store(new(err.Error()))
 		default:
-			n.refusal.Store(nil)
+			n.joinFailure.Store(nil)
 		}
 		n.diagnose(peers)
 		select {
@@ -154,7 +150,7 @@ func (n *Node) join() {
 		case <-n.replica().Done():
 		}
 	}
-	n.refusal.Store(nil)
+	n.joinFailure.Store(nil)
 }
 
 // leaderKnownTo returns a leader that one of the peers in this node's cluster knows, or empty strings.
@@ -186,81 +182,10 @@ func (n *Node) askToJoin(leader string, caughtUp bool) (lastIndex uint64, err er
 	ctx, cancel := context.WithTimeout(n.life, 10*n.cfg.Timeout)
 	defer cancel()
 	if caughtUp {
-		n.replica().Graduate()
+		n.replica().AllowVote()
 	}
 	res, err := memberAt(leader, n.network.probes).Join(ctx, &wire.JoinRequest{
 		Id: n.cfg.ID, Addr: n.cfg.Peers[n.cfg.ID], Voter: !n.cfg.NonVoter, Learner: n.replica().Learner(), CaughtUp: caughtUp,
 	})
 	return res.GetLastIndex(), cmp.Or(wire.PlainError(err), err)
-}
-
-type members struct{ *Node }
-
-func (m members) GetNode(context.Context, *wire.GetNodeRequest) (*wire.Node, error) {
-	r := m.replica()
-	leader, addr := r.Leader()
-	node := &wire.Node{
-		Id: m.cfg.ID, Peers: m.peerIDs(), NonVoter: m.cfg.NonVoter, Learner: r.Learner(), Cluster: r.Cluster(),
-		LastIndex: r.LastIndex(), Leader: leader, LeaderAddr: addr,
-	}
-	if c := m.condition(); c.sick {
-		node.Problem = c.String()
-	}
-	if free := r.FreeBytes(); free >= 0 {
-		node.FreeBytes = &free
-	}
-	return node, nil
-}
-
-func (m members) Compact(_ context.Context, req *wire.CompactRequest) (*wire.Compacted, error) {
-	if bytes.Compare(req.GetStart(), req.GetEnd()) >= 0 {
-		return nil, wire.ErrorOf(errs.Invalid("the range to compact is empty"))
-	}
-	c := replica.Compaction{Cluster: req.GetCluster(), Index: req.GetIndex(), Start: req.GetStart(), End: req.GetEnd()}
-	if err := m.replica().Compact(c); err != nil {
-		return nil, wire.ErrorOf(err)
-	}
-	return &wire.Compacted{}, nil
-}
-
-func (m members) Join(_ context.Context, req *wire.JoinRequest) (*wire.Joined, error) {
-	if err := m.admit(req); err != nil {
-		return nil, wire.ErrorOf(err)
-	}
-	return &wire.Joined{LastIndex: m.replica().LastIndex()}, nil
-}
-
-func (m members) admit(req *wire.JoinRequest) error {
-	reign := m.leading()
-	if reign == nil {
-		return fmt.Errorf("%w: node %q does not lead", errs.ErrUnavailable, m.cfg.ID)
-	} else if err := cmp.Or(CheckPeer(req.GetId(), req.GetAddr()), reign.term.Verify()); err != nil {
-		return err
-	}
-	switch _, unknown := m.replica().Member(req.GetId()); {
-	case unknown != nil && req.GetLearner():
-		if err := m.replica().Admit(req.GetId(), req.GetAddr(), false); err != nil {
-			return err
-		}
-		m.log.Info("a node joins", "member", req.GetId(), "addr", req.GetAddr())
-		return nil
-	case unknown == nil && req.GetCaughtUp():
-		return m.replica().Admit(req.GetId(), req.GetAddr(), req.GetVoter())
-	default:
-		return unknown
-	}
-}
-
-var validID = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
-
-// CheckPeer checks a member's ID and address.
-func CheckPeer(id, addr string) error {
-	if !validID.MatchString(id) {
-		return errs.Invalid("node ID %.70q needs 1 to 64 letters, digits, dots, dashes or underscores", id)
-	}
-	host, port, err := net.SplitHostPort(addr)
-	if number, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || number == 0 || host == "" || len(addr) > 300 {
-		return errs.Invalid("node %q has the address %.300q; it needs host:port, at which the others reach it", id, addr)
-	}
-	return nil
 }

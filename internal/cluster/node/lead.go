@@ -15,17 +15,17 @@ import (
 	"github.com/pocketmq/mq/mqtype"
 )
 
-// reign is one run of the engine on the leader.
-type reign struct {
+// leadership is one run of the engine on the leader.
+type leadership struct {
 	replica *replica.Replica
 	term    *replica.Term
 	engine  *engine.Engine
 	api     http.Handler
 }
 
-// follow keeps the route and the engine in line with who leads.
-func (n *Node) follow() {
-	defer n.abdicate()
+// followLeader keeps the route and the engine in line with who leads.
+func (n *Node) followLeader() {
+	defer n.closeEngine()
 	for {
 		leader, addr := n.replica().Leader()
 		if leader != n.route.Load().leader {
@@ -35,16 +35,16 @@ func (n *Node) follow() {
 			}
 			n.reroute(leader, addr)
 		}
-		if r := n.reign.Load(); r != nil && (!r.term.Current() || r.engine.Err() != nil) {
+		if r := n.leadership.Load(); r != nil && (!r.term.Current() || r.engine.Err() != nil) {
 			n.check(r.term, r.engine.Err())
-			n.abdicate()
+			n.closeEngine()
 		}
 		var engineDone <-chan struct{}
-		if leader == n.cfg.ID && n.reign.Load() == nil {
-			n.takeOver()
+		if leader == n.cfg.ID && n.leadership.Load() == nil {
+			n.openEngine()
 			n.reroute(leader, addr)
 		}
-		if r := n.reign.Load(); r != nil {
+		if r := n.leadership.Load(); r != nil {
 			engineDone = r.engine.Done()
 		}
 		select {
@@ -58,8 +58,8 @@ func (n *Node) follow() {
 	}
 }
 
-// takeOver opens the engine. That is a recovery, as after a crash or a Close.
-func (n *Node) takeOver() {
+// openEngine opens the engine. That is a recovery, as after a crash or a Close.
+func (n *Node) openEngine() {
 	term, err := n.replica().Lead()
 	if err != nil {
 		return // the leadership has gone again
@@ -67,8 +67,8 @@ func (n *Node) takeOver() {
 	e, err := engine.Open(term, n.cfg.Engine)
 	n.check(term, err)
 	if err == nil {
-		api := server.New(clustered{e, n}, server.Config{Pulse: n.cfg.Pulse, Verify: term.Verify, Budget: n.budget})
-		n.reign.Store(&reign{n.replica(), term, e, api})
+		api := server.New(clusterEngine{e, n}, server.Config{Pulse: n.cfg.Pulse, Verify: term.Verify, Budget: n.budget})
+		n.leadership.Store(&leadership{n.replica(), term, e, api})
 	}
 }
 
@@ -79,29 +79,29 @@ func (n *Node) check(term *replica.Term, err error) {
 	}
 }
 
-func (n *Node) abdicate() {
-	if r := n.reign.Swap(nil); r != nil {
+func (n *Node) closeEngine() {
+	if r := n.leadership.Swap(nil); r != nil {
 		_ = r.engine.Close() // if its last commit fails, the next leader recovers as from a crash
 	}
 }
 
-// clustered is an engine that knows its cluster.
-type clustered struct {
+// clusterEngine is an engine that knows its cluster.
+type clusterEngine struct {
 	*engine.Engine
 	node *Node
 }
 
-func (c clustered) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) error {
+func (c clusterEngine) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) error {
 	return c.nameFullDisk(c.Engine.Send(ctx, messages, results))
 }
 
-func (c clustered) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
+func (c clusterEngine) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
 	tx, err := c.Engine.Prepare(ctx, spec, messages)
 	return tx, c.nameFullDisk(err)
 }
 
 // nameFullDisk says whose disk may be meant, since the engine knows only one.
-func (c clustered) nameFullDisk(err error) error {
+func (c clusterEngine) nameFullDisk(err error) error {
 	if !errors.Is(err, errs.ErrFull) {
 		return err
 	}
@@ -111,7 +111,7 @@ func (c clustered) nameFullDisk(err error) error {
 	return err
 }
 
-func (c clustered) Stats(ctx context.Context) (mqtype.Stats, error) {
+func (c clusterEngine) Stats(ctx context.Context) (mqtype.Stats, error) {
 	stats, err := c.Engine.Stats(ctx)
 	if err != nil {
 		return stats, err
@@ -128,6 +128,6 @@ func (c clustered) Stats(ctx context.Context) (mqtype.Stats, error) {
 	return stats, nil
 }
 
-func (c clustered) RemoveMember(_ context.Context, id string) error {
+func (c clusterEngine) RemoveMember(_ context.Context, id string) error {
 	return c.node.replica().Remove(id)
 }

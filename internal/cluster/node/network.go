@@ -34,7 +34,7 @@ type network struct {
 	close  context.CancelFunc
 	probes http.RoundTripper
 	pooled http.RoundTripper
-	warned sync.Map // the last complaint about each address
+	warned sync.Map // the last warning about each address
 }
 
 func newNetwork(n *Node) *network {
@@ -46,7 +46,7 @@ func newNetwork(n *Node) *network {
 
 // transport returns one whose connections end with life.
 func (w *network) transport(life context.Context, keepAlive bool) http.RoundTripper {
-	return signed{w, &http.Transport{
+	return signingTransport{w, &http.Transport{
 		DisableKeepAlives: !keepAlive, DisableCompression: true, MaxIdleConnsPerHost: 256, ReadBufferSize: 32 << 10, WriteBufferSize: 32 << 10,
 		DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
 			ctx, cancel := context.WithTimeout(ctx, 4*w.node.cfg.Timeout)
@@ -61,12 +61,12 @@ func (w *network) transport(life context.Context, keepAlive bool) http.RoundTrip
 	}}
 }
 
-type signed struct {
+type signingTransport struct {
 	network *network
 	next    http.RoundTripper
 }
 
-func (s signed) RoundTrip(r *http.Request) (*http.Response, error) {
+func (s signingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	s.network.sign(r)
 	return s.next.RoundTrip(r)
@@ -97,15 +97,15 @@ func (w *network) connect(ctx context.Context, addr string) (net.Conn, error) {
 	secure := tls.Client(conn, config)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		if ctx.Err() == nil {
-			w.complain(addr, err)
+			w.warnOnce(addr, err)
 		}
 		return nil, errors.Join(err, conn.Close())
 	}
 	return secure, nil
 }
 
-// complain logs what an operator has to mend, once.
-func (w *network) complain(addr string, err error) {
+// warnOnce logs what an operator has to mend, once.
+func (w *network) warnOnce(addr string, err error) {
 	if last, _ := w.warned.Swap(addr, err.Error()); last != err.Error() {
 		w.node.log.Warn("another node cannot be used", "addr", addr, "error", err)
 	}
@@ -113,22 +113,7 @@ func (w *network) complain(addr string, err error) {
 
 func (w *network) Address(id string) string { return w.node.cfg.Peers[id] }
 
-func (w *network) Ask(ctx context.Context, addr string) (replica.Report, error) {
-	answer, err := memberAt(addr, w.pooled).GetNode(ctx, &wire.GetNodeRequest{})
-	if err != nil {
-		return replica.Report{}, err
-	}
-	report := replica.Report{ID: answer.GetId(), Cluster: answer.GetCluster(), Learner: answer.GetLearner(), FreeBytes: -1, Problem: answer.GetProblem()}
-	if answer.FreeBytes != nil {
-		report.FreeBytes = answer.GetFreeBytes()
-	}
-	return report, nil
-}
-
-func (w *network) Compact(ctx context.Context, addr string, c replica.Compaction) error {
-	_, err := memberAt(addr, w.pooled).Compact(ctx, &wire.CompactRequest{Cluster: c.Cluster, Index: c.Index, Start: c.Start, End: c.End})
-	return err
-}
+func (w *network) Member(addr string) wire.ClusterClient { return memberAt(addr, w.pooled) }
 
 func (w *network) Dial(ctx context.Context, id, addr string, cluster uint64) (net.Conn, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+raftPath, nil)
@@ -141,9 +126,9 @@ func (w *network) Dial(ctx context.Context, id, addr string, cluster uint64) (ne
 	if err != nil {
 		return nil, err
 	}
-	upgrading := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	stopWatching := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	err = w.upgrade(conn, req)
-	if !upgrading() || err != nil {
+	if inTime := stopWatching(); !inTime || err != nil {
 		_ = conn.Close()
 		return nil, cmp.Or(err, ctx.Err())
 	}
@@ -167,7 +152,7 @@ func (w *network) upgrade(conn net.Conn, req *http.Request) error {
 	text, _ := io.ReadAll(io.LimitReader(res.Body, 256))
 	err = fmt.Errorf("%s: %s", res.Status, strings.TrimSpace(string(text)))
 	if res.StatusCode != http.StatusServiceUnavailable { // such a node says itself what is wrong with it
-		w.complain(req.Host, err)
+		w.warnOnce(req.Host, err)
 	}
 	return err
 }
@@ -202,5 +187,5 @@ func (n *Node) serveRaft(w http.ResponseWriter, r *http.Request) {
 
 // memberAt returns a client for another node's own calls.
 func memberAt(addr string, via http.RoundTripper) wire.ClusterClient {
-	return wire.NewClusterClient(roundTrips{via}, "http://"+addr)
+	return wire.NewClusterClient(httpClient{via}, "http://"+addr)
 }

@@ -1,5 +1,11 @@
 // Package node is a member of a cluster. It runs the engine on its replica while it leads, and its broker is a client of
 // whichever member does. So a failover is to that broker what a server's restart is to a dialled one.
+//
+// Invariants:
+//   - The engine is open only while the replica leads, and an answer leaves it only if a quorum has followed recently.
+//   - A request is passed on at most once, since the paths under leaderPath never pass one on.
+//   - A replica that has failed is never used again. The listener and the broker outlive it.
+//   - An empty node founds a cluster only if all of its peers have answered, and are empty too.
 package node
 
 import (
@@ -52,14 +58,14 @@ type Node struct {
 	budget  *quota.Budget // of the network API
 	removed atomic.Bool   // the leader has said so
 
-	leaderless atomic.Pointer[condition] // why the node has no leader, as of the last look
-	refusal    atomic.Pointer[string]    // why the node could not found or join a cluster at its last try
+	leaderless  atomic.Pointer[condition] // why the node has no leader, as of the last look
+	joinFailure atomic.Pointer[string]    // why the node could not found or join a cluster at its last try
 
-	life    context.Context // ends when the node stops taking part
-	end     context.CancelFunc
-	closed  func() error
-	chores  sync.WaitGroup
-	serving sync.WaitGroup
+	life       context.Context // ends when the node stops taking part
+	end        context.CancelFunc
+	closed     func() error
+	background sync.WaitGroup
+	serving    sync.WaitGroup
 
 	router
 	views
@@ -72,7 +78,7 @@ func Open(stores replica.Stores, cfg Config) (*Node, error) {
 	n := &Node{cfg: cfg, log: cfg.Engine.Logger.With("node", cfg.ID)}
 	n.budget = quota.New(cfg.Engine.ServerBytes / 2)
 	n.network = newNetwork(n)
-	if err := n.checkSeed(stores.State); err != nil {
+	if err := n.checkSingleBroker(stores.State); err != nil {
 		return nil, err
 	}
 	r, err := replica.Open(stores, replica.Config{
@@ -85,13 +91,13 @@ func Open(stores replica.Stores, cfg Config) (*Node, error) {
 	n.current.Store(r)
 	n.life, n.end = context.WithCancel(context.Background())
 	n.closed = sync.OnceValue(n.close)
-	n.patience = 2 * cfg.Timeout
+	n.leaderWait = 2 * cfg.Timeout
 	n.reroute("", "")
 	n.Client = n.newClient(toLeader{n}, false)
 	if err := n.listen(); err != nil {
 		return nil, errors.Join(err, n.Client.Close(), r.Close())
 	}
-	n.chores.Go(n.run)
+	n.background.Go(n.run)
 	return n, nil
 }
 
@@ -109,14 +115,14 @@ func (n *Node) pause(d time.Duration) bool {
 
 func (n *Node) newClient(transport http.RoundTripper, stale bool) *client.Client {
 	return client.New(client.Config{
-		URLs: []string{"http://" + n.cfg.Peers[n.cfg.ID]}, HTTP: roundTrips{transport}, Stale: stale, RetryFor: n.cfg.RetryFor,
+		URLs: []string{"http://" + n.cfg.Peers[n.cfg.ID]}, HTTP: httpClient{transport}, Stale: stale, RetryFor: n.cfg.RetryFor,
 		Logger: slog.New(slog.DiscardHandler), Closed: func() {}, // the node reports its leader itself
 	})
 }
 
-type roundTrips struct{ http.RoundTripper }
+type httpClient struct{ http.RoundTripper }
 
-func (t roundTrips) Do(r *http.Request) (*http.Response, error) { return t.RoundTrip(r) }
+func (t httpClient) Do(r *http.Request) (*http.Response, error) { return t.RoundTrip(r) }
 
 // Leader returns the leader's ID as far as the node knows, or nothing.
 func (n *Node) Leader() string {
@@ -158,7 +164,7 @@ func (n *Node) close() error {
 		err = errors.Join(err, n.stale.Close())
 	}
 	n.staleMu.Unlock()
-	n.chores.Wait()
+	n.background.Wait()
 	if n.cfg.HandOver {
 		n.replica().HandOver()
 	}

@@ -14,19 +14,19 @@ import (
 
 // router knows the way to the leader.
 type router struct {
-	route     atomic.Pointer[route]
-	reign     atomic.Pointer[reign] // see leading
-	rerouting sync.Mutex
-	// patience is how long a request waits for a leader before it is refused, and tried again by its client.
-	patience time.Duration
+	route      atomic.Pointer[route]
+	leadership atomic.Pointer[leadership] // see leading
+	rerouting  sync.Mutex
+	// leaderWait is how long a request waits for a leader before it is refused, and tried again by its client.
+	leaderWait time.Duration
 }
 
 // route is the way to one leader, or to none.
 type route struct {
 	leader, addr string
 	transport    http.RoundTripper
-	// cut breaks its requests, which a leader that has been replaced may never answer.
-	cut     context.CancelFunc
+	// abort breaks its requests, which a leader that has been replaced may never answer.
+	abort   context.CancelFunc
 	changed chan struct{} // closed when the route is replaced
 }
 
@@ -37,10 +37,10 @@ func (n *Node) reroute(leader, recorded string) {
 	old := n.route.Load()
 	next := &route{leader: leader, addr: cmp.Or(n.cfg.Peers[leader], recorded), changed: make(chan struct{})}
 	if old != nil && old.leader == leader {
-		next.transport, next.cut = old.transport, old.cut
+		next.transport, next.abort = old.transport, old.abort
 	} else {
 		var life context.Context
-		life, next.cut = context.WithCancel(n.network.life)
+		life, next.abort = context.WithCancel(n.network.life)
 		next.transport = n.network.transport(life, true)
 	}
 	n.route.Store(next)
@@ -49,7 +49,7 @@ func (n *Node) reroute(leader, recorded string) {
 	}
 	close(old.changed)
 	if old.leader != leader {
-		old.cut()
+		old.abort()
 	}
 }
 
@@ -58,16 +58,16 @@ func (r *router) awaitChange(ctx context.Context, from *route) bool {
 	select {
 	case <-from.changed:
 		return true
-	case <-time.After(r.patience):
+	case <-time.After(r.leaderWait):
 	case <-ctx.Done():
 	}
 	return false
 }
 
 // leading returns nil unless this node leads, and its engine is open.
-func (r *router) leading() *reign {
-	if reign := r.reign.Load(); reign != nil && reign.replica.Err() == nil {
-		return reign
+func (r *router) leading() *leadership {
+	if leadership := r.leadership.Load(); leadership != nil && leadership.replica.Err() == nil {
+		return leadership
 	}
 	return nil
 }
@@ -82,10 +82,12 @@ func (r toLeader) RoundTrip(req *http.Request) (*http.Response, error) {
 			if req.Body != nil {
 				_ = req.Body.Close()
 			}
-			return nil, &net.OpError{Op: "dial", Net: "tcp", Err: r.explained(client.ErrNoLeader)}
+			return nil, &net.OpError{Op: "dial", Net: "tcp", Err: r.withCondition(client.ErrNoLeader)}
 		}
 	}
-	own, url := *req, *req.URL
-	own.URL, own.Host, url.Scheme, url.Host, url.Path = &url, "", "http", to.addr, leaderPath+url.Path
+	url := *req.URL
+	url.Scheme, url.Host, url.Path = "http", to.addr, leaderPath+url.Path
+	own := *req
+	own.URL, own.Host = &url, ""
 	return to.transport.RoundTrip(&own)
 }

@@ -13,35 +13,35 @@ import (
 // To the cluster that is a restart. The node's listener and broker outlive that, and take calls to the
 // leader meanwhile.
 
-// longestWait is the most timeouts between two tries to reopen. The wait starts short again after a run of calmTime timeouts.
-const longestWait, calmTime = 16, 120
+// maxWait is the most timeouts between two tries to reopen. The wait starts short again after a run of stableTimeouts timeouts.
+const maxWait, stableTimeouts = 16, 120
 
 // run has the node take part with one replica after another, until it closes or fails for good.
 func (n *Node) run() {
-	for wait := n.cfg.Timeout; ; wait = min(2*wait, longestWait*n.cfg.Timeout) {
+	for wait := n.cfg.Timeout; ; wait = min(2*wait, maxWait*n.cfg.Timeout) {
 		r, began := n.replica(), time.Now()
-		var chores sync.WaitGroup
-		chores.Go(n.follow)
-		chores.Go(n.join)
-		chores.Go(n.watch)
+		var background sync.WaitGroup
+		background.Go(n.followLeader)
+		background.Go(n.join)
+		background.Go(n.monitor)
 		select {
 		case <-r.Done():
 		case <-n.life.Done():
-			chores.Wait()
+			background.Wait()
 			return
 		}
-		if time.Since(began) > calmTime*n.cfg.Timeout {
+		if time.Since(began) > stableTimeouts*n.cfg.Timeout {
 			wait = n.cfg.Timeout
 		}
 		err := r.Err()
 		if n.Err() == nil && r.CanReopen() {
 			n.log.Error("the node has failed, and will reopen its store", "error", err)
-			err = n.reopen(&chores, wait)
+			err = n.reopen(&background, wait)
 		}
 		if err != nil {
 			n.stop(err)
 			n.reroute("", "")
-			chores.Wait()
+			background.Wait()
 			return
 		}
 	}
@@ -56,18 +56,18 @@ func (n *Node) stop(cause error) {
 	}
 }
 
-// reopen replaces the failed replica, once the chores have left it. With a disk that hangs, that waits for the disk.
-func (n *Node) reopen(chores *sync.WaitGroup, wait time.Duration) error {
+// reopen replaces the failed replica, once the goroutines in the background have left it. With a disk that hangs, that waits for the disk.
+func (n *Node) reopen(background *sync.WaitGroup, wait time.Duration) error {
 	failed := n.replica()
 	ctx, cancel := context.WithCancel(n.life)
 	var routing sync.WaitGroup
 	routing.Go(func() { n.routeByPeers(ctx) })
 	defer routing.Wait()
 	defer cancel()
-	chores.Wait()
+	background.Wait()
 	n.closeViews()
 
-	for logged := ""; n.pause(wait); wait = min(2*wait, longestWait*n.cfg.Timeout) {
+	for logged := ""; n.pause(wait); wait = min(2*wait, maxWait*n.cfg.Timeout) {
 		r, err := failed.Reopen()
 		switch {
 		case err == nil:

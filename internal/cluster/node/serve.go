@@ -25,11 +25,11 @@ func (n *Node) listen() error {
 	proxy := &httputil.ReverseProxy{Transport: toLeader{n}, Rewrite: n.rewrite, FlushInterval: -1, ErrorHandler: proxyError, ErrorLog: quiet}
 	stale := server.ReadOnly(http.HandlerFunc(n.serveStale), "a replica's own copy can only be read")
 	n.front = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch reign := n.leading(); {
+		switch leadership := n.leading(); {
 		case r.Header.Get(wire.StaleHeader) != "":
 			stale.ServeHTTP(w, r)
-		case reign != nil:
-			reign.api.ServeHTTP(w, r)
+		case leadership != nil:
+			leadership.api.ServeHTTP(w, r)
 		case r.URL.Path == wire.BrokerSendStreamProcedure && http.NewResponseController(w).EnableFullDuplex() != nil:
 			server.Refuse(w, r, errs.Invalid("the server cannot pass a stream on"))
 		default:
@@ -87,8 +87,8 @@ func (n *Node) serveAsLeader(w http.ResponseWriter, r *http.Request) {
 			break
 		}
 	}
-	if reign := n.leading(); reign != nil {
-		reign.api.ServeHTTP(w, r)
+	if leadership := n.leading(); leadership != nil {
+		leadership.api.ServeHTTP(w, r)
 	} else {
 		server.Refuse(w, r, fmt.Errorf("%w: %w: node %q does not lead", errs.ErrUnavailable, wire.ErrSessionLost, n.cfg.ID))
 	}

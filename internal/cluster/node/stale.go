@@ -39,7 +39,7 @@ func (n *Node) serveStale(w http.ResponseWriter, r *http.Request) {
 	}
 	v, err := n.borrowView()
 	if err != nil {
-		server.Refuse(w, r, n.explained(err))
+		server.Refuse(w, r, n.withCondition(err))
 		return
 	}
 	defer n.returnView(v)
@@ -74,8 +74,9 @@ func (n *Node) openView() (*view, error) {
 	if err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
-	v.api = server.New(clustered{v.engine, n}, server.Config{Pulse: n.cfg.Pulse, Sessionless: true, Budget: n.budget})
-	v.fresh, n.open = time.Now().Add(10*time.Since(began)), append(n.open, v)
+	v.api = server.New(clusterEngine{v.engine, n}, server.Config{Pulse: n.cfg.Pulse, Sessionless: true, Budget: n.budget})
+	v.fresh = time.Now().Add(10 * time.Since(began))
+	n.open = append(n.open, v)
 	v.expiry = time.AfterFunc(viewTime, func() {
 		n.viewMu.Lock()
 		defer n.viewMu.Unlock()

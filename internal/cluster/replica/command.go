@@ -59,7 +59,7 @@ func encodeOps(head []byte, ops []storage.Op) []byte {
 }
 
 // decodeEntry adds to b what a command does to a state that is at p, and returns the position that it leads to. It returns
-// errOutOfTurn for a command that is to do nothing.
+// errStaleCommand for a command that is to do nothing.
 func decodeEntry(entry *raft.Log, state storage.Store, p position, b *storage.Batch) (position, error) {
 	r := codec.Read(entry.Data)
 	if err := checkVersion("an entry of the Raft log", r.Uint()); err != nil {
@@ -71,7 +71,7 @@ func decodeEntry(entry *raft.Log, state storage.Store, p position, b *storage.Ba
 	case !r.OK():
 		return p, errCommand
 	case s.term != entry.Term || s.seq != 1 && !follows:
-		return p, errOutOfTurn
+		return p, errStaleCommand
 	case s.seq == 1: // the engine before may have left parts
 		b.DeleteRange(partKeys, partsEnd)
 	}

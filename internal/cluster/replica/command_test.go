@@ -42,7 +42,7 @@ func TestLargeCommitIsAllOrNothingAcrossSnapshotsAndLeaders(t *testing.T) {
 	first := open(state)
 	for i, entry := range entries[:len(entries)-1] {
 		require.NoError(t, first.apply(entry))
-		require.Equal(t, []string{"old"}, keysOf(t, engines{state}))
+		require.Equal(t, []string{"old"}, keysOf(t, engineKeys{state}))
 
 		receiver := open(memstore.New())
 		require.NoError(t, receiver.Restore(io.NopCloser(bytes.NewReader(dumped(t, state)))))
@@ -57,6 +57,6 @@ func TestLargeCommitIsAllOrNothingAcrossSnapshotsAndLeaders(t *testing.T) {
 
 	last := entries[len(entries)-1]
 	require.NoError(t, first.apply(&raft.Log{Index: last.Index, Term: 3, Data: encodeEntry(stamp{3, 2, 1}, nil)}))
-	require.ErrorIs(t, first.apply(&raft.Log{Index: last.Index + 1, Term: 3, Data: last.Data}), errOutOfTurn)
+	require.ErrorIs(t, first.apply(&raft.Log{Index: last.Index + 1, Term: 3, Data: last.Data}), errStaleCommand)
 	require.Equal(t, []string{"old", string(keys.Replica)}, keysOf(t, state))
 }

@@ -26,14 +26,14 @@ func (t *transport) target(id raft.ServerID, recorded raft.ServerAddress) raft.S
 	return raft.ServerAddress(string(id) + " " + t.replica.addressOf(id, recorded))
 }
 
-// streams implements raft.StreamLayer. Its connections end with the replica's life.
-type streams struct {
+// streamLayer implements raft.StreamLayer. Its connections end with the replica's life.
+type streamLayer struct {
 	net.Listener
 	replica *Replica
 }
 
 // Dial keeps trying, since after a few failures Raft would leave a member that is back waiting for up to 10 s.
-func (s streams) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+func (s streamLayer) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, error) {
 	r := s.replica
 	id, addr, _ := strings.Cut(string(target), " ")
 	ctx, cancel := context.WithTimeout(r.life, dialTime*r.cfg.Timeout)
@@ -43,7 +43,7 @@ func (s streams) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, err
 		conn, err := r.cfg.Network.Dial(attempt, id, addr, r.machine.position().cluster)
 		cancel()
 		if err == nil {
-			return &dialled{Conn: conns.Tie(r.life, conn), replica: r, member: raft.ServerID(id)}, nil
+			return &outboundConn{Conn: conns.Tie(r.life, conn), replica: r, member: raft.ServerID(id)}, nil
 		}
 		select {
 		case <-time.After(r.cfg.Timeout / 4):
@@ -53,17 +53,19 @@ func (s streams) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, err
 	}
 }
 
-// dialled is a connection whose deadlines follow the size of a request. It carries one request at a time.
-type dialled struct {
+// outboundConn is a connection whose deadlines follow the size of a request. It carries one request at a time.
+type outboundConn struct {
 	net.Conn
 	replica *Replica
 	member  raft.ServerID
 	sent    int64 // since the last answer
 }
 
-func (c *dialled) deadline() time.Time { return time.Now().Add(requestTime * c.replica.cfg.Timeout) }
+func (c *outboundConn) deadline() time.Time {
+	return time.Now().Add(requestTime * c.replica.cfg.Timeout)
+}
 
-func (c *dialled) Write(p []byte) (written int, err error) {
+func (c *outboundConn) Write(p []byte) (written int, err error) {
 	for written < len(p) && err == nil {
 		if err := c.SetWriteDeadline(c.deadline()); err != nil {
 			return written, err
@@ -77,7 +79,7 @@ func (c *dialled) Write(p []byte) (written int, err error) {
 }
 
 // Read waits longer for the answer to a large request, but only while the member answers heartbeats.
-func (c *dialled) Read(p []byte) (int, error) {
+func (c *outboundConn) Read(p []byte) (int, error) {
 	for {
 		if err := c.SetReadDeadline(c.deadline()); err != nil {
 			return 0, err

@@ -25,14 +25,28 @@ var (
 	variableKeys = keys.Key("v") // name: Raft's term and vote, idKey, learnerKey and appliedKey
 )
 
+// The names of the log's variables.
+var (
+	// learnerKey is set in a member that began empty, until it has caught up. It may have lost its disk, and with that
+	// what it had promised, so it must not vote.
+	learnerKey = []byte("Learner")
+	// idKey holds the member's ID. Under another, it could vote twice.
+	idKey = []byte("ID")
+	// appliedKey holds an index up to which the member had applied the log, which its state may have forgotten in a crash.
+	appliedKey = []byte("Applied")
+	// termKey is where Raft keeps its term. It neither exports the name nor has a call that undoes half a bootstrap, so
+	// TestRaftKeepsItsTermUnderTermKey watches the name.
+	termKey = []byte("CurrentTerm")
+)
+
 // checkLogFormat makes sure that a store is a log that this release can read, and gives it the present version if it is
 // empty or older.
 func checkLogFormat(s storage.Store) error {
 	stored, err := s.Get(formatKey)
 	if errors.Is(err, storage.ErrNotFound) {
-		empty := true
-		err = s.Scan(storage.Range{}, func(_, _ []byte) bool { empty = false; return false })
-		if err == nil && empty {
+		var used bool
+		used, err = hasKeys(s)
+		if err == nil && !used {
 			return writeLogFormat(s)
 		}
 	}
@@ -46,6 +60,14 @@ func checkLogFormat(s storage.Store) error {
 		return writeLogFormat(s)
 	}
 	return nil
+}
+
+func hasKeys(s storage.Store) (found bool, err error) {
+	err = s.Scan(storage.Range{}, func(_, _ []byte) bool {
+		found = true
+		return false
+	})
+	return found, err
 }
 
 func writeLogFormat(s storage.Store) error {

@@ -63,3 +63,14 @@ func TestWhatANewerLeaderSendsFailsTheMemberUnchanged(t *testing.T) {
 		require.Equal(t, before, dumped(t, state), name)
 	}
 }
+
+func TestRaftKeepsItsTermUnderTermKey(t *testing.T) {
+	store := raft.NewInmemStore()
+	_, transport := raft.NewInmemTransport("a:1")
+	config := raft.DefaultConfig()
+	config.LocalID = "a"
+	require.NoError(t, raft.BootstrapCluster(config, store, store, raft.NewInmemSnapshotStore(), transport, raft.DecodeConfiguration(twoMembers)))
+	term, err := store.GetUint64(termKey)
+	require.NoError(t, err)
+	require.EqualValues(t, 1, term)
+}

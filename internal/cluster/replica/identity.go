@@ -64,9 +64,9 @@ func (r *Replica) takeTurn() error {
 
 func (r *Replica) endTurn() { <-r.turn }
 
-// Found begins a cluster, given the address of each voter. Only one of them calls it, and the others learn of the cluster
+// Bootstrap begins a cluster, given the address of each voter. Only one of them calls it, and the others learn of the cluster
 // in its first election. It does nothing unless the member is empty.
-func (r *Replica) Found(voters map[string]string) error {
+func (r *Replica) Bootstrap(voters map[string]string) error {
 	if err := r.takeTurn(); err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func (r *Replica) Found(voters map[string]string) error {
 	if err := r.enter(newCluster()); err != nil {
 		return err
 	}
-	r.Graduate()
+	r.AllowVote()
 	var c raft.Configuration
 	for _, id := range slices.Sorted(maps.Keys(voters)) {
 		c.Servers = append(c.Servers, raft.Server{ID: raft.ServerID(id), Address: raft.ServerAddress(voters[id])})
@@ -88,7 +88,7 @@ func (r *Replica) Found(voters map[string]string) error {
 	return r.await(func() raft.Future { return r.raft.BootstrapCluster(c) })
 }
 
-var errFound = errors.New("found")
+var errStop = errors.New("found")
 
 // inferCluster gives its number to a member that was founded in format 1, and whose state has lost all commits in a crash.
 func (r *Replica) inferCluster() error {
@@ -98,13 +98,13 @@ func (r *Replica) inferCluster() error {
 	}
 	err := r.log.commands(0, r.log.last, func(entry *raft.Log) error {
 		next, err := decodeEntry(entry, r.machine.state, p, new(storage.Batch))
-		if errors.Is(err, errOutOfTurn) {
+		if errors.Is(err, errStaleCommand) {
 			return nil
 		}
 		p.cluster = next.cluster
-		return cmp.Or(err, errFound)
+		return cmp.Or(err, errStop)
 	})
-	if errors.Is(err, errFound) {
+	if errors.Is(err, errStop) {
 		return r.machine.write(new(storage.Batch), p, storage.Synced)
 	} else if err != nil {
 		return fmt.Errorf("read the first commit: %w", err)

@@ -73,7 +73,8 @@ func (l *logStore) addHeader(e *raft.Log) {
 		before := l.headers[len(l.headers)-1]
 		h.offset = before.offset + before.size
 	}
-	l.last, l.headers = e.Index, append(l.headers, h)
+	l.last = e.Index
+	l.headers = append(l.headers, h)
 }
 
 // remember keeps an entry in memory, at the cost of older ones.
@@ -177,6 +178,15 @@ func (l *logStore) data(e *raft.Log) ([]byte, error) {
 	return stored.Data, err
 }
 
+// whole returns an entry from GetLog with its data, and leaves the given one as it is.
+func (l *logStore) whole(e *raft.Log) (*raft.Log, error) {
+	if e.Type != raft.LogCommand || len(e.Data) > 0 {
+		return e, nil
+	}
+	data, err := l.data(e)
+	return &raft.Log{Index: e.Index, Term: e.Term, Type: e.Type, Data: data}, err
+}
+
 func (l *logStore) recentData(e *raft.Log) (data []byte, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -196,12 +206,10 @@ func (l *logStore) commands(after, upTo uint64, visit func(*raft.Log) error) err
 		if !ok || h.kind != raft.LogCommand {
 			continue
 		}
-		entry := &raft.Log{Index: index, Term: h.term}
-		data, err := l.data(entry)
+		entry, err := l.whole(&raft.Log{Index: index, Term: h.term, Type: h.kind})
 		if err != nil {
 			return err
 		}
-		entry.Data = data
 		if err := visit(entry); err != nil {
 			return err
 		}
@@ -226,7 +234,8 @@ func (l *logStore) StoreLogs(entries []*raft.Log) error {
 	}
 	if err := l.apply(&b, durability); err != nil {
 		return err
-	} else if durability == storage.Buffered {
+	}
+	if durability == storage.Buffered {
 		l.syncBehind(entries[0].Index)
 	}
 	l.mu.Lock()
@@ -247,13 +256,17 @@ func (l *logStore) DeleteRange(from, to uint64) error {
 	l.mu.Lock()
 	switch {
 	case from <= l.first && to >= l.last:
-		from, l.first, l.last, l.headers = 0, 0, 0, nil
+		from = 0
+		l.first, l.last, l.headers = 0, 0, nil
 	case from <= l.first:
 		first := max(l.first, to+1)
 		l.headers = slices.Clone(l.headers[first-l.first:])
-		from, l.first, l.covered = 0, first, max(l.covered, to)
+		l.first = first
+		l.covered = max(l.covered, to)
+		from = 0
 	case from <= l.last:
-		l.last, l.headers = from-1, l.headers[:from-l.first]
+		l.last = from - 1
+		l.headers = l.headers[:from-l.first]
 	}
 	l.mu.Unlock()
 	var b storage.Batch

@@ -23,7 +23,7 @@ type machine struct {
 	stored bool // the state has a position
 }
 
-var errOutOfTurn = errors.New("the commit is from a leader that has been replaced, or follows one that was lost")
+var errStaleCommand = errors.New("the commit is from a leader that has been replaced, or follows one that was lost")
 
 func openMachine(life context.Context, state State, fail func(error)) (*machine, error) {
 	m := &machine{life: life, state: state, fail: fail}
@@ -53,7 +53,8 @@ func (m *machine) write(b *storage.Batch, p position, d storage.Durability) erro
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.at, m.stored = p, true
+	m.at = p
+	m.stored = true
 	return nil
 }
 
@@ -69,7 +70,7 @@ func (m *machine) apply(entry *raft.Log) error {
 	defer m.batch.Reset()
 	next, err := decodeEntry(entry, m.state, p, &m.batch)
 	switch {
-	case errors.Is(err, errOutOfTurn):
+	case errors.Is(err, errStaleCommand):
 		return err
 	case err != nil:
 		m.fail(err)
@@ -86,19 +87,19 @@ type fsm struct {
 
 // Apply returns an error or nil.
 func (f fsm) Apply(entry *raft.Log) any {
-	log, whole := f.replica.log, *entry
-	if err := log.awaitSync(entry.Index); err != nil {
+	log := f.replica.log
+	err := log.awaitSync(entry.Index)
+	if err != nil {
 		return err
 	}
-	if len(whole.Data) == 0 && entry.Index > f.position().index {
-		data, err := log.data(entry)
+	if entry.Index > f.position().index {
+		entry, err = log.whole(entry)
 		if err != nil {
 			f.fail(err)
 			return err
 		}
-		whole.Data = data
 	}
-	err := f.apply(&whole)
+	err = f.apply(entry)
 	log.applied.Store(entry.Index)
 	return err
 }

@@ -19,8 +19,8 @@ func (r *Replica) LastIndex() uint64 { return max(r.raft.LastIndex(), r.Applied(
 // Learner reports whether the member began empty, and has yet to be told that it has caught up.
 func (r *Replica) Learner() bool { return r.learner.Load() }
 
-// Graduate lets a learner vote.
-func (r *Replica) Graduate() {
+// AllowVote lets a learner vote.
+func (r *Replica) AllowVote() {
 	if r.Learner() && r.log.Set(learnerKey, nil) == nil {
 		r.learner.Store(false)
 	}
@@ -102,7 +102,7 @@ func (r *Replica) AskMembers(ctx context.Context) mqtype.ClusterStats {
 		if m.Voter && m.Reachable && m.ID != r.cfg.ID {
 			all.Go(func() {
 				report, ok := r.ask(ctx, raft.ServerID(m.ID), raft.ServerAddress(m.Addr))
-				m.Voter, m.Reachable = !report.Learner, ok
+				m.Voter, m.Reachable = !report.GetLearner(), ok
 			})
 		}
 	}
@@ -124,7 +124,7 @@ func (r *Replica) Member(id string) (m mqtype.MemberStats, err error) {
 func (r *Replica) Admit(id, addr string, voter bool) error {
 	switch m, err := r.Member(id); {
 	case err != nil && !voter:
-		if err := r.vacate(addr); err != nil {
+		if err := r.freeAddress(addr); err != nil {
 			return err
 		}
 		return r.await(func() raft.Future { return r.raft.AddNonvoter(raft.ServerID(id), raft.ServerAddress(addr), 0, 0) })
@@ -141,8 +141,8 @@ func (r *Replica) Admit(id, addr string, voter bool) error {
 	return nil
 }
 
-// vacate records the present address of a member that has moved away from addr, since Raft lets no two members have the same.
-func (r *Replica) vacate(addr string) error {
+// freeAddress records the present address of a member that has moved away from addr, since Raft lets no two members have the same.
+func (r *Replica) freeAddress(addr string) error {
 	for _, s := range r.servers() {
 		if string(s.Address) != addr {
 			continue
@@ -166,8 +166,8 @@ func (r *Replica) HandOver() {
 		return
 	}
 	voters := len(otherVoters(r.Members(), r.cfg.ID)) + 1
-	if able := r.ableVoters(r.cfg.ID); len(able) > voters/2 {
-		_ = r.transferTo(able) // or else they hold an election
+	if ready := r.readyVoters(r.cfg.ID); len(ready) > voters/2 {
+		_ = r.transferTo(ready) // or else they hold an election
 	}
 }
 
@@ -186,12 +186,12 @@ func (r *Replica) Remove(id string) error {
 	if _, err := r.Member(id); err != nil {
 		return err
 	}
-	able, err := r.quorumWithout(id)
+	ready, err := r.quorumWithout(id)
 	if err != nil {
 		return err
 	}
 	if id == r.cfg.ID { // the caller asks its successor, which is still there to answer afterwards
-		return fmt.Errorf("%w: the leader has to hand over first: %w", errs.ErrUnavailable, cmp.Or(r.transferTo(able), errDeposed))
+		return fmt.Errorf("%w: the leader has to hand over first: %w", errs.ErrUnavailable, cmp.Or(r.transferTo(ready), errDeposed))
 	}
 	if err := r.await(func() raft.Future { return r.raft.RemoveServer(raft.ServerID(id), 0, 0) }); err != nil {
 		return fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, err)
@@ -203,19 +203,19 @@ func otherVoters(cluster mqtype.ClusterStats, id string) []mqtype.MemberStats {
 	return slices.DeleteFunc(cluster.Members, func(m mqtype.MemberStats) bool { return !m.Voter || m.ID == id })
 }
 
-// ableVoters returns the members other than id that are reachable, have caught up, and have room for new entries.
-func (r *Replica) ableVoters(id string) []mqtype.MemberStats {
+// readyVoters returns the members other than id that are reachable, have caught up, and have room for new entries.
+func (r *Replica) readyVoters(id string) []mqtype.MemberStats {
 	return slices.DeleteFunc(otherVoters(r.AskMembers(r.life), id), func(m mqtype.MemberStats) bool {
 		return !m.Reachable || r.peers.get(raft.ServerID(m.ID)).withheld
 	})
 }
 
-// quorumWithout returns the able voters other than id, or an error if those would be no quorum once it has gone.
+// quorumWithout returns the ready voters other than id, or an error if those would be no quorum once it has gone.
 func (r *Replica) quorumWithout(id string) ([]mqtype.MemberStats, error) {
 	voters := len(otherVoters(r.Members(), id)) // a learner raises the quorum, though it does not help to reach it
-	able := r.ableVoters(id)
-	if len(able) <= voters/2 {
-		return nil, fmt.Errorf("%w: without member %q, %d of %d voters would be reachable and caught up, which is no quorum", errs.ErrConflict, id, len(able), voters)
+	ready := r.readyVoters(id)
+	if len(ready) <= voters/2 {
+		return nil, fmt.Errorf("%w: without member %q, %d of %d voters would be reachable and caught up, which is no quorum", errs.ErrConflict, id, len(ready), voters)
 	}
-	return able, nil
+	return ready, nil
 }

@@ -23,7 +23,7 @@ func (r *Replica) viewWithLog() (storage.Store, error) {
 	err = r.log.commands(p.index, math.MaxUint64, func(entry *raft.Log) error {
 		var b storage.Batch
 		next, err := decodeEntry(entry, o, p, &b)
-		if errors.Is(err, errOutOfTurn) {
+		if errors.Is(err, errStaleCommand) {
 			return nil
 		}
 		p = next
@@ -37,7 +37,7 @@ func (r *Replica) viewWithLog() (storage.Store, error) {
 		return nil, errors.Join(err, state.Close())
 	}
 	o.keys = slices.Sorted(maps.Keys(o.values))
-	return engines{o}, nil
+	return engineKeys{o}, nil
 }
 
 // overlay reads a store as if some batches had been applied to it.

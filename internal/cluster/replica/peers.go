@@ -7,17 +7,9 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-)
 
-// Report is what a node says of itself.
-type Report struct {
-	ID      string
-	Cluster uint64
-	Learner bool
-	// FreeBytes is negative if it cannot tell.
-	FreeBytes int64
-	Problem   string
-}
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
 
 // peer is what a leader knows of another member.
 type peer struct {
@@ -34,7 +26,7 @@ type peer struct {
 	snapshotIndex uint64
 	snapshotBytes int64
 
-	report   Report
+	report   *wire.Node // what it has last said of itself, or nil
 	reported time.Time
 	sentThen int64 // when it was asked for the report
 }
@@ -52,7 +44,8 @@ func (p *peer) noteAnswer(req *raft.AppendEntriesRequest, res *raft.AppendEntrie
 		p.term, p.followed = req.Term, began
 	}
 	if n := len(req.Entries); n > 0 {
-		p.index, p.sent = req.Entries[n-1].Index, p.sent+size
+		p.index = req.Entries[n-1].Index
+		p.sent += size
 	}
 }
 
@@ -77,8 +70,8 @@ func (ps *peers) update(id raft.ServerID, edit func(*peer)) {
 	ps.byID[id] = p
 }
 
-// survey has a leader ask each member for its report, once in each timeout.
-func (r *Replica) survey() {
+// pollMembers has a leader ask each member for its report, once in each timeout.
+func (r *Replica) pollMembers() {
 	for wait := r.cfg.Timeout; r.pause(wait); {
 		began := time.Now()
 		r.eachFollower(func(s raft.Server) { r.ask(r.life, s.ID, s.Address) })
@@ -101,13 +94,13 @@ func (r *Replica) eachFollower(f func(raft.Server)) {
 }
 
 // ask returns and notes a member's report, if it gives one within a timeout.
-func (r *Replica) ask(ctx context.Context, id raft.ServerID, recorded raft.ServerAddress) (report Report, ok bool) {
+func (r *Replica) ask(ctx context.Context, id raft.ServerID, recorded raft.ServerAddress) (report *wire.Node, ok bool) {
 	ctx, cancel := context.WithTimeout(ctx, r.cfg.Timeout)
 	defer cancel()
 	sent := r.peers.get(id).sent
-	report, err := r.cfg.Network.Ask(ctx, r.addressOf(id, recorded))
+	report, err := r.cfg.Network.Member(r.addressOf(id, recorded)).GetNode(ctx, &wire.GetNodeRequest{})
 	if err != nil {
-		return Report{}, false
+		return nil, false
 	}
 	r.peers.update(id, func(p *peer) { p.report, p.reported, p.sentThen = report, time.Now(), sent })
 	return report, true
@@ -119,12 +112,12 @@ func (r *Replica) problemOf(s raft.Server, p peer) string {
 	switch own := r.Cluster(); {
 	case time.Since(p.reported) > 4*r.cfg.Timeout:
 		return ""
-	case p.report.ID != string(s.ID):
-		return fmt.Sprintf("node %.64q answers at its address", p.report.ID)
-	case p.report.Cluster != 0 && own != 0 && p.report.Cluster != own:
+	case p.report.GetId() != string(s.ID):
+		return fmt.Sprintf("node %.64q answers at its address", p.report.GetId())
+	case p.report.GetCluster() != 0 && own != 0 && p.report.GetCluster() != own:
 		return "it holds the data of another cluster; empty its directory, and it catches up"
-	case p.report.Problem != "":
-		return p.report.Problem
+	case p.report.GetProblem() != "":
+		return p.report.GetProblem()
 	case p.withheld || r.leavesOut(s.ID, p, 0):
 		return "its disk is too full for it to be sent anything; free some space"
 	case known && free < r.cfg.MinFreeBytes && s.Suffrage == raft.Voter:

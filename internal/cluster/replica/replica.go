@@ -1,5 +1,13 @@
 // Package replica is a store whose commits go through hashicorp/raft. Each member applies them to a store of its own.
 // The leader gets a [Term], on which an engine runs as it does on any store.
+//
+// Invariants:
+//   - A commit is confirmed only once it is on the disks of a quorum.
+//   - The state changes together with its position, in one batch, and applies each entry at most once. The log keeps
+//     every entry that the state has not synced.
+//   - A commit is applied only in the term of its stamp, and only directly behind the one before it.
+//   - A member that holds data answers no other cluster, and one that began empty has no vote until it has caught up.
+//   - After a failure of its disk, nothing that a member does reaches another.
 package replica
 
 import (
@@ -13,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
 	"github.com/pocketmq/mq/internal/errs"
@@ -61,25 +70,25 @@ type Replica struct {
 	watchdog  *watchdog
 	peers     peers
 	learner   atomic.Bool
+	// selfNominated is set if the last TimeoutNow has come from Campaign, and not from a leader.
+	selfNominated atomic.Bool
 	// turn is held while Raft deals with a request other than a heartbeat, and while the member changes its cluster.
 	turn chan struct{}
 
 	life    context.Context // ends, with the reason, when the replica closes or fails
 	end     context.CancelCauseFunc
-	chores  sync.WaitGroup
 	changes chan raft.Observation
-	calls   sync.WaitGroup // that wait for Raft, which leaves some unanswered when it shuts down
+	calls   sync.WaitGroup // and goroutines that may wait for Raft, which leaves some unanswered when it shuts down
 	calling sync.Mutex     // orders their start and the end of life
-	tuning  sync.Mutex     // makes a change to Raft's configuration atomic
 }
 
-// Open starts a member. It owns the stores if it succeeds. One without a past waits for Found, or for a leader.
+// Open starts a member. It owns the stores if it succeeds. One without a past waits for Bootstrap, or for a leader.
 func Open(s Stores, cfg Config) (*Replica, error) {
 	r, err := load(s, cfg)
 	if err != nil {
 		return nil, err
 	}
-	err = r.settlePast()
+	err = r.reconcile()
 	if err == nil {
 		r.raft, err = raft.NewRaft(r.raftConfig(), fsm{r.machine, r}, r.log, r.log, s.Snapshots, r.transport)
 	}
@@ -93,9 +102,9 @@ func Open(s Stores, cfg Config) (*Replica, error) {
 		_, ok := o.Data.(raft.LeaderObservation)
 		return ok
 	}))
-	r.chores.Go(r.trim)
-	r.chores.Go(r.survey)
-	r.chores.Go(r.watchDisk)
+	r.spawn(r.trim)
+	r.spawn(r.pollMembers)
+	r.spawn(r.watchDisk)
 	if err := r.Err(); err != nil {
 		r.stopRaft()
 		return nil, err
@@ -183,20 +192,6 @@ func (r *Replica) Leader() (id, addr string) {
 	return string(leader), string(address)
 }
 
-// Campaign makes a member that has not heard of a leader stand for election now.
-func (r *Replica) Campaign() {
-	// Raft looks at its timer again when the timeout is lowered.
-	r.tune(func(c *raft.ReloadableConfig) { c.HeartbeatTimeout-- })
-}
-
-func (r *Replica) tune(edit func(*raft.ReloadableConfig)) {
-	r.tuning.Lock()
-	defer r.tuning.Unlock()
-	c := r.raft.ReloadableConfig()
-	edit(&c)
-	_ = r.raft.ReloadConfig(c) // it refuses only values out of range
-}
-
 // enterCall returns an error once the replica has ended. Otherwise stopRaft waits for the caller's Done on calls.
 func (r *Replica) enterCall() error {
 	r.calling.Lock()
@@ -206,6 +201,15 @@ func (r *Replica) enterCall() error {
 	}
 	r.calls.Add(1)
 	return nil
+}
+
+// spawn runs f in a goroutine that stopRaft waits for, unless the replica has ended.
+func (r *Replica) spawn(f func()) {
+	r.calling.Lock()
+	defer r.calling.Unlock()
+	if r.Err() == nil {
+		r.calls.Go(f)
+	}
 }
 
 // await starts something in Raft, and waits for it.
@@ -249,7 +253,14 @@ func (r *Replica) stopRaft() {
 	r.end(fmt.Errorf("the node is %w", errs.ErrClosed))
 	r.calling.Unlock()
 	r.calls.Wait()
-	r.chores.Wait()
 	_ = r.raft.Shutdown().Error()       // always nil
 	_ = r.log.awaitSync(math.MaxUint64) // Close syncs, and reports
+}
+
+// newLogger passes Raft's log on at the debug level. It reports each failed request, and a node says itself what matters.
+func newLogger(to *slog.Logger) hclog.Logger {
+	if !to.Enabled(context.Background(), slog.LevelDebug) {
+		return hclog.NewNullLogger()
+	}
+	return hclog.New(&hclog.LoggerOptions{Name: "raft", DisableTime: true, Output: slog.NewLogLogger(to.Handler(), slog.LevelDebug).Writer()})
 }

@@ -29,7 +29,7 @@ func (r *Replica) Serve(conn net.Conn, cluster uint64) {
 	defer decoder.Close()
 	in := inbound{r, cluster, hangUp}
 	decoder.SetHeartbeatHandler(in.heartbeat)
-	listener.Offer(accepted{conns.Tie(ctx, conn), hangUp})
+	listener.Offer(inboundConn{conns.Tie(ctx, conn), hangUp})
 	for {
 		select {
 		case rpc := <-decoder.Consumer():
@@ -40,13 +40,13 @@ func (r *Replica) Serve(conn net.Conn, cluster uint64) {
 	}
 }
 
-// accepted is a connection that says when it is closed.
-type accepted struct {
+// inboundConn is a connection that says when it is closed.
+type inboundConn struct {
 	net.Conn
 	closed func()
 }
 
-func (c accepted) Close() error {
+func (c inboundConn) Close() error {
 	c.closed()
 	return c.Conn.Close()
 }
@@ -88,7 +88,7 @@ func (in inbound) request(rpc raft.RPC) {
 }
 
 func (in inbound) answer(rpc raft.RPC) (res raft.RPCResponse, err error) {
-	if err := in.vet(rpc); err != nil {
+	if err := in.validate(rpc); err != nil {
 		return res, err
 	}
 	if err := in.takeTurn(); err != nil {
@@ -107,23 +107,28 @@ func (in inbound) answer(rpc raft.RPC) (res raft.RPCResponse, err error) {
 	if rpc.Reader != nil {
 		rpc.Reader = snapshotReader{rpc.Reader, in}
 	}
+	return in.deliver(rpc)
+}
+
+// deliver hands a request to Raft, and returns its answer. The caller has the turn.
+func (r *Replica) deliver(rpc raft.RPC) (res raft.RPCResponse, err error) {
 	answered := make(chan raft.RPCResponse, 1)
 	rpc.RespChan = answered
 	select {
-	case in.transport.requests <- rpc:
-	case <-in.life.Done():
-		return res, in.Err()
+	case r.transport.requests <- rpc:
+	case <-r.life.Done():
+		return res, r.Err()
 	}
 	select {
 	case res = <-answered:
 		return res, res.Error
-	case <-in.life.Done():
-		return res, in.Err()
+	case <-r.life.Done():
+		return res, r.Err()
 	}
 }
 
-// vet refuses what would make Raft panic, and holds entries back while the state is far behind the log.
-func (in inbound) vet(rpc raft.RPC) error {
+// validate refuses what would make Raft panic, and holds entries back while the state is far behind the log.
+func (in inbound) validate(rpc raft.RPC) error {
 	switch req := rpc.Command.(type) {
 	case *raft.InstallSnapshotRequest:
 		if !isMembership(req.Configuration) {
@@ -157,19 +162,21 @@ func (in inbound) admit(rpc raft.RPC) error {
 	case *raft.RequestPreVoteRequest:
 		needsVote = req.LastLogIndex > 1
 	case *raft.RequestVoteRequest:
-		needsVote, founds = req.LastLogIndex > 1, req.LastLogIndex <= 1
+		needsVote = req.LastLogIndex > 1
+		founds = !needsVote
 	case *raft.TimeoutNowRequest:
 		needsVote = true
+		in.selfNominated.Store(false)
 	}
-	stranger := in.empty() && in.machine.position().cluster != in.cluster
-	if needsVote && (in.Learner() || stranger) {
+	newcomer := in.empty() && in.machine.position().cluster != in.cluster
+	if needsVote && (in.Learner() || newcomer) {
 		return errLearner
 	}
 	if err := in.enter(in.cluster); err != nil {
 		return err
 	}
 	if founds {
-		in.Graduate()
+		in.AllowVote()
 	}
 	return nil
 }
@@ -182,7 +189,8 @@ func skipCovered(req *raft.AppendEntriesRequest, covered uint64) {
 	}
 	n := uint64(len(req.Entries))
 	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+n) // what lies beyond has not been compared
-	req.Entries, req.PrevLogEntry, req.PrevLogTerm = req.Entries[min(n, covered-req.PrevLogEntry):], 0, 0
+	req.Entries = req.Entries[min(n, covered-req.PrevLogEntry):]
+	req.PrevLogEntry, req.PrevLogTerm = 0, 0
 }
 
 // snapshotReader gives up on a sender that has stopped. While Raft reads a snapshot, it neither votes nor takes entries.

@@ -109,7 +109,7 @@ func TestConnectionFromBeforeTheFirstEntryServesNoOtherCluster(t *testing.T) {
 		}
 		own := newCaller(t, r, 7)
 		require.NoError(t, own.add(1, raft.LogConfiguration, twoMembers))
-		r.Graduate()
+		r.AllowVote()
 		for name, request := range requests {
 			require.Error(t, request(others[name]), name)
 			require.Error(t, request(newCaller(t, r, 0)), name)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/pocketmq/mq/internal/rpc/wire"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -36,8 +37,8 @@ func (r *Replica) FreeBytes() int64 {
 
 // freeBytes estimates a member's free space from its last report, and what it has been sent since.
 func (p peer) freeBytes() (free int64, known bool) {
-	known = p.report.FreeBytes >= 0 && time.Since(p.reported) < requestTime*p.timeout
-	return max(0, p.report.FreeBytes-copies*(p.sent-p.sentThen)), known
+	known = p.report != nil && p.report.FreeBytes != nil && time.Since(p.reported) < requestTime*p.timeout
+	return max(0, p.report.GetFreeBytes()-copies*(p.sent-p.sentThen)), known
 }
 
 func (r *Replica) hasRoom(p peer, size int64) bool {
@@ -64,7 +65,7 @@ func (r *Replica) awaitRoom(id raft.ServerID, enough func(peer) bool) bool {
 	})
 }
 
-// FreeBytes implements storage.SpaceReporter, for the fullest disk.
+// FreeBytes returns the free space of the fullest disk.
 func (t *Term) FreeBytes() (int64, error) {
 	_, free := t.replica.Fullest()
 	return free, nil
@@ -89,20 +90,14 @@ func (r *Replica) Fullest() (id string, least int64) {
 	return id, least
 }
 
-// Compaction asks a member to free the space of the keys from Start up to End, which the log has deleted by Index.
-type Compaction struct {
-	Cluster, Index uint64
-	Start, End     []byte
-}
-
-// Compact implements storage.Compacter, on every member that answers. It waits for the others for a while only.
+// Compact works on every member that answers. It waits for the others for a while only.
 func (t *Term) Compact(ctx context.Context, start, end []byte) error {
 	r := t.replica
 	store, ok := r.stores.State.(storage.Compacter)
 	if !ok {
 		return nil
 	}
-	c := Compaction{r.Cluster(), r.Applied(), start, end}
+	c := &wire.CompactRequest{Cluster: r.Cluster(), Index: r.Applied(), Start: start, End: end}
 	var others sync.WaitGroup
 	defer others.Wait()
 	others.Go(func() {
@@ -110,7 +105,7 @@ func (t *Term) Compact(ctx context.Context, start, end []byte) error {
 		defer cancel()
 		r.eachFollower(func(s raft.Server) {
 			if p := r.peers.get(s.ID); p.reachable() && !p.withheld {
-				_ = r.cfg.Network.Compact(ctx, r.addressOf(s.ID, s.Address), c) // or else its store does so in its own time
+				_, _ = r.cfg.Network.Member(r.addressOf(s.ID, s.Address)).Compact(ctx, c) // or else its store does so in its own time
 				r.ask(ctx, s.ID, s.Address)
 			}
 		})
@@ -119,15 +114,15 @@ func (t *Term) Compact(ctx context.Context, start, end []byte) error {
 }
 
 // Compact does what the leader has asked for, once the member has applied the deletes. It goes on if the leader stops waiting.
-func (r *Replica) Compact(c Compaction) error {
+func (r *Replica) Compact(c *wire.CompactRequest) error {
 	store, ok := r.stores.State.(storage.Compacter)
 	switch {
 	case !ok:
 		return nil
-	case c.Cluster != r.Cluster():
+	case c.GetCluster() != r.Cluster():
 		return ErrOtherCluster
-	case !r.waitFor(func() bool { return r.Applied() >= c.Index }):
+	case !r.waitFor(func() bool { return r.Applied() >= c.GetIndex() }):
 		return errBusy
 	}
-	return store.Compact(r.life, c.Start, c.End)
+	return store.Compact(r.life, c.GetStart(), c.GetEnd())
 }

@@ -17,17 +17,17 @@ import (
 
 var errNoCopy = fmt.Errorf("%w: this node has no whole copy of the data yet", errs.ErrUnavailable)
 
-// engines is the part of a state that belongs to the engine.
-type engines struct{ storage.Store }
+// engineKeys is the part of a state that belongs to the engine.
+type engineKeys struct{ storage.Store }
 
-func (e engines) Get(key []byte) ([]byte, error) {
+func (e engineKeys) Get(key []byte) ([]byte, error) {
 	if bytes.HasPrefix(key, keys.Replica) {
 		return nil, storage.ErrNotFound
 	}
 	return e.Store.Get(key)
 }
 
-func (e engines) Scan(r storage.Range, visit func(key, value []byte) bool) error {
+func (e engineKeys) Scan(r storage.Range, visit func(key, value []byte) bool) error {
 	if r.End == nil || bytes.Compare(r.End, keys.Replica) > 0 {
 		r.End = keys.Replica
 	}
@@ -43,7 +43,7 @@ func (r *Replica) View() (storage.Store, error) {
 		return r.viewWithLog()
 	}
 	state, err := r.machine.view()
-	return engines{state}, err
+	return engineKeys{state}, err
 }
 
 // Applied rises with each commit that this member has applied.
@@ -51,7 +51,7 @@ func (r *Replica) Applied() uint64 { return r.machine.position().index }
 
 // Term is the leader's store. Whatever it applies is on the disks of a quorum, at any durability.
 type Term struct {
-	engines
+	engineKeys
 	replica  *Replica
 	last     stamp
 	began    time.Time
@@ -60,7 +60,7 @@ type Term struct {
 
 // Lead returns the store of a member that is the leader, once it has applied all that came before.
 func (r *Replica) Lead() (*Term, error) {
-	t := &Term{engines: engines{r.machine.state}, replica: r, began: time.Now()}
+	t := &Term{engineKeys: engineKeys{r.machine.state}, replica: r, began: time.Now()}
 	t.last = stamp{term: r.raft.CurrentTerm(), epoch: max(rand.Uint64(), 1)}
 	if err := t.barrier(); err != nil {
 		return nil, err
@@ -112,7 +112,7 @@ func (t *Term) commit(start func() raft.Future) error {
 	return errDeposed
 }
 
-// Apply implements storage.Store, for one caller at a time.
+// Apply takes one caller at a time.
 func (t *Term) Apply(b *storage.Batch, _ storage.Durability) error {
 	if len(b.Ops()) == 0 {
 		return nil
@@ -133,9 +133,9 @@ func (t *Term) commitOps(ops ...storage.Op) error {
 	return err
 }
 
-// Get implements storage.Store. It never shows what a later leader has written, and nor does Scan.
+// Get never shows what a later leader has written, and nor does Scan.
 func (t *Term) Get(key []byte) ([]byte, error) {
-	value, err := t.engines.Get(key)
+	value, err := t.engineKeys.Get(key)
 	if !t.Current() {
 		return nil, errDeposed
 	}
@@ -143,7 +143,7 @@ func (t *Term) Get(key []byte) ([]byte, error) {
 }
 
 func (t *Term) Scan(r storage.Range, visit func(key, value []byte) bool) error {
-	err := t.engines.Scan(r, func(key, value []byte) bool { return t.Current() && visit(key, value) })
+	err := t.engineKeys.Scan(r, func(key, value []byte) bool { return t.Current() && visit(key, value) })
 	if !t.Current() {
 		return errDeposed
 	}
@@ -152,5 +152,5 @@ func (t *Term) Scan(r storage.Range, visit func(key, value []byte) bool) error {
 
 func (*Term) Sync() error { return nil }
 
-// Close implements storage.Store. The replica stays open.
+// Close leaves the replica open.
 func (*Term) Close() error { return nil }

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/pocketmq/mq/internal/rpc/conns"
+	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
 // Network connects members, which it has authenticated.
@@ -18,10 +19,8 @@ type Network interface {
 	Address(id string) string
 	// Dial takes the ID that the other end must have, and the caller's Cluster, which that end passes to Serve.
 	Dial(ctx context.Context, id, addr string, cluster uint64) (net.Conn, error)
-	// Ask returns what the node at an address says of itself.
-	Ask(ctx context.Context, addr string) (Report, error)
-	// Compact calls the Compact of the node at an address.
-	Compact(ctx context.Context, addr string, c Compaction) error
+	// Member returns a client for the calls that the node at an address serves beside Raft's.
+	Member(addr string) wire.ClusterClient
 }
 
 // transport makes Raft's requests with Raft's own encoding, and notes how the other members fare. Serve feeds it theirs.
@@ -42,7 +41,7 @@ func newTransport(r *Replica) *transport {
 // newNetworkTransport returns one without a timeout, which would ignore a request's size. Its connections have their own.
 func (r *Replica) newNetworkTransport(l net.Listener) *raft.NetworkTransport {
 	return raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: streams{l, r}, Logger: newLogger(r.cfg.Logger), MaxPool: 4, MsgpackUseNewTimeFormat: true,
+		Stream: streamLayer{l, r}, Logger: newLogger(r.cfg.Logger), MaxPool: 4, MsgpackUseNewTimeFormat: true,
 		MaxRPCsInFlight: 1, // the engine has one commit under way at a time
 	})
 }
@@ -68,8 +67,12 @@ func (t *transport) RequestPreVote(id raft.ServerID, addr raft.ServerAddress, re
 	return t.NetworkTransport.RequestPreVote(id, t.target(id, addr), req, res)
 }
 
+// RequestVote claims a hand-over only if there has been one. With that claim a member votes although it has a leader, whose
+// Verify counts on that not happening.
 func (t *transport) RequestVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestVoteRequest, res *raft.RequestVoteResponse) error {
-	return t.NetworkTransport.RequestVote(id, t.target(id, addr), req, res)
+	own := *req
+	own.LeadershipTransfer = req.LeadershipTransfer && !t.replica.selfNominated.Load()
+	return t.NetworkTransport.RequestVote(id, t.target(id, addr), &own, res)
 }
 
 func (t *transport) TimeoutNow(id raft.ServerID, addr raft.ServerAddress, req *raft.TimeoutNowRequest, res *raft.TimeoutNowResponse) error {
@@ -91,7 +94,8 @@ func (t *transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req
 		if err != nil {
 			return err
 		}
-		part.Entries, rest = entries, rest[n:]
+		part.Entries = entries
+		rest = rest[n:]
 		part.LeaderCommitIndex = min(req.LeaderCommitIndex, part.PrevLogEntry+uint64(n)) // what lies beyond has not been compared
 		began := time.Now()
 		if err := t.NetworkTransport.AppendEntries(id, t.target(id, addr), &part, res); err != nil {
@@ -112,23 +116,17 @@ func (l *logStore) fit(entries []*raft.Log, limit int64) (n int, bytes int64) {
 		if n > 0 && bytes+size > limit {
 			break
 		}
-		n, bytes = n+1, bytes+size
+		n++
+		bytes += size
 	}
 	return n, bytes
 }
 
 // withData returns entries from GetLog with the data of their commands.
-func (l *logStore) withData(entries []*raft.Log) ([]*raft.Log, error) {
-	whole := slices.Clone(entries)
-	for i, e := range entries {
-		if e.Type != raft.LogCommand {
-			continue
-		}
-		data, err := l.data(e)
-		if err != nil {
-			return nil, err
-		}
-		whole[i] = &raft.Log{Index: e.Index, Term: e.Term, Type: e.Type, Data: data}
+func (l *logStore) withData(entries []*raft.Log) (whole []*raft.Log, err error) {
+	whole = slices.Clone(entries)
+	for i := 0; err == nil && i < len(whole); i++ {
+		whole[i], err = l.whole(whole[i])
 	}
-	return whole, nil
+	return whole, err
 }

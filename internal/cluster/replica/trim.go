@@ -3,8 +3,6 @@ package replica
 import (
 	"sort"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -28,12 +26,7 @@ func (r *Replica) trim() {
 		if r.log.cost(first, keep-1) < r.cfg.TrimBytes {
 			continue
 		}
-		r.tune(func(c *raft.ReloadableConfig) { c.TrailingLogs = last - keep + 1 })
-		err := r.raft.Snapshot().Error()
-		if err == nil {
-			err = r.compactLog()
-		}
-		if err != nil && r.Err() == nil {
+		if err := r.keepLast(last - keep + 1); err != nil && r.Err() == nil {
 			r.cfg.Logger.Warn("the Raft log could not be trimmed this time", "error", err)
 			r.pause(requestTime * r.cfg.Timeout)
 		}
@@ -63,8 +56,14 @@ func (r *Replica) firstNeeded(first, last uint64) uint64 {
 	return keep
 }
 
-// compactLog gives back the space of the entries that have been trimmed.
-func (r *Replica) compactLog() error {
+// keepLast has Raft delete all entries but the last n, and gives their space back.
+func (r *Replica) keepLast(n uint64) error {
+	c := r.raft.ReloadableConfig()
+	c.TrailingLogs = n
+	_ = r.raft.ReloadConfig(c) // it refuses only values out of range
+	if err := r.raft.Snapshot().Error(); err != nil {
+		return err
+	}
 	first, _ := r.log.bounds()
 	if store, ok := r.stores.Log.(storage.Compacter); ok && first > 0 {
 		return store.Compact(r.life, entryKeys, entryKeys.Uint(first))

@@ -26,15 +26,15 @@ func timeToWrite(bytes int64) time.Duration { return time.Duration(bytes) * time
 // watchdog knows the calls that wait for the disk. Raft's heartbeats need no disk, so without it a leader whose disk hangs
 // would never be replaced. It counts its own ticks, not the clock, and so blames no disk for a process that was paused.
 type watchdog struct {
-	mu    sync.Mutex
-	calls map[*diskCall]struct{}
-	grace time.Duration // what is left of the time for the last large write, behind which any call may wait
+	mu        sync.Mutex
+	calls     map[*diskCall]struct{}
+	allowance time.Duration // what is left of the time for the last large write, behind which any call may wait
 }
 
 type diskCall struct {
-	extra  time.Duration // what it may take beyond stallTime
-	waited atomic.Int64  // a time.Duration
-	away   atomic.Bool   // it is in its caller's code
+	extra      time.Duration // what it may take beyond stallTime
+	waited     atomic.Int64  // a time.Duration
+	inCallback atomic.Bool   // it is in its caller's code
 }
 
 func newWatchdog() *watchdog { return &watchdog{calls: map[*diskCall]struct{}{}} }
@@ -53,20 +53,20 @@ func (w *watchdog) end(c *diskCall) {
 	delete(w.calls, c)
 }
 
-func (w *watchdog) allow(grace time.Duration) {
+func (w *watchdog) allow(allowance time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.grace = max(w.grace, grace)
+	w.allowance = max(w.allowance, allowance)
 }
 
 // tick lets some time pass, and reports whether a call has then waited for longer than limit.
 func (w *watchdog) tick(passed, limit time.Duration) (stalled bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	excused := min(w.grace, passed)
-	w.grace -= excused
+	excused := min(w.allowance, passed)
+	w.allowance -= excused
 	for c := range w.calls {
-		if !c.away.Load() {
+		if !c.inCallback.Load() {
 			waited := time.Duration(c.waited.Add(int64(passed - excused)))
 			stalled = stalled || waited > limit+c.extra
 		}
@@ -107,10 +107,10 @@ func (s *watched) Scan(r storage.Range, visit func(key, value []byte) bool) erro
 	c := s.watchdog.begin(0)
 	defer s.watchdog.end(c)
 	return s.Store.Scan(r, func(key, value []byte) bool {
-		c.away.Store(true)
+		c.inCallback.Store(true)
 		more := visit(key, value)
 		c.waited.Store(0)
-		c.away.Store(false)
+		c.inCallback.Store(false)
 		return more
 	})
 }

@@ -13,19 +13,6 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// learnerKey is set in a member that began empty, until it has caught up. It may have lost its disk, and with that
-// what it had promised, so it must not vote.
-var learnerKey = []byte("Learner")
-
-// idKey holds the member's ID. Under another, it could vote twice.
-var idKey = []byte("ID")
-
-// appliedKey holds an index up to which the member had applied the log, which its state may have forgotten in a crash.
-var appliedKey = []byte("Applied")
-
-// termKey is where Raft keeps its term.
-var termKey = []byte("CurrentTerm")
-
 func (r *Replica) checkID() error {
 	switch id, err := r.log.Get(idKey); {
 	case err != nil:
@@ -44,16 +31,11 @@ func IsSingle(state storage.Store) (bool, error) {
 	if _, err := state.Get(keys.Replica); !errors.Is(err, storage.ErrNotFound) {
 		return false, err
 	}
-	single := false
-	err := state.Scan(storage.Range{}, func(_, _ []byte) bool {
-		single = true
-		return false
-	})
-	return single, err
+	return hasKeys(state)
 }
 
-// settlePast brings the stores to agree before Raft starts. A crash in any step is mended by running it again.
-func (r *Replica) settlePast() error {
+// reconcile brings the stores to agree before Raft starts. A crash in any step is mended by running it again.
+func (r *Replica) reconcile() error {
 	single, err := IsSingle(r.stores.State)
 	if err != nil {
 		return err
@@ -64,7 +46,7 @@ func (r *Replica) settlePast() error {
 			return err
 		}
 	}
-	hasPast, err := raft.HasExistingState(r.log, r.log, r.stores.Snapshots)
+	hasState, err := raft.HasExistingState(r.log, r.log, r.stores.Snapshots)
 	switch {
 	case err != nil:
 		return err
@@ -74,12 +56,13 @@ func (r *Replica) settlePast() error {
 			return err
 		}
 		return r.machine.write(new(storage.Batch), position{index: 2, cluster: newCluster()}, storage.Synced)
-	case hasPast && !r.machine.stored:
+	case hasState && !r.machine.stored:
 		return fmt.Errorf("%w: the node has a Raft log, but not its data; empty the directory, and it catches up", storage.ErrCorrupt)
-	case !hasPast:
+	case !hasState:
 		if err := r.machine.write(new(storage.Batch), r.machine.position(), storage.Synced); err != nil {
 			return err
-		} else if err := r.log.Set(learnerKey, []byte{1}); err != nil {
+		}
+		if err := r.log.Set(learnerKey, []byte{1}); err != nil {
 			return err
 		}
 	}
@@ -102,7 +85,7 @@ func (r *Replica) replay() error {
 	}
 	r.log.applied.Store(applied)
 	return r.log.commands(r.Applied(), applied, func(entry *raft.Log) error {
-		if err := r.machine.apply(entry); !errors.Is(err, errOutOfTurn) {
+		if err := r.machine.apply(entry); !errors.Is(err, errStaleCommand) {
 			return err
 		}
 		return nil
@@ -163,9 +146,9 @@ func Recover(s Stores, cfg Config) error {
 	if err := r.finishInstalling(); err != nil {
 		return err
 	}
-	if hasPast, err := raft.HasExistingState(r.log, r.log, r.stores.Snapshots); err != nil {
+	if hasState, err := raft.HasExistingState(r.log, r.log, r.stores.Snapshots); err != nil {
 		return err
-	} else if !hasPast || r.Applied() == 0 && r.log.last < 2 {
+	} else if !hasState || r.Applied() == 0 && r.log.last < 2 {
 		return fmt.Errorf("%w: the directory holds no data of a cluster", errs.ErrInvalid)
 	}
 	p := r.machine.position()

@@ -55,6 +55,7 @@ func (e *Engine) admit(ctx context.Context, messages []backend.Outgoing, a admis
 			err = e.await(ctx, e.journal.Confirm())
 		case !e.diskHasRoom(size, e.cfg.MinFreeBytes):
 			err = e.freeDisk(ctx)
+			e.logRefusedSend(err)
 		default:
 			settled, err = e.makeRoom(ctx, demands, a)
 		}

@@ -60,6 +60,7 @@ func (s *subscription) resetTo(to backend.Position) {
 				m.rewind(queue)
 			}
 			s.resetReaders(queue)
+			s.cancelCommits(queue)
 		}
 	}
 	t.log.Abandoned()

@@ -36,12 +36,12 @@ type diskGuard struct {
 	recorded  int64 // what the journal had passed on by then
 	checkedAt int64
 
-	owed      bool // Something has been deleted, whose space has not been asked for.
-	freeing   bool
-	freed     signal
-	chore     bool // freeDisk runs in the background, or is about to.
-	notBefore int64
-	log       lograte.Limit
+	owed                        bool // Something has been deleted, whose space has not been asked for.
+	freeing                     bool
+	freed                       signal
+	chore                       bool // freeDisk runs in the background, or is about to.
+	notBefore                   int64
+	log, refusalLog, reclaimLog lograte.Limit
 }
 
 // freeBytes returns the store's free space, or -1 if it cannot tell.
@@ -98,7 +98,7 @@ func (e *Engine) mayMove(size int64) bool {
 
 // awaitDisk follows a refusal by one of those two. It lets go of the lock until that may have changed, or fails if it cannot.
 func (e *Engine) awaitDisk(ctx context.Context) error {
-	owed := e.disk.owed
+	owed := e.disk.owed || e.compactor.running
 	if err := e.freeDisk(ctx); !owed || !errors.Is(err, errs.ErrFull) {
 		return err
 	}
@@ -116,6 +116,14 @@ func (e *Engine) freeDiskUnasked() {
 	if errors.Is(err, errs.ErrFull) {
 		e.disk.notBefore = e.now().Steady + diskPause
 		e.logLimited(&e.disk.log, slog.LevelWarn, "the disk is nearly full, so dead letters, failing groups and delayed messages may have to wait", func() []any {
+			return []any{"error", err}
+		})
+	}
+}
+
+func (e *Engine) logRefusedSend(err error) {
+	if errors.Is(err, errs.ErrFull) {
+		e.logLimited(&e.disk.refusalLog, slog.LevelError, "sends are refused, since the disk is nearly full", func() []any {
 			return []any{"error", err}
 		})
 	}
@@ -162,11 +170,17 @@ func (e *Engine) freeDisk(ctx context.Context) error {
 
 // reclaimShare stops early once there is space to ask for, if the disk has none to spare.
 func (t *topic) reclaimShare(ctx context.Context) error {
-	e, limit := t.engine, t.log.Bytes()-max(t.log.Bytes()/8, 8<<20)
+	e, before := t.engine, t.log.Bytes()
+	limit := before - max(before/8, 8<<20)
 	for !t.deleted && (!e.disk.owed || e.diskHasRoom(0, e.spareBytes())) && t.reclaim(limit) {
 		if err := e.await(ctx, e.backpressure()); err != nil {
 			return err
 		}
+	}
+	if deleted := before - t.log.Bytes(); deleted > 0 && !t.deleted {
+		e.logLimited(&e.disk.reclaimLog, slog.LevelWarn, "consumed messages are deleted before their retention has passed, since the disk is nearly full", func() []any {
+			return []any{"topic", t.Name, "bytes", deleted}
+		})
 	}
 	return nil
 }

@@ -112,6 +112,9 @@ func (e *Engine) Poll(ctx context.Context, id backend.ConsumerID, req backend.Re
 			if err == nil {
 				err = m.subscription.denial()
 			}
+			if err == nil && m.lost && len(records) > 0 { // A queue has been reset or assigned while more were loading.
+				return nil
+			}
 			if err == nil {
 				var more bool
 				records, more, err = m.poll(records, &size, req.Max, quota.From(ctx))
@@ -269,7 +272,9 @@ func (m *member) commit(ctx context.Context, offsets []backend.QueueOffset) erro
 
 // commit raises the committed offsets of some queues. It may let go of the lock between steps.
 func (s *subscription) commit(ctx context.Context, floors map[int]int64) error {
-	queues, replay := slices.Sorted(maps.Keys(floors)), s.def.Replay.Count
+	queues := slices.Sorted(maps.Keys(floors))
+	s.committing = append(s.committing, &floors)
+	defer func() { s.committing = without(s.committing, &floors) }()
 	for from := uint64(never); ; {
 		from = s.Commit(floors, from)
 		for _, queue := range queues {
@@ -288,9 +293,16 @@ func (s *subscription) commit(ctx context.Context, floors map[int]int64) error {
 		if err := s.engine.await(ctx, nil); err != nil {
 			return unfinished(err)
 		}
-		if s.deleted || s.def.Replay.Count != replay {
+		if s.deleted {
 			return nil // It is as if the commit had come just before that.
 		}
+	}
+}
+
+// cancelCommits takes a queue that is being reset out of the commits that are under way, as if they had come just before.
+func (s *subscription) cancelCommits(queue int) {
+	for _, floors := range s.committing {
+		delete(*floors, queue)
 	}
 }
 
@@ -337,6 +349,7 @@ func (e *Engine) Seek(ctx context.Context, id backend.ConsumerID, to backend.Pos
 				if to.Kind != backend.AtOffset || to.Queue == q.ID {
 					s.ResetQueue(q.ID, offsetsOf(floors)(q.ID), seq)
 					m.rewind(q.ID)
+					s.cancelCommits(q.ID)
 				}
 			}
 		})

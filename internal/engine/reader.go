@@ -179,6 +179,7 @@ func (e *Engine) SetOffset(ctx context.Context, id backend.ConsumerID, topic str
 			s.move(func() {
 				s.ResetQueue(q, offset, t.seekOffset(backend.QueueOffset{Queue: q, Offset: offset}))
 			})
+			s.cancelCommits(q)
 		}
 		return s.saved(), nil
 	})

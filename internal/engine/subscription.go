@@ -56,7 +56,8 @@ type subscription struct {
 	turn            int // the member to wake next
 	alarm           alarm
 	handovers       handovers
-	pollers         signal // raised when a pull consumer may find something
+	pollers         signal           // raised when a pull consumer may find something
+	committing      []*map[int]int64 // the offsets that commits have yet to reach, by queue
 	alerting        bool
 	trouble         troubleLog
 	unmatchedLogged bool

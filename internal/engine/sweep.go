@@ -121,8 +121,9 @@ func (t *topic) dropAged(now int64) (next int64) {
 }
 
 // erase deletes what has been trimmed and has the space returned. Unless all is set, it lets a good
-// deal gather first.
+// deal gather first, as long as the disk has room for that.
 func (t *topic) erase(all bool) {
+	all = all || !t.engine.diskHasRoom(0, t.engine.spareBytes())
 	freed := t.log.Erase(all)
 	if freed == 0 {
 		return

@@ -58,14 +58,18 @@ func (d *database) checkHistory(m marker, last progress, opts Options) (replayed
 		}
 		return got, fmt.Errorf("%w: only %d of at least %d commits in %q can be read: %s",
 			storage.ErrCorrupt, got.count, max(promised, got.batch), d.dir, cause)
+	case got.exists && len(logs) == 0 && last.ID == storeID{}: // Pebble always leaves a log, and nothing says what it held.
+		return got, fmt.Errorf("%w: %q has neither a *.log file nor %s (they hold messages, and must never be cleaned up)",
+			storage.ErrCorrupt, d.dir, progressName)
 	}
 	return got, nil
 }
 
 // replayed is what a replay has found.
 type replayed struct {
-	stamp                 // the sum of all
-	files map[string]bool // the names of the tables and blob files in use
+	stamp                  // the sum of all
+	exists bool            // Pebble has been here before.
+	files  map[string]bool // the names of the tables and blob files in use
 }
 
 // torn reports whether a replay may go better if the log ends earlier.
@@ -96,6 +100,7 @@ func (d *database) replay(opts Options) (sum replayed, err error) {
 		return sum, err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
+	sum.exists = true
 	sum.files, err = d.checkFiles(db)
 	if err != nil {
 		return sum, err

@@ -67,6 +67,27 @@ func TestMissingOrCutFileIsCorruption(t *testing.T) {
 	}
 }
 
+func TestLosingTheLogsWithTheirProgressFileIsCorruption(t *testing.T) {
+	disk := simdisk.New()
+	s, err := disk.Open()
+	require.NoError(t, err)
+	defer s.Close()
+	put(t, s, 0, storage.Synced)
+	killed := disk.Kill()
+	require.NoError(t, killed.Remove(killed.Files(".commits")[0]))
+	n, err := intact(killed.Kill())
+	require.NoError(t, err, "the logs alone are enough")
+	require.Equal(t, 1, n)
+
+	for _, name := range killed.Files(".log") {
+		require.NoError(t, killed.Remove(name))
+	}
+	for range 2 {
+		_, err = killed.Open()
+		require.ErrorIs(t, err, storage.ErrCorrupt)
+	}
+}
+
 func TestPowerCutMayTakeUnsyncedCommitsButNotTheirLog(t *testing.T) {
 	rng, disk := newRand(t), simdisk.New()
 	s, err := disk.Open()

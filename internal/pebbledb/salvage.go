@@ -98,6 +98,10 @@ func Salvage(ctx context.Context, dir string, sink Sink) (_ Damage, err error) {
 		if _, ok := logs.Get(wal.NumWAL(last.Log)); !ok && s.batch < last.Written {
 			s.reportFile(wal.NumWAL(last.Log).String()+logSuffix, fs.ErrNotExist)
 		}
+		if len(logs) == 0 && last.ID == (storeID{}) {
+			s.reportFile("*"+logSuffix, fs.ErrNotExist)
+			s.Unknown = true
+		}
 	}
 	s.Newest = max(s.promised, s.batch) - s.batch
 	return s.Damage, nil

@@ -19,13 +19,14 @@ const (
 // giveUp ends a waiting entry that has had its last attempt.
 func (s *State) giveUp(e *entry) {
 	head := e.before == nil && (e.lane == nil || !e.lane.blocked)
+	holds := s.policy.Hold && e.reason != unwantedReason // No handler has failed on a message that no filter wants.
 	switch {
-	case !head && (s.policy.Hold || !s.mayCopy(e)):
+	case !head && (holds || !s.mayCopy(e)):
 		e.exhausted = true
 		s.persist(e)
 	case head && !s.mayCopy(e):
 		s.putOffDeadLetter(e)
-	case s.policy.Hold && e.lane != nil:
+	case holds && e.lane != nil:
 		s.deadLetter(e)
 		s.hold(e)
 	default:

@@ -230,7 +230,7 @@ func (s *State) finish(e *entry) {
 
 func (s *State) finished(seq uint64) {
 	s.unsaved++
-	if seq < s.log.Marked() {
+	if seq < s.log.StragglerEnd() {
 		s.log.Straggled(seq, s.host.Now())
 		s.host.MustSave()
 	}

@@ -83,6 +83,11 @@ func (l *Log) removeCommitted(goal checkpoint, expired int64) (more bool) {
 	return t.running
 }
 
+// hasPassed reports whether a pass has come by a message, so that no other will.
+func (t *thinning) hasPassed(m Message) bool {
+	return m.Queue < len(t.done) && m.Offset < t.done[m.Queue]
+}
+
 // nextOffset returns where a queue has the first message for the pass to remove.
 func (t *commitPass) nextOffset(queue int) int64 {
 	if queue < len(t.done) && t.done[queue] < t.goal.offset(queue) {

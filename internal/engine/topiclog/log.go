@@ -101,6 +101,7 @@ type Log struct {
 	unconfirmed []sealedChunk
 	cached      []*chunk // in order
 	recent      *chunk   // the chunk that was read last
+	emptyTail   keys.Key // of a newest chunk that has no messages left, or nil
 	oldest      uint64   // no message lies below it; saves scanning over tombstones
 	// annotatedEnd is above all messages with a trace event or a fate.
 	annotatedEnd uint64
@@ -126,8 +127,11 @@ func (l *Log) Load() {
 	l.loadBounds()
 	l.visible = l.start.clone()
 	l.journal.ScanBack(l.prefix.Uint(l.start.Seq), l.prefix.End(), func(key, value []byte) bool {
-		if c, ok := decodeChunk(keys.Last(key), value); !ok || !c.readTally(&l.visible) {
+		c, ok := decodeChunk(keys.Last(key), value)
+		if !ok || !c.readTally(&l.visible) {
 			l.journal.Corrupt(key)
+		} else if live, _ := c.weigh(); live == 0 {
+			l.emptyTail = slices.Clone(key)
 		}
 		return false
 	})
@@ -208,6 +212,10 @@ func (l *Log) Seal() {
 	l.cache.recycle(l.open)
 	l.open = nil
 	l.journal.Set(l.prefix.Uint(c.end()-1), c.data)
+	if l.emptyTail != nil {
+		l.journal.Delete(l.emptyTail)
+		l.emptyTail = nil
+	}
 	l.unconfirmed = append(l.unconfirmed, sealedChunk{c, l.journal.Ticket()})
 }
 

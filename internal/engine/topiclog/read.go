@@ -99,6 +99,7 @@ func (l *Log) ReadNext(seq uint64, m *Message) (ok bool) {
 
 // Previous returns the last message before seq.
 func (l *Log) Previous(seq uint64) (Message, bool) {
+	before := seq
 	for seq = min(seq, l.visible.Seq); seq > l.firstPossible(0); {
 		if seq <= l.start.Seq {
 			seq = min(seq, l.sparseEnd)
@@ -118,7 +119,7 @@ func (l *Log) Previous(seq uint64) (Message, bool) {
 			}
 		}
 	}
-	return l.lastMoved(seq)
+	return l.lastMoved(before)
 }
 
 // lastKey returns the highest sequence number in a range of a table.

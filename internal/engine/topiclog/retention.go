@@ -58,7 +58,16 @@ func (l *Log) Marked() uint64 {
 	return l.start.Seq
 }
 
-// Straggled records that a subscriber has finished a message below Marked.
+// StragglerEnd is Marked, or else the end of what a mark of commits has passed.
+func (l *Log) StragglerEnd() uint64 {
+	end := max(l.Marked(), l.thinning.goal.seq)
+	if n := len(l.commits); n > 0 {
+		end = max(end, l.commits[n-1].seq)
+	}
+	return end
+}
+
+// Straggled records that a subscriber has finished a message below StragglerEnd.
 func (l *Log) Straggled(seq uint64, now int64) {
 	l.journal.Set(keys.In(l.id, keys.Late).Uint(seq), codec.Writer(nil).Int(now))
 	s := &l.stragglers
@@ -207,10 +216,10 @@ func (l *Log) reap(from, to uint64, expired int64) (resume uint64, done bool) {
 				due, resume = due[:i], seq
 				break
 			}
-			if seq >= limit {
+			if seq >= max(limit, l.thinning.goal.seq) {
 				break
 			}
-			if m, ok := l.Get(seq); ok {
+			if m, ok := l.Get(seq); ok && (seq < limit || l.thinning.hasPassed(m)) {
 				if len(ms) == 0 || ms[len(ms)-1].chunk.first != m.chunk.first {
 					size += max(len(m.chunk.data), pageBytes/16)
 				}

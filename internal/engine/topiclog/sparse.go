@@ -70,6 +70,9 @@ func (l *Log) punch(c *chunk, seqs []uint64) {
 		l.journal.Delete(key)
 	case garbage > 0 && 3*garbage >= live:
 		l.journal.Set(key, c.withPlaceholders())
+		if live == 0 {
+			l.emptyTail = key
+		}
 	default:
 		for _, seq := range seqs {
 			c.setState(seq, hasMarker)

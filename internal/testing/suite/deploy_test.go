@@ -218,3 +218,25 @@ func TestConsumerThatMakesATopicAgainGoesBeforeOneThatHadIt(t *testing.T) {
 		require.Len(t, log.lines("cannot read a topic"), 1)
 	})
 }
+
+func TestUnwantedMessageDoesNotHoldItsGroup(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := newRig(t, newMemorySite(t), mq.Options{})
+		r.declareGroup(mq.ConsumerGroupConfig{OnExhausted: mq.HoldGroup, Backoff: []time.Duration{time.Hour}})
+		a, b := msg("A:1"), msg("A:2")
+		a.Tag, b.Tag = "x", "y"
+		r.sendMessages(a, b)
+		c := r.simpleIn(group, mq.Subscription{Topic: topic, Filter: mq.Tags("x || y")})
+		c.nack(c.next(), errBoom)
+		require.Empty(t, c.ready())
+		require.NoError(t, c.Close())
+		r.simpleIn(group, mq.Subscription{Topic: topic, Filter: mq.Tags("y")})
+		r.restart()
+		c = r.simpleIn(group, mq.Subscription{Topic: topic, Filter: mq.Tags("y")})
+		pass(2 * time.Hour)
+		got := bodies(c.ready())
+		pass(time.Hour)
+		got = append(got, bodies(c.drain())...)
+		require.Equal(t, []string{"A:2"}, got)
+	})
+}

@@ -130,3 +130,16 @@ func TestLowDiskGuardCanBeOffOrBlind(t *testing.T) {
 		require.EqualValues(t, -1, guarded.brokerStats().FreeDiskBytes)
 	})
 }
+
+func TestLowDiskIsLogged(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r, _ := newSmallDiskRig(t, 100_000)
+		log := r.captureLog()
+		r.fillDisk()
+		r.simpleIn(group, everything).drain()
+		require.NoError(t, r.offer(bulky("next")))
+		pass(time.Second)
+		require.Contains(t, log.String(), "sends are refused")
+		require.Contains(t, log.String(), "consumed messages are deleted before their retention has passed")
+	})
+}

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"time"
 
@@ -57,6 +58,9 @@ func open(dir string, cfg Config) (*Node, error) {
 	engine.Replicated = true
 	engine.ReclaimTime = max(cfg.ElectionTimeout, 400*time.Millisecond)
 	stores, err := openStores(dir, engine, cfg.Broker.WaitForLock)
+	if errors.Is(err, mq.ErrCorrupt) {
+		return nil, fmt.Errorf("%w; but if the other nodes have a quorum, just start this one with an empty directory", err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ type consumer struct {
 	members  []*member
 	started  bool // a push consumer has asked for a message
 	returned bool // it has been open before, in another session
+	retrying bool // its last receive has had a retry
 	closed   bool
 	died     bool                    // its process has
 	lost     error                   // why it last lost a subscription

@@ -36,11 +36,12 @@ type diskGuard struct {
 	recorded  int64 // what the journal had passed on by then
 	checkedAt int64
 
-	owed                        bool // Something has been deleted, whose space has not been asked for.
-	freeing                     bool
-	freed                       signal
-	chore                       bool // freeDisk runs in the background, or is about to.
-	notBefore                   int64
+	owed    bool // Something has been deleted, whose space has not been asked for.
+	freeing bool
+	freed   signal
+	chore   bool // freeDisk runs in the background, or is about to.
+	// After an attempt that has found nothing, the next waits for this time, or until the journal has recorded so much.
+	notBefore, notBelow         int64
 	log, refusalLog, reclaimLog lograte.Limit
 }
 
@@ -81,11 +82,18 @@ func (e *Engine) hasSpareRoom(size int64) bool {
 	if e.diskHasRoom(size, e.spareBytes()) {
 		return true
 	}
-	if d := &e.disk; !d.chore && e.stopped == nil && (d.owed || e.now().Steady >= d.notBefore) {
+	if d := &e.disk; !d.chore && e.stopped == nil && (d.owed || e.now().Steady >= d.notBefore || e.journal.Recorded() >= d.notBelow) {
 		d.chore = true
 		e.chores.Go(e.freeDiskUnasked)
 	}
 	return false
+}
+
+// awaitSpareRoom lets go of the lock while space is being freed, if the disk has none to spare.
+func (e *Engine) awaitSpareRoom(ctx context.Context) {
+	if !e.hasSpareRoom(0) && e.disk.chore {
+		_ = e.awaitSignal(ctx, &e.disk.freed) // The caller looks for an interruption itself.
+	}
 }
 
 // mayDelete reports whether a step of deleting may run, which can write again what it keeps.
@@ -113,8 +121,10 @@ func (e *Engine) freeDiskUnasked() {
 		err = e.freeDisk(e.life)
 	}
 	e.disk.chore = false
+	e.disk.freed.raise()
 	if errors.Is(err, errs.ErrFull) {
 		e.disk.notBefore = e.now().Steady + diskPause
+		e.disk.notBelow = e.journal.Recorded() + e.spareBytes()/16
 		e.logLimited(&e.disk.log, slog.LevelWarn, "the disk is nearly full, so dead letters, failing groups and delayed messages may have to wait", func() []any {
 			return []any{"error", err}
 		})

@@ -88,6 +88,7 @@ type Engine struct {
 	consumers     map[backend.ConsumerID]*consumer
 	rosters       map[string]*roster // by group
 	lastConsumer  backend.ConsumerID
+	lastReceive   uint64
 	receives      map[*receive]struct{} // of simple consumers, which Close has to take back
 
 	loading    int         // calls that wait for the store's data

@@ -23,6 +23,7 @@ const receiveBytes, pushBytes = 32 << 20, 1 << 20
 type receive struct {
 	backend.ReceiveRequest
 	leases  []backend.Lease
+	number  uint64 // see delivery.Request.Call
 	size    int
 	since   int64          // when the first lease began
 	suspect bool           // a handler must not run before its start is written
@@ -84,6 +85,12 @@ func checkReceive(req backend.ReceiveRequest) error {
 func (c *consumer) collect(ctx context.Context, r *receive) error {
 	e := c.engine
 	r.limit(ctx)
+	e.lastReceive++
+	r.number = e.lastReceive
+	if c.retrying {
+		c.retrying = false
+		e.awaitSpareRoom(ctx) // Each retry that falls due is written again, with its error.
+	}
 	if r.Wait < 0 && e.alarms.due(e.now().Steady) { // it must not depend on an alarm that is late
 		for _, m := range c.members {
 			m.subscription.expire()
@@ -143,7 +150,7 @@ func (c *consumer) take(m *member, r *receive) {
 	if s.halted() {
 		return
 	}
-	req := delivery.Request{Holder: uint64(c.id), Max: r.Max - len(r.leases), MaxBytes: r.maxBytes - r.size, PerLane: r.PerGroup}
+	req := delivery.Request{Holder: uint64(c.id), Call: r.number, Max: r.Max - len(r.leases), MaxBytes: r.maxBytes - r.size, PerLane: r.PerGroup}
 	req.Filter, req.KeepsLane = m.filterIndex(), c.keepsLanes()
 	if c.Kind == backend.Push {
 		req.MaxBytes = min(req.MaxBytes, pushBytes)
@@ -165,6 +172,7 @@ func (c *consumer) take(m *member, r *receive) {
 		s.topic.fill(&out.Record, &l.Message)
 		out.Attempt, out.Receipt = l.Attempt, backend.Receipt{Subscription: s.def.ID, Ref: delivery.RefOf(l.Message), Token: l.Token}
 		out.Ordered = l.Lane != ""
+		c.retrying = c.retrying || l.Attempt > 1
 		r.size, r.suspect = r.size+len(l.Payload), r.suspect || l.Suspect
 		if out.Ordered {
 			r.after = max(r.after, s.handovers.needed(l.Lane, c.id))

@@ -32,10 +32,10 @@ type lane struct {
 }
 
 type lanes struct {
-	byKey      map[string]*lane
-	changed    []*lane
-	evicted    bool // the store may have lanes that byKey lacks
-	takeNumber uint64
+	byKey             map[string]*lane
+	changed           []*lane
+	evicted           bool   // the store may have lanes that byKey lacks
+	takeNumber, takes uint64 // that of the running Take, and how many have had no Call
 }
 
 // laneKey returns the key of a message's lane, or nil. Message groups have no control characters, so

@@ -19,7 +19,9 @@ const (
 
 // Request asks for leases.
 type Request struct {
-	Holder       uint64
+	Holder uint64
+	// Call, unless zero, numbers a receive that may need several Takes. They go on with one another's runs in a lane.
+	Call         uint64
 	Filter       int // the holder's, as an index into Policy.Filters
 	Max, PerLane int
 	MaxBytes     int // the size at which to stop, whatever Max is
@@ -45,7 +47,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 	if s.clearing.running {
 		return out
 	}
-	s.takeNumber++
+	s.beginTake(req.Call)
 	defer func() { s.current = topiclog.Message{} }()
 	for budget, size := scanStep, 0; len(out) < req.Max && size < req.MaxBytes && budget > 0; {
 		e := s.next(req.Filter, &budget)
@@ -306,7 +308,7 @@ func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) (done boo
 	if m.Seq > s.cursor+suspectHorizon || s.clearing.running {
 		return true // no delivery had come that far
 	}
-	s.takeNumber++
+	s.beginTake(0)
 	budget := suspectHorizon
 	for s.cursor <= m.Seq && budget > 0 {
 		e := s.scan(&budget)
@@ -345,4 +347,13 @@ func (s *State) lease(e *entry, req *Request, size int) {
 	s.traffic.deliver(1, size)
 	heap.Push(&s.timed, e)
 	s.persist(e)
+}
+
+// beginTake numbers a Take. Those without a call count down from the top, where no call's number lies.
+func (s *State) beginTake(call uint64) {
+	s.takeNumber = call
+	if call == 0 {
+		s.takes++
+		s.takeNumber = ^s.takes
+	}
 }

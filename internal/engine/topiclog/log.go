@@ -130,7 +130,7 @@ func (l *Log) Load() {
 		c, ok := decodeChunk(keys.Last(key), value)
 		if !ok || !c.readTally(&l.visible) {
 			l.journal.Corrupt(key)
-		} else if live, _ := c.weigh(); live == 0 {
+		} else if live, _ := c.sizes(); live == 0 {
 			l.emptyTail = slices.Clone(key)
 		}
 		return false

@@ -60,7 +60,7 @@ func (l *Log) Marked() uint64 {
 
 // StragglerEnd is Marked, or else the end of what a mark of commits has passed.
 func (l *Log) StragglerEnd() uint64 {
-	end := max(l.Marked(), l.thinning.goal.seq)
+	end := max(l.Marked(), l.commitPass.goal.seq)
 	if n := len(l.commits); n > 0 {
 		end = max(end, l.commits[n-1].seq)
 	}
@@ -216,10 +216,10 @@ func (l *Log) reap(from, to uint64, expired int64) (resume uint64, done bool) {
 				due, resume = due[:i], seq
 				break
 			}
-			if seq >= max(limit, l.thinning.goal.seq) {
+			if seq >= max(limit, l.commitPass.goal.seq) {
 				break
 			}
-			if m, ok := l.Get(seq); ok && (seq < limit || l.thinning.hasPassed(m)) {
+			if m, ok := l.Get(seq); ok && (seq < limit || l.commitPass.hasPassed(m)) {
 				if len(ms) == 0 || ms[len(ms)-1].chunk.first != m.chunk.first {
 					size += max(len(m.chunk.data), pageBytes/16)
 				}

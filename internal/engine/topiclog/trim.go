@@ -77,7 +77,7 @@ func (l *Log) Reclaim(limit, now int64) (more bool) {
 		return true
 	}
 	if l.stragglers.kept {
-		resume, done := l.reap(l.oldest, max(l.start.Seq, l.thinning.goal.seq), Never)
+		resume, done := l.reap(l.oldest, max(l.start.Seq, l.commitPass.goal.seq), Never)
 		l.stragglers.kept = !done || resume > 0
 		return true
 	}

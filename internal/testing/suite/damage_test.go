@@ -12,7 +12,6 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/testing/sample"
 	"github.com/pocketmq/mq/internal/testing/simdisk"
-	"github.com/pocketmq/mq/storage"
 )
 
 // wreck is the disk of the whole workload, to be damaged.
@@ -137,8 +136,8 @@ func TestMissingFileIsHarmlessOrReported(t *testing.T) {
 		for _, name := range w.Files("") {
 			damaged, fault := w.Kill(), "removing "+name
 			require.NoError(t, damaged.Remove(name))
-			if name == "POCKETMQ" { // without which the directory is somebody else's
-				require.ErrorIs(t, errorOf(simSite{damaged}.open(nil)), storage.ErrForeign, fault)
+			if name == "POCKETMQ" {
+				require.ErrorIs(t, errorOf(simSite{damaged}.open(nil)), mq.ErrCorrupt, fault)
 				continue
 			}
 			if lost, _ := w.lostSteps(t, damaged, fault); name != w.openLog {

@@ -105,7 +105,7 @@ func (c *consumer) collect(ctx context.Context, r *receive) error {
 			return nil
 		}
 		m := c.first
-		if stalled != nil && stalled.queued {
+		if stalled != nil && !stalled.subscription.deleted && !c.paused {
 			m = stalled
 		}
 		stalled = nil

@@ -34,7 +34,8 @@ type lane struct {
 type lanes struct {
 	byKey             map[string]*lane
 	changed           []*lane
-	evicted           bool   // the store may have lanes that byKey lacks
+	evicted           bool // the store may have lanes that byKey lacks
+	interrupted       runEnd
 	takeNumber, takes uint64 // that of the running Take, and how many have had no Call
 }
 
@@ -117,6 +118,7 @@ func (s *State) successor(e *entry) *entry {
 	}
 	if l := e.lane; e.after == nil && l.parked > 0 {
 		if !s.journal.Want(func() { s.previewRefill(l) }) {
+			s.interruptRun(e)
 			return nil
 		}
 		s.refill(l)

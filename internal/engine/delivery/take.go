@@ -50,7 +50,10 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 	s.beginTake(req.Call)
 	defer func() { s.current = topiclog.Message{} }()
 	for budget, size := scanStep, 0; len(out) < req.Max && size < req.MaxBytes && budget > 0; {
-		e := s.next(req.Filter, &budget)
+		e := s.resumeRun()
+		if e == nil && s.interrupted.token == 0 {
+			e = s.next(req.Filter, &budget)
+		}
 		if e == nil {
 			break
 		}
@@ -76,6 +79,8 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 			if !s.prepare(e) {
 				if e.before == nil {
 					s.putBack(e)
+				} else {
+					s.interruptRun(e.before)
 				}
 				return out
 			}
@@ -356,4 +361,31 @@ func (s *State) beginTake(call uint64) {
 		s.takes++
 		s.takeNumber = ^s.takes
 	}
+}
+
+// runEnd is the last lease of a run in a lane that has stopped for want of data. Its token is zero if there is none.
+type runEnd struct {
+	takeNumber, token uint64
+	ref               Ref
+}
+
+func (s *State) interruptRun(last *entry) {
+	s.interrupted = runEnd{s.takeNumber, last.token, last.ref}
+}
+
+// resumeRun returns the next message of an interrupted run, if that was this call's and its leases still hold.
+func (s *State) resumeRun() *entry {
+	end := s.interrupted
+	if end.token == 0 {
+		return nil
+	}
+	s.interrupted = runEnd{}
+	last := s.active[end.ref]
+	if end.takeNumber != s.takeNumber || last == nil || last.phase != leased || last.token != end.token {
+		return nil
+	}
+	if last.after != nil && last.after.phase != waiting || s.isPaused(last.lane) {
+		return nil
+	}
+	return s.successor(last)
 }

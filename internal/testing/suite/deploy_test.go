@@ -234,9 +234,7 @@ func TestUnwantedMessageDoesNotHoldItsGroup(t *testing.T) {
 		r.restart()
 		c = r.simpleIn(group, mq.Subscription{Topic: topic, Filter: mq.Tags("y")})
 		pass(2 * time.Hour)
-		got := bodies(c.ready())
-		pass(time.Hour)
-		got = append(got, bodies(c.drain())...)
-		require.Equal(t, []string{"A:2"}, got)
+		require.Equal(t, []string{"A:2"}, bodies(c.drain()))
+		require.Equal(t, []string{"A:1"}, bodies(r.deadLetters()))
 	})
 }

@@ -87,7 +87,10 @@ func (b *Broker) parts() bridge.Parts {
 }
 
 func init() {
-	bridge.Set(bridge.Hooks[Broker, Options]{Assemble: assemble, PartsOf: (*Broker).parts, Configure: (*Options).engineConfig})
+	bridge.Set(bridge.Hooks[Broker, Options]{
+		Assemble: assemble, PartsOf: (*Broker).parts, Configure: (*Options).engineConfig,
+		Outgoing: func(m any) backend.Outgoing { return m.(*Message).outgoing() },
+	})
 }
 
 // Close stores what is still in memory and releases the directory. It cancels the contexts of running

@@ -15,7 +15,7 @@ import (
 )
 
 func TestReadOnlyByDefault(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFixture(t, nil)
 	r.send(mq.Message{Topic: "orders"})
 	r.giveUp("no")
 	tx := r.prepare(mq.Message{Topic: "orders"})
@@ -35,7 +35,7 @@ func TestReadOnlyByDefault(t *testing.T) {
 }
 
 func TestGuards(t *testing.T) {
-	r := newRig(t, &admin.Options{Token: "secret", AllowedHosts: []string{"ops.test"}, AllowWrites: true})
+	r := newFixture(t, &admin.Options{Token: "secret", AllowedHosts: []string{"ops.test"}, AllowWrites: true})
 	r.send(mq.Message{Topic: "orders"})
 	for name, c := range map[string]struct {
 		edit func(*http.Request)
@@ -62,7 +62,7 @@ func TestGuards(t *testing.T) {
 }
 
 func TestAnyPrefix(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFixture(t, nil)
 	r.send(mq.Message{Topic: "orders"})
 	assert.Contains(t, r.read("ops/mq/topics"), "orders")
 	r.handler = http.StripPrefix("/ops/mq", r.handler)
@@ -74,7 +74,7 @@ func TestAnyPrefix(t *testing.T) {
 func TestEveryLinkWorksAndUsersTextStaysText(t *testing.T) {
 	const markup = `"><blink>`
 	const controls = markup + "\x1b[2J\u202e"
-	r := newRig(t, writes)
+	r := newFixture(t, writes)
 	m := mq.Message{
 		Topic: "orders", Body: []byte(controls), Tag: markup, Keys: []string{markup + "&%+\u202e"}, Group: markup,
 		Properties: map[string]string{markup: markup}, DedupKey: markup,

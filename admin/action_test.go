@@ -13,7 +13,7 @@ import (
 )
 
 func TestRedriveAndDiscard(t *testing.T) {
-	r := newRig(t, writes)
+	r := newFixture(t, writes)
 	first, second := r.send(mq.Message{Topic: "orders"}), r.send(orders(4, mq.Message{Topic: "orders"})...)
 	r.giveUp("no")
 	assert.Contains(t, r.confirm("redrive?group=billing&id="+string(first), nil), "Redrove 1 dead letter.")
@@ -24,7 +24,7 @@ func TestRedriveAndDiscard(t *testing.T) {
 
 func TestMovingASubscription(t *testing.T) {
 	const of = "?group=billing&topic=orders"
-	r := newRig(t, writes)
+	r := newFixture(t, writes)
 	r.send(orders(8, mq.Message{Topic: "orders"})...)
 	r.Advance(time.Minute)
 	r.send(orders(4, mq.Message{Topic: "orders"})...)
@@ -45,7 +45,7 @@ func TestMovingASubscription(t *testing.T) {
 }
 
 func TestResolveResizeAndSend(t *testing.T) {
-	r := newRig(t, writes)
+	r := newFixture(t, writes)
 	kept, dropped := r.prepare(mq.Message{Topic: "orders", Tag: "kept"}), r.prepare(mq.Message{Topic: "orders", Tag: "dropped"})
 	r.confirm("commit?id="+kept, nil)
 	assert.Contains(t, r.confirm("rollback?id="+dropped, nil), "No pending transactions")
@@ -66,7 +66,7 @@ func TestResolveResizeAndSend(t *testing.T) {
 }
 
 func TestBadInputChangesNothing(t *testing.T) {
-	r := newRig(t, writes)
+	r := newFixture(t, writes)
 	r.send(mq.Message{Topic: "orders"})
 	r.giveUp("no")
 	before := r.Dump()
@@ -90,7 +90,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 
 func TestDiscardingAllSparesWhatArrivesAfterTheForm(t *testing.T) {
 	const target = "discard?group=billing&all=true"
-	r := newRig(t, writes)
+	r := newFixture(t, writes)
 	r.send(orders(2, mq.Message{Topic: "orders"})...)
 	r.giveUp("seen")
 	form := url.Values{"through": captures(regexp.MustCompile(`name="through" value="([^"]+)`), r.get(target))}

@@ -82,7 +82,8 @@ func (v *request) messages() (page, error) {
 		data.listing, err = v.browse(topic, opts)
 	}
 	if errors.Is(err, mq.ErrInvalid) || errors.Is(err, mq.ErrTooLarge) { // the visitor can put it right
-		data.Problem, err = err.Error(), nil
+		data.Problem = err.Error()
+		err = nil
 	}
 	return page{template: "messages", Title: topic, Section: "topics", Data: data}, err
 }

@@ -30,8 +30,8 @@ func (c clustered) Stats(ctx context.Context) (mq.Stats, error) {
 	return stats, err
 }
 
-func newClusterRig(t *testing.T, amend func(context.Context, *mq.Stats) error) *rig {
-	r, hooks := newRig(t, nil), bridge.Get[mq.Broker, mq.Options]()
+func newClusterFixture(t *testing.T, amend func(context.Context, *mq.Stats) error) *fixture {
+	r, hooks := newFixture(t, nil), bridge.Get[mq.Broker, mq.Options]()
 	parts := hooks.PartsOf(r.Broker.Broker)
 	parts.Backend = clustered{parts.Backend, amend}
 	var err error
@@ -41,12 +41,12 @@ func newClusterRig(t *testing.T, amend func(context.Context, *mq.Stats) error) *
 }
 
 func TestOnlyAClusterHasItsPageAndAlerts(t *testing.T) {
-	single := newRig(t, nil)
+	single := newFixture(t, nil)
 	require.NotContains(t, single.read("./"), "Cluster")
 	require.Equal(t, http.StatusNotFound, single.serve(request(http.MethodGet, "cluster", "")).Code)
 
 	node, leader := "a", "a"
-	r := newClusterRig(t, func(_ context.Context, s *mq.Stats) error {
+	r := newClusterFixture(t, func(_ context.Context, s *mq.Stats) error {
 		s.Stale, s.Cluster = node != leader, mq.ClusterStats{Node: node, Leader: leader, Members: []mq.MemberStats{
 			{ID: "a", Addr: "mq-a:1", Voter: true, Reachable: true}, {ID: "b", Addr: "mq-b:1", Voter: true, Reachable: true, Lag: 999},
 			{ID: "c", Addr: "<i>:1", Voter: true, Lag: 7}, {ID: "d", Addr: "mq-d:1", Reachable: true, Lag: 1000},
@@ -74,7 +74,7 @@ func TestOnlyAClusterHasItsPageAndAlerts(t *testing.T) {
 
 func TestRequestsFailSoonWithoutALeader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newClusterRig(t, func(ctx context.Context, _ *mq.Stats) error {
+		r := newClusterFixture(t, func(ctx context.Context, _ *mq.Stats) error {
 			<-ctx.Done()
 			return ctx.Err()
 		})

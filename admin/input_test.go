@@ -15,7 +15,7 @@ import (
 )
 
 func TestTheTagBoxReadsListsAndRefusesSQL(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFixture(t, nil)
 	for _, tag := range []string{"paid", "shipped", "on hold"} {
 		r.send(mq.Message{Topic: "orders", Tag: tag, Body: []byte("is " + tag)})
 	}
@@ -35,7 +35,7 @@ func TestTheTagBoxReadsListsAndRefusesSQL(t *testing.T) {
 }
 
 func TestTheSQLBoxRefusesTags(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFixture(t, nil)
 	r.send(mq.Message{Topic: "orders", Tag: "paid", Body: []byte("is paid")})
 	for text, want := range map[string]string{"paid OR shipped": "list of tags", "tag = 'paid'": "write TAGS", "TAGS = 'paid'": "is paid"} {
 		require.Contains(t, r.read("messages?topic=orders&syntax=sql&filter="+url.QueryEscape(text)), want)
@@ -43,7 +43,7 @@ func TestTheSQLBoxRefusesTags(t *testing.T) {
 }
 
 func TestAResetToTheFutureKeepsTheBacklog(t *testing.T) {
-	r := newRig(t, writes)
+	r := newFixture(t, writes)
 	r.send(mq.Message{Topic: "orders"})
 	r.Drain("billing", "orders", ack)
 	r.send(mq.Message{Topic: "orders"})
@@ -54,7 +54,7 @@ func TestAResetToTheFutureKeepsTheBacklog(t *testing.T) {
 }
 
 func TestFormsReadWhatPeopleType(t *testing.T) {
-	r := newRig(t, writes)
+	r := newFixture(t, writes)
 	id := string(r.send(mq.Message{Topic: "orders", Body: []byte("first")}))
 	require.Contains(t, r.read("message?topic=orders&id=+"+strings.ToUpper(id)+"+"), "first")
 	require.Contains(t, r.read("search?q=%22"+id+"%22"), "orders")
@@ -70,7 +70,7 @@ func TestFormsReadWhatPeopleType(t *testing.T) {
 }
 
 func TestAnEmptySelectionIsNeverAll(t *testing.T) {
-	r := newRig(t, writes)
+	r := newFixture(t, writes)
 	r.send(mq.Message{Topic: "orders"})
 	r.giveUp("no")
 	for _, action := range []string{"redrive", "discard"} {
@@ -84,7 +84,7 @@ func TestAnEmptySelectionIsNeverAll(t *testing.T) {
 
 func TestPunctuatedNamesAndAnyPropertyValueStayText(t *testing.T) {
 	for _, name := range []string{"..", "//a/b", "javascript:a.b%2F"} {
-		r := newRig(t, writes)
+		r := newFixture(t, writes)
 		r.send(mq.Message{Topic: name, Properties: map[string]string{"note": "a\n\t<b>\x1b"}})
 		r.Drain(name, name, func(context.Context, *mq.Delivery) error { return mq.DeadLetter(errors.New("no")) })
 		var all strings.Builder

@@ -29,7 +29,7 @@ func orders(n int, m mq.Message) (ms []mq.Message) {
 }
 
 func TestOverviewShowsRatesAndAlerts(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFixture(t, nil)
 	assert.Contains(t, r.read(""), "All clear")
 	r.send(orders(40, mq.Message{Topic: "orders"})...)
 	r.Drain("billing", "orders", ack)
@@ -52,7 +52,7 @@ func TestOverviewShowsRatesAndAlerts(t *testing.T) {
 }
 
 func TestPagesShowEachRowOnce(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFixture(t, nil)
 	r.send(orders(60, mq.Message{Topic: "orders"})...) // all at one instant
 	r.giveUp("no")
 	r.send(orders(60, mq.Message{Topic: "later", Delay: time.Hour})...)
@@ -79,7 +79,7 @@ func TestPagesShowEachRowOnce(t *testing.T) {
 }
 
 func TestSearchAndFilters(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFixture(t, nil)
 	id := r.send(orders(8, mq.Message{Topic: "orders", Tag: "paid"})...)
 	r.giveUp("card declined")
 	r.send(mq.Message{Topic: "emails", Keys: []string{"order-000"}})
@@ -97,7 +97,7 @@ func TestSearchAndFilters(t *testing.T) {
 }
 
 func TestBodiesAreClippedAndCanBeDownloaded(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFixture(t, nil)
 	for want, body := range map[string][]byte{
 		"text, 3.0 MiB":   bytes.Repeat([]byte("€"), 1<<20),
 		"binary, 2.0 MiB": bytes.Repeat([]byte{0, 0xff}, 1<<20),
@@ -116,7 +116,7 @@ func TestBodiesAreClippedAndCanBeDownloaded(t *testing.T) {
 }
 
 func TestErrorsNameTheirCause(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFixture(t, nil)
 	for _, target := range []string{"missing", "topic?topic=missing", "group?group=missing", "dead-letters?group=missing", "message?topic=a&id=missing"} {
 		w := r.serve(request(http.MethodGet, target, ""))
 		assert.Equal(t, http.StatusNotFound, w.Code, target)
@@ -135,7 +135,7 @@ func TestFailuresCountAfterABroadcastConsumerHasLeft(t *testing.T) {
 		defer b.Close()
 		h, err := admin.NewHandler(b, nil)
 		require.NoError(t, err)
-		r := &rig{t: t, handler: h}
+		r := &fixture{t: t, handler: h}
 		join := func(handle mq.Handler) *mq.PushConsumer {
 			c, err := b.NewPushConsumer(t.Context(), "cache", mq.Subscription{Topic: "orders"}, &mq.PushOptions{Broadcast: true})
 			require.NoError(t, err)

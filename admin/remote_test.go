@@ -13,7 +13,7 @@ import (
 )
 
 func TestARemoteBroker(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFixture(t, nil)
 	id := r.send(orders(1, mq.Message{Topic: "orders"})...)
 	r.giveUp("card declined")
 	api, err := remote.NewHandler(r.Broker.Broker, nil)

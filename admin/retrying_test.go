@@ -13,7 +13,7 @@ import (
 )
 
 func TestAFailingGroupLeadsToItsErrors(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFixture(t, nil)
 	c, err := r.NewPushConsumer(t.Context(), "shop/billing", mq.Subscription{Topic: "orders"}, nil)
 	require.NoError(t, err)
 	mended := r.Now().Add(time.Second)
@@ -41,7 +41,7 @@ func TestAFailingGroupLeadsToItsErrors(t *testing.T) {
 }
 
 func TestAGrowingTopicWithoutSubscribersIsAnAlert(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFixture(t, nil)
 	r.send(orders(999, mq.Message{Topic: "orders"})...)
 	require.Contains(t, r.read(""), "All clear")
 	r.send(mq.Message{Topic: "orders"})
@@ -51,7 +51,7 @@ func TestAGrowingTopicWithoutSubscribersIsAnAlert(t *testing.T) {
 }
 
 func TestOnlyAnAckShowsAsGood(t *testing.T) {
-	r := newRig(t, writes)
+	r := newFixture(t, writes)
 	discarded := r.send(mq.Message{Topic: "orders"})
 	r.giveUp("no")
 	r.confirm("discard?group=billing&id="+string(discarded), nil)

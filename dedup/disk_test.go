@@ -47,7 +47,7 @@ func (s *gatedStore) Get(key []byte) ([]byte, error) {
 
 func TestConfirmedChangesSurviveAPowerCut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		on := func(disk *simdisk.Disk) *rig {
+		on := func(disk *simdisk.Disk) *fixture {
 			store, err := disk.Open()
 			require.NoError(t, err)
 			t.Cleanup(func() { require.NoError(t, store.Close()) })
@@ -113,8 +113,8 @@ func failWrites(disk *simdisk.Disk, cause error) {
 	})
 }
 
-func rigOnDisk(t *testing.T, disk *simdisk.Disk) *rig {
-	return newRig(t, func(o *dedup.Options) (*dedup.Guard, error) {
+func rigOnDisk(t *testing.T, disk *simdisk.Disk) *fixture {
+	return newFixture(t, func(o *dedup.Options) (*dedup.Guard, error) {
 		store, err := disk.Open()
 		require.NoError(t, err)
 		return dedup.OpenStore(store, o)
@@ -127,7 +127,10 @@ func TestGuardRecoversFromAFullDiskAndMarksWhatSucceededMeanwhile(t *testing.T) 
 		r := rigOnDisk(t, disk)
 		require.True(t, r.runs("before"))
 		working := func(d time.Duration) func(context.Context) error {
-			return func(context.Context) error { time.Sleep(d); return nil }
+			return func(context.Context) error {
+				time.Sleep(d)
+				return nil
+			}
 		}
 		during := r.launch(dedup.WithGroup(t.Context(), "billing"), "during", working(time.Second))
 		across := r.launch(t.Context(), "across", working(11*time.Minute))
@@ -140,9 +143,9 @@ func TestGuardRecoversFromAFullDiskAndMarksWhatSucceededMeanwhile(t *testing.T) 
 
 		disk.Intercept(nil)
 		time.Sleep(5 * time.Second)
-		twin := r.launch(t.Context(), "across", succeed)
+		second := r.launch(t.Context(), "across", succeed)
 		require.Equal(t, outcome{true, nil}, <-across)
-		require.Equal(t, outcome{false, nil}, <-twin)
+		require.Equal(t, outcome{false, nil}, <-second)
 		require.True(t, r.runs("new"))
 		after := rigOnDisk(t, disk.CutPower())
 		for _, key := range []string{"before", "first", "during", "across", "new"} {

@@ -21,7 +21,10 @@ func TestPushHandlersOfEachGroupRunTheEffectOnce(t *testing.T) {
 		require.NoError(t, err)
 		go func() {
 			_ = c.Run(t.Context(), func(ctx context.Context, _ *mq.Delivery) error {
-				_, err := r.Do(ctx, "order-1", func(context.Context) error { effects <- group; return nil })
+				_, err := r.Do(ctx, "order-1", func(context.Context) error {
+					effects <- group
+					return nil
+				})
 				return err
 			})
 		}()
@@ -57,7 +60,7 @@ func TestBroadcastConsumerKeepsItsMarksWhenItStartsAgain(t *testing.T) {
 }
 
 func TestEachGroupHasItsOwnWindow(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
+	suite(t, func(t *testing.T, r *fixture) {
 		require.True(t, r.as("billing").runs("k"))
 		time.Sleep(window / 2)
 		r.opts.Window = window / 4
@@ -75,7 +78,7 @@ func TestEachGroupHasItsOwnWindow(t *testing.T) {
 }
 
 func TestCallWithoutAGroupStandsForAll(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
+	suite(t, func(t *testing.T, r *fixture) {
 		billing, shipping := r.as("billing"), r.as("shipping")
 		require.True(t, billing.runs("k"))
 		require.True(t, shipping.runs("k"))
@@ -95,7 +98,7 @@ func TestCallWithoutAGroupStandsForAll(t *testing.T) {
 }
 
 func TestGroupForgetsOnlyItsOwnMark(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
+	suite(t, func(t *testing.T, r *fixture) {
 		billing, shipping := r.as("billing"), r.as("shipping")
 		require.True(t, billing.runs("k"))
 		shipping.forget("k")
@@ -109,7 +112,7 @@ func TestGroupForgetsOnlyItsOwnMark(t *testing.T) {
 }
 
 func TestOnlyCallsThatConcernEachOtherWait(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
+	suite(t, func(t *testing.T, r *fixture) {
 		finish, _ := r.as("billing").hold("k")
 		require.True(t, r.as("shipping").runs("k"))
 		require.True(t, r.seen("k"))

@@ -20,7 +20,7 @@ import (
 )
 
 func TestKeyRunsOncePerWindow(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
+	suite(t, func(t *testing.T, r *fixture) {
 		require.False(t, r.seen("a"))
 		require.True(t, r.runs("a"))
 		require.True(t, r.runs("a\x00"))
@@ -35,8 +35,11 @@ func TestKeyRunsOncePerWindow(t *testing.T) {
 }
 
 func TestWindowStartsAtSuccessAndOutlastsARestart(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
-		_, err := r.Do(t.Context(), "slow", func(context.Context) error { time.Sleep(2 * window); return nil })
+	suite(t, func(t *testing.T, r *fixture) {
+		_, err := r.Do(t.Context(), "slow", func(context.Context) error {
+			time.Sleep(2 * window)
+			return nil
+		})
 		require.NoError(t, err)
 		r.opts.Window = math.MaxInt64
 		r.restart()
@@ -51,7 +54,7 @@ func TestWindowStartsAtSuccessAndOutlastsARestart(t *testing.T) {
 func TestConcurrentCallWaitsForTheOutcome(t *testing.T) {
 	for name, result := range map[string]error{"success": nil, "failure": errBroken} {
 		t.Run(name, func(t *testing.T) {
-			suite(t, func(t *testing.T, r *rig) {
+			suite(t, func(t *testing.T, r *fixture) {
 				finish, first := r.hold("k")
 				second := r.launch(t.Context(), "k", succeed)
 				require.Empty(t, second)
@@ -67,12 +70,16 @@ func TestConcurrentCallWaitsForTheOutcome(t *testing.T) {
 }
 
 func TestFunctionThatDoesNotReturnReleasesWaiters(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
+	suite(t, func(t *testing.T, r *fixture) {
 		for key, exit := range map[string]func(){"panic": func() { panic(errBroken) }, "goexit": runtime.Goexit} {
 			proceed, recovered := make(chan struct{}), make(chan bool)
 			go func() {
 				defer func() { recovered <- recover() != nil }()
-				_, _ = r.Do(t.Context(), key, func(context.Context) error { <-proceed; exit(); return nil })
+				_, _ = r.Do(t.Context(), key, func(context.Context) error {
+					<-proceed
+					exit()
+					return nil
+				})
 			}()
 			synctest.Wait()
 			waiter := r.launch(t.Context(), key, succeed)
@@ -85,7 +92,7 @@ func TestFunctionThatDoesNotReturnReleasesWaiters(t *testing.T) {
 }
 
 func TestContextEndsAWaitButDoesNotCostAMark(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
+	suite(t, func(t *testing.T, r *fixture) {
 		ctx, cancel := context.WithCancel(t.Context())
 		finish := make(chan error)
 		first := r.launch(ctx, "k", func(context.Context) error { return <-finish })
@@ -103,7 +110,7 @@ func TestContextEndsAWaitButDoesNotCostAMark(t *testing.T) {
 }
 
 func TestForgetWaitsForTheRunningCallAndLasts(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
+	suite(t, func(t *testing.T, r *fixture) {
 		require.NoError(t, r.Forget(t.Context(), "unknown"))
 		finish, _ := r.hold("k")
 		forgotten := make(chan error, 1)
@@ -119,14 +126,17 @@ func TestForgetWaitsForTheRunningCallAndLasts(t *testing.T) {
 
 func TestRacingCallersRunEachKeyOnceAndKeysAreClearedAway(t *testing.T) {
 	const keys, callers = 3000, 64
-	suite(t, func(t *testing.T, r *rig) {
+	suite(t, func(t *testing.T, r *fixture) {
 		var runs [keys]atomic.Int32
 		race := func() {
 			var wg sync.WaitGroup
 			for c := range callers {
 				wg.Go(func() {
 					for n := c / 2; n < keys; n += callers / 2 {
-						_, err := r.Do(t.Context(), strconv.Itoa(n), func(context.Context) error { runs[n].Add(1); return nil })
+						_, err := r.Do(t.Context(), strconv.Itoa(n), func(context.Context) error {
+							runs[n].Add(1)
+							return nil
+						})
 						assert.NoError(t, err)
 					}
 				})
@@ -157,7 +167,7 @@ func TestRacingCallersRunEachKeyOnceAndKeysAreClearedAway(t *testing.T) {
 }
 
 func TestBadKeysAreRefused(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
+	suite(t, func(t *testing.T, r *fixture) {
 		longest := strings.Repeat("\xff", dedup.MaxKeyBytes)
 		require.True(t, r.runs(longest))
 		require.False(t, r.runs(longest))
@@ -170,7 +180,7 @@ func TestBadKeysAreRefused(t *testing.T) {
 	})
 }
 
-func (r *rig) requireRefusal(key string, want error) {
+func (r *fixture) requireRefusal(key string, want error) {
 	r.t.Helper()
 	ran, err := r.Do(r.ctx, key, succeed)
 	require.False(r.t, ran)
@@ -181,7 +191,7 @@ func (r *rig) requireRefusal(key string, want error) {
 }
 
 func TestCloseLetsRunningCallsMarkTheirKeys(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
+	suite(t, func(t *testing.T, r *fixture) {
 		finish, running := r.as("billing").hold("k")
 		closed := make(chan error)
 		go func() { closed <- r.Close() }()
@@ -196,7 +206,7 @@ func TestCloseLetsRunningCallsMarkTheirKeys(t *testing.T) {
 }
 
 func TestCloseEndsWaitsAndTellsARunningCall(t *testing.T) {
-	suite(t, func(t *testing.T, r *rig) {
+	suite(t, func(t *testing.T, r *fixture) {
 		finish, running := r.hold("k")
 		waiting := r.launch(t.Context(), "k", succeed)
 		require.NoError(t, r.Close())

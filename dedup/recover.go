@@ -44,7 +44,7 @@ func (g *Guard) recoverIfFailed(recovery *outage.Recovery) {
 	_ = g.store.Close() // This frees the directory for another Open.
 }
 
-// resume reads the index again, and stores the marks that are unstored before any call is admitted. The claims and the
+// resume reads the index again, and writes the unstored marks before any call is admitted. The claims and the
 // clock go on as they are.
 func (g *Guard) resume() error {
 	g.mu.Lock()
@@ -61,7 +61,8 @@ func (g *Guard) resume() error {
 	j.Start()
 	err := g.storeMarks()
 	if err == nil {
-		g.unstored, g.outage = nil, nil
+		g.unstored = nil
+		g.outage = nil
 	}
 	g.mu.Unlock()
 	if err != nil {

@@ -74,7 +74,7 @@ func TestGuardFollowsATestsClockWhateverItsDate(t *testing.T) {
 const day, year = 24 * time.Hour, 365 * 24 * time.Hour
 
 // onFakeClock reopens the guard, and returns it with a clock that can be set, and its log.
-func (r *rig) onFakeClock() (*rig, *clock.Fake, *strings.Builder) {
+func (r *fixture) onFakeClock() (*fixture, *clock.Fake, *strings.Builder) {
 	c, log := clock.NewFake(time.Now()), new(strings.Builder)
 	r.opts.Logger = slog.New(slog.NewTextHandler(log, nil))
 	r.restart()
@@ -84,7 +84,7 @@ func (r *rig) onFakeClock() (*rig, *clock.Fake, *strings.Builder) {
 func TestTwoSecondsOnAWrongClockDoNoHarm(t *testing.T) {
 	for _, jump := range []time.Duration{day, -day, 10 * year, -10 * year} {
 		t.Run(jump.String(), func(t *testing.T) {
-			suite(t, func(t *testing.T, r *rig) {
+			suite(t, func(t *testing.T, r *fixture) {
 				r, c, log := r.onFakeClock()
 				billing, shipping := r.as("billing"), r.as("shipping")
 				require.True(t, r.runs("for all"))
@@ -111,7 +111,7 @@ func TestTwoSecondsOnAWrongClockDoNoHarm(t *testing.T) {
 
 func TestSleepExpiresMarksOnceItsTimeHasLasted(t *testing.T) {
 	for _, sleep := range []time.Duration{day, year} {
-		suite(t, func(t *testing.T, r *rig) {
+		suite(t, func(t *testing.T, r *fixture) {
 			r, c, _ := r.onFakeClock()
 			billing, shipping := r.as("billing"), r.as("shipping")
 			require.True(t, billing.runs("k"))
@@ -130,19 +130,19 @@ func TestOpeningOnAWrongClockDoesNoHarm(t *testing.T) {
 	const right = 10 * year
 	for _, wrong := range []time.Duration{0, right + day, 20 * year} {
 		store := memstore.New()
-		openAt := func(after time.Duration, run func(*rig)) {
+		openAt := func(after time.Duration, run func(*fixture)) {
 			synctest.Test(t, func(t *testing.T) {
 				time.Sleep(after)
 				run(rigOn(t, store).as("billing"))
 			})
 		}
-		openAt(right, func(r *rig) { require.True(t, r.runs("before")) })
-		openAt(wrong, func(r *rig) {
+		openAt(right, func(r *fixture) { require.True(t, r.runs("before")) })
+		openAt(wrong, func(r *fixture) {
 			require.False(t, r.runs("before"))
 			require.True(t, r.runs("during"))
 			time.Sleep(2 * time.Second)
 		})
-		openAt(right+time.Minute, func(r *rig) {
+		openAt(right+time.Minute, func(r *fixture) {
 			time.Sleep(window - 2*time.Minute)
 			require.True(t, r.seen("before"), wrong)
 			require.True(t, r.seen("during"), wrong)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -37,10 +36,7 @@ func NewCollector(b *mq.Broker, opts *CollectorOptions) prometheus.Collector {
 	c := &collector{broker: b, opts: o, asking: make(chan struct{}, 1), descs: map[string]*prometheus.Desc{}}
 	declare(c, upSeries, node)
 	declare(c, brokerSeries, node)
-	declare(c, diskSeries, node)
-	declare(c, clusterSeries, node)
-	declare(c, roleSeries, node, "member")
-	declare(c, slices.Concat(contactSeries, lagSeries), node, "member")
+	declare(c, memberSeries, node, "member")
 	declare(c, topicSeries, ofTopic, "topic")
 	declare(c, backlogSeries, ofTopic, "topic", "consumer_group")
 	declare(c, trafficSeries, ofTopic, "topic", "consumer_group")
@@ -68,11 +64,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	emit(c, out, brokerSeries, &stats)
-	if stats.FreeDiskBytes >= 0 {
-		emit(c, out, diskSeries, stats.FreeDiskBytes)
-	}
-	if stats.Cluster.Node != "" {
-		c.collectCluster(out, stats.Cluster)
+	for _, m := range stats.Cluster.Members {
+		emit(c, out, memberSeries, member{m, stats.Cluster}, m.ID)
 	}
 	verdicts := map[string]mq.VerdictStats{}
 	for _, v := range stats.Verdicts {
@@ -87,19 +80,6 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, t := range stats.Traffic {
 		emit(c, out, trafficSeries, t, t.Topic, t.ConsumerGroup)
-	}
-}
-
-func (c *collector) collectCluster(out chan<- prometheus.Metric, cluster mq.ClusterStats) {
-	emit(c, out, clusterSeries, cluster)
-	for _, m := range cluster.Members {
-		emit(c, out, roleSeries, role{leader: m.ID == cluster.Leader, voter: m.Voter}, m.ID)
-		if cluster.Node == cluster.Leader { // no other node knows
-			emit(c, out, contactSeries, m, m.ID)
-		}
-		if m.Lag >= 0 {
-			emit(c, out, lagSeries, m, m.ID)
-		}
 	}
 }
 
@@ -144,7 +124,11 @@ func declare[Row any](c *collector, table []series[Row], fixed prometheus.Labels
 
 func emit[Row any](c *collector, out chan<- prometheus.Metric, table []series[Row], row Row, labels ...string) {
 	for _, s := range table {
-		m, err := prometheus.NewConstMetric(c.descs[s.name], s.kind, float64(s.value(row)), labels...)
+		value := s.value(row)
+		if value == absent {
+			continue
+		}
+		m, err := prometheus.NewConstMetric(c.descs[s.name], s.kind, float64(value), labels...)
 		if err != nil {
 			m = prometheus.NewInvalidMetric(c.descs[s.name], err)
 		}

@@ -18,8 +18,8 @@ import (
 	"github.com/pocketmq/mq/mqtest"
 )
 
-// rig is a broker with a client whose spans are recorded. None of them may show the body of order.
-type rig struct {
+// fixture is a broker with a client whose spans are recorded. None of them may show the body of order.
+type fixture struct {
 	*mqtest.Broker
 	client   *metrics.Client
 	producer *metrics.Producer
@@ -27,10 +27,11 @@ type rig struct {
 	tracer   trace.Tracer
 }
 
-func newRig(t *testing.T) *rig {
-	r := &rig{Broker: mqtest.New(t, nil), spans: tracetest.NewInMemoryExporter()}
+func newFixture(t *testing.T) *fixture {
+	r := &fixture{Broker: mqtest.New(t, nil), spans: tracetest.NewInMemoryExporter()}
 	provider := sdk.NewTracerProvider(sdk.WithSyncer(r.spans))
-	r.client, r.tracer = metrics.NewClient(&metrics.ClientOptions{ID: "shop-1", TracerProvider: provider}), provider.Tracer("test")
+	r.client = metrics.NewClient(&metrics.ClientOptions{ID: "shop-1", TracerProvider: provider})
+	r.tracer = provider.Tracer("test")
 	r.producer = r.client.Producer(r.NewProducer(transactional))
 	t.Cleanup(func() {
 		for _, s := range r.spans.GetSpans() {
@@ -44,7 +45,7 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
-func (r *rig) named(name string) (spans tracetest.SpanStubs) {
+func (r *fixture) named(name string) (spans tracetest.SpanStubs) {
 	for _, s := range r.spans.GetSpans() {
 		if s.Name == name {
 			spans = append(spans, s)
@@ -62,7 +63,7 @@ func attributes(s tracetest.SpanStub) map[string]string {
 }
 
 func TestAHandlerContinuesTheSendersTraceAfterARestart(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	ctx, checkout := r.tracer.Start(t.Context(), "checkout")
 	sent := must(r.producer.Send(ctx, order))
 	r.Restart()
@@ -89,7 +90,7 @@ func TestAHandlerContinuesTheSendersTraceAfterARestart(t *testing.T) {
 }
 
 func TestEachAttemptHasASpanWithItsOutcome(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	must(r.producer.Send(t.Context(), order))
 	outcomes := []func() error{
 		func() error { return fmt.Errorf("\xff: %w", errBank) },
@@ -123,7 +124,7 @@ func TestEachAttemptHasASpanWithItsOutcome(t *testing.T) {
 }
 
 func TestAHandlerThatTimesOutHasFailedWhateverItReturns(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	send(t, r.Broker, 1, order)
 	run(t, r.Broker, &mq.PushOptions{HandlerTimeout: time.Second}, r.client.Handler("billing", func(ctx context.Context, _ *mq.Delivery) error {
 		<-ctx.Done()
@@ -138,7 +139,7 @@ func TestAHandlerThatTimesOutHasFailedWhateverItReturns(t *testing.T) {
 }
 
 func TestASimpleConsumersOwnSpanIsLinked(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	must(r.producer.Send(t.Context(), order))
 	ctx, loop := r.tracer.Start(t.Context(), "loop")
 	d := must(must(r.NewSimpleConsumer(ctx, "billing", orders, nil)).Receive(ctx, nil))[0]
@@ -150,7 +151,7 @@ func TestASimpleConsumersOwnSpanIsLinked(t *testing.T) {
 
 func TestTimesAreInMillisecondsAndLeaveOutTheLocalTransaction(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		must(r.producer.SendTx(t.Context(), func(context.Context, mq.PendingTx) (mq.TxState, error) {
 			time.Sleep(time.Second)
 			return mq.TxCommit, nil
@@ -165,7 +166,7 @@ func TestTimesAreInMillisecondsAndLeaveOutTheLocalTransaction(t *testing.T) {
 }
 
 func TestNilCallbacksAreStillRefused(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	require.ErrorIs(t, must(r.NewPushConsumer(t.Context(), "billing", orders, nil)).Run(t.Context(), r.client.Handler("billing", nil)), mq.ErrInvalid)
 	_, err := r.producer.SendTx(t.Context(), nil, order)
 	require.ErrorIs(t, err, mq.ErrInvalid)

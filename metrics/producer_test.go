@@ -17,12 +17,12 @@ import (
 	"github.com/pocketmq/mq/metrics"
 )
 
-func (r *rig) carried(record *mq.Record) trace.SpanID {
+func (r *fixture) carried(record *mq.Record) trace.SpanID {
 	return trace.SpanContextFromContext(r.client.Extract(context.Background(), record.Message)).SpanID()
 }
 
 func TestABatchHasOneSpanAndLeavesTheCallersMessagesAlone(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	ctx, earlier := r.tracer.Start(t.Context(), "earlier")
 	batch := []mq.Message{{Topic: "orders", Properties: map[string]string{"region": "eu"}}, r.client.Inject(ctx, order), {Topic: "news"}}
 	before := fmt.Sprint(batch)
@@ -40,7 +40,7 @@ func TestABatchHasOneSpanAndLeavesTheCallersMessagesAlone(t *testing.T) {
 }
 
 func TestAFailedSendIsRecorded(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.FailSend("orders", nil)
 	_, err := r.producer.Send(t.Context(), order)
 	require.ErrorIs(t, err, mq.ErrUnavailable)
@@ -52,7 +52,7 @@ func TestAFailedSendIsRecorded(t *testing.T) {
 }
 
 func TestTransactionsCarryTheirSpan(t *testing.T) {
-	r, ctx := newRig(t), t.Context()
+	r, ctx := newFixture(t), t.Context()
 	tx := must(r.producer.Prepare(ctx, order))
 	require.NoError(t, tx.Commit(ctx))
 	var local trace.SpanContext
@@ -73,7 +73,7 @@ func TestTransactionsCarryTheirSpan(t *testing.T) {
 }
 
 func TestAMessageSentOnAckCarriesTheHandlersSpan(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	must(r.producer.Send(t.Context(), mq.Message{Topic: "orders", Properties: map[string]string{"tracestate": "stale=1"}}))
 	r.Drain("billing", "orders", r.client.Handler("billing", func(ctx context.Context, d *mq.Delivery) error {
 		d.SendOnAck(r.client.Inject(ctx, mq.Message{Topic: "invoices", Properties: d.Properties}))
@@ -85,7 +85,7 @@ func TestAMessageSentOnAckCarriesTheHandlersSpan(t *testing.T) {
 }
 
 func TestTracingDoesNotPushAMessageOverItsLimits(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	const traceparent = len("traceparent") + 55
 	many := func(n int) map[string]string {
 		all := map[string]string{}
@@ -104,7 +104,7 @@ func TestTracingDoesNotPushAMessageOverItsLimits(t *testing.T) {
 }
 
 func TestThePropagatorIsTheChosenOneOrElseTheGlobalOne(t *testing.T) {
-	ctx, _ := newRig(t).tracer.Start(baggage.ContextWithBaggage(t.Context(), must(baggage.Parse("tenant=7"))), "checkout")
+	ctx, _ := newFixture(t).tracer.Start(baggage.ContextWithBaggage(t.Context(), must(baggage.Parse("tenant=7"))), "checkout")
 	byDefault, chosen := metrics.NewClient(nil), metrics.NewClient(&metrics.ClientOptions{Propagator: propagation.TraceContext{}})
 	w3c := byDefault.Inject(ctx, order).Properties
 	require.Len(t, w3c, 1)

@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"math"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pocketmq/mq"
@@ -30,32 +32,23 @@ var brokerSeries = []series[*mq.Stats]{
 		func(s *mq.Stats) int64 { return int64(s.PendingTxs) }},
 	{gauge, "pocketmq_parked_transactions", "Transactions that have used up their checks, and are checked only once an hour.",
 		func(s *mq.Stats) int64 { return int64(s.ParkedTxs) }},
-}
-
-var diskSeries = []series[int64]{
-	{gauge, "pocketmq_disk_free_bytes", "Free space on the broker's disk.", func(free int64) int64 { return free }},
-}
-
-var clusterSeries = []series[mq.ClusterStats]{
+	{gauge, "pocketmq_disk_free_bytes", "Free space on the broker's disk.",
+		func(s *mq.Stats) int64 { return onlyIf(s.FreeDiskBytes >= 0, s.FreeDiskBytes) }},
 	{gauge, "pocketmq_cluster_members", "Members of the cluster, non-voters included.",
-		func(c mq.ClusterStats) int64 { return int64(len(c.Members)) }},
+		func(s *mq.Stats) int64 { return onlyIf(s.Cluster.Node != "", int64(len(s.Cluster.Members))) }},
 }
 
-type role struct{ leader, voter bool }
-
-var roleSeries = []series[role]{
-	{gauge, "pocketmq_cluster_leader", "1 if the member leads, and 0 if not.", func(r role) int64 { return oneIf(r.leader) }},
-	{gauge, "pocketmq_cluster_voter", "1 if the member votes, and 0 if not.", func(r role) int64 { return oneIf(r.voter) }},
+type member struct {
+	mq.MemberStats
+	cluster mq.ClusterStats
 }
 
-var contactSeries = []series[mq.MemberStats]{
-	{gauge, "pocketmq_cluster_reachable", "1 if the member answers the leader, and 0 if not.",
-		func(m mq.MemberStats) int64 { return oneIf(m.Reachable) }},
-}
-
-var lagSeries = []series[mq.MemberStats]{
-	{gauge, "pocketmq_cluster_replication_lag", "Commits that the member lacks.",
-		func(m mq.MemberStats) int64 { return m.Lag }},
+var memberSeries = []series[member]{
+	{gauge, "pocketmq_cluster_leader", "1 if the member leads, and 0 if not.", func(m member) int64 { return oneIf(m.ID == m.cluster.Leader) }},
+	{gauge, "pocketmq_cluster_voter", "1 if the member votes, and 0 if not.", func(m member) int64 { return oneIf(m.Voter) }},
+	{gauge, "pocketmq_cluster_reachable", "1 if the member answers the leader, and 0 if not.", // No other node knows.
+		func(m member) int64 { return onlyIf(m.cluster.Node == m.cluster.Leader, oneIf(m.Reachable)) }},
+	{gauge, "pocketmq_cluster_replication_lag", "Commits that the member lacks.", func(m member) int64 { return onlyIf(m.Lag >= 0, m.Lag) }},
 }
 
 type topic struct {
@@ -129,4 +122,14 @@ func oneIf(b bool) int64 {
 		return 1
 	}
 	return 0
+}
+
+// absent is the value of a series that a scrape leaves out.
+const absent = math.MinInt64
+
+func onlyIf(known bool, value int64) int64 {
+	if known {
+		return value
+	}
+	return absent
 }

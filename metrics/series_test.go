@@ -135,10 +135,10 @@ func TestDeliveriesNeverCountALeaseThatMayComeBackUnused(t *testing.T) {
 func TestBroadcastConsumersAddUpAndLeaveTheirCountsBehind(t *testing.T) {
 	b := mqtest.New(t, nil)
 	c := metrics.NewCollector(b.Broker, nil)
-	twins := &mq.PushOptions{Broadcast: true, Name: "cache"}
-	first := run(t, b, twins, ack)
-	run(t, b, twins, ack)
-	must(b.NewPushConsumer(t.Context(), "billing", orders, twins))
+	sameName := &mq.PushOptions{Broadcast: true, Name: "cache"}
+	first := run(t, b, sameName, ack)
+	run(t, b, sameName, ack)
+	must(b.NewPushConsumer(t.Context(), "billing", orders, sameName))
 	must(b.NewSimpleConsumer(t.Context(), "billing", orders, nil))
 	send(t, b, 3, order)
 	b.WaitIdle()

@@ -27,13 +27,13 @@ type activity struct {
 
 // work is a handler's lease, or a checker's transaction. Several checks of one transaction may run at once.
 type work struct {
-	consumer backend.ConsumerID
-	lease    backend.Receipt
-	tx       record.ID
+	lease backend.Receipt
+	tx    record.ID
 }
 
 // call is a handler or checker that is running.
 type call struct {
+	consumer    backend.ConsumerID // of a handler
 	description string
 	polls       int // that Elapse has spent waiting for it
 }
@@ -106,7 +106,7 @@ func (w trackingBackend) OpenConsumer(ctx context.Context, spec backend.Consumer
 func (w trackingBackend) Next(ctx context.Context, c backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
 	w.mu.Lock()
 	for i := range done {
-		delete(w.running, work{consumer: c, lease: done[i].Receipt})
+		delete(w.running, work{lease: done[i].Receipt})
 	}
 	w.mu.Unlock()
 	leases, err := w.Backend.Next(ctx, c, done, leases)
@@ -115,7 +115,7 @@ func (w trackingBackend) Next(ctx context.Context, c backend.ConsumerID, done []
 	if group, open := w.groups[c]; open {
 		for _, l := range leases {
 			description := fmt.Sprintf("a handler of group %q, on message %s of topic %q, attempt %d", group, l.ID, l.Topic, l.Attempt)
-			w.running[work{consumer: c, lease: l.Receipt}] = []*call{{description: description}}
+			w.running[work{lease: l.Receipt}] = []*call{{consumer: c, description: description}}
 		}
 	}
 	return leases, err
@@ -135,7 +135,7 @@ func (r *activity) forget(c backend.ConsumerID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.groups, c)
-	maps.DeleteFunc(r.running, func(w work, _ []*call) bool { return w.consumer == c && w.tx == record.ID{} })
+	maps.DeleteFunc(r.running, func(w work, calls []*call) bool { return w.tx == record.ID{} && calls[0].consumer == c })
 }
 
 func (w trackingBackend) NextCheck(ctx context.Context, txGroup string) (backend.PendingTx, error) {

@@ -63,16 +63,16 @@ func (b *Broker) advance(d time.Duration, awaitRunning bool) {
 		clients = returnPolls * pollInterval
 	}
 	end := b.clock.Elapsed() + d
-	for b.awaitClients(awaitRunning, &clients) {
-		if ran := b.clock.RunNext(end); ran {
-			continue
+	for atEnd := false; ; {
+		quiet := b.awaitClients(awaitRunning, &clients)
+		if !quiet {
+			b.failBusy()
 		}
-		if b.awaitClients(awaitRunning, &clients) { // the clock has moved to the end
+		if !quiet || atEnd {
 			return
 		}
-		break
+		atEnd = !b.clock.RunNext(end)
 	}
-	b.failBusy()
 }
 
 // clientTimeout is how long RocketMQ clients may go without progress. Some take 3 s to start.

@@ -23,8 +23,10 @@ func compareBacklogs(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		send[large], drained[large] = append(send[large], r[0].Rate), append(drained[large], r[1].Rate)
-		open[large], peak = append(open[large], r[1].Open.Seconds()*1000), max(peak, r[0].PeakMiB, r[1].PeakMiB)
+		send[large] = append(send[large], r[0].Rate)
+		drained[large] = append(drained[large], r[1].Rate)
+		open[large] = append(open[large], r[1].Open.Seconds()*1000)
+		peak = max(peak, r[0].PeakMiB, r[1].PeakMiB)
 	}
 	compare := func(what, unit string, figures [2][]float64, within func(ratio float64) bool) {
 		before, after := slices.Sorted(slices.Values(figures[0]))[1], figures[1][0]

@@ -35,7 +35,8 @@ func soak(ctx context.Context) error {
 	second, last := r[0].Tenths[1], r[0].Tenths[9]
 	var messages, written int64
 	for _, t := range r[0].Tenths {
-		messages, written = messages+t.Messages, written+t.Written
+		messages += t.Messages
+		written += t.Written
 	}
 	amplification := float64(written) / float64(messages*bodyBytes)
 	if second.P99 == 0 || last.P99 == 0 {

@@ -92,7 +92,8 @@ func drain(ctx context.Context, b *mq.Broker, c memoryCase) error {
 		if len(ds) == 0 {
 			return fmt.Errorf("%d messages never came", left)
 		}
-		left, err = left-len(ds), from.Ack(ctx, ds...)
+		left -= len(ds)
+		err = from.Ack(ctx, ds...)
 	}
 	return err
 }

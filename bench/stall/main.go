@@ -131,7 +131,8 @@ func probe(ctx context.Context, b *mq.Broker, done <-chan error) (latencies []ti
 	for {
 		began := time.Now()
 		_, err := p.Send(ctx, mq.Message{Topic: "other"})
-		latencies, failure = append(latencies, time.Since(began)), errors.Join(failure, err)
+		latencies = append(latencies, time.Since(began))
+		failure = errors.Join(failure, err)
 		select {
 		case err := <-done:
 			slices.Sort(latencies)

@@ -14,8 +14,8 @@ const (
 
 // readTime returns the present time. It writes nothing, and reads the table only in a guard's first call.
 func (g *Guard) readTime(ctx context.Context, q querier) (reading, error) {
-	g.time.followTest(ctx)
-	if !g.time.hasStarted() {
+	started := g.time.followTest(ctx)
+	if !started {
 		c, err := g.loadCheckpoint(ctx, q)
 		if err != nil {
 			return reading{}, err

@@ -1,6 +1,8 @@
 // Package sqldedup makes an effect on an SQL database happen once for each key and consumer group.
 // The mark is written in the effect's own transaction, so that no crash can keep one without the other.
 //
+// A key's row is locked from its check to the commit, so concurrent calls and processes take turns with it.
+//
 // It works with SQLite, PostgreSQL, MySQL and MariaDB, through a database/sql driver of your choice.
 //
 // Expiry is judged by the host's clock, which a guard checks against the time that has elapsed and against the
@@ -194,7 +196,7 @@ func checkKey(key string) error {
 }
 
 func invalid(format string, args ...any) error {
-	return fmt.Errorf("sqldedup: %w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+	return fmt.Errorf("sqldedup: %w", errs.Invalid(format, args...))
 }
 
 // during names the step in an error.

@@ -87,28 +87,22 @@ func (k *timekeeper) followsTest() bool {
 	return k.test != nil
 }
 
-// followTest takes up a test's clock, if ctx carries one. Such a clock needs no start.
-func (k *timekeeper) followTest(ctx context.Context) {
-	test := scope.TestClock(ctx)
+// followTest takes up a test's clock, if ctx carries one, and reports whether k has started. Such a clock needs no start.
+func (k *timekeeper) followTest(ctx context.Context) (started bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if test == nil || test == k.test {
-		return
+	if test := scope.TestClock(ctx); test != nil && test != k.test {
+		k.test = test
+		k.clock = scope.Follow(test)
+		wall, elapsed := k.readClock()
+		k.trust(wall - elapsed)
+		k.started = true
 	}
-	k.test = test
-	k.clock = scope.Follow(test)
-	wall, elapsed := k.readClock()
-	k.trust(wall - elapsed)
-	k.started = true
-}
-
-func (k *timekeeper) hasStarted() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
 	return k.started
 }
 
-// start goes on from the table's checkpoint. So does the wait for a jump to last, or processes that live for seconds would never trust one.
+// start goes on from the table's checkpoint. So does the wait for a jump to last, or processes that live for seconds
+// would never trust one.
 func (k *timekeeper) start(c checkpoint) {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -23,14 +23,15 @@ func TestKilledShopChargesCommittedOrdersOnce(t *testing.T) {
 		t.Run(step, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
-			victim := exec.CommandContext(patient(t), os.Args[0])
-			victim.Env, victim.Stderr = append(os.Environ(), stepEnv+"="+step, dirEnv+"="+dir), os.Stderr
-			reached, err := victim.Output()
+			child := exec.CommandContext(withTimeout(t), os.Args[0])
+			child.Env = append(os.Environ(), stepEnv+"="+step, dirEnv+"="+dir)
+			child.Stderr = os.Stderr
+			reached, err := child.Output()
 			require.EqualError(t, err, "signal: killed")
 			require.Equal(t, step, string(reached))
 
 			s := open(t, dir, quickChecks)
-			require.NoError(t, s.settle(patient(t)))
+			require.NoError(t, s.settle(withTimeout(t)))
 			want := []string{"earlier"}
 			if committed {
 				want = append(want, "struck")

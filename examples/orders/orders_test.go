@@ -14,7 +14,7 @@ import (
 
 var quickChecks = times{payWithin: defaultTimes.payWithin, checkAfter: time.Millisecond}
 
-func patient(t *testing.T) context.Context {
+func withTimeout(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	return ctx
@@ -70,7 +70,7 @@ func TestUnpaidOrderExpires(t *testing.T) {
 	s := open(t, t.TempDir(), times{payWithin: time.Millisecond})
 	require.NoError(t, s.place(t.Context(), order{"unpaid", 100}))
 	require.Eventually(t, func() bool { return waitingExpiries(t, s) == 0 }, time.Minute, time.Millisecond)
-	require.NoError(t, s.settle(patient(t)))
+	require.NoError(t, s.settle(withTimeout(t)))
 	require.Equal(t, []string{"expired"}, column(t, s, `SELECT state FROM orders`))
 	require.ErrorContains(t, s.pay(t.Context(), "unpaid"), "no open order")
 }

@@ -43,7 +43,8 @@ type world struct {
 // newWorld has a budget of share events for each endpoint.
 func newWorld(t *testing.T, opts *mqtest.Options, endpoints, share int, a answer) *world {
 	w := &world{Broker: mqtest.New(t, opts), t: t, answer: a, requests: map[int][]request{}}
-	w.start, w.config = w.Now(), Config{Endpoints: endpoints, MaxBytes: int64(endpoints * share * eventBytes), MaxEventBytes: eventBytes, Transport: w}
+	w.start = w.Now()
+	w.config = Config{Endpoints: endpoints, MaxBytes: int64(endpoints * share * eventBytes), MaxEventBytes: eventBytes, Transport: w}
 	w.startDispatcher()
 	return w
 }
@@ -56,7 +57,8 @@ func (w *world) startDispatcher() {
 	}
 	stopped := make(chan error, 1)
 	go func() { stopped <- d.Run(ctx) }()
-	w.dispatcher, w.stop = d, sync.OnceFunc(func() {
+	w.dispatcher = d
+	w.stop = sync.OnceFunc(func() {
 		cancel()
 		if err := <-stopped; err != nil {
 			w.t.Error(err)

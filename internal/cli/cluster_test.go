@@ -35,7 +35,10 @@ func (s shell) serve(flags string) (url string, stop func()) {
 		})
 		in.Close()
 	}()
-	stop = sync.OnceFunc(func() { cancel(); require.Zero(s, <-ended) })
+	stop = sync.OnceFunc(func() {
+		cancel()
+		require.Zero(s, <-ended)
+	})
 	s.Cleanup(stop)
 	var listening struct{ URL string }
 	require.NoError(s, json.NewDecoder(out).Decode(&listening))

@@ -96,10 +96,10 @@ func (a *app) listGroups(ctx context.Context, b *mq.Broker, _ []string) error {
 		return err
 	}
 	views := operator.Map(groups, func(g mq.ConsumerGroup) groupView { return viewGroup(g, stats) })
-	return list(a, views, show.Rows(views, func(g groupView) []string {
+	return list(a, views, func(g groupView) []string {
 		topics := operator.Map(g.Subscriptions, func(s subscriptionView) string { return s.Topic })
 		return []string{g.Name, g.Order, strconv.Itoa(g.MaxAttempts), show.Number(g.Backlog), show.Number(g.DeadLetters), show.Clip(strings.Join(topics, ", "), 80)}
-	}, "GROUP", "ORDER", "MAX ATTEMPTS", "BACKLOG", "DEAD LETTERS", "TOPICS"), "No consumer groups.")
+	}, "No consumer groups.", "GROUP", "ORDER", "MAX ATTEMPTS", "BACKLOG", "DEAD LETTERS", "TOPICS")
 }
 
 func (a *app) showGroup(ctx context.Context, b *mq.Broker, args []string) error {

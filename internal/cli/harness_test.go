@@ -38,14 +38,23 @@ func onAddr(t *testing.T, opts *mq.Options) shell {
 	handler, err := server.NewHandler(b, server.Config{Logger: quiet})
 	require.NoError(t, err)
 	web := httptest.NewServer(handler)
-	t.Cleanup(func() { require.NoError(t, b.Close()); web.Close() })
+	t.Cleanup(func() {
+		require.NoError(t, b.Close())
+		web.Close()
+	})
 	return shell{t, map[string]string{"POCKETMQ_ADDR": web.URL}, b}
 }
 
 func onBoth(t *testing.T, test func(shell)) {
 	t.Parallel()
-	t.Run("dir", func(t *testing.T) { t.Parallel(); test(onDir(t)) })
-	t.Run("addr", func(t *testing.T) { t.Parallel(); test(onAddr(t, nil)) })
+	t.Run("dir", func(t *testing.T) {
+		t.Parallel()
+		test(onDir(t))
+	})
+	t.Run("addr", func(t *testing.T) {
+		t.Parallel()
+		test(onAddr(t, nil))
+	})
 }
 
 // with reaches the broker through the library.

@@ -71,20 +71,15 @@ func (a *app) reportChange(err error, c change, format string, args ...any) erro
 	return a.report(c, format, args...)
 }
 
-// list prints a line for each item, or its table. None is what people are told if there is no item.
-func list[T any](a *app, items []T, table [][]string, none string) error {
-	if !a.json {
-		if len(items) == 0 {
-			a.note("%s", none)
+// list is [stream] for items that are all in memory, and are their own JSON.
+func list[T any](a *app, items []T, row func(T) []string, none string, header ...string) error {
+	return stream(a, func(yield func(T, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
 		}
-		return show.Tables(a.Stdout, table)
-	}
-	for _, item := range items {
-		if err := a.printJSON(a.Stdout, item); err != nil {
-			return err
-		}
-	}
-	return nil
+	}, 0, func(item T) T { return item }, row, none, header...)
 }
 
 func addLimitFlag(cmd *cobra.Command, limit *int) {

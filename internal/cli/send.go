@@ -159,7 +159,7 @@ func (a *app) sendAll(ctx context.Context, b *mq.Broker, in *source, v *inputSum
 	}
 	progress.stop()
 	if in.file == nil {
-		return list(a, results, show.Rows(results, sentRow, "ID", "QUEUE:OFFSET", "STATE"), "")
+		return list(a, results, sentRow, "", "ID", "QUEUE:OFFSET", "STATE")
 	} else if total.Duplicates > 0 {
 		return a.report(total, "Sent %s, and skipped %s.", show.Count(total.Sent, "message"), show.Count(total.Duplicates, "duplicate"))
 	}

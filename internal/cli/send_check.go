@@ -9,10 +9,8 @@ import (
 	"strings"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/backend/bridge"
 	"github.com/pocketmq/mq/internal/engine"
-	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/storage/memstore"
 )
@@ -57,10 +55,7 @@ func (a *app) checkInput(ctx context.Context, in *source, maxBody int64) (*input
 	defer progress.stop()
 	v := &inputSummary{kinds: map[kind]int{}}
 	_, err := operator.Each(in.first(), 0, func(e entry) error {
-		out := backend.Outgoing{Topic: e.Topic, Head: record.Header{Group: string(e.Group), Tag: e.Tag, Keys: e.Keys, Properties: e.Properties, DedupKey: e.DedupKey}.Encode(), Body: e.Body, Delay: e.Delay}
-		if !e.DeliverAt.IsZero() {
-			out.DeliverAt = max(e.DeliverAt.UnixNano(), 1)
-		}
+		out := bridge.Get[mq.Broker, mq.Options]().Outgoing(&e.Message)
 		if err := engine.CheckMessage(&out, largestBody); err != nil {
 			return in.at(e.number, err)
 		}

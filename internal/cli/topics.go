@@ -71,9 +71,9 @@ func (a *app) listTopics(ctx context.Context, b *mq.Broker, _ []string) error {
 		return err
 	}
 	views := operator.Map(topics, func(t mq.Topic) topicView { return viewTopic(t, stats) })
-	return list(a, views, show.Rows(views, func(t topicView) []string {
+	return list(a, views, func(t topicView) []string {
 		return []string{t.Name, t.Type, strconv.Itoa(t.Queues), t.Perm, t.Retention, show.Number(t.Messages), show.Number(t.Delayed), show.Bytes(t.Bytes)}
-	}, "TOPIC", "TYPE", "QUEUES", "PERM", "RETENTION", "MESSAGES", "DELAYED", "SIZE"), "No topics.")
+	}, "No topics.", "TOPIC", "TYPE", "QUEUES", "PERM", "RETENTION", "MESSAGES", "DELAYED", "SIZE")
 }
 
 // loadTopic returns a topic with its subscriptions.

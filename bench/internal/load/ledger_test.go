@@ -21,13 +21,13 @@ func TestLedger(t *testing.T) {
 		duplicates int64
 		problem    string
 	}{
-		"any order":              {deliveries: [][]byte{body(1), body(0)}},
-		"redelivery":             {deliveries: [][]byte{body(0), body(1), body(0)}, duplicates: 1},
-		"loss hidden by a twin":  {deliveries: [][]byte{body(0), body(0)}, duplicates: 1, problem: "message 1 of 2 never arrived"},
-		"flipped bit":            {deliveries: [][]byte{body(0), flipped}, problem: "damaged"},
-		"cut short":              {deliveries: [][]byte{body(0), body(1)[:4]}, problem: "damaged"},
-		"number beyond the last": {deliveries: [][]byte{body(0), body(1), body(pageBits)}, problem: "never sent"},
-		"absurd number":          {deliveries: [][]byte{body(0), body(1), body(1 << 60)}, problem: "damaged"},
+		"any order":               {deliveries: [][]byte{body(1), body(0)}},
+		"redelivery":              {deliveries: [][]byte{body(0), body(1), body(0)}, duplicates: 1},
+		"loss hidden by a repeat": {deliveries: [][]byte{body(0), body(0)}, duplicates: 1, problem: "message 1 of 2 never arrived"},
+		"flipped bit":             {deliveries: [][]byte{body(0), flipped}, problem: "damaged"},
+		"cut short":               {deliveries: [][]byte{body(0), body(1)[:4]}, problem: "damaged"},
+		"number beyond the last":  {deliveries: [][]byte{body(0), body(1), body(pageBits)}, problem: "never sent"},
+		"absurd number":           {deliveries: [][]byte{body(0), body(1), body(1 << 60)}, problem: "damaged"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := &ledger{corpus: c}

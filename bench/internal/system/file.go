@@ -94,7 +94,8 @@ func (l *logFile) commit() {
 	}
 
 	l.mu.Lock()
-	l.committed, l.busy, l.err = l.next, false, err
+	l.committed, l.err = l.next, err
+	l.busy = false
 	l.finished.Broadcast()
 }
 

@@ -37,6 +37,8 @@ type Hooks[Broker, Options any] struct {
 	PartsOf  func(*Broker) Parts
 	// Configure checks options, and turns them into a configuration with the system's clock.
 	Configure func(*Options) (engine.Config, error)
+	// Outgoing converts an *mq.Message as a send does.
+	Outgoing func(message any) backend.Outgoing
 }
 
 var hooks any

@@ -38,18 +38,18 @@ func (l Line) withBytes(name string, data []byte) Line {
 	return append(l, member{name + "Base64", data})
 }
 
-// MarshalJSON leaves HTML unescaped, as the rest of the output does.
+// MarshalJSON returns one line without spaces. It leaves HTML unescaped, as the rest of the output does.
 func (l Line) MarshalJSON() ([]byte, error) {
-	var out bytes.Buffer
-	encoder, separator := json.NewEncoder(&out), "{"
+	out := bytes.NewBuffer(make([]byte, 0, 512))
+	encoder, separator := json.NewEncoder(out), byte('{')
 	encoder.SetEscapeHTML(false)
 	for _, m := range l {
-		out.WriteString(separator + `"` + m.name + `":`)
+		out.Write(append(append(append(out.AvailableBuffer(), separator, '"'), m.name...), '"', ':'))
 		if err := encoder.Encode(m.value); err != nil {
 			return nil, err
 		}
 		out.Truncate(out.Len() - len("\n"))
-		separator = ","
+		separator = ','
 	}
 	return append(out.Bytes(), '}'), nil
 }

@@ -21,8 +21,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// rig is a test broker with its dashboard.
-type rig struct {
+// fixture is a test broker with its dashboard.
+type fixture struct {
 	*mqtest.Broker
 	t       *testing.T
 	handler http.Handler
@@ -30,27 +30,27 @@ type rig struct {
 
 var writes = &admin.Options{AllowWrites: true}
 
-func newRig(t *testing.T, opts *admin.Options) *rig {
+func newFixture(t *testing.T, opts *admin.Options) *fixture {
 	b := mqtest.New(t, nil)
 	h, err := admin.NewHandler(b.Broker, opts)
 	require.NoError(t, err)
-	return &rig{b, t, h}
+	return &fixture{b, t, h}
 }
 
-func (r *rig) send(ms ...mq.Message) mq.MessageID {
+func (r *fixture) send(ms ...mq.Message) mq.MessageID {
 	sent, err := r.NewProducer(nil).SendBatch(r.t.Context(), ms)
 	require.NoError(r.t, err)
 	return sent[0].ID
 }
 
 // giveUp makes dead letters of all that billing has in orders.
-func (r *rig) giveUp(reason string) {
+func (r *fixture) giveUp(reason string) {
 	r.Drain("billing", "orders", func(context.Context, *mq.Delivery) error { return mq.DeadLetter(errors.New(reason)) })
 }
 
 func ack(context.Context, *mq.Delivery) error { return nil }
 
-func (r *rig) prepare(m mq.Message) string {
+func (r *fixture) prepare(m mq.Message) string {
 	tx, err := r.NewProducer(&mq.ProducerOptions{
 		TxGroup: "checkout", Checker: func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxUnknown, nil },
 	}).Prepare(r.t.Context(), m)
@@ -64,23 +64,23 @@ func request(method, target, form string) *http.Request {
 	return req
 }
 
-func (r *rig) serve(req *http.Request) *httptest.ResponseRecorder {
+func (r *fixture) serve(req *http.Request) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
 	r.handler.ServeHTTP(w, req)
 	return w
 }
 
-func (r *rig) get(target string) string {
+func (r *fixture) get(target string) string {
 	r.t.Helper()
 	w := r.serve(request(http.MethodGet, target, ""))
 	require.Equal(r.t, http.StatusOK, w.Code, "%s: %s", target, textOf(w.Body.String()))
 	return w.Body.String()
 }
 
-func (r *rig) read(target string) string { return textOf(r.get(target)) }
+func (r *fixture) read(target string) string { return textOf(r.get(target)) }
 
 // confirm opens an action's form, submits it, and returns the text of the page that follows.
-func (r *rig) confirm(target string, form url.Values) string {
+func (r *fixture) confirm(target string, form url.Values) string {
 	r.t.Helper()
 	r.get(target)
 	w := r.serve(request(http.MethodPost, target, form.Encode()))
@@ -106,7 +106,7 @@ func captures(pattern *regexp.Regexp, page string) (all []string) {
 }
 
 // crawl returns all that can be reached from the overview, by its link.
-func (r *rig) crawl() map[string]string {
+func (r *fixture) crawl() map[string]string {
 	pages := map[string]string{}
 	for todo := []string{"./"}; len(todo) > 0; todo = todo[1:] {
 		if _, seen := pages[todo[0]]; !seen {

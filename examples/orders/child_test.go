@@ -18,7 +18,7 @@ import (
 	"modernc.org/sqlite"
 )
 
-// A victim is this test binary, run again to place orders until it reaches the step named in stepEnv. The
+// A child is this test binary, run again to place orders until it reaches the step named in stepEnv. The
 // steps are found by watching the SQL driver, so the shop has no hooks.
 const stepEnv, dirEnv = "ORDERS_KILL_AT", "ORDERS_DIR"
 
@@ -26,12 +26,12 @@ var armed atomic.Bool
 
 func TestMain(m *testing.M) {
 	if os.Getenv(stepEnv) != "" {
-		log.Fatal("the victim has survived: ", victim(context.Background()))
+		log.Fatal("the child has survived: ", child(context.Background()))
 	}
 	m.Run()
 }
 
-func victim(ctx context.Context) error {
+func child(ctx context.Context) error {
 	driver = "watched"
 	sql.Register(driver, watchedDriver{})
 	s, err := openShop(ctx, os.Getenv(dirEnv), quickChecks)

@@ -13,6 +13,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend/bridge"
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/engine/stored"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
@@ -29,7 +30,7 @@ func openStores(dir string, cfg engine.Config, waitForLock time.Duration) (s rep
 	if err != nil {
 		return s, err
 	}
-	if err := engine.CheckStore(state); err != nil {
+	if err := stored.CheckStore(state); err != nil {
 		return s, errors.Join(err, state.Close())
 	}
 	log, err := pebblestore.Open(filepath.Join(dir, raftDir, "log"), &pebblestore.Options{MemoryBytes: 2 * cfg.CacheBytes, Logger: cfg.Logger, WaitForLock: waitForLock})

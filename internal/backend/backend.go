@@ -22,7 +22,7 @@ type Backend interface {
 	Transacting
 	Consuming
 	Pulling
-	Reading
+	QueueConsuming
 	Inspecting
 	Operating
 
@@ -95,6 +95,9 @@ type Consuming interface {
 	// waiting for that to be stored. Then, if the empty slice leases has capacity, it waits for
 	// messages and appends up to that many, which are leased for as long as the consumer is open.
 	Next(ctx context.Context, c ConsumerID, done []Outcome, leases []Lease) ([]Lease, error)
+	// Revocations changes whenever leases may have been taken back, or deliveries paused. Whoever holds a batch of leases
+	// starts no more of them once it differs from what it was before Next.
+	Revocations() uint64
 	// Occupy keeps a lane's messages from all consumers, for a handler that outlasts its lease. It takes effect before
 	// any later call, does not wait, and lasts until Vacate has been called as often or the caller's process dies.
 	Occupy(l Lane)
@@ -112,19 +115,19 @@ type Pulling interface {
 	Assignment(ctx context.Context, c ConsumerID) ([]mqtype.AssignedQueue, error)
 }
 
-// Reading serves consumers of the kind Reader, which is RocketMQ 4's model: the members of a group divide queues among
-// themselves, and each keeps track of its offsets. A reader may have several topics, and its group's retry topic.
-type Reading interface {
+// QueueConsuming serves queue consumers, which have RocketMQ 4's model: the members of a group divide queues among
+// themselves, and each keeps track of its offsets. A queue consumer may have several topics, and its group's retry topic.
+type QueueConsuming interface {
 	// Read returns messages of one queue that the subscription wants. It waits only at the end of the queue.
-	Read(ctx context.Context, c ConsumerID, req ReadRequest) (Stretch, error)
+	Read(ctx context.Context, c ConsumerID, req ReadRequest) (ReadResult, error)
 	// SetOffset commits the offset from which a queue goes on. It ignores a lower one, unless rewind is set, and
-	// any while a reader has yet to follow a reset.
+	// any while a queue consumer has yet to follow a reset.
 	SetOffset(ctx context.Context, c ConsumerID, topic string, to QueueOffset, rewind bool) error
 	// SendBack copies a message that has failed to the group's retry topic, or to its dead letters.
 	SendBack(ctx context.Context, c ConsumerID, req SendBack) error
-	// Peers returns the names of the group's readers, sorted and distinct, once they differ from those known.
+	// Peers returns the names of the group's queue consumers, sorted and distinct, once they differ from those known.
 	Peers(ctx context.Context, c ConsumerID, known []string) ([]string, error)
-	// Lock returns those of the queues that the reader's name now has, for a minute of real time or until it is closed.
+	// Lock returns those of the queues that the queue consumer's name now has, for a minute of real time or until it is closed.
 	// With release, it gives them up instead. Locks are not stored, and stop nobody from reading.
 	Lock(ctx context.Context, c ConsumerID, topic string, queues []int, release bool) ([]int, error)
 }

@@ -14,6 +14,8 @@ type Query struct {
 	Filter          Filter
 	Newest, Delayed bool
 	Retrying, Key   string
+	// Copies includes the copies that a redrive has made for one group, as Retrying does. It does not cross a network.
+	Copies bool
 }
 
 // Bookmark is how far a browse has come. The zero value is its start.

@@ -36,8 +36,8 @@ type Origin struct {
 	Sender Sender
 	// Seq rises with each send of the Sender, which makes one at a time.
 	Seq uint64
-	// Hasty makes the call fail with errs.ErrWouldWait instead of waiting for room.
-	Hasty bool
+	// NoWait makes the call fail with errs.ErrWouldWait instead of waiting for room.
+	NoWait bool
 }
 
 // Sender is one of a client's slots for calls.
@@ -85,7 +85,7 @@ const (
 	Simple ConsumerKind = iota + 1
 	Push
 	Pull
-	Reader
+	QueueConsumer
 )
 
 // ConsumerSpec describes a consumer.
@@ -100,7 +100,7 @@ type ConsumerSpec struct {
 	// Foreign marks a RocketMQ client's consumer. A group that it creates is unordered, and a test's clock gives it
 	// only so long to handle a message.
 	Foreign bool
-	// Manual marks a reader that takes messages only when its user asks, and that a test's clock does not wait for.
+	// Manual marks a queue consumer that takes messages only when its user asks, and that a test's clock does not wait for.
 	Manual bool
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend/bridge"
-	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/storage/memstore"
 )
@@ -56,7 +56,7 @@ func (a *app) checkInput(ctx context.Context, in *source, maxBody int64) (*input
 	v := &inputSummary{kinds: map[kind]int{}}
 	_, err := operator.Each(in.first(), 0, func(e entry) error {
 		out := bridge.Get[mq.Broker, mq.Options]().Outgoing(&e.Message)
-		if err := engine.CheckMessage(&out, largestBody); err != nil {
+		if err := rules.CheckMessage(&out, largestBody); err != nil {
 			return in.at(e.number, err)
 		}
 		if int64(len(e.Body)) > maxBody {

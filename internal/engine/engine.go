@@ -2,33 +2,40 @@
 //
 // One mutex guards all state. A call takes it, changes memory and records the same change in the
 // journal, lets go, and waits for the commit that carries the change. So the store always holds a
-// state that memory once had, and opening the store is the only recovery there is.
+// state that memory once had, and opening the store is the only recovery there is. A write
+// that fails stops the engine, so memory is never rolled back.
+//
+// The lock is never held for long. Work that grows with the data runs in steps, and what a step reads from the store
+// is loaded first, with the lock let go. The name of a function that may let go of the lock starts with await or ends in
+// MayUnlock. After calling one, check again whatever was found before: a topic may be gone, or the engine stopped. Any
+// other function runs within one critical section, and so all that it records reaches the store together.
+//
+// The engine has these parts, and each file's name starts with that of its part:
+//
+//   - core: the lock, commits, time and alarms.
+//   - catalog: topics, consumer groups and subscriptions.
+//   - upkeep: retention, the disk's space and alerts.
+//   - send and txn: the way into a topic, for plain, delayed and half messages.
+//   - deliver: consumers, and the way out.
+//   - operate: inspecting and repairing.
+//
+// The packages below this one are its mechanisms. None of them knows the engine.
 package engine
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock"
-	"github.com/pocketmq/mq/internal/clock/lograte"
-	"github.com/pocketmq/mq/internal/engine/delivery"
-	"github.com/pocketmq/mq/internal/engine/journal"
-	"github.com/pocketmq/mq/internal/engine/marks"
-	"github.com/pocketmq/mq/internal/engine/topiclog"
-	"github.com/pocketmq/mq/internal/engine/txn"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/format/keys"
-	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/mqtype"
 	"github.com/pocketmq/mq/storage"
 )
 
-// Config is what an engine is given. Every field but OnAlert and the last five must be set.
+// Config is what an engine is given. Every field but OnAlert and the last four must be set.
 type Config struct {
 	Confirm       storage.Durability // what a call waits for: Written or Synced
 	SyncInterval  time.Duration
@@ -45,76 +52,28 @@ type Config struct {
 	// machine wakes up: timers run on the monotonic clock, which may have stood still.
 	LongestSleep time.Duration
 	Random       func() uint64 // called only by Open
-	// BrowseCopies makes Browse show the copies that a redrive has made too, for a test that follows them.
-	BrowseCopies bool
 	// Replicated is set if the store is a cluster's, so that its failure may be only a change of leader.
 	Replicated bool
 	// ReclaimTime is how long, in real time, the push consumers of the last run have to reclaim their leases before their
 	// subscriptions deliver again.
 	ReclaimTime time.Duration
-	// KeepStore leaves the store open for a successor, which is given this engine's Legacy.
+	// KeepStore leaves the store open for a successor, which is given this engine's Carryover.
 	KeepStore bool
-	Legacy    *Legacy
+	Carryover *Carryover
 }
 
-// Engine is an open broker.
+// Engine is an open broker. Its parts implement backend.Backend, and it opens, stops and closes them. Each part holds
+// those that it may call, which all come before it here.
 type Engine struct {
-	cfg   Config
-	store storage.Store
-	epoch record.Epoch
+	*core
+	*catalog
+	*upkeep
+	*sending
+	*transacting
+	*delivering
+	*operating
 
-	life   context.Context // ends, with the reason, when the engine closes or fails
-	end    context.CancelCauseFunc
 	closed func() error
-	chores sync.WaitGroup
-	// logging counts the chores that write to the log.
-	logging atomic.Int64
-
-	mu      sync.Mutex
-	journal *journal.Journal
-	cache   *topiclog.Cache
-	meta    meta
-	stopped error // why calls are refused
-	steady  *clock.Steady
-	instant clock.Instant // the time of this critical section
-	timed   bool          // instant has been read in this critical section
-	token   uint64        // of the last lease
-	serial  uint64        // rises over all runs
-
-	topics        map[string]*topic
-	topicsByID    map[keys.ID]*topic
-	groups        map[string]*group
-	subscriptions map[keys.ID]*subscription
-	consumers     map[backend.ConsumerID]*consumer
-	rosters       map[string]*roster // by group
-	lastConsumer  backend.ConsumerID
-	lastReceive   uint64
-	receives      map[*receive]struct{} // of simple consumers, which Close has to take back
-
-	loading    int         // calls that wait for the store's data
-	view       bool        // see View
-	reclaiming *time.Timer // ends ReclaimTime
-
-	commitState
-	alarms    alarms
-	compactor compactor
-	disk      diskGuard
-	alerts    alertQueue
-	marks     *marks.Index
-	expiry    alarm // maintains marks
-	senders   senders
-	txs       *txn.Table
-	checks    checkWaiters
-	taken     []delivery.Lease // scratch space
-	acked     recentTokens
-	watch     delivery.Watch
-	entries   delivery.Pool
-	suspects  signal // raised when a suspect may be able to start
-	lapse     alarm  // raises suspects
-	jumped    alarm  // follows a jump of the clock
-	resort    resort
-
-	absenceLog, jumpLog, unattendedLog lograte.Limit
 }
 
 var _ backend.Backend = (*Engine)(nil)
@@ -132,17 +91,17 @@ func (e *Engine) close() error {
 	e.shutDown()
 	e.unlock()
 
-	e.chores.Wait()
+	e.background.Wait()
 	return e.journal.Close()
 }
 
 // shutDown is the part of Close that needs the lock.
 func (e *Engine) shutDown() {
-	if e.refusal() == nil {
-		for r := range e.receives {
-			e.release(r.leases)
+	if e.closedOrErr() == nil {
+		for r := range e.delivering.receives {
+			e.delivering.release(r.leases)
 		}
-		for _, c := range sortedValues(e.consumers) {
+		for _, c := range sortedValues(e.delivering.consumers) {
 			c.died = true // Its filter has to hold when the broker is back.
 			c.close()
 		}
@@ -157,59 +116,20 @@ func (e *Engine) shutDown() {
 // failed is the journal's report that the store has let it down.
 func (e *Engine) failed(error) {
 	if e.stopped == nil {
-		e.stop(e.refusal())
+		e.stop(e.closedOrErr())
 	}
-}
-
-// log is for code that holds the lock. The logger runs without it, since it may be slow, or send to this broker.
-func (e *Engine) log(level slog.Level, text string, args ...any) {
-	if e.stopped != nil {
-		return // Close may be waiting for the chores
-	}
-	e.logging.Add(1)
-	e.chores.Go(func() {
-		defer e.logging.Add(-1)
-		e.cfg.Logger.Log(context.Background(), level, text, args...)
-	})
-}
-
-// logLimited is log for trouble that may repeat. It calls describe only for a line that is written.
-func (e *Engine) logLimited(limit *lograte.Limit, level slog.Level, text string, describe func() []any) {
-	omitted, ok := limit.Allow(e.cfg.Clock.Elapsed())
-	if !ok {
-		return
-	}
-	args := describe()
-	if omitted > 0 {
-		args = append(args, "omitted", omitted)
-	}
-	e.log(level, text, args...)
 }
 
 func (e *Engine) stop(reason error) {
 	e.stopped = reason
 	e.end(reason)
 	e.alarms.stop()
-	for _, t := range []*time.Timer{e.linger, e.reclaiming} {
+	for _, t := range []*time.Timer{e.linger, e.delivering.reclaiming} {
 		if t != nil {
 			t.Stop()
 		}
 	}
-	for _, c := range e.consumers {
+	for _, c := range e.delivering.consumers {
 		c.wakeAll()
 	}
-}
-
-// refusal returns why the engine takes no more calls, or nil.
-func (e *Engine) refusal() error {
-	if cause := e.journal.Err(); cause != nil && e.stopped == nil {
-		return fmt.Errorf("%w: the store has failed: %w", errs.ErrUnavailable, cause)
-	}
-	return e.stopped
-}
-
-// nextSerial returns a number above all that it has returned before, in this run or another.
-func (e *Engine) nextSerial() uint64 {
-	e.serial++
-	return e.serial
 }

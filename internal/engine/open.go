@@ -1,12 +1,11 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"maps"
-	"slices"
+	"fmt"
 	"sync"
 	"time"
 
@@ -14,23 +13,13 @@ import (
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/engine/stored"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/engine/txn"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
-	"github.com/pocketmq/mq/mqtype"
 	"github.com/pocketmq/mq/storage"
 )
-
-// meta is what is stored about the broker as a whole.
-type meta struct {
-	LastID keys.ID `json:"LastID"`
-	Opens  uint64  `json:"Opens"`
-	Clean  bool    `json:"Clean"` // the last stop was a Close
-	// Resorting is set until the timers have followed a correction of the clock.
-	Resorting bool `json:"Resorting,omitempty"`
-	clock.History
-}
 
 // Open recovers the engine from a store, which it owns if it succeeds.
 func Open(store storage.Store, cfg Config) (*Engine, error) {
@@ -56,27 +45,27 @@ func View(store storage.Store, cfg Config) (*Engine, error) {
 	return load(store, cfg, true)
 }
 
-func (e *Engine) stale() bool { return e.view && e.cfg.Replicated }
-
 func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
-	e := &Engine{
-		cfg: cfg, store: store, view: view,
-		epoch: record.Epoch(cfg.Random() >> 16), token: cfg.Random(),
-		cache:         topiclog.NewCache(cfg.CacheBytes),
-		topics:        map[string]*topic{},
-		topicsByID:    map[keys.ID]*topic{},
-		groups:        map[string]*group{},
-		subscriptions: map[keys.ID]*subscription{},
-		rosters:       map[string]*roster{},
-		consumers:     map[backend.ConsumerID]*consumer{},
-		receives:      map[*receive]struct{}{},
+	c := &core{cfg: cfg, store: store, view: view, epoch: record.Epoch(cfg.Random() >> 16), cache: topiclog.NewCache(cfg.CacheBytes)}
+	e := &Engine{core: c}
+	e.catalog = &catalog{
+		core: c, engine: e, topics: map[string]*topic{}, topicsByID: map[keys.ID]*topic{},
+		groups: map[string]*group{}, subscriptions: map[keys.ID]*subscription{},
 	}
+	e.upkeep = &upkeep{core: c, catalog: e.catalog}
+	e.sending = &sending{core: c, catalog: e.catalog, upkeep: e.upkeep}
+	e.transacting = &transacting{core: c, catalog: e.catalog, upkeep: e.upkeep, sending: e.sending}
+	e.delivering = &delivering{
+		core: c, catalog: e.catalog, upkeep: e.upkeep, token: cfg.Random(),
+		consumers: map[backend.ConsumerID]*consumer{}, peers: map[string]*peerSet{}, receives: map[*receive]struct{}{},
+	}
+	e.operating = &operating{core: c, catalog: e.catalog, upkeep: e.upkeep, transacting: e.transacting}
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.closed = sync.OnceValue(e.close)
-	e.alarms.engine = e
-	e.lapse.ring, e.expiry.ring, e.checks.alarm.ring = e.suspects.raise, e.maintainMarks, e.checks.due.raise
-	e.checks.overdue.ring = e.checkCheckers
-	e.jumped.ring, e.resort.alarm.ring = e.followJump, e.resortTimers
+	e.alarms.core = c
+	e.delivering.lapse.ring, e.expiry.ring, e.transacting.checks.alarm.ring = e.delivering.suspects.raise, e.maintainMarks, e.transacting.checks.due.raise
+	e.transacting.checks.overdue.ring = e.transacting.checkCheckers
+	e.jumped.ring, e.upkeep.resort.alarm.ring = e.upkeep.followJump, e.upkeep.resortTimers
 	e.journal = journal.New(store, &e.mu, journal.Config{
 		Confirm: cfg.Confirm, SyncInterval: cfg.SyncInterval, Unstored: view, KeepStore: cfg.KeepStore,
 		Seal: e.seal, Confirmed: e.confirmed, Failed: e.failed,
@@ -97,7 +86,7 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 }
 
 func (e *Engine) recover() {
-	metas := loadAll[meta](e, keys.Broker, nil)
+	metas := loadAll[stored.Broker](e.journal, keys.Broker)
 	if len(metas) != 1 {
 		e.journal.Corrupt(keys.Broker)
 		return
@@ -108,71 +97,84 @@ func (e *Engine) recover() {
 
 	e.meta.Opens++
 	e.serial = e.meta.Opens << 40
-	e.marks, e.txs = marks.Open(e.journal, &e.steady.History, marks.Config{Needed: e.markNeeded, Costly: e.markCostly}), txn.Open(e.journal)
+	e.marks, e.transacting.txs = marks.Open(e.journal, &e.steady.History, marks.Config{Needed: e.catalog.markNeeded, Costly: e.catalog.markCostly}), txn.Open(e.journal)
 
-	topics, groups := e.topicsByID, map[keys.ID]*group{}
-	for _, def := range loadAll[topicDef](e, keys.Topics, DecodeTopic) {
-		e.addTopic(def).load()
+	topics, groups := e.catalog.topicsByID, map[keys.ID]*group{}
+	for _, def := range loadAll[stored.Topic](e.journal, keys.Topics) {
+		e.catalog.addTopic(def).load()
 	}
-	for _, def := range loadAll[groupDef](e, keys.Groups, DecodeGroup) {
-		groups[def.ID] = e.addGroup(def)
+	for _, def := range loadAll[stored.Group](e.journal, keys.Groups) {
+		groups[def.ID] = e.catalog.addGroup(def)
 	}
 	started := 0
-	for _, def := range loadAll[subscriptionDef](e, keys.Subscriptions, DecodeSubscription) {
-		f, err := loadFilters(&def)
-		if err != nil || groups[def.Group] == nil || topics[def.Topic] == nil {
+	for _, def := range loadAll[stored.Subscription](e.journal, keys.Subscriptions) {
+		if groups[def.Group] == nil || topics[def.Topic] == nil {
 			e.journal.Corrupt(keys.Subscriptions.ID(def.ID))
 			return
 		}
-		s := e.addSubscription(def, groups[def.Group], topics[def.Topic], f)
-		if def.Broadcast && def.ResumeKey == "" && !e.cfg.Legacy.hasMembers(def.ID) {
+		s := e.catalog.addSubscription(def, groups[def.Group], topics[def.Topic], loadFilters(&def))
+		if def.Broadcast && def.ResumeKey == "" && !e.cfg.Carryover.hasMembers(def.ID) {
 			s.delete()
 			s.topic.log.Abandoned()
-		} else if s.Load(); !e.meta.Clean && !e.view && !e.cfg.Legacy.survived() {
+			continue
+		}
+		s.Load()
+		if !e.meta.Clean && !e.view && !e.cfg.Carryover.survived() {
 			started += s.Suspect()
 		}
 	}
 	if e.journal.Err() != nil {
 		return
 	}
-	e.awaitReclaims()
-	for _, s := range sortedValues(e.subscriptions) {
+	e.delivering.reserveForReclaims()
+	for _, s := range sortedValues(e.catalog.subscriptions) {
 		s.resume(started)
 		if s.absent() {
-			s.awaitReturn()
+			s.beginAbsence()
 		}
 		s.changed()
 	}
-	e.inherit()
-	for _, t := range sortedValues(e.topics) {
+	e.restoreConsumers()
+	for _, t := range sortedValues(e.catalog.topics) {
 		t.armTimers()
 		if t.Config.MaxAge > 0 {
 			t.sweepNow()
 		}
 	}
-	e.followJump()
-	if e.txs.After(0) != nil {
-		e.watchCheckers(e.now().Steady)
+	e.upkeep.followJump()
+	if e.transacting.txs.After(0) != nil {
+		e.transacting.watchCheckers(e.now().Steady)
 	}
 	e.meta.Clean = false
 	e.saveMeta()
 }
 
-// definition is a value that is stored as JSON, because it is small and rarely written.
-type definition interface {
-	meta | topicDef | groupDef | subscriptionDef
+// checkFormat refuses a store that the engine cannot read. Any other gets the present version with the first commit, so
+// no older release ever meets a newer value. Older values are read as they are.
+func (e *Engine) checkFormat() error {
+	if _, member := e.journal.Get(keys.Replica); member {
+		return fmt.Errorf("%w that stands alone: it belongs to a member of a cluster; open it as one, or make a backup of the cluster", storage.ErrForeign)
+	}
+	if err := stored.CheckStore(e.store); err != nil {
+		return err
+	}
+	found, ok := e.journal.Get(keys.Format)
+	if version := keys.Version(stored.FormatVersion); !bytes.Equal(found, version) {
+		e.journal.Set(keys.Format, version)
+	}
+	if !ok {
+		e.meta.Clean = true
+		e.saveMeta()
+	}
+	return nil
 }
 
-// loadAll returns the definitions under a prefix. Check may be nil.
-func loadAll[D definition](e *Engine, prefix keys.Key, check func(key, value []byte) (Definition, error)) (defs []D) {
-	e.journal.ScanPrefix(prefix, func(key, value []byte) bool {
-		var def D
-		err := json.Unmarshal(value, &def)
-		if err == nil && check != nil {
-			_, err = check(key, value)
-		}
+// loadAll returns the definitions under a prefix.
+func loadAll[D stored.Definition](j *journal.Journal, prefix keys.Key) (defs []D) {
+	j.ScanPrefix(prefix, func(key, value []byte) bool {
+		def, err := stored.Decode[D](key, value)
 		if err != nil {
-			e.journal.Corrupt(key)
+			j.Corrupt(key)
 			return false
 		}
 		defs = append(defs, def)
@@ -180,64 +182,3 @@ func loadAll[D definition](e *Engine, prefix keys.Key, check func(key, value []b
 	})
 	return defs
 }
-
-func save[D definition](e *Engine, key keys.Key, def D) {
-	value, err := json.Marshal(def)
-	e.journal.Fail(err)
-	e.journal.Set(key, value)
-}
-
-func (e *Engine) saveMeta() {
-	if e.steady != nil {
-		e.meta.History = e.steady.History
-	}
-	save(e, keys.Broker, e.meta)
-}
-
-func (e *Engine) newID() keys.ID {
-	e.meta.LastID++
-	e.saveMeta()
-	return e.meta.LastID
-}
-
-// sortedValues keeps the order of a map from deciding anything, so that a seed replays a run.
-func sortedValues[K cmp.Ordered, V any](m map[K]V) []V {
-	values := make([]V, 0, len(m))
-	for _, key := range slices.Sorted(maps.Keys(m)) {
-		values = append(values, m[key])
-	}
-	return values
-}
-
-// The enumerations in a definition are stored as numbers, although they marshal as text. These methods shadow them.
-
-func (d *topicDef) stored() any {
-	type plain topicDef
-	type config struct {
-		*mqtype.TopicConfig
-		Type, WhenFull, Perm *int
-	}
-	c := &d.Config
-	return &struct {
-		*plain
-		Config config
-	}{(*plain)(d), config{c, (*int)(&c.Type), (*int)(&c.WhenFull), (*int)(&c.Perm)}}
-}
-
-func (d *groupDef) stored() any {
-	type plain groupDef
-	type config struct {
-		*mqtype.ConsumerGroupConfig
-		Order, OnExhausted *int
-	}
-	c := &d.Config
-	return &struct {
-		*plain
-		Config config
-	}{(*plain)(d), config{c, (*int)(&c.Order), (*int)(&c.OnExhausted)}}
-}
-
-func (d topicDef) MarshalJSON() ([]byte, error)      { return json.Marshal(d.stored()) }
-func (d groupDef) MarshalJSON() ([]byte, error)      { return json.Marshal(d.stored()) }
-func (d *topicDef) UnmarshalJSON(value []byte) error { return json.Unmarshal(value, d.stored()) }
-func (d *groupDef) UnmarshalJSON(value []byte) error { return json.Unmarshal(value, d.stored()) }

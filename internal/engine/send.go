@@ -6,37 +6,50 @@ import (
 	"github.com/dgryski/go-sip13"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/mqtype"
 )
 
+// sending owns the way into a topic.
+//
+// A batch is first admitted, which may wait or fail but stores none of it, and then accepted in the same critical
+// section, which cannot fail. So it is stored whole or not at all. Consumers see it only once its commit is confirmed.
+type sending struct {
+	*core
+	catalog *catalog
+	upkeep  *upkeep
+
+	senders senders
+}
+
 // The key of the hash that routes message groups. It can never change.
 const routingKey0, routingKey1 = 0x0706050403020100, 0x0f0e0d0c0b0a0908
 
-func (e *Engine) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) error {
-	checked := e.checkBatch(messages)
-	return e.change(ctx, func() error {
+func (sn *sending) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) error {
+	checked := rules.CheckBatch(messages, sn.cfg.MaxBodyBytes)
+	return sn.change(ctx, func() error {
 		if checked != nil {
 			return checked
 		}
 		if len(messages) > 0 && messages[0].Origin != nil {
-			return e.sendOnce(ctx, messages, results)
+			return sn.sendOnceMayUnlock(ctx, messages, results)
 		}
-		if err := e.admit(ctx, messages, admission{}); err != nil {
+		if err := sn.admitMayUnlock(ctx, messages, admission{}); err != nil {
 			return err
 		}
-		e.accept(messages, results)
+		sn.accept(messages, results)
 		return nil
 	})
 }
 
 // accept stores messages that have been admitted. Results may be nil.
-func (e *Engine) accept(messages []backend.Outgoing, results []backend.Sent) {
+func (sn *sending) accept(messages []backend.Outgoing, results []backend.Sent) {
 	var t *topic
 	for i := range messages {
 		m := &messages[i]
 		if t == nil || t.Name != m.Topic {
-			t = e.useTopic(m.Topic)
+			t = sn.catalog.useTopic(m.Topic)
 		}
 		if sent := t.accept(m); results != nil {
 			results[i] = sent
@@ -81,8 +94,8 @@ func (t *topic) append(queue int, head record.Payload, body []byte) backend.Sent
 	e := t.engine
 	queue = t.route(queue, head)
 	seq, offset := t.log.Append(queue, head, body, e.now())
-	t.touch()
-	t.watchBacklogs() // touch sees only the first message of a batch
+	t.markDirty()
+	t.watchBacklogs() // markDirty sees only the first message of a batch
 	id, moved := head.MovedID()
 	if !moved {
 		id = record.NewID(e.epoch, t.ID, seq)
@@ -90,14 +103,14 @@ func (t *topic) append(queue int, head record.Payload, body []byte) backend.Sent
 	return backend.Sent{ID: id, Queue: queue, Offset: offset}
 }
 
-func (e *Engine) QueueCount(ctx context.Context, name string) (n int, err error) {
-	err = e.read(ctx, func() error {
-		if t := e.topics[name]; t != nil {
+func (sn *sending) QueueCount(ctx context.Context, name string) (n int, err error) {
+	err = sn.read(ctx, func() error {
+		if t := sn.catalog.topics[name]; t != nil {
 			n = t.Config.Queues
 			return nil
 		}
-		n = topicDefaults(name).Queues
-		return e.checkUsable(name)
+		n = rules.TopicDefaults(name).Queues
+		return sn.catalog.checkUsable(name)
 	})
 	return n, err
 }

@@ -11,12 +11,27 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/engine/txn"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/mqtype"
 )
+
+// transacting owns the half messages.
+//
+// They are admitted when they are prepared, so no limit can refuse their commit. The first verdict is final, and is stored
+// in the same batch as its effect. A transaction that somebody holds is given to no checker.
+type transacting struct {
+	*core
+	catalog *catalog
+	upkeep  *upkeep
+	sending *sending
+
+	txs    *txn.Table
+	checks checkWaiters
+}
 
 const verdictMemory = 24 * time.Hour
 
@@ -29,31 +44,21 @@ type checkWaiters struct {
 	quietUntil int64
 }
 
-func checkTxSpec(spec backend.TxSpec, messages int) error {
-	switch {
-	case messages == 0:
-		return errs.Invalid("a transaction needs at least one message")
-	case spec.MaxChecks < 1:
-		return errs.Invalid("MaxChecks is %d; it must be at least 1", spec.MaxChecks)
-	}
-	return cmp.Or(checkName("TxGroup", spec.Group, maxShortKey), checkDuration("FirstCheck", spec.FirstCheck), checkDuration("CheckInterval", spec.CheckInterval))
-}
-
-func (e *Engine) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (pending backend.PendingTx, err error) {
-	checked := cmp.Or(checkTxSpec(spec, len(messages)), e.checkBatch(messages))
+func (tr *transacting) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (pending backend.PendingTx, err error) {
+	checked := cmp.Or(rules.CheckTxSpec(spec, len(messages)), rules.CheckBatch(messages, tr.cfg.MaxBodyBytes))
 	var tx *txn.Tx
-	err = e.change(ctx, func() error {
+	err = tr.change(ctx, func() error {
 		if checked != nil {
 			return checked
 		}
 		origin := messages[0].Origin
-		if err := e.admit(ctx, messages, admission{half: true, origin: origin, hasty: origin != nil && origin.Hasty}); errors.Is(err, errRepeat) {
-			first, err := e.repeatTx(origin)
+		if err := tr.sending.admitMayUnlock(ctx, messages, admission{half: true, origin: origin, noWait: origin != nil && origin.NoWait}); errors.Is(err, errRepeat) {
+			first, err := tr.repeatTx(origin)
 			if err != nil {
 				return err
 			}
-			pending = e.pendingTx(first, e.txs.Halves(first))
-			if spec.Hold && e.txs.Hold(first) {
+			pending = tr.pendingTx(first, tr.txs.Halves(first))
+			if spec.Hold && tr.txs.Hold(first) {
 				tx = first
 			}
 			return nil
@@ -61,173 +66,173 @@ func (e *Engine) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 			return err
 		}
 		id, chosen := messages[0].Head.ClientID()
-		if first := e.txs.Find(id); chosen && first != nil {
-			pending, err = e.preparedBefore(first, messages)
+		if first := tr.txs.Find(id); chosen && first != nil {
+			pending, err = tr.preparedBefore(first, messages)
 			return err
 		}
 		halves := make([]txn.Half, len(messages))
 		for i := range messages {
-			t := e.useTopic(messages[i].Topic)
+			t := tr.catalog.useTopic(messages[i].Topic)
 			halves[i] = txn.Half{Topic: t.ID, Waiting: t.unplaced(&messages[i])}
 		}
-		serial, now := e.nextSerial(), e.now()
+		serial, now := tr.nextSerial(), tr.now()
 		if !chosen {
-			id = record.NewUnplacedID(e.epoch, 0, serial)
+			id = record.NewUnplacedID(tr.epoch, 0, serial)
 		}
 		tx = &txn.Tx{
 			ID: id, Serial: serial, Group: spec.Group, PreparedAt: now.Wall(),
 			MaxChecks: spec.MaxChecks, NextCheck: now.Steady + int64(spec.FirstCheck), Interval: int64(spec.CheckInterval),
 		}
-		e.txs.Add(tx, halves)
+		tr.txs.Add(tx, halves)
 		if origin != nil {
-			e.remember(origin, []backend.Sent{{ID: id, Offset: backend.Unplaced}})
+			tr.sending.remember(origin, []backend.Sent{{ID: id, Offset: backend.Unplaced}})
 		}
-		pending = e.pendingTx(tx, halves)
+		pending = tr.pendingTx(tx, halves)
 		if !spec.Hold {
-			e.releaseTx(tx, mqtype.TxUnknown)
+			tr.releaseTx(tx, mqtype.TxUnknown)
 		}
 		return nil
 	})
 	if err != nil && tx != nil && spec.Hold {
-		_ = e.Resolve(context.WithoutCancel(ctx), tx.ID, mqtype.TxUnknown) // fails only if the broker has stopped
+		_ = tr.Resolve(context.WithoutCancel(ctx), tx.ID, mqtype.TxUnknown) // fails only if the broker has stopped
 	}
 	return pending, err
 }
 
 // preparedBefore answers a client that repeats a send. The ID that it chose for its message is the transaction's too.
-func (e *Engine) preparedBefore(tx *txn.Tx, messages []backend.Outgoing) (backend.PendingTx, error) {
-	pending := e.pendingTx(tx, e.txs.Halves(tx))
+func (tr *transacting) preparedBefore(tx *txn.Tx, messages []backend.Outgoing) (backend.PendingTx, error) {
+	pending := tr.pendingTx(tx, tr.txs.Halves(tx))
 	if had := pending.Messages; len(had) != 1 || len(messages) != 1 || had[0].Topic != messages[0].Topic || !bytes.Equal(had[0].Payload.Body(), messages[0].Body) {
 		return backend.PendingTx{}, fmt.Errorf("%w: another message with the ID %.128q awaits its verdict", errs.ErrConflict, messages[0].Head.Client().ID)
 	}
 	return pending, nil
 }
 
-func (e *Engine) pendingTx(tx *txn.Tx, halves []txn.Half) backend.PendingTx {
+func (tr *transacting) pendingTx(tx *txn.Tx, halves []txn.Half) backend.PendingTx {
 	pending := backend.PendingTx{ID: tx.ID, Serial: tx.Serial, Group: tx.Group, PreparedAt: tx.PreparedAt, Checks: tx.Checks, Parked: tx.Parked()}
 	for i := range halves {
-		pending.Messages = append(pending.Messages, e.topicsByID[halves[i].Topic].waitingRecord(&halves[i].Waiting))
+		pending.Messages = append(pending.Messages, tr.catalog.topicsByID[halves[i].Topic].waitingRecord(&halves[i].Waiting))
 	}
 	return pending
 }
 
-func (e *Engine) releaseTx(tx *txn.Tx, state mqtype.TxState) {
-	parked := e.txs.Release(tx, state == backend.TxFailed)
+func (tr *transacting) releaseTx(tx *txn.Tx, state mqtype.TxState) {
+	parked := tr.txs.Release(tx, state == backend.TxFailed)
 	if parked {
-		e.log(slog.LevelWarn, "a transaction is parked, and is checked only once an hour", "tx", tx.ID.String(), "group", tx.Group, "checks", tx.Checks)
+		tr.log(slog.LevelWarn, "a transaction is parked, and is checked only once an hour", "tx", tx.ID.String(), "group", tx.Group, "checks", tx.Checks)
 	}
 	if state == backend.TxFailed {
-		e.journal.Confirm()
+		tr.journal.Confirm()
 	}
-	e.alarms.set(&e.checks.alarm, tx.NextCheck)
-	e.watchCheckers(tx.NextCheck)
+	tr.alarms.set(&tr.checks.alarm, tx.NextCheck)
+	tr.watchCheckers(tx.NextCheck)
 }
 
-func (e *Engine) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error {
-	return e.call(ctx, func() (*journal.Commit, error) {
+func (tr *transacting) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error {
+	return tr.call(ctx, func() (*journal.Commit, error) {
 		if backend.IsVerdict(state) {
-			if err := e.loadVerdict(ctx, id, state); err != nil {
+			if err := tr.loadVerdictMayUnlock(ctx, id, state); err != nil {
 				return nil, err
 			}
 		}
-		tx := e.txs.Find(id)
+		tx := tr.txs.Find(id)
 		if !backend.IsVerdict(state) {
 			if tx != nil {
-				e.releaseTx(tx, state)
+				tr.releaseTx(tx, state)
 			}
 			return nil, nil
 		}
-		if err := checkEnum("TxState", state, mqtype.TxRollback); err != nil {
+		if err := rules.CheckEnum("TxState", state, mqtype.TxRollback); err != nil {
 			return nil, err
 		}
 		if tx != nil {
-			e.decide(tx, state)
-			return e.journal.Confirm(), nil
+			tr.decide(tx, state)
+			return tr.journal.Confirm(), nil
 		}
-		switch verdict := e.verdict(keys.VerdictMarks.Bytes(id[:])); verdict {
+		switch verdict := tr.verdict(keys.VerdictMarks.Bytes(id[:])); verdict {
 		case mqtype.TxUnknown:
 			return nil, fmt.Errorf("transaction %s %w; a verdict is remembered for %v", id, errs.ErrNotFound, verdictMemory)
 		case state:
-			return e.journal.Confirm(), nil
+			return tr.journal.Confirm(), nil
 		case mqtype.TxCommit:
-			return e.journal.Confirm(), fmt.Errorf("%w: transaction %s has been committed", errs.ErrConflict, id)
+			return tr.journal.Confirm(), fmt.Errorf("%w: transaction %s has been committed", errs.ErrConflict, id)
 		default:
-			return e.journal.Confirm(), fmt.Errorf("%w: transaction %s has been rolled back", errs.ErrConflict, id)
+			return tr.journal.Confirm(), fmt.Errorf("%w: transaction %s has been rolled back", errs.ErrConflict, id)
 		}
 	})
 }
 
-// loadVerdict may let go of the lock, until a verdict finds its data in memory and its room on the disk.
-func (e *Engine) loadVerdict(ctx context.Context, id record.ID, state mqtype.TxState) error {
-	for tx := e.txs.Find(id); tx != nil && state == mqtype.TxCommit && !e.mayMove(tx.Bytes()); tx = e.txs.Find(id) {
-		if err := e.awaitDisk(ctx); err != nil {
+// loadVerdictMayUnlock may let go of the lock, until a verdict finds its data in memory and its room on the disk.
+func (tr *transacting) loadVerdictMayUnlock(ctx context.Context, id record.ID, state mqtype.TxState) error {
+	for tx := tr.txs.Find(id); tx != nil && state == mqtype.TxCommit && !tr.upkeep.mayMove(tx.Bytes()); tx = tr.txs.Find(id) {
+		if err := tr.upkeep.awaitDisk(ctx); err != nil {
 			return err
 		}
 	}
-	return e.load(ctx, func() {
-		tx := e.txs.Find(id)
+	return tr.loadMayUnlock(ctx, func() {
+		tx := tr.txs.Find(id)
 		if tx == nil {
-			e.verdict(keys.VerdictMarks.Bytes(id[:]))
+			tr.verdict(keys.VerdictMarks.Bytes(id[:]))
 			return
 		}
-		for _, h := range e.txs.Halves(tx) {
-			e.isDuplicate(&h)
+		for _, h := range tr.txs.Halves(tx) {
+			tr.isDuplicate(&h)
 		}
 	})
 }
 
-func (e *Engine) isDuplicate(h *txn.Half) bool {
-	_, duplicate := e.topicsByID[h.Topic].original(h.Payload, h.Due != 0 && e.dueOf(&h.Waiting) > e.now().Steady)
+func (tr *transacting) isDuplicate(h *txn.Half) bool {
+	_, duplicate := tr.catalog.topicsByID[h.Topic].original(h.Payload, h.Due != 0 && tr.dueOf(&h.Waiting) > tr.now().Steady)
 	return duplicate
 }
 
-func (e *Engine) decide(tx *txn.Tx, state mqtype.TxState) {
-	for _, h := range e.txs.Remove(tx) {
-		t := e.topicsByID[h.Topic]
+func (tr *transacting) decide(tx *txn.Tx, state mqtype.TxState) {
+	for _, h := range tr.txs.Remove(tx) {
+		t := tr.catalog.topicsByID[h.Topic]
 		t.countVerdict(state)
 		t.noteMoved(int64(len(h.Payload)))
-		if state == mqtype.TxRollback || e.isDuplicate(&h) {
+		if state == mqtype.TxRollback || tr.isDuplicate(&h) {
 			t.room.raise()
 			continue
 		}
-		h.CommittedAt = e.now().Wall()
+		h.CommittedAt = tr.now().Wall()
 		t.mark(h.Payload, t.schedule(h.Waiting))
 	}
-	e.recordVerdict(keys.VerdictMarks.Bytes(tx.ID[:]), state)
+	tr.recordVerdict(keys.VerdictMarks.Bytes(tx.ID[:]), state)
 }
 
-func (e *Engine) recordVerdict(key []byte, state mqtype.TxState) {
+func (e *core) recordVerdict(key []byte, state mqtype.TxState) {
 	e.marks.Put(brokerMarks, key, []byte{byte(state)}, e.now().Steady, int64(verdictMemory))
-	e.marked()
+	e.scheduleMarkExpiry()
 }
 
-func (e *Engine) verdict(key []byte) mqtype.TxState {
+func (e *core) verdict(key []byte) mqtype.TxState {
 	if value, _ := e.marks.Get(brokerMarks, key, e.now().Steady); len(value) == 1 {
 		return mqtype.TxState(value[0])
 	}
 	return mqtype.TxUnknown
 }
 
-func (e *Engine) NextCheck(ctx context.Context, group string) (pending backend.PendingTx, err error) {
-	err = e.read(ctx, func() (err error) {
+func (tr *transacting) NextCheck(ctx context.Context, group string) (pending backend.PendingTx, err error) {
+	err = tr.read(ctx, func() (err error) {
 		for err == nil {
-			tx, now := e.txs.NextToCheck(group), e.now().Steady
+			tx, now := tr.txs.NextToCheck(group), tr.now().Steady
 			if ctx.Err() != nil { // after reading the clock, so that a closed producer gets no check that fell due since
 				return ctx.Err()
 			}
 			if tx == nil || tx.NextCheck > now {
 				if tx != nil {
-					e.alarms.set(&e.checks.alarm, tx.NextCheck)
+					tr.alarms.set(&tr.checks.alarm, tx.NextCheck)
 				}
-				err = e.awaitSignal(ctx, &e.checks.due)
-			} else if prepared := e.journal.Demand(tx.Ticket, e.cfg.Confirm); prepared != nil {
-				err = e.await(ctx, prepared)
-			} else if !e.journal.Want(func() { e.txs.Halves(tx) }) {
-				err = e.await(ctx, nil)
+				err = tr.awaitSignal(ctx, &tr.checks.due)
+			} else if prepared := tr.journal.Demand(tx.Ticket, tr.cfg.Confirm); prepared != nil {
+				err = tr.await(ctx, prepared)
+			} else if !tr.journal.Want(func() { tr.txs.Halves(tx) }) {
+				err = tr.await(ctx, nil)
 			} else {
-				e.txs.BeginCheck(tx, now)
-				e.journal.Confirm()
-				pending = e.pendingTx(tx, e.txs.Halves(tx))
+				tr.txs.BeginCheck(tx, now)
+				tr.journal.Confirm()
+				pending = tr.pendingTx(tx, tr.txs.Halves(tx))
 				return nil
 			}
 		}
@@ -236,21 +241,21 @@ func (e *Engine) NextCheck(ctx context.Context, group string) (pending backend.P
 	return pending, err
 }
 
-func (e *Engine) PendingTxs(ctx context.Context, after uint64) (page []backend.PendingTx, err error) {
-	err = e.inspect(ctx, func() error {
-		if err := e.load(ctx, func() { e.pendingTxs(after) }); err != nil {
+func (tr *transacting) PendingTxs(ctx context.Context, after uint64) (page []backend.PendingTx, err error) {
+	err = tr.inspect(ctx, func() error {
+		if err := tr.loadMayUnlock(ctx, func() { tr.pendingTxs(after) }); err != nil {
 			return err
 		}
-		page = e.pendingTxs(after)
+		page = tr.pendingTxs(after)
 		return nil
 	})
 	return page, err
 }
 
-func (e *Engine) pendingTxs(after uint64) (page []backend.PendingTx) {
+func (tr *transacting) pendingTxs(after uint64) (page []backend.PendingTx) {
 	var step budget
-	for tx, spent := e.txs.After(after), false; tx != nil && !spent; tx = e.txs.After(tx.Serial) {
-		page = append(page, e.pendingTx(tx, e.txs.Halves(tx)))
+	for tx, spent := tr.txs.After(after), false; tx != nil && !spent; tx = tr.txs.After(tx.Serial) {
+		page = append(page, tr.pendingTx(tx, tr.txs.Halves(tx)))
 		spent = step.spendBytes(int(tx.Bytes()))
 	}
 	return page

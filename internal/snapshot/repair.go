@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/engine/stored"
 	"github.com/pocketmq/mq/internal/engine/timers"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/engine/txn"
@@ -22,7 +22,7 @@ const cacheBytes = 8 << 20
 // repair makes the new store agree with itself, and notes in r what that shows to be missing. It changes the meaning
 // of nothing that is whole.
 func (c *copier) repair(ctx context.Context, r *Report) error {
-	catalog := engine.RepairCatalog(c.Editor)
+	catalog := stored.RepairCatalog(c.Editor)
 	r.LostSubscriptions = catalog.LostSubscriptions
 	for _, id := range catalog.Renamed {
 		r.Renamed = append(r.Renamed, cmp.Or(catalog.Topics[id], catalog.Groups[id]))
@@ -70,7 +70,7 @@ func (c *copier) lostChunks(topic keys.ID) (seqs []uint64) {
 	return seqs
 }
 
-func (c *copier) repairSubscriptions(catalog *engine.Catalog, topic keys.ID, r *Report) error {
+func (c *copier) repairSubscriptions(catalog *stored.Catalog, topic keys.ID, r *Report) error {
 	j := journal.New(c.Store, nil, journal.Config{}) // which is only read
 	log := topiclog.New(j, topiclog.NewCache(cacheBytes), topic, 0, nil)
 	log.Load()

@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/engine/audit"
 	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/engine/stored"
 	"github.com/pocketmq/mq/internal/engine/timers"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
@@ -75,7 +75,7 @@ func Salvage(ctx context.Context, from, to string, log *slog.Logger) (r Report, 
 		if err := c.checkKind(&r); err != nil {
 			return nil, err
 		}
-		format := keys.Version(engine.FormatVersion)
+		format := keys.Version(stored.FormatVersion)
 		if err := c.repair(ctx, &r); err != nil {
 			return nil, err
 		}
@@ -147,7 +147,7 @@ func (c *copier) checkKind(r *Report) error {
 	_, r.Node = c.Get(keys.Replica)
 	c.Delete(keys.Replica)
 	if c.format != nil {
-		if err := keys.CheckVersion(c.format, engine.FormatVersion); errors.Is(err, storage.ErrForeign) {
+		if err := keys.CheckVersion(c.format, stored.FormatVersion); errors.Is(err, storage.ErrForeign) {
 			return err
 		}
 	}

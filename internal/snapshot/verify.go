@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/engine/audit"
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/engine/stored"
 	"github.com/pocketmq/mq/internal/engine/timers"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/engine/txn"
@@ -30,7 +30,7 @@ type topic struct {
 }
 
 type subscription struct {
-	engine.Definition
+	stored.Subscription
 	delivery.Audit
 }
 
@@ -57,8 +57,8 @@ func Verify(entries iter.Seq2[storage.Op, error]) (mqtype.Verification, error) {
 			return mqtype.Verification{}, err
 		}
 		if bytes.Equal(op.Key, keys.Format) {
-			if version, err := strconv.Atoi(string(op.Value)); err == nil && version > engine.FormatVersion {
-				return mqtype.Verification{}, keys.CheckVersion(op.Value, engine.FormatVersion)
+			if version, err := strconv.Atoi(string(op.Value)); err == nil && version > stored.FormatVersion {
+				return mqtype.Verification{}, keys.CheckVersion(op.Value, stored.FormatVersion)
 			}
 		}
 		c.Entries++
@@ -73,20 +73,20 @@ func Verify(entries iter.Seq2[storage.Op, error]) (mqtype.Verification, error) {
 	return c.Verification, nil
 }
 
-func (c *checker) visit(key, value []byte) (err error) {
+func (c *checker) visit(key, value []byte) error {
 	if id, table, rest, ok := keys.Split(key); ok {
 		return c.visitTable(id, audit.Entry{Table: table, Key: rest, Value: value})
 	}
-	var def engine.Definition
 	switch {
 	case bytes.Equal(key, keys.Broker):
 		c.hasBroker = true
-		c.lastID, err = engine.DecodeLastID(value)
+		def, err := stored.Decode[stored.Broker](key, value)
+		c.lastID = def.LastID
 		return wrapIn("the broker's record", err)
 	case !c.hasBroker:
 		return errNoBroker
 	case bytes.Equal(key, keys.Format):
-		c.hasFormat = keys.CheckVersion(value, engine.FormatVersion) == nil
+		c.hasFormat = keys.CheckVersion(value, stored.FormatVersion) == nil
 		if !c.hasFormat {
 			return audit.Malformed("the format version")
 		}
@@ -97,15 +97,15 @@ func (c *checker) visit(key, value []byte) (err error) {
 		c.PendingTxs++
 		return txn.AuditTx(key, value, c.halvesOf)
 	case bytes.HasPrefix(key, keys.Groups):
-		def, err = engine.DecodeGroup(key, value)
+		def, err := stored.Decode[stored.Group](key, value)
 		c.groups[def.ID] = def.Name
 		return wrapIn("the definition of a consumer group", cmp.Or(err, c.define(def.ID)))
 	case bytes.HasPrefix(key, keys.Subscriptions):
-		def, err = engine.DecodeSubscription(key, value)
-		c.subscriptions[def.ID] = &subscription{Definition: def}
+		def, err := stored.Decode[stored.Subscription](key, value)
+		c.subscriptions[def.ID] = &subscription{Subscription: def}
 		return wrapIn("the definition of a subscription", cmp.Or(err, c.define(def.ID)))
 	case bytes.HasPrefix(key, keys.Topics):
-		def, err = engine.DecodeTopic(key, value)
+		def, err := stored.Decode[stored.Topic](key, value)
 		c.topics[def.ID] = &topic{name: def.Name}
 		return wrapIn("the definition of a topic", cmp.Or(err, c.define(def.ID)))
 	}

@@ -96,8 +96,8 @@ func (b admitting) Poll(ctx context.Context, c backend.ConsumerID, req backend.R
 	})
 }
 
-func (b admitting) Read(ctx context.Context, c backend.ConsumerID, req backend.ReadRequest) (backend.Stretch, error) {
-	return retry(ctx, func(a *Account) (backend.Stretch, error) {
+func (b admitting) Read(ctx context.Context, c backend.ConsumerID, req backend.ReadRequest) (backend.ReadResult, error) {
+	return retry(ctx, func(a *Account) (backend.ReadResult, error) {
 		count, size := a.Limit()
 		req.Max, req.MaxBytes = min(req.Max, count), min(req.MaxBytes, size)
 		s, err := b.Backend.Read(ctx, c, req)

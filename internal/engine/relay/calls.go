@@ -72,7 +72,7 @@ func (r *Relay) PendingTxs(ctx context.Context, after uint64) ([]backend.Pending
 	return get(ctx, r, func(e *engine.Engine) ([]backend.PendingTx, error) { return e.PendingTxs(ctx, after) })
 }
 
-// Poll implements backend.Pulling. It waits for a successor as it would for a message.
+// Poll waits for a successor as it would for a message.
 func (r *Relay) Poll(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Record, error) {
 	c := waitingFor(id, req.Wait)
 	return getFor(ctx, r, c, func(e *engine.Engine) ([]backend.Record, error) {
@@ -159,13 +159,13 @@ func (r *Relay) Browse(ctx context.Context, topic string, q backend.Query, from 
 	return page, next, err
 }
 
-// Export implements backend.Operating. It ends with its engine.
+// Export ends with its engine.
 func (r *Relay) Export(ctx context.Context) iter.Seq2[storage.Op, error] {
 	return func(yield func(storage.Op, error) bool) {
 		e := r.Engine()
 		for op, err := range e.Export(ctx) {
-			if err != nil && turnedAway(e, err) {
-				err = cmp.Or(r.refusalNow(), errInterrupted)
+			if err != nil && refusedByStop(e, err) {
+				err = cmp.Or(r.checkAvailable(), errInterrupted)
 			}
 			if !yield(op, err) {
 				return
@@ -184,8 +184,8 @@ func (r *Relay) BlockedGroups(ctx context.Context, group, topic string, from uin
 	})
 }
 
-func (r *Relay) Read(ctx context.Context, c backend.ConsumerID, req backend.ReadRequest) (backend.Stretch, error) {
-	return getFor(ctx, r, caller{consumer: c}, func(e *engine.Engine) (backend.Stretch, error) { return e.Read(ctx, c, req) })
+func (r *Relay) Read(ctx context.Context, c backend.ConsumerID, req backend.ReadRequest) (backend.ReadResult, error) {
+	return getFor(ctx, r, caller{consumer: c}, func(e *engine.Engine) (backend.ReadResult, error) { return e.Read(ctx, c, req) })
 }
 
 func (r *Relay) SetOffset(ctx context.Context, c backend.ConsumerID, topic string, to backend.QueueOffset, rewind bool) error {
@@ -196,7 +196,7 @@ func (r *Relay) SendBack(ctx context.Context, c backend.ConsumerID, req backend.
 	return r.doFor(ctx, caller{consumer: c}, func(e *engine.Engine) error { return e.SendBack(ctx, c, req) })
 }
 
-// Peers implements backend.Reading. If it waits for a change, it also waits for a successor.
+// If it waits for a change, it also waits for a successor.
 func (r *Relay) Peers(ctx context.Context, c backend.ConsumerID, known []string) ([]string, error) {
 	return getFor(ctx, r, caller{consumer: c, waits: known != nil}, func(e *engine.Engine) ([]string, error) { return e.Peers(ctx, c, known) })
 }

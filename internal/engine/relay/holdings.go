@@ -17,15 +17,15 @@ import (
 // These calls take or give up something that a successor inherits: a consumer, a lease or the hold on a transaction.
 // Giving it up has to work during an outage too, or it would be held for ever.
 
-// letGo tells the current engine that something is no longer held, or else the legacy of one that has stopped. Both
+// giveUp tells the current engine that something is no longer held, or else the carryover of one that has stopped. Both
 // functions may be called, and repeating them must be harmless.
-func (r *Relay) letGo(tell func(*engine.Engine), note func(*engine.Legacy)) {
+func (r *Relay) giveUp(tell func(*engine.Engine), note func(*engine.Carryover)) {
 	for {
 		r.mu.Lock()
 		r.noticeStop()
-		e, stopped := r.Engine(), r.legacy != nil
+		e, stopped := r.Engine(), r.carryover != nil
 		if stopped {
-			note(r.legacy)
+			note(r.carryover)
 		}
 		r.mu.Unlock()
 		if stopped {
@@ -58,7 +58,7 @@ func (r *Relay) endConsumer(id backend.ConsumerID, died bool) (err error) {
 	if died {
 		end = (*engine.Engine).AbandonConsumer
 	}
-	r.letGo(func(e *engine.Engine) { err = errors.Join(err, end(e, id)) }, func(l *engine.Legacy) {
+	r.giveUp(func(e *engine.Engine) { err = errors.Join(err, end(e, id)) }, func(l *engine.Carryover) {
 		if acks := l.EndConsumer(id, died); acks > 0 && r.final == nil {
 			err = fmt.Errorf("%w: %d messages are delivered again if the broker is closed before it has recovered: %w", errs.ErrOutcomeUnknown, acks, l.Failure)
 		}
@@ -67,7 +67,7 @@ func (r *Relay) endConsumer(id backend.ConsumerID, died bool) (err error) {
 	return err
 }
 
-// Next implements backend.Consuming. It waits for a successor, and keeps the outcomes for that.
+// Next waits for a successor, and keeps the outcomes for that.
 func (r *Relay) Next(ctx context.Context, id backend.ConsumerID, done []backend.Outcome, room []backend.Lease) ([]backend.Lease, error) {
 	for e := r.Engine(); ; {
 		leases, err := e.Next(ctx, id, done, room)
@@ -75,7 +75,7 @@ func (r *Relay) Next(ctx context.Context, id backend.ConsumerID, done []backend.
 			return leases, nil
 		}
 		r.giveBack(id, leases, delivery.Unused)
-		if !turnedAway(e, err) {
+		if !refusedByStop(e, err) {
 			return nil, err
 		}
 		r.report(id, done)
@@ -90,10 +90,10 @@ func (r *Relay) Next(ctx context.Context, id backend.ConsumerID, done []backend.
 	}
 }
 
-// Receive implements backend.Consuming. It waits for a successor as it would for a message.
+// Receive waits for a successor as it would for a message.
 func (r *Relay) Receive(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
 	c := waitingFor(id, req.Wait)
-	var doubt error // Leases may have been stored, and no successor has taken them back yet.
+	var unknown error // Leases may have been stored, and no successor has taken them back yet.
 	for e := r.Engine(); ; {
 		leases, err := e.Receive(ctx, id, req)
 		switch {
@@ -101,27 +101,27 @@ func (r *Relay) Receive(ctx context.Context, id backend.ConsumerID, req backend.
 			return leases, nil
 		case len(leases) > 0:
 			r.giveBack(id, leases, delivery.Release)
-			doubt = err
-		case !turnedAway(e, err):
+			unknown = err
+		case !refusedByStop(e, err):
 			return nil, err
 		}
 		e, err = r.successor(ctx, c)
-		if err != nil && doubt != nil {
-			return nil, errors.Join(doubt, ctx.Err())
+		if err != nil && unknown != nil {
+			return nil, errors.Join(unknown, ctx.Err())
 		} else if err != nil {
 			return nil, err
 		}
-		doubt, req.Wait = nil, c.remaining(req.Wait)
+		unknown, req.Wait = nil, c.remaining(req.Wait)
 	}
 }
 
-// Settle implements backend.Consuming. A gateway settles push leases with it, which never run out, so their outcomes
+// A gateway settles push leases with it, which never run out, so their outcomes
 // are kept even if the call is refused.
 func (r *Relay) Settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {
 	return r.doFor(ctx, caller{consumer: id}, func(e *engine.Engine) error {
 		err := e.Settle(ctx, id, outcomes)
-		if err != nil && turnedAway(e, err) { // If there is a successor by now, the call is repeated there.
-			r.letGo(func(*engine.Engine) {}, func(l *engine.Legacy) { l.Report(id, outcomes) })
+		if err != nil && refusedByStop(e, err) { // If there is a successor by now, the call is repeated there.
+			r.giveUp(func(*engine.Engine) {}, func(l *engine.Carryover) { l.Report(id, outcomes) })
 		}
 		return err
 	})
@@ -141,11 +141,11 @@ func (r *Relay) report(id backend.ConsumerID, outcomes []backend.Outcome) {
 	if len(outcomes) == 0 {
 		return
 	}
-	impatient, cancel := context.WithCancel(context.Background())
+	cancelled, cancel := context.WithCancel(context.Background())
 	cancel()
-	r.letGo(func(e *engine.Engine) {
-		_, _ = e.Next(impatient, id, outcomes, nil) // It fails only if the engine has stopped, or the consumer is closed.
-	}, func(l *engine.Legacy) { l.Report(id, outcomes) })
+	r.giveUp(func(e *engine.Engine) {
+		_, _ = e.Next(cancelled, id, outcomes, nil) // It fails only if the engine has stopped, or the consumer is closed.
+	}, func(l *engine.Carryover) { l.Report(id, outcomes) })
 }
 
 func (r *Relay) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
@@ -158,7 +158,7 @@ func (r *Relay) Prepare(ctx context.Context, spec backend.TxSpec, messages []bac
 	})
 }
 
-// NextCheck implements backend.Transacting. It waits for a successor.
+// NextCheck waits for a successor.
 func (r *Relay) NextCheck(ctx context.Context, group string) (backend.PendingTx, error) {
 	return getFor(ctx, r, caller{waits: true}, func(e *engine.Engine) (backend.PendingTx, error) {
 		tx, err := e.NextCheck(ctx, group)
@@ -169,7 +169,7 @@ func (r *Relay) NextCheck(ctx context.Context, group string) (backend.PendingTx,
 	})
 }
 
-// Resolve implements backend.Transacting. A verdict that is refused still ends the hold, so that a check can find it out.
+// A verdict that is refused still ends the hold, so that a check can find it out.
 func (r *Relay) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error {
 	err := r.do(ctx, func(e *engine.Engine) error { return e.Resolve(ctx, id, state) })
 	if errors.Is(err, errs.ErrUnavailable) {
@@ -179,7 +179,7 @@ func (r *Relay) Resolve(ctx context.Context, id record.ID, state mqtype.TxState)
 }
 
 func (r *Relay) release(id record.ID, state mqtype.TxState) {
-	r.letGo(func(e *engine.Engine) {
+	r.giveUp(func(e *engine.Engine) {
 		_ = e.Resolve(context.Background(), id, state) // It fails only if the engine has stopped.
-	}, func(l *engine.Legacy) { l.Release(id, state) })
+	}, func(l *engine.Carryover) { l.Release(id, state) })
 }

@@ -37,11 +37,11 @@ type Relay struct {
 	finished chan struct{} // closed when the store is
 	closeErr error         // set before that
 
-	mu       sync.Mutex     // taken before an engine's, and never held while waiting for a commit
-	legacy   *engine.Legacy // set while the current engine has stopped
-	final    error          // the answer to all calls once life has ended
-	changed  chan struct{}  // closed and replaced when a waiting call has to look again
-	occupied []backend.Lane
+	mu        sync.Mutex        // taken before an engine's, and never held while waiting for a commit
+	carryover *engine.Carryover // set while the current engine has stopped
+	final     error             // the answer to all calls once life has ended
+	changed   chan struct{}     // closed and replaced when a waiting call has to look again
+	occupied  []backend.Lane
 }
 
 var _ backend.Backend = (*Relay)(nil)
@@ -94,45 +94,45 @@ func (r *Relay) run() {
 	}
 	err := r.Engine().Close()
 	storeErr := r.store.Close()
-	if r.legacy.Failure == nil { // Otherwise calls have had the error already.
+	if r.carryover.Failure == nil { // Otherwise calls have had the error already.
 		r.closeErr = errors.Join(err, storeErr)
 	}
 }
 
 func (r *Relay) restart() error {
-	legacy, err := r.retire()
+	carryover, err := r.stopEngine()
 	if err != nil {
 		return err
 	}
 	if err := r.Engine().Close(); err != nil {
 		return err
 	}
-	return r.resume(legacy)
+	return r.resume(carryover)
 }
 
 func (r *Relay) recover(recovery *outage.Recovery) error {
-	legacy, err := r.retire()
+	carryover, err := r.stopEngine()
 	if err != nil {
 		return err
 	}
 	_ = r.Engine().Close() // It has failed already.
-	return recovery.Run(r.life.Done(), legacy.Failure, func() error { return r.resume(legacy) })
+	return recovery.Run(r.life.Done(), carryover.Failure, func() error { return r.resume(carryover) })
 }
 
-// retire stops the current engine, unless the relay has ended.
-func (r *Relay) retire() (*engine.Legacy, error) {
+// stopEngine stops the current engine, unless the relay has ended.
+func (r *Relay) stopEngine() (*engine.Carryover, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.legacy == nil {
-		r.legacy = r.Engine().Retire()
+	if r.carryover == nil {
+		r.carryover = r.Engine().Stop()
 	}
-	return r.legacy, r.final
+	return r.carryover, r.final
 }
 
 // resume opens the next engine, and lets calls reach it.
-func (r *Relay) resume(legacy *engine.Legacy) error {
+func (r *Relay) resume(carryover *engine.Carryover) error {
 	cfg := r.cfg
-	cfg.Legacy = legacy
+	cfg.Carryover = carryover
 	e, err := engine.Open(r.store, cfg)
 	if err != nil {
 		return err
@@ -156,7 +156,7 @@ func (r *Relay) install(e *engine.Engine) error {
 		e.Occupy(l)
 	}
 	r.current.Store(e)
-	r.legacy = nil
+	r.carryover = nil
 	r.wake()
 	return nil
 }
@@ -171,13 +171,13 @@ func (r *Relay) wake() {
 func (r *Relay) stop(reason error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.legacy == nil {
-		r.legacy = r.Engine().Retire()
+	if r.carryover == nil {
+		r.carryover = r.Engine().Stop()
 	}
 	if !errors.Is(r.final, errClosed) {
 		r.final = reason
 	}
-	if failure := r.legacy.Failure; failure != nil && errors.Is(reason, errClosed) {
+	if failure := r.carryover.Failure; failure != nil && errors.Is(reason, errClosed) {
 		reason = fmt.Errorf("%w: the broker was closed before it had recovered from a failure: %w", errs.ErrUnavailable, failure)
 	}
 	r.end(reason)
@@ -190,37 +190,39 @@ func (r *Relay) Close() error {
 	return r.closeErr
 }
 
+func (r *Relay) Revocations() uint64 { return r.Engine().Revocations() }
+
 func (r *Relay) Done() <-chan struct{} { return r.life.Done() }
 
 func (r *Relay) Err() error { return context.Cause(r.life) }
 
 // Health is for bridge.Parts. Its note leaves out the cause, which may name files.
 func (r *Relay) Health() (well bool, note string) {
-	if r.refusalNow() != nil {
+	if r.checkAvailable() != nil {
 		return false, "the broker is recovering from a failure of its store"
 	}
 	return true, ""
 }
 
-// refusalNow returns why calls are refused, or nil.
-func (r *Relay) refusalNow() error {
+// checkAvailable returns why calls are refused, or nil.
+func (r *Relay) checkAvailable() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.noticeStop()
-	return r.refusal()
+	return r.unavailable()
 }
 
 // noticeStop retires an engine that has failed, which a caller may see before run does. It needs the lock.
 func (r *Relay) noticeStop() {
-	if e := r.Engine(); r.legacy == nil && e.Stopped() {
-		r.legacy = e.Retire()
+	if e := r.Engine(); r.carryover == nil && e.Stopped() {
+		r.carryover = e.Stop()
 	}
 }
 
-// refusal is nil during a restart too. It needs the lock.
-func (r *Relay) refusal() error {
-	if r.final == nil && r.legacy != nil && r.legacy.Failure != nil {
-		return outage.Refusal(owner, r.legacy.Failure)
+// unavailable is nil during a restart too. It needs the lock.
+func (r *Relay) unavailable() error {
+	if r.final == nil && r.carryover != nil && r.carryover.Failure != nil {
+		return outage.Refusal(owner, r.carryover.Failure)
 	}
 	return r.final
 }

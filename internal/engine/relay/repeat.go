@@ -40,8 +40,8 @@ func (c caller) remaining(wait time.Duration) time.Duration {
 	return max(time.Until(c.deadline), 1)
 }
 
-// turnedAway reports whether an error means only that the engine has stopped, and that the call has had no effect.
-func turnedAway(e *engine.Engine, err error) bool {
+// refusedByStop reports whether an error means only that the engine has stopped, and that the call has had no effect.
+func refusedByStop(e *engine.Engine, err error) bool {
 	return (errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrClosed)) && !errors.Is(err, errs.ErrOutcomeUnknown) && e.Stopped()
 }
 
@@ -54,8 +54,8 @@ func (r *Relay) successor(ctx context.Context, c caller) (*engine.Engine, error)
 	for {
 		r.mu.Lock()
 		r.noticeStop()
-		e, ready, final, refusal, changed := r.Engine(), r.legacy == nil, r.final, r.refusal(), r.changed
-		closed := !ready && c.consumer != 0 && !r.legacy.IsOpen(c.consumer)
+		e, ready, final, refused, changed := r.Engine(), r.carryover == nil, r.final, r.unavailable(), r.changed
+		closed := !ready && c.consumer != 0 && !r.carryover.IsOpen(c.consumer)
 		r.mu.Unlock()
 		switch {
 		case ready:
@@ -64,20 +64,20 @@ func (r *Relay) successor(ctx context.Context, c caller) (*engine.Engine, error)
 			return nil, final
 		case closed:
 			return nil, errConsumerClosed
-		case refusal == nil: // A restart is short.
+		case refused == nil: // A restart is short.
 			timeout = nil
 		case !c.waits:
-			return nil, refusal
+			return nil, refused
 		}
 		select {
 		case <-changed:
 		case <-timeout:
-			return nil, refusal
+			return nil, refused
 		case <-ctx.Done():
-			if refusal == nil {
+			if refused == nil {
 				return nil, ctx.Err()
 			}
-			return nil, fmt.Errorf("%w: %w", refusal, ctx.Err())
+			return nil, fmt.Errorf("%w: %w", refused, ctx.Err())
 		}
 	}
 }
@@ -86,7 +86,7 @@ func (r *Relay) successor(ctx context.Context, c caller) (*engine.Engine, error)
 func (r *Relay) doFor(ctx context.Context, c caller, call func(*engine.Engine) error) error {
 	for e := r.Engine(); ; {
 		err := call(e)
-		if err == nil || !turnedAway(e, err) {
+		if err == nil || !refusedByStop(e, err) {
 			return err
 		}
 		e, err = r.successor(ctx, c)

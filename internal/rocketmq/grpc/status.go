@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
@@ -67,7 +67,7 @@ func codeOf(err error) pb.Code {
 
 // checkPart returns why the broker would refuse a message with only this topic and head.
 func checkPart(topic string, head record.Payload) error {
-	return engine.CheckMessage(&backend.Outgoing{Topic: topic, Head: head}, 0)
+	return rules.CheckMessage(&backend.Outgoing{Topic: topic, Head: head}, 0)
 }
 
 var noHead = record.Header{}.Encode()

@@ -85,7 +85,7 @@ func (c *conn) finishPull(to *command, p pull) {
 	account := c.host.Budget.Open(answerWeight)
 	s, err := c.fetch(quota.With(r.life, account), p)
 	if err != nil && r.life.Err() != nil && c.life.Err() == nil { // another reader has taken its place
-		s, err = backend.Stretch{Next: p.Offset}, nil
+		s, err = backend.ReadResult{Next: p.Offset}, nil
 	}
 	c.answer(to, c.pulled(p, s), r.failed(p.Topic, err))
 	moved := s.Moved
@@ -101,7 +101,7 @@ func (c *conn) finishPull(to *command, p pull) {
 }
 
 // fetch commits and reads. It returns with a turn, which it does without while it waits.
-func (c *conn) fetch(ctx context.Context, p pull) (s backend.Stretch, err error) {
+func (c *conn) fetch(ctx context.Context, p pull) (s backend.ReadResult, err error) {
 	r, now := p.reader, p.ReadRequest
 	if p.commit >= 0 {
 		err = c.host.SetOffset(r.life, r.id, p.Topic, backend.QueueOffset{Queue: p.Queue, Offset: p.commit}, false)
@@ -163,7 +163,7 @@ func (r *reader) hasPulled(q queueName) bool {
 	return ok
 }
 
-func (c *conn) pulled(p pull, s backend.Stretch) command {
+func (c *conn) pulled(p pull, s backend.ReadResult) command {
 	response := command{Code: codeSuccess, Fields: fields{
 		"nextBeginOffset": decimal(s.Next), "minOffset": decimal(s.First), "maxOffset": decimal(s.End), "suggestWhichBrokerId": "0",
 	}}

@@ -46,7 +46,7 @@ type queueName struct {
 }
 
 func readerSpec(group, name string) backend.ConsumerSpec {
-	return backend.ConsumerSpec{Group: group, Name: name, Kind: backend.Reader, Foreign: true}
+	return backend.ConsumerSpec{Group: group, Name: name, Kind: backend.QueueConsumer, Foreign: true}
 }
 
 func retryTopic(group string) string { return backend.RetryPrefix + group }

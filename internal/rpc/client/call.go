@@ -265,8 +265,14 @@ func (k *call[Req, Res]) attempt(ctx context.Context, l *link, request *Req, can
 
 // ask makes a call that needs nothing special.
 func ask[Req, Res any](ctx context.Context, c *Client, e effect, m method[Req, Res], request *Req) (*Res, error) {
+	if e != reads {
+		defer c.changes.Add(1)
+	}
 	return (&call[Req, Res]{method: m, request: request, effect: e}).do(ctx, c)
 }
+
+// Revocations knows only of this client's own calls, and takes any change for one.
+func (c *Client) Revocations() uint64 { return c.changes.Load() }
 
 // tell is ask for a call without a result.
 func tell[Req any](ctx context.Context, c *Client, e effect, m method[Req, wire.Nothing], request *Req) error {

@@ -51,7 +51,8 @@ type Client struct {
 	closed  func() error
 	callers sync.WaitGroup // those who wait for a call that may change something
 	chores  sync.WaitGroup
-	pending atomic.Int64 // counts the calls that have outlasted a pulse
+	pending atomic.Int64  // counts the calls that have outlasted a pulse
+	changes atomic.Uint64 // counts the calls of ask that may have changed something
 
 	mu           sync.Mutex
 	consumers    map[backend.ConsumerID]*consumer

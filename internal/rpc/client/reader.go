@@ -7,7 +7,7 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-func (c *Client) Read(ctx context.Context, id backend.ConsumerID, req backend.ReadRequest) (backend.Stretch, error) {
+func (c *Client) Read(ctx context.Context, id backend.ConsumerID, req backend.ReadRequest) (backend.ReadResult, error) {
 	res, err := doFor(ctx, c, id, call[wire.ReadRequest, wire.Stretch]{
 		method: wire.BrokerClient.Read, effect: repeatable, waits: true,
 		request: &wire.ReadRequest{
@@ -15,7 +15,7 @@ func (c *Client) Read(ctx context.Context, id backend.ConsumerID, req backend.Re
 			Max: wire.Narrow(req.Max), MaxBytes: wire.Narrow(req.MaxBytes), Wait: wire.DurationOf(req.Wait),
 		},
 	})
-	return backend.Stretch{
+	return backend.ReadResult{
 		Records: wire.Each(res.GetRecords(), (*wire.Record).Plain), Next: res.GetNext(), Moved: res.GetMoved(),
 		First: res.GetFirst(), End: res.GetEnd(), Committed: res.GetCommitted(),
 	}, err

@@ -50,7 +50,7 @@ func (c *Client) Send(ctx context.Context, messages []backend.Outgoing, results 
 	var sent []*wire.SendResult
 	switch {
 	case len(messages) > 0 && messages[0].Origin != nil: // it is being passed on
-		sent, err = c.send(ctx, p.messages, messages[0].Origin, messages[0].Origin.Hasty)
+		sent, err = c.send(ctx, p.messages, messages[0].Origin, messages[0].Origin.NoWait)
 	case p.size > parcelBytes:
 		err = wire.CheckSize(&wire.SendRequest{Messages: p.messages})
 		if err == nil {
@@ -120,7 +120,7 @@ func (c *Client) sendOnce(ctx context.Context, messages []*wire.Message, origin 
 }
 
 func (c *Client) originOf(id wire.Call, hasty bool) backend.Origin {
-	return backend.Origin{Sender: backend.Sender{Client: c.id, Slot: id.Slot}, Seq: id.Seq, Hasty: hasty}
+	return backend.Origin{Sender: backend.Sender{Client: c.id, Slot: id.Slot}, Seq: id.Seq, NoWait: hasty}
 }
 
 // share sends a parcel in the next request, or returns errAlone.

@@ -25,8 +25,8 @@ func (s *server) OpenConsumer(ctx context.Context, req *wire.OpenConsumerRequest
 		Foreign: req.GetForeign(), Manual: req.GetManual(), ResumeKey: req.GetResumeKey(),
 	}
 	subs := wire.Each(req.GetSubscriptions(), (*wire.Subscription).Plain)
-	if spec.Kind < backend.Simple || spec.Kind > backend.Reader || len(subs) == 0 || req.GetConsumer() == 0 ||
-		spec.Kind != backend.Push && (spec.Broadcast && spec.Kind != backend.Reader || spec.RateLimit != 0) || spec.Kind == backend.Pull && len(subs) > 1 {
+	if spec.Kind < backend.Simple || spec.Kind > backend.QueueConsumer || len(subs) == 0 || req.GetConsumer() == 0 ||
+		spec.Kind != backend.Push && (spec.Broadcast && spec.Kind != backend.QueueConsumer || spec.RateLimit != 0) || spec.Kind == backend.Pull && len(subs) > 1 {
 		return nil, errs.Invalid("a consumer needs an ID, a kind and a subscription; only a push consumer may broadcast or have a rate limit, and a pull consumer has one topic")
 	}
 	if req.GetResume() {
@@ -120,7 +120,7 @@ func (s *server) withSimple(ctx context.Context, req simpleCall, receives bool, 
 }
 
 func (s *server) Subscribe(ctx context.Context, req *wire.SubscribeRequest) (*wire.Nothing, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Simple, backend.Push, backend.Reader)
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Simple, backend.Push, backend.QueueConsumer)
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 func (s *server) Read(ctx context.Context, req *wire.ReadRequest) (*wire.Stretch, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.QueueConsumer)
 	if err != nil {
 		return nil, err
 	}
@@ -19,7 +19,7 @@ func (s *server) Read(ctx context.Context, req *wire.ReadRequest) (*wire.Stretch
 }
 
 func (s *server) SetOffset(ctx context.Context, req *wire.SetOffsetRequest) (*wire.Nothing, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.QueueConsumer)
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +27,7 @@ func (s *server) SetOffset(ctx context.Context, req *wire.SetOffsetRequest) (*wi
 }
 
 func (s *server) SendBack(ctx context.Context, req *wire.SendBackRequest) (*wire.Nothing, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.QueueConsumer)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (s *server) SendBack(ctx context.Context, req *wire.SendBackRequest) (*wire
 }
 
 func (s *server) AwaitPeers(ctx context.Context, req *wire.Peers) (*wire.Peers, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.QueueConsumer)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func (s *server) AwaitPeers(ctx context.Context, req *wire.Peers) (*wire.Peers, 
 }
 
 func (s *server) LockQueues(ctx context.Context, req *wire.LockRequest) (*wire.Locks, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Reader)
+	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.QueueConsumer)
 	if err != nil {
 		return nil, err
 	}

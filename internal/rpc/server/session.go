@@ -201,7 +201,7 @@ func (s *session) consumer(name uint64, kinds ...backend.ConsumerKind) (backend.
 }
 
 func (s *session) endConsumer(name uint64, end func(backend.ConsumerID) error) error {
-	id, err := s.consumer(name, backend.Simple, backend.Push, backend.Pull, backend.Reader)
+	id, err := s.consumer(name, backend.Simple, backend.Push, backend.Pull, backend.QueueConsumer)
 	if id == 0 {
 		return err
 	}

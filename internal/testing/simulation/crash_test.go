@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/backend/bridge"
 	"github.com/pocketmq/mq/internal/engine"
 )
@@ -82,7 +83,7 @@ func (s *sim) start() {
 		Flush: s.flush, FlushInterval: flushInterval, MemoryBytes: 1 << 20, RequireTopics: true, Logger: slog.New(slog.DiscardHandler),
 	})
 	s.check(err)
-	config.Clock, config.LongestSleep, config.Random, config.BrowseCopies = s.clock, longestSleep, s.rng.Uint64, true
+	config.Clock, config.LongestSleep, config.Random = s.clock, longestSleep, s.rng.Uint64
 	store, err := s.machine.open()
 	s.check(err)
 	e, err := engine.Open(store, config)
@@ -91,7 +92,7 @@ func (s *sim) start() {
 		s.check(err)
 	}
 	s.process = process{
-		machine: s.machine, flush: s.flush, broker: hooks.Assemble(bridge.Parts{Backend: e, Clock: s.clock, Logger: config.Logger}),
+		machine: s.machine, flush: s.flush, broker: hooks.Assemble(bridge.Parts{Backend: showingCopies{e}, Clock: s.clock, Logger: config.Logger}),
 		simple: map[string]*mq.SimpleConsumer{}, pull: map[string]*puller{}, acked: map[mq.Receipt]bool{}, ended: make(chan struct{}),
 	}
 	s.rest()
@@ -248,4 +249,12 @@ func (s *sim) expectBlame() {
 			}
 		}
 	}
+}
+
+// showingCopies makes a browse show the copies that a redrive has made, which the model follows.
+type showingCopies struct{ backend.Backend }
+
+func (b showingCopies) Browse(ctx context.Context, topic string, q backend.Query, from backend.Bookmark) ([]backend.Record, backend.Bookmark, error) {
+	q.Copies = true
+	return b.Backend.Browse(ctx, topic, q, from)
 }

@@ -40,14 +40,14 @@ type reader struct {
 
 func (r *rig) reader(name string, filter backend.Filter) reader {
 	r.t.Helper()
-	spec := backend.ConsumerSpec{Group: "old", Name: name, Kind: backend.Reader, Foreign: true}
+	spec := backend.ConsumerSpec{Group: "old", Name: name, Kind: backend.QueueConsumer, Foreign: true}
 	id, err := r.backend().OpenConsumer(r.t.Context(), spec, backend.Subscription{Topic: "%RETRY%old"})
 	require.NoError(r.t, err)
 	require.NoError(r.t, r.backend().Subscribe(r.t.Context(), id, backend.Subscription{Topic: "legacy", Filter: filter}))
 	return reader{r, id}
 }
 
-func (c reader) read(topic string, offset int64, wait time.Duration) (bodies []string, s backend.Stretch) {
+func (c reader) read(topic string, offset int64, wait time.Duration) (bodies []string, s backend.ReadResult) {
 	c.t.Helper()
 	s, err := c.backend().Read(c.t.Context(), c.id, backend.ReadRequest{Topic: topic, QueueOffset: backend.QueueOffset{Offset: offset}, Max: 10, MaxBytes: 1 << 20, Wait: wait})
 	require.NoError(c.t, err)
@@ -140,7 +140,7 @@ func TestReaderReadsOneQueueAndCommits(t *testing.T) {
 		require.NoError(t, r.ResetOffset(t.Context(), "old", "legacy", mq.Earliest()))
 		require.EqualValues(t, 3, c.commit(4, true), "a commit does not undo a reset")
 		_, s = c.read("legacy", 4, time.Minute)
-		require.Equal(t, backend.Stretch{Moved: true, End: 4}, s)
+		require.Equal(t, backend.ReadResult{Moved: true, End: 4}, s)
 		bodies, _ = c.read("legacy", 0, 0)
 		require.Equal(t, []string{"a", "b"}, bodies, "a read passes over only so many")
 		require.Zero(t, c.commit(4, false))

@@ -1,0 +1,218 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/clock/lograte"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/stored"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/mqtype"
+)
+
+// subscription ties a consumer group to a topic. It is the host of its delivery state.
+type subscription struct {
+	*delivery.State
+	def     stored.Subscription
+	engine  *Engine
+	group   *group
+	topic   *topic
+	filters filterSet
+	traffic *delivery.Traffic
+	deleted bool
+
+	members         []*member
+	turn            int // the member to wake next
+	alarm           alarm
+	handovers       handovers
+	pollers         signal           // raised when a pull consumer may find something
+	committing      []*map[int]int64 // the offsets that commits have yet to reach, by queue
+	alerting        bool
+	logs            logLimits
+	unmatchedLogged bool
+	leftAt          int64 // when a consumer last left
+	reserved        bool  // for the push consumers of the last run
+	queueState
+
+	idleAlarm    alarm // evicts pull consumers
+	absenceAlarm alarm // is set while it is absent
+	evictionLog  lograte.Limit
+	timeoutLog   lograte.Limit
+
+	unsaved, lingering bool           // it is in the engine's list of that name
+	savedIn            journal.Ticket // the last batch that holds a change to it
+}
+
+func (cat *catalog) addSubscription(def stored.Subscription, g *group, t *topic, filters []filterVersion) *subscription {
+	s := &subscription{def: def, engine: cat.engine, group: g, topic: t, traffic: t.trafficTo(g)}
+	s.filters.set(filters)
+	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: cat.journal, Log: t.log, Host: s, Watch: &cat.watch, Pool: &cat.entries, Marks: cat.marks, Clock: &cat.steady.History, Traffic: s.traffic})
+	s.alarm.ring, s.filters.alarm.ring = s.expire, s.reviewFilters
+	s.idleAlarm.ring = s.rebalance
+	cat.subscriptions[def.ID] = s
+	g.subscriptions, t.subscriptions = append(g.subscriptions, s), append(t.subscriptions, s)
+	return s
+}
+
+func (s *subscription) policy() delivery.Policy {
+	cfg := s.group.Config
+	return delivery.Policy{
+		Group: s.group.ID, Filters: s.filters.inForce, Ended: s.endedFilters(),
+		Order: cfg.Order, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff, Resizes: s.topic.Resizes,
+		Hold: cfg.OnExhausted == mqtype.HoldGroup && !s.def.Broadcast, DedupWindow: time.Duration(span(cfg.DedupWindow)),
+		Trace: s.topic.Config.Trace,
+	}
+}
+
+// reconfigure follows a change to the subscription's filter, group or topic.
+func (s *subscription) reconfigure() {
+	s.SetPolicy(s.policy())
+	s.rebalance()
+	s.changed()
+	if s.checkReadable() != nil {
+		for _, m := range s.members {
+			m.consumer.wakeAll()
+		}
+	}
+}
+
+// halted reports whether the subscription delivers nothing for now.
+func (s *subscription) halted() bool {
+	return s.def.Paused || s.reserved || s.topic.Config.Perm == mqtype.WriteOnly
+}
+
+// checkReadable returns why the topic refuses receives, or nil.
+func (s *subscription) checkReadable() error {
+	if s.topic.Config.Perm != mqtype.WriteOnly {
+		return nil
+	}
+	return fmt.Errorf("%w: topic %q is write-only; change its Perm to receive from it", errs.ErrDenied, s.topic.Name)
+}
+
+func (s *subscription) saveDef() {
+	stored.Save(s.engine.journal, s.def)
+	s.MustSave()
+}
+
+func (s *subscription) expire() {
+	s.Expire()
+	s.changed()
+}
+
+// changed follows every change to the delivery state.
+func (s *subscription) changed() {
+	if s.unsaved || s.Unsaved() > 0 {
+		s.saveSoon()
+		s.topic.scheduleSweep()
+	}
+	s.topic.room.raise()
+	s.engine.delivering.suspects.raise()
+	s.engine.alarms.set(&s.alarm, s.NextEvent())
+	s.notify()
+}
+
+func (s *subscription) Now() int64 { return s.engine.now().Steady }
+
+// Tokens start at random in each run, and are never zero.
+func (s *subscription) NewToken() uint64 {
+	s.engine.delivering.token = max(s.engine.delivering.token+1, 1)
+	return s.engine.delivering.token
+}
+
+func (cat *catalog) findSubscription(groupName, topicName string) (*subscription, error) {
+	g, err := cat.findGroup(groupName)
+	if err != nil {
+		return nil, err
+	}
+	t, err := cat.findTopic(topicName)
+	if err != nil {
+		return nil, err
+	}
+	if s := t.subscriptionOf(g); s != nil {
+		return s, nil
+	}
+	return nil, fmt.Errorf("subscription of group %q to topic %q %w", groupName, topicName, errs.ErrNotFound)
+}
+
+// loadSubscriptionMayUnlock is findSubscription, but may let go of the lock first to load what preview reads.
+func (cat *catalog) loadSubscriptionMayUnlock(ctx context.Context, group, topic string, preview func(*subscription)) (*subscription, error) {
+	err := cat.loadMayUnlock(ctx, func() {
+		if s, err := cat.findSubscription(group, topic); err == nil {
+			preview(s)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return cat.findSubscription(group, topic)
+}
+
+// subscriptionOf returns a group's subscription, or nil. Topic and group may be nil too.
+func (t *topic) subscriptionOf(g *group) *subscription {
+	if t == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(t.subscriptions, func(s *subscription) bool { return s.group == g && !s.def.Broadcast }); i >= 0 {
+		return t.subscriptions[i]
+	}
+	return nil
+}
+
+func (cat *catalog) Unsubscribe(ctx context.Context, group, topic string) error {
+	return cat.change(ctx, func() error {
+		s, err := cat.loadSubscriptionMayUnlock(ctx, group, topic, func(s *subscription) { s.Oldest() })
+		if err == nil {
+			s.unsubscribe()
+		}
+		return err
+	})
+}
+
+// unsubscribe deletes the subscription from a topic that stays.
+func (s *subscription) unsubscribe() {
+	if s.Pending() > 0 || s.Cursor() < s.topic.log.Start().Seq {
+		s.topic.log.Abandoned()
+	}
+	if !s.def.Broadcast {
+		s.Abandon()
+	}
+	var cursor uint64
+	if s.def.Broadcast {
+		cursor = s.Cursor()
+	}
+	s.delete()
+	s.topic.noteSubscribers(cursor)
+	s.topic.scheduleSweep()
+	s.topic.room.raise()
+}
+
+func (s *subscription) delete() {
+	e := s.engine
+	for _, m := range slices.Clone(s.members) {
+		m.leave()
+		m.consumer.lost = fmt.Errorf("subscription of group %q to topic %q %w: it has been deleted", s.group.Name, s.topic.Name, errs.ErrNotFound)
+		m.consumer.wakeAll()
+		if len(m.consumer.members) > 0 { // Otherwise its next call fails.
+			e.log(slog.LevelWarn, "a consumer's subscription has been deleted, and it goes on with its others",
+				"group", s.group.Name, "topic", s.topic.Name, "consumer", m.consumer.Name)
+		}
+	}
+	s.Destroy()
+	s.deleted = true
+	s.engine.delivering.revocations.Add(1)
+	e.marks.DeleteOwner(s.def.ID)
+	e.delivering.suspects.raise()
+	e.alarms.cancel(&s.alarm)
+	e.alarms.cancel(&s.idleAlarm)
+	e.alarms.cancel(&s.absenceAlarm)
+	e.alarms.cancel(&s.filters.alarm)
+	e.journal.Delete(keys.Subscriptions.ID(s.def.ID))
+	delete(e.catalog.subscriptions, s.def.ID)
+	s.group.subscriptions, s.topic.subscriptions = without(s.group.subscriptions, s), without(s.topic.subscriptions, s)
+}

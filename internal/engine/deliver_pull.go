@@ -1,0 +1,378 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/backend/quota"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/mqtype"
+)
+
+// A pull subscription leases nothing. Its committed offsets are the floors of its delivery state, and each
+// member reads the topic's log by itself, for the queues that it has been given.
+
+// pollState is how far a pull consumer has polled.
+type pollState struct {
+	polled   []int64       // for each queue, the next offset to return; never if it is not assigned
+	returned map[int]int64 // for each queue, the offset after the last message that a poll has returned
+	seq      uint64        // where to go on
+	lost     bool          // seq has to be found again
+	liveness
+}
+
+func (r *pollState) offset(queue int) int64 {
+	if queue < 0 || queue >= len(r.polled) {
+		return never
+	}
+	return r.polled[queue]
+}
+
+// rebalance deals the queues out to the members of a pull subscription, in the order of their arrival.
+func (s *subscription) rebalance() {
+	if !s.def.Pull {
+		return
+	}
+	defer s.pollers.raise()
+	if len(s.members) == 0 || s.members[0].consumer.Kind == backend.QueueConsumer {
+		return
+	}
+	owners := widest(s.evictIdle())
+	for _, m := range s.members {
+		for queue := range max(s.topic.queueCount(), len(m.polled)) {
+			if queue == len(m.polled) {
+				m.polled = append(m.polled, never)
+			}
+			if len(owners) == 0 || owners[queue%len(owners)] != m {
+				m.moveTo(queue, never)
+			} else if m.polled[queue] == never {
+				m.moveTo(queue, s.Floor(queue))
+			}
+		}
+	}
+}
+
+// rewind makes the member go on from a queue's committed offset, if it has that queue.
+func (m *member) rewind(queue int) {
+	if m.offset(queue) != never {
+		m.moveTo(queue, m.subscription.Floor(queue))
+	}
+}
+
+// moveTo forgets what has been polled from a queue.
+func (r *pollState) moveTo(queue int, offset int64) {
+	r.polled[queue], r.lost = offset, r.lost || offset != never
+	delete(r.returned, queue)
+}
+
+// hasUncommitted reports whether a message that was polled from one of the member's queues has yet to be committed.
+func (m *member) hasUncommitted() bool {
+	for queue, offset := range m.returned {
+		if offset > m.subscription.Floor(queue) {
+			return true
+		}
+	}
+	return false
+}
+
+func (dl *delivering) findPullMember(id backend.ConsumerID) (*member, error) {
+	c, err := dl.findConsumer(id)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(c.members) == 0:
+		return nil, c.lost
+	}
+	return c.members[0], nil
+}
+
+func (dl *delivering) Poll(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) (records []backend.Record, err error) {
+	interrupted := false // while it was loading more, after some had been polled
+	err = dl.read(ctx, func() error {
+		if req.Max < 1 {
+			return errs.Invalid("Max is %d; it cannot be negative", req.Max)
+		}
+		if m, err := dl.findPullMember(id); err == nil {
+			m.beginPoll()
+			defer m.endPoll()
+		}
+		var timeout <-chan time.Time
+		if req.Wait > 0 {
+			timeout = time.After(req.Wait) // real time, as in collect
+		}
+		size := 0
+		for timedOut := req.Wait < 0; ; {
+			m, err := dl.findPullMember(id)
+			if err == nil {
+				err = m.subscription.checkReadable()
+			}
+			if err == nil && m.lost && len(records) > 0 { // A queue has been reset or assigned while more were loading.
+				return nil
+			}
+			if err == nil {
+				var more bool
+				records, more, err = m.poll(records, &size, req.Max, quota.From(ctx))
+				switch {
+				case dl.journal.Err() != nil:
+					m.returned = nil // The records are not returned, so a successor must not go on behind them.
+					return dl.closedOrErr()
+				case len(records) > 0 && !(more && dl.journal.Missed()) || err == nil && timedOut && !more:
+					return nil
+				case err != nil:
+				case more:
+					err = dl.await(ctx, m.subscription.backpressure())
+				default:
+					timedOut, err = dl.awaitSignalUntil(ctx, &m.subscription.pollers, timeout)
+				}
+			}
+			if err != nil {
+				interrupted = len(records) > 0
+				return err
+			}
+		}
+	})
+	if err != nil && !interrupted {
+		return nil, err
+	}
+	return records, nil
+}
+
+// poll appends messages until there are limit, and adds to their size. It passes over a bounded number, and reports
+// whether that or missing data has stopped it. It also stops, with an error, at a message for which the account has no room.
+func (m *member) poll(records []backend.Record, size *int, limit int, account *quota.Account) (_ []backend.Record, more bool, err error) {
+	s, t := m.subscription, m.subscription.topic
+	if s.halted() {
+		return records, false, account.Admit(len(records), *size)
+	}
+	maxCount, maxBytes := account.Limit()
+	limit, maxBytes = min(limit, maxCount), min(receiveBytes, maxBytes)
+	if m.lost {
+		var seq uint64
+		if !s.engine.journal.InMemory(func() { seq = t.log.SeekOffsets(m.offset) }) {
+			return records, true, nil
+		}
+		m.seq, m.lost = seq, false
+	}
+	if m.returned == nil {
+		m.returned = map[int]int64{}
+	}
+	end, more := s.pollLimit()
+	had, hadSize := len(records), *size
+	var message topiclog.Message
+	for passed := 0; m.seq < end; passed++ {
+		if len(records) >= limit || *size >= maxBytes || passed-(len(records)-had) >= scanCount {
+			more = true
+			break
+		}
+		found, loaded := s.Read(m.seq, &message)
+		if !found || !loaded || message.Seq >= end {
+			more = more || !loaded
+			break
+		}
+		unread := message.Offset >= m.offset(message.Queue)
+		if unread && s.Takes(message) {
+			if m.leavesToOthers(message) {
+				more = m.handOverQueue(message) || more
+				break
+			}
+			err = account.Admit(len(records)+1, *size+len(message.Payload))
+			if err != nil {
+				break
+			}
+			records = append(records, t.record(message))
+			*size += len(message.Payload)
+			m.returned[message.Queue] = message.Offset + 1
+			s.Note(message.Seq, mqtype.TraceEvent{Kind: mqtype.TraceDelivered, Attempt: 1}, uint64(m.consumer.id))
+		}
+		m.seq = message.Seq + 1
+		if unread {
+			m.polled[message.Queue] = message.Offset + 1
+		}
+	}
+	s.Pulled(len(records)-had, *size-hadSize)
+	if len(records) > had && t.Config.Trace {
+		s.MustSave()
+		s.saveSoon()
+	}
+	return records, more, cmp.Or(err, account.Admit(len(records), *size))
+}
+
+// pollLimit returns the sequence number that members may not pass. A message group may change its queue at
+// a resize, so all that came before has to be committed first. It also reports whether to ask again.
+func (s *subscription) pollLimit() (end uint64, more bool) {
+	resizes := s.topic.Resizes
+	if s.group.Config.Order != mqtype.OrderNone && len(resizes) > 0 && resizes[len(resizes)-1] > s.Cursor() {
+		more, _ = s.skipUnwanted(never)
+		if i, _ := slices.BinarySearch(resizes, s.Cursor()+1); i < len(resizes) {
+			return resizes[i], more
+		}
+	}
+	return never, false
+}
+
+func (dl *delivering) Commit(ctx context.Context, id backend.ConsumerID, offsets []backend.QueueOffset) error {
+	return dl.change(ctx, func() error {
+		m, err := dl.findPullMember(id)
+		if err != nil {
+			return err
+		}
+		s := m.subscription
+		for _, o := range offsets {
+			if given, ok := m.uncommitted[o.Queue]; ok && o.Offset <= given {
+				continue
+			}
+			if err := m.checkAssigned(o.Queue); err != nil {
+				return err
+			} else if o.Offset > max(m.polled[o.Queue], s.Floor(o.Queue)) {
+				return fmt.Errorf("%w: offset %d of queue %d has not been polled since the queue was last assigned or reset", errs.ErrConflict, o.Offset-1, o.Queue)
+			}
+		}
+		if len(offsets) == 0 && (m.uncommitted != nil || m.hasUncommitted()) {
+			return errs.Invalid("no record is given, so nothing is committed; to commit all that has been polled, call CommitPolled")
+		}
+		return m.commitMayUnlock(ctx, offsets)
+	})
+}
+
+func (dl *delivering) CommitPolled(ctx context.Context, id backend.ConsumerID) error {
+	return dl.change(ctx, func() error {
+		m, err := dl.findPullMember(id)
+		if err != nil {
+			return err
+		}
+		var offsets []backend.QueueOffset
+		for queue, offset := range m.uncommitted {
+			offsets = append(offsets, backend.QueueOffset{Queue: queue, Offset: offset})
+		}
+		for _, q := range m.assignment() {
+			offsets = append(offsets, backend.QueueOffset{Queue: q.ID, Offset: q.Polled})
+		}
+		return m.commitMayUnlock(ctx, offsets)
+	})
+}
+
+func (m *member) commitMayUnlock(ctx context.Context, offsets []backend.QueueOffset) error {
+	s, floors := m.subscription, map[int]int64{}
+	for _, o := range offsets {
+		if o.Offset > s.Floor(o.Queue) {
+			floors[o.Queue] = max(floors[o.Queue], o.Offset)
+		}
+	}
+	if len(floors) > 0 {
+		m.noteActivity()
+	}
+	return s.commitMayUnlock(ctx, floors)
+}
+
+// commitMayUnlock raises the committed offsets of some queues. It may let go of the lock between steps.
+func (s *subscription) commitMayUnlock(ctx context.Context, floors map[int]int64) error {
+	queues := slices.Sorted(maps.Keys(floors))
+	s.committing = append(s.committing, &floors)
+	defer func() { s.committing = without(s.committing, &floors) }()
+	for from := uint64(never); ; {
+		from = s.Commit(floors, from)
+		for _, queue := range queues {
+			for _, owner := range s.members {
+				if floor := s.Floor(queue); owner.offset(queue) < floor { // The commit has come late, from the queue's last owner.
+					owner.moveTo(queue, floor)
+				}
+			}
+		}
+		if len(floors) == 0 {
+			s.SkipUnwanted()
+			s.changed()
+			return nil
+		}
+		s.changed()
+		if err := s.engine.await(ctx, nil); err != nil {
+			return unfinished(err)
+		}
+		if s.deleted {
+			return nil // It is as if the commit had come just before that.
+		}
+	}
+}
+
+// cancelCommits takes a queue that is being reset out of the commits that are under way, as if they had come just before.
+func (s *subscription) cancelCommits(queue int) {
+	for _, floors := range s.committing {
+		delete(*floors, queue)
+	}
+}
+
+var errEvicted = fmt.Errorf("%w: the consumer has lost its queues, since it has not polled for %v; they go on from the last commit", errs.ErrConflict, idleTime)
+
+func (m *member) checkAssigned(queue int) error {
+	if m.evicted {
+		return errEvicted
+	}
+	if m.offset(queue) == never {
+		return fmt.Errorf("%w: queue %d is not assigned to this consumer; its owner goes on from the last commit", errs.ErrConflict, queue)
+	}
+	return nil
+}
+
+func (dl *delivering) Seek(ctx context.Context, id backend.ConsumerID, to backend.Position) error {
+	return dl.change(ctx, func() error {
+		err := dl.loadMayUnlock(ctx, func() {
+			if m, err := dl.findPullMember(id); err == nil && m.subscription.topic.checkReset(to) == nil {
+				m.subscription.topic.locate(to)
+				m.subscription.topic.seek(to)
+			}
+		})
+		if err != nil {
+			return err
+		}
+		m, err := dl.findPullMember(id)
+		if err != nil {
+			return err
+		}
+		m.resume()
+		s, t := m.subscription, m.subscription.topic
+		err = t.checkReset(to)
+		if to.Kind == backend.AtOffset {
+			err = cmp.Or(err, m.checkAssigned(to.Queue))
+		}
+		if err != nil {
+			return err
+		}
+		_, floors := t.locate(to)
+		seq := t.seek(to)
+		s.move(func() {
+			for _, q := range m.assignment() {
+				if to.Kind != backend.AtOffset || to.Queue == q.ID {
+					s.ResetQueue(q.ID, offsetsOf(floors)(q.ID), seq)
+					m.rewind(q.ID)
+					s.cancelCommits(q.ID)
+				}
+			}
+		})
+		return nil
+	})
+}
+
+func (dl *delivering) Assignment(ctx context.Context, id backend.ConsumerID) (queues []mqtype.AssignedQueue, err error) {
+	err = dl.read(ctx, func() error {
+		m, err := dl.findPullMember(id)
+		if err == nil {
+			queues = m.assignment()
+		}
+		return err
+	})
+	return queues, err
+}
+
+func (m *member) assignment() (queues []mqtype.AssignedQueue) {
+	for queue, polled := range m.polled[:min(len(m.polled), m.subscription.topic.queueCount())] {
+		if floor := m.subscription.Floor(queue); polled != never {
+			queues = append(queues, mqtype.AssignedQueue{ID: queue, Committed: floor, Polled: max(polled, floor)})
+		}
+	}
+	return queues
+}

@@ -1,0 +1,170 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/rules"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
+)
+
+var errStale = fmt.Errorf("%w: the lease has expired, or has been settled or reset", errs.ErrStaleReceipt)
+
+func (dl *delivering) Settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {
+	return dl.call(ctx, func() (*journal.Commit, error) {
+		c, err := dl.findConsumer(id)
+		if err != nil {
+			return nil, err
+		}
+		var failures []error
+		var last journal.Ticket
+		settle := func(o *backend.Outcome, noWait bool) (over bool) {
+			switch s, err := c.settleMayUnlock(ctx, o, noWait); {
+			case err == nil:
+				s.saved()
+				last = max(last, s.savedIn)
+			case errors.Is(err, errs.ErrWouldWait):
+				return false
+			default:
+				failures = append(failures, fmt.Errorf("receipt %s: %w", o.Receipt.AppendTo(nil), err))
+			}
+			return true
+		}
+		// An ack that has to wait for room goes last, or the other leases would run out. Sends keep their order.
+		var waiting []*backend.Outcome
+		for i := range outcomes {
+			if o := &outcomes[i]; len(waiting) > 0 && len(o.Sends) > 0 || !settle(o, true) {
+				waiting = append(waiting, o)
+			}
+		}
+		for _, o := range waiting {
+			settle(o, false)
+		}
+		return dl.journal.Demand(last, dl.cfg.Confirm), errors.Join(failures...)
+	})
+}
+
+// admitSendsMayUnlock admits what is to be sent with an ack, if its lease is in force. It may let go of the lock.
+func (s *subscription) admitSendsMayUnlock(ctx context.Context, o *backend.Outcome, noWait bool) error {
+	s.Expire()
+	if !s.Holds(o.Receipt.Ref, o.Receipt.Token) {
+		return nil
+	}
+	err := rules.CheckBatch(o.Sends, s.engine.cfg.MaxBodyBytes)
+	if err == nil {
+		var acked topiclog.Message
+		if s.topic.Config.MaxBytes > 0 {
+			acked, _ = s.topic.log.Get(o.Receipt.Ref.Seq())
+		}
+		err = s.engine.sending.admitMayUnlock(ctx, o.Sends, admission{source: s.topic, acked: acked, noWait: noWait})
+	}
+	if err != nil {
+		s.changed()
+		return fmt.Errorf("send on ack: %w", err)
+	}
+	return nil
+}
+
+// loadOutcomeMayUnlock may let go of the lock. The outcome of a handler counts even if ctx has ended.
+func (s *subscription) loadOutcomeMayUnlock(ctx context.Context, ref delivery.Ref, v delivery.Verdict, withMessage bool) error {
+	_ = s.engine.loadMayUnlock(ctx, func() {
+		s.PreviewSettle(ref, v)
+		if withMessage {
+			s.topic.log.Get(ref.Seq())
+		}
+	})
+	if s.deleted {
+		return errStale
+	}
+	return s.engine.closedOrErr()
+}
+
+// settleMayUnlock applies an outcome. With noWait, it fails with errs.ErrWouldWait instead of waiting for room.
+func (c *consumer) settleMayUnlock(ctx context.Context, o *backend.Outcome, noWait bool) (*subscription, error) {
+	e, r, outcome := c.engine, o.Receipt, o.Outcome
+	s := e.catalog.subscriptions[r.Subscription]
+	if s == nil {
+		return nil, errStale
+	}
+	if s.group.Name != c.Group {
+		return nil, errs.Invalid("it belongs to consumer group %q, not to %q", s.group.Name, c.Group)
+	}
+	if outcome.Verdict == delivery.Extend {
+		if err := rules.CheckDuration("the invisible duration", outcome.Delay); err != nil {
+			return nil, err
+		}
+	} else if outcome.Verdict != delivery.Ack {
+		outcome.Delay, outcome.Reason = time.Duration(span(outcome.Delay)), rules.ClipReason(outcome.Reason)
+	}
+
+	sends := outcome.Verdict == delivery.Ack && len(o.Sends) > 0
+	if spares := sends && s.topic.Config.MaxBytes > 0; spares || s.SettleMayRead(r.Ref, outcome.Verdict) {
+		if err := s.loadOutcomeMayUnlock(ctx, r.Ref, outcome.Verdict, spares); err != nil {
+			return nil, err
+		}
+	}
+	if sends {
+		if err := s.admitSendsMayUnlock(ctx, o, noWait); err != nil {
+			return nil, err
+		} else if s.deleted {
+			return nil, errStale
+		}
+	}
+
+	s.Expire()
+	lane, held := s.Settle(r.Ref, r.Token, outcome)
+	s.changed()
+	repeatable := c.Kind == backend.Simple && outcome.Verdict == delivery.Ack
+	switch {
+	case !held && repeatable && e.delivering.acked.has(r.Token):
+		return s, nil
+	case !held:
+		return nil, errStale
+	case repeatable:
+		e.delivering.acked.add(r.Token)
+	}
+	if sends {
+		e.sending.accept(o.Sends, nil)
+		s.fence(lane, noConsumer)
+	} else if lane != "" {
+		s.handOver(lane, c)
+	}
+	return s, nil
+}
+
+func (s *subscription) DeadLetter(m topiclog.Message, attempts int, reason string) {
+	dead := record.DeadLetter{Topic: s.topic.Name, Group: s.group.Name, Reason: reason, Attempts: attempts, TopicID: s.topic.ID, Seq: m.Seq}
+	payload := m.Payload.WithID(s.topic.log.ID(m)).With(record.OnlyFor, nil).WithDeadLetter(dead)
+	t := s.engine.catalog.useTopic(s.group.deadLetterTopic())
+	t.append(backend.AnyQueue, payload, nil)
+	t.noteLast(mqtype.TraceEvent{Kind: mqtype.TraceStored})
+	s.engine.journal.Confirm()
+	s.logDeadLetter(m, attempts)
+}
+
+// recentTokens remembers the last leases that simple consumers acked, so that a repeated ack can be
+// told from a stale one.
+type recentTokens struct{ newer, older map[uint64]struct{} }
+
+const recentTokenCount = 1 << 15
+
+func (r *recentTokens) add(token uint64) {
+	if r.newer == nil || len(r.newer) == recentTokenCount {
+		r.newer, r.older = map[uint64]struct{}{}, r.newer
+	}
+	r.newer[token] = struct{}{}
+}
+
+func (r *recentTokens) has(token uint64) bool {
+	_, newer := r.newer[token]
+	_, older := r.older[token]
+	return newer || older
+}

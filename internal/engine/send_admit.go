@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/rules"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
+)
+
+// admission says how messages arrive.
+type admission struct {
+	half bool
+	// origin is that of a send which may have been stored while this one let go of the lock.
+	origin *backend.Origin
+	noWait bool
+	// With an ack, the message that is acked. Its topic counts it as gone, never drops it to make room,
+	// and does not block, since room there may depend on this very ack.
+	source *topic
+	acked  topiclog.Message
+}
+
+// demand is the room that a batch needs in a topic that has a limit.
+type demand struct {
+	topic  *topic
+	bytes  int64
+	spared int64 // the size of a message that is acked
+}
+
+// admitMayUnlock returns why the messages cannot all be stored, or nil. It may let go of the lock, and if it
+// succeeds they have to be stored before that happens again.
+func (sn *sending) admitMayUnlock(ctx context.Context, messages []backend.Outgoing, a admission) error {
+	for {
+		if sn.admissionMayRead(messages, a) && !sn.previewAdmission(messages, a.origin) {
+			err := sn.await(ctx, nil)
+			if err == nil {
+				continue
+			}
+			if a.source == nil || sn.closedOrErr() != nil { // An ack counts even if its consumer is stopping.
+				return err
+			}
+		}
+		if a.origin != nil && sn.hasSeen(a.origin) {
+			return errRepeat
+		}
+		demands, size, err := sn.checkAndMeasure(messages, a)
+		settled := false
+		switch {
+		case err != nil:
+		case int64(sn.journal.Size()) > max(sn.cfg.CacheBytes/2, 4<<20):
+			// Messages must not pile up in memory, however many send at once, or give up on a stalled disk.
+			err = sn.await(ctx, sn.journal.Confirm())
+		case !sn.upkeep.diskHasRoom(size, sn.cfg.MinFreeBytes):
+			err = sn.upkeep.freeDiskMayUnlock(ctx)
+			sn.upkeep.logRefusedSend(err)
+		default:
+			settled, err = sn.makeRoomMayUnlock(ctx, demands, a)
+		}
+		if settled || err != nil {
+			return err
+		}
+	}
+}
+
+func (sn *sending) admissionMayRead(messages []backend.Outgoing, a admission) bool {
+	if a.origin != nil && sn.mayHaveSeen(a.origin) {
+		return true
+	}
+	for i := range messages {
+		if messages[i].Head.Has(record.DedupKey) {
+			return true
+		}
+	}
+	return false
+}
+
+// previewAdmission reports whether all is in memory that tells a repeat or a duplicate.
+func (sn *sending) previewAdmission(messages []backend.Outgoing, origin *backend.Origin) bool {
+	return sn.journal.Want(func() {
+		if origin != nil {
+			sn.hasSeen(origin)
+		}
+		for i := range messages {
+			if m := &messages[i]; m.Head.Has(record.DedupKey) && sn.catalog.topics[m.Topic] != nil {
+				sn.catalog.topics[m.Topic].original(m.Head, sn.dueLater(m))
+			}
+		}
+	})
+}
+
+// checkAndMeasure checks messages against their topics' configuration, and measures them.
+func (sn *sending) checkAndMeasure(messages []backend.Outgoing, a admission) (demands []demand, total int64, err error) {
+	var t *topic
+	var index map[*topic]int
+	var seen map[[2]string]bool // dedup keys, with their topics
+	for i := range messages {
+		m := &messages[i]
+		if i == 0 || m.Topic != messages[i-1].Topic {
+			t = sn.catalog.topics[m.Topic]
+			if t == nil {
+				err = sn.catalog.checkUsable(m.Topic)
+			}
+		}
+		if err == nil && m.DeliverAt != 0 {
+			err = sn.checkDeliverAt(m.DeliverAt)
+		}
+		if err == nil && t != nil && (t.Config.Type != mqtype.Mixed || t.Config.Perm == mqtype.ReadOnly) {
+			err = rules.CheckAccepted(t.Name, &t.Config, m, a.half)
+		}
+		if err != nil {
+			return nil, 0, rules.InBatch(messages, i, err)
+		}
+
+		size := int64(len(m.Head) + len(m.Body))
+		if a.half || m.Delayed() || m.Head.Has(record.Foreign) {
+			size += record.UnplacedBytes
+		}
+		total += size
+		if t == nil || t.Config.MaxBytes == 0 {
+			continue
+		}
+		if index == nil {
+			index, seen = map[*topic]int{}, map[[2]string]bool{}
+		}
+		if key := t.dedupKey(m.Head); key != nil && !a.half {
+			name := [2]string{t.Name, string(key)}
+			if _, duplicate := t.original(m.Head, sn.dueLater(m)); duplicate || seen[name] {
+				continue
+			}
+			seen[name] = true
+		}
+		if _, ok := index[t]; !ok {
+			index[t], demands = len(demands), append(demands, demand{topic: t})
+			if t == a.source {
+				demands[index[t]].spared = int64(len(a.acked.Payload))
+			}
+		}
+		demands[index[t]].bytes += size
+	}
+	return demands, total, nil
+}

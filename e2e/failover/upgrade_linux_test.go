@@ -21,12 +21,12 @@ import (
 	"github.com/pocketmq/mq/remote"
 )
 
-// lastRelease is the commit from which a cluster has to be upgradable.
-const lastRelease = "12bb36e"
-
 // buildReleases returns the programs of the last release, from the repository's history, and of this source.
 func buildReleases(t *testing.T) (old, present string) {
 	const root = "../.."
+	commit, err := os.ReadFile(root + "/.ci/release/commit")
+	require.NoError(t, err)
+	lastRelease := strings.TrimSpace(string(commit))
 	if exec.CommandContext(t.Context(), "git", "-C", root, "cat-file", "-e", lastRelease).Run() != nil {
 		t.Skip("it needs git, and a clone that has the last release")
 	}
@@ -39,8 +39,9 @@ func buildReleases(t *testing.T) (old, present string) {
 	old, present = filepath.Join(bin, "old"), filepath.Join(bin, "present")
 	run("git", "-C", root, "archive", "-o", archive, lastRelease)
 	run("tar", "-xf", archive, "-C", source)
-	run("go", "build", "-C", source, "-o", old, "./cmd/pocketmq")
-	run("go", "build", "-C", root, "-o", present, "./cmd/pocketmq")
+	// Without paths, the build cache serves every temporary directory.
+	run("go", "build", "-C", source, "-trimpath", "-ldflags=-w", "-o", old, "./cmd/pocketmq")
+	run("go", "build", "-C", root, "-ldflags=-w", "-o", present, "./cmd/pocketmq")
 	return old, present
 }
 

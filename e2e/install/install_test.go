@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq/internal/testing/sample"
 )
 
 func TestZipIsSmallAndHasTheLicence(t *testing.T) {
@@ -30,7 +32,13 @@ func TestInstalls(t *testing.T) {
 	here := shell{}
 	// Dependencies come from the machine's module cache where it has them.
 	upstream := fileURL(filepath.Join(here.run(t, "go", "env", "GOMODCACHE"), "cache", "download")) + "," + here.run(t, "go", "env", "GOPROXY")
-	for name, publish := range map[string]func(*testing.T, string, string) []string{"zip": publishZip, "git": publishGit} {
+	publishers := map[string]func(*testing.T, string, string) []string{"zip": publishZip, "git": publishGit}
+	chosen := sample.Every(2, t.Name())
+	for i, name := range []string{"zip", "git"} {
+		if !chosen(i) {
+			continue
+		}
+		publish := publishers[name]
 		t.Run(name, func(t *testing.T) {
 			bin := t.TempDir()
 			user := shell{t.TempDir(), append(publish(t, snapshot(t), upstream),

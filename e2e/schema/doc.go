@@ -1,0 +1,2 @@
+// Package schema tests that the generated code matches the files in proto.
+package schema

@@ -84,7 +84,7 @@ func cross(t *testing.T, b *mq.Broker, gateway func(*mq.Broker) string) {
 			select {
 			case m := <-arrived:
 				got = append(got, m)
-			case <-time.After(client4.Patience):
+			case <-time.After(client4.WaitLimit):
 				t.Fatalf("%s has had %d messages", way, len(got))
 			}
 		}

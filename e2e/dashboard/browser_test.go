@@ -13,7 +13,7 @@ import (
 )
 
 // newTab starts a browser, and returns a tab whose failures fail the test. The tab notes violations of the
-// content security policy and errors in scripts, for requireNoComplaint.
+// content security policy and errors in scripts, for requireNoProblem.
 func newTab(t *testing.T) *rod.Page {
 	bin, err := exec.LookPath("chromium")
 	if err != nil && os.Getenv("POCKETMQ_TEST_REQUIRE_CHROMIUM") == "" {
@@ -39,7 +39,7 @@ func newTab(t *testing.T) *rod.Page {
 	return tab
 }
 
-func requireNoComplaint(t *testing.T, tab *rod.Page) {
+func requireNoProblem(t *testing.T, tab *rod.Page) {
 	require.Empty(t, tab.MustEval(`() => sessionStorage.complaint ?? ""`).Str())
 }
 

@@ -55,7 +55,7 @@ func TestFindAFailedOrderAndRedriveIt(t *testing.T) {
 
 	require.NoError(t, b.Close())
 	tab.MustElementR("#stale", "out of date.*closed")
-	requireNoComplaint(t, tab)
+	requireNoProblem(t, tab)
 }
 
 func TestMarkupAndControlCharactersShowAsText(t *testing.T) {
@@ -76,5 +76,5 @@ func TestMarkupAndControlCharactersShowAsText(t *testing.T) {
 	require.False(t, tab.MustHas("#injected"))
 	click(tab, "a.chip", "injected")
 	showsAsText(7) // the query, and key, tag and error of the message and of its dead letter
-	requireNoComplaint(t, tab)
+	requireNoProblem(t, tab)
 }

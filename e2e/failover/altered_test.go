@@ -45,7 +45,7 @@ func TestChecksPassASoundHistory(t *testing.T) {
 	}
 }
 
-func TestChecksFailADoctoredHistory(t *testing.T) {
+func TestChecksFailAnAlteredHistory(t *testing.T) {
 	type doctor = func(*history)
 	erase := func(i int) doctor {
 		return func(h *history) { h.Copies[0].Records = slices.Delete(h.Copies[0].Records, i, i+1) }
@@ -76,14 +76,15 @@ func TestChecksFailADoctoredHistory(t *testing.T) {
 			func(h *history) {
 				for i := range maxRepeat {
 					k := key(strconv.Itoa(i))
-					h.Copies[0].Records, h.Pushes = append(h.Copies[0].Records, record{Key: k, Group: "g"}), append(h.Pushes, push{Key: k})
+					h.Copies[0].Records = append(h.Copies[0].Records, record{Key: k, Group: "g"})
+					h.Pushes = append(h.Pushes, push{Key: k})
 				}
 				h.Pushes = append(h.Pushes, push{Key: "a"})
 			},
 		},
 		"CopiesAgree": {
 			erase(4), func(h *history) { h.Copies[2].Records[1].Sum++ },
-			func(h *history) { h.Copies[1].Verified.Marks++ }, func(h *history) { h.Copies[1].Flaw = "corrupt" },
+			func(h *history) { h.Copies[1].Verified.Marks++ }, func(h *history) { h.Copies[1].VerifyError = "corrupt" },
 		},
 		"AppendsAreLinearizable": {
 			erase(3), // leaves a gap

@@ -8,15 +8,15 @@ import (
 	"github.com/pocketmq/mq"
 )
 
-const topic, patience = "orders", time.Minute
+const topic, waitLimit = "orders", time.Minute
 
 // await polls until try succeeds, and otherwise fails with its last error.
 func await(t *testing.T, what string, try func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitLimit)
 	for err := try(); err != nil; err = try() {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v until %s: %v", patience, what, err)
+			t.Fatalf("waited %v until %s: %v", waitLimit, what, err)
 		}
 		time.Sleep(25 * time.Millisecond)
 	}
@@ -29,7 +29,8 @@ func awaitHealth(t *testing.T, b *mq.Broker) (leader string) {
 	await(t, "all nodes are healthy", func() error {
 		stats, err := b.Stats(t.Context())
 		if stats.Cluster.Leader != leader {
-			leader, level = stats.Cluster.Leader, map[string]bool{}
+			leader = stats.Cluster.Leader
+			level = map[string]bool{}
 		}
 		for _, m := range stats.Cluster.Members {
 			if m.Voter && m.Reachable && m.Lag == 0 {

@@ -17,7 +17,7 @@ type check func(h *history, report reporter)
 type reporter func(format string, args ...any)
 
 var checks = map[string]check{
-	"NothingLost": nothingLost, "StoredOnce": storedOnce, "RefusalsStoreNothing": refusalsStoreNothing,
+	"NothingLost": nothingLost, "StoredOnce": storedOnce, "RefusalsStoreNothing": rejectedSendsStoreNothing,
 	"BatchesAreWhole": batchesAreWhole, "RollbacksStayUnseen": rollbacksStayUnseen, "AllDelivered": allDelivered,
 	"NeverEarly": neverEarly, "AcksAreFinal": acksAreFinal, "RefusedAcksDoNothing": refusedAcksDoNothing,
 	"GroupsStoredInOrder": groupsStoredInOrder, "GroupsLeasedInOrder": groupsLeasedInOrder, "GroupsPushedInOrder": groupsPushedInOrder,
@@ -59,8 +59,8 @@ func storedOnce(h *history, report reporter) {
 	}
 }
 
-func refusalsStoreNothing(h *history, report reporter) { unseen(h, report, false) }
-func rollbacksStayUnseen(h *history, report reporter)  { unseen(h, report, true) }
+func rejectedSendsStoreNothing(h *history, report reporter) { unseen(h, report, false) }
+func rollbacksStayUnseen(h *history, report reporter)       { unseen(h, report, true) }
 
 func unseen(h *history, report reporter, tx bool) {
 	stored, leased, pushed := h.stored(), h.leased(), h.pushed()
@@ -187,8 +187,8 @@ func groupsPushedInOrder(h *history, report reporter) {
 
 func copiesAgree(h *history, report reporter) {
 	for i, c := range h.Copies {
-		if first := h.Copies[0]; c.Flaw != "" {
-			report("copy %d: %s", i, c.Flaw)
+		if first := h.Copies[0]; c.VerifyError != "" {
+			report("copy %d: %s", i, c.VerifyError)
 		} else if !slices.Equal(c.Records, first.Records) || c.Verified != first.Verified {
 			report("copy %d has %d records and %+v, and differs from the first, with %d and %+v", i, len(c.Records), c.Verified, len(first.Records), first.Verified)
 		}

@@ -30,10 +30,10 @@ var (
 	padding   = flag.Int("padding", 100, "the bytes of padding in each body")
 )
 
-// fault is something that befalls the leader. It lasts until the others have taken over.
+// fault is something that hits the leader. It lasts until the others have taken over.
 type fault struct {
 	name         string
-	strike, mend func(*node)
+	inject, heal func(*node)
 }
 
 func partition(name string, in, out damage) fault {
@@ -86,9 +86,9 @@ func TestFailovers(t *testing.T) {
 		survivor := (victim + 1 + random.IntN(2)) % len(all)
 		view = views[survivor]
 
-		f.strike(all[victim])
-		struck := l.now()
-		one, anyOne := l.awaitSend(all[survivor].config.ID, struck), l.awaitSend(anyNode, struck)
+		f.inject(all[victim])
+		injected := l.now()
+		one, anyOne := l.awaitSend(all[survivor].config.ID, injected), l.awaitSend(anyNode, injected)
 		await(t, "another node leads", func() error {
 			stats, err := view.Stats(t.Context())
 			if err == nil && stats.Cluster.Leader == leader {
@@ -96,10 +96,10 @@ func TestFailovers(t *testing.T) {
 			}
 			return err
 		})
-		t.Logf("%d at %.3fs: %s of %s; %.2fs via %s, %.2fs via any", round+1, struck.Seconds(), f.name, leader, one.Seconds(), all[survivor].config.ID, anyOne.Seconds())
+		t.Logf("%d at %.3fs: %s of %s; %.2fs via %s, %.2fs via any", round+1, injected.Seconds(), f.name, leader, one.Seconds(), all[survivor].config.ID, anyOne.Seconds())
 		viaSurvivor.add(f.name, one)
 		viaAny.add(f.name, anyOne)
-		f.mend(all[victim])
+		f.heal(all[victim])
 	}
 	t.Logf("from the fault to the next confirmed send, through a surviving node:\n%v", viaSurvivor)
 	t.Logf("and for a client with all three addresses:\n%v", viaAny)
@@ -144,7 +144,7 @@ func readCopies(t *testing.T, all nodes) []replica {
 	for i := range all {
 		own = append(own, all[i:i+1].dial(remote.Options{Stale: true}))
 	}
-	for deadline := time.Now().Add(patience / 4); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit / 4); ; time.Sleep(100 * time.Millisecond) {
 		var h history
 		for _, b := range own {
 			h.Copies = append(h.Copies, readCopy(t, b))
@@ -163,7 +163,8 @@ func readCopy(t *testing.T, b *mq.Broker) (c replica) {
 	}
 	slices.SortFunc(c.Records, func(a, b record) int { return cmp.Or(a.Queue-b.Queue, cmp.Compare(a.Offset, b.Offset)) })
 	verified, err := b.Verify(t.Context())
-	c.Verified, c.Flaw = verified, resultOf(err).Error
+	c.Verified = verified
+	c.VerifyError = resultOf(err).Error
 	return c
 }
 

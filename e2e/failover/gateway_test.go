@@ -28,7 +28,8 @@ func openCluster(t *testing.T) (leader *cluster.Node, followers []*cluster.Node)
 	for _, id := range []string{"a", "b", "c"} {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, err)
-		peers[id], reserved[id] = listener.Addr().String(), listener
+		peers[id] = listener.Addr().String()
+		reserved[id] = listener
 	}
 	opened := map[string]*cluster.Node{}
 	for id := range peers {

@@ -84,9 +84,9 @@ type record struct {
 
 // replica is what a node holds in the end. Its records are in order of queue and offset.
 type replica struct {
-	Records  []record
-	Verified mq.Verification
-	Flaw     string
+	Records     []record
+	Verified    mq.Verification
+	VerifyError string
 }
 
 // history is all that a run has seen. It ends when both consumer groups have finished every message.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// damage is what is wrong with a link. Bytes that are held arrive once it is mended, as TCP's would.
+// damage is what is wrong with a link. Bytes that are held arrive once it is healed, as TCP's would.
 type damage struct{ holdRequests, holdAnswers, reset bool }
 
 // link is a TCP proxy for the connections that one node makes to another.

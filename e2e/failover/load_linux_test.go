@@ -24,7 +24,7 @@ type load struct {
 	seed                 uint64
 	began                time.Time
 	senders              uint64
-	producing, consuming crew
+	producing, consuming workers
 
 	mu      sync.Mutex
 	history history
@@ -32,21 +32,21 @@ type load struct {
 	verdicts map[key]mq.TxState
 }
 
-// crew is goroutines that stop together.
-type crew struct {
+// workers is a set of goroutines that stop together.
+type workers struct {
 	sync.WaitGroup
 	ctx    context.Context
 	cancel context.CancelFunc
 }
 
-func (c *crew) stop() {
+func (c *workers) stop() {
 	c.cancel()
 	c.Wait()
 }
 
 func startLoad(t *testing.T, all nodes, seed uint64) *load {
 	l := &load{t: t, seed: seed, began: time.Now(), verdicts: map[key]mq.TxState{}}
-	for _, c := range []*crew{&l.producing, &l.consuming} {
+	for _, c := range []*workers{&l.producing, &l.consuming} {
 		c.ctx, c.cancel = context.WithCancel(t.Context())
 	}
 	everywhere := all.dial(remote.Options{})
@@ -60,7 +60,7 @@ func startLoad(t *testing.T, all nodes, seed uint64) *load {
 	l.produce(anyNode, through(everywhere, time.Hour))
 	l.produce(anyNode, through(everywhere, time.Hour))
 	l.produce("hasty", through(all.dial(remote.Options{}), 200*time.Millisecond))
-	// Those that give up early are the ones that get refusals and unknown outcomes.
+	// Those that give up early are the ones that get rejections and unknown outcomes.
 	for i, retryFor := range []time.Duration{0, 300 * time.Millisecond, -1} {
 		n := all[i]
 		b := all[i : i+1].dial(remote.Options{RetryFor: retryFor})
@@ -111,9 +111,11 @@ func (l *load) repeat(via string, pause time.Duration, do func(*rand.Rand, *send
 			for i := range batch {
 				count++
 				m.Body = fmt.Appendf(nil, "%d/%d %*s", sender, count, *padding, "")
-				batch[i], s.Keys = m, append(s.Keys, keyOf(m.Body))
+				batch[i] = m
+				s.Keys = append(s.Keys, keyOf(m.Body))
 			}
-			s.Delay, s.Call = m.Delay, l.now()
+			s.Delay = m.Delay
+			s.Call = l.now()
 			do(random, &s, batch)
 			s.Return = l.now()
 			l.record(func(h *history) { h.Sends = append(h.Sends, s) })
@@ -163,7 +165,9 @@ func (l *load) transact(via string, b *mq.Broker) {
 			return mq.TxUnknown, nil
 		}, batch...)
 		assert.NotErrorIs(l.t, err, mq.ErrConflict, "nobody has contradicted the verdict on %s", s.Keys[0])
-		s.Tx, s.Committed, s.result = true, l.decide(s.Keys[0], mq.TxRollback) == mq.TxCommit, resultOf(err)
+		s.Tx = true
+		s.Committed = l.decide(s.Keys[0], mq.TxRollback) == mq.TxCommit
+		s.result = resultOf(err)
 		if err == nil && applied == mq.TxUnknown {
 			s.Outcome = unknown
 		}

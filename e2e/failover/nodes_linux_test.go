@@ -61,7 +61,9 @@ func startNodes(t *testing.T) nodes {
 		for _, to := range all {
 			if from != to {
 				l := newLink(t, host, to.addr)
-				from.config.Peers[to.config.ID], from.out, to.in = l.addr, append(from.out, l), append(to.in, l)
+				from.config.Peers[to.config.ID] = l.addr
+				from.out = append(from.out, l)
+				to.in = append(to.in, l)
 			}
 		}
 	}
@@ -87,7 +89,8 @@ func (n *node) start() {
 	self, err := os.Executable()
 	require.NoError(n.t, err)
 	cmd := exec.Command(self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), nodeEnv+"="+string(config)), n.log
+	cmd.Env = append(os.Environ(), nodeEnv+"="+string(config))
+	cmd.Stderr = n.log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // which also ends a stopped process
 	stdin, err := cmd.StdinPipe()
 	require.NoError(n.t, err)
@@ -96,7 +99,12 @@ func (n *node) start() {
 	require.NoError(n.t, cmd.Start())
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.cmd, n.stdin, n.batches, n.answers = cmd, stdin, json.NewEncoder(stdin), json.NewDecoder(stdout)
+
+	n.cmd = cmd
+	n.stdin = stdin
+	n.batches = json.NewEncoder(stdin)
+	n.answers = json.NewDecoder(stdout)
+
 }
 
 func (n *node) signal(s syscall.Signal) { require.NoError(n.t, n.cmd.Process.Signal(s)) }
@@ -110,7 +118,7 @@ func (n *node) kill() {
 func (n *node) close() {
 	require.NoError(n.t, n.stdin.Close())
 	process := n.cmd.Process
-	defer time.AfterFunc(patience, func() { _ = process.Signal(syscall.SIGQUIT) }).Stop()
+	defer time.AfterFunc(waitLimit, func() { _ = process.Signal(syscall.SIGQUIT) }).Stop()
 	require.NoError(n.t, n.wait(), "closing node %s", n.config.ID)
 }
 
@@ -144,7 +152,8 @@ func (ns nodes) dial(opts remote.Options) (b *mq.Broker) {
 	for _, n := range ns {
 		addrs = append(addrs, n.addr)
 	}
-	opts.Token, opts.Logger = ns[0].config.Token, slog.New(slog.DiscardHandler)
+	opts.Token = ns[0].config.Token
+	opts.Logger = slog.New(slog.DiscardHandler)
 	await(t, "a node answers", func() (err error) {
 		b, err = remote.Dial(t.Context(), strings.Join(addrs, ","), &opts)
 		return err

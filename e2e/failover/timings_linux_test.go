@@ -11,7 +11,8 @@ import (
 type timings map[string][]time.Duration
 
 func (ts timings) add(kind string, d time.Duration) {
-	ts[kind], ts["(all)"] = append(ts[kind], d), append(ts["(all)"], d)
+	ts[kind] = append(ts[kind], d)
+	ts["(all)"] = append(ts["(all)"], d)
 }
 
 func (ts timings) String() string {

@@ -36,7 +36,8 @@ func buildReleases(t *testing.T) (old, present string) {
 	}
 	source, bin := t.TempDir(), t.TempDir()
 	archive := filepath.Join(bin, "source.tar")
-	old, present = filepath.Join(bin, "old"), filepath.Join(bin, "present")
+	old = filepath.Join(bin, "old")
+	present = filepath.Join(bin, "present")
 	run("git", "-C", root, "archive", "-o", archive, lastRelease)
 	run("tar", "-xf", archive, "-C", source)
 	// Without paths, the build cache serves every temporary directory.
@@ -54,7 +55,8 @@ type server struct {
 
 func (s *server) start(program, peers string) {
 	cmd := exec.Command(program, "serve", "--listen", "127.0.0.1:0", "--dir", s.dir, "--node", s.id, "--peers", peers)
-	cmd.Stderr, cmd.SysProcAttr = s.t.Output(), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.Stderr = s.t.Output()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	require.NoError(s.t, cmd.Start())
 	s.cmd = cmd
 	s.t.Cleanup(func() {
@@ -93,7 +95,10 @@ func TestRollingUpgradeFromTheLastReleaseFailsNoSend(t *testing.T) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, err)
 		s := &server{t: t, id: id, dir: t.TempDir(), addr: listener.Addr().String()}
-		servers, addrs, list, reserved = append(servers, s), append(addrs, s.addr), append(list, id+"="+s.addr), append(reserved, listener)
+		servers = append(servers, s)
+		addrs = append(addrs, s.addr)
+		list = append(list, id+"="+s.addr)
+		reserved = append(reserved, listener)
 	}
 	peers := strings.Join(list, ",")
 	for i, s := range servers {

@@ -113,12 +113,12 @@ func (r *rig) occupy(size int) (free func()) {
 }
 
 // recoverFrom checks that the broker has refused as it should, and goes on by itself with nothing lost once there is room.
-func (r *rig) recoverFrom(refusal error, free func()) {
+func (r *rig) recoverFrom(rejection error, free func()) {
 	t := r.t
 	t.Helper()
-	require.ErrorIs(t, refusal, syscall.ENOSPC)
-	unknown := errors.Is(refusal, mq.ErrOutcomeUnknown)
-	require.True(t, unknown != errors.Is(refusal, mq.ErrUnavailable), "%v should tell the outcome", refusal)
+	require.ErrorIs(t, rejection, syscall.ENOSPC)
+	unknown := errors.Is(rejection, mq.ErrOutcomeUnknown)
+	require.True(t, unknown != errors.Is(rejection, mq.ErrUnavailable), "%v should tell the outcome", rejection)
 	require.NoError(t, r.Err())
 
 	free()

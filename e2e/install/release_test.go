@@ -39,10 +39,10 @@ func (s shell) command(t *testing.T, name string, args ...string) *exec.Cmd {
 func (s shell) run(t *testing.T, name string, args ...string) string {
 	t.Helper()
 	cmd := s.command(t, name, args...)
-	var complaints strings.Builder
-	cmd.Stderr = &complaints
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
-	require.NoError(t, err, "%s\n%s", cmd, &complaints)
+	require.NoError(t, err, "%s\n%s", cmd, &stderr)
 	return strings.TrimSpace(string(out))
 }
 

@@ -36,7 +36,7 @@ func adminCalls(t *testing.T) {
 
 	_, err = r.DeclareConsumerGroup(ctx, group, &mq.ConsumerGroupConfig{MaxAttempts: 5})
 	require.NoError(t, err)
-	groups, err := a.GetAllSubscriptionGroup(ctx, r.addr, client4.Patience)
+	groups, err := a.GetAllSubscriptionGroup(ctx, r.addr, client4.WaitLimit)
 	require.NoError(t, err)
 	require.Equal(t, 4, groups.SubscriptionGroupTable[group].RetryMaxTimes)
 
@@ -58,7 +58,7 @@ func signatures(t *testing.T) {
 	r.createTopic(a)
 	_, err := r.Topic(ctx, topic)
 	require.ErrorIs(t, err, mq.ErrNotFound, "the admin client signs nothing until it has listed the groups, and hides the refusal")
-	_, err = a.GetAllSubscriptionGroup(ctx, r.addr, client4.Patience)
+	_, err = a.GetAllSubscriptionGroup(ctx, r.addr, client4.WaitLimit)
 	require.NoError(t, err)
 	r.createTopic(a)
 	_, err = r.Topic(ctx, topic)

@@ -19,7 +19,7 @@ func poll(t *testing.T) {
 	c := client4.PullConsumer(t, r.addr, client4.Subscription{Group: group, Topic: topic, Selector: dearAndNotLost}, nil)
 	var in client4.Inbox
 	for len(in.Messages()) < 2 {
-		polled, err := c.Poll(ctx, client4.Patience)
+		polled, err := c.Poll(ctx, client4.WaitLimit)
 		require.NoError(t, err)
 		for _, m := range polled.GetMsgList() {
 			in.Accept(ctx, m)
@@ -54,7 +54,7 @@ func pullByOffset(t *testing.T) {
 		require.Equal(t, want, offset, ago)
 	}
 
-	_, err = c.Poll(ctx, client4.Patience) // the client persists only the queues that it has begun to read
+	_, err = c.Poll(ctx, client4.WaitLimit) // the client persists only the queues that it has begun to read
 	require.NoError(t, err)
 	for _, offset := range []int64{3, 1} {
 		require.NoError(t, c.UpdateOffset(queue, offset))

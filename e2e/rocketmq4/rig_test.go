@@ -27,7 +27,7 @@ func TestClient(t *testing.T) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for name, scenario := range map[string]func(*testing.T){
-		"Sends": sends, "ToTheGoAPI": toTheGoAPI, "FromTheGoAPI": fromTheGoAPI, "Delays": delays, "Refusals": refusals,
+		"Sends": sends, "ToTheGoAPI": toTheGoAPI, "FromTheGoAPI": fromTheGoAPI, "Delays": delays, "Refusals": rejections,
 		"Transactions": transactions, "CheckReachesAnotherProducer": checkReachesAnotherProducer,
 		"Filters": filters, "Backlog": backlog, "Broadcast": broadcast, "Namespace": namespace,
 		"JoinAndLeave": joinAndLeave, "Orderly": orderly, "OrderlyGivesUp": orderlyGivesUp, "QueueLocks": queueLocks,
@@ -96,7 +96,7 @@ func (r *rig) declareQueues(n int) {
 func (r *rig) await(what string, done func() bool) {
 	r.t.Helper()
 	for began := time.Now(); !done(); time.Sleep(10 * time.Millisecond) {
-		require.Less(r.t, time.Since(began), client4.Patience, "waiting until %s", what)
+		require.Less(r.t, time.Since(began), client4.WaitLimit, "waiting until %s", what)
 	}
 }
 

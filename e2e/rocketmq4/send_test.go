@@ -111,7 +111,7 @@ func delays(t *testing.T) {
 	}
 }
 
-func refusals(t *testing.T) {
+func rejections(t *testing.T) {
 	r, ctx := newRig(t, nil), t.Context()
 	_, err := r.producer.SendSync(ctx, message(strings.Repeat("x", 4<<20+1)))
 	require.ErrorContains(t, err, "CODE: 13")

@@ -46,7 +46,8 @@ func TestSimpleConsumersDeadLetterCanBeConsumed(t *testing.T) {
 		r.Advance(time.Minute)
 	}
 	r.expect(c)
-	r.cfg.Group, r.cfg.Topics = "undertaker", []string{mq.DeadLetterTopic(group)}
+	r.cfg.Group = "undertaker"
+	r.cfg.Topics = []string{mq.DeadLetterTopic(group)}
 	letter := r.expect(r.simple(), "a")[0]
 	require.Equal(t, []string{receipt.ID, "paid"}, []string{letter.ID, letter.Tag})
 }

@@ -134,7 +134,8 @@ func startRacer(t *testing.T, to target) racer {
 	config, err := json.Marshal(to)
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), racerVariable+"="+string(config)), os.Stderr
+	cmd.Env = append(os.Environ(), racerVariable+"="+string(config))
+	cmd.Stderr = os.Stderr
 	keys, err := cmd.StdinPipe()
 	require.NoError(t, err)
 	answers, err := cmd.StdoutPipe()

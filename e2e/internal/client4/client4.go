@@ -31,7 +31,8 @@ var offsetDir string
 func Run(m *testing.M) (code int) {
 	dir, err := os.MkdirTemp("", "rocketmq-client-")
 	if err == nil {
-		offsetDir, err = dir, rlog.SetOutputPath(filepath.Join(dir, "client.log"))
+		offsetDir = dir
+		err = rlog.SetOutputPath(filepath.Join(dir, "client.log"))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

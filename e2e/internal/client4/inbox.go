@@ -11,8 +11,8 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 )
 
-// Patience is how long a test waits for a client. It outlasts the longest of the client's timers.
-const Patience = 45 * time.Second
+// WaitLimit is how long a test waits for a client. It outlasts the longest of the client's timers.
+const WaitLimit = 45 * time.Second
 
 // Inbox keeps the messages that handlers are given. The zero value is ready.
 type Inbox struct {
@@ -53,7 +53,7 @@ func (in *Inbox) Bodies() (bodies []string) {
 func (in *Inbox) Await(tb testing.TB, n int) []*primitive.MessageExt {
 	tb.Helper()
 	for began := time.Now(); len(in.Messages()) < n; time.Sleep(5 * time.Millisecond) {
-		if time.Since(began) > Patience {
+		if time.Since(began) > WaitLimit {
 			tb.Fatalf("%d of %d messages have come", len(in.Messages()), n)
 		}
 	}

@@ -97,7 +97,8 @@ func Start(tb testing.TB, env ...string) *Process {
 func start(env []string) (*Process, error) {
 	p := &Process{cmd: exec.Command("node", "--no-deprecation", filepath.Join(dir(), "driver.js")), exited: make(chan struct{})}
 	// It inherits no proxy. An ordered push consumer logs under the home directory, whatever its options say.
-	p.cmd.Env, p.cmd.Stderr = append([]string{"HOME=" + filepath.Join(dir(), "node_modules", ".cache")}, env...), os.Stderr
+	p.cmd.Env = append([]string{"HOME=" + filepath.Join(dir(), "node_modules", ".cache")}, env...)
+	p.cmd.Stderr = os.Stderr
 	stdin, inErr := p.cmd.StdinPipe()
 	stdout, outErr := p.cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr, p.cmd.Start()); err != nil {

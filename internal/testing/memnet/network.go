@@ -12,13 +12,13 @@ import (
 )
 
 // Network connects hosts by links that take time, and that can be cut. As with TCP, a cut link reports nothing:
-// what is sent on it waits, and arrives once it is mended.
+// what is sent on it waits, and arrives once it is healed.
 type Network struct {
 	latency time.Duration
 
 	mu    sync.Mutex
 	hosts map[string]*Host
-	cuts  map[link]chan struct{} // each is closed when its link is mended
+	cuts  map[link]chan struct{} // each is closed when its link is healed
 }
 
 // link is one direction between two addresses.
@@ -38,12 +38,12 @@ func (n *Network) Cut(from, to string) {
 	}
 }
 
-// Mend ends all cuts.
-func (n *Network) Mend() {
+// Heal ends all cuts.
+func (n *Network) Heal() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, mended := range n.cuts {
-		close(mended)
+	for _, healed := range n.cuts {
+		close(healed)
 	}
 	clear(n.cuts)
 }
@@ -54,11 +54,11 @@ func (n *Network) cross(ctx context.Context, l link, sent time.Time) error {
 		time.Sleep(time.Until(sent.Add(n.latency)))
 	}
 	n.mu.Lock()
-	mended := n.cuts[l]
+	healed := n.cuts[l]
 	n.mu.Unlock()
-	if mended != nil {
+	if healed != nil {
 		select {
-		case <-mended:
+		case <-healed:
 		case <-ctx.Done():
 		}
 	}
@@ -111,7 +111,8 @@ func (h *Host) Dial(ctx context.Context, addr string) (net.Conn, error) {
 		return nil, err
 	}
 	near, nearEnd := net.Pipe()
-	nearEnd, farEnd = conns.Tie(h.life, nearEnd), conns.Tie(peer.life, farEnd)
+	nearEnd = conns.Tie(h.life, nearEnd)
+	farEnd = conns.Tie(peer.life, farEnd)
 	go n.carry(there, h, nearEnd, farEnd)
 	go n.carry(back, peer, farEnd, nearEnd)
 	return near, nil

@@ -73,7 +73,8 @@ func (s *sim) configureGroup() {
 	if g := s.world().groups[i]; g != nil {
 		config = g.config
 	}
-	config.MaxAttempts, config.Backoff = pick(s, 1, 2, 3, 5), []time.Duration{s.span(), s.span()}
+	config.MaxAttempts = pick(s, 1, 2, 3, 5)
+	config.Backoff = []time.Duration{s.span(), s.span()}
 	_, err := s.broker.DeclareConsumerGroup(s.ctx, groupNames[i], &config)
 	s.check(err)
 	s.reached(confirmed)
@@ -109,7 +110,9 @@ func (s *sim) subscribe() {
 	s.logf("subscribe %v from %v, filter %q, pull: %v", &sub, start, spec.Filter, sub.pull)
 	s.expect(func(m *model) {
 		own, t := sub, m.topics[sub.topic]
-		own.acked, own.progress, t.subs[sub.group] = map[string]mark{}, make([]progress, len(t.entries)), &own
+		own.acked = map[string]mark{}
+		own.progress = make([]progress, len(t.entries))
+		t.subs[sub.group] = &own
 		own.committed = map[*message]bool{}
 		m.move(&own, start)
 	})

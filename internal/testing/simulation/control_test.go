@@ -82,7 +82,7 @@ func (s *sim) reset() {
 func (s *sim) pause() {
 	if sub := s.pickSubscription(func(sub *subscription) bool { return sub.paused }); sub != nil {
 		s.setPaused(sub, false)
-	} else if sub = s.pickSubscription(nil); sub != nil {
+	} else if sub := s.pickSubscription(nil); sub != nil {
 		s.setPaused(sub, true)
 	}
 }
@@ -212,7 +212,7 @@ func (s *sim) purge() {
 	s.purgeSelected(topicNames[topic], sel, func(m *model) (n int) {
 		t := m.topics[topic]
 		for i, e := range t.entries {
-			if e.fate == kept && sel.has(e.message) {
+			if e.presence == kept && sel.has(e.message) {
 				m.remove(t, i)
 				t.freeKey(e.message)
 				n++

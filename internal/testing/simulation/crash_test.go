@@ -47,7 +47,7 @@ type history struct {
 	states    []*model // since the last that survives a power cut
 	killFloor int      // the first that a kill may leave
 	owed      durability
-	witnessed []*mq.Record // was visible at the moment of the crash
+	observed  []*mq.Record // was visible at the moment of the crash
 }
 
 // reached notes a promise that the broker has made in this step. Once it has crashed it makes none.
@@ -112,7 +112,7 @@ func (s *sim) planCrash(countdown int) *crashPlan {
 	return &crashPlan{kind: pick(s, kill, powerCut, tornTail), rng: rand.New(rand.NewPCG(s.rng.Uint64(), 0)), countdown: countdown}
 }
 
-// crash strikes a broker that is at rest.
+// crash stops a broker that is at rest.
 func (s *sim) crash() {
 	plan := s.planCrash(0)
 	plan.atRest = true
@@ -120,12 +120,12 @@ func (s *sim) crash() {
 	s.machine.crash()
 }
 
-// armCrash makes a crash strike in the middle of one of the next steps.
+// armCrash makes a crash come in the middle of one of the next steps.
 func (s *sim) armCrash() {
 	plan, b := s.planCrash(1+s.rng.IntN(4)), s.broker
 	plan.inFiles = s.machine.store == onPebble && s.oneIn(2)
 	if s.flush == mq.FlushSync || plan.kind == kill {
-		plan.witness = func() { s.witnessed = visible(b) }
+		plan.observe = func() { s.observed = visible(b) }
 	}
 	s.machine.arm(plan)
 }
@@ -144,7 +144,7 @@ func visible(b *mq.Broker) (records []*mq.Record) {
 	return records
 }
 
-// reopen closes the broker and opens it again, unless a crash strikes while it closes.
+// reopen closes the broker and opens it again, unless a crash comes while it closes.
 func (s *sim) reopen() {
 	s.stop()
 	if s.machine.crashed() {
@@ -159,7 +159,7 @@ func (s *sim) reopen() {
 	s.recover(false)
 }
 
-// restart follows a crash. More may strike while the broker opens.
+// restart follows a crash. More may come while the broker opens.
 func (s *sim) restart() {
 	for first := true; s.machine.crashed(); first = false {
 		s.stop()
@@ -176,7 +176,8 @@ func (s *sim) restart() {
 		if s.oneIn(8) {
 			plan = s.planCrash(1 + s.rng.IntN(2))
 			if s.machine.store == onPebble {
-				plan.inFiles, plan.countdown = true, 1+s.rng.IntN(40)
+				plan.inFiles = true
+				plan.countdown = 1 + s.rng.IntN(40)
 			}
 			s.machine.arm(plan)
 		}
@@ -219,7 +220,7 @@ func (s *sim) recover(afterCrash bool) {
 	s.survey(afterCrash)
 	s.recoverChecks(afterCrash)
 	s.audit()
-	for _, r := range s.witnessed {
+	for _, r := range s.observed {
 		msg := s.sight(r).message
 		s.expect(func(m *model) {
 			t := m.topics[msg.topic]

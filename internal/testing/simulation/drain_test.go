@@ -32,7 +32,7 @@ func (s *sim) drain() {
 	s.expect(func(m *model) {
 		for _, sub := range m.subscriptions() {
 			for _, e := range m.topics[sub.topic].entries {
-				must(e.fate != kept, "%v is left in %v; consumed: %v", e.message, sub, e.consumed)
+				must(e.presence != kept, "%v is left in %v; consumed: %v", e.message, sub, e.consumed)
 			}
 		}
 	})

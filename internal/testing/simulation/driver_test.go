@@ -64,7 +64,8 @@ func run(t *testing.T, seed uint64, totals *totals) (steps []string) {
 			t: t, ctx: context.Background(), seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), totals: totals,
 			worlds: []*model{{}}, ids: map[mq.MessageID]*message{}, timeline: newTimeline(),
 		}
-		s.machine, s.flush = newMachine(storeOf(seed)), pick(s, mq.FlushSync, mq.FlushAsync)
+		s.machine = newMachine(storeOf(seed))
+		s.flush = pick(s, mq.FlushSync, mq.FlushAsync)
 		defer s.stop()
 		s.start()
 		s.recover(false)
@@ -110,7 +111,8 @@ func (s *sim) step(do func(*sim)) {
 // conclude lets the broker come to rest, and notes the state that it has reached.
 func (s *sim) conclude() {
 	s.rest()
-	if s.survey(false) {
+	changed := s.survey(false)
+	if changed {
 		s.reached(confirmed) // durable before visible
 	}
 	s.collectChecks()

@@ -115,8 +115,8 @@ type crashPlan struct {
 	countdown int
 	inFiles   bool
 	atRest    bool // it has no countdown
-	// witness, if set, looks at the broker while the store stalls.
-	witness func()
+	// observe, if set, looks at the broker while the store stalls.
+	observe func()
 }
 
 func newMachine(kind storeKind) *machine {
@@ -203,8 +203,8 @@ func (c crashingStore) mayCrash() {
 	c.machine.stalled.Store(true)
 	defer c.machine.stalled.Store(false)
 	time.Sleep(time.Nanosecond)
-	if plan.witness != nil {
-		plan.witness()
+	if plan.observe != nil {
+		plan.observe()
 	}
 	c.machine.crash()
 }

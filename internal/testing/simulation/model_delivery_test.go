@@ -13,7 +13,7 @@ type progress struct {
 	attempts int     // that have failed
 	due      instant // the end of a lease or a wait
 	receipt  mq.Receipt
-	// skippable is set once the broker has had reason to pass over it, as a twin or as the copy of a message that is replayed.
+	// skippable is set once the broker has had reason to pass over it, as a duplicate or as the copy of a message that is replayed.
 	skippable bool
 }
 
@@ -63,7 +63,7 @@ var filters = []struct {
 
 // fresh returns the progress of an entry that a subscription has yet to reach.
 func (m *model) fresh(sub *subscription, e *entry) progress {
-	if e.fate == kept && (e.onlyFor == m.groups[sub.group].serial || e.onlyFor == 0 && filters[sub.filter].matches(e.message)) {
+	if e.presence == kept && (e.onlyFor == m.groups[sub.group].serial || e.onlyFor == 0 && filters[sub.filter].matches(e.message)) {
 		return progress{state: open}
 	}
 	return progress{}
@@ -109,7 +109,7 @@ func (m *model) hasReached(sub *subscription, i int) bool {
 	return true
 }
 
-// fingerprint is what twins share. It is empty for an entry that has none.
+// fingerprint is what duplicates share. It is empty for an entry that has none.
 func (m *model) fingerprint(sub *subscription, i int) string {
 	e := &m.topics[sub.topic].entries[i]
 	if len(e.Keys) == 0 || sub.pull || m.groups[sub.group].config.DedupWindow <= 0 {
@@ -118,12 +118,12 @@ func (m *model) fingerprint(sub *subscription, i int) string {
 	return e.Tag + "|" + e.Keys[0] + "|" + string(e.Body)
 }
 
-func (m *model) twinAcked(sub *subscription, i int) bool {
-	twin, ok := sub.acked[m.fingerprint(sub, i)]
-	return ok && twin.until > m.now && twin.of != m.topics[sub.topic].entries[i].message
+func (m *model) duplicateAcked(sub *subscription, i int) bool {
+	duplicate, ok := sub.acked[m.fingerprint(sub, i)]
+	return ok && duplicate.until > m.now && duplicate.of != m.topics[sub.topic].entries[i].message
 }
 
-func (m *model) twinOut(sub *subscription, i int) bool {
+func (m *model) duplicateInFlight(sub *subscription, i int) bool {
 	own := m.fingerprint(sub, i)
 	for j := range sub.progress {
 		if own != "" && sub.progress[j].out() && m.fingerprint(sub, j) == own {
@@ -133,10 +133,10 @@ func (m *model) twinOut(sub *subscription, i int) bool {
 	return false
 }
 
-// ask notes that a consumer has asked for messages, which lets the broker skip twins.
+// ask notes that a consumer has asked for messages, which lets the broker skip duplicates.
 func (m *model) ask(sub *subscription) {
 	for i := range sub.progress {
-		if p := &sub.progress[i]; p.state == open && p.due <= m.now && m.twinAcked(sub, i) {
+		if p := &sub.progress[i]; p.state == open && p.due <= m.now && m.duplicateAcked(sub, i) {
 			p.skippable = true
 		}
 	}
@@ -145,7 +145,7 @@ func (m *model) ask(sub *subscription) {
 // find returns the entry that a record shows.
 func (m *model) find(sub *subscription, r sighting) int {
 	i := slices.IndexFunc(m.topics[sub.topic].entries, func(e entry) bool {
-		return e.fate == kept && e.message == r.message && e.queue == r.queue && e.offset == r.offset
+		return e.presence == kept && e.message == r.message && e.queue == r.queue && e.offset == r.offset
 	})
 	must(i >= 0, "%v was delivered from %d/%d, where it is not", r.message, r.queue, r.offset)
 	return i
@@ -159,7 +159,7 @@ func (m *model) deliver(sub *subscription, d *delivery, batch []int, perGroup in
 	must(p.state == open, "%v was delivered, but is not open: %+v", d.message, *p)
 	must(p.due <= m.now, "%v came back at %v, and was due at %v", d.message, m.now, p.due)
 	must(d.Attempt == p.attempts+1, "%v came as attempt %d, after %d failures", d.message, d.Attempt, p.attempts)
-	must(!m.twinAcked(sub, i) && !m.twinOut(sub, i), "%v was delivered in spite of its twin", d.message)
+	must(!m.duplicateAcked(sub, i) && !m.duplicateInFlight(sub, i), "%v was delivered in spite of its twin", d.message)
 	for _, j := range m.ahead(sub, i) {
 		if sub.progress[j].skippable {
 			sub.progress[j] = progress{}
@@ -180,7 +180,7 @@ func (m *model) halted(sub *subscription) bool {
 // exhausted checks that nothing was ready for a consumer that got less than it asked for.
 func (m *model) exhausted(sub *subscription) {
 	free := func(i int) bool {
-		return sub.progress[i].state == open && sub.progress[i].due <= m.now && !m.twinOut(sub, i)
+		return sub.progress[i].state == open && sub.progress[i].due <= m.now && !m.duplicateInFlight(sub, i)
 	}
 	for i := range sub.progress {
 		if m.halted(sub) || !free(i) || sub.progress[i].skippable {

@@ -10,7 +10,7 @@ func (m *model) keyHolds(t *topic, first mark) bool { return first.until > m.now
 
 func (t *topic) mayWait(first mark) bool {
 	subs := t.subscriptions()
-	return t.timerOf(first.of) >= 0 || t.entries[first.entry].fate == kept &&
+	return t.timerOf(first.of) >= 0 || t.entries[first.entry].presence == kept &&
 		(len(subs) == 0 || slices.ContainsFunc(subs, func(sub *subscription) bool { return sub.progress[first.entry].state != done }))
 }
 

@@ -59,7 +59,7 @@ type topic struct {
 // entry is a message in a queue.
 type entry struct {
 	*message
-	fate      fate
+	presence  presence
 	queue     int
 	offset    int64 // -1 until it is seen
 	era       int
@@ -70,11 +70,11 @@ type entry struct {
 	consumedAt instant
 }
 
-type fate int
+type presence int
 
 const (
-	kept    fate = iota
-	trimmed      // after it was consumed; a crash may bring it back
+	kept    presence = iota
+	trimmed          // after it was consumed; a crash may bring it back
 	removed
 )
 
@@ -159,7 +159,7 @@ func (m *model) schedule(t *topic, msg *message, due instant) {
 
 // remove deletes an entry, whether or not it has been consumed.
 func (m *model) remove(t *topic, i int) {
-	t.entries[i].fate = removed
+	t.entries[i].presence = removed
 	for _, sub := range t.subscriptions() {
 		m.finish(sub, i)
 	}
@@ -171,7 +171,8 @@ func (m *model) advance(to instant) {
 		next, happen := to+1, func() {}
 		for _, t := range m.topics {
 			if t != nil && len(t.timers) > 0 && t.timers[0].due < next {
-				next, happen = t.timers[0].due, func() {
+				next = t.timers[0].due
+				happen = func() {
 					m.enter(t, t.timers[0].message, 0)
 					m.renewKey(t, t.timers[0].message)
 					t.timers = t.timers[1:]
@@ -181,7 +182,8 @@ func (m *model) advance(to instant) {
 		for _, sub := range m.subscriptions() {
 			for i := range sub.progress {
 				if p := &sub.progress[i]; p.state == leased && p.due < next {
-					next, happen = p.due, func() { m.settle(sub, i, verdict{kind: retryAfter}) }
+					next = p.due
+					happen = func() { m.settle(sub, i, verdict{kind: retryAfter}) }
 				}
 			}
 		}
@@ -204,7 +206,7 @@ func (m *model) noteConsumed() {
 		for i := range t.entries {
 			e := &t.entries[i]
 			consumed := len(subs) > 0 && !slices.ContainsFunc(subs, func(sub *subscription) bool { return sub.progress[i].owed() })
-			if e.fate == kept && consumed != e.consumed {
+			if e.presence == kept && consumed != e.consumed {
 				e.consumed, e.consumedAt = consumed, m.now
 			}
 		}

@@ -52,7 +52,8 @@ func (s *sim) pushTo(sub *subscription, limit int, rough bool) (given int) {
 		causes <- v.cause()
 		s.expectHandled(sub, v, sends)
 		s.conclude()
-		given, acked = given+1, acked || v.kind == ack
+		given++
+		acked = acked || v.kind == ack
 	}
 	if rough && s.oneIn(4) {
 		s.crash()
@@ -93,7 +94,7 @@ func (s *sim) expectHandled(sub *subscription, v verdict, sends draft) {
 		return func(m *model) {
 			sub := m.own(sub)
 			i := sub.handled()
-			kinds, certain := m.refusals(sends, m.topics[sub.topic].entries[i].message)
+			kinds, certain := m.rejections(sends, m.topics[sub.topic].entries[i].message)
 			must(refused && len(kinds) > 0 || !refused && !certain, "the reasons to refuse the sends are %v", kinds)
 			if refused {
 				m.settle(sub, i, verdict{kind: retry})

@@ -31,11 +31,11 @@ func (s *sim) compose(n int) (d draft) {
 			Properties: map[string]string{"serial": strconv.Itoa(len(s.sent))},
 		}}
 		if s.oneIn(2) {
-			msg.Keys = []string{"k"} // makes twins of those with the same tag and body
+			msg.Keys = []string{"k"} // makes duplicates of those with the same tag and body
 		} else {
 			msg.Body = strconv.AppendInt(msg.Body, int64(msg.serial), 10)
 		}
-		if msg.Keys == nil && topic != droppingTopic && s.oneIn(2) { // Whether a twin still waits is left open.
+		if msg.Keys == nil && topic != droppingTopic && s.oneIn(2) { // Whether a duplicate still waits is left open.
 			msg.DedupKey = pick(s, "d", "e", "f")
 		}
 		due := s.now()
@@ -48,7 +48,8 @@ func (s *sim) compose(n int) (d draft) {
 			msg.DeliverAt = s.wallAt(due)
 		}
 		s.sent = append(s.sent, msg)
-		d.timers, d.messages = append(d.timers, timer{msg, due}), append(d.messages, msg.Message)
+		d.timers = append(d.timers, timer{msg, due})
+		d.messages = append(d.messages, msg.Message)
 	}
 	return d
 }
@@ -121,9 +122,9 @@ func (m *model) accept(tm timer) (original *message) {
 	return nil
 }
 
-// refusals returns the errors with which the broker may turn messages away, and whether it has to. The
+// rejections returns the errors with which the broker may turn messages away, and whether it has to. The
 // message that is acked with them, if any, makes room.
-func (m *model) refusals(d draft, acked *message) (kinds []error, certain bool) {
+func (m *model) rejections(d draft, acked *message) (kinds []error, certain bool) {
 	for i, t := range m.topics {
 		var least, most int64
 		for _, tm := range d.timers {
@@ -137,9 +138,11 @@ func (m *model) refusals(d draft, acked *message) (kinds []error, certain bool) 
 		switch {
 		case most == 0:
 		case t == nil:
-			kinds, certain = append(kinds, mq.ErrNotFound), true
+			kinds = append(kinds, mq.ErrNotFound)
+			certain = true
 		case t.config.Perm == mq.ReadOnly:
-			kinds, certain = append(kinds, mq.ErrDenied), true
+			kinds = append(kinds, mq.ErrDenied)
+			certain = true
 		case t.config.MaxBytes > 0:
 			limit, load := t.config.MaxBytes, m.load(t, acked)
 			t.crowded = load.all+most > limit
@@ -170,7 +173,7 @@ func (m *model) load(t *topic, acked *message) (l load) {
 		}
 	}
 	for i, e := range t.entries {
-		if e.fate == kept {
+		if e.presence == kept {
 			unfinished := slices.ContainsFunc(t.subscriptions(), func(sub *subscription) bool { return sub.progress[i].state != done || !m.hasReached(sub, i) })
 			add(e.message, (unfinished || !e.consumed) && t.config.WhenFull == mq.RejectWhenFull || e.message == acked, !e.consumed)
 		}
@@ -190,7 +193,7 @@ func (m *model) load(t *topic, acked *message) (l load) {
 
 // admit checks the error of a call that sends, and reports whether it has succeeded.
 func (m *model) admit(d draft, err error, acked *message) bool {
-	kinds, certain := m.refusals(d, acked)
+	kinds, certain := m.rejections(d, acked)
 	allowed := err == nil && !certain || slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 	must(allowed, "the send returned %v; the reasons to refuse it are %v", err, kinds)
 	return err == nil
@@ -229,7 +232,7 @@ func (m *model) takeTimer(msg *message, err, repeated error) bool {
 		return true
 	case t.recalled[msg] > m.now:
 		wantErr(err, repeated)
-	case slices.ContainsFunc(t.entries, func(e entry) bool { return e.message == msg && e.fate == kept }):
+	case slices.ContainsFunc(t.entries, func(e entry) bool { return e.message == msg && e.presence == kept }):
 		wantErr(err, mq.ErrConflict)
 	case !errors.Is(err, mq.ErrConflict): // the broker may still know that it has been there
 		wantErr(err, mq.ErrNotFound)

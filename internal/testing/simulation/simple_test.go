@@ -88,7 +88,10 @@ func (s *sim) receiveFrom(sub *subscription, opts mq.ReceiveOptions) (got []*del
 		for _, d := range got {
 			i := m.deliver(sub, d, batch, opts.PerGroup)
 			p := &sub.progress[i]
-			p.state, p.due, p.receipt, batch = leased, m.now+opts.Invisible, d.Receipt, append(batch, i)
+			p.state = leased
+			p.due = m.now + opts.Invisible
+			p.receipt = d.Receipt
+			batch = append(batch, i)
 		}
 		if len(got) < opts.Max {
 			m.exhausted(sub)

@@ -32,7 +32,8 @@ func (s *sim) sight(r *mq.Record) sighting {
 	msg, seen := s.sent[serial], sighting{queue: r.QueueID, offset: r.Offset, storedAt: r.StoredAt}
 	origin := r.Topic
 	if r.Dead != nil {
-		origin, seen.attempts = r.Dead.Topic, r.Dead.Attempts
+		origin = r.Dead.Topic
+		seen.attempts = r.Dead.Attempts
 	}
 	if origin != msg.Topic || !bytes.Equal(r.Body, msg.Body) || r.Tag != msg.Tag || r.Group != msg.Group || !slices.Equal(r.Keys, msg.Keys) {
 		s.failf("%v was sent as %+v, and has become %+v", msg, msg.Message, r)
@@ -50,7 +51,10 @@ func (s *sim) identify(msg *message, id mq.MessageID) {
 	if other := s.ids[id]; other != nil || msg.id != "" {
 		s.failf("%v has the ID %s; it had %q, and that one belonged to %v", msg, id, msg.id, other)
 	}
-	msg.id, s.ids[id] = id, msg
+
+	msg.id = id
+	s.ids[id] = msg
+
 }
 
 func (s *sim) sightAll(records iter.Seq2[*mq.Record, error]) (seen []sighting) {
@@ -91,7 +95,8 @@ func (s *sim) survey(afterCrash bool) (news bool) {
 		}
 	})
 	for i := range letters {
-		news, s.letters[i] = news || len(letters[i]) > s.letters[i], len(letters[i])
+		news = news || len(letters[i]) > s.letters[i]
+		s.letters[i] = len(letters[i])
 	}
 	return news
 }
@@ -101,16 +106,17 @@ func (m *model) matchEntries(t *topic, seen []sighting, afterCrash bool) (news b
 		e := &t.entries[i]
 		there := len(seen) > 0 && seen[0].message == e.message && (e.offset < 0 || e.queue == seen[0].queue && e.offset == seen[0].offset)
 		switch {
-		case there && (e.fate == kept || e.fate == trimmed && afterCrash):
+		case there && (e.presence == kept || e.presence == trimmed && afterCrash):
 			if e.offset < 0 {
 				t.place(e, seen[0].queue, seen[0].offset)
 				news = true
 			}
-			e.fate, seen = kept, seen[1:]
-		case e.fate == kept:
+			e.presence = kept
+			seen = seen[1:]
+		case e.presence == kept:
 			m.vanish(t, i)
 		case afterCrash:
-			e.fate = removed
+			e.presence = removed
 		}
 	}
 	if len(seen) > 0 {
@@ -130,7 +136,12 @@ func (t *topic) place(e *entry, queue int, offset int64) {
 			must(other.queue == queue, "%v and %v share a message group, but not a queue", e.message, other.message)
 		}
 	}
-	e.queue, e.offset, t.next[queue], t.unseen = queue, offset, offset+1, t.unseen-gap
+
+	e.queue = queue
+	e.offset = offset
+	t.next[queue] = offset + 1
+	t.unseen -= gap
+
 }
 
 // vanish checks that the broker had the right to delete an entry.
@@ -148,7 +159,7 @@ func (m *model) vanish(t *topic, i int) {
 	}
 	m.remove(t, i)
 	if e.consumed {
-		e.fate = trimmed
+		e.presence = trimmed
 	}
 }
 

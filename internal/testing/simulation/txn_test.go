@@ -89,13 +89,15 @@ func (c *check) timedOut() bool { return errors.Is(context.Cause(c.ctx), context
 func (m *model) uncount(failed *check) {
 	if tx := m.transaction(failed.ID); tx != nil && tx.verdict == mq.TxUnknown {
 		tx.checks--
-		tx.notBefore, tx.notAfter = failed.at+tx.interval(), failed.at+slowInterval
+		tx.notBefore = failed.at + tx.interval()
+		tx.notAfter = failed.at + slowInterval
 	}
 }
 
 func (s *sim) openProducer() {
 	c, ended := &checker{}, s.ended
-	s.checker, s.producer = c, s.broker.NewProducer(&mq.ProducerOptions{
+	s.checker = c
+	s.producer = s.broker.NewProducer(&mq.ProducerOptions{
 		TxGroup: "sim", FirstCheck: firstCheck, CheckInterval: checkInterval, MaxChecks: maxChecks,
 		Checker: func(ctx context.Context, tx mq.PendingTx) (mq.TxState, error) {
 			asked := &check{tx, s.now(), make(chan mq.TxState), ctx}
@@ -136,7 +138,8 @@ func (s *sim) collectChecks() {
 			must(tx != nil && tx.verdict == mq.TxUnknown, "%s is checked, but is not pending", asked.ID)
 			must(asked.at+s.checkLead >= tx.notBefore && asked.Checks == tx.checks+1, "check %d came at %v for %+v", asked.Checks, asked.at, *tx)
 			tx.checks = asked.Checks
-			tx.notBefore, tx.notAfter = asked.at+tx.interval(), asked.at+tx.interval()
+			tx.notBefore = asked.at + tx.interval()
+			tx.notAfter = asked.at + tx.interval()
 			if asked.timedOut() {
 				m.uncount(asked)
 			}
@@ -167,7 +170,9 @@ func (s *sim) recoverChecks(afterCrash bool) {
 			switch tx := m.transaction(shown.ID); {
 			case tx == nil:
 			case shown.Checks == tx.checks+1 || shown.Checks == tx.checks-1:
-				tx.checks, tx.notBefore, tx.notAfter = shown.Checks, 0, m.now+slowInterval
+				tx.checks = shown.Checks
+				tx.notBefore = 0
+				tx.notAfter = m.now + slowInterval
 			case tx.notAfter <= m.now: // It may have had that check, which failed.
 				tx.notAfter = m.now + slowInterval
 			}

@@ -56,12 +56,15 @@ func (m *model) clone() *model {
 
 func (t *topic) clone() *topic {
 	c := *t
-	c.entries, c.timers = slices.Clone(t.entries), append([]timer(nil), t.timers...)
-	c.keys, c.recalled = maps.Clone(t.keys), maps.Clone(t.recalled)
+	c.entries = slices.Clone(t.entries)
+	c.timers = append([]timer(nil), t.timers...)
+	c.keys = maps.Clone(t.keys)
+	c.recalled = maps.Clone(t.recalled)
 	for i, sub := range t.subs {
 		if sub != nil {
 			own := *sub
-			own.progress, own.acked = slices.Clone(sub.progress), maps.Clone(sub.acked)
+			own.progress = slices.Clone(sub.progress)
+			own.acked = maps.Clone(sub.acked)
 			own.committed = maps.Clone(sub.committed)
 			c.subs[i] = &own
 		}
@@ -97,7 +100,7 @@ func (m *model) String() string {
 		}
 		text = fmt.Appendf(text, "%s %+v\n", topicNames[i], t.config)
 		for j, e := range t.entries {
-			if e.fate != kept {
+			if e.presence != kept {
 				continue
 			}
 			text = fmt.Appendf(text, "  %v at %d/%d, group=%s tag=%s size=%d", e.message, e.queue, e.offset, e.Group, e.Tag, len(e.Body))

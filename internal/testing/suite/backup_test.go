@@ -131,7 +131,8 @@ func (s *watchedExport) Scan(r storage.Range, visit func(key, value []byte) bool
 	scanErr := s.Store.Scan(r, func(key, value []byte) bool {
 		passed += len(value)
 		if passed > 2<<20 && s.midway != nil {
-			err, s.midway = s.midway(), nil
+			err = s.midway()
+			s.midway = nil
 		}
 		return err == nil && visit(key, value)
 	})

@@ -33,7 +33,8 @@ func TestBlockedGroupsAreListedAndCounted(t *testing.T) {
 		}
 		failed := mq.MessageStatus{ConsumerGroup: group, State: mq.StateDeadLettered, Attempts: 1, Reason: "boom"}
 		retrying := failed
-		retrying.State, retrying.Until = mq.StateRetrying, r.Now().Add(10*time.Second)
+		retrying.State = mq.StateRetrying
+		retrying.Until = r.Now().Add(10 * time.Second)
 		require.Equal(t, []mq.BlockedGroup{
 			{Group: "A", Messages: 3, Head: sent[0].ID, Status: retrying},
 			{Group: "B", Messages: 1, Head: sent[1].ID, Status: failed},
@@ -59,7 +60,8 @@ func TestPurgeTakesOneMessageGroup(t *testing.T) {
 func TestBlockedHeadHasItsClientsID(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		m := fromClient(clientID, "stuck")
-		m.Topic, m.Head = topic, m.Head.With(record.Group, []byte("A"))
+		m.Topic = topic
+		m.Head = m.Head.With(record.Group, []byte("A"))
 		r.sendAsClient(m)
 		c, err := r.NewSimpleConsumer(t.Context(), group, mq.Subscription{Topic: topic}, nil)
 		require.NoError(t, err)

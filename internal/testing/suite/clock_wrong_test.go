@@ -34,7 +34,8 @@ func TestMomentInTheWrongYearDoesNoHarm(t *testing.T) {
 					r.simple().drain()
 					r.send("unconsumed")
 					later := func(body string, m mq.Message) {
-						m.Topic, m.Body = "later", []byte(body)
+						m.Topic = "later"
+						m.Body = []byte(body)
 						r.sendMessages(m)
 					}
 					later("at", mq.Message{DeliverAt: began.Add(25 * day)})

@@ -29,14 +29,16 @@ var clusterPeers = map[string]string{"a": "localhost:1", "b": "localhost:2", "c"
 func newClusterSite(*testing.T) site {
 	var s clusterSite
 	for i := range s {
-		s[i].state, s[i].log = memstore.New(), memstore.New()
+		s[i].state = memstore.New()
+		s[i].log = memstore.New()
 	}
 	return s
 }
 
 func (s clusterSite) image(*testing.T) site {
 	for i := range s {
-		s[i].state, s[i].log = s[i].state.Clone(), s[i].log.Clone()
+		s[i].state = s[i].state.Clone()
+		s[i].log = s[i].log.Clone()
 	}
 	return s
 }

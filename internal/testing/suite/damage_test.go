@@ -14,31 +14,31 @@ import (
 	"github.com/pocketmq/mq/internal/testing/simdisk"
 )
 
-// wreck is the disk of the whole workload, to be damaged.
-type wreck struct {
+// usedDisk is the disk of the whole workload, to be damaged.
+type usedDisk struct {
 	*simdisk.Disk
 	history []string // ends with what the disk holds
 	// openLog is the log file that was being written at the crash, if there was one.
 	openLog string
 }
 
-// eachWreck runs a test on the disk that a crash leaves, and on the one that Close does.
-func eachWreck(t *testing.T, test func(*testing.T, wreck)) {
+// eachUsedDisk runs a test on the disk that a crash leaves, and on the one that Close does.
+func eachUsedDisk(t *testing.T, test func(*testing.T, usedDisk)) {
 	t.Parallel()
 	for name, crashed := range map[string]bool{"crashed": true, "closed": false} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T) {
-				disk, history := crampedDisk(), workloadHistory(t)
+				disk, history := smallMemtableDisk(), workloadHistory(t)
 				w := newWorkload(t.Context(), onDisk(disk), mq.FlushSync)
 				defer w.close()
 				last := len(w.steps) - 1
 				w.steps = w.steps[:last] // all but Close
 				require.NoError(t, w.run(mq.FlushSync, func(progress) { synctest.Wait() }))
 				if crashed {
-					test(t, wreck{disk.CutPower(), history[:last+1], slices.Max(disk.Files(".log"))})
+					test(t, usedDisk{disk.CutPower(), history[:last+1], slices.Max(disk.Files(".log"))})
 				} else {
 					require.NoError(t, w.close())
-					test(t, wreck{disk, history[:last+1], ""})
+					test(t, usedDisk{disk, history[:last+1], ""})
 				}
 			})
 		})
@@ -46,9 +46,9 @@ func eachWreck(t *testing.T, test func(*testing.T, wreck)) {
 }
 
 // lostSteps returns how many steps are silently missing from a damaged copy, or that it was refused.
-func (w wreck) lostSteps(t *testing.T, damaged *simdisk.Disk, fault string) (lost int, refused bool) {
+func (w usedDisk) lostSteps(t *testing.T, damaged *simdisk.Disk, fault string) (lost int, refused bool) {
 	t.Helper()
-	got, err := portrait(t.Context(), onDisk(damaged))
+	got, err := dump(t.Context(), onDisk(damaged))
 	if err != nil {
 		require.ErrorIs(t, err, mq.ErrCorrupt, fault)
 		return 0, true
@@ -63,7 +63,7 @@ func (w wreck) lostSteps(t *testing.T, damaged *simdisk.Disk, fault string) (los
 }
 
 // places returns a share of the offsets in a file: of 200 that are spread evenly, and of its last 400.
-func (w wreck) places(t *testing.T, name string) (offsets []int) {
+func (w usedDisk) places(t *testing.T, name string) (offsets []int) {
 	size := 0
 	require.NoError(t, w.Kill().Edit(name, func(data []byte) []byte { size = len(data); return data }))
 	spread, tail, small := sampled(t, 100), sampled(t, 400), sampled(t, 13)
@@ -82,7 +82,7 @@ func (w wreck) places(t *testing.T, name string) (offsets []int) {
 }
 
 func TestBitFlipInAnyFileIsHarmlessOrReported(t *testing.T) {
-	eachWreck(t, func(t *testing.T, w wreck) {
+	eachUsedDisk(t, func(t *testing.T, w usedDisk) {
 		var flips, lossy int
 		var reported []string
 		for _, name := range w.Files("") {
@@ -111,7 +111,7 @@ func TestBitFlipInAnyFileIsHarmlessOrReported(t *testing.T) {
 }
 
 func TestTruncatedFileIsHarmlessOrReported(t *testing.T) {
-	eachWreck(t, func(t *testing.T, w wreck) {
+	eachUsedDisk(t, func(t *testing.T, w usedDisk) {
 		var cuts, reported int
 		for _, name := range w.Files("") {
 			for _, size := range append(w.places(t, name), 0) {
@@ -132,7 +132,7 @@ func TestTruncatedFileIsHarmlessOrReported(t *testing.T) {
 }
 
 func TestMissingFileIsHarmlessOrReported(t *testing.T) {
-	eachWreck(t, func(t *testing.T, w wreck) {
+	eachUsedDisk(t, func(t *testing.T, w usedDisk) {
 		for _, name := range w.Files("") {
 			damaged, fault := w.Kill(), "removing "+name
 			require.NoError(t, damaged.Remove(name))

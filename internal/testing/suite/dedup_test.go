@@ -141,11 +141,11 @@ func TestGroupDelayTransactionAndKeyCombine(t *testing.T) {
 	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
 		m := deduped("A:combined", "K")
 		m.Delay = time.Minute
-		tx, twin, overdue := r.undecided(m), r.undecided(m), r.undecided(delayed("A:overdue", time.Second))
+		tx, duplicate, overdue := r.undecided(m), r.undecided(m), r.undecided(delayed("A:overdue", time.Second))
 		r.send("A:before")
 		pass(20 * time.Second)
 		interrupt()
-		for _, id := range []mq.TxID{tx.ID(), twin.ID(), overdue.ID()} {
+		for _, id := range []mq.TxID{tx.ID(), duplicate.ID(), overdue.ID()} {
 			require.NoError(t, r.ResolveTx(t.Context(), id, mq.TxCommit))
 		}
 		interrupt()
@@ -158,34 +158,35 @@ func TestGroupDelayTransactionAndKeyCombine(t *testing.T) {
 	})
 }
 
-// twin returns a message that a group's DedupWindow takes for any other with the same body.
-func twin(body string) mq.Message {
+// duplicate returns a message that a group's DedupWindow takes for any other with the same body.
+func duplicate(body string) mq.Message {
 	return mq.Message{Topic: topic, Body: []byte(body), Tag: "paid", Keys: []string{"order 17"}}
 }
 
-func TestGroupSkipsTwinsOfWhatItHasAcked(t *testing.T) {
+func TestGroupSkipsDuplicatesOfWhatItHasAcked(t *testing.T) {
 	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
 		r.declareGroup(mq.ConsumerGroupConfig{DedupWindow: time.Hour})
-		otherTag, otherKeys := twin("a"), twin("a")
-		otherTag.Tag, otherKeys.Keys = "shipped", []string{"order ", "17"}
-		r.sendMessages(twin("a"), twin("b"), otherTag, otherKeys, msg("keyless"), msg("keyless"))
+		otherTag, otherKeys := duplicate("a"), duplicate("a")
+		otherTag.Tag = "shipped"
+		otherKeys.Keys = []string{"order ", "17"}
+		r.sendMessages(duplicate("a"), duplicate("b"), otherTag, otherKeys, msg("keyless"), msg("keyless"))
 		require.Len(t, r.simple().drain(), 6)
 		interrupt()
 		pass(time.Hour - 1)
-		r.sendMessages(twin("a"))
+		r.sendMessages(duplicate("a"))
 		require.Empty(t, r.simple().ready())
 		require.Zero(t, r.backlog())
 		require.Len(t, r.stored(topic), 7, "other groups get them all")
 		pass(1)
-		r.sendMessages(twin("a"))
+		r.sendMessages(duplicate("a"))
 		require.Len(t, r.simple().drain(), 1)
 	})
 }
 
-func TestTwinsAreNeverInFlightTogether(t *testing.T) {
+func TestDuplicatesAreNeverInFlightTogether(t *testing.T) {
 	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
 		r.declareGroup(mq.ConsumerGroupConfig{DedupWindow: time.Hour})
-		r.sendMessages(twin("a"), twin("a"), twin("a"))
+		r.sendMessages(duplicate("a"), duplicate("a"), duplicate("a"))
 		first := r.simple().ready()
 		require.Len(t, first, 1)
 		interrupt()
@@ -202,7 +203,7 @@ func TestTwinsAreNeverInFlightTogether(t *testing.T) {
 func TestRetryAndReplayPassTheGroupsWindow(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		r.declareGroup(mq.ConsumerGroupConfig{DedupWindow: time.Hour})
-		r.sendMessages(twin("a"))
+		r.sendMessages(duplicate("a"))
 		p := r.push(mq.PushOptions{}, func(_ context.Context, d *mq.Delivery) error {
 			if d.Attempt == 1 && time.Since(d.StoredAt) == 0 {
 				return errBoom
@@ -210,7 +211,7 @@ func TestRetryAndReplayPassTheGroupsWindow(t *testing.T) {
 			return nil
 		})
 		pass(time.Minute)
-		r.sendMessages(twin("a"))
+		r.sendMessages(duplicate("a"))
 		require.Equal(t, []string{"a#1", "a#2"}, p.calls())
 		require.NoError(t, r.ResetOffset(t.Context(), group, topic, mq.Earliest()))
 		require.Equal(t, []string{"a#1", "a#2", "a#1"}, p.calls())

@@ -60,7 +60,8 @@ func TestDelayedMessageWakesAReceiveWhenItIsDue(t *testing.T) {
 func TestPastTimeIsDueNow(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		past, ancient := msg("A:past"), msg("A:ancient")
-		past.DeliverAt, ancient.DeliverAt = time.Now().Add(-time.Hour), time.Date(1, 2, 3, 0, 0, 0, 0, time.UTC)
+		past.DeliverAt = time.Now().Add(-time.Hour)
+		ancient.DeliverAt = time.Date(1, 2, 3, 0, 0, 0, 0, time.UTC)
 		r.sendMessages(past, ancient)
 		require.Equal(t, []string{"A:past", "A:ancient"}, bodies(r.simple().drain()))
 	})

@@ -60,11 +60,11 @@ func TestDeadLetterThatIsGoneIsDiscarded(t *testing.T) {
 	})
 }
 
-func TestTwinThatNoHandlerSawIsSkipped(t *testing.T) {
+func TestDuplicateThatNoHandlerSawIsSkipped(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		r.declareGroup(mq.ConsumerGroupConfig{DedupWindow: time.Hour})
-		twin := mq.Message{Topic: topic, Keys: []string{"k"}}
-		sent := r.sendMessages(twin, twin)
+		duplicate := mq.Message{Topic: topic, Keys: []string{"k"}}
+		sent := r.sendMessages(duplicate, duplicate)
 		r.simple().drain()
 		require.Equal(t, []mq.MessageState{mq.StateCommitted, mq.StateSkipped}, r.states(sent...))
 	})

@@ -56,7 +56,7 @@ func (w *workload) run(flush mq.FlushMode, report func(progress)) error {
 // requireBetween checks that a disk looks as it did after at least and at most so many steps.
 func requireBetween(t *testing.T, history []string, least, most int, disk *simdisk.Disk, fault string) {
 	t.Helper()
-	got, err := portrait(t.Context(), onDisk(disk))
+	got, err := dump(t.Context(), onDisk(disk))
 	require.NoError(t, err, fault)
 	if !slices.Contains(history[least:most+1], got) {
 		require.Equal(t, history[least], got, "%s: %d to %d steps should be there, not %d", fault, least, most, slices.Index(history, got))
@@ -82,7 +82,7 @@ func TestCrashAtEveryOperationKeepsWhatWasConfirmed(t *testing.T) {
 					at      progress
 					crashes []crash
 				)
-				disk, written, rng := crampedDisk(), map[string]bool{}, rand.New(rand.NewPCG(rand.Uint64(), 0))
+				disk, written, rng := smallMemtableDisk(), map[string]bool{}, rand.New(rand.NewPCG(rand.Uint64(), 0))
 				capture := func(where string) {
 					crashes = append(crashes, crash{at, where, disk.Kill(), disk.Tear(50, rng), disk.CutPower()})
 				}
@@ -140,7 +140,7 @@ func TestErrorAtEveryOperationTellsTheOutcome(t *testing.T) {
 func failOperation(t *testing.T, history []string, flush mq.FlushMode, n int, lasting bool) bool {
 	var count atomic.Int64
 	var failed atomic.Pointer[simdisk.Op]
-	disk := crampedDisk()
+	disk := smallMemtableDisk()
 	disk.Intercept(func(op simdisk.Op) error {
 		i := int(count.Add(1)) - 1
 		if i == n {

@@ -84,7 +84,7 @@ func TestLongBrowseEndsWhereTheTopicDid(t *testing.T) {
 		want := series("%d", 2500)
 		r.sendMessages(each(want, func(body string) mq.Message { return delayed(body, time.Second) })...)
 		requireSameSequence(t, want, r.browse(mq.BrowseOptions{Delayed: true}))
-		r.sendMessages(each(want, twin)...)
+		r.sendMessages(each(want, duplicate)...)
 		requireSameSequence(t, want, r.findByKey("order 17"))
 		newest := r.browse(mq.BrowseOptions{Newest: true})
 		slices.Reverse(newest)
@@ -127,7 +127,7 @@ func TestBadLookUpsAreRefused(t *testing.T) {
 func TestMessageIsFoundForAsLongAsItIsStored(t *testing.T) {
 	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
 		r.declareTopic(mq.TopicConfig{Retention: time.Hour})
-		ctx, ms := t.Context(), each([]string{"delayed", "plain", "other", "committed"}, twin)
+		ctx, ms := t.Context(), each([]string{"delayed", "plain", "other", "committed"}, duplicate)
 		ms[0].Delay, ms[1].Keys, ms[2].Keys = time.Minute, []string{"ann", "order 17", "order 17"}, []string{"order 170", "order 1"}
 		sent := r.sendMessages(ms[:3]...)
 		tx := r.undecided(ms[3])
@@ -166,7 +166,7 @@ func TestMessageIsFoundForAsLongAsItIsStored(t *testing.T) {
 func TestLookUpsShowNothingThatIsNotOnTheDisk(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		r, gate, done := newSimRig(t, mq.Options{}), make(chan struct{}), make(chan error, 3)
-		tx := r.undecided(twin("committed"))
+		tx := r.undecided(duplicate("committed"))
 		r.disk().Intercept(func(op simdisk.Op) error {
 			if op.Syncs() {
 				<-gate
@@ -174,7 +174,7 @@ func TestLookUpsShowNothingThatIsNotOnTheDisk(t *testing.T) {
 			return nil
 		})
 		go func() { done <- tx.Commit(t.Context()) }()
-		go func() { done <- errorOf(r.NewProducer(nil).Send(t.Context(), twin("sent"))) }()
+		go func() { done <- errorOf(r.NewProducer(nil).Send(t.Context(), duplicate("sent"))) }()
 		go func() { done <- errorOf(r.NewProducer(nil).Send(t.Context(), delayed("delayed", time.Hour))) }()
 		synctest.Wait()
 		seen := make(chan error, 4) // a look-up may wait for the disk, or find nothing

@@ -41,7 +41,7 @@ func FuzzStoredValue(f *testing.F) {
 			require.NoError(t, store.Apply(&b, storage.Synced))
 
 			// A changed setting may be a valid one that refuses a call, and a changed version a newer one.
-			_, err := portrait(t.Context(), inMemory(store))
+			_, err := dump(t.Context(), inMemory(store))
 			kinds := []error{nil, storage.ErrForeign, mq.ErrCorrupt, mq.ErrInvalid, mq.ErrDenied, mq.ErrFull, mq.ErrConflict, mq.ErrStaleReceipt, mq.ErrNotFound}
 			require.True(t, slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) }), "%v", err)
 		})

@@ -58,7 +58,8 @@ func TestUpdateGroupEditsTheLatestConfig(t *testing.T) {
 			if len(seen) == 1 {
 				r.declareGroup(mq.ConsumerGroupConfig{MaxAttempts: 5})
 			}
-			c.MaxAttempts, c.Backoff = c.MaxAttempts*2, nil
+			c.MaxAttempts = c.MaxAttempts * 2
+			c.Backoff = nil
 		})
 		require.NoError(t, err)
 		require.Equal(t, []int{2, 5}, seen)

@@ -19,8 +19,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if plan, ok := os.LookupEnv(victimEnv); ok {
-		os.Exit(victimMain(plan))
+	if plan, ok := os.LookupEnv(childEnv); ok {
+		os.Exit(childMain(plan))
 	}
 	debug.SetGCPercent(400) // which saves time at the cost of memory
 	goleak.VerifyTestMain(m)

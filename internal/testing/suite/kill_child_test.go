@@ -15,30 +15,30 @@ import (
 	"github.com/pocketmq/mq"
 )
 
-// victimEnv holds a victim in JSON, and makes the test binary play it instead of running tests.
-const victimEnv = "POCKETMQ_TEST_VICTIM"
+// childEnv holds a child in JSON, and makes the test binary play it instead of running tests.
+const childEnv = "POCKETMQ_TEST_CHILD"
 
-// victim is a process that uses a broker until it is killed. It prints a line such as "sent A:1" for
+// child is a process that uses a broker until it is killed. It prints a line such as "sent A:1" for
 // each thing that it does.
-type victim struct {
+type child struct {
 	Dir   string
 	Flush mq.FlushMode
-	Role  victimRole
+	Role  childRole
 	Round int
 	// Crowd is how many handlers have to be running before the poison takes effect.
 	Crowd int32
 }
 
-type victimRole string
+type childRole string
 
 const (
-	simpleVictim   victimRole = "simple"   // sends, and consumes with a simple consumer
-	pushVictim     victimRole = "push"     // sends, and consumes with a push consumer
-	poisonedVictim victimRole = "poisoned" // dies of "P:poison", and exits after "P:last"
+	simpleChild   childRole = "simple"   // sends, and consumes with a simple consumer
+	pushChild     childRole = "push"     // sends, and consumes with a push consumer
+	poisonedChild childRole = "poisoned" // dies of "P:poison", and exits after "P:last"
 )
 
-func victimMain(plan string) (exitCode int) {
-	var v victim
+func childMain(plan string) (exitCode int) {
+	var v child
 	if err := errors.Join(json.Unmarshal([]byte(plan), &v), v.run()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 3
@@ -46,8 +46,8 @@ func victimMain(plan string) (exitCode int) {
 	return 0
 }
 
-// run returns when the first of the victim's jobs does.
-func (v *victim) run() error {
+// run returns when the first of the child's jobs does.
+func (v *child) run() error {
 	ctx := context.Background()
 	b, err := mq.Open(v.Dir, &mq.Options{Flush: v.Flush, MemoryBytes: 2 << 20, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
@@ -58,14 +58,14 @@ func (v *victim) run() error {
 		_, err := io.Copy(io.Discard, os.Stdin)
 		ended <- errors.Join(errors.New("the test has gone"), err)
 	}()
-	if v.Role == poisonedVictim {
+	if v.Role == poisonedChild {
 		go func() { ended <- errors.Join(v.takePoison(ctx, b), b.Close()) }()
 		return <-ended
 	}
 	for _, name := range []string{"A", "B", "C", "D", "E"} {
 		go func() { ended <- v.keepSending(ctx, b, name) }()
 	}
-	if v.Role == simpleVictim {
+	if v.Role == simpleChild {
 		go func() { ended <- v.keepAcking(ctx, b) }()
 	} else {
 		go func() { ended <- v.handle(ctx, b, v.work) }()
@@ -73,9 +73,9 @@ func (v *victim) run() error {
 	return <-ended
 }
 
-func (*victim) say(verb string, body []byte) { fmt.Printf("%s %s\n", verb, body) }
+func (*child) say(verb string, body []byte) { fmt.Printf("%s %s\n", verb, body) }
 
-func (v *victim) keepSending(ctx context.Context, b *mq.Broker, name string) error {
+func (v *child) keepSending(ctx context.Context, b *mq.Broker, name string) error {
 	p := b.NewProducer(nil)
 	for i := range 1_000_000 {
 		m := msg(fmt.Sprintf("%s:%02d-%06d", name, v.Round, i))
@@ -89,7 +89,7 @@ func (v *victim) keepSending(ctx context.Context, b *mq.Broker, name string) err
 }
 
 // work fails the first attempt at one message in ten, so that retries are pending at the kill.
-func (v *victim) work(_ context.Context, d *mq.Delivery) error {
+func (v *child) work(_ context.Context, d *mq.Delivery) error {
 	if d.Attempt == 1 && d.Body[len(d.Body)-1] == '7' {
 		return mq.RetryAfter(0, errBoom)
 	}
@@ -97,7 +97,7 @@ func (v *victim) work(_ context.Context, d *mq.Delivery) error {
 	return nil
 }
 
-func (v *victim) keepAcking(ctx context.Context, b *mq.Broker) error {
+func (v *child) keepAcking(ctx context.Context, b *mq.Broker) error {
 	// The leases are short because the next round has to sit them out.
 	c, err := b.NewSimpleConsumer(ctx, group, everything, &mq.SimpleOptions{Invisible: 100 * time.Millisecond})
 	for err == nil {
@@ -107,8 +107,11 @@ func (v *victim) keepAcking(ctx context.Context, b *mq.Broker) error {
 			var settled error
 			if cause := v.work(ctx, d); cause != nil {
 				settled = c.Nack(ctx, d, cause)
-			} else if settled = c.Ack(ctx, d); settled == nil {
-				v.say("acked", d.Body)
+			} else {
+				settled = c.Ack(ctx, d)
+				if settled == nil {
+					v.say("acked", d.Body)
+				}
 			}
 			if !errors.Is(settled, mq.ErrStaleReceipt) {
 				err = errors.Join(err, settled)
@@ -118,7 +121,7 @@ func (v *victim) keepAcking(ctx context.Context, b *mq.Broker) error {
 	return err
 }
 
-func (*victim) handle(ctx context.Context, b *mq.Broker, h mq.Handler) error {
+func (*child) handle(ctx context.Context, b *mq.Broker, h mq.Handler) error {
 	c, err := b.NewPushConsumer(ctx, group, everything, nil)
 	if err != nil {
 		return err
@@ -126,7 +129,7 @@ func (*victim) handle(ctx context.Context, b *mq.Broker, h mq.Handler) error {
 	return c.Run(ctx, h)
 }
 
-func (v *victim) takePoison(ctx context.Context, b *mq.Broker) error {
+func (v *child) takePoison(ctx context.Context, b *mq.Broker) error {
 	self, err := os.FindProcess(os.Getpid())
 	if err != nil {
 		return err

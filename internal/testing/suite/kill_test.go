@@ -20,9 +20,9 @@ import (
 
 var flushModesByName = map[string]mq.FlushMode{"sync": mq.FlushSync, "async": mq.FlushAsync}
 
-// watch runs the victim and passes on all that it prints. It kills the process once hear returns
+// watch runs the child and passes on all that it prints. It kills the process once hear returns
 // true, and reports whether it was killed, by anybody, rather than having finished.
-func (v *victim) watch(t *testing.T, hear func(verb, body string) (kill bool)) (killed bool) {
+func (v *child) watch(t *testing.T, hear func(verb, body string) (kill bool)) (killed bool) {
 	t.Helper()
 	plan, err := json.Marshal(v)
 	require.NoError(t, err)
@@ -31,7 +31,7 @@ func (v *victim) watch(t *testing.T, hear func(verb, body string) (kill bool)) (
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, self)
-	cmd.Env = append(os.Environ(), victimEnv+"="+string(plan))
+	cmd.Env = append(os.Environ(), childEnv+"="+string(plan))
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	_, err = cmd.StdinPipe() // its end tells an orphan to exit
@@ -82,7 +82,8 @@ func (l *killLedger) note(verb, body string) {
 		}
 		require.LessOrEqual(l.t, i, l.next[name], "%s came ahead of an unfinished message", body)
 		require.True(l.t, i >= l.next[name]-1 || l.mayRewind[name], "%s came again after a later message", body)
-		l.next[name], l.mayRewind[name] = i+1, false
+		l.next[name] = i + 1
+		l.mayRewind[name] = false
 	default:
 		l.t.Fatalf("the process said %q %q", verb, body)
 	}
@@ -91,10 +92,10 @@ func (l *killLedger) note(verb, body string) {
 func TestKillLosesNothingConfirmedAndKeepsOrder(t *testing.T) {
 	t.Parallel()
 	for mode, flush := range flushModesByName {
-		for _, role := range []victimRole{simpleVictim, pushVictim} {
+		for _, role := range []childRole{simpleChild, pushChild} {
 			t.Run(fmt.Sprint(mode, "/", role), func(t *testing.T) {
 				t.Parallel()
-				v := victim{Dir: t.TempDir(), Flush: flush, Role: role}
+				v := child{Dir: t.TempDir(), Flush: flush, Role: role}
 				r := newRig(t, dirSite(v.Dir), mq.Options{})
 				r.declareGroup(mq.ConsumerGroupConfig{MaxAttempts: 1000})
 				require.NoError(t, r.Close())
@@ -108,7 +109,7 @@ func TestKillLosesNothingConfirmedAndKeepsOrder(t *testing.T) {
 						return min(heard["sent"], heard["handled"]) >= enough
 					}))
 					for name := range l.seen {
-						l.mayRewind[name] = role == pushVictim
+						l.mayRewind[name] = role == pushChild
 					}
 				}
 
@@ -127,7 +128,7 @@ func TestKillLosesNothingConfirmedAndKeepsOrder(t *testing.T) {
 					}
 				}
 				require.Empty(t, l.sent, "confirmed sends are missing")
-				require.Equal(t, role == simpleVictim, len(l.acked) > 0)
+				require.Equal(t, role == simpleChild, len(l.acked) > 0)
 			})
 		}
 	}
@@ -141,7 +142,7 @@ func TestMessageThatKillsItsProcessEndsAsADeadLetter(t *testing.T) {
 		for _, crowdedRounds := range []int{0, 2} {
 			t.Run(fmt.Sprintf("%s/%d crowded rounds", mode, crowdedRounds), func(t *testing.T) {
 				t.Parallel()
-				v := victim{Dir: t.TempDir(), Flush: flush, Role: poisonedVictim}
+				v := child{Dir: t.TempDir(), Flush: flush, Role: poisonedChild}
 				r := newRig(t, dirSite(v.Dir), mq.Options{})
 				r.declareGroup(mq.ConsumerGroupConfig{MaxAttempts: 3})
 				r.send(slices.Insert(slices.Clone(neighbours), 2, "P:poison", "P:last")...)

@@ -21,7 +21,7 @@ func TestDelaysTransactionsMarksAndTracesLeaveNothingBehind(t *testing.T) {
 		p, c := r.txProducer(answering(mq.TxRollback)), r.simple()
 		keysAfter := func(cycles int) (n int) {
 			for _, body := range series(fmt.Sprint(cycles, " %d"), cycles) {
-				m := twin(body)
+				m := duplicate(body)
 				m.Delay, m.DedupKey = time.Second, body
 				require.NoError(t, r.recall(r.sendMessages(m)[0].ID))
 				require.NoError(t, r.prepareOn(p, m).Commit(t.Context()))

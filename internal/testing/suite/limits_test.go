@@ -23,7 +23,9 @@ func TestMessageLimits(t *testing.T) {
 		"tag":           {16 << 10, func(m *mq.Message, n int) { m.Tag = text(n) }},
 		"keys":          {16 << 10, func(m *mq.Message, n int) { m.Keys = strings.Split(text(n), "") }},
 		"tag, keys and properties": {16 << 10, func(m *mq.Message, n int) {
-			m.Tag, m.Keys, m.Properties = "t", []string{"k"}, map[string]string{"p": text(n - 3)}
+			m.Tag = "t"
+			m.Keys = []string{"k"}
+			m.Properties = map[string]string{"p": text(n - 3)}
 		}},
 		"number of properties": {128, func(m *mq.Message, n int) {
 			m.Properties = map[string]string{}

@@ -108,9 +108,9 @@ func TestOpenRefusesAStoreThatItCannotRead(t *testing.T) {
 			batch.Set([]byte(c.key), []byte(c.value))
 			require.NoError(t, s.Apply(&batch, storage.Synced))
 		}
-		check := func(t *testing.T, refusal error, s storage.Store) {
-			require.ErrorIs(t, refusal, mq.ErrInvalid)
-			require.ErrorContains(t, refusal, c.says)
+		check := func(t *testing.T, rejection error, s storage.Store) {
+			require.ErrorIs(t, rejection, mq.ErrInvalid)
+			require.ErrorContains(t, rejection, c.says)
 			content := map[string]string{}
 			require.NoError(t, s.Scan(storage.Range{}, func(key, value []byte) bool {
 				content[string(key)] = string(value)
@@ -131,10 +131,10 @@ func TestOpenRefusesAStoreThatItCannotRead(t *testing.T) {
 			fill(t, s)
 			require.NoError(t, s.Close())
 
-			refusal := errorOf(mq.Open(dir, nil))
+			rejection := errorOf(mq.Open(dir, nil))
 			s, err = pebblestore.Open(dir, nil)
 			require.NoError(t, err, "a refused Open should release the directory")
-			check(t, refusal, s)
+			check(t, rejection, s)
 		})
 	}
 }

@@ -31,10 +31,12 @@ func (g *groupModel) finish(n int) { g.pending, g.spent = g.pending[n:], 0 }
 
 // fail spends an attempt of the first message, and ends all leases.
 func (g *groupModel) fail(backoff time.Duration) {
-	g.held, g.until = nil, time.Now().Add(backoff)
+	g.held = nil
+	g.until = time.Now().Add(backoff)
 	g.spent++
 	if g.spent == modelAttempts {
-		g.dead, g.until = append(g.dead, g.pending[0]), time.Now()
+		g.dead = append(g.dead, g.pending[0])
+		g.until = time.Now()
 		g.finish(1)
 	}
 }
@@ -47,7 +49,8 @@ func (g *groupModel) ready(perGroup int) []string {
 	}
 	attempt := g.spent + 1
 	for _, body := range g.pending[:min(perGroup, len(g.pending))] {
-		want, attempt = append(want, fmt.Sprintf("%s#%d", body, attempt)), 1
+		want = append(want, fmt.Sprintf("%s#%d", body, attempt))
+		attempt = 1
 	}
 	return want
 }
@@ -98,7 +101,8 @@ func (m *orderModel) receive(perGroup int) {
 		require.Equal(m.t, g.ready(perGroup), append([]string{}, withPrefix(tries(ds), g.name)...))
 		for _, d := range ds {
 			if string(d.Group)+":" == g.name {
-				g.held, g.until = append(g.held, d), time.Now().Add(modelLease)
+				g.held = append(g.held, d)
+				g.until = time.Now().Add(modelLease)
 			}
 		}
 	}
@@ -139,7 +143,8 @@ func TestRandomOutcomesAndRestartsKeepOrderAndLoseNothing(t *testing.T) {
 			m.step()
 			b, pending, held := r.backlog(), 0, 0
 			for _, g := range m.groups {
-				pending, held = pending+len(g.pending), held+len(g.held)
+				pending += len(g.pending)
+				held += len(g.held)
 			}
 			require.EqualValues(t, pending, b.Ready+b.InFlight+b.Retrying)
 			require.EqualValues(t, held, b.InFlight)

@@ -86,8 +86,8 @@ func (r flakyRig) breakDown(cause error) {
 	pass(0)
 }
 
-// mend ends the failure, and waits until the broker has recovered.
-func (r flakyRig) mend() {
+// repair ends the failure, and waits until the broker has recovered.
+func (r flakyRig) repair() {
 	r.t.Helper()
 	r.fail(nil)
 	for start := time.Now(); errorOf(r.Topics(r.t.Context())) != nil; pass(100 * time.Millisecond) {
@@ -100,7 +100,7 @@ func (r flakyRig) outage(length time.Duration) {
 	r.t.Helper()
 	r.breakDown(syscall.ENOSPC)
 	pass(length)
-	r.mend()
+	r.repair()
 }
 
 func TestTheSameHandlesGoOnAfterAnOutage(t *testing.T) {
@@ -122,7 +122,7 @@ func TestTheSameHandlesGoOnAfterAnOutage(t *testing.T) {
 		require.True(t, receive.waiting() && poll.waiting())
 		require.NoError(t, r.Err())
 
-		r.mend()
+		r.repair()
 		must(p.Send(t.Context(), msg("a")))
 		require.Equal(t, []string{"a#1"}, receive.tries())
 		require.Len(t, must(poll.result()), 1)
@@ -144,7 +144,7 @@ func TestAReceiveWaitsThroughAnOutageAsItWouldForAMessage(t *testing.T) {
 		pass(time.Second)
 		require.ErrorIs(t, errorOf(short.result()), mq.ErrUnavailable)
 
-		r.mend()
+		r.repair()
 		require.True(t, long.waiting())
 		pass(59 * time.Second)
 		require.False(t, long.waiting())
@@ -184,7 +184,7 @@ func TestAMessageGroupWhoseAckWasLostWaitsForItsRunningHandler(t *testing.T) {
 		pass(10*time.Second - time.Millisecond)
 		r.fail(syscall.ENOSPC)
 		pass(time.Second)
-		r.mend()
+		r.repair()
 		require.Equal(t, []string{"A:1#1", "A:2#1"}, p.calls())
 		pass(30 * time.Second)
 		require.Equal(t, []string{"A:1#1", "A:2#1", "A:1#1", "A:2#1"}, p.calls())
@@ -252,7 +252,7 @@ func TestALeaseStandsStillDuringAnOutageAndThenSpendsNoAttempt(t *testing.T) {
 		r.breakDown(syscall.ENOSPC)
 		require.ErrorIs(t, c.Ack(t.Context(), after), mq.ErrUnavailable)
 		pass(2 * time.Minute)
-		r.mend()
+		r.repair()
 
 		pass(29 * time.Second)
 		require.Empty(t, c.ready())
@@ -362,7 +362,7 @@ func TestACallThatAFailureInterruptsHoldsNothingAfterwards(t *testing.T) {
 			r.fail(syscall.EIO)
 			go func() { assert.NoError(t, c.Run(t.Context(), working(0))) }()
 			pass(time.Second)
-			r.mend()
+			r.repair()
 			pass(time.Second)
 			require.Zero(t, r.backlog())
 		},
@@ -378,7 +378,7 @@ func TestACallThatAFailureInterruptsHoldsNothingAfterwards(t *testing.T) {
 						return nil
 					})
 					require.ErrorIs(t, call(), mq.ErrOutcomeUnknown)
-					r.mend()
+					r.repair()
 				})
 			})
 		})
@@ -392,7 +392,7 @@ func TestARunThatStopsDuringAnOutageHasItsAcksStoredAfterwards(t *testing.T) {
 		p := r.push(mq.PushOptions{}, working(time.Second))
 		r.breakDown(syscall.ENOSPC)
 		require.ErrorIs(t, p.stop(), mq.ErrOutcomeUnknown)
-		r.mend()
+		r.repair()
 		require.Equal(t, []string{"A:2#1"}, tries(r.simple().drain()))
 	})
 }

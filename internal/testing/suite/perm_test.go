@@ -83,8 +83,11 @@ func TestTopicTypeAcceptsOnlyItsKindOfMessage(t *testing.T) {
 			var err error
 			if !strings.Contains(kind, "half") {
 				err = r.offer(m)
-			} else if tx, err = r.offerHalf(m); err == nil {
-				require.NoError(t, tx.Commit(t.Context()))
+			} else {
+				tx, err = r.offerHalf(m)
+				if err == nil {
+					require.NoError(t, tx.Commit(t.Context()))
+				}
 			}
 			if err != nil {
 				require.ErrorIs(t, err, mq.ErrInvalid, kind)

@@ -38,7 +38,7 @@ func TestPurgeDeletesForAllGroupsButLeavesDelayedAndHalfMessages(t *testing.T) {
 func TestPurgeTakesAMessageInAnyState(t *testing.T) {
 	t.Parallel()
 	all := []string{"acked", "A:leased", "A:blocked", "B:retrying", "B:blocked", "unread", "last"}
-	for victim, want := range map[string]mq.Backlog{
+	for child, want := range map[string]mq.Backlog{
 		"acked":      {Ready: 4, InFlight: 1, Retrying: 1},
 		"A:leased":   {Ready: 4, Retrying: 1},
 		"A:blocked":  {Ready: 3, InFlight: 1, Retrying: 1},
@@ -47,7 +47,7 @@ func TestPurgeTakesAMessageInAnyState(t *testing.T) {
 		"unread":     {Ready: 3, InFlight: 1, Retrying: 1},
 		"last":       {Ready: 3, InFlight: 1, Retrying: 1},
 	} {
-		t.Run(victim, func(t *testing.T) {
+		t.Run(child, func(t *testing.T) {
 			suite(t, func(t *testing.T, r *rig) {
 				sent, c := r.send(all[:5]...), r.simple()
 				ds := c.ready()
@@ -56,7 +56,7 @@ func TestPurgeTakesAMessageInAnyState(t *testing.T) {
 				sent = append(sent, r.send(all[5:]...)...)
 				require.Equal(t, mq.Backlog{Ready: 4, InFlight: 1, Retrying: 1}, r.backlog())
 
-				id := sent[slices.Index(all, victim)].ID
+				id := sent[slices.Index(all, child)].ID
 				require.Equal(t, 1, r.purged(topic, id))
 				require.Equal(t, want, r.backlog())
 				r.crash()
@@ -64,7 +64,7 @@ func TestPurgeTakesAMessageInAnyState(t *testing.T) {
 				require.Zero(t, r.purged(topic, id))
 
 				without := func(texts []string) []string {
-					return slices.DeleteFunc(slices.Clone(texts), func(s string) bool { return s == victim })
+					return slices.DeleteFunc(slices.Clone(texts), func(s string) bool { return s == child })
 				}
 				pass(time.Minute)
 				require.ElementsMatch(t, without(all[1:]), bodies(r.simple().drain()))

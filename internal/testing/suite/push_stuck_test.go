@@ -39,12 +39,12 @@ func (l *logText) String() string {
 	return l.text.String()
 }
 
-var impatient = mq.PushOptions{Concurrency: 1, HandlerTimeout: time.Second}
+var shortTimeout = mq.PushOptions{Concurrency: 1, HandlerTimeout: time.Second}
 
 func TestStuckHandlerLosesItsSlotAndItsMessageIsRetried(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		r.send("a", "b")
-		p := r.push(impatient, onlyOn("a#1", deafFor(t, time.Hour)))
+		p := r.push(shortTimeout, onlyOn("a#1", deafFor(t, time.Hour)))
 		pass(time.Second)
 		require.Equal(t, []string{"a#1", "b#1"}, p.calls())
 		require.Equal(t, mq.Backlog{Retrying: 1}, r.backlog())
@@ -61,7 +61,7 @@ func TestHandlerThatReturnsLateAddsNoSlot(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		r.declareGroup(mq.ConsumerGroupConfig{MaxAttempts: 1})
 		r.send("a")
-		p := r.push(impatient, deafFor(t, time.Minute))
+		p := r.push(shortTimeout, deafFor(t, time.Minute))
 		pass(time.Hour)
 		r.send("b", "c")
 		require.Equal(t, []string{"a#1", "b#1"}, p.calls())
@@ -107,8 +107,8 @@ func TestStuckHandlerKeepsItsMessageGroupUntilItReturns(t *testing.T) {
 			first.Do(func() { err = deafFor(t, time.Hour)(ctx, d) })
 			return err
 		}
-		stuck := r.push(impatient, handler)
-		other := r.push(impatient, handler)
+		stuck := r.push(shortTimeout, handler)
+		other := r.push(shortTimeout, handler)
 		pass(time.Minute)
 		s.meanwhile(r, stuck, sent[0].ID)
 		pass(time.Until(end) - 1)
@@ -149,7 +149,7 @@ func TestStuckHandlerHoldsUpNoOtherMessageGroup(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		r.declareTopic(mq.TopicConfig{Queues: 1})
 		r.send("A:1", "A:2", "B:1", "c")
-		p := r.push(impatient, onlyOn("A:1#1", deafFor(t, time.Hour)))
+		p := r.push(shortTimeout, onlyOn("A:1#1", deafFor(t, time.Hour)))
 		pass(time.Minute)
 		require.Equal(t, []string{"A:1#1", "B:1#1", "c#1"}, p.calls())
 		require.Equal(t, []string{"A:1", "A:2", "B:1", "c"}, bodies(r.stored(topic)), "nor another consumer group")

@@ -168,7 +168,8 @@ func TestMessageSentBackClimbsTheLadderAndIsRedriven(t *testing.T) {
 		for i, backoff := range []time.Duration{10 * time.Second, 30 * time.Second} {
 			began := time.Now()
 			require.Equal(t, mq.StateRetrying, fail(topic, offset).State)
-			topic, offset = "%RETRY%old", int64(i)
+			topic = "%RETRY%old"
+			offset = int64(i)
 			_, s := c.read(topic, offset, time.Hour)
 			require.Equal(t, backoff, time.Since(began))
 			require.Equal(t, i+1, s.Records[0].Payload.DeadLetter().Attempts)

@@ -206,7 +206,8 @@ func TestSpaceComesBackAfterRetention(t *testing.T) {
 					ds := c.receive(mq.ReceiveOptions{Max: count / 4})
 					if i < stuck {
 						c.nack(ds[0], mq.RetryAfter(time.Hour, errBoom))
-						want, ds = append(want, string(ds[0].Body)), ds[1:]
+						want = append(want, string(ds[0].Body))
+						ds = ds[1:]
 					}
 					c.ack(ds...)
 				}

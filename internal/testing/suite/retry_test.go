@@ -24,7 +24,8 @@ func retryGaps(c simple, cause error) (gaps []time.Duration) {
 		if len(ds) == 0 {
 			break
 		}
-		d, gaps = ds[0], append(gaps, time.Since(failed))
+		d = ds[0]
+		gaps = append(gaps, time.Since(failed))
 	}
 	return gaps
 }

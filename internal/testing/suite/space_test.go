@@ -32,7 +32,8 @@ func TestPurgeInTheMiddleReturnsItsSpace(t *testing.T) {
 				for i := range ms {
 					ms[i].Tag = "junk"
 					if i%c.keepEvery == 0 {
-						ms[i].Tag, kept = "keep", append(kept, string(ms[i].Body))
+						ms[i].Tag = "keep"
+						kept = append(kept, string(ms[i].Body))
 					}
 				}
 				for batch := range slices.Chunk(ms, len(ms)/16) {

@@ -36,10 +36,10 @@ func TestBadOrConflictingSQLLeavesTheSubscriptionAlone(t *testing.T) {
 		c := r.simpleIn(group, where("TAGS = 'paid'"))
 		require.ErrorIs(t, c.Subscribe(t.Context(), where("TAGS =")), mq.ErrInvalid)
 		require.ErrorIs(t, errorOf(r.NewSimpleConsumer(t.Context(), group, where("TAGS IS NULL"), nil)), mq.ErrConflict)
-		r.sendMessages(twin("tagged"), msg("untagged"))
+		r.sendMessages(duplicate("tagged"), msg("untagged"))
 		require.Equal(t, []string{"tagged"}, bodies(c.drain()))
 		require.NoError(t, c.Subscribe(t.Context(), where("TAGS IS NULL")))
-		r.sendMessages(twin("tagged"), msg("untagged"))
+		r.sendMessages(duplicate("tagged"), msg("untagged"))
 		require.Equal(t, []string{"untagged"}, bodies(c.drain()))
 	})
 }

@@ -71,7 +71,8 @@ func (s watchedStore) Scan(r storage.Range, visit func(key, value []byte) bool) 
 
 func (s watchedStore) Apply(b *storage.Batch, d storage.Durability) error {
 	s.Lock()
-	s.largestBatch, s.written = max(s.largestBatch, b.Size()), s.written+b.Size()
+	s.largestBatch = max(s.largestBatch, b.Size())
+	s.written += b.Size()
 	s.Unlock()
 	return s.Store.Apply(b, d)
 }
@@ -89,7 +90,9 @@ func (r *rig) fillCold() (c coldState) {
 	r.declareGroup(mq.ConsumerGroupConfig{Backoff: []time.Duration{time.Hour}})
 	ms := incompressible(1200, 2<<10)
 	for i := range ms {
-		ms[i].Tag, ms[i].Keys, ms[i].DedupKey = fmt.Sprint("tag", i%3), []string{fmt.Sprint("key", i%100)}, fmt.Sprint(i)
+		ms[i].Tag = fmt.Sprint("tag", i%3)
+		ms[i].Keys = []string{fmt.Sprint("key", i%100)}
+		ms[i].DedupKey = fmt.Sprint(i)
 		if i%2 == 0 {
 			ms[i].Group = mq.MessageGroup(fmt.Sprint(i % 10))
 		}

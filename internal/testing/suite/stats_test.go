@@ -50,12 +50,12 @@ func TestStatsCountParkedTransactionsAsPending(t *testing.T) {
 func TestSubscriptionStatsCountEachOutcome(t *testing.T) {
 	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
 		r.declareGroup(mq.ConsumerGroupConfig{DedupWindow: time.Hour})
-		twin := mq.Message{Topic: topic, Keys: []string{"k"}}
-		r.sendMessages(twin, msg("dead"), msg("retried"), msg("leased"))
+		duplicate := mq.Message{Topic: topic, Keys: []string{"k"}}
+		r.sendMessages(duplicate, msg("dead"), msg("retried"), msg("leased"))
 		c := r.simple()
 		ds := c.ready()
 		c.ack(ds[0])
-		r.sendMessages(twin)
+		r.sendMessages(duplicate)
 		require.Empty(t, c.ready())
 		c.giveUp(ds[1])
 		c.nack(ds[2], errBoom)

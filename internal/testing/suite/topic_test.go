@@ -49,7 +49,10 @@ func TestDeclareTopicAppliesNonZeroFields(t *testing.T) {
 func TestUpdateTopicTurnsZeroIntoTheDefault(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		r.declareTopic(mq.TopicConfig{Queues: 2, Retention: time.Hour})
-		got, err := r.UpdateTopic(t.Context(), topic, func(c *mq.TopicConfig) { c.Queues, c.Retention = c.Queues+1, 0 })
+		got, err := r.UpdateTopic(t.Context(), topic, func(c *mq.TopicConfig) {
+			c.Queues++
+			c.Retention = 0
+		})
 		require.NoError(t, err)
 		require.Equal(t, withDefaults(mq.TopicConfig{Queues: 3, Retention: 72 * time.Hour}), got.Config)
 	})
@@ -226,6 +229,9 @@ func TestRetiredQueueIsListedUntilDrained(t *testing.T) {
 
 // withDefaults fills in the fields that these tests never set.
 func withDefaults(c mq.TopicConfig) mq.TopicConfig {
-	c.Type, c.WhenFull, c.Perm, c.DedupWindow = mq.Mixed, mq.RejectWhenFull, mq.ReadWrite, 24*time.Hour
+	c.Type = mq.Mixed
+	c.WhenFull = mq.RejectWhenFull
+	c.Perm = mq.ReadWrite
+	c.DedupWindow = 24 * time.Hour
 	return c
 }

@@ -77,7 +77,8 @@ func TestTraceTellsAMessagesWholeHistory(t *testing.T) {
 		interrupt()
 		verdicts := []error{errBoom, mq.Postpone(time.Second), mq.DeadLetter(errBoom), nil}
 		r.push(mq.PushOptions{Name: "w", Concurrency: 1}, func(context.Context, *mq.Delivery) (err error) {
-			err, verdicts = verdicts[0], verdicts[1:]
+			err = verdicts[0]
+			verdicts = verdicts[1:]
 			return err
 		})
 		pass(19 * time.Second)
@@ -97,11 +98,11 @@ func TestTraceTellsAMessagesWholeHistory(t *testing.T) {
 func TestTraceHasOnlyWhatHappenedWhileItWasOn(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		r.declareGroup(mq.ConsumerGroupConfig{DedupWindow: time.Hour})
-		start, first := time.Now(), r.sendMessages(twin("a"))[0]
+		start, first := time.Now(), r.sendMessages(duplicate("a"))[0]
 		require.Empty(t, r.history(first.ID, start))
 		r.declareTopic(mq.TopicConfig{Trace: true, Retention: time.Minute})
 		require.NoError(t, r.push(mq.PushOptions{Name: "stopped"}, working(time.Hour)).stop())
-		second := r.sendMessages(twin("a"))[0]
+		second := r.sendMessages(duplicate("a"))[0]
 		r.push(mq.PushOptions{Name: "w"}, nil)
 		pass(time.Second)
 		require.Equal(t, []string{

@@ -23,7 +23,7 @@ import (
 )
 
 // The mixed workload is a fixed series of calls, each of which is one commit. Whatever happens to the disk,
-// it must afterwards look as it did after some of them: see portrait.
+// it must afterwards look as it did after some of them: see dump.
 
 var workloadStart = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC) // as in a bubble
 
@@ -47,8 +47,8 @@ func (open storeOpener) broker(flush mq.FlushMode, c clock.Clock) (*mq.Broker, e
 	return b, nil
 }
 
-// crampedDisk returns a disk whose store flushes its memtable every few dozen KiB.
-func crampedDisk() *simdisk.Disk {
+// smallMemtableDisk returns a disk whose store flushes its memtable every few dozen KiB.
+func smallMemtableDisk() *simdisk.Disk {
 	disk := simdisk.New()
 	disk.MemoryBytes = 512 << 10
 	return disk
@@ -163,8 +163,8 @@ func newWorkload(ctx context.Context, store storeOpener, flush mq.FlushMode) *wo
 	return &w
 }
 
-// portrait opens a store, and describes all that the workload can have left in it. It changes the store.
-func portrait(ctx context.Context, store storeOpener) (_ string, err error) {
+// dump opens a store, and describes all that the workload can have left in it. It changes the store.
+func dump(ctx context.Context, store storeOpener) (_ string, err error) {
 	fake := clock.NewFake(workloadStart.Add(time.Minute))
 	b, err := store.broker(mq.FlushSync, fake)
 	if err != nil {
@@ -173,7 +173,8 @@ func portrait(ctx context.Context, store storeOpener) (_ string, err error) {
 	var text strings.Builder
 	note := func(what string, value any, failure error) {
 		if errors.Is(failure, mq.ErrNotFound) {
-			value, failure = "none", nil
+			value = "none"
+			failure = nil
 		}
 		fmt.Fprintf(&text, "%s: %+v\n", what, value)
 		err = cmp.Or(err, failure)
@@ -186,7 +187,8 @@ func portrait(ctx context.Context, store storeOpener) (_ string, err error) {
 			for _, d := range ds {
 				got = append(got, fmt.Sprintf("%.12s#%d/%08x", d.Body, d.Attempt, crc32.ChecksumIEEE(d.Body)))
 			}
-			more, failure = len(ds) > 0, cmp.Or(failure, c.Ack(ctx, ds...))
+			more = len(ds) > 0
+			failure = cmp.Or(failure, c.Ack(ctx, ds...))
 		}
 		err = cmp.Or(err, failure)
 		return got
@@ -215,25 +217,25 @@ func portrait(ctx context.Context, store storeOpener) (_ string, err error) {
 	return text.String(), cmp.Or(err, b.Close())
 }
 
-// workloadHistory runs the workload in memory, and returns the portrait after each number of steps.
-func workloadHistory(t *testing.T) (portraits []string) {
+// workloadHistory runs the workload in memory, and returns the dump after each number of steps.
+func workloadHistory(t *testing.T) (dumps []string) {
 	t.Helper()
 	store := memstore.New()
 	w := newWorkload(t.Context(), inMemory(store), mq.FlushSync)
 	defer w.close()
 	for done := 0; ; done++ {
-		p, err := portrait(t.Context(), inMemory(store.Clone()))
+		p, err := dump(t.Context(), inMemory(store.Clone()))
 		require.NoError(t, err)
-		portraits = append(portraits, p)
+		dumps = append(dumps, p)
 		if done == len(w.steps) {
-			return portraits
+			return dumps
 		}
 		require.NoError(t, w.steps[done].do(), w.steps[done].name)
 	}
 }
 
-// The tests that compare portraits rest on this one.
-func TestPortraitShowsEachCommitOfTheWorkload(t *testing.T) {
+// The tests that compare dumps rest on this one.
+func TestDumpShowsEachCommitOfTheWorkload(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		history := workloadHistory(t)
 		var unseen []string

@@ -11,7 +11,7 @@ type roles struct{ leader, follower, other *member }
 
 type clusterFault struct {
 	name   counter
-	strike func(*cluster, roles)
+	inject func(*cluster, roles)
 }
 
 var clusterFaults = []clusterFault{
@@ -29,9 +29,9 @@ var clusterFaults = []clusterFault{
 
 func (c *cluster) powerLoss() crashKind { return pick(c.plan, powerCut, tornTail) }
 
-// strike gives the cluster a fault in the middle of a burst of calls, and mends it after a while. The next may come
+// inject gives the cluster a fault in the middle of a burst of calls, and heals it after a while. The next may come
 // before the cluster has recovered.
-func (c *cluster) strike() {
+func (c *cluster) inject() {
 	if c.plan.oneIn(4) && c.settle() {
 		time.Sleep(sessionTime)
 		c.with(c.recovered)
@@ -45,14 +45,14 @@ func (c *cluster) strike() {
 	c.burst()
 	time.Sleep(c.plan.upTo(4 * c.callTime))
 	c.with(func() {
-		c.troubled()
+		c.noteFault()
 		c.logFault("the cluster", string(fault.name))
 		c.totals.add(fault.name)
 		c.totals.clusterFaults[c.store]++
 	})
-	fault.strike(c, c.roles())
+	fault.inject(c, c.roles())
 	time.Sleep(c.plan.upTo(pick(c.plan, 10*time.Millisecond, time.Second, 3*time.Second, 3*time.Second, 20*time.Second)))
-	c.mend()
+	c.heal()
 	time.Sleep(c.plan.upTo(3 * time.Second))
 }
 
@@ -111,7 +111,7 @@ func (c *cluster) loseDisk(r roles) {
 	c.crashInWork(kill, m)
 	c.wipe(m)
 	time.Sleep(c.plan.upTo(2 * time.Second))
-	c.mend()
+	c.heal()
 	c.burst()
 	c.settle()
 }
@@ -149,7 +149,7 @@ func (c *cluster) mixClusters() {
 	*foreign = old
 	c.open(foreign)
 	time.Sleep(c.plan.upTo(4 * electionTimeout))
-	c.network.Mend()
+	c.network.Heal()
 	// Raft takes a log for its own that is no longer than the leader's.
 	for range 40 {
 		if !c.ok() || !c.confirmsSend(stays) {

@@ -51,7 +51,10 @@ type member struct {
 
 func newCluster(r *run) *cluster {
 	r.replicated = true
-	r.pace, r.callTime, r.backoff, r.lease = 600*time.Millisecond, 2*time.Millisecond, 50*time.Millisecond, 2*time.Second
+	r.pace = 600 * time.Millisecond
+	r.callTime = 2 * time.Millisecond
+	r.backoff = 50 * time.Millisecond
+	r.lease = 2 * time.Second
 	c := &cluster{run: r, network: memnet.NewNetwork(200 * time.Microsecond)}
 	for _, id := range []string{"a", "b", "c"} {
 		m := &member{id: id, clock: newWallClock()}
@@ -77,7 +80,7 @@ func simulateCluster(r *run) {
 			m := pick(r.plan, c.members...)
 			r.stepClock(m.id, m.clock)
 		}
-		c.strike()
+		c.inject()
 	}
 	c.finish()
 }
@@ -92,12 +95,16 @@ func simulateWrongDisks(r *run) {
 }
 
 func (c *cluster) wipe(m *member) {
-	m.state, m.log, m.snapshots = newDisk(c.store, 0, c.options.MemoryBytes), newDisk(c.store, 0, c.options.MemoryBytes), new(snapshots)
+
+	m.state = newDisk(c.store, 0, c.options.MemoryBytes)
+	m.log = newDisk(c.store, 0, c.options.MemoryBytes)
+	m.snapshots = new(snapshots)
+
 }
 
 // found starts the first cluster, and declares all that its callers need.
 func (c *cluster) found() bool {
-	c.with(c.troubled)
+	c.with(c.noteFault)
 	for _, m := range c.members {
 		c.open(m)
 	}
@@ -165,7 +172,9 @@ func (c *cluster) crash(kind crashKind, ms ...*member) {
 				p.dead = true
 				p.cancel()
 				c.logFault(p.name, string(kind))
-				m.state, m.log, m.snapshots = m.state.image(kind, c.plan), m.log.image(kind, c.plan), m.snapshots.image()
+				m.state = m.state.image(kind, c.plan)
+				m.log = m.log.image(kind, c.plan)
+				m.snapshots = m.snapshots.image()
 			}
 		}
 	})
@@ -190,9 +199,9 @@ func (c *cluster) isolate(m *member) {
 	}
 }
 
-// mend ends the partitions, and starts the machines that are down.
-func (c *cluster) mend() {
-	c.network.Mend()
+// heal ends the partitions, and starts the machines that are down.
+func (c *cluster) heal() {
+	c.network.Heal()
 	c.with(func() { c.logFault("the network", "is whole") })
 	for _, i := range c.plan.Perm(len(c.members)) {
 		if m := c.members[i]; m.process == nil {
@@ -263,6 +272,6 @@ func (c *cluster) compareCopies(ms ...*member) error {
 func (c *cluster) stop() {
 	c.crash(kill, c.members...)
 	c.bury()
-	c.network.Mend()
+	c.network.Heal()
 	c.stopping.Wait()
 }

@@ -170,7 +170,8 @@ func (p *process) settle(c *mq.SimpleConsumer, got []*mq.Delivery, ds []*deliver
 			verdicts[i] = p.verdict(simpleGroup)
 			p.release(d, verdicts[i])
 			if verdicts[i] == nil {
-				good, acked = append(good, got[i]), append(acked, d)
+				good = append(good, got[i])
+				acked = append(acked, d)
 			}
 		}
 	})
@@ -226,7 +227,8 @@ func (p *process) commitQueue(c *mq.PullConsumer, queue int, records []*mq.Recor
 	p.observe(func() {
 		for i, d := range ds {
 			if records[i].QueueID == queue {
-				last, own = records[i], append(own, d)
+				last = records[i]
+				own = append(own, d)
 				p.release(d, nil)
 			}
 		}

@@ -177,7 +177,8 @@ func (d *memoryDisk) used() (n int64) {
 
 func (d *memoryDisk) fits(size int64) bool {
 	if d.capacity > 0 && (!d.measured || d.atMost+size > d.capacity) {
-		d.atMost, d.measured = d.used(), true
+		d.atMost = d.used()
+		d.measured = true
 	}
 	d.atMost += size
 	return d.capacity == 0 || d.atMost <= d.capacity

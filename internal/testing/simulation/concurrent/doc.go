@@ -1,4 +1,4 @@
-// Package concurrent holds tests in which many goroutines call a broker or a cluster while faults strike it.
+// Package concurrent holds tests in which many goroutines call a broker or a cluster while faults hit it.
 //
 // Nobody can say what such callers will see, so there is no model. A ledger notes what each has been told, and so
 // what the broker has promised. A call whose outcome is unknown promises nothing, until its message shows up. A crash

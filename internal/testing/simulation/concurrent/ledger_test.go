@@ -88,9 +88,9 @@ type ledger struct {
 
 	unsynced []promise // confirmed under FlushAsync
 	unstored []promise // of push handlers, whose verdicts are stored just after they return
-	// troubledSince is when a fault began from which the broker has yet to recover, or zero.
-	troubledSince time.Time
-	calmSince     tick
+	// faultSince is when a fault began from which the broker has yet to recover, or zero.
+	faultSince time.Time
+	calmSince  tick
 }
 
 // promise is something that the ledger relies on, and that a fault which comes soon enough may undo.
@@ -119,7 +119,7 @@ func (l *ledger) confirmed(undo func()) {
 }
 
 // calm reports whether no fault has been at work since a moment.
-func (l *ledger) calm(since tick) bool { return l.troubledSince.IsZero() && since > l.calmSince }
+func (l *ledger) calm(since tick) bool { return l.faultSince.IsZero() && since > l.calmSince }
 
 // storeTime bounds how long a healthy broker takes to store an ack or to sync, on the simulated disks and network.
 const storeTime = 50 * time.Millisecond
@@ -127,8 +127,8 @@ const storeTime = 50 * time.Millisecond
 // undo takes back the promises that were made within a time before now, or before the trouble began.
 func (l *ledger) undo(promises []promise, within time.Duration) {
 	from := time.Now()
-	if !l.troubledSince.IsZero() {
-		from = l.troubledSince
+	if !l.faultSince.IsZero() {
+		from = l.faultSince
 	}
 	for _, p := range slices.Backward(promises) {
 		if p.at.Before(from.Add(-within)) {
@@ -150,16 +150,19 @@ func (l *ledger) crashed(kind crashKind) {
 	l.recovered()
 }
 
-// troubled notes a fault after which leases may end, and verdicts that were on their way may be lost.
-func (l *ledger) troubled() {
+// noteFault notes a fault after which leases may end, and verdicts that were on their way may be lost.
+func (l *ledger) noteFault() {
 	l.undo(l.unstored, storeTime)
-	if l.troubledSince.IsZero() {
-		l.troubledSince = time.Now()
+	if l.faultSince.IsZero() {
+		l.faultSince = time.Now()
 	}
 }
 
 // recovered notes that the trouble is over, and that all which was confirmed before it has been synced.
-func (l *ledger) recovered() { l.troubledSince, l.calmSince = time.Time{}, l.now() }
+func (l *ledger) recovered() {
+	l.faultSince = time.Time{}
+	l.calmSince = l.now()
+}
 
 func (l *ledger) logFault(who, what string) {
 	l.faults = append(l.faults, event{at: time.Now(), who: who, what: what})

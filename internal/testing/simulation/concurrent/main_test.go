@@ -62,7 +62,8 @@ func runSeeds(t *testing.T, pebbleEvery uint64, enough func(*totals) bool, simul
 	}
 	first := *fromFlag
 	if *seedFlag != 0 {
-		first, enough = *seedFlag, func(sum *totals) bool { return sum.runs > 0 }
+		first = *seedFlag
+		enough = func(sum *totals) bool { return sum.runs > 0 }
 	}
 	sum, began, failures := newTotals(), time.Now(), 0
 	for ; !enough(sum) && failures < *failsFlag; sum.runs++ {

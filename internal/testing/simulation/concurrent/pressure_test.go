@@ -32,8 +32,13 @@ var outages = []outage{fallingDue, retrying, deadLetter, someRetried}
 func simulatePressure(r *run) {
 	cause := outages[r.seed%uint64(len(outages))]
 	r.options.MemoryBytes, r.options.MinFreeDiskBytes = memoryBytes, minFreeBytes
-	r.topicCount, r.groupedPercent, r.concurrency, r.fetchMax = 1, pick(r.plan, 0, 1), 4, 128
-	r.backoff, r.lease, r.retention = time.Minute, 30*time.Second, pick(r.plan, -1, time.Second, 10*time.Second)
+	r.topicCount = 1
+	r.groupedPercent = pick(r.plan, 0, 1)
+	r.concurrency = 4
+	r.fetchMax = 128
+	r.backoff = time.Minute
+	r.lease = 30 * time.Second
+	r.retention = pick(r.plan, -1, time.Second, 10*time.Second)
 	size := pick(r.plan, 3<<10, 4<<10)
 	r.bodySize = func() int { return size }
 	r.verdict = func(g group) error {
@@ -104,7 +109,10 @@ func liveHeap() int64 {
 func (s sender) fill(cause outage) {
 	var delay func(*message, *mq.Message)
 	if due := time.Now().Add(time.Second); cause == fallingDue {
-		delay = func(m *message, out *mq.Message) { m.notBefore, out.DeliverAt = due, due }
+		delay = func(m *message, out *mq.Message) {
+			m.notBefore = due
+			out.DeliverAt = due
+		}
 	}
 	var full atomic.Bool
 	for range 2 {

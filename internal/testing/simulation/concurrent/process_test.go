@@ -91,7 +91,7 @@ func (p *process) begin() (now tick) {
 	return now
 }
 
-// diskStep is a point in the work of a disk at which a crash may strike.
+// diskStep is a point in the work of a disk at which a crash may come.
 func (p *process) diskStep() {
 	if p.countdown.Add(-1) == 0 {
 		p.crash()

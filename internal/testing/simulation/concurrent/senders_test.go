@@ -77,7 +77,8 @@ func (s sender) compose(how string, n int, edit func(*message, *mq.Message)) (*s
 			if edit != nil {
 				edit(m, &ms[i])
 			}
-			s.messages, entry.messages = append(s.messages, m), append(entry.messages, m)
+			s.messages = append(s.messages, m)
+			entry.messages = append(entry.messages, m)
 		}
 	})
 	if !alive {
@@ -136,7 +137,10 @@ func (s sender) sendInHaste() {
 func (s sender) sendDelayed() {
 	delay := 1 + s.random.upTo(pick(s.random, 2*s.callTime, 2*s.pace, 20*s.pace))
 	due := time.Now().Add(delay)
-	entry, err := s.send(s.ctx, "send with a delay", 1, func(m *message, out *mq.Message) { m.notBefore, out.Delay = due, delay })
+	entry, err := s.send(s.ctx, "send with a delay", 1, func(m *message, out *mq.Message) {
+		m.notBefore = due
+		out.Delay = delay
+	})
 	if err != nil || s.random.oneIn(4) {
 		return
 	}
@@ -155,7 +159,10 @@ func (s sender) recall(m *message) {
 		ctx = s.ctx
 	}
 	var id mq.MessageID
-	if !s.observe(func() { m.recalled, id = maybe, m.id }) {
+	if !s.observe(func() {
+		m.recalled = maybe
+		id = m.id
+	}) {
 		return
 	}
 	began := s.begin()
@@ -202,7 +209,8 @@ func (p *process) checkTransaction(_ context.Context, tx mq.PendingTx) (verdict 
 	p.observe(func() {
 		if m := p.identify(&tx.Messages[0]); m != nil {
 			m.log(p.name, "checked", nil)
-			m.decided, verdict = true, m.verdict
+			m.decided = true
+			verdict = m.verdict
 		}
 	})
 	return verdict, nil
@@ -215,7 +223,9 @@ func (s sender) purge() {
 	s.observe(func() {
 		if n := len(s.messages); n > 0 {
 			if last := s.messages[n-1-s.random.IntN(min(n, 8))]; last.entered != 0 && last.purged == no {
-				m, id, last.purged = last, last.id, maybe
+				m = last
+				id = last.id
+				last.purged = maybe
 			}
 		}
 	})

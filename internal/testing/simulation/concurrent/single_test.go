@@ -56,8 +56,9 @@ func (m *machine) newProcess() *process {
 	kind := pick(m.plan, kill, powerCut, tornTail)
 	p.crash = func() {
 		p.observe(func() {
-			m.disk, p.dead = m.disk.image(kind, m.plan), true
-			m.killedOpen = kind == kill && p.broker != nil && m.troubledSince.IsZero()
+			m.disk = m.disk.image(kind, m.plan)
+			p.dead = true
+			m.killedOpen = kind == kill && p.broker != nil && m.faultSince.IsZero()
 			m.logFault(p.name, string(kind))
 			m.totals.crashes[crashClass{m.store, m.options.Flush, kind}]++
 			m.crashed(kind)
@@ -169,7 +170,7 @@ func (m *machine) failDisk(s sender, d disk) {
 	s.sleep(m.plan.upTo(2 * m.pace))
 	s.observe(func() {
 		m.logFault(s.name, string(fault))
-		m.troubled()
+		m.noteFault()
 	})
 	d.setFault(fault)
 	if m.store == onPebble { // It opens and removes files only when it flushes.

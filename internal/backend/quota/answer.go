@@ -58,16 +58,16 @@ func (a *Account) Await(ctx context.Context, count, size int) error {
 	return a.awaitWanted(ctx)
 }
 
-// SetAnswerPatience makes a wait for room for the answer end in ErrBusy after a time, or with zero never. It is for a
+// LimitAnswerWait makes a wait for room for the answer end in ErrBusy after a time, or with zero never. It is for a
 // call that can be made again.
-func (a *Account) SetAnswerPatience(d time.Duration) { a.answerPatience = d }
+func (a *Account) LimitAnswerWait(d time.Duration) { a.maxAnswerWait = d }
 
 // awaitWanted waits for the room that Admit has last refused. It holds nothing meanwhile.
 func (a *Account) awaitWanted(ctx context.Context) error {
 	a.answer.shrink(0)
 	var timeout <-chan time.Time
-	if a.answerPatience > 0 {
-		timeout = time.After(a.answerPatience)
+	if a.maxAnswerWait > 0 {
+		timeout = time.After(a.maxAnswerWait)
 	}
 	if err := a.answer.grow(ctx, a.wanted, timeout); err != nil {
 		return err

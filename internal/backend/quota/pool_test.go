@@ -36,8 +36,8 @@ func TestRandomRequestsAllEndAndStayWithinTheBudget(t *testing.T) {
 				for range 50 {
 					size, held := 1+random.Int64N(largest>>random.IntN(10)), int64(0)
 					account.Expect(size>>random.IntN(2), size/3)
-					patience := time.Duration(random.IntN(2)) * time.Second
-					for piece := size/4 + 1; held < size && account.Charge(t.Context(), piece, patience) == nil; {
+					maxWait := time.Duration(random.IntN(2)) * time.Second
+					for piece := size/4 + 1; held < size && account.Charge(t.Context(), piece, maxWait) == nil; {
 						held += piece
 						assert.LessOrEqual(t, total.Add(piece), int64(pool+pool/8+largest+clients*free))
 						time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)

@@ -24,11 +24,11 @@ const freeBytes = 128 << 10
 // ErrBusy ends the wait of a request that has had no room for as long as its protocol allows.
 var ErrBusy = fmt.Errorf("%w: the server has no memory for a request of this size now; try again", errs.ErrUnavailable)
 
-// errCrowded refuses a send that would be one too many to wait. A dialled broker makes it again.
-var errCrowded = fmt.Errorf("the topic is %w, and the server has no memory for another send: %w", errs.ErrFull, errs.ErrWouldWait)
+// errNoMemoryToWait refuses a send that would be one too many to wait. A dialled broker makes it again.
+var errNoMemoryToWait = fmt.Errorf("the topic is %w, and the server has no memory for another send: %w", errs.ErrFull, errs.ErrWouldWait)
 
-// IsCrowded reports whether a send has stored nothing, and only because the server had no memory in which to let it wait.
-func IsCrowded(err error) bool {
+// IsNoMemoryToWait reports whether a send has stored nothing, and only because the server had no memory in which to let it wait.
+func IsNoMemoryToWait(err error) bool {
 	return errors.Is(err, errs.ErrFull) && errors.Is(err, errs.ErrWouldWait) && !errors.Is(err, errs.ErrOutcomeUnknown)
 }
 
@@ -47,7 +47,7 @@ type Account struct {
 	requestCost              int64
 	arrived                  int64         // the request's share once it has been read
 	waited                   time.Duration // by the request
-	answerPatience           time.Duration
+	maxAnswerWait            time.Duration
 	// weight is how many bytes of memory a byte of the answer takes until it has been written.
 	weight int64
 	// limit and wanted are the size limit and the cost of an answer that has found no room, or zero.
@@ -91,20 +91,21 @@ func From(ctx context.Context) *Account {
 // Expect says what the rest of the request is likely to cost, and what part of that is known to be on its way from the
 // client. That takes nothing yet.
 func (a *Account) Expect(cost, arriving int64) {
-	a.request.claim, a.arrived = a.requestCost+cost-freeBytes, a.requestCost+arriving-freeBytes
+	a.request.claim = a.requestCost + cost - freeBytes
+	a.arrived = a.requestCost + arriving - freeBytes
 }
 
-// Charge adds to the cost of the request, and waits until there is room for it. If patience is positive, it returns
+// Charge adds to the cost of the request, and waits until there is room for it. If maxWait is positive, it returns
 // ErrBusy once the request has waited for that long in all.
-func (a *Account) Charge(ctx context.Context, cost int64, patience time.Duration) error {
+func (a *Account) Charge(ctx context.Context, cost int64, maxWait time.Duration) error {
 	a.requestCost += cost
 	want := a.requestCost - freeBytes
 	if a.request.tryGrow(want) {
 		return nil
 	}
 	var timeout <-chan time.Time
-	if patience > 0 {
-		timeout = time.After(patience - a.waited)
+	if maxWait > 0 {
+		timeout = time.After(maxWait - a.waited)
 	}
 	// It waits for all that is on its way. With only the next piece, all waiting requests would be let in at once.
 	began := time.Now()
@@ -114,21 +115,21 @@ func (a *Account) Charge(ctx context.Context, cost int64, patience time.Duration
 }
 
 // Meter returns a reader that charges weight for each byte that it has read. Bytes that find no room are lost.
-func (a *Account) Meter(ctx context.Context, r io.Reader, weight int64, patience time.Duration) io.Reader {
-	return &meter{ctx, a, r, weight, patience}
+func (a *Account) Meter(ctx context.Context, r io.Reader, weight int64, maxWait time.Duration) io.Reader {
+	return &meter{ctx, a, r, weight, maxWait}
 }
 
 type meter struct {
-	ctx      context.Context
-	account  *Account
-	from     io.Reader
-	weight   int64
-	patience time.Duration
+	ctx     context.Context
+	account *Account
+	from    io.Reader
+	weight  int64
+	maxWait time.Duration
 }
 
 func (m *meter) Read(p []byte) (int, error) {
 	n, err := m.from.Read(p[:min(len(p), freeBytes)])
-	if err := m.account.Charge(m.ctx, int64(n)*m.weight, m.patience); err != nil {
+	if err := m.account.Charge(m.ctx, int64(n)*m.weight, m.maxWait); err != nil {
 		return 0, err
 	}
 	return n, err
@@ -145,13 +146,13 @@ func (a *Account) ReleaseRequest() {
 }
 
 // Park is for a send that is about to wait for room in a topic, which may take for ever. It moves the request out of
-// the way of others, or returns an error for which IsCrowded is true.
+// the way of others, or returns an error for which IsNoMemoryToWait is true.
 func (a *Account) Park() error {
 	if a == nil {
 		return nil
 	}
 	if !a.waiting.tryGrow(a.request.size() / 2) { // Only the decoded messages are left.
-		return errCrowded
+		return errNoMemoryToWait
 	}
 	a.request.shrink(0)
 	return nil

@@ -6,6 +6,7 @@ import (
 	"crypto/sha1"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"math"
 	"net/http"
 	"regexp"
@@ -15,6 +16,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
+	"github.com/pocketmq/mq/internal/rocketmq/strict"
 	"github.com/pocketmq/mq/internal/rpc/guard"
 	"github.com/pocketmq/mq/internal/rpc/intake"
 )
@@ -108,4 +110,17 @@ func (s *Server) authenticate(h http.Header) error {
 		return refuse(pb.Code_UNAUTHORIZED, "the access key is unknown, or the signature is wrong")
 	}
 	return nil
+}
+
+const (
+	maxBodyBytes    = strict.MaxBody // which producers are told
+	maxSendBytes    = 4 * maxBodyBytes
+	maxRequestBytes = 1 << 20 // for every other call
+	maxFields       = 1 << 15
+)
+
+// reading reads messages within the limits, and none that gRPC has compressed, which no official client does.
+func reading(maxBytes int) connect.HandlerOption {
+	codec := intake.Codec{MaxFields: maxFields, ErrTooMany: fmt.Errorf("the request has more than %d fields", maxFields)}
+	return connect.WithHandlerOptions(connect.WithReadMaxBytes(maxBytes), connect.WithCompression("gzip", nil, nil), connect.WithCodec(codec))
 }

@@ -8,6 +8,8 @@ import (
 	"net"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
@@ -47,16 +49,16 @@ type call[Req, Res any] struct {
 	// late, if set, undoes an answer that came after the caller had gone.
 	late func(*Res)
 
-	client  *Client
-	life    context.Context
-	id      wire.Call
-	session string    // in which it was last prepared
-	reached bool      // that session may have it
-	known   bool      // that session has it
-	kept    bool      // the server is keeping a large answer
-	counted bool      // among the client's pending calls
-	doubt   bool      // it may have taken effect in an earlier one
-	contact time.Time // of the last request that may have set it going, on the wall clock
+	client       *Client
+	life         context.Context
+	id           wire.Call
+	session      string    // in which it was last prepared
+	reached      bool      // that session may have it
+	known        bool      // that session has it
+	kept         bool      // the server is keeping a large answer
+	counted      bool      // among the client's pending calls
+	maybeApplied bool      // it may have taken effect in an earlier one
+	contact      time.Time // of the last request that may have set it going, on the wall clock
 	retries
 }
 
@@ -67,7 +69,7 @@ type retries struct {
 	deadline time.Time
 }
 
-var errMoved = errors.New("the link has changed")
+var errLinkChanged = errors.New("the link has changed")
 
 // do makes the call. Its error tells the outcome, as a backend's must.
 func (k *call[Req, Res]) do(ctx context.Context, c *Client) (res *Res, err error) {
@@ -91,9 +93,9 @@ func (k *call[Req, Res]) do(ctx context.Context, c *Client) (res *Res, err error
 		c.release(k.id)
 	}
 	if k.kept {
-		c.doubt() // The Hello tells the server that it may forget the answer.
+		c.checkConnection() // The Hello tells the server that it may forget the answer.
 	}
-	if err != nil && k.doubt && !errors.Is(err, errs.ErrOutcomeUnknown) {
+	if err != nil && k.maybeApplied && !errors.Is(err, errs.ErrOutcomeUnknown) {
 		err = fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, err)
 	}
 	return res, explainEnd(ctx, k.unanswered(err))
@@ -130,7 +132,7 @@ func (k *call[Req, Res]) exchange(ctx context.Context) (res *Res, answered bool,
 		if err == nil && l.session != k.session {
 			err = k.moveTo(ctx, l)
 		}
-		if errors.Is(err, errMoved) {
+		if errors.Is(err, errLinkChanged) {
 			continue
 		} else if err != nil {
 			return nil, false, err
@@ -151,7 +153,7 @@ func (k *call[Req, Res]) exchange(ctx context.Context) (res *Res, answered bool,
 			l.drop()
 			k.failed(ctx, answer)
 		case errors.Is(answer, wire.ErrPending):
-			k.stillPending(ctx, l)
+			k.awaitPending(ctx, l)
 		case answer != nil:
 			return nil, true, answer
 		case isBusy(err): // The server is there, and has let the request wait for a while.
@@ -166,10 +168,11 @@ func (k *call[Req, Res]) exchange(ctx context.Context) (res *Res, answered bool,
 	}
 }
 
-// stillPending returns when a call that the server is still at should be asked for again.
-func (k *call[Req, Res]) stillPending(ctx context.Context, l *link) {
+// awaitPending returns when a call that the server is still at should be asked for again.
+func (k *call[Req, Res]) awaitPending(ctx context.Context, l *link) {
 	listed := k.known || k.shortcut == nil // The server lists the end of no call whose answer has come on a stream.
-	k.reached, k.known, k.retries = true, true, retries{}
+	k.reached, k.known = true, true
+	k.retries = retries{}
 	if k.pending != nil {
 		k.pending()
 	}
@@ -177,7 +180,7 @@ func (k *call[Req, Res]) stillPending(ctx context.Context, l *link) {
 		k.counted = true
 		k.client.pending.Add(1)
 	}
-	if listed && k.client.pending.Load() > maxAsking {
+	if listed && k.client.pending.Load() > maxPolling {
 		if running := k.client.awaitEnd(ctx, k.life, l, k.id); running.After(k.contact) {
 			k.contact = running
 		}
@@ -211,16 +214,18 @@ func (k *call[Req, Res]) setDeadline() {
 func (k *call[Req, Res]) failed(ctx context.Context, err error) {
 	if ctx.Err() == nil && k.life.Err() == nil {
 		k.setDeadline()
-		k.client.doubt()
+		k.client.checkConnection()
 		sleep(ctx, k.life, backoff(k.failures))
-		k.last, k.failures = err, k.failures+1
+		k.last = err
+		k.failures++
 	}
 }
 
 // moveTo readies the call for a session in which it has not been made.
 func (k *call[Req, Res]) moveTo(ctx context.Context, l *link) error {
-	k.doubt, k.reached, k.known = k.doubt || k.reached && k.effect != reads, false, false
-	if k.doubt && (k.effect == final || !k.endless && time.Since(k.contact) > backend.OriginMemory/2) {
+	k.maybeApplied = k.maybeApplied || k.reached && k.effect != reads
+	k.reached, k.known = false, false
+	if k.maybeApplied && (k.effect == final || !k.endless && time.Since(k.contact) > backend.OriginMemory/2) {
 		return errors.New("the session ended before the broker had answered")
 	}
 	if err := k.client.awaitOccupied(ctx, k.life, l); err != nil {
@@ -249,7 +254,10 @@ func (k *call[Req, Res]) attempt(ctx context.Context, l *link, request *Req, can
 	defer abort()
 	defer context.AfterFunc(l.up, abort)()
 	if (k.waits || k.effect == reads) && !cancel {
-		defer context.AfterFunc(k.life, func() { sleep(ctx, ctx, k.linger); abort() })()
+		defer context.AfterFunc(k.life, func() {
+			sleep(ctx, ctx, k.linger)
+			abort()
+		})()
 	}
 	id := ""
 	if k.effect != reads {
@@ -263,8 +271,8 @@ func (k *call[Req, Res]) attempt(ctx context.Context, l *link, request *Req, can
 	return res, err
 }
 
-// ask makes a call that needs nothing special.
-func ask[Req, Res any](ctx context.Context, c *Client, e effect, m method[Req, Res], request *Req) (*Res, error) {
+// invoke makes a call that needs nothing special.
+func invoke[Req, Res any](ctx context.Context, c *Client, e effect, m method[Req, Res], request *Req) (*Res, error) {
 	if e != reads {
 		defer c.changes.Add(1)
 	}
@@ -274,8 +282,11 @@ func ask[Req, Res any](ctx context.Context, c *Client, e effect, m method[Req, R
 // Revocations knows only of this client's own calls, and takes any change for one.
 func (c *Client) Revocations() uint64 { return c.changes.Load() }
 
-// tell is ask for a call without a result.
-func tell[Req any](ctx context.Context, c *Client, e effect, m method[Req, wire.Nothing], request *Req) error {
-	_, err := ask(ctx, c, e, m, request)
+// invokeOnly is invoke for a call without a result.
+func invokeOnly[Req any](ctx context.Context, c *Client, e effect, m method[Req, wire.Nothing], request *Req) error {
+	_, err := invoke(ctx, c, e, m, request)
 	return err
 }
+
+// plain converts the result of a call.
+func plain[Plain any](res proto.Message, err error) (Plain, error) { return wire.From[Plain](res), err }

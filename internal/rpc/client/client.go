@@ -1,4 +1,12 @@
-// Package client is a backend in another process.
+// Package client is a backend whose broker is in another process.
+//
+// Invariants:
+//   - A call that may change something has a slot and a sequence number, under which its session runs it at most once.
+//     The slot is used again only when the call has been answered or withdrawn.
+//   - An error without ErrOutcomeUnknown says truly what the call has done. A call that may have reached a session
+//     which has ended is made again only if that is harmless.
+//   - Only the heartbeat's goroutine says Hello and replaces the link.
+//   - A consumer outlasts sessions, and is opened in each before its first call there.
 package client
 
 import (
@@ -34,8 +42,8 @@ type Config struct {
 }
 
 const (
-	// grace is how long a caller who has given up still waits, to learn what became of its call.
-	grace = time.Second
+	// outcomeWait is how long a caller who has given up still waits, to learn what became of its call.
+	outcomeWait = time.Second
 	// maxResponseBytes is above the largest answer, which is a page with a transaction of the largest size.
 	maxResponseBytes = 512 << 20
 )
@@ -44,22 +52,22 @@ type Client struct {
 	cfg Config
 	id  [16]byte
 
-	life    context.Context // ends when Close stops taking calls
-	end     context.CancelCauseFunc
-	wiring  context.Context // ends when Close stops making requests
-	unwire  context.CancelFunc
-	closed  func() error
-	callers sync.WaitGroup // those who wait for a call that may change something
-	chores  sync.WaitGroup
-	pending atomic.Int64  // counts the calls that have outlasted a pulse
-	changes atomic.Uint64 // counts the calls of ask that may have changed something
+	life         context.Context // ends when Close stops taking calls
+	end          context.CancelCauseFunc
+	requesting   context.Context // ends when Close stops making requests
+	stopRequests context.CancelFunc
+	closed       func() error
+	callers      sync.WaitGroup // those who wait for a call that may change something
+	background   sync.WaitGroup
+	pending      atomic.Int64  // counts the calls that have outlasted a pulse
+	changes      atomic.Uint64 // counts the calls of invoke that may have changed something
 
 	mu           sync.Mutex
 	consumers    map[backend.ConsumerID]*consumer
 	lastConsumer backend.ConsumerID
 	occupancy    occupancy
 	slots
-	keeper
+	heartbeat
 	outbox
 }
 
@@ -74,26 +82,27 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 		cfg.Closed()
 		return nil, err
 	}
-	c.chores.Go(c.keep)
+	c.background.Go(c.keepAlive)
 	return c, nil
 }
 
 // New returns a client that connects in the background.
 func New(cfg Config) *Client {
 	c := newClient(cfg)
-	c.doubt()
-	c.chores.Go(c.keep)
+	c.checkConnection()
+	c.background.Go(c.keepAlive)
 	return c
 }
 
 func newClient(cfg Config) *Client {
 	c := &Client{cfg: cfg, consumers: map[backend.ConsumerID]*consumer{}}
 	rand.Read(c.id[:])
+	c.answered = map[uint32]uint64{}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.wiring, c.unwire = context.WithCancel(context.Background())
+	c.requesting, c.stopRequests = context.WithCancel(context.Background())
 	c.closed = sync.OnceValue(c.close)
-	c.occupancy.telling = make(chan struct{})
-	c.initKeeper()
+	c.occupancy.sentChanged = make(chan struct{})
+	c.initHeartbeat()
 	return c
 }
 
@@ -108,23 +117,21 @@ func (c *Client) Done() <-chan struct{} { return c.life.Done() }
 
 func (c *Client) Err() error { return context.Cause(c.life) }
 
-// Close implements backend.Backend. The server's broker stays open.
+// Close leaves the server's broker open.
 func (c *Client) Close() error { return c.closed() }
 
 func (c *Client) close() error {
 	err := c.closeConsumers()
-	c.mu.Lock()
-	c.end(errBrokerClosed)
-	c.mu.Unlock()
+	c.Fail(errBrokerClosed)
 
-	patience := time.AfterFunc(2*grace, c.unwire)
+	deadline := time.AfterFunc(2*outcomeWait, c.stopRequests)
 	c.callers.Wait()
 	c.goodbye()
-	patience.Stop()
+	deadline.Stop()
 	c.mu.Lock()
-	c.unwire()
+	c.stopRequests()
 	c.mu.Unlock()
-	c.chores.Wait()
+	c.background.Wait()
 	c.cfg.Closed()
 	return err
 }
@@ -133,10 +140,10 @@ func (c *Client) close() error {
 func (c *Client) spawn(f func()) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.wiring.Err() != nil {
+	if c.requesting.Err() != nil {
 		return false
 	}
-	c.chores.Go(f)
+	c.background.Go(f)
 	return true
 }
 
@@ -171,8 +178,6 @@ func (c *Client) enter() (call wire.Call, err error) {
 func (c *Client) release(call wire.Call) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.answered == nil {
-		c.answered = map[uint32]uint64{}
-	}
-	c.free, c.answered[call.Slot] = append(c.free, call), call.Seq
+	c.free = append(c.free, call)
+	c.answered[call.Slot] = call.Seq
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// closePatience is how long closing a consumer waits for a server that seems to be there.
-const closePatience = 5 * time.Second
+// closeTimeout is how long closing a consumer waits for a server that seems to be there.
+const closeTimeout = 5 * time.Second
 
 // consumer outlasts sessions: the first of its calls in each opens it there.
 type consumer struct {
@@ -46,8 +46,8 @@ func (c *Client) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 		spec.ResumeKey = rand.Text()
 	}
 	con := &consumer{
-		client: c, spec: spec, subscriptions: []*wire.Subscription{wire.SubscriptionOf(first)},
-		opening: make(chan struct{}, 1), closed: make(chan struct{}),
+		client: c, spec: spec, subscriptions: []*wire.Subscription{wire.To[wire.Subscription](first)},
+		opening: make(chan struct{}, 1), closed: make(chan struct{}), feed: feed{running: running{}},
 	}
 	c.mu.Lock()
 	c.lastConsumer++
@@ -72,7 +72,7 @@ func (con *consumer) open(ctx context.Context, resume, endless bool) error {
 		request: &wire.OpenConsumerRequest{
 			Consumer: con.id, Group: con.spec.Group, Name: con.spec.Name, Kind: wire.OpenConsumerRequest_Kind(wire.Narrow(con.spec.Kind)),
 			Broadcast: con.spec.Broadcast, RateLimit: con.spec.RateLimit, Subscriptions: con.subscriptions, Resume: resume,
-			Foreign: con.spec.Foreign, Manual: con.spec.Manual, Claims: con.claims(), ResumeKey: con.spec.ResumeKey,
+			Foreign: con.spec.Foreign, Claims: con.claims(), ResumeKey: con.spec.ResumeKey,
 		},
 		late: func(*wire.Nothing) {
 			if con.life.Err() != nil {
@@ -93,7 +93,7 @@ func (con *consumer) isOpenIn(l *link) bool {
 	return session != nil && *session == l.session
 }
 
-// openIn sees to it that the consumer is open in the link's session, or returns errMoved.
+// openIn sees to it that the consumer is open in the link's session, or returns errLinkChanged.
 func (con *consumer) openIn(ctx context.Context, l *link, endless bool) error {
 	if con.isOpenIn(l) {
 		return nil
@@ -113,10 +113,10 @@ func (con *consumer) openIn(ctx context.Context, l *link, endless bool) error {
 	}
 	if endless && (errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrOutcomeUnknown)) {
 		sleep(ctx, con.life, wire.Pulse) // The broker is recovering from a failure of its store.
-		return errMoved
+		return errLinkChanged
 	}
 	if ctx.Err() != nil || err == nil && !con.isOpenIn(l) {
-		return errMoved // the caller finds out what has ended
+		return errLinkChanged // the caller finds out what has ended
 	}
 	return err
 }
@@ -130,8 +130,8 @@ func (c *Client) consumer(id backend.ConsumerID) (*consumer, error) {
 	return nil, cmp.Or(c.Err(), errConsumerClosed)
 }
 
-// doFor makes a consumer's call.
-func doFor[Req, Res any](ctx context.Context, c *Client, id backend.ConsumerID, k call[Req, Res]) (res *Res, err error) {
+// invokeFor makes a consumer's call.
+func invokeFor[Req, Res any](ctx context.Context, c *Client, id backend.ConsumerID, k call[Req, Res]) (res *Res, err error) {
 	k.consumer, err = c.consumer(id)
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
@@ -140,7 +140,7 @@ func doFor[Req, Res any](ctx context.Context, c *Client, id backend.ConsumerID, 
 }
 
 func (c *Client) Subscribe(ctx context.Context, id backend.ConsumerID, sub backend.Subscription) error {
-	req := &wire.SubscribeRequest{Consumer: uint64(id), Subscription: wire.SubscriptionOf(sub)}
+	req := &wire.SubscribeRequest{Consumer: uint64(id), Subscription: wire.To[wire.Subscription](sub)}
 	con, err := c.consumer(id)
 	if err != nil {
 		return err
@@ -167,7 +167,7 @@ func (con *consumer) reopen() {
 
 func (c *Client) AbandonConsumer(id backend.ConsumerID) error { return c.CloseConsumer(id) }
 
-// CloseConsumer implements backend.Consuming. Without a server it returns at once, and the closing goes on by itself.
+// CloseConsumer returns at once without a server, and the closing goes on by itself.
 func (c *Client) CloseConsumer(id backend.ConsumerID) error {
 	con, err := c.consumer(id)
 	if err != nil {
@@ -202,7 +202,7 @@ func (con *consumer) close() error {
 			return err
 		}
 	case <-c.link.Load().up.Done():
-	case <-time.After(closePatience):
+	case <-time.After(closeTimeout):
 	}
 	if n := con.unreported(); n > 0 {
 		return fmt.Errorf("%w: %d messages may be delivered again: %w", errs.ErrOutcomeUnknown, n, c.unreachable(nil))

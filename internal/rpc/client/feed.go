@@ -106,7 +106,7 @@ func (con *consumer) post(done []backend.Outcome, w *waiter) error {
 	if w != nil {
 		con.waiters = append(con.waiters, w)
 	}
-	con.stir()
+	con.startFeed()
 	return nil
 }
 
@@ -130,7 +130,7 @@ func (con *consumer) ackWithSends(ctx context.Context, o backend.Outcome) {
 	defer con.mu.Unlock()
 	if con.life.Err() == nil {
 		con.outcomes = append(con.outcomes, outcome{wired: outcomes[0]}) // harmless if it has been applied
-		con.stir()
+		con.startFeed()
 	}
 }
 
@@ -157,8 +157,8 @@ func (con *consumer) interruptFetch() {
 	}
 }
 
-// stir starts the goroutines that have work. The caller holds the lock.
-func (con *consumer) stir() {
+// startFeed starts the goroutines that have work. The caller holds the lock.
+func (con *consumer) startFeed() {
 	if len(con.waiters) > 0 && !con.fetching {
 		con.fetching = true
 		con.busy.Go(con.fetch)
@@ -211,7 +211,7 @@ func (con *consumer) next(ctx context.Context, req *wire.NextRequest, openFirst 
 			defer con.mu.Unlock()
 			if con.life.Err() == nil {
 				con.giveBack(res.GetLeases())
-				con.stir()
+				con.startFeed()
 			}
 		},
 	}

@@ -23,7 +23,7 @@ func (con *consumer) fetch() {
 		}
 		ctx, abort := context.WithCancel(context.Background())
 		con.abortFetch = abort
-		con.stir()
+		con.startFeed()
 		con.mu.Unlock()
 		began := time.Now()
 		res, session, err := con.next(ctx, req, con)
@@ -33,8 +33,11 @@ func (con *consumer) fetch() {
 		if err == nil {
 			left := con.serve(leases, session)
 			con.giveBack(res.GetLeases()[len(leases)-left:])
-		} else if con.outcomes = append(con.fetched, con.outcomes...); ctx.Err() == nil {
-			con.fail(cmp.Or(context.Cause(con.life), err))
+		} else {
+			con.outcomes = append(con.fetched, con.outcomes...)
+			if ctx.Err() == nil {
+				con.fail(cmp.Or(context.Cause(con.life), err))
+			}
 		}
 		con.abortFetch, con.fetched = nil, nil
 		abort()
@@ -43,7 +46,7 @@ func (con *consumer) fetch() {
 		con.mu.Lock()
 	}
 	con.fetching = false
-	con.stir()
+	con.startFeed()
 }
 
 // gatherTime is the least time between two fetches while a consumer keeps up with a steady flow.

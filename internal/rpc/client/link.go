@@ -15,11 +15,12 @@ import (
 // link is a session at a server that has answered the last Hello.
 type link struct {
 	server  wire.BrokerClient
+	url     string
 	session string
 	up      context.Context // its end aborts the link's requests
 	drop    context.CancelFunc
 	pulse   time.Duration
-	express
+	linkStream
 	watcher watcher
 }
 

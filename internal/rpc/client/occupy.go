@@ -11,13 +11,13 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// occupancy is the lanes that the client occupies. The keeper tells the server the whole list after each change, and
+// occupancy is the lanes that the client occupies. The heartbeat tells the server the whole list after each change, and
 // at the start of each session. Calls wait for that.
 type occupancy struct {
-	lanes   []backend.Lane // guarded by the client's lock
-	version atomic.Uint64  // of lanes; it changes under that lock
-	told    atomic.Uint64  // the last version that a session has heard of
-	telling chan struct{}  // closed and replaced when told rises; guarded by the client's lock
+	lanes       []backend.Lane // guarded by the client's lock
+	version     atomic.Uint64  // of lanes; it changes under that lock
+	sent        atomic.Uint64  // the last version that a session has heard of
+	sentChanged chan struct{}  // closed and replaced when told rises; guarded by the client's lock
 }
 
 func (c *Client) Occupy(l backend.Lane) {
@@ -25,7 +25,7 @@ func (c *Client) Occupy(l backend.Lane) {
 	defer c.mu.Unlock()
 	c.occupancy.lanes = append(c.occupancy.lanes, l)
 	c.occupancy.version.Add(1)
-	c.doubt()
+	c.checkConnection()
 }
 
 func (c *Client) Vacate(l backend.Lane) {
@@ -34,17 +34,17 @@ func (c *Client) Vacate(l backend.Lane) {
 	if i := slices.Index(c.occupancy.lanes, l); i >= 0 {
 		c.occupancy.lanes = slices.Delete(c.occupancy.lanes, i, i+1)
 		c.occupancy.version.Add(1)
-		c.doubt()
+		c.checkConnection()
 	}
 }
 
-// tellOccupied brings a session up to date. Only the keeper calls it.
-func (c *Client) tellOccupied(ctx context.Context, server wire.BrokerClient, session string, isNew bool) error {
+// sendOccupied brings a session up to date. Only the heartbeat calls it.
+func (c *Client) sendOccupied(ctx context.Context, server wire.BrokerClient, session string, isNew bool) error {
 	o := &c.occupancy
 	c.mu.Lock()
-	req := &wire.SetOccupiedRequest{Version: o.version.Load(), Lanes: wire.Each(o.lanes, wire.LaneOf)}
+	req := &wire.SetOccupiedRequest{Version: o.version.Load(), Lanes: wire.ToEach[wire.Lane](o.lanes)}
 	c.mu.Unlock()
-	if req.GetVersion() == o.told.Load() && (!isNew || len(req.GetLanes()) == 0) {
+	if req.GetVersion() == o.sent.Load() && (!isNew || len(req.GetLanes()) == 0) {
 		return nil
 	}
 	_, err := server.SetOccupied(withHeaders(ctx, session, "", false), req)
@@ -53,31 +53,31 @@ func (c *Client) tellOccupied(ctx context.Context, server wire.BrokerClient, ses
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	o.told.Store(req.GetVersion())
-	close(o.telling)
-	o.telling = make(chan struct{})
+	o.sent.Store(req.GetVersion())
+	close(o.sentChanged)
+	o.sentChanged = make(chan struct{})
 	return nil
 }
 
-// awaitOccupied returns once the server knows of each Occupy and Vacate so far. It returns errMoved if the link or
+// awaitOccupied returns once the server knows of each Occupy and Vacate so far. It returns errLinkChanged if the link or
 // one of the contexts ends first.
 func (c *Client) awaitOccupied(ctx, life context.Context, l *link) error {
 	o := &c.occupancy
-	for version := o.version.Load(); o.told.Load() < version; {
+	for version := o.version.Load(); o.sent.Load() < version; {
 		c.mu.Lock()
-		telling, told := o.telling, o.told.Load()
+		sentChanged, sent := o.sentChanged, o.sent.Load()
 		c.mu.Unlock()
-		if told >= version {
+		if sent >= version {
 			break
 		}
 		select {
-		case <-telling:
+		case <-sentChanged:
 			continue
 		case <-ctx.Done():
 		case <-life.Done():
 		case <-l.up.Done():
 		}
-		return errMoved
+		return errLinkChanged
 	}
 	return nil
 }

@@ -10,63 +10,60 @@ import (
 )
 
 func (c *Client) Backlog(ctx context.Context, group, topic string) (mqtype.Backlog, error) {
-	res, err := ask(ctx, c, reads, wire.BrokerClient.GetBacklog, &wire.SubscriptionName{Group: group, Topic: topic})
-	return res.Plain(), err
+	return plain[mqtype.Backlog](invoke(ctx, c, reads, wire.BrokerClient.GetBacklog, &wire.SubscriptionName{Group: group, Topic: topic}))
 }
 
 func (c *Client) GroupBacklog(ctx context.Context, group, topic, messageGroup string) (int64, error) {
-	res, err := ask(ctx, c, reads, wire.BrokerClient.GetGroupBacklog, &wire.GroupBacklogRequest{Group: group, Topic: topic, MessageGroup: messageGroup})
+	res, err := invoke(ctx, c, reads, wire.BrokerClient.GetGroupBacklog, &wire.GroupBacklogRequest{Group: group, Topic: topic, MessageGroup: messageGroup})
 	return res.GetCount(), err
 }
 
 func (c *Client) BlockedGroups(ctx context.Context, group, topic string, from uint64) ([]backend.BlockedGroup, error) {
-	res, err := ask(ctx, c, reads, wire.BrokerClient.ListBlockedGroups, &wire.BlockedGroupsRequest{Group: group, Topic: topic, From: from})
-	return wire.Each(res.GetGroups(), (*wire.BlockedGroup).Plain), err
+	return plain[[]backend.BlockedGroup](invoke(ctx, c, reads, wire.BrokerClient.ListBlockedGroups, &wire.BlockedGroupsRequest{Group: group, Topic: topic, From: from}))
 }
 
 func (c *Client) Stats(ctx context.Context) (mqtype.Stats, error) {
-	res, err := ask(ctx, c, reads, wire.BrokerClient.GetStats, &wire.Nothing{})
-	return res.Plain(), err
+	return plain[mqtype.Stats](invoke(ctx, c, reads, wire.BrokerClient.GetStats, &wire.Nothing{}))
 }
 
 func (c *Client) Browse(ctx context.Context, topic string, q backend.Query, from backend.Bookmark) ([]backend.Record, backend.Bookmark, error) {
-	res, err := ask(ctx, c, reads, wire.BrokerClient.Browse, wire.BrowseRequestOf(topic, q, from))
-	return wire.Each(res.GetRecords(), (*wire.Record).Plain), res.GetBookmark().Plain(), err
+	req := wire.To[wire.BrowseRequest](q)
+	req.Topic, req.Bookmark = topic, wire.To[wire.Bookmark](from)
+	res, err := invoke(ctx, c, reads, wire.BrokerClient.Browse, req)
+	return wire.Each(res.GetRecords(), (*wire.Record).Plain), wire.From[backend.Bookmark](res.GetBookmark()), err
 }
 
 func (c *Client) FindByID(ctx context.Context, topic string, id record.ID) (backend.Record, error) {
-	res, err := ask(ctx, c, reads, wire.BrokerClient.FindByID, &wire.MessageName{Topic: topic, Id: id.String()})
+	res, err := invoke(ctx, c, reads, wire.BrokerClient.FindByID, &wire.MessageName{Topic: topic, Id: id.String()})
 	return res.Plain(), err
 }
 
 func (c *Client) Status(ctx context.Context, topic string, id record.ID) ([]mqtype.MessageStatus, error) {
-	res, err := ask(ctx, c, reads, wire.BrokerClient.GetStatus, &wire.MessageName{Topic: topic, Id: id.String()})
-	return wire.Each(res.GetStatuses(), (*wire.Status).Plain), err
+	return plain[[]mqtype.MessageStatus](invoke(ctx, c, reads, wire.BrokerClient.GetStatus, &wire.MessageName{Topic: topic, Id: id.String()}))
 }
 
 func (c *Client) Trace(ctx context.Context, topic string, id record.ID) ([]mqtype.TraceEvent, error) {
-	res, err := ask(ctx, c, reads, wire.BrokerClient.GetTrace, &wire.MessageName{Topic: topic, Id: id.String()})
-	return wire.Each(res.GetEvents(), (*wire.Event).Plain), err
+	return plain[[]mqtype.TraceEvent](invoke(ctx, c, reads, wire.BrokerClient.GetTrace, &wire.MessageName{Topic: topic, Id: id.String()}))
 }
 
 func (c *Client) Reset(ctx context.Context, group, topic string, to backend.Position) error {
-	return tell(ctx, c, final, wire.BrokerClient.ResetOffset, &wire.ResetOffsetRequest{Group: group, Topic: topic, To: wire.PositionOf(to)})
+	return invokeOnly(ctx, c, final, wire.BrokerClient.ResetOffset, &wire.ResetOffsetRequest{Group: group, Topic: topic, To: wire.To[wire.Position](to)})
 }
 
 func (c *Client) SetPaused(ctx context.Context, group, topic string, paused bool) error {
-	return tell(ctx, c, repeatable, wire.BrokerClient.SetPaused, &wire.SetPausedRequest{Group: group, Topic: topic, Paused: paused})
+	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.SetPaused, &wire.SetPausedRequest{Group: group, Topic: topic, Paused: paused})
 }
 
 func (c *Client) Redrive(ctx context.Context, group string, sel backend.Selection) (int, error) {
-	res, err := ask(ctx, c, final, wire.BrokerClient.Redrive, &wire.RedriveRequest{Group: group, Selection: wire.SelectionOf(sel)})
+	res, err := invoke(ctx, c, final, wire.BrokerClient.Redrive, &wire.RedriveRequest{Group: group, Selection: wire.SelectionOf(sel)})
 	return int(res.GetCount()) + wire.CountOf(err), err
 }
 
 func (c *Client) Purge(ctx context.Context, topic string, sel backend.Selection) (int, error) {
-	res, err := ask(ctx, c, final, wire.BrokerClient.Purge, &wire.PurgeRequest{Topic: topic, Selection: wire.SelectionOf(sel)})
+	res, err := invoke(ctx, c, final, wire.BrokerClient.Purge, &wire.PurgeRequest{Topic: topic, Selection: wire.SelectionOf(sel)})
 	return int(res.GetCount()) + wire.CountOf(err), err
 }
 
 func (c *Client) RemoveMember(ctx context.Context, id string) error {
-	return tell(ctx, c, repeatable, wire.BrokerClient.RemoveMember, &wire.MemberName{Id: id})
+	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.RemoveMember, &wire.MemberName{Id: id})
 }

@@ -12,16 +12,16 @@ import (
 )
 
 func (c *Client) QueueCount(ctx context.Context, topic string) (int, error) {
-	res, err := ask(ctx, c, reads, wire.BrokerClient.CountQueues, &wire.TopicName{Topic: topic})
+	res, err := invoke(ctx, c, reads, wire.BrokerClient.CountQueues, &wire.TopicName{Topic: topic})
 	return int(res.GetCount()), err
 }
 
 func (c *Client) Recall(ctx context.Context, topic string, id record.ID) error {
-	return tell(ctx, c, repeatable, wire.BrokerClient.Recall, &wire.MessageName{Topic: topic, Id: id.String()})
+	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.Recall, &wire.MessageName{Topic: topic, Id: id.String()})
 }
 
 func (c *Client) Reschedule(ctx context.Context, topic string, id record.ID, at int64) error {
-	return tell(ctx, c, repeatable, wire.BrokerClient.Reschedule, &wire.RescheduleRequest{Topic: topic, Id: id.String(), DeliverAt: wire.TimeOf(at)})
+	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.Reschedule, &wire.RescheduleRequest{Topic: topic, Id: id.String(), DeliverAt: wire.TimeOf(at)})
 }
 
 func (c *Client) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
@@ -32,13 +32,13 @@ func (c *Client) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 	if err := wire.CheckSize(req); err != nil {
 		return backend.PendingTx{}, err
 	}
-	res, err := whileCrowded(ctx, c, func() (*wire.Transaction, error) { return c.prepareOnce(ctx, req, messages) })
+	res, err := retryWhileNoMemory(ctx, c, func() (*wire.Transaction, error) { return c.prepareOnce(ctx, req, messages) })
 	return res.Plain(), err
 }
 
 func (c *Client) prepareOnce(ctx context.Context, req *wire.PrepareRequest, messages []backend.Outgoing) (*wire.Transaction, error) {
 	return (&call[wire.PrepareRequest, wire.Transaction]{
-		method: wire.BrokerClient.Prepare, request: req, effect: repeatable, waits: true, linger: grace / 2, late: c.unhold,
+		method: wire.BrokerClient.Prepare, request: req, effect: repeatable, waits: true, linger: outcomeWait / 2, late: c.unhold,
 		prepare: func(id wire.Call) error {
 			if len(messages) > 0 && messages[0].Origin != nil { // it is being passed on
 				req.Origin = wire.OriginOf(*messages[0].Origin)
@@ -63,7 +63,7 @@ func (c *Client) unhold(tx *wire.Transaction) {
 }
 
 func (c *Client) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error {
-	err := tell(ctx, c, repeatable, wire.BrokerClient.Resolve, &wire.ResolveRequest{Id: id.String(), State: wire.ResolveRequest_State(wire.Narrow(state))})
+	err := invokeOnly(ctx, c, repeatable, wire.BrokerClient.Resolve, &wire.ResolveRequest{Id: id.String(), State: wire.ResolveRequest_State(wire.Narrow(state))})
 	if errors.Is(err, errNoAnswer) {
 		c.spawn(func() { c.unhold(&wire.Transaction{Id: id.String()}) })
 	}
@@ -78,6 +78,6 @@ func (c *Client) NextCheck(ctx context.Context, group string) (backend.PendingTx
 }
 
 func (c *Client) PendingTxs(ctx context.Context, after uint64) ([]backend.PendingTx, error) {
-	res, err := ask(ctx, c, reads, wire.BrokerClient.ListTransactions, &wire.ListTransactionsRequest{After: after})
+	res, err := invoke(ctx, c, reads, wire.BrokerClient.ListTransactions, &wire.ListTransactionsRequest{After: after})
 	return wire.Each(res.GetTransactions(), (*wire.Transaction).Plain), err
 }

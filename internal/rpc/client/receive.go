@@ -13,7 +13,7 @@ import (
 )
 
 func (c *Client) Receive(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
-	res, err := doFor(ctx, c, id, call[wire.ReceiveRequest, wire.Leases]{
+	res, err := invokeFor(ctx, c, id, call[wire.ReceiveRequest, wire.Leases]{
 		method: wire.BrokerClient.Receive, effect: repeatable, waits: true, endless: req.Wait == 0,
 		request: &wire.ReceiveRequest{
 			Consumer: uint64(id), Max: wire.Narrow(req.Max), PerGroup: wire.Narrow(req.PerGroup),
@@ -55,8 +55,8 @@ func (c *Client) settle(ctx context.Context, id backend.ConsumerID, outcomes []*
 	} else if err != nil {
 		return err
 	}
-	_, err := doFor(ctx, c, id, call[wire.SettleRequest, wire.Nothing]{
-		method: wire.BrokerClient.Settle, request: req, effect: repeatable, linger: grace / 2,
+	_, err := invokeFor(ctx, c, id, call[wire.SettleRequest, wire.Nothing]{
+		method: wire.BrokerClient.Settle, request: req, effect: repeatable, linger: outcomeWait / 2,
 		waits: slices.ContainsFunc(outcomes, func(o *wire.Outcome) bool { return len(o.GetSends()) > 0 }),
 	})
 	return err
@@ -81,9 +81,9 @@ func (c *Client) Poll(ctx context.Context, id backend.ConsumerID, req backend.Re
 }
 
 func (c *Client) Commit(ctx context.Context, id backend.ConsumerID, offsets []backend.QueueOffset) error {
-	_, err := doFor(ctx, c, id, call[wire.CommitRequest, wire.Nothing]{
+	_, err := invokeFor(ctx, c, id, call[wire.CommitRequest, wire.Nothing]{
 		method: wire.BrokerClient.Commit, effect: repeatable,
-		request: &wire.CommitRequest{Consumer: uint64(id), Offsets: wire.Each(furthest(offsets), wire.QueueOffsetOf)},
+		request: &wire.CommitRequest{Consumer: uint64(id), Offsets: wire.ToEach[wire.QueueOffset](furthest(offsets))},
 	})
 	return err
 }
@@ -117,20 +117,20 @@ func furthest(offsets []backend.QueueOffset) (kept []backend.QueueOffset) {
 		if i, seen := index[o.Queue]; seen {
 			kept[i].Offset = max(kept[i].Offset, o.Offset)
 		} else {
-			index[o.Queue], kept = len(kept), append(kept, o)
+			index[o.Queue] = len(kept)
+			kept = append(kept, o)
 		}
 	}
 	return kept
 }
 
 func (c *Client) Seek(ctx context.Context, id backend.ConsumerID, to backend.Position) error {
-	_, err := doFor(ctx, c, id, call[wire.SeekRequest, wire.Nothing]{
-		method: wire.BrokerClient.SeekTo, request: &wire.SeekRequest{Consumer: uint64(id), To: wire.PositionOf(to)}, effect: final,
+	_, err := invokeFor(ctx, c, id, call[wire.SeekRequest, wire.Nothing]{
+		method: wire.BrokerClient.SeekTo, request: &wire.SeekRequest{Consumer: uint64(id), To: wire.To[wire.Position](to)}, effect: final,
 	})
 	return err
 }
 
 func (c *Client) Assignment(ctx context.Context, id backend.ConsumerID) ([]mqtype.AssignedQueue, error) {
-	res, err := doFor(ctx, c, id, call[wire.Consumer, wire.Assignment]{method: wire.BrokerClient.GetAssignment, request: &wire.Consumer{Id: uint64(id)}})
-	return wire.Each(res.GetQueues(), (*wire.AssignedQueue).Plain), err
+	return plain[[]mqtype.AssignedQueue](invokeFor(ctx, c, id, call[wire.Consumer, wire.Assignment]{method: wire.BrokerClient.GetAssignment, request: &wire.Consumer{Id: uint64(id)}}))
 }

@@ -19,8 +19,8 @@ import (
 // Small sends share requests. One is under way at a time, and those that come meanwhile go together in the next,
 // as one batch. If that is refused, or would have to wait for room, nothing has been stored and each goes alone.
 const (
-	parcelBytes = 128 << 10 // the largest send that shares
-	tripBytes   = 1 << 20   // the size at which a shared request is full
+	maxSharedBytes = 128 << 10 // the largest send that shares
+	maxBatchBytes  = 1 << 20   // the size at which a shared request is full
 	// messageBytes is what a message counts beyond its content.
 	messageBytes = 64
 )
@@ -28,11 +28,11 @@ const (
 type outbox struct {
 	sending sync.Mutex
 	busy    bool
-	queue   []*parcel
+	queue   []*queuedSend
 }
 
-// parcel is a send that waits for a shared request.
-type parcel struct {
+// queuedSend is a send that waits for a shared request.
+type queuedSend struct {
 	messages []*wire.Message
 	size     int
 	done     chan struct{}
@@ -40,10 +40,10 @@ type parcel struct {
 	err      error
 }
 
-var errAlone = errors.New("the send has to go alone")
+var errSendAlone = errors.New("the send has to go alone")
 
 func (c *Client) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) (err error) {
-	p := &parcel{messages: wire.Each(messages, wire.MessageOf)}
+	p := &queuedSend{messages: wire.Each(messages, wire.MessageOf)}
 	for i := range messages {
 		p.size += len(messages[i].Topic) + len(messages[i].Head) + len(messages[i].Body) + messageBytes
 	}
@@ -51,10 +51,10 @@ func (c *Client) Send(ctx context.Context, messages []backend.Outgoing, results 
 	switch {
 	case len(messages) > 0 && messages[0].Origin != nil: // it is being passed on
 		sent, err = c.send(ctx, p.messages, messages[0].Origin, messages[0].Origin.NoWait)
-	case p.size > parcelBytes:
+	case p.size > maxSharedBytes:
 		err = wire.CheckSize(&wire.SendRequest{Messages: p.messages})
 		if err == nil {
-			sent, err = c.sendAlone(ctx, p, errAlone)
+			sent, err = c.sendAlone(ctx, p, errSendAlone)
 		}
 	default:
 		sent, err = c.share(ctx, p)
@@ -69,8 +69,8 @@ func (c *Client) Send(ctx context.Context, messages []backend.Outgoing, results 
 }
 
 // sendAlone goes on with a send that has come as far as err says.
-func (c *Client) sendAlone(ctx context.Context, p *parcel, err error) (sent []*wire.SendResult, _ error) {
-	if errors.Is(err, errAlone) {
+func (c *Client) sendAlone(ctx context.Context, p *queuedSend, err error) (sent []*wire.SendResult, _ error) {
+	if errors.Is(err, errSendAlone) {
 		sent, err = c.send(ctx, p.messages, nil, true)
 	}
 	if errors.Is(err, errs.ErrWouldWait) && !errors.Is(err, errs.ErrOutcomeUnknown) {
@@ -80,16 +80,16 @@ func (c *Client) sendAlone(ctx context.Context, p *parcel, err error) (sent []*w
 }
 
 // send returns once a call has not been turned away for want of memory to wait in.
-func (c *Client) send(ctx context.Context, messages []*wire.Message, origin *backend.Origin, hasty bool) ([]*wire.SendResult, error) {
-	return whileCrowded(ctx, c, func() ([]*wire.SendResult, error) { return c.sendOnce(ctx, messages, origin, hasty) })
+func (c *Client) send(ctx context.Context, messages []*wire.Message, origin *backend.Origin, noWait bool) ([]*wire.SendResult, error) {
+	return retryWhileNoMemory(ctx, c, func() ([]*wire.SendResult, error) { return c.sendOnce(ctx, messages, origin, noWait) })
 }
 
-// whileCrowded repeats a call that has to wait for room in a topic, and for which the server has no memory meanwhile.
+// retryWhileNoMemory repeats a call that has to wait for room in a topic, and for which the server has no memory meanwhile.
 // The pauses grow to some seconds, since each try carries the messages again.
-func whileCrowded[Res any](ctx context.Context, c *Client, call func() (Res, error)) (Res, error) {
+func retryWhileNoMemory[Res any](ctx context.Context, c *Client, call func() (Res, error)) (Res, error) {
 	for failures := 1; ; failures++ {
 		res, err := call()
-		if !quota.IsCrowded(err) {
+		if !quota.IsNoMemoryToWait(err) {
 			return res, err
 		}
 		sleep(ctx, c.life, 16*backoff(failures))
@@ -97,19 +97,19 @@ func whileCrowded[Res any](ctx context.Context, c *Client, call func() (Res, err
 }
 
 // sendOnce makes one call. Without an origin, the call's own slot is that.
-func (c *Client) sendOnce(ctx context.Context, messages []*wire.Message, origin *backend.Origin, hasty bool) ([]*wire.SendResult, error) {
+func (c *Client) sendOnce(ctx context.Context, messages []*wire.Message, origin *backend.Origin, noWait bool) ([]*wire.SendResult, error) {
 	req := &wire.SendRequest{Messages: messages}
 	k := &call[wire.SendRequest, wire.SendResults]{
-		method: wire.BrokerClient.Send, request: req, effect: repeatable, waits: !hasty,
+		method: wire.BrokerClient.Send, request: req, effect: repeatable, waits: !noWait,
 		prepare: func(id wire.Call) error {
 			if origin == nil {
-				origin = new(c.originOf(id, hasty))
+				origin = new(c.originOf(id, noWait))
 			}
 			req.Origin = wire.OriginOf(*origin)
 			return nil
 		},
 	}
-	if hasty && len(messages) > 0 {
+	if noWait && len(messages) > 0 {
 		k.shortcut = c.sendOnStream
 	}
 	res, err := k.do(ctx, c)
@@ -119,27 +119,28 @@ func (c *Client) sendOnce(ctx context.Context, messages []*wire.Message, origin 
 	return res.GetResults(), err
 }
 
-func (c *Client) originOf(id wire.Call, hasty bool) backend.Origin {
-	return backend.Origin{Sender: backend.Sender{Client: c.id, Slot: id.Slot}, Seq: id.Seq, NoWait: hasty}
+func (c *Client) originOf(id wire.Call, noWait bool) backend.Origin {
+	return backend.Origin{Sender: backend.Sender{Client: c.id, Slot: id.Slot}, Seq: id.Seq, NoWait: noWait}
 }
 
-// share sends a parcel in the next request, or returns errAlone.
-func (c *Client) share(ctx context.Context, p *parcel) ([]*wire.SendResult, error) {
+// share puts a send into the next request, or returns errSendAlone.
+func (c *Client) share(ctx context.Context, p *queuedSend) ([]*wire.SendResult, error) {
 	l := c.link.Load()
 	if ctx.Err() != nil || l.up.Err() != nil {
-		return nil, errAlone
+		return nil, errSendAlone
 	}
 	c.sending.Lock()
 	if !c.busy {
 		c.busy = true
 		c.sending.Unlock()
-		defer c.passOn()
+		defer c.handOff()
 		return c.send(ctx, p.messages, nil, true)
 	}
 	for _, m := range p.messages {
-		m.Body = bytes.Clone(m.Body) // the request may outlive the caller's patience
+		m.Body = bytes.Clone(m.Body) // the request may outlive the call
 	}
-	p.done, c.queue = make(chan struct{}), append(c.queue, p)
+	p.done = make(chan struct{})
+	c.queue = append(c.queue, p)
 	c.sending.Unlock()
 
 	for down := l.up.Done(); ; down = nil {
@@ -150,24 +151,24 @@ func (c *Client) share(ctx context.Context, p *parcel) ([]*wire.SendResult, erro
 		case <-ctx.Done():
 		}
 		if c.unqueue(p) {
-			return nil, errAlone
+			return nil, errSendAlone
 		} else if ctx.Err() != nil {
-			return p.lastWord(ctx)
+			return p.awaitLateAnswer(ctx)
 		}
 	}
 }
 
-// lastWord returns the answer for a parcel whose sender has given up, if that comes soon.
-func (p *parcel) lastWord(ctx context.Context) ([]*wire.SendResult, error) {
+// awaitLateAnswer returns the answer for a send whose sender has given up, if that comes soon.
+func (p *queuedSend) awaitLateAnswer(ctx context.Context) ([]*wire.SendResult, error) {
 	select {
 	case <-p.done:
 		return p.results, explainEnd(ctx, p.err)
-	case <-time.After(grace):
+	case <-time.After(outcomeWait):
 		return nil, fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, ctx.Err())
 	}
 }
 
-func (c *Client) unqueue(p *parcel) bool {
+func (c *Client) unqueue(p *queuedSend) bool {
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	i := slices.Index(c.queue, p)
@@ -177,8 +178,8 @@ func (c *Client) unqueue(p *parcel) bool {
 	return i >= 0
 }
 
-// passOn leaves the sends that have come during a caller's own request to a goroutine.
-func (c *Client) passOn() {
+// handOff leaves the sends that have come during a caller's own request to a goroutine.
+func (c *Client) handOff() {
 	c.sending.Lock()
 	c.busy = len(c.queue) > 0
 	more := c.busy
@@ -191,20 +192,20 @@ func (c *Client) passOn() {
 func (c *Client) drain() {
 	for expected := 0; ; {
 		c.awaitSenders(expected)
-		trip := c.load()
-		if len(trip) == 0 {
+		batch := c.takeBatch()
+		if len(batch) == 0 {
 			return
 		}
 		var messages []*wire.Message
-		for _, p := range trip {
+		for _, p := range batch {
 			messages = append(messages, p.messages...)
 		}
 		results, err := c.send(context.Background(), messages, nil, true)
-		if err != nil && len(trip) > 1 && !errors.Is(err, errs.ErrOutcomeUnknown) && !errors.Is(err, errNoAnswer) {
-			err = errAlone
+		if err != nil && len(batch) > 1 && !errors.Is(err, errs.ErrOutcomeUnknown) && !errors.Is(err, errNoAnswer) {
+			err = errSendAlone
 		}
-		expected = c.queued() + len(trip)
-		for _, p := range trip {
+		expected = c.queued() + len(batch)
+		for _, p := range batch {
 			p.err = err
 			if err == nil {
 				p.results, results = results[:len(p.messages)], results[len(p.messages):]
@@ -229,15 +230,16 @@ func (c *Client) queued() int {
 	return len(c.queue)
 }
 
-// load takes the parcels for one request. If there are none, the outbox is free.
-func (c *Client) load() (trip []*parcel) {
+// takeBatch takes the sends for one request. If there are none, the outbox is free.
+func (c *Client) takeBatch() (batch []*queuedSend) {
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	n := 0
-	for size := 0; n < len(c.queue) && size < tripBytes; n++ {
+	for size := 0; n < len(c.queue) && size < maxBatchBytes; n++ {
 		size += c.queue[n].size
 	}
-	trip = slices.Clone(c.queue[:n])
-	c.queue, c.busy = slices.Delete(c.queue, 0, n), n > 0
-	return trip
+	batch = slices.Clone(c.queue[:n])
+	c.queue = slices.Delete(c.queue, 0, n)
+	c.busy = n > 0
+	return batch
 }

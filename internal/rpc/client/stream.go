@@ -3,9 +3,8 @@ package client
 import (
 	"context"
 	"io"
+	"net/http"
 	"sync/atomic"
-
-	"connectrpc.com/connect"
 
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
@@ -15,21 +14,22 @@ import (
 const (
 	// streamAfter is how many calls of Send within a pulse make it busy.
 	streamAfter = 200
-	// streamRest is how many pulses pass before the next try, after a stream has not come through.
-	streamRest = 60
+	// streamRetryPulses is how many pulses pass before the next try, after a stream has not come through.
+	streamRetryPulses = 60
 )
 
-// express is a link's stream.
-type express struct {
+// linkStream is a link's stream.
+type linkStream struct {
 	sends     atomic.Int64 // since the last Hello
 	streaming atomic.Bool  // its goroutine runs
 	idle      chan *stream // holds the stream while it works and nobody uses it
 }
 
 type stream struct {
-	rpc   *connect.BidiStreamForClientSimple[wire.SendFrame, wire.SendResults]
-	ctx   context.Context
-	abort context.CancelFunc
+	frames  *io.PipeWriter
+	answers io.Reader
+	ctx     context.Context
+	abort   context.CancelFunc
 }
 
 // sendOnStream makes one attempt at a send, or reports that there is no stream for it.
@@ -61,44 +61,53 @@ func (c *Client) sendOnStream(ctx context.Context, l *link, id wire.Call, req *w
 }
 
 func (s *stream) exchange(frame *wire.SendFrame) (*wire.SendResults, error) {
-	if err := s.rpc.Send(frame); err != nil {
+	if err := wire.WriteFrame(s.frames, frame); err != nil {
 		return nil, err
 	}
-	return s.rpc.Receive()
+	res := new(wire.SendResults)
+	return res, wire.ReadFrame(s.answers, res)
 }
 
 func (c *Client) stream(l *link) {
 	defer l.streaming.Store(false)
 	if !c.offerStream(l) {
-		sleep(c.life, l.up, streamRest*l.pulse)
+		sleep(c.life, l.up, streamRetryPulses*l.pulse)
 	}
 }
 
 // offerStream keeps a stream open for most of a pulse, so that a server which shuts down need not wait longer. It
 // reports false if that has not come through.
 func (c *Client) offerStream(l *link) bool {
-	s := &stream{}
+	rest, frames := io.Pipe()
+	s := &stream{frames: frames}
 	s.ctx, s.abort = context.WithTimeout(l.up, 2*l.pulse)
 	defer s.abort()
-	var err error
-	s.rpc, err = l.server.SendStream(withHeaders(s.ctx, l.session, "", false))
+	// HTTP/1.1 goes on waiting for the request's body, whatever becomes of its context.
+	context.AfterFunc(s.ctx, func() { _ = frames.Close() })
+	detach := context.AfterFunc(c.life, s.abort)
+	defer detach()
+
+	req, err := http.NewRequestWithContext(s.ctx, http.MethodPost, l.url+wire.BrokerSendStreamProcedure, rest)
 	if err != nil {
 		return false
 	}
-	defer s.rpc.CloseResponse() //nolint:errcheck // nothing depends on it
-	// HTTP/1.1 goes on waiting for the request's body, whatever becomes of its context.
-	context.AfterFunc(s.ctx, func() { _ = s.rpc.CloseRequest() })
-	trying := context.AfterFunc(c.life, s.abort)
-	if _, err := s.exchange(&wire.SendFrame{}); err != nil {
+	req.Header = http.Header{"Content-Type": {wire.StreamType}, "Accept-Encoding": {"identity"}, wire.SessionHeader: {l.session}}
+	go func() { _, _ = io.WriteString(frames, wire.EmptyFrame) }() // The response begins only with the answer to this.
+	res, err := c.transport.Do(req)
+	if err != nil {
+		return false
+	}
+	defer res.Body.Close()
+	s.answers = res.Body
+	if res.StatusCode != http.StatusOK || wire.ReadFrame(s.answers, new(wire.SendResults)) != nil {
 		s.abort()
 		return false
 	}
-	trying()
+	detach()
 	l.idle <- s
 	sleep(c.life, s.ctx, l.pulse*3/4)
 	<-l.idle
-	if s.rpc.CloseRequest() == nil {
-		_, _ = s.rpc.Receive() // its end, after which the connection can be used again
-	}
+	_ = frames.Close()
+	_, _ = io.Copy(io.Discard, res.Body) // after which the connection can be used again
 	return true
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// maxAsking is how many pending calls a client may have before they stop asking for their answers each pulse. Those
+// maxPolling is how many pending calls a client may have before they stop asking for their answers each pulse. Those
 // that ask get theirs a round trip sooner.
-const maxAsking = 4
+const maxPolling = 4
 
 // watcher lets all of a link's pending calls wait with one request, which the server answers with those that have ended.
 type watcher struct {
@@ -57,9 +57,6 @@ func (w *watcher) add(id wire.Call) (_ <-chan struct{}, start bool) {
 	if w.ended[id.Slot] >= id.Seq {
 		close(woken)
 		return woken, false
-	}
-	if w.waiting == nil {
-		w.waiting, w.ended = map[wire.Call]chan struct{}{}, map[uint32]uint64{}
 	}
 	w.waiting[id] = woken
 	start = !w.running

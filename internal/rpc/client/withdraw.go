@@ -41,7 +41,7 @@ func (k *call[Req, Res]) withdraw(reason error) (*Res, error) {
 			return nil, wire.Interrupted(a.err, reason)
 		}
 		return a.res, a.err
-	case <-time.After(grace):
+	case <-time.After(outcomeWait):
 		return nil, unknown
 	}
 }
@@ -54,10 +54,10 @@ func (k *call[Req, Res]) cancel() (*Res, error) {
 		if l == nil || l.session != k.session {
 			return nil, wire.ErrSessionLost
 		}
-		res, err := k.attempt(c.wiring, l, new(Req), true)
+		res, err := k.attempt(c.requesting, l, new(Req), true)
 		if answer := wire.PlainError(err); err == nil || answer != nil && !errors.Is(answer, wire.ErrPending) {
 			return res, answer
 		}
-		sleep(c.wiring, c.wiring, backoff(failures))
+		sleep(c.requesting, c.requesting, backoff(failures))
 	}
 }

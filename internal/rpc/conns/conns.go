@@ -33,7 +33,6 @@ func (l *Listener) Offer(conn net.Conn) bool {
 	}
 }
 
-// Accept implements [net.Listener].
 func (l *Listener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-l.conns:
@@ -43,13 +42,11 @@ func (l *Listener) Accept() (net.Conn, error) {
 	}
 }
 
-// Close implements [net.Listener].
 func (l *Listener) Close() error {
 	l.close()
 	return nil
 }
 
-// Addr implements [net.Listener].
 func (l *Listener) Addr() net.Addr { return l.addr }
 
 type address string

@@ -43,8 +43,8 @@ func paced(w http.ResponseWriter, r *http.Request, maxBody int64) (*pacedWriter,
 		if body.drained {
 			_ = control.SetReadDeadline(time.Now().Add(slack))
 		}
-		own := *r
-		own.Body, r = body, &own
+		r = new(*r)
+		r.Body = body
 	}
 	return &pacedWriter{ResponseWriter: w, control: control}, r
 }
@@ -67,7 +67,8 @@ func (b *pacedBody) Read(p []byte) (n int, _ error) {
 	began := time.Now()
 	_ = b.control.SetReadDeadline(began.Add(min(allowance(b.read)-b.waited, maxStall)))
 	n, b.err = b.ReadCloser.Read(p)
-	b.read, b.waited = b.read+n, b.waited+time.Since(began)
+	b.read += n
+	b.waited += time.Since(began)
 	if errors.Is(b.err, io.EOF) || !b.drained {
 		_ = b.control.SetReadDeadline(time.Time{})
 	}

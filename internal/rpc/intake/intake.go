@@ -37,8 +37,8 @@ type Reader struct {
 	Type protoreflect.MessageDescriptor
 	// MaxBytes is the size limit of a message.
 	MaxBytes int64
-	// Patience, if positive, limits how long a message waits for room.
-	Patience time.Duration
+	// MaxWait, if positive, limits how long a message waits for room.
+	MaxWait time.Duration
 }
 
 // Read reads a message to its end, and returns it once there is room to decode it. A negative size is unknown.
@@ -49,7 +49,7 @@ func (r Reader) Read(ctx context.Context, from io.Reader, size int64) (io.Reader
 		r.Account.Expect(weight*size, size)
 	}
 	m := &message{}
-	if err := m.fill(r.Account.Meter(ctx, from, 1, r.Patience)); err != nil {
+	if err := m.fill(r.Account.Meter(ctx, from, 1, r.MaxWait)); err != nil {
 		return nil, err
 	}
 	decoded := m.decodedBytes(r.Type)
@@ -58,7 +58,7 @@ func (r Reader) Read(ctx context.Context, from io.Reader, size int64) (io.Reader
 	}
 	rest := (weight-1)*int64(m.size) + decoded
 	r.Account.Expect(rest, 0)
-	return m, r.Account.Charge(ctx, rest, r.Patience)
+	return m, r.Account.Charge(ctx, rest, r.MaxWait)
 }
 
 type chunk [128 << 10]byte

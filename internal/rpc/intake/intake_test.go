@@ -63,7 +63,7 @@ func TestDecodedFormsCount(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				budget := quota.New(48 << 20)
 				require.NoError(t, budget.Open(1).Charge(t.Context(), 1<<30, 0))
-				r := intake.Reader{Account: budget.Open(1), Type: sendRequest, Patience: time.Second}
+				r := intake.Reader{Account: budget.Open(1), Type: sendRequest, MaxWait: time.Second}
 				if i == 2 {
 					r.Type = nil
 				}

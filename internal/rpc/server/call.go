@@ -29,8 +29,8 @@ type call struct {
 	forgotten bool        // nobody will ask for its answer; guarded by the session's lock
 }
 
-// over returns a call that keeps its number from running.
-func over(seq uint64, err error) *call {
+// endedCall returns a call that keeps its number from running.
+func endedCall(seq uint64, err error) *call {
 	c := &call{seq: seq, cancel: func() {}, done: make(chan struct{}), err: err}
 	close(c.done)
 	return c
@@ -103,13 +103,13 @@ func (s *session) keptAnswer(ctx context.Context, c *call, pulse <-chan time.Tim
 // attach returns a call. If that is new, the caller has to run it.
 func (s *session) attach(id wire.Call, cancelled bool) (c *call, isNew bool) {
 	if id.Slot >= wire.MaxSlots {
-		return over(id.Seq, wire.ErrNoSlot), false
+		return endedCall(id.Seq, wire.ErrNoSlot), false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c = s.calls[id.Slot]
 	if c != nil && c.seq > id.Seq {
-		return over(id.Seq, errForgotten), false
+		return endedCall(id.Seq, errForgotten), false
 	}
 	if c != nil && c.seq < id.Seq {
 		c.forget()
@@ -120,9 +120,9 @@ func (s *session) attach(id wire.Call, cancelled bool) (c *call, isNew bool) {
 	case c != nil && c.seq == id.Seq:
 		return c, false
 	case cancelled:
-		c = over(id.Seq, context.Canceled)
+		c = endedCall(id.Seq, context.Canceled)
 	case s.life.Err() != nil:
-		return over(id.Seq, wire.ErrSessionLost), false
+		return endedCall(id.Seq, wire.ErrSessionLost), false
 	default:
 		c = &call{seq: id.Seq, done: make(chan struct{})}
 		c.ctx, c.cancel = context.WithCancel(s.life)
@@ -162,7 +162,7 @@ func (s *session) forget(answered map[uint32]uint64) {
 	for slot, seq := range answered {
 		if c := s.calls[slot]; c != nil && c.seq == seq {
 			c.forget()
-			s.calls[slot] = over(seq, errForgotten)
+			s.calls[slot] = endedCall(seq, errForgotten)
 		}
 	}
 }

@@ -22,9 +22,9 @@ func (s *server) OpenConsumer(ctx context.Context, req *wire.OpenConsumerRequest
 	}
 	spec := backend.ConsumerSpec{
 		Group: req.GetGroup(), Name: req.GetName(), Kind: backend.ConsumerKind(req.GetKind()), Broadcast: req.GetBroadcast(), RateLimit: req.GetRateLimit(),
-		Foreign: req.GetForeign(), Manual: req.GetManual(), ResumeKey: req.GetResumeKey(),
+		Foreign: req.GetForeign(), ResumeKey: req.GetResumeKey(),
 	}
-	subs := wire.Each(req.GetSubscriptions(), (*wire.Subscription).Plain)
+	subs := wire.FromEach[backend.Subscription](req.GetSubscriptions())
 	if spec.Kind < backend.Simple || spec.Kind > backend.QueueConsumer || len(subs) == 0 || req.GetConsumer() == 0 ||
 		spec.Kind != backend.Push && (spec.Broadcast && spec.Kind != backend.QueueConsumer || spec.RateLimit != 0) || spec.Kind == backend.Pull && len(subs) > 1 {
 		return nil, errs.Invalid("a consumer needs an ID, a kind and a subscription; only a push consumer may broadcast or have a rate limit, and a pull consumer has one topic")
@@ -124,7 +124,7 @@ func (s *server) Subscribe(ctx context.Context, req *wire.SubscribeRequest) (*wi
 	if err != nil {
 		return nil, err
 	}
-	return nothing(s.backend.Subscribe(ctx, id, req.GetSubscription().Plain()))
+	return nothing(s.backend.Subscribe(ctx, id, wire.From[backend.Subscription](req.GetSubscription())))
 }
 
 func (s *server) CloseConsumer(ctx context.Context, req *wire.Consumer) (*wire.Nothing, error) {

@@ -27,9 +27,6 @@ func (s *session) notePending(slot uint32, c *call) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		e := &s.endings
-		if e.bySlot == nil {
-			e.bySlot = map[uint32]ending{}
-		}
 		e.cursor++
 		e.bySlot[slot] = ending{max(c.seq, e.bySlot[slot].seq), e.cursor}
 		if e.changed != nil {

@@ -24,7 +24,7 @@ const binaryWeight, jsonWeight = 2, 4
 // How long a request of a session waits for memory before its client is told to ask again. That has to be sooner than
 // the client takes the silence for a failure. Under HTTP/2 it has to be sooner than the session would end, since a
 // request that is not being read may use up the window of the connection on which the Hellos come.
-const patience, sharedPatience = 20 * time.Second, 2 * time.Second
+const maxMemoryWait, maxMemoryWaitHTTP2 = 20 * time.Second, 2 * time.Second
 
 // exchange is one HTTP request with its response.
 type exchange struct {
@@ -75,8 +75,11 @@ func (s *server) serve(routes http.Handler, w http.ResponseWriter, r *http.Reque
 	if isJSON && !isFramed {
 		w = encodedWriter{w, x}
 	}
-	if r.URL.Path == wire.BrokerSendStreamProcedure {
-		r = duplex(w, r)
+	if r.URL.Path == wire.BrokerSendStreamProcedure && r.ProtoMajor == 1 && r.Method == http.MethodPost && kind == wire.StreamType {
+		if err := http.NewResponseController(w).EnableFullDuplex(); err == nil {
+			s.serveDuplex(w, r, x.account)
+			return
+		}
 	}
 	routes.ServeHTTP(w, r)
 }
@@ -89,9 +92,9 @@ func readerFor(r *http.Request, account *quota.Account, isJSON bool) intake.Read
 	switch {
 	case r.Header.Get(wire.SessionHeader) == "":
 	case r.ProtoMajor > 1:
-		reader.Patience = sharedPatience
+		reader.MaxWait = maxMemoryWaitHTTP2
 	case r.Header.Get(wire.BusyHeader) != "": // Any other client is better off keeping its turn.
-		reader.Patience = patience
+		reader.MaxWait = maxMemoryWait
 	}
 	return reader
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/guard"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
@@ -23,8 +24,9 @@ func Mount(api http.Handler) http.Handler {
 			http.NotFound(w, r)
 			return
 		}
-		own, url := *r, *r.URL
-		own.URL, url.Path, url.RawPath = &url, path[at:], ""
+		own := *r
+		own.URL = new(*r.URL)
+		own.URL.Path, own.URL.RawPath = path[at:], ""
 		api.ServeHTTP(w, &own)
 	})
 }
@@ -53,4 +55,9 @@ func Refuse(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set("Connection", "close") // or else the answer would wait for the end of the stream
 	}
 	_ = errorWriter.Write(w, r, wire.ErrorOf(err)) // fails only if the caller has gone
+}
+
+// Guard puts the network API's checks of token, host and size before a handler.
+func Guard(h http.Handler, token string, hosts []string) (http.Handler, error) {
+	return guard.Policy{Token: token, Hosts: hosts, MaxBodyBytes: wire.MaxRequestBytes}.Wrap(h)
 }

@@ -19,7 +19,7 @@ func (s *server) SetOccupied(ctx context.Context, req *wire.SetOccupiedRequest) 
 	}
 	if req.GetVersion() > own.occupiedVersion {
 		own.occupiedVersion = req.GetVersion()
-		own.occupy(wire.Each(req.GetLanes(), (*wire.Lane).Plain))
+		own.occupy(wire.FromEach[backend.Lane](req.GetLanes()))
 	}
 	return &wire.Nothing{}, nil
 }

@@ -13,8 +13,7 @@ import (
 )
 
 func (s *server) GetBacklog(ctx context.Context, req *wire.SubscriptionName) (*wire.Backlog, error) {
-	b, err := s.backend.Backlog(ctx, req.GetGroup(), req.GetTopic())
-	return wire.BacklogOf(b), err
+	return wired[wire.Backlog](s.backend.Backlog(ctx, req.GetGroup(), req.GetTopic()))
 }
 
 func (s *server) GetGroupBacklog(ctx context.Context, req *wire.GroupBacklogRequest) (*wire.Count, error) {
@@ -22,18 +21,16 @@ func (s *server) GetGroupBacklog(ctx context.Context, req *wire.GroupBacklogRequ
 }
 
 func (s *server) ListBlockedGroups(ctx context.Context, req *wire.BlockedGroupsRequest) (*wire.BlockedGroups, error) {
-	groups, err := s.backend.BlockedGroups(ctx, req.GetGroup(), req.GetTopic(), req.GetFrom())
-	return &wire.BlockedGroups{Groups: wire.Each(groups, wire.BlockedGroupOf)}, err
+	return wired[wire.BlockedGroups](s.backend.BlockedGroups(ctx, req.GetGroup(), req.GetTopic(), req.GetFrom()))
 }
 
 func (s *server) GetStats(ctx context.Context, _ *wire.Nothing) (*wire.Stats, error) {
-	stats, err := s.backend.Stats(ctx)
-	return wire.StatsOf(stats), err
+	return wired[wire.Stats](s.backend.Stats(ctx))
 }
 
 func (s *server) Browse(ctx context.Context, req *wire.BrowseRequest) (*wire.Page, error) {
-	records, next, err := s.backend.Browse(ctx, req.GetTopic(), req.Query(), req.GetBookmark().Plain())
-	return &wire.Page{Records: wire.Each(records, wire.RecordOf), Bookmark: wire.BookmarkOf(next)}, err
+	records, next, err := s.backend.Browse(ctx, req.GetTopic(), wire.From[backend.Query](req), wire.From[backend.Bookmark](req.GetBookmark()))
+	return &wire.Page{Records: wire.Each(records, wire.RecordOf), Bookmark: wire.To[wire.Bookmark](next)}, err
 }
 
 func (s *server) FindByID(ctx context.Context, req *wire.MessageName) (*wire.Record, error) {
@@ -50,8 +47,7 @@ func (s *server) GetStatus(ctx context.Context, req *wire.MessageName) (*wire.St
 	if err != nil {
 		return nil, err
 	}
-	statuses, err := s.backend.Status(ctx, req.GetTopic(), id)
-	return &wire.Statuses{Statuses: wire.Each(statuses, wire.StatusOf)}, err
+	return wired[wire.Statuses](s.backend.Status(ctx, req.GetTopic(), id))
 }
 
 func (s *server) GetTrace(ctx context.Context, req *wire.MessageName) (*wire.Trace, error) {
@@ -59,12 +55,11 @@ func (s *server) GetTrace(ctx context.Context, req *wire.MessageName) (*wire.Tra
 	if err != nil {
 		return nil, err
 	}
-	events, err := s.backend.Trace(ctx, req.GetTopic(), id)
-	return &wire.Trace{Events: wire.Each(events, wire.EventOf)}, err
+	return wired[wire.Trace](s.backend.Trace(ctx, req.GetTopic(), id))
 }
 
 func (s *server) ResetOffset(ctx context.Context, req *wire.ResetOffsetRequest) (*wire.Nothing, error) {
-	return nothing(s.backend.Reset(ctx, req.GetGroup(), req.GetTopic(), req.GetTo().Plain()))
+	return nothing(s.backend.Reset(ctx, req.GetGroup(), req.GetTopic(), wire.From[backend.Position](req.GetTo())))
 }
 
 func (s *server) SetPaused(ctx context.Context, req *wire.SetPausedRequest) (*wire.Nothing, error) {
@@ -101,14 +96,14 @@ const exportRoom = 4<<20 + 2*exportBytes
 func (s *server) Export(ctx context.Context, _ *wire.Nothing, stream *connect.ServerStream[wire.Entries]) error {
 	account := exchangeOf(ctx).account
 	if info, ok := connect.CallInfoForHandlerContext(ctx); ok && info.RequestHeader().Get(wire.SessionHeader) != "" {
-		account.SetAnswerPatience(patience)
+		account.LimitAnswerWait(maxMemoryWait)
 	}
 	if err := account.Await(ctx, 0, exportRoom); errors.Is(err, quota.ErrBusy) {
 		return busy()
 	} else if err != nil {
 		return s.failure(err)
 	}
-	account.SetAnswerPatience(0) // An export that has begun cannot be asked for again.
+	account.LimitAnswerWait(0) // An export that has begun cannot be asked for again.
 	piece, size := &wire.Entries{}, 0
 	for op, err := range s.backend.Export(ctx) {
 		if err == nil {
@@ -117,7 +112,8 @@ func (s *server) Export(ctx context.Context, _ *wire.Nothing, stream *connect.Se
 		if err != nil {
 			return s.failure(err)
 		}
-		piece.Keys, piece.Values = append(piece.Keys, bytes.Clone(op.Key)), append(piece.Values, bytes.Clone(op.Value))
+		piece.Keys = append(piece.Keys, bytes.Clone(op.Key))
+		piece.Values = append(piece.Values, bytes.Clone(op.Value))
 		size += len(op.Key) + len(op.Value)
 		if size >= exportBytes {
 			if err := stream.Send(piece); err != nil {

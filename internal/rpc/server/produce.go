@@ -87,7 +87,8 @@ func (s *server) Resolve(ctx context.Context, req *wire.ResolveRequest) (*wire.N
 	} else if sessionOf(ctx) == nil {
 		return nil, errs.Invalid("the state must be COMMIT or ROLLBACK")
 	}
-	switch held := sessionOf(ctx).unhold(id); {
+	held := sessionOf(ctx).unhold(id)
+	switch {
 	case held && err != nil:
 		s.release(id, backend.TxFailed)
 	case held && !backend.IsVerdict(state):

@@ -1,4 +1,9 @@
-// Package server serves a backend over the network. It checks no credentials.
+// Package server serves a backend over the network. It checks no credentials, which is left to Guard.
+//
+// Invariants:
+//   - A session runs each slot and sequence number at most once, apart from the requests that ask for the answer.
+//   - All that a session holds (consumers, transactions, lanes and answers) is given up when it ends.
+//   - A large request or answer is charged to the memory budget for as long as it is held.
 package server
 
 import (
@@ -58,7 +63,7 @@ func (s *server) intercept(next connect.UnaryFunc) connect.UnaryFunc {
 		default:
 			account := exchangeOf(ctx).account
 			if id != "" && req.Spec().IdempotencyLevel == connect.IdempotencyNoSideEffects {
-				account.SetAnswerPatience(patience)
+				account.LimitAnswerWait(maxMemoryWait)
 			}
 			res, err = charged(withSession(ctx, own), account, req, next)
 			if errors.Is(err, quota.ErrBusy) {
@@ -97,6 +102,9 @@ func (s *server) failure(err error) error {
 	}
 	return wire.ErrorOf(err)
 }
+
+// wired converts the result of a call.
+func wired[Message any](plain any, err error) (*Message, error) { return wire.To[Message](plain), err }
 
 func nothing(err error) (*wire.Nothing, error) { return &wire.Nothing{}, err }
 

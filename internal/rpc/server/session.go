@@ -27,16 +27,16 @@ type session struct {
 	server *server
 	id     string
 	life   context.Context // the parent of its calls' contexts
-	kill   context.CancelFunc
+	cancel context.CancelFunc
 	heard  atomic.Bool // a request has come since the last pulse
 
-	mu        sync.Mutex
-	watch     *time.Timer
-	silence   int // pulses
-	calls     map[uint32]*call
-	consumers map[uint64]consumer
-	holds     map[record.ID]bool // transactions
-	endings   endings
+	mu           sync.Mutex
+	timer        *time.Timer
+	missedPulses int // pulses
+	calls        map[uint32]*call
+	consumers    map[uint64]consumer
+	holds        map[record.ID]bool // transactions
+	endings      endings
 
 	occupied        map[backend.Lane]bool
 	occupiedVersion uint64
@@ -106,14 +106,14 @@ func (s *server) begin() (*session, error) {
 	}
 	own := &session{
 		server: s, id: rand.Text(),
-		calls: map[uint32]*call{}, consumers: map[uint64]consumer{}, holds: map[record.ID]bool{},
+		calls: map[uint32]*call{}, consumers: map[uint64]consumer{}, holds: map[record.ID]bool{}, endings: endings{bySlot: map[uint32]ending{}},
 	}
-	own.life, own.kill = context.WithCancel(withSession(context.Background(), own))
+	own.life, own.cancel = context.WithCancel(withSession(context.Background(), own))
 	s.sessions[own.id] = own
 	own.mu.Lock()
 	defer own.mu.Unlock()
 	if s.cfg.Pulse > 0 {
-		own.watch = time.AfterFunc(s.cfg.Pulse, own.pulse)
+		own.timer = time.AfterFunc(s.cfg.Pulse, own.pulse)
 	}
 	return own, nil
 }
@@ -121,13 +121,13 @@ func (s *server) begin() (*session, error) {
 // pulse counts pulses instead of reading the clock, so that a server which was itself stopped blames no client.
 func (s *session) pulse() {
 	s.mu.Lock()
-	s.silence++
+	s.missedPulses++
 	if s.heard.Swap(false) {
-		s.silence = 0
+		s.missedPulses = 0
 	}
-	dead := s.silence >= wire.Pulses
+	dead := s.missedPulses >= wire.Pulses
 	if !dead && s.life.Err() == nil {
-		s.watch.Reset(s.server.cfg.Pulse)
+		s.timer.Reset(s.server.cfg.Pulse)
 	}
 	s.mu.Unlock()
 	if dead {
@@ -142,9 +142,9 @@ func (s *session) end(endConsumer func(backend.ConsumerID) error) (err error) {
 	s.server.mu.Unlock()
 
 	s.mu.Lock()
-	s.kill()
-	if s.watch != nil {
-		s.watch.Stop()
+	s.cancel()
+	if s.timer != nil {
+		s.timer.Stop()
 	}
 	consumers, holds := s.consumers, s.holds
 	s.consumers, s.holds = nil, nil

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
+// SendStream serves a stream on HTTP/2.
 func (s *server) SendStream(ctx context.Context, stream *connect.BidiStream[wire.SendFrame, wire.SendResults]) error {
 	own := s.find(stream.RequestHeader().Get(wire.SessionHeader))
 	if own == nil {
@@ -26,6 +28,31 @@ func (s *server) SendStream(ctx context.Context, stream *connect.BidiStream[wire
 		}
 		if err := stream.Send(own.sendFrame(frame, account)); err != nil {
 			return err
+		}
+	}
+}
+
+// serveDuplex is SendStream on HTTP/1.1. A client finds out whether the server and its proxies can do that before it
+// relies on it. A response that breaks off is failure enough, since the client then asks again in a request.
+func (s *server) serveDuplex(w http.ResponseWriter, r *http.Request, account *quota.Account) {
+	own := s.find(r.Header.Get(wire.SessionHeader))
+	if own == nil {
+		Refuse(w, r, wire.ErrSessionLost)
+		return
+	}
+	w.Header().Set("Content-Type", wire.StreamType)
+	control := http.NewResponseController(w)
+	for {
+		var frame wire.SendFrame
+		if err := wire.ReadFrame(r.Body, &frame); errors.Is(err, io.EOF) {
+			_, _ = io.WriteString(w, wire.EndFrame) // fails only if the client has gone
+			return
+		} else if err != nil {
+			return
+		}
+		results := own.sendFrame(&frame, account)
+		if err := cmp.Or(wire.WriteFrame(w, results), control.Flush()); err != nil {
+			return
 		}
 	}
 }
@@ -54,15 +81,4 @@ func (s *session) sendFrame(frame *wire.SendFrame, account *quota.Account) *wire
 func (s *server) sendAny(ctx context.Context, req connect.AnyRequest) (connect.AnyResponse, error) {
 	res, err := s.Send(ctx, req.Any().(*wire.SendRequest))
 	return connect.NewResponse(res), err
-}
-
-// duplex lets a stream run on HTTP/1.1, which Connect refuses because not every server and proxy can. A client
-// finds out whether they do before it relies on it.
-func duplex(w http.ResponseWriter, r *http.Request) *http.Request {
-	if r.ProtoMajor != 1 || http.NewResponseController(w).EnableFullDuplex() != nil {
-		return r
-	}
-	r = r.Clone(r.Context())
-	r.ProtoMajor = 2
-	return r
 }

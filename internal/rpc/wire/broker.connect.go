@@ -163,8 +163,8 @@ type BrokerClient interface {
 	ListGroups(context.Context, *Nothing) (*Groups, error)
 	Unsubscribe(context.Context, *SubscriptionName) (*Nothing, error)
 	Send(context.Context, *SendRequest) (*SendResults, error)
-	// Makes a session's sends, one at a time, for less than a request each. It needs HTTP/2, or HTTP/1.1 in full
-	// duplex. The first frame is empty, and so is its answer. The client ends the stream within a pulse.
+	// Makes a session's sends, one at a time, for less than a request each. It needs HTTP/2, or binary Connect on
+	// HTTP/1.1 in full duplex. The first frame is empty, and so is its answer. The client ends the stream within a pulse.
 	SendStream(context.Context) (*connect.BidiStreamForClientSimple[SendFrame, SendResults], error)
 	CountQueues(context.Context, *TopicName) (*Count, error)
 	Recall(context.Context, *MessageName) (*Nothing, error)
@@ -557,6 +557,7 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 	}
 }
 
+// brokerClient implements BrokerClient.
 type brokerClient struct {
 	hello             *connect.Client[HelloRequest, Session]
 	goodbye           *connect.Client[Nothing, Nothing]
@@ -1102,8 +1103,8 @@ type BrokerHandler interface {
 	ListGroups(context.Context, *Nothing) (*Groups, error)
 	Unsubscribe(context.Context, *SubscriptionName) (*Nothing, error)
 	Send(context.Context, *SendRequest) (*SendResults, error)
-	// Makes a session's sends, one at a time, for less than a request each. It needs HTTP/2, or HTTP/1.1 in full
-	// duplex. The first frame is empty, and so is its answer. The client ends the stream within a pulse.
+	// Makes a session's sends, one at a time, for less than a request each. It needs HTTP/2, or binary Connect on
+	// HTTP/1.1 in full duplex. The first frame is empty, and so is its answer. The client ends the stream within a pulse.
 	SendStream(context.Context, *connect.BidiStream[SendFrame, SendResults]) error
 	CountQueues(context.Context, *TopicName) (*Count, error)
 	Recall(context.Context, *MessageName) (*Nothing, error)

@@ -83,6 +83,7 @@ func NewClusterClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 	}
 }
 
+// clusterClient implements ClusterClient.
 type clusterClient struct {
 	getNode *connect.Client[GetNodeRequest, Node]
 	join    *connect.Client[JoinRequest, Joined]

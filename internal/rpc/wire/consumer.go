@@ -4,8 +4,6 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/format/keys"
-	"github.com/pocketmq/mq/mqtype"
 )
 
 // reasonBytes is more than the broker keeps of a reason.
@@ -54,26 +52,6 @@ func PlainOutcomes(outcomes []*Outcome) ([]backend.Outcome, error) {
 	return plain, nil
 }
 
-// QueueOffsetOf converts to the wire.
-func QueueOffsetOf(o backend.QueueOffset) *QueueOffset {
-	return &QueueOffset{Queue: Narrow(o.Queue), Offset: o.Offset}
-}
-
-// Plain converts from the wire.
-func (o *QueueOffset) Plain() backend.QueueOffset {
-	return backend.QueueOffset{Queue: int(o.GetQueue()), Offset: o.GetOffset()}
-}
-
-// AssignedQueueOf converts to the wire.
-func AssignedQueueOf(q mqtype.AssignedQueue) *AssignedQueue {
-	return &AssignedQueue{Id: Narrow(q.ID), Committed: q.Committed, Polled: q.Polled}
-}
-
-// Plain converts from the wire.
-func (q *AssignedQueue) Plain() mqtype.AssignedQueue {
-	return mqtype.AssignedQueue{ID: int(q.GetId()), Committed: q.GetCommitted(), Polled: q.GetPolled()}
-}
-
 // ClaimOf converts to the wire.
 func ClaimOf(c backend.Claim) *Claim {
 	return &Claim{Receipt: receiptText(c.Receipt), Id: c.ID.String()}
@@ -83,14 +61,4 @@ func ClaimOf(c backend.Claim) *Claim {
 func (c *Claim) Plain() backend.Claim {
 	receipt, _ := backend.ParseReceipt(c.GetReceipt())
 	return backend.Claim{Receipt: receipt, ID: idOf(c.GetId())}
-}
-
-// LaneOf converts to the wire.
-func LaneOf(l backend.Lane) *Lane {
-	return &Lane{Subscription: uint32(l.Subscription), Queue: Narrow(l.Queue), MessageGroup: l.MessageGroup}
-}
-
-// Plain converts from the wire.
-func (l *Lane) Plain() backend.Lane {
-	return backend.Lane{Subscription: keys.ID(l.GetSubscription()), Queue: int(l.GetQueue()), MessageGroup: l.GetMessageGroup()}
 }

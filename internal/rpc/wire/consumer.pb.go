@@ -31,7 +31,7 @@ const (
 	OpenConsumerRequest_SIMPLE           OpenConsumerRequest_Kind = 1
 	OpenConsumerRequest_PUSH             OpenConsumerRequest_Kind = 2
 	OpenConsumerRequest_PULL             OpenConsumerRequest_Kind = 3
-	// See reader.proto.
+	// A queue consumer; see reader.proto.
 	OpenConsumerRequest_READER OpenConsumerRequest_Kind = 4
 )
 
@@ -211,8 +211,6 @@ type OpenConsumerRequest struct {
 	Consumer uint64 `protobuf:"varint,8,opt,name=consumer" json:"consumer,omitempty"`
 	// It stands for a RocketMQ client, so a group that it creates is unordered.
 	Foreign bool `protobuf:"varint,9,opt,name=foreign" json:"foreign,omitempty"`
-	// A reader that takes messages only when its user asks.
-	Manual bool `protobuf:"varint,10,opt,name=manual" json:"manual,omitempty"`
 	// The leases that a push consumer had in an earlier session. It gets those again that nobody else has.
 	Claims []*Claim `protobuf:"bytes,11,rep,name=claims" json:"claims,omitempty"`
 	// Unique to a push consumer that broadcasts. If its session ends without closing it, its subscriptions wait a while
@@ -311,13 +309,6 @@ func (x *OpenConsumerRequest) GetConsumer() uint64 {
 func (x *OpenConsumerRequest) GetForeign() bool {
 	if x != nil {
 		return x.Foreign
-	}
-	return false
-}
-
-func (x *OpenConsumerRequest) GetManual() bool {
-	if x != nil {
-		return x.Manual
 	}
 	return false
 }
@@ -1363,7 +1354,7 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\n" +
 	"\x1apocketmq/v1/consumer.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x19pocketmq/v1/message.proto\"\x1a\n" +
 	"\bConsumer\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\"\xf3\x03\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\"\xe9\x03\n" +
 	"\x13OpenConsumerRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x129\n" +
@@ -1374,9 +1365,7 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\rsubscriptions\x18\x06 \x03(\v2\x19.pocketmq.v1.SubscriptionR\rsubscriptions\x12\x16\n" +
 	"\x06resume\x18\a \x01(\bR\x06resume\x12\x1a\n" +
 	"\bconsumer\x18\b \x01(\x04R\bconsumer\x12\x18\n" +
-	"\aforeign\x18\t \x01(\bR\aforeign\x12\x16\n" +
-	"\x06manual\x18\n" +
-	" \x01(\bR\x06manual\x12*\n" +
+	"\aforeign\x18\t \x01(\bR\aforeign\x12*\n" +
 	"\x06claims\x18\v \x03(\v2\x12.pocketmq.v1.ClaimR\x06claims\x12\x1d\n" +
 	"\n" +
 	"resume_key\x18\f \x01(\tR\tresumeKey\"H\n" +
@@ -1387,7 +1376,8 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\x04PUSH\x10\x02\x12\b\n" +
 	"\x04PULL\x10\x03\x12\n" +
 	"\n" +
-	"\x06READER\x10\x04\"1\n" +
+	"\x06READER\x10\x04J\x04\b\n" +
+	"\x10\vR\x06manual\"1\n" +
 	"\x05Claim\x12\x18\n" +
 	"\areceipt\x18\x01 \x01(\tR\areceipt\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"m\n" +

@@ -48,7 +48,8 @@ func ErrorOf(err error) error {
 	code := connect.CodeInternal
 	for _, k := range slices.Backward(kinds) {
 		if errors.Is(err, k.err) {
-			failure.Kinds, code = append(failure.Kinds, k.kind), k.code
+			failure.Kinds = append(failure.Kinds, k.kind)
+			code = k.code
 		}
 	}
 	failure.Count = int64(CountOf(err))

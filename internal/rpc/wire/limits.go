@@ -7,12 +7,11 @@ import (
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/intake"
 )
 
 const (
@@ -47,43 +46,17 @@ func CheckOutcomes(outcomes []*Outcome) error {
 func ServerCodecs() connect.HandlerOption {
 	return connect.WithHandlerOptions(
 		connect.WithReadMaxBytes(MaxRequestBytes), connect.WithCompression("gzip", nil, nil),
-		connect.WithCodec(binaryCodec{}), connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")),
+		connect.WithCodec(binaryCodec), connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")),
 	)
 }
 
-type binaryCodec struct{}
+var binaryCodec = appendingCodec{intake.Codec{MaxFields: maxObjects, ErrTooMany: errTooManyObjects, ObjectsOnly: true}}
 
-func (binaryCodec) Name() string { return "proto" }
+// appendingCodec lets Connect encode into the buffers that it reuses.
+type appendingCodec struct{ intake.Codec }
 
-func (c binaryCodec) Marshal(m any) ([]byte, error) { return c.MarshalAppend(nil, m) }
-
-func (binaryCodec) MarshalAppend(b []byte, m any) ([]byte, error) {
+func (appendingCodec) MarshalAppend(b []byte, m any) ([]byte, error) {
 	return proto.MarshalOptions{}.MarshalAppend(b, m.(proto.Message))
-}
-
-func (binaryCodec) Unmarshal(data []byte, into any) error {
-	m := into.(proto.Message)
-	if len(data) > 2*maxObjects && countObjects(data, m.ProtoReflect().Descriptor(), maxObjects) > maxObjects {
-		return errTooManyObjects
-	}
-	return proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, m)
-}
-
-// countObjects counts the messages within one, until there are more than limit. No type of the schema holds itself.
-func countObjects(data []byte, of protoreflect.MessageDescriptor, limit int) (count int) {
-	for len(data) > 0 && count <= limit {
-		number, typ, size := protowire.ConsumeField(data)
-		if size < 0 {
-			break
-		}
-		if f := of.Fields().ByNumber(number); typ == protowire.BytesType && f != nil && f.Message() != nil && !f.IsMap() {
-			_, _, tagSize := protowire.ConsumeTag(data)
-			inner, _ := protowire.ConsumeBytes(data[tagSize:])
-			count += 1 + countObjects(inner, f.Message(), limit-count)
-		}
-		data = data[size:]
-	}
-	return count
 }
 
 // jsonCodec refuses unknown fields, unlike Connect's own: a mistyped selection would purge everything.

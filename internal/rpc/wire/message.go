@@ -144,3 +144,21 @@ func (tx *Transaction) Plain() backend.PendingTx {
 		PreparedAt: Nanos(tx.GetPreparedAt()), Checks: int(tx.GetChecks()), Parked: tx.GetParked(),
 	}
 }
+
+// SelectionOf converts to the wire.
+func SelectionOf(s backend.Selection) *Selection {
+	return &Selection{All: s.All, ById: s.ByID, Ids: Each(s.IDs, record.ID.String), MessageGroup: s.Group, Filter: To[Filter](s.Filter)}
+}
+
+// Plain converts from the wire, and refuses a malformed ID.
+func (s *Selection) Plain() (backend.Selection, error) {
+	plain := backend.Selection{All: s.GetAll(), ByID: s.GetById() || len(s.GetIds()) > 0, Group: s.GetMessageGroup(), Filter: From[backend.Filter](s.GetFilter())}
+	for _, text := range s.GetIds() {
+		id, err := backend.ParseID(text)
+		if err != nil {
+			return plain, err
+		}
+		plain.IDs = append(plain.IDs, id)
+	}
+	return plain, nil
+}

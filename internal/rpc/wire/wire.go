@@ -1,7 +1,10 @@
 // Package wire is the network schema in Go, with conversions to and from the backend's plain data. The files
 // that end in .pb.go and .connect.go come from proto/generate.
 //
-// For each type X, XOf converts to the wire and X.Plain back. Both take nil for the zero value.
+// [To] and [From] convert configuration, statistics and other data whose fields match by name. A type X that carries
+// messages or receipts, or has to be checked, has the pair XOf and X.Plain instead. All take nil for the zero value.
+//
+// A field's number and meaning never change, since clients and nodes of the last release talk to this one.
 package wire
 
 import (
@@ -98,13 +101,6 @@ func TimeOf(nanos int64) *timestamppb.Timestamp {
 		return nil
 	}
 	return &timestamppb.Timestamp{Seconds: nanos / 1e9, Nanos: int32(nanos % 1e9)}
-}
-
-func timestampOf(t time.Time) *timestamppb.Timestamp {
-	if t.IsZero() {
-		return nil
-	}
-	return timestamppb.New(t)
 }
 
 // Nanos reverses TimeOf. A time beyond the range of the result becomes the nearest within it.

@@ -1,14 +1,18 @@
 package wire_test
 
 import (
+	"math"
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // fill gives each field a value of its own, so that one which the schema lacks or confuses shows.
@@ -16,6 +20,10 @@ func fill(v reflect.Value, last *int64) {
 	*last++
 	switch v.Kind() {
 	case reflect.Struct:
+		if v.Type() == reflect.TypeFor[time.Time]() {
+			v.Set(reflect.ValueOf(time.Unix(0, *last)))
+			return
+		}
 		for i := range v.NumField() {
 			fill(v.Field(i), last)
 		}
@@ -42,20 +50,43 @@ func roundTrip[Plain any, Wired proto.Message](t *testing.T, to func(Plain) Wire
 	require.Equal(t, want, from(proto.CloneOf(to(want))))
 }
 
+func crosses[Plain, Message any](t *testing.T) {
+	t.Helper()
+	roundTrip(t, func(p Plain) proto.Message { return any(wire.To[Message](p)).(proto.Message) }, wire.From[Plain])
+}
+
 func TestEveryFieldCrossesTheWire(t *testing.T) {
-	roundTrip(t, wire.TopicOf, (*wire.Topic).Plain)
-	roundTrip(t, wire.GroupOf, func(g *wire.Group) backend.Group {
-		plain := g.Plain()
+	crosses[[]backend.Topic, wire.Topics](t)
+	crosses[mqtype.Stats, wire.Stats](t)
+	crosses[[]backend.BlockedGroup, wire.BlockedGroups](t)
+	crosses[[]mqtype.TraceEvent, wire.Trace](t)
+	crosses[[]mqtype.AssignedQueue, wire.Assignment](t)
+	crosses[backend.Bookmark, wire.Bookmark](t)
+	crosses[backend.Query, wire.BrowseRequest](t)
+	crosses[backend.QueueOffset, wire.QueueOffset](t)
+	crosses[backend.Lane, wire.Lane](t)
+	roundTrip(t, wire.SendResultOf, (*wire.SendResult).Plain)
+	roundTrip(t, func(g backend.Group) *wire.Group { return wire.To[wire.Group](g) }, func(g *wire.Group) backend.Group {
+		plain := wire.From[backend.Group](g)
 		for i := range plain.Subscriptions {
 			plain.Subscriptions[i].Resume = true // It belongs to a request, and no group has it.
 		}
 		return plain
 	})
-	roundTrip(t, wire.StatsOf, (*wire.Stats).Plain)
-	roundTrip(t, wire.BlockedGroupOf, (*wire.BlockedGroup).Plain)
-	roundTrip(t, wire.EventOf, (*wire.Event).Plain)
-	roundTrip(t, wire.BookmarkOf, (*wire.Bookmark).Plain)
-	roundTrip(t, wire.SendResultOf, (*wire.SendResult).Plain)
-	roundTrip(t, wire.AssignedQueueOf, (*wire.AssignedQueue).Plain)
-	roundTrip(t, func(q backend.Query) *wire.BrowseRequest { return wire.BrowseRequestOf("", q, backend.Bookmark{}) }, (*wire.BrowseRequest).Query)
+}
+
+func TestConversionKeepsZerosAndStaysOutOfRange(t *testing.T) {
+	config := mqtype.ConsumerGroupConfig{Backoff: []time.Duration{0, time.Second}}
+	text, err := protojson.Marshal(wire.To[wire.GroupConfig](config))
+	require.NoError(t, err)
+	require.JSONEq(t, `{"backoff": ["0s", "1s"]}`, string(text))
+	data, err := proto.Marshal(wire.To[wire.GroupConfig](config))
+	require.NoError(t, err)
+	var decoded wire.GroupConfig
+	require.NoError(t, proto.Unmarshal(data, &decoded))
+	require.Equal(t, config, wire.From[mqtype.ConsumerGroupConfig](&decoded))
+
+	require.Zero(t, wire.From[mqtype.Stats]((*wire.Stats)(nil)))
+	require.Zero(t, wire.From[mqtype.MessageStatus](wire.To[wire.Status](mqtype.MessageStatus{})))
+	require.EqualValues(t, math.MaxInt32, wire.To[wire.TopicConfig](mqtype.TopicConfig{Queues: math.MaxInt}).GetQueues())
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -17,51 +16,33 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// firstPatience is how long a server whose pulse is not known has to answer a Hello.
-const firstPatience = 5 * time.Second
+// firstHelloTimeout is how long a server whose pulse is not known has to answer a Hello.
+const firstHelloTimeout = 5 * time.Second
 
-// keeper keeps the client linked. It has a goroutine, which alone says Hello.
-type keeper struct {
-	link   atomic.Pointer[link] // the last, which may be down
-	worry  chan struct{}        // asks for a Hello at once
-	linked chan struct{}        // closed and replaced for each new link; guarded by the client's lock
-	cause  error                // of the last Hello's failure; guarded by the client's lock
+// heartbeat keeps the client linked to a server. It has a goroutine, which alone says Hello.
+type heartbeat struct {
+	link     atomic.Pointer[link] // the last, which may be down
+	checkNow chan struct{}        // asks for a Hello at once
+	linked   chan struct{}        // closed and replaced for each new link; guarded by the client's lock
+	cause    error                // of the last Hello's failure; guarded by the client's lock
 
+	transport transport
 	servers   []wire.BrokerClient
 	turn      int
 	forwarded bool // the last Hello was
 }
 
-func (c *Client) initKeeper() {
-	c.worry, c.linked = make(chan struct{}, 1), make(chan struct{})
+func (c *Client) initHeartbeat() {
+	c.checkNow, c.linked = make(chan struct{}, 1), make(chan struct{})
 	none := &link{}
-	none.up, none.drop = context.WithCancel(c.wiring)
+	none.up, none.drop = context.WithCancel(c.requesting)
 	none.drop()
 	c.link.Store(none)
-	var transport connect.HTTPClient = duplex{sized{untimed{c.cfg.HTTP}}}
-	if c.cfg.Stale {
-		transport = stale{transport}
-	}
+	c.transport = transport{c.cfg.HTTP, c.cfg.Stale}
 	for _, url := range c.cfg.URLs {
-		c.servers = append(c.servers, wire.NewBrokerClient(transport, url,
+		c.servers = append(c.servers, wire.NewBrokerClient(c.transport, url,
 			connect.WithAcceptCompression("gzip", nil, nil), connect.WithReadMaxBytes(maxResponseBytes)))
 	}
-}
-
-// untimed keeps a context's deadline from the server. That would get it rounded down, and could give up on a call while
-// the context has yet to end. It hears of the end itself instead.
-type untimed struct{ connect.HTTPClient }
-
-func (u untimed) Do(r *http.Request) (*http.Response, error) {
-	r.Header.Del("Connect-Timeout-Ms")
-	return u.HTTPClient.Do(r)
-}
-
-type stale struct{ connect.HTTPClient }
-
-func (s stale) Do(r *http.Request) (*http.Response, error) {
-	r.Header.Set(wire.StaleHeader, "1")
-	return s.HTTPClient.Do(r)
 }
 
 // connect tries each server once, and again while one says that its cluster has yet to get a leader, or if it is to wait.
@@ -87,7 +68,7 @@ func (c *Client) connect(ctx context.Context) error {
 	}
 }
 
-func (c *Client) keep() {
+func (c *Client) keepAlive() {
 	for {
 		var pulse <-chan time.Time
 		if d := c.link.Load().pulse; d > 0 {
@@ -97,7 +78,7 @@ func (c *Client) keep() {
 		case <-c.life.Done():
 			return
 		case <-pulse:
-		case <-c.worry:
+		case <-c.checkNow:
 		}
 		failures := 0
 		for err := c.hello(c.life, 0); err != nil && c.Err() == nil; err = c.hello(c.life, failures) {
@@ -129,20 +110,20 @@ func (c *Client) seekLeader() {
 		if err == nil && !res.GetForwarded() && res.GetId() == last.session {
 			c.turn = i
 			last.drop()
-			c.doubt()
+			c.checkConnection()
 			return
 		}
 	}
 }
 
-// patience is how long a server has to answer a Hello, after so many have failed in a row. It starts short if there is
+// helloTimeout is how long a server has to answer a Hello, after so many have failed in a row. It starts short if there is
 // another to turn to, which costs nothing: a session is the same through each member of a cluster.
-func (c *Client) patience(pulse time.Duration, failures int) time.Duration {
+func (c *Client) helloTimeout(pulse time.Duration, failures int) time.Duration {
 	pulses := wire.Pulses - 1
 	if len(c.servers) > 1 {
 		pulses = min(pulses, 1+failures/len(c.servers))
 	}
-	return cmp.Or(time.Duration(pulses)*pulse, firstPatience)
+	return cmp.Or(time.Duration(pulses)*pulse, firstHelloTimeout)
 }
 
 // hello keeps the session alive, or begins one. If it fails, the link is down and the next server's turn has come.
@@ -150,18 +131,18 @@ func (c *Client) hello(ctx context.Context, failures int) error {
 	last := c.link.Load()
 	c.mu.Lock()
 	req := &wire.HelloRequest{Answered: c.answered}
-	c.answered = nil
+	c.answered = map[uint32]uint64{}
 	c.mu.Unlock()
 	last.sends.Store(0)
 
-	asking, cancel := context.WithTimeout(ctx, c.patience(last.pulse, failures))
+	asking, cancel := context.WithTimeout(ctx, c.helloTimeout(last.pulse, failures))
 	defer cancel()
 	res, err := c.servers[c.turn].Hello(withHeaders(asking, last.session, "", false), req)
 	if err == nil && res.GetId() == "" {
 		err = connect.NewError(connect.CodeUnimplemented, errors.New("an empty answer"))
 	}
 	if err == nil {
-		err = c.tellOccupied(asking, c.servers[c.turn], res.GetId(), res.GetId() != last.session)
+		err = c.sendOccupied(asking, c.servers[c.turn], res.GetId(), res.GetId() != last.session)
 	}
 
 	c.forwarded = res.GetForwarded()
@@ -177,11 +158,14 @@ func (c *Client) hello(ctx context.Context, failures int) error {
 		return c.cause
 	case res.GetId() != last.session || last.up.Err() != nil:
 		last.drop()
-		l := &link{server: c.servers[c.turn], session: res.GetId(), pulse: res.GetPulse().AsDuration(), express: express{idle: make(chan *stream, 1)}}
-		l.up, l.drop = context.WithCancel(c.wiring)
+		l := &link{server: c.servers[c.turn], url: c.cfg.URLs[c.turn], session: res.GetId(), pulse: res.GetPulse().AsDuration()}
+		l.idle = make(chan *stream, 1)
+		l.watcher = watcher{waiting: map[wire.Call]chan struct{}{}, ended: map[uint32]uint64{}}
+		l.up, l.drop = context.WithCancel(c.requesting)
 		c.link.Store(l)
 		close(c.linked)
-		c.linked, c.cause = make(chan struct{}), nil
+		c.linked = make(chan struct{})
+		c.cause = nil
 	}
 	return nil
 }
@@ -228,10 +212,10 @@ func (c *Client) goodbye() {
 	}
 }
 
-// doubt has the keeper look at the link.
-func (c *Client) doubt() {
+// checkConnection has the heartbeat say Hello at once.
+func (c *Client) checkConnection() {
 	select {
-	case c.worry <- struct{}{}:
+	case c.checkNow <- struct{}{}:
 	default:
 	}
 }

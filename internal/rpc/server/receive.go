@@ -34,10 +34,10 @@ func (s *server) Settle(ctx context.Context, req *wire.SettleRequest) (*wire.Not
 	}))
 }
 
-// leaseRoom is what Next fetches into. Its size is the most leases of one call.
-type leaseRoom [2048]backend.Lease
+// leaseBuffer is what Next fetches into. Its size is the most leases of one call.
+type leaseBuffer [2048]backend.Lease
 
-var leaseRooms = sync.Pool{New: func() any { return new(leaseRoom) }}
+var leaseBuffers = sync.Pool{New: func() any { return new(leaseBuffer) }}
 
 func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Push)
@@ -59,8 +59,8 @@ func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases,
 	}
 	var into []backend.Lease
 	if n := int(req.GetMax()); n > 0 {
-		room := leaseRooms.Get().(*leaseRoom)
-		defer leaseRooms.Put(room)
+		room := leaseBuffers.Get().(*leaseBuffer)
+		defer leaseBuffers.Put(room)
 		into = room[:0:min(n, len(room))]
 	}
 	leases, err := s.backend.Next(ctx, id, outcomes, into)
@@ -88,7 +88,7 @@ func (s *server) Commit(ctx context.Context, req *wire.CommitRequest) (*wire.Not
 	if req.GetPolled() {
 		return nothing(s.backend.CommitPolled(ctx, id))
 	}
-	return nothing(s.backend.Commit(ctx, id, wire.Each(req.GetOffsets(), (*wire.QueueOffset).Plain)))
+	return nothing(s.backend.Commit(ctx, id, wire.FromEach[backend.QueueOffset](req.GetOffsets())))
 }
 
 func (s *server) SeekTo(ctx context.Context, req *wire.SeekRequest) (*wire.Nothing, error) {
@@ -96,7 +96,7 @@ func (s *server) SeekTo(ctx context.Context, req *wire.SeekRequest) (*wire.Nothi
 	if err != nil {
 		return nil, err
 	}
-	return nothing(s.backend.Seek(ctx, id, req.GetTo().Plain()))
+	return nothing(s.backend.Seek(ctx, id, wire.From[backend.Position](req.GetTo())))
 }
 
 func (s *server) GetAssignment(ctx context.Context, req *wire.Consumer) (*wire.Assignment, error) {
@@ -104,6 +104,5 @@ func (s *server) GetAssignment(ctx context.Context, req *wire.Consumer) (*wire.A
 	if err != nil {
 		return nil, err
 	}
-	queues, err := s.backend.Assignment(ctx, id)
-	return &wire.Assignment{Queues: wire.Each(queues, wire.AssignedQueueOf)}, err
+	return wired[wire.Assignment](s.backend.Assignment(ctx, id))
 }

@@ -21,39 +21,37 @@ type lease struct {
 }
 
 // begin notes a lease, and reports whether it needs a worker.
-func (r *running) begin(l *backend.Lease, session string) bool {
-	if *r == nil {
-		*r = running{}
-	}
-	key, token := l.Receipt, l.Receipt.Token
-	key.Token = 0
-	if old, ok := (*r)[key]; ok && old.session != session && old.id == l.ID {
-		(*r)[key] = lease{l.ID, session, old.given, token}
+func (r running) begin(l *backend.Lease, session string) bool {
+	key, token := keyOf(l.Receipt), l.Receipt.Token
+	if old, ok := r[key]; ok && old.session != session && old.id == l.ID {
+		r[key] = lease{l.ID, session, old.given, token}
 		return false
 	}
-	(*r)[key] = lease{l.ID, session, token, token}
+	r[key] = lease{l.ID, session, token, token}
 	return true
 }
 
 // current returns the receipt that is in force for a worker's.
-func (r *running) current(receipt backend.Receipt) backend.Receipt {
-	key := receipt
-	key.Token = 0
-	if l, ok := (*r)[key]; ok && l.given == receipt.Token {
+func (r running) current(receipt backend.Receipt) backend.Receipt {
+	if l, ok := r[keyOf(receipt)]; ok && l.given == receipt.Token {
 		receipt.Token = l.current
 	}
 	return receipt
 }
 
+func keyOf(receipt backend.Receipt) backend.Receipt {
+	receipt.Token = 0
+	return receipt
+}
+
 // end forgets a worker's lease. The claim has the receipt for its outcome.
-func (r *running) end(receipt backend.Receipt) backend.Claim {
-	key := receipt
-	key.Token = 0
-	l, ok := (*r)[key]
+func (r running) end(receipt backend.Receipt) backend.Claim {
+	key := keyOf(receipt)
+	l, ok := r[key]
 	if !ok || l.given != receipt.Token {
 		return backend.Claim{Receipt: receipt}
 	}
-	delete(*r, key)
+	delete(r, key)
 	receipt.Token = l.current
 	return backend.Claim{Receipt: receipt, ID: l.id}
 }
@@ -80,5 +78,5 @@ func (f *feed) claims() (claims []*wire.Claim) {
 	return claims[:min(len(claims), backend.MaxBatchLength)]
 }
 
-// Reclaim implements backend.Consuming. The client itself reclaims what its consumers hold, so there is nothing to add.
+// Reclaim does nothing, since the client itself reclaims what its consumers hold.
 func (*Client) Reclaim(context.Context, backend.ConsumerID, []backend.Claim) error { return nil }

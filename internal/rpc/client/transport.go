@@ -12,15 +12,24 @@ import (
 
 var errStatusTooLarge = errors.New("HTTP status 413")
 
-// sized turns the status 413 into an error that can be told from others, which Connect's cannot. It also marks the
-// requests that may have to wait for the server's memory.
-type sized struct{ connect.HTTPClient }
+// transport sets the headers that all requests have. It also turns the status 413 into an error that can be told from
+// others, which Connect's cannot.
+type transport struct {
+	connect.HTTPClient
+	stale bool
+}
 
-func (s sized) Do(r *http.Request) (*http.Response, error) {
-	if r.ContentLength > intake.SmallBytes {
+func (t transport) Do(r *http.Request) (*http.Response, error) {
+	// The server would get a deadline rounded down, and could give up on a call whose context has yet to end. It hears of
+	// the end itself instead.
+	r.Header.Del("Connect-Timeout-Ms")
+	if t.stale {
+		r.Header.Set(wire.StaleHeader, "1")
+	}
+	if r.ContentLength > intake.SmallBytes { // It may have to wait for the server's memory.
 		r.Header.Set(wire.BusyHeader, "1")
 	}
-	res, err := s.HTTPClient.Do(r)
+	res, err := t.HTTPClient.Do(r)
 	if err == nil && res.StatusCode == http.StatusRequestEntityTooLarge {
 		res.Body.Close()
 		return nil, errStatusTooLarge

@@ -8,10 +8,10 @@ import (
 )
 
 func (c *Client) Read(ctx context.Context, id backend.ConsumerID, req backend.ReadRequest) (backend.ReadResult, error) {
-	res, err := doFor(ctx, c, id, call[wire.ReadRequest, wire.Stretch]{
+	res, err := invokeFor(ctx, c, id, call[wire.ReadRequest, wire.Stretch]{
 		method: wire.BrokerClient.Read, effect: repeatable, waits: true,
 		request: &wire.ReadRequest{
-			Consumer: uint64(id), Topic: req.Topic, From: wire.QueueOffsetOf(req.QueueOffset),
+			Consumer: uint64(id), Topic: req.Topic, From: wire.To[wire.QueueOffset](req.QueueOffset),
 			Max: wire.Narrow(req.Max), MaxBytes: wire.Narrow(req.MaxBytes), Wait: wire.DurationOf(req.Wait),
 		},
 	})
@@ -22,18 +22,18 @@ func (c *Client) Read(ctx context.Context, id backend.ConsumerID, req backend.Re
 }
 
 func (c *Client) SetOffset(ctx context.Context, id backend.ConsumerID, topic string, to backend.QueueOffset, rewind bool) error {
-	_, err := doFor(ctx, c, id, call[wire.SetOffsetRequest, wire.Nothing]{
+	_, err := invokeFor(ctx, c, id, call[wire.SetOffsetRequest, wire.Nothing]{
 		method: wire.BrokerClient.SetOffset, effect: repeatable,
-		request: &wire.SetOffsetRequest{Consumer: uint64(id), Topic: topic, To: wire.QueueOffsetOf(to), Rewind: rewind},
+		request: &wire.SetOffsetRequest{Consumer: uint64(id), Topic: topic, To: wire.To[wire.QueueOffset](to), Rewind: rewind},
 	})
 	return err
 }
 
 func (c *Client) SendBack(ctx context.Context, id backend.ConsumerID, req backend.SendBack) error {
-	_, err := doFor(ctx, c, id, call[wire.SendBackRequest, wire.Nothing]{
+	_, err := invokeFor(ctx, c, id, call[wire.SendBackRequest, wire.Nothing]{
 		method: wire.BrokerClient.SendBack, effect: final,
 		request: &wire.SendBackRequest{
-			Consumer: uint64(id), Topic: req.Topic, At: wire.QueueOffsetOf(req.QueueOffset), Attempts: int64(req.Attempts),
+			Consumer: uint64(id), Topic: req.Topic, At: wire.To[wire.QueueOffset](req.QueueOffset), Attempts: int64(req.Attempts),
 			MaxAttempts: int64(req.MaxAttempts), Delay: wire.DurationOf(req.Delay), Reason: req.Reason,
 		},
 	})
@@ -41,14 +41,14 @@ func (c *Client) SendBack(ctx context.Context, id backend.ConsumerID, req backen
 }
 
 func (c *Client) Peers(ctx context.Context, id backend.ConsumerID, known []string) ([]string, error) {
-	res, err := doFor(ctx, c, id, call[wire.Peers, wire.Peers]{
+	res, err := invokeFor(ctx, c, id, call[wire.Peers, wire.Peers]{
 		method: wire.BrokerClient.AwaitPeers, request: &wire.Peers{Consumer: uint64(id), Names: known}, effect: repeatable, waits: true, endless: true,
 	})
 	return res.GetNames(), err
 }
 
 func (c *Client) Lock(ctx context.Context, id backend.ConsumerID, topic string, queues []int, release bool) ([]int, error) {
-	res, err := doFor(ctx, c, id, call[wire.LockRequest, wire.Locks]{
+	res, err := invokeFor(ctx, c, id, call[wire.LockRequest, wire.Locks]{
 		method: wire.BrokerClient.LockQueues, effect: repeatable,
 		request: &wire.LockRequest{Consumer: uint64(id), Topic: topic, Queues: wire.Each(queues, wire.Narrow), Release: release},
 	})

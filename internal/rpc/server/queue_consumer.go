@@ -13,7 +13,7 @@ func (s *server) Read(ctx context.Context, req *wire.ReadRequest) (*wire.Stretch
 		return nil, err
 	}
 	r, err := s.backend.Read(ctx, id, backend.ReadRequest{
-		Topic: req.GetTopic(), QueueOffset: req.GetFrom().Plain(), Max: int(req.GetMax()), MaxBytes: int(req.GetMaxBytes()), Wait: req.GetWait().AsDuration(),
+		Topic: req.GetTopic(), QueueOffset: wire.From[backend.QueueOffset](req.GetFrom()), Max: int(req.GetMax()), MaxBytes: int(req.GetMaxBytes()), Wait: req.GetWait().AsDuration(),
 	})
 	return &wire.Stretch{Records: wire.Each(r.Records, wire.RecordOf), Next: r.Next, Moved: r.Moved, First: r.First, End: r.End, Committed: r.Committed}, err
 }
@@ -23,7 +23,7 @@ func (s *server) SetOffset(ctx context.Context, req *wire.SetOffsetRequest) (*wi
 	if err != nil {
 		return nil, err
 	}
-	return nothing(s.backend.SetOffset(ctx, id, req.GetTopic(), req.GetTo().Plain(), req.GetRewind()))
+	return nothing(s.backend.SetOffset(ctx, id, req.GetTopic(), wire.From[backend.QueueOffset](req.GetTo()), req.GetRewind()))
 }
 
 func (s *server) SendBack(ctx context.Context, req *wire.SendBackRequest) (*wire.Nothing, error) {
@@ -32,7 +32,7 @@ func (s *server) SendBack(ctx context.Context, req *wire.SendBackRequest) (*wire
 		return nil, err
 	}
 	return nothing(s.backend.SendBack(ctx, id, backend.SendBack{
-		Topic: req.GetTopic(), QueueOffset: req.GetAt().Plain(), Attempts: int(req.GetAttempts()), MaxAttempts: int(req.GetMaxAttempts()),
+		Topic: req.GetTopic(), QueueOffset: wire.From[backend.QueueOffset](req.GetAt()), Attempts: int(req.GetAttempts()), MaxAttempts: int(req.GetMaxAttempts()),
 		Delay: req.GetDelay().AsDuration(), Reason: req.GetReason(),
 	}))
 }

@@ -8,6 +8,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/pocketmq/mq/internal/rocketmq/remoting"
 )
 
 const (
@@ -52,15 +54,16 @@ func (c *counted) Close() error {
 
 // serve gives a connection to the protocol that it speaks, which closes it.
 func (s *Server) serve(raw net.Conn) {
-	greeting := context.AfterFunc(s.life, func() { _ = raw.Close() })
+	stopWatching := context.AfterFunc(s.life, func() { _ = raw.Close() })
 	conn, first, err := s.greet(raw)
+	open := stopWatching()
 	switch {
-	case !greeting() || err != nil:
+	case !open || err != nil:
 		_ = raw.Close()
 	case first == http2Byte:
 		s.grpc.ServeConn(conn)
 	default:
-		s.remoting.ServeConn(conn)
+		remoting.Serve(s.life, s.host, conn)
 	}
 }
 

@@ -28,8 +28,8 @@ func TxSpec(group string, firstCheck time.Duration) backend.TxSpec {
 	return backend.TxSpec{Group: group, FirstCheck: firstCheck, CheckInterval: 30 * time.Second, MaxChecks: 15}
 }
 
-// Ask sends a check to a client, which answers through [Checks.End].
-type Ask func(context.Context, backend.PendingTx) error
+// CheckFunc sends a check to a client, which answers through [Checks.End].
+type CheckFunc func(context.Context, backend.PendingTx) error
 
 // Checks passes the checks of transactions on to the clients that can answer them.
 type Checks struct {
@@ -44,9 +44,9 @@ type Checks struct {
 
 // checkers is the clients of one group, which take turns.
 type checkers struct {
-	asks []*Ask
-	turn int
-	stop context.CancelFunc
+	clients []*CheckFunc
+	turn    int
+	stop    context.CancelFunc
 }
 
 func newChecks(life context.Context, p bridge.Parts) *Checks {
@@ -54,7 +54,7 @@ func newChecks(life context.Context, p bridge.Parts) *Checks {
 }
 
 // Join has a client answer for a group until it leaves. While a group has none, no check is counted.
-func (c *Checks) Join(group string, ask Ask) (leave func()) {
+func (c *Checks) Join(group string, send CheckFunc) (leave func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g := c.groups[group]
@@ -63,30 +63,30 @@ func (c *Checks) Join(group string, ask Ask) (leave func()) {
 		g = &checkers{stop: stop}
 		c.groups[group] = g
 		if ctx.Err() == nil {
-			c.tell(group, +1)
+			c.reportCheckers(group, +1)
 			c.loops.Go(func() { c.run(ctx, group, g) })
 		}
 	}
-	g.asks = append(g.asks, &ask)
+	g.clients = append(g.clients, &send)
 	return sync.OnceFunc(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		g.asks = slices.DeleteFunc(g.asks, func(other *Ask) bool { return other == &ask })
-		if len(g.asks) == 0 {
+		g.clients = slices.DeleteFunc(g.clients, func(other *CheckFunc) bool { return other == &send })
+		if len(g.clients) == 0 {
 			g.stop()
 			delete(c.groups, group)
 		}
 	})
 }
 
-func (c *Checks) tell(group string, change int) {
+func (c *Checks) reportCheckers(group string, change int) {
 	if c.parts.OnChecker != nil {
 		c.parts.OnChecker(group, change)
 	}
 }
 
 func (c *Checks) run(ctx context.Context, group string, g *checkers) {
-	defer c.tell(group, -1)
+	defer c.reportCheckers(group, -1)
 	for slots := make(chan struct{}, checkSlots); ; {
 		slots <- struct{}{}
 		tx, err := c.parts.Backend.NextCheck(ctx, group)
@@ -103,15 +103,16 @@ func (c *Checks) run(ctx context.Context, group string, g *checkers) {
 func (c *Checks) check(ctx context.Context, g *checkers, tx backend.PendingTx) {
 	ctx, answered := context.WithTimeout(ctx, answerTime)
 	defer answered()
-	var ask *Ask
+	var send *CheckFunc
 	c.mu.Lock()
-	c.awaited[tx.ID], g.turn = answered, g.turn+1
-	if len(g.asks) > 0 {
-		ask = g.asks[g.turn%len(g.asks)]
+	c.awaited[tx.ID] = answered
+	g.turn++
+	if len(g.clients) > 0 {
+		send = g.clients[g.turn%len(g.clients)]
 	}
 	c.mu.Unlock()
 	state := backend.TxFailed
-	if ask != nil && (*ask)(ctx, tx) == nil {
+	if send != nil && (*send)(ctx, tx) == nil {
 		<-ctx.Done()
 		state = mqtype.TxUnknown
 	}

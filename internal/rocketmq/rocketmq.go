@@ -1,4 +1,6 @@
 // Package rocketmq is what RocketMQ's two wire protocols share. Its subpackages speak them.
+//
+// The gateway stores nothing itself. It turns each request into calls of the backend, whose rules alone decide.
 package rocketmq
 
 import (

@@ -65,7 +65,7 @@ func (s *Server) serveCall(w http.ResponseWriter, r *http.Request) {
 			c, err = s.enter(r.Header.Get("X-Mq-Client-Id"))
 		}
 		if err != nil {
-			refusing(err).ServeHTTP(w, r)
+			refuseAll(err).ServeHTTP(w, r)
 			return
 		}
 		defer s.leave(c)
@@ -84,11 +84,11 @@ func explainIntake(err error) error {
 	return refuse(pb.Code_BAD_REQUEST, "the request has no message")
 }
 
-// refusing answers any method with a status, and reads nothing.
-func refusing(err error) http.Handler {
+// refuseAll answers any method with a status, and reads nothing.
+func refuseAll(err error) http.Handler {
 	return connect.NewBidiStreamHandler(pb.ServicePath, func(_ context.Context, stream *connect.BidiStream[pb.Ignored, pb.Reply]) error {
 		return stream.Send(&pb.Reply{Status: status(err)})
-	}, reading(maxRequestBytes))
+	}, readLimits(maxRequestBytes))
 }
 
 // authorization finds the access key, without the suffix that the Go client gives it, and the signature.
@@ -119,8 +119,8 @@ const (
 	maxFields       = 1 << 15
 )
 
-// reading reads messages within the limits, and none that gRPC has compressed, which no official client does.
-func reading(maxBytes int) connect.HandlerOption {
+// readLimits reads messages within the limits, and none that gRPC has compressed, which no official client does.
+func readLimits(maxBytes int) connect.HandlerOption {
 	codec := intake.Codec{MaxFields: maxFields, ErrTooMany: fmt.Errorf("the request has more than %d fields", maxFields)}
 	return connect.WithHandlerOptions(connect.WithReadMaxBytes(maxBytes), connect.WithCompression("gzip", nil, nil), connect.WithCodec(codec))
 }

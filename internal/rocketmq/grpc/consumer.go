@@ -60,7 +60,8 @@ func (c *client) open(ctx context.Context, key consumerKey, filter backend.Filte
 	if err != nil {
 		return nil, c.server.explainSubscription(ctx, key, err)
 	}
-	con.filter, c.consumers[key] = filter, con
+	con.filter = filter
+	c.consumers[key] = con
 	return con, nil
 }
 

@@ -54,7 +54,7 @@ func (s *Server) outgoing(ctx context.Context, m *pb.Message, room int) (out bac
 	if p.DeliveryTimestamp != nil {
 		out.DeliverAt, err = s.host.DeliveryTime(p.DeliveryTimestamp.AsTime(), born)
 	}
-	return out, coded(err, errs.ErrInvalid, pb.Code_ILLEGAL_DELIVERY_TIME)
+	return out, withCode(err, errs.ErrInvalid, pb.Code_ILLEGAL_DELIVERY_TIME)
 }
 
 // markTransactional adds the transaction's ID, unless the client's own properties leave no room for it.
@@ -111,7 +111,8 @@ func messageOf(r *backend.Record) *pb.Message {
 		p.MessageType, p.DeliveryTimestamp = pb.MessageType_DELAY, timestamppb.New(time.Unix(0, payload.Number(record.DeliverAt)))
 	}
 	if p.MessageGroup != "" {
-		p.MessageType, m.UserProperties[groupProperty] = pb.MessageType_FIFO, p.MessageGroup
+		p.MessageType = pb.MessageType_FIFO
+		m.UserProperties[groupProperty] = p.MessageGroup
 	}
 	if m.UserProperties[transactionProperty] != "" {
 		p.MessageType = pb.MessageType_TRANSACTION

@@ -24,7 +24,7 @@ func (a answer) ifLost() delivery.Outcome {
 	if a.repeat {
 		return delivery.Outcome{Verdict: delivery.Retry, Reason: "the client could not receive the message"}
 	}
-	return unseen
+	return released
 }
 
 func loopOf(req *pb.ReceiveMessageRequest) uint32 {

@@ -21,7 +21,7 @@ const (
 	answerTime = time.Second
 )
 
-var unseen = delivery.Outcome{Verdict: delivery.Release}
+var released = delivery.Outcome{Verdict: delivery.Release}
 
 var errNoMessage = refuse(pb.Code_MESSAGE_NOT_FOUND, "no new message")
 
@@ -31,7 +31,7 @@ func (s *Server) receiveMessage(ctx context.Context, req *pb.ReceiveMessageReque
 		err = errNoMessage
 	}
 	if err := errors.Join(stream.Send(&pb.ReceiveMessageResponse{Status: status(err)}), ctx.Err()); err != nil {
-		s.giveBack(ctx, con, receiptsOf(leases), unseen)
+		s.giveBack(ctx, con, receiptsOf(leases), released)
 		return err
 	}
 	// A client uses nothing of an answer that breaks off. Its messages may be the cause, so a simple consumer's leases
@@ -110,7 +110,7 @@ func (s *Server) pollSimple(ctx context.Context, con *consumer, req *pb.ReceiveM
 	}
 	n := min(int(req.BatchSize), maxBatch)
 	leases, err := s.host.Receive(ctx, con.id, backend.ReceiveRequest{Max: n, PerGroup: n, Invisible: req.InvisibleDuration.AsDuration(), Wait: wait})
-	return leases, coded(err, errs.ErrInvalid, pb.Code_ILLEGAL_INVISIBLE_TIME)
+	return leases, withCode(err, errs.ErrInvalid, pb.Code_ILLEGAL_INVISIBLE_TIME)
 }
 
 func receiptsOf(leases []backend.Lease) (receipts []backend.Receipt) {

@@ -28,7 +28,7 @@ var acceptedTypes = map[mqtype.TopicType][]pb.MessageType{
 
 func (s *Server) route(ctx context.Context, topic string) (rocketmq.Route, error) {
 	route, err := s.host.Route(ctx, topic)
-	return route, coded(coded(err, errs.ErrInvalid, pb.Code_ILLEGAL_TOPIC), errs.ErrNotFound, pb.Code_TOPIC_NOT_FOUND)
+	return route, withCode(withCode(err, errs.ErrInvalid, pb.Code_ILLEGAL_TOPIC), errs.ErrNotFound, pb.Code_TOPIC_NOT_FOUND)
 }
 
 func (s *Server) queues(ctx context.Context, topic *pb.Resource, used *pb.Endpoints) (queues []*pb.MessageQueue, err error) {
@@ -80,9 +80,10 @@ func (s *Server) queryAssignment(ctx context.Context, _ *client, req *pb.QueryAs
 	}
 	switch group, err := s.host.Group(ctx, req.GetGroup().GetName()); {
 	case err != nil && !errors.Is(err, errs.ErrNotFound): // a receive creates a missing group, or refuses to
-		return &pb.QueryAssignmentResponse{Status: status(coded(err, errs.ErrInvalid, pb.Code_ILLEGAL_CONSUMER_GROUP))}
+		return &pb.QueryAssignmentResponse{Status: status(withCode(err, errs.ErrInvalid, pb.Code_ILLEGAL_CONSUMER_GROUP))}
 	case err != nil || group.Config.Order == mqtype.OrderNone:
-		queues, queues[0].Id = queues[:1], -1
+		queues = queues[:1]
+		queues[0].Id = -1
 	}
 	res := &pb.QueryAssignmentResponse{Status: status(nil)}
 	for _, queue := range queues {

@@ -70,5 +70,5 @@ func (s *Server) recallMessage(ctx context.Context, _ *client, req *pb.RecallMes
 		return &pb.RecallMessageResponse{Status: status(err)}
 	}
 	err = s.host.Recall(ctx, topic, record.IDFor(id))
-	return &pb.RecallMessageResponse{Status: status(coded(err, errs.ErrNotFound, pb.Code_MESSAGE_NOT_FOUND)), MessageId: id}
+	return &pb.RecallMessageResponse{Status: status(withCode(err, errs.ErrNotFound, pb.Code_MESSAGE_NOT_FOUND)), MessageId: id}
 }

@@ -1,4 +1,10 @@
 // Package grpc speaks the gRPC protocol of RocketMQ's 5.x clients.
+//
+// Invariants:
+//   - A request is authenticated, and charged to the memory budget, before it is decoded.
+//   - A failure travels as a status in the response, since clients look there.
+//   - A receipt handle needs nothing that the gateway remembers.
+//   - A client's consumers end when it does, or its session breaks, or it falls silent.
 package grpc
 
 import (
@@ -69,8 +75,8 @@ func typeOf[Message any]() protoreflect.MessageDescriptor {
 
 func (s *Server) mount() map[string]method {
 	methods := map[string]method{
-		telemetryPath: {connect.NewBidiStreamHandler(telemetryPath, s.telemetry, reading(maxRequestBytes)), maxRequestBytes, typeOf[pb.TelemetryCommand]()},
-		receivePath:   {connect.NewServerStreamHandlerSimple(receivePath, s.receiveMessage, reading(maxRequestBytes)), maxRequestBytes, typeOf[pb.ReceiveMessageRequest]()},
+		telemetryPath: {connect.NewBidiStreamHandler(telemetryPath, s.telemetry, readLimits(maxRequestBytes)), maxRequestBytes, typeOf[pb.TelemetryCommand]()},
+		receivePath:   {connect.NewServerStreamHandlerSimple(receivePath, s.receiveMessage, readLimits(maxRequestBytes)), maxRequestBytes, typeOf[pb.ReceiveMessageRequest]()},
 	}
 	unary(methods, "QueryRoute", maxRequestBytes, s.queryRoute)
 	unary(methods, "Heartbeat", maxRequestBytes, heartbeat)
@@ -83,7 +89,7 @@ func (s *Server) mount() map[string]method {
 	unary(methods, "ChangeInvisibleDuration", maxRequestBytes, changeInvisibleDuration)
 	unary(methods, "ForwardMessageToDeadLetterQueue", maxRequestBytes, forwardToDeadLetters)
 	for _, name := range []string{"PullMessage", "UpdateOffset", "GetOffset", "QueryOffset", "SyncLiteSubscription"} {
-		methods[pb.ServicePath+name] = method{refusing(refuse(pb.Code_NOT_IMPLEMENTED, "PocketMQ does not support %s", name)), maxRequestBytes, typeOf[pb.Ignored]()}
+		methods[pb.ServicePath+name] = method{refuseAll(refuse(pb.Code_NOT_IMPLEMENTED, "PocketMQ does not support %s", name)), maxRequestBytes, typeOf[pb.Ignored]()}
 	}
 	return methods
 }
@@ -96,7 +102,7 @@ func unary[Req, Res any](methods map[string]method, name string, maxBytes int, c
 		defer quota.From(ctx).ReleaseRequest()
 		defer proto.Reset(any(req).(proto.Message)) // Connect holds on to it while it writes the answer.
 		return call(ctx, callerOf(ctx), req), nil
-	}, reading(maxBytes))
+	}, readLimits(maxBytes))
 	methods[pb.ServicePath+name] = method{handler, maxBytes, typeOf[Req]()}
 }
 

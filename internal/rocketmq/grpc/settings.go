@@ -66,7 +66,8 @@ func (c *client) configureConsumer(ctx context.Context, settings *pb.Settings) {
 	if host.Virtual || len(cfg.Backoff) == 0 {
 		cfg.Backoff = []time.Duration{virtualBackoff}
 	}
-	sub.Fifo, settings.BackoffPolicy = new(cfg.Order != mqtype.OrderNone), retryPolicy(settings, cfg)
+	sub.Fifo = new(cfg.Order != mqtype.OrderNone)
+	settings.BackoffPolicy = retryPolicy(settings, cfg)
 }
 
 // subscribe opens a push consumer's subscriptions before its first poll, so that a test's clock waits for it. It

@@ -45,7 +45,7 @@ func ackMessage(ctx context.Context, c *client, req *pb.AckMessageRequest) *pb.A
 	res := &pb.AckMessageResponse{}
 	for _, entry := range req.Entries {
 		err := c.settle(ctx, req.Group, req.Topic, entry.ReceiptHandle, delivery.Outcome{Verdict: delivery.Ack})
-		result := status(coded(err, errs.ErrInvalid, pb.Code_INVALID_RECEIPT_HANDLE))
+		result := status(withCode(err, errs.ErrInvalid, pb.Code_INVALID_RECEIPT_HANDLE))
 		res.Entries = append(res.Entries, &pb.AckMessageResultEntry{MessageId: entry.MessageId, ReceiptHandle: entry.ReceiptHandle, Status: result})
 		if res.Status == nil {
 			res.Status = result
@@ -65,7 +65,7 @@ func changeInvisibleDuration(ctx context.Context, c *client, req *pb.ChangeInvis
 		err = unlessStale(c.settle(ctx, req.Group, req.Topic, req.ReceiptHandle, failed))
 	} else {
 		extend := delivery.Outcome{Verdict: delivery.Extend, Delay: req.InvisibleDuration.AsDuration()}
-		err = coded(c.settle(ctx, req.Group, req.Topic, req.ReceiptHandle, extend), errs.ErrInvalid, pb.Code_ILLEGAL_INVISIBLE_TIME)
+		err = withCode(c.settle(ctx, req.Group, req.Topic, req.ReceiptHandle, extend), errs.ErrInvalid, pb.Code_ILLEGAL_INVISIBLE_TIME)
 	}
 	// Go's simple consumer adopts the handle even after an error.
 	return &pb.ChangeInvisibleDurationResponse{Status: status(err), ReceiptHandle: req.ReceiptHandle}

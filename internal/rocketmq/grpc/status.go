@@ -15,24 +15,24 @@ import (
 	"github.com/pocketmq/mq/mqtype"
 )
 
-// refusal is an error for which the protocol has a code of its own.
-type refusal struct {
+// codedError is an error for which the protocol has a code of its own.
+type codedError struct {
 	code pb.Code
 	error
 }
 
-func (r refusal) Unwrap() error { return r.error }
+func (r codedError) Unwrap() error { return r.error }
 
 func refuse(code pb.Code, format string, args ...any) error {
-	return refusal{code, fmt.Errorf(format, args...)}
+	return codedError{code, fmt.Errorf(format, args...)}
 }
 
-// coded gives err a code if it is of the given kind, and has none yet.
-func coded(err, kind error, code pb.Code) error {
-	if _, has := errors.AsType[refusal](err); has || !errors.Is(err, kind) {
+// withCode gives err a code if it is of the given kind, and has none yet.
+func withCode(err, kind error, code pb.Code) error {
+	if _, has := errors.AsType[codedError](err); has || !errors.Is(err, kind) {
 		return err
 	}
-	return refusal{code, err}
+	return codedError{code, err}
 }
 
 func status(err error) *pb.Status {
@@ -43,7 +43,7 @@ func status(err error) *pb.Status {
 }
 
 func codeOf(err error) pb.Code {
-	switch r, has := errors.AsType[refusal](err); {
+	switch r, has := errors.AsType[codedError](err); {
 	case has:
 		return r.code
 	case errors.Is(err, errs.ErrStaleReceipt):
@@ -75,32 +75,32 @@ var noHead = record.Header{}.Encode()
 // explainSend adds the code to the broker's refusal of one of these messages.
 func (s *Server) explainSend(ctx context.Context, messages []*pb.Message, err error) error {
 	if !errors.Is(err, errs.ErrInvalid) && !errors.Is(err, errs.ErrTooLarge) {
-		return coded(err, errs.ErrNotFound, pb.Code_TOPIC_NOT_FOUND)
+		return withCode(err, errs.ErrNotFound, pb.Code_TOPIC_NOT_FOUND)
 	}
 	for _, m := range messages {
-		if code := s.faultOf(ctx, m); code != pb.Code_OK {
-			return refusal{code, err}
+		if code := s.codeOfFault(ctx, m); code != pb.Code_OK {
+			return codedError{code, err}
 		}
 	}
 	// What is left is a limit of this broker, or of the strict profile.
 	switch m, large := messages[0], errors.Is(err, errs.ErrTooLarge); {
 	case large && len(m.GetSystemProperties().GetMessageGroup()) > strict.MaxMessageGroup && len(m.Body) <= maxBodyBytes:
-		return refusal{pb.Code_ILLEGAL_MESSAGE_GROUP, err}
+		return codedError{pb.Code_ILLEGAL_MESSAGE_GROUP, err}
 	case large:
-		return refusal{pb.Code_MESSAGE_BODY_TOO_LARGE, err}
+		return codedError{pb.Code_MESSAGE_BODY_TOO_LARGE, err}
 	case len(m.Body) == 0:
-		return refusal{pb.Code_MESSAGE_BODY_EMPTY, err}
+		return codedError{pb.Code_MESSAGE_BODY_EMPTY, err}
 	case errors.Is(err, strict.ErrProperty):
-		return refusal{pb.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, err}
+		return codedError{pb.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, err}
 	case errors.Is(err, strict.ErrName):
-		return refusal{pb.Code_ILLEGAL_TOPIC, err}
+		return codedError{pb.Code_ILLEGAL_TOPIC, err}
 	case m.GetSystemProperties().GetDeliveryTimestamp() != nil:
-		return refusal{pb.Code_ILLEGAL_DELIVERY_TIME, err}
+		return codedError{pb.Code_ILLEGAL_DELIVERY_TIME, err}
 	}
 	return err
 }
 
-func (s *Server) faultOf(ctx context.Context, m *pb.Message) pb.Code {
+func (s *Server) codeOfFault(ctx context.Context, m *pb.Message) pb.Code {
 	topic, p := m.GetTopic().GetName(), m.GetSystemProperties()
 	metadata := checkPart(topic, record.Header{Tag: p.GetTag(), Keys: p.GetKeys(), Properties: m.UserProperties}.Encode())
 	switch {
@@ -137,11 +137,11 @@ func (s *Server) explainSubscription(ctx context.Context, key consumerKey, err e
 		return err
 	}
 	if checkPart(backend.DeadLetterPrefix+key.group, noHead) != nil { // that topic's name is valid if the group's is
-		return refusal{pb.Code_ILLEGAL_CONSUMER_GROUP, err}
+		return codedError{pb.Code_ILLEGAL_CONSUMER_GROUP, err}
 	}
 	if _, err := s.route(ctx, key.topic); err != nil {
 		return err
 	}
-	err = coded(err, strict.ErrName, pb.Code_ILLEGAL_CONSUMER_GROUP)
-	return coded(coded(err, errs.ErrNotFound, pb.Code_CONSUMER_GROUP_NOT_FOUND), errs.ErrInvalid, pb.Code_ILLEGAL_FILTER_EXPRESSION)
+	err = withCode(err, strict.ErrName, pb.Code_ILLEGAL_CONSUMER_GROUP)
+	return withCode(withCode(err, errs.ErrNotFound, pb.Code_CONSUMER_GROUP_NOT_FOUND), errs.ErrInvalid, pb.Code_ILLEGAL_FILTER_EXPRESSION)
 }

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// graceTime is how long a client's consumers outlast a broken session, so that acks on their way still count.
-	graceTime = time.Second
+	// abandonDelay is how long a client's consumers outlast a broken session, so that acks on their way still count.
+	abandonDelay = time.Second
 	// The Node client misses settings that come while it is fetching routes, and then never starts. So during
 	// startTime it gets them again after each route, at intervals that triple from firstResend to lastResend.
 	startTime, firstResend, lastResend = 20 * time.Second, 100 * time.Millisecond, 3 * time.Second
@@ -49,7 +49,7 @@ func (s *Server) telemetry(ctx context.Context, stream *telemetryStream) error {
 	if errors.Is(err, errs.ErrTooLarge) {
 		err = explainIntake(err)
 	}
-	if _, refused := errors.AsType[refusal](err); refused {
+	if _, refused := errors.AsType[codedError](err); refused {
 		return stream.Send(&pb.TelemetryCommand{Status: status(err)})
 	} else if errors.Is(err, io.EOF) {
 		return nil // after any other status, a Node client that has shut down throws
@@ -99,7 +99,8 @@ func (ses *session) write(stream *telemetryStream) {
 		case <-ses.routed:
 			interval = firstResend
 		case <-resend:
-			err, interval = stream.Send(again), 3*interval
+			err = stream.Send(again)
+			interval *= 3
 		case <-ses.done:
 			return
 		}
@@ -165,10 +166,10 @@ func (s *Server) unlink(remote string) {
 	}
 }
 
-// abandonSoon ends the consumers that are open now, after graceTime.
+// abandonSoon ends the consumers that are open now, after abandonDelay.
 func (c *client) abandonSoon() {
 	if s, orphans := c.server, c.openConsumers(); len(orphans) > 0 {
-		time.AfterFunc(graceTime, func() {
+		time.AfterFunc(abandonDelay, func() {
 			for _, con := range orphans {
 				s.run(func() { c.drop(con, s.host.AbandonConsumer) })
 			}

@@ -22,7 +22,7 @@ func (s *Server) endTransaction(ctx context.Context, _ *client, req *pb.EndTrans
 		return &pb.Reply{Status: status(refuse(pb.Code_INVALID_TRANSACTION_ID, "the request has no transaction ID"))}
 	}
 	err := s.host.Checks.End(ctx, record.IDFor(req.TransactionId), verdicts[req.Resolution])
-	return &pb.Reply{Status: status(coded(err, errs.ErrNotFound, pb.Code_INVALID_TRANSACTION_ID))}
+	return &pb.Reply{Status: status(withCode(err, errs.ErrNotFound, pb.Code_INVALID_TRANSACTION_ID))}
 }
 
 // sendsTo makes the client one of those that are asked about a topic's transactions.
@@ -44,7 +44,7 @@ func (c *client) syncChecks() {
 	reachable := len(c.sessions) > 0 && !c.ended
 	for topic, leave := range c.topics {
 		if reachable && leave == nil {
-			c.topics[topic] = c.server.host.Checks.Join(txGroup(topic), c.ask)
+			c.topics[topic] = c.server.host.Checks.Join(txGroup(topic), c.sendCheck)
 		} else if !reachable && leave != nil {
 			leave()
 			c.topics[topic] = nil
@@ -52,7 +52,7 @@ func (c *client) syncChecks() {
 	}
 }
 
-func (c *client) ask(ctx context.Context, tx backend.PendingTx) error {
+func (c *client) sendCheck(ctx context.Context, tx backend.PendingTx) error {
 	c.mu.Lock()
 	if len(c.sessions) == 0 || len(tx.Messages) == 0 {
 		c.mu.Unlock()

@@ -35,7 +35,7 @@ type brokerData struct {
 func (c *conn) route(ctx context.Context, r *request) (command, error) {
 	route, err := c.host.Route(ctx, r.Fields["topic"])
 	if errors.Is(err, errs.ErrInvalid) {
-		err = coded{codeNoTopic, err}
+		err = codedError{codeNoTopic, err}
 	}
 	return command{body: toJSON(struct {
 		Queues  []queueData  `json:"queueDatas"`

@@ -1,3 +1,9 @@
+// Package remoting speaks the remoting protocol of RocketMQ's 4.x clients, as name server and broker at once.
+//
+// Invariants:
+//   - All that outlasts a connection lies in the broker, which several gateways may share.
+//   - One goroutine reads a connection's requests and serves them in order. Only pulls are answered apart from it.
+//   - A request's body is kept only if its access key is known, and within the memory budget.
 package remoting
 
 import (
@@ -26,9 +32,9 @@ const (
 	// requestTime keeps a send that waits for room from holding up the commits behind it, which would make some.
 	// Clients give up no later.
 	requestTime = 3 * time.Second
-	// partingTime is how long a closing server goes on refusing pulls. The Go client would wait 30 s for the
+	// drainTime is how long a closing server goes on refusing pulls. The Go client would wait 30 s for the
 	// answer to one, although its connection has closed.
-	partingTime = 100 * time.Millisecond
+	drainTime = 100 * time.Millisecond
 )
 
 // answerWeight is how many bytes of memory a byte of an answer takes: its payload, the body as it grows, and the frame.
@@ -52,34 +58,32 @@ type conn struct {
 	// Only the goroutine that reads requests uses these.
 	groups    map[string]*membership
 	producers map[string]func() // by group, how to leave its checkers
-	gathered  []gatheredSend
+	batched   []batchedSend
 	account   *quota.Account // for the requests since the last flush
 
-	pulls, turns chan struct{} // semaphores: the open pulls, and those that hold messages
-	hasPulled    atomic.Bool
-	warnings     atomic.Int64
-	encoding     atomic.Uint32 // of the last request
+	pulls, fetchSlots chan struct{} // semaphores: the open pulls, and those that hold messages
+	hasPulled         atomic.Bool
+	warnings          atomic.Int64
+	encoding          atomic.Uint32 // of the last request
 
 	writing chan struct{} // a lock that may be held for long
 	broken  bool
 }
 
-func newConn(life context.Context, host *rocketmq.Host, socket net.Conn) *conn {
+// Serve serves a connection, from which TLS has been stripped, until that or life ends. It returns once the connection and
+// its consumers are closed, and no goroutine is left.
+func Serve(life context.Context, host *rocketmq.Host, socket net.Conn) {
 	c := &conn{
 		host: host, socket: socket, address: cmp.Or(host.Advertise, socket.LocalAddr().String()),
 		groups: map[string]*membership{}, producers: map[string]func(){}, account: host.Budget.Open(answerWeight),
-		pulls: make(chan struct{}, maxPulls), turns: make(chan struct{}, maxTurns), writing: make(chan struct{}, 1),
+		pulls: make(chan struct{}, maxPulls), fetchSlots: make(chan struct{}, maxFetches), writing: make(chan struct{}, 1),
 	}
 	c.storeHost = parseHost(c.address)
 	c.life, c.end = context.WithCancel(life)
-	return c
-}
-
-func (c *conn) serve() {
 	c.tasks.Go(func() {
 		<-c.life.Done()
 		if c.hasPulled.Load() {
-			time.Sleep(partingTime)
+			time.Sleep(drainTime)
 		}
 		_ = c.socket.Close()
 	})
@@ -117,7 +121,7 @@ func (c *conn) handle(r *request) {
 			c.answer(r.command, command{}, err)
 		}
 	default:
-		c.answer(r.command, command{}, coded{codeUnsupported, fmt.Errorf("request code %d is not supported", r.Code)})
+		c.answer(r.command, command{}, codedError{codeUnsupported, fmt.Errorf("request code %d is not supported", r.Code)})
 	}
 }
 
@@ -134,8 +138,8 @@ func (c *conn) answer(to *command, response command, err error) {
 	}
 }
 
-// tell sends the client a one-way request.
-func (c *conn) tell(code int, f fields, body []byte) error {
+// notify sends the client a one-way request.
+func (c *conn) notify(code int, f fields, body []byte) error {
 	return c.write(&command{Code: code, Flag: oneWayFlag, Fields: f, body: body, encoding: byte(c.encoding.Load())})
 }
 

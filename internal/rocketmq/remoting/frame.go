@@ -87,7 +87,10 @@ func (c *command) decodeHeader(header []byte) (ok bool) {
 	s := scanner{rest: header}
 	c.Code = int(s.uint16())
 	s.take(1 + 2) // language and version
-	c.Opaque, c.Flag, c.Remark, c.Fields = int32(s.uint32()), int32(s.uint32()), string(s.long()), fields{}
+	c.Opaque = int32(s.uint32())
+	c.Flag = int32(s.uint32())
+	c.Remark = string(s.long())
+	c.Fields = fields{}
 	pairs := scanner{rest: s.long()}
 	for len(pairs.rest) > 0 {
 		name := string(pairs.short())

@@ -39,7 +39,7 @@ func checkFilter(f backend.Filter) error {
 		compile = filter.SQL
 	}
 	if _, err := compile(f.Expr); err != nil {
-		return coded{codeBadFilter, err}
+		return codedError{codeBadFilter, err}
 	}
 	return nil
 }
@@ -84,13 +84,13 @@ func (c *conn) declare(ctx context.Context, clientID string, d consumerData) err
 	if len(d.Subscriptions) > maxTopics {
 		return tooMany("topics for one consumer", maxTopics)
 	}
-	spec := readerSpec(d.GroupName, clientID)
+	spec := consumerSpec(d.GroupName, clientID)
 	spec.Broadcast, spec.Manual = d.MessageModel == "BROADCASTING", d.ConsumeType == "CONSUME_ACTIVELY"
 	declared := map[string]backend.Filter{}
 	for _, s := range d.Subscriptions {
 		declared[s.Topic] = s.filter()
 	}
-	declared[retryTopic(spec.Group)] = (backend.Filter{})
+	declared[retryTopic(spec.Group)] = backend.Filter{}
 	if spec.Broadcast {
 		delete(declared, retryTopic(spec.Group))
 	}
@@ -98,23 +98,23 @@ func (c *conn) declare(ctx context.Context, clientID string, d consumerData) err
 	m := cmp.Or(c.groups[spec.Group], &membership{})
 	c.groups[spec.Group] = m
 	if m.spec != spec || m.outdatedBy(declared) {
-		c.closeReader(m)
+		c.closeConsumer(m)
 	}
 	m.spec, m.declared = spec, declared
 	return c.join(ctx, m)
 }
 
-// outdatedBy reports whether the reader has to start anew. That is the only way to leave a topic, and keeps members
+// outdatedBy reports whether the consumer has to start anew. That is the only way to leave a topic, and keeps members
 // that all change their filter from standing in each other's way.
 func (m *membership) outdatedBy(declared map[string]backend.Filter) bool {
 	for topic := range m.declared {
-		if _, still := declared[topic]; !still {
+		if _, kept := declared[topic]; !kept {
 			return true
 		}
 	}
 	for topic, f := range declared {
 		old, before := m.declared[topic]
-		if current, reads := m.reader.filter(topic); reads && current != f && (!before || old != f) {
+		if current, reads := m.consumer.filter(topic); reads && current != f && (!before || old != f) {
 			return true
 		}
 	}
@@ -134,15 +134,15 @@ func (c *conn) members(ctx context.Context, r *request) (command, error) {
 	if r.err != nil {
 		return command{}, r.err
 	}
-	if m != nil && m.reader == nil {
+	if m != nil && m.consumer == nil {
 		if err := c.join(ctx, m); err != nil {
 			return command{}, err
 		}
 	}
-	if m == nil || m.reader == nil {
+	if m == nil || m.consumer == nil {
 		return command{}, errors.New("no heartbeat on this connection has named the group")
 	}
-	names, err := c.host.Peers(ctx, m.reader.id, nil)
+	names, err := c.host.Peers(ctx, m.consumer.id, nil)
 	return command{body: toJSON(map[string][]string{"consumerIdList": named(names)})}, err
 }
 
@@ -151,7 +151,7 @@ func named(peers []string) []string {
 }
 
 // watchPeers has the client rebalance now, and whenever its group's members change.
-func (c *conn) watchPeers(r *reader) {
+func (c *conn) watchPeers(r *consumer) {
 	defer r.end()
 	for known := []string(nil); ; {
 		peers, err := c.host.Peers(r.life, r.id, known)
@@ -166,5 +166,5 @@ func (c *conn) watchPeers(r *reader) {
 }
 
 func (c *conn) rebalance(group string) {
-	_ = c.tell(reqRebalance, fields{"consumerGroup": group}, nil)
+	_ = c.notify(reqRebalance, fields{"consumerGroup": group}, nil)
 }

@@ -34,10 +34,10 @@ func (c *conn) lock(ctx context.Context, r *request) (command, error) {
 	// A topic that fails does not cost the client its locks on the others.
 	for topic, wanted := range queues {
 		queues[topic] = nil
-		reader, failure := c.readerFor(ctx, demand{group: body.ConsumerGroup, topic: topic, name: body.ClientID, create: true})
+		consumer, failure := c.consumerFor(ctx, consumerNeed{group: body.ConsumerGroup, topic: topic, name: body.ClientID, create: true})
 		if failure == nil {
-			queues[topic], failure = c.host.Lock(ctx, reader.id, topic, wanted, r.Code == reqUnlock)
-			failure = reader.failed(topic, failure)
+			queues[topic], failure = c.host.Lock(ctx, consumer.id, topic, wanted, r.Code == reqUnlock)
+			failure = consumer.failed(topic, failure)
 		}
 		if failure != nil {
 			err = failure

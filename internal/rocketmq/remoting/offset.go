@@ -14,7 +14,7 @@ func offsetResponse(offset int64) command { return command{Fields: fields{"offse
 
 func (r *request) queueName() queueName { return queueName{r.text("topic"), r.int("queueId")} }
 
-func (c *conn) committed(ctx context.Context, r *reader, q queueName) (command, error) {
+func (c *conn) committed(ctx context.Context, r *consumer, q queueName) (command, error) {
 	s, err := c.host.Read(ctx, r.id, backend.ReadRequest{Topic: q.topic, QueueOffset: backend.QueueOffset{Queue: q.queue}})
 	return offsetResponse(s.Committed), r.failed(q.topic, err)
 }
@@ -25,13 +25,13 @@ func (c *conn) queryOffset(ctx context.Context, r *request) (command, error) {
 	if r.err != nil {
 		return command{}, r.err
 	}
-	reader, err := c.readerFor(ctx, demand{group: group, topic: q.topic})
+	consumer, err := c.consumerFor(ctx, consumerNeed{group: group, topic: q.topic})
 	if errors.Is(err, errNoSubscription) {
 		return c.firstOffset(ctx, r)
 	} else if err != nil {
 		return command{}, err
 	}
-	return c.committed(ctx, reader, q)
+	return c.committed(ctx, consumer, q)
 }
 
 func (c *conn) commitOffset(ctx context.Context, r *request) (command, error) {
@@ -39,13 +39,13 @@ func (c *conn) commitOffset(ctx context.Context, r *request) (command, error) {
 	if r.err != nil {
 		return command{}, r.err
 	}
-	reader, err := c.readerFor(ctx, demand{group: group, topic: q.topic, create: true})
+	consumer, err := c.consumerFor(ctx, consumerNeed{group: group, topic: q.topic, create: true})
 	if err != nil {
 		return command{}, err
 	}
 	// A push consumer that has lost a queue may still report an old offset.
-	err = c.host.SetOffset(ctx, reader.id, q.topic, backend.QueueOffset{Queue: q.queue, Offset: offset}, reader.Manual)
-	return command{}, reader.failed(q.topic, err)
+	err = c.host.SetOffset(ctx, consumer.id, q.topic, backend.QueueOffset{Queue: q.queue, Offset: offset}, consumer.Manual)
+	return command{}, consumer.failed(q.topic, err)
 }
 
 // bounds describes a queue. That of a topic which first use would create is empty.
@@ -86,8 +86,8 @@ func (c *conn) endOffset(ctx context.Context, r *request) (command, error) {
 	}
 	q := r.queueName()
 	for _, m := range c.groups {
-		if _, reads := m.reader.filter(q.topic); reads && m.spec.Broadcast && !m.spec.Manual && !m.reader.hasPulled(q) {
-			return c.committed(ctx, m.reader, q)
+		if _, reads := m.consumer.filter(q.topic); reads && m.spec.Broadcast && !m.spec.Manual && !m.consumer.hasPulled(q) {
+			return c.committed(ctx, m.consumer, q)
 		}
 	}
 	return offsetResponse(queue.NextOffset), nil
@@ -100,7 +100,7 @@ const clientLead = 2 * time.Minute
 // its group's backlog. A broadcast consumer has no backlog to drop.
 func (c *conn) checkNotFuture(topic string, at time.Time) error {
 	for _, m := range c.groups {
-		if _, reads := m.reader.filter(topic); reads && m.spec.Broadcast {
+		if _, reads := m.consumer.filter(topic); reads && m.spec.Broadcast {
 			return nil
 		}
 	}

@@ -20,8 +20,8 @@ const (
 const (
 	// maxPulls is how many may be open on one connection. A client has one for each of its queues.
 	maxPulls = 4096
-	// maxTurns is how many of them may fetch or send messages at once, which bounds what a slow client costs.
-	maxTurns = 4
+	// maxFetches is how many of them may fetch or send messages at once, which bounds what a slow client costs.
+	maxFetches = 4
 
 	maxPullLength, maxPullBytes = 1024, 1 << 20
 	maxPullWait                 = time.Minute
@@ -35,14 +35,14 @@ const (
 // pull is a request for a queue's messages.
 type pull struct {
 	backend.ReadRequest
-	reader *reader
-	commit int64 // or negative
+	consumer *consumer
+	commit   int64 // or negative
 }
 
 // startPull leaves the answer to a goroutine, unless it fails.
 func (c *conn) startPull(ctx context.Context, r *request) (err error) {
 	c.hasPulled.Store(true)
-	d, flags := demand{group: r.text("consumerGroup"), topic: r.text("topic")}, r.intOr("sysFlag", 0)
+	d, flags := consumerNeed{group: r.text("consumerGroup"), topic: r.text("topic")}, r.intOr("sysFlag", 0)
 	p := pull{commit: -1, ReadRequest: backend.ReadRequest{
 		Topic: d.topic, QueueOffset: backend.QueueOffset{Queue: r.int("queueId"), Offset: r.int64("queueOffset")},
 		Max: min(max(r.int("maxMsgNums"), 1), maxPullLength), MaxBytes: maxPullBytes,
@@ -59,20 +59,20 @@ func (c *conn) startPull(ctx context.Context, r *request) (err error) {
 	if r.err != nil {
 		return r.err
 	}
-	p.reader, err = c.readerFor(ctx, d)
+	p.consumer, err = c.consumerFor(ctx, d)
 	if err != nil {
 		if errors.Is(err, errNoSubscription) {
 			c.rebalance(d.group) // which ends in a heartbeat
 		}
 		return err
 	}
-	if p.reader.Broadcast { // it keeps its offsets to itself
+	if p.consumer.Broadcast { // it keeps its offsets to itself
 		p.commit = p.Offset
 	}
 	select {
 	case c.pulls <- struct{}{}:
 	default:
-		return coded{codeUnavailable, tooMany("open pulls on one connection", maxPulls)}
+		return codedError{codeUnavailable, tooMany("open pulls on one connection", maxPulls)}
 	}
 	to := &command{Code: r.Code, Opaque: r.Opaque, Flag: r.Flag, encoding: r.encoding} // the rest may be large
 	c.tasks.Go(func() { c.finishPull(to, p) })
@@ -81,16 +81,16 @@ func (c *conn) startPull(ctx context.Context, r *request) (err error) {
 
 func (c *conn) finishPull(to *command, p pull) {
 	defer func() { <-c.pulls }()
-	r := p.reader
+	r := p.consumer
 	account := c.host.Budget.Open(answerWeight)
 	s, err := c.fetch(quota.With(r.life, account), p)
-	if err != nil && r.life.Err() != nil && c.life.Err() == nil { // another reader has taken its place
+	if err != nil && r.life.Err() != nil && c.life.Err() == nil { // another consumer has taken its place
 		s, err = backend.ReadResult{Next: p.Offset}, nil
 	}
 	c.answer(to, c.pulled(p, s), r.failed(p.Topic, err))
 	moved := s.Moved
 	account.Release()
-	<-c.turns
+	<-c.fetchSlots
 	if moved && !r.Broadcast {
 		select { // or the client takes the queue up again only at its next rebalance, up to 20 s later
 		case <-time.After(movingTime):
@@ -100,13 +100,13 @@ func (c *conn) finishPull(to *command, p pull) {
 	}
 }
 
-// fetch commits and reads. It returns with a turn, which it does without while it waits.
+// fetch commits and reads. It returns with a fetch slot, which it does without while it waits.
 func (c *conn) fetch(ctx context.Context, p pull) (s backend.ReadResult, err error) {
-	r, now := p.reader, p.ReadRequest
+	r, now := p.consumer, p.ReadRequest
 	if p.commit >= 0 {
 		err = c.host.SetOffset(r.life, r.id, p.Topic, backend.QueueOffset{Queue: p.Queue, Offset: p.commit}, false)
 	}
-	c.turns <- struct{}{}
+	c.fetchSlots <- struct{}{}
 	if err != nil && !errors.Is(err, errs.ErrInvalid) { // an offset beyond the end, which the read puts right
 		return s, err
 	}
@@ -115,51 +115,51 @@ func (c *conn) fetch(ctx context.Context, p pull) (s backend.ReadResult, err err
 	if err != nil {
 		return s, err
 	}
-	still := r.standsAt(queueName{p.Topic, p.Queue}, p.Offset, s.Committed)
+	idle := r.noteProgress(queueName{p.Topic, p.Queue}, p.Offset, s.Committed)
 	if s.Moved || s.Next != p.Offset || p.Wait <= 0 {
 		return s, nil
 	}
 	// A push consumer commits with its next pull, and both the backlog and a test's clock wait for that.
 	if s.Committed < p.Offset && !r.Manual {
-		p.Wait = min(p.Wait, max(still/2, minPause), maxPause)
+		p.Wait = min(p.Wait, max(idle/2, minPause), maxPause)
 	}
-	<-c.turns
+	<-c.fetchSlots
 	s, err = c.host.Read(ctx, r.id, p.ReadRequest)
 	if account := quota.From(ctx); account.AnswerBytes() > 0 {
 		select {
-		case c.turns <- struct{}{}:
+		case c.fetchSlots <- struct{}{}:
 			return s, err
-		default: // Those that have the turns may be waiting for this memory.
+		default: // Those that have the slots may be waiting for this memory.
 			account.Release()
-			c.turns <- struct{}{}
+			c.fetchSlots <- struct{}{}
 			return c.host.Read(ctx, r.id, now)
 		}
 	}
-	c.turns <- struct{}{}
+	c.fetchSlots <- struct{}{}
 	return s, err
 }
 
-// pace is where a reader last stood in a queue, and since when.
-type pace struct {
+// progress is where a consumer last stood in a queue, and since when.
+type progress struct {
 	offset, committed int64
 	since             time.Time
 }
 
-// standsAt notes a pull, and returns for how long the reader has made no progress in the queue.
-func (r *reader) standsAt(q queueName, offset, committed int64) time.Duration {
+// noteProgress notes a pull, and returns for how long the consumer has made no progress in the queue.
+func (r *consumer) noteProgress(q queueName, offset, committed int64) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if p, ok := r.paces[q]; ok && p.offset == offset && p.committed == committed {
+	if p, ok := r.progress[q]; ok && p.offset == offset && p.committed == committed {
 		return time.Since(p.since)
 	}
-	r.paces[q] = pace{offset, committed, time.Now()}
+	r.progress[q] = progress{offset, committed, time.Now()}
 	return 0
 }
 
-func (r *reader) hasPulled(q queueName) bool {
+func (r *consumer) hasPulled(q queueName) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	_, ok := r.paces[q]
+	_, ok := r.progress[q]
 	return ok
 }
 
@@ -178,7 +178,7 @@ func (c *conn) pulled(p pull, s backend.ReadResult) command {
 	for i := range s.Records {
 		m := &s.Records[i]
 		at := positionOf(m.Queue, m.Offset)
-		if p.Topic == retryTopic(p.reader.Group) {
+		if p.Topic == retryTopic(p.consumer.Group) {
 			at |= inRetryTopic
 		}
 		response.body = appendMessage(response.body, m, c.storeHost, at, propertiesOf(m))

@@ -16,7 +16,7 @@ import (
 func (c *conn) readRequests() error {
 	defer c.account.Release()
 	defer c.flush()
-	in := bufio.NewReaderSize(c.socket, gatherBytes)
+	in := bufio.NewReaderSize(c.socket, readAheadBytes)
 	for heard := time.Now(); time.Since(heard) < silenceTime; { // a read from the buffer heeds no deadline
 		if !holdsFrame(in) {
 			c.flush()
@@ -26,12 +26,13 @@ func (c *conn) readRequests() error {
 		if _, err := in.Peek(1); err != nil {
 			return err
 		}
-		switch cmd, refusal, err := c.readFrame(&timedReader{from: in, socket: c.socket, left: frameTime}); {
+		cmd, denied, err := c.readFrame(&timedReader{from: in, socket: c.socket, left: frameTime})
+		switch {
 		case err != nil:
 			return err
 		case cmd.Flag&responseFlag != 0:
-		case refusal != nil:
-			c.answer(cmd, command{}, refusal)
+		case denied != nil:
+			c.answer(cmd, command{}, denied)
 		default:
 			heard = time.Now()
 			c.encoding.Store(uint32(cmd.encoding))
@@ -64,16 +65,16 @@ func (c *conn) metered(r io.Reader) io.Reader {
 	return c.account.Meter(c.life, r, rocketmq.BodyWeight, requestTime)
 }
 
-// readFrame skips a body that has no known signer, or has found no room. After a refusal the connection can go on, and
+// readFrame skips a body that has no known signer, or has found no room. After a denial the connection can go on, and
 // after an error it cannot.
-func (c *conn) readFrame(in io.Reader) (cmd *command, refusal, err error) {
+func (c *conn) readFrame(in io.Reader) (cmd *command, denied, err error) {
 	cmd, size, err := readHeader(c.metered(in))
 	if err != nil {
 		return nil, nil, err
 	}
 	body := &io.LimitedReader{R: in, N: size}
-	refusal = checkSigner(cmd, c.host.Credentials)
-	if refusal == nil {
+	denied = checkSigner(cmd, c.host.Credentials)
+	if denied == nil {
 		c.account.Expect(rocketmq.BodyWeight*size, rocketmq.BodyWeight*size)
 		cmd.body, err = readGrowing(c.metered(body), size)
 		if err == nil {
@@ -81,9 +82,9 @@ func (c *conn) readFrame(in io.Reader) (cmd *command, refusal, err error) {
 		} else if !errors.Is(err, quota.ErrBusy) {
 			return nil, nil, err
 		}
-		cmd.body, refusal = nil, err
+		cmd.body, denied = nil, err
 		c.account.Release()
 	}
 	_, err = io.CopyN(io.Discard, in, body.N)
-	return cmd, refusal, err
+	return cmd, denied, err
 }

@@ -120,16 +120,16 @@ func tooMany(what string, limit int) error {
 	return fmt.Errorf("%w: the limit is %d %s", errs.ErrTooLarge, limit, what)
 }
 
-// coded is an error that has its own response code.
-type coded struct {
+// codedError is an error that has its own response code.
+type codedError struct {
 	code int
 	error
 }
 
-func (e coded) Unwrap() error { return e.error }
+func (e codedError) Unwrap() error { return e.error }
 
 func codeOf(err error) int {
-	if e, ok := errors.AsType[coded](err); ok {
+	if e, ok := errors.AsType[codedError](err); ok {
 		return e.code
 	}
 	for _, kind := range []error{errs.ErrFull, errs.ErrClosed, errs.ErrUnavailable, context.Canceled, context.DeadlineExceeded} {

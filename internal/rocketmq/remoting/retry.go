@@ -60,12 +60,12 @@ func (c *conn) sendBackCopy(ctx context.Context, r *request, group string, prope
 }
 
 func (c *conn) retry(ctx context.Context, group string, back backend.SendBack) error {
-	reader, err := c.readerFor(ctx, demand{group: group, topic: back.Topic})
+	consumer, err := c.consumerFor(ctx, consumerNeed{group: group, topic: back.Topic})
 	if err != nil {
 		return err
-	} else if reader.Broadcast {
+	} else if consumer.Broadcast {
 		return errs.Invalid("a broadcast consumer has no retries")
 	}
 	back.Reason = "a RocketMQ client sent the message back"
-	return c.host.SendBack(ctx, reader.id, back)
+	return c.host.SendBack(ctx, consumer.id, back)
 }

@@ -45,7 +45,7 @@ func (c *conn) send(ctx context.Context, r *request) {
 		response, err := c.prepare(ctx, r, messages, parseProperties(r.Fields["properties"]))
 		c.answerSend(r, response, err)
 	default:
-		c.gather(r, messages)
+		c.addToBatch(r, messages)
 	}
 }
 
@@ -64,7 +64,7 @@ func isIllegal(err error) bool {
 
 func (c *conn) answerSend(r *request, response command, err error) {
 	if isIllegal(err) {
-		err = coded{codeIllegalMessage, err} // which no client repeats
+		err = codedError{codeIllegalMessage, err} // which no client repeats
 	}
 	c.answer(r.command, response, err)
 }
@@ -84,7 +84,8 @@ func (r *request) messages(from string, meter func(io.Reader) io.Reader) (messag
 		m := r.outgoing(e, client)
 		m.Topic, m.Queue = topic, queue
 		marked, _ := strconv.ParseBool(e.properties[propHalf])
-		messages, half = append(messages, m), half || marked
+		messages = append(messages, m)
+		half = half || marked
 	}
 	if !batch {
 		add(whole)

@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	errUnsigned  = coded{codeNoPermission, errors.New("the request is not signed; give the client an access key and its secret")}
-	errMissigned = coded{codeNoPermission, errors.New("the access key is unknown, or the signature is wrong")}
+	errUnsigned     = codedError{codeNoPermission, errors.New("the request is not signed; give the client an access key and its secret")}
+	errBadSignature = codedError{codeNoPermission, errors.New("the access key is unknown, or the signature is wrong")}
 )
 
 // checkSigner checks what a header alone can show, if there are any credentials. A signature also covers the body.
@@ -21,7 +21,7 @@ func checkSigner(cmd *command, credentials map[string]string) error {
 	case cmd.Fields["Signature"] == "":
 		return errUnsigned
 	case !known:
-		return errMissigned
+		return errBadSignature
 	}
 	return nil
 }
@@ -37,7 +37,7 @@ func checkSignature(cmd *command, credentials map[string]string) error {
 	valid := hmac.Equal(given, sign(cmd, secret, "Signature")) ||
 		cmd.Fields["SecurityToken"] != "" && hmac.Equal(given, sign(cmd, secret, "Signature", "SecurityToken"))
 	if !valid || !known {
-		return errMissigned
+		return errBadSignature
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,7 +23,8 @@ import (
 
 // piped is a server whose connections are pipes, so that its real time can be a bubble's.
 type piped struct {
-	*remoting.Server
+	serve  func(net.Conn)
+	end    func()
 	host   *rocketmq.Host
 	broker *mq.Broker
 	t      *testing.T
@@ -37,17 +39,18 @@ func inBubbleOn(t *testing.T, store storage.Store, opts *mq.Options, test func(*
 		defer b.Close()
 		life, end := context.WithCancel(t.Context())
 		host := rocketmq.NewHost(life, bridge.Get[mq.Broker, mq.Options]().PartsOf(b))
-		s := remoting.New(host)
+		var serving sync.WaitGroup
+		serve := func(conn net.Conn) { serving.Go(func() { remoting.Serve(life, host, conn) }) }
 		defer host.Checks.Wait()
-		defer s.Close()
+		defer serving.Wait()
 		defer end()
-		test(t, piped{s, host, b, t})
+		test(t, piped{serve, end, host, b, t})
 	})
 }
 
 func (s piped) dial() *peer {
 	client, server := net.Pipe()
-	s.ServeConn(server)
+	s.serve(server)
 	return &peer{Conn: client, t: s.t}
 }
 
@@ -161,7 +164,7 @@ func TestCloseAnswersOpenPulls(t *testing.T) {
 		p := s.member("one")
 		p.post(frame{Code: 11, Fields: waitingPull(0, 0)})
 		synctest.Wait()
-		go s.Close()
+		s.end()
 		require.Equal(t, 14, p.response().Code)
 		p.expect(14, 11, waitingPull(0, 0), "")
 		require.Less(t, timed(p.requireDropped), time.Second)

@@ -46,7 +46,7 @@ func (c *conn) endTransaction(ctx context.Context, r *request) (command, error) 
 		return command{}, errs.Invalid("commitOrRollback is %d; it must be 0, %d or %d", verdict, flagCommit, flagRollback)
 	}
 	if err := c.host.Checks.End(ctx, record.IDFor(id), state); err != nil {
-		return command{}, coded{codeError, err}
+		return command{}, codedError{codeError, err}
 	}
 	return command{}, nil
 }
@@ -60,7 +60,7 @@ func (c *conn) startChecking(group string) error {
 	case len(c.producers) >= maxGroups:
 		return tooMany("producer groups on one connection", maxGroups)
 	default:
-		c.producers[group] = c.host.Checks.Join(group, c.ask)
+		c.producers[group] = c.host.Checks.Join(group, c.sendCheck)
 	}
 	return nil
 }
@@ -72,15 +72,15 @@ func (c *conn) stopChecking(group string) {
 	}
 }
 
-// ask shows the client a transaction's first message. Only the Go API makes transactions of several.
-func (c *conn) ask(_ context.Context, tx backend.PendingTx) error {
+// sendCheck shows the client a transaction's first message. Only the Go API makes transactions of several.
+func (c *conn) sendCheck(_ context.Context, tx backend.PendingTx) error {
 	if len(tx.Messages) == 0 {
 		return errs.Invalid("the transaction has no message")
 	}
 	m := &tx.Messages[0]
 	properties := appendProperty(appendProperty(propertiesOf(m), propHalf, "true"), propProducerGroup, tx.Group)
 	properties = appendProperty(properties, "TRANSACTION_CHECK_TIMES", decimal(tx.Checks))
-	return c.tell(reqCheckTransaction, fields{
+	return c.notify(reqCheckTransaction, fields{
 		"commitLogOffset": decimal(int64(unplaced)), "tranStateTableOffset": "0", "offsetMsgId": offsetID(c.storeHost, unplaced),
 		"msgId": rocketmq.MessageID(m), "transactionId": cmp.Or(m.Payload.Client().ID, tx.ID.String()), "topic": m.Topic,
 	}, appendMessage(nil, m, c.storeHost, unplaced, properties))

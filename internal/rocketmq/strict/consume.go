@@ -27,18 +27,18 @@ func (p profile) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 	}
 	id, err := p.Backend.OpenConsumer(ctx, spec, first)
 	if err == nil && spec.Kind == backend.Simple && !spec.Foreign && spec.Name != DrainName { // a foreign one has only RocketMQ's calls
-		p.nackless.Store(id, true)
+		p.cannotNack.Store(id, true)
 	}
 	return id, err
 }
 
 func (p profile) CloseConsumer(c backend.ConsumerID) error {
-	defer p.nackless.Delete(c)
+	defer p.cannotNack.Delete(c)
 	return p.Backend.CloseConsumer(c)
 }
 
 func (p profile) AbandonConsumer(c backend.ConsumerID) error {
-	defer p.nackless.Delete(c)
+	defer p.cannotNack.Delete(c)
 	return p.Backend.AbandonConsumer(c)
 }
 
@@ -57,7 +57,7 @@ func (p profile) Receive(ctx context.Context, c backend.ConsumerID, req backend.
 	return p.Backend.Receive(ctx, c, req)
 }
 
-func checkOutcome(o backend.Outcome, nackless bool) error {
+func checkOutcome(o backend.Outcome, cannotNack bool) error {
 	switch o.Verdict {
 	case delivery.Ack:
 		if len(o.Sends) > 0 {
@@ -68,7 +68,7 @@ func checkOutcome(o backend.Outcome, nackless bool) error {
 			return refuse(errs.ErrInvalid, "a lease lasts at most %v", MaxInvisible)
 		}
 	case delivery.Retry, delivery.RetryAfter, delivery.Postpone, delivery.Dead:
-		if nackless {
+		if cannotNack {
 			return refuse(errs.ErrInvalid, "a simple consumer has no Nack; let the lease run out, or use ChangeInvisible")
 		} else if o.Verdict == delivery.Postpone {
 			return errPostpone
@@ -78,25 +78,25 @@ func checkOutcome(o backend.Outcome, nackless bool) error {
 }
 
 // failed returns what stands in for a handler's outcome that is refused, since nobody is there to be told.
-func failed(o backend.Outcome, refusal error) backend.Outcome {
-	return backend.Outcome{Receipt: o.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Retry, Reason: refusal.Error()}}
+func failed(o backend.Outcome, cause error) backend.Outcome {
+	return backend.Outcome{Receipt: o.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Retry, Reason: cause.Error()}}
 }
 
 func (p profile) Settle(ctx context.Context, c backend.ConsumerID, outcomes []backend.Outcome) error {
 	var allowed []backend.Outcome
-	var refusals error
-	_, nackless := p.nackless.Load(c)
+	var refused error
+	_, cannotNack := p.cannotNack.Load(c)
 	for _, o := range outcomes {
-		switch err := checkOutcome(o, nackless); {
+		switch err := checkOutcome(o, cannotNack); {
 		case err == nil:
 			allowed = append(allowed, o)
 		case errors.Is(err, errPostpone): // a handler's
 			allowed = append(allowed, failed(o, err))
 		default:
-			refusals = errors.Join(refusals, err)
+			refused = errors.Join(refused, err)
 		}
 	}
-	return errors.Join(refusals, p.Backend.Settle(ctx, c, allowed))
+	return errors.Join(refused, p.Backend.Settle(ctx, c, allowed))
 }
 
 func (p profile) Next(ctx context.Context, c backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {

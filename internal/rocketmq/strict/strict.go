@@ -1,4 +1,5 @@
-// Package strict switches off what lets code pass on PocketMQ and fail on a real RocketMQ.
+// Package strict switches off what lets code pass on PocketMQ and fail on a real RocketMQ. It wraps a backend,
+// and leaves to that whatever is invalid in both.
 package strict
 
 import (
@@ -32,8 +33,8 @@ const (
 type profile struct {
 	backend.Backend
 	clock clock.Clock
-	// nackless has the IDs of the open consumers that cannot report a failure.
-	nackless *sync.Map
+	// cannotNack has the IDs of the open consumers that cannot report a failure.
+	cannotNack *sync.Map
 }
 
 // Wrap returns b under the strict profile.

@@ -11,7 +11,7 @@ import (
 
 // Through the public API this would take a goroutine for each slot.
 func TestCallBeyondTheLastSlotSpoilsNoLaterOne(t *testing.T) {
-	c := &Client{life: t.Context()}
+	c := newClient(Config{})
 	var last wire.Call
 	for range wire.MaxSlots {
 		last, _ = c.enter()

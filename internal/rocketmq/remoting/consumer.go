@@ -16,7 +16,7 @@ const (
 	maxGroups = 256  // of each kind, on one connection
 	maxTopics = 1024 // of one consumer
 
-	// unnamed starts the name of a reader whose client has not given its own. No queues are set aside for it.
+	// unnamed starts the name of a consumer whose client has not given its own. No queues are set aside for it.
 	unnamed = "unnamed client at "
 )
 
@@ -24,20 +24,20 @@ const (
 type membership struct {
 	spec     backend.ConsumerSpec
 	declared map[string]backend.Filter // by topic, from the last heartbeat
-	reader   *reader                   // nil while the broker refuses it
-	watched  bool                      // the reader's peers are
+	consumer *consumer                 // nil while the broker refuses it
+	watched  bool                      // the consumer's peers are
 }
 
-// reader is an open consumer of the broker.
-type reader struct {
+// consumer is a queue consumer that is open in the broker.
+type consumer struct {
 	backend.ConsumerSpec
 	id   backend.ConsumerID
 	life context.Context
 	end  context.CancelFunc
 
-	mu     sync.Mutex
-	topics map[string]backend.Filter
-	paces  map[queueName]pace
+	mu       sync.Mutex
+	topics   map[string]backend.Filter
+	progress map[queueName]progress
 }
 
 type queueName struct {
@@ -45,14 +45,14 @@ type queueName struct {
 	queue int
 }
 
-func readerSpec(group, name string) backend.ConsumerSpec {
+func consumerSpec(group, name string) backend.ConsumerSpec {
 	return backend.ConsumerSpec{Group: group, Name: name, Kind: backend.QueueConsumer, Foreign: true}
 }
 
 func retryTopic(group string) string { return backend.RetryPrefix + group }
 
-// filter reports whether the reader, which may be nil, has subscribed to a topic.
-func (r *reader) filter(topic string) (f backend.Filter, ok bool) {
+// filter reports whether the consumer, which may be nil, has subscribed to a topic.
+func (r *consumer) filter(topic string) (f backend.Filter, ok bool) {
 	if r == nil {
 		return f, false
 	}
@@ -63,14 +63,14 @@ func (r *reader) filter(topic string) (f backend.Filter, ok bool) {
 }
 
 // forget makes the next use of a topic subscribe again.
-func (r *reader) forget(topic string) {
+func (r *consumer) forget(topic string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.topics, topic)
 }
 
-// failed notes what an error says about the reader, and returns it.
-func (r *reader) failed(topic string, err error) error {
+// failed notes what an error says about the consumer, and returns it.
+func (r *consumer) failed(topic string, err error) error {
 	if errors.Is(err, errs.ErrNotFound) {
 		r.forget(topic)
 	} else if errors.Is(err, errs.ErrClosed) {
@@ -82,21 +82,21 @@ func (r *reader) failed(topic string, err error) error {
 // join subscribes to what the client has declared. A new member joins with all of its topics or not at all, or it
 // would be given queues that it cannot read.
 func (c *conn) join(ctx context.Context, m *membership) (err error) {
-	if m.reader != nil && m.reader.life.Err() != nil {
-		c.closeReader(m)
+	if m.consumer != nil && m.consumer.life.Err() != nil {
+		c.closeConsumer(m)
 	}
-	isNew := m.reader == nil
+	isNew := m.consumer == nil
 	topics := slices.Sorted(maps.Keys(m.declared))
 	if i := slices.Index(topics, retryTopic(m.spec.Group)); i >= 0 { // last, so that a refusal leaves none behind
 		topics = append(slices.Delete(topics, i, i+1), retryTopic(m.spec.Group))
 	}
 	for _, topic := range topics {
-		if _, ok := m.reader.filter(topic); ok {
+		if _, ok := m.consumer.filter(topic); ok {
 			continue
 		}
 		err = cmp.Or(err, c.subscribe(ctx, m, topic, m.declared[topic]))
 		if err != nil && isNew {
-			c.closeReader(m)
+			c.closeConsumer(m)
 			break
 		}
 	}
@@ -108,56 +108,56 @@ func (c *conn) subscribe(ctx context.Context, m *membership, topic string, f bac
 	sub, err := backend.Subscription{Topic: topic, Filter: f}, checkFilter(f)
 	switch {
 	case err != nil:
-	case m.reader == nil:
-		err = c.openReader(ctx, m, sub)
-	case !m.reader.hasRoomFor(topic):
+	case m.consumer == nil:
+		err = c.openConsumer(ctx, m, sub)
+	case !m.consumer.hasRoomFor(topic):
 		err = tooMany("topics for one consumer", maxTopics)
 	default:
-		err = m.reader.failed(topic, c.host.Subscribe(ctx, m.reader.id, sub))
+		err = m.consumer.failed(topic, c.host.Subscribe(ctx, m.consumer.id, sub))
 	}
 	if err != nil {
 		return err
 	}
-	m.reader.mu.Lock()
-	defer m.reader.mu.Unlock()
-	m.reader.topics[topic] = f
+	m.consumer.mu.Lock()
+	defer m.consumer.mu.Unlock()
+	m.consumer.topics[topic] = f
 	return nil
 }
 
-func (r *reader) hasRoomFor(topic string) bool {
+func (r *consumer) hasRoomFor(topic string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, has := r.topics[topic]
 	return has || len(r.topics) <= maxTopics // the retry topic is one more
 }
 
-func (c *conn) openReader(ctx context.Context, m *membership, first backend.Subscription) error {
+func (c *conn) openConsumer(ctx context.Context, m *membership, first backend.Subscription) error {
 	id, err := c.host.OpenConsumer(ctx, m.spec, first)
 	if errors.Is(err, errs.ErrNotFound) {
 		if _, noRoute := c.host.Route(ctx, first.Topic); noRoute == nil {
-			return coded{codeNoGroup, err}
+			return codedError{codeNoGroup, err}
 		}
 	}
 	if err != nil {
 		return err
 	}
-	r := &reader{ConsumerSpec: m.spec, id: id, topics: map[string]backend.Filter{}, paces: map[queueName]pace{}}
+	r := &consumer{ConsumerSpec: m.spec, id: id, topics: map[string]backend.Filter{}, progress: map[queueName]progress{}}
 	r.life, r.end = context.WithCancel(c.life)
-	m.reader = r
+	m.consumer = r
 	return nil
 }
 
 // announce starts telling the client about its peers, once it has joined in full.
 func (c *conn) announce(m *membership) {
-	if r := m.reader; r != nil && !r.Broadcast && !m.watched {
+	if r := m.consumer; r != nil && !r.Broadcast && !m.watched {
 		m.watched = true
 		c.tasks.Go(func() { c.watchPeers(r) })
 	}
 }
 
-func (c *conn) closeReader(m *membership) {
-	if r := m.reader; r != nil {
-		m.reader, m.watched = nil, false
+func (c *conn) closeConsumer(m *membership) {
+	if r := m.consumer; r != nil {
+		m.consumer, m.watched = nil, false
 		r.end()
 		_ = c.host.CloseConsumer(r.id) // each commit has been confirmed already
 	}
@@ -165,7 +165,7 @@ func (c *conn) closeReader(m *membership) {
 
 func (c *conn) leave(group string) {
 	if m := c.groups[group]; m != nil {
-		c.closeReader(m)
+		c.closeConsumer(m)
 		delete(c.groups, group)
 	}
 }

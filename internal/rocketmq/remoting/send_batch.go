@@ -12,10 +12,10 @@ import (
 // All of a client's senders share one connection, whose requests are served in order. So that each need not wait
 // for the disk in turn, the sends that have arrived together are stored together.
 
-// gatherBytes is how far a connection reads ahead.
-const gatherBytes = 32 << 10
+// readAheadBytes is how far a connection reads ahead.
+const readAheadBytes = 32 << 10
 
-type gatheredSend struct {
+type batchedSend struct {
 	request  *request
 	messages []backend.Outgoing
 }
@@ -26,27 +26,27 @@ func holdsFrame(in *bufio.Reader) bool {
 	return len(b) >= 4 && uint64(len(b)-4) >= uint64(be.Uint32(b))
 }
 
-func (c *conn) gather(r *request, messages []backend.Outgoing) {
-	if len(c.gathered) > 0 && c.gathered[0].messages[0].Topic != messages[0].Topic {
+func (c *conn) addToBatch(r *request, messages []backend.Outgoing) {
+	if len(c.batched) > 0 && c.batched[0].messages[0].Topic != messages[0].Topic {
 		c.flush()
 	}
-	c.gathered = append(c.gathered, gatheredSend{r, messages})
+	c.batched = append(c.batched, batchedSend{r, messages})
 	if c.host.Virtual { // a fault that a test has asked for is meant for one send
 		c.flush()
 	}
 }
 
-// flush stores and answers the sends that have been gathered.
+// flush stores and answers the sends that have been batched.
 func (c *conn) flush() {
-	if len(c.gathered) > 0 {
+	if len(c.batched) > 0 {
 		ctx, cancel := context.WithTimeout(c.life, requestTime)
 		defer cancel()
-		c.store(ctx, c.gathered)
-		c.gathered = nil
+		c.store(ctx, c.batched)
+		c.batched = nil
 	}
 }
 
-func (c *conn) store(ctx context.Context, sends []gatheredSend) {
+func (c *conn) store(ctx context.Context, sends []batchedSend) {
 	var messages []backend.Outgoing
 	for _, s := range sends {
 		messages = append(messages, s.messages...)
@@ -54,10 +54,10 @@ func (c *conn) store(ctx context.Context, sends []gatheredSend) {
 	results := make([]backend.Sent, len(messages))
 	err := c.host.Send(ctx, messages, results)
 	// Nothing has been stored then, and some of the sends may be taken alone.
-	apart := len(sends) > 1 && !errors.Is(err, errs.ErrOutcomeUnknown) && (isIllegal(err) || errors.Is(err, errs.ErrFull))
+	retryEach := len(sends) > 1 && !errors.Is(err, errs.ErrOutcomeUnknown) && (isIllegal(err) || errors.Is(err, errs.ErrFull))
 	for i, s := range sends {
 		switch n := len(s.messages); {
-		case apart:
+		case retryEach:
 			c.store(ctx, sends[i:i+1])
 		case err != nil:
 			c.answerSend(s.request, command{}, err)

@@ -8,10 +8,10 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 )
 
-var errNoSubscription = coded{codeNoSubscription, errors.New("the group has not subscribed to the topic; send a heartbeat first")}
+var errNoSubscription = codedError{codeNoSubscription, errors.New("the group has not subscribed to the topic; send a heartbeat first")}
 
-// demand is what a request needs of a reader.
-type demand struct {
+// consumerNeed is what a request needs of a consumer.
+type consumerNeed struct {
 	group, topic string
 	// name and filter are set if the request has them.
 	name   string
@@ -20,22 +20,22 @@ type demand struct {
 	create bool
 }
 
-// readerFor returns a reader that has subscribed to a topic. A client that has reconnected goes on without a
+// consumerFor returns a consumer that has subscribed to a topic. A client that has reconnected goes on without a
 // heartbeat, and some never send one.
-func (c *conn) readerFor(ctx context.Context, d demand) (*reader, error) {
+func (c *conn) consumerFor(ctx context.Context, d consumerNeed) (*consumer, error) {
 	m := c.groups[d.group]
 	if m == nil {
 		if len(c.groups) >= maxGroups {
 			return nil, tooMany("consumer groups on one connection", maxGroups)
 		}
-		m = &membership{spec: readerSpec(d.group, unnamed+c.socket.RemoteAddr().String())}
+		m = &membership{spec: consumerSpec(d.group, unnamed+c.socket.RemoteAddr().String())}
 		m.spec.Manual = true
 	}
-	if spec := readerSpec(d.group, d.name); d.name != "" && m.declared == nil && m.spec != spec {
-		c.closeReader(m)
+	if spec := consumerSpec(d.group, d.name); d.name != "" && m.declared == nil && m.spec != spec {
+		c.closeConsumer(m)
 		m.spec = spec
 	}
-	if m.reader == nil || m.reader.life.Err() != nil {
+	if m.consumer == nil || m.consumer.life.Err() != nil {
 		if err := c.join(ctx, m); err != nil {
 			return nil, err
 		}
@@ -44,20 +44,20 @@ func (c *conn) readerFor(ctx context.Context, d demand) (*reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if current, ok := m.reader.filter(d.topic); !ok || current != f {
+	if current, ok := m.consumer.filter(d.topic); !ok || current != f {
 		if err := c.subscribe(ctx, m, d.topic, f); err != nil {
 			return nil, err
 		}
 	}
 	c.groups[d.group] = m
 	c.announce(m)
-	return m.reader, nil
+	return m.consumer, nil
 }
 
 // filterFor keeps the filter in force, unless the request has another expression. The Go client calls every
 // expression in a pull a tag, so the kind alone does not count.
-func (c *conn) filterFor(ctx context.Context, m *membership, d demand) (backend.Filter, error) {
-	f, known := m.reader.filter(d.topic)
+func (c *conn) filterFor(ctx context.Context, m *membership, d consumerNeed) (backend.Filter, error) {
+	f, known := m.consumer.filter(d.topic)
 	if !known {
 		f, known = m.declared[d.topic]
 	}

@@ -1,8 +1,13 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -94,18 +99,42 @@ func (s *Server) greet(raw net.Conn) (conn net.Conn, first byte, err error) {
 func peek(conn net.Conn) (net.Conn, byte, error) {
 	first := make([]byte, 1)
 	_, err := io.ReadFull(conn, first)
-	return &peeked{conn, first}, first[0], err
+	return peeked{conn, io.MultiReader(bytes.NewReader(first), conn)}, first[0], err
 }
 
 type peeked struct {
 	net.Conn
-	unread []byte
+	whole io.Reader
 }
 
-func (c *peeked) Read(p []byte) (int, error) {
-	if n := copy(p, c.unread); n > 0 {
-		c.unread = c.unread[n:]
-		return n, nil
+func (c peeked) Read(p []byte) (int, error) { return c.whole.Read(p) }
+
+// tlsConfig returns the configuration for connections, which it makes when the first needs it.
+func tlsConfig(given *tls.Config) func() (*tls.Config, error) {
+	config := given.Clone()
+	return sync.OnceValues(func() (*tls.Config, error) {
+		if config == nil {
+			certificate, err := selfSigned()
+			if err != nil {
+				return nil, err
+			}
+			config = &tls.Config{Certificates: []tls.Certificate{certificate}}
+		}
+		config.NextProtos = []string{"h2"}
+		return config, nil
+	})
+}
+
+func selfSigned() (tls.Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return tls.Certificate{}, err
 	}
-	return c.Conn.Read(p)
+	template := &x509.Certificate{
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(10, 0, 0),
+		DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+	}
+	template.Subject.CommonName = "PocketMQ"
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
 }

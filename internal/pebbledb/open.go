@@ -40,12 +40,13 @@ func newDatabase(s *Store) *database {
 	}
 	d.life, d.end = context.WithCancel(context.Background())
 	d.reclaimer = reclaimer{rewritten: make(chan struct{}, 1), turn: make(chan struct{}, 1), budget: reclaimBurst, budgetAt: time.Now()}
-	d.reserve = &reserveFS{FS: s.disk, dir: d.dir}
+	var reserveBytes int64
 	if usage, err := s.disk.GetDiskUsage(d.dir); err == nil && usage.TotalBytes > 0 {
 		// Logs and reserve take some eight memtables, which must leave most of a small disk.
 		d.memtableBytes = min(d.memtableBytes, max(int64(usage.TotalBytes/48), minMemtableBytes))
-		d.reserve.size = 2*d.memtableBytes + d.memtableBytes/8
+		reserveBytes = 2*d.memtableBytes + d.memtableBytes/8
 	}
+	d.reserve = newReserveFS(s.disk, d.dir, reserveBytes)
 	d.failStop = &failStopFS{FS: d.reserve, removed: d.refillReserve, leftOver: d.scheduleReclaim, closing: d.life.Done()}
 	d.blobs = &blobFS{failStopFS: d.failStop}
 	d.wal = &walFS{FS: d.blobs, padBytes: d.memtableBytes / 32, closed: d.logClosed, creating: func() { d.failStop.fail(d.updateMarker()) }}

@@ -198,10 +198,3 @@ func (d *database) rewriteEnds(info pebble.BlobFileRewriteInfo) {
 	default:
 	}
 }
-
-// refillReserve takes back what the reserve has given up, unless the store has failed.
-func (d *database) refillReserve() {
-	if d.failStop.Err() == nil {
-		d.reserve.refill()
-	}
-}

@@ -2,7 +2,9 @@ package pebbledb
 
 import (
 	"errors"
+	"io/fs"
 	"math"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -21,6 +23,7 @@ const (
 // reserveFS keeps some of the disk back. Failures to do so are ignored, since the store works without a reserve.
 type reserveFS struct {
 	vfs.FS
+	disk vfs.FS // for the reserve's own files, since FS holds up every write while a part is released
 	dir  string
 	size int64 // of each part; zero if the filesystem cannot tell its free space
 
@@ -70,7 +73,7 @@ func (r *reserveFS) refill() {
 }
 
 func (r *reserveFS) allocate(name string) bool {
-	f, err := r.FS.OpenReadWrite(r.PathJoin(r.dir, name), vfs.WriteCategoryUnspecified)
+	f, err := r.disk.OpenReadWrite(r.PathJoin(r.dir, name), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return false
 	}
@@ -82,27 +85,22 @@ func (r *reserveFS) allocate(name string) bool {
 func (r *reserveFS) release(name string, part *atomic.Bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	_ = r.FS.Remove(r.PathJoin(r.dir, name))
+	_ = r.disk.Remove(r.PathJoin(r.dir, name))
 	part.Store(false)
 }
 
-// withRoom runs op, and once more if it has found the disk full and there was a reserve to give up.
-func (r *reserveFS) withRoom(op func() error) error {
-	held := r.writing.Load()
-	err := op()
-	if !held || !errors.Is(err, syscall.ENOSPC) {
-		return err
+// newReserveFS returns a filesystem that gives up the reserve for writing when a write finds the disk full, and then
+// repeats the write.
+func newReserveFS(disk vfs.FS, dir string, size int64) *reserveFS {
+	r := &reserveFS{FS: disk, disk: disk, dir: dir, size: size}
+	if size > 0 {
+		r.FS = vfs.OnDiskFull(disk, func() { r.release(writingReserve, &r.writing) })
 	}
-	r.release(writingReserve, &r.writing)
-	return op()
+	return r
 }
 
-func (r *reserveFS) Create(name string, c vfs.DiskWriteCategory) (f vfs.File, err error) {
-	err = r.withRoom(func() error {
-		f, err = r.FS.Create(name, c)
-		return err
-	})
-	return r.wrap(f, err)
+func (r *reserveFS) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
+	return r.wrap(r.FS.Create(name, c))
 }
 
 func (r *reserveFS) ReuseForWrite(from, to string, c vfs.DiskWriteCategory) (vfs.File, error) {
@@ -127,27 +125,56 @@ type reserveFile struct {
 	fs *reserveFS
 }
 
-func (f reserveFile) Write(p []byte) (written int, err error) {
-	err = f.fs.withRoom(func() error {
-		n, err := f.File.Write(p[written:])
-		written += n
-		return err
-	})
-	return written, err
-}
-
-func (f reserveFile) WriteAt(p []byte, offset int64) (n int, err error) {
-	err = f.fs.withRoom(func() error {
-		n, err = f.File.WriteAt(p, offset)
-		return err
-	})
-	return n, err
-}
-
 // Preallocate only makes a log faster, so it does nothing when space is short.
 func (f reserveFile) Preallocate(offset, length int64) error {
 	if f.fs.below(length + 2*f.fs.size) {
 		return nil
 	}
 	return f.File.Preallocate(offset, length)
+}
+
+// refillReserve takes back what the reserve has given up, unless the store has failed.
+func (d *database) refillReserve() {
+	if d.failStop.Err() == nil {
+		d.reserve.refill()
+	}
+}
+
+// FreeBytes leaves out what is owed to the reserve.
+func (d *database) FreeBytes() (int64, error) {
+	free, err := d.reserve.available()
+	return max(free-d.reserve.missing(), 0), err
+}
+
+// admit refuses a batch that the reserve for opening would not cover, unless it fits into both the log and a table.
+func (d *database) admit(size int64) error {
+	if size > d.memtableBytes/2 && d.reserve.below(2*size-d.reserve.held(&d.reserve.writing)) {
+		return &fs.PathError{Op: "write", Path: d.dir, Err: syscall.ENOSPC}
+	}
+	return nil
+}
+
+// makeRoomToOpen gives up the reserve if the disk is nearly full, and removes the tables and blob files that are not in
+// use, such as those of the flush that filled it. Pebble would remove them only after a flush of its own.
+func (d *database) makeRoomToOpen(inUse map[string]bool) {
+	if !d.reserve.below(2 * d.reserve.size) {
+		d.reserve.refill()
+		return
+	}
+	d.reserve.release(openingReserve, &d.reserve.opening)
+	d.reserve.release(writingReserve, &d.reserve.writing)
+	names, _ := d.failStop.List(d.dir) // failStopFS keeps any error
+	for _, name := range names {
+		if strings.HasPrefix(name, manifestPrefix) { // A power cut must not bring back a version that uses those files.
+			f, _ := d.failStop.OpenReadWrite(d.path(name), vfs.WriteCategoryUnspecified)
+			_ = f.Sync()
+			_ = f.Close()
+		}
+	}
+	_ = syncDir(d.failStop, d.dir)
+	for _, name := range names {
+		if (strings.HasSuffix(name, tableSuffix) || strings.HasSuffix(name, blobSuffix)) && !inUse[name] {
+			_ = d.failStop.Remove(d.path(name))
+		}
+	}
 }

@@ -103,12 +103,12 @@ func Open(stores replica.Stores, cfg Config) (*Node, error) {
 
 func (n *Node) replica() *replica.Replica { return n.current.Load() }
 
-// pause reports whether the node has outlived it.
-func (n *Node) pause(d time.Duration) bool {
+// sleep reports whether d has passed before ctx has ended.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true
-	case <-n.life.Done():
+	case <-ctx.Done():
 		return false
 	}
 }

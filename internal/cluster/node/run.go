@@ -67,7 +67,7 @@ func (n *Node) reopen(background *sync.WaitGroup, wait time.Duration) error {
 	background.Wait()
 	n.closeViews()
 
-	for logged := ""; n.pause(wait); wait = min(2*wait, maxWait*n.cfg.Timeout) {
+	for logged := ""; sleep(n.life, wait); wait = min(2*wait, maxWait*n.cfg.Timeout) {
 		r, err := failed.Reopen()
 		switch {
 		case err == nil:
@@ -92,9 +92,7 @@ func (n *Node) routeByPeers(ctx context.Context) {
 		if ctx.Err() == nil && leader != n.cfg.ID && leader != n.route.Load().leader {
 			n.reroute(leader, addr)
 		}
-		select {
-		case <-time.After(n.cfg.Timeout / 2):
-		case <-ctx.Done():
+		if !sleep(ctx, n.cfg.Timeout/2) {
 			return
 		}
 	}

@@ -2,14 +2,16 @@ package replica
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
-	"maps"
+	"iter"
 	"math"
 	"slices"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/pocketmq/mq/storage"
+	"github.com/pocketmq/mq/storage/memstore"
 )
 
 // viewWithLog returns the state as it would be with all of the log applied. The commands that it lacks are held in memory.
@@ -19,7 +21,7 @@ func (r *Replica) viewWithLog() (storage.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &overlay{Store: state, values: map[string][]byte{}}
+	o := newOverlay(state)
 	err = r.log.commands(p.index, math.MaxUint64, func(entry *raft.Log) error {
 		var b storage.Batch
 		next, err := decodeEntry(entry, o, p, &b)
@@ -27,8 +29,7 @@ func (r *Replica) viewWithLog() (storage.Store, error) {
 			return nil
 		}
 		p = next
-		o.add(&b)
-		return err
+		return cmp.Or(err, o.add(&b))
 	})
 	if errors.Is(err, raft.ErrLogNotFound) || err == nil && p.index == 0 {
 		err = errNoCopy
@@ -36,71 +37,56 @@ func (r *Replica) viewWithLog() (storage.Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, state.Close())
 	}
-	o.keys = slices.Sorted(maps.Keys(o.values))
 	return engineKeys{o}, nil
 }
 
 // overlay reads a store as if some batches had been applied to it.
 type overlay struct {
 	storage.Store
-	values  map[string][]byte // nil for a key that has been deleted
-	keys    []string          // of values, sorted
-	deleted []storage.Range   // in the store below
+	own     *memstore.Store // has the batches
+	changed map[string]bool // the keys that they set or delete
+	deleted []storage.Range // the ranges that they delete
 }
 
-func within(key []byte, r storage.Range) bool {
-	return bytes.Compare(key, r.Start) >= 0 && (r.End == nil || bytes.Compare(key, r.End) < 0)
+func newOverlay(below storage.Store) *overlay {
+	return &overlay{Store: below, own: memstore.New(), changed: map[string]bool{}}
 }
 
-func (o *overlay) add(b *storage.Batch) {
+func (o *overlay) add(b *storage.Batch) error {
 	for _, op := range b.Ops() {
-		switch op.Kind {
-		case storage.OpSet:
-			o.values[string(op.Key)] = append([]byte{}, op.Value...)
-		case storage.OpDelete:
-			o.values[string(op.Key)] = nil
-		case storage.OpDeleteRange:
-			r := storage.Range{Start: bytes.Clone(op.Key), End: bytes.Clone(op.Value)}
-			maps.DeleteFunc(o.values, func(key string, _ []byte) bool { return within([]byte(key), r) })
-			o.deleted = append(o.deleted, r)
+		if op.Kind == storage.OpDeleteRange {
+			o.deleted = append(o.deleted, storage.Range{Start: bytes.Clone(op.Key), End: bytes.Clone(op.Value)})
+		} else {
+			o.changed[string(op.Key)] = true
 		}
 	}
+	return o.own.Apply(b, storage.Buffered)
 }
 
 // hides reports whether the batches have replaced or deleted a key of the store below.
 func (o *overlay) hides(key []byte) bool {
-	_, changed := o.values[string(key)]
-	return changed || slices.ContainsFunc(o.deleted, func(r storage.Range) bool { return within(key, r) })
+	return o.changed[string(key)] || slices.ContainsFunc(o.deleted, func(r storage.Range) bool {
+		return bytes.Compare(key, r.Start) >= 0 && bytes.Compare(key, r.End) < 0
+	})
 }
 
 func (o *overlay) Get(key []byte) ([]byte, error) {
-	if value := o.values[string(key)]; value != nil {
-		return bytes.Clone(value), nil
-	} else if o.hides(key) {
-		return nil, storage.ErrNotFound
+	if o.hides(key) {
+		return o.own.Get(key)
 	}
 	return o.Store.Get(key)
 }
 
 func (o *overlay) Scan(r storage.Range, visit func(key, value []byte) bool) error {
-	from, _ := slices.BinarySearch(o.keys, string(r.Start))
-	own := o.keys[from:]
-	if r.End != nil {
-		to, _ := slices.BinarySearch(own, string(r.End))
-		own = own[:to]
-	}
-	if r.Reverse {
-		own = slices.Clone(own)
-		slices.Reverse(own)
-	}
+	next, stop := iter.Pull2(func(yield func(key, value []byte) bool) { _ = o.own.Scan(r, yield) }) // fails only once closed
+	defer stop()
+	ownKey, ownValue, hasOwn := next()
 	more := true
 	// visitOwn visits the overlay's keys that come before a key of the store below, or all if that is nil.
 	visitOwn := func(before []byte) {
-		for more && len(own) > 0 && (before == nil || own[0] < string(before) != r.Reverse) {
-			if value := o.values[own[0]]; value != nil {
-				more = visit([]byte(own[0]), value)
-			}
-			own = own[1:]
+		for more && hasOwn && (before == nil || bytes.Compare(ownKey, before) < 0 != r.Reverse) {
+			more = visit(ownKey, ownValue)
+			ownKey, ownValue, hasOwn = next()
 		}
 	}
 	err := o.Store.Scan(r, func(key, value []byte) bool {

@@ -2,9 +2,7 @@ package replica
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -33,13 +31,12 @@ func TestOverlayReadsAsIfItsBatchesHadBeenApplied(t *testing.T) {
 		}
 		want := memstore.New()
 		require.NoError(t, want.Apply(batch(), storage.Buffered))
-		got := &overlay{Store: want.Clone(), values: map[string][]byte{}}
+		got := newOverlay(want.Clone())
 		for range 2 {
 			b := batch()
 			require.NoError(t, want.Apply(b, storage.Buffered))
-			got.add(b)
+			require.NoError(t, got.add(b))
 		}
-		got.keys = slices.Sorted(maps.Keys(got.values))
 
 		for range 20 {
 			k, limit := key(), 1+random.IntN(8)

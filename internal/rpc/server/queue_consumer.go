@@ -8,49 +8,39 @@ import (
 )
 
 func (s *server) Read(ctx context.Context, req *wire.ReadRequest) (*wire.Stretch, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.QueueConsumer)
-	if err != nil {
-		return nil, err
-	}
-	r, err := s.backend.Read(ctx, id, backend.ReadRequest{
-		Topic: req.GetTopic(), QueueOffset: wire.From[backend.QueueOffset](req.GetFrom()), Max: int(req.GetMax()), MaxBytes: int(req.GetMaxBytes()), Wait: req.GetWait().AsDuration(),
+	return onConsumer(ctx, req.GetConsumer(), backend.QueueConsumer, func(id backend.ConsumerID) (*wire.Stretch, error) {
+		r, err := s.backend.Read(ctx, id, backend.ReadRequest{
+			Topic: req.GetTopic(), QueueOffset: wire.From[backend.QueueOffset](req.GetFrom()), Max: int(req.GetMax()), MaxBytes: int(req.GetMaxBytes()), Wait: req.GetWait().AsDuration(),
+		})
+		return &wire.Stretch{Records: wire.Each(r.Records, wire.RecordOf), Next: r.Next, Moved: r.Moved, First: r.First, End: r.End, Committed: r.Committed}, err
 	})
-	return &wire.Stretch{Records: wire.Each(r.Records, wire.RecordOf), Next: r.Next, Moved: r.Moved, First: r.First, End: r.End, Committed: r.Committed}, err
 }
 
 func (s *server) SetOffset(ctx context.Context, req *wire.SetOffsetRequest) (*wire.Nothing, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.QueueConsumer)
-	if err != nil {
-		return nil, err
-	}
-	return nothing(s.backend.SetOffset(ctx, id, req.GetTopic(), wire.From[backend.QueueOffset](req.GetTo()), req.GetRewind()))
+	return onConsumer(ctx, req.GetConsumer(), backend.QueueConsumer, func(id backend.ConsumerID) (*wire.Nothing, error) {
+		return nothing(s.backend.SetOffset(ctx, id, req.GetTopic(), wire.From[backend.QueueOffset](req.GetTo()), req.GetRewind()))
+	})
 }
 
 func (s *server) SendBack(ctx context.Context, req *wire.SendBackRequest) (*wire.Nothing, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.QueueConsumer)
-	if err != nil {
-		return nil, err
-	}
-	return nothing(s.backend.SendBack(ctx, id, backend.SendBack{
-		Topic: req.GetTopic(), QueueOffset: wire.From[backend.QueueOffset](req.GetAt()), Attempts: int(req.GetAttempts()), MaxAttempts: int(req.GetMaxAttempts()),
-		Delay: req.GetDelay().AsDuration(), Reason: req.GetReason(),
-	}))
+	return onConsumer(ctx, req.GetConsumer(), backend.QueueConsumer, func(id backend.ConsumerID) (*wire.Nothing, error) {
+		return nothing(s.backend.SendBack(ctx, id, backend.SendBack{
+			Topic: req.GetTopic(), QueueOffset: wire.From[backend.QueueOffset](req.GetAt()), Attempts: int(req.GetAttempts()), MaxAttempts: int(req.GetMaxAttempts()),
+			Delay: req.GetDelay().AsDuration(), Reason: req.GetReason(),
+		}))
+	})
 }
 
 func (s *server) AwaitPeers(ctx context.Context, req *wire.Peers) (*wire.Peers, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.QueueConsumer)
-	if err != nil {
-		return nil, err
-	}
-	names, err := s.backend.Peers(ctx, id, req.GetNames())
-	return &wire.Peers{Names: names}, err
+	return onConsumer(ctx, req.GetConsumer(), backend.QueueConsumer, func(id backend.ConsumerID) (*wire.Peers, error) {
+		names, err := s.backend.Peers(ctx, id, req.GetNames())
+		return &wire.Peers{Names: names}, err
+	})
 }
 
 func (s *server) LockQueues(ctx context.Context, req *wire.LockRequest) (*wire.Locks, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.QueueConsumer)
-	if err != nil {
-		return nil, err
-	}
-	granted, err := s.backend.Lock(ctx, id, req.GetTopic(), wire.Each(req.GetQueues(), wire.Widen), req.GetRelease())
-	return &wire.Locks{Queues: wire.Each(granted, wire.Narrow)}, err
+	return onConsumer(ctx, req.GetConsumer(), backend.QueueConsumer, func(id backend.ConsumerID) (*wire.Locks, error) {
+		granted, err := s.backend.Lock(ctx, id, req.GetTopic(), wire.Each(req.GetQueues(), wire.Widen), req.GetRelease())
+		return &wire.Locks{Queues: wire.Each(granted, wire.Narrow)}, err
+	})
 }

@@ -69,40 +69,32 @@ func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases,
 }
 
 func (s *server) Poll(ctx context.Context, req *wire.PollRequest) (*wire.Records, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Pull)
-	if err != nil {
-		return nil, err
-	}
-	records, err := s.backend.Poll(ctx, id, backend.ReceiveRequest{Max: int(req.GetMax()), Wait: req.GetWait().AsDuration()})
-	return &wire.Records{Records: wire.Each(records, wire.RecordOf)}, err
+	return onConsumer(ctx, req.GetConsumer(), backend.Pull, func(id backend.ConsumerID) (*wire.Records, error) {
+		records, err := s.backend.Poll(ctx, id, backend.ReceiveRequest{Max: int(req.GetMax()), Wait: req.GetWait().AsDuration()})
+		return &wire.Records{Records: wire.Each(records, wire.RecordOf)}, err
+	})
 }
 
 func (s *server) Commit(ctx context.Context, req *wire.CommitRequest) (*wire.Nothing, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Pull)
-	if err != nil {
-		return nil, err
-	}
-	if req.GetPolled() && len(req.GetOffsets()) > 0 {
-		return nil, errs.Invalid("a commit takes either offsets or polled")
-	}
-	if req.GetPolled() {
-		return nothing(s.backend.CommitPolled(ctx, id))
-	}
-	return nothing(s.backend.Commit(ctx, id, wire.FromEach[backend.QueueOffset](req.GetOffsets())))
+	return onConsumer(ctx, req.GetConsumer(), backend.Pull, func(id backend.ConsumerID) (*wire.Nothing, error) {
+		if req.GetPolled() && len(req.GetOffsets()) > 0 {
+			return nil, errs.Invalid("a commit takes either offsets or polled")
+		}
+		if req.GetPolled() {
+			return nothing(s.backend.CommitPolled(ctx, id))
+		}
+		return nothing(s.backend.Commit(ctx, id, wire.FromEach[backend.QueueOffset](req.GetOffsets())))
+	})
 }
 
 func (s *server) SeekTo(ctx context.Context, req *wire.SeekRequest) (*wire.Nothing, error) {
-	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Pull)
-	if err != nil {
-		return nil, err
-	}
-	return nothing(s.backend.Seek(ctx, id, wire.From[backend.Position](req.GetTo())))
+	return onConsumer(ctx, req.GetConsumer(), backend.Pull, func(id backend.ConsumerID) (*wire.Nothing, error) {
+		return nothing(s.backend.Seek(ctx, id, wire.From[backend.Position](req.GetTo())))
+	})
 }
 
 func (s *server) GetAssignment(ctx context.Context, req *wire.Consumer) (*wire.Assignment, error) {
-	id, err := sessionOf(ctx).consumer(req.GetId(), backend.Pull)
-	if err != nil {
-		return nil, err
-	}
-	return wired[wire.Assignment](s.backend.Assignment(ctx, id))
+	return onConsumer(ctx, req.GetId(), backend.Pull, func(id backend.ConsumerID) (*wire.Assignment, error) {
+		return wired[wire.Assignment](s.backend.Assignment(ctx, id))
+	})
 }

@@ -200,6 +200,15 @@ func (s *session) consumer(name uint64, kinds ...backend.ConsumerKind) (backend.
 	return c.id, nil
 }
 
+// onConsumer makes a call with one of the session's consumers.
+func onConsumer[Res any](ctx context.Context, name uint64, kind backend.ConsumerKind, call func(backend.ConsumerID) (*Res, error)) (*Res, error) {
+	id, err := sessionOf(ctx).consumer(name, kind)
+	if err != nil {
+		return nil, err
+	}
+	return call(id)
+}
+
 func (s *session) endConsumer(name uint64, end func(backend.ConsumerID) error) error {
 	id, err := s.consumer(name, backend.Simple, backend.Push, backend.Pull, backend.QueueConsumer)
 	if id == 0 {

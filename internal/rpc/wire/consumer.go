@@ -19,7 +19,6 @@ func LeaseOf(l backend.Lease) *Lease {
 	return &Lease{Record: RecordOf(l.Record), Attempt: int64(l.Attempt), Receipt: receiptText(l.Receipt), Ordered: l.Ordered}
 }
 
-// Plain converts from the wire.
 func (l *Lease) Plain() backend.Lease {
 	receipt, _ := backend.ParseReceipt(l.GetReceipt())
 	return backend.Lease{Record: l.GetRecord().Plain(), Attempt: int(l.GetAttempt()), Receipt: receipt, Ordered: l.GetOrdered()}

@@ -60,7 +60,6 @@ func MessageOf(o backend.Outgoing) *Message {
 	return m
 }
 
-// Plain converts from the wire.
 func (m *Message) Plain() backend.Outgoing {
 	o := backend.Outgoing{
 		Topic: m.GetTopic(), Head: m.head(), Body: m.GetBody(), Queue: backend.AnyQueue,
@@ -77,7 +76,6 @@ func OriginOf(o backend.Origin) *Origin {
 	return &Origin{Client: o.Sender.Client[:], Slot: o.Sender.Slot, Sequence: o.Seq, Hasty: o.NoWait}
 }
 
-// Plain converts from the wire.
 func (o *Origin) Plain() (*backend.Origin, error) {
 	if o == nil {
 		return nil, nil
@@ -95,7 +93,6 @@ func SendResultOf(s backend.Sent) *SendResult {
 	return &SendResult{Id: s.ID.String(), Queue: Narrow(s.Queue), Offset: s.Offset, Duplicate: s.Duplicate}
 }
 
-// Plain converts from the wire.
 func (r *SendResult) Plain() backend.Sent {
 	return backend.Sent{ID: idOf(r.GetId()), Queue: int(r.GetQueue()), Offset: r.GetOffset(), Duplicate: r.GetDuplicate()}
 }
@@ -113,7 +110,6 @@ func RecordOf(from backend.Record) *Record {
 	return r
 }
 
-// Plain converts from the wire.
 func (r *Record) Plain() backend.Record {
 	m := r.GetMessage()
 	head := m.head()
@@ -137,7 +133,6 @@ func TransactionOf(tx backend.PendingTx) *Transaction {
 	}
 }
 
-// Plain converts from the wire.
 func (tx *Transaction) Plain() backend.PendingTx {
 	return backend.PendingTx{
 		ID: idOf(tx.GetId()), Serial: tx.GetSerial(), Group: tx.GetTxGroup(), Messages: Each(tx.GetMessages(), (*Record).Plain),

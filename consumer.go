@@ -9,16 +9,12 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/clock/lograte"
+	"github.com/pocketmq/mq/internal/dispatch"
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 )
 
-const (
-	maxConcurrency = 100_000
-	// cancelGrace is how long a stopping Run lets cancelled handlers unwind.
-	cancelGrace = 100 * time.Millisecond
-)
+const maxConcurrency = 100_000
 
 // PushConsumer calls a [Handler] for each message. It holds a message until the handler returns or times
 // out, and keeps none waiting for a free handler for more than about a millisecond.
@@ -28,15 +24,8 @@ const (
 type PushConsumer struct {
 	broker  *Broker
 	id      backend.ConsumerID
-	group   string
-	opts    PushOptions
+	workers *dispatch.Consumer
 	running atomic.Bool
-	crew    atomic.Pointer[crew] // nil until Run
-
-	open  context.Context // ends with Close
-	close context.CancelFunc
-
-	timeoutLog, stuckLog lograte.Limit
 }
 
 // PushOptions configures a push consumer.
@@ -79,9 +68,10 @@ func (b *Broker) NewPushConsumer(ctx context.Context, group string, sub Subscrip
 	if err != nil {
 		return nil, during("new push consumer", err)
 	}
-	c := &PushConsumer{broker: b, id: id, group: group, opts: o}
-	c.open, c.close = context.WithCancel(context.Background())
-	return c, nil
+	workers := b.host.NewConsumer(dispatch.Config{
+		ID: id, Group: group, Concurrency: o.Concurrency, HandlerTimeout: o.HandlerTimeout, DrainTimeout: o.DrainTimeout,
+	})
+	return &PushConsumer{broker: b, id: id, workers: workers}, nil
 }
 
 // Subscribe adds a topic, or changes the filter of one. It may be called while Run is running.
@@ -107,44 +97,19 @@ func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
 	switch {
 	case h == nil:
 		return during("run", errs.Invalid("the handler is nil"))
-	case c.open.Err() != nil:
+	case c.workers.Closed():
 		return during("run", fmt.Errorf("the consumer is %w", ErrClosed))
 	case c.broker.Err() != nil:
-		return during("run", c.broker.refusal())
+		return during("run", c.broker.closedOrErr())
 	case c.running.Swap(true):
 		return during("run", fmt.Errorf("%w: the consumer is already running; raise its Concurrency instead", ErrConflict))
 	}
-	crew := startCrew(ctx, c, h)
-	defer c.broker.crews.Delete(crew)
-	select {
-	case <-crew.fetching.Done():
-		c.drain(crew)
-	case <-c.open.Done():
-	case <-c.broker.Done():
-	}
-	crew.cancel()
-	select {
-	case <-crew.gone:
-	case <-time.After(cancelGrace):
-	}
-	leftErr := c.reportLeftRunning(crew.leaveRunning())
-
-	var err error
-	if ctx.Err() == nil && c.open.Err() == nil {
-		err = cmp.Or(c.broker.Err(), context.Cause(crew.fetching))
-	}
-	return errors.Join(during("run", err), during("run", leftErr), c.Close())
-}
-
-// drain waits for the crew's handlers while there is a point in it. The timeout is real time, so that
-// a test on a still clock cannot hang.
-func (c *PushConsumer) drain(crew *crew) {
-	select {
-	case <-crew.gone:
-	case <-time.After(c.opts.DrainTimeout):
-	case <-c.open.Done():
-	case <-c.broker.Done():
-	}
+	err := c.workers.Run(ctx, func(ctx context.Context, lease backend.Lease) ([]backend.Outgoing, error) {
+		d := deliveryOf(&lease)
+		err := h(ctx, d)
+		return orZero(d.onAck), err
+	})
+	return errors.Join(during("run", err), c.Close())
 }
 
 // Close stops the consumer at once. It cancels the contexts of running handlers but does not wait for
@@ -152,13 +117,7 @@ func (c *PushConsumer) drain(crew *crew) {
 // has returned. The acks of those that have returned are kept. To stop gracefully, end Run's context
 // instead. Repeating Close is harmless.
 func (c *PushConsumer) Close() error {
-	c.close()
-	if crew := c.crew.Load(); crew != nil {
-		crew.cancel()
-		crew.leaveRunning()
-		crew.handIn()
-	}
-	return during("close consumer", c.broker.backend.CloseConsumer(c.id))
+	return during("close consumer", c.workers.Close())
 }
 
 // Handler processes one delivery. Nil acks it. An error or a panic spends an attempt, and the message
@@ -176,12 +135,3 @@ func Postpone(d time.Duration) error { return &delivery.Choice{Verdict: delivery
 
 // DeadLetter gives up on the message at once, whatever attempts it has left.
 func DeadLetter(cause error) error { return &delivery.Choice{Verdict: delivery.Dead, Cause: cause} }
-
-// failure returns the outcome that a handler's error stands for.
-func failure(err error) delivery.Outcome {
-	o := delivery.Outcome{Verdict: delivery.Retry, Reason: fmt.Sprint(err)} // Sprint survives a nil pointer in err
-	if v, ok := errors.AsType[*delivery.Choice](err); ok {
-		o.Verdict, o.Delay = v.Verdict, v.Delay
-	}
-	return o
-}

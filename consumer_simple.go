@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/dispatch"
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 )
@@ -86,7 +87,7 @@ func (c *SimpleConsumer) Nack(ctx context.Context, d *Delivery, cause error) err
 	if cause == nil {
 		cause = errors.New("nacked by its consumer")
 	}
-	return during("nack", c.settle(ctx, failure(cause), d))
+	return during("nack", c.settle(ctx, dispatch.Failure(cause), d))
 }
 
 // ChangeInvisible makes a lease end the given time from now. The receipt stays the same. With zero

@@ -40,11 +40,3 @@ func (p *Producer) Reschedule(ctx context.Context, topic string, id MessageID, a
 	}
 	return during("reschedule", err)
 }
-
-// orClosed returns err, unless the producer is closed.
-func (p *Producer) orClosed(err error) error {
-	if p.open.Err() != nil {
-		return errProducerClosed
-	}
-	return err
-}

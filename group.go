@@ -48,7 +48,6 @@ func (b *Broker) UpdateConsumerGroup(ctx context.Context, name string, edit func
 // DeleteConsumerGroup removes a group with its subscriptions and its dead-letter topic. Its open
 // consumers fail with [ErrNotFound].
 func (b *Broker) DeleteConsumerGroup(ctx context.Context, name string) error {
-	defer b.halts.Add(1)
 	return during("delete consumer group", b.backend.DeleteGroup(ctx, name))
 }
 
@@ -117,7 +116,6 @@ type Subscription struct {
 // Unsubscribe makes a group forget its progress in a topic, which then no longer keeps messages for
 // it. A consumer that is left without a subscription fails with [ErrNotFound].
 func (b *Broker) Unsubscribe(ctx context.Context, group, topic string) error {
-	defer b.halts.Add(1)
 	return during("unsubscribe", b.backend.Unsubscribe(ctx, group, topic))
 }
 

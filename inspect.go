@@ -6,6 +6,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/snapshot"
 )
 
 // Stats describes the broker. It is cheap enough to call every second: it reads only the message at which a
@@ -152,4 +153,14 @@ func (b *Broker) Trace(ctx context.Context, topic string, id MessageID) ([]Trace
 		return nil, during("trace", err)
 	}
 	return events, nil
+}
+
+// Verify reads every byte of a snapshot of the broker, which goes on working meanwhile, and checks that all
+// of it decodes and agrees: definitions, logs, offsets, timers, half messages and each subscription's
+// progress. It returns [ErrCorrupt], naming the first flaw, and repairs nothing. A change within a body
+// is found only by a store that keeps checksums, as the default one does. If a dialled broker has a format
+// that this release does not know, Verify returns [ErrInvalid].
+func (b *Broker) Verify(ctx context.Context) (Verification, error) {
+	counts, err := snapshot.Verify(b.backend.Export(ctx))
+	return counts, during("verify", err)
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/clock/pace"
+	"github.com/pocketmq/mq/internal/dispatch"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
 )
@@ -18,8 +20,8 @@ import (
 type Producer struct {
 	broker  *Broker
 	opts    ProducerOptions
-	limiter *limiter
-	checking
+	limiter *pace.Limiter
+	checker dispatch.Checker
 
 	open  context.Context // ends with Close
 	close context.CancelFunc
@@ -61,11 +63,11 @@ var errProducerClosed = fmt.Errorf("the producer is %w", ErrClosed)
 // NewProducer returns a producer, which can send to any topic. One with a Checker starts checking.
 func (b *Broker) NewProducer(opts *ProducerOptions) *Producer {
 	p := &Producer{broker: b, opts: orZero(opts)}
-	p.limiter = newLimiter(b, p.opts.RateLimit)
+	p.limiter = pace.NewLimiter(b.host.Clock, p.opts.RateLimit)
 	p.open, p.close = context.WithCancel(context.Background())
+	p.checker = dispatch.Checker{Host: b.host, TxGroup: p.opts.TxGroup, Interval: p.opts.CheckInterval, Callback: p.opts.Checker.callback}
 	if p.opts.TxGroup != "" && p.opts.Checker != nil {
-		p.tellChecking(+1)
-		go p.runChecks()
+		p.checker.Start(p.open)
 	}
 	return p
 }
@@ -143,6 +145,22 @@ func (p *Producer) encode(ctx context.Context, ms []Message, out []backend.Outgo
 	return nil
 }
 
+// pace returns once n messages may go, unless ctx, the producer or the broker ends first.
+func (p *Producer) pace(ctx context.Context, n int) error {
+	return p.limiter.Wait(n, func(event <-chan struct{}) error {
+		select {
+		case <-event:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-p.open.Done():
+			return errProducerClosed
+		case <-p.broker.Done():
+			return p.broker.closedOrErr()
+		}
+	})
+}
+
 // sendBuffer is what one send needs on its way through the backend.
 type sendBuffer struct {
 	out  []backend.Outgoing
@@ -166,4 +184,12 @@ func (b *sendBuffer) release() {
 func (p *Producer) Close() error {
 	p.close()
 	return nil
+}
+
+// orClosed returns err, unless the producer is closed.
+func (p *Producer) orClosed(err error) error {
+	if p.open.Err() != nil {
+		return errProducerClosed
+	}
+	return err
 }

@@ -1,9 +1,11 @@
 package mq
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/snapshot"
 )
 
 // ResetOffset makes everything from a position on undelivered for one group and topic, and skips what is unfinished
@@ -11,14 +13,12 @@ import (
 // skips the backlog, and [AtOffset] leaves the other queues alone. The zero position, the zero time and a
 // time in the future are an [ErrInvalid]. A message group still waits for a push handler that is running.
 func (b *Broker) ResetOffset(ctx context.Context, group, topic string, to Position) error {
-	defer b.halts.Add(1)
 	return during("reset offset", b.backend.Reset(ctx, group, topic, to.plain))
 }
 
 // Pause stops a group's deliveries from a topic until [Broker.Resume], across restarts too. Consumers wait,
 // and can still settle what they hold. Broadcast consumers are not affected.
 func (b *Broker) Pause(ctx context.Context, group, topic string) error {
-	defer b.halts.Add(1)
 	return during("pause", b.backend.SetPaused(ctx, group, topic, true))
 }
 
@@ -65,7 +65,6 @@ type PurgeOptions struct {
 // ones. It does not wait for handlers that are running on them, but their message groups do. It frees their
 // dedup keys, and the message group that a dead letter holds. Purge returns how many it has deleted, also with an error.
 func (b *Broker) Purge(ctx context.Context, topic string, opts *PurgeOptions) (n int, err error) {
-	defer b.halts.Add(1)
 	sel, err := selection(opts)
 	if err == nil {
 		n, err = b.backend.Purge(ctx, topic, sel)
@@ -93,4 +92,17 @@ func selection(o *PurgeOptions) (backend.Selection, error) {
 		sel.IDs = append(sel.IDs, parsed)
 	}
 	return sel, nil
+}
+
+// Backup copies a snapshot of the broker, which goes on working meanwhile, into dir. The snapshot holds all
+// that was confirmed before the call. To restore it, [Open] dir: the broker starts as it would after a crash.
+//
+// Dir must be missing or empty; anything else is an [ErrInvalid], and is left alone. A backup that fails, or
+// is ended by ctx or [Broker.Close], removes what it has written. If the process dies instead, Open refuses
+// the part that was copied.
+func (b *Broker) Backup(ctx context.Context, dir string) error {
+	if err := cmp.Or(ctx.Err(), b.closedOrErr()); err != nil {
+		return during("back up", err)
+	}
+	return during("back up", snapshot.Backup(dir, b.backend.Export(ctx), b.parts.Logger))
 }

@@ -39,7 +39,6 @@ func (b *Broker) UpdateTopic(ctx context.Context, name string, edit func(*TopicC
 // left without a subscription fails with [ErrNotFound], as does a transaction without a message. One that is still
 // open when the topic is made again reads it from its start.
 func (b *Broker) DeleteTopic(ctx context.Context, name string) error {
-	defer b.halts.Add(1)
 	return during("delete topic", b.backend.DeleteTopic(ctx, name))
 }
 

@@ -115,7 +115,7 @@ func (p *Producer) SendTx(ctx context.Context, local func(context.Context, Pendi
 	}
 	var state TxState
 	var localErr error
-	p.ask(ctx, local, pending, func(answer TxState, failure error) {
+	p.checker.Ask(ctx, TxChecker(local).callback, pending, func(answer TxState, failure error) {
 		state, localErr = answer, failure
 		err = p.broker.backend.Resolve(context.WithoutCancel(ctx), pending.ID, state)
 	})
@@ -166,4 +166,8 @@ func pendingTxOf(tx backend.PendingTx) PendingTx {
 		ID: TxID(tx.ID.String()), TxGroup: tx.Group, PreparedAt: backend.TimeOf(tx.PreparedAt), Checks: tx.Checks, Parked: tx.Parked,
 		Messages: convert(tx.Messages, func(r backend.Record) Record { return *recordOf(r) }),
 	}
+}
+
+func (check TxChecker) callback(ctx context.Context, tx backend.PendingTx) (TxState, error) {
+	return check(ctx, pendingTxOf(tx))
 }

@@ -34,3 +34,39 @@ func (p *Pacer) Pause() time.Duration {
 
 // Spend lets n messages go. Those beyond the burst lengthen the next pause.
 func (p *Pacer) Spend(n int) { p.bucket.Adjust(-tokenbucket.Tokens(n)) }
+
+// Limiter makes concurrent callers wait for a Pacer, one after another.
+type Limiter struct {
+	clock clock.Clock
+	turn  chan struct{} // holds a token while nobody has the turn, which guards the pacer
+	pacer *Pacer
+}
+
+// NewLimiter returns nil if perSecond sets no limit.
+func NewLimiter(c clock.Clock, perSecond float64) *Limiter {
+	pacer := New(c, perSecond)
+	if pacer == nil {
+		return nil
+	}
+	l := &Limiter{c, make(chan struct{}, 1), pacer}
+	l.turn <- struct{}{}
+	return l
+}
+
+// Wait returns once n messages may go. It waits for each event through await, whose error ends it.
+func (l *Limiter) Wait(n int, await func(event <-chan struct{}) error) error {
+	if err := await(l.turn); err != nil {
+		return err
+	}
+	defer func() { l.turn <- struct{}{} }()
+	for pause := l.pacer.Pause(); pause > 0; pause = l.pacer.Pause() {
+		over := make(chan struct{})
+		timer := l.clock.AfterFunc(pause, func() { close(over) })
+		if err := await(over); err != nil {
+			timer.Stop()
+			return err
+		}
+	}
+	l.pacer.Spend(n)
+	return nil
+}

@@ -1,4 +1,4 @@
-package mq
+package dispatch
 
 import (
 	"context"
@@ -19,8 +19,8 @@ const (
 	batchTime = 200 * time.Microsecond
 	// clockEvery is how many handlers start for each look at the clock, which costs as much as an ack.
 	clockEvery = 8
-	// batchPatience is when a batch is ended from outside, because its handler has not returned.
-	batchPatience = time.Millisecond
+	// batchTimeout is when a batch is ended from outside, because its handler has not returned.
+	batchTimeout = time.Millisecond
 )
 
 // batch is a worker's leases. It is guarded by the worker's lock.
@@ -39,22 +39,24 @@ func (w *worker) beginBatch(leases []backend.Lease) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	clear(w.outcomes)
-	w.leases, w.started, w.over, w.outcomes, w.began = leases, 0, false, w.outcomes[:0], time.Now()
+	w.outcomes = w.outcomes[:0]
+	w.leases, w.started, w.over = leases, 0, false
+	w.began = time.Now()
 	switch {
 	case len(leases) == 1:
 	case w.watchdog == nil:
-		w.watchdog = time.AfterFunc(batchPatience, w.cutBatch)
+		w.watchdog = time.AfterFunc(batchTimeout, w.cutBatch)
 	default:
-		w.watchdog.Reset(batchPatience)
+		w.watchdog.Reset(batchTimeout)
 	}
 }
 
-// goesOn reports whether the next lease may start.
-func (w *worker) goesOn() bool {
+// mayStartNext reports whether the next lease may start.
+func (w *worker) mayStartNext() bool {
 	if w.over || w.started == len(w.leases) {
 		return false
 	}
-	return w.started == 0 || w.crew.fetching.Err() == nil && (w.started%clockEvery != 0 || time.Since(w.began) < batchTime)
+	return w.started == 0 || w.pool.fetching.Err() == nil && (w.started%clockEvery != 0 || time.Since(w.began) < batchTime)
 }
 
 // record notes the outcome of the lease that was started last. Only a plain ack may wait for the others.
@@ -89,7 +91,8 @@ func (w *worker) endBatch() ([]backend.Outcome, []backend.Lease) {
 	}
 	w.size = max(1, min(fits, 2*w.size, maxBatch))
 	clear(w.leases) // an idle worker should not pin their payloads
-	w.leases, w.started, w.room = nil, 0, slices.Grow(w.room, w.size)
+	w.leases, w.started = nil, 0
+	w.room = slices.Grow(w.room, w.size)
 	return w.outcomes, w.room[:0:w.size]
 }
 
@@ -102,13 +105,13 @@ func (w *worker) cutBatch() {
 	}
 }
 
-// handIn ends the batch of a worker that has stopped fetching.
-func (w *worker) handIn() {
+// flush ends the batch of a worker that has stopped fetching.
+func (w *worker) flush() {
 	w.fetch.Lock()
 	defer w.fetch.Unlock()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.reportEarly(w.crew.fetching)
+	w.reportEarly(w.pool.fetching)
 }
 
 // reportEarly reports all but the lease whose handler is running. The caller holds the lock, so that the worker
@@ -119,8 +122,8 @@ func (w *worker) reportEarly(ctx context.Context) {
 	}
 	w.giveBack()
 	if len(w.outcomes) > 0 {
-		c := w.crew.consumer
-		_, _ = c.broker.backend.Next(ctx, c.id, w.outcomes, nil) // if it fails, they are delivered again
+		c := w.pool.consumer
+		_, _ = c.host.Backend.Next(ctx, c.cfg.ID, w.outcomes, nil) // if it fails, they are delivered again
 		w.outcomes = w.outcomes[:0]
 	}
 }

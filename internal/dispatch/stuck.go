@@ -1,10 +1,11 @@
-package mq
+package dispatch
 
 import (
 	"context"
 	"fmt"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
 )
 
@@ -16,18 +17,18 @@ const maxStuck = 1000
 
 // checkTimeout is what the worker's timer calls.
 func (w *worker) checkTimeout() {
-	c := w.crew
-	c.mu.Lock()
+	p := w.pool
+	p.mu.Lock()
 	lease, timedOut := w.timeOut()
 	if timedOut {
-		delete(c.workers, w)
-		c.timedOut++
+		delete(p.workers, w)
+		p.timedOut++
 	}
-	stuck := c.timedOut
-	c.mu.Unlock()
+	stuck := p.timedOut
+	p.mu.Unlock()
 	if timedOut {
-		c.consumer.logTimeout(&lease, stuck)
-		c.hire()
+		p.consumer.logTimeout(&lease, stuck)
+		p.grow()
 	}
 }
 
@@ -48,37 +49,37 @@ func (w *worker) timeOut() (lease backend.Lease, timedOut bool) {
 	w.timedOut = true
 	w.markStuck()
 	w.ctx.cancel(cause)
-	w.record(failure(cause), nil)
+	w.record(Failure(cause), nil)
 	w.reportEarly(context.Background())
 	return lease, true
 }
 
 // markStuck precedes the end of a running handler's lease. The caller holds the lock.
 func (w *worker) markStuck() {
-	if w.unstick != nil {
+	if w.endStuck != nil {
 		return
 	}
-	b, lease := w.crew.consumer.broker, &w.leases[w.started-1]
+	h, lease := w.pool.consumer.host, &w.leases[w.started-1]
 	lane := backend.Lane{Subscription: lease.Receipt.Subscription, Queue: lease.Queue, MessageGroup: string(lease.Payload.Field(record.Group))}
 	ordered := lease.Ordered
 	if ordered {
-		b.backend.Occupy(lane)
+		h.Backend.Occupy(lane)
 	}
-	b.tellStuck(+1)
-	w.unstick = func() {
+	h.countStuck(+1)
+	w.endStuck = func() {
 		if ordered {
-			b.backend.Vacate(lane)
+			h.Backend.Vacate(lane)
 		}
-		b.tellStuck(-1)
+		h.countStuck(-1)
 	}
 }
 
 // leaveRunning marks the handlers that have yet to return as stuck, and counts them with those that have timed out.
 // It follows cancel.
-func (c *crew) leaveRunning() (running int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for w := range c.workers {
+func (p *pool) leaveRunning() (running int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for w := range p.workers {
 		w.mu.Lock()
 		if w.running {
 			w.markStuck()
@@ -86,37 +87,31 @@ func (c *crew) leaveRunning() (running int) {
 		}
 		w.mu.Unlock()
 	}
-	return running + c.timedOut
-}
-
-func (b *Broker) tellStuck(change int) {
-	if b.onStuck != nil {
-		b.onStuck(change)
-	}
+	return running + p.timedOut
 }
 
 // logTimeout takes the number of handlers that have timed out and still run, this one included.
-func (c *PushConsumer) logTimeout(lease *backend.Lease, stuck int) {
-	log, now := c.broker.log, c.broker.clock.Elapsed()
+func (c *Consumer) logTimeout(lease *backend.Lease, stuck int) {
+	log, now := c.host.Logger, c.host.Clock.Elapsed()
 	if omitted, ok := c.timeoutLog.Allow(now); ok {
-		log.Warn("a handler timed out", "group", c.group, "topic", lease.Topic, "message", lease.ID.String(),
-			"attempt", lease.Attempt, "timeout", c.opts.HandlerTimeout, "stuck", stuck, "omitted", omitted)
+		log.Warn("a handler timed out", "group", c.cfg.Group, "topic", lease.Topic, "message", lease.ID.String(),
+			"attempt", lease.Attempt, "timeout", c.cfg.HandlerTimeout, "stuck", stuck, "omitted", omitted)
 	}
 	if stuck <= maxStuck {
 		return
 	}
 	if omitted, ok := c.stuckLog.Allow(now); ok {
-		log.Error("too many handlers are stuck, so the consumer loses a slot until one returns", "group", c.group,
-			"stuck", stuck, "slots", c.opts.Concurrency+maxStuck-stuck, "omitted", omitted)
+		log.Error("too many handlers are stuck, so the consumer loses a slot until one returns", "group", c.cfg.Group,
+			"stuck", stuck, "slots", c.cfg.Concurrency+maxStuck-stuck, "omitted", omitted)
 	}
 }
 
 // reportLeftRunning logs the handlers that a stopped Run leaves behind, and returns the error for them, if any.
-func (c *PushConsumer) reportLeftRunning(n int) error {
+func (c *Consumer) reportLeftRunning(n int) error {
 	if n == 0 {
 		return nil
 	}
-	c.broker.log.Warn("a consumer has stopped, and leaves handlers running", "group", c.group, "handlers", n)
+	c.host.Logger.Warn("a consumer has stopped, and leaves handlers running", "group", c.cfg.Group, "handlers", n)
 	return fmt.Errorf("%w: handlers of group %q are still running after their contexts ended (%d of them); their messages are delivered again",
-		ErrOutcomeUnknown, c.group, n)
+		errs.ErrOutcomeUnknown, c.cfg.Group, n)
 }

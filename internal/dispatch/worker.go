@@ -1,4 +1,4 @@
-package mq
+package dispatch
 
 import (
 	"bytes"
@@ -17,13 +17,13 @@ import (
 // worker is one handler slot. One timer serves all of its deliveries: it is set by the first, and when it
 // fires it is set again for whichever is running then.
 type worker struct {
-	crew    *crew
+	pool    *pool
 	clock   clock.Clock
 	timeout time.Duration
 
 	// fetch is held from the end of one batch to the start of the next, while the broker has the outcomes.
-	fetch sync.Mutex
-	halts uint64 // the broker's count before the batch was fetched
+	fetch       sync.Mutex
+	revocations uint64 // the broker's count before the batch was fetched
 
 	mu       sync.Mutex
 	ctx      *handlerContext
@@ -32,38 +32,38 @@ type worker struct {
 	timer    clock.Timer
 	armed    bool
 	timedOut bool   // its handler has, so it has lost its slot
-	unstick  func() // set once its handler is stuck; no other starts after that
+	endStuck func() // set once its handler is stuck; no other starts after that
 	stopped  bool
 	batch
 }
 
-// run handles messages until the crew stops fetching, or a handler times out.
+// run handles messages until the pool stops fetching, or a handler times out.
 func (w *worker) run() {
-	c := w.crew
+	p := w.pool
 	for !w.timedOut { // Only a running handler can time out, so this needs no lock.
 		if err := w.nextBatch(); err != nil {
-			c.stopFetching(err)
+			p.stopFetching(err)
 			break
 		}
-		if c.idle.Add(-1) == 0 {
-			c.hire()
+		if p.idle.Add(-1) == 0 {
+			p.grow()
 		}
 		for lease, ctx := w.begin(); lease != nil; lease, ctx = w.begin() {
 			w.handle(ctx, lease)
 		}
-		c.idle.Add(1)
+		p.idle.Add(1)
 	}
-	c.retire(w)
+	p.removeWorker(w)
 }
 
 // nextBatch reports the outcomes of one batch, and waits for the next.
 func (w *worker) nextBatch() error {
 	w.fetch.Lock()
 	defer w.fetch.Unlock()
-	c := w.crew.consumer
+	c := w.pool.consumer
 	done, room := w.endBatch()
-	w.halts = c.broker.halts.Load()
-	leases, err := c.broker.backend.Next(w.crew.fetching, c.id, done, room)
+	w.revocations = c.host.Backend.Revocations()
+	leases, err := c.host.Backend.Next(w.pool.fetching, c.cfg.ID, done, room)
 	if err == nil {
 		w.beginBatch(leases)
 	}
@@ -79,37 +79,40 @@ func (w *worker) handle(ctx context.Context, lease *backend.Lease) {
 		}
 		if value := recover(); value != nil {
 			w.logPanic(lease, value)
-			w.end(failure(fmt.Errorf("the handler panicked: %v", value)), nil)
+			w.end(Failure(fmt.Errorf("the handler panicked: %v", value)), nil)
 			return
 		}
 		w.end(delivery.Outcome{Verdict: delivery.Retry, Reason: "the handler ended its goroutine"}, nil)
-		w.crew.idle.Add(1)
+		w.pool.idle.Add(1)
 		go w.run() // runtime.Goexit cannot be stopped
 	}()
-	d, outcome := deliveryOf(lease), delivery.Outcome{Verdict: delivery.Ack}
-	if len(d.Body) >= largeBody {
-		w.dropBody(lease, len(d.Body))
+	whole := *lease
+	if len(lease.Payload) >= largePayload {
+		w.dropBody(lease)
 	}
-	if err := w.crew.handler(ctx, d); err != nil {
-		outcome = failure(err)
+	outcome := delivery.Outcome{Verdict: delivery.Ack}
+	sends, err := w.pool.handler(ctx, whole)
+	if err != nil {
+		outcome = Failure(err)
 	}
 	returned = true
-	w.end(outcome, orZero(d.onAck))
+	w.end(outcome, sends)
 }
 
-// largeBody is the size from which a body is not kept twice while its handler runs.
-const largeBody = 64 << 10
+// largePayload is the size from which a body is not kept here too while the handler has a copy.
+const largePayload = 64 << 10
 
-func (w *worker) dropBody(lease *backend.Lease, size int) {
+func (w *worker) dropBody(lease *backend.Lease) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	lease.Payload = bytes.Clone(lease.Payload[:len(lease.Payload)-size])
+	head := len(lease.Payload) - len(lease.Payload.Body())
+	lease.Payload = bytes.Clone(lease.Payload[:head])
 }
 
 // logPanic leaves out the value, which might hold a body. It is stored as the reason for the failure.
 func (w *worker) logPanic(lease *backend.Lease, value any) {
-	c := w.crew.consumer
-	c.broker.log.Error("a handler panicked", "group", c.group, "topic", lease.Topic, "message", lease.ID.String(),
+	c := w.pool.consumer
+	c.host.Logger.Error("a handler panicked", "group", c.cfg.Group, "topic", lease.Topic, "message", lease.ID.String(),
 		"type", fmt.Sprintf("%T", value), "stack", string(debug.Stack()))
 }
 
@@ -117,13 +120,13 @@ func (w *worker) logPanic(lease *backend.Lease, value any) {
 func (w *worker) begin() (*backend.Lease, context.Context) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.stopped || !w.goesOn() || w.started > 0 && w.halted() {
+	if w.stopped || !w.mayStartNext() || w.started > 0 && w.revoked() {
 		return nil, nil
 	}
 	w.running = true
 	if w.ctx == nil {
 		w.ctx = new(handlerContext)
-		w.ctx.Context, w.ctx.cancel = context.WithCancelCause(w.crew.values)
+		w.ctx.Context, w.ctx.cancel = context.WithCancelCause(w.pool.values)
 	}
 	// The rest of a batch follows its first too soon to matter, unless the timer has fired between two of them.
 	w.started++
@@ -136,13 +139,13 @@ func (w *worker) begin() (*backend.Lease, context.Context) {
 	return &w.leases[w.started-1], w.ctx
 }
 
-// halted reports whether the broker has stopped, or may have taken the batch back.
-func (w *worker) halted() bool {
+// revoked reports whether the broker has stopped, or may have taken the batch back.
+func (w *worker) revoked() bool {
 	select {
-	case <-w.crew.consumer.broker.Done():
+	case <-w.pool.consumer.host.Backend.Done():
 		return true
 	default:
-		return w.halts != w.crew.consumer.broker.halts.Load()
+		return w.revocations != w.pool.consumer.host.Backend.Revocations()
 	}
 }
 
@@ -160,13 +163,13 @@ func (w *worker) end(o delivery.Outcome, sends []backend.Outgoing) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.running = false
-	if w.unstick != nil {
-		w.unstick()
+	if w.endStuck != nil {
+		w.endStuck()
 	}
 	if w.timedOut {
 		return // Its failure has been reported.
 	}
-	if w.stopped && o.Verdict == delivery.Retry || w.crew.consumer.open.Err() != nil {
+	if w.stopped && o.Verdict == delivery.Retry || w.pool.consumer.open.Err() != nil {
 		o = delivery.Outcome{Verdict: delivery.Release} // the stop is to blame, not the message
 	}
 	if w.ctx.watched.Load() {

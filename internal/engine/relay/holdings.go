@@ -39,7 +39,7 @@ func (r *Relay) giveUp(tell func(*engine.Engine), note func(*engine.Carryover)) 
 }
 
 func (r *Relay) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
-	return get(ctx, r, func(e *engine.Engine) (backend.ConsumerID, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.ConsumerID, error) {
 		id, err := e.OpenConsumer(ctx, spec, first)
 		if err != nil && id != 0 {
 			_ = r.endConsumer(id, first.Resume) // One that was resuming will try again, and keeps its place.
@@ -118,7 +118,7 @@ func (r *Relay) Receive(ctx context.Context, id backend.ConsumerID, req backend.
 // A gateway settles push leases with it, which never run out, so their outcomes
 // are kept even if the call is refused.
 func (r *Relay) Settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {
-	return r.doFor(ctx, caller{consumer: id}, func(e *engine.Engine) error {
+	return r.do(ctx, caller{consumer: id}, func(e *engine.Engine) error {
 		err := e.Settle(ctx, id, outcomes)
 		if err != nil && refusedByStop(e, err) { // If there is a successor by now, the call is repeated there.
 			r.giveUp(func(*engine.Engine) {}, func(l *engine.Carryover) { l.Report(id, outcomes) })
@@ -149,7 +149,7 @@ func (r *Relay) report(id backend.ConsumerID, outcomes []backend.Outcome) {
 }
 
 func (r *Relay) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
-	return get(ctx, r, func(e *engine.Engine) (backend.PendingTx, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.PendingTx, error) {
 		tx, err := e.Prepare(ctx, spec, messages)
 		if err != nil && spec.Hold && e.Stopped() {
 			r.release(tx.ID, mqtype.TxUnknown)
@@ -160,7 +160,7 @@ func (r *Relay) Prepare(ctx context.Context, spec backend.TxSpec, messages []bac
 
 // NextCheck waits for a successor.
 func (r *Relay) NextCheck(ctx context.Context, group string) (backend.PendingTx, error) {
-	return getFor(ctx, r, caller{waits: true}, func(e *engine.Engine) (backend.PendingTx, error) {
+	return get(ctx, r, caller{waits: true}, func(e *engine.Engine) (backend.PendingTx, error) {
 		tx, err := e.NextCheck(ctx, group)
 		if err != nil && e.Stopped() {
 			r.release(tx.ID, backend.TxFailed)
@@ -171,7 +171,7 @@ func (r *Relay) NextCheck(ctx context.Context, group string) (backend.PendingTx,
 
 // A verdict that is refused still ends the hold, so that a check can find it out.
 func (r *Relay) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error {
-	err := r.do(ctx, func(e *engine.Engine) error { return e.Resolve(ctx, id, state) })
+	err := r.do(ctx, caller{}, func(e *engine.Engine) error { return e.Resolve(ctx, id, state) })
 	if errors.Is(err, errs.ErrUnavailable) {
 		r.release(id, backend.TxFailed)
 	}

@@ -82,8 +82,8 @@ func (r *Relay) successor(ctx context.Context, c caller) (*engine.Engine, error)
 	}
 }
 
-// doFor makes a call, and repeats it on each successor of an engine that turns it away.
-func (r *Relay) doFor(ctx context.Context, c caller, call func(*engine.Engine) error) error {
+// do makes a call, and repeats it on each successor of an engine that turns it away.
+func (r *Relay) do(ctx context.Context, c caller, call func(*engine.Engine) error) error {
 	for e := r.Engine(); ; {
 		err := call(e)
 		if err == nil || !refusedByStop(e, err) {
@@ -96,18 +96,10 @@ func (r *Relay) doFor(ctx context.Context, c caller, call func(*engine.Engine) e
 	}
 }
 
-func (r *Relay) do(ctx context.Context, call func(*engine.Engine) error) error {
-	return r.doFor(ctx, caller{}, call)
-}
-
-func getFor[T any](ctx context.Context, r *Relay, c caller, call func(*engine.Engine) (T, error)) (result T, err error) {
-	err = r.doFor(ctx, c, func(e *engine.Engine) error {
+func get[T any](ctx context.Context, r *Relay, c caller, call func(*engine.Engine) (T, error)) (result T, err error) {
+	err = r.do(ctx, c, func(e *engine.Engine) error {
 		result, err = call(e)
 		return err
 	})
 	return result, err
-}
-
-func get[T any](ctx context.Context, r *Relay, call func(*engine.Engine) (T, error)) (T, error) {
-	return getFor(ctx, r, caller{}, call)
 }

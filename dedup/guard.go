@@ -183,7 +183,7 @@ func (g *Guard) failure() error {
 	case g.closed:
 		return errGuardClosed
 	case cause != nil && g.outage == nil:
-		return outage.Refusal(guardName, cause)
+		return outage.RecoveringError(guardName, cause)
 	}
 	return g.outage
 }

@@ -26,19 +26,19 @@ func (g *Guard) recoverIfFailed(recovery *outage.Recovery) {
 	g.mu.Lock()
 	cause := g.journal.Err()
 	if cause != nil {
-		g.outage = outage.Refusal(guardName, cause)
+		g.outage = outage.RecoveringError(guardName, cause)
 	}
 	g.mu.Unlock()
 	if cause == nil {
 		return
 	}
 	_ = g.journal.Close() // It has failed already.
-	err := recovery.Run(g.lifetime.Done(), cause, g.resume)
+	err := recovery.Run(g.lifetime, cause, g.resume)
 	if err == nil || g.lifetime.Err() != nil {
 		return
 	}
 	g.mu.Lock()
-	g.outage = outage.Failure(guardName, err)
+	g.outage = outage.FailedError(guardName, err)
 	g.end(g.outage)
 	g.mu.Unlock()
 	_ = g.store.Close() // This frees the directory for another Open.

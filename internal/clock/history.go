@@ -45,8 +45,8 @@ func (h *History) JumpedSince(at int64) bool {
 	return len(h.Jumps) > 0 && at < h.Jumps[len(h.Jumps)-1].At
 }
 
-// DoubtEnds returns the steady time at which the first untrusted jump becomes trusted, if there is one.
-func (h *History) DoubtEnds() (at int64, ok bool) {
+// NextTrusted returns the steady time at which the first untrusted jump becomes trusted, if there is one.
+func (h *History) NextTrusted() (at int64, ok bool) {
 	at = math.MaxInt64
 	for i := range h.Jumps {
 		if until := h.Jumps[i].Until; until != 0 {

@@ -209,7 +209,7 @@ func (s *Steady) review() {
 	for dropped := true; dropped && len(s.Jumps) > maxJumps; {
 		dropped = s.dropJump()
 	}
-	s.nextReview, _ = s.DoubtEnds()
+	s.nextReview, _ = s.NextTrusted()
 }
 
 // dropJump forgets the oldest jump that changes nothing. Failing that, it merges the two that have the least time between

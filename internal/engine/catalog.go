@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/format/keys"
 )
 
@@ -24,9 +23,6 @@ type catalog struct {
 	topicsByID    map[keys.ID]*topic
 	groups        map[string]*group
 	subscriptions map[keys.ID]*subscription
-
-	watch   delivery.Watch // shared by the subscriptions, as is entries
-	entries delivery.Pool
 }
 
 // eachTopicMayUnlock visits the topics in order of their IDs. It lets go of the lock now and then, and so may visit.

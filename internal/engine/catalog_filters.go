@@ -207,7 +207,7 @@ func (s *subscription) reviewVersions(versions []filterVersion) {
 			continue
 		}
 		if v.idle {
-			s.engine.alarms.set(&s.filters.alarm, s.Now()+int64(filterGrace-v.Unused%filterGrace))
+			s.engine.alarms.set(&s.filters.alarm, s.Now().Steady+int64(filterGrace-v.Unused%filterGrace))
 		}
 		kept = append(kept, v)
 	}

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/clock/lograte"
 	"github.com/pocketmq/mq/internal/engine/delivery"
-	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/engine/stored"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
@@ -45,14 +45,17 @@ type subscription struct {
 	evictionLog  lograte.Limit
 	timeoutLog   lograte.Limit
 
-	unsaved, lingering bool           // it is in the engine's list of that name
-	savedIn            journal.Ticket // the last batch that holds a change to it
+	lingering bool // It is in the engine's list of that name.
 }
 
 func (cat *catalog) addSubscription(def stored.Subscription, g *group, t *topic, filters []filterVersion) *subscription {
 	s := &subscription{def: def, engine: cat.engine, group: g, topic: t, traffic: t.trafficTo(g)}
 	s.filters.set(filters)
-	s.State = delivery.New(def.ID, s.policy(), delivery.Env{Journal: cat.journal, Log: t.log, Host: s, Watch: &cat.watch, Pool: &cat.entries, Marks: cat.marks, Clock: &cat.steady.History, Traffic: s.traffic})
+	env := delivery.Env{Shared: &cat.shared, Log: t.log, Host: s, Traffic: s.traffic}
+	if !def.Broadcast {
+		env.Resets = &s.def.Replay.Count
+	}
+	s.State = delivery.New(def.ID, s.policy(), env)
 	s.alarm.ring, s.filters.alarm.ring = s.expire, s.reviewFilters
 	s.idleAlarm.ring = s.rebalance
 	cat.subscriptions[def.ID] = s
@@ -63,7 +66,7 @@ func (cat *catalog) addSubscription(def stored.Subscription, g *group, t *topic,
 func (s *subscription) policy() delivery.Policy {
 	cfg := s.group.Config
 	return delivery.Policy{
-		Group: s.group.ID, Filters: s.filters.inForce, Ended: s.endedFilters(),
+		Group: s.group.ID, GroupName: s.group.Name, Filters: s.filters.inForce, Ended: s.endedFilters(),
 		Order: cfg.Order, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff, Resizes: s.topic.Resizes,
 		Hold: cfg.OnExhausted == mqtype.HoldGroup && !s.def.Broadcast, DedupWindow: time.Duration(span(cfg.DedupWindow)),
 		Trace: s.topic.Config.Trace,
@@ -107,7 +110,14 @@ func (s *subscription) expire() {
 
 // changed follows every change to the delivery state.
 func (s *subscription) changed() {
-	if s.unsaved || s.Unsaved() > 0 {
+	report := s.TakeReport()
+	for _, f := range report.Failures {
+		s.logFailure(f)
+	}
+	if report.Marked {
+		s.engine.scheduleMarkExpiry()
+	}
+	if s.Dirty() || s.Unsaved() > 0 {
 		s.saveSoon()
 		s.topic.scheduleSweep()
 	}
@@ -117,13 +127,7 @@ func (s *subscription) changed() {
 	s.notify()
 }
 
-func (s *subscription) Now() int64 { return s.engine.now().Steady }
-
-// Tokens start at random in each run, and are never zero.
-func (s *subscription) NewToken() uint64 {
-	s.engine.delivering.token = max(s.engine.delivering.token+1, 1)
-	return s.engine.delivering.token
-}
+func (s *subscription) Now() clock.Instant { return s.engine.now() }
 
 func (cat *catalog) findSubscription(groupName, topicName string) (*subscription, error) {
 	g, err := cat.findGroup(groupName)
@@ -177,10 +181,10 @@ func (cat *catalog) Unsubscribe(ctx context.Context, group, topic string) error 
 // unsubscribe deletes the subscription from a topic that stays.
 func (s *subscription) unsubscribe() {
 	if s.Pending() > 0 || s.Cursor() < s.topic.log.Start().Seq {
-		s.topic.log.Abandoned()
+		s.topic.log.ReviewKept()
 	}
 	if !s.def.Broadcast {
-		s.Abandon()
+		s.RestartRetention()
 	}
 	var cursor uint64
 	if s.def.Broadcast {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/clock/lograte"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/engine/marks"
 	"github.com/pocketmq/mq/internal/engine/stored"
@@ -35,9 +36,10 @@ type core struct {
 	journal *journal.Journal
 	cache   *topiclog.Cache
 	meta    stored.Broker
-	stopped error  // why calls are refused
-	serial  uint64 // rises over all runs
-	loading int    // calls that wait for the store's data
+	stopped error           // why calls are refused
+	serial  uint64          // rises over all runs
+	loading int             // calls that wait for the store's data
+	shared  delivery.Shared // by all subscriptions
 	commitState
 
 	steady  *clock.Steady

@@ -26,14 +26,13 @@ const (
 type commitState struct {
 	appended    []*topic        // have messages in the open batch
 	unconfirmed []*topic        // have messages that consumers cannot see yet
-	unsaved     []*subscription // must be saved in the open batch
 	lingering   []*subscription // may be saved later
 	linger      *time.Timer
 	enteredIn   journal.Ticket // the last batch in which a delayed or half message has entered its queue
 }
 
 // dirty reports whether the open batch has anything to write.
-func (e *core) dirty() bool { return e.journal.Size() > 0 || len(e.appended)+len(e.unsaved) > 0 }
+func (e *core) dirty() bool { return e.journal.Size() > 0 || len(e.appended) > 0 || e.shared.Dirty() }
 
 // markDirty notes that the topic has messages or timers in the open batch.
 func (t *topic) markDirty() {
@@ -66,15 +65,8 @@ func (e *core) seal() {
 		}
 		t.appended = false
 	}
-	for _, s := range e.unsaved {
-		if !s.deleted {
-			s.Save()
-		}
-		s.unsaved = false
-	}
-	clear(e.appended)
-	clear(e.unsaved)
-	e.appended, e.unsaved = e.appended[:0], e.unsaved[:0]
+	e.appended = slices.Delete(e.appended, 0, len(e.appended))
+	e.shared.Save()
 	if e.instant.Steady-e.meta.Time > int64(time.Second) {
 		e.saveMeta()
 	}
@@ -93,16 +85,10 @@ func (e *core) confirmed(ticket journal.Ticket) {
 	})
 }
 
-func (s *subscription) MustSave() {
-	if e := s.engine; !s.unsaved {
-		s.unsaved, s.savedIn, e.unsaved = true, e.journal.Ticket(), append(e.unsaved, s)
-	}
-}
-
 // saveSoon sees to it that the subscription's progress is confirmed shortly.
 func (s *subscription) saveSoon() {
 	e := s.engine
-	if s.Unsaved() >= eagerProgress && !s.unsaved {
+	if s.Unsaved() >= eagerProgress && !s.Dirty() {
 		s.saved()
 	}
 	if s.lingering {
@@ -128,7 +114,7 @@ func (s *subscription) saved() *journal.Commit {
 	if s.Unsaved() > 0 {
 		s.MustSave()
 	}
-	return s.engine.journal.Demand(s.savedIn, s.engine.cfg.Confirm)
+	return s.engine.journal.Demand(s.SavedIn(), s.engine.cfg.Confirm)
 }
 
 // backpressure returns a commit to wait for if the subscription has run too far ahead of the disk.

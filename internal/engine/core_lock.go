@@ -91,7 +91,7 @@ func (e *core) await(ctx context.Context, c *journal.Commit) error {
 // loadMayUnlock lets go of the lock if it has to, until all that preview reads is in memory. It stays there until the lock is next
 // let go. Preview must change nothing, and must allow for whatever happens meanwhile.
 func (e *core) loadMayUnlock(ctx context.Context, preview func()) error {
-	if e.journal.Want(preview) {
+	if e.journal.Probe(preview) {
 		return nil
 	}
 	return e.await(ctx, nil)

@@ -26,7 +26,6 @@ type delivering struct {
 	receives     map[*receive]struct{} // of simple consumers, which Close has to take back
 	lastConsumer backend.ConsumerID
 	lastReceive  uint64
-	token        uint64        // of the last lease
 	revocations  atomic.Uint64 // It is read without the lock.
 
 	taken      []delivery.Lease // scratch space
@@ -43,7 +42,7 @@ func (dl *delivering) Occupy(l backend.Lane) {
 	dl.lock()
 	defer dl.unlock()
 	if s := dl.catalog.subscriptions[l.Subscription]; s != nil {
-		s.Occupy(l.Queue, l.MessageGroup)
+		s.PauseLane(l.Queue, l.MessageGroup)
 	}
 }
 
@@ -51,7 +50,7 @@ func (dl *delivering) Vacate(l backend.Lane) {
 	dl.lock()
 	defer dl.unlock()
 	if s := dl.catalog.subscriptions[l.Subscription]; s != nil && dl.closedOrErr() == nil {
-		s.Vacate(l.Queue, l.MessageGroup)
+		s.ResumeLane(l.Queue, l.MessageGroup)
 		s.notify()
 	}
 }

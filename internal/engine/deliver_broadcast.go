@@ -25,12 +25,12 @@ func (s *subscription) beginAbsence() {
 	until := clock.Elapsed() + timeout
 	s.absenceAlarm.ring = func() {
 		if left := until - clock.Elapsed(); left > 0 { // The wall clock has jumped.
-			s.engine.alarms.set(&s.absenceAlarm, s.Now()+int64(left))
+			s.engine.alarms.set(&s.absenceAlarm, s.Now().Steady+int64(left))
 		} else {
 			s.endAbsence()
 		}
 	}
-	s.engine.alarms.set(&s.absenceAlarm, s.Now()+int64(timeout))
+	s.engine.alarms.set(&s.absenceAlarm, s.Now().Steady+int64(timeout))
 }
 
 func (s *subscription) endAbsence() {

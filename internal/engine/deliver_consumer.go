@@ -175,5 +175,5 @@ func (c *consumer) leaveLast() journal.Ticket {
 	s.reviewFilters()
 	s.changed()
 	s.saved()
-	return s.savedIn
+	return s.SavedIn()
 }

@@ -34,12 +34,12 @@ func (s *subscription) fence(lane string, except backend.ConsumerID) {
 	if h.current == nil {
 		h.current, h.before = map[string]backend.ConsumerID{}, map[string]backend.ConsumerID{}
 	}
-	if h.ticket != s.savedIn {
-		if h.ticket+1 != s.savedIn {
+	if h.ticket != s.SavedIn() {
+		if h.ticket+1 != s.SavedIn() {
 			clear(h.current)
 		}
 		clear(h.before)
-		h.ticket, h.current, h.before = s.savedIn, h.before, h.current
+		h.ticket, h.current, h.before = s.SavedIn(), h.before, h.current
 	}
 	h.current[lane] = except
 }

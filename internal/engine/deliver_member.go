@@ -120,7 +120,7 @@ func (c *consumer) enter(s *subscription, own memberFilter) *journal.Commit {
 	if i < 0 {
 		i = len(s.members)
 		m := &member{consumer: c, subscription: s, filter: own}
-		m.activeAt = s.Now()
+		m.activeAt = s.Now().Steady
 		c.members, s.members = append(c.members, m), append(s.members, m)
 		t.consumers++
 		e.alarms.cancel(&s.absenceAlarm)
@@ -141,8 +141,8 @@ func (c *consumer) subscribe(g *group, t *topic, start backend.Position, f membe
 	if c.Broadcast {
 		byDefault = backend.Latest
 	} else if !t.subscribed() {
-		t.log.Abandoned()
-		t.log.Unmark(0) // nothing has counted as consumed, although no sweep may have seen that
+		t.log.ReviewKept()
+		t.log.RewindCheckpoints(0) // nothing has counted as consumed, although no sweep may have seen that
 	}
 	start.Kind = cmp.Or(start.Kind, byDefault)
 	s := c.engine.catalog.addSubscription(stored.Subscription{
@@ -159,7 +159,7 @@ func (m *member) leave() {
 	c.members, s.members = without(c.members, m), without(s.members, m)
 	c.dequeue(m)
 	s.topic.consumers--
-	s.leftAt = s.Now()
+	s.leftAt = s.Now().Steady
 	if len(s.members) == 0 {
 		s.queueState = queueState{}
 		s.topic.watchUnattended()

@@ -188,7 +188,7 @@ func (m *member) poll(records []backend.Record, size *int, limit int, account *q
 			records = append(records, t.record(message))
 			*size += len(message.Payload)
 			m.returned[message.Queue] = message.Offset + 1
-			s.Note(message.Seq, mqtype.TraceEvent{Kind: mqtype.TraceDelivered, Attempt: 1}, uint64(m.consumer.id))
+			s.Trace(message.Seq, mqtype.TraceEvent{Kind: mqtype.TraceDelivered, Attempt: 1, Consumer: m.consumer.Name})
 		}
 		m.seq = message.Seq + 1
 		if unread {
@@ -285,7 +285,7 @@ func (s *subscription) commitMayUnlock(ctx context.Context, floors map[int]int64
 			}
 		}
 		if len(floors) == 0 {
-			s.SkipUnwanted()
+			s.SkipUnwanted(never)
 			s.changed()
 			return nil
 		}

@@ -23,7 +23,7 @@ func widest(members []*member) []*member {
 
 // leavesToOthers reports whether a message that the subscription wants is for members with another filter.
 func (m *member) leavesToOthers(message topiclog.Message) bool {
-	return len(m.subscription.filters.inForce) > 1 && !m.subscription.Suits(m.filterIndex(), message.Payload)
+	return len(m.subscription.filters.inForce) > 1 && !m.subscription.Matches(m.filterIndex(), message.Payload)
 }
 
 // handOverQueue gives a message's queue to a member that wants it, once all that this one had from there is committed.

@@ -43,7 +43,7 @@ func (m *member) endPoll() {
 // resume gives an evicted member its share of the queues again.
 func (m *member) resume() {
 	s := m.subscription
-	wasIdle := m.evicted || m.idleFrom() <= s.Now()
+	wasIdle := m.evicted || m.idleFrom() <= s.Now().Steady
 	m.evicted, m.uncommitted = false, nil
 	m.noteActivity()
 	if wasIdle {
@@ -53,7 +53,7 @@ func (m *member) resume() {
 
 func (m *member) noteActivity() {
 	s := m.subscription
-	m.activeAt = s.Now()
+	m.activeAt = s.Now().Steady
 	if len(s.members) > 1 {
 		s.engine.alarms.set(&s.idleAlarm, m.idleFrom())
 	}
@@ -61,7 +61,7 @@ func (m *member) noteActivity() {
 
 // evictIdle returns the members that are to have queues, and sets the alarm for the next that may become idle.
 func (s *subscription) evictIdle() (owners []*member) {
-	now := s.Now()
+	now := s.Now().Steady
 	active := func(m *member) bool { return !m.evicted && m.idleFrom() > now }
 	if slices.ContainsFunc(s.members, active) {
 		for _, m := range s.members {

@@ -110,7 +110,7 @@ func (dl *delivering) startSuspectMayUnlock(ctx context.Context, r backend.Recei
 		}
 		retryAt, ok := s.Start(r.Ref, r.Token)
 		if ok {
-			return dl.await(ctx, dl.journal.Demand(s.savedIn, storage.Written))
+			return dl.await(ctx, dl.journal.Demand(s.SavedIn(), storage.Written))
 		}
 		dl.alarms.set(&dl.lapse, retryAt)
 		if err := dl.awaitSignal(ctx, &dl.suspects); err != nil {
@@ -127,6 +127,6 @@ func (c *consumer) abandon() {
 		started += m.subscription.Started(uint64(c.id))
 	}
 	for _, m := range c.members {
-		m.subscription.Orphan(uint64(c.id), started)
+		m.subscription.HolderDied(uint64(c.id), started)
 	}
 }

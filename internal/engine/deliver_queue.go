@@ -131,7 +131,7 @@ func (s *subscription) readQueue(c *consumer, req backend.ReadRequest) (_ backen
 				break
 			}
 			r.Records, size = append(r.Records, t.record(m)), size+len(m.Payload)
-			s.Note(m.Seq, mqtype.TraceEvent{Kind: mqtype.TraceDelivered, Attempt: 1}, uint64(c.id))
+			s.Trace(m.Seq, mqtype.TraceEvent{Kind: mqtype.TraceDelivered, Attempt: 1, Consumer: c.Name})
 		}
 		at.seq = m.Seq + 1
 		at.passed++

@@ -74,15 +74,15 @@ func (s *subscription) sendBack(c *consumer, m topiclog.Message, req backend.Sen
 	// The history and the counts stay with the original.
 	origin := cmp.Or(e.catalog.topicsByID[past.TopicID].subscriptionOf(s.group), s)
 	if _, there := origin.topic.log.Get(past.Seq); there && origin.topic.ID == past.TopicID {
-		origin.Note(past.Seq, mqtype.TraceEvent{Kind: mqtype.TraceFailed, Attempt: past.Attempts, Reason: past.Reason}, uint64(c.id))
+		origin.Trace(past.Seq, mqtype.TraceEvent{Kind: mqtype.TraceFailed, Attempt: past.Attempts, Reason: past.Reason, Consumer: c.Name})
 		if dead {
-			origin.Note(past.Seq, mqtype.TraceEvent{Kind: mqtype.TraceDeadLettered, Attempt: past.Attempts, Reason: past.Reason}, 0)
-			origin.Ended(past.Seq, delivery.Status{Standing: delivery.GivenUp, Attempts: past.Attempts, Reason: past.Reason})
+			origin.Trace(past.Seq, mqtype.TraceEvent{Kind: mqtype.TraceDeadLettered, Attempt: past.Attempts, Reason: past.Reason})
+			origin.SetDisposition(past.Seq, delivery.Status{Stage: delivery.GivenUp, Attempts: past.Attempts, Reason: past.Reason})
 		}
 	}
 	origin.SentBack(dead)
 	if origin.KeepsFailing() {
-		origin.AttemptFailed(delivery.RefOf(topiclog.Message{Seq: past.Seq}), past.Attempts, false)
+		origin.logFailure(delivery.Failure{Seq: past.Seq, Attempt: past.Attempts, KeepsFailing: true})
 	}
 	origin.changed()
 
@@ -117,7 +117,7 @@ func (s *subscription) retryOf(id record.ID) (past record.DeadLetter, due int64,
 		if copies := t.log.FindID(id); len(copies) > 0 {
 			last, reading := copies[len(copies)-1], t.subscriptionOf(s.group)
 			past = last.Payload.DeadLetter()
-			return past, last.At().Steady, past.TopicID == s.topic.ID && (reading == nil || reading.Owes(last))
+			return past, last.At().Steady, past.TopicID == s.topic.ID && (reading == nil || reading.Needs(last))
 		}
 	}
 	return past, 0, false

@@ -144,7 +144,7 @@ func (c *consumer) take(m *member, r *receive) {
 	if s.halted() {
 		return
 	}
-	req := delivery.Request{Holder: uint64(c.id), Call: r.number, Max: r.Max - len(r.leases), MaxBytes: r.maxBytes - r.size, PerLane: r.PerGroup}
+	req := delivery.Request{Holder: uint64(c.id), HolderName: c.Name, Call: r.number, Max: r.Max - len(r.leases), MaxBytes: r.maxBytes - r.size, PerLane: r.PerGroup}
 	req.Filter, req.KeepsLane = m.filterIndex(), c.keepsLanes()
 	if c.Kind == backend.Push {
 		req.MaxBytes = min(req.MaxBytes, pushBytes)

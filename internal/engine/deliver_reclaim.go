@@ -42,14 +42,14 @@ func (c *consumer) reclaim(claim backend.Claim) bool {
 		return true
 	}
 	log := s.topic.log
-	if !c.engine.journal.Want(func() { log.Get(claim.Ref.Seq()) }) {
+	if !c.engine.journal.Probe(func() { log.Get(claim.Ref.Seq()) }) {
 		return false
 	}
 	m, ok := log.Get(claim.Ref.Seq())
 	if !ok || log.ID(m) != claim.ID {
 		return true
 	}
-	done := s.Reclaim(m, delivery.Request{Holder: uint64(c.id), KeepsLane: c.keepsLanes()}, claim.Token)
+	done := s.Reclaim(m, delivery.Request{Holder: uint64(c.id), HolderName: c.Name, KeepsLane: c.keepsLanes()}, claim.Token)
 	s.changed()
 	return done
 }
@@ -105,6 +105,6 @@ func (dl *delivering) reserveForReclaims() {
 // clearSuspectsIfAllReconnected spares the backlog its suspicion: no handler has killed the last leader if each has outlived it.
 func (s *subscription) clearSuspectsIfAllReconnected() {
 	if _, reconnected := s.countPushConsumers(); reconnected >= s.def.Pushers {
-		s.Acquit()
+		s.ClearSuspects()
 	}
 }

@@ -30,7 +30,7 @@ func (dl *delivering) Settle(ctx context.Context, id backend.ConsumerID, outcome
 			switch s, err := c.settleMayUnlock(ctx, o, noWait); {
 			case err == nil:
 				s.saved()
-				last = max(last, s.savedIn)
+				last = max(last, s.SavedIn())
 			case errors.Is(err, errs.ErrWouldWait):
 				return false
 			default:
@@ -55,7 +55,7 @@ func (dl *delivering) Settle(ctx context.Context, id backend.ConsumerID, outcome
 // admitSendsMayUnlock admits what is to be sent with an ack, if its lease is in force. It may let go of the lock.
 func (s *subscription) admitSendsMayUnlock(ctx context.Context, o *backend.Outcome, noWait bool) error {
 	s.Expire()
-	if !s.Holds(o.Receipt.Ref, o.Receipt.Token) {
+	if !s.HasLease(o.Receipt.Ref, o.Receipt.Token) {
 		return nil
 	}
 	err := rules.CheckBatch(o.Sends, s.engine.cfg.MaxBodyBytes)

@@ -33,7 +33,7 @@ func (c *consumer) watchLeases() {
 func (c *consumer) timeOutLeases() {
 	now, seen := c.engine.now().Steady, map[uint64]int64{}
 	for _, m := range c.members {
-		for _, l := range m.subscription.Holdings() {
+		for _, l := range m.subscription.Leases() {
 			if l.Holder != uint64(c.id) || l.Ordered {
 				continue
 			}
@@ -54,7 +54,7 @@ func (c *consumer) timeOutLeases() {
 	}
 }
 
-func (m *member) timeOut(l delivery.Holding) {
+func (m *member) timeOut(l delivery.LeaseInfo) {
 	s := m.subscription
 	s.logMessage(&s.timeoutLog, "a RocketMQ client's listener timed out", l.Ref.Seq(), "consumer", m.consumer.Name)
 	s.Settle(l.Ref, l.Token, foreignTimedOut)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/engine/marks"
 	"github.com/pocketmq/mq/internal/engine/stored"
@@ -47,6 +48,7 @@ func View(store storage.Store, cfg Config) (*Engine, error) {
 
 func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	c := &core{cfg: cfg, store: store, view: view, epoch: record.Epoch(cfg.Random() >> 16), cache: topiclog.NewCache(cfg.CacheBytes)}
+	c.shared = delivery.Shared{Token: cfg.Random(), Serial: &c.serial}
 	e := &Engine{core: c}
 	e.catalog = &catalog{
 		core: c, engine: e, topics: map[string]*topic{}, topicsByID: map[keys.ID]*topic{},
@@ -56,7 +58,7 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	e.sending = &sending{core: c, catalog: e.catalog, upkeep: e.upkeep}
 	e.transacting = &transacting{core: c, catalog: e.catalog, upkeep: e.upkeep, sending: e.sending}
 	e.delivering = &delivering{
-		core: c, catalog: e.catalog, upkeep: e.upkeep, token: cfg.Random(),
+		core: c, catalog: e.catalog, upkeep: e.upkeep,
 		consumers: map[backend.ConsumerID]*consumer{}, peers: map[string]*peerSet{}, receives: map[*receive]struct{}{},
 	}
 	e.operating = &operating{core: c, catalog: e.catalog, upkeep: e.upkeep, transacting: e.transacting}
@@ -97,7 +99,9 @@ func (e *Engine) recover() {
 
 	e.meta.Opens++
 	e.serial = e.meta.Opens << 40
-	e.marks, e.transacting.txs = marks.Open(e.journal, &e.steady.History, marks.Config{Needed: e.catalog.markNeeded, Costly: e.catalog.markCostly}), txn.Open(e.journal)
+	e.marks = marks.Open(e.journal, &e.steady.History, marks.Config{Needed: e.catalog.markNeeded, Costly: e.catalog.markCostly})
+	e.transacting.txs = txn.Open(e.journal)
+	e.shared.Journal, e.shared.Marks, e.shared.Clock = e.journal, e.marks, &e.steady.History
 
 	topics, groups := e.catalog.topicsByID, map[keys.ID]*group{}
 	for _, def := range loadAll[stored.Topic](e.journal, keys.Topics) {
@@ -115,12 +119,12 @@ func (e *Engine) recover() {
 		s := e.catalog.addSubscription(def, groups[def.Group], topics[def.Topic], loadFilters(&def))
 		if def.Broadcast && def.ResumeKey == "" && !e.cfg.Carryover.hasMembers(def.ID) {
 			s.delete()
-			s.topic.log.Abandoned()
+			s.topic.log.ReviewKept()
 			continue
 		}
 		s.Load()
 		if !e.meta.Clean && !e.view && !e.cfg.Carryover.survived() {
-			started += s.Suspect()
+			started += s.MarkSuspects()
 		}
 	}
 	if e.journal.Err() != nil {

@@ -77,7 +77,7 @@ func (s *subscription) resetTo(to backend.Position) {
 			s.cancelCommits(queue)
 		}
 	}
-	t.log.Abandoned()
+	t.log.ReviewKept()
 }
 
 // awaitCleared does what the reset of a queue has left to do, and lets go of the lock between steps. If it is
@@ -95,17 +95,17 @@ func (s *subscription) awaitCleared(ctx context.Context) error {
 	return nil
 }
 
-// resetAll moves all queues. If too many messages are under way to give each an outcome, all from the first of them on
+// resetAll moves all queues. If too many messages are under way to give each a disposition, all from the first of them on
 // count as skipped.
 func (s *subscription) resetAll(seq uint64, floors []int64) {
-	s.Abandon()
+	s.RestartRetention()
 	refs, few := s.PendingRefs()
 	if !few {
 		s.cutSegments(s.topic.log.OffsetsAt(s.Oldest()))
 	}
 	for _, ref := range refs {
 		if ref.Seq() < seq {
-			s.Ended(ref.Seq(), delivery.Status{Standing: delivery.Skipped})
+			s.SetDisposition(ref.Seq(), delivery.Status{Stage: delivery.Skipped})
 		}
 	}
 	s.Reset(seq, floors)

@@ -60,7 +60,7 @@ func (op *operating) BlockedGroups(ctx context.Context, group, topic string, fro
 // blockedGroups looks at a few of the cold messages, and returns where to go on.
 func (s *subscription) blockedGroups(from uint64) (page []backend.BlockedGroup, next uint64) {
 	next = from
-	for _, m := range s.Cold(from, keyPageLength) {
+	for _, m := range s.Deferred(from, keyPageLength) {
 		name, id := m.Payload.Field(record.Group), s.topic.log.ID(m)
 		next = m.Seq + 1
 		if n := s.LaneLength(name); n > 0 {

@@ -155,7 +155,7 @@ func (p *page) stored() bool {
 		var ok bool
 		high := p.High
 		switch {
-		case p.Newest && (log.Cached(high-1) || j.Want(func() { log.Previous(high) })):
+		case p.Newest && (log.Cached(high-1) || j.Probe(func() { log.Previous(high) })):
 			m, ok = log.Previous(high)
 		case !p.Newest && log.Loaded(p.Low):
 			m, ok = log.Next(p.Low)

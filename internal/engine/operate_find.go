@@ -108,7 +108,7 @@ func (f found) concerns(g *group) bool {
 	})
 }
 
-var statesByStanding = map[delivery.Standing]mqtype.MessageState{
+var statesByStanding = map[delivery.Stage]mqtype.MessageState{
 	delivery.Unwanted: mqtype.StateFiltered, delivery.Ready: mqtype.StateReady, delivery.Blocked: mqtype.StateBlocked,
 	delivery.InFlight: mqtype.StateInFlight, delivery.Retrying: mqtype.StateRetrying,
 	delivery.Held: mqtype.StateDeadLettered, delivery.Done: mqtype.StateCommitted,
@@ -126,24 +126,24 @@ func (s *subscription) status(f found, id record.ID) mqtype.MessageStatus {
 	var status delivery.Status
 	for _, m := range f.copies { // the first that is under way, or else the last that was wanted
 		of := s.statusOf(m)
-		passedOver := of.Standing == delivery.Unwanted || of.Standing == delivery.Skipped && status.Standing == delivery.Done
-		if !passedOver && !status.Standing.UnderWay() {
+		passedOver := of.Stage == delivery.Unwanted || of.Stage == delivery.Skipped && status.Stage == delivery.Done
+		if !passedOver && !status.Stage.UnderWay() {
 			status = of
 		}
 	}
-	result.State, result.Attempts, result.Reason = statesByStanding[status.Standing], status.Attempts, status.Reason
+	result.State, result.Attempts, result.Reason = statesByStanding[status.Stage], status.Attempts, status.Reason
 	if status.Due != 0 {
 		result.Until = e.wallOf(status.Due)
 	}
-	if c := e.delivering.consumers[backend.ConsumerID(status.Holder)]; c != nil && status.Standing == delivery.InFlight {
+	if c := e.delivering.consumers[backend.ConsumerID(status.Holder)]; c != nil && status.Stage == delivery.InFlight {
 		result.Consumer = c.Name
 	}
-	if status.Standing == delivery.Done && s.hasOutcome(f.copies[0]) && s.retryTopic() == nil {
+	if status.Stage == delivery.Done && s.hasDisposition(f.copies[0]) && s.retryTopic() == nil {
 		return result // It has been acked since, although its dead letter may still be there.
 	}
-	if past, due, ok := s.retryOf(id); ok && status.Standing != delivery.GivenUp {
+	if past, due, ok := s.retryOf(id); ok && status.Stage != delivery.GivenUp {
 		result.State, result.Attempts, result.Reason, result.Until = mqtype.StateRetrying, past.Attempts, past.Reason, e.wallOf(due)
-	} else if letters := e.catalog.topics[s.group.deadLetterTopic()]; letters != nil && !status.Standing.UnderWay() {
+	} else if letters := e.catalog.topics[s.group.deadLetterTopic()]; letters != nil && !status.Stage.UnderWay() {
 		for _, m := range letters.log.FindID(id) {
 			if dead := m.Payload.DeadLetter(); dead.TopicID == s.topic.ID {
 				result.State, result.Attempts, result.Reason = mqtype.StateDeadLettered, dead.Attempts, dead.Reason

@@ -47,7 +47,7 @@ func (op *operating) Purge(ctx context.Context, name string, sel backend.Selecti
 func (s *subscription) purgeHeld(m topiclog.Message) {
 	held := s.Status(m)
 	s.Forget(m)
-	s.Ended(m.Seq, delivery.Status{Standing: delivery.GivenUp, Attempts: held.Attempts, Reason: held.Reason})
+	s.SetDisposition(m.Seq, delivery.Status{Stage: delivery.GivenUp, Attempts: held.Attempts, Reason: held.Reason})
 	s.changed()
 }
 

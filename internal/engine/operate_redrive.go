@@ -61,7 +61,7 @@ func (t *topic) revived(letter topiclog.Message) record.Payload {
 }
 
 func (s *subscription) redriveHeld(m topiclog.Message) {
-	s.Note(m.Seq, mqtype.TraceEvent{Kind: mqtype.TraceRedriven}, 0)
+	s.Trace(m.Seq, mqtype.TraceEvent{Kind: mqtype.TraceRedriven})
 	s.Unhold(m)
 	s.changed()
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // An ack leaves no record of its own. So a message behind a subscription's position counts as acked, unless the
-// subscription's segments or the message's outcome say otherwise.
+// subscription's segments or the message's disposition say otherwise.
 
 // maxSegments bounds a subscription's definition.
 const maxSegments = 64
@@ -96,8 +96,8 @@ func (s *subscription) move(jump func()) {
 	}
 	s.def.Replay = stored.Replay{Count: s.def.Replay.Count + 1, LogEnd: s.topic.log.Appended().Seq}
 	s.saveDef()
-	s.topic.log.Unmark(s.Cursor())
-	s.topic.log.Rewound()
+	s.topic.log.RewindCheckpoints(s.Cursor())
+	s.topic.log.ResetCommitted()
 	s.changed()
 }
 
@@ -113,7 +113,7 @@ func (s *subscription) segmentOf(m topiclog.Message) *stored.Segment {
 
 // howPassed returns what the subscription made of a message as it passed it, which is Done if it took it up, and in which
 // replay.
-func (s *subscription) howPassed(m topiclog.Message) (delivery.Standing, stored.Replay) {
+func (s *subscription) howPassed(m topiclog.Message) (delivery.Stage, stored.Replay) {
 	g := s.segmentOf(m)
 	wanted, during := s.Wants(m.Payload), s.def.Replay
 	if g != nil {
@@ -139,7 +139,7 @@ func (s *subscription) Replays(redriven topiclog.Message) bool {
 		return false
 	}
 	return slices.ContainsFunc(s.topic.log.FindID(s.topic.log.ID(redriven)), func(m topiclog.Message) bool {
-		standing, during := s.howPassed(m)
-		return m.Seq < redriven.Seq && standing == delivery.Done && during.LogEnd > redriven.Seq
+		stage, during := s.howPassed(m)
+		return m.Seq < redriven.Seq && stage == delivery.Done && during.LogEnd > redriven.Seq
 	})
 }

@@ -56,7 +56,7 @@ type waitingCounts struct{ delayed, half int64 }
 func (op *operating) countWaitingMayUnlock(ctx context.Context) (map[*topic]waitingCounts, error) {
 	counts := map[*topic]waitingCounts{}
 	return counts, op.catalog.eachTopicMayUnlock(ctx, func(t *topic) error {
-		if c := (waitingCounts{t.timers.Count(), op.transacting.txs.Load(t.ID).Count}); c != (waitingCounts{}) {
+		if c := (waitingCounts{t.timers.Count(), op.transacting.txs.Totals(t.ID).Count}); c != (waitingCounts{}) {
 			counts[t] = c
 		}
 		return nil
@@ -160,7 +160,7 @@ func (op *operating) Backlog(ctx context.Context, group, topic string) (b mqtype
 // count does a bounded share of the work of counting the backlog, and returns it if that was the last.
 func (s *subscription) count() (b delivery.Backlog, done bool) {
 	s.Expire()
-	done = !s.Count()
+	done = !s.Count(s.skipLimit())
 	s.changed()
 	if done {
 		b = s.Backlog()

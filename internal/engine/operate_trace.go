@@ -20,19 +20,11 @@ func (t *topic) note(seq uint64, event mqtype.TraceEvent) {
 	if event.At.IsZero() {
 		event.At = time.Unix(0, t.engine.now().Wall())
 	}
-	t.log.Annotate(seq, t.engine.nextSerial(), record.EncodeEvent(event))
+	t.log.AddEvent(seq, t.engine.nextSerial(), record.EncodeEvent(event))
 }
 
 // noteLast is note for the message that has just been appended.
 func (t *topic) noteLast(event mqtype.TraceEvent) { t.note(t.log.Appended().Seq-1, event) }
-
-func (s *subscription) Note(seq uint64, event mqtype.TraceEvent, holder uint64) {
-	if c := s.engine.delivering.consumers[backend.ConsumerID(holder)]; c != nil {
-		event.Consumer = c.Name
-	}
-	event.ConsumerGroup = s.group.Name
-	s.topic.note(seq, event)
-}
 
 // historyOf returns what has happened to a delayed or half message before it enters its queue.
 func historyOf(w *record.Waiting) []mqtype.TraceEvent {
@@ -50,7 +42,7 @@ func (op *operating) Trace(ctx context.Context, topic string, id record.ID) (eve
 		}
 		bySerial := map[uint64]mqtype.TraceEvent{}
 		for _, m := range f.copies {
-			f.topic.log.Annotations(m.Seq, func(serial uint64, value []byte) {
+			f.topic.log.Events(m.Seq, func(serial uint64, value []byte) {
 				event, ok := record.DecodeEvent(value)
 				bySerial[serial] = event
 				if !ok {

@@ -51,7 +51,7 @@ type formerConsumer struct {
 type formerSubscription struct {
 	topic    string
 	members  []formerMember // in the order of their arrival
-	delivery delivery.Legacy
+	delivery delivery.Carryover
 	queueState
 	alerting bool
 }
@@ -110,7 +110,7 @@ func (s *subscription) carryover(failed bool) *formerSubscription {
 		former.members = append(former.members, kept)
 	}
 	if failed {
-		former.delivery, former.alerting = s.Legacy(), s.alerting
+		former.delivery, former.alerting = s.Carryover(), s.alerting
 		former.reset, former.locks = maps.Clone(s.reset), maps.Clone(s.locks)
 	}
 	return former
@@ -176,7 +176,7 @@ func (s *subscription) resume(started int) {
 		s.Resume(started)
 		return
 	}
-	var carryover delivery.Legacy
+	var carryover delivery.Carryover
 	if former := l.subscriptions[s.def.ID]; former != nil {
 		carryover, s.alerting = former.delivery, former.alerting
 	}
@@ -220,7 +220,7 @@ func (e *Engine) restoreConsumers() {
 	}
 	e.delivering.acked = recentTokens{maps.Clone(l.acked.newer), maps.Clone(l.acked.older)}
 	for _, s := range e.catalog.subscriptions {
-		for _, lease := range s.Holdings() { // Its ack, if any, was not stored.
+		for _, lease := range s.Leases() { // Its ack, if any, was not stored.
 			delete(e.delivering.acked.newer, lease.Token)
 			delete(e.delivering.acked.older, lease.Token)
 		}

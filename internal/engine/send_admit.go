@@ -78,7 +78,7 @@ func (sn *sending) admissionMayRead(messages []backend.Outgoing, a admission) bo
 
 // previewAdmission reports whether all is in memory that tells a repeat or a duplicate.
 func (sn *sending) previewAdmission(messages []backend.Outgoing, origin *backend.Origin) bool {
-	return sn.journal.Want(func() {
+	return sn.journal.Probe(func() {
 		if origin != nil {
 			sn.hasSeen(origin)
 		}

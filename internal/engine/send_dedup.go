@@ -94,7 +94,7 @@ func (t *topic) waits(mark dedupMark) bool {
 func (t *topic) queued(mark dedupMark) bool {
 	m, ok := t.log.Get(mark.seq)
 	inFlight := ok && slices.ContainsFunc(t.subscriptions, func(s *subscription) bool {
-		return s.Status(m).Standing == delivery.InFlight || s.def.Pull && slices.ContainsFunc(s.members, func(r *member) bool { return r.returned[m.Queue] > m.Offset })
+		return s.Status(m).Stage == delivery.InFlight || s.def.Pull && slices.ContainsFunc(s.members, func(r *member) bool { return r.returned[m.Queue] > m.Offset })
 	})
 	return !inFlight && t.waits(mark)
 }
@@ -112,7 +112,7 @@ func (cat *catalog) markNeeded(owner keys.ID, value []byte) bool {
 	case m.seq >= t.Cursor():
 		return true
 	}
-	return slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.MayOwe(m.seq) })
+	return slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.MayNeed(m.seq) })
 }
 
 // markCostly reports whether markNeeded reads the mark's message.
@@ -191,12 +191,10 @@ func (t *topic) previewMark(head record.Payload) {
 	}
 }
 
-func (s *subscription) Marked() { s.engine.scheduleMarkExpiry() }
-
 func (e *core) scheduleMarkExpiry() { e.alarms.set(&e.expiry, e.marks.NextMaintenance(e.now().Steady)) }
 
 func (e *core) maintainMarks() {
-	if now := e.now().Steady; e.journal.Want(func() { e.marks.Preview(now) }) {
+	if now := e.now().Steady; e.journal.Probe(func() { e.marks.Preview(now) }) {
 		e.marks.Maintain(now)
 	}
 	e.scheduleMarkExpiry()

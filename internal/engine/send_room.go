@@ -14,7 +14,7 @@ import (
 
 // waitingBytes is the size of the topic's delayed and half messages.
 func (t *topic) waitingBytes() int64 {
-	return t.timers.Bytes() + t.engine.transacting.txs.Load(t.ID).Bytes
+	return t.timers.Bytes() + t.engine.transacting.txs.Totals(t.ID).Bytes
 }
 
 // bytes is what counts toward MaxBytes.
@@ -48,7 +48,7 @@ func (sn *sending) makeRoomMayUnlock(ctx context.Context, demands []demand, a ad
 			}
 			return false, sn.awaitSignal(ctx, &t.room)
 		case cfg.WhenFull != mqtype.DropOldestWhenFull || d.excess() > t.log.Bytes()-d.spared:
-			if !sn.journal.Want(func() { t.whyFull() }) {
+			if !sn.journal.Probe(func() { t.whyFull() }) {
 				return false, sn.await(ctx, nil)
 			}
 			return false, fmt.Errorf("topic %q is %w: it holds %d bytes, and MaxBytes is %d; %s, or raise the limit",
@@ -170,7 +170,7 @@ func (t *topic) drop(limit string, spare uint64, mustGo func(topiclog.Message, i
 
 // unconsumed reports whether a message waits for a subscriber, or for the topic's first one.
 func (t *topic) unconsumed(m topiclog.Message) bool {
-	return t.unread(m.Seq) || slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.Owes(m) })
+	return t.unread(m.Seq) || slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.Needs(m) })
 }
 
 // previewRemove makes the reads of remove, and of freeing the messages' dedup keys.

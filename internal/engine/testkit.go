@@ -47,7 +47,7 @@ func (e *Engine) Activity(txGroups []string) (a Activity) {
 	}
 	for _, s := range e.catalog.subscriptions {
 		held, progress := s.foreignWork()
-		a.Held, a.Foreign = a.Held+s.Handling()-held, a.Foreign+progress
+		a.Held, a.Foreign = a.Held+s.UntimedLeases()-held, a.Foreign+progress
 	}
 	for id, c := range e.delivering.consumers {
 		a.Own = a.Own || c.waking > 0
@@ -69,7 +69,7 @@ func (s *subscription) foreignWork() (held int, progress int64) {
 		switch c := m.consumer; {
 		case !c.Foreign || c.Manual:
 		case c.Kind == backend.Push:
-			for _, l := range s.Holdings() {
+			for _, l := range s.Leases() {
 				if l.Holder == uint64(c.id) {
 					held++
 				}
@@ -102,7 +102,7 @@ func (e *Engine) Holds(r backend.Receipt) (held bool) {
 	_ = e.read(context.Background(), func() error { // a stopped engine has no leases
 		if s := e.catalog.subscriptions[r.Subscription]; s != nil {
 			s.Expire()
-			held = s.Holds(r.Ref, r.Token)
+			held = s.HasLease(r.Ref, r.Token)
 			s.changed()
 		}
 		return nil

@@ -227,7 +227,7 @@ func (tr *transacting) NextCheck(ctx context.Context, group string) (pending bac
 				err = tr.awaitSignal(ctx, &tr.checks.due)
 			} else if prepared := tr.journal.Demand(tx.Ticket, tr.cfg.Confirm); prepared != nil {
 				err = tr.await(ctx, prepared)
-			} else if !tr.journal.Want(func() { tr.txs.Halves(tx) }) {
+			} else if !tr.journal.Probe(func() { tr.txs.Halves(tx) }) {
 				err = tr.await(ctx, nil)
 			} else {
 				tr.txs.BeginCheck(tx, now)

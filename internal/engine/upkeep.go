@@ -29,7 +29,7 @@ func (up *upkeep) followJump() {
 	if up.meta.Resorting {
 		up.alarms.set(&up.resort.alarm, up.now().Steady)
 	}
-	if ends, ok := up.steady.DoubtEnds(); ok {
+	if ends, ok := up.steady.NextTrusted(); ok {
 		up.alarms.set(&up.jumped, ends)
 	}
 }

@@ -40,7 +40,7 @@ func (t *topic) checkBacklogs() {
 			continue
 		}
 		before := s.Cursor()
-		if s.Count() {
+		if more := s.Count(s.skipLimit()); more {
 			e.alarms.set(&t.alerter.alarm, e.now().Steady)
 		} else {
 			e.upkeep.raiseAlert(&s.alerting, mqtype.BacklogAlert{ConsumerGroup: s.group.Name, Topic: t.Name}, s.Backlog().PerQueue)

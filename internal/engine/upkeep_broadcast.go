@@ -28,7 +28,7 @@ func (t *topic) noteSubscribers(cursor uint64) {
 func (t *topic) noteSubscriber() {
 	end := t.log.End().Seq
 	if b := t.Broadcast; b != nil && len(t.subscriptions) == 1 && !t.subscribed() {
-		if unread := end - min(end, max(b.To, t.log.Marked())); unread > 0 {
+		if unread := end - min(end, max(b.To, t.log.Checkpointed())); unread > 0 {
 			t.engine.logLimited(&t.dropLog, slog.LevelWarn, "messages that came while no broadcast consumer was open will go after the topic's retention", func() []any {
 				return []any{"topic", t.Name, "messages", unread}
 			})

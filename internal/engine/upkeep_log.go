@@ -21,12 +21,12 @@ func (s *subscription) logDeadLetter(m topiclog.Message, attempts int) {
 	})
 }
 
-func (s *subscription) AttemptFailed(ref delivery.Ref, attempt int, expired bool) {
-	if expired {
-		s.logMessage(&s.logs.expired, "a lease has timed out before its message was settled", ref.Seq(), "attempt", attempt)
+func (s *subscription) logFailure(f delivery.Failure) {
+	if f.Expired {
+		s.logMessage(&s.logs.expired, "a lease has timed out before its message was settled", f.Seq, "attempt", f.Attempt)
 	}
-	if s.KeepsFailing() {
-		s.logMessage(&s.logs.failing, "a consumer group is failing most of its attempts", ref.Seq(), "attempt", attempt)
+	if f.KeepsFailing {
+		s.logMessage(&s.logs.failing, "a consumer group is failing most of its attempts", f.Seq, "attempt", f.Attempt)
 	}
 }
 

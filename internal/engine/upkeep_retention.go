@@ -65,7 +65,7 @@ func (t *topic) skipUnwanted() (next int64) {
 	now := e.now().Steady
 	next = never
 	for _, s := range t.subscriptions {
-		more, kept := s.skipUnwanted(s.SkipLimit())
+		more, kept := s.skipUnwanted(s.skipLimit())
 		if more {
 			next = now
 		} else if kept != never {
@@ -87,20 +87,20 @@ func (t *topic) skipAllUnwanted() (more bool) {
 
 func (s *subscription) skipUnwanted(limit int64) (more bool, kept int64) {
 	before := s.Cursor()
-	more, kept = s.SkipUnwantedUpTo(limit)
+	more, kept = s.SkipUnwanted(limit)
 	if s.Cursor() != before {
 		s.changed()
 	}
 	return more, kept
 }
 
-// The next consumer may have another filter, so a group without one passes over
-// only what is older than the topic's retention.
-func (s *subscription) SkipLimit() int64 {
+// skipLimit returns the latest steady time of a message that may be passed over for its filter. The next consumer may have
+// another filter, so a group without one passes over only what is older than the topic's retention.
+func (s *subscription) skipLimit() int64 {
 	if len(s.members) > 0 {
 		return never
 	}
-	return s.engine.steady.Expired(s.Now(), span(s.topic.Config.Retention))
+	return s.engine.steady.Expired(s.Now().Steady, span(s.topic.Config.Retention))
 }
 
 // dropAged does a bounded share of the work that MaxAge asks for, and returns when there is more.
@@ -167,7 +167,7 @@ func (t *topic) Cursor() uint64 {
 		return 0
 	}
 	if len(t.subscriptions) == 0 {
-		return max(t.Broadcast.To, t.log.Marked())
+		return max(t.Broadcast.To, t.log.Checkpointed())
 	}
 	cursor := t.log.End().Seq
 	for _, s := range t.subscriptions {
@@ -194,7 +194,7 @@ func (t *topic) Needed(ms []topiclog.Message) []bool {
 		needed[i] = t.Broadcast != nil && ms[i].Seq < t.Broadcast.From
 	}
 	for _, s := range t.subscriptions {
-		s.MarkOwed(ms, needed)
+		s.MarkNeeded(ms, needed)
 		s.saveFinished()
 	}
 	return needed

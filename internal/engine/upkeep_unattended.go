@@ -75,7 +75,7 @@ func (s *subscription) logIfNothingMatches() (loaded bool) {
 	var unmatched bool
 	loaded = s.engine.journal.InMemory(func() {
 		m, ok := s.topic.log.Previous(s.Cursor())
-		unmatched = ok && s.statusOf(m).Standing == delivery.Unwanted
+		unmatched = ok && s.statusOf(m).Stage == delivery.Unwanted
 	})
 	if loaded && unmatched {
 		s.unmatchedLogged = true

@@ -39,14 +39,14 @@ func (a *Audit) Visit(e audit.Entry) error {
 		if !a.hasProgress {
 			return audit.Malformed("the progress record")
 		}
-	case keys.Hot, keys.Cold:
+	case keys.Active, keys.Deferred:
 		h, laneKey, ok := decodeHistory(e.Value)
 		if !ok || len(e.Key) != 8 {
 			return audit.Malformed("the state of a message")
 		}
 		ref := Ref(keys.Last(e.Key))
 		a.count(ref)
-		if e.Table == keys.Cold {
+		if e.Table == keys.Deferred {
 			a.countDeferred(duePlace{h.due, ref}, laneKey)
 		}
 	case keys.Due:

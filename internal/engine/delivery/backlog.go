@@ -7,7 +7,7 @@ import "github.com/pocketmq/mq/internal/engine/topiclog"
 type backlogCount struct {
 	counted      uint64 // each queue's ahead is its awaited messages from the cursor up to here
 	head         uint64 // no awaited message lies from the cursor up to here
-	doneBelow    uint64 // see MayOwe
+	doneBelow    uint64 // see MayNeed
 	doneBelowAt  int64
 	dueCountedTo duePlace
 	dueCount     int64 // retries that are due before dueCountedTo
@@ -39,10 +39,10 @@ func (s *State) summarize(g *summary, seq uint64) bool {
 // front returns where the first awaited message lies, once Count is done.
 func (s *State) front() uint64 { return max(s.cursor, s.head) }
 
-// findFront passes over a bounded number of messages that are not awaited, with the cursor as far as the host allows. It
+// findFront passes over a bounded number of messages that are not awaited, with the cursor as far as skipLimit allows. It
 // reports whether there may be more.
-func (s *State) findFront() (more bool) {
-	if more, kept := s.SkipUnwantedUpTo(s.host.SkipLimit()); kept == Never {
+func (s *State) findFront(skipLimit int64) (more bool) {
+	if more, kept := s.SkipUnwanted(skipLimit); kept == Never {
 		return more
 	}
 	var m topiclog.Message
@@ -90,9 +90,10 @@ func (s *State) resetAhead() {
 // uniform reports whether the subscription wants each offset from its floors to the end of the log.
 func (s *State) uniform() bool { return s.wantsAll && s.cursor >= s.log.UniformFrom() }
 
-// Count does a bounded share of the counting that Backlog needs, and reports whether more is left.
-func (s *State) Count() (more bool) {
-	if s.Behind() {
+// Count does a bounded share of the counting that Backlog needs, and reports whether more is left. The limit is
+// that of SkipUnwanted.
+func (s *State) Count(skipLimit int64) (more bool) {
+	if s.HasDueWork() {
 		return true
 	}
 	if s.Pending() == 0 && s.cursor == s.log.End().Seq {
@@ -104,7 +105,7 @@ func (s *State) Count() (more bool) {
 		return true
 	}
 	if !settled {
-		if more := s.findFront(); more {
+		if more := s.findFront(skipLimit); more {
 			return true
 		}
 	}
@@ -117,7 +118,7 @@ func (s *State) Count() (more bool) {
 	if more := s.countDue(); more {
 		return true
 	}
-	return !s.journal.Want(func() {
+	return !s.journal.Probe(func() {
 		s.summarize(&s.atOldest, s.Oldest())
 		s.QueuedSince()
 	})
@@ -142,7 +143,7 @@ func (s *State) countAhead() (more bool) {
 }
 
 func (s *State) countDue() (more bool) {
-	from, end := duePlace{s.nextDue, 0}, duePlace{s.host.Now() + 1, 0}
+	from, end := duePlace{s.nextDue, 0}, duePlace{s.now() + 1, 0}
 	if from.before(s.dueCountedTo) {
 		from = s.dueCountedTo
 	}
@@ -196,7 +197,7 @@ func (s *State) Backlog() Backlog {
 // not failed, entered its queue, or 0. Call Count until it is done first.
 func (s *State) QueuedSince() int64 {
 	seq := s.front()
-	for e := s.ready.first; e != nil; e = e.next {
+	for e := s.ready.first; e != nil; e = e.links[inReadyList].next {
 		if e.attempts == 0 {
 			seq = min(seq, e.ref.Seq())
 		}

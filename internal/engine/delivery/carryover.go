@@ -10,32 +10,32 @@ import (
 // their leases over. No crash counts against them, and their next failure spends no attempt, since a holder may have
 // depended on the broker that was down.
 
-// Legacy is what a State knows that its store does not. It shares no memory with the State.
-type Legacy struct {
+// Carryover is what a State knows that its store does not. It shares no memory with the State.
+type Carryover struct {
 	suspectBelow uint64
 	leases       []carriedLease // oldest message first
 	revoked      map[uint64]revokedLease
 }
 
 type carriedLease struct {
-	Holding
+	LeaseInfo
 	lane      string
 	keepsLane bool
 	left      int64 // of a timed lease
 }
 
-// Legacy describes the leases that are in force.
-func (s *State) Legacy() Legacy {
-	carried := Legacy{suspectBelow: s.suspectBelow, revoked: maps.Clone(s.revoked)}
-	for _, h := range s.Holdings() {
+// Carryover describes the leases that are in force.
+func (s *State) Carryover() Carryover {
+	carried := Carryover{suspectBelow: s.suspectBelow, revoked: maps.Clone(s.revoked)}
+	for _, h := range s.Leases() {
 		e := s.active[h.Ref]
-		carried.leases = append(carried.leases, carriedLease{h, e.laneKey(), e.keepsLane, s.dueOf(e.deadline) - s.host.Now()})
+		carried.leases = append(carried.leases, carriedLease{h, e.laneKey(), e.keepsLane, s.dueOf(e.deadline) - s.now()})
 	}
 	return carried
 }
 
 // Tokens returns the leases whose outcomes are awaited, and whether each is timed.
-func (l Legacy) Tokens() map[uint64]bool {
+func (l Carryover) Tokens() map[uint64]bool {
 	tokens := map[uint64]bool{}
 	for token := range l.revoked {
 		tokens[token] = false
@@ -46,8 +46,8 @@ func (l Legacy) Tokens() map[uint64]bool {
 	return tokens
 }
 
-// Inherit takes the place of Suspect and Resume.
-func (s *State) Inherit(carried Legacy) {
+// Inherit takes the place of MarkSuspects and Resume.
+func (s *State) Inherit(carried Carryover) {
 	s.suspectBelow = carried.suspectBelow
 	for _, ref := range slices.Sorted(maps.Keys(s.active)) {
 		e := s.active[ref]
@@ -58,10 +58,10 @@ func (s *State) Inherit(carried Legacy) {
 		}
 	}
 	s.Resume(0)
-	s.activateDue(s.host.Now())
+	s.activateDue(s.now())
 	for token, l := range carried.revoked {
 		s.revoked[token] = l
-		s.pauseLane(l.lane)
+		s.pauses[l.lane]++
 	}
 	for _, l := range carried.leases {
 		if l.Timed {
@@ -91,6 +91,6 @@ func (s *State) inheritUntimed(l carriedLease) {
 		e.freeRetry = true
 	} else if l.keepsLane && l.lane != "" {
 		s.revoked[l.Token] = revokedLease{l.Holder, l.lane}
-		s.pauseLane(l.lane)
+		s.pauses[l.lane]++
 	}
 }

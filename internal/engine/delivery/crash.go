@@ -28,14 +28,14 @@ const crashReason = "the process died while the handler was running"
 // It doubles with each crash, and so in the end outlasts the time that the faulty one needs.
 const isolationTime = int64(5 * time.Second)
 
-// Watch keeps repeat suspects apart. All subscriptions of a broker share one.
-type Watch struct {
+// suspects keeps repeat suspects apart, over all subscriptions.
+type suspects struct {
 	running   int
 	alone     *entry // the repeat suspect that started last, while it runs
 	holdUntil int64  // when the isolation of all that are running has lapsed
 }
 
-func (w *Watch) stop(e *entry) {
+func (w *suspects) stop(e *entry) {
 	w.running--
 	if w.running == 0 || w.alone == e {
 		w.alone, w.holdUntil = nil, 0
@@ -45,7 +45,7 @@ func (w *Watch) stop(e *entry) {
 // Start records that the handler of a suspect is about to run. If other suspects have to finish first,
 // it says when to try again at the latest. A lease that is no longer in force needs no record.
 func (s *State) Start(ref Ref, token uint64) (retryAt int64, ok bool) {
-	e, w, now := s.leasedAs(ref, token), s.watch, s.host.Now()
+	e, w, now := s.leasedAs(ref, token), &s.shared.suspects, s.now()
 	switch {
 	case e == nil:
 		return 0, true
@@ -62,8 +62,8 @@ func (s *State) Start(ref Ref, token uint64) (retryAt int64, ok bool) {
 	return 0, true
 }
 
-// Suspect is called after Load if the last stop was a crash. It returns how many handlers had started.
-func (s *State) Suspect() (started int) {
+// MarkSuspects is called after Load if the last stop was a crash. It returns how many handlers had started.
+func (s *State) MarkSuspects() (started int) {
 	s.suspectBelow = min(s.cursor+suspectHorizon, s.log.End().Seq)
 	for _, e := range s.active {
 		if e.started {
@@ -73,10 +73,10 @@ func (s *State) Suspect() (started int) {
 	return started
 }
 
-// Acquit lifts the suspicion from all messages but those that an earlier crash has counted against.
-func (s *State) Acquit() { s.suspectBelow = 0 }
+// ClearSuspects lifts the suspicion from all messages but those that an earlier crash has counted against.
+func (s *State) ClearSuspects() { s.suspectBelow = 0 }
 
-// Resume puts the loaded messages back to work. Started is the sum of Suspect over the broker.
+// Resume puts the loaded messages back to work. Started is the sum of MarkSuspects over the broker.
 func (s *State) Resume(started int) {
 	refs := slices.Sorted(maps.Keys(s.active))
 	for _, ref := range refs {
@@ -93,7 +93,7 @@ func (s *State) Resume(started int) {
 		}
 	}
 	for _, ref := range refs {
-		if e := s.active[ref]; e != nil && e.phase == waiting && e.before == nil {
+		if e := s.active[ref]; e != nil && e.phase == waiting && e.before() == nil {
 			s.requeue(e)
 		}
 	}
@@ -123,10 +123,10 @@ func (s *State) Started(holder uint64) (n int) {
 	return n
 }
 
-// Orphan takes back the untimed leases of a holder in another process, which has died. That counts
+// HolderDied takes back the untimed leases of a holder in another process, which has died. That counts
 // as a crash of the broker's own process does. Started is the sum of Started over the holder's subscriptions.
-func (s *State) Orphan(holder uint64, started int) {
-	for _, l := range s.Holdings() {
+func (s *State) HolderDied(holder uint64, started int) {
+	for _, l := range s.Leases() {
 		e := s.leasedAs(l.Ref, l.Token)
 		if e == nil || l.Holder != holder || l.Timed {
 			continue

@@ -18,7 +18,7 @@ const (
 
 // giveUp ends a waiting entry that has had its last attempt.
 func (s *State) giveUp(e *entry) {
-	head := e.before == nil && (e.lane == nil || !e.lane.blocked)
+	head := e.before() == nil && (e.lane == nil || !e.lane.blocked)
 	holds := s.policy.Hold && e.reason != unwantedReason // No handler has failed on a message that no filter wants.
 	switch {
 	case !head && (holds || !s.mayCopy(e)):
@@ -44,12 +44,12 @@ func (s *State) putOffDeadLetter(e *entry) {
 
 // mayCopy reports whether an entry's message is in memory, and there is room for it. If not, it sets deadPendingDue.
 func (s *State) mayCopy(e *entry) bool {
-	if l := e.lane; !s.loaded(e.ref) || l != nil && e.after == nil && l.parked > 0 && !s.journal.Want(func() { s.previewRefill(l) }) {
-		s.deadPendingDue = s.host.Now()
+	if l := e.lane; !s.loaded(e.ref) || l != nil && e.after() == nil && l.parked > 0 && !s.journal.Probe(func() { s.previewRefill(l) }) {
+		s.deadPendingDue = s.now()
 		return false
 	}
 	if m, _ := s.log.Get(e.ref.Seq()); !s.host.HasRoom(len(m.Payload)) {
-		s.deadPendingDue = s.host.Now() + diskPause
+		s.deadPendingDue = s.now() + diskPause
 		return false
 	}
 	return true
@@ -57,7 +57,7 @@ func (s *State) mayCopy(e *entry) bool {
 
 // retryDeadLetters makes dead letters of some of those that wait.
 func (s *State) retryDeadLetters() {
-	if s.deadPending.len == 0 || s.deadPendingDue > s.host.Now() {
+	if s.deadPending.len == 0 || s.deadPendingDue > s.now() {
 		return
 	}
 	for range stepCount {
@@ -85,11 +85,11 @@ func (s *State) deadLetter(e *entry) {
 	s.counters.DeadLettered++
 	s.traffic.DeadLettered++
 	s.trace(e, mqtype.TraceDeadLettered, e.attempts, e.reason)
-	s.host.MustSave()
+	s.MustSave()
 }
 
 // finishDead is the end of a dead letter that is not held.
 func (s *State) finishDead(e *entry) {
-	s.host.Ended(e.ref.Seq(), Status{Standing: GivenUp, Attempts: e.attempts, Reason: e.reason})
+	s.SetDisposition(e.ref.Seq(), Status{Stage: GivenUp, Attempts: e.attempts, Reason: e.reason})
 	s.finish(e)
 }

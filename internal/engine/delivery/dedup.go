@@ -58,17 +58,17 @@ func (s *State) checkDuplicates(e *entry, m topiclog.Message) bool {
 		return true
 	}
 	set := &duplicateSet{hash: s.fingerprint(m), id: s.log.ID(m)}
-	acked, marked := s.marks.Get(s.id, set.hash[:], s.host.Now())
+	acked, marked := s.shared.Marks.Get(s.id, set.hash[:], s.now())
 	duplicate, other := marked && !bytes.Equal(acked, set.id[:]), s.inFlight[set.hash]
 	switch {
 	case !duplicate && other == nil:
 		s.trackDuplicates(e, set)
 		return true
-	case e.before != nil:
+	case e.before() != nil:
 	case duplicate:
 		s.counters.Deduplicated++
 		s.trace(e, mqtype.TraceDeduplicated, 0, "")
-		s.host.Ended(m.Seq, Status{Standing: Skipped, Reason: "the group has acked a message with the same content"})
+		s.SetDisposition(m.Seq, Status{Stage: Skipped, Reason: "the group has acked a message with the same content"})
 		s.finish(e)
 	case s.awaitingDuplicate < maxDuplicates:
 		e.phase = awaitingDuplicate
@@ -98,9 +98,9 @@ func (s *State) resumeDedup(e *entry) {
 
 func (s *State) markAcked(set *duplicateSet) {
 	if window := s.policy.DedupWindow; window > 0 {
-		s.marks.Put(s.id, set.hash[:], set.id[:], s.host.Now(), int64(window))
-		s.host.Marked()
-		s.host.MustSave()
+		s.shared.Marks.Put(s.id, set.hash[:], set.id[:], s.now(), int64(window))
+		s.report.Marked = true
+		s.MustSave()
 	}
 }
 

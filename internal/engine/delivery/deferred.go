@@ -36,7 +36,7 @@ func (s *State) deferredValue(ref Ref) ([]byte, bool) {
 	if s.retrying+s.held == 0 {
 		return nil, false
 	}
-	return s.journal.Get(s.key(keys.Cold, ref))
+	return s.journal.Get(s.key(keys.Deferred, ref))
 }
 
 func (s *State) dueKey(due int64, ref Ref) keys.Key {
@@ -59,7 +59,7 @@ func (s *State) countDeferred(w duePlace, n int64) {
 
 // deferEntry moves a waiting entry to the store until it is due. If it has a lane, it is the head.
 func (s *State) deferEntry(e *entry) {
-	s.set(s.key(keys.Cold, e.ref), e.encode(e.laneKey()))
+	s.set(s.key(keys.Deferred, e.ref), e.encode(e.laneKey()))
 	s.set(s.dueKey(e.due, e.ref), nil)
 	s.countDeferred(duePlace{e.due, e.ref}, 1)
 	if e.due <= s.nextDue && e.due < unclaimed {
@@ -75,7 +75,7 @@ func (s *State) deferEntry(e *entry) {
 // activate loads a deferred message, as a waiting entry at the head of its lane. It returns nil if the
 // message is not deferred.
 func (s *State) activate(ref Ref) *entry {
-	key := s.key(keys.Cold, ref)
+	key := s.key(keys.Deferred, ref)
 	value, ok := s.journal.Get(key)
 	if !ok {
 		return nil
@@ -95,7 +95,8 @@ func (s *State) activate(ref Ref) *entry {
 	if laneKey != "" {
 		l := s.lane([]byte(laneKey))
 		l.blocked = false
-		l.insert(e, nil, l.first)
+		e.lane = l
+		l.insert(inLane, e, nil, l.first)
 		s.laneChanged(l)
 	}
 	return e
@@ -133,7 +134,7 @@ func (s *State) activateDue(now int64) (loaded bool) {
 			e.retry = true
 			s.requeue(e)
 		} else {
-			s.journal.Corrupt(s.key(keys.Cold, ref))
+			s.journal.Corrupt(s.key(keys.Deferred, ref))
 		}
 	}
 	return true

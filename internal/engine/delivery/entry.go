@@ -35,7 +35,7 @@ type deadline struct {
 }
 
 func (s *State) after(wait int64) deadline {
-	now := s.host.Now()
+	now := s.now()
 	return deadline{due: now + wait, since: now, wait: wait}
 }
 
@@ -44,7 +44,7 @@ func (s *State) dueOf(d deadline) int64 {
 	if d.since == 0 {
 		return d.due
 	}
-	return max(d.due, s.clock.Due(d.since, d.since+d.wait))
+	return max(d.due, s.shared.Clock.Due(d.since, d.since+d.wait))
 }
 
 func (h *history) encode(lane string) []byte {
@@ -82,11 +82,10 @@ type entry struct {
 	holder    uint64
 	dedup     *duplicateSet // while it is leased, if it can have duplicates
 
-	lane          *lane
-	before, after *entry // in the lane
-	prev, next    *entry // in the ready list
-	inlineAt      int    // index in State.plain, or -1 if it has a key
-	timedAt       int    // index in State.timed, while it is there
+	lane     *lane
+	links    [2]links // by chain
+	inlineAt int      // index in State.plain, or -1 if it has a key
+	timedAt  int      // index in State.timed, while it is there
 }
 
 func (e *entry) laneKey() string {
@@ -97,7 +96,12 @@ func (e *entry) laneKey() string {
 }
 
 func (s *State) newEntry(ref Ref) *entry {
-	e := s.pool.get()
+	var e *entry
+	if spare := s.shared.spare; len(spare) > 0 {
+		e, s.shared.spare = spare[len(spare)-1], spare[:len(spare)-1]
+	} else {
+		e = new(entry)
+	}
 	e.ref = ref
 	s.active[ref] = e
 	s.addInline(e)
@@ -107,34 +111,17 @@ func (s *State) newEntry(ref Ref) *entry {
 // discard removes an entry that is waiting from memory, and from the store.
 func (s *State) discard(e *entry) {
 	if e.lane != nil {
-		e.lane.unlink(e)
+		e.lane.unlink(inLane, e)
 	}
 	if e.inlineAt >= 0 {
 		s.removeInline(e)
 	} else {
-		s.remove(s.key(keys.Hot, e.ref))
+		s.remove(s.key(keys.Active, e.ref))
 	}
 	delete(s.active, e.ref)
-	s.pool.put(e)
-}
-
-// Pool keeps a few entries for reuse. All subscriptions of a broker share one.
-type Pool struct{ spare []*entry }
-
-func (p *Pool) get() *entry {
-	n := len(p.spare)
-	if n == 0 {
-		return new(entry)
-	}
-	e := p.spare[n-1]
-	p.spare = p.spare[:n-1]
-	return e
-}
-
-func (p *Pool) put(e *entry) {
 	*e = entry{}
-	if len(p.spare) < 2048 {
-		p.spare = append(p.spare, e)
+	if len(s.shared.spare) < maxSpare {
+		s.shared.spare = append(s.shared.spare, e)
 	}
 }
 
@@ -162,9 +149,9 @@ func (s *State) persist(e *entry) {
 		if e.inlineAt >= 0 {
 			s.removeInline(e)
 		}
-		s.set(s.key(keys.Hot, e.ref), h.encode(e.laneKey()))
+		s.set(s.key(keys.Active, e.ref), h.encode(e.laneKey()))
 	case e.inlineAt < 0:
-		s.remove(s.key(keys.Hot, e.ref))
+		s.remove(s.key(keys.Active, e.ref))
 		s.addInline(e)
 	}
 }

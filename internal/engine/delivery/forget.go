@@ -48,7 +48,7 @@ func (s *State) forgetEntry(e *entry) {
 		s.deadPending.remove(e)
 	}
 	s.finish(e)
-	s.host.MustSave()
+	s.MustSave()
 }
 
 func (s *State) forgetParked(m topiclog.Message) bool {
@@ -66,14 +66,14 @@ func (s *State) forgetParked(m topiclog.Message) bool {
 	}
 	s.queues[m.Queue].pending--
 	s.finished(m.Seq)
-	s.host.MustSave()
+	s.MustSave()
 	return true
 }
 
 // PreviewForget is the preview of Forget, for messages that are in order.
 func (s *State) PreviewForget(ms []topiclog.Message) {
 	needed := make([]bool, len(ms))
-	s.MarkOwed(ms, needed)
+	s.MarkNeeded(ms, needed)
 	if s.Pending() == int64(len(s.active)) {
 		return
 	}

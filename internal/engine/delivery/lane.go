@@ -19,10 +19,9 @@ const (
 // queue. In order, it has a deferred head if it is blocked, then active entries, then parked messages. Only
 // its first few active entries are ever leased. A lane exists while it has messages.
 type lane struct {
-	key         string
-	first, last *entry
-	active      int
-	blocked     bool
+	key     string
+	list    // the active entries
+	blocked bool
 	parking
 
 	stored, changed bool // it has a header in the store; that header is out of date
@@ -98,8 +97,8 @@ func (s *State) admit(m *topiclog.Message) *entry {
 	}
 	l := s.lane(key)
 	idle := !l.blocked && l.parked == 0
-	turn := idle && (l.active == 0 || l.takeNumber == s.takeNumber && l.quota > 0 && l.last.phase == leased)
-	if !turn && (!idle || l.active >= maxLaneActive || len(s.inline) >= maxActive) {
+	turn := idle && (l.len == 0 || l.takeNumber == s.takeNumber && l.quota > 0 && l.last.phase == leased)
+	if !turn && (!idle || l.len >= maxLaneActive || len(s.inline) >= maxActive) {
 		s.park(l, ref)
 		return nil
 	}
@@ -116,14 +115,14 @@ func (s *State) successor(e *entry) *entry {
 	if e.lane.quota <= 0 {
 		return nil
 	}
-	if l := e.lane; e.after == nil && l.parked > 0 {
-		if !s.journal.Want(func() { s.previewRefill(l) }) {
+	if l := e.lane; e.after() == nil && l.parked > 0 {
+		if !s.journal.Probe(func() { s.previewRefill(l) }) {
 			s.interruptRun(e)
 			return nil
 		}
 		s.refill(l)
 	}
-	if next := e.after; next != nil && !next.exhausted && (next.due == 0 || s.dueOf(next.deadline) <= s.host.Now()) {
+	if next := e.after(); next != nil && !next.exhausted && (next.due == 0 || s.dueOf(next.deadline) <= s.now()) {
 		return next
 	}
 	return nil
@@ -155,41 +154,15 @@ func (s *State) block(l *lane) {
 	}
 }
 
-func (l *lane) insert(e, before, after *entry) {
-	e.lane, e.before, e.after = l, before, after
-	if before != nil {
-		before.after = e
-	} else {
-		l.first = e
-	}
-	if after != nil {
-		after.before = e
-	} else {
-		l.last = e
-	}
-	l.active++
-}
-
-func (l *lane) pushBack(e *entry) { l.insert(e, l.last, nil) }
-
-func (l *lane) unlink(e *entry) {
-	if e.before != nil {
-		e.before.after = e.after
-	} else {
-		l.first = e.after
-	}
-	if e.after != nil {
-		e.after.before = e.before
-	} else {
-		l.last = e.before
-	}
-	l.active--
+func (l *lane) pushBack(e *entry) {
+	e.lane = l
+	l.insert(inLane, e, l.last, nil)
 }
 
 func (s *State) laneHeader(key string) keys.Key { return append(keys.In(s.id, keys.Lanes), key...) }
 
 // laneChanged notes that a lane's header is out of date. Changes that reach the store before the
-// next Save call MustSave for themselves.
+// next save call MustSave for themselves.
 func (s *State) laneChanged(l *lane) {
 	if !l.changed {
 		l.changed = true
@@ -207,7 +180,7 @@ func (s *State) saveLanes() {
 			s.journal.Delete(s.laneHeader(l.key))
 		}
 		l.stored, l.changed = needed, false
-		if l.active == 0 && (!needed || len(s.byKey) > residentLanes) {
+		if l.len == 0 && (!needed || len(s.byKey) > residentLanes) {
 			delete(s.byKey, l.key)
 			s.evicted = s.evicted || needed
 		}
@@ -240,13 +213,13 @@ func (s *State) LaneLength(group []byte) int64 {
 	if l == nil {
 		return 0
 	}
-	n := int64(l.active) + l.parked
+	n := int64(l.len) + l.parked
 	if l.blocked {
 		n++
 	}
 	if s.evicted {
 		s.laneChanged(l) // so that Save evicts it again, if findLane had to load it
-		s.host.MustSave()
+		s.MustSave()
 	}
 	return n
 }

@@ -2,44 +2,59 @@ package delivery
 
 import "slices"
 
-// readyList is the entries that can be leased, oldest first.
-type readyList struct {
-	first, last *entry
-	len         int
-}
-
-func (l *readyList) push(e *entry)      { l.insert(e, l.last, nil) }
-func (l *readyList) pushFront(e *entry) { l.insert(e, nil, l.first) }
-
-func (l *readyList) insert(e, prev, next *entry) {
-	e.phase = ready
-	e.prev, e.next = prev, next
-	if prev != nil {
-		prev.next = e
-	} else {
-		l.first = e
+// An entry may be in two lists at once: its lane, and a readyList. It has a pair of links for each.
+type (
+	chain int
+	links struct{ prev, next *entry }
+	list  struct {
+		first, last *entry
+		len         int
 	}
-	if next != nil {
-		next.prev = e
-	} else {
-		l.last = e
-	}
+)
+
+const inLane, inReadyList chain = 0, 1
+
+func (l *list) insert(c chain, e, prev, next *entry) {
+	l.link(c, prev, e)
+	l.link(c, e, next)
 	l.len++
 }
 
-func (l *readyList) remove(e *entry) {
-	if e.prev != nil {
-		e.prev.next = e.next
-	} else {
-		l.first = e.next
-	}
-	if e.next != nil {
-		e.next.prev = e.prev
-	} else {
-		l.last = e.prev
-	}
-	e.phase, e.prev, e.next = waiting, nil, nil
+func (l *list) unlink(c chain, e *entry) {
+	l.link(c, e.links[c].prev, e.links[c].next)
+	e.links[c] = links{}
 	l.len--
+}
+
+// link makes two entries neighbours. Nil stands for an end of the list.
+func (l *list) link(c chain, prev, next *entry) {
+	if prev != nil {
+		prev.links[c].next = next
+	} else {
+		l.first = next
+	}
+	if next != nil {
+		next.links[c].prev = prev
+	} else {
+		l.last = prev
+	}
+}
+
+// before and after return an entry's neighbours in its lane.
+func (e *entry) before() *entry { return e.links[inLane].prev }
+func (e *entry) after() *entry  { return e.links[inLane].next }
+
+// readyList is the entries that can be leased, oldest first.
+type readyList struct{ list }
+
+func (l *readyList) push(e *entry) {
+	e.phase = ready
+	l.insert(inReadyList, e, l.last, nil)
+}
+
+func (l *readyList) remove(e *entry) {
+	e.phase = waiting
+	l.unlink(inReadyList, e)
 }
 
 // listOf returns the list in which an entry waits when it is ready.
@@ -52,8 +67,8 @@ func (s *State) listOf(e *entry) *readyList {
 
 // putBack makes a waiting entry the next to go out.
 func (s *State) putBack(e *entry) {
-	e.retry, e.unused = false, true
-	s.ready.pushFront(e)
+	e.phase, e.retry, e.unused = ready, false, true
+	s.ready.insert(inReadyList, e, nil, s.ready.first)
 }
 
 // leaseHeap orders timed leases by their end. Among equals a lane's head comes first, so that it is

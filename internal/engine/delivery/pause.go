@@ -1,27 +1,20 @@
 package delivery
 
-import (
-	"maps"
-	"slices"
-)
-
 // A handler may run on after its lease has ended. Its lane is then paused until the
 // handler returns. Nothing of this is stored, and a reset does not end it.
 
-// Occupy stops deliveries from the lane of a queue or message group, until Vacate has been called as often. It takes
+// PauseLane stops deliveries from the lane of a queue or message group, until ResumeLane has been called as often. It takes
 // both, since the order may have changed since the lease began.
-func (s *State) Occupy(queue int, messageGroup string) {
-	s.pauseLane(string(queueLaneKey(queue)))
-	s.pauseLane(messageGroup)
+func (s *State) PauseLane(queue int, messageGroup string) {
+	s.pauses[string(queueLaneKey(queue))]++
+	s.pauses[messageGroup]++
 }
 
-// Vacate undoes one Occupy.
-func (s *State) Vacate(queue int, messageGroup string) {
+// ResumeLane undoes one PauseLane.
+func (s *State) ResumeLane(queue int, messageGroup string) {
 	s.resumeLane(string(queueLaneKey(queue)))
 	s.resumeLane(messageGroup)
 }
-
-func (s *State) pauseLane(key string) { s.pauses[key]++ }
 
 func (s *State) resumeLane(key string) {
 	if s.pauses[key] > 1 {
@@ -48,20 +41,12 @@ func (s *State) revoke(e *entry) {
 		return
 	}
 	s.revoked[e.token] = revokedLease{e.holder, e.lane.key}
-	s.pauseLane(e.lane.key)
+	s.pauses[e.lane.key]++
 }
 
 func (s *State) endRevoked(token uint64) {
 	if l, ok := s.revoked[token]; ok {
 		delete(s.revoked, token)
 		s.resumeLane(l.lane)
-	}
-}
-
-func (s *State) endRevokedOf(holder uint64) {
-	for _, token := range slices.Sorted(maps.Keys(s.revoked)) {
-		if s.revoked[token].holder == holder {
-			s.endRevoked(token)
-		}
 	}
 }

@@ -44,14 +44,14 @@ func (s *State) firstUnparked(from, to uint64) uint64 {
 
 func (s *State) eachDeferred(from, to uint64, visit func(Ref) bool) {
 	if s.retrying+s.held > 0 {
-		s.journal.Scan(s.key(keys.Cold, refAt(from)), s.key(keys.Cold, refAt(to)), func(key, _ []byte) bool {
+		s.journal.Scan(s.key(keys.Deferred, refAt(from)), s.key(keys.Deferred, refAt(to)), func(key, _ []byte) bool {
 			return visit(Ref(keys.Last(key)))
 		})
 	}
 }
 
-// MarkOwed sets owed for each of the messages, which are in order, that the subscription has yet to finish.
-func (s *State) MarkOwed(ms []topiclog.Message, needed []bool) {
+// MarkNeeded sets needed for each of the messages, which are in order, that the subscription has yet to finish.
+func (s *State) MarkNeeded(ms []topiclog.Message, needed []bool) {
 	deferred, finder, anyParked := s.deferredAmong(ms), parkedFinder{}, s.parkedCount() > 0
 	for i, m := range ms {
 		_, isDeferred := slices.BinarySearch(deferred, RefOf(m))
@@ -90,7 +90,7 @@ func (s *State) Drained(id int) bool {
 }
 
 // Deferred returns up to limit messages that wait for a retry or are held, from a sequence number on.
-func (s *State) Cold(from uint64, limit int) []topiclog.Message {
+func (s *State) Deferred(from uint64, limit int) []topiclog.Message {
 	return s.messages(s.deferredRefs(from, limit))
 }
 

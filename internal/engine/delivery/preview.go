@@ -13,7 +13,7 @@ import (
 
 // loaded reports whether an unfinished message is in memory.
 func (s *State) loaded(ref Ref) bool {
-	return s.log.Cached(ref.Seq()) || s.journal.Want(func() { s.log.Get(ref.Seq()) })
+	return s.log.Cached(ref.Seq()) || s.journal.Probe(func() { s.log.Get(ref.Seq()) })
 }
 
 // Read gets the first message from seq on, unless it or what decides whether to take it up is not in memory.
@@ -24,7 +24,7 @@ func (s *State) Read(seq uint64, m *topiclog.Message) (found, loaded bool) {
 	found = s.log.ReadNext(seq, m)
 	if found && m.Payload.Has(record.OnlyFor) {
 		redriven := *m
-		return true, s.journal.Want(func() { s.Takes(redriven) })
+		return true, s.journal.Probe(func() { s.Takes(redriven) })
 	}
 	return found, true
 }
@@ -32,14 +32,14 @@ func (s *State) Read(seq uint64, m *topiclog.Message) (found, loaded bool) {
 // laneLoaded reports whether the lane of a message that is about to be taken up is in memory.
 func (s *State) laneLoaded(m *topiclog.Message) bool {
 	key := laneKey(s.policy.Order, *m)
-	return len(key) == 0 || s.byKey[string(key)] != nil || s.journal.Want(func() { s.findLane(key) })
+	return len(key) == 0 || s.byKey[string(key)] != nil || s.journal.Probe(func() { s.findLane(key) })
 }
 
 // runLoaded reports whether the first n messages of a lane are in memory, or as many as fill a page.
 func (s *State) runLoaded(l *lane, n int) bool {
-	return l.active == 1 && l.parked == 0 || s.journal.Want(func() {
+	return l.len == 1 && l.parked == 0 || s.journal.Probe(func() {
 		var refs []Ref
-		for e := l.first; e != nil && len(refs) < n; e = e.after {
+		for e := l.first; e != nil && len(refs) < n; e = e.after() {
 			refs = append(refs, e.ref)
 		}
 		if len(refs) < n && l.parked > int64(len(l.unflushed)) {
@@ -51,7 +51,7 @@ func (s *State) runLoaded(l *lane, n int) bool {
 }
 
 func (s *State) previewActivate(ref Ref) *lane {
-	value, _ := s.journal.Get(s.key(keys.Cold, ref))
+	value, _ := s.journal.Get(s.key(keys.Deferred, ref))
 	_, laneKey, _ := decodeHistory(value)
 	return s.findLane([]byte(laneKey))
 }
@@ -78,7 +78,7 @@ func (s *State) PreviewSettle(ref Ref, v Verdict) {
 		s.log.Get(ref.Seq())
 	}
 	if message && v == Ack {
-		s.host.Originals(ref.Seq())
+		s.originals(ref.Seq())
 	}
 	s.previewRefill(lane)
 }
@@ -90,7 +90,7 @@ func (s *State) settleReads(ref Ref, v Verdict) (message bool, refilled *lane) {
 		return false, nil
 	}
 	last := v == Dead || (v == Retry || v == RetryAfter) && e.attempts+1 >= s.policy.MaxAttempts
-	if (last || v == Ack) && e.lane != nil && e.lane.parked > 0 && e.after == nil {
+	if (last || v == Ack) && e.lane != nil && e.lane.parked > 0 && e.after() == nil {
 		refilled = e.lane
 	}
 	return last || v == Ack && !e.original, refilled

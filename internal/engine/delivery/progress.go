@@ -5,19 +5,62 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/codec"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/mqtype"
 )
 
-// Save writes the progress record: the cursor, and the active messages that have no key of their own.
-func (s *State) Save() {
+// MustSave makes the progress record part of the journal's open batch. It is written only once, by Shared.Save.
+func (s *State) MustSave() {
+	if !s.dirty {
+		s.dirty, s.savedIn = true, s.journal.Ticket()
+		s.shared.dirty = append(s.shared.dirty, s)
+	}
+}
+
+// Dirty reports whether MustSave has been called in the open batch.
+func (s *State) Dirty() bool { return s.dirty }
+
+// SavedIn returns the last batch in which MustSave was called.
+func (s *State) SavedIn() journal.Ticket { return s.savedIn }
+
+// Unsaved returns how many messages a crash would make the subscription go through again.
+func (s *State) Unsaved() int { return s.unsaved }
+
+// Dirty reports whether Save has anything to write.
+func (sh *Shared) Dirty() bool { return len(sh.dirty) > 0 }
+
+// Save writes the progress of the subscriptions that are dirty. Call it just before the journal's open batch closes.
+func (sh *Shared) Save() {
+	for _, s := range sh.dirty {
+		if !s.destroyed {
+			s.save()
+		}
+		s.dirty = false
+	}
+	sh.dirty = slices.Delete(sh.dirty, 0, len(sh.dirty))
+}
+
+// set and remove write a key that the progress record has to agree with.
+func (s *State) set(key keys.Key, value []byte) {
+	s.journal.Set(key, value)
+	s.MustSave()
+}
+
+func (s *State) remove(key keys.Key) {
+	s.journal.Delete(key)
+	s.MustSave()
+}
+
+// save writes the progress record: the cursor, and the active messages that have no key of their own.
+func (s *State) save() {
 	s.saveLanes()
 	for len(s.inline) > 2*maxActive { // the record is written again and again, so it must stay small
 		e := s.inline[len(s.inline)-1]
 		s.removeInline(e)
-		s.journal.Set(s.key(keys.Hot, e.ref), new(history).encode(e.laneKey()))
+		s.journal.Set(s.key(keys.Active, e.ref), new(history).encode(e.laneKey()))
 	}
 	s.journal.Set(keys.In(s.id, keys.Progress), s.encodeProgress())
 	s.unsaved = 0
@@ -43,7 +86,7 @@ func (s *State) encodeProgress() []byte {
 }
 
 // Load restores what Save and the other methods stored. Untimed leases are over. After a crash, call
-// Suspect next; in any case call Resume before anything else.
+// MarkSuspects next; in any case call Resume before anything else.
 func (s *State) Load() {
 	s.journal.ScanPrefix(keys.In(s.id, keys.Lanes), func(header, value []byte) bool {
 		s.evicted = len(s.byKey) == residentLanes
@@ -55,7 +98,7 @@ func (s *State) Load() {
 	laneKeys := s.loadProgress()
 	s.resetClaims()
 	s.leasedCopy = true
-	s.journal.ScanPrefix(keys.In(s.id, keys.Hot), func(key, value []byte) bool {
+	s.journal.ScanPrefix(keys.In(s.id, keys.Active), func(key, value []byte) bool {
 		h, laneKey, ok := decodeHistory(value)
 		if !ok {
 			s.journal.Corrupt(key)
@@ -72,7 +115,7 @@ func (s *State) Load() {
 	})
 	for _, ref := range refs {
 		if ref.queue() >= len(s.queues) {
-			s.journal.Corrupt(s.key(keys.Hot, ref))
+			s.journal.Corrupt(s.key(keys.Active, ref))
 		}
 		if key := laneKeys[ref]; len(key) > 0 {
 			s.lane(key).pushBack(s.active[ref])

@@ -24,7 +24,7 @@ func (s *State) Commit(floors map[int]int64, from uint64) (rest uint64) {
 		clear(floors)
 	}
 	s.score(acked - s.counters.Acked)
-	s.host.MustSave()
+	s.MustSave()
 	return from
 }
 
@@ -110,5 +110,5 @@ func (s *State) SentBack(dead bool) {
 		s.counters.Retried++
 		s.traffic.Retried++
 	}
-	s.host.MustSave()
+	s.MustSave()
 }

@@ -12,7 +12,7 @@ import (
 // maxSkipped is the most messages under way whose skipping is noted one by one.
 const maxSkipped = 1 << 13
 
-// PendingRefs returns, sorted, the messages under way. It reports false instead if there are too many to give each a fate.
+// PendingRefs returns, sorted, the messages under way. It reports false if there are too many for a disposition each.
 func (s *State) PendingRefs() ([]Ref, bool) {
 	if s.Pending() > maxSkipped {
 		return nil, false
@@ -22,19 +22,24 @@ func (s *State) PendingRefs() ([]Ref, bool) {
 	return refs, true
 }
 
-// Abandon precedes a Reset or a Destroy. The unfinished messages are about to count as consumed, so their
+// RestartRetention precedes a Reset or a Destroy. The unfinished messages are about to count as consumed, so their
 // retention must start now, and not when the cursor passed them.
-func (s *State) Abandon() {
+func (s *State) RestartRetention() {
 	if s.Pending() > 0 {
-		s.log.Unmark(s.Oldest())
+		s.log.RewindCheckpoints(s.Oldest())
 	}
 }
 
 // Destroy removes everything that is stored for the subscription.
 func (s *State) Destroy() {
+	s.erase()
+	s.destroyed = true
+}
+
+func (s *State) erase() {
 	for _, e := range s.active {
 		if e.started {
-			s.watch.stop(e)
+			s.shared.suspects.stop(e)
 		}
 	}
 	s.journal.DeleteRange(keys.Of(s.id), keys.Of(s.id).End())
@@ -47,7 +52,7 @@ func (s *State) Reset(cursor uint64, floors []int64) {
 	for _, e := range s.active {
 		s.revoke(e)
 	}
-	s.Destroy()
+	s.erase()
 	s.Begin(cursor, floors)
 }
 
@@ -58,7 +63,7 @@ func (s *State) Begin(cursor uint64, floors []int64) {
 	for id, floor := range floors {
 		s.queue(id).floor = floor
 	}
-	s.host.MustSave()
+	s.MustSave()
 }
 
 // clearing is the rest of a ResetQueue: the messages that were under way in its queue have yet to be forgotten. Until
@@ -83,7 +88,7 @@ func (s *State) ResetQueue(id int, offset int64, seq uint64) {
 		s.clearing = clearing{running: true, queue: id, below: seq}
 	}
 	s.resetCount()
-	s.host.MustSave()
+	s.MustSave()
 }
 
 // Clearing reports whether a ResetQueue has left work for Expire.
@@ -96,9 +101,9 @@ func (s *State) clear() {
 		switch c.table {
 		case keys.Parked:
 			goOn = s.clearParked()
-		case keys.Cold:
+		case keys.Deferred:
 			goOn = s.clearDeferred()
-		case keys.Hot:
+		case keys.Active:
 			s.clearActive()
 			c.table = 0
 			goOn = false
@@ -110,7 +115,7 @@ func (s *State) clear() {
 		}
 		if s.queue(c.queue).pending == 0 {
 			*c = clearing{}
-			s.host.MustSave()
+			s.MustSave()
 		}
 	}
 }
@@ -160,7 +165,7 @@ func (s *State) clearParked() bool {
 	for _, g := range segments {
 		s.clearSegment(s.lane(g.laneKey), g.refs)
 	}
-	return s.clearOn(next, keys.Cold)
+	return s.clearOn(next, keys.Deferred)
 }
 
 func (s *State) clearSegment(l *lane, segment []Ref) {
@@ -187,7 +192,7 @@ func (s *State) clearDeferred() bool {
 	plan := func() {
 		refs, next = nil, nil
 		n := 0
-		s.journal.Scan(from, keys.In(s.id, keys.Cold).End(), func(key, _ []byte) bool {
+		s.journal.Scan(from, keys.In(s.id, keys.Deferred).End(), func(key, _ []byte) bool {
 			if n == 4*stepCount || len(refs) == stepCount {
 				next = bytes.Clone(key)
 				return false
@@ -211,7 +216,7 @@ func (s *State) clearDeferred() bool {
 			s.cleared(ref)
 		}
 	}
-	return s.clearOn(next, keys.Hot)
+	return s.clearOn(next, keys.Active)
 }
 
 func (s *State) clearActive() {
@@ -227,6 +232,6 @@ func (s *State) clearActive() {
 
 func (s *State) cleared(ref Ref) {
 	if ref.Seq() < s.clearing.below {
-		s.host.Ended(ref.Seq(), Status{Standing: Skipped})
+		s.SetDisposition(ref.Seq(), Status{Stage: Skipped})
 	}
 }

@@ -3,20 +3,21 @@ package delivery
 import (
 	"cmp"
 	"container/heap"
+	"maps"
 	"slices"
 
 	"github.com/pocketmq/mq/mqtype"
 )
 
 func (s *State) leasedAs(ref Ref, token uint64) *entry {
-	if e := s.active[ref]; e != nil && e.phase == leased && e.token == token && (e.due == 0 || s.dueOf(e.deadline) > s.host.Now()) {
+	if e := s.active[ref]; e != nil && e.phase == leased && e.token == token && (e.due == 0 || s.dueOf(e.deadline) > s.now()) {
 		return e
 	}
 	return nil
 }
 
-// Holds reports whether a lease is in force.
-func (s *State) Holds(ref Ref, token uint64) bool { return s.leasedAs(ref, token) != nil }
+// HasLease reports whether a lease is in force.
+func (s *State) HasLease(ref Ref, token uint64) bool { return s.leasedAs(ref, token) != nil }
 
 // Settle applies an outcome, unless the lease is no longer in force. It also returns the message's
 // lane, whose next message may now be on its way. Call Expire first.
@@ -33,8 +34,8 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 		s.score(-1)
 		s.trace(e, mqtype.TraceAcked, e.attempts+1, "")
 		if !e.original {
-			for _, seq := range s.host.Originals(ref.Seq()) { // They may outlast their copy, if another group needs them.
-				s.host.Ended(seq, Status{Standing: Done})
+			for _, m := range s.originals(ref.Seq()) { // They may outlast their copy, if another group needs them.
+				s.SetDisposition(m.Seq, Status{Stage: Done})
 			}
 		}
 		if e.dedup != nil {
@@ -78,7 +79,7 @@ func (s *State) Expire() {
 		s.clear()
 	}
 	s.retryDeadLetters()
-	for n := 0; n < stepCount && len(s.timed) > 0 && s.timed[0].due <= s.host.Now(); n++ {
+	for n := 0; n < stepCount && len(s.timed) > 0 && s.timed[0].due <= s.now(); n++ {
 		e := s.timed[0]
 		if due := s.dueOf(e.deadline); due > e.due {
 			e.due = due
@@ -90,13 +91,13 @@ func (s *State) Expire() {
 	}
 }
 
-// Behind reports whether Expire has more to do now.
-func (s *State) Behind() bool {
-	return s.clearing.running || s.deadPending.len > 0 && s.deadPendingDue <= s.host.Now() || len(s.timed) > 0 && s.timed[0].due <= s.host.Now()
+// HasDueWork reports whether Expire has more to do now.
+func (s *State) HasDueWork() bool {
+	return s.clearing.running || s.deadPending.len > 0 && s.deadPendingDue <= s.now() || len(s.timed) > 0 && s.timed[0].due <= s.now()
 }
 
-// Holding is a lease that is in force.
-type Holding struct {
+// LeaseInfo is a lease that is in force.
+type LeaseInfo struct {
 	Ref     Ref
 	Token   uint64
 	Holder  uint64
@@ -105,27 +106,31 @@ type Holding struct {
 	Ordered bool
 }
 
-// Holdings returns the leases, oldest message first.
-func (s *State) Holdings() (leases []Holding) {
+// Leases returns the leases, oldest message first.
+func (s *State) Leases() (leases []LeaseInfo) {
 	if s.leased == 0 {
 		return nil
 	}
 	for ref, e := range s.active {
 		if e.phase == leased {
-			leases = append(leases, Holding{ref, e.token, e.holder, e.attempts + 1, e.due != 0, e.lane != nil})
+			leases = append(leases, LeaseInfo{ref, e.token, e.holder, e.attempts + 1, e.due != 0, e.lane != nil})
 		}
 	}
-	slices.SortFunc(leases, func(a, b Holding) int { return cmp.Compare(a.Ref, b.Ref) })
+	slices.SortFunc(leases, func(a, b LeaseInfo) int { return cmp.Compare(a.Ref, b.Ref) })
 	return leases
 }
 
-// Handling returns the number of untimed leases.
-func (s *State) Handling() int { return int(s.leased) - len(s.timed) }
+// UntimedLeases returns the number of untimed leases.
+func (s *State) UntimedLeases() int { return int(s.leased) - len(s.timed) }
 
 // ReleaseAll takes back the untimed leases of one holder, without spending an attempt.
 func (s *State) ReleaseAll(holder uint64) {
-	s.endRevokedOf(holder)
-	for _, l := range s.Holdings() {
+	for _, token := range slices.Sorted(maps.Keys(s.revoked)) {
+		if s.revoked[token].holder == holder {
+			s.endRevoked(token)
+		}
+	}
+	for _, l := range s.Leases() {
 		if l.Holder == holder && !l.Timed {
 			s.Settle(l.Ref, l.Token, Outcome{Verdict: Release})
 		}
@@ -134,7 +139,7 @@ func (s *State) ReleaseAll(holder uint64) {
 
 // ExpireAll ends every lease as if it had run out, and returns how many there were.
 func (s *State) ExpireAll() int {
-	leases := s.Holdings()
+	leases := s.Leases()
 	for _, l := range leases {
 		s.Settle(l.Ref, l.Token, expired)
 	}
@@ -146,7 +151,7 @@ func (s *State) unlease(e *entry) {
 		heap.Remove(&s.timed, e.timedAt)
 	}
 	if e.started {
-		s.watch.stop(e)
+		s.shared.suspects.stop(e)
 	}
 	if e.size > 0 {
 		s.traffic.deliver(1, int(e.size))
@@ -161,7 +166,7 @@ func (s *State) unlease(e *entry) {
 // takeBack ends a lease, and those of the messages behind it in its lane.
 func (s *State) takeBack(e *entry) {
 	s.unlease(e)
-	for behind := e.after; behind != nil && behind.phase == leased; behind = behind.after {
+	for behind := e.after(); behind != nil && behind.phase == leased; behind = behind.after() {
 		s.trace(behind, mqtype.TraceReturned, behind.attempts+1, "")
 		s.unlease(behind)
 		s.persist(behind)
@@ -183,7 +188,9 @@ func (s *State) fail(e *entry, o Outcome) {
 		s.score(+1)
 		e.reason = o.Reason
 		s.trace(e, mqtype.TraceFailed, e.attempts, e.reason)
-		s.host.AttemptFailed(e.ref, e.attempts, o == expired)
+		if f := (Failure{e.ref.Seq(), e.attempts, o == expired, s.KeepsFailing()}); f.Expired || f.KeepsFailing {
+			s.report.Failures = append(s.report.Failures, f)
+		}
 		if o.Verdict == Dead || e.attempts >= s.policy.MaxAttempts {
 			s.giveUp(e)
 			return
@@ -204,11 +211,11 @@ func (s *State) fail(e *entry, o Outcome) {
 func (s *State) requeue(e *entry) {
 	e.due = s.dueOf(e.deadline)
 	switch {
-	case e.before != nil || e.lane != nil && e.lane.blocked:
+	case e.before() != nil || e.lane != nil && e.lane.blocked:
 		s.persist(e)
 	case e.exhausted:
 		s.giveUp(e)
-	case e.due != 0 && e.due > s.host.Now():
+	case e.due != 0 && e.due > s.now():
 		s.deferEntry(e)
 	default:
 		e.deadline = deadline{}
@@ -231,7 +238,7 @@ func (s *State) finish(e *entry) {
 func (s *State) finished(seq uint64) {
 	s.unsaved++
 	if seq < s.log.StragglerEnd() {
-		s.log.Straggled(seq, s.host.Now())
-		s.host.MustSave()
+		s.log.FinishedLate(seq, s.now())
+		s.MustSave()
 	}
 }

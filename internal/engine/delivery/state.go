@@ -23,10 +23,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/engine/filter"
 	"github.com/pocketmq/mq/internal/engine/journal"
-	"github.com/pocketmq/mq/internal/engine/marks"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
@@ -51,7 +49,8 @@ func (r Ref) queue() int { return int(r % topiclog.MaxQueues) }
 
 // Policy is a subscription's configuration. A change applies to what happens next.
 type Policy struct {
-	Group keys.ID
+	Group     keys.ID
+	GroupName string
 	// Filters are those of the subscription's consumers. There is at least one.
 	Filters     filter.Set
 	Ended       []EndedFilter
@@ -74,34 +73,6 @@ type EndedFilter struct {
 	Below uint64
 }
 
-// Host is what a State needs from its owner.
-type Host interface {
-	// Now returns the steady time.
-	Now() int64
-	// NewToken returns a number that no earlier lease had, in this run or another.
-	NewToken() uint64
-	// MustSave asks for a call of Save before the journal's open batch closes.
-	MustSave()
-	// HasRoom reports whether the disk has room for so many bytes that no send has asked for.
-	HasRoom(bytes int) bool
-	// DeadLetter appends a message to the group's dead-letter topic.
-	DeadLetter(m topiclog.Message, attempts int, reason string)
-	// AttemptFailed reports a failure, and whether that was the end of a timed lease.
-	AttemptFailed(ref Ref, attempt int, expired bool)
-	// Ended reports a message that was taken up, and is finished without an ack.
-	Ended(seq uint64, how Status)
-	// Originals returns the messages of which the one at seq is a copy from a redrive, if it is one.
-	Originals(seq uint64) []uint64
-	// Replays reports whether a reset has brought back the message of which a redrive has made this copy.
-	Replays(redriven topiclog.Message) bool
-	// SkipLimit returns the latest steady time of a message that may be passed over for its filter, or Never.
-	SkipLimit() int64
-	// Marked reports that a deduplication mark has been put.
-	Marked()
-	// Note records an event in a message's history. The holder is zero unless it was delivered.
-	Note(seq uint64, e mqtype.TraceEvent, holder uint64)
-}
-
 // Counters add up over the life of a subscription.
 type Counters struct{ Delivered, Acked, Retried, DeadLettered, Deduplicated int64 }
 
@@ -121,9 +92,12 @@ type State struct {
 	journal *journal.Journal
 	log     *topiclog.Log
 	host    Host
-	watch   *Watch
-	marks   *marks.Index
-	clock   *clock.History
+	shared  *Shared
+	resets  *uint64
+	report  Report
+
+	dirty, destroyed bool
+	savedIn          journal.Ticket
 
 	cursor       uint64
 	queues       []queue
@@ -133,8 +107,7 @@ type State struct {
 	unsaved      int // messages finished, skipped or parked since the last Save
 
 	active      map[Ref]*entry
-	inline      []*entry // the active entries without a key of their own
-	pool        *Pool
+	inline      []*entry         // the active entries without a key of their own
 	ready       readyList        // those that have not come back from a consumer
 	retries     readyList        // those that have
 	retried     bool             // the last delivery was one of retries
@@ -165,21 +138,9 @@ type queue struct {
 	ahead   int64 // see backlogCount
 }
 
-// Env is the surroundings of a State.
-type Env struct {
-	Journal *journal.Journal
-	Log     *topiclog.Log
-	Host    Host
-	Watch   *Watch
-	Pool    *Pool
-	Marks   *marks.Index
-	Clock   *clock.History
-	Traffic *Traffic
-}
-
 // New returns the state of a subscription that is at the very start. Follow with Load or Begin.
 func New(id keys.ID, p Policy, env Env) *State {
-	s := &State{policy: p, id: id, journal: env.Journal, log: env.Log, host: env.Host, watch: env.Watch, pool: env.Pool, marks: env.Marks, clock: env.Clock, traffic: env.Traffic}
+	s := &State{policy: p, id: id, journal: env.Shared.Journal, log: env.Log, host: env.Host, shared: env.Shared, resets: env.Resets, traffic: env.Traffic}
 	s.pauses, s.revoked = map[string]int{}, map[uint64]revokedLease{}
 	s.empty()
 	return s
@@ -214,16 +175,13 @@ func (s *State) Cursor() uint64 { return s.cursor }
 // Counters returns the totals.
 func (s *State) Counters() Counters { return s.counters }
 
-// Unsaved returns how many messages a crash would make the subscription go through again.
-func (s *State) Unsaved() int { return s.unsaved }
-
 // MayHaveWork reports whether Take could find anything, whatever its filter. See also MayClaim.
 func (s *State) MayHaveWork() bool {
 	if s.clearing.running {
 		return false
 	}
 	return s.ready.len+s.retries.len > 0 || s.cursor < min(s.log.End().Seq, s.barrier()) && !s.waitsForRoom() ||
-		s.nextDue != Never && s.nextDue <= s.host.Now()
+		s.nextDue != Never && s.nextDue <= s.now()
 }
 
 // barrier returns the sequence number that the cursor may not pass for now. A message group may change
@@ -240,7 +198,7 @@ func (s *State) barrier() uint64 {
 // NextEvent returns when Expire next has work, or there may be more to Take, or Never.
 func (s *State) NextEvent() int64 {
 	next := int64(Never)
-	if s.nextDue != Never && s.nextDue > s.host.Now() {
+	if s.nextDue != Never && s.nextDue > s.now() {
 		next = s.nextDue
 	}
 	if len(s.timed) > 0 {
@@ -248,11 +206,11 @@ func (s *State) NextEvent() int64 {
 	}
 	switch {
 	case s.clearing.running:
-		next = s.host.Now()
+		next = s.now()
 	case s.deadPending.len > 0:
 		next = min(next, s.deadPendingDue)
 	case s.waitsForRoom():
-		next = min(next, s.host.Now()+diskPause)
+		next = min(next, s.now()+diskPause)
 	}
 	return next
 }
@@ -294,35 +252,11 @@ func (s *State) key(table keys.Table, ref Ref) keys.Key {
 	return keys.In(s.id, table).Uint(uint64(ref))
 }
 
-// set and remove write a key that the progress record has to agree with.
-func (s *State) set(key keys.Key, value []byte) {
-	s.journal.Set(key, value)
-	s.host.MustSave()
-}
-
-func (s *State) remove(key keys.Key) {
-	s.journal.Delete(key)
-	s.host.MustSave()
-}
-
-// trace records an event, if the topic is traced, in the same commit as the progress that it is about.
-func (s *State) trace(e *entry, kind mqtype.TraceKind, attempt int, reason string) {
-	if !s.policy.Trace {
-		return
-	}
-	var holder uint64
-	if kind == mqtype.TraceDelivered {
-		holder = e.holder
-	}
-	s.host.Note(e.ref.Seq(), mqtype.TraceEvent{Kind: kind, Attempt: attempt, Reason: reason}, holder)
-	s.host.MustSave()
-}
-
 // message returns an unfinished message. If it cannot, the journal has failed.
 func (s *State) message(ref Ref) (topiclog.Message, bool) {
 	m, ok := s.log.Get(ref.Seq())
 	if !ok {
-		s.journal.Corrupt(s.key(keys.Hot, ref))
+		s.journal.Corrupt(s.key(keys.Active, ref))
 	}
 	return m, ok
 }

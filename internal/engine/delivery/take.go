@@ -19,7 +19,8 @@ const (
 
 // Request asks for leases.
 type Request struct {
-	Holder uint64
+	Holder     uint64
+	HolderName string // for trace events
 	// Call, unless zero, numbers a receive that may need several Takes. They go on with one another's runs in a lane.
 	Call         uint64
 	Filter       int // the holder's, as an index into Policy.Filters
@@ -77,10 +78,10 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 		for e != nil {
 			m := &s.current
 			if !s.prepare(e) {
-				if e.before == nil {
+				if e.before() == nil {
 					s.putBack(e)
 				} else {
-					s.interruptRun(e.before)
+					s.interruptRun(e.before())
 				}
 				return out
 			}
@@ -129,9 +130,9 @@ func (s *State) prepare(e *entry) bool {
 		return true
 	}
 	seq, hash := m.Seq, s.fingerprint(*m)
-	return s.journal.Want(func() {
+	return s.journal.Probe(func() {
 		s.log.Get(seq)
-		s.marks.Find(s.id, hash[:])
+		s.shared.Marks.Find(s.id, hash[:])
 	})
 }
 
@@ -152,7 +153,7 @@ func (s *State) next(filter int, budget *int) *entry {
 		return nil
 	}
 	if s.nextDue != Never && s.retries.len < activateStep {
-		if loaded := s.activateDue(s.host.Now()); !loaded {
+		if loaded := s.activateDue(s.now()); !loaded {
 			return nil
 		}
 	}
@@ -212,7 +213,7 @@ func (s *State) scan(budget *int) *entry {
 		if !found {
 			break
 		}
-		if !s.pass(&s.current) {
+		if pending := s.pass(&s.current); !pending {
 			continue
 		}
 		if e := s.admit(&s.current); e != nil {
@@ -255,7 +256,7 @@ func (s *State) pass(m *topiclog.Message) bool {
 	if wanted && (!s.wantsAll || m.Payload.Has(record.OnlyFor)) {
 		wanted = s.Takes(*m)
 		if !wanted && m.Payload.Has(record.OnlyFor) && s.Wants(m.Payload) {
-			s.host.Ended(m.Seq, Status{Standing: Unwanted}) // The replay has delivered it, which may be forgotten.
+			s.SetDisposition(m.Seq, Status{Stage: Unwanted}) // The replay has delivered it, which may be forgotten.
 		}
 	}
 	s.cursor = m.Seq + 1
@@ -271,10 +272,10 @@ func (s *State) pass(m *topiclog.Message) bool {
 	return true
 }
 
-// SkipUnwantedUpTo moves the cursor over a bounded number of messages that are not for this subscription, and reports
+// SkipUnwanted moves the cursor over a bounded number of messages that are not for this subscription, and reports
 // whether there may be more. It stops at one that only the filters rule out, if that was stored after the steady time
 // limit. Kept is then that message's time, and otherwise Never.
-func (s *State) SkipUnwantedUpTo(limit int64) (more bool, kept int64) {
+func (s *State) SkipUnwanted(limit int64) (more bool, kept int64) {
 	if s.clearing.running || s.awaitsKnown() {
 		return false, Never
 	}
@@ -303,9 +304,6 @@ func (s *State) awaitsKnown() bool {
 	}
 	return passed == s.cursor || passed == 0
 }
-
-// SkipUnwanted is SkipUnwantedUpTo without a limit.
-func (s *State) SkipUnwanted() { s.SkipUnwantedUpTo(Never) }
 
 // Reclaim gives a holder an untimed lease under the token that it has had, if the message could be leased now. It reports
 // false if it has to be called again, since data was missing.
@@ -338,17 +336,21 @@ func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) (done boo
 }
 
 func (s *State) lease(e *entry, req *Request, size int) {
-	e.phase, e.holder, e.token, e.deadline = leased, req.Holder, s.host.NewToken(), deadline{}
+	s.shared.Token = max(s.shared.Token+1, 1) // Zero stands for no lease.
+	e.phase, e.holder, e.token, e.deadline = leased, req.Holder, s.shared.Token, deadline{}
 	e.keepsLane, e.freeRetry = req.KeepsLane, false
 	s.leasedCopy = !e.original || s.leasedCopy && s.leased > 0
 	s.leased++
 	s.counters.Delivered++
-	s.trace(e, mqtype.TraceDelivered, e.attempts+1, "")
+	if s.policy.Trace {
+		s.Trace(e.ref.Seq(), mqtype.TraceEvent{Kind: mqtype.TraceDelivered, Attempt: e.attempts + 1, Consumer: req.HolderName})
+		s.MustSave()
+	}
 	if req.Until == 0 {
 		e.size = uint32(size)
 		return
 	}
-	e.deadline = s.after(req.Until - s.host.Now())
+	e.deadline = s.after(req.Until - s.now())
 	s.traffic.deliver(1, size)
 	heap.Push(&s.timed, e)
 	s.persist(e)
@@ -384,7 +386,7 @@ func (s *State) resumeRun() *entry {
 	if end.takeNumber != s.takeNumber || last == nil || last.phase != leased || last.token != end.token {
 		return nil
 	}
-	if last.after != nil && last.after.phase != waiting || s.isPaused(last.lane) {
+	if last.after() != nil && last.after().phase != waiting || s.isPaused(last.lane) {
 		return nil
 	}
 	return s.successor(last)

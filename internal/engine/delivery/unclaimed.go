@@ -40,9 +40,9 @@ func (s *State) MayClaim(filter int) bool {
 	return s.unclaimed > 0 && s.claimFrom[filter] != noRef && !s.clearing.running
 }
 
-// Suits reports whether a message that the subscription wants may go to a consumer with a filter. An operator has asked
+// Matches reports whether a message that the subscription wants may go to a consumer with a filter. An operator has asked
 // for a redrive, so its copy goes to any if it matches none.
-func (s *State) Suits(filter int, p record.Payload) bool {
+func (s *State) Matches(filter int, p record.Payload) bool {
 	return s.policy.Filters[filter].Match(p) || p.Has(record.OnlyFor) && !s.policy.Filters.Match(p)
 }
 
@@ -52,11 +52,11 @@ func (s *State) mayNotMatch(seq uint64) bool { return len(s.claimFrom) > 1 || se
 // offer reports whether a waiting entry may go to a consumer with a filter. If not, and it heads its lane, it is left for
 // another. If there is no other any more, it becomes a dead letter, since the group had taken it up.
 func (s *State) offer(e *entry, filter int, m *topiclog.Message) bool {
-	if s.Suits(filter, m.Payload) {
+	if s.Matches(filter, m.Payload) {
 		return true
 	}
 	switch {
-	case e.before != nil:
+	case e.before() != nil:
 	case !s.Wants(m.Payload):
 		e.reason = unwantedReason
 		if s.mayCopy(e) {
@@ -70,7 +70,7 @@ func (s *State) offer(e *entry, filter int, m *topiclog.Message) bool {
 			if s.unclaimed == 0 {
 				s.claimFrom[i] = noRef
 			}
-			if s.Suits(i, m.Payload) {
+			if s.Matches(i, m.Payload) {
 				s.claimFrom[i] = min(s.claimFrom[i], e.ref)
 			}
 		}
@@ -95,7 +95,7 @@ func (s *State) claim(filter int, budget *int) *entry {
 		}
 		s.claimFrom[filter] = ref + 1
 		m, ok := s.message(ref)
-		if !ok || !s.Suits(filter, m.Payload) && s.Wants(m.Payload) {
+		if !ok || !s.Matches(filter, m.Payload) && s.Wants(m.Payload) {
 			continue
 		}
 		if e := s.activate(ref); e != nil {

@@ -88,11 +88,3 @@ func (d decimal) compare(e decimal) int {
 	}
 	return d.sign * cmp.Compare(len(a), len(b))
 }
-
-// skipDigits returns the offset of the first byte from n on that is no digit.
-func skipDigits(s []byte, n int) int {
-	for n < len(s) && '0' <= s[n] && s[n] <= '9' {
-		n++
-	}
-	return n
-}

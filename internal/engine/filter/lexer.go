@@ -2,7 +2,6 @@ package filter
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 )
@@ -28,8 +27,8 @@ var keywords = map[string]bool{
 	"BETWEEN": true, "IN": true, "CONTAINS": true, "STARTSWITH": true, "ENDSWITH": true,
 }
 
-// tokenPattern matches a number, a word or an operator, each in a group of its own.
-var tokenPattern = regexp.MustCompile(`^(?:(\d+[Ll]|(?:\d+\.?\d*|\.\d+)(?:[Ee][+-]?\d+)?)|([A-Za-z_$][\w$]*)|(<>|[!<>]=|[<>=(),+-]))`)
+// An operator comes before those that are a prefix of it.
+var operators = []string{"<>", "!=", "<=", ">=", "<", ">", "=", "(", ")", ",", "+", "-"}
 
 // errorAt describes a fault at a byte offset of expr.
 func errorAt(expr string, offset int, format string, args ...any) error {
@@ -71,22 +70,30 @@ func lex(expr string) ([]token, error) {
 
 // scanToken reads the token that s starts with. The text returned is as long as the text read.
 func scanToken(s string) (tokenKind, string, error) {
-	if s[0] == '\'' {
+	switch c := s[0]; {
+	case c == '\'':
 		text, err := scanString(s)
 		return stringToken, text, err
-	}
-	switch match := tokenPattern.FindStringSubmatch(s); {
-	case s[0] == '"':
+	case isDigit(c), c == '.' && len(s) > 1 && isDigit(s[1]):
+		return numberToken, scanNumber(s), nil
+	case isLetter(c):
+		n := 1
+		for n < len(s) && (isLetter(s[n]) || isDigit(s[n])) {
+			n++
+		}
+		if upper := strings.ToUpper(s[:n]); keywords[upper] {
+			return symbolToken, upper, nil
+		}
+		return nameToken, s[:n], nil
+	case c == '"':
 		return 0, "", fmt.Errorf("unexpected %.32q; strings take single quotes", s)
-	case match == nil:
-		return 0, "", fmt.Errorf("unexpected %.1q", s)
-	case match[1] != "":
-		return numberToken, match[1], nil
-	case match[2] != "" && !keywords[strings.ToUpper(match[2])]:
-		return nameToken, match[2], nil
-	default:
-		return symbolToken, strings.Replace(strings.ToUpper(match[0]), "!=", "<>", 1), nil
 	}
+	for _, op := range operators {
+		if strings.HasPrefix(s, op) {
+			return symbolToken, strings.Replace(op, "!=", "<>", 1), nil
+		}
+	}
+	return 0, "", fmt.Errorf("unexpected %.1q", s)
 }
 
 func scanString(s string) (string, error) {
@@ -104,3 +111,37 @@ func scanString(s string) (string, error) {
 
 // unquote returns the value of a stringToken.
 func unquote(text string) string { return strings.ReplaceAll(text[1:len(text)-1], "''", "'") }
+
+func scanNumber(s string) string {
+	n := skipDigits(s, 0)
+	if n < len(s) && (s[n] == 'L' || s[n] == 'l') {
+		return s[:n+1]
+	}
+	if n < len(s) && s[n] == '.' {
+		n = skipDigits(s, n+1)
+	}
+	if n < len(s) && (s[n] == 'E' || s[n] == 'e') {
+		first := n + 1
+		if first < len(s) && (s[first] == '+' || s[first] == '-') {
+			first++
+		}
+		if end := skipDigits(s, first); end > first {
+			n = end
+		}
+	}
+	return s[:n]
+}
+
+// skipDigits returns the offset of the first byte from n on that is no digit.
+func skipDigits[T string | []byte](s T, n int) int {
+	for n < len(s) && isDigit(s[n]) {
+		n++
+	}
+	return n
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+func isLetter(c byte) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || c == '_' || c == '$'
+}

@@ -42,11 +42,9 @@ func SQL(expr string) (Filter, error) {
 }
 
 func canonical(tokens []token) string {
-	var b strings.Builder
-	b.WriteString("sql")
+	texts := []string{"sql"}
 	for _, t := range tokens[:len(tokens)-1] {
-		b.WriteByte(' ')
-		b.WriteString(t.text)
+		texts = append(texts, t.text)
 	}
-	return b.String()
+	return strings.Join(texts, " ")
 }

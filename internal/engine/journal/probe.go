@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"context"
 	"runtime"
 	"slices"
@@ -31,8 +32,8 @@ type probes struct {
 // and it is kept for Load. Read must change nothing, and must be safe to run again after any other work.
 func (j *Journal) InMemory(read func()) bool { return j.probe(read, false) }
 
-// Want is InMemory for a read whose results are not used.
-func (j *Journal) Want(read func()) bool { return j.probe(read, true) }
+// Probe is InMemory for a read whose results are not used.
+func (j *Journal) Probe(read func()) bool { return j.probe(read, true) }
 
 func (j *Journal) probe(read func(), lenient bool) bool {
 	p := &j.probes
@@ -141,7 +142,7 @@ func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) 
 func (j *Journal) repeat(reads []func(), round int) probes {
 	j.probes = probes{rounds: round}
 	for _, read := range reads {
-		j.Want(read)
+		j.Probe(read)
 	}
 	return j.probes
 }
@@ -207,7 +208,8 @@ func (j *Journal) readStored(r request, visit func(key, value []byte) bool) (com
 	}
 	if p := &j.probes; p.active {
 		p.misses++
-		p.wanted = append(p.wanted, r.clone())
+		r.Start, r.End = bytes.Clone(r.Start), bytes.Clone(r.End)
+		p.wanted = append(p.wanted, r)
 		return false
 	}
 	j.Fail(r.read(j.store, visit))

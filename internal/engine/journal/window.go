@@ -20,13 +20,8 @@ const (
 type request struct {
 	storage.Range
 	point bool // The range is one key.
-	keep  bool // The reader keeps the values.
-	bytes int  // about how much the reader takes
-}
-
-func (r request) clone() request {
-	r.Start, r.End = bytes.Clone(r.Start), bytes.Clone(r.End)
-	return r
+	keep  bool // The caller keeps the values.
+	bytes int  // about how much the caller takes
 }
 
 func (r request) read(store storage.Store, visit func(key, value []byte) bool) error {

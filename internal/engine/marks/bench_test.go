@@ -17,7 +17,7 @@ func BenchmarkPebble(b *testing.B) {
 	store, err := pebblestore.Open(b.TempDir(), nil)
 	require.NoError(b, err)
 	defer store.Close()
-	r := newRig(b, store, marks.Config{NoFilter: true, ExpectedKeys: *storedMarks})
+	r := newRig(b, store, marks.Config{FalsePositiveRate: alwaysMaybe, ExpectedKeys: *storedMarks})
 	defer r.close()
 	stored := *storedMarks
 	for n := 0; n < stored; n += 1000 {
@@ -51,7 +51,7 @@ func BenchmarkPebble(b *testing.B) {
 	} {
 		for _, filter := range []string{"filter", "no filter"} {
 			b.Run(op.name+"/"+filter, func(b *testing.B) {
-				r.reopen(marks.Config{ExpectedKeys: 2 * next, NoFilter: filter != "filter"})
+				r.reopen(marks.Config{ExpectedKeys: 2 * next, FalsePositiveRate: map[string]float64{"no filter": alwaysMaybe}[filter]})
 				r.settle()
 				b.ReportAllocs()
 				for i := 0; b.Loop(); i++ {

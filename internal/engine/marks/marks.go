@@ -28,8 +28,6 @@ type Config struct {
 	ExpectedKeys int
 	// FalsePositiveRate is the share of new keys that may need a look-up. The default is 0.01.
 	FalsePositiveRate float64
-	// NoFilter makes every Get a look-up, as if the filter always answered "maybe".
-	NoFilter bool
 }
 
 // Stats describes an index. Its counters start at zero on opening.
@@ -81,7 +79,7 @@ func appendKey(b []byte, owner keys.ID, key []byte) []byte {
 // mark may exist.
 func (x *Index) locate(owner keys.ID, key []byte) (at []byte, maybe bool) {
 	x.scratch = appendKey(x.scratch[:0], owner, key)
-	return x.scratch, x.loading || x.cfg.NoFilter || x.current.mayHold(x.scratch)
+	return x.scratch, x.loading || x.current.mayHold(x.scratch)
 }
 
 // Get returns the value of a mark that expires after now. The caller may keep it, but not change it.

@@ -20,7 +20,7 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 	for name, cfg := range map[string]marks.Config{
 		"default":      {},
 		"tiny filter":  {ExpectedKeys: 1, FalsePositiveRate: 0.5},
-		"always maybe": {NoFilter: true},
+		"always maybe": {FalsePositiveRate: alwaysMaybe},
 	} {
 		for seed := range sample.Size[uint64](1, 3) {
 			t.Run(name+"/seed "+strconv.FormatUint(seed, 10), func(t *testing.T) { checkAgainstMap(t, cfg, seed) })

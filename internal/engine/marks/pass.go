@@ -67,7 +67,7 @@ func (x *Index) NextMaintenance(now int64) int64 {
 	if x.current.count < x.scanCost.breakEven() {
 		due = max(due, x.scanCost.ended+passPause)
 	}
-	if ends, ok := x.clock.DoubtEnds(); ok {
+	if ends, ok := x.clock.NextTrusted(); ok {
 		due = max(due, ends)
 	}
 	return due

@@ -88,3 +88,6 @@ func (r *rig) has(n int) bool {
 	_, ok := r.Get(1, key(n), r.now)
 	return ok
 }
+
+// alwaysMaybe is a false-positive rate at which the filter has one bit, so that each Get is a look-up.
+const alwaysMaybe = 1 - 1e-12

@@ -23,7 +23,7 @@ const (
 // It only grows, and allocates nothing while it is empty.
 type summary struct {
 	count, capacity int64
-	bits, hashes    uint // of the filter; zero if there is to be none
+	bits, hashes    uint // of the filter
 	filter          *bloom.BloomFilter
 
 	earliest int64    // no mark was put before
@@ -37,21 +37,17 @@ func (x *Index) newSummary(live int64) summary {
 	// An overfull filter starts a pass, so it must take enough marks to pay for the tombstones.
 	capacity := max(headroom*live, int64(x.cfg.ExpectedKeys), x.scanCost.breakEven())
 	s := summary{capacity: min(capacity, maxCapacity), earliest: math.MaxInt64}
-	if !x.cfg.NoFilter {
-		n := float64(s.capacity)
-		bits := min(math.Ceil(-n*math.Log(x.cfg.FalsePositiveRate)/(math.Ln2*math.Ln2)), maxFilterBits)
-		s.bits, s.hashes = uint(bits), uint(max(1, math.Round(math.Ln2*bits/n)))
-	}
+	n := float64(s.capacity)
+	bits := min(math.Ceil(-n*math.Log(x.cfg.FalsePositiveRate)/(math.Ln2*math.Ln2)), maxFilterBits)
+	s.bits, s.hashes = uint(bits), uint(max(1, math.Round(math.Ln2*bits/n)))
 	return s
 }
 
 func (s *summary) add(key []byte, put, expires int64) {
-	if s.bits > 0 {
-		if s.filter == nil {
-			s.filter = bloom.New(s.bits, s.hashes)
-		}
-		s.filter.Add(key)
+	if s.filter == nil {
+		s.filter = bloom.New(s.bits, s.hashes)
 	}
+	s.filter.Add(key)
 	s.count++
 	s.earliest = min(s.earliest, put)
 	s.latest = max(s.latest, expires)

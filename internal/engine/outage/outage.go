@@ -1,9 +1,10 @@
 // Package outage decides how often, and for how long, the owner of a failed store tries to go on with it. It also
-// tells the log. It gives up on an error that no retry can mend, or once an outage has lasted too long, but never on a
+// tells the log. It gives up on an error that no retry can fix, or once an outage has lasted too long, but never on a
 // shortage of space, descriptors or memory.
 package outage
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,7 +30,7 @@ const (
 	reminderInterval = time.Minute
 )
 
-// permanent has the errors that no further try can mend.
+// permanent has the errors that no further try can fix.
 var permanent = []error{storage.ErrCorrupt, storage.ErrForeign, storage.ErrClosed, errs.ErrInvalid}
 
 func isAny(err error, kinds []error) bool {
@@ -56,11 +57,11 @@ func NewRecovery(store storage.Store, owner string, log *slog.Logger) *Recovery 
 }
 
 // Run follows a failure. It reopens the store, if that needs it, and calls resume, until both succeed. It returns an
-// error if it gives up, and [storage.ErrClosed] as soon as stop is closed.
+// error if it gives up, and [storage.ErrClosed] as soon as ctx ends.
 //
 // It never gives up on a shortage of space, descriptors or memory, since that ends without a restart and no restart
 // would end it.
-func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) error {
+func (r *Recovery) Run(ctx context.Context, cause error, resume func() error) error {
 	if isAny(cause, permanent) {
 		return r.giveUp(cause)
 	}
@@ -79,7 +80,7 @@ func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) e
 		}
 		r.pause = min(max(2*r.pause, firstPause), longestPause)
 		paused := time.Now()
-		if !r.sleep(stop, shortage) {
+		if !r.sleep(ctx, shortage) {
 			return storage.ErrClosed
 		}
 		cause = r.try(resume)
@@ -94,7 +95,7 @@ func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) e
 				r.log.Info(r.owner+" has recovered", "downtime", downtime)
 			}
 			return nil
-		case isDone(stop):
+		case ctx.Err() != nil:
 			return storage.ErrClosed
 		case isAny(cause, permanent):
 			return r.giveUp(cause)
@@ -106,9 +107,9 @@ func (r *Recovery) Run(stop <-chan struct{}, cause error, resume func() error) e
 	}
 }
 
-// sleep makes the pause before a try, and reports false if stop has ended it. A try may be costly, but a look at the free
+// sleep makes the pause before a try, and reports false if ctx has ended it. A try may be costly, but a look at the free
 // space is not, so during a shortage the pause ends as soon as there is much more.
-func (r *Recovery) sleep(stop <-chan struct{}, shortage bool) bool {
+func (r *Recovery) sleep(ctx context.Context, shortage bool) bool {
 	var poll <-chan time.Time
 	before, known := r.freeBytes()
 	if shortage && known {
@@ -116,7 +117,7 @@ func (r *Recovery) sleep(stop <-chan struct{}, shortage bool) bool {
 	}
 	for over := time.After(r.pause); ; {
 		select {
-		case <-stop:
+		case <-ctx.Done():
 			return false
 		case <-over:
 			return true
@@ -151,24 +152,15 @@ func (r *Recovery) giveUp(cause error) error {
 	return cause
 }
 
-func isDone(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
-// Refusal is the answer to a call while the owner recovers from a failure, or after one that is permanent.
-func Refusal(owner string, cause error) error {
+// RecoveringError is the answer to a call while the owner recovers from a failure, or after one that is permanent.
+func RecoveringError(owner string, cause error) error {
 	if isAny(cause, permanent) {
-		return Failure(owner, cause)
+		return FailedError(owner, cause)
 	}
 	return fmt.Errorf("%w: %s is recovering from a failure of its store: %w", errs.ErrUnavailable, owner, cause)
 }
 
-// Failure is the answer to a call once the owner has given up.
-func Failure(owner string, cause error) error {
+// FailedError is the answer to a call once the owner has given up.
+func FailedError(owner string, cause error) error {
 	return fmt.Errorf("%w: %s has failed and must be reopened: %w", errs.ErrUnavailable, owner, cause)
 }

@@ -89,7 +89,7 @@ func (r *Relay) run() {
 			err = r.recover(recovery)
 		}
 		if err != nil {
-			r.stop(outage.Failure(owner, err))
+			r.stop(outage.FailedError(owner, err))
 		}
 	}
 	err := r.Engine().Close()
@@ -116,7 +116,7 @@ func (r *Relay) recover(recovery *outage.Recovery) error {
 		return err
 	}
 	_ = r.Engine().Close() // It has failed already.
-	return recovery.Run(r.life.Done(), carryover.Failure, func() error { return r.resume(carryover) })
+	return recovery.Run(r.life, carryover.Failure, func() error { return r.resume(carryover) })
 }
 
 // stopEngine stops the current engine, unless the relay has ended.
@@ -222,7 +222,7 @@ func (r *Relay) noticeStop() {
 // unavailable is nil during a restart too. It needs the lock.
 func (r *Relay) unavailable() error {
 	if r.final == nil && r.carryover != nil && r.carryover.Failure != nil {
-		return outage.Refusal(owner, r.carryover.Failure)
+		return outage.RecoveringError(owner, r.carryover.Failure)
 	}
 	return r.final
 }

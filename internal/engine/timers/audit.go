@@ -11,10 +11,8 @@ import (
 
 // Audit checks that the stored timers of one topic agree with their index and totals. The zero value is ready.
 type Audit struct {
-	stored       Set
-	count, bytes int64
-	first        Place
-	byTime, byID audit.Sum[placed]
+	stored, found Set // only their totals
+	byTime, byID  audit.Sum[placed]
 }
 
 type placed struct {
@@ -35,11 +33,10 @@ func (a *Audit) Visit(e audit.Entry) error {
 		if !ok || len(e.Key) != 16 || placeOf(e.Key).Due != w.Due {
 			return audit.Malformed("a delayed message")
 		}
-		if a.count == 0 {
-			a.first = placeOf(e.Key)
+		if a.found.count == 0 {
+			a.found.head = placeOf(e.Key)
 		}
-		a.count++
-		a.bytes += int64(len(w.Payload))
+		a.found.countIn(placeOf(e.Key), len(w.Payload))
 		a.byTime.Add(placed{w.ID(), placeOf(e.Key)})
 	case keys.TimerIDs:
 		if len(e.Key) != len(record.ID{})+16 || len(e.Value) > 0 {
@@ -58,17 +55,17 @@ func (a *Audit) Visit(e audit.Entry) error {
 
 // Finish compares the totals, after the last entry.
 func (a *Audit) Finish() error {
-	err := cmp.Or(audit.Equal("delayed messages", a.count, a.stored.count), audit.Equal("bytes of delayed messages", a.bytes, a.stored.bytes))
+	err := cmp.Or(audit.Equal("delayed messages", a.found.count, a.stored.count), audit.Equal("bytes of delayed messages", a.found.bytes, a.stored.bytes))
 	switch {
 	case err != nil:
 		return err
 	case a.byTime != a.byID:
 		return errors.New("the delayed messages disagree with their index")
-	case a.count > 0 && a.first.before(a.stored.head):
+	case a.found.count > 0 && a.found.head.before(a.stored.head):
 		return errors.New("a delayed message lies before the one that is noted as the first")
 	}
 	return nil
 }
 
 // Count returns the number of timers.
-func (a *Audit) Count() int64 { return a.count }
+func (a *Audit) Count() int64 { return a.found.count }

@@ -71,7 +71,7 @@ func (a *Audit) Visit(e audit.Entry) error {
 			return audit.Malformed("a trace event")
 		}
 		a.refer(e.Key[:8])
-	case keys.Fates:
+	case keys.Dispositions:
 		r := codec.Read(e.Value)
 		_, _, _, _ = r.Uint(), r.Uint(), r.Int(), r.Text()
 		if !r.OK() || len(e.Key) != 16 {

@@ -39,7 +39,7 @@ type bounds struct {
 	erasedTo    uint64 // what was cut off below it has been deleted
 	erasedBytes int64  // start.Bytes, less what Erase has yet to report
 	dropped     int64
-	review      uint64 // one more than where reviewKept goes on, or zero
+	review      uint64 // one more than where reviewStep goes on, or zero
 	checkpoints []checkpoint
 	commits     []checkpoint // see thin.go
 }

@@ -98,8 +98,8 @@ func (t *commitPass) nextOffset(queue int) int64 {
 
 func (m checkpoint) offset(queue int) int64 { return (&Tally{Offsets: m.offsets}).Offset(queue) }
 
-// Rewound withdraws these checkpoints, since a subscriber may have gone back.
-func (l *Log) Rewound() {
+// ResetCommitted withdraws these checkpoints, since a subscriber may have gone back.
+func (l *Log) ResetCommitted() {
 	l.commitPass = commitPass{}
 	if len(l.commits) > 0 {
 		l.commits = nil

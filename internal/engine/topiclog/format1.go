@@ -32,7 +32,7 @@ func (l *Log) upgrade() {
 	}
 }
 
-// rewriteFormat1 gives back the space in the next chunk that format 1 has left with delete markers. It reports whether to call it again.
+// rewriteFormat1 frees the space in the next chunk that format 1 has left with markers. It reports whether to call it again.
 func (l *Log) rewriteFormat1() bool {
 	if l.rewriteFrom == 0 {
 		return false
@@ -58,15 +58,11 @@ func (l *Log) rewriteFormat1() bool {
 }
 
 // firstMoved returns the first message in a range that format 1 has copied aside.
-func (l *Log) firstMoved(from, to uint64) (m Message, ok bool) {
-	if l.kept.count > 0 {
-		aside := keys.In(l.id, keys.Aside)
-		l.journal.ScanValues(aside.Uint(from), aside.Uint(min(to, l.asideEnd)), 0, func(key, value []byte) bool {
-			m, ok = l.decodeMoved(key, value)
-			return false
-		})
+func (l *Log) firstMoved(from, to uint64) (Message, bool) {
+	for m := range l.movedBetween(from, to, 0) {
+		return m, true
 	}
-	return m, ok
+	return Message{}, false
 }
 
 // lastMoved returns the last such message before seq.
@@ -78,25 +74,23 @@ func (l *Log) lastMoved(seq uint64) (Message, bool) {
 	return l.firstMoved(last, last+1)
 }
 
-func (l *Log) decodeMoved(key, value []byte) (Message, bool) {
-	c, ok := decodeChunk(keys.Last(key), value)
-	if !ok {
-		l.journal.Corrupt(key)
-		return Message{}, false
-	}
-	return c.message(c.first), true
-}
-
 // moved yields those messages, from seq on.
 func (l *Log) moved(seq uint64) iter.Seq[Message] {
+	return l.movedBetween(max(seq, l.oldest), Never, pageBytes)
+}
+
+func (l *Log) movedBetween(from, to uint64, readAhead int) iter.Seq[Message] {
 	return func(yield func(Message) bool) {
 		if l.kept.count == 0 {
 			return
 		}
 		aside := keys.In(l.id, keys.Aside)
-		l.journal.ScanValues(aside.Uint(max(seq, l.oldest)), aside.Uint(l.asideEnd), pageBytes, func(key, value []byte) bool {
-			m, ok := l.decodeMoved(key, value)
-			return ok && yield(m)
+		l.journal.ScanValues(aside.Uint(from), aside.Uint(min(to, l.asideEnd)), readAhead, func(key, value []byte) bool {
+			c, ok := decodeChunk(keys.Last(key), value)
+			if !ok {
+				l.journal.Corrupt(key)
+			}
+			return ok && yield(c.message(c.first))
 		})
 	}
 }

@@ -88,29 +88,29 @@ func (l *Log) GetAll(seqs []uint64) (ms []Message) {
 	return ms
 }
 
-// Annotate stores an event in the history of the message at seq. It goes when the message goes.
+// AddEvent stores an event in the history of the message at seq. It goes when the message goes.
 // Serial orders a message's events.
-func (l *Log) Annotate(seq, serial uint64, event []byte) {
+func (l *Log) AddEvent(seq, serial uint64, event []byte) {
 	l.annotatedEnd = max(l.annotatedEnd, seq+1)
 	l.journal.Set(keys.In(l.id, keys.Trace).Two(seq, serial), event)
 }
 
-// SetFate stores how the message at seq has ended in a subscription. That too goes when the message goes.
-func (l *Log) SetFate(seq uint64, subscription keys.ID, fate []byte) {
+// SetDisposition stores how the message at seq has ended in a subscription. That too goes when the message goes.
+func (l *Log) SetDisposition(seq uint64, subscription keys.ID, value []byte) {
 	l.annotatedEnd = max(l.annotatedEnd, seq+1)
-	l.journal.Set(keys.In(l.id, keys.Fates).Two(seq, uint64(subscription)), fate)
+	l.journal.Set(keys.In(l.id, keys.Dispositions).Two(seq, uint64(subscription)), value)
 }
 
-// Fate returns what SetFate has stored.
-func (l *Log) Fate(seq uint64, subscription keys.ID) ([]byte, bool) {
+// Disposition returns what SetDisposition has stored.
+func (l *Log) Disposition(seq uint64, subscription keys.ID) ([]byte, bool) {
 	if seq >= l.annotatedEnd {
 		return nil, false
 	}
-	return l.journal.Get(keys.In(l.id, keys.Fates).Two(seq, uint64(subscription)))
+	return l.journal.Get(keys.In(l.id, keys.Dispositions).Two(seq, uint64(subscription)))
 }
 
-// Annotations visits the events of the message at seq, in order.
-func (l *Log) Annotations(seq uint64, visit func(serial uint64, event []byte)) {
+// Events visits the events of the message at seq, in order.
+func (l *Log) Events(seq uint64, visit func(serial uint64, event []byte)) {
 	l.journal.ScanPrefix(keys.In(l.id, keys.Trace).Uint(seq), func(key, value []byte) bool {
 		visit(keys.Last(key), value)
 		return true

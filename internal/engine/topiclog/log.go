@@ -90,7 +90,7 @@ type Log struct {
 	epoch       record.Epoch
 	journal     *journal.Journal
 	cache       *Cache
-	subscribers Readers
+	subscribers Subscribers
 	prefix      keys.Key // of the chunks
 
 	bounds
@@ -103,7 +103,7 @@ type Log struct {
 	recent      *chunk   // the chunk that was read last
 	emptyTail   keys.Key // of a newest chunk that has no messages left, or nil
 	oldest      uint64   // no message lies below it; saves scanning over tombstones
-	// annotatedEnd is above all messages with a trace event or a fate.
+	// annotatedEnd is above all messages with a trace event or a disposition.
 	annotatedEnd uint64
 	stragglers   stragglers
 	commitPass   commitPass
@@ -115,7 +115,7 @@ type sealedChunk struct {
 }
 
 // New returns the empty log of a topic. Unless the topic is new, call Load next.
-func New(j *journal.Journal, cache *Cache, id keys.ID, epoch record.Epoch, r Readers) *Log {
+func New(j *journal.Journal, cache *Cache, id keys.ID, epoch record.Epoch, r Subscribers) *Log {
 	return &Log{
 		id: id, epoch: epoch, journal: j, cache: cache, subscribers: r, prefix: keys.In(id, keys.Chunks),
 		stragglers: stragglers{oldest: Never},

@@ -92,7 +92,7 @@ func (m *model) append() {
 		seq, offset := m.Append(e.queue, head, body, m.now)
 		require.Equal(m.t, e.seq, seq)
 		require.Equal(m.t, e.offset, offset)
-		m.Annotate(seq, 0, record.EncodeEvent(mqtype.TraceEvent{Kind: mqtype.TraceStored}))
+		m.AddEvent(seq, 0, record.EncodeEvent(mqtype.TraceEvent{Kind: mqtype.TraceStored}))
 		m.all = append(m.all, e)
 		m.offsets[e.queue]++
 	}
@@ -260,7 +260,7 @@ func (m *model) checkIndex() {
 		require.Equal(m.t, want, seqsOf(m.FindID(m.all[seq].id)))
 		require.Empty(m.t, m.FindID(record.NewID(m.epoch+1, topicID, seq)), "an ID from another run")
 		events := 0
-		m.Annotations(seq, func(uint64, []byte) { events++ })
+		m.Events(seq, func(uint64, []byte) { events++ })
 		require.Len(m.t, want, events)
 	}
 }

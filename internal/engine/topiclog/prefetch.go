@@ -6,7 +6,7 @@ import (
 	"github.com/pocketmq/mq/internal/format/keys"
 )
 
-// While a reader works through a backlog, the next chunks are fetched on another processor, without the
+// While a subscriber works through a backlog, the next chunks are fetched on another processor, without the
 // lock. That is safe because a confirmed chunk changes only below sparseEnd.
 const (
 	maxPrefetches = 4

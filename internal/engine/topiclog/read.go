@@ -41,7 +41,7 @@ func (l *Log) MayHold(seq uint64) bool {
 // denseFrom returns the sequence number from which on the log holds every message.
 func (l *Log) denseFrom() uint64 { return max(l.start.Seq, l.sparseEnd) }
 
-// Next returns the first message at or after seq, for a reader that will go on from there.
+// Next returns the first message at or after seq, for a caller that will go on from there.
 func (l *Log) Next(seq uint64) (Message, bool) {
 	misses := l.journal.Misses()
 	m, ok := l.firstFrom(max(seq, l.oldest))
@@ -85,7 +85,7 @@ func (l *Log) Cached(seq uint64) bool {
 	return c != nil && c.holds(seq) && c.has(seq) && (seq >= l.start.Seq || seq == l.firstPossible(seq))
 }
 
-func (l *Log) probeNext(seq uint64) bool { return l.journal.Want(func() { l.Next(seq) }) }
+func (l *Log) probeNext(seq uint64) bool { return l.journal.Probe(func() { l.Next(seq) }) }
 
 // ReadNext is Next, without the copying.
 func (l *Log) ReadNext(seq uint64, m *Message) (ok bool) {

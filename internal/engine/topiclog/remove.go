@@ -143,13 +143,13 @@ func (l *Log) removeAside(ms []Message) {
 // annotationGap is the distance between two victims from which on their annotations are looked for separately.
 const annotationGap = 64
 
-// appendAnnotations adds the keys of the trace events and fates in a range of sequence numbers. Unless victims is nil,
+// appendAnnotations adds the keys of the trace events and dispositions in a range of sequence numbers. Unless victims is nil,
 // it takes only theirs.
 func (l *Log) appendAnnotations(found []keys.Key, from, to uint64, victims []Message) []keys.Key {
 	if from >= l.annotatedEnd {
 		return found
 	}
-	for _, table := range [...]keys.Table{keys.Trace, keys.Fates} {
+	for _, table := range [...]keys.Table{keys.Trace, keys.Dispositions} {
 		prefix := keys.In(l.id, table)
 		l.journal.Scan(prefix.Uint(from), prefix.Uint(to), func(key, _ []byte) bool {
 			seq, _ := keys.LastTwo(key)

@@ -69,7 +69,7 @@ func Repair(e *audit.Editor, id keys.ID, unreadable []uint64) []Gap {
 	return r.gaps
 }
 
-// visit writes a chunk again with a placeholder for each message that had been removed, so that it needs neither delete markers nor bounds.
+// visit writes a chunk again with a placeholder for each removed message, so that it needs neither markers nor bounds.
 func (r *repair) visit(key keys.Key, value []byte) {
 	b := &r.log.bounds
 	var after Tally
@@ -152,7 +152,7 @@ func (r *repair) finish(end uint64, complete bool) {
 	}
 	r.Set(keys.In(id, keys.Bounds), b.encode())
 	r.DeleteAll(keys.In(id, keys.Holes))
-	for _, table := range [...]keys.Table{keys.Trace, keys.Fates, keys.Late} {
+	for _, table := range [...]keys.Table{keys.Trace, keys.Dispositions, keys.Late} {
 		if prefix := keys.In(id, table); r.First(prefix.Uint(end), prefix.End()) != nil {
 			r.DeleteRange(prefix.Uint(end), prefix.End())
 		}

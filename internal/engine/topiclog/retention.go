@@ -38,7 +38,7 @@ type stragglers struct {
 
 // Subscribers tells what a log's subscribers still need. The log has to ask, since it learns which messages are in
 // question only as it reads them, inside a probe that may be repeated after the subscribers have moved.
-type Readers interface {
+type Subscribers interface {
 	// Cursor returns a sequence number that all have reached. It is 0 if there are none.
 	Cursor() uint64
 	// FirstUnfinished returns a sequence number up to which all are done with the messages from another on.
@@ -50,41 +50,41 @@ type Readers interface {
 	Committed() (seq uint64, offsets []int64)
 }
 
-// Marked returns the sequence number below which a message that is finished now is a straggler.
-func (l *Log) Marked() uint64 {
+// Checkpointed returns the sequence number that the last checkpoint, or else Start, has reached.
+func (l *Log) Checkpointed() uint64 {
 	if n := len(l.checkpoints); n > 0 {
 		return max(l.checkpoints[n-1].seq, l.start.Seq)
 	}
 	return l.start.Seq
 }
 
-// StragglerEnd is Marked, or else the end of what a mark of commits has passed.
+// StragglerEnd returns the sequence number below which a message that is finished now is a straggler.
 func (l *Log) StragglerEnd() uint64 {
-	end := max(l.Marked(), l.commitPass.goal.seq)
+	end := max(l.Checkpointed(), l.commitPass.goal.seq)
 	if n := len(l.commits); n > 0 {
 		end = max(end, l.commits[n-1].seq)
 	}
 	return end
 }
 
-// Straggled records that a subscriber has finished a message below StragglerEnd.
-func (l *Log) Straggled(seq uint64, now int64) {
+// FinishedLate records that a subscriber has finished a message below StragglerEnd.
+func (l *Log) FinishedLate(seq uint64, now int64) {
 	l.journal.Set(keys.In(l.id, keys.Late).Uint(seq), codec.Writer(nil).Int(now))
 	s := &l.stragglers
 	s.oldest, s.next, s.kept = min(s.oldest, now), min(s.next, now), true
 }
 
-// Abandoned records that a subscriber may no longer need messages that were kept for it. Their
+// ReviewKept records that a subscriber may no longer need messages that were kept for it. Their
 // retention starts again.
-func (l *Log) Abandoned() {
+func (l *Log) ReviewKept() {
 	if l.kept.count > 0 {
 		l.review = 1
 		l.saveBounds()
 	}
 }
 
-// reviewKept does a bounded share of the work that Abandoned leaves, and reports whether there was any.
-func (l *Log) reviewKept(now int64) bool {
+// reviewStep does a bounded share of the work that ReviewKept leaves, and reports whether there was any.
+func (l *Log) reviewStep(now int64) bool {
 	if l.review == 0 {
 		return false
 	}
@@ -95,7 +95,7 @@ func (l *Log) reviewKept(now int64) bool {
 		return true
 	}
 	for _, m := range page {
-		l.Straggled(m.Seq, now)
+		l.FinishedLate(m.Seq, now)
 	}
 	l.review = 0
 	if rest < l.start.Seq {
@@ -105,8 +105,8 @@ func (l *Log) reviewKept(now int64) bool {
 	return true
 }
 
-// Unmark withdraws the checkpoints beyond seq, because a cursor has gone back there.
-func (l *Log) Unmark(seq uint64) {
+// RewindCheckpoints withdraws the checkpoints beyond seq, because a cursor has gone back there.
+func (l *Log) RewindCheckpoints(seq uint64) {
 	if i := slices.IndexFunc(l.checkpoints, func(m checkpoint) bool { return m.seq > seq }); i >= 0 {
 		l.checkpoints[i].seq = seq
 		l.checkpoints = l.checkpoints[:i+1]
@@ -120,12 +120,12 @@ func (l *Log) Retain(retention, now int64, h *clock.History) (next int64) {
 	if more := l.rewriteFormat1(); more {
 		return now
 	}
-	if more := l.reviewKept(now); more {
+	if more := l.reviewStep(now); more {
 		return now
 	}
 	cursor := l.subscribers.Cursor()
-	l.Unmark(cursor)
-	if cursor > l.Marked() {
+	l.RewindCheckpoints(cursor)
+	if cursor > l.Checkpointed() {
 		l.checkpoints = appendCheckpoint(l.checkpoints, checkpoint{seq: cursor, at: now}, retention)
 		l.saveBounds()
 	}

@@ -62,14 +62,14 @@ func TestRetentionCountsFromWhenAMessageWasFinished(t *testing.T) {
 			require.Equal(t, t0+retention, r.retain(t0))
 
 			r.unfinished = []uint64{2}
-			r.Straggled(1, t0+30*minute)
+			r.FinishedLate(1, t0+30*minute)
 			expect(t0+retention-1, 0, 1, 2, 3, 4)
 			expect(t0+retention, 1, 2, 4)
 			expect(t0+30*minute+retention, 2, 4)
 			expect(t0+10*retention, 2, 4)
 
 			r.unfinished = nil
-			r.Straggled(2, t0+10*retention)
+			r.FinishedLate(2, t0+10*retention)
 			expect(t0+11*retention-1, 2, 4)
 			expect(t0+11*retention+2*minute, 4)
 			require.EqualValues(t, topiclog.Never, r.retain(t0+12*retention))
@@ -93,7 +93,7 @@ func TestStragglerStaysWhileAnotherReaderNeedsIt(t *testing.T) {
 	defer r.close()
 	r.fill(2)
 	r.trimTo(2, []uint64{0})
-	r.Straggled(0, t0)
+	r.FinishedLate(0, t0)
 	r.retain(t0 + retention)
 	require.Equal(t, []uint64{0}, r.held())
 }
@@ -116,6 +116,6 @@ func TestReclaimTakesTheOldestFinishedMessagesAndNoOthers(t *testing.T) {
 	expect(0, 1, 5)
 
 	r.unfinished = nil
-	r.Straggled(1, t0)
+	r.FinishedLate(1, t0)
 	expect(0, 5)
 }

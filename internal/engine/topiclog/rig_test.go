@@ -20,7 +20,7 @@ import (
 const topicID keys.ID = 7
 
 // rig is a log on a running journal, whose lock it holds except while it commits. It is also the
-// log's one reader.
+// log's one subscriber.
 type rig struct {
 	*topiclog.Log
 	t          require.TestingT

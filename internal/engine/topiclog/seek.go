@@ -91,13 +91,12 @@ func (l *Log) OffsetsAt(seq uint64) []int64 {
 	if seq < l.start.Seq {
 		m, ok = l.Next(max(seq, l.asideEnd))
 	}
-	if !ok || m.Seq >= l.start.Seq {
-		return l.lowerToMoved(l.TallyAt(seq).Offsets, seq)
+	var offsets []int64
+	if ok && m.Seq < l.start.Seq {
+		offsets = l.tallyIn(m.chunk, m.Seq).Offsets
+	} else {
+		offsets = l.TallyAt(seq).Offsets
 	}
-	return l.lowerToMoved(l.tallyIn(m.chunk, m.Seq).Offsets, seq)
-}
-
-func (l *Log) lowerToMoved(offsets []int64, seq uint64) []int64 {
 	for m := range l.moved(seq) {
 		if m.Queue < len(offsets) {
 			offsets[m.Queue] = min(offsets[m.Queue], m.Offset)

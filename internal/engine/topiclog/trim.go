@@ -73,7 +73,7 @@ func (l *Log) Reclaim(limit, now int64) (more bool) {
 	if l.Bytes() <= limit {
 		return false
 	}
-	if more := l.reviewKept(now); more {
+	if more := l.reviewStep(now); more {
 		return true
 	}
 	if l.stragglers.kept {

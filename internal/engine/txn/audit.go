@@ -17,14 +17,14 @@ type Audit struct {
 }
 
 type share struct {
-	Load
+	Totals
 	owners audit.Sum[owned]
 }
 
 // owned is one transaction's part of a topic.
 type owned struct {
 	serial uint64
-	Load
+	Totals
 }
 
 func (s *share) add(o owned) {
@@ -49,7 +49,7 @@ func AuditTx(key, value []byte, of func(topic keys.ID) *Audit) error {
 		if a == nil {
 			return errors.New("a transaction refers to a topic that does not exist")
 		}
-		a.claimed.add(owned{tx.Serial, p.Load})
+		a.claimed.add(owned{tx.Serial, p.Totals})
 	}
 	return nil
 }

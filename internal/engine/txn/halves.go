@@ -18,25 +18,25 @@ type Half struct {
 	index uint64 // within its transaction
 }
 
-// Load is a number of half messages, and the size of their payloads.
-type Load struct{ Count, Bytes int64 }
+// Totals is a number of half messages, and the size of their payloads.
+type Totals struct{ Count, Bytes int64 }
 
 // part is a transaction's share of one topic.
 type part struct {
 	topic keys.ID
-	Load
+	Totals
 }
 
-// Load returns the half messages of a topic.
-func (t *Table) Load(topic keys.ID) Load { return t.loads[topic] }
+// Totals returns the half messages of a topic.
+func (t *Table) Totals(topic keys.ID) Totals { return t.totals[topic] }
 
 func (t *Table) count(p part, sign int64) {
-	l := t.loads[p.topic]
-	l = Load{l.Count + sign*p.Count, l.Bytes + sign*p.Bytes}
+	l := t.totals[p.topic]
+	l = Totals{l.Count + sign*p.Count, l.Bytes + sign*p.Bytes}
 	if l.Count == 0 {
-		delete(t.loads, p.topic)
+		delete(t.totals, p.topic)
 	} else {
-		t.loads[p.topic] = l
+		t.totals[p.topic] = l
 	}
 }
 

@@ -13,13 +13,13 @@ func Repair(e *audit.Editor, topics []keys.ID) (dropped []record.ID, orphans int
 	for key, value := range e.All(keys.Transactions) {
 		tx, ok := decode(key, value)
 		for _, p := range tx.parts {
-			var found Load
+			var found Totals
 			for _, value := range e.All(keys.In(p.topic, keys.Halves).Uint(tx.Serial)) {
 				if w, ok := record.DecodeWaiting(value); ok {
-					found = Load{found.Count + 1, found.Bytes + int64(len(w.Payload))}
+					found = Totals{found.Count + 1, found.Bytes + int64(len(w.Payload))}
 				}
 			}
-			ok = ok && found == p.Load
+			ok = ok && found == p.Totals
 		}
 		whole[tx.Serial] = ok
 		if !ok {

@@ -70,13 +70,13 @@ type Table struct {
 	toCheck  *btree.BTreeG[*Tx] // those that are not held, by group and time
 	held     int
 	parked   int
-	loads    map[keys.ID]Load
+	totals   map[keys.ID]Totals
 	cached   int64
 }
 
 // Open loads the pending transactions, but not their messages.
 func Open(j *journal.Journal) *Table {
-	t := &Table{journal: j, byID: map[record.ID]*Tx{}, loads: map[keys.ID]Load{}}
+	t := &Table{journal: j, byID: map[record.ID]*Tx{}, totals: map[keys.ID]Totals{}}
 	t.bySerial = btree.NewG(16, func(a, b *Tx) bool { return a.Serial < b.Serial })
 	t.toCheck = btree.NewG(16, func(a, b *Tx) bool {
 		if a.Group != b.Group {
@@ -115,7 +115,7 @@ func decode(key, value []byte) (*Tx, bool) {
 	tx.Group, tx.PreparedAt = r.Text(), r.Int()
 	tx.Checks, tx.MaxChecks, tx.NextCheck, tx.Interval = int(r.Int()), int(r.Int()), r.Int(), r.Int()
 	for range r.Len() {
-		tx.parts = append(tx.parts, part{keys.ID(r.Uint()), Load{r.Int(), r.Int()}})
+		tx.parts = append(tx.parts, part{keys.ID(r.Uint()), Totals{r.Int(), r.Int()}})
 	}
 	return tx, r.OK()
 }
@@ -260,7 +260,7 @@ func (t *Table) Release(tx *Tx, failed bool) (parked bool) {
 // DropTopic forgets the half messages of a topic that is being deleted, and the transactions that have
 // no others.
 func (t *Table) DropTopic(topic keys.ID) {
-	for tx := t.After(0); tx != nil && t.loads[topic].Count > 0; tx = t.After(tx.Serial) {
+	for tx := t.After(0); tx != nil && t.totals[topic].Count > 0; tx = t.After(tx.Serial) {
 		i := slices.IndexFunc(tx.parts, func(p part) bool { return p.topic == topic })
 		if i < 0 {
 			continue

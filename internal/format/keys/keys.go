@@ -42,27 +42,27 @@ type Table byte
 
 // The tables of a topic.
 const (
-	Bounds     Table = 'b' // where the log starts, and its retention marks
-	Chunks     Table = 'm' // last sequence number: messages
-	Aside      Table = 'a' // sequence number: a message that format 1 kept when its neighbours were trimmed
-	Holes      Table = 'e' // sequence number: the size of a message that is removed, but still in its chunk
-	Late       Table = 'f' // sequence number: when a straggler was finished
-	ByID       Table = 'i' // message ID, sequence number
-	ByKey      Table = 'k' // message key, sequence number
-	Trace      Table = 'r' // sequence number, serial: an event
-	Fates      Table = 'g' // sequence number, subscription: how it ended there, if not by an ack
-	Timers     Table = 't' // due time, serial: a delayed message
-	TimerIDs   Table = 'u' // message ID, its key in Timers
-	TimerTotal Table = 'v' // count and size of the delayed messages
-	Halves     Table = 'x' // transaction, index: a half message
+	Bounds       Table = 'b' // where the log starts, and its retention checkpoints
+	Chunks       Table = 'm' // last sequence number: messages
+	Aside        Table = 'a' // sequence number: a message that format 1 kept when its neighbours were trimmed
+	Holes        Table = 'e' // sequence number: the size of a message that is removed, but still in its chunk
+	Late         Table = 'f' // sequence number: when a straggler was finished
+	ByID         Table = 'i' // message ID, sequence number
+	ByKey        Table = 'k' // message key, sequence number
+	Trace        Table = 'r' // sequence number, serial: an event
+	Dispositions Table = 'g' // sequence number, subscription: how it ended there, if not by an ack
+	Timers       Table = 't' // due time, serial: a delayed message
+	TimerIDs     Table = 'u' // message ID, its key in Timers
+	TimerTotal   Table = 'v' // count and size of the delayed messages
+	Halves       Table = 'x' // transaction, index: a half message
 )
 
 // The tables of a subscription.
 const (
 	Progress Table = 'c' // the cursor, and the unfinished messages that have no key of their own
-	Hot      Table = 'h' // message: its lease or attempts, loaded on opening
-	Cold     Table = 'p' // message: its attempts, while it waits for a retry or is held
-	Due      Table = 'w' // due time, message: the order in which Cold wakes
+	Active   Table = 'h' // message: its lease or attempts, loaded on opening
+	Deferred Table = 'p' // message: its attempts, while it waits for a retry or is held
+	Due      Table = 'w' // due time, message: the order in which Deferred falls due
 	Lanes    Table = 'n' // lane: whether it is blocked, and how much is parked
 	Parked   Table = 'l' // lane, last message: messages that wait behind the lane's head
 )

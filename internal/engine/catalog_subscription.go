@@ -56,10 +56,12 @@ func (cat *catalog) addSubscription(def stored.Subscription, g *group, t *topic,
 		env.Resets = &s.def.Replay.Count
 	}
 	s.State = delivery.New(def.ID, s.policy(), env)
-	s.alarm.ring, s.filters.alarm.ring = s.expire, s.reviewFilters
+	s.alarm.ring = s.expire
+	s.filters.alarm.ring = s.reviewFilters
 	s.idleAlarm.ring = s.rebalance
 	cat.subscriptions[def.ID] = s
-	g.subscriptions, t.subscriptions = append(g.subscriptions, s), append(t.subscriptions, s)
+	g.subscriptions = append(g.subscriptions, s)
+	t.subscriptions = append(t.subscriptions, s)
 	return s
 }
 
@@ -218,5 +220,6 @@ func (s *subscription) delete() {
 	e.alarms.cancel(&s.filters.alarm)
 	e.journal.Delete(keys.Subscriptions.ID(s.def.ID))
 	delete(e.catalog.subscriptions, s.def.ID)
-	s.group.subscriptions, s.topic.subscriptions = without(s.group.subscriptions, s), without(s.topic.subscriptions, s)
+	s.group.subscriptions = without(s.group.subscriptions, s)
+	s.topic.subscriptions = without(s.topic.subscriptions, s)
 }

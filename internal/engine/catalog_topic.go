@@ -41,7 +41,9 @@ func (cat *catalog) addTopic(def stored.Topic) *topic {
 	t := &topic{Topic: def, engine: cat.engine}
 	t.log = topiclog.New(cat.journal, cat.cache, def.ID, cat.epoch, t)
 	t.timers = timers.New(cat.journal, def.ID)
-	t.sweeper.alarm.ring, t.alerter.alarm.ring, t.release.alarm.ring = t.sweep, t.checkBacklogs, t.releaseDue
+	t.sweeper.alarm.ring = t.sweep
+	t.alerter.alarm.ring = t.checkBacklogs
+	t.release.alarm.ring = t.releaseDue
 	t.unattended.alarm.ring = t.checkUnattended
 	cat.topics[def.Name], cat.topicsByID[def.ID] = t, t
 	return t

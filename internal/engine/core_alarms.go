@@ -109,7 +109,8 @@ func (as *alarms) tick() {
 		e.unlock()
 		return
 	}
-	as.ringing, as.wakeAt = true, 0
+	as.ringing = true
+	as.wakeAt = 0
 	for {
 		now := e.now().Steady
 		a, ok := as.pending.Min()

@@ -37,9 +37,11 @@ func (e *core) dirty() bool { return e.journal.Size() > 0 || len(e.appended) > 0
 // markDirty notes that the topic has messages or timers in the open batch.
 func (t *topic) markDirty() {
 	if e := t.engine; !t.appended {
-		t.appended, e.appended = true, append(e.appended, t)
+		t.appended = true
+		e.appended = append(e.appended, t)
 		if !t.unconfirmed {
-			t.unconfirmed, e.unconfirmed = true, append(e.unconfirmed, t)
+			t.unconfirmed = true
+			e.unconfirmed = append(e.unconfirmed, t)
 		}
 		t.scheduleSweep()
 	}
@@ -94,7 +96,8 @@ func (s *subscription) saveSoon() {
 	if s.lingering {
 		return
 	}
-	s.lingering, e.lingering = true, append(e.lingering, s)
+	s.lingering = true
+	e.lingering = append(e.lingering, s)
 	if e.linger == nil {
 		e.linger = time.AfterFunc(e.lingerTime(), e.endLinger)
 	} else if len(e.lingering) == 1 {

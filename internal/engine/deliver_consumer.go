@@ -66,7 +66,8 @@ func (c *consumer) closedOrErr() error {
 func (dl *delivering) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
 	f, err := rules.Compile(first.Filter)
 	c := &consumer{ConsumerSpec: spec, engine: dl.catalog.engine}
-	c.pacer, c.throttle.alarm.ring = pace.New(dl.cfg.Clock, spec.RateLimit), c.endPause
+	c.pacer = pace.New(dl.cfg.Clock, spec.RateLimit)
+	c.throttle.alarm.ring = c.endPause
 	err = dl.call(ctx, func() (*journal.Commit, error) {
 		if err := dl.loadStartMayUnlock(ctx, first); err != nil {
 			return nil, err

@@ -121,7 +121,8 @@ func (c *consumer) enter(s *subscription, own memberFilter) *journal.Commit {
 		i = len(s.members)
 		m := &member{consumer: c, subscription: s, filter: own}
 		m.activeAt = s.Now().Steady
-		c.members, s.members = append(c.members, m), append(s.members, m)
+		c.members = append(c.members, m)
+		s.members = append(s.members, m)
 		t.consumers++
 		e.alarms.cancel(&s.absenceAlarm)
 	}
@@ -156,7 +157,8 @@ func (c *consumer) subscribe(g *group, t *topic, start backend.Position, f membe
 
 func (m *member) leave() {
 	c, s := m.consumer, m.subscription
-	c.members, s.members = without(c.members, m), without(s.members, m)
+	c.members = without(c.members, m)
+	s.members = without(s.members, m)
 	c.dequeue(m)
 	s.topic.consumers--
 	s.leftAt = s.Now().Steady

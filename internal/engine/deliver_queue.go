@@ -130,7 +130,8 @@ func (s *subscription) readQueue(c *consumer, req backend.ReadRequest) (_ backen
 			if own.leavesToOthers(m) {
 				break
 			}
-			r.Records, size = append(r.Records, t.record(m)), size+len(m.Payload)
+			r.Records = append(r.Records, t.record(m))
+			size = size + len(m.Payload)
 			s.Trace(m.Seq, mqtype.TraceEvent{Kind: mqtype.TraceDelivered, Attempt: 1, Consumer: c.Name})
 		}
 		at.seq = m.Seq + 1

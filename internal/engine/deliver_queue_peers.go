@@ -93,7 +93,8 @@ func (dl *delivering) Lock(ctx context.Context, id backend.ConsumerID, topic str
 			case release:
 				delete(s.locks, q)
 			default:
-				s.locks[q], granted = queueLock{c, now.Add(lockTime)}, append(granted, q)
+				s.locks[q] = queueLock{c, now.Add(lockTime)}
+				granted = append(granted, q)
 			}
 		}
 		return nil

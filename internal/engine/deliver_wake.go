@@ -148,7 +148,8 @@ func (c *consumer) sleepMayUnlock(ctx context.Context, timeout <-chan time.Time)
 	} else {
 		s = &sleeper{woken: make(chan struct{}, 1)}
 	}
-	s.index, c.sleepers = len(c.sleepers), append(c.sleepers, s)
+	s.index = len(c.sleepers)
+	c.sleepers = append(c.sleepers, s)
 	spins := c.spinner.begin(s)
 
 	c.engine.unlock()

@@ -65,9 +65,12 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.closed = sync.OnceValue(e.close)
 	e.alarms.core = c
-	e.delivering.lapse.ring, e.expiry.ring, e.transacting.checks.alarm.ring = e.delivering.suspects.raise, e.maintainMarks, e.transacting.checks.due.raise
+	e.delivering.lapse.ring = e.delivering.suspects.raise
+	e.expiry.ring = e.maintainMarks
+	e.transacting.checks.alarm.ring = e.transacting.checks.due.raise
 	e.transacting.checks.overdue.ring = e.transacting.checkCheckers
-	e.jumped.ring, e.upkeep.resort.alarm.ring = e.upkeep.followJump, e.upkeep.resortTimers
+	e.jumped.ring = e.upkeep.followJump
+	e.upkeep.resort.alarm.ring = e.upkeep.resortTimers
 	e.journal = journal.New(store, &e.mu, journal.Config{
 		Confirm: cfg.Confirm, SyncInterval: cfg.SyncInterval, Unstored: view, KeepStore: cfg.KeepStore,
 		Seal: e.seal, Confirmed: e.confirmed, Failed: e.failed,

@@ -184,7 +184,8 @@ func (p *page) byKey() error {
 			p.Done = true
 			break
 		}
-		p.records, p.Low = append(p.records, p.topic.record(m)), m.Seq+1
+		p.records = append(p.records, p.topic.record(m))
+		p.Low = m.Seq + 1
 	}
 	return nil
 }

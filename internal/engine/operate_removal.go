@@ -131,7 +131,8 @@ func (t *topic) pageOf(seqs []uint64) pager {
 				return page, min(seq, to)
 			}
 			if m, ok := t.log.Get(seq); ok {
-				page, size = append(page, m), size+len(m.Payload)
+				page = append(page, m)
+				size = size + len(m.Payload)
 			}
 		}
 		return page, to

@@ -43,7 +43,8 @@ func (s *subscription) endSegment(last stored.Segment) {
 		if n := len(kept); n > 0 && g.Filters == nil && kept[n-1].Filters == nil {
 			kept = kept[:n-1]
 		}
-		kept, start = append(kept, g), g.End
+		kept = append(kept, g)
+		start = g.End
 	}
 	if len(kept) > maxSegments {
 		kept = mergeSegments(kept)

@@ -195,7 +195,8 @@ func (e *Engine) restoreConsumers() {
 		former := l.consumers[id]
 		c := &consumer{ConsumerSpec: former.spec, id: id, engine: e, started: former.started, followed: map[string]memberFilter{}}
 		maps.Copy(c.followed, former.followed)
-		c.pacer, c.throttle.alarm.ring = pace.New(e.cfg.Clock, c.RateLimit), c.endPause
+		c.pacer = pace.New(e.cfg.Clock, c.RateLimit)
+		c.throttle.alarm.ring = c.endPause
 		c.lost = fmt.Errorf("%w: the consumer's subscriptions have been deleted", errs.ErrNotFound)
 		e.delivering.consumers[id] = c
 		e.delivering.addPeer(c)

@@ -132,7 +132,8 @@ func (sn *sending) checkAndMeasure(messages []backend.Outgoing, a admission) (de
 			seen[name] = true
 		}
 		if _, ok := index[t]; !ok {
-			index[t], demands = len(demands), append(demands, demand{topic: t})
+			index[t] = len(demands)
+			demands = append(demands, demand{topic: t})
 			if t == a.source {
 				demands[index[t]].spared = int64(len(a.acked.Payload))
 			}

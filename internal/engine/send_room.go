@@ -139,7 +139,8 @@ func (t *topic) planDrop(spare uint64, mustGo func(m topiclog.Message, passed in
 		if slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.HandlerBlocks(m) }) {
 			continue
 		}
-		d.messages, d.more = append(d.messages, m), step.spend(m)
+		d.messages = append(d.messages, m)
+		d.more = step.spend(m)
 		if d.more {
 			break
 		}

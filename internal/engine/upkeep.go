@@ -81,7 +81,8 @@ func (t *topic) resortTimers(from timers.Place) (next timers.Place, more bool) {
 			due := e.dueOf(&timer.Waiting)
 			if max(timer.Due-due, due-timer.Due) >= int64(time.Second) {
 				timer.Due = max(due, 1)
-				misplaced, size = append(misplaced, *timer), size+int64(len(timer.Payload))
+				misplaced = append(misplaced, *timer)
+				size = size + int64(len(timer.Payload))
 			}
 			more = step.spendBytes(len(timer.Payload))
 			if more {

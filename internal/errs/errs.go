@@ -24,7 +24,7 @@ var (
 	ErrOutcomeUnknown = errors.New("outcome unknown")
 )
 
-// ErrWouldWait is the answer to a hasty send for which a topic has no room yet. No user sees it.
+// ErrWouldWait is the answer to a send with NoWait for which a topic has no room yet. No user sees it.
 var ErrWouldWait = errors.New("the send would have to wait for room")
 
 // Invalid returns an [ErrInvalid] that says what is wrong.

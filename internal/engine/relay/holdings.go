@@ -115,8 +115,7 @@ func (r *Relay) Receive(ctx context.Context, id backend.ConsumerID, req backend.
 	}
 }
 
-// A gateway settles push leases with it, which never run out, so their outcomes
-// are kept even if the call is refused.
+// Settle keeps the outcomes even if the call is refused, since a gateway settles push leases with it, which never run out.
 func (r *Relay) Settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {
 	return r.do(ctx, caller{consumer: id}, func(e *engine.Engine) error {
 		err := e.Settle(ctx, id, outcomes)

@@ -97,6 +97,13 @@ func TestEngineFieldsLeaveTheMessageAlone(t *testing.T) {
 	})
 }
 
+func TestUnplacedKeepsAFieldThatComesAfterItsOwn(t *testing.T) {
+	id := record.NewID(1, 2, 3)
+	head := record.Header{Tag: "tag"}.Encode().WithNumber(record.OnlyFor, 7)
+	want := slices.Concat(head.WithNumber(record.DeliverAt, 99).WithID(id), record.Payload("body"))
+	require.Equal(t, want, record.Unplaced(head, 99, id, []byte("body")))
+}
+
 func TestMalformedPayloadsAreInvalidButReadable(t *testing.T) {
 	head := record.Header{Group: "group", Tag: "tag", Keys: []string{"key"}, Properties: map[string]string{"name": "value"}, DedupKey: "dedup"}.Encode()
 	malformed := []record.Payload{{0, 0x80}} // an unknown field

@@ -118,7 +118,7 @@ linters:
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
             github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/internal/cluster,
             github.com/pocketmq/mq/internal/rpc, github.com/pocketmq/mq/storage/pebblestore, connectrpc.com/connect,
-            github.com/hashicorp/go-hclog, github.com/hashicorp/raft]
+            github.com/pocketmq/mq/storage/memstore, github.com/hashicorp/go-hclog, github.com/hashicorp/raft]
         gateway:
           files: ["!$test", "${base-path}/gateway/**", "${base-path}/internal/rocketmq/**"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,

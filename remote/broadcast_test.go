@@ -56,8 +56,11 @@ func (w *world) subscriptions() []mq.SubscriptionStats {
 func TestBroadcastConsumerCatchesUpAfterAReconnect(t *testing.T) {
 	for name, interrupt := range map[string]func(*world){
 		"cut off": func(*world) {},
-		"restart": func(w *world) { w.stop(); w.start() },
-		"crash":   (*world).crash,
+		"restart": func(w *world) {
+			w.stop()
+			w.start()
+		},
+		"crash": (*world).crash,
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {

@@ -45,8 +45,8 @@ func runChaos(t *testing.T, w *world, seed uint64) {
 			return nil
 		})
 		dice := rand.New(rand.NewPCG(seed, uint64(i)))
-		p.setNetwork(func(string) fate {
-			return [...]fate{0: loseRequest, 1: loseAnswer, 2: loseAnswer, 11: arrives}[dice.IntN(12)]
+		p.setNetwork(func(string) netFault {
+			return [...]netFault{0: loseRequest, 1: loseAnswer, 2: loseAnswer, 11: arrives}[dice.IntN(12)]
 		})
 	}
 

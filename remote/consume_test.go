@@ -136,7 +136,7 @@ func TestReceiveLeavesNoHiddenLease(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		p.once("Receive", loseAnswer, func() {
 			cancel()
-			p.setNetwork(func(string) fate { return loseRequest })
+			p.setNetwork(func(string) netFault { return loseRequest })
 		})
 		_, err = c.Receive(ctx, nil)
 		require.ErrorIs(t, err, mq.ErrOutcomeUnknown)

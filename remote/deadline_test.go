@@ -55,12 +55,12 @@ func TestAnAckThatRunsOutOfTimeMatchesWhatItDoesInTheProcess(t *testing.T) {
 }
 
 func TestACallThatRunsOutOfTimeMatchesItsContextWhateverTheNetworkDoes(t *testing.T) {
-	for _, f := range []fate{loseRequest, loseAnswer, silence} {
+	for _, f := range []netFault{loseRequest, loseAnswer, silence} {
 		t.Run("", func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
 				p := w.dial()
 				c := p.simple()
-				p.setNetwork(func(string) fate { return f })
+				p.setNetwork(func(string) netFault { return f })
 				for name, call := range map[string]func(context.Context) error{
 					"send":    func(ctx context.Context) error { _, err := p.NewProducer(nil).Send(ctx, order("x")); return err },
 					"receive": func(ctx context.Context) error { _, err := c.Receive(ctx, nil); return err },

@@ -287,7 +287,7 @@ func TestAnAnswerThatALiveClientNeverTakesIsDroppedAndItsMessageMovesOn(t *testi
 	inTightWorld(t, func(t *testing.T, w *world) {
 		w.send(large)
 		deaf := w.dial()
-		deaf.setNetwork(func(method string) fate {
+		deaf.setNetwork(func(method string) netFault {
 			if method == "Next" {
 				return loseAnswer
 			}

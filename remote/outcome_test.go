@@ -41,7 +41,10 @@ func TestSharedSendWhoseContextEndsLearnsItsOutcome(t *testing.T) {
 			}()
 			synctest.Wait()
 			w.afterWrite.Store(new(func() {
-				w.afterWrite.Store(new(func() { cancel(); time.Sleep(time.Second / 2) }))
+				w.afterWrite.Store(new(func() {
+					cancel()
+					time.Sleep(time.Second / 2)
+				}))
 			}))
 		})
 		_, err := p.NewProducer(nil).Send(t.Context(), order("first"))
@@ -56,7 +59,7 @@ func TestTransactionIsCheckedAfterItsVerdictHasFailedToArrive(t *testing.T) {
 		opts := &mq.ProducerOptions{TxGroup: "shop", Checker: func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxCommit, nil }}
 		p := w.dialWith(remote.Options{RetryFor: time.Second})
 		_, err := p.NewProducer(opts).SendTx(t.Context(), func(context.Context, mq.PendingTx) (mq.TxState, error) {
-			p.setNetwork(func(string) fate { return loseRequest })
+			p.setNetwork(func(string) netFault { return loseRequest })
 			time.AfterFunc(3*time.Second, func() { p.setNetwork(nil) }) // the session survives that
 			pass(1500 * time.Millisecond)
 			return mq.TxCommit, nil

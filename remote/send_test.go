@@ -18,8 +18,11 @@ import (
 func TestSendWhoseAnswerIsLostIsStoredOnce(t *testing.T) {
 	for name, meanwhile := range map[string]func(*world){
 		"connection": func(*world) {},
-		"session":    func(w *world) { w.stop(); w.start() },
-		"crash":      (*world).crash,
+		"session": func(w *world) {
+			w.stop()
+			w.start()
+		},
+		"crash": (*world).crash,
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
@@ -141,7 +144,10 @@ func TestCallThatCannotBeRepeatedSaysSo(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, 2, n, "within a session, the first answer is kept")
 
-		p.once("Purge", loseAnswer, func() { w.crash(); w.send("kept") })
+		p.once("Purge", loseAnswer, func() {
+			w.crash()
+			w.send("kept")
+		})
 		_, err = p.Purge(t.Context(), "orders", nil)
 		require.ErrorIs(t, err, mq.ErrOutcomeUnknown)
 		require.Equal(t, []string{"kept"}, w.stored("orders"))

@@ -27,7 +27,7 @@ func (w *world) pendingTxs() (ids []mq.TxID) {
 }
 
 func TestTransactionOutlastsARestartDuringItsPrepare(t *testing.T) {
-	for name, f := range map[string]fate{"request": loseRequest, "answer": loseAnswer} {
+	for name, f := range map[string]netFault{"request": loseRequest, "answer": loseAnswer} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
 				p := w.dial()

@@ -126,11 +126,11 @@ func (w *world) backlog() mq.Backlog {
 	return b
 }
 
-// fate is what the network does to a request.
-type fate int
+// netFault is what the network does to a request.
+type netFault int
 
 const (
-	arrives fate = iota
+	arrives netFault = iota
 	loseRequest
 	loseAnswer
 	silence // nothing comes back
@@ -143,7 +143,7 @@ type peer struct {
 	transport http.RoundTripper
 
 	mu       sync.Mutex
-	network  func(method string) fate
+	network  func(method string) netFault
 	onLoss   func()
 	requests map[string]int
 }
@@ -192,18 +192,18 @@ func (p *peer) RoundTrip(r *http.Request) (*http.Response, error) {
 	return nil, errors.New("connection reset")
 }
 
-func (p *peer) setNetwork(network func(method string) fate) {
+func (p *peer) setNetwork(network func(method string) netFault) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.network = network
 }
 
-// once gives the next request of a method a fate, and runs then, if it is not nil, before the client hears of that.
-func (p *peer) once(method string, f fate, then func()) {
+// once applies a fault to the next request of a method, and runs then, if it is not nil, before the client hears of that.
+func (p *peer) once(method string, f netFault, then func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.onLoss = then
-	p.network = func(m string) fate {
+	p.network = func(m string) netFault {
 		if m != method {
 			return arrives
 		}
@@ -213,7 +213,7 @@ func (p *peer) once(method string, f fate, then func()) {
 }
 
 // cutOff is the client's death, as far as the server can tell.
-func (p *peer) cutOff() { p.setNetwork(func(string) fate { return silence }) }
+func (p *peer) cutOff() { p.setNetwork(func(string) netFault { return silence }) }
 
 func (p *peer) made(method string) int {
 	p.mu.Lock()

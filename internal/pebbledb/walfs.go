@@ -148,7 +148,8 @@ type walFile struct {
 // takes about twice as long.
 func (f *walFile) Write(p []byte) (int, error) {
 	f.fs.current.Store(f.number)
-	if end := f.written.Add(int64(len(p))); end > f.length && f.smallSyncs.Load() {
+	end := f.written.Add(int64(len(p)))
+	if end > f.length && f.smallSyncs.Load() {
 		_, _ = f.File.WriteAt(make([]byte, f.fs.padBytes), end)
 		f.length = end + f.fs.padBytes
 	}

@@ -14,7 +14,10 @@ func (r *Replica) Campaign() {
 	term := r.raft.CurrentTerm()
 	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(r.cfg.ID), Addr: []byte(r.cfg.Addr)}
 	r.spawn(func() {
-		if !r.winsPreVote(header, term+1) || r.takeTurn() != nil {
+		if won := r.winsPreVote(header, term+1); !won {
+			return
+		}
+		if err := r.takeTurn(); err != nil {
 			return
 		}
 		defer r.endTurn()

@@ -26,7 +26,7 @@ func (t *transport) target(id raft.ServerID, recorded raft.ServerAddress) raft.S
 	return raft.ServerAddress(string(id) + " " + t.replica.addressOf(id, recorded))
 }
 
-// streamLayer implements raft.StreamLayer. Its connections end with the replica's life.
+// streamLayer makes Raft's connections, which end with the replica's life.
 type streamLayer struct {
 	net.Listener
 	replica *Replica

@@ -208,7 +208,8 @@ func TestRaftHoldsNoCommandsDataAndARequestIsBoundedInBytes(t *testing.T) {
 			size -= int64(len(e.Data))
 		}
 		require.Zero(t, size)
-		requests, held = append(requests, n), held[n:]
+		requests = append(requests, n)
+		held = held[n:]
 	}
 	require.Equal(t, []int{2, 1, 1, 1}, requests)
 }

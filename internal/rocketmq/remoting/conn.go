@@ -128,7 +128,8 @@ func (c *conn) handle(r *request) {
 func (c *conn) answer(to *command, response command, err error) {
 	if err != nil {
 		response = command{Code: codeOf(err), Remark: err.Error()}
-		if c.life.Err() == nil && c.warnings.Add(1) <= maxWarnings {
+		warnings := c.warnings.Add(1)
+		if c.life.Err() == nil && warnings <= maxWarnings {
 			c.host.Logger.Warn("refused a RocketMQ client's request", "client", c.socket.RemoteAddr().String(), "request", to.Code, "error", err)
 		}
 	}

@@ -67,7 +67,8 @@ func topicConfig(name string, cfg mqtype.TopicConfig) (mqtype.TopicConfig, error
 	if cfg.Type == mqtype.Mixed && !strings.HasPrefix(name, backend.DeadLetterPrefix) {
 		return cfg, refuse(errs.ErrInvalid, "a topic has one type, so %q cannot be Mixed", name)
 	}
-	cfg.Type, cfg.DedupWindow = cmp.Or(cfg.Type, mqtype.Normal), -1
+	cfg.Type = cmp.Or(cfg.Type, mqtype.Normal)
+	cfg.DedupWindow = -1
 	return cfg, nil
 }
 
@@ -94,7 +95,8 @@ func groupConfig(cfg mqtype.ConsumerGroupConfig) (mqtype.ConsumerGroupConfig, er
 	if cfg.OnExhausted == mqtype.HoldGroup {
 		return cfg, refuse(errs.ErrInvalid, "a message group goes on after a dead letter, so there is no HoldGroup")
 	}
-	cfg.Order, cfg.DedupWindow = cmp.Or(cfg.Order, mqtype.OrderNone), -1
+	cfg.Order = cmp.Or(cfg.Order, mqtype.OrderNone)
+	cfg.DedupWindow = -1
 	return cfg, nil
 }
 

@@ -67,13 +67,10 @@ func (c *Client) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 }
 
 func (con *consumer) open(ctx context.Context, resume, endless bool) error {
+	req := wire.To[wire.OpenConsumerRequest](con.spec)
+	req.Consumer, req.Subscriptions, req.Resume, req.Claims = con.id, con.subscriptions, resume, con.claims()
 	k := &call[wire.OpenConsumerRequest, wire.Nothing]{
-		method: wire.BrokerClient.OpenConsumer, effect: repeatable, endless: endless,
-		request: &wire.OpenConsumerRequest{
-			Consumer: con.id, Group: con.spec.Group, Name: con.spec.Name, Kind: wire.OpenConsumerRequest_Kind(wire.Narrow(con.spec.Kind)),
-			Broadcast: con.spec.Broadcast, RateLimit: con.spec.RateLimit, Subscriptions: con.subscriptions, Resume: resume,
-			Foreign: con.spec.Foreign, Claims: con.claims(), ResumeKey: con.spec.ResumeKey,
-		},
+		method: wire.BrokerClient.OpenConsumer, effect: repeatable, endless: endless, request: req,
 		late: func(*wire.Nothing) {
 			if con.life.Err() != nil {
 				_ = con.closeThere() // nobody is there to tell
@@ -188,12 +185,13 @@ func (c *Client) CloseConsumer(id backend.ConsumerID) error {
 func (con *consumer) close() error {
 	c, done := con.client, make(chan error, 1)
 	con.end(errConsumerClosed)
-	if !c.spawn(func() {
+	started := c.spawn(func() {
 		con.awaitFeed()
 		con.opening <- struct{}{} // the closing must not overtake an opening
 		<-con.opening
 		done <- con.closeThere()
-	}) {
+	})
+	if !started {
 		return nil
 	}
 	select {

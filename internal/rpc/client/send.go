@@ -184,7 +184,10 @@ func (c *Client) handOff() {
 	c.busy = len(c.queue) > 0
 	more := c.busy
 	c.sending.Unlock()
-	if more && !c.spawn(c.drain) {
+	if !more {
+		return
+	}
+	if started := c.spawn(c.drain); !started {
 		c.drain()
 	}
 }

@@ -53,7 +53,10 @@ func (c *Client) sendOnStream(ctx context.Context, l *link, id wire.Call, req *w
 		}
 		return res, true, nil
 	default:
-		if busy && l.pulse > 0 && !l.streaming.Swap(true) {
+		if !busy || l.pulse <= 0 {
+			return nil, false, nil
+		}
+		if running := l.streaming.Swap(true); !running {
 			c.spawn(func() { c.stream(l) })
 		}
 		return nil, false, nil

@@ -35,8 +35,10 @@ func (c *Client) awaitEnd(ctx, life context.Context, l *link, id wire.Call) (run
 		return running
 	}
 	woken, start := w.add(id)
-	if start && !c.spawn(func() { c.watch(l) }) {
-		w.stop()
+	if start {
+		if started := c.spawn(func() { c.watch(l) }); !started {
+			w.stop()
+		}
 	}
 	select {
 	case <-woken:

@@ -19,7 +19,7 @@ func (k *call[Req, Res]) withdraw(reason error) (*Res, error) {
 	c, answers, gone := k.client, make(chan answer), make(chan struct{})
 	defer close(gone)
 	unknown := fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, reason)
-	if !c.spawn(func() {
+	started := c.spawn(func() {
 		res, err := k.cancel()
 		c.release(k.id)
 		select {
@@ -29,7 +29,8 @@ func (k *call[Req, Res]) withdraw(reason error) (*Res, error) {
 				k.late(res)
 			}
 		}
-	}) {
+	})
+	if !started {
 		return nil, unknown
 	}
 	select {

@@ -72,7 +72,10 @@ func (s *site) Accept() (net.Conn, error) {
 	}
 }
 
-func (s *site) Close() error   { close(s.closed); return nil }
+func (s *site) Close() error {
+	close(s.closed)
+	return nil
+}
 func (s *site) Addr() net.Addr { return &net.TCPAddr{} }
 
 // post returns the body of the answer.

@@ -20,10 +20,7 @@ func (s *server) OpenConsumer(ctx context.Context, req *wire.OpenConsumerRequest
 	if err := own.endConsumer(req.GetConsumer(), end); err != nil {
 		return nil, err
 	}
-	spec := backend.ConsumerSpec{
-		Group: req.GetGroup(), Name: req.GetName(), Kind: backend.ConsumerKind(req.GetKind()), Broadcast: req.GetBroadcast(), RateLimit: req.GetRateLimit(),
-		Foreign: req.GetForeign(), ResumeKey: req.GetResumeKey(),
-	}
+	spec := wire.From[backend.ConsumerSpec](req)
 	subs := wire.FromEach[backend.Subscription](req.GetSubscriptions())
 	if spec.Kind < backend.Simple || spec.Kind > backend.QueueConsumer || len(subs) == 0 || req.GetConsumer() == 0 ||
 		spec.Kind != backend.Push && (spec.Broadcast && spec.Kind != backend.QueueConsumer || spec.RateLimit != 0) || spec.Kind == backend.Pull && len(subs) > 1 {

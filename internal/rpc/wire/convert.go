@@ -61,6 +61,8 @@ func toWire(to, plain reflect.Value) {
 		eachItem(to, plain, toWire)
 	case t.Kind() == reflect.Int32:
 		to.SetInt(int64(Narrow(int(plain.Int()))))
+	case t == plain.Type(): // Convert would allocate.
+		to.Set(plain)
 	default:
 		to.Set(plain.Convert(t))
 	}
@@ -79,6 +81,8 @@ func fromWire(to, wired reflect.Value) {
 		eachField(to, wired.Elem(), fromWire)
 	case t.Kind() == reflect.Slice:
 		eachItem(to, wired, fromWire)
+	case t == to.Type():
+		to.Set(wired)
 	default:
 		to.Set(wired.Convert(to.Type()))
 	}

@@ -50,9 +50,16 @@ func roundTrip[Plain any, Wired proto.Message](t *testing.T, to func(Plain) Wire
 	require.Equal(t, want, from(proto.CloneOf(to(want))))
 }
 
-func crosses[Plain, Message any](t *testing.T) {
+// crosses takes functions that fill in the fields which are meant to stay in their process.
+func crosses[Plain, Message any](t *testing.T, local ...func(*Plain)) {
 	t.Helper()
-	roundTrip(t, func(p Plain) proto.Message { return any(wire.To[Message](p)).(proto.Message) }, wire.From[Plain])
+	roundTrip(t, func(p Plain) proto.Message { return any(wire.To[Message](p)).(proto.Message) }, func(m proto.Message) Plain {
+		plain := wire.From[Plain](m)
+		for _, fill := range local {
+			fill(&plain)
+		}
+		return plain
+	})
 }
 
 func TestEveryFieldCrossesTheWire(t *testing.T) {
@@ -62,16 +69,15 @@ func TestEveryFieldCrossesTheWire(t *testing.T) {
 	crosses[[]mqtype.TraceEvent, wire.Trace](t)
 	crosses[[]mqtype.AssignedQueue, wire.Assignment](t)
 	crosses[backend.Bookmark, wire.Bookmark](t)
-	crosses[backend.Query, wire.BrowseRequest](t)
+	crosses[backend.Query, wire.BrowseRequest](t, func(q *backend.Query) { q.Copies = true })
 	crosses[backend.QueueOffset, wire.QueueOffset](t)
 	crosses[backend.Lane, wire.Lane](t)
+	crosses[backend.ConsumerSpec, wire.OpenConsumerRequest](t, func(s *backend.ConsumerSpec) { s.Manual = true })
 	roundTrip(t, wire.SendResultOf, (*wire.SendResult).Plain)
-	roundTrip(t, func(g backend.Group) *wire.Group { return wire.To[wire.Group](g) }, func(g *wire.Group) backend.Group {
-		plain := wire.From[backend.Group](g)
+	crosses[backend.Group, wire.Group](t, func(plain *backend.Group) {
 		for i := range plain.Subscriptions {
 			plain.Subscriptions[i].Resume = true // It belongs to a request, and no group has it.
 		}
-		return plain
 	})
 }
 

@@ -4,6 +4,8 @@ import (
 	"container/heap"
 	"maps"
 	"slices"
+
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 )
 
 // When the store fails, the process lives on, and so do the holders of leases. The state that is loaded next takes
@@ -93,4 +95,34 @@ func (s *State) inheritUntimed(l carriedLease) {
 		s.revoked[l.Token] = revokedLease{l.Holder, l.lane}
 		s.pauses[l.lane]++
 	}
+}
+
+// Reclaim gives a holder an untimed lease under the token that it has had, if the message could be leased now. It reports
+// false if it has to be called again, since data was missing.
+func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) (done bool) {
+	if m.Seq > s.cursor+suspectHorizon || s.clearing.running {
+		return true // no delivery had come that far
+	}
+	s.beginTake(0)
+	budget := suspectHorizon
+	for s.cursor <= m.Seq && budget > 0 {
+		e := s.scan(&budget)
+		if e == nil {
+			break
+		}
+		s.ready.push(e)
+	}
+	s.current = topiclog.Message{}
+	if budget < 0 {
+		return false
+	}
+	if e := s.active[RefOf(m)]; e != nil && e.phase == ready {
+		s.listOf(e).remove(e)
+		e.unused = false
+		if s.policy.DedupWindow <= 0 || s.checkDuplicates(e, m) {
+			s.lease(e, &req, len(m.Payload))
+			e.token = token
+		}
+	}
+	return true
 }

@@ -42,7 +42,7 @@ type rig struct {
 	policy         Policy
 	now            int64
 	diskFull       bool
-	runs           uint64
+	runs, calls    uint64
 	serial, resets uint64
 	names          []string           // by sequence number
 	leases         map[string][]Lease // all that each message has had

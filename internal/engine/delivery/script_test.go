@@ -110,7 +110,8 @@ func (r *rig) run(c command) {
 	case "unhold":
 		s.Unhold(r.message(c.words()[0]))
 	case "forget":
-		r.printf("was unfinished: %t", s.Forget(r.message(c.words()[0])))
+		unfinished := s.Forget(r.message(c.words()[0]))
+		r.printf("was unfinished: %t", unfinished)
 	case "reset":
 		r.reset(c)
 	case "commit":
@@ -200,6 +201,8 @@ func (r *rig) take(c command) (leases []Lease) {
 		Holder: arg[uint64](c, "holder", 1), Filter: arg(c, "filter", 0),
 		Max: arg(c, "max", 10), PerLane: arg(c, "per-lane", 1), MaxBytes: 1 << 20, KeepsLane: !c.HasArg("for"),
 	}
+	r.calls++
+	req.Call = r.calls
 	req.HolderName = fmt.Sprint("consumer-", req.Holder)
 	if c.HasArg("for") {
 		req.Until = r.now + int64(arg[time.Duration](c, "for", 0))

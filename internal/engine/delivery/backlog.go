@@ -93,7 +93,7 @@ func (s *State) uniform() bool { return s.wantsAll && s.cursor >= s.log.UniformF
 // Count does a bounded share of the counting that Backlog needs, and reports whether more is left. The limit is
 // that of SkipUnwanted.
 func (s *State) Count(skipLimit int64) (more bool) {
-	if s.HasDueWork() {
+	if s.hasDueWork() {
 		return true
 	}
 	if s.Pending() == 0 && s.cursor == s.log.End().Seq {

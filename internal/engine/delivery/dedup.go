@@ -96,14 +96,6 @@ func (s *State) resumeDedup(e *entry) {
 	}
 }
 
-func (s *State) markAcked(set *duplicateSet) {
-	if window := s.policy.DedupWindow; window > 0 {
-		s.shared.Marks.Put(s.id, set.hash[:], set.id[:], s.now(), int64(window))
-		s.report.Marked = true
-		s.MustSave()
-	}
-}
-
 // releaseDuplicates follows the end of a lease. The duplicates are checked again.
 func (s *State) releaseDuplicates(e *entry) {
 	set := e.dedup

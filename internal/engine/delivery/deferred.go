@@ -32,13 +32,6 @@ func (w duePlace) before(other duePlace) bool {
 	return w.due < other.due || w.due == other.due && w.ref < other.ref
 }
 
-func (s *State) deferredValue(ref Ref) ([]byte, bool) {
-	if s.retrying+s.held == 0 {
-		return nil, false
-	}
-	return s.journal.Get(s.key(keys.Deferred, ref))
-}
-
 func (s *State) dueKey(due int64, ref Ref) keys.Key {
 	return keys.In(s.id, keys.Due).Uint(uint64(due)).Uint(uint64(ref))
 }

@@ -62,7 +62,7 @@ func (s *State) forgetParked(m topiclog.Message) bool {
 		l.parked--
 	} else {
 		i, _ = slices.BinarySearch(finder[l], RefOf(m))
-		s.cut(l, finder[l], i, i+1)
+		s.replaceSegment(l, finder[l], slices.Concat(finder[l][:i], finder[l][i+1:]))
 	}
 	s.queues[m.Queue].pending--
 	s.finished(m.Seq)

@@ -92,11 +92,6 @@ func decodeSegment(key, value []byte) (refs []Ref, ok bool) {
 	return refs, r.OK() && len(refs) > 0 && uint64(ref) == keys.Last(key)
 }
 
-// cut removes segment[i:j] from the store.
-func (s *State) cut(l *lane, segment []Ref, i, j int) {
-	s.replaceSegment(l, segment, slices.Concat(segment[:i], segment[j:]))
-}
-
 // replaceSegment leaves only some of a segment's refs in the store.
 func (s *State) replaceSegment(l *lane, segment, rest []Ref) {
 	if last := segment[len(segment)-1]; len(rest) == 0 || rest[len(rest)-1] != last {
@@ -132,7 +127,7 @@ func (s *State) refill(l *lane) {
 	for _, segment := range segments {
 		n := min(want, len(segment))
 		s.unpark(l, segment[:n])
-		s.cut(l, segment, 0, n)
+		s.replaceSegment(l, segment, segment[n:])
 		l.low = segment[n-1] + 1
 		want -= n
 	}

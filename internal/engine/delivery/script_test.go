@@ -44,7 +44,7 @@ func TestScripts(t *testing.T) {
 			r.run(command{t, d})
 			r.repeat(func() bool {
 				r.state.Expire()
-				return r.state.HasDueWork()
+				return r.state.hasDueWork()
 			})
 			r.printReport()
 			r.commit()

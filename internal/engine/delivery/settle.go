@@ -38,8 +38,10 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool
 				s.SetDisposition(m.Seq, Status{Stage: Done})
 			}
 		}
-		if e.dedup != nil {
-			s.markAcked(e.dedup)
+		if set := e.dedup; set != nil && s.policy.DedupWindow > 0 {
+			s.shared.Marks.Put(s.id, set.hash[:], set.id[:], s.now(), int64(s.policy.DedupWindow))
+			s.report.Marked = true
+			s.MustSave()
 		}
 		s.unlease(e)
 		s.finish(e)
@@ -91,8 +93,8 @@ func (s *State) Expire() {
 	}
 }
 
-// HasDueWork reports whether Expire has more to do now.
-func (s *State) HasDueWork() bool {
+// hasDueWork reports whether Expire has more to do now.
+func (s *State) hasDueWork() bool {
 	return s.clearing.running || s.deadPending.len > 0 && s.deadPendingDue <= s.now() || len(s.timed) > 0 && s.timed[0].due <= s.now()
 }
 

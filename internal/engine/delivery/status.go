@@ -1,6 +1,9 @@
 package delivery
 
-import "github.com/pocketmq/mq/internal/engine/topiclog"
+import (
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/format/keys"
+)
 
 // Stage is where a message is in its life, as far as a State can tell.
 type Stage int
@@ -42,16 +45,17 @@ func (s *State) Status(m topiclog.Message) Status {
 		stage := [...]Stage{waiting: Blocked, ready: Ready, leased: InFlight, awaitingDuplicate: Blocked, paused: Blocked, deadPending: Blocked}[e.phase]
 		return Status{stage, e.attempts, e.reason, s.dueOf(e.deadline), e.holder}
 	}
-	if value, ok := s.deferredValue(RefOf(m)); ok {
-		h, _, _ := decodeHistory(value)
-		h.due = s.dueOf(h.deadline)
-		switch {
-		case h.due == Never:
-			return Status{Stage: Held, Attempts: h.attempts, Reason: h.reason}
-		case h.due != unclaimed && h.due > s.now():
-			return Status{Stage: Retrying, Attempts: h.attempts, Reason: h.reason, Due: h.due}
+	if s.retrying+s.held > 0 {
+		if value, ok := s.journal.Get(s.key(keys.Deferred, RefOf(m))); ok {
+			h, _, _ := decodeHistory(value)
+			switch due := s.dueOf(h.deadline); {
+			case due == Never:
+				return Status{Stage: Held, Attempts: h.attempts, Reason: h.reason}
+			case due != unclaimed && due > s.now():
+				return Status{Stage: Retrying, Attempts: h.attempts, Reason: h.reason, Due: due}
+			}
+			return Status{Stage: Ready, Attempts: h.attempts, Reason: h.reason}
 		}
-		return Status{Stage: Ready, Attempts: h.attempts, Reason: h.reason}
 	}
 	if s.parkedCount() > 0 && s.findParked(parkedFinder{}, m) != nil {
 		return Status{Stage: Blocked}

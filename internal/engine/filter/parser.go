@@ -25,17 +25,6 @@ type parser struct {
 	err    error
 }
 
-// parse returns the condition, and the cell of a row in which it expects each name.
-func parse(expr string, tokens []token) (condition, map[string]int, error) {
-	p := parser{expr: expr, tokens: tokens, slots: map[string]int{}}
-	root := p.or()
-	if p.peek().kind != endToken {
-		p.unexpected("AND, OR or the end")
-	}
-	c := p.asCondition(root)
-	return c, p.slots, p.err
-}
-
 func (p *parser) or() operand { return p.chain("OR", p.and, anyOf) }
 
 func (p *parser) and() operand { return p.chain("AND", p.negation, allOf) }

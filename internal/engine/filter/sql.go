@@ -22,9 +22,15 @@ func SQL(expr string) (Filter, error) {
 	if err != nil {
 		return Filter{}, err
 	}
-	root, slots, err := parse(expr, tokens)
-	if err != nil {
-		return Filter{}, err
+	slots := map[string]int{} // the cell of a row for each name
+	p := parser{expr: expr, tokens: tokens, slots: slots}
+	whole := p.or()
+	if p.peek().kind != endToken {
+		p.unexpected("AND, OR or the end")
+	}
+	root := p.asCondition(whole)
+	if p.err != nil {
+		return Filter{}, p.err
 	}
 	rows := sync.Pool{New: func() any { return &row{cells: make([]cell, len(slots))} }}
 	return Filter{

@@ -65,15 +65,6 @@ func (l *Log) firstMoved(from, to uint64) (Message, bool) {
 	return Message{}, false
 }
 
-// lastMoved returns the last such message before seq.
-func (l *Log) lastMoved(seq uint64) (Message, bool) {
-	last, ok := l.lastKey(keys.In(l.id, keys.Aside), 0, min(seq, l.asideEnd))
-	if !ok {
-		return Message{}, false
-	}
-	return l.firstMoved(last, last+1)
-}
-
 // moved yields those messages, from seq on.
 func (l *Log) moved(seq uint64) iter.Seq[Message] {
 	return l.movedBetween(max(seq, l.oldest), Never, pageBytes)

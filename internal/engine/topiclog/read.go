@@ -119,7 +119,10 @@ func (l *Log) Previous(seq uint64) (Message, bool) {
 			}
 		}
 	}
-	return l.lastMoved(before)
+	if last, ok := l.lastKey(keys.In(l.id, keys.Aside), 0, min(before, l.asideEnd)); ok {
+		return l.firstMoved(last, last+1)
+	}
+	return Message{}, false
 }
 
 // lastKey returns the highest sequence number in a range of a table.

@@ -109,7 +109,11 @@ func (l *Log) apply(r removal) {
 
 	// Whatever Start passes in the sparse part is a hole, unless it is kept.
 	inPlace := rest[:countBelow(rest, l.sparseEnd)]
-	passed := l.sparsePassed(&r, rest[len(inPlace):])
+	var passed sum
+	if l.start.Seq < l.sparseEnd {
+		passed = sum{int64(r.start.Seq - l.start.Seq), r.start.Bytes - l.start.Bytes}
+		passed.add(sumOf(rest[len(inPlace):]), -1)
+	}
 	l.kept.add(sumOf(r.kept), 1)
 	l.holes.add(sumOf(inPlace), 1)
 	l.holes.add(sumOf(r.kept), 1)
@@ -118,16 +122,6 @@ func (l *Log) apply(r removal) {
 	l.start = r.start
 	l.punchAll(inPlace)
 	l.saveBounds()
-}
-
-// sparsePassed sums up what a removal moves Start over in the sparse part, given its victims beyond that.
-func (l *Log) sparsePassed(r *removal, beyond []Message) sum {
-	if l.start.Seq >= l.sparseEnd {
-		return sum{}
-	}
-	passed := sum{int64(r.start.Seq - l.start.Seq), r.start.Bytes - l.start.Bytes}
-	passed.add(sumOf(beyond), -1)
-	return passed
 }
 
 func (l *Log) removeAside(ms []Message) {

@@ -31,12 +31,10 @@ type part struct {
 func (t *Table) Totals(topic keys.ID) Totals { return t.totals[topic] }
 
 func (t *Table) count(p part, sign int64) {
-	l := t.totals[p.topic]
-	l = Totals{l.Count + sign*p.Count, l.Bytes + sign*p.Bytes}
-	if l.Count == 0 {
+	sum := t.totals[p.topic]
+	t.totals[p.topic] = Totals{sum.Count + sign*p.Count, sum.Bytes + sign*p.Bytes}
+	if t.totals[p.topic].Count == 0 {
 		delete(t.totals, p.topic)
-	} else {
-		t.totals[p.topic] = l
 	}
 }
 

@@ -40,14 +40,14 @@ linters:
             github.com/pocketmq/mq/internal/format, github.com/cockroachdb/tokenbucket,
             github.com/mackerelio/go-osstat/uptime]
         engine-parts:
-          files: ["!$test", "${base-path}/internal/engine/*/**", "!${base-path}/internal/engine/relay/*"]
+          files: ["!$test", "${base-path}/internal/engine/*/**", "!${base-path}/internal/engine/{relay,rules,stored}/*"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/engine/,
             github.com/bits-and-blooms/bloom/v3, github.com/google/btree]
         below-delivery:
-          files: ["!$test", "${base-path}/internal/engine/*/**", "!${base-path}/internal/engine/relay/*",
-            "!${base-path}/internal/engine/rules/*", "!${base-path}/internal/engine/delivery/**"]
+          files: ["!$test", "${base-path}/internal/engine/*/**",
+            "!${base-path}/internal/engine/{delivery,relay,rules,stored}/*"]
           deny:
             - {pkg: github.com/pocketmq/mq/internal/engine/delivery, desc: delivery builds on the other parts}
         backend:
@@ -57,7 +57,7 @@ linters:
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend$,
             github.com/pocketmq/mq/internal/engine/]
         engine:
-          files: ["!$test", "${base-path}/internal/engine/*", "${base-path}/internal/engine/relay/*",
+          files: ["!$test", "${base-path}/internal/engine/*", "${base-path}/internal/engine/{relay,rules,stored}/*",
             "${base-path}/internal/backend/bridge/*"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
@@ -117,8 +117,9 @@ linters:
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
             github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/internal/cluster,
-            github.com/pocketmq/mq/internal/rpc, github.com/pocketmq/mq/storage/pebblestore, connectrpc.com/connect,
-            github.com/pocketmq/mq/storage/memstore, github.com/hashicorp/go-hclog, github.com/hashicorp/raft]
+            github.com/pocketmq/mq/internal/rpc, github.com/pocketmq/mq/storage/memstore,
+            github.com/pocketmq/mq/storage/pebblestore, connectrpc.com/connect, github.com/hashicorp/go-hclog,
+            github.com/hashicorp/raft]
         gateway:
           files: ["!$test", "${base-path}/gateway/**", "${base-path}/internal/rocketmq/**"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
@@ -139,18 +140,19 @@ linters:
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
-            github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/prometheus/client_golang,
-            go.opentelemetry.io/otel]
+            github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/internal/operator,
+            github.com/prometheus/client_golang, go.opentelemetry.io/otel]
         mqtest:
           files: ["!$test", "${base-path}/mqtest/*"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
             github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/internal/dispatch,
-            github.com/pocketmq/mq/internal/rocketmq/strict, github.com/pocketmq/mq/storage/memstore]
+            github.com/pocketmq/mq/internal/operator, github.com/pocketmq/mq/internal/rocketmq/strict,
+            github.com/pocketmq/mq/storage/memstore]
         programs:
-          files: ["!$test", "${base-path}/cmd/**", "${base-path}/internal/cli/**", "${base-path}/examples/**",
-            "!${base-path}/examples/orders/**"]
+          files: ["!$test", "${base-path}/cmd/**", "${base-path}/docs/**", "${base-path}/internal/cli/**",
+            "${base-path}/examples/**", "!${base-path}/examples/orders/**"]
           allow: [$gostd, github.com/pocketmq/mq, github.com/dustin/go-humanize, github.com/prometheus/client_golang,
             github.com/schollz/progressbar/v3, github.com/spf13, golang.org/x/sys/unix, golang.org/x/term]
         # The product imports nothing that is for tests.
@@ -167,9 +169,9 @@ linters:
         # Whatever has no layer above may import nothing but the standard library.
         unplaced:
           files: ["!$test", "!${base-path}/*", "!${base-path}/admin/*", "!${base-path}/bench/**", "!${base-path}/cluster/*",
-            "!${base-path}/cmd/**", "!${base-path}/dedup/**", "!${base-path}/e2e/**", "!${base-path}/examples/**",
-            "!${base-path}/gateway/**", "!${base-path}/metrics/*", "!${base-path}/mqtest/*", "!${base-path}/mqtype/*",
-            "!${base-path}/remote/*", "!${base-path}/storage/*",
+            "!${base-path}/cmd/**", "!${base-path}/dedup/**", "!${base-path}/docs/**", "!${base-path}/e2e/**",
+            "!${base-path}/examples/**", "!${base-path}/gateway/**", "!${base-path}/metrics/*", "!${base-path}/mqtest/*",
+            "!${base-path}/mqtype/*", "!${base-path}/remote/*", "!${base-path}/storage/*",
             "!${base-path}/storage/{memstore,pebblestore,storagetest}/*",
             "!${base-path}/internal/{backend,cli,clock,cluster,dispatch,engine,errs,format,operator,pebbledb,rocketmq,rpc,snapshot,testing}/**"]
           allow: [$gostd]

@@ -102,7 +102,9 @@ func (c *Client) offerStream(l *link) bool {
 	}
 	defer res.Body.Close()
 	s.answers = res.Body
-	if res.StatusCode != http.StatusOK || wire.ReadFrame(s.answers, new(wire.SendResults)) != nil {
+	err = wire.ReadFrame(s.answers, new(wire.SendResults))
+	// A proxy that buffers lets the answer through once the timeout has ended the request.
+	if err != nil || res.StatusCode != http.StatusOK || s.ctx.Err() != nil {
 		s.abort()
 		return false
 	}

@@ -93,6 +93,7 @@ func (c *cluster) crashInWork(kind crashKind, ms ...*member) {
 	p.crash = func() { c.crash(kind, ms...) }
 	p.countdown.Store(1 + c.plan.Int64N(12))
 	p.sleep(4 * c.callTime)
+	p.countdown.Store(0) // Or a late step of this process would crash the next one.
 	c.crash(kind, ms...)
 	c.bury()
 }

@@ -120,7 +120,7 @@ func (l *ledger) hold(d *delivery) {
 	}
 	holder := &d.lane.holders[d.group]
 	if h := *holder; h != nil && !h.by.dead {
-		leased := l.calm(h.asked) && h.purged == no && !l.clockWrong
+		leased := l.calm(h.asked) && h.purged == no && d.purged == no && !l.clockWrong
 		if leased || d.group == pushGroup && (!l.replicated || l.calm(h.asked)) {
 			l.failf("group %s handles two messages of a message group at once: %v%v", d.group, h.message, d.message)
 		}

@@ -13,7 +13,7 @@ import (
 // skips the backlog, and [AtOffset] leaves the other queues alone. The zero position, the zero time and a
 // time in the future are an [ErrInvalid]. A message group still waits for a push handler that is running.
 func (b *Broker) ResetOffset(ctx context.Context, group, topic string, to Position) error {
-	return during("reset offset", b.backend.Reset(ctx, group, topic, to.plain))
+	return during("reset offset", b.backend.ResetOffset(ctx, group, topic, to.plain))
 }
 
 // Pause stops a group's deliveries from a topic until [Broker.Resume], across restarts too. Consumers wait,

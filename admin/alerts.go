@@ -15,7 +15,6 @@ import (
 const (
 	behindMessages = 1000
 	behindAge      = 5 * time.Minute
-	lowDiskBytes   = 1 << 30
 )
 
 type alert struct {
@@ -66,8 +65,8 @@ func alertsOf(stats mq.Stats) []alert {
 		}
 		return 1
 	})
-	if free := stats.FreeDiskBytes; free >= 0 && free < lowDiskBytes {
-		alerts = slices.Insert(alerts, 0, alert{Urgent: true, Title: "The disk is nearly full", Detail: size(free) + " free", Href: link("topics", "sort", "size")})
+	if operator.DiskIsLow(stats) {
+		alerts = slices.Insert(alerts, 0, alert{Urgent: true, Title: "The disk is nearly full", Detail: size(stats.FreeDiskBytes) + " free", Href: link("topics", "sort", "size")})
 	}
 	return append(clusterAlerts(stats.Cluster), alerts...)
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
+//go:generate go test ../testing/generate -write
+
 // Backend is a broker.
 type Backend interface {
 	Catalog
@@ -33,19 +35,19 @@ type Backend interface {
 
 // Catalog manages topics and consumer groups.
 type Catalog interface {
-	// DeclareTopic creates a topic or applies cfg's non-zero fields.
-	DeclareTopic(ctx context.Context, name string, cfg mqtype.TopicConfig) (Topic, error)
-	// ReplaceTopic applies all of cfg. It changes nothing and reports false if the topic's
+	// DeclareTopic creates a topic or applies config's non-zero fields.
+	DeclareTopic(ctx context.Context, topic string, config mqtype.TopicConfig) (Topic, error)
+	// ReplaceTopic applies all of config. It changes nothing and reports false if the topic's
 	// version is no longer the one given.
-	ReplaceTopic(ctx context.Context, name string, version uint64, cfg mqtype.TopicConfig) (Topic, bool, error)
-	DeleteTopic(ctx context.Context, name string) error
-	Topic(ctx context.Context, name string) (Topic, error)
+	ReplaceTopic(ctx context.Context, topic string, version uint64, config mqtype.TopicConfig) (Topic, bool, error)
+	DeleteTopic(ctx context.Context, topic string) error
+	Topic(ctx context.Context, topic string) (Topic, error)
 	Topics(ctx context.Context) ([]Topic, error)
 
-	DeclareGroup(ctx context.Context, name string, cfg mqtype.ConsumerGroupConfig) (Group, error)
-	ReplaceGroup(ctx context.Context, name string, version uint64, cfg mqtype.ConsumerGroupConfig) (Group, bool, error)
-	DeleteGroup(ctx context.Context, name string) error
-	Group(ctx context.Context, name string) (Group, error)
+	DeclareGroup(ctx context.Context, group string, config mqtype.ConsumerGroupConfig) (Group, error)
+	ReplaceGroup(ctx context.Context, group string, version uint64, config mqtype.ConsumerGroupConfig) (Group, bool, error)
+	DeleteGroup(ctx context.Context, group string) error
+	Group(ctx context.Context, group string) (Group, error)
 	Groups(ctx context.Context) ([]Group, error)
 	Unsubscribe(ctx context.Context, group, topic string) error
 }
@@ -98,10 +100,10 @@ type Consuming interface {
 	// Revocations changes whenever leases may have been taken back, or deliveries paused. Whoever holds a batch of leases
 	// starts no more of them once it differs from what it was before Next.
 	Revocations() uint64
-	// Occupy keeps a lane's messages from all consumers, for a handler that outlasts its lease. It takes effect before
-	// any later call, does not wait, and lasts until Vacate has been called as often or the caller's process dies.
-	Occupy(l Lane)
-	Vacate(l Lane)
+	// PauseLane keeps a lane's messages from all consumers, for a handler that outlasts its lease. It takes effect before
+	// any later call, does not wait, and lasts until ResumeLane has been called as often or the caller's process dies.
+	PauseLane(l Lane)
+	ResumeLane(l Lane)
 }
 
 // Pulling serves pull consumers, which are opened and closed as the others are.
@@ -148,7 +150,7 @@ type Inspecting interface {
 
 // Operating repairs a broker and copies it.
 type Operating interface {
-	Reset(ctx context.Context, group, topic string, to Position) error
+	ResetOffset(ctx context.Context, group, topic string, to Position) error
 	SetPaused(ctx context.Context, group, topic string, paused bool) error
 	Redrive(ctx context.Context, group string, sel Selection) (int, error)
 	Purge(ctx context.Context, topic string, sel Selection) (int, error)

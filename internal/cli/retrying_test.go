@@ -1,7 +1,9 @@
 package cli_test
 
 import (
+	"context"
 	"errors"
+	"net/http/httptest"
 	"regexp"
 	"slices"
 	"testing"
@@ -10,6 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/cli/server"
 )
 
 func TestStatsLeadsToAFailingGroupsErrors(t *testing.T) {
@@ -38,4 +43,23 @@ func TestStatsAlertsOnAGrowingTopicWithoutSubscribers(t *testing.T) {
 	require.Contains(t, s.ok("stats"), "topic t has no subscriber, and has grown to 1,000 messages")
 	s.ok("consume g t --create -n 1")
 	require.Contains(t, s.ok("stats --json"), `"alerts":[]`)
+}
+
+// lowOnDisk is a backend whose disk has 38 MiB free.
+type lowOnDisk struct{ backend.Backend }
+
+func (lowOnDisk) Stats(context.Context) (mq.Stats, error) {
+	return mq.Stats{FreeDiskBytes: 38 << 20}, nil
+}
+
+func TestStatsAlertsOnALowDisk(t *testing.T) {
+	t.Parallel()
+	s := onAddr(t, nil)
+	hooks := bridge.Get[mq.Broker, mq.Options]()
+	parts := hooks.PartsOf(s.served)
+	parts.Backend = lowOnDisk{parts.Backend}
+	web := httptest.NewServer(must(server.NewHandler(hooks.Assemble(parts), server.Config{Logger: quiet})))
+	defer web.Close()
+	s.env["POCKETMQ_ADDR"] = web.URL
+	require.Contains(t, s.ok("stats"), "the disk is nearly full, with 38 MiB free")
 }

@@ -112,6 +112,9 @@ type statsView struct {
 // alertsOf names the trouble that the figures alone do not show, and the command that leads on from it.
 func alertsOf(stats mq.Stats) []string {
 	alerts := []string{}
+	if operator.DiskIsLow(stats) {
+		alerts = append(alerts, fmt.Sprintf("the disk is nearly full, with %s free; to see what takes the space, run: pocketmq topics list", show.Bytes(stats.FreeDiskBytes)))
+	}
 	for _, s := range stats.Subscriptions {
 		if s.Failing {
 			alerts = append(alerts, fmt.Sprintf("group %s is failing on topic %s; for its errors, run: pocketmq groups retrying %s",

@@ -63,12 +63,12 @@ func (w *worker) markStuck() {
 	lane := backend.Lane{Subscription: lease.Receipt.Subscription, Queue: lease.Queue, MessageGroup: string(lease.Payload.Field(record.Group))}
 	ordered := lease.Ordered
 	if ordered {
-		h.Backend.Occupy(lane)
+		h.Backend.PauseLane(lane)
 	}
 	h.countStuck(+1)
 	w.endStuck = func() {
 		if ordered {
-			h.Backend.Vacate(lane)
+			h.Backend.ResumeLane(lane)
 		}
 		h.countStuck(-1)
 	}

@@ -38,7 +38,7 @@ type delivering struct {
 
 func (dl *delivering) Revocations() uint64 { return dl.revocations.Load() }
 
-func (dl *delivering) Occupy(l backend.Lane) {
+func (dl *delivering) PauseLane(l backend.Lane) {
 	dl.lock()
 	defer dl.unlock()
 	if s := dl.catalog.subscriptions[l.Subscription]; s != nil {
@@ -46,7 +46,7 @@ func (dl *delivering) Occupy(l backend.Lane) {
 	}
 }
 
-func (dl *delivering) Vacate(l backend.Lane) {
+func (dl *delivering) ResumeLane(l backend.Lane) {
 	dl.lock()
 	defer dl.unlock()
 	if s := dl.catalog.subscriptions[l.Subscription]; s != nil && dl.closedOrErr() == nil {

@@ -23,7 +23,7 @@ type operating struct {
 	transacting *transacting
 }
 
-func (op *operating) Reset(ctx context.Context, group, topic string, to backend.Position) error {
+func (op *operating) ResetOffset(ctx context.Context, group, topic string, to backend.Position) error {
 	return op.call(ctx, func() (*journal.Commit, error) {
 		for {
 			s, err := op.catalog.loadSubscriptionMayUnlock(ctx, group, topic, func(s *subscription) { s.previewReset(to) })

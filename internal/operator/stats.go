@@ -84,3 +84,6 @@ func Unread(stats mq.Stats) (topics []mq.TopicStats) {
 	}
 	return topics
 }
+
+// DiskIsLow reports whether the disk has less than 1 GiB free, which is worth an alert.
+func DiskIsLow(stats mq.Stats) bool { return stats.FreeDiskBytes >= 0 && stats.FreeDiskBytes < 1<<30 }

@@ -68,11 +68,11 @@ func (n *Node) diagnose(peers []*wire.Node) (c condition) {
 	case joinFailure != nil:
 		c.text, c.detail = "it cannot join", *joinFailure
 	case leader != "":
-		c.text = "it waits for the leader, " + leader + ", to reach it"
+		c.text = "it waits for the leader, " + leader + ", to reach it; if it has moved, list its new address in the peers of the others too"
 	case n.replica().LastIndex() > 0 && len(silent) > 0:
 		c.text = "it waits for " + list(silent) + " to answer, since a leader needs a majority of the voters"
 	case n.replica().LastIndex() > 0:
-		c.text = "it waits for an election, which needs a majority of the voters to have caught up"
+		c.text = "it waits for an election, which needs a majority of the voters to have caught up; if most have lost their data, recover this node"
 	case len(holders) > 0:
 		c.text = "it is empty, and waits for the cluster of " + list(holders) + " to elect a leader; recover that if its quorum is lost for good"
 	case len(silent) > 0:

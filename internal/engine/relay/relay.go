@@ -37,11 +37,11 @@ type Relay struct {
 	finished chan struct{} // closed when the store is
 	closeErr error         // set before that
 
-	mu        sync.Mutex        // taken before an engine's, and never held while waiting for a commit
-	carryover *engine.Carryover // set while the current engine has stopped
-	final     error             // the answer to all calls once life has ended
-	changed   chan struct{}     // closed and replaced when a waiting call has to look again
-	occupied  []backend.Lane
+	mu          sync.Mutex        // taken before an engine's, and never held while waiting for a commit
+	carryover   *engine.Carryover // set while the current engine has stopped
+	final       error             // the answer to all calls once life has ended
+	changed     chan struct{}     // closed and replaced when a waiting call has to look again
+	pausedLanes []backend.Lane
 }
 
 var _ backend.Backend = (*Relay)(nil)
@@ -152,8 +152,8 @@ func (r *Relay) install(e *engine.Engine) error {
 	if r.final != nil {
 		return r.final
 	}
-	for _, l := range r.occupied {
-		e.Occupy(l)
+	for _, l := range r.pausedLanes {
+		e.PauseLane(l)
 	}
 	r.current.Store(e)
 	r.carryover = nil
@@ -227,18 +227,18 @@ func (r *Relay) unavailable() error {
 	return r.final
 }
 
-func (r *Relay) Occupy(l backend.Lane) {
+func (r *Relay) PauseLane(l backend.Lane) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.occupied = append(r.occupied, l)
-	r.Engine().Occupy(l)
+	r.pausedLanes = append(r.pausedLanes, l)
+	r.Engine().PauseLane(l)
 }
 
-func (r *Relay) Vacate(l backend.Lane) {
+func (r *Relay) ResumeLane(l backend.Lane) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if i := slices.Index(r.occupied, l); i >= 0 {
-		r.occupied = slices.Delete(r.occupied, i, i+1)
-		r.Engine().Vacate(l)
+	if i := slices.Index(r.pausedLanes, l); i >= 0 {
+		r.pausedLanes = slices.Delete(r.pausedLanes, i, i+1)
+		r.Engine().ResumeLane(l)
 	}
 }

@@ -79,4 +79,4 @@ func (f *feed) claims() (claims []*wire.Claim) {
 }
 
 // Reclaim does nothing, since the client itself reclaims what its consumers hold.
-func (*Client) Reclaim(context.Context, backend.ConsumerID, []backend.Claim) error { return nil }
+func (c *Client) Reclaim(context.Context, backend.ConsumerID, []backend.Claim) error { return nil }

@@ -20,7 +20,7 @@ type occupancy struct {
 	sentChanged chan struct{}  // closed and replaced when told rises; guarded by the client's lock
 }
 
-func (c *Client) Occupy(l backend.Lane) {
+func (c *Client) PauseLane(l backend.Lane) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.occupancy.lanes = append(c.occupancy.lanes, l)
@@ -28,7 +28,7 @@ func (c *Client) Occupy(l backend.Lane) {
 	c.checkConnection()
 }
 
-func (c *Client) Vacate(l backend.Lane) {
+func (c *Client) ResumeLane(l backend.Lane) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if i := slices.Index(c.occupancy.lanes, l); i >= 0 {
@@ -59,7 +59,7 @@ func (c *Client) sendOccupied(ctx context.Context, server wire.BrokerClient, ses
 	return nil
 }
 
-// awaitOccupied returns once the server knows of each Occupy and Vacate so far. It returns errLinkChanged if the link or
+// awaitOccupied returns once the server knows of each PauseLane and ResumeLane so far. It returns errLinkChanged if the link or
 // one of the contexts ends first.
 func (c *Client) awaitOccupied(ctx, life context.Context, l *link) error {
 	o := &c.occupancy

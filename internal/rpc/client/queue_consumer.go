@@ -8,7 +8,7 @@ import (
 )
 
 func (c *Client) Read(ctx context.Context, id backend.ConsumerID, req backend.ReadRequest) (backend.ReadResult, error) {
-	res, err := invokeFor(ctx, c, id, call[wire.ReadRequest, wire.Stretch]{
+	res, err := invokeFor(ctx, c, id, call[wire.ReadRequest, wire.ReadResult]{
 		method: wire.BrokerClient.Read, effect: repeatable, waits: true,
 		request: &wire.ReadRequest{
 			Consumer: uint64(id), Topic: req.Topic, From: wire.To[wire.QueueOffset](req.QueueOffset),

@@ -150,13 +150,13 @@ func (s *session) occupy(lanes []backend.Lane) {
 	next := make(map[backend.Lane]bool, len(lanes))
 	for _, l := range lanes {
 		if !s.occupied[l] && !next[l] {
-			s.server.backend.Occupy(l)
+			s.server.backend.PauseLane(l)
 		}
 		next[l] = true
 	}
 	for l := range s.occupied {
 		if !next[l] {
-			s.server.backend.Vacate(l)
+			s.server.backend.ResumeLane(l)
 		}
 	}
 	s.occupied = next

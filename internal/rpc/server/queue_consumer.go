@@ -7,12 +7,12 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-func (s *server) Read(ctx context.Context, req *wire.ReadRequest) (*wire.Stretch, error) {
-	return onConsumer(ctx, req.GetConsumer(), backend.QueueConsumer, func(id backend.ConsumerID) (*wire.Stretch, error) {
+func (s *server) Read(ctx context.Context, req *wire.ReadRequest) (*wire.ReadResult, error) {
+	return onConsumer(ctx, req.GetConsumer(), backend.QueueConsumer, func(id backend.ConsumerID) (*wire.ReadResult, error) {
 		r, err := s.backend.Read(ctx, id, backend.ReadRequest{
 			Topic: req.GetTopic(), QueueOffset: wire.From[backend.QueueOffset](req.GetFrom()), Max: int(req.GetMax()), MaxBytes: int(req.GetMaxBytes()), Wait: req.GetWait().AsDuration(),
 		})
-		return &wire.Stretch{Records: wire.Each(r.Records, wire.RecordOf), Next: r.Next, Moved: r.Moved, First: r.First, End: r.End, Committed: r.Committed}, err
+		return &wire.ReadResult{Records: wire.Each(r.Records, wire.RecordOf), Next: r.Next, Moved: r.Moved, First: r.First, End: r.End, Committed: r.Committed}, err
 	})
 }
 

@@ -7,11 +7,12 @@
 package wire
 
 import (
-	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
 	http "net/http"
 	strings "strings"
+
+	connect "connectrpc.com/connect"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -186,7 +187,7 @@ type BrokerClient interface {
 	Commit(context.Context, *CommitRequest) (*Nothing, error)
 	SeekTo(context.Context, *SeekRequest) (*Nothing, error)
 	GetAssignment(context.Context, *Consumer) (*Assignment, error)
-	Read(context.Context, *ReadRequest) (*Stretch, error)
+	Read(context.Context, *ReadRequest) (*ReadResult, error)
 	SetOffset(context.Context, *SetOffsetRequest) (*Nothing, error)
 	SendBack(context.Context, *SendBackRequest) (*Nothing, error)
 	AwaitPeers(context.Context, *Peers) (*Peers, error)
@@ -242,6 +243,7 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			httpClient,
 			baseURL+BrokerDeclareTopicProcedure,
 			connect.WithSchema(brokerMethods.ByName("DeclareTopic")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
 			connect.WithClientOptions(opts...),
 		),
 		replaceTopic: connect.NewClient[TopicChange, TopicReplacement](
@@ -274,6 +276,7 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			httpClient,
 			baseURL+BrokerDeclareGroupProcedure,
 			connect.WithSchema(brokerMethods.ByName("DeclareGroup")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
 			connect.WithClientOptions(opts...),
 		),
 		replaceGroup: connect.NewClient[GroupChange, GroupReplacement](
@@ -431,7 +434,7 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
-		read: connect.NewClient[ReadRequest, Stretch](
+		read: connect.NewClient[ReadRequest, ReadResult](
 			httpClient,
 			baseURL+BrokerReadProcedure,
 			connect.WithSchema(brokerMethods.ByName("Read")),
@@ -527,6 +530,7 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			httpClient,
 			baseURL+BrokerSetPausedProcedure,
 			connect.WithSchema(brokerMethods.ByName("SetPaused")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
 			connect.WithClientOptions(opts...),
 		),
 		redrive: connect.NewClient[RedriveRequest, Count](
@@ -545,6 +549,7 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			httpClient,
 			baseURL+BrokerRemoveMemberProcedure,
 			connect.WithSchema(brokerMethods.ByName("RemoveMember")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
 			connect.WithClientOptions(opts...),
 		),
 		export: connect.NewClient[Nothing, Entries](
@@ -593,7 +598,7 @@ type brokerClient struct {
 	commit            *connect.Client[CommitRequest, Nothing]
 	seekTo            *connect.Client[SeekRequest, Nothing]
 	getAssignment     *connect.Client[Consumer, Assignment]
-	read              *connect.Client[ReadRequest, Stretch]
+	read              *connect.Client[ReadRequest, ReadResult]
 	setOffset         *connect.Client[SetOffsetRequest, Nothing]
 	sendBack          *connect.Client[SendBackRequest, Nothing]
 	awaitPeers        *connect.Client[Peers, Peers]
@@ -917,7 +922,7 @@ func (c *brokerClient) GetAssignment(ctx context.Context, req *Consumer) (*Assig
 }
 
 // Read calls pocketmq.v1.Broker.Read.
-func (c *brokerClient) Read(ctx context.Context, req *ReadRequest) (*Stretch, error) {
+func (c *brokerClient) Read(ctx context.Context, req *ReadRequest) (*ReadResult, error) {
 	response, err := c.read.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
@@ -1126,7 +1131,7 @@ type BrokerHandler interface {
 	Commit(context.Context, *CommitRequest) (*Nothing, error)
 	SeekTo(context.Context, *SeekRequest) (*Nothing, error)
 	GetAssignment(context.Context, *Consumer) (*Assignment, error)
-	Read(context.Context, *ReadRequest) (*Stretch, error)
+	Read(context.Context, *ReadRequest) (*ReadResult, error)
 	SetOffset(context.Context, *SetOffsetRequest) (*Nothing, error)
 	SendBack(context.Context, *SendBackRequest) (*Nothing, error)
 	AwaitPeers(context.Context, *Peers) (*Peers, error)
@@ -1178,6 +1183,7 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		BrokerDeclareTopicProcedure,
 		svc.DeclareTopic,
 		connect.WithSchema(brokerMethods.ByName("DeclareTopic")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
 		connect.WithHandlerOptions(opts...),
 	)
 	brokerReplaceTopicHandler := connect.NewUnaryHandlerSimple(
@@ -1210,6 +1216,7 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		BrokerDeclareGroupProcedure,
 		svc.DeclareGroup,
 		connect.WithSchema(brokerMethods.ByName("DeclareGroup")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
 		connect.WithHandlerOptions(opts...),
 	)
 	brokerReplaceGroupHandler := connect.NewUnaryHandlerSimple(
@@ -1463,6 +1470,7 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		BrokerSetPausedProcedure,
 		svc.SetPaused,
 		connect.WithSchema(brokerMethods.ByName("SetPaused")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
 		connect.WithHandlerOptions(opts...),
 	)
 	brokerRedriveHandler := connect.NewUnaryHandlerSimple(
@@ -1481,6 +1489,7 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		BrokerRemoveMemberProcedure,
 		svc.RemoveMember,
 		connect.WithSchema(brokerMethods.ByName("RemoveMember")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
 		connect.WithHandlerOptions(opts...),
 	)
 	brokerExportHandler := connect.NewServerStreamHandlerSimple(
@@ -1743,7 +1752,7 @@ func (UnimplementedBrokerHandler) GetAssignment(context.Context, *Consumer) (*As
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetAssignment is not implemented"))
 }
 
-func (UnimplementedBrokerHandler) Read(context.Context, *ReadRequest) (*Stretch, error) {
+func (UnimplementedBrokerHandler) Read(context.Context, *ReadRequest) (*ReadResult, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Read is not implemented"))
 }
 

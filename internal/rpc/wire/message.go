@@ -73,14 +73,14 @@ func (m *Message) Plain() backend.Outgoing {
 
 // OriginOf converts to the wire.
 func OriginOf(o backend.Origin) *Origin {
-	return &Origin{Client: o.Sender.Client[:], Slot: o.Sender.Slot, Sequence: o.Seq, Hasty: o.NoWait}
+	return &Origin{Client: o.Sender.Client[:], Slot: o.Sender.Slot, Sequence: o.Seq, NoWait: o.NoWait}
 }
 
 func (o *Origin) Plain() (*backend.Origin, error) {
 	if o == nil {
 		return nil, nil
 	}
-	plain := &backend.Origin{Sender: backend.Sender{Slot: o.GetSlot()}, Seq: o.GetSequence(), NoWait: o.GetHasty()}
+	plain := &backend.Origin{Sender: backend.Sender{Slot: o.GetSlot()}, Seq: o.GetSequence(), NoWait: o.GetNoWait()}
 	copy(plain.Sender.Client[:], o.GetClient())
 	if len(o.GetClient()) != len(plain.Sender.Client) || plain.Seq == 0 {
 		return nil, errs.Invalid("an origin needs a client of %d bytes, and a sequence from 1", len(plain.Sender.Client))

@@ -10,9 +10,7 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-//go:generate go test -run TestCallsAreGenerated -write
-
-// A call that only has to be repeated on the next engine is in calls_gen.go. These need more.
+// A call that only has to be repeated on the next engine is in methods_gen.go. These need more.
 
 // Poll waits for a successor as it would for a message.
 func (r *Relay) Poll(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Record, error) {

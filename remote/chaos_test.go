@@ -3,7 +3,6 @@ package remote_test
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -20,11 +19,11 @@ import (
 	"github.com/pocketmq/mq/internal/testing/sample"
 )
 
-var chaosSeeds = flag.Uint64("seeds", sample.Size[uint64](4, 12), "how many seeds the tests of a bad network and of random calls run")
+var chaosSeeds = sample.Flag("seeds", 4, 12, "how many seeds the tests of a bad network and of random calls run")
 
 // The seed chooses the faults. Which request meets which is up to the scheduler.
 func TestBadNetworkLosesRepeatsAndReordersNoSend(t *testing.T) {
-	for seed := range *chaosSeeds {
+	for seed := range uint64(chaosSeeds()) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) { runChaos(t, w, seed) })
 		})

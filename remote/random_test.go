@@ -22,7 +22,7 @@ import (
 
 // FuzzRequest's bytes seldom name a lease or a transaction that exists. These requests do, with odd values beside.
 func TestRandomCallsLeaveTheBrokerSound(t *testing.T) {
-	for seed := range *chaosSeeds {
+	for seed := range uint64(chaosSeeds()) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			inBubble(t, func(t *testing.T, b *mq.Broker, h http.Handler) { callAtRandom(t, b, h, seed) })

@@ -116,6 +116,9 @@ func (s *subscription) changed() {
 	for _, f := range report.Failures {
 		s.logFailure(f)
 	}
+	if report.Revoked {
+		s.engine.delivering.revocations.Add(1)
+	}
 	if report.Marked {
 		s.engine.scheduleMarkExpiry()
 	}

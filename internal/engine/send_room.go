@@ -203,9 +203,6 @@ func (t *topic) remove(ms []topiclog.Message) (unconsumed []topiclog.Message) {
 			unconsumed = append(unconsumed, m)
 		}
 	}
-	if len(unconsumed) > 0 {
-		t.engine.delivering.revocations.Add(1)
-	}
 	t.log.Remove(ms)
 	for _, s := range t.subscriptions {
 		s.MustSave() // the stored progress must not name what is gone

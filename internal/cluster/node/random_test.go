@@ -3,7 +3,6 @@ package node_test
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -19,10 +18,10 @@ import (
 	"github.com/pocketmq/mq/internal/testing/sample"
 )
 
-var seeds = flag.Uint64("seeds", sample.Size[uint64](3, 6), "how many random schedules of failures to run")
+var seeds = sample.Flag("seeds", 3, 6, "how many random schedules of failures to run")
 
 func TestRandomFailuresLoseNothingAndCopiesAgree(t *testing.T) {
-	for seed := range *seeds {
+	for seed := range uint64(seeds()) {
 		founders := []string{"a", "b", "c", "d", "e"}[:[]int{3, 5, 1}[seed%3]]
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			inLabOf(t, founders, func(t *testing.T, l *lab) {

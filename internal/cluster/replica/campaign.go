@@ -21,6 +21,8 @@ func (r *Replica) Campaign() {
 			return
 		}
 		defer r.endTurn()
+		r.campaigning.Lock()
+		defer r.campaigning.Unlock()
 		if leader, _ := r.Leader(); leader == "" && r.raft.State() == raft.Follower && r.raft.CurrentTerm() == term {
 			r.selfNominated.Store(true)
 			_, _ = r.deliver(raft.RPC{Command: &raft.TimeoutNowRequest{RPCHeader: header}}) // or else the timeout comes

@@ -72,6 +72,8 @@ type Replica struct {
 	learner   atomic.Bool
 	// selfNominated is set if the last TimeoutNow has come from Campaign, and not from a leader.
 	selfNominated atomic.Bool
+	// campaigning keeps heartbeats out while Campaign acts on there being no leader.
+	campaigning sync.RWMutex
 	// turn is held while Raft deals with a request other than a heartbeat, and while the member changes its cluster.
 	turn chan struct{}
 

@@ -72,6 +72,8 @@ func (in inbound) heartbeat(rpc raft.RPC) {
 	}
 	defer in.calls.Done()
 	if in.machine.position().cluster == in.cluster {
+		in.campaigning.RLock()
+		defer in.campaigning.RUnlock()
 		in.transport.heartbeat(rpc)
 	} else {
 		in.request(rpc)

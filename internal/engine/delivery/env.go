@@ -57,6 +57,8 @@ type Report struct {
 	Failures []Failure
 	// Marked is set if a deduplication mark has been put, which may have brought the index's maintenance forward.
 	Marked bool
+	// Revoked is set if a message has been removed while it was leased.
+	Revoked bool
 }
 
 // Failure is a failed attempt that deserves a warning: its lease has Expired, or the subscription KeepsFailing, or both.

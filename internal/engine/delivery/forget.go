@@ -40,6 +40,7 @@ func (s *State) forgetPending(m topiclog.Message) bool {
 func (s *State) forgetEntry(e *entry) {
 	switch e.phase {
 	case leased:
+		s.report.Revoked = true
 		s.revoke(e)
 		s.unlease(e)
 	case ready:

@@ -271,7 +271,8 @@ func (k *call[Req, Res]) attempt(ctx context.Context, l *link, request *Req, can
 	return res, err
 }
 
-// invoke makes a call that needs nothing special.
+// invoke makes a call that needs nothing special. Any change counts as a revocation, which is safe, but slows consumers
+// if it is frequent.
 func invoke[Req, Res any](ctx context.Context, c *Client, e effect, m method[Req, Res], request *Req) (*Res, error) {
 	if e != reads {
 		defer c.changes.Add(1)
@@ -279,7 +280,13 @@ func invoke[Req, Res any](ctx context.Context, c *Client, e effect, m method[Req
 	return (&call[Req, Res]{method: m, request: request, effect: e}).do(ctx, c)
 }
 
-// Revocations knows only of this client's own calls, and takes any change for one.
+// invokeOften is invokeOnly for a producer's call, which takes no lease back.
+func invokeOften[Req any](ctx context.Context, c *Client, m method[Req, wire.Nothing], request *Req) error {
+	_, err := (&call[Req, wire.Nothing]{method: m, request: request, effect: repeatable}).do(ctx, c)
+	return err
+}
+
+// Revocations knows only of this client's own calls.
 func (c *Client) Revocations() uint64 { return c.changes.Load() }
 
 // invokeOnly is invoke for a call without a result.

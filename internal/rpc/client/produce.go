@@ -17,11 +17,11 @@ func (c *Client) QueueCount(ctx context.Context, topic string) (int, error) {
 }
 
 func (c *Client) Recall(ctx context.Context, topic string, id record.ID) error {
-	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.Recall, &wire.MessageName{Topic: topic, Id: id.String()})
+	return invokeOften(ctx, c, wire.BrokerClient.Recall, &wire.MessageName{Topic: topic, Id: id.String()})
 }
 
 func (c *Client) Reschedule(ctx context.Context, topic string, id record.ID, at int64) error {
-	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.Reschedule, &wire.RescheduleRequest{Topic: topic, Id: id.String(), DeliverAt: wire.TimeOf(at)})
+	return invokeOften(ctx, c, wire.BrokerClient.Reschedule, &wire.RescheduleRequest{Topic: topic, Id: id.String(), DeliverAt: wire.TimeOf(at)})
 }
 
 func (c *Client) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
@@ -63,7 +63,7 @@ func (c *Client) unhold(tx *wire.Transaction) {
 }
 
 func (c *Client) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error {
-	err := invokeOnly(ctx, c, repeatable, wire.BrokerClient.Resolve, &wire.ResolveRequest{Id: id.String(), State: wire.ResolveRequest_State(wire.Narrow(state))})
+	err := invokeOften(ctx, c, wire.BrokerClient.Resolve, &wire.ResolveRequest{Id: id.String(), State: wire.ResolveRequest_State(wire.Narrow(state))})
 	if errors.Is(err, errNoAnswer) {
 		c.spawn(func() { c.unhold(&wire.Transaction{Id: id.String()}) })
 	}

@@ -7,6 +7,7 @@ package sample
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"flag"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -41,3 +42,15 @@ func Every(n int, name string) func(i int) bool {
 
 // OneIn reports whether this run takes the named case, which about one seed in n does, and every long run.
 func OneIn(n int, name string) bool { return Every(n, name)(0) }
+
+// Flag defines a flag whose default is Size(short, long). The result must be called in a test, since only then does
+// "go test" note that its cached result depends on the environment.
+func Flag(name string, short, long int, usage string) func() int {
+	value := flag.Int(name, -1, usage)
+	return func() int {
+		if *value < 0 {
+			return Size(short, long)
+		}
+		return *value
+	}
+}

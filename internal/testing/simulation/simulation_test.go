@@ -18,7 +18,7 @@ import (
 var (
 	seedFlag    = flag.Uint64("seed", 0, "run this seed alone")
 	fromFlag    = flag.Uint64("from", 1, "the first seed")
-	crashesFlag = flag.Int("crashes", sample.Size(300, 800), "run seeds until there have been this many crashes")
+	crashesFlag = sample.Flag("crashes", 300, 800, "run seeds until there have been this many crashes")
 	storeFlag   = flag.String("store", "", `run only the seeds that use this store: "memory" or "pebble"`)
 	shownFlag   = flag.Int("steps", 60, "how many steps a failure shows")
 )
@@ -39,7 +39,7 @@ func TestRandomRunsKeepEveryPromise(t *testing.T) {
 		t.Fatalf("-store is %q; it must be %q or %q", only, inMemory, onPebble)
 	}
 	seed := *fromFlag
-	for ; sum.allCrashes() < *crashesFlag; seed++ {
+	for ; sum.allCrashes() < crashesFlag(); seed++ {
 		if only == "" || only == storeOf(seed) {
 			run(t, seed, sum)
 		}

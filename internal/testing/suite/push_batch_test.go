@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/backend/bridge"
 )
 
 // These run in real time, because a worker fetches batches only once it has seen its handler be quick.
@@ -168,4 +169,26 @@ func TestQuickHandlerIsNotCalledAfterAPauseOrASkip(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOnlyLostLeasesCutBatchesShort(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		backend := bridge.Get[mq.Broker, mq.Options]().PartsOf(r.Broker).Backend
+		r.declareTopic(mq.TopicConfig{MaxBytes: 4 << 10, WhenFull: mq.DropOldestWhenFull})
+		c := r.simple()
+		p := r.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(context.Context, mq.PendingTx) (mq.TxState, error) {
+			return mq.TxUnknown, nil
+		}})
+		defer p.Close()
+		before := backend.Revocations()
+		for range 10 {
+			require.NoError(t, must(p.Prepare(t.Context(), bulky("half"))).Commit(t.Context()))
+		}
+		require.Positive(t, r.topicCounts().Dropped)
+		require.Equal(t, before, backend.Revocations())
+
+		c.next()
+		must(r.Purge(t.Context(), topic, nil))
+		require.NotEqual(t, before, backend.Revocations())
+	})
 }

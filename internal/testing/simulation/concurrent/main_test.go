@@ -20,9 +20,9 @@ import (
 var (
 	seedFlag    = flag.Uint64("seed", 0, "run this seed alone")
 	fromFlag    = flag.Uint64("from", 1, "the first seed")
-	crashesFlag = flag.Int("crashes", sample.Size(300, 1500), "crash a single broker this many times")
-	faultsFlag  = flag.Int("cluster-faults", sample.Size(6, 16), "give clusters this many faults")
-	fillsFlag   = flag.Int("full-disks", sample.Size(1, 2), "fill this many small disks")
+	crashesFlag = sample.Flag("crashes", 300, 1500, "crash a single broker this many times")
+	faultsFlag  = sample.Flag("cluster-faults", 6, 16, "give clusters this many faults")
+	fillsFlag   = sample.Flag("full-disks", 1, 2, "fill this many small disks")
 	storeFlag   = flag.String("store", "", `use only this store: "memory" or "pebble"`)
 	shownFlag   = flag.Int("shown", 20, "how many faults a failure shows")
 	failsFlag   = flag.Int("failures", 1, "stop after this many seeds have failed")
@@ -36,22 +36,22 @@ func TestMain(m *testing.M) {
 }
 
 func TestCrashesAndPassingErrors(t *testing.T) {
-	sum := runSeeds(t, 8, func(sum *totals) bool { return sum.allCrashes() >= *crashesFlag }, simulateCrashes)
+	sum := runSeeds(t, 8, func(sum *totals) bool { return sum.allCrashes() >= crashesFlag() }, simulateCrashes)
 	if sum.runs >= 10 && sum.counts[pushBatches] == 0 {
 		t.Error("no push worker has fetched a batch")
 	}
 }
 
 func TestSmallDisk(t *testing.T) {
-	runSeeds(t, 5, func(sum *totals) bool { return sum.runs >= *fillsFlag }, simulatePressure)
+	runSeeds(t, 5, func(sum *totals) bool { return sum.runs >= fillsFlag() }, simulatePressure)
 }
 
 func TestClusterFaults(t *testing.T) {
-	runSeeds(t, 2, func(sum *totals) bool { return sum.allClusterFaults() >= *faultsFlag }, simulateCluster)
+	runSeeds(t, 2, func(sum *totals) bool { return sum.allClusterFaults() >= faultsFlag() }, simulateCluster)
 }
 
 func TestClusterWithWrongDisks(t *testing.T) {
-	runSeeds(t, 8, func(sum *totals) bool { return sum.runs >= 4+*faultsFlag/20 }, simulateWrongDisks)
+	runSeeds(t, 8, func(sum *totals) bool { return sum.runs >= 4+faultsFlag()/20 }, simulateWrongDisks)
 }
 
 // runSeeds runs one seed after another until there have been enough. One seed in pebbleEvery uses Pebble.

@@ -22,7 +22,7 @@ type Message struct {
 	// Properties has up to 128 entries. The names under which RocketMQ carries a message's own fields, such
 	// as "TAGS", "KEYS" and "DELAY", are an [ErrInvalid].
 	Properties map[string]string
-	// Group makes the message wait for the earlier ones of the same group.
+	// Group is a message group, not a consumer group. It makes the message wait for the earlier ones with the same Group.
 	Group MessageGroup
 	// Delay or DeliverAt keeps the message out of its queue until then, for up to 100 years. Delay counts
 	// from the send, and DeliverAt follows the broker's wall clock. A stored message shows either as DeliverAt.
@@ -135,7 +135,7 @@ func deliveryOf(l *backend.Lease) *Delivery {
 	both := string(l.Receipt.AppendTo(l.ID.AppendTo(buf[:0]))) // one allocation serves both
 	d := &Delivery{Attempt: l.Attempt, Receipt: Receipt(both[record.IDLength:])}
 	d.ID = MessageID(both[:record.IDLength])
-	if l.Payload.Has(record.Foreign) {
+	if l.Payload.Has(record.FromRocketMQ) {
 		d.ID = MessageID(l.Payload.Name(l.ID))
 	}
 	d.fill(&l.Record)

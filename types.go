@@ -4,19 +4,23 @@ import "github.com/pocketmq/mq/mqtype"
 
 // Configuration, statistics and enumerations are defined in package mqtype, which documents their fields and values.
 
-// TopicConfig configures a topic. [mqtype.TopicConfig] has its fields.
+// TopicConfig configures a topic. Its fields are Type, Queues, Retention, MaxAge, MaxBytes, WhenFull, Perm, DedupWindow
+// and Trace, which [mqtype.TopicConfig] explains.
 type TopicConfig = mqtype.TopicConfig
 
-// Topic is a snapshot of a topic. [mqtype.Topic] has its fields.
+// Topic is a snapshot of a topic. Its fields are Name, Config and Queues, which [mqtype.Topic] explains.
 type Topic = mqtype.Topic
 
-// Queue is a snapshot of one of a topic's queues. [mqtype.Queue] has its fields.
+// Queue is a snapshot of one of a topic's queues. Its fields are ID, FirstOffset and NextOffset, which [mqtype.Queue]
+// explains.
 type Queue = mqtype.Queue
 
-// AssignedQueue is a queue that a pull consumer has. [mqtype.AssignedQueue] has its fields.
+// AssignedQueue is a queue that a pull consumer has. Its fields are ID, Committed and Polled, which
+// [mqtype.AssignedQueue] explains.
 type AssignedQueue = mqtype.AssignedQueue
 
-// ConsumerGroupConfig configures a consumer group. [mqtype.ConsumerGroupConfig] has its fields.
+// ConsumerGroupConfig configures a consumer group. Its fields are MaxAttempts, Backoff, Order, OnExhausted and
+// DedupWindow, which [mqtype.ConsumerGroupConfig] explains.
 type ConsumerGroupConfig = mqtype.ConsumerGroupConfig
 
 // MessageID names a message. See [mqtype.MessageID].
@@ -26,49 +30,61 @@ type MessageID = mqtype.MessageID
 // [mqtype.MessageGroup].
 type MessageGroup = mqtype.MessageGroup
 
-// MessageStatus is what one consumer group has done with a message. [mqtype.MessageStatus] has its fields.
+// MessageStatus is what one consumer group has done with a message. Its fields are ConsumerGroup, State, Attempts,
+// Reason, Consumer and Until, which [mqtype.MessageStatus] explains.
 type MessageStatus = mqtype.MessageStatus
 
-// BlockedGroup is a message group whose first message waits for a retry, or is held as a dead letter.
-// [mqtype.BlockedGroup] has its fields.
+// BlockedGroup is a message group whose first message waits for a retry, or is held as a dead letter. Its fields are
+// Group, Messages, Head and Status, which [mqtype.BlockedGroup] explains.
 type BlockedGroup = mqtype.BlockedGroup
 
-// TraceEvent is one step in a message's history. [mqtype.TraceEvent] has its fields.
+// TraceEvent is one step in a message's history. Its fields are Kind, At, ConsumerGroup, Consumer, Attempt and Reason,
+// which [mqtype.TraceEvent] explains.
 type TraceEvent = mqtype.TraceEvent
 
-// Stats describes a whole broker. [mqtype.Stats] has its fields.
+// Stats describes a whole broker. Its fields are Topics, Subscriptions, Traffic, Verdicts, ConsumerGroups, PendingTxs,
+// ParkedTxs, FreeDiskBytes, Cluster and Stale, which [mqtype.Stats] explains.
 type Stats = mqtype.Stats
 
-// TopicStats counts a topic's messages. [mqtype.TopicStats] has its fields.
+// TopicStats counts a topic's messages. Its fields are Name, Messages, Delayed, Half, Bytes, Stored, StoredBytes and
+// Dropped, which [mqtype.TopicStats] explains.
 type TopicStats = mqtype.TopicStats
 
-// SubscriptionStats counts what a consumer group has done with a topic. [mqtype.SubscriptionStats] has its fields.
+// SubscriptionStats counts what a consumer group has done with a topic. Its fields are ConsumerGroup, Topic, Backlog,
+// QueueingAge, Held, Consumers, Pull, Broadcast, Paused, Failing, Delivered, Acked, Retried, DeadLettered and
+// Deduplicated, which [mqtype.SubscriptionStats] explains.
 type SubscriptionStats = mqtype.SubscriptionStats
 
-// TrafficStats counts what has gone from a topic to a consumer group, its broadcast consumers included.
-// [mqtype.TrafficStats] has its fields.
+// TrafficStats counts what has gone from a topic to a consumer group, its broadcast consumers included. Its fields are
+// ConsumerGroup, Topic, Delivered, DeliveredBytes, Retried and DeadLettered, which [mqtype.TrafficStats] explains.
 type TrafficStats = mqtype.TrafficStats
 
-// VerdictStats counts the half messages of a topic whose transaction has been decided. [mqtype.VerdictStats] has its
-// fields.
+// VerdictStats counts the half messages of a topic whose transaction has been decided. Its fields are Topic, Committed
+// and RolledBack, which [mqtype.VerdictStats] explains.
 type VerdictStats = mqtype.VerdictStats
 
-// ClusterStats describes the members of a cluster. [mqtype.ClusterStats] has its fields.
+// ClusterStats describes the members of a cluster. Its fields are Node, Leader, Members, LogTerm and LogIndex, which
+// [mqtype.ClusterStats] explains.
 type ClusterStats = mqtype.ClusterStats
 
-// MemberStats describes one member of a cluster. [mqtype.MemberStats] has its fields.
+// MemberStats describes one member of a cluster. Its fields are ID, Addr, Voter, Reachable, Lag and Problem, which
+// [mqtype.MemberStats] explains.
 type MemberStats = mqtype.MemberStats
 
-// Backlog counts the messages of a topic that a consumer group has not finished. [mqtype.Backlog] has its fields.
+// Backlog counts the messages of a topic that a consumer group has not finished. Its fields are Ready, InFlight,
+// Retrying and OldestAge, which [mqtype.Backlog] explains.
 type Backlog = mqtype.Backlog
 
-// BacklogAlert says that a queue has reached [Options.BacklogAlert]. [mqtype.BacklogAlert] has its fields.
+// BacklogAlert says that a queue has reached [Options.BacklogAlert]. Its fields are ConsumerGroup, Topic, QueueID and
+// Messages, which [mqtype.BacklogAlert] explains.
 type BacklogAlert = mqtype.BacklogAlert
 
-// Verification counts what [Broker.Verify] has read. [mqtype.Verification] has its fields.
+// Verification counts what [Broker.Verify] has read. Its fields are Topics, ConsumerGroups, Subscriptions, PendingTxs,
+// Messages, Delayed, Half, Unfinished, Marks, Entries and Bytes, which [mqtype.Verification] explains.
 type Verification = mqtype.Verification
 
-// FlushMode says what a confirmed call has survived. See [mqtype.FlushMode].
+// FlushMode says what a confirmed call has survived. Its values are FlushSync and FlushAsync, which [mqtype.FlushMode]
+// explains.
 type FlushMode = mqtype.FlushMode
 
 // The values of [mqtype.FlushMode].
@@ -77,7 +93,8 @@ const (
 	FlushAsync = mqtype.FlushAsync
 )
 
-// TopicType says which kinds of message a topic accepts. See [mqtype.TopicType].
+// TopicType says which kinds of message a topic accepts. Its values are Mixed, Normal, FIFO, Delay and Transaction,
+// which [mqtype.TopicType] explains.
 type TopicType = mqtype.TopicType
 
 // The values of [mqtype.TopicType].
@@ -89,8 +106,8 @@ const (
 	Transaction = mqtype.Transaction
 )
 
-// FullPolicy says what a send does when a topic is at its MaxBytes, and has no consumed messages left to delete. See
-// [mqtype.FullPolicy].
+// FullPolicy says what a send does when a topic is at its MaxBytes, and has no consumed messages left to delete. Its
+// values are RejectWhenFull, BlockWhenFull and DropOldestWhenFull, which [mqtype.FullPolicy] explains.
 type FullPolicy = mqtype.FullPolicy
 
 // The values of [mqtype.FullPolicy].
@@ -100,7 +117,8 @@ const (
 	DropOldestWhenFull = mqtype.DropOldestWhenFull
 )
 
-// Perm says what may be done with a topic. See [mqtype.Perm].
+// Perm says what may be done with a topic. Its values are ReadWrite, ReadOnly and WriteOnly, which [mqtype.Perm]
+// explains.
 type Perm = mqtype.Perm
 
 // The values of [mqtype.Perm].
@@ -110,7 +128,8 @@ const (
 	WriteOnly = mqtype.WriteOnly
 )
 
-// Order says which messages wait for one another. See [mqtype.Order].
+// Order says which messages wait for one another. Its values are OrderByGroup, OrderByQueue and OrderNone, which
+// [mqtype.Order] explains.
 type Order = mqtype.Order
 
 // The values of [mqtype.Order].
@@ -120,7 +139,8 @@ const (
 	OrderNone    = mqtype.OrderNone
 )
 
-// ExhaustPolicy says what a dead letter means for the messages that wait behind it. See [mqtype.ExhaustPolicy].
+// ExhaustPolicy says what a dead letter means for the messages that wait behind it. Its values are ContinueGroup and
+// HoldGroup, which [mqtype.ExhaustPolicy] explains.
 type ExhaustPolicy = mqtype.ExhaustPolicy
 
 // The values of [mqtype.ExhaustPolicy].
@@ -129,7 +149,8 @@ const (
 	HoldGroup     = mqtype.HoldGroup
 )
 
-// TxState is a verdict on a transaction. See [mqtype.TxState].
+// TxState is a verdict on a transaction. Its values are TxUnknown, TxCommit and TxRollback, which [mqtype.TxState]
+// explains.
 type TxState = mqtype.TxState
 
 // The values of [mqtype.TxState].
@@ -139,7 +160,9 @@ const (
 	TxRollback = mqtype.TxRollback
 )
 
-// MessageState is where a message stands in one consumer group. See [mqtype.MessageState].
+// MessageState is where a message stands in one consumer group. Its values are StateDelayed, StateReady, StateBlocked,
+// StateInFlight, StateRetrying, StateCommitted, StateDeadLettered, StateFiltered, StateSkipped, StateDiscarded and
+// StateCancelled, which [mqtype.MessageState] explains.
 type MessageState = mqtype.MessageState
 
 // The values of [mqtype.MessageState].
@@ -157,7 +180,9 @@ const (
 	StateCancelled    = mqtype.StateCancelled
 )
 
-// TraceKind says what happened to a message. See [mqtype.TraceKind].
+// TraceKind says what happened to a message. Its values are TraceStored, TracePrepared, TraceCommitted, TraceReleased,
+// TraceDelivered, TraceFailed, TracePostponed, TraceReturned, TraceAcked, TraceDeduplicated, TraceDeadLettered and
+// TraceRedriven, which [mqtype.TraceKind] explains.
 type TraceKind = mqtype.TraceKind
 
 // The values of [mqtype.TraceKind].

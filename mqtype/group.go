@@ -20,7 +20,8 @@ type ConsumerGroupConfig struct {
 	DedupWindow time.Duration
 }
 
-// Order says which messages wait for one another.
+// Order says which messages wait for one another: those of one message group under [OrderByGroup], which is the
+// default, those of one queue under [OrderByQueue], and none under [OrderNone].
 type Order int
 
 const (

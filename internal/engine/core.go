@@ -87,7 +87,7 @@ func (e *core) newID() keys.ID {
 // log is for code that holds the lock. The logger runs without it, since it may be slow, or send to this broker.
 func (e *core) log(level slog.Level, text string, args ...any) {
 	if e.stopped != nil {
-		return // Close may be waiting for the background
+		return // Close may be waiting for the background goroutines.
 	}
 	e.logging.Add(1)
 	e.background.Go(func() {

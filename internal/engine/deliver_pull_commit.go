@@ -19,7 +19,7 @@ func (dl *delivering) Commit(ctx context.Context, id backend.ConsumerID, offsets
 		}
 		s := m.subscription
 		for _, o := range offsets {
-			if given, ok := m.uncommitted[o.Queue]; ok && o.Offset <= given {
+			if given, ok := m.lateCommit[o.Queue]; ok && o.Offset <= given {
 				continue
 			}
 			if err := m.checkAssigned(o.Queue); err != nil {
@@ -28,7 +28,7 @@ func (dl *delivering) Commit(ctx context.Context, id backend.ConsumerID, offsets
 				return fmt.Errorf("%w: offset %d of queue %d has not been polled since the queue was last assigned or reset", errs.ErrConflict, o.Offset-1, o.Queue)
 			}
 		}
-		if len(offsets) == 0 && (m.uncommitted != nil || m.hasUncommitted()) {
+		if len(offsets) == 0 && (m.lateCommit != nil || m.hasUncommitted()) {
 			return errs.Invalid("no record is given, so nothing is committed; to commit all that has been polled, call CommitPolled")
 		}
 		return m.commitMayUnlock(ctx, offsets)
@@ -42,7 +42,7 @@ func (dl *delivering) CommitPolled(ctx context.Context, id backend.ConsumerID) e
 			return err
 		}
 		var offsets []backend.QueueOffset
-		for queue, offset := range m.uncommitted {
+		for queue, offset := range m.lateCommit {
 			offsets = append(offsets, backend.QueueOffset{Queue: queue, Offset: offset})
 		}
 		for _, q := range m.assignment() {

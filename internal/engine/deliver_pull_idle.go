@@ -17,9 +17,9 @@ type liveness struct {
 	polls    int   // that are under way
 	activeAt int64 // when it joined, or last polled or moved an offset
 	evicted  bool
-	// uncommitted is what it had been given, by queue, when it was evicted. It may commit that until it polls again, or
+	// lateCommit is what it had been given, by queue, when it was evicted. It may commit that until it polls again, or
 	// a batch that takes longer than idleTime would be repeated for ever.
-	uncommitted map[int]int64
+	lateCommit map[int]int64
 }
 
 // idleFrom returns when the consumer counts as idle, if it does nothing more.
@@ -44,7 +44,7 @@ func (m *member) endPoll() {
 func (m *member) resume() {
 	s := m.subscription
 	wasIdle := m.evicted || m.idleFrom() <= s.Now().Steady
-	m.evicted, m.uncommitted = false, nil
+	m.evicted, m.lateCommit = false, nil
 	m.noteActivity()
 	if wasIdle {
 		s.rebalance()
@@ -85,7 +85,7 @@ func (m *member) evict() {
 	s := m.subscription
 	m.evicted = true
 	if m.hasUncommitted() {
-		m.uncommitted = maps.Clone(m.returned)
+		m.lateCommit = maps.Clone(m.returned)
 	}
 	s.engine.logLimited(&s.evictionLog, slog.LevelWarn, "a pull consumer has stopped polling, and loses its queues until it polls again", func() []any {
 		return []any{"group", s.group.Name, "topic", s.topic.Name, "consumer", m.consumer.Name}

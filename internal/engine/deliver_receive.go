@@ -122,7 +122,7 @@ func (c *consumer) collectMayUnlock(ctx context.Context, r *receive) error {
 			if e.journal.Missed() {
 				stalled = m
 			}
-			_ = e.await(ctx, last.backpressure()) // the next round reports an checkInterrupted
+			_ = e.await(ctx, last.backpressure()) // the next round reports an interruption
 		case len(r.leases) > 0 || !waits:
 			return nil
 		default:

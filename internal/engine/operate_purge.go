@@ -28,7 +28,7 @@ func (op *operating) Purge(ctx context.Context, name string, sel backend.Selecti
 			return err
 		}
 		return r.removeFromMayUnlock(ctx, t, func(m topiclog.Message) bool {
-			t.unmark(m.Payload, t.log.ID(m))
+			t.freeKey(m.Payload, t.log.ID(m))
 			if g == nil {
 				return true
 			}
@@ -37,7 +37,7 @@ func (op *operating) Purge(ctx context.Context, name string, sel backend.Selecti
 				holder.purgeHeld(held)
 			}
 			if origin != nil && !origin.sharedBeyond(g, m.Payload) {
-				origin.unmark(m.Payload, t.log.ID(m))
+				origin.freeKey(m.Payload, t.log.ID(m))
 			}
 			return true
 		})

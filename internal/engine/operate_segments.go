@@ -93,7 +93,7 @@ func (s *subscription) move(jump func()) {
 	s.endSegment(stored.Segment{End: s.floors()})
 	s.forgetEndedFilters()
 	for _, m := range s.members {
-		m.uncommitted = nil
+		m.lateCommit = nil
 	}
 	s.def.Replay = stored.Replay{Count: s.def.Replay.Count + 1, LogEnd: s.topic.log.Appended().Seq}
 	s.saveDef()

@@ -58,7 +58,7 @@ func (sn *sending) accept(messages []backend.Outgoing, results []backend.Sent) {
 }
 
 func (t *topic) accept(m *backend.Outgoing) backend.Sent {
-	sent, duplicate := t.original(m.Head, t.engine.dueLater(m))
+	sent, duplicate := t.findDuplicate(m.Head, t.engine.dueLater(m))
 	switch {
 	case duplicate:
 		return sent
@@ -72,14 +72,14 @@ func (t *topic) accept(m *backend.Outgoing) backend.Sent {
 		sent = t.append(m.Queue, head, m.Body)
 		t.noteLast(mqtype.TraceEvent{Kind: mqtype.TraceStored})
 	}
-	t.mark(m.Head, sent)
+	t.rememberKey(m.Head, sent)
 	return sent
 }
 
 // route returns the queue for a message whose sender has chosen the given one, or any.
 func (t *topic) route(queue int, head record.Payload) int {
 	switch {
-	case head.Has(record.Group) && (queue < 0 || !head.Has(record.Foreign)): // a RocketMQ 4 client routes its groups itself
+	case head.Has(record.Group) && (queue < 0 || !head.Has(record.FromRocketMQ)): // a RocketMQ 4 client routes its groups itself
 		return int(sip13.Sum64(routingKey0, routingKey1, head.Field(record.Group)) % uint64(t.Config.Queues))
 	case queue < 0:
 		queue = t.turn % t.Config.Queues

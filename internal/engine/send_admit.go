@@ -84,7 +84,7 @@ func (sn *sending) previewAdmission(messages []backend.Outgoing, origin *backend
 		}
 		for i := range messages {
 			if m := &messages[i]; m.Head.Has(record.DedupKey) && sn.catalog.topics[m.Topic] != nil {
-				sn.catalog.topics[m.Topic].original(m.Head, sn.dueLater(m))
+				sn.catalog.topics[m.Topic].findDuplicate(m.Head, sn.dueLater(m))
 			}
 		}
 	})
@@ -114,7 +114,7 @@ func (sn *sending) checkAndMeasure(messages []backend.Outgoing, a admission) (de
 		}
 
 		size := int64(len(m.Head) + len(m.Body))
-		if a.half || m.Delayed() || m.Head.Has(record.Foreign) {
+		if a.half || m.Delayed() || m.Head.Has(record.FromRocketMQ) {
 			size += record.UnplacedBytes
 		}
 		total += size
@@ -126,7 +126,7 @@ func (sn *sending) checkAndMeasure(messages []backend.Outgoing, a admission) (de
 		}
 		if key := t.dedupKey(m.Head); key != nil && !a.half {
 			name := [2]string{t.Name, string(key)}
-			if _, duplicate := t.original(m.Head, sn.dueLater(m)); duplicate || seen[name] {
+			if _, duplicate := t.findDuplicate(m.Head, sn.dueLater(m)); duplicate || seen[name] {
 				continue
 			}
 			seen[name] = true

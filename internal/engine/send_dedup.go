@@ -21,9 +21,9 @@ func (t *topic) dedupKey(head record.Payload) []byte {
 	return head.Field(record.DedupKey)
 }
 
-// original returns the message of which one with a head is a duplicate. That one may be in the open batch, so the answer
+// findDuplicate returns the message of which one with a head is a duplicate. That one may be in the open batch, so the answer
 // holds once the batch is confirmed. Later is set if the new one is due in the future.
-func (t *topic) original(head record.Payload, later bool) (sent backend.Sent, ok bool) {
+func (t *topic) findDuplicate(head record.Payload, later bool) (sent backend.Sent, ok bool) {
 	key := t.dedupKey(head)
 	if key == nil {
 		return sent, false
@@ -136,8 +136,8 @@ func readSent(r *codec.Reader) (sent backend.Sent) {
 	return sent
 }
 
-// mark makes later messages with this one's key duplicates. It follows the storing of the message.
-func (t *topic) mark(head record.Payload, sent backend.Sent) {
+// rememberKey makes later messages with this one's key duplicates. It follows the storing of the message.
+func (t *topic) rememberKey(head record.Payload, sent backend.Sent) {
 	if key := t.dedupKey(head); key != nil {
 		t.putMark(key, dedupMark{Sent: sent, sent: t.engine.now().Steady, seq: t.seqOf(sent)})
 	}
@@ -173,8 +173,8 @@ func (t *topic) putMark(key []byte, m dedupMark) {
 	t.engine.scheduleMarkExpiry()
 }
 
-// unmark frees a message's key, unless that has since passed to another.
-func (t *topic) unmark(head record.Payload, id record.ID) {
+// freeKey frees a message's key, unless that has since passed to another.
+func (t *topic) freeKey(head record.Payload, id record.ID) {
 	key := head.Field(record.DedupKey) // Its mark lasts even while the topic does not deduplicate.
 	if key == nil {
 		return
@@ -184,7 +184,7 @@ func (t *topic) unmark(head record.Payload, id record.ID) {
 	}
 }
 
-// previewMark makes the read of renewMark and unmark.
+// previewMark makes the read of renewMark and freeKey.
 func (t *topic) previewMark(head record.Payload) {
 	if key := head.Field(record.DedupKey); key != nil {
 		t.findMark(key)

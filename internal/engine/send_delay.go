@@ -151,7 +151,7 @@ func (sn *sending) Recall(ctx context.Context, name string, id record.ID) error 
 			for ok := true; ok; *timer, ok = t.timers.Find(id) { // a client that chooses IDs may have sent it twice
 				t.timers.Remove(timer)
 				t.noteMoved(int64(len(timer.Payload)))
-				t.unmark(timer.Payload, id)
+				t.freeKey(timer.Payload, id)
 			}
 			t.markDirty()
 			t.room.raise()

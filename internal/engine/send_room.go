@@ -161,7 +161,7 @@ func (t *topic) drop(limit string, spare uint64, mustGo func(topiclog.Message, i
 	}
 	for _, m := range lost {
 		if !m.Payload.Has(record.OnlyFor) { // Other groups may have had the message itself.
-			t.unmark(m.Payload, t.log.ID(m))
+			t.freeKey(m.Payload, t.log.ID(m))
 		}
 	}
 	t.log.CountDropped(len(lost))

@@ -182,7 +182,7 @@ func (tr *transacting) loadVerdictMayUnlock(ctx context.Context, id record.ID, s
 }
 
 func (tr *transacting) isDuplicate(h *txn.Half) bool {
-	_, duplicate := tr.catalog.topicsByID[h.Topic].original(h.Payload, h.Due != 0 && tr.dueOf(&h.Waiting) > tr.now().Steady)
+	_, duplicate := tr.catalog.topicsByID[h.Topic].findDuplicate(h.Payload, h.Due != 0 && tr.dueOf(&h.Waiting) > tr.now().Steady)
 	return duplicate
 }
 
@@ -196,7 +196,7 @@ func (tr *transacting) decide(tx *txn.Tx, state mqtype.TxState) {
 			continue
 		}
 		h.CommittedAt = tr.now().Wall()
-		t.mark(h.Payload, t.schedule(h.Waiting))
+		t.rememberKey(h.Payload, t.schedule(h.Waiting))
 	}
 	tr.recordVerdict(keys.VerdictMarks.Bytes(tx.ID[:]), state)
 }

@@ -92,7 +92,7 @@ func (up *upkeep) hasSpareRoom(size int64) bool {
 // awaitSpareRoom lets go of the lock while space is being freed, if the disk has none to spare.
 func (up *upkeep) awaitSpareRoom(ctx context.Context) {
 	if !up.hasSpareRoom(0) && up.disk.inBackground {
-		_ = up.awaitSignal(ctx, &up.disk.freed) // The caller looks for an checkInterrupted itself.
+		_ = up.awaitSignal(ctx, &up.disk.freed) // The caller looks for an interruption itself.
 	}
 }
 

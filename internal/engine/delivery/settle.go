@@ -21,7 +21,7 @@ func (s *State) HasLease(ref Ref, token uint64) bool { return s.leasedAs(ref, to
 
 // Settle applies an outcome, unless the lease is no longer in force. It also returns the message's
 // lane, whose next message may now be on its way. Call Expire first.
-func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, held bool) {
+func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, ok bool) {
 	e := s.leasedAs(ref, token)
 	if e == nil {
 		s.endRevoked(token)

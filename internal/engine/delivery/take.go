@@ -113,7 +113,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 	return out
 }
 
-// prepare brings seen to an entry's message. It reports false if that, or what screen needs, is not in memory.
+// prepare brings current to an entry's message. It reports false if that, or what checkDuplicates needs, is not in memory.
 func (s *State) prepare(e *entry) bool {
 	m := &s.current
 	if m.Payload == nil || m.Seq != e.ref.Seq() {

@@ -79,6 +79,9 @@ func checkContent(m *backend.Outgoing, maxBodyBytes int) error {
 	if err := checkMetadataSize(head); err != nil {
 		return err
 	}
+	if len(head) > maxHeadBytes {
+		return tooLarge("the message", len(head), maxHeadBytes, "bytes beside its body")
+	}
 	return checkMetadata(head)
 }
 

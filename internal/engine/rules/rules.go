@@ -25,6 +25,7 @@ const (
 	maxShortKey      = 255 // a message group or dedup key
 	maxProperties    = 128
 	maxPropertyBytes = 16 << 10
+	maxHeadBytes     = 64 << 10 // bounds all fields together, so that a new one is never without a limit
 	maxBackoffSteps  = 1024
 	maxReasonBytes   = 1024
 )

@@ -13,18 +13,18 @@ type Client struct {
 
 // WithClient returns a copy of p that carries c.
 func (p Payload) WithClient(c Client) Payload {
-	return p.With(Foreign, codec.Writer(nil).Text(c.ID).Int(c.BornAt).Text(c.Host).Int(int64(c.Flag)))
+	return p.With(FromRocketMQ, codec.Writer(nil).Text(c.ID).Int(c.BornAt).Text(c.Host).Int(int64(c.Flag)))
 }
 
-// Client returns the Foreign field, which is zero if absent.
+// Client returns the FromRocketMQ field, which is zero if absent.
 func (p Payload) Client() Client {
-	r := codec.Read(p.Field(Foreign))
+	r := codec.Read(p.Field(FromRocketMQ))
 	return Client{r.Text(), r.Int(), r.Text(), int32(r.Int())}
 }
 
 // ClientID returns the ID that the client's own stands for, if it has chosen one.
 func (p Payload) ClientID() (id ID, ok bool) {
-	if !p.Has(Foreign) {
+	if !p.Has(FromRocketMQ) {
 		return id, false
 	}
 	text := p.Client().ID
@@ -34,7 +34,7 @@ func (p Payload) ClientID() (id ID, ok bool) {
 // Name returns what users call the message that has this payload and ID. That is its client's ID, if ParseID can
 // read that, as it can those of all official clients.
 func (p Payload) Name(id ID) string {
-	if p.Has(Foreign) {
+	if p.Has(FromRocketMQ) {
 		if text := p.Client().ID; isHexID(text) {
 			return text
 		}

@@ -3,6 +3,7 @@
 package record
 
 import (
+	"bytes"
 	"encoding/binary"
 	"iter"
 	"maps"
@@ -16,19 +17,19 @@ type Field uint16
 
 // The fields, in their stored order. A sender may set those in SenderFields; the engine adds the rest.
 const (
-	Group      Field = 1 << 0 // text
-	Tag        Field = 1 << 1 // text
-	Keys       Field = 1 << 2 // a series of texts
-	Properties Field = 1 << 3 // a series of names and values
-	DedupKey   Field = 1 << 4 // text
-	Foreign    Field = 1 << 5 // a Client
-	DeliverAt  Field = 1 << 6 // Unix nanoseconds
-	MovedID    Field = 1 << 7 // the ID of a message that does not lie where it was first stored, or whose client chose it
-	Dead       Field = 1 << 8 // a DeadLetter
-	OnlyFor    Field = 1 << 9 // the number of the one consumer group that may receive it
+	Group        Field = 1 << 0 // text
+	Tag          Field = 1 << 1 // text
+	Keys         Field = 1 << 2 // a series of texts
+	Properties   Field = 1 << 3 // a series of names and values
+	DedupKey     Field = 1 << 4 // text
+	FromRocketMQ Field = 1 << 5 // what a RocketMQ client has said of it, as a Client
+	DeliverAt    Field = 1 << 6 // Unix nanoseconds
+	MovedID      Field = 1 << 7 // the ID of a message that does not lie where it was first stored, or whose client chose it
+	Dead         Field = 1 << 8 // a DeadLetter
+	OnlyFor      Field = 1 << 9 // the number of the one consumer group that may receive it
 
 	allFields    = OnlyFor<<1 - 1
-	SenderFields = Group | Tag | Keys | Properties | DedupKey | Foreign
+	SenderFields = Group | Tag | Keys | Properties | DedupKey | FromRocketMQ
 )
 
 // Payload is an encoded message: two bytes that say which fields it has, each of those behind its
@@ -56,17 +57,17 @@ func (h Header) Encode() Payload {
 			pairs = pairs.Text(name).Text(h.Properties[name])
 		}
 	}
-	size := len(h.Group) + len(h.Tag) + len(keyList) + len(pairs) + len(h.DedupKey)
-	if size == 0 {
-		return plain
-	}
-	w := make(codec.Writer, 2, 12+size)
+	var buf [256]byte
+	w := codec.Writer(buf[:2])
 	w = put(w, Group, h.Group)
 	w = put(w, Tag, h.Tag)
 	w = put(w, Keys, keyList)
 	w = put(w, Properties, pairs)
 	w = put(w, DedupKey, h.DedupKey)
-	return Payload(w)
+	if Payload(w).Fields() == 0 {
+		return plain
+	}
+	return bytes.Clone(w)
 }
 
 // put adds a field to a payload that has no body yet, unless the value is empty. The field goes to its place among those

@@ -297,3 +297,8 @@ func invokeOnly[Req any](ctx context.Context, c *Client, e effect, m method[Req,
 
 // plain converts the result of a call.
 func plain[Plain any](res proto.Message, err error) (Plain, error) { return wire.From[Plain](res), err }
+
+// counted converts a count, which a call that has failed has in its error.
+func counted[N int | int64](res *wire.Count, err error) (N, error) {
+	return N(res.GetCount()) + N(wire.CountOf(err)), err
+}

@@ -21,11 +21,6 @@ func (c *Client) ReplaceGroup(ctx context.Context, name string, version uint64, 
 	return wire.From[backend.Group](res.GetGroup()), res.GetReplaced(), err
 }
 
-func (c *Client) GroupBacklog(ctx context.Context, group, topic, messageGroup string) (int64, error) {
-	res, err := invoke(ctx, c, reads, wire.BrokerClient.GetGroupBacklog, &wire.GroupBacklogRequest{Group: group, Topic: topic, MessageGroup: messageGroup})
-	return res.GetCount(), err
-}
-
 func (c *Client) Browse(ctx context.Context, topic string, q backend.Query, from backend.Bookmark) ([]backend.Record, backend.Bookmark, error) {
 	req := wire.To[wire.BrowseRequest](q)
 	req.Topic, req.Bookmark = topic, wire.To[wire.Bookmark](from)
@@ -39,11 +34,9 @@ func (c *Client) FindByID(ctx context.Context, topic string, id record.ID) (back
 }
 
 func (c *Client) Redrive(ctx context.Context, group string, sel backend.Selection) (int, error) {
-	res, err := invoke(ctx, c, final, wire.BrokerClient.Redrive, &wire.RedriveRequest{Group: group, Selection: wire.SelectionOf(sel)})
-	return int(res.GetCount()) + wire.CountOf(err), err
+	return counted[int](invoke(ctx, c, final, wire.BrokerClient.Redrive, &wire.RedriveRequest{Group: group, Selection: wire.SelectionOf(sel)}))
 }
 
 func (c *Client) Purge(ctx context.Context, topic string, sel backend.Selection) (int, error) {
-	res, err := invoke(ctx, c, final, wire.BrokerClient.Purge, &wire.PurgeRequest{Topic: topic, Selection: wire.SelectionOf(sel)})
-	return int(res.GetCount()) + wire.CountOf(err), err
+	return counted[int](invoke(ctx, c, final, wire.BrokerClient.Purge, &wire.PurgeRequest{Topic: topic, Selection: wire.SelectionOf(sel)}))
 }

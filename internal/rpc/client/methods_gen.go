@@ -51,6 +51,10 @@ func (c *Client) Backlog(ctx context.Context, group string, topic string) (mqtyp
 	return plain[mqtype.Backlog](invoke(ctx, c, reads, wire.BrokerClient.GetBacklog, &wire.SubscriptionName{Group: group, Topic: topic}))
 }
 
+func (c *Client) GroupBacklog(ctx context.Context, group string, topic string, messageGroup string) (int64, error) {
+	return counted[int64](invoke(ctx, c, reads, wire.BrokerClient.GetGroupBacklog, &wire.GroupBacklogRequest{Group: group, Topic: topic, MessageGroup: messageGroup}))
+}
+
 func (c *Client) BlockedGroups(ctx context.Context, group string, topic string, from uint64) ([]backend.BlockedGroup, error) {
 	return plain[[]backend.BlockedGroup](invoke(ctx, c, reads, wire.BrokerClient.ListBlockedGroups, &wire.BlockedGroupsRequest{Group: group, Topic: topic, From: from}))
 }

@@ -20,10 +20,6 @@ func (s *server) ReplaceGroup(ctx context.Context, req *wire.GroupChange) (*wire
 	return &wire.GroupReplacement{Replaced: replaced, Group: wire.To[wire.Group](g)}, err
 }
 
-func (s *server) GetGroupBacklog(ctx context.Context, req *wire.GroupBacklogRequest) (*wire.Count, error) {
-	return count(s.backend.GroupBacklog(ctx, req.GetGroup(), req.GetTopic(), req.GetMessageGroup()))
-}
-
 func (s *server) Browse(ctx context.Context, req *wire.BrowseRequest) (*wire.Page, error) {
 	records, next, err := s.backend.Browse(ctx, req.GetTopic(), wire.From[backend.Query](req), wire.From[backend.Bookmark](req.GetBookmark()))
 	return &wire.Page{Records: wire.Each(records, wire.RecordOf), Bookmark: wire.To[wire.Bookmark](next)}, err

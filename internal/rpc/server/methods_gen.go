@@ -50,6 +50,10 @@ func (s *server) GetBacklog(ctx context.Context, req *wire.SubscriptionName) (*w
 	return wired[wire.Backlog](s.backend.Backlog(ctx, req.GetGroup(), req.GetTopic()))
 }
 
+func (s *server) GetGroupBacklog(ctx context.Context, req *wire.GroupBacklogRequest) (*wire.Count, error) {
+	return count(s.backend.GroupBacklog(ctx, req.GetGroup(), req.GetTopic(), req.GetMessageGroup()))
+}
+
 func (s *server) ListBlockedGroups(ctx context.Context, req *wire.BlockedGroupsRequest) (*wire.BlockedGroups, error) {
 	return wired[wire.BlockedGroups](s.backend.BlockedGroups(ctx, req.GetGroup(), req.GetTopic(), req.GetFrom()))
 }

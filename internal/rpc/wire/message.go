@@ -27,7 +27,7 @@ func (m *Message) setHead(p record.Payload) {
 	} else {
 		m.BinaryDedupKey = key
 	}
-	if p.Has(record.Foreign) {
+	if p.Has(record.FromRocketMQ) {
 		c := p.Client()
 		m.Client = &Client{Id: c.ID, BornAtMillis: c.BornAt, Host: c.Host, Flag: c.Flag}
 	}

@@ -68,8 +68,15 @@ func addEnds(t *testing.T, client, server *target, c call) {
 	effect := effects[rpc.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel()]
 	request := fmt.Sprintf("ctx, c, %s, wire.BrokerClient.%s, &wire.%s{%s}", effect, rpc.Name(), rpc.Input().Name(), list(fields))
 	invocation, convert := fmt.Sprintf("invokeOnly(%s)", request), "nothing"
-	if len(c.results) == 2 {
-		invocation = fmt.Sprintf("plain[%s](invoke(%s))", c.results[0], request)
+	switch result := c.results[0]; {
+	case len(c.results) == 1:
+		require.EqualValues(t, "Nothing", rpc.Output().Name(), "the response of %s", c.name)
+	case result == "int" || result == "int64":
+		require.EqualValues(t, "Count", rpc.Output().Name(), "the response of %s", c.name)
+		invocation, convert = fmt.Sprintf("counted[%s](invoke(%s))", result, request), "count"
+	default:
+		require.Regexp(t, `^(\[\])?(backend|mqtype)\.`, result, "%s must return a struct, a list or an integer", c.name)
+		invocation = fmt.Sprintf("plain[%s](invoke(%s))", result, request)
 		convert = fmt.Sprintf("wired[wire.%s]", rpc.Output().Name())
 	}
 	client.add(c.signature(), "return "+invocation)

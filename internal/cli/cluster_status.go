@@ -113,7 +113,7 @@ func (a *app) clusterStatus(ctx context.Context, _ []string) error {
 		stats, err = firstStats(ctx, addrs, opts, reconnectFor)
 	}
 	if leaderless && errors.Is(err, mq.ErrUnavailable) {
-		return fmt.Errorf("no node tells of a cluster; those that were asked cannot be reached, or are empty: %w", err)
+		return fmt.Errorf("no node tells of a cluster; those that were asked cannot be reached, or are empty; a new cluster needs all of its peers up: %w", err)
 	} else if err != nil {
 		return err
 	} else if stats.Cluster.Node == "" {

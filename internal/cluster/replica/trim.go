@@ -2,6 +2,7 @@ package replica
 
 import (
 	"sort"
+	"time"
 
 	"github.com/pocketmq/mq/storage"
 )
@@ -12,16 +13,19 @@ const lagTrims = 4
 
 // trim takes a snapshot, which lets Raft delete the start of the log, whenever that frees TrimBytes.
 func (r *Replica) trim() {
+	again := time.After(r.cfg.Timeout)
 	for {
 		select {
 		case <-r.life.Done():
 			return
 		case <-r.log.grown:
+		case <-again:
 		}
 		first, last := r.log.bounds()
 		if r.log.cost(first, last) < 2*r.cfg.TrimBytes {
 			continue
 		}
+		again = time.After(r.cfg.Timeout) // Entries that are needed now may be applied soon, although no more come.
 		keep := r.firstNeeded(first, last)
 		if r.log.cost(first, keep-1) < r.cfg.TrimBytes {
 			continue

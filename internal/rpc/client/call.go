@@ -263,8 +263,8 @@ func (k *call[Req, Res]) attempt(ctx context.Context, l *link, request *Req, can
 	if k.effect != reads {
 		id = k.id.String()
 	}
-	ctx, info := withCallInfo(ctx, l.session, id, cancel)
-	res, err := k.method(l.server, ctx, request)
+	calling, info := withCallInfo(ctx, l.session, id, cancel)
+	res, err := k.method(l.server, calling, request)
 	if err == nil && !cancel {
 		k.kept = len(info.ResponseHeader()[wire.KeptHeader]) > 0
 	}

@@ -3,6 +3,7 @@ package cli_test
 import (
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"regexp"
@@ -28,7 +29,7 @@ func TestServerKeepsItsRoutes(t *testing.T) {
 	defer b.Close()
 	handler := must(server.NewHandler(b, server.Config{Logger: slog.New(slog.DiscardHandler)}))
 	for _, route := range []string{"/", "/healthz", "/metrics", "/pocketmq.v1.Broker/"} {
-		request := httptest.NewRequest("GET", "http://localhost"+route, nil)
+		request := httptest.NewRequest(http.MethodGet, "http://localhost"+route, nil)
 		handler.ServeHTTP(httptest.NewRecorder(), request)
 		require.Equal(t, route, request.Pattern)
 	}

@@ -120,7 +120,7 @@ func (dl *delivering) Poll(ctx context.Context, id backend.ConsumerID, req backe
 				case dl.journal.Err() != nil:
 					m.returned = nil // The records are not returned, so a successor must not go on behind them.
 					return dl.closedOrErr()
-				case len(records) > 0 && !(more && dl.journal.Missed()) || err == nil && timedOut && !more:
+				case len(records) > 0 && (!more || !dl.journal.Missed()) || err == nil && timedOut && !more:
 					return nil
 				case err != nil:
 				case more:

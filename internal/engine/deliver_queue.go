@@ -131,7 +131,7 @@ func (s *subscription) readQueue(c *consumer, req backend.ReadRequest) (_ backen
 				break
 			}
 			r.Records = append(r.Records, t.record(m))
-			size = size + len(m.Payload)
+			size += len(m.Payload)
 			s.Trace(m.Seq, mqtype.TraceEvent{Kind: mqtype.TraceDelivered, Attempt: 1, Consumer: c.Name})
 		}
 		at.seq = m.Seq + 1

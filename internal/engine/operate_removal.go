@@ -132,7 +132,7 @@ func (t *topic) pageOf(seqs []uint64) pager {
 			}
 			if m, ok := t.log.Get(seq); ok {
 				page = append(page, m)
-				size = size + len(m.Payload)
+				size += len(m.Payload)
 			}
 		}
 		return page, to

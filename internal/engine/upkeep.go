@@ -82,7 +82,7 @@ func (t *topic) resortTimers(from timers.Place) (next timers.Place, more bool) {
 			if max(timer.Due-due, due-timer.Due) >= int64(time.Second) {
 				timer.Due = max(due, 1)
 				misplaced = append(misplaced, *timer)
-				size = size + int64(len(timer.Payload))
+				size += int64(len(timer.Payload))
 			}
 			more = step.spendBytes(len(timer.Payload))
 			if more {

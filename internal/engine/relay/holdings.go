@@ -168,7 +168,7 @@ func (r *Relay) NextCheck(ctx context.Context, group string) (backend.PendingTx,
 	})
 }
 
-// A verdict that is refused still ends the hold, so that a check can find it out.
+// Resolve ends the hold even if the verdict is refused, so that a check can find it out.
 func (r *Relay) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error {
 	err := r.do(ctx, caller{}, func(e *engine.Engine) error { return e.Resolve(ctx, id, state) })
 	if errors.Is(err, errs.ErrUnavailable) {

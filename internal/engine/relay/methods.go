@@ -21,7 +21,7 @@ func (r *Relay) Poll(ctx context.Context, id backend.ConsumerID, req backend.Rec
 	})
 }
 
-// If it waits for a change, it also waits for a successor.
+// Peers also waits for a successor, if it waits for a change.
 func (r *Relay) Peers(ctx context.Context, c backend.ConsumerID, known []string) ([]string, error) {
 	return get(ctx, r, caller{consumer: c, waits: known != nil}, func(e *engine.Engine) ([]string, error) { return e.Peers(ctx, c, known) })
 }

@@ -99,9 +99,9 @@ type Replay struct {
 }
 
 // Filters returns the subscription's filters, oldest first.
-func (s *Subscription) Filters() []FilterVersion {
-	if len(s.Versions) == 0 {
-		return []FilterVersion{{Source: s.Filter}}
+func (d Subscription) Filters() []FilterVersion {
+	if len(d.Versions) == 0 {
+		return []FilterVersion{{Source: d.Filter}}
 	}
-	return s.Versions
+	return d.Versions
 }

@@ -84,8 +84,8 @@ func (l *Log) removeCommitted(goal checkpoint, expired int64) (more bool) {
 }
 
 // hasPassed reports whether a pass has come by a message, so that no other will.
-func (p *commitPass) hasPassed(m Message) bool {
-	return m.Queue < len(p.done) && m.Offset < p.done[m.Queue]
+func (t *commitPass) hasPassed(m Message) bool {
+	return m.Queue < len(t.done) && m.Offset < t.done[m.Queue]
 }
 
 // nextOffset returns where a queue has the first message for the pass to remove.

@@ -48,6 +48,7 @@ const (
 	maxResponseBytes = 512 << 20
 )
 
+// Client is a backend whose calls go to a server.
 type Client struct {
 	cfg Config
 	id  [16]byte

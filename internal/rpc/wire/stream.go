@@ -14,8 +14,10 @@ import (
 const (
 	// StreamType is the content type of a stream's request and response.
 	StreamType = "application/connect+proto"
-	// EmptyFrame is a message without any field, and EndFrame ends a response that has no error.
-	EmptyFrame, EndFrame = "\x00\x00\x00\x00\x00", "\x02\x00\x00\x00\x02{}"
+	// EmptyFrame is a message without any field.
+	EmptyFrame = "\x00\x00\x00\x00\x00"
+	// EndFrame ends a stream without an error.
+	EndFrame = "\x02\x00\x00\x00\x02{}"
 
 	prefixBytes = len(EmptyFrame)
 	// maxSpareBytes is the size of the largest buffer that is used again.

@@ -58,7 +58,7 @@ func TestUpdateGroupEditsTheLatestConfig(t *testing.T) {
 			if len(seen) == 1 {
 				r.declareGroup(mq.ConsumerGroupConfig{MaxAttempts: 5})
 			}
-			c.MaxAttempts = c.MaxAttempts * 2
+			c.MaxAttempts *= 2
 			c.Backoff = nil
 		})
 		require.NoError(t, err)

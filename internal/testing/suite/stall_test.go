@@ -100,10 +100,11 @@ func (r *rig) fillCold() (c coldState) {
 	c.sent = r.sendMessages(ms...)
 	consumer := r.simple()
 	for i := range 400 {
-		switch d := consumer.next(); {
-		case i%8 == 1:
+		d := consumer.next()
+		switch i % 8 {
+		case 1:
 			consumer.giveUp(d)
-		case i%8 == 2:
+		case 2:
 			consumer.nack(d, errBoom)
 		default:
 			consumer.ack(d)

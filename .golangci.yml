@@ -51,14 +51,14 @@ linters:
           deny:
             - {pkg: github.com/pocketmq/mq/internal/engine/delivery, desc: delivery builds on the other parts}
         backend:
-          files: ["!$test", "${base-path}/internal/backend/**", "!${base-path}/internal/backend/bridge/*"]
+          files: ["!$test", "${base-path}/internal/backend/**"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend$,
             github.com/pocketmq/mq/internal/engine/]
         engine:
           files: ["!$test", "${base-path}/internal/engine/*", "${base-path}/internal/engine/{relay,rules,stored}/*",
-            "${base-path}/internal/backend/bridge/*"]
+            "${base-path}/internal/bridge/*"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
@@ -90,7 +90,8 @@ linters:
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
             github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq/internal/dispatch,
-            github.com/pocketmq/mq/internal/snapshot, github.com/pocketmq/mq/storage/pebblestore]
+            github.com/pocketmq/mq/internal/snapshot, github.com/pocketmq/mq/storage/pebblestore,
+            github.com/pocketmq/mq/internal/bridge]
         rpc:
           files: ["!$test", "${base-path}/internal/rpc/**"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
@@ -103,7 +104,8 @@ linters:
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
-            github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/internal/rpc]
+            github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/internal/rpc,
+            github.com/pocketmq/mq/internal/bridge]
         operator:
           files: ["!$test", "${base-path}/internal/operator/**"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
@@ -119,7 +121,8 @@ linters:
             github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/internal/cluster,
             github.com/pocketmq/mq/internal/rpc, github.com/pocketmq/mq/storage/memstore,
             github.com/pocketmq/mq/storage/pebblestore, connectrpc.com/connect, github.com/hashicorp/go-hclog,
-            github.com/hashicorp/raft]
+            github.com/hashicorp/raft,
+            github.com/pocketmq/mq/internal/bridge]
         gateway:
           files: ["!$test", "${base-path}/gateway/**", "${base-path}/internal/rocketmq/**"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
@@ -127,14 +130,16 @@ linters:
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
             github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/gateway,
             github.com/pocketmq/mq/internal/rocketmq, github.com/pocketmq/mq/internal/rpc, connectrpc.com/connect,
-            google.golang.org/protobuf]
+            google.golang.org/protobuf,
+            github.com/pocketmq/mq/internal/bridge]
         admin:
           files: ["!$test", "${base-path}/admin/*"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
             github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/internal/operator,
-            github.com/pocketmq/mq/internal/rpc/guard, github.com/dustin/go-humanize]
+            github.com/pocketmq/mq/internal/rpc/guard, github.com/dustin/go-humanize,
+            github.com/pocketmq/mq/internal/bridge]
         metrics:
           files: ["!$test", "${base-path}/metrics/*"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
@@ -149,7 +154,8 @@ linters:
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
             github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/internal/dispatch,
             github.com/pocketmq/mq/internal/operator, github.com/pocketmq/mq/internal/rocketmq/strict,
-            github.com/pocketmq/mq/storage/memstore]
+            github.com/pocketmq/mq/storage/memstore,
+            github.com/pocketmq/mq/internal/bridge]
         programs:
           files: ["!$test", "${base-path}/cmd/**", "${base-path}/docs/**", "${base-path}/internal/cli/**",
             "${base-path}/examples/**", "!${base-path}/examples/orders/**"]
@@ -174,7 +180,8 @@ linters:
             "!${base-path}/mqtype/*", "!${base-path}/remote/*", "!${base-path}/storage/*",
             "!${base-path}/storage/{memstore,pebblestore,storagetest}/*",
             "!${base-path}/internal/{backend,cli,clock,cluster,dispatch,engine,errs,format,operator,pebbledb,rocketmq,rpc,snapshot,testing}/**"]
-          allow: [$gostd]
+          allow: [$gostd,
+            github.com/pocketmq/mq/internal/bridge]
     gocritic:
       disabled-checks: [ifElseChain] # a chain can scope a variable to each condition, and a switch cannot
     staticcheck:

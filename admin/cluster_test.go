@@ -13,7 +13,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/admin"
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/bridge"
 )
 
 // clustered is a backend whose statistics a test amends.

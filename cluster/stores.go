@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/engine/stored"

@@ -22,7 +22,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/engine/relay"
 	"github.com/pocketmq/mq/internal/rocketmq/strict"

@@ -19,7 +19,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/admin"
-	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/testing/memnet"
 	"github.com/pocketmq/mq/remote"
 )

@@ -10,7 +10,7 @@ import (
 	"net/http"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/rpc/server"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )

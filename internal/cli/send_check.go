@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/storage/memstore"

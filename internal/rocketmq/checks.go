@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/mqtype"
 )

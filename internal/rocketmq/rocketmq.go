@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/backend/bridge"
 	"github.com/pocketmq/mq/internal/backend/quota"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/mqtype"

@@ -12,7 +12,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/admin"
-	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/rpc/guard"
 	"github.com/pocketmq/mq/metrics"
 	"github.com/pocketmq/mq/remote"

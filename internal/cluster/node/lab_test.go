@@ -21,7 +21,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/cluster/node"
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/format/keys"

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/remoting"
 	"github.com/pocketmq/mq/storage"

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/storage"

@@ -8,8 +8,8 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/backend/bridge"
 	"github.com/pocketmq/mq/internal/backend/quota"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/rpc/server"
 	"github.com/pocketmq/mq/internal/testing/memnet"
 	"github.com/pocketmq/mq/remote"

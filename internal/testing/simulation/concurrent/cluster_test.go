@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/backend/bridge"
+	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/cluster/node"
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/rpc/wire"

@@ -179,9 +179,8 @@ linters:
             "!${base-path}/examples/**", "!${base-path}/gateway/**", "!${base-path}/metrics/*", "!${base-path}/mqtest/*",
             "!${base-path}/mqtype/*", "!${base-path}/remote/*", "!${base-path}/storage/*",
             "!${base-path}/storage/{memstore,pebblestore,storagetest}/*",
-            "!${base-path}/internal/{backend,cli,clock,cluster,dispatch,engine,errs,format,operator,pebbledb,rocketmq,rpc,snapshot,testing}/**"]
-          allow: [$gostd,
-            github.com/pocketmq/mq/internal/bridge]
+            "!${base-path}/internal/{backend,bridge,cli,clock,cluster,dispatch,engine,errs,format,operator,pebbledb,rocketmq,rpc,snapshot,testing}/**"]
+          allow: [$gostd]
     gocritic:
       disabled-checks: [ifElseChain] # a chain can scope a variable to each condition, and a switch cannot
     staticcheck:

@@ -66,6 +66,8 @@ func TestGuardFollowsATestsClockWhateverItsDate(t *testing.T) {
 			b.Advance(time.Nanosecond)
 			require.False(t, r.seen("on the test's clock"))
 			synctest.Wait()
+			b.Advance(10 * time.Minute) // Passes keep this far apart, and one may just have ended.
+			synctest.Wait()
 			require.Zero(t, r.Stats().Keys, "expired marks are cleared away on that clock too")
 		})
 	}

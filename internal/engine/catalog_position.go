@@ -20,14 +20,21 @@ func checkPosition(t *topic, name string, p backend.Position) error {
 	if t != nil {
 		queues = t.queueCount()
 	}
-	if p.Queue < 0 || p.Queue >= queues {
-		return errs.Invalid("topic %q has no queue %d; it has %d queues", name, p.Queue, queues)
+	if err := checkQueue(name, p.Queue, queues); err != nil {
+		return err
 	}
 	if t != nil {
 		first, next = t.log.Start().Offset(p.Queue), t.log.End().Offset(p.Queue)
 	}
 	if p.Offset < first || p.Offset > next {
 		return errs.Invalid("offset %d is outside queue %d of topic %q, which runs from %d to %d", p.Offset, p.Queue, name, first, next)
+	}
+	return nil
+}
+
+func checkQueue(topic string, queue, queues int) error {
+	if queue < 0 || queue >= queues {
+		return errs.Invalid("topic %q has no queue %d; it has %d queues", topic, queue, queues)
 	}
 	return nil
 }

@@ -193,12 +193,17 @@ func (m *member) poll(records []backend.Record, size *int, limit int, account *q
 			m.polled[message.Queue] = message.Offset + 1
 		}
 	}
-	s.Pulled(len(records)-had, *size-hadSize)
-	if len(records) > had && t.Config.Trace {
+	s.countPulled(len(records)-had, *size-hadSize)
+	return records, more, cmp.Or(err, account.Admit(len(records), *size))
+}
+
+// countPulled counts messages that were handed out by offset, and has their trace events stored.
+func (s *subscription) countPulled(n, size int) {
+	s.Pulled(n, size)
+	if n > 0 && s.topic.Config.Trace {
 		s.MustSave()
 		s.saveSoon()
 	}
-	return records, more, cmp.Or(err, account.Admit(len(records), *size))
 }
 
 // pollLimit returns the sequence number that members may not pass. A message group may change its queue at

@@ -48,11 +48,10 @@ func (dl *delivering) findQueueMember(id backend.ConsumerID, topic string) (*con
 
 func (dl *delivering) findQueue(id backend.ConsumerID, topic string, at backend.QueueOffset) (*consumer, *subscription, error) {
 	c, s, err := dl.findQueueMember(id, topic)
-	switch {
-	case err != nil:
-	case at.Queue < 0 || at.Queue >= s.topic.queueCount():
-		err = errs.Invalid("topic %q has no queue %d; it has %d queues", topic, at.Queue, s.topic.queueCount())
-	case at.Offset < 0:
+	if err == nil {
+		err = checkQueue(topic, at.Queue, s.topic.queueCount())
+	}
+	if err == nil && at.Offset < 0 {
 		err = errs.Invalid("offset %d is negative", at.Offset)
 	}
 	return c, s, err
@@ -145,11 +144,7 @@ func (s *subscription) readQueue(c *consumer, req backend.ReadRequest) (_ backen
 		s.places = map[int]place{}
 	}
 	s.places[q] = at
-	s.Pulled(len(r.Records), size)
-	if len(r.Records) > 0 && t.Config.Trace {
-		s.MustSave()
-		s.saveSoon()
-	}
+	s.countPulled(len(r.Records), size)
 	return r, more
 }
 

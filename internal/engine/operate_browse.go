@@ -99,8 +99,8 @@ func (p *page) begin() error {
 	t := p.topic
 	p.Topic = uint32(t.ID)
 	for _, queue := range p.Queues {
-		if n := t.queueCount(); queue < 0 || queue >= n {
-			return errs.Invalid("topic %q has no queue %d; it has %d queues", t.Name, queue, n)
+		if err := checkQueue(t.Name, queue, t.queueCount()); err != nil {
+			return err
 		}
 	}
 	if p.Retrying != "" && (p.Newest || p.Delayed) {

@@ -10,8 +10,8 @@ import (
 
 // Message is what a producer sends. Only Topic is required.
 //
-// A property's value is any UTF-8 text. Its name, Tag, Keys and Group are text without control characters,
-// and not blank. Tag, Keys and Properties may have 16 KiB together.
+// A property's value is any UTF-8 text. Its name, Tag, Keys, Group and Tenant are text without control
+// characters, and not blank. Tag, Keys and Properties may have 16 KiB together.
 type Message struct {
 	Topic string
 	Body  []byte
@@ -31,6 +31,12 @@ type Message struct {
 	// DedupKey makes another send with the same key to the same topic store nothing, for the topic's
 	// DedupWindow and for as long as this message is delayed or unconsumed. It has up to 255 bytes.
 	DedupKey string
+	// Priority is from 0 to 9, and a higher one goes first. While lower ones wait, they get one delivery in 20.
+	Priority int
+	// Tenant says whose message this is, in up to 255 bytes. Within a priority, the tenants that have ready messages
+	// take turns, and messages without one count as one tenant. Order wins over both fields: a message group waits with
+	// those of its oldest unfinished message. Pull consumers ignore them.
+	Tenant string
 }
 
 // Record is a message as it is stored.
@@ -64,7 +70,9 @@ type Delivery struct {
 	Record
 	// Attempt counts from 1.
 	Attempt int
-	Receipt Receipt
+	// LastAttempt reports that the message becomes a dead letter if this attempt fails.
+	LastAttempt bool
+	Receipt     Receipt
 
 	onAck *[]backend.Outgoing
 }
@@ -84,7 +92,10 @@ func (d *Delivery) SendOnAck(ms ...Message) {
 }
 
 func (m *Message) outgoing() backend.Outgoing {
-	head := record.Header{Group: string(m.Group), Tag: m.Tag, Keys: m.Keys, Properties: m.Properties, DedupKey: m.DedupKey}.Encode()
+	head := record.Header{
+		Group: string(m.Group), Tag: m.Tag, Keys: m.Keys, Properties: m.Properties, DedupKey: m.DedupKey,
+		Priority: int64(m.Priority), Tenant: m.Tenant,
+	}.Encode()
 	out := backend.Outgoing{Topic: m.Topic, Head: head, Body: m.Body, Queue: backend.AnyQueue, Delay: m.Delay}
 	if !m.DeliverAt.IsZero() {
 		out.DeliverAt = backend.UnixNano(m.DeliverAt)
@@ -115,6 +126,7 @@ func (r *Record) fill(from *backend.Record) {
 	}
 	r.Group, r.Tag = MessageGroup(p.Field(record.Group)), string(p.Field(record.Tag))
 	r.DedupKey, r.DeliverAt = string(p.Field(record.DedupKey)), backend.TimeOf(p.Number(record.DeliverAt))
+	r.Priority, r.Tenant = int(p.Number(record.Priority)), string(p.Field(record.Tenant))
 	for key := range p.EachKey() {
 		r.Keys = append(r.Keys, string(key))
 	}
@@ -133,7 +145,7 @@ func (r *Record) fill(from *backend.Record) {
 func deliveryOf(l *backend.Lease) *Delivery {
 	var buf [record.IDLength + backend.ReceiptLength]byte
 	both := string(l.Receipt.AppendTo(l.ID.AppendTo(buf[:0]))) // one allocation serves both
-	d := &Delivery{Attempt: l.Attempt, Receipt: Receipt(both[record.IDLength:])}
+	d := &Delivery{Attempt: l.Attempt, LastAttempt: l.LastAttempt, Receipt: Receipt(both[record.IDLength:])}
 	d.ID = MessageID(both[:record.IDLength])
 	if l.Payload.Has(record.FromRocketMQ) {
 		d.ID = MessageID(l.Payload.Name(l.ID))

@@ -19,8 +19,8 @@ type Queue = mqtype.Queue
 // [mqtype.AssignedQueue] explains.
 type AssignedQueue = mqtype.AssignedQueue
 
-// ConsumerGroupConfig configures a consumer group. Its fields are MaxAttempts, Backoff, Order, OnExhausted and
-// DedupWindow, which [mqtype.ConsumerGroupConfig] explains.
+// ConsumerGroupConfig configures a consumer group. Its fields are MaxAttempts, Backoff, Order, OnExhausted,
+// DedupWindow, RateLimit, TenantRateLimit, TenantConcurrency and Jitter, which [mqtype.ConsumerGroupConfig] explains.
 type ConsumerGroupConfig = mqtype.ConsumerGroupConfig
 
 // MessageID names a message. See [mqtype.MessageID].

@@ -18,6 +18,16 @@ type ConsumerGroupConfig struct {
 	// DedupWindow, if positive, acks a message unseen if within that time the group has acked another of the
 	// same topic, tag, keys and body. It applies to messages with keys, and not to pull consumers.
 	DedupWindow time.Duration
+	// RateLimit is the most deliveries in a second, over all of the group's topics and its push and simple consumers,
+	// in any process. Retries count too. There is no limit by default, and a negative value removes one.
+	RateLimit float64
+	// TenantRateLimit is such a limit for each tenant, and TenantConcurrency is the most messages of one tenant that are in
+	// flight. Messages without a tenant count as one tenant. One that is at a limit does not hold up the others.
+	TenantRateLimit   float64
+	TenantConcurrency int
+	// Jitter, from 0 to 1, makes each wait from Backoff longer or shorter by up to that share of it, so that messages which
+	// fail together do not come back together. There is none by default, and a negative value removes it.
+	Jitter float64
 }
 
 // Order says which messages wait for one another: those of one message group under [OrderByGroup], which is the

@@ -119,9 +119,10 @@ type ReceiveRequest struct {
 // Lease is one delivery of a message.
 type Lease struct {
 	Record
-	Attempt int
-	Receipt Receipt
-	Ordered bool // other messages may wait for this one
+	Attempt     int
+	LastAttempt bool
+	Receipt     Receipt
+	Ordered     bool // other messages may wait for this one
 }
 
 // Receipt names a lease.

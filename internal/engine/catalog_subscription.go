@@ -69,7 +69,7 @@ func (s *subscription) policy() delivery.Policy {
 	cfg := s.group.Config
 	return delivery.Policy{
 		Group: s.group.ID, GroupName: s.group.Name, Filters: s.filters.inForce, Ended: s.endedFilters(),
-		Order: cfg.Order, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff, Resizes: s.topic.Resizes,
+		Order: cfg.Order, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff, Jitter: cfg.Jitter, Resizes: s.topic.Resizes,
 		Hold: cfg.OnExhausted == mqtype.HoldGroup && !s.def.Broadcast, DedupWindow: time.Duration(span(cfg.DedupWindow)),
 		Trace: s.topic.Config.Trace,
 	}

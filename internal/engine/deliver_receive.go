@@ -165,7 +165,7 @@ func (c *consumer) take(m *member, r *receive) {
 		out := &r.leases[len(r.leases)-1] // filled in place, since it is large
 		s.topic.fill(&out.Record, &l.Message)
 		out.Attempt, out.Receipt = l.Attempt, backend.Receipt{Subscription: s.def.ID, Ref: delivery.RefOf(l.Message), Token: l.Token}
-		out.Ordered = l.Lane != ""
+		out.Ordered, out.LastAttempt = l.Lane != "", l.Attempt >= s.group.Config.MaxAttempts
 		c.retrying = c.retrying || l.Attempt > 1
 		r.size, r.suspect = r.size+len(l.Payload), r.suspect || l.Suspect
 		if out.Ordered {

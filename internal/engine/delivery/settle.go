@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"container/heap"
 	"maps"
+	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/pocketmq/mq/mqtype"
 )
@@ -201,12 +203,22 @@ func (s *State) fail(e *entry, o Outcome) {
 		s.traffic.Retried++
 	}
 	if o.Verdict == Retry {
-		o.Delay = s.policy.Backoff[min(e.attempts, len(s.policy.Backoff))-1]
+		o.Delay = s.backoff(e)
 	}
 	if o.Delay > 0 {
 		e.deadline = s.after(int64(o.Delay))
 	}
 	s.requeue(e)
+}
+
+// backoff returns the wait after an entry's latest failure. Its jitter is drawn from the lease tokens, which start at random.
+func (s *State) backoff(e *entry) time.Duration {
+	wait := s.policy.Backoff[min(e.attempts, len(s.policy.Backoff))-1]
+	if s.policy.Jitter == 0 {
+		return wait
+	}
+	share := 2*rand.New(rand.NewPCG(s.shared.Token, uint64(e.ref))).Float64() - 1
+	return wait + time.Duration(share*s.policy.Jitter*float64(wait))
 }
 
 // requeue stores a waiting entry's changed history, and sends it on its way if it is its turn.

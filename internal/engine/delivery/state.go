@@ -57,6 +57,7 @@ type Policy struct {
 	Order       mqtype.Order
 	MaxAttempts int
 	Backoff     []time.Duration
+	Jitter      float64
 	// Hold keeps a lane blocked after its head has become a dead letter.
 	Hold bool
 	// DedupWindow, if positive, is how long an ack stands for the message's duplicates.

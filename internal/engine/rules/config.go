@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -74,8 +75,15 @@ func ResolveGroup(cfg, base mqtype.ConsumerGroupConfig) (mqtype.ConsumerGroupCon
 		Order:       cmp.Or(cfg.Order, base.Order),
 		OnExhausted: cmp.Or(cfg.OnExhausted, base.OnExhausted),
 		DedupWindow: max(cmp.Or(cfg.DedupWindow, base.DedupWindow), 0),
+
+		RateLimit:         max(cmp.Or(cfg.RateLimit, base.RateLimit), 0),
+		TenantRateLimit:   max(cmp.Or(cfg.TenantRateLimit, base.TenantRateLimit), 0),
+		TenantConcurrency: max(cmp.Or(cfg.TenantConcurrency, base.TenantConcurrency), 0),
+		Jitter:            max(cmp.Or(cfg.Jitter, base.Jitter), 0),
 	}
 	switch {
+	case cfg.Jitter > 1 || math.IsNaN(cfg.Jitter):
+		return cfg, errs.Invalid("Jitter is %v; it is a share from 0 to 1, such as 0.2", cfg.Jitter)
 	case cfg.MaxAttempts < 1:
 		return cfg, errs.Invalid("MaxAttempts is %d; it must be at least 1", cfg.MaxAttempts)
 	case len(backoff) > maxBackoffSteps:
@@ -86,7 +94,17 @@ func ResolveGroup(cfg, base mqtype.ConsumerGroupConfig) (mqtype.ConsumerGroupCon
 		CheckEnum("OnExhausted", cfg.OnExhausted, mqtype.HoldGroup),
 		CheckDuration("a Backoff entry", slices.Min(backoff)),
 		CheckDuration("a Backoff entry", slices.Max(backoff)),
+		checkRate("RateLimit", cfg.RateLimit),
+		checkRate("TenantRateLimit", cfg.TenantRateLimit),
 	)
+}
+
+func checkRate(name string, perSecond float64) error {
+	const lowest, highest = 1e-9, 1e9
+	if perSecond == 0 || lowest <= perSecond && perSecond <= highest {
+		return nil
+	}
+	return errs.Invalid("%s is %v; it must be from %v to %v deliveries a second", name, perSecond, lowest, highest)
 }
 
 // Compile parses a filter.

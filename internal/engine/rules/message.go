@@ -76,13 +76,24 @@ func checkContent(m *backend.Outgoing, maxBodyBytes int) error {
 	} else if err := checkLabel("message group", group); err != nil {
 		return err
 	}
-	if err := checkMetadataSize(head); err != nil {
+	if err := cmp.Or(checkClass(head), checkMetadataSize(head)); err != nil {
 		return err
 	}
 	if len(head) > maxHeadBytes {
 		return tooLarge("the message", len(head), maxHeadBytes, "bytes beside its body")
 	}
 	return checkMetadata(head)
+}
+
+func checkClass(head record.Payload) error {
+	priority, tenant := head.Number(record.Priority), head.Field(record.Tenant)
+	switch {
+	case priority < 0 || priority > record.MaxPriority:
+		return errs.Invalid("priority %d is out of range; it must be from 0 to %d", priority, record.MaxPriority)
+	case len(tenant) > maxShortKey:
+		return tooLarge("the tenant", len(tenant), maxShortKey, "bytes")
+	}
+	return checkLabel("tenant", tenant)
 }
 
 func checkMetadataSize(head record.Payload) error {

@@ -22,7 +22,7 @@ const (
 
 	maxTopicName     = 127
 	maxGroupName     = 120
-	maxShortKey      = 255 // a message group or dedup key
+	maxShortKey      = 255 // a message group, dedup key or tenant
 	maxProperties    = 128
 	maxPropertyBytes = 16 << 10
 	maxHeadBytes     = 64 << 10 // bounds all fields together, so that a new one is never without a limit

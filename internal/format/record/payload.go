@@ -17,20 +17,25 @@ type Field uint16
 
 // The fields, in their stored order. A sender may set those in SenderFields; the engine adds the rest.
 const (
-	Group        Field = 1 << 0 // text
-	Tag          Field = 1 << 1 // text
-	Keys         Field = 1 << 2 // a series of texts
-	Properties   Field = 1 << 3 // a series of names and values
-	DedupKey     Field = 1 << 4 // text
-	FromRocketMQ Field = 1 << 5 // what a RocketMQ client has said of it, as a Client
-	DeliverAt    Field = 1 << 6 // Unix nanoseconds
-	MovedID      Field = 1 << 7 // the ID of a message that does not lie where it was first stored, or whose client chose it
-	Dead         Field = 1 << 8 // a DeadLetter
-	OnlyFor      Field = 1 << 9 // the number of the one consumer group that may receive it
+	Group        Field = 1 << 0  // text
+	Tag          Field = 1 << 1  // text
+	Keys         Field = 1 << 2  // a series of texts
+	Properties   Field = 1 << 3  // a series of names and values
+	DedupKey     Field = 1 << 4  // text
+	FromRocketMQ Field = 1 << 5  // what a RocketMQ client has said of it, as a Client
+	DeliverAt    Field = 1 << 6  // Unix nanoseconds
+	MovedID      Field = 1 << 7  // the ID of a message that does not lie where it was first stored, or whose client chose it
+	Dead         Field = 1 << 8  // a DeadLetter
+	OnlyFor      Field = 1 << 9  // the number of the one consumer group that may receive it
+	Priority     Field = 1 << 10 // a number up to MaxPriority
+	Tenant       Field = 1 << 11 // text
 
-	allFields    = OnlyFor<<1 - 1
-	SenderFields = Group | Tag | Keys | Properties | DedupKey | FromRocketMQ
+	allFields    = Tenant<<1 - 1
+	SenderFields = Group | Tag | Keys | Properties | DedupKey | FromRocketMQ | Priority | Tenant
 )
+
+// MaxPriority is the highest priority. The lowest is zero.
+const MaxPriority = 9
 
 // Payload is an encoded message: two bytes that say which fields it has, each of those behind its
 // length, and then the body. Its methods tolerate any bytes, and return slices of it.
@@ -44,6 +49,8 @@ type Header struct {
 	Keys       []string
 	Properties map[string]string
 	DedupKey   string
+	Priority   int64
+	Tenant     string
 }
 
 // Encode returns the fields as a payload without a body.
@@ -64,6 +71,11 @@ func (h Header) Encode() Payload {
 	w = put(w, Keys, keyList)
 	w = put(w, Properties, pairs)
 	w = put(w, DedupKey, h.DedupKey)
+	if h.Priority != 0 {
+		var number [10]byte
+		w = put(w, Priority, codec.Writer(number[:0]).Int(h.Priority))
+	}
+	w = put(w, Tenant, h.Tenant)
 	if Payload(w).Fields() == 0 {
 		return plain
 	}

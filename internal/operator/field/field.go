@@ -51,6 +51,17 @@ var All = []Field{
 		Parse: func(m *mq.Message, text string) error { return set(&m.Group, verbatim, text) },
 	},
 	{
+		Name: "priority", Label: "Priority", Short: "priority", InForm: true, Hint: "0 to 9",
+		Flag: "priority", Kind: "int", Usage: "the priority, from 0 to 9; a higher one goes first",
+		Get:   func(m *mq.Message) (any, bool) { return m.Priority, m.Priority != 0 },
+		Parse: func(m *mq.Message, text string) error { return set(&m.Priority, input.Whole[int], text) },
+	},
+	{
+		Name: "tenant", Label: "Tenant", Short: "tenant", InForm: true, Flag: "tenant", Usage: "the `tenant` whose turn it waits for",
+		Get:   func(m *mq.Message) (any, bool) { return m.Tenant, m.Tenant != "" },
+		Parse: func(m *mq.Message, text string) error { return set(&m.Tenant, verbatim, text) },
+	},
+	{
 		Name: "dedupKey", Label: "Dedup key", Binary: true, Flag: "dedup-key", Usage: "store nothing if the topic has seen this `key`",
 		Get:   func(m *mq.Message) (any, bool) { return m.DedupKey, m.DedupKey != "" },
 		Parse: func(m *mq.Message, text string) error { return set(&m.DedupKey, verbatim, text) },

@@ -782,14 +782,18 @@ func (x *TopicReplacement) GetTopic() *Topic {
 }
 
 type GroupConfig struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	MaxAttempts   int64                  `protobuf:"varint,1,opt,name=max_attempts,json=maxAttempts" json:"max_attempts,omitempty"`
-	Backoff       []*durationpb.Duration `protobuf:"bytes,2,rep,name=backoff" json:"backoff,omitempty"`
-	Order         Order                  `protobuf:"varint,3,opt,name=order,enum=pocketmq.v1.Order" json:"order,omitempty"`
-	OnExhausted   ExhaustPolicy          `protobuf:"varint,4,opt,name=on_exhausted,json=onExhausted,enum=pocketmq.v1.ExhaustPolicy" json:"on_exhausted,omitempty"`
-	DedupWindow   *durationpb.Duration   `protobuf:"bytes,5,opt,name=dedup_window,json=dedupWindow" json:"dedup_window,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	MaxAttempts       int64                  `protobuf:"varint,1,opt,name=max_attempts,json=maxAttempts" json:"max_attempts,omitempty"`
+	Backoff           []*durationpb.Duration `protobuf:"bytes,2,rep,name=backoff" json:"backoff,omitempty"`
+	Order             Order                  `protobuf:"varint,3,opt,name=order,enum=pocketmq.v1.Order" json:"order,omitempty"`
+	OnExhausted       ExhaustPolicy          `protobuf:"varint,4,opt,name=on_exhausted,json=onExhausted,enum=pocketmq.v1.ExhaustPolicy" json:"on_exhausted,omitempty"`
+	DedupWindow       *durationpb.Duration   `protobuf:"bytes,5,opt,name=dedup_window,json=dedupWindow" json:"dedup_window,omitempty"`
+	RateLimit         float64                `protobuf:"fixed64,6,opt,name=rate_limit,json=rateLimit" json:"rate_limit,omitempty"`
+	TenantRateLimit   float64                `protobuf:"fixed64,7,opt,name=tenant_rate_limit,json=tenantRateLimit" json:"tenant_rate_limit,omitempty"`
+	TenantConcurrency int64                  `protobuf:"varint,8,opt,name=tenant_concurrency,json=tenantConcurrency" json:"tenant_concurrency,omitempty"`
+	Jitter            float64                `protobuf:"fixed64,9,opt,name=jitter" json:"jitter,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *GroupConfig) Reset() {
@@ -855,6 +859,34 @@ func (x *GroupConfig) GetDedupWindow() *durationpb.Duration {
 		return x.DedupWindow
 	}
 	return nil
+}
+
+func (x *GroupConfig) GetRateLimit() float64 {
+	if x != nil {
+		return x.RateLimit
+	}
+	return 0
+}
+
+func (x *GroupConfig) GetTenantRateLimit() float64 {
+	if x != nil {
+		return x.TenantRateLimit
+	}
+	return 0
+}
+
+func (x *GroupConfig) GetTenantConcurrency() int64 {
+	if x != nil {
+		return x.TenantConcurrency
+	}
+	return 0
+}
+
+func (x *GroupConfig) GetJitter() float64 {
+	if x != nil {
+		return x.Jitter
+	}
+	return 0
 }
 
 type Filter struct {
@@ -1396,13 +1428,18 @@ const file_pocketmq_v1_catalog_proto_rawDesc = "" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\"X\n" +
 	"\x10TopicReplacement\x12\x1a\n" +
 	"\breplaced\x18\x01 \x01(\bR\breplaced\x12(\n" +
-	"\x05topic\x18\x02 \x01(\v2\x12.pocketmq.v1.TopicR\x05topic\"\x8c\x02\n" +
+	"\x05topic\x18\x02 \x01(\v2\x12.pocketmq.v1.TopicR\x05topic\"\x9e\x03\n" +
 	"\vGroupConfig\x12!\n" +
 	"\fmax_attempts\x18\x01 \x01(\x03R\vmaxAttempts\x123\n" +
 	"\abackoff\x18\x02 \x03(\v2\x19.google.protobuf.DurationR\abackoff\x12(\n" +
 	"\x05order\x18\x03 \x01(\x0e2\x12.pocketmq.v1.OrderR\x05order\x12=\n" +
 	"\fon_exhausted\x18\x04 \x01(\x0e2\x1a.pocketmq.v1.ExhaustPolicyR\vonExhausted\x12<\n" +
-	"\fdedup_window\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\vdedupWindow\":\n" +
+	"\fdedup_window\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\vdedupWindow\x12\x1d\n" +
+	"\n" +
+	"rate_limit\x18\x06 \x01(\x01R\trateLimit\x12*\n" +
+	"\x11tenant_rate_limit\x18\a \x01(\x01R\x0ftenantRateLimit\x12-\n" +
+	"\x12tenant_concurrency\x18\b \x01(\x03R\x11tenantConcurrency\x12\x16\n" +
+	"\x06jitter\x18\t \x01(\x01R\x06jitter\":\n" +
 	"\x06Filter\x12\x1e\n" +
 	"\n" +
 	"expression\x18\x01 \x01(\tR\n" +

@@ -438,7 +438,9 @@ type Lease struct {
 	Attempt int64                  `protobuf:"varint,2,opt,name=attempt" json:"attempt,omitempty"`
 	Receipt string                 `protobuf:"bytes,3,opt,name=receipt" json:"receipt,omitempty"`
 	// Other messages may wait for this one.
-	Ordered       bool `protobuf:"varint,4,opt,name=ordered" json:"ordered,omitempty"`
+	Ordered bool `protobuf:"varint,4,opt,name=ordered" json:"ordered,omitempty"`
+	// If it fails, the message becomes a dead letter.
+	LastAttempt   bool `protobuf:"varint,5,opt,name=last_attempt,json=lastAttempt" json:"last_attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -497,6 +499,13 @@ func (x *Lease) GetReceipt() string {
 func (x *Lease) GetOrdered() bool {
 	if x != nil {
 		return x.Ordered
+	}
+	return false
+}
+
+func (x *Lease) GetLastAttempt() bool {
+	if x != nil {
+		return x.LastAttempt
 	}
 	return false
 }
@@ -1383,12 +1392,13 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"m\n" +
 	"\x10SubscribeRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12=\n" +
-	"\fsubscription\x18\x02 \x01(\v2\x19.pocketmq.v1.SubscriptionR\fsubscription\"\x82\x01\n" +
+	"\fsubscription\x18\x02 \x01(\v2\x19.pocketmq.v1.SubscriptionR\fsubscription\"\xa5\x01\n" +
 	"\x05Lease\x12+\n" +
 	"\x06record\x18\x01 \x01(\v2\x13.pocketmq.v1.RecordR\x06record\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x03R\aattempt\x12\x18\n" +
 	"\areceipt\x18\x03 \x01(\tR\areceipt\x12\x18\n" +
-	"\aordered\x18\x04 \x01(\bR\aordered\"4\n" +
+	"\aordered\x18\x04 \x01(\bR\aordered\x12!\n" +
+	"\flast_attempt\x18\x05 \x01(\bR\vlastAttempt\"4\n" +
 	"\x06Leases\x12*\n" +
 	"\x06leases\x18\x01 \x03(\v2\x12.pocketmq.v1.LeaseR\x06leases\"\xde\x02\n" +
 	"\aOutcome\x12\x18\n" +

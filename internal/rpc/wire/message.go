@@ -22,6 +22,7 @@ func (m *Message) setHead(p record.Payload) {
 		return
 	}
 	m.Group, m.Tag = string(p.Field(record.Group)), string(p.Field(record.Tag))
+	m.Priority, m.Tenant = Narrow(int(p.Number(record.Priority))), string(p.Field(record.Tenant))
 	if key := p.Field(record.DedupKey); utf8.Valid(key) {
 		m.DedupKey = string(key)
 	} else {
@@ -43,7 +44,11 @@ func (m *Message) setHead(p record.Payload) {
 }
 
 func (m *Message) head() record.Payload {
-	head := record.Header{Group: m.GetGroup(), Tag: m.GetTag(), Keys: m.GetKeys(), Properties: m.GetProperties(), DedupKey: cmp.Or(m.GetDedupKey(), string(m.GetBinaryDedupKey()))}.Encode()
+	head := record.Header{
+		Group: m.GetGroup(), Tag: m.GetTag(), Keys: m.GetKeys(), Properties: m.GetProperties(),
+		DedupKey: cmp.Or(m.GetDedupKey(), string(m.GetBinaryDedupKey())),
+		Priority: int64(m.GetPriority()), Tenant: m.GetTenant(),
+	}.Encode()
 	if c := m.GetClient(); c != nil {
 		return head.WithClient(record.Client{ID: c.GetId(), BornAt: c.GetBornAtMillis(), Host: c.GetHost(), Flag: c.GetFlag()})
 	}

@@ -95,6 +95,8 @@ type Message struct {
 	// The sender's choice. Without it, the broker chooses.
 	Queue         *int32  `protobuf:"varint,11,opt,name=queue" json:"queue,omitempty"`
 	Client        *Client `protobuf:"bytes,12,opt,name=client" json:"client,omitempty"`
+	Priority      int32   `protobuf:"varint,13,opt,name=priority" json:"priority,omitempty"`
+	Tenant        string  `protobuf:"bytes,14,opt,name=tenant" json:"tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -211,6 +213,20 @@ func (x *Message) GetClient() *Client {
 		return x.Client
 	}
 	return nil
+}
+
+func (x *Message) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Message) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
 }
 
 // What a RocketMQ client says about its message.
@@ -1172,7 +1188,7 @@ var File_pocketmq_v1_message_proto protoreflect.FileDescriptor
 
 const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\n" +
-	"\x19pocketmq/v1/message.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf1\x03\n" +
+	"\x19pocketmq/v1/message.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa5\x04\n" +
 	"\aMessage\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x10\n" +
@@ -1189,7 +1205,9 @@ const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\x10binary_dedup_key\x18\n" +
 	" \x01(\fR\x0ebinaryDedupKey\x12\x1b\n" +
 	"\x05queue\x18\v \x01(\x05B\x05\xaa\x01\x02\b\x01R\x05queue\x12+\n" +
-	"\x06client\x18\f \x01(\v2\x13.pocketmq.v1.ClientR\x06client\x1a=\n" +
+	"\x06client\x18\f \x01(\v2\x13.pocketmq.v1.ClientR\x06client\x12\x1a\n" +
+	"\bpriority\x18\r \x01(\x05R\bpriority\x12\x16\n" +
+	"\x06tenant\x18\x0e \x01(\tR\x06tenant\x1a=\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"f\n" +

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -94,9 +96,41 @@ func (c *PushConsumer) Subscribe(ctx context.Context, sub Subscription) error {
 // too if a broker that is dialled, in a cluster or recovering cannot store the last acks; those messages
 // may come again.
 func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
+	if h == nil {
+		return during("run", errNilHandler)
+	}
+	return c.run(func() error {
+		return c.workers.Run(ctx, func(ctx context.Context, lease backend.Lease) backend.Outcome {
+			d := deliveryOf(&lease)
+			return d.outcome(h(ctx, d))
+		})
+	})
+}
+
+// RunBatch is [PushConsumer.Run] for a handler of batches. A batch goes to h once it has Max messages or 16 MiB, or its
+// first message has waited for Linger. It is filled before the next is begun, and may have several messages of one
+// message group, in order.
+//
+// Concurrency, HandlerTimeout and RateLimit count calls of h, not messages. A batch that has not begun when the
+// consumer stops goes back, and spends no attempts. After a crash, each message that may have caused it is a batch by
+// itself.
+func (c *PushConsumer) RunBatch(ctx context.Context, h BatchHandler, opts *BatchOptions) error {
+	o := orZero(opts)
+	req := backend.BatchRequest{Max: cmp.Or(o.Max, backend.DefaultHandlerBatch), Linger: cmp.Or(o.Linger, 100*time.Millisecond)}
+	if h == nil {
+		return during("run", errNilHandler)
+	}
+	if err := req.Check(); err != nil {
+		return during("run", err)
+	}
+	return c.run(func() error { return c.workers.RunBatch(ctx, h.handleLeases, req) })
+}
+
+var errNilHandler = errs.Invalid("the handler is nil")
+
+// run calls work, unless the consumer cannot run, and then closes the consumer.
+func (c *PushConsumer) run(work func() error) error {
 	switch {
-	case h == nil:
-		return during("run", errs.Invalid("the handler is nil"))
 	case c.workers.Closed():
 		return during("run", fmt.Errorf("the consumer is %w", ErrClosed))
 	case c.broker.Err() != nil:
@@ -104,11 +138,7 @@ func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
 	case c.running.Swap(true):
 		return during("run", fmt.Errorf("%w: the consumer is already running; raise its Concurrency instead", ErrConflict))
 	}
-	err := c.workers.Run(ctx, func(ctx context.Context, lease backend.Lease) ([]backend.Outgoing, error) {
-		d := deliveryOf(&lease)
-		err := h(ctx, d)
-		return orZero(d.onAck), err
-	})
+	err := work()
 	return errors.Join(during("run", err), c.Close())
 }
 
@@ -124,6 +154,61 @@ func (c *PushConsumer) Close() error {
 // comes back after the group's backoff; [RetryAfter], [Postpone] and [DeadLetter] choose otherwise,
 // also when they are wrapped. The context is for this call alone: work that outlives it needs its own.
 type Handler func(ctx context.Context, d *Delivery) error
+
+// outcome returns what a handler's result stands for.
+func (d *Delivery) outcome(err error) backend.Outcome {
+	if err != nil {
+		return backend.Outcome{Outcome: dispatch.Failure(err)}
+	}
+	return backend.Outcome{Outcome: delivery.Outcome{Verdict: delivery.Ack}, Sends: orZero(d.onAck)}
+}
+
+// BatchHandler processes deliveries together. Nil acks them all, and a [BatchError] fails some. Any other error, or a
+// panic, is the failure of each, as for a [Handler].
+//
+// A message that follows a failed one of its message group comes back after that and spends no attempt, whatever the
+// handler has made of it.
+type BatchHandler func(ctx context.Context, ds []*Delivery) error
+
+func (h BatchHandler) handleLeases(ctx context.Context, leases []backend.Lease) []backend.Outcome {
+	ds := make([]*Delivery, len(leases))
+	for i := range leases {
+		ds[i] = deliveryOf(&leases[i])
+	}
+	clear(leases) // The deliveries have copies of the bodies.
+	failures := dispatch.CallBatch[BatchError](ds, func(ds []*Delivery) error { return h(ctx, ds) })
+	outcomes := make([]backend.Outcome, len(ds))
+	for i, d := range ds {
+		outcomes[i] = d.outcome(failures[i])
+	}
+	return outcomes
+}
+
+// BatchOptions configures [PushConsumer.RunBatch].
+type BatchOptions struct {
+	// Max is the most messages in a batch. The default is 100, and the limit 10,000.
+	Max int
+	// Linger is how long a batch's first message waits for others, on the broker's clock. The default is 100 ms, and a
+	// negative value takes only what is ready.
+	Linger time.Duration
+}
+
+// BatchError has the failures of a batch, by index in the handler's slice as the handler has left it. The other
+// messages, and those whose error is nil, are acked, so an empty BatchError acks all. An error may be [RetryAfter],
+// [Postpone] or [DeadLetter].
+//
+// A BatchError may be wrapped. RetryAfter or DeadLetter around it apply to its failures alone. The whole batch fails if
+// an index is out of range, if the BatchError is joined to another error, or if it is wrapped and has no failure.
+type BatchError map[int]error
+
+// Error counts the failures, and describes the first.
+func (e BatchError) Error() string {
+	failed := slices.DeleteFunc(slices.Sorted(maps.Keys(e)), func(i int) bool { return e[i] == nil })
+	if len(failed) == 0 {
+		return "a BatchError without failures"
+	}
+	return fmt.Sprintf("%d of the batch failed; at index %d: %v", len(failed), failed[0], e[failed[0]])
+}
 
 // RetryAfter fails an attempt, and brings the message back after d instead of the group's backoff.
 func RetryAfter(d time.Duration, cause error) error {

@@ -26,6 +26,35 @@ func ExamplePushConsumer() {
 	// Output: billed order 17
 }
 
+func ExamplePushConsumer_RunBatch() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	broker := must(mq.OpenStore(memstore.New(), nil))
+	defer broker.Close()
+	must(broker.NewProducer(nil).SendBatch(ctx, []mq.Message{
+		{Topic: "clicks", Body: []byte("/home")},
+		{Topic: "clicks"},
+		{Topic: "clicks", Body: []byte("/cart")},
+	}))
+
+	consumer := must(broker.NewPushConsumer(ctx, "analytics", mq.Subscription{Topic: "clicks"}, nil))
+	check(consumer.RunBatch(ctx, func(_ context.Context, ds []*mq.Delivery) error {
+		defer stop() // a service would run on until it shuts down
+		var pages []string
+		failed := mq.BatchError{}
+		for i, d := range ds {
+			if len(d.Body) == 0 {
+				failed[i] = mq.DeadLetter(errors.New("the click has no page"))
+				continue
+			}
+			pages = append(pages, string(d.Body))
+		}
+		fmt.Println("inserted", pages, "and gave up on", len(failed))
+		return failed // the others are acked
+	}, &mq.BatchOptions{Max: 500, Linger: 10 * time.Millisecond}))
+	// Output: inserted [/home /cart] and gave up on 1
+}
+
 func ExampleSimpleConsumer() {
 	ctx := context.Background()
 	broker := must(mq.OpenStore(memstore.New(), nil))

@@ -110,6 +110,17 @@ func (w trackingBackend) Next(ctx context.Context, c backend.ConsumerID, done []
 	}
 	w.mu.Unlock()
 	leases, err := w.Backend.Next(ctx, c, done, leases)
+	w.noteRunning(c, leases)
+	return leases, err
+}
+
+func (w trackingBackend) NextBatch(ctx context.Context, c backend.ConsumerID, req backend.BatchRequest) ([]backend.Lease, error) {
+	leases, err := w.Backend.NextBatch(ctx, c, req)
+	w.noteRunning(c, leases)
+	return leases, err
+}
+
+func (w trackingBackend) noteRunning(c backend.ConsumerID, leases []backend.Lease) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if group, open := w.groups[c]; open {
@@ -118,7 +129,6 @@ func (w trackingBackend) Next(ctx context.Context, c backend.ConsumerID, done []
 			w.running[work{lease: l.Receipt}] = []*call{{consumer: c, description: description}}
 		}
 	}
-	return leases, err
 }
 
 func (w trackingBackend) CloseConsumer(c backend.ConsumerID) error {

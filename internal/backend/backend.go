@@ -97,6 +97,9 @@ type Consuming interface {
 	// waiting for that to be stored. Then, if the empty slice leases has capacity, it waits for
 	// messages and appends up to that many, which are leased for as long as the consumer is open.
 	Next(ctx context.Context, c ConsumerID, done []Outcome, leases []Lease) ([]Lease, error)
+	// NextBatch waits for a batch of leases like those of Next, which also takes their outcomes. The batch may have several
+	// messages of one lane, in order. A consumer makes one such call at a time.
+	NextBatch(ctx context.Context, c ConsumerID, req BatchRequest) ([]Lease, error)
 	// Revocations changes whenever leases may have been taken back, or deliveries paused. Whoever holds a batch of leases
 	// starts no more of them once it differs from what it was before Next.
 	Revocations() uint64

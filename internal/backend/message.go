@@ -123,6 +123,8 @@ type Lease struct {
 	LastAttempt bool
 	Receipt     Receipt
 	Ordered     bool // other messages may wait for this one
+	// Follows is the token of the lease just before this one in its lane, if NextBatch has returned both.
+	Follows uint64
 }
 
 // Receipt names a lease.

@@ -43,7 +43,7 @@ func (w *worker) beginBatch(leases []backend.Lease) {
 	w.leases, w.started, w.over = leases, 0, false
 	w.began = time.Now()
 	switch {
-	case len(leases) == 1:
+	case len(leases) == 1 || w.pool.batching != nil:
 	case w.watchdog == nil:
 		w.watchdog = time.AfterFunc(batchTimeout, w.cutBatch)
 	default:
@@ -59,10 +59,26 @@ func (w *worker) mayStartNext() bool {
 	return w.started == 0 || w.pool.fetching.Err() == nil && (w.started%clockEvery != 0 || time.Since(w.began) < batchTime)
 }
 
-// record notes the outcome of the lease that was started last. Only a plain ack may wait for the others.
-func (b *batch) record(o delivery.Outcome, sends []backend.Outgoing) {
-	b.outcomes = append(b.outcomes, backend.Outcome{Receipt: b.leases[b.started-1].Receipt, Outcome: o, Sends: sends})
-	b.over = b.over || o.Verdict != delivery.Ack || len(sends) > 0
+// current returns the leases of the handler that was started last.
+func (w *worker) current() []backend.Lease {
+	if w.pool.batching != nil {
+		return w.leases
+	}
+	return w.leases[w.started-1 : w.started]
+}
+
+// record notes the outcomes of the current leases, or one that stands for all. Only a plain ack may wait for the others.
+func (w *worker) record(outcomes ...backend.Outcome) {
+	leases, from := w.current(), len(w.outcomes)
+	for i := range leases {
+		o := outcomes[min(i, len(outcomes)-1)]
+		o.Receipt = leases[i].Receipt
+		w.outcomes = append(w.outcomes, o)
+		w.over = w.over || o.Verdict != delivery.Ack || len(o.Sends) > 0
+	}
+	if len(leases) > 1 {
+		releaseFollowers(leases, w.outcomes[from:])
+	}
 }
 
 // giveBack adds an outcome for each lease that has not started, the last first, since each goes to the front.

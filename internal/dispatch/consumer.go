@@ -14,8 +14,8 @@ import (
 // cancelGrace is how long a stopping Run lets cancelled handlers unwind.
 const cancelGrace = 100 * time.Millisecond
 
-// Handler handles a lease, and returns what is to be sent with its ack.
-type Handler func(context.Context, backend.Lease) ([]backend.Outgoing, error)
+// Handler handles a lease, and returns its outcome, which needs no receipt.
+type Handler func(context.Context, backend.Lease) backend.Outcome
 
 // Config describes a push consumer that the backend has opened. mq.PushOptions explains the limits.
 type Config struct {
@@ -48,8 +48,10 @@ func (h *Host) NewConsumer(cfg Config) *Consumer {
 func (c *Consumer) Closed() bool { return c.open.Err() != nil }
 
 // Run handles messages until ctx ends, or the consumer or the broker does. It is called once, and Close follows it.
-func (c *Consumer) Run(ctx context.Context, h Handler) error {
-	p := startPool(ctx, c, h)
+func (c *Consumer) Run(ctx context.Context, h Handler) error { return c.run(ctx, &pool{handler: h}) }
+
+func (c *Consumer) run(ctx context.Context, p *pool) error {
+	p.start(ctx, c)
 	select {
 	case <-p.fetching.Done():
 		c.drain(p)

@@ -15,6 +15,7 @@ import (
 type pool struct {
 	consumer *Consumer
 	handler  Handler
+	batching *batching       // set in place of handler
 	values   context.Context // the parent of each handler's context; it never ends
 
 	fetching     context.Context // ends with Run's context, or with the first error
@@ -29,9 +30,10 @@ type pool struct {
 	timedOut int                  // workers that have lost theirs, and have yet to return
 }
 
-func startPool(ctx context.Context, consumer *Consumer, h Handler) *pool {
-	values := scope.ForHandlers(context.WithoutCancel(ctx), consumer.cfg.Group, consumer.host.Clock)
-	p := &pool{consumer: consumer, handler: h, values: values, done: make(chan struct{}), workers: map[*worker]struct{}{}}
+// start takes a pool that has only its handler.
+func (p *pool) start(ctx context.Context, consumer *Consumer) {
+	p.consumer, p.done, p.workers = consumer, make(chan struct{}), map[*worker]struct{}{}
+	p.values = scope.ForHandlers(context.WithoutCancel(ctx), consumer.cfg.Group, consumer.host.Clock)
 	p.fetching, p.stopFetching = context.WithCancelCause(ctx)
 	consumer.pool.Store(p) // before any handler can call Close
 	consumer.host.pools.Store(p, nil)
@@ -41,7 +43,6 @@ func startPool(ctx context.Context, consumer *Consumer, h Handler) *pool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.addWorker()
-	return p
 }
 
 // grow adds a worker, unless all slots are taken. They start as the need arises, since each has a stack.

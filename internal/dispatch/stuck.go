@@ -10,7 +10,7 @@ import (
 )
 
 // A handler is stuck if it still runs although its delivery is over, because it has timed out or its consumer has
-// stopped. It occupies its lane until it returns, and its result is ignored.
+// stopped. It occupies its lanes until it returns, and its result is ignored.
 
 // maxStuck is how many stuck handlers of one consumer, or checks of one producer, have their slots replaced.
 const maxStuck = 1000
@@ -45,11 +45,11 @@ func (w *worker) timeOut() (lease backend.Lease, timedOut bool) {
 		return lease, false
 	}
 	cause := fmt.Errorf("the handler timed out after %v: %w", w.timeout, context.DeadlineExceeded)
-	lease = w.leases[w.started-1]
+	lease = w.current()[0]
 	w.timedOut = true
 	w.markStuck()
 	w.ctx.cancel(cause)
-	w.record(Failure(cause), nil)
+	w.record(backend.Outcome{Outcome: Failure(cause)})
 	w.reportEarly(context.Background())
 	return lease, true
 }
@@ -59,15 +59,19 @@ func (w *worker) markStuck() {
 	if w.endStuck != nil {
 		return
 	}
-	h, lease := w.pool.consumer.host, &w.leases[w.started-1]
-	lane := backend.Lane{Subscription: lease.Receipt.Subscription, Queue: lease.Queue, MessageGroup: string(lease.Payload.Field(record.Group))}
-	ordered := lease.Ordered
-	if ordered {
+	h := w.pool.consumer.host
+	var lanes []backend.Lane
+	for _, l := range w.current() {
+		if l.Ordered && l.Follows == 0 {
+			lanes = append(lanes, backend.Lane{Subscription: l.Receipt.Subscription, Queue: l.Queue, MessageGroup: string(l.Payload.Field(record.Group))})
+		}
+	}
+	for _, lane := range lanes {
 		h.Backend.PauseLane(lane)
 	}
 	h.countStuck(+1)
 	w.endStuck = func() {
-		if ordered {
+		for _, lane := range lanes {
 			h.Backend.ResumeLane(lane)
 		}
 		h.countStuck(-1)

@@ -57,20 +57,25 @@ func (w *worker) run() {
 }
 
 // nextBatch reports the outcomes of one batch, and waits for the next.
-func (w *worker) nextBatch() error {
+func (w *worker) nextBatch() (err error) {
 	w.fetch.Lock()
 	defer w.fetch.Unlock()
 	c := w.pool.consumer
 	done, room := w.endBatch()
 	w.revocations = c.host.Backend.Revocations()
-	leases, err := c.host.Backend.Next(w.pool.fetching, c.cfg.ID, done, room)
+	var leases []backend.Lease
+	if b := w.pool.batching; b != nil {
+		leases, err = b.fetch(w.pool.fetching, c, done)
+	} else {
+		leases, err = c.host.Backend.Next(w.pool.fetching, c.cfg.ID, done, room)
+	}
 	if err == nil {
 		w.beginBatch(leases)
 	}
 	return err
 }
 
-// handle runs the handler on a lease, and records the outcome.
+// handle runs the handler on a lease, or on the batch that starts with it, and records the outcome.
 func (w *worker) handle(ctx context.Context, lease *backend.Lease) {
 	returned := false
 	defer func() {
@@ -79,24 +84,26 @@ func (w *worker) handle(ctx context.Context, lease *backend.Lease) {
 		}
 		if value := recover(); value != nil {
 			w.logPanic(lease, value)
-			w.end(Failure(fmt.Errorf("the handler panicked: %v", value)), nil)
+			w.end(backend.Outcome{Outcome: Failure(fmt.Errorf("the handler panicked: %v", value))})
 			return
 		}
-		w.end(delivery.Outcome{Verdict: delivery.Retry, Reason: "the handler ended its goroutine"}, nil)
+		w.end(backend.Outcome{Outcome: delivery.Outcome{Verdict: delivery.Retry, Reason: "the handler ended its goroutine"}})
 		w.pool.idle.Add(1)
 		go w.run() // runtime.Goexit cannot be stopped
 	}()
+	if w.pool.batching != nil {
+		outcomes := w.callBatchHandler(ctx)
+		returned = true
+		w.end(outcomes...)
+		return
+	}
 	whole := *lease
 	if len(lease.Payload) >= largePayload {
 		w.dropBody(lease)
 	}
-	outcome := delivery.Outcome{Verdict: delivery.Ack}
-	sends, err := w.pool.handler(ctx, whole)
-	if err != nil {
-		outcome = Failure(err)
-	}
+	outcome := w.pool.handler(ctx, whole)
 	returned = true
-	w.end(outcome, sends)
+	w.end(outcome)
 }
 
 // largePayload is the size from which a body is not kept here too while the handler has a copy.
@@ -129,14 +136,18 @@ func (w *worker) begin() (*backend.Lease, context.Context) {
 		w.ctx.Context, w.ctx.cancel = context.WithCancelCause(w.pool.values)
 	}
 	// The rest of a batch follows its first too soon to matter, unless the timer has fired between two of them.
+	first := w.started
 	w.started++
-	if w.timeout > 0 && (w.started == 1 || !w.armed) {
+	if w.pool.batching != nil {
+		w.started = len(w.leases)
+	}
+	if w.timeout > 0 && (first == 0 || !w.armed) {
 		w.since = w.clock.Elapsed()
 		if !w.armed {
 			w.arm(w.timeout)
 		}
 	}
-	return &w.leases[w.started-1], w.ctx
+	return &w.leases[first], w.ctx
 }
 
 // revoked reports whether the broker has stopped, or may have taken the batch back.
@@ -158,8 +169,8 @@ func (w *worker) arm(d time.Duration) {
 	}
 }
 
-// end records how the handler ended.
-func (w *worker) end(o delivery.Outcome, sends []backend.Outgoing) {
+// end records how the handler ended. It takes outcomes as record does.
+func (w *worker) end(outcomes ...backend.Outcome) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.running = false
@@ -169,14 +180,17 @@ func (w *worker) end(o delivery.Outcome, sends []backend.Outgoing) {
 	if w.timedOut {
 		return // Its failure has been reported.
 	}
-	if w.stopped && o.Verdict == delivery.Retry || w.pool.consumer.open.Err() != nil {
-		o = delivery.Outcome{Verdict: delivery.Release} // the stop is to blame, not the message
+	closed := w.pool.consumer.Closed()
+	for i := range outcomes {
+		if o := &outcomes[i]; closed || w.stopped && o.Verdict == delivery.Retry {
+			o.Outcome = delivery.Outcome{Verdict: delivery.Release} // the stop is to blame, not the message
+		}
 	}
 	if w.ctx.watched.Load() {
 		w.ctx.cancel(nil)
 		w.ctx = nil
 	}
-	w.record(o, sends)
+	w.record(outcomes...)
 }
 
 // handlerContext ends when its handler returns, so that whatever waits on it is released. If nothing

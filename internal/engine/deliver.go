@@ -66,6 +66,17 @@ type throttle struct {
 	alarm  alarm // ends the pause
 }
 
+// countStarts counts handlers that are about to start against the limit, if there is one.
+func (c *consumer) countStarts(n int) {
+	if c.pacer == nil {
+		return
+	}
+	c.spend(n)
+	for _, m := range c.members { // They may have counted on this consumer.
+		m.subscription.notify()
+	}
+}
+
 // spend counts leases against the limit, and pauses the consumer if the next has to wait.
 func (c *consumer) spend(n int) {
 	c.pacer.Spend(n)

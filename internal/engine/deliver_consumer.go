@@ -27,6 +27,7 @@ type consumer struct {
 	lost        error                   // why it last lost a subscription
 	followed    map[string]memberFilter // by topic, the subscriptions that went with a deleted topic
 	leases      leaseWatch
+	batches     []*batch // those that are being filled
 	waitState
 	throttle
 }

@@ -32,6 +32,8 @@ type receive struct {
 
 	account  *quota.Account // its server's, or nil
 	maxBytes int
+
+	batch *batch // nil unless it is part of one
 }
 
 func (r *receive) full() bool { return len(r.leases) >= r.Max || r.size >= r.maxBytes }
@@ -146,7 +148,7 @@ func (c *consumer) take(m *member, r *receive) {
 	}
 	req := delivery.Request{Holder: uint64(c.id), HolderName: c.Name, Call: r.number, Max: r.Max - len(r.leases), MaxBytes: r.maxBytes - r.size, PerLane: r.PerGroup}
 	req.Filter, req.KeepsLane = m.filterIndex(), c.keepsLanes()
-	if c.Kind == backend.Push {
+	if c.Kind == backend.Push && r.batch == nil {
 		req.MaxBytes = min(req.MaxBytes, pushBytes)
 	}
 	if c.Kind == backend.Simple {
@@ -154,7 +156,7 @@ func (c *consumer) take(m *member, r *receive) {
 			r.since = e.now().Steady
 		}
 		req.Until = e.now().Steady + int64(r.Invisible)
-	} else if c.pacer != nil || s.topic.Config.Trace {
+	} else if r.batch == nil && (c.pacer != nil || s.topic.Config.Trace) {
 		req.Max = 1 // each lease is counted or noted, so none may go unused
 	}
 	s.Expire()
@@ -171,12 +173,12 @@ func (c *consumer) take(m *member, r *receive) {
 		if out.Ordered {
 			r.after = max(r.after, s.handovers.needed(l.Lane, c.id))
 		}
-	}
-	if c.pacer != nil {
-		c.spend(len(e.delivering.taken))
-		for _, other := range c.members { // they may have counted on this consumer
-			other.subscription.notify()
+		if r.batch != nil {
+			r.batch.held[l.Token] = heldMessage{lane: l.Lane, size: len(l.Payload)}
 		}
+	}
+	if r.batch == nil {
+		c.countStarts(len(e.delivering.taken))
 	}
 	clear(e.delivering.taken)
 	s.changed()

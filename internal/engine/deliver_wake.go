@@ -116,11 +116,19 @@ func (s *subscription) notify() {
 		return
 	}
 	covered := false
+	var lingering *consumer
 	for _, m := range s.members {
 		if !m.consumer.paused && (forAll || m.mayHaveWork()) {
 			m.consumer.enqueue(m)
 			covered = covered || m.consumer.waking > 0
+			if len(m.consumer.sleepers) > 0 && m.consumer.lingers() {
+				lingering = m.consumer
+			}
 		}
+	}
+	if lingering != nil && !covered { // Its batch is filled before another consumer begins one.
+		lingering.wake()
+		return
 	}
 	for i := 0; i < len(s.members) && !covered; i++ {
 		s.turn = (s.turn + 1) % len(s.members)

@@ -51,6 +51,7 @@ func (e *Engine) Activity(txGroups []string) (a Activity) {
 	}
 	for id, c := range e.delivering.consumers {
 		a.Own = a.Own || c.waking > 0
+		a.Held -= c.lingeringLeases()
 		switch {
 		case c.Kind != backend.Push || c.Foreign || !c.hasWork():
 		case c.started:

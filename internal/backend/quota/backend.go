@@ -87,6 +87,17 @@ func (b admitting) Next(ctx context.Context, c backend.ConsumerID, done []backen
 	})
 }
 
+func (b admitting) NextBatch(ctx context.Context, c backend.ConsumerID, req backend.BatchRequest) ([]backend.Lease, error) {
+	return retry(ctx, func(a *Account) ([]backend.Lease, error) {
+		leases, err := b.Backend.NextBatch(ctx, c, req)
+		req.Linger = 0 // The messages of a second try have lingered already.
+		if err != nil {
+			return nil, err
+		}
+		return b.admitLeases(ctx, a, c, leases)
+	})
+}
+
 // Poll leaves the admission to the engine, since what has been polled cannot be given back.
 func (b admitting) Poll(ctx context.Context, c backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Record, error) {
 	wait, began := req.Wait, time.Now()

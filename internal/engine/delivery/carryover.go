@@ -116,13 +116,15 @@ func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) (done boo
 	if budget < 0 {
 		return false
 	}
-	if e := s.active[RefOf(m)]; e != nil && e.phase == ready {
+	e, loaded := s.nextOfRun(m, req.Holder)
+	if head := s.active[RefOf(m)]; head != nil && head.phase == ready {
+		e = head
 		s.listOf(e).remove(e)
 		e.unused = false
-		if s.policy.DedupWindow <= 0 || s.checkDuplicates(e, m) {
-			s.lease(e, &req, len(m.Payload))
-			e.token = token
-		}
 	}
-	return true
+	if e != nil && (s.policy.DedupWindow <= 0 || s.checkDuplicates(e, m)) {
+		s.lease(e, &req, len(m.Payload))
+		e.token = token
+	}
+	return loaded
 }

@@ -126,12 +126,15 @@ func (s *State) Started(holder uint64) (n int) {
 // HolderDied takes back the untimed leases of a holder in another process, which has died. That counts
 // as a crash of the broker's own process does. Started is the sum of Started over the holder's subscriptions.
 func (s *State) HolderDied(holder uint64, started int) {
-	for _, l := range s.Leases() {
+	held := slices.DeleteFunc(s.Leases(), func(l LeaseInfo) bool { return l.Holder != holder || l.Timed })
+	for _, l := range held { // The end of a run's first lease ends the others.
+		s.active[l.Ref].suspect = true
+	}
+	for _, l := range held {
 		e := s.leasedAs(l.Ref, l.Token)
-		if e == nil || l.Holder != holder || l.Timed {
+		if e == nil {
 			continue
 		}
-		e.suspect = true
 		if !e.started {
 			s.Settle(l.Ref, l.Token, Outcome{Verdict: Release})
 			continue

@@ -97,7 +97,7 @@ func (s *State) admit(m *topiclog.Message) *entry {
 	}
 	l := s.lane(key)
 	idle := !l.blocked && l.parked == 0
-	turn := idle && (l.len == 0 || l.takeNumber == s.takeNumber && l.quota > 0 && l.last.phase == leased)
+	turn := idle && (l.len == 0 || l.takeNumber == s.takeNumber && l.quota > 0 && l.last.phase == leased && !s.isPaused(l))
 	if !turn && (!idle || l.len >= maxLaneActive || len(s.inline) >= maxActive) {
 		s.park(l, ref)
 		return nil

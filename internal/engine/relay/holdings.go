@@ -90,6 +90,18 @@ func (r *Relay) Next(ctx context.Context, id backend.ConsumerID, done []backend.
 	}
 }
 
+// NextBatch waits for a successor, where it begins a new batch.
+func (r *Relay) NextBatch(ctx context.Context, id backend.ConsumerID, req backend.BatchRequest) ([]backend.Lease, error) {
+	return get(ctx, r, caller{consumer: id, waits: true}, func(e *engine.Engine) ([]backend.Lease, error) {
+		leases, err := e.NextBatch(ctx, id, req)
+		if err != nil {
+			r.giveBack(id, leases, delivery.Unused)
+			return nil, err
+		}
+		return leases, nil
+	})
+}
+
 // Receive waits for a successor as it would for a message.
 func (r *Relay) Receive(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
 	c := waitingFor(id, req.Wait)

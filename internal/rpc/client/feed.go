@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
@@ -49,6 +51,7 @@ func (f *feed) giveBack(leases []*wire.Lease) {
 
 type waiter struct {
 	leases []backend.Lease
+	linger *durationpb.Duration // nil unless it waits for a batch, and is then the only waiter
 	err    error
 	served chan struct{}
 }
@@ -72,6 +75,21 @@ func (c *Client) Next(ctx context.Context, id backend.ConsumerID, done []backend
 		con.ackWithSends(ctx, done[i])
 		return c.Next(ctx, id, done[i+1:], leases)
 	}
+	return con.exchange(ctx, done, w)
+}
+
+// NextBatch gets only what is ready, and one message of a lane, from a server that does not know of batches.
+func (c *Client) NextBatch(ctx context.Context, id backend.ConsumerID, req backend.BatchRequest) ([]backend.Lease, error) {
+	con, err := c.consumer(id)
+	if err := cmp.Or(err, req.Check()); err != nil {
+		return nil, err
+	}
+	w := &waiter{leases: make([]backend.Lease, 0, req.Max), linger: durationpb.New(req.Linger), served: make(chan struct{})}
+	return con.exchange(ctx, nil, w)
+}
+
+// exchange posts outcomes, and waits until the waiter, if any, is served.
+func (con *consumer) exchange(ctx context.Context, done []backend.Outcome, w *waiter) ([]backend.Lease, error) {
 	if err := ctx.Err(); err != nil && w != nil {
 		return nil, cmp.Or(con.post(done, nil), err)
 	}
@@ -121,10 +139,12 @@ func (con *consumer) ackWithSends(ctx context.Context, o backend.Outcome) {
 	if err == nil {
 		_, _, err = con.next(ctx, &wire.NextRequest{Outcomes: outcomes}, con)
 	}
+	if errors.Is(err, errs.ErrTooLarge) { // The ack of a later message of its lane must not overtake this failure.
+		outcomes = []*wire.Outcome{{Receipt: outcomes[0].GetReceipt(), Verdict: wire.Outcome_RETRY, Reason: "send on ack: " + err.Error()}}
+		_, _, err = con.next(ctx, &wire.NextRequest{Outcomes: outcomes}, con)
+	}
 	if err == nil {
 		return
-	} else if errors.Is(err, errs.ErrTooLarge) {
-		outcomes[0] = &wire.Outcome{Receipt: outcomes[0].GetReceipt(), Verdict: wire.Outcome_RETRY, Reason: "send on ack: " + err.Error()}
 	}
 	con.mu.Lock()
 	defer con.mu.Unlock()

@@ -20,6 +20,7 @@ func (con *consumer) fetch() {
 		req := &wire.NextRequest{Outcomes: wired(con.fetched)}
 		for _, w := range con.waiters {
 			req.Max += int32(cap(w.leases))
+			req.Linger = w.linger
 		}
 		ctx, abort := context.WithCancel(context.Background())
 		con.abortFetch = abort
@@ -64,19 +65,32 @@ func gather(got []backend.Lease, asked int, took time.Duration) {
 
 // serve hands leases to the waiters, and returns how many are left at the end.
 func (con *consumer) serve(leases []backend.Lease, session string) (left int) {
+	takenOver := map[uint64]bool{} // by token, the leases that have gone to handlers which still run
 	for len(leases) > 0 && len(con.waiters) > 0 {
 		w := con.waiters[len(con.waiters)-1] // its stack is still warm
 		for ; len(leases) > 0 && len(w.leases) < cap(w.leases); leases = leases[1:] {
-			if con.running.begin(&leases[0], session) {
-				w.leases = append(w.leases, leases[0])
+			switch l := &leases[0]; {
+			case con.running.takeOver(l, session):
+				takenOver[l.Receipt.Token] = true
+			case takenOver[l.Follows]: // It has to wait for that handler, and so it and the rest go back.
+				con.wakeIfServed(w)
+				return len(leases)
+			default:
+				con.running.begin(l, session)
+				w.leases = append(w.leases, *l)
 			}
 		}
-		if len(w.leases) > 0 {
-			con.waiters = slices.Delete(con.waiters, len(con.waiters)-1, len(con.waiters))
-			close(w.served)
-		}
+		con.wakeIfServed(w)
 	}
 	return len(leases)
+}
+
+// wakeIfServed takes the last waiter.
+func (con *consumer) wakeIfServed(w *waiter) {
+	if len(w.leases) > 0 {
+		con.waiters = slices.Delete(con.waiters, len(con.waiters)-1, len(con.waiters))
+		close(w.served)
+	}
 }
 
 func (con *consumer) fail(err error) {

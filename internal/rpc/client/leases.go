@@ -20,15 +20,20 @@ type lease struct {
 	given, current uint64 // the token that the worker has, and the one that is in force
 }
 
-// begin notes a lease, and reports whether it needs a worker.
-func (r running) begin(l *backend.Lease, session string) bool {
-	key, token := keyOf(l.Receipt), l.Receipt.Token
-	if old, ok := r[key]; ok && old.session != session && old.id == l.ID {
-		r[key] = lease{l.ID, session, old.given, token}
+// takeOver gives a lease to the handler that still runs on its message, and reports false if there is none.
+func (r running) takeOver(l *backend.Lease, session string) bool {
+	key := keyOf(l.Receipt)
+	old, ok := r[key]
+	if !ok || old.session == session || old.id != l.ID {
 		return false
 	}
-	r[key] = lease{l.ID, session, token, token}
+	r[key] = lease{l.ID, session, old.given, l.Receipt.Token}
 	return true
+}
+
+// begin notes a lease that goes to a worker.
+func (r running) begin(l *backend.Lease, session string) {
+	r[keyOf(l.Receipt)] = lease{l.ID, session, l.Receipt.Token, l.Receipt.Token}
 }
 
 // current returns the receipt that is in force for a worker's.

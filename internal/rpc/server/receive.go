@@ -50,12 +50,17 @@ func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases,
 	if req.GetStopping() {
 		cancel()
 	}
-	if account := quota.From(ctx); account.HoldsRequest() && req.GetMax() > 0 { // It must not hold that while it waits.
+	account, isBatch := quota.From(ctx), req.GetLinger() != nil
+	if isBatch || account.HoldsRequest() && req.GetMax() > 0 { // It must not hold that while it waits.
 		if _, err := s.backend.Next(ctx, id, outcomes, nil); err != nil {
 			return nil, err
 		}
 		outcomes, req.Outcomes = nil, nil
 		account.ReleaseRequest()
+	}
+	if isBatch {
+		leases, err := s.backend.NextBatch(ctx, id, backend.BatchRequest{Max: int(req.GetMax()), Linger: req.GetLinger().AsDuration()})
+		return &wire.Leases{Leases: wire.Each(leases, wire.LeaseOf)}, err
 	}
 	var into []backend.Lease
 	if n := int(req.GetMax()); n > 0 {

@@ -16,12 +16,18 @@ func receiptText(r backend.Receipt) string {
 
 // LeaseOf converts to the wire.
 func LeaseOf(l backend.Lease) *Lease {
-	return &Lease{Record: RecordOf(l.Record), Attempt: int64(l.Attempt), LastAttempt: l.LastAttempt, Receipt: receiptText(l.Receipt), Ordered: l.Ordered}
+	return &Lease{
+		Record: RecordOf(l.Record), Attempt: int64(l.Attempt), LastAttempt: l.LastAttempt, Receipt: receiptText(l.Receipt),
+		Ordered: l.Ordered, Follows: l.Follows,
+	}
 }
 
 func (l *Lease) Plain() backend.Lease {
 	receipt, _ := backend.ParseReceipt(l.GetReceipt())
-	return backend.Lease{Record: l.GetRecord().Plain(), Attempt: int(l.GetAttempt()), LastAttempt: l.GetLastAttempt(), Receipt: receipt, Ordered: l.GetOrdered()}
+	return backend.Lease{
+		Record: l.GetRecord().Plain(), Attempt: int(l.GetAttempt()), LastAttempt: l.GetLastAttempt(), Receipt: receipt,
+		Ordered: l.GetOrdered(), Follows: l.GetFollows(),
+	}
 }
 
 // OutcomeOf converts to the wire.

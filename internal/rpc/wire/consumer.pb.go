@@ -440,7 +440,9 @@ type Lease struct {
 	// Other messages may wait for this one.
 	Ordered bool `protobuf:"varint,4,opt,name=ordered" json:"ordered,omitempty"`
 	// If it fails, the message becomes a dead letter.
-	LastAttempt   bool `protobuf:"varint,5,opt,name=last_attempt,json=lastAttempt" json:"last_attempt,omitempty"`
+	LastAttempt bool `protobuf:"varint,5,opt,name=last_attempt,json=lastAttempt" json:"last_attempt,omitempty"`
+	// In a batch, the last 16 digits of the receipt of the lease that this one waits for, as a number.
+	Follows       uint64 `protobuf:"fixed64,6,opt,name=follows" json:"follows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -508,6 +510,13 @@ func (x *Lease) GetLastAttempt() bool {
 		return x.LastAttempt
 	}
 	return false
+}
+
+func (x *Lease) GetFollows() uint64 {
+	if x != nil {
+		return x.Follows
+	}
+	return 0
 }
 
 type Leases struct {
@@ -802,7 +811,10 @@ type NextRequest struct {
 	Outcomes []*Outcome             `protobuf:"bytes,2,rep,name=outcomes" json:"outcomes,omitempty"`
 	Max      int32                  `protobuf:"varint,3,opt,name=max" json:"max,omitempty"`
 	// An ack whose sends would have to wait for room releases its message instead.
-	Stopping      bool `protobuf:"varint,4,opt,name=stopping" json:"stopping,omitempty"`
+	Stopping bool `protobuf:"varint,4,opt,name=stopping" json:"stopping,omitempty"`
+	// If set, the leases are a batch for one handler, of up to 10,000. It may have several messages of one message group,
+	// and its first message waits this long for others.
+	Linger        *durationpb.Duration `protobuf:"bytes,5,opt,name=linger" json:"linger,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -863,6 +875,13 @@ func (x *NextRequest) GetStopping() bool {
 		return x.Stopping
 	}
 	return false
+}
+
+func (x *NextRequest) GetLinger() *durationpb.Duration {
+	if x != nil {
+		return x.Linger
+	}
+	return nil
 }
 
 // The messages that wait for one another: those of the message group or of the queue, as the order has it.
@@ -1392,13 +1411,14 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"m\n" +
 	"\x10SubscribeRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12=\n" +
-	"\fsubscription\x18\x02 \x01(\v2\x19.pocketmq.v1.SubscriptionR\fsubscription\"\xa5\x01\n" +
+	"\fsubscription\x18\x02 \x01(\v2\x19.pocketmq.v1.SubscriptionR\fsubscription\"\xbf\x01\n" +
 	"\x05Lease\x12+\n" +
 	"\x06record\x18\x01 \x01(\v2\x13.pocketmq.v1.RecordR\x06record\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x03R\aattempt\x12\x18\n" +
 	"\areceipt\x18\x03 \x01(\tR\areceipt\x12\x18\n" +
 	"\aordered\x18\x04 \x01(\bR\aordered\x12!\n" +
-	"\flast_attempt\x18\x05 \x01(\bR\vlastAttempt\"4\n" +
+	"\flast_attempt\x18\x05 \x01(\bR\vlastAttempt\x12\x18\n" +
+	"\afollows\x18\x06 \x01(\x06R\afollows\"4\n" +
 	"\x06Leases\x12*\n" +
 	"\x06leases\x18\x01 \x03(\v2\x12.pocketmq.v1.LeaseR\x06leases\"\xde\x02\n" +
 	"\aOutcome\x12\x18\n" +
@@ -1431,12 +1451,13 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x03 \x01(\tR\x05topic\x120\n" +
-	"\boutcomes\x18\x04 \x03(\v2\x14.pocketmq.v1.OutcomeR\boutcomes\"\x89\x01\n" +
+	"\boutcomes\x18\x04 \x03(\v2\x14.pocketmq.v1.OutcomeR\boutcomes\"\xbc\x01\n" +
 	"\vNextRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x120\n" +
 	"\boutcomes\x18\x02 \x03(\v2\x14.pocketmq.v1.OutcomeR\boutcomes\x12\x10\n" +
 	"\x03max\x18\x03 \x01(\x05R\x03max\x12\x1a\n" +
-	"\bstopping\x18\x04 \x01(\bR\bstopping\"e\n" +
+	"\bstopping\x18\x04 \x01(\bR\bstopping\x121\n" +
+	"\x06linger\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06linger\"e\n" +
 	"\x04Lane\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\rR\fsubscription\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\x05R\x05queue\x12#\n" +
@@ -1524,17 +1545,18 @@ var file_pocketmq_v1_consumer_proto_depIdxs = []int32{
 	23, // 10: pocketmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
 	8,  // 11: pocketmq.v1.SettleRequest.outcomes:type_name -> pocketmq.v1.Outcome
 	8,  // 12: pocketmq.v1.NextRequest.outcomes:type_name -> pocketmq.v1.Outcome
-	12, // 13: pocketmq.v1.SetOccupiedRequest.lanes:type_name -> pocketmq.v1.Lane
-	23, // 14: pocketmq.v1.PollRequest.wait:type_name -> google.protobuf.Duration
-	22, // 15: pocketmq.v1.Records.records:type_name -> pocketmq.v1.Record
-	16, // 16: pocketmq.v1.CommitRequest.offsets:type_name -> pocketmq.v1.QueueOffset
-	25, // 17: pocketmq.v1.SeekRequest.to:type_name -> pocketmq.v1.Position
-	19, // 18: pocketmq.v1.Assignment.queues:type_name -> pocketmq.v1.AssignedQueue
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	23, // 13: pocketmq.v1.NextRequest.linger:type_name -> google.protobuf.Duration
+	12, // 14: pocketmq.v1.SetOccupiedRequest.lanes:type_name -> pocketmq.v1.Lane
+	23, // 15: pocketmq.v1.PollRequest.wait:type_name -> google.protobuf.Duration
+	22, // 16: pocketmq.v1.Records.records:type_name -> pocketmq.v1.Record
+	16, // 17: pocketmq.v1.CommitRequest.offsets:type_name -> pocketmq.v1.QueueOffset
+	25, // 18: pocketmq.v1.SeekRequest.to:type_name -> pocketmq.v1.Position
+	19, // 19: pocketmq.v1.Assignment.queues:type_name -> pocketmq.v1.AssignedQueue
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_consumer_proto_init() }

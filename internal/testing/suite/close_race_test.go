@@ -134,9 +134,12 @@ func (r *rig) everyCall() map[string]func() error {
 		"SimpleConsumer.Nack":            withDelivery(func(d *mq.Delivery) error { return c.Nack(ctx, d, mq.DeadLetter(errBoom)) }),
 		"SimpleConsumer.Receive":         func() error { return errorOf(c.Receive(ctx, nil)) },
 		"SimpleConsumer.Subscribe":       func() error { return c.Subscribe(ctx, everything) },
-		"PushConsumer.Run":               func() error { return push.Run(ctx, failing("A:1#1")) },
-		"PushConsumer.Subscribe":         func() error { return push.Subscribe(ctx, everything) },
-		"PullConsumer.Assignment":        func() error { return errorOf(pull.Assignment(ctx)) },
+		"PushConsumer.RunBatch": func() error {
+			return push.RunBatch(ctx, func(context.Context, []*mq.Delivery) error { return nil }, nil)
+		},
+		"PushConsumer.Run":        func() error { return push.Run(ctx, failing("A:1#1")) },
+		"PushConsumer.Subscribe":  func() error { return push.Subscribe(ctx, everything) },
+		"PullConsumer.Assignment": func() error { return errorOf(pull.Assignment(ctx)) },
 		"PullConsumer.Commit": func() error {
 			rs, _ := pull.Poll(ctx, &mq.PollOptions{Wait: -1})
 			if len(rs) == 0 {

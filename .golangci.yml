@@ -44,7 +44,7 @@ linters:
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/engine/,
-            github.com/bits-and-blooms/bloom/v3, github.com/google/btree]
+            github.com/bits-and-blooms/bloom/v3, github.com/google/btree, github.com/robfig/cron/v3]
         below-delivery:
           files: ["!$test", "${base-path}/internal/engine/*/**",
             "!${base-path}/internal/engine/{delivery,relay,rules,stored}/*"]

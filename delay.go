@@ -19,8 +19,8 @@ var delayLevels = [...]time.Duration{
 func DelayLevel(level int) time.Duration { return delayLevels[min(max(level, 0), len(delayLevels)-1)] }
 
 // Recall removes a delayed message, which is then never delivered, and frees its DedupKey. It returns
-// [ErrConflict] once the message is due, and [ErrNotFound] if the topic has no such message. Repeating a
-// recall within 24 hours is harmless.
+// [ErrConflict] once the message is due or has been replaced, and [ErrNotFound] if the topic has no such message.
+// Repeating a recall within 24 hours is harmless.
 func (p *Producer) Recall(ctx context.Context, topic string, id MessageID) error {
 	parsed, err := parseID(id)
 	err = p.orClosed(err)

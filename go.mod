@@ -15,6 +15,7 @@ require (
 	github.com/hashicorp/raft v1.7.2
 	github.com/mackerelio/go-osstat v0.2.5
 	github.com/prometheus/client_golang v1.17.0
+	github.com/robfig/cron/v3 v3.0.1
 	github.com/schollz/progressbar/v3 v3.18.0
 	github.com/spf13/cobra v1.9.1
 	github.com/spf13/pflag v1.0.6

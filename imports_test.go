@@ -18,9 +18,10 @@ func TestProgramsLinkOnlyTheLibrariesThatTheyNeed(t *testing.T) {
 	const (
 		module = "github.com/pocketmq/mq"
 		btree  = "github.com/google/btree"
+		cron   = "github.com/robfig/cron/v3"
 		uptime = "github.com/mackerelio/go-osstat/uptime"
 	)
-	core := []string{"github.com/cockroachdb/pebble/v2", "github.com/dgryski/go-sip13", "github.com/bits-and-blooms/bloom/v3", btree, uptime}
+	core := []string{"github.com/cockroachdb/pebble/v2", "github.com/dgryski/go-sip13", "github.com/bits-and-blooms/bloom/v3", cron, btree, uptime}
 	deps := listDependencies(t)
 	for dir, libraries := range map[string][]string{
 		"":                  core,

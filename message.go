@@ -31,6 +31,9 @@ type Message struct {
 	// DedupKey makes another send with the same key to the same topic store nothing, for the topic's
 	// DedupWindow and for as long as this message is delayed or unconsumed. It has up to 255 bytes.
 	DedupKey string
+	// DedupMode changes that: [DedupUntilDone] frees the key as soon as the message is finished, and [DedupReplace] takes
+	// the place of a message with the key that is still delayed.
+	DedupMode DedupMode
 	// Priority is from 0 to 9, and a higher one goes first. While lower ones wait, they get one delivery in 20.
 	Priority int
 	// Tenant says whose message this is, in up to 255 bytes. Within a priority, the tenants that have ready messages
@@ -94,7 +97,7 @@ func (d *Delivery) SendOnAck(ms ...Message) {
 func (m *Message) outgoing() backend.Outgoing {
 	head := record.Header{
 		Group: string(m.Group), Tag: m.Tag, Keys: m.Keys, Properties: m.Properties, DedupKey: m.DedupKey,
-		Priority: int64(m.Priority), Tenant: m.Tenant,
+		Priority: int64(m.Priority), Tenant: m.Tenant, DedupMode: m.DedupMode,
 	}.Encode()
 	out := backend.Outgoing{Topic: m.Topic, Head: head, Body: m.Body, Queue: backend.AnyQueue, Delay: m.Delay}
 	if !m.DeliverAt.IsZero() {
@@ -116,29 +119,35 @@ func (r *Record) fill(from *backend.Record) {
 	p := from.Payload
 	r.Topic, r.QueueID, r.Offset, r.StoredAt = from.Topic, from.Queue, from.Offset, time.Unix(0, from.StoredAt)
 	r.Stale = from.Stale
+	r.Message.fill(p)
+	if p.Has(record.Dead) {
+		d := p.DeadLetter()
+		r.Dead = &DeadLetterInfo{Topic: d.Topic, ConsumerGroup: d.Group, Reason: d.Reason, Attempts: d.Attempts}
+	}
+}
+
+// fill copies the body and the fields from a payload.
+func (m *Message) fill(p record.Payload) {
 	if body := p.Body(); len(body) > 0 {
 		own := make([]byte, len(body)) // cheaper than append
 		copy(own, body)
-		r.Body = own
+		m.Body = own
 	}
 	if p.Fields() == 0 {
 		return
 	}
-	r.Group, r.Tag = MessageGroup(p.Field(record.Group)), string(p.Field(record.Tag))
-	r.DedupKey, r.DeliverAt = string(p.Field(record.DedupKey)), backend.TimeOf(p.Number(record.DeliverAt))
-	r.Priority, r.Tenant = int(p.Number(record.Priority)), string(p.Field(record.Tenant))
+	m.Group, m.Tag = MessageGroup(p.Field(record.Group)), string(p.Field(record.Tag))
+	m.DedupKey, m.DedupMode = string(p.Field(record.DedupKey)), p.DedupMode()
+	m.DeliverAt = backend.TimeOf(p.Number(record.DeliverAt))
+	m.Priority, m.Tenant = int(p.Number(record.Priority)), string(p.Field(record.Tenant))
 	for key := range p.EachKey() {
-		r.Keys = append(r.Keys, string(key))
+		m.Keys = append(m.Keys, string(key))
 	}
 	if p.Has(record.Properties) {
-		r.Properties = map[string]string{}
+		m.Properties = map[string]string{}
 		for name, value := range p.EachProperty() {
-			r.Properties[string(name)] = string(value)
+			m.Properties[string(name)] = string(value)
 		}
-	}
-	if p.Has(record.Dead) {
-		d := p.DeadLetter()
-		r.Dead = &DeadLetterInfo{Topic: d.Topic, ConsumerGroup: d.Group, Reason: d.Reason, Attempts: d.Attempts}
 	}
 }
 

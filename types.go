@@ -79,8 +79,8 @@ type Backlog = mqtype.Backlog
 // Messages, which [mqtype.BacklogAlert] explains.
 type BacklogAlert = mqtype.BacklogAlert
 
-// Verification counts what [Broker.Verify] has read. Its fields are Topics, ConsumerGroups, Subscriptions, PendingTxs,
-// Messages, Delayed, Half, Unfinished, Marks, Entries and Bytes, which [mqtype.Verification] explains.
+// Verification counts what [Broker.Verify] has read. Its fields are Topics, ConsumerGroups, Subscriptions, Schedules,
+// PendingTxs, Messages, Delayed, Half, Unfinished, Marks, Entries and Bytes, which [mqtype.Verification] explains.
 type Verification = mqtype.Verification
 
 // FlushMode says what a confirmed call has survived. Its values are FlushSync and FlushAsync, which [mqtype.FlushMode]
@@ -147,6 +147,17 @@ type ExhaustPolicy = mqtype.ExhaustPolicy
 const (
 	ContinueGroup = mqtype.ContinueGroup
 	HoldGroup     = mqtype.HoldGroup
+)
+
+// DedupMode says what a message's DedupKey does. Its values are DedupWithinWindow, DedupUntilDone and DedupReplace,
+// which [mqtype.DedupMode] explains.
+type DedupMode = mqtype.DedupMode
+
+// The values of [mqtype.DedupMode].
+const (
+	DedupWithinWindow = mqtype.DedupWithinWindow
+	DedupUntilDone    = mqtype.DedupUntilDone
+	DedupReplace      = mqtype.DedupReplace
 )
 
 // TxState is a verdict on a transaction. Its values are TxUnknown, TxCommit and TxRollback, which [mqtype.TxState]

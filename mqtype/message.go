@@ -74,3 +74,28 @@ func (s MessageState) MarshalText() ([]byte, error) { return messageStates.marsh
 func (s *MessageState) UnmarshalText(text []byte) error {
 	return messageStates.unmarshal((*int)(s), text)
 }
+
+// DedupMode says what a message's DedupKey does. The last two modes need a key, and ignore the topic's DedupWindow.
+type DedupMode int
+
+const (
+	// DedupWithinWindow stores nothing if a message with the key is unfinished, or has entered its queue in this mode
+	// within the topic's DedupWindow.
+	DedupWithinWindow DedupMode = iota
+	// DedupUntilDone stores nothing while a message with the key is unfinished. The key is free once every subscribed
+	// group has acked or dead-lettered that message.
+	DedupUntilDone
+	// DedupReplace is always stored. In the same commit, it removes the message with the key if that is still delayed.
+	DedupReplace
+)
+
+var dedupModes = names{"within-window", "until-done", "replace"}
+
+// String returns the mode's name in lower case, such as "until-done".
+func (m DedupMode) String() string { return dedupModes.of(int(m)) }
+
+// MarshalText returns the name that String does.
+func (m DedupMode) MarshalText() ([]byte, error) { return dedupModes.marshal(int(m)), nil }
+
+// UnmarshalText reads that name in any letter case.
+func (m *DedupMode) UnmarshalText(text []byte) error { return dedupModes.unmarshal((*int)(m), text) }

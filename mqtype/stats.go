@@ -113,7 +113,7 @@ type BacklogAlert struct {
 
 // Verification counts what mq.Broker.Verify has read.
 type Verification struct {
-	Topics, ConsumerGroups, Subscriptions, PendingTxs int
+	Topics, ConsumerGroups, Subscriptions, Schedules, PendingTxs int
 	// Messages, Delayed and Half are as in [TopicStats], over all topics. Unfinished counts the messages
 	// that a subscription has reached and is not done with, once for each. Marks counts the remembered
 	// dedup keys, acks, verdicts and remote sends, with the expired ones that have yet to be cleared away.

@@ -22,7 +22,7 @@ type TopicConfig struct {
 	// Perm defaults to ReadWrite.
 	Perm Perm
 	// DedupWindow is how long a message's DedupKey is remembered after it has entered its queue. The default is
-	// 24 hours, and a negative value turns deduplication off. A change does not affect a window that has begun.
+	// 24 hours, and a negative value turns DedupWithinWindow off. A change does not affect a window that has begun.
 	DedupWindow time.Duration
 	// Trace records the history of each message, for mq.Broker.Trace. Only mq.Broker.UpdateTopic turns it off.
 	Trace bool

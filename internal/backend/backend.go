@@ -21,6 +21,7 @@ import (
 type Backend interface {
 	Catalog
 	Producing
+	Scheduling
 	Transacting
 	Consuming
 	Pulling
@@ -61,6 +62,15 @@ type Producing interface {
 	Recall(ctx context.Context, topic string, id record.ID) error
 	// Reschedule takes a time in Unix nanoseconds.
 	Reschedule(ctx context.Context, topic string, id record.ID, at int64) error
+}
+
+// Scheduling sends messages by the clock.
+type Scheduling interface {
+	DeclareSchedule(ctx context.Context, name string, config ScheduleConfig) (Schedule, error)
+	DeleteSchedule(ctx context.Context, name string) error
+	// Schedules is sorted by name.
+	Schedules(ctx context.Context) ([]Schedule, error)
+	RunSchedule(ctx context.Context, name string) (Sent, error)
 }
 
 // Transacting stores half messages. A transaction that is held is not checked. Whoever holds one must

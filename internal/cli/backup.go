@@ -26,6 +26,7 @@ type verificationView struct {
 	Topics         int   `json:"topics"`
 	ConsumerGroups int   `json:"groups"`
 	Subscriptions  int   `json:"subscriptions"`
+	Schedules      int   `json:"schedules"`
 	PendingTxs     int   `json:"pendingTransactions"`
 	Messages       int64 `json:"messages"`
 	Delayed        int64 `json:"delayed"`

@@ -104,6 +104,12 @@ func describeLosses(r *snapshot.Report) []string {
 	if r.LostSubscriptions > 0 {
 		add("Missing: %s. Subscribe again from the earliest message.", show.Count(r.LostSubscriptions, "subscription"))
 	}
+	for _, name := range r.LostSchedules {
+		add("Missing: the schedule %q. Declare it again.", name)
+	}
+	for _, name := range r.OlderSchedules {
+		add("Schedule %q may have gone back to an earlier state, and may repeat its last tick. Declare it again.", name)
+	}
 	for _, g := range r.Groups {
 		from := "some messages"
 		if !g.From.IsZero() {

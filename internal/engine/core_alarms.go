@@ -13,7 +13,8 @@ import (
 const never = topiclog.Never
 
 // alarm is work to be done at a steady time. Ring runs under the lock, does a bounded share of the
-// work, and sets the alarm again for the rest. It stops early rather than read the store.
+// work, and sets the alarm again for the rest. It stops early rather than read the store. If its name says so, it may let go
+// of the lock for a moment, during which no other alarm rings.
 type alarm struct {
 	ring   func()
 	at     int64

@@ -60,7 +60,7 @@ func (s *subscription) admitSendsMayUnlock(ctx context.Context, o *backend.Outco
 	}
 	err := rules.CheckBatch(o.Sends, s.engine.cfg.MaxBodyBytes)
 	if err == nil {
-		var acked topiclog.Message
+		acked := topiclog.Message{Seq: o.Receipt.Ref.Seq()}
 		if s.topic.Config.MaxBytes > 0 {
 			acked, _ = s.topic.log.Get(o.Receipt.Ref.Seq())
 		}
@@ -132,6 +132,7 @@ func (c *consumer) settleMayUnlock(ctx context.Context, o *backend.Outcome, noWa
 		e.delivering.acked.add(r.Token)
 	}
 	if sends {
+		s.topic.passKeyOn(o.Sends, r.Ref.Seq())
 		e.sending.accept(o.Sends, nil)
 		s.fence(lane, noConsumer)
 	} else if lane != "" {

@@ -16,6 +16,7 @@
 //   - catalog: topics, consumer groups and subscriptions.
 //   - upkeep: retention, the disk's space and alerts.
 //   - send and txn: the way into a topic, for plain, delayed and half messages.
+//   - schedule: messages that are sent by the clock.
 //   - deliver: consumers, and the way out.
 //   - operate: inspecting and repairing.
 //
@@ -69,6 +70,7 @@ type Engine struct {
 	*catalog
 	*upkeep
 	*sending
+	*scheduling
 	*transacting
 	*delivering
 	*operating

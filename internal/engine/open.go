@@ -56,6 +56,7 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	}
 	e.upkeep = &upkeep{core: c, catalog: e.catalog}
 	e.sending = &sending{core: c, catalog: e.catalog, upkeep: e.upkeep}
+	e.scheduling = &scheduling{core: c, catalog: e.catalog, sending: e.sending, schedules: map[string]*schedule{}}
 	e.transacting = &transacting{core: c, catalog: e.catalog, upkeep: e.upkeep, sending: e.sending}
 	e.delivering = &delivering{
 		core: c, catalog: e.catalog, upkeep: e.upkeep,
@@ -69,7 +70,7 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	e.expiry.ring = e.maintainMarks
 	e.transacting.checks.alarm.ring = e.transacting.checks.due.raise
 	e.transacting.checks.overdue.ring = e.transacting.checkCheckers
-	e.jumped.ring = e.upkeep.followJump
+	e.jumped.ring = e.followClock
 	e.upkeep.resort.alarm.ring = e.upkeep.resortTimers
 	e.journal = journal.New(store, &e.mu, journal.Config{
 		Confirm: cfg.Confirm, SyncInterval: cfg.SyncInterval, Unstored: view, KeepStore: cfg.KeepStore,
@@ -148,12 +149,19 @@ func (e *Engine) recover() {
 			t.sweepNow()
 		}
 	}
-	e.upkeep.followJump()
+	e.scheduling.loadSchedules()
+	e.followClock()
 	if e.transacting.txs.After(0) != nil {
 		e.transacting.watchCheckers(e.now().Steady)
 	}
 	e.meta.Clean = false
 	e.saveMeta()
+}
+
+// followClock lets the parts that keep deadlines follow a jump of the clock, or the time between two runs.
+func (e *Engine) followClock() {
+	e.upkeep.followJump()
+	e.scheduling.reviewSchedules()
 }
 
 // checkFormat refuses a store that the engine cannot read. Any other gets the present version with the first commit, so

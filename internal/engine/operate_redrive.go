@@ -63,6 +63,7 @@ func (t *topic) revived(letter topiclog.Message) record.Payload {
 func (s *subscription) redriveHeld(m topiclog.Message) {
 	s.Trace(m.Seq, mqtype.TraceEvent{Kind: mqtype.TraceRedriven})
 	s.Unhold(m)
+	s.topic.retakeKey(m)
 	s.changed()
 }
 

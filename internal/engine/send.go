@@ -72,7 +72,7 @@ func (t *topic) accept(m *backend.Outgoing) backend.Sent {
 		sent = t.append(m.Queue, head, m.Body)
 		t.noteLast(mqtype.TraceEvent{Kind: mqtype.TraceStored})
 	}
-	t.rememberKey(m.Head, sent)
+	t.takeKey(m.Head, sent)
 	return sent
 }
 

@@ -2,10 +2,12 @@ package engine
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/mqtype"
 )
@@ -16,6 +18,8 @@ type admission struct {
 	// origin is that of a send which may have been stored while this one let go of the lock.
 	origin *backend.Origin
 	noWait bool
+	// background is set for an alarm, which must not wait while the disk's space is freed.
+	background bool
 	// With an ack, the message that is acked. Its topic counts it as gone, never drops it to make room,
 	// and does not block, since room there may depend on this very ack.
 	source *topic
@@ -24,9 +28,10 @@ type admission struct {
 
 // demand is the room that a batch needs in a topic that has a limit.
 type demand struct {
-	topic  *topic
-	bytes  int64
-	spared int64 // the size of a message that is acked
+	topic    *topic
+	bytes    int64
+	spared   int64 // the size of a message that is acked
+	replaced int64 // the size of the stored messages that the batch replaces
 }
 
 // admitMayUnlock returns why the messages cannot all be stored, or nil. It may let go of the lock, and if it
@@ -52,6 +57,9 @@ func (sn *sending) admitMayUnlock(ctx context.Context, messages []backend.Outgoi
 		case int64(sn.journal.Size()) > max(sn.cfg.CacheBytes/2, 4<<20):
 			// Messages must not pile up in memory, however many send at once, or give up on a stalled disk.
 			err = sn.await(ctx, sn.journal.Confirm())
+		case a.background && !sn.upkeep.diskHasRoom(size, sn.cfg.MinFreeBytes):
+			sn.upkeep.freeDiskSoon()
+			err = fmt.Errorf("the disk is %w: sends stop at %d free bytes (Options.MinFreeDiskBytes)", errs.ErrFull, sn.cfg.MinFreeBytes)
 		case !sn.upkeep.diskHasRoom(size, sn.cfg.MinFreeBytes):
 			err = sn.upkeep.freeDiskMayUnlock(ctx)
 			sn.upkeep.logRefusedSend(err)
@@ -94,7 +102,7 @@ func (sn *sending) previewAdmission(messages []backend.Outgoing, origin *backend
 func (sn *sending) checkAndMeasure(messages []backend.Outgoing, a admission) (demands []demand, total int64, err error) {
 	var t *topic
 	var index map[*topic]int
-	var seen map[[2]string]bool // dedup keys, with their topics
+	var seen map[[2]string]int64 // by topic and dedup key, the size of the batch's last message if that is delayed
 	for i := range messages {
 		m := &messages[i]
 		if i == 0 || m.Topic != messages[i-1].Topic {
@@ -122,14 +130,15 @@ func (sn *sending) checkAndMeasure(messages []backend.Outgoing, a admission) (de
 			continue
 		}
 		if index == nil {
-			index, seen = map[*topic]int{}, map[[2]string]bool{}
+			index, seen = map[*topic]int{}, map[[2]string]int64{}
 		}
-		if key := t.dedupKey(m.Head); key != nil && !a.half {
-			name := [2]string{t.Name, string(key)}
-			if _, duplicate := t.findDuplicate(m.Head, sn.dueLater(m)); duplicate || seen[name] {
+		var replaced replacement
+		if !a.half {
+			var stored bool
+			replaced, stored = t.measureKey(m, size, a, seen)
+			if !stored {
 				continue
 			}
-			seen[name] = true
 		}
 		if _, ok := index[t]; !ok {
 			index[t] = len(demands)
@@ -138,7 +147,38 @@ func (sn *sending) checkAndMeasure(messages []backend.Outgoing, a admission) (de
 				demands[index[t]].spared = int64(len(a.acked.Payload))
 			}
 		}
-		demands[index[t]].bytes += size
+		demands[index[t]].bytes += size - replaced.inBatch
+		demands[index[t]].replaced += replaced.stored
 	}
 	return demands, total, nil
+}
+
+// replacement is the size of the message that another replaces, which is stored or comes earlier in the same batch.
+type replacement struct{ stored, inBatch int64 }
+
+// measureKey returns what a message of a batch replaces, and whether it is stored. It notes that in seen.
+func (t *topic) measureKey(m *backend.Outgoing, size int64, a admission, seen map[[2]string]int64) (r replacement, stored bool) {
+	key := t.dedupKey(m.Head)
+	if key == nil {
+		return r, true
+	}
+	name, later := [2]string{t.Name, string(key)}, t.engine.dueLater(m)
+	earlier, repeated := seen[name]
+	switch {
+	case m.Head.DedupMode() != mqtype.DedupReplace:
+		_, duplicate := t.findDuplicate(m.Head, later)
+		if repeated || duplicate && (t != a.source || !t.succeeds(m.Head, a.acked.Seq)) {
+			return r, false
+		}
+	case repeated:
+		r.inBatch = earlier
+	default:
+		timer, _ := t.findReplaced(m.Head)
+		r.stored = int64(len(timer.Payload))
+	}
+	seen[name] = 0
+	if later {
+		seen[name] = size
+	}
+	return r, true
 }

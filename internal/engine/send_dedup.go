@@ -8,6 +8,7 @@ import (
 	"github.com/pocketmq/mq/internal/format/codec"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // brokerMarks owns the marks that belong to no topic or subscription: verdicts, and the last sends of remote senders.
@@ -15,7 +16,7 @@ const brokerMarks keys.ID = 0
 
 // dedupKey returns the key under which a message is deduplicated, or nil.
 func (t *topic) dedupKey(head record.Payload) []byte {
-	if t.Config.DedupWindow <= 0 {
+	if t.Config.DedupWindow <= 0 && !head.Has(record.DedupMode) {
 		return nil
 	}
 	return head.Field(record.DedupKey)
@@ -31,8 +32,14 @@ func (t *topic) findDuplicate(head record.Payload, later bool) (sent backend.Sen
 	now := t.engine.now().Steady
 	m, expires := t.findMark(key)
 	m.Duplicate = true
-	if expires == 0 {
+	switch mode := head.DedupMode(); {
+	case expires == 0:
 		return m.Sent, false
+	case mode == mqtype.DedupReplace:
+		t.findReplaced(head) // A preview has to make this read too.
+		return m.Sent, false
+	case mode == mqtype.DedupUntilDone || m.sent == noWindow:
+		return m.Sent, t.unfinished(m)
 	}
 	if later && m.seq != never && t.engine.steady.Expiry(m.sent, m.sent+span(t.Config.DedupWindow)) <= now && !t.queued(m) {
 		return m.Sent, false // A job that recurs is scheduling its next run.
@@ -43,7 +50,7 @@ func (t *topic) findDuplicate(head record.Payload, later bool) (sent backend.Sen
 // dedupMark is the value of a dedup key's mark. Format 1 has only the result.
 type dedupMark struct {
 	backend.Sent        // the result of the first send
-	sent         int64  // the steady time of that
+	sent         int64  // the steady time of that, or noWindow
 	seq          uint64 // where the message lies; never while it is delayed
 }
 
@@ -108,7 +115,7 @@ func (cat *catalog) markNeeded(owner keys.ID, value []byte) bool {
 	m := decodeDedupMark(value)
 	switch {
 	case m.seq == never || m.seq < t.log.Start().Seq:
-		return t.waits(m)
+		return t.waits(m) || m.sent == noWindow && t.unfinished(m)
 	case m.seq >= t.Cursor():
 		return true
 	}
@@ -136,11 +143,20 @@ func readSent(r *codec.Reader) (sent backend.Sent) {
 	return sent
 }
 
-// rememberKey makes later messages with this one's key duplicates. It follows the storing of the message.
-func (t *topic) rememberKey(head record.Payload, sent backend.Sent) {
-	if key := t.dedupKey(head); key != nil {
-		t.putMark(key, dedupMark{Sent: sent, sent: t.engine.now().Steady, seq: t.seqOf(sent)})
+// takeKey makes later messages with this one's key duplicates, and removes the message that it replaces. It follows the
+// storing of the message.
+func (t *topic) takeKey(head record.Payload, sent backend.Sent) {
+	key := t.dedupKey(head)
+	if key == nil {
+		return
 	}
+	if timer, ok := t.findReplaced(head); ok {
+		t.removeReplaced(&timer)
+	}
+	if head.DedupMode() == mqtype.DedupUntilDone {
+		t.saveAcks()
+	}
+	t.putMark(key, dedupMark{Sent: sent, sent: windowStart(head, t.engine.now().Steady), seq: t.seqOf(sent)})
 }
 
 // seqOf returns the place of the message that has just been stored.
@@ -158,8 +174,8 @@ func (t *topic) renewMark(head record.Payload, sent backend.Sent) {
 		return
 	}
 	m, expires := t.findMark(key)
-	if expires == 0 {
-		m = dedupMark{Sent: sent, sent: 1}
+	if expires == 0 || m.ID != sent.ID && head.DedupMode() == mqtype.DedupUntilDone && !t.unfinished(m) {
+		m = dedupMark{Sent: sent, sent: windowStart(head, 1)}
 	}
 	if m.ID == sent.ID {
 		m.seq = t.seqOf(sent)
@@ -168,8 +184,12 @@ func (t *topic) renewMark(head record.Payload, sent backend.Sent) {
 }
 
 func (t *topic) putMark(key []byte, m dedupMark) {
+	window := t.Config.DedupWindow
+	if m.sent == noWindow {
+		window = firstMarkReview
+	}
 	var buf [64]byte
-	t.engine.marks.Put(t.ID, key, m.appendTo(buf[:0]), t.engine.now().Steady, span(t.Config.DedupWindow))
+	t.engine.marks.Put(t.ID, key, m.appendTo(buf[:0]), t.engine.now().Steady, span(window))
 	t.engine.scheduleMarkExpiry()
 }
 
@@ -186,8 +206,12 @@ func (t *topic) freeKey(head record.Payload, id record.ID) {
 
 // previewMark makes the read of renewMark and freeKey.
 func (t *topic) previewMark(head record.Payload) {
-	if key := head.Field(record.DedupKey); key != nil {
-		t.findMark(key)
+	key := head.Field(record.DedupKey)
+	if key == nil {
+		return
+	}
+	if m, expires := t.findMark(key); expires != 0 && head.DedupMode() == mqtype.DedupUntilDone {
+		t.unfinished(m)
 	}
 }
 

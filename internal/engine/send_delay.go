@@ -198,7 +198,9 @@ func (sn *sending) changeTimer(ctx context.Context, name string, id record.ID, c
 		}
 		if timer, ok := t.timers.Find(id); ok && sn.dueOf(&timer.Waiting) > sn.now().Steady {
 			err = change(t, &timer)
-		} else if sn.verdict(t.recallKey(id)) != mqtype.TxUnknown {
+		} else if verdict := sn.verdict(t.recallKey(id)); verdict == replacedVerdict {
+			err = fmt.Errorf("%w: message %s has been replaced by a later one with its DedupKey", errs.ErrConflict, id)
+		} else if verdict != mqtype.TxUnknown {
 			err = change(t, nil)
 		} else if ok || t.log.HasMoved(id) || len(t.log.FindID(id)) > 0 {
 			err = fmt.Errorf("%w: message %s has already entered its queue", errs.ErrConflict, id)

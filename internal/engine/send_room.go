@@ -20,7 +20,9 @@ func (t *topic) waitingBytes() int64 {
 // bytes is what counts toward MaxBytes.
 func (t *topic) bytes() int64 { return t.log.Bytes() + t.waitingBytes() }
 
-func (d demand) excess() int64 { return d.topic.bytes() + d.bytes - d.spared - d.topic.Config.MaxBytes }
+func (d demand) excess() int64 {
+	return d.topic.bytes() + d.bytes - d.spared - d.replaced - d.topic.Config.MaxBytes
+}
 
 // makeRoomMayUnlock sees to it that every demand fits. If it has had to let go of the lock, or the demands may have changed, it
 // reports that the matter is not settled. Nothing unconsumed is dropped for a batch that some other topic refuses.

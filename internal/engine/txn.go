@@ -196,7 +196,7 @@ func (tr *transacting) decide(tx *txn.Tx, state mqtype.TxState) {
 			continue
 		}
 		h.CommittedAt = tr.now().Wall()
-		t.rememberKey(h.Payload, t.schedule(h.Waiting))
+		t.takeKey(h.Payload, t.schedule(h.Waiting))
 	}
 	tr.recordVerdict(keys.VerdictMarks.Bytes(tx.ID[:]), state)
 }

@@ -82,11 +82,16 @@ func (up *upkeep) hasSpareRoom(size int64) bool {
 	if up.diskHasRoom(size, up.spareBytes()) {
 		return true
 	}
+	up.freeDiskSoon()
+	return false
+}
+
+// freeDiskSoon has space freed in the background, unless the last attempt has just found nothing.
+func (up *upkeep) freeDiskSoon() {
 	if d := &up.disk; !d.inBackground && up.stopped == nil && (d.compactionDue || up.now().Steady >= d.notBefore || up.journal.Recorded() >= d.notBelow) {
 		d.inBackground = true
 		up.background.Go(up.freeDiskInBackground)
 	}
-	return false
 }
 
 // awaitSpareRoom lets go of the lock while space is being freed, if the disk has none to spare.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pocketmq/mq/internal/engine/delivery"
@@ -27,6 +28,7 @@ func (c *copier) repair(ctx context.Context, r *Report) error {
 	for _, id := range catalog.Renamed {
 		r.Renamed = append(r.Renamed, cmp.Or(catalog.Topics[id], catalog.Groups[id]))
 	}
+	c.repairSchedules(r)
 	topics := slices.Sorted(maps.Keys(catalog.Topics))
 	dropped, halves := txn.Repair(c.Editor, topics)
 	r.Halves = halves
@@ -57,6 +59,31 @@ func (c *copier) repair(ctx context.Context, r *Report) error {
 		}
 	}
 	return c.Flush()
+}
+
+// repairSchedules drops those that are malformed. An older version takes the place of one that cannot be read.
+func (c *copier) repairSchedules(r *Report) {
+	whole := map[string]bool{}
+	for key, value := range c.All(keys.Schedules) {
+		_, err := stored.Decode[stored.Schedule](key, value)
+		whole[string(key)] = err == nil
+		if err != nil {
+			c.Delete(key)
+			c.unreadable = append(c.unreadable, slices.Clone(key))
+		}
+	}
+	for _, key := range c.unreadable {
+		name, ok := strings.CutPrefix(string(key), string(keys.Schedules))
+		switch {
+		case !ok:
+		case whole[string(key)]:
+			r.OlderSchedules = append(r.OlderSchedules, name)
+		default:
+			r.LostSchedules = append(r.LostSchedules, name)
+		}
+	}
+	r.OlderSchedules = slices.Compact(slices.Sorted(slices.Values(r.OlderSchedules)))
+	r.LostSchedules = slices.Compact(slices.Sorted(slices.Values(r.LostSchedules)))
 }
 
 // lostChunks returns the sequence numbers in the keys of a topic's chunks that could not be read.

@@ -37,6 +37,8 @@ type Report struct {
 	// Renamed has the new names of the topics and groups that have lost their definitions.
 	Renamed           []string
 	LostSubscriptions int
+	// LostSchedules has the names of those that could not be read. OlderSchedules have gone back to an earlier state.
+	LostSchedules, OlderSchedules []string
 	// Transactions has the IDs of the pending transactions that were dropped because they lacked a message.
 	Transactions []string
 	// Halves counts the half messages that were dropped because they lacked a transaction.

@@ -91,6 +91,10 @@ func (c *checker) visit(key, value []byte) error {
 			return audit.Malformed("the format version")
 		}
 		return nil
+	case bytes.HasPrefix(key, keys.Schedules):
+		c.Schedules++
+		_, err := stored.Decode[stored.Schedule](key, value)
+		return wrapIn("a schedule", err)
 	case bytes.HasPrefix(key, keys.Marks):
 		return c.visitMark(key, value)
 	case bytes.HasPrefix(key, keys.Transactions):

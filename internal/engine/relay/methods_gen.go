@@ -79,6 +79,22 @@ func (r *Relay) Reschedule(ctx context.Context, topic string, id record.ID, at i
 	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.Reschedule(ctx, topic, id, at) })
 }
 
+func (r *Relay) DeclareSchedule(ctx context.Context, name string, config backend.ScheduleConfig) (backend.Schedule, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.Schedule, error) { return e.DeclareSchedule(ctx, name, config) })
+}
+
+func (r *Relay) DeleteSchedule(ctx context.Context, name string) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.DeleteSchedule(ctx, name) })
+}
+
+func (r *Relay) Schedules(ctx context.Context) ([]backend.Schedule, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) ([]backend.Schedule, error) { return e.Schedules(ctx) })
+}
+
+func (r *Relay) RunSchedule(ctx context.Context, name string) (backend.Sent, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.Sent, error) { return e.RunSchedule(ctx, name) })
+}
+
 func (r *Relay) PendingTxs(ctx context.Context, after uint64) ([]backend.PendingTx, error) {
 	return get(ctx, r, caller{}, func(e *engine.Engine) ([]backend.PendingTx, error) { return e.PendingTxs(ctx, after) })
 }

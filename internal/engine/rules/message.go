@@ -76,13 +76,25 @@ func checkContent(m *backend.Outgoing, maxBodyBytes int) error {
 	} else if err := checkLabel("message group", group); err != nil {
 		return err
 	}
-	if err := cmp.Or(checkClass(head), checkMetadataSize(head)); err != nil {
+	if err := cmp.Or(checkDedupMode(head), checkClass(head), checkMetadataSize(head)); err != nil {
 		return err
 	}
 	if len(head) > maxHeadBytes {
 		return tooLarge("the message", len(head), maxHeadBytes, "bytes beside its body")
 	}
 	return checkMetadata(head)
+}
+
+func checkDedupMode(head record.Payload) error {
+	switch mode := head.DedupMode(); {
+	case !head.Has(record.DedupMode):
+		return nil
+	case mode != mqtype.DedupUntilDone && mode != mqtype.DedupReplace:
+		return errs.Invalid("DedupMode %d is unknown", mode)
+	case !head.Has(record.DedupKey):
+		return errs.Invalid("DedupMode %s needs a DedupKey", mode)
+	}
+	return nil
 }
 
 func checkClass(head record.Payload) error {

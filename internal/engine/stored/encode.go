@@ -13,7 +13,7 @@ import (
 
 // Definition is any of the stored definitions.
 type Definition interface {
-	Broker | Topic | Group | Subscription
+	Broker | Topic | Group | Subscription | Schedule
 	// Key returns where it is stored.
 	Key() keys.Key
 	check() error

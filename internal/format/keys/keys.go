@@ -24,6 +24,7 @@ var (
 	Groups        = Key("G") // ID: name and configuration
 	Subscriptions = Key("S") // ID: group, topic and filter
 	Transactions  = Key("X") // serial: a pending transaction
+	Schedules     = Key("C") // name: a schedule and its progress
 	Marks         = Key("K") // ID, key: a mark that expires; ID 0 is the broker's
 
 	// Replica is how far a member of a cluster has come. Its engine sees neither this key nor any above.

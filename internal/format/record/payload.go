@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/format/codec"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // Field is an optional part of a message.
@@ -29,9 +30,10 @@ const (
 	OnlyFor      Field = 1 << 9  // the number of the one consumer group that may receive it
 	Priority     Field = 1 << 10 // a number up to MaxPriority
 	Tenant       Field = 1 << 11 // text
+	DedupMode    Field = 1 << 12 // an mqtype.DedupMode
 
-	allFields    = Tenant<<1 - 1
-	SenderFields = Group | Tag | Keys | Properties | DedupKey | FromRocketMQ | Priority | Tenant
+	allFields    = DedupMode<<1 - 1
+	SenderFields = Group | Tag | Keys | Properties | DedupKey | FromRocketMQ | Priority | Tenant | DedupMode
 )
 
 // MaxPriority is the highest priority. The lowest is zero.
@@ -51,6 +53,7 @@ type Header struct {
 	DedupKey   string
 	Priority   int64
 	Tenant     string
+	DedupMode  mqtype.DedupMode
 }
 
 // Encode returns the fields as a payload without a body.
@@ -71,11 +74,9 @@ func (h Header) Encode() Payload {
 	w = put(w, Keys, keyList)
 	w = put(w, Properties, pairs)
 	w = put(w, DedupKey, h.DedupKey)
-	if h.Priority != 0 {
-		var number [10]byte
-		w = put(w, Priority, codec.Writer(number[:0]).Int(h.Priority))
-	}
+	w = putNumber(w, Priority, h.Priority)
 	w = put(w, Tenant, h.Tenant)
+	w = putNumber(w, DedupMode, int64(h.DedupMode))
 	if Payload(w).Fields() == 0 {
 		return plain
 	}
@@ -97,6 +98,15 @@ func put[T ~string | ~[]byte](w codec.Writer, f Field, value T) codec.Writer {
 	binary.LittleEndian.PutUint16(w, uint16(Payload(w).Fields()|f))
 	w = append(w.Uint(uint64(len(value))), value...)
 	return append(w, later...)
+}
+
+// putNumber is put for a numeric field, which is left out if it is zero.
+func putNumber(w codec.Writer, f Field, n int64) codec.Writer {
+	if n == 0 {
+		return w
+	}
+	var number [10]byte
+	return put(w, f, codec.Writer(number[:0]).Int(n))
 }
 
 // Fields returns the set of fields that are present.
@@ -133,6 +143,9 @@ func (p Payload) Number(f Field) int64 {
 	r := codec.Read(p.Field(f))
 	return r.Int()
 }
+
+// DedupMode returns the field of that name.
+func (p Payload) DedupMode() mqtype.DedupMode { return mqtype.DedupMode(p.Number(DedupMode)) }
 
 // Body returns the body.
 func (p Payload) Body() []byte {

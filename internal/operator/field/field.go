@@ -67,6 +67,11 @@ var All = []Field{
 		Parse: func(m *mq.Message, text string) error { return set(&m.DedupKey, verbatim, text) },
 	},
 	{
+		Name: "dedupMode", Label: "Dedup mode", Flag: "dedup-mode", Usage: "what the dedup key does; the `mode` is within-window, until-done or replace",
+		Get:   func(m *mq.Message) (any, bool) { return m.DedupMode.String(), m.DedupMode != mq.DedupWithinWindow },
+		Parse: func(m *mq.Message, text string) error { return m.DedupMode.UnmarshalText([]byte(text)) },
+	},
+	{
 		Name: "delay", Label: "Delay", InForm: true, Hint: "such as 90s, 2h or 7d", Flag: "delay", Kind: "duration", Usage: "deliver it after this long",
 		Get:   func(m *mq.Message) (any, bool) { return m.Delay, m.Delay != 0 },
 		Parse: func(m *mq.Message, text string) error { return set(&m.Delay, input.Duration, text) },

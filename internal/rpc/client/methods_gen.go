@@ -47,6 +47,10 @@ func (c *Client) Unsubscribe(ctx context.Context, group string, topic string) er
 	return invokeOnly(ctx, c, final, wire.BrokerClient.Unsubscribe, &wire.SubscriptionName{Group: group, Topic: topic})
 }
 
+func (c *Client) DeleteSchedule(ctx context.Context, name string) error {
+	return invokeOnly(ctx, c, final, wire.BrokerClient.DeleteSchedule, &wire.ScheduleName{Name: name})
+}
+
 func (c *Client) Backlog(ctx context.Context, group string, topic string) (mqtype.Backlog, error) {
 	return plain[mqtype.Backlog](invoke(ctx, c, reads, wire.BrokerClient.GetBacklog, &wire.SubscriptionName{Group: group, Topic: topic}))
 }

@@ -46,6 +46,10 @@ func (s *server) Unsubscribe(ctx context.Context, req *wire.SubscriptionName) (*
 	return nothing(s.backend.Unsubscribe(ctx, req.GetGroup(), req.GetTopic()))
 }
 
+func (s *server) DeleteSchedule(ctx context.Context, req *wire.ScheduleName) (*wire.Nothing, error) {
+	return nothing(s.backend.DeleteSchedule(ctx, req.GetName()))
+}
+
 func (s *server) GetBacklog(ctx context.Context, req *wire.SubscriptionName) (*wire.Backlog, error) {
 	return wired[wire.Backlog](s.backend.Backlog(ctx, req.GetGroup(), req.GetTopic()))
 }

@@ -73,6 +73,14 @@ const (
 	BrokerRecallProcedure = "/pocketmq.v1.Broker/Recall"
 	// BrokerRescheduleProcedure is the fully-qualified name of the Broker's Reschedule RPC.
 	BrokerRescheduleProcedure = "/pocketmq.v1.Broker/Reschedule"
+	// BrokerDeclareScheduleProcedure is the fully-qualified name of the Broker's DeclareSchedule RPC.
+	BrokerDeclareScheduleProcedure = "/pocketmq.v1.Broker/DeclareSchedule"
+	// BrokerDeleteScheduleProcedure is the fully-qualified name of the Broker's DeleteSchedule RPC.
+	BrokerDeleteScheduleProcedure = "/pocketmq.v1.Broker/DeleteSchedule"
+	// BrokerListSchedulesProcedure is the fully-qualified name of the Broker's ListSchedules RPC.
+	BrokerListSchedulesProcedure = "/pocketmq.v1.Broker/ListSchedules"
+	// BrokerRunScheduleProcedure is the fully-qualified name of the Broker's RunSchedule RPC.
+	BrokerRunScheduleProcedure = "/pocketmq.v1.Broker/RunSchedule"
 	// BrokerPrepareProcedure is the fully-qualified name of the Broker's Prepare RPC.
 	BrokerPrepareProcedure = "/pocketmq.v1.Broker/Prepare"
 	// BrokerResolveProcedure is the fully-qualified name of the Broker's Resolve RPC.
@@ -170,6 +178,10 @@ type BrokerClient interface {
 	CountQueues(context.Context, *TopicName) (*Count, error)
 	Recall(context.Context, *MessageName) (*Nothing, error)
 	Reschedule(context.Context, *RescheduleRequest) (*Nothing, error)
+	DeclareSchedule(context.Context, *DeclareScheduleRequest) (*Schedule, error)
+	DeleteSchedule(context.Context, *ScheduleName) (*Nothing, error)
+	ListSchedules(context.Context, *Nothing) (*Schedules, error)
+	RunSchedule(context.Context, *ScheduleName) (*SendResult, error)
 	Prepare(context.Context, *PrepareRequest) (*Transaction, error)
 	Resolve(context.Context, *ResolveRequest) (*Nothing, error)
 	// Waits for a transaction that is due for a check, and holds it. It needs a session.
@@ -340,6 +352,32 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			httpClient,
 			baseURL+BrokerRescheduleProcedure,
 			connect.WithSchema(brokerMethods.ByName("Reschedule")),
+			connect.WithClientOptions(opts...),
+		),
+		declareSchedule: connect.NewClient[DeclareScheduleRequest, Schedule](
+			httpClient,
+			baseURL+BrokerDeclareScheduleProcedure,
+			connect.WithSchema(brokerMethods.ByName("DeclareSchedule")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
+		deleteSchedule: connect.NewClient[ScheduleName, Nothing](
+			httpClient,
+			baseURL+BrokerDeleteScheduleProcedure,
+			connect.WithSchema(brokerMethods.ByName("DeleteSchedule")),
+			connect.WithClientOptions(opts...),
+		),
+		listSchedules: connect.NewClient[Nothing, Schedules](
+			httpClient,
+			baseURL+BrokerListSchedulesProcedure,
+			connect.WithSchema(brokerMethods.ByName("ListSchedules")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		runSchedule: connect.NewClient[ScheduleName, SendResult](
+			httpClient,
+			baseURL+BrokerRunScheduleProcedure,
+			connect.WithSchema(brokerMethods.ByName("RunSchedule")),
 			connect.WithClientOptions(opts...),
 		),
 		prepare: connect.NewClient[PrepareRequest, Transaction](
@@ -583,6 +621,10 @@ type brokerClient struct {
 	countQueues       *connect.Client[TopicName, Count]
 	recall            *connect.Client[MessageName, Nothing]
 	reschedule        *connect.Client[RescheduleRequest, Nothing]
+	declareSchedule   *connect.Client[DeclareScheduleRequest, Schedule]
+	deleteSchedule    *connect.Client[ScheduleName, Nothing]
+	listSchedules     *connect.Client[Nothing, Schedules]
+	runSchedule       *connect.Client[ScheduleName, SendResult]
 	prepare           *connect.Client[PrepareRequest, Transaction]
 	resolve           *connect.Client[ResolveRequest, Nothing]
 	nextCheck         *connect.Client[NextCheckRequest, Transaction]
@@ -780,6 +822,42 @@ func (c *brokerClient) Recall(ctx context.Context, req *MessageName) (*Nothing, 
 // Reschedule calls pocketmq.v1.Broker.Reschedule.
 func (c *brokerClient) Reschedule(ctx context.Context, req *RescheduleRequest) (*Nothing, error) {
 	response, err := c.reschedule.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// DeclareSchedule calls pocketmq.v1.Broker.DeclareSchedule.
+func (c *brokerClient) DeclareSchedule(ctx context.Context, req *DeclareScheduleRequest) (*Schedule, error) {
+	response, err := c.declareSchedule.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// DeleteSchedule calls pocketmq.v1.Broker.DeleteSchedule.
+func (c *brokerClient) DeleteSchedule(ctx context.Context, req *ScheduleName) (*Nothing, error) {
+	response, err := c.deleteSchedule.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListSchedules calls pocketmq.v1.Broker.ListSchedules.
+func (c *brokerClient) ListSchedules(ctx context.Context, req *Nothing) (*Schedules, error) {
+	response, err := c.listSchedules.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RunSchedule calls pocketmq.v1.Broker.RunSchedule.
+func (c *brokerClient) RunSchedule(ctx context.Context, req *ScheduleName) (*SendResult, error) {
+	response, err := c.runSchedule.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -1114,6 +1192,10 @@ type BrokerHandler interface {
 	CountQueues(context.Context, *TopicName) (*Count, error)
 	Recall(context.Context, *MessageName) (*Nothing, error)
 	Reschedule(context.Context, *RescheduleRequest) (*Nothing, error)
+	DeclareSchedule(context.Context, *DeclareScheduleRequest) (*Schedule, error)
+	DeleteSchedule(context.Context, *ScheduleName) (*Nothing, error)
+	ListSchedules(context.Context, *Nothing) (*Schedules, error)
+	RunSchedule(context.Context, *ScheduleName) (*SendResult, error)
 	Prepare(context.Context, *PrepareRequest) (*Transaction, error)
 	Resolve(context.Context, *ResolveRequest) (*Nothing, error)
 	// Waits for a transaction that is due for a check, and holds it. It needs a session.
@@ -1280,6 +1362,32 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		BrokerRescheduleProcedure,
 		svc.Reschedule,
 		connect.WithSchema(brokerMethods.ByName("Reschedule")),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerDeclareScheduleHandler := connect.NewUnaryHandlerSimple(
+		BrokerDeclareScheduleProcedure,
+		svc.DeclareSchedule,
+		connect.WithSchema(brokerMethods.ByName("DeclareSchedule")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerDeleteScheduleHandler := connect.NewUnaryHandlerSimple(
+		BrokerDeleteScheduleProcedure,
+		svc.DeleteSchedule,
+		connect.WithSchema(brokerMethods.ByName("DeleteSchedule")),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerListSchedulesHandler := connect.NewUnaryHandlerSimple(
+		BrokerListSchedulesProcedure,
+		svc.ListSchedules,
+		connect.WithSchema(brokerMethods.ByName("ListSchedules")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerRunScheduleHandler := connect.NewUnaryHandlerSimple(
+		BrokerRunScheduleProcedure,
+		svc.RunSchedule,
+		connect.WithSchema(brokerMethods.ByName("RunSchedule")),
 		connect.WithHandlerOptions(opts...),
 	)
 	brokerPrepareHandler := connect.NewUnaryHandlerSimple(
@@ -1539,6 +1647,14 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerRecallHandler.ServeHTTP(w, r)
 		case BrokerRescheduleProcedure:
 			brokerRescheduleHandler.ServeHTTP(w, r)
+		case BrokerDeclareScheduleProcedure:
+			brokerDeclareScheduleHandler.ServeHTTP(w, r)
+		case BrokerDeleteScheduleProcedure:
+			brokerDeleteScheduleHandler.ServeHTTP(w, r)
+		case BrokerListSchedulesProcedure:
+			brokerListSchedulesHandler.ServeHTTP(w, r)
+		case BrokerRunScheduleProcedure:
+			brokerRunScheduleHandler.ServeHTTP(w, r)
 		case BrokerPrepareProcedure:
 			brokerPrepareHandler.ServeHTTP(w, r)
 		case BrokerResolveProcedure:
@@ -1690,6 +1806,22 @@ func (UnimplementedBrokerHandler) Recall(context.Context, *MessageName) (*Nothin
 
 func (UnimplementedBrokerHandler) Reschedule(context.Context, *RescheduleRequest) (*Nothing, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Reschedule is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) DeclareSchedule(context.Context, *DeclareScheduleRequest) (*Schedule, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.DeclareSchedule is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) DeleteSchedule(context.Context, *ScheduleName) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.DeleteSchedule is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) ListSchedules(context.Context, *Nothing) (*Schedules, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.ListSchedules is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) RunSchedule(context.Context, *ScheduleName) (*SendResult, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.RunSchedule is not implemented"))
 }
 
 func (UnimplementedBrokerHandler) Prepare(context.Context, *PrepareRequest) (*Transaction, error) {

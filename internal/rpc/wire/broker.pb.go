@@ -534,7 +534,7 @@ var File_pocketmq_v1_broker_proto protoreflect.FileDescriptor
 
 const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\n" +
-	"\x18pocketmq/v1/broker.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x1apocketmq/v1/consumer.proto\x1a\x19pocketmq/v1/message.proto\x1a\x19pocketmq/v1/operate.proto\x1a\x18pocketmq/v1/reader.proto\"\t\n" +
+	"\x18pocketmq/v1/broker.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x1apocketmq/v1/consumer.proto\x1a\x19pocketmq/v1/message.proto\x1a\x19pocketmq/v1/operate.proto\x1a\x18pocketmq/v1/reader.proto\x1a\x1apocketmq/v1/schedule.proto\"\t\n" +
 	"\aNothing\"\x1d\n" +
 	"\x05Count\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\"h\n" +
@@ -587,7 +587,7 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
 	"\fSESSION_LOST\x10\x10\x12\x15\n" +
-	"\x11DEADLINE_EXCEEDED\x10\x112\xfc\x1a\n" +
+	"\x11DEADLINE_EXCEEDED\x10\x112\x9a\x1d\n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12J\n" +
@@ -612,7 +612,11 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\vCountQueues\x12\x16.pocketmq.v1.TopicName\x1a\x12.pocketmq.v1.Count\"\x03\x90\x02\x01\x128\n" +
 	"\x06Recall\x12\x18.pocketmq.v1.MessageName\x1a\x14.pocketmq.v1.Nothing\x12B\n" +
 	"\n" +
-	"Reschedule\x12\x1e.pocketmq.v1.RescheduleRequest\x1a\x14.pocketmq.v1.Nothing\x12@\n" +
+	"Reschedule\x12\x1e.pocketmq.v1.RescheduleRequest\x1a\x14.pocketmq.v1.Nothing\x12R\n" +
+	"\x0fDeclareSchedule\x12#.pocketmq.v1.DeclareScheduleRequest\x1a\x15.pocketmq.v1.Schedule\"\x03\x90\x02\x02\x12A\n" +
+	"\x0eDeleteSchedule\x12\x19.pocketmq.v1.ScheduleName\x1a\x14.pocketmq.v1.Nothing\x12B\n" +
+	"\rListSchedules\x12\x14.pocketmq.v1.Nothing\x1a\x16.pocketmq.v1.Schedules\"\x03\x90\x02\x01\x12A\n" +
+	"\vRunSchedule\x12\x19.pocketmq.v1.ScheduleName\x1a\x17.pocketmq.v1.SendResult\x12@\n" +
 	"\aPrepare\x12\x1b.pocketmq.v1.PrepareRequest\x1a\x18.pocketmq.v1.Transaction\x12<\n" +
 	"\aResolve\x12\x1b.pocketmq.v1.ResolveRequest\x1a\x14.pocketmq.v1.Nothing\x12D\n" +
 	"\tNextCheck\x12\x1d.pocketmq.v1.NextCheckRequest\x1a\x18.pocketmq.v1.Transaction\x12X\n" +
@@ -686,55 +690,60 @@ var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(*SubscriptionName)(nil),        // 17: pocketmq.v1.SubscriptionName
 	(*MessageName)(nil),             // 18: pocketmq.v1.MessageName
 	(*RescheduleRequest)(nil),       // 19: pocketmq.v1.RescheduleRequest
-	(*PrepareRequest)(nil),          // 20: pocketmq.v1.PrepareRequest
-	(*ResolveRequest)(nil),          // 21: pocketmq.v1.ResolveRequest
-	(*NextCheckRequest)(nil),        // 22: pocketmq.v1.NextCheckRequest
-	(*ListTransactionsRequest)(nil), // 23: pocketmq.v1.ListTransactionsRequest
-	(*OpenConsumerRequest)(nil),     // 24: pocketmq.v1.OpenConsumerRequest
-	(*SubscribeRequest)(nil),        // 25: pocketmq.v1.SubscribeRequest
-	(*Consumer)(nil),                // 26: pocketmq.v1.Consumer
-	(*ReceiveRequest)(nil),          // 27: pocketmq.v1.ReceiveRequest
-	(*SettleRequest)(nil),           // 28: pocketmq.v1.SettleRequest
-	(*NextRequest)(nil),             // 29: pocketmq.v1.NextRequest
-	(*SetOccupiedRequest)(nil),      // 30: pocketmq.v1.SetOccupiedRequest
-	(*PollRequest)(nil),             // 31: pocketmq.v1.PollRequest
-	(*CommitRequest)(nil),           // 32: pocketmq.v1.CommitRequest
-	(*SeekRequest)(nil),             // 33: pocketmq.v1.SeekRequest
-	(*ReadRequest)(nil),             // 34: pocketmq.v1.ReadRequest
-	(*SetOffsetRequest)(nil),        // 35: pocketmq.v1.SetOffsetRequest
-	(*SendBackRequest)(nil),         // 36: pocketmq.v1.SendBackRequest
-	(*Peers)(nil),                   // 37: pocketmq.v1.Peers
-	(*LockRequest)(nil),             // 38: pocketmq.v1.LockRequest
-	(*GroupBacklogRequest)(nil),     // 39: pocketmq.v1.GroupBacklogRequest
-	(*BlockedGroupsRequest)(nil),    // 40: pocketmq.v1.BlockedGroupsRequest
-	(*BrowseRequest)(nil),           // 41: pocketmq.v1.BrowseRequest
-	(*ResetOffsetRequest)(nil),      // 42: pocketmq.v1.ResetOffsetRequest
-	(*SetPausedRequest)(nil),        // 43: pocketmq.v1.SetPausedRequest
-	(*RedriveRequest)(nil),          // 44: pocketmq.v1.RedriveRequest
-	(*PurgeRequest)(nil),            // 45: pocketmq.v1.PurgeRequest
-	(*MemberName)(nil),              // 46: pocketmq.v1.MemberName
-	(*Topic)(nil),                   // 47: pocketmq.v1.Topic
-	(*TopicReplacement)(nil),        // 48: pocketmq.v1.TopicReplacement
-	(*Topics)(nil),                  // 49: pocketmq.v1.Topics
-	(*Group)(nil),                   // 50: pocketmq.v1.Group
-	(*GroupReplacement)(nil),        // 51: pocketmq.v1.GroupReplacement
-	(*Groups)(nil),                  // 52: pocketmq.v1.Groups
-	(*SendResults)(nil),             // 53: pocketmq.v1.SendResults
-	(*Transaction)(nil),             // 54: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 55: pocketmq.v1.Transactions
-	(*Leases)(nil),                  // 56: pocketmq.v1.Leases
-	(*Records)(nil),                 // 57: pocketmq.v1.Records
-	(*Assignment)(nil),              // 58: pocketmq.v1.Assignment
-	(*ReadResult)(nil),              // 59: pocketmq.v1.ReadResult
-	(*Locks)(nil),                   // 60: pocketmq.v1.Locks
-	(*Backlog)(nil),                 // 61: pocketmq.v1.Backlog
-	(*BlockedGroups)(nil),           // 62: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 63: pocketmq.v1.Stats
-	(*Page)(nil),                    // 64: pocketmq.v1.Page
-	(*Record)(nil),                  // 65: pocketmq.v1.Record
-	(*Statuses)(nil),                // 66: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 67: pocketmq.v1.Trace
-	(*Entries)(nil),                 // 68: pocketmq.v1.Entries
+	(*DeclareScheduleRequest)(nil),  // 20: pocketmq.v1.DeclareScheduleRequest
+	(*ScheduleName)(nil),            // 21: pocketmq.v1.ScheduleName
+	(*PrepareRequest)(nil),          // 22: pocketmq.v1.PrepareRequest
+	(*ResolveRequest)(nil),          // 23: pocketmq.v1.ResolveRequest
+	(*NextCheckRequest)(nil),        // 24: pocketmq.v1.NextCheckRequest
+	(*ListTransactionsRequest)(nil), // 25: pocketmq.v1.ListTransactionsRequest
+	(*OpenConsumerRequest)(nil),     // 26: pocketmq.v1.OpenConsumerRequest
+	(*SubscribeRequest)(nil),        // 27: pocketmq.v1.SubscribeRequest
+	(*Consumer)(nil),                // 28: pocketmq.v1.Consumer
+	(*ReceiveRequest)(nil),          // 29: pocketmq.v1.ReceiveRequest
+	(*SettleRequest)(nil),           // 30: pocketmq.v1.SettleRequest
+	(*NextRequest)(nil),             // 31: pocketmq.v1.NextRequest
+	(*SetOccupiedRequest)(nil),      // 32: pocketmq.v1.SetOccupiedRequest
+	(*PollRequest)(nil),             // 33: pocketmq.v1.PollRequest
+	(*CommitRequest)(nil),           // 34: pocketmq.v1.CommitRequest
+	(*SeekRequest)(nil),             // 35: pocketmq.v1.SeekRequest
+	(*ReadRequest)(nil),             // 36: pocketmq.v1.ReadRequest
+	(*SetOffsetRequest)(nil),        // 37: pocketmq.v1.SetOffsetRequest
+	(*SendBackRequest)(nil),         // 38: pocketmq.v1.SendBackRequest
+	(*Peers)(nil),                   // 39: pocketmq.v1.Peers
+	(*LockRequest)(nil),             // 40: pocketmq.v1.LockRequest
+	(*GroupBacklogRequest)(nil),     // 41: pocketmq.v1.GroupBacklogRequest
+	(*BlockedGroupsRequest)(nil),    // 42: pocketmq.v1.BlockedGroupsRequest
+	(*BrowseRequest)(nil),           // 43: pocketmq.v1.BrowseRequest
+	(*ResetOffsetRequest)(nil),      // 44: pocketmq.v1.ResetOffsetRequest
+	(*SetPausedRequest)(nil),        // 45: pocketmq.v1.SetPausedRequest
+	(*RedriveRequest)(nil),          // 46: pocketmq.v1.RedriveRequest
+	(*PurgeRequest)(nil),            // 47: pocketmq.v1.PurgeRequest
+	(*MemberName)(nil),              // 48: pocketmq.v1.MemberName
+	(*Topic)(nil),                   // 49: pocketmq.v1.Topic
+	(*TopicReplacement)(nil),        // 50: pocketmq.v1.TopicReplacement
+	(*Topics)(nil),                  // 51: pocketmq.v1.Topics
+	(*Group)(nil),                   // 52: pocketmq.v1.Group
+	(*GroupReplacement)(nil),        // 53: pocketmq.v1.GroupReplacement
+	(*Groups)(nil),                  // 54: pocketmq.v1.Groups
+	(*SendResults)(nil),             // 55: pocketmq.v1.SendResults
+	(*Schedule)(nil),                // 56: pocketmq.v1.Schedule
+	(*Schedules)(nil),               // 57: pocketmq.v1.Schedules
+	(*SendResult)(nil),              // 58: pocketmq.v1.SendResult
+	(*Transaction)(nil),             // 59: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 60: pocketmq.v1.Transactions
+	(*Leases)(nil),                  // 61: pocketmq.v1.Leases
+	(*Records)(nil),                 // 62: pocketmq.v1.Records
+	(*Assignment)(nil),              // 63: pocketmq.v1.Assignment
+	(*ReadResult)(nil),              // 64: pocketmq.v1.ReadResult
+	(*Locks)(nil),                   // 65: pocketmq.v1.Locks
+	(*Backlog)(nil),                 // 66: pocketmq.v1.Backlog
+	(*BlockedGroups)(nil),           // 67: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 68: pocketmq.v1.Stats
+	(*Page)(nil),                    // 69: pocketmq.v1.Page
+	(*Record)(nil),                  // 70: pocketmq.v1.Record
+	(*Statuses)(nil),                // 71: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 72: pocketmq.v1.Trace
+	(*Entries)(nil),                 // 73: pocketmq.v1.Entries
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	11, // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
@@ -761,95 +770,103 @@ var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	14, // 21: pocketmq.v1.Broker.CountQueues:input_type -> pocketmq.v1.TopicName
 	18, // 22: pocketmq.v1.Broker.Recall:input_type -> pocketmq.v1.MessageName
 	19, // 23: pocketmq.v1.Broker.Reschedule:input_type -> pocketmq.v1.RescheduleRequest
-	20, // 24: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
-	21, // 25: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
-	22, // 26: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
-	23, // 27: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
-	24, // 28: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
-	25, // 29: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
-	26, // 30: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
-	27, // 31: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
-	28, // 32: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
-	29, // 33: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
-	30, // 34: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
-	31, // 35: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
-	32, // 36: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
-	33, // 37: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
-	26, // 38: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
-	34, // 39: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
-	35, // 40: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
-	36, // 41: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
-	37, // 42: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
-	38, // 43: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
-	17, // 44: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
-	39, // 45: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
-	40, // 46: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
-	1,  // 47: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
-	41, // 48: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
-	18, // 49: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
-	18, // 50: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
-	18, // 51: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
-	42, // 52: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
-	43, // 53: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
-	44, // 54: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
-	45, // 55: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	46, // 56: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
-	1,  // 57: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 58: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 59: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	6,  // 60: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
-	47, // 61: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	48, // 62: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 63: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	47, // 64: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	49, // 65: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	50, // 66: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	51, // 67: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 68: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	50, // 69: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	52, // 70: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 71: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	53, // 72: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	53, // 73: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
-	2,  // 74: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 75: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 76: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	54, // 77: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 78: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	54, // 79: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	55, // 80: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 81: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 82: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 83: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	56, // 84: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 85: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	56, // 86: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	1,  // 87: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
-	57, // 88: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 89: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 90: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	58, // 91: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	59, // 92: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
-	1,  // 93: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 94: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
-	37, // 95: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
-	60, // 96: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
-	61, // 97: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	2,  // 98: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	62, // 99: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	63, // 100: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	64, // 101: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	65, // 102: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	66, // 103: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	67, // 104: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	1,  // 105: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 106: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 107: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 108: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	1,  // 109: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
-	68, // 110: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	58, // [58:111] is the sub-list for method output_type
-	5,  // [5:58] is the sub-list for method input_type
+	20, // 24: pocketmq.v1.Broker.DeclareSchedule:input_type -> pocketmq.v1.DeclareScheduleRequest
+	21, // 25: pocketmq.v1.Broker.DeleteSchedule:input_type -> pocketmq.v1.ScheduleName
+	1,  // 26: pocketmq.v1.Broker.ListSchedules:input_type -> pocketmq.v1.Nothing
+	21, // 27: pocketmq.v1.Broker.RunSchedule:input_type -> pocketmq.v1.ScheduleName
+	22, // 28: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
+	23, // 29: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
+	24, // 30: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
+	25, // 31: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
+	26, // 32: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
+	27, // 33: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
+	28, // 34: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
+	29, // 35: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
+	30, // 36: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
+	31, // 37: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
+	32, // 38: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
+	33, // 39: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
+	34, // 40: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
+	35, // 41: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
+	28, // 42: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
+	36, // 43: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
+	37, // 44: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
+	38, // 45: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
+	39, // 46: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
+	40, // 47: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
+	17, // 48: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
+	41, // 49: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
+	42, // 50: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
+	1,  // 51: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
+	43, // 52: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
+	18, // 53: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
+	18, // 54: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
+	18, // 55: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
+	44, // 56: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
+	45, // 57: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
+	46, // 58: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
+	47, // 59: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
+	48, // 60: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
+	1,  // 61: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	3,  // 62: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,  // 63: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	6,  // 64: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
+	49, // 65: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	50, // 66: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,  // 67: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	49, // 68: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	51, // 69: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	52, // 70: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	53, // 71: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,  // 72: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	52, // 73: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	54, // 74: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,  // 75: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	55, // 76: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	55, // 77: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
+	2,  // 78: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,  // 79: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,  // 80: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	56, // 81: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
+	1,  // 82: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
+	57, // 83: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
+	58, // 84: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
+	59, // 85: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,  // 86: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	59, // 87: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	60, // 88: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,  // 89: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,  // 90: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,  // 91: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	61, // 92: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,  // 93: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	61, // 94: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	1,  // 95: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
+	62, // 96: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,  // 97: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,  // 98: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	63, // 99: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	64, // 100: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
+	1,  // 101: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 102: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
+	39, // 103: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
+	65, // 104: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
+	66, // 105: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	2,  // 106: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	67, // 107: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	68, // 108: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	69, // 109: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	70, // 110: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	71, // 111: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	72, // 112: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	1,  // 113: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 114: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,  // 115: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,  // 116: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	1,  // 117: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
+	73, // 118: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	62, // [62:119] is the sub-list for method output_type
+	5,  // [5:62] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
 	5,  // [5:5] is the sub-list for extension extendee
 	0,  // [0:5] is the sub-list for field type_name
@@ -865,6 +882,7 @@ func file_pocketmq_v1_broker_proto_init() {
 	file_pocketmq_v1_message_proto_init()
 	file_pocketmq_v1_operate_proto_init()
 	file_pocketmq_v1_reader_proto_init()
+	file_pocketmq_v1_schedule_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

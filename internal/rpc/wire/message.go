@@ -8,6 +8,7 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // idOf reads an ID that the broker has given.
@@ -23,6 +24,7 @@ func (m *Message) setHead(p record.Payload) {
 	}
 	m.Group, m.Tag = string(p.Field(record.Group)), string(p.Field(record.Tag))
 	m.Priority, m.Tenant = Narrow(int(p.Number(record.Priority))), string(p.Field(record.Tenant))
+	m.DedupMode = Message_DedupMode(Narrow(p.DedupMode()))
 	if key := p.Field(record.DedupKey); utf8.Valid(key) {
 		m.DedupKey = string(key)
 	} else {
@@ -47,7 +49,7 @@ func (m *Message) head() record.Payload {
 	head := record.Header{
 		Group: m.GetGroup(), Tag: m.GetTag(), Keys: m.GetKeys(), Properties: m.GetProperties(),
 		DedupKey: cmp.Or(m.GetDedupKey(), string(m.GetBinaryDedupKey())),
-		Priority: int64(m.GetPriority()), Tenant: m.GetTenant(),
+		Priority: int64(m.GetPriority()), Tenant: m.GetTenant(), DedupMode: mqtype.DedupMode(m.GetDedupMode()),
 	}.Encode()
 	if c := m.GetClient(); c != nil {
 		return head.WithClient(record.Client{ID: c.GetId(), BornAt: c.GetBornAtMillis(), Host: c.GetHost(), Flag: c.GetFlag()})

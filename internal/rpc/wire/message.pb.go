@@ -25,6 +25,55 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Message_DedupMode int32
+
+const (
+	Message_WITHIN_WINDOW Message_DedupMode = 0
+	Message_UNTIL_DONE    Message_DedupMode = 1
+	Message_REPLACE       Message_DedupMode = 2
+)
+
+// Enum value maps for Message_DedupMode.
+var (
+	Message_DedupMode_name = map[int32]string{
+		0: "WITHIN_WINDOW",
+		1: "UNTIL_DONE",
+		2: "REPLACE",
+	}
+	Message_DedupMode_value = map[string]int32{
+		"WITHIN_WINDOW": 0,
+		"UNTIL_DONE":    1,
+		"REPLACE":       2,
+	}
+)
+
+func (x Message_DedupMode) Enum() *Message_DedupMode {
+	p := new(Message_DedupMode)
+	*p = x
+	return p
+}
+
+func (x Message_DedupMode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Message_DedupMode) Descriptor() protoreflect.EnumDescriptor {
+	return file_pocketmq_v1_message_proto_enumTypes[0].Descriptor()
+}
+
+func (Message_DedupMode) Type() protoreflect.EnumType {
+	return &file_pocketmq_v1_message_proto_enumTypes[0]
+}
+
+func (x Message_DedupMode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Message_DedupMode.Descriptor instead.
+func (Message_DedupMode) EnumDescriptor() ([]byte, []int) {
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{0, 0}
+}
+
 type ResolveRequest_State int32
 
 const (
@@ -63,11 +112,11 @@ func (x ResolveRequest_State) String() string {
 }
 
 func (ResolveRequest_State) Descriptor() protoreflect.EnumDescriptor {
-	return file_pocketmq_v1_message_proto_enumTypes[0].Descriptor()
+	return file_pocketmq_v1_message_proto_enumTypes[1].Descriptor()
 }
 
 func (ResolveRequest_State) Type() protoreflect.EnumType {
-	return &file_pocketmq_v1_message_proto_enumTypes[0]
+	return &file_pocketmq_v1_message_proto_enumTypes[1]
 }
 
 func (x ResolveRequest_State) Number() protoreflect.EnumNumber {
@@ -93,10 +142,11 @@ type Message struct {
 	// Stands for dedup_key where that is not UTF-8, which JSON cannot carry.
 	BinaryDedupKey []byte `protobuf:"bytes,10,opt,name=binary_dedup_key,json=binaryDedupKey" json:"binary_dedup_key,omitempty"`
 	// The sender's choice. Without it, the broker chooses.
-	Queue         *int32  `protobuf:"varint,11,opt,name=queue" json:"queue,omitempty"`
-	Client        *Client `protobuf:"bytes,12,opt,name=client" json:"client,omitempty"`
-	Priority      int32   `protobuf:"varint,13,opt,name=priority" json:"priority,omitempty"`
-	Tenant        string  `protobuf:"bytes,14,opt,name=tenant" json:"tenant,omitempty"`
+	Queue         *int32            `protobuf:"varint,11,opt,name=queue" json:"queue,omitempty"`
+	Client        *Client           `protobuf:"bytes,12,opt,name=client" json:"client,omitempty"`
+	Priority      int32             `protobuf:"varint,13,opt,name=priority" json:"priority,omitempty"`
+	Tenant        string            `protobuf:"bytes,14,opt,name=tenant" json:"tenant,omitempty"`
+	DedupMode     Message_DedupMode `protobuf:"varint,15,opt,name=dedup_mode,json=dedupMode,enum=pocketmq.v1.Message_DedupMode" json:"dedup_mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -227,6 +277,13 @@ func (x *Message) GetTenant() string {
 		return x.Tenant
 	}
 	return ""
+}
+
+func (x *Message) GetDedupMode() Message_DedupMode {
+	if x != nil {
+		return x.DedupMode
+	}
+	return Message_WITHIN_WINDOW
 }
 
 // What a RocketMQ client says about its message.
@@ -1188,7 +1245,7 @@ var File_pocketmq_v1_message_proto protoreflect.FileDescriptor
 
 const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\n" +
-	"\x19pocketmq/v1/message.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa5\x04\n" +
+	"\x19pocketmq/v1/message.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa1\x05\n" +
 	"\aMessage\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x10\n" +
@@ -1207,10 +1264,17 @@ const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\x05queue\x18\v \x01(\x05B\x05\xaa\x01\x02\b\x01R\x05queue\x12+\n" +
 	"\x06client\x18\f \x01(\v2\x13.pocketmq.v1.ClientR\x06client\x12\x1a\n" +
 	"\bpriority\x18\r \x01(\x05R\bpriority\x12\x16\n" +
-	"\x06tenant\x18\x0e \x01(\tR\x06tenant\x1a=\n" +
+	"\x06tenant\x18\x0e \x01(\tR\x06tenant\x12=\n" +
+	"\n" +
+	"dedup_mode\x18\x0f \x01(\x0e2\x1e.pocketmq.v1.Message.DedupModeR\tdedupMode\x1a=\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"f\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\";\n" +
+	"\tDedupMode\x12\x11\n" +
+	"\rWITHIN_WINDOW\x10\x00\x12\x0e\n" +
+	"\n" +
+	"UNTIL_DONE\x10\x01\x12\v\n" +
+	"\aREPLACE\x10\x02\"f\n" +
 	"\x06Client\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12$\n" +
 	"\x0eborn_at_millis\x18\x02 \x01(\x03R\fbornAtMillis\x12\x12\n" +
@@ -1302,55 +1366,57 @@ func file_pocketmq_v1_message_proto_rawDescGZIP() []byte {
 	return file_pocketmq_v1_message_proto_rawDescData
 }
 
-var file_pocketmq_v1_message_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_pocketmq_v1_message_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_pocketmq_v1_message_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_pocketmq_v1_message_proto_goTypes = []any{
-	(ResolveRequest_State)(0),       // 0: pocketmq.v1.ResolveRequest.State
-	(*Message)(nil),                 // 1: pocketmq.v1.Message
-	(*Client)(nil),                  // 2: pocketmq.v1.Client
-	(*DeadLetter)(nil),              // 3: pocketmq.v1.DeadLetter
-	(*Record)(nil),                  // 4: pocketmq.v1.Record
-	(*MessageName)(nil),             // 5: pocketmq.v1.MessageName
-	(*Origin)(nil),                  // 6: pocketmq.v1.Origin
-	(*SendRequest)(nil),             // 7: pocketmq.v1.SendRequest
-	(*SendResult)(nil),              // 8: pocketmq.v1.SendResult
-	(*SendResults)(nil),             // 9: pocketmq.v1.SendResults
-	(*RescheduleRequest)(nil),       // 10: pocketmq.v1.RescheduleRequest
-	(*PrepareRequest)(nil),          // 11: pocketmq.v1.PrepareRequest
-	(*Transaction)(nil),             // 12: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 13: pocketmq.v1.Transactions
-	(*ListTransactionsRequest)(nil), // 14: pocketmq.v1.ListTransactionsRequest
-	(*ResolveRequest)(nil),          // 15: pocketmq.v1.ResolveRequest
-	(*NextCheckRequest)(nil),        // 16: pocketmq.v1.NextCheckRequest
-	nil,                             // 17: pocketmq.v1.Message.PropertiesEntry
-	(*durationpb.Duration)(nil),     // 18: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 19: google.protobuf.Timestamp
+	(Message_DedupMode)(0),          // 0: pocketmq.v1.Message.DedupMode
+	(ResolveRequest_State)(0),       // 1: pocketmq.v1.ResolveRequest.State
+	(*Message)(nil),                 // 2: pocketmq.v1.Message
+	(*Client)(nil),                  // 3: pocketmq.v1.Client
+	(*DeadLetter)(nil),              // 4: pocketmq.v1.DeadLetter
+	(*Record)(nil),                  // 5: pocketmq.v1.Record
+	(*MessageName)(nil),             // 6: pocketmq.v1.MessageName
+	(*Origin)(nil),                  // 7: pocketmq.v1.Origin
+	(*SendRequest)(nil),             // 8: pocketmq.v1.SendRequest
+	(*SendResult)(nil),              // 9: pocketmq.v1.SendResult
+	(*SendResults)(nil),             // 10: pocketmq.v1.SendResults
+	(*RescheduleRequest)(nil),       // 11: pocketmq.v1.RescheduleRequest
+	(*PrepareRequest)(nil),          // 12: pocketmq.v1.PrepareRequest
+	(*Transaction)(nil),             // 13: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 14: pocketmq.v1.Transactions
+	(*ListTransactionsRequest)(nil), // 15: pocketmq.v1.ListTransactionsRequest
+	(*ResolveRequest)(nil),          // 16: pocketmq.v1.ResolveRequest
+	(*NextCheckRequest)(nil),        // 17: pocketmq.v1.NextCheckRequest
+	nil,                             // 18: pocketmq.v1.Message.PropertiesEntry
+	(*durationpb.Duration)(nil),     // 19: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),   // 20: google.protobuf.Timestamp
 }
 var file_pocketmq_v1_message_proto_depIdxs = []int32{
-	17, // 0: pocketmq.v1.Message.properties:type_name -> pocketmq.v1.Message.PropertiesEntry
-	18, // 1: pocketmq.v1.Message.delay:type_name -> google.protobuf.Duration
-	19, // 2: pocketmq.v1.Message.deliver_at:type_name -> google.protobuf.Timestamp
-	2,  // 3: pocketmq.v1.Message.client:type_name -> pocketmq.v1.Client
-	1,  // 4: pocketmq.v1.Record.message:type_name -> pocketmq.v1.Message
-	19, // 5: pocketmq.v1.Record.stored_at:type_name -> google.protobuf.Timestamp
-	3,  // 6: pocketmq.v1.Record.dead:type_name -> pocketmq.v1.DeadLetter
-	1,  // 7: pocketmq.v1.SendRequest.messages:type_name -> pocketmq.v1.Message
-	6,  // 8: pocketmq.v1.SendRequest.origin:type_name -> pocketmq.v1.Origin
-	8,  // 9: pocketmq.v1.SendResults.results:type_name -> pocketmq.v1.SendResult
-	19, // 10: pocketmq.v1.RescheduleRequest.deliver_at:type_name -> google.protobuf.Timestamp
-	1,  // 11: pocketmq.v1.PrepareRequest.messages:type_name -> pocketmq.v1.Message
-	18, // 12: pocketmq.v1.PrepareRequest.first_check:type_name -> google.protobuf.Duration
-	18, // 13: pocketmq.v1.PrepareRequest.check_interval:type_name -> google.protobuf.Duration
-	6,  // 14: pocketmq.v1.PrepareRequest.origin:type_name -> pocketmq.v1.Origin
-	4,  // 15: pocketmq.v1.Transaction.messages:type_name -> pocketmq.v1.Record
-	19, // 16: pocketmq.v1.Transaction.prepared_at:type_name -> google.protobuf.Timestamp
-	12, // 17: pocketmq.v1.Transactions.transactions:type_name -> pocketmq.v1.Transaction
-	0,  // 18: pocketmq.v1.ResolveRequest.state:type_name -> pocketmq.v1.ResolveRequest.State
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	18, // 0: pocketmq.v1.Message.properties:type_name -> pocketmq.v1.Message.PropertiesEntry
+	19, // 1: pocketmq.v1.Message.delay:type_name -> google.protobuf.Duration
+	20, // 2: pocketmq.v1.Message.deliver_at:type_name -> google.protobuf.Timestamp
+	3,  // 3: pocketmq.v1.Message.client:type_name -> pocketmq.v1.Client
+	0,  // 4: pocketmq.v1.Message.dedup_mode:type_name -> pocketmq.v1.Message.DedupMode
+	2,  // 5: pocketmq.v1.Record.message:type_name -> pocketmq.v1.Message
+	20, // 6: pocketmq.v1.Record.stored_at:type_name -> google.protobuf.Timestamp
+	4,  // 7: pocketmq.v1.Record.dead:type_name -> pocketmq.v1.DeadLetter
+	2,  // 8: pocketmq.v1.SendRequest.messages:type_name -> pocketmq.v1.Message
+	7,  // 9: pocketmq.v1.SendRequest.origin:type_name -> pocketmq.v1.Origin
+	9,  // 10: pocketmq.v1.SendResults.results:type_name -> pocketmq.v1.SendResult
+	20, // 11: pocketmq.v1.RescheduleRequest.deliver_at:type_name -> google.protobuf.Timestamp
+	2,  // 12: pocketmq.v1.PrepareRequest.messages:type_name -> pocketmq.v1.Message
+	19, // 13: pocketmq.v1.PrepareRequest.first_check:type_name -> google.protobuf.Duration
+	19, // 14: pocketmq.v1.PrepareRequest.check_interval:type_name -> google.protobuf.Duration
+	7,  // 15: pocketmq.v1.PrepareRequest.origin:type_name -> pocketmq.v1.Origin
+	5,  // 16: pocketmq.v1.Transaction.messages:type_name -> pocketmq.v1.Record
+	20, // 17: pocketmq.v1.Transaction.prepared_at:type_name -> google.protobuf.Timestamp
+	13, // 18: pocketmq.v1.Transactions.transactions:type_name -> pocketmq.v1.Transaction
+	1,  // 19: pocketmq.v1.ResolveRequest.state:type_name -> pocketmq.v1.ResolveRequest.State
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_message_proto_init() }
@@ -1363,7 +1429,7 @@ func file_pocketmq_v1_message_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_message_proto_rawDesc), len(file_pocketmq_v1_message_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -157,17 +157,21 @@ type Handler func(ctx context.Context, d *Delivery) error
 
 // outcome returns what a handler's result stands for.
 func (d *Delivery) outcome(err error) backend.Outcome {
+	if err == nil && d.onAck != nil {
+		err = backend.CheckResult(d.onAck.result) // before it can weigh on a request
+	}
 	if err != nil {
 		return backend.Outcome{Outcome: dispatch.Failure(err)}
 	}
-	return backend.Outcome{Outcome: delivery.Outcome{Verdict: delivery.Ack}, Sends: orZero(d.onAck)}
+	onAck := orZero(d.onAck)
+	return backend.Outcome{Outcome: delivery.Outcome{Verdict: delivery.Ack, Result: onAck.result}, Sends: onAck.sends}
 }
 
 // BatchHandler processes deliveries together. Nil acks them all, and a [BatchError] fails some. Any other error, or a
 // panic, is the failure of each, as for a [Handler].
 //
 // A message that follows a failed one of its message group comes back after that and spends no attempt, whatever the
-// handler has made of it.
+// handler has made of it. If one message is cancelled, the context ends, and the others spend no attempt if they fail.
 type BatchHandler func(ctx context.Context, ds []*Delivery) error
 
 func (h BatchHandler) handleLeases(ctx context.Context, leases []backend.Lease) []backend.Outcome {

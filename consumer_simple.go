@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -104,8 +105,15 @@ func (c *SimpleConsumer) settle(ctx context.Context, o delivery.Outcome, ds ...*
 			refused = append(refused, errs.Invalid("delivery %d is nil", i))
 		} else if receipt, ok := backend.ParseReceipt(string(d.Receipt)); !ok {
 			refused = append(refused, errs.Invalid("%.64q is not a receipt", d.Receipt))
+		} else if err := backend.CheckResult(orZero(d.onAck).result); err != nil && o.Verdict == delivery.Ack {
+			refused = append(refused, fmt.Errorf("receipt %s: %w", d.Receipt, err))
 		} else {
-			outcomes = append(outcomes, backend.Outcome{Receipt: receipt, Outcome: o, Sends: orZero(d.onAck)})
+			outcome := backend.Outcome{Outcome: o}
+			if o.Verdict == delivery.Ack {
+				outcome = d.outcome(nil)
+			}
+			outcome.Receipt = receipt
+			outcomes = append(outcomes, outcome)
 		}
 	}
 	return errors.Join(append(refused, c.backend.Settle(ctx, c.id, outcomes))...)

@@ -34,6 +34,8 @@ var (
 	// network failed, or its context ended, while it was being written. It also marks a Run that leaves
 	// handlers running.
 	ErrOutcomeUnknown = errs.ErrOutcomeUnknown
+	// ErrCancelled is the [context.Cause] of a handler's context once [Broker.Cancel] has withdrawn its message.
+	ErrCancelled = errs.ErrCancelled
 )
 
 // during names the operation in an error.

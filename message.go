@@ -77,7 +77,13 @@ type Delivery struct {
 	LastAttempt bool
 	Receipt     Receipt
 
-	onAck *[]backend.Outgoing
+	onAck *withAck
+}
+
+// withAck is what is stored in the commit of an ack.
+type withAck struct {
+	sends  []backend.Outgoing
+	result string
 }
 
 // SendOnAck adds messages that are stored in the same commit as the delivery's ack, or not at all. If they
@@ -85,13 +91,13 @@ type Delivery struct {
 // leaves the lease in force. Under [BlockWhenFull] the ack waits for room, but not in the delivery's own
 // topic, where that is an [ErrFull]. SendOnAck copies the messages, and is not safe for concurrent use.
 func (d *Delivery) SendOnAck(ms ...Message) {
-	sends := orZero(d.onAck)
+	onAck := orZero(d.onAck)
 	for i := range ms {
 		m := ms[i].outgoing()
 		m.Body = bytes.Clone(m.Body)
-		sends = append(sends, m)
+		onAck.sends = append(onAck.sends, m)
 	}
-	d.onAck = &sends
+	d.onAck = &onAck
 }
 
 func (m *Message) outgoing() backend.Outgoing {

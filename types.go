@@ -34,6 +34,10 @@ type MessageGroup = mqtype.MessageGroup
 // Reason, Consumer and Until, which [mqtype.MessageStatus] explains.
 type MessageStatus = mqtype.MessageStatus
 
+// Result is how a consumer group has finished a message. Its fields are State, Reason and Body, which [mqtype.Result]
+// explains.
+type Result = mqtype.Result
+
 // BlockedGroup is a message group whose first message waits for a retry, or is held as a dead letter. Its fields are
 // Group, Messages, Head and Status, which [mqtype.BlockedGroup] explains.
 type BlockedGroup = mqtype.BlockedGroup
@@ -46,8 +50,8 @@ type TraceEvent = mqtype.TraceEvent
 // ParkedTxs, FreeDiskBytes, Cluster and Stale, which [mqtype.Stats] explains.
 type Stats = mqtype.Stats
 
-// TopicStats counts a topic's messages. Its fields are Name, Messages, Delayed, Half, Bytes, Stored, StoredBytes and
-// Dropped, which [mqtype.TopicStats] explains.
+// TopicStats counts a topic's messages. Its fields are Name, Messages, Delayed, Half, Bytes, Stored, StoredBytes,
+// Dropped and Cancelled, which [mqtype.TopicStats] explains.
 type TopicStats = mqtype.TopicStats
 
 // SubscriptionStats counts what a consumer group has done with a topic. Its fields are ConsumerGroup, Topic, Backlog,
@@ -192,8 +196,8 @@ const (
 )
 
 // TraceKind says what happened to a message. Its values are TraceStored, TracePrepared, TraceCommitted, TraceReleased,
-// TraceDelivered, TraceFailed, TracePostponed, TraceReturned, TraceAcked, TraceDeduplicated, TraceDeadLettered and
-// TraceRedriven, which [mqtype.TraceKind] explains.
+// TraceDelivered, TraceFailed, TracePostponed, TraceReturned, TraceAcked, TraceDeduplicated, TraceDeadLettered,
+// TraceRedriven and TraceCancelled, which [mqtype.TraceKind] explains.
 type TraceKind = mqtype.TraceKind
 
 // The values of [mqtype.TraceKind].
@@ -210,4 +214,5 @@ const (
 	TraceDeduplicated = mqtype.TraceDeduplicated
 	TraceDeadLettered = mqtype.TraceDeadLettered
 	TraceRedriven     = mqtype.TraceRedriven
+	TraceCancelled    = mqtype.TraceCancelled
 )

@@ -23,6 +23,17 @@ type MessageStatus struct {
 	Until time.Time
 }
 
+// Result is how a consumer group has finished a message.
+type Result struct {
+	// State is StateCommitted if the message was acked. Otherwise it is StateDeadLettered, StateCancelled, StateFiltered,
+	// StateSkipped or StateDiscarded.
+	State MessageState
+	// Reason is as in [MessageStatus].
+	Reason string
+	// Body is what the consumer has given to mq.Delivery.SetResult before its ack, or nil.
+	Body []byte
+}
+
 // BlockedGroup is a message group whose first message waits for a retry, or is held as a dead letter.
 type BlockedGroup struct {
 	Group MessageGroup

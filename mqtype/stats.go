@@ -33,6 +33,8 @@ type TopicStats struct {
 	// Stored is all that has ever entered the queues. Dropped is what MaxAge and DropOldestWhenFull have
 	// deleted before it was consumed.
 	Stored, StoredBytes, Dropped int64
+	// Cancelled is all that mq.Broker.Cancel has ever withdrawn.
+	Cancelled int64
 }
 
 // SubscriptionStats counts what a consumer group has done with a topic.

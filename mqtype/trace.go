@@ -40,10 +40,12 @@ const (
 	TraceDeadLettered
 	// TraceRedriven is the move back.
 	TraceRedriven
+	// TraceCancelled is a call of mq.Broker.Cancel.
+	TraceCancelled
 )
 
 var traceKinds = names{"", "stored", "prepared", "committed", "released", "delivered", "failed", "postponed", "returned",
-	"acked", "deduplicated", "dead-lettered", "redriven"}
+	"acked", "deduplicated", "dead-lettered", "redriven", "cancelled"}
 
 // String returns the kind's name in lower case, such as "dead-lettered".
 func (k TraceKind) String() string { return traceKinds.of(int(k)) }

@@ -113,6 +113,9 @@ type Consuming interface {
 	// Revocations changes whenever leases may have been taken back, or deliveries paused. Whoever holds a batch of leases
 	// starts no more of them once it differs from what it was before Next.
 	Revocations() uint64
+	// Cancellations returns the unsettled leases of a push consumer whose messages have been cancelled, once one of them is
+	// not among those known.
+	Cancellations(ctx context.Context, c ConsumerID, known []Claim) ([]Claim, error)
 	// PauseLane keeps a lane's messages from all consumers, for a handler that outlasts its lease. It takes effect before
 	// any later call, does not wait, and lasts until ResumeLane has been called as often or the caller's process dies.
 	PauseLane(l Lane)
@@ -159,6 +162,7 @@ type Inspecting interface {
 	FindByID(ctx context.Context, topic string, id record.ID) (Record, error)
 	Status(ctx context.Context, topic string, id record.ID) ([]mqtype.MessageStatus, error)
 	Trace(ctx context.Context, topic string, id record.ID) ([]mqtype.TraceEvent, error)
+	Await(ctx context.Context, group, topic string, id record.ID) (mqtype.Result, error)
 }
 
 // Operating repairs a broker and copies it.
@@ -167,6 +171,7 @@ type Operating interface {
 	SetPaused(ctx context.Context, group, topic string, paused bool) error
 	Redrive(ctx context.Context, group string, sel Selection) (int, error)
 	Purge(ctx context.Context, topic string, sel Selection) (int, error)
+	Cancel(ctx context.Context, topic string, id record.ID) error
 	// RemoveMember takes a node out of a cluster.
 	RemoveMember(ctx context.Context, id string) error
 	// Export yields every key and value of one snapshot, in order, as sets that are valid only

@@ -189,3 +189,14 @@ func CheckBatchLength(n int) error {
 	}
 	return nil
 }
+
+// MaxResultBytes is the size of the largest result of an ack.
+const MaxResultBytes = 1 << 20
+
+// CheckResult refuses a result that is too large.
+func CheckResult(result string) error {
+	if len(result) > MaxResultBytes {
+		return fmt.Errorf("%w: the result has %d bytes, and the limit is %d", errs.ErrTooLarge, len(result), MaxResultBytes)
+	}
+	return nil
+}

@@ -25,6 +25,7 @@ type topicCounts struct {
 	Stored      int64  `json:"stored"`
 	StoredBytes int64  `json:"storedBytes"`
 	Dropped     int64  `json:"dropped"`
+	Cancelled   int64  `json:"cancelled"`
 }
 
 type subscriptionView struct {

@@ -21,6 +21,11 @@ type pool struct {
 	fetching     context.Context // ends with Run's context, or with the first error
 	stopFetching context.CancelCauseFunc
 
+	handling     context.Context // ends when the handlers are cancelled
+	stopHandling context.CancelFunc
+	watch        func() // starts watchCancellations, once
+	cancelled    atomic.Pointer[cancelled]
+
 	idle atomic.Int64  // workers that wait for a message, or are about to
 	live atomic.Int64  // workers that have yet to return
 	done chan struct{} // closed when no worker is left
@@ -35,6 +40,8 @@ func (p *pool) start(ctx context.Context, consumer *Consumer) {
 	p.consumer, p.done, p.workers = consumer, make(chan struct{}), map[*worker]struct{}{}
 	p.values = scope.ForHandlers(context.WithoutCancel(ctx), consumer.cfg.Group, consumer.host.Clock)
 	p.fetching, p.stopFetching = context.WithCancelCause(ctx)
+	p.handling, p.stopHandling = context.WithCancel(context.WithoutCancel(ctx))
+	p.watch = sync.OnceFunc(func() { go p.watchCancellations() })
 	consumer.pool.Store(p) // before any handler can call Close
 	consumer.host.pools.Store(p, nil)
 	if consumer.open.Err() != nil {
@@ -82,6 +89,7 @@ func (p *pool) removeWorker(w *worker) {
 // cancel ends the contexts of all handlers, and lets no more start.
 func (p *pool) cancel() {
 	p.stopFetching(nil)
+	p.stopHandling()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for w := range p.workers {

@@ -45,6 +45,7 @@ func (w *worker) run() {
 			p.stopFetching(err)
 			break
 		}
+		p.watch()
 		if p.idle.Add(-1) == 0 {
 			p.grow()
 		}
@@ -127,7 +128,7 @@ func (w *worker) logPanic(lease *backend.Lease, value any) {
 func (w *worker) begin() (*backend.Lease, context.Context) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.stopped || !w.mayStartNext() || w.started > 0 && w.revoked() {
+	if w.stopped || !w.mayStartNext() || w.started > 0 && w.revoked() || w.nextIsCancelled() {
 		return nil, nil
 	}
 	w.running = true
@@ -182,11 +183,13 @@ func (w *worker) end(outcomes ...backend.Outcome) {
 	}
 	closed := w.pool.consumer.Closed()
 	for i := range outcomes {
-		if o := &outcomes[i]; closed || w.stopped && o.Verdict == delivery.Retry {
-			o.Outcome = delivery.Outcome{Verdict: delivery.Release} // the stop is to blame, not the message
+		o := &outcomes[i]
+		failed := o.Verdict != delivery.Ack && o.Verdict != delivery.Postpone
+		if closed || w.stopped && o.Verdict == delivery.Retry || w.ctx.cancelled && failed {
+			o.Outcome = delivery.Outcome{Verdict: delivery.Release} // the stop or the cancellation is to blame, not the message
 		}
 	}
-	if w.ctx.watched.Load() {
+	if w.ctx.watched.Load() || w.ctx.cancelled {
 		w.ctx.cancel(nil)
 		w.ctx = nil
 	}
@@ -197,8 +200,9 @@ func (w *worker) end(outcomes ...backend.Outcome) {
 // does, it serves the next handler too.
 type handlerContext struct {
 	context.Context
-	cancel  context.CancelCauseFunc
-	watched atomic.Bool
+	cancel    context.CancelCauseFunc
+	watched   atomic.Bool
+	cancelled bool // A message of its handler has been. The worker's lock guards this.
 }
 
 func (c *handlerContext) Done() <-chan struct{} {

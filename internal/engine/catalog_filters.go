@@ -228,6 +228,7 @@ func (s *subscription) setFilters(versions []filterVersion) {
 	s.SetPolicy(s.policy())
 	s.changed()
 	if !s.filters.inForce.Equal(before) {
+		s.topic.endWaits(s)
 		s.rebalance()
 	}
 }

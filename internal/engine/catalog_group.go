@@ -116,6 +116,9 @@ func (cat *catalog) DeleteGroup(ctx context.Context, name string) error {
 				t.delete()
 			}
 		}
+		for _, t := range cat.topics {
+			t.endWaits(nil)
+		}
 		g.stopFollowing()
 		cat.journal.Delete(keys.Groups.ID(g.ID))
 		delete(cat.groups, name)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/btree"
+
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/clock/lograte"
 	"github.com/pocketmq/mq/internal/engine/delivery"
@@ -31,8 +33,9 @@ type subscription struct {
 	turn            int // the member to wake next
 	alarm           alarm
 	handovers       handovers
-	pollers         signal           // raised when a pull consumer may find something
-	committing      []*map[int]int64 // the offsets that commits have yet to reach, by queue
+	pollers         signal               // raised when a pull consumer may find something
+	committing      []*map[int]int64     // the offsets that commits have yet to reach, by queue
+	uncommitted     *btree.BTreeG[*wait] // the waits for a pull subscription, by queue and offset; may be nil
 	alerting        bool
 	logs            logLimits
 	unmatchedLogged bool
@@ -115,6 +118,9 @@ func (s *subscription) changed() {
 	report := s.TakeReport()
 	for _, f := range report.Failures {
 		s.logFailure(f)
+	}
+	for _, ending := range report.Endings {
+		s.endWait(ending)
 	}
 	if report.Revoked {
 		s.engine.delivering.revocations.Add(1)
@@ -212,6 +218,7 @@ func (s *subscription) delete() {
 				"group", s.group.Name, "topic", s.topic.Name, "consumer", m.consumer.Name)
 		}
 	}
+	s.failWaits()
 	s.Destroy()
 	s.deleted = true
 	s.engine.delivering.revocations.Add(1)

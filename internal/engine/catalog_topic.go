@@ -34,6 +34,7 @@ type topic struct {
 	sweeper
 	alerter
 	unattended unattended
+	waiting    waits
 	dropLog    lograte.Limit
 }
 
@@ -143,6 +144,7 @@ func (t *topic) delete() {
 		e.alarms.cancel(a)
 	}
 	t.deleted = true
+	t.endWaits(nil)
 	t.room.raise()
 	e.transacting.txs.DropTopic(t.ID)
 	e.marks.DeleteOwner(t.ID)

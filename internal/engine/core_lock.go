@@ -62,12 +62,18 @@ func (e *core) change(ctx context.Context, op func() error) error {
 // inspect is call for an op that reads what may not be confirmed yet, and so must wait for that.
 func (e *core) inspect(ctx context.Context, op func() error) error {
 	return e.read(ctx, func() error {
-		err, ticket := op(), e.journal.Ticket()
-		if !e.dirty() {
-			ticket--
-		}
-		return cmp.Or(e.await(ctx, e.journal.Demand(ticket, e.cfg.Confirm)), err)
+		err := op()
+		return cmp.Or(e.awaitConfirmed(ctx), err)
 	})
+}
+
+// awaitConfirmed lets go of the lock until all that has been recorded is confirmed.
+func (e *core) awaitConfirmed(ctx context.Context) error {
+	ticket := e.journal.Ticket()
+	if !e.dirty() {
+		ticket--
+	}
+	return e.await(ctx, e.journal.Demand(ticket, e.cfg.Confirm))
 }
 
 // await lets go of the lock until a commit is over, and until the store's data is in memory for the probes that have

@@ -28,6 +28,8 @@ type consumer struct {
 	followed    map[string]memberFilter // by topic, the subscriptions that went with a deleted topic
 	leases      leaseWatch
 	batches     []*batch // those that are being filled
+
+	cancellations signal // raised when one of its leases may have been cancelled
 	waitState
 	throttle
 }

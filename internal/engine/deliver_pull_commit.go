@@ -73,6 +73,7 @@ func (s *subscription) commitMayUnlock(ctx context.Context, floors map[int]int64
 	for from := uint64(never); ; {
 		from = s.Commit(floors, from)
 		for _, queue := range queues {
+			s.endCommittedWaits(queue)
 			for _, owner := range s.members {
 				if floor := s.Floor(queue); owner.offset(queue) < floor { // The commit has come late, from the queue's last owner.
 					owner.moveTo(queue, floor)

@@ -75,7 +75,7 @@ func (c *consumer) ackRun(done []backend.Outcome) (s *subscription, n int) {
 	}
 	for mayRead := s.AckMayRead(); n < len(done); n++ {
 		o := &done[n]
-		if o.Verdict != delivery.Ack || len(o.Sends) > 0 || o.Receipt.Subscription != s.def.ID || mayRead && s.SettleMayRead(o.Receipt.Ref, o.Verdict) {
+		if o.Verdict != delivery.Ack || len(o.Sends) > 0 || o.Result != "" || o.Receipt.Subscription != s.def.ID || mayRead && s.SettleMayRead(o.Receipt.Ref, o.Verdict) {
 			break
 		}
 		if lane, _ := s.Settle(o.Receipt.Ref, o.Receipt.Token, delivery.Outcome{Verdict: delivery.Ack}); lane != "" {
@@ -91,7 +91,7 @@ func (c *consumer) ackRun(done []backend.Outcome) (s *subscription, n int) {
 // finishMayUnlock applies any outcome. It returns nil if the message is no longer this consumer's business.
 func (c *consumer) finishMayUnlock(ctx context.Context, o *backend.Outcome) *subscription {
 	s, err := c.settleMayUnlock(ctx, o, false)
-	if err != nil && len(o.Sends) > 0 && c.engine.closedOrErr() == nil {
+	if err != nil && (len(o.Sends) > 0 || o.Result != "") && c.engine.closedOrErr() == nil {
 		failed := delivery.Outcome{Verdict: delivery.Retry, Reason: err.Error()}
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			failed.Verdict = delivery.Release // the consumer stopped while it waited for room

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
 )
 
 // A push lease is not stored, but a consumer in another process may outlive the engine that gave it. That consumer
@@ -27,7 +28,7 @@ func (dl *delivering) Reclaim(ctx context.Context, id backend.ConsumerID, claims
 		for len(claims) > 0 && !c.closed {
 			if c.reclaim(claims[0]) {
 				claims = claims[1:]
-			} else if err := dl.await(ctx, nil); err != nil {
+			} else if err := dl.awaitConfirmed(ctx); err != nil {
 				return err
 			}
 		}
@@ -35,18 +36,31 @@ func (dl *delivering) Reclaim(ctx context.Context, id backend.ConsumerID, claims
 	})
 }
 
-// reclaim reports false if it has to be called again, since data was missing.
+// reclaim reports false if it has to be called again, since data was missing or unconfirmed.
 func (c *consumer) reclaim(claim backend.Claim) bool {
 	s := c.engine.catalog.subscriptions[claim.Subscription]
 	if s == nil || c.Kind != backend.Push || claim.Token == 0 || !slices.ContainsFunc(s.members, func(m *member) bool { return m.consumer == c }) {
 		return true
 	}
 	log := s.topic.log
-	if !c.engine.journal.Probe(func() { log.Get(claim.Ref.Seq()) }) {
+	var m topiclog.Message
+	var there, arriving bool
+	var copies []topiclog.Message
+	find := func() {
+		m, there = log.Get(claim.Ref.Seq())
+		there = there && log.ID(m) == claim.ID
+		if !there {
+			copies, arriving = log.FindID(claim.ID), log.Arriving(claim.ID)
+		}
+	}
+	if !c.engine.journal.InMemory(find) || !there && arriving {
 		return false
 	}
-	m, ok := log.Get(claim.Ref.Seq())
-	if !ok || log.ID(m) != claim.ID {
+	if !there {
+		if len(copies) > 0 && isTombstone(copies[0]) && c.keepsLanes() {
+			s.ReclaimCancelled(copies[0], uint64(c.id), delivery.CancelledLease{Ref: claim.Ref, Token: claim.Token, ID: claim.ID})
+			c.cancellations.raise()
+		}
 		return true
 	}
 	done := s.Reclaim(m, delivery.Request{Holder: uint64(c.id), HolderName: c.Name, KeepsLane: c.keepsLanes()}, claim.Token)

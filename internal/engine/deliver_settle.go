@@ -73,6 +73,21 @@ func (s *subscription) admitSendsMayUnlock(ctx context.Context, o *backend.Outco
 	return nil
 }
 
+// admitResultMayUnlock lets go of the lock if the disk has no room for a result, while space is freed.
+func (s *subscription) admitResultMayUnlock(ctx context.Context, result string) error {
+	err := backend.CheckResult(result)
+	for err == nil && !s.HasRoom(len(result)) {
+		err = s.engine.upkeep.freeDiskMayUnlock(ctx)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("store the result: %w", err)
+	case s.deleted:
+		return errStale
+	}
+	return nil
+}
+
 // loadOutcomeMayUnlock may let go of the lock. The outcome of a handler counts even if ctx has ended.
 func (s *subscription) loadOutcomeMayUnlock(ctx context.Context, ref delivery.Ref, v delivery.Verdict, withMessage bool) error {
 	_ = s.engine.loadMayUnlock(ctx, func() {
@@ -105,6 +120,11 @@ func (c *consumer) settleMayUnlock(ctx context.Context, o *backend.Outcome, noWa
 		outcome.Delay, outcome.Reason = time.Duration(span(outcome.Delay)), rules.ClipReason(outcome.Reason)
 	}
 
+	if outcome.Verdict == delivery.Ack && outcome.Result != "" && s.HasLease(r.Ref, r.Token) {
+		if err := s.admitResultMayUnlock(ctx, outcome.Result); err != nil {
+			return nil, err
+		}
+	}
 	sends := outcome.Verdict == delivery.Ack && len(o.Sends) > 0
 	if spares := sends && s.topic.Config.MaxBytes > 0; spares || s.SettleMayRead(r.Ref, outcome.Verdict) {
 		if err := s.loadOutcomeMayUnlock(ctx, r.Ref, outcome.Verdict, spares); err != nil {

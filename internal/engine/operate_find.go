@@ -5,9 +5,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
@@ -21,6 +23,25 @@ type found struct {
 	timer  *record.Waiting    // instead of those, if it is delayed
 }
 
+func (t *topic) find(id record.ID) found {
+	f := found{topic: t, copies: t.log.FindID(id)}
+	if timer, ok := t.timers.Find(id); ok {
+		f.timer = &timer.Waiting
+	}
+	return f
+}
+
+func (f found) exists() bool { return f.timer != nil || len(f.copies) > 0 }
+
+// arriving reports whether a copy of a message has yet to be confirmed, here or where the topic's groups keep their failures.
+// Until then, what is found of the message may be wrong.
+func (t *topic) arriving(id record.ID) bool {
+	return !t.engine.view && slices.ContainsFunc(t.engine.unconfirmed, func(other *topic) bool {
+		related := other == t || rules.IsDeadLetterTopic(other.Name) || strings.HasPrefix(other.Name, backend.RetryPrefix)
+		return related && other.log.Arriving(id)
+	})
+}
+
 func (t *topic) errNoMessage(id record.ID) error {
 	return fmt.Errorf("message %s %w in topic %q", id, errs.ErrNotFound, t.Name)
 }
@@ -29,12 +50,9 @@ func (t *topic) errNoMessage(id record.ID) error {
 // results, since it may also run as a preview. Settle, unless nil, runs before and after that.
 func (op *operating) withMessage(ctx context.Context, name string, id record.ID, settle func(*topic), use func(found)) error {
 	look := func(t *topic) (ok, moving bool) {
-		f := found{topic: t, copies: t.log.FindID(id)}
-		if timer, ok := t.timers.Find(id); ok {
-			f.timer = &timer.Waiting
-		}
-		if f.timer == nil && len(f.copies) == 0 {
-			return false, !op.view && t.log.HasMoved(id)
+		f := t.find(id)
+		if moving := t.arriving(id); moving || !f.exists() {
+			return false, moving
 		}
 		use(f)
 		return true, false
@@ -79,7 +97,7 @@ func (op *operating) Status(ctx context.Context, topic string, id record.ID) (st
 	err = op.withMessage(ctx, topic, id, saveProgress, func(f found) {
 		statuses = nil
 		for _, s := range f.topic.subscriptions {
-			if !s.def.Broadcast && f.concerns(s.group) {
+			if !s.def.Broadcast && f.concerns(s) {
 				statuses = append(statuses, s.status(f, id))
 			}
 		}
@@ -101,10 +119,13 @@ func saveProgress(t *topic) {
 	}
 }
 
-// concerns is false once all that is left of the message is copies for other groups.
-func (f found) concerns(g *group) bool {
+// concerns is false once all that is left of the message is copies for other groups, or a tombstone of those.
+func (f found) concerns(s *subscription) bool {
 	return f.timer != nil || slices.ContainsFunc(f.copies, func(m topiclog.Message) bool {
-		return !m.Payload.Has(record.OnlyFor) || m.Payload.Number(record.OnlyFor) == int64(g.ID)
+		if isTombstone(m) {
+			return s.statusOf(m).Stage != delivery.Expired
+		}
+		return !m.Payload.Has(record.OnlyFor) || m.Payload.Number(record.OnlyFor) == int64(s.group.ID)
 	})
 }
 
@@ -112,43 +133,73 @@ var statesByStanding = map[delivery.Stage]mqtype.MessageState{
 	delivery.Unwanted: mqtype.StateFiltered, delivery.Ready: mqtype.StateReady, delivery.Blocked: mqtype.StateBlocked,
 	delivery.InFlight: mqtype.StateInFlight, delivery.Retrying: mqtype.StateRetrying,
 	delivery.Held: mqtype.StateDeadLettered, delivery.Done: mqtype.StateCommitted,
-	delivery.GivenUp: mqtype.StateDiscarded, delivery.Skipped: mqtype.StateSkipped,
+	delivery.GivenUp: mqtype.StateDiscarded, delivery.Skipped: mqtype.StateSkipped, delivery.Cancelled: mqtype.StateCancelled,
 }
 
 func (s *subscription) status(f found, id record.ID) mqtype.MessageStatus {
+	status, _ := s.statusAt(f, id)
+	return status
+}
+
+// copyStatus is the status of one copy of a message.
+type copyStatus struct {
+	delivery.Status
+	message topiclog.Message
+}
+
+// statusAt also returns the copy that decides: the first that is under way, or else the last that was wanted.
+func (s *subscription) statusAt(f found, id record.ID) (_ mqtype.MessageStatus, at copyStatus) {
 	e, result := s.engine, mqtype.MessageStatus{ConsumerGroup: s.group.Name, State: mqtype.StateFiltered}
 	if f.timer != nil {
 		if s.Wants(f.timer.Payload) {
 			result.State, result.Until = mqtype.StateDelayed, e.wallOf(e.dueOf(f.timer))
 		}
-		return result
+		return result, at
 	}
-	var status delivery.Status
-	for _, m := range f.copies { // the first that is under way, or else the last that was wanted
+	for _, m := range f.copies {
 		of := s.statusOf(m)
-		passedOver := of.Stage == delivery.Unwanted || of.Stage == delivery.Skipped && status.Stage == delivery.Done
-		if !passedOver && !status.Stage.UnderWay() {
-			status = of
+		passedOver := of.Stage == delivery.Unwanted || of.Stage == delivery.Expired || of.Stage == delivery.Skipped && at.Stage == delivery.Done
+		if !passedOver && !at.Stage.UnderWay() {
+			at = copyStatus{of, m}
 		}
 	}
-	result.State, result.Attempts, result.Reason = statesByStanding[status.Stage], status.Attempts, status.Reason
-	if status.Due != 0 {
-		result.Until = e.wallOf(status.Due)
+	result.State, result.Attempts, result.Reason = statesByStanding[at.Stage], at.Attempts, at.Reason
+	if at.Due != 0 {
+		result.Until = e.wallOf(at.Due)
 	}
-	if c := e.delivering.consumers[backend.ConsumerID(status.Holder)]; c != nil && status.Stage == delivery.InFlight {
+	if c := e.delivering.consumers[backend.ConsumerID(at.Holder)]; c != nil && at.Stage == delivery.InFlight {
 		result.Consumer = c.Name
 	}
-	if status.Stage == delivery.Done && s.hasDisposition(f.copies[0]) && s.retryTopic() == nil {
-		return result // It has been acked since, although its dead letter may still be there.
+	if at.Stage == delivery.Cancelled || at.Stage == delivery.Done && s.hasDisposition(f.copies[0]) && s.retryTopic() == nil {
+		return result, at // That has happened since, although a dead letter may still be there.
 	}
-	if past, due, ok := s.retryOf(id); ok && status.Stage != delivery.GivenUp {
+	if past, due, ok := s.retryOf(id); ok && at.Stage != delivery.GivenUp {
 		result.State, result.Attempts, result.Reason, result.Until = mqtype.StateRetrying, past.Attempts, past.Reason, e.wallOf(due)
-	} else if letters := e.catalog.topics[s.group.deadLetterTopic()]; letters != nil && !status.Stage.UnderWay() {
-		for _, m := range letters.log.FindID(id) {
-			if dead := m.Payload.DeadLetter(); dead.TopicID == s.topic.ID {
-				result.State, result.Attempts, result.Reason = mqtype.StateDeadLettered, dead.Attempts, dead.Reason
-			}
+	} else if !at.Stage.UnderWay() {
+		if dead, ok := s.topic.deadLetterOf(s.group, id); ok {
+			result.State, result.Attempts, result.Reason = mqtype.StateDeadLettered, dead.Attempts, dead.Reason
 		}
 	}
-	return result
+	return result, at
+}
+
+// resultAt returns the result of a copy's ack, or nil. The caller must not change it.
+func (s *subscription) resultAt(at copyStatus) []byte {
+	if !at.HasResult {
+		return nil
+	}
+	return s.topic.log.Result(at.message.Seq, s.def.ID)
+}
+
+// deadLetterOf returns the last dead letter that a group, which may be nil, has of one of the topic's messages.
+func (t *topic) deadLetterOf(g *group, id record.ID) (last record.DeadLetter, ok bool) {
+	if g == nil || t.engine.catalog.topics[g.deadLetterTopic()] == nil {
+		return last, false
+	}
+	for _, m := range t.engine.catalog.topics[g.deadLetterTopic()].log.FindID(id) {
+		if dead := m.Payload.DeadLetter(); dead.TopicID == t.ID {
+			last, ok = dead, true
+		}
+	}
+	return last, ok
 }

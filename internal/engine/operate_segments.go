@@ -87,6 +87,7 @@ func (s *subscription) cutSegments(offsets []int64) {
 // move calls jump, which changes the subscription's position, and notes what that skips and repeats.
 func (s *subscription) move(jump func()) {
 	s.endSegment(stored.Segment{End: s.floors(), Filters: s.filters.sources()})
+	s.topic.endWaits(s)
 	jump()
 	s.engine.delivering.revocations.Add(1)
 	s.cutSegments(s.floors())

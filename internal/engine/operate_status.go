@@ -8,6 +8,12 @@ import (
 
 // statusOf is delivery.State.Status, but tells apart the ways in which a message may have been passed.
 func (s *subscription) statusOf(m topiclog.Message) delivery.Status {
+	if isTombstone(m) {
+		if how, _, ok := s.Disposition(m.Seq); ok {
+			return how
+		}
+		return delivery.Status{Stage: delivery.Cancelled} // The subscription has come since.
+	}
 	status := s.Status(m)
 	if status.Stage != delivery.Done {
 		return status
@@ -16,6 +22,7 @@ func (s *subscription) statusOf(m topiclog.Message) delivery.Status {
 	if how, resets, ok := s.Disposition(m.Seq); ok {
 		current := resets >= during.Count && stage != delivery.Skipped // It has not been passed again since.
 		if current || how.Stage == delivery.Done {
+			how.HasResult = how.HasResult && (current || stage != delivery.Done) // or else a later ack has had none
 			return how
 		}
 	}

@@ -35,24 +35,27 @@ func historyOf(w *record.Waiting) []mqtype.TraceEvent {
 }
 
 func (op *operating) Trace(ctx context.Context, topic string, id record.ID) (events []mqtype.TraceEvent, err error) {
-	err = op.withMessage(ctx, topic, id, nil, func(f found) {
-		events = nil
-		if f.timer != nil && f.topic.Config.Trace {
-			events = historyOf(f.timer)
-		}
-		bySerial := map[uint64]mqtype.TraceEvent{}
-		for _, m := range f.copies {
-			f.topic.log.Events(m.Seq, func(serial uint64, value []byte) {
-				event, ok := record.DecodeEvent(value)
-				bySerial[serial] = event
-				if !ok {
-					op.journal.Corrupt(keys.In(f.topic.ID, keys.Trace).Two(m.Seq, serial))
-				}
-			})
-		}
-		for _, serial := range slices.Sorted(maps.Keys(bySerial)) {
-			events = append(events, bySerial[serial])
-		}
-	})
+	err = op.withMessage(ctx, topic, id, nil, func(f found) { events = f.history() })
 	return events, err
+}
+
+// history returns the trace events of all copies, in order.
+func (f found) history() (events []mqtype.TraceEvent) {
+	if f.timer != nil && f.topic.Config.Trace {
+		events = historyOf(f.timer)
+	}
+	bySerial := map[uint64]mqtype.TraceEvent{}
+	for _, m := range f.copies {
+		f.topic.log.Events(m.Seq, func(serial uint64, value []byte) {
+			event, ok := record.DecodeEvent(value)
+			bySerial[serial] = event
+			if !ok {
+				f.topic.engine.journal.Corrupt(keys.In(f.topic.ID, keys.Trace).Two(m.Seq, serial))
+			}
+		})
+	}
+	for _, serial := range slices.Sorted(maps.Keys(bySerial)) {
+		events = append(events, bySerial[serial])
+	}
+	return events
 }

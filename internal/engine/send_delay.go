@@ -133,6 +133,7 @@ func (t *topic) takeDue(now int64) ([]timers.Timer, bool) {
 // enter puts a message that has waited in its queue.
 func (t *topic) enter(w *record.Waiting) backend.Sent {
 	sent := t.append(w.Queue, w.Payload, nil)
+	t.placeWaits(sent)
 	t.engine.enteredIn = t.engine.journal.Ticket()
 	if t.Config.Trace {
 		for _, event := range historyOf(w) {
@@ -148,23 +149,29 @@ func (t *topic) enter(w *record.Waiting) backend.Sent {
 func (sn *sending) Recall(ctx context.Context, name string, id record.ID) error {
 	return sn.changeTimer(ctx, name, id, func(t *topic, timer *timers.Timer) error {
 		if timer != nil {
-			for ok := true; ok; *timer, ok = t.timers.Find(id) { // a client that chooses IDs may have sent it twice
-				t.timers.Remove(timer)
-				t.noteMoved(int64(len(timer.Payload)))
-				t.freeKey(timer.Payload, id)
-			}
-			t.markDirty()
-			t.room.raise()
-			sn.recordVerdict(t.recallKey(id), mqtype.TxRollback)
+			t.recall(id)
 		}
 		return nil
 	})
 }
 
+// recall removes a delayed message.
+func (t *topic) recall(id record.ID) {
+	for timer, ok := t.timers.Find(id); ok; timer, ok = t.timers.Find(id) { // a client that chooses IDs may have sent it twice
+		t.timers.Remove(&timer)
+		t.noteMoved(int64(len(timer.Payload)))
+		t.freeKey(timer.Payload, id)
+	}
+	t.markDirty()
+	t.room.raise()
+	t.endWaitsFor(id)
+	t.engine.recordVerdict(t.recallKey(id), mqtype.TxRollback)
+}
+
 func (sn *sending) Reschedule(ctx context.Context, name string, id record.ID, at int64) error {
 	return sn.changeTimer(ctx, name, id, func(t *topic, timer *timers.Timer) error {
 		if timer == nil {
-			return fmt.Errorf("%w: message %s has been recalled", errs.ErrConflict, id)
+			return fmt.Errorf("%w: message %s has been recalled or cancelled", errs.ErrConflict, id)
 		}
 		if err := sn.checkDeliverAt(at); err != nil {
 			return err
@@ -174,6 +181,10 @@ func (sn *sending) Reschedule(ctx context.Context, name string, id record.ID, at
 		t.renewMark(timer.Payload, t.schedule(timer.Waiting))
 		return nil
 	})
+}
+
+func errReplaced(id record.ID) error {
+	return fmt.Errorf("%w: message %s has been replaced by a later one with its DedupKey", errs.ErrConflict, id)
 }
 
 // recallKey names the verdict that a recall leaves, so that it can be repeated.
@@ -199,7 +210,7 @@ func (sn *sending) changeTimer(ctx context.Context, name string, id record.ID, c
 		if timer, ok := t.timers.Find(id); ok && sn.dueOf(&timer.Waiting) > sn.now().Steady {
 			err = change(t, &timer)
 		} else if verdict := sn.verdict(t.recallKey(id)); verdict == replacedVerdict {
-			err = fmt.Errorf("%w: message %s has been replaced by a later one with its DedupKey", errs.ErrConflict, id)
+			err = errReplaced(id)
 		} else if verdict != mqtype.TxUnknown {
 			err = change(t, nil)
 		} else if ok || t.log.HasMoved(id) || len(t.log.FindID(id)) > 0 {

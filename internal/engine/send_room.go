@@ -197,7 +197,10 @@ func (t *topic) remove(ms []topiclog.Message) (unconsumed []topiclog.Message) {
 		return nil
 	}
 	for _, m := range ms {
-		needed := t.unread(m.Seq)
+		if len(t.waiting.byID) > 0 {
+			t.endWaitsFor(t.log.ID(m))
+		}
+		needed := t.unread(m.Seq) && !isTombstone(m)
 		for _, s := range t.subscriptions {
 			needed = s.Forget(m) || needed
 		}

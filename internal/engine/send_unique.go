@@ -115,5 +115,6 @@ func (t *topic) removeReplaced(timer *timers.Timer) {
 	t.noteMoved(int64(len(timer.Payload)))
 	t.markDirty()
 	t.room.raise()
+	t.endWaitsFor(timer.ID())
 	t.engine.recordVerdict(t.recallKey(timer.ID()), replacedVerdict)
 }

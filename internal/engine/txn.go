@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -181,6 +182,25 @@ func (tr *transacting) loadVerdictMayUnlock(ctx context.Context, id record.ID, s
 	})
 }
 
+// hasHalf reports whether a half message with the ID awaits its verdict.
+func (t *topic) hasHalf(id record.ID) bool {
+	txs := t.engine.transacting.txs
+	holds := func(tx *txn.Tx) bool {
+		return tx != nil && slices.ContainsFunc(txs.Halves(tx), func(h txn.Half) bool { return h.Topic == t.ID && h.ID() == id })
+	}
+	if holds(txs.Find(id)) { // Its client has chosen it.
+		return true
+	}
+	// A transaction's serial number follows those of its messages, whose IDs have the lower bits.
+	low, placed := id.Seq()
+	for tx := txs.After(0); tx != nil && !placed; tx = txs.After(tx.Serial | record.SerialMask) {
+		if holds(txs.After(tx.Serial&^record.SerialMask | low&record.SerialMask)) {
+			return true
+		}
+	}
+	return false
+}
+
 func (tr *transacting) isDuplicate(h *txn.Half) bool {
 	_, duplicate := tr.catalog.topicsByID[h.Topic].findDuplicate(h.Payload, h.Due != 0 && tr.dueOf(&h.Waiting) > tr.now().Steady)
 	return duplicate
@@ -191,6 +211,7 @@ func (tr *transacting) decide(tx *txn.Tx, state mqtype.TxState) {
 		t := tr.catalog.topicsByID[h.Topic]
 		t.countVerdict(state)
 		t.noteMoved(int64(len(h.Payload)))
+		t.endWaitsFor(h.ID())
 		if state == mqtype.TxRollback || tr.isDuplicate(&h) {
 			t.room.raise()
 			continue

@@ -51,6 +51,7 @@ func (t *topic) sweep() {
 	next = min(next, t.log.Retain(span(t.Config.Retention), now, &e.steady.History))
 	if next > now {
 		t.erase(next-now >= int64(time.Second))
+		t.endExpiredWaits()
 	}
 	if t.log.End().Seq < t.log.Appended().Seq {
 		t.scheduleSweep() // this sweep could not see those

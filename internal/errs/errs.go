@@ -22,6 +22,7 @@ var (
 	ErrCorrupt        = storage.ErrCorrupt
 	ErrUnavailable    = errors.New("unavailable")
 	ErrOutcomeUnknown = errors.New("outcome unknown")
+	ErrCancelled      = errors.New("the message has been cancelled")
 )
 
 // ErrWouldWait is the answer to a send with NoWait for which a topic has no room yet. No user sees it.

@@ -62,6 +62,9 @@ func (s *State) Inherit(carried Carryover) {
 	s.Resume(0)
 	s.activateDue(s.now())
 	for token, l := range carried.revoked {
+		if _, there := s.log.Get(l.cancelled.Ref.Seq()); there { // Its cancellation was not stored.
+			l.cancelled = CancelledLease{}
+		}
 		s.revoked[token] = l
 		s.pauses[l.lane]++
 	}
@@ -92,7 +95,7 @@ func (s *State) inheritUntimed(l carriedLease) {
 	if e := s.leasedAs(l.Ref, l.Token); e != nil {
 		e.freeRetry = true
 	} else if l.keepsLane && l.lane != "" {
-		s.revoked[l.Token] = revokedLease{l.Holder, l.lane}
+		s.revoked[l.Token] = revokedLease{holder: l.Holder, lane: l.lane}
 		s.pauses[l.lane]++
 	}
 }

@@ -135,6 +135,7 @@ func (s *State) activateDue(now int64) (loaded bool) {
 
 // hold keeps a dead letter at the head of its lane, as a deferred message that never falls due.
 func (s *State) hold(e *entry) {
+	s.ended(e.ref.Seq(), Status{Stage: Held, Reason: e.reason}, "")
 	e.deadline = deadline{due: Never}
 	e.crashes = 0
 	s.deferEntry(e)

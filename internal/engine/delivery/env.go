@@ -55,6 +55,7 @@ func (s *State) now() int64 { return s.host.Now().Steady }
 // Report is what has happened that the owner has to act on.
 type Report struct {
 	Failures []Failure
+	Endings  []Ending
 	// Marked is set if a deduplication mark has been put, which may have brought the index's maintenance forward.
 	Marked bool
 	// Revoked is set if a message has been removed while it was leased.

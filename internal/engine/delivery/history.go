@@ -12,11 +12,17 @@ import (
 
 // SetDisposition stores how a message has ended that was taken up and not acked. An ack needs no such record. The
 // disposition lies with the message in the log, and goes when that does.
-func (s *State) SetDisposition(seq uint64, how Status) {
-	if s.resets != nil {
-		s.log.SetDisposition(seq, s.id, codec.Writer(nil).Uint(uint64(how.Stage)).Uint(*s.resets).Int(int64(how.Attempts)).Text(how.Reason))
-		s.MustSave()
+func (s *State) SetDisposition(seq uint64, how Status) { s.SetEnding(seq, how, "") }
+
+// SetEnding is SetDisposition with the result of an ack, which may be empty.
+func (s *State) SetEnding(seq uint64, how Status, result string) {
+	if s.resets == nil {
+		return
 	}
+	s.ended(seq, how, result)
+	value := codec.Writer(nil).Uint(uint64(how.Stage)).Uint(*s.resets).Int(int64(how.Attempts)).Text(how.Reason)
+	s.log.SetDisposition(seq, s.id, value, []byte(result))
+	s.MustSave()
 }
 
 // Disposition returns how a message has last ended without an ack, if it has, and what Env.Resets was then.
@@ -24,6 +30,7 @@ func (s *State) Disposition(seq uint64) (how Status, resets uint64, ok bool) {
 	value, ok := s.log.Disposition(seq, s.id)
 	r := codec.Read(value)
 	how.Stage, resets, how.Attempts, how.Reason = Stage(r.Uint()), r.Uint(), int(r.Int()), r.Text()
+	how.HasResult = len(r.Rest()) > 0
 	return how, resets, ok
 }
 

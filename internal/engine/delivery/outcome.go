@@ -25,6 +25,7 @@ type Outcome struct {
 	Verdict Verdict
 	Delay   time.Duration
 	Reason  string
+	Result  string // of an ack
 }
 
 // Choice is an error with which a handler says what to do next.

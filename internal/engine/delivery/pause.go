@@ -29,18 +29,19 @@ func (s *State) resumeLane(key string) {
 
 func (s *State) isPaused(l *lane) bool { return l != nil && s.pauses[l.key] > 0 }
 
-// revokedLease is one that a purge or a reset has ended without its holder's knowledge.
+// revokedLease is one that a purge, a reset or a cancellation has ended without its holder's knowledge.
 type revokedLease struct {
-	holder uint64
-	lane   string
+	holder    uint64
+	lane      string
+	cancelled CancelledLease // zero unless a cancellation has ended it
 }
 
 // revoke precedes the end of an entry that may be with a handler.
 func (s *State) revoke(e *entry) {
-	if e.phase != leased || !e.keepsLane || e.lane == nil {
+	if _, cancelled := s.revoked[e.token]; cancelled || e.phase != leased || !e.keepsLane || e.lane == nil {
 		return
 	}
-	s.revoked[e.token] = revokedLease{e.holder, e.lane.key}
+	s.revoked[e.token] = revokedLease{holder: e.holder, lane: e.lane.key}
 	s.pauses[e.lane.key]++
 }
 

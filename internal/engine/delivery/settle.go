@@ -35,9 +35,13 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, ok bool) 
 		s.counters.Acked++
 		s.score(-1)
 		s.trace(e, mqtype.TraceAcked, e.attempts+1, "")
+		s.ended(ref.Seq(), Status{Stage: Done}, o.Result)
+		if o.Result != "" {
+			s.SetEnding(ref.Seq(), Status{Stage: Done}, o.Result)
+		}
 		if !e.original {
 			for _, m := range s.originals(ref.Seq()) { // They may outlast their copy, if another group needs them.
-				s.SetDisposition(m.Seq, Status{Stage: Done})
+				s.SetEnding(m.Seq, Status{Stage: Done}, o.Result)
 			}
 		}
 		if set := e.dedup; set != nil && s.policy.DedupWindow > 0 {
@@ -251,6 +255,7 @@ func (s *State) finish(e *entry) {
 
 func (s *State) finished(seq uint64) {
 	s.unsaved++
+	s.ended(seq, Status{Stage: Ready}, "")
 	if seq < s.log.StragglerEnd() {
 		s.log.FinishedLate(seq, s.now())
 		s.MustSave()

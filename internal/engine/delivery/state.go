@@ -130,6 +130,7 @@ type State struct {
 	suspectBelow uint64
 	pauses       map[string]int          // by lane key
 	revoked      map[uint64]revokedLease // by token
+	watched      map[uint64]record.ID    // by sequence number
 }
 
 // queue is a subscription's progress in one queue.

@@ -20,6 +20,9 @@ const (
 	Done
 	GivenUp Stage = 7
 	Skipped Stage = 8
+	// A tombstone has these two: the subscription had yet to finish the message, or no longer knew how it had.
+	Cancelled Stage = 9
+	Expired   Stage = 10
 )
 
 // UnderWay reports whether the subscription has yet to finish the message.
@@ -27,11 +30,12 @@ func (s Stage) UnderWay() bool { return Unwanted < s && s < Done }
 
 // Status is what is known of one message.
 type Status struct {
-	Stage    Stage
-	Attempts int    // that have failed
-	Reason   string // of the last failure
-	Due      int64  // the end of a timed lease or a backoff
-	Holder   uint64
+	Stage     Stage
+	Attempts  int    // that have failed
+	Reason    string // of the last failure
+	Due       int64  // the end of a timed lease or a backoff
+	Holder    uint64
+	HasResult bool // The log has one, beside the disposition.
 }
 
 // passed reports whether the subscription has taken a message up, or is never going to.
@@ -43,7 +47,7 @@ func (s *State) passed(m topiclog.Message) bool {
 func (s *State) Status(m topiclog.Message) Status {
 	if e := s.active[RefOf(m)]; e != nil {
 		stage := [...]Stage{waiting: Blocked, ready: Ready, leased: InFlight, awaitingDuplicate: Blocked, paused: Blocked, deadPending: Blocked}[e.phase]
-		return Status{stage, e.attempts, e.reason, s.dueOf(e.deadline), e.holder}
+		return Status{Stage: stage, Attempts: e.attempts, Reason: e.reason, Due: s.dueOf(e.deadline), Holder: e.holder}
 	}
 	if s.retrying+s.held > 0 {
 		if value, ok := s.journal.Get(s.key(keys.Deferred, RefOf(m))); ok {

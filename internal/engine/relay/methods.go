@@ -7,6 +7,8 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/mqtype"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -24,6 +26,16 @@ func (r *Relay) Poll(ctx context.Context, id backend.ConsumerID, req backend.Rec
 // Peers also waits for a successor, if it waits for a change.
 func (r *Relay) Peers(ctx context.Context, c backend.ConsumerID, known []string) ([]string, error) {
 	return get(ctx, r, caller{consumer: c, waits: known != nil}, func(e *engine.Engine) ([]string, error) { return e.Peers(ctx, c, known) })
+}
+
+// Await waits for a successor.
+func (r *Relay) Await(ctx context.Context, group, topic string, id record.ID) (mqtype.Result, error) {
+	return get(ctx, r, caller{waits: true}, func(e *engine.Engine) (mqtype.Result, error) { return e.Await(ctx, group, topic, id) })
+}
+
+// Cancellations waits for a successor.
+func (r *Relay) Cancellations(ctx context.Context, c backend.ConsumerID, known []backend.Claim) ([]backend.Claim, error) {
+	return get(ctx, r, caller{consumer: c, waits: true}, func(e *engine.Engine) ([]backend.Claim, error) { return e.Cancellations(ctx, c, known) })
 }
 
 // Export ends with its engine.

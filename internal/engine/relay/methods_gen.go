@@ -193,6 +193,10 @@ func (r *Relay) Purge(ctx context.Context, topic string, sel backend.Selection) 
 	return get(ctx, r, caller{}, func(e *engine.Engine) (int, error) { return e.Purge(ctx, topic, sel) })
 }
 
+func (r *Relay) Cancel(ctx context.Context, topic string, id record.ID) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.Cancel(ctx, topic, id) })
+}
+
 func (r *Relay) RemoveMember(ctx context.Context, id string) error {
 	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.RemoveMember(ctx, id) })
 }

@@ -32,6 +32,7 @@ type Topic struct {
 	Resizes []uint64           `json:"Resizes,omitempty"` // the sequence numbers at which the number of queues changed
 	// Broadcast is set while only broadcast consumers have read the topic.
 	Broadcast *BroadcastRange `json:"Broadcast,omitempty"`
+	Cancelled int64           `json:"Cancelled,omitempty"` // messages, in all
 }
 
 // BroadcastRange is the sequence numbers that count as consumed in a topic which only broadcast consumers read. What

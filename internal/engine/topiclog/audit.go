@@ -26,6 +26,8 @@ type Audit struct {
 	referredEnd uint64 // the other tables refer only to lower sequence numbers
 	after       Tally  // the last chunk's
 	chunks      int
+
+	results, namedResults int64 // those that are stored, and the dispositions that name one
 }
 
 // Visit takes the log's next entry, in key order.
@@ -72,12 +74,20 @@ func (a *Audit) Visit(e audit.Entry) error {
 		}
 		a.refer(e.Key[:8])
 	case keys.Dispositions:
-		r := codec.Read(e.Value)
-		_, _, _, _ = r.Uint(), r.Uint(), r.Int(), r.Text()
-		if !r.OK() || len(e.Key) != 16 {
+		flag, ok := resultFlag(e.Value)
+		if !ok || len(e.Key) != 16 {
 			return audit.Malformed("the fate of a message")
 		}
 		a.refer(e.Key[:8])
+		if len(flag) > 0 {
+			a.namedResults++
+		}
+	case keys.Results:
+		if len(e.Key) != 16 || len(e.Value) == 0 {
+			return audit.Malformed("the result of a message")
+		}
+		a.refer(e.Key[:8])
+		a.results++
 	default:
 		return audit.ErrNoTable
 	}
@@ -182,6 +192,7 @@ func (a *Audit) Finish() error {
 	kept, holes := a.moved, a.stored.holesBefore(&a.after, a.held)
 	kept.add(a.kept, 1)
 	return cmp.Or(
+		audit.Equal("results of messages", a.results, a.namedResults),
 		audit.Equal("messages kept before the log's start", kept.count, a.stored.kept.count),
 		audit.Equal("bytes of messages kept before the log's start", kept.bytes, a.stored.kept.bytes),
 		audit.Equal("messages removed from the log", holes.count, a.stored.holes.count),

@@ -95,8 +95,15 @@ func (l *Log) AddEvent(seq, serial uint64, event []byte) {
 	l.journal.Set(keys.In(l.id, keys.Trace).Two(seq, serial), event)
 }
 
-// SetDisposition stores how the message at seq has ended in a subscription. That too goes when the message goes.
-func (l *Log) SetDisposition(seq uint64, subscription keys.ID, value []byte) {
+// SetDisposition stores how the message at seq has ended in a subscription, with a result unless that is empty. Those too go
+// when the message goes.
+func (l *Log) SetDisposition(seq uint64, subscription keys.ID, value, result []byte) {
+	if key := l.resultKey(seq, uint64(subscription)); len(result) > 0 {
+		value = append(value, 1)
+		l.journal.Set(key, result)
+	} else if seq < l.annotatedEnd {
+		l.journal.Delete(key)
+	}
 	l.annotatedEnd = max(l.annotatedEnd, seq+1)
 	l.journal.Set(keys.In(l.id, keys.Dispositions).Two(seq, uint64(subscription)), value)
 }

@@ -145,10 +145,13 @@ func (l *Log) appendAnnotations(found []keys.Key, from, to uint64, victims []Mes
 	}
 	for _, table := range [...]keys.Table{keys.Trace, keys.Dispositions} {
 		prefix := keys.In(l.id, table)
-		l.journal.Scan(prefix.Uint(from), prefix.Uint(to), func(key, _ []byte) bool {
+		l.journal.Scan(prefix.Uint(from), prefix.Uint(to), func(key, value []byte) bool {
 			seq, _ := keys.LastTwo(key)
 			if _, removed := slices.BinarySearchFunc(victims, seq, compareSeq); removed || victims == nil {
 				found = append(found, bytes.Clone(key))
+				if table == keys.Dispositions && hasResult(value) {
+					found = append(found, l.resultKey(keys.LastTwo(key)))
+				}
 			}
 			return true
 		})

@@ -65,6 +65,7 @@ func Repair(e *audit.Editor, id keys.ID, unreadable []uint64) []Gap {
 	if n := len(unreadable); n > 0 && unreadable[n-1] >= end {
 		r.gaps = append(r.gaps, Gap{Messages: int64(unreadable[n-1] + 1 - end), Exact: end >= b.sparseEnd, After: r.at})
 	}
+	r.repairResults()
 	r.finish(end, complete)
 	return r.gaps
 }
@@ -152,7 +153,7 @@ func (r *repair) finish(end uint64, complete bool) {
 	}
 	r.Set(keys.In(id, keys.Bounds), b.encode())
 	r.DeleteAll(keys.In(id, keys.Holes))
-	for _, table := range [...]keys.Table{keys.Trace, keys.Dispositions, keys.Late} {
+	for _, table := range [...]keys.Table{keys.Trace, keys.Dispositions, keys.Results, keys.Late} {
 		if prefix := keys.In(id, table); r.First(prefix.Uint(end), prefix.End()) != nil {
 			r.DeleteRange(prefix.Uint(end), prefix.End())
 		}

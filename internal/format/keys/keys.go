@@ -52,6 +52,7 @@ const (
 	ByKey        Table = 'k' // message key, sequence number
 	Trace        Table = 'r' // sequence number, serial: an event
 	Dispositions Table = 'g' // sequence number, subscription: how it ended there, if not by an ack
+	Results      Table = 'R' // sequence number, subscription: the result of its ack
 	Timers       Table = 't' // due time, serial: a delayed message
 	TimerIDs     Table = 'u' // message ID, its key in Timers
 	TimerTotal   Table = 'v' // count and size of the delayed messages

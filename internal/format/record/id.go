@@ -24,6 +24,9 @@ const IDLength = 2 * len(ID{})
 // unplaced marks the number of a message that had no place in its topic when it was sent.
 const unplaced = 1 << 47
 
+// SerialMask is the bits of a serial number that an ID keeps.
+const SerialMask = unplaced - 1
+
 // NewID returns the ID of the message at seq.
 func NewID(epoch Epoch, topic keys.ID, seq uint64) (id ID) {
 	binary.BigEndian.PutUint64(id[:], uint64(epoch)<<16|uint64(topic>>16))
@@ -34,7 +37,7 @@ func NewID(epoch Epoch, topic keys.ID, seq uint64) (id ID) {
 // NewUnplacedID returns the ID of a delayed or half message, or of a transaction. Serial must be
 // unique within the epoch.
 func NewUnplacedID(epoch Epoch, topic keys.ID, serial uint64) ID {
-	return NewID(epoch, topic, unplaced|serial&(unplaced-1))
+	return NewID(epoch, topic, unplaced|serial&SerialMask)
 }
 
 // Seq returns where the message was first stored, if it went straight into its topic.
@@ -83,3 +86,9 @@ func (p Payload) MovedID() (id ID, ok bool) { return id, copy(id[:], p.Field(Mov
 
 // WithID returns a copy of p that keeps the given ID wherever it is stored.
 func (p Payload) WithID(id ID) Payload { return p.With(MovedID, id[:]) }
+
+// AsTombstone returns what is kept of a cancelled message: a copy with its ID that is only for group 0, which none is.
+func (p Payload) AsTombstone(id ID) Payload { return p.WithID(id).WithNumber(OnlyFor, 0) }
+
+// Cancelled reports whether p is a tombstone.
+func (p Payload) Cancelled() bool { return p.Has(OnlyFor) && p.Number(OnlyFor) == 0 }

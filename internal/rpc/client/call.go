@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -21,6 +22,7 @@ type effect int
 
 const (
 	reads      effect = iota
+	watches           // it changes nothing, but may wait for longer than a request
 	repeatable        // it is made again, and if that fails its outcome is unknown
 	final             // its outcome is unknown
 )
@@ -53,6 +55,7 @@ type call[Req, Res any] struct {
 	life         context.Context
 	id           wire.Call
 	session      string    // in which it was last prepared
+	results      bool      // that session stores results
 	reached      bool      // that session may have it
 	known        bool      // that session has it
 	kept         bool      // the server is keeping a large answer
@@ -158,6 +161,8 @@ func (k *call[Req, Res]) exchange(ctx context.Context) (res *Res, answered bool,
 			return nil, true, answer
 		case isBusy(err): // The server is there, and has let the request wait for a while.
 			k.retries = retries{}
+		case connect.CodeOf(err) == connect.CodeUnimplemented && !l.results && !k.reached && (k.effect == watches || k.consumer == nil):
+			return nil, true, errs.Invalid("the server is of an earlier release, which lacks this call; upgrade it first")
 		case tooLarge(err):
 			return nil, false, fmt.Errorf("%w: the server, or a proxy before it, refuses a request of this size (%s)", errs.ErrTooLarge, err.Error())
 		default:
@@ -223,7 +228,7 @@ func (k *call[Req, Res]) failed(ctx context.Context, err error) {
 
 // moveTo readies the call for a session in which it has not been made.
 func (k *call[Req, Res]) moveTo(ctx context.Context, l *link) error {
-	k.maybeApplied = k.maybeApplied || k.reached && k.effect != reads
+	k.maybeApplied = k.maybeApplied || k.reached && k.effect > watches
 	k.reached, k.known = false, false
 	if k.maybeApplied && (k.effect == final || !k.endless && time.Since(k.contact) > backend.OriginMemory/2) {
 		return errors.New("the session ended before the broker had answered")
@@ -236,7 +241,7 @@ func (k *call[Req, Res]) moveTo(ctx context.Context, l *link) error {
 			return err
 		}
 	}
-	k.session = l.session
+	k.session, k.results = l.session, l.results
 	if k.prepare != nil {
 		return k.prepare(k.id)
 	}

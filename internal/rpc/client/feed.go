@@ -56,8 +56,8 @@ type waiter struct {
 	served chan struct{}
 }
 
-// maxOutcomes is the most of one request.
-const maxOutcomes = 8192
+// A request takes no more outcomes once it has this many, or their results have this size.
+const maxOutcomes, maxResultBytes = 8192, 4 << 20
 
 func (c *Client) Next(ctx context.Context, id backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
 	con, err := c.consumer(id)
@@ -194,7 +194,10 @@ func (f *feed) mustReport() bool { return len(f.outcomes) > 0 && (!f.fetching ||
 
 // takeOutcomes returns those for one request. Any with sends goes alone, and never with a fetch.
 func (con *consumer) takeOutcomes(fetch bool) (taken []outcome) {
-	n := min(len(con.outcomes), maxOutcomes)
+	n := 0
+	for size := 0; n < min(len(con.outcomes), maxOutcomes) && size < maxResultBytes; n++ {
+		size += len(con.outcomes[n].wired.GetResult())
+	}
 	if i := slices.IndexFunc(con.outcomes[:n], func(o outcome) bool { return len(o.wired.GetSends()) > 0 }); i == 0 && !fetch {
 		n = 1
 	} else if i >= 0 {
@@ -234,6 +237,12 @@ func (con *consumer) next(ctx context.Context, req *wire.NextRequest, openFirst 
 				con.startFeed()
 			}
 		},
+	}
+	k.prepare = func(wire.Call) error {
+		if !k.results {
+			failAcksWithResults(req.GetOutcomes())
+		}
+		return nil
 	}
 	if req.GetMax() > 0 {
 		k.pending = con.noteArrival

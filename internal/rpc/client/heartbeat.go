@@ -159,6 +159,7 @@ func (c *Client) hello(ctx context.Context, failures int) error {
 	case res.GetId() != last.session || last.up.Err() != nil:
 		last.drop()
 		l := &link{server: c.servers[c.turn], url: c.cfg.URLs[c.turn], session: res.GetId(), pulse: res.GetPulse().AsDuration()}
+		l.results = res.GetResults()
 		l.idle = make(chan *stream, 1)
 		l.watcher = watcher{waiting: map[wire.Call]chan struct{}{}, ended: map[uint32]uint64{}}
 		l.up, l.drop = context.WithCancel(c.requesting)

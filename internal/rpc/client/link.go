@@ -20,6 +20,7 @@ type link struct {
 	up      context.Context // its end aborts the link's requests
 	drop    context.CancelFunc
 	pulse   time.Duration
+	results bool // as in wire.Session
 	linkStream
 	watcher watcher
 }

@@ -83,6 +83,10 @@ func (c *Client) SetPaused(ctx context.Context, group string, topic string, paus
 	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.SetPaused, &wire.SetPausedRequest{Group: group, Topic: topic, Paused: paused})
 }
 
+func (c *Client) Cancel(ctx context.Context, topic string, id record.ID) error {
+	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.Cancel, &wire.MessageName{Topic: topic, Id: id.String()})
+}
+
 func (c *Client) RemoveMember(ctx context.Context, id string) error {
 	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.RemoveMember, &wire.MemberName{Id: id})
 }

@@ -19,6 +19,9 @@ func (k *call[Req, Res]) withdraw(reason error) (*Res, error) {
 	c, answers, gone := k.client, make(chan answer), make(chan struct{})
 	defer close(gone)
 	unknown := fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, reason)
+	if k.effect == watches {
+		unknown = reason
+	}
 	started := c.spawn(func() {
 		res, err := k.cancel()
 		c.release(k.id)

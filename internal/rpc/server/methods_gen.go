@@ -90,6 +90,14 @@ func (s *server) SetPaused(ctx context.Context, req *wire.SetPausedRequest) (*wi
 	return nothing(s.backend.SetPaused(ctx, req.GetGroup(), req.GetTopic(), req.GetPaused()))
 }
 
+func (s *server) Cancel(ctx context.Context, req *wire.MessageName) (*wire.Nothing, error) {
+	id, err := backend.ParseID(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	return nothing(s.backend.Cancel(ctx, req.GetTopic(), id))
+}
+
 func (s *server) RemoveMember(ctx context.Context, req *wire.MemberName) (*wire.Nothing, error) {
 	return nothing(s.backend.RemoveMember(ctx, req.GetId()))
 }

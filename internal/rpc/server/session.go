@@ -88,7 +88,7 @@ func (s *server) Hello(ctx context.Context, req *wire.HelloRequest) (_ *wire.Ses
 	own.forget(req.GetAnswered())
 	info, _ := connect.CallInfoForHandlerContext(ctx)
 	forwarded := info != nil && info.RequestHeader().Get(wire.ForwardedHeader) != ""
-	return &wire.Session{Id: own.id, Pulse: wire.DurationOf(s.cfg.Pulse), Forwarded: forwarded}, nil
+	return &wire.Session{Id: own.id, Pulse: wire.DurationOf(s.cfg.Pulse), Forwarded: forwarded, Results: true}, nil
 }
 
 func (s *server) Goodbye(ctx context.Context, _ *wire.Nothing) (*wire.Nothing, error) {

@@ -7,12 +7,11 @@
 package wire
 
 import (
+	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
 	http "net/http"
 	strings "strings"
-
-	connect "connectrpc.com/connect"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -101,6 +100,9 @@ const (
 	BrokerSettleProcedure = "/pocketmq.v1.Broker/Settle"
 	// BrokerNextProcedure is the fully-qualified name of the Broker's Next RPC.
 	BrokerNextProcedure = "/pocketmq.v1.Broker/Next"
+	// BrokerAwaitCancellationsProcedure is the fully-qualified name of the Broker's AwaitCancellations
+	// RPC.
+	BrokerAwaitCancellationsProcedure = "/pocketmq.v1.Broker/AwaitCancellations"
 	// BrokerSetOccupiedProcedure is the fully-qualified name of the Broker's SetOccupied RPC.
 	BrokerSetOccupiedProcedure = "/pocketmq.v1.Broker/SetOccupied"
 	// BrokerPollProcedure is the fully-qualified name of the Broker's Poll RPC.
@@ -138,6 +140,8 @@ const (
 	BrokerGetStatusProcedure = "/pocketmq.v1.Broker/GetStatus"
 	// BrokerGetTraceProcedure is the fully-qualified name of the Broker's GetTrace RPC.
 	BrokerGetTraceProcedure = "/pocketmq.v1.Broker/GetTrace"
+	// BrokerAwaitProcedure is the fully-qualified name of the Broker's Await RPC.
+	BrokerAwaitProcedure = "/pocketmq.v1.Broker/Await"
 	// BrokerResetOffsetProcedure is the fully-qualified name of the Broker's ResetOffset RPC.
 	BrokerResetOffsetProcedure = "/pocketmq.v1.Broker/ResetOffset"
 	// BrokerSetPausedProcedure is the fully-qualified name of the Broker's SetPaused RPC.
@@ -146,6 +150,8 @@ const (
 	BrokerRedriveProcedure = "/pocketmq.v1.Broker/Redrive"
 	// BrokerPurgeProcedure is the fully-qualified name of the Broker's Purge RPC.
 	BrokerPurgeProcedure = "/pocketmq.v1.Broker/Purge"
+	// BrokerCancelProcedure is the fully-qualified name of the Broker's Cancel RPC.
+	BrokerCancelProcedure = "/pocketmq.v1.Broker/Cancel"
 	// BrokerRemoveMemberProcedure is the fully-qualified name of the Broker's RemoveMember RPC.
 	BrokerRemoveMemberProcedure = "/pocketmq.v1.Broker/RemoveMember"
 	// BrokerExportProcedure is the fully-qualified name of the Broker's Export RPC.
@@ -194,6 +200,8 @@ type BrokerClient interface {
 	Receive(context.Context, *ReceiveRequest) (*Leases, error)
 	Settle(context.Context, *SettleRequest) (*Nothing, error)
 	Next(context.Context, *NextRequest) (*Leases, error)
+	// Waits until a push consumer has a cancelled lease that the request does not name.
+	AwaitCancellations(context.Context, *Cancellations) (*Cancellations, error)
 	SetOccupied(context.Context, *SetOccupiedRequest) (*Nothing, error)
 	Poll(context.Context, *PollRequest) (*Records, error)
 	Commit(context.Context, *CommitRequest) (*Nothing, error)
@@ -212,10 +220,13 @@ type BrokerClient interface {
 	FindByID(context.Context, *MessageName) (*Record, error)
 	GetStatus(context.Context, *MessageName) (*Statuses, error)
 	GetTrace(context.Context, *MessageName) (*Trace, error)
+	// Waits until a group has finished a message.
+	Await(context.Context, *AwaitRequest) (*Result, error)
 	ResetOffset(context.Context, *ResetOffsetRequest) (*Nothing, error)
 	SetPaused(context.Context, *SetPausedRequest) (*Nothing, error)
 	Redrive(context.Context, *RedriveRequest) (*Count, error)
 	Purge(context.Context, *PurgeRequest) (*Count, error)
+	Cancel(context.Context, *MessageName) (*Nothing, error)
 	RemoveMember(context.Context, *MemberName) (*Nothing, error)
 	// Streams a snapshot of the store. The caller makes a backup of it: the server writes no file.
 	Export(context.Context, *Nothing) (*connect.ServerStreamForClient[Entries], error)
@@ -441,6 +452,12 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithSchema(brokerMethods.ByName("Next")),
 			connect.WithClientOptions(opts...),
 		),
+		awaitCancellations: connect.NewClient[Cancellations, Cancellations](
+			httpClient,
+			baseURL+BrokerAwaitCancellationsProcedure,
+			connect.WithSchema(brokerMethods.ByName("AwaitCancellations")),
+			connect.WithClientOptions(opts...),
+		),
 		setOccupied: connect.NewClient[SetOccupiedRequest, Nothing](
 			httpClient,
 			baseURL+BrokerSetOccupiedProcedure,
@@ -558,6 +575,13 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
+		await: connect.NewClient[AwaitRequest, Result](
+			httpClient,
+			baseURL+BrokerAwaitProcedure,
+			connect.WithSchema(brokerMethods.ByName("Await")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
 		resetOffset: connect.NewClient[ResetOffsetRequest, Nothing](
 			httpClient,
 			baseURL+BrokerResetOffsetProcedure,
@@ -583,6 +607,13 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithSchema(brokerMethods.ByName("Purge")),
 			connect.WithClientOptions(opts...),
 		),
+		cancel: connect.NewClient[MessageName, Nothing](
+			httpClient,
+			baseURL+BrokerCancelProcedure,
+			connect.WithSchema(brokerMethods.ByName("Cancel")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
 		removeMember: connect.NewClient[MemberName, Nothing](
 			httpClient,
 			baseURL+BrokerRemoveMemberProcedure,
@@ -602,63 +633,66 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 
 // brokerClient implements BrokerClient.
 type brokerClient struct {
-	hello             *connect.Client[HelloRequest, Session]
-	goodbye           *connect.Client[Nothing, Nothing]
-	awaitCalls        *connect.Client[AwaitCallsRequest, EndedCalls]
-	declareTopic      *connect.Client[TopicChange, Topic]
-	replaceTopic      *connect.Client[TopicChange, TopicReplacement]
-	deleteTopic       *connect.Client[TopicName, Nothing]
-	getTopic          *connect.Client[TopicName, Topic]
-	listTopics        *connect.Client[Nothing, Topics]
-	declareGroup      *connect.Client[GroupChange, Group]
-	replaceGroup      *connect.Client[GroupChange, GroupReplacement]
-	deleteGroup       *connect.Client[GroupName, Nothing]
-	getGroup          *connect.Client[GroupName, Group]
-	listGroups        *connect.Client[Nothing, Groups]
-	unsubscribe       *connect.Client[SubscriptionName, Nothing]
-	send              *connect.Client[SendRequest, SendResults]
-	sendStream        *connect.Client[SendFrame, SendResults]
-	countQueues       *connect.Client[TopicName, Count]
-	recall            *connect.Client[MessageName, Nothing]
-	reschedule        *connect.Client[RescheduleRequest, Nothing]
-	declareSchedule   *connect.Client[DeclareScheduleRequest, Schedule]
-	deleteSchedule    *connect.Client[ScheduleName, Nothing]
-	listSchedules     *connect.Client[Nothing, Schedules]
-	runSchedule       *connect.Client[ScheduleName, SendResult]
-	prepare           *connect.Client[PrepareRequest, Transaction]
-	resolve           *connect.Client[ResolveRequest, Nothing]
-	nextCheck         *connect.Client[NextCheckRequest, Transaction]
-	listTransactions  *connect.Client[ListTransactionsRequest, Transactions]
-	openConsumer      *connect.Client[OpenConsumerRequest, Nothing]
-	subscribe         *connect.Client[SubscribeRequest, Nothing]
-	closeConsumer     *connect.Client[Consumer, Nothing]
-	receive           *connect.Client[ReceiveRequest, Leases]
-	settle            *connect.Client[SettleRequest, Nothing]
-	next              *connect.Client[NextRequest, Leases]
-	setOccupied       *connect.Client[SetOccupiedRequest, Nothing]
-	poll              *connect.Client[PollRequest, Records]
-	commit            *connect.Client[CommitRequest, Nothing]
-	seekTo            *connect.Client[SeekRequest, Nothing]
-	getAssignment     *connect.Client[Consumer, Assignment]
-	read              *connect.Client[ReadRequest, ReadResult]
-	setOffset         *connect.Client[SetOffsetRequest, Nothing]
-	sendBack          *connect.Client[SendBackRequest, Nothing]
-	awaitPeers        *connect.Client[Peers, Peers]
-	lockQueues        *connect.Client[LockRequest, Locks]
-	getBacklog        *connect.Client[SubscriptionName, Backlog]
-	getGroupBacklog   *connect.Client[GroupBacklogRequest, Count]
-	listBlockedGroups *connect.Client[BlockedGroupsRequest, BlockedGroups]
-	getStats          *connect.Client[Nothing, Stats]
-	browse            *connect.Client[BrowseRequest, Page]
-	findByID          *connect.Client[MessageName, Record]
-	getStatus         *connect.Client[MessageName, Statuses]
-	getTrace          *connect.Client[MessageName, Trace]
-	resetOffset       *connect.Client[ResetOffsetRequest, Nothing]
-	setPaused         *connect.Client[SetPausedRequest, Nothing]
-	redrive           *connect.Client[RedriveRequest, Count]
-	purge             *connect.Client[PurgeRequest, Count]
-	removeMember      *connect.Client[MemberName, Nothing]
-	export            *connect.Client[Nothing, Entries]
+	hello              *connect.Client[HelloRequest, Session]
+	goodbye            *connect.Client[Nothing, Nothing]
+	awaitCalls         *connect.Client[AwaitCallsRequest, EndedCalls]
+	declareTopic       *connect.Client[TopicChange, Topic]
+	replaceTopic       *connect.Client[TopicChange, TopicReplacement]
+	deleteTopic        *connect.Client[TopicName, Nothing]
+	getTopic           *connect.Client[TopicName, Topic]
+	listTopics         *connect.Client[Nothing, Topics]
+	declareGroup       *connect.Client[GroupChange, Group]
+	replaceGroup       *connect.Client[GroupChange, GroupReplacement]
+	deleteGroup        *connect.Client[GroupName, Nothing]
+	getGroup           *connect.Client[GroupName, Group]
+	listGroups         *connect.Client[Nothing, Groups]
+	unsubscribe        *connect.Client[SubscriptionName, Nothing]
+	send               *connect.Client[SendRequest, SendResults]
+	sendStream         *connect.Client[SendFrame, SendResults]
+	countQueues        *connect.Client[TopicName, Count]
+	recall             *connect.Client[MessageName, Nothing]
+	reschedule         *connect.Client[RescheduleRequest, Nothing]
+	declareSchedule    *connect.Client[DeclareScheduleRequest, Schedule]
+	deleteSchedule     *connect.Client[ScheduleName, Nothing]
+	listSchedules      *connect.Client[Nothing, Schedules]
+	runSchedule        *connect.Client[ScheduleName, SendResult]
+	prepare            *connect.Client[PrepareRequest, Transaction]
+	resolve            *connect.Client[ResolveRequest, Nothing]
+	nextCheck          *connect.Client[NextCheckRequest, Transaction]
+	listTransactions   *connect.Client[ListTransactionsRequest, Transactions]
+	openConsumer       *connect.Client[OpenConsumerRequest, Nothing]
+	subscribe          *connect.Client[SubscribeRequest, Nothing]
+	closeConsumer      *connect.Client[Consumer, Nothing]
+	receive            *connect.Client[ReceiveRequest, Leases]
+	settle             *connect.Client[SettleRequest, Nothing]
+	next               *connect.Client[NextRequest, Leases]
+	awaitCancellations *connect.Client[Cancellations, Cancellations]
+	setOccupied        *connect.Client[SetOccupiedRequest, Nothing]
+	poll               *connect.Client[PollRequest, Records]
+	commit             *connect.Client[CommitRequest, Nothing]
+	seekTo             *connect.Client[SeekRequest, Nothing]
+	getAssignment      *connect.Client[Consumer, Assignment]
+	read               *connect.Client[ReadRequest, ReadResult]
+	setOffset          *connect.Client[SetOffsetRequest, Nothing]
+	sendBack           *connect.Client[SendBackRequest, Nothing]
+	awaitPeers         *connect.Client[Peers, Peers]
+	lockQueues         *connect.Client[LockRequest, Locks]
+	getBacklog         *connect.Client[SubscriptionName, Backlog]
+	getGroupBacklog    *connect.Client[GroupBacklogRequest, Count]
+	listBlockedGroups  *connect.Client[BlockedGroupsRequest, BlockedGroups]
+	getStats           *connect.Client[Nothing, Stats]
+	browse             *connect.Client[BrowseRequest, Page]
+	findByID           *connect.Client[MessageName, Record]
+	getStatus          *connect.Client[MessageName, Statuses]
+	getTrace           *connect.Client[MessageName, Trace]
+	await              *connect.Client[AwaitRequest, Result]
+	resetOffset        *connect.Client[ResetOffsetRequest, Nothing]
+	setPaused          *connect.Client[SetPausedRequest, Nothing]
+	redrive            *connect.Client[RedriveRequest, Count]
+	purge              *connect.Client[PurgeRequest, Count]
+	cancel             *connect.Client[MessageName, Nothing]
+	removeMember       *connect.Client[MemberName, Nothing]
+	export             *connect.Client[Nothing, Entries]
 }
 
 // Hello calls pocketmq.v1.Broker.Hello.
@@ -954,6 +988,15 @@ func (c *brokerClient) Next(ctx context.Context, req *NextRequest) (*Leases, err
 	return nil, err
 }
 
+// AwaitCancellations calls pocketmq.v1.Broker.AwaitCancellations.
+func (c *brokerClient) AwaitCancellations(ctx context.Context, req *Cancellations) (*Cancellations, error) {
+	response, err := c.awaitCancellations.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // SetOccupied calls pocketmq.v1.Broker.SetOccupied.
 func (c *brokerClient) SetOccupied(ctx context.Context, req *SetOccupiedRequest) (*Nothing, error) {
 	response, err := c.setOccupied.CallUnary(ctx, connect.NewRequest(req))
@@ -1116,6 +1159,15 @@ func (c *brokerClient) GetTrace(ctx context.Context, req *MessageName) (*Trace, 
 	return nil, err
 }
 
+// Await calls pocketmq.v1.Broker.Await.
+func (c *brokerClient) Await(ctx context.Context, req *AwaitRequest) (*Result, error) {
+	response, err := c.await.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ResetOffset calls pocketmq.v1.Broker.ResetOffset.
 func (c *brokerClient) ResetOffset(ctx context.Context, req *ResetOffsetRequest) (*Nothing, error) {
 	response, err := c.resetOffset.CallUnary(ctx, connect.NewRequest(req))
@@ -1146,6 +1198,15 @@ func (c *brokerClient) Redrive(ctx context.Context, req *RedriveRequest) (*Count
 // Purge calls pocketmq.v1.Broker.Purge.
 func (c *brokerClient) Purge(ctx context.Context, req *PurgeRequest) (*Count, error) {
 	response, err := c.purge.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Cancel calls pocketmq.v1.Broker.Cancel.
+func (c *brokerClient) Cancel(ctx context.Context, req *MessageName) (*Nothing, error) {
+	response, err := c.cancel.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -1208,6 +1269,8 @@ type BrokerHandler interface {
 	Receive(context.Context, *ReceiveRequest) (*Leases, error)
 	Settle(context.Context, *SettleRequest) (*Nothing, error)
 	Next(context.Context, *NextRequest) (*Leases, error)
+	// Waits until a push consumer has a cancelled lease that the request does not name.
+	AwaitCancellations(context.Context, *Cancellations) (*Cancellations, error)
 	SetOccupied(context.Context, *SetOccupiedRequest) (*Nothing, error)
 	Poll(context.Context, *PollRequest) (*Records, error)
 	Commit(context.Context, *CommitRequest) (*Nothing, error)
@@ -1226,10 +1289,13 @@ type BrokerHandler interface {
 	FindByID(context.Context, *MessageName) (*Record, error)
 	GetStatus(context.Context, *MessageName) (*Statuses, error)
 	GetTrace(context.Context, *MessageName) (*Trace, error)
+	// Waits until a group has finished a message.
+	Await(context.Context, *AwaitRequest) (*Result, error)
 	ResetOffset(context.Context, *ResetOffsetRequest) (*Nothing, error)
 	SetPaused(context.Context, *SetPausedRequest) (*Nothing, error)
 	Redrive(context.Context, *RedriveRequest) (*Count, error)
 	Purge(context.Context, *PurgeRequest) (*Count, error)
+	Cancel(context.Context, *MessageName) (*Nothing, error)
 	RemoveMember(context.Context, *MemberName) (*Nothing, error)
 	// Streams a snapshot of the store. The caller makes a backup of it: the server writes no file.
 	Export(context.Context, *Nothing, *connect.ServerStream[Entries]) error
@@ -1451,6 +1517,12 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		connect.WithSchema(brokerMethods.ByName("Next")),
 		connect.WithHandlerOptions(opts...),
 	)
+	brokerAwaitCancellationsHandler := connect.NewUnaryHandlerSimple(
+		BrokerAwaitCancellationsProcedure,
+		svc.AwaitCancellations,
+		connect.WithSchema(brokerMethods.ByName("AwaitCancellations")),
+		connect.WithHandlerOptions(opts...),
+	)
 	brokerSetOccupiedHandler := connect.NewUnaryHandlerSimple(
 		BrokerSetOccupiedProcedure,
 		svc.SetOccupied,
@@ -1568,6 +1640,13 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
+	brokerAwaitHandler := connect.NewUnaryHandlerSimple(
+		BrokerAwaitProcedure,
+		svc.Await,
+		connect.WithSchema(brokerMethods.ByName("Await")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
 	brokerResetOffsetHandler := connect.NewUnaryHandlerSimple(
 		BrokerResetOffsetProcedure,
 		svc.ResetOffset,
@@ -1591,6 +1670,13 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		BrokerPurgeProcedure,
 		svc.Purge,
 		connect.WithSchema(brokerMethods.ByName("Purge")),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerCancelHandler := connect.NewUnaryHandlerSimple(
+		BrokerCancelProcedure,
+		svc.Cancel,
+		connect.WithSchema(brokerMethods.ByName("Cancel")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
 		connect.WithHandlerOptions(opts...),
 	)
 	brokerRemoveMemberHandler := connect.NewUnaryHandlerSimple(
@@ -1675,6 +1761,8 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerSettleHandler.ServeHTTP(w, r)
 		case BrokerNextProcedure:
 			brokerNextHandler.ServeHTTP(w, r)
+		case BrokerAwaitCancellationsProcedure:
+			brokerAwaitCancellationsHandler.ServeHTTP(w, r)
 		case BrokerSetOccupiedProcedure:
 			brokerSetOccupiedHandler.ServeHTTP(w, r)
 		case BrokerPollProcedure:
@@ -1711,6 +1799,8 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerGetStatusHandler.ServeHTTP(w, r)
 		case BrokerGetTraceProcedure:
 			brokerGetTraceHandler.ServeHTTP(w, r)
+		case BrokerAwaitProcedure:
+			brokerAwaitHandler.ServeHTTP(w, r)
 		case BrokerResetOffsetProcedure:
 			brokerResetOffsetHandler.ServeHTTP(w, r)
 		case BrokerSetPausedProcedure:
@@ -1719,6 +1809,8 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerRedriveHandler.ServeHTTP(w, r)
 		case BrokerPurgeProcedure:
 			brokerPurgeHandler.ServeHTTP(w, r)
+		case BrokerCancelProcedure:
+			brokerCancelHandler.ServeHTTP(w, r)
 		case BrokerRemoveMemberProcedure:
 			brokerRemoveMemberHandler.ServeHTTP(w, r)
 		case BrokerExportProcedure:
@@ -1864,6 +1956,10 @@ func (UnimplementedBrokerHandler) Next(context.Context, *NextRequest) (*Leases, 
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Next is not implemented"))
 }
 
+func (UnimplementedBrokerHandler) AwaitCancellations(context.Context, *Cancellations) (*Cancellations, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.AwaitCancellations is not implemented"))
+}
+
 func (UnimplementedBrokerHandler) SetOccupied(context.Context, *SetOccupiedRequest) (*Nothing, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.SetOccupied is not implemented"))
 }
@@ -1936,6 +2032,10 @@ func (UnimplementedBrokerHandler) GetTrace(context.Context, *MessageName) (*Trac
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetTrace is not implemented"))
 }
 
+func (UnimplementedBrokerHandler) Await(context.Context, *AwaitRequest) (*Result, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Await is not implemented"))
+}
+
 func (UnimplementedBrokerHandler) ResetOffset(context.Context, *ResetOffsetRequest) (*Nothing, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.ResetOffset is not implemented"))
 }
@@ -1950,6 +2050,10 @@ func (UnimplementedBrokerHandler) Redrive(context.Context, *RedriveRequest) (*Co
 
 func (UnimplementedBrokerHandler) Purge(context.Context, *PurgeRequest) (*Count, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Purge is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) Cancel(context.Context, *MessageName) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Cancel is not implemented"))
 }
 
 func (UnimplementedBrokerHandler) RemoveMember(context.Context, *MemberName) (*Nothing, error) {

@@ -215,7 +215,9 @@ type Session struct {
 	// The session ends, as if its client had died, after five pulses without a Hello.
 	Pulse *durationpb.Duration `protobuf:"bytes,2,opt,name=pulse" json:"pulse,omitempty"`
 	// A member of a cluster has passed the Hello on to its leader. The session is the same at each member.
-	Forwarded     bool `protobuf:"varint,3,opt,name=forwarded" json:"forwarded,omitempty"`
+	Forwarded bool `protobuf:"varint,3,opt,name=forwarded" json:"forwarded,omitempty"`
+	// The server stores the result of an ack. One of an earlier release would ignore it.
+	Results       bool `protobuf:"varint,8,opt,name=results" json:"results,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -267,6 +269,13 @@ func (x *Session) GetPulse() *durationpb.Duration {
 func (x *Session) GetForwarded() bool {
 	if x != nil {
 		return x.Forwarded
+	}
+	return false
+}
+
+func (x *Session) GetResults() bool {
+	if x != nil {
+		return x.Results
 	}
 	return false
 }
@@ -537,11 +546,12 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\x18pocketmq/v1/broker.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x1apocketmq/v1/consumer.proto\x1a\x19pocketmq/v1/message.proto\x1a\x19pocketmq/v1/operate.proto\x1a\x18pocketmq/v1/reader.proto\x1a\x1apocketmq/v1/schedule.proto\"\t\n" +
 	"\aNothing\"\x1d\n" +
 	"\x05Count\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\"h\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\"\x82\x01\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
 	"\x05pulse\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05pulse\x12\x1c\n" +
-	"\tforwarded\x18\x03 \x01(\bR\tforwarded\"\x90\x01\n" +
+	"\tforwarded\x18\x03 \x01(\bR\tforwarded\x12\x18\n" +
+	"\aresults\x18\b \x01(\bR\aresults\"\x90\x01\n" +
 	"\fHelloRequest\x12C\n" +
 	"\banswered\x18\x01 \x03(\v2'.pocketmq.v1.HelloRequest.AnsweredEntryR\banswered\x1a;\n" +
 	"\rAnsweredEntry\x12\x10\n" +
@@ -587,7 +597,7 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
 	"\fSESSION_LOST\x10\x10\x12\x15\n" +
-	"\x11DEADLINE_EXCEEDED\x10\x112\x9a\x1d\n" +
+	"\x11DEADLINE_EXCEEDED\x10\x112\xe5\x1e\n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12J\n" +
@@ -626,7 +636,8 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\rCloseConsumer\x12\x15.pocketmq.v1.Consumer\x1a\x14.pocketmq.v1.Nothing\x12;\n" +
 	"\aReceive\x12\x1b.pocketmq.v1.ReceiveRequest\x1a\x13.pocketmq.v1.Leases\x12:\n" +
 	"\x06Settle\x12\x1a.pocketmq.v1.SettleRequest\x1a\x14.pocketmq.v1.Nothing\x125\n" +
-	"\x04Next\x12\x18.pocketmq.v1.NextRequest\x1a\x13.pocketmq.v1.Leases\x12D\n" +
+	"\x04Next\x12\x18.pocketmq.v1.NextRequest\x1a\x13.pocketmq.v1.Leases\x12L\n" +
+	"\x12AwaitCancellations\x12\x1a.pocketmq.v1.Cancellations\x1a\x1a.pocketmq.v1.Cancellations\x12D\n" +
 	"\vSetOccupied\x12\x1f.pocketmq.v1.SetOccupiedRequest\x1a\x14.pocketmq.v1.Nothing\x126\n" +
 	"\x04Poll\x12\x18.pocketmq.v1.PollRequest\x1a\x14.pocketmq.v1.Records\x12:\n" +
 	"\x06Commit\x12\x1a.pocketmq.v1.CommitRequest\x1a\x14.pocketmq.v1.Nothing\x128\n" +
@@ -647,11 +658,13 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\x06Browse\x12\x1a.pocketmq.v1.BrowseRequest\x1a\x11.pocketmq.v1.Page\"\x03\x90\x02\x01\x12>\n" +
 	"\bFindByID\x12\x18.pocketmq.v1.MessageName\x1a\x13.pocketmq.v1.Record\"\x03\x90\x02\x01\x12A\n" +
 	"\tGetStatus\x12\x18.pocketmq.v1.MessageName\x1a\x15.pocketmq.v1.Statuses\"\x03\x90\x02\x01\x12=\n" +
-	"\bGetTrace\x12\x18.pocketmq.v1.MessageName\x1a\x12.pocketmq.v1.Trace\"\x03\x90\x02\x01\x12D\n" +
+	"\bGetTrace\x12\x18.pocketmq.v1.MessageName\x1a\x12.pocketmq.v1.Trace\"\x03\x90\x02\x01\x12<\n" +
+	"\x05Await\x12\x19.pocketmq.v1.AwaitRequest\x1a\x13.pocketmq.v1.Result\"\x03\x90\x02\x01\x12D\n" +
 	"\vResetOffset\x12\x1f.pocketmq.v1.ResetOffsetRequest\x1a\x14.pocketmq.v1.Nothing\x12E\n" +
 	"\tSetPaused\x12\x1d.pocketmq.v1.SetPausedRequest\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x02\x12:\n" +
 	"\aRedrive\x12\x1b.pocketmq.v1.RedriveRequest\x1a\x12.pocketmq.v1.Count\x126\n" +
-	"\x05Purge\x12\x19.pocketmq.v1.PurgeRequest\x1a\x12.pocketmq.v1.Count\x12B\n" +
+	"\x05Purge\x12\x19.pocketmq.v1.PurgeRequest\x1a\x12.pocketmq.v1.Count\x12=\n" +
+	"\x06Cancel\x12\x18.pocketmq.v1.MessageName\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x02\x12B\n" +
 	"\fRemoveMember\x12\x17.pocketmq.v1.MemberName\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x02\x12;\n" +
 	"\x06Export\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Entries\"\x03\x90\x02\x010\x01B1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
@@ -702,48 +715,51 @@ var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(*ReceiveRequest)(nil),          // 29: pocketmq.v1.ReceiveRequest
 	(*SettleRequest)(nil),           // 30: pocketmq.v1.SettleRequest
 	(*NextRequest)(nil),             // 31: pocketmq.v1.NextRequest
-	(*SetOccupiedRequest)(nil),      // 32: pocketmq.v1.SetOccupiedRequest
-	(*PollRequest)(nil),             // 33: pocketmq.v1.PollRequest
-	(*CommitRequest)(nil),           // 34: pocketmq.v1.CommitRequest
-	(*SeekRequest)(nil),             // 35: pocketmq.v1.SeekRequest
-	(*ReadRequest)(nil),             // 36: pocketmq.v1.ReadRequest
-	(*SetOffsetRequest)(nil),        // 37: pocketmq.v1.SetOffsetRequest
-	(*SendBackRequest)(nil),         // 38: pocketmq.v1.SendBackRequest
-	(*Peers)(nil),                   // 39: pocketmq.v1.Peers
-	(*LockRequest)(nil),             // 40: pocketmq.v1.LockRequest
-	(*GroupBacklogRequest)(nil),     // 41: pocketmq.v1.GroupBacklogRequest
-	(*BlockedGroupsRequest)(nil),    // 42: pocketmq.v1.BlockedGroupsRequest
-	(*BrowseRequest)(nil),           // 43: pocketmq.v1.BrowseRequest
-	(*ResetOffsetRequest)(nil),      // 44: pocketmq.v1.ResetOffsetRequest
-	(*SetPausedRequest)(nil),        // 45: pocketmq.v1.SetPausedRequest
-	(*RedriveRequest)(nil),          // 46: pocketmq.v1.RedriveRequest
-	(*PurgeRequest)(nil),            // 47: pocketmq.v1.PurgeRequest
-	(*MemberName)(nil),              // 48: pocketmq.v1.MemberName
-	(*Topic)(nil),                   // 49: pocketmq.v1.Topic
-	(*TopicReplacement)(nil),        // 50: pocketmq.v1.TopicReplacement
-	(*Topics)(nil),                  // 51: pocketmq.v1.Topics
-	(*Group)(nil),                   // 52: pocketmq.v1.Group
-	(*GroupReplacement)(nil),        // 53: pocketmq.v1.GroupReplacement
-	(*Groups)(nil),                  // 54: pocketmq.v1.Groups
-	(*SendResults)(nil),             // 55: pocketmq.v1.SendResults
-	(*Schedule)(nil),                // 56: pocketmq.v1.Schedule
-	(*Schedules)(nil),               // 57: pocketmq.v1.Schedules
-	(*SendResult)(nil),              // 58: pocketmq.v1.SendResult
-	(*Transaction)(nil),             // 59: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 60: pocketmq.v1.Transactions
-	(*Leases)(nil),                  // 61: pocketmq.v1.Leases
-	(*Records)(nil),                 // 62: pocketmq.v1.Records
-	(*Assignment)(nil),              // 63: pocketmq.v1.Assignment
-	(*ReadResult)(nil),              // 64: pocketmq.v1.ReadResult
-	(*Locks)(nil),                   // 65: pocketmq.v1.Locks
-	(*Backlog)(nil),                 // 66: pocketmq.v1.Backlog
-	(*BlockedGroups)(nil),           // 67: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 68: pocketmq.v1.Stats
-	(*Page)(nil),                    // 69: pocketmq.v1.Page
-	(*Record)(nil),                  // 70: pocketmq.v1.Record
-	(*Statuses)(nil),                // 71: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 72: pocketmq.v1.Trace
-	(*Entries)(nil),                 // 73: pocketmq.v1.Entries
+	(*Cancellations)(nil),           // 32: pocketmq.v1.Cancellations
+	(*SetOccupiedRequest)(nil),      // 33: pocketmq.v1.SetOccupiedRequest
+	(*PollRequest)(nil),             // 34: pocketmq.v1.PollRequest
+	(*CommitRequest)(nil),           // 35: pocketmq.v1.CommitRequest
+	(*SeekRequest)(nil),             // 36: pocketmq.v1.SeekRequest
+	(*ReadRequest)(nil),             // 37: pocketmq.v1.ReadRequest
+	(*SetOffsetRequest)(nil),        // 38: pocketmq.v1.SetOffsetRequest
+	(*SendBackRequest)(nil),         // 39: pocketmq.v1.SendBackRequest
+	(*Peers)(nil),                   // 40: pocketmq.v1.Peers
+	(*LockRequest)(nil),             // 41: pocketmq.v1.LockRequest
+	(*GroupBacklogRequest)(nil),     // 42: pocketmq.v1.GroupBacklogRequest
+	(*BlockedGroupsRequest)(nil),    // 43: pocketmq.v1.BlockedGroupsRequest
+	(*BrowseRequest)(nil),           // 44: pocketmq.v1.BrowseRequest
+	(*AwaitRequest)(nil),            // 45: pocketmq.v1.AwaitRequest
+	(*ResetOffsetRequest)(nil),      // 46: pocketmq.v1.ResetOffsetRequest
+	(*SetPausedRequest)(nil),        // 47: pocketmq.v1.SetPausedRequest
+	(*RedriveRequest)(nil),          // 48: pocketmq.v1.RedriveRequest
+	(*PurgeRequest)(nil),            // 49: pocketmq.v1.PurgeRequest
+	(*MemberName)(nil),              // 50: pocketmq.v1.MemberName
+	(*Topic)(nil),                   // 51: pocketmq.v1.Topic
+	(*TopicReplacement)(nil),        // 52: pocketmq.v1.TopicReplacement
+	(*Topics)(nil),                  // 53: pocketmq.v1.Topics
+	(*Group)(nil),                   // 54: pocketmq.v1.Group
+	(*GroupReplacement)(nil),        // 55: pocketmq.v1.GroupReplacement
+	(*Groups)(nil),                  // 56: pocketmq.v1.Groups
+	(*SendResults)(nil),             // 57: pocketmq.v1.SendResults
+	(*Schedule)(nil),                // 58: pocketmq.v1.Schedule
+	(*Schedules)(nil),               // 59: pocketmq.v1.Schedules
+	(*SendResult)(nil),              // 60: pocketmq.v1.SendResult
+	(*Transaction)(nil),             // 61: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 62: pocketmq.v1.Transactions
+	(*Leases)(nil),                  // 63: pocketmq.v1.Leases
+	(*Records)(nil),                 // 64: pocketmq.v1.Records
+	(*Assignment)(nil),              // 65: pocketmq.v1.Assignment
+	(*ReadResult)(nil),              // 66: pocketmq.v1.ReadResult
+	(*Locks)(nil),                   // 67: pocketmq.v1.Locks
+	(*Backlog)(nil),                 // 68: pocketmq.v1.Backlog
+	(*BlockedGroups)(nil),           // 69: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 70: pocketmq.v1.Stats
+	(*Page)(nil),                    // 71: pocketmq.v1.Page
+	(*Record)(nil),                  // 72: pocketmq.v1.Record
+	(*Statuses)(nil),                // 73: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 74: pocketmq.v1.Trace
+	(*Result)(nil),                  // 75: pocketmq.v1.Result
+	(*Entries)(nil),                 // 76: pocketmq.v1.Entries
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	11, // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
@@ -784,89 +800,95 @@ var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	29, // 35: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
 	30, // 36: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
 	31, // 37: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
-	32, // 38: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
-	33, // 39: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
-	34, // 40: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
-	35, // 41: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
-	28, // 42: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
-	36, // 43: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
-	37, // 44: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
-	38, // 45: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
-	39, // 46: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
-	40, // 47: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
-	17, // 48: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
-	41, // 49: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
-	42, // 50: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
-	1,  // 51: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
-	43, // 52: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
-	18, // 53: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
-	18, // 54: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
-	18, // 55: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
-	44, // 56: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
-	45, // 57: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
-	46, // 58: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
-	47, // 59: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	48, // 60: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
-	1,  // 61: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 62: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 63: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	6,  // 64: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
-	49, // 65: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	50, // 66: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 67: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	49, // 68: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	51, // 69: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	52, // 70: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	53, // 71: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 72: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	52, // 73: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	54, // 74: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 75: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	55, // 76: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	55, // 77: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
-	2,  // 78: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 79: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 80: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	56, // 81: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
-	1,  // 82: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
-	57, // 83: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
-	58, // 84: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
-	59, // 85: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 86: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	59, // 87: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	60, // 88: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 89: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 90: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 91: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	61, // 92: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 93: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	61, // 94: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	1,  // 95: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
-	62, // 96: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 97: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 98: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	63, // 99: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	64, // 100: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
-	1,  // 101: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 102: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
-	39, // 103: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
-	65, // 104: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
-	66, // 105: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	2,  // 106: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	67, // 107: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	68, // 108: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	69, // 109: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	70, // 110: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	71, // 111: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	72, // 112: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	1,  // 113: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 114: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 115: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 116: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	1,  // 117: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
-	73, // 118: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	62, // [62:119] is the sub-list for method output_type
-	5,  // [5:62] is the sub-list for method input_type
+	32, // 38: pocketmq.v1.Broker.AwaitCancellations:input_type -> pocketmq.v1.Cancellations
+	33, // 39: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
+	34, // 40: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
+	35, // 41: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
+	36, // 42: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
+	28, // 43: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
+	37, // 44: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
+	38, // 45: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
+	39, // 46: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
+	40, // 47: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
+	41, // 48: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
+	17, // 49: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
+	42, // 50: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
+	43, // 51: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
+	1,  // 52: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
+	44, // 53: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
+	18, // 54: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
+	18, // 55: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
+	18, // 56: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
+	45, // 57: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
+	46, // 58: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
+	47, // 59: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
+	48, // 60: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
+	49, // 61: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
+	18, // 62: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
+	50, // 63: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
+	1,  // 64: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	3,  // 65: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,  // 66: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	6,  // 67: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
+	51, // 68: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	52, // 69: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,  // 70: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	51, // 71: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	53, // 72: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	54, // 73: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	55, // 74: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,  // 75: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	54, // 76: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	56, // 77: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,  // 78: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	57, // 79: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	57, // 80: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
+	2,  // 81: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,  // 82: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,  // 83: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	58, // 84: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
+	1,  // 85: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
+	59, // 86: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
+	60, // 87: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
+	61, // 88: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,  // 89: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	61, // 90: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	62, // 91: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,  // 92: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,  // 93: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,  // 94: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	63, // 95: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,  // 96: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	63, // 97: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	32, // 98: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
+	1,  // 99: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
+	64, // 100: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,  // 101: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,  // 102: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	65, // 103: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	66, // 104: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
+	1,  // 105: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 106: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
+	40, // 107: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
+	67, // 108: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
+	68, // 109: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	2,  // 110: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	69, // 111: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	70, // 112: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	71, // 113: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	72, // 114: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	73, // 115: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	74, // 116: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	75, // 117: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
+	1,  // 118: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 119: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,  // 120: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,  // 121: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	1,  // 122: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
+	1,  // 123: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
+	76, // 124: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	65, // [65:125] is the sub-list for method output_type
+	5,  // [5:65] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
 	5,  // [5:5] is the sub-list for extension extendee
 	0,  // [0:5] is the sub-list for field type_name

@@ -34,7 +34,7 @@ func (l *Lease) Plain() backend.Lease {
 func OutcomeOf(o backend.Outcome) *Outcome {
 	return &Outcome{
 		Receipt: receiptText(o.Receipt), Verdict: Outcome_Verdict(o.Verdict), Delay: DurationOf(o.Delay),
-		Reason: o.Reason[:min(len(o.Reason), reasonBytes)], Sends: Each(o.Sends, MessageOf),
+		Reason: o.Reason[:min(len(o.Reason), reasonBytes)], Sends: Each(o.Sends, MessageOf), Result: []byte(o.Result),
 	}
 }
 
@@ -51,7 +51,7 @@ func PlainOutcomes(outcomes []*Outcome) ([]backend.Outcome, error) {
 		}
 		plain[i] = backend.Outcome{
 			Receipt: receipt, Sends: Each(o.GetSends(), (*Message).Plain),
-			Outcome: delivery.Outcome{Verdict: delivery.Verdict(o.GetVerdict()), Delay: o.GetDelay().AsDuration(), Reason: o.GetReason()},
+			Outcome: delivery.Outcome{Verdict: delivery.Verdict(o.GetVerdict()), Delay: o.GetDelay().AsDuration(), Reason: o.GetReason(), Result: string(o.GetResult())},
 		}
 	}
 	return plain, nil

@@ -149,7 +149,7 @@ func (x Outcome_Verdict) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome_Verdict.Descriptor instead.
 func (Outcome_Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{6, 0}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // A consumer belongs to the session that opened it, and ends with it. The client chooses its ID, from 1.
@@ -380,6 +380,59 @@ func (x *Claim) GetId() string {
 	return ""
 }
 
+// The leases of a push consumer whose messages have been cancelled. Each is listed until it has an outcome, which is ignored.
+type Cancellations struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Consumer      uint64                 `protobuf:"varint,1,opt,name=consumer" json:"consumer,omitempty"`
+	Leases        []*Claim               `protobuf:"bytes,2,rep,name=leases" json:"leases,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cancellations) Reset() {
+	*x = Cancellations{}
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cancellations) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cancellations) ProtoMessage() {}
+
+func (x *Cancellations) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cancellations.ProtoReflect.Descriptor instead.
+func (*Cancellations) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Cancellations) GetConsumer() uint64 {
+	if x != nil {
+		return x.Consumer
+	}
+	return 0
+}
+
+func (x *Cancellations) GetLeases() []*Claim {
+	if x != nil {
+		return x.Leases
+	}
+	return nil
+}
+
 type SubscribeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Consumer      uint64                 `protobuf:"varint,1,opt,name=consumer" json:"consumer,omitempty"`
@@ -390,7 +443,7 @@ type SubscribeRequest struct {
 
 func (x *SubscribeRequest) Reset() {
 	*x = SubscribeRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[3]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -402,7 +455,7 @@ func (x *SubscribeRequest) String() string {
 func (*SubscribeRequest) ProtoMessage() {}
 
 func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[3]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -415,7 +468,7 @@ func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeRequest.ProtoReflect.Descriptor instead.
 func (*SubscribeRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{3}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SubscribeRequest) GetConsumer() uint64 {
@@ -449,7 +502,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -461,7 +514,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -474,7 +527,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{4}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Lease) GetRecord() *Record {
@@ -528,7 +581,7 @@ type Leases struct {
 
 func (x *Leases) Reset() {
 	*x = Leases{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[5]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -540,7 +593,7 @@ func (x *Leases) String() string {
 func (*Leases) ProtoMessage() {}
 
 func (x *Leases) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[5]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -553,7 +606,7 @@ func (x *Leases) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leases.ProtoReflect.Descriptor instead.
 func (*Leases) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{5}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Leases) GetLeases() []*Lease {
@@ -570,14 +623,16 @@ type Outcome struct {
 	Delay   *durationpb.Duration   `protobuf:"bytes,3,opt,name=delay" json:"delay,omitempty"`
 	Reason  string                 `protobuf:"bytes,4,opt,name=reason" json:"reason,omitempty"`
 	// Stored with an ack, or not at all.
-	Sends         []*Message `protobuf:"bytes,5,rep,name=sends" json:"sends,omitempty"`
+	Sends []*Message `protobuf:"bytes,5,rep,name=sends" json:"sends,omitempty"`
+	// Stored with an ack, for Await.
+	Result        []byte `protobuf:"bytes,6,opt,name=result" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[6]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +644,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[6]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +657,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{6}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Outcome) GetReceipt() string {
@@ -640,6 +695,13 @@ func (x *Outcome) GetSends() []*Message {
 	return nil
 }
 
+func (x *Outcome) GetResult() []byte {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
 type ReceiveRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Consumer uint64                 `protobuf:"varint,1,opt,name=consumer" json:"consumer,omitempty"`
@@ -658,7 +720,7 @@ type ReceiveRequest struct {
 
 func (x *ReceiveRequest) Reset() {
 	*x = ReceiveRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -670,7 +732,7 @@ func (x *ReceiveRequest) String() string {
 func (*ReceiveRequest) ProtoMessage() {}
 
 func (x *ReceiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +745,7 @@ func (x *ReceiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveRequest.ProtoReflect.Descriptor instead.
 func (*ReceiveRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{7}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReceiveRequest) GetConsumer() uint64 {
@@ -748,7 +810,7 @@ type SettleRequest struct {
 
 func (x *SettleRequest) Reset() {
 	*x = SettleRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +822,7 @@ func (x *SettleRequest) String() string {
 func (*SettleRequest) ProtoMessage() {}
 
 func (x *SettleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +835,7 @@ func (x *SettleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettleRequest.ProtoReflect.Descriptor instead.
 func (*SettleRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{8}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SettleRequest) GetConsumer() uint64 {
@@ -821,7 +883,7 @@ type NextRequest struct {
 
 func (x *NextRequest) Reset() {
 	*x = NextRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +895,7 @@ func (x *NextRequest) String() string {
 func (*NextRequest) ProtoMessage() {}
 
 func (x *NextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +908,7 @@ func (x *NextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NextRequest.ProtoReflect.Descriptor instead.
 func (*NextRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{9}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NextRequest) GetConsumer() uint64 {
@@ -897,7 +959,7 @@ type Lane struct {
 
 func (x *Lane) Reset() {
 	*x = Lane{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +971,7 @@ func (x *Lane) String() string {
 func (*Lane) ProtoMessage() {}
 
 func (x *Lane) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +984,7 @@ func (x *Lane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lane.ProtoReflect.Descriptor instead.
 func (*Lane) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{10}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Lane) GetSubscription() uint32 {
@@ -959,7 +1021,7 @@ type SetOccupiedRequest struct {
 
 func (x *SetOccupiedRequest) Reset() {
 	*x = SetOccupiedRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1033,7 @@ func (x *SetOccupiedRequest) String() string {
 func (*SetOccupiedRequest) ProtoMessage() {}
 
 func (x *SetOccupiedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1046,7 @@ func (x *SetOccupiedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOccupiedRequest.ProtoReflect.Descriptor instead.
 func (*SetOccupiedRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{11}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SetOccupiedRequest) GetVersion() uint64 {
@@ -1012,7 +1074,7 @@ type PollRequest struct {
 
 func (x *PollRequest) Reset() {
 	*x = PollRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1086,7 @@ func (x *PollRequest) String() string {
 func (*PollRequest) ProtoMessage() {}
 
 func (x *PollRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1099,7 @@ func (x *PollRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PollRequest.ProtoReflect.Descriptor instead.
 func (*PollRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{12}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PollRequest) GetConsumer() uint64 {
@@ -1070,7 +1132,7 @@ type Records struct {
 
 func (x *Records) Reset() {
 	*x = Records{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1144,7 @@ func (x *Records) String() string {
 func (*Records) ProtoMessage() {}
 
 func (x *Records) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1157,7 @@ func (x *Records) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Records.ProtoReflect.Descriptor instead.
 func (*Records) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{13}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Records) GetRecords() []*Record {
@@ -1116,7 +1178,7 @@ type QueueOffset struct {
 
 func (x *QueueOffset) Reset() {
 	*x = QueueOffset{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1190,7 @@ func (x *QueueOffset) String() string {
 func (*QueueOffset) ProtoMessage() {}
 
 func (x *QueueOffset) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1203,7 @@ func (x *QueueOffset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueOffset.ProtoReflect.Descriptor instead.
 func (*QueueOffset) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{14}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *QueueOffset) GetQueue() int32 {
@@ -1171,7 +1233,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1245,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1258,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{15}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CommitRequest) GetConsumer() uint64 {
@@ -1230,7 +1292,7 @@ type SeekRequest struct {
 
 func (x *SeekRequest) Reset() {
 	*x = SeekRequest{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1242,7 +1304,7 @@ func (x *SeekRequest) String() string {
 func (*SeekRequest) ProtoMessage() {}
 
 func (x *SeekRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1255,7 +1317,7 @@ func (x *SeekRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeekRequest.ProtoReflect.Descriptor instead.
 func (*SeekRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{16}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SeekRequest) GetConsumer() uint64 {
@@ -1283,7 +1345,7 @@ type AssignedQueue struct {
 
 func (x *AssignedQueue) Reset() {
 	*x = AssignedQueue{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[17]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1295,7 +1357,7 @@ func (x *AssignedQueue) String() string {
 func (*AssignedQueue) ProtoMessage() {}
 
 func (x *AssignedQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[17]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1308,7 +1370,7 @@ func (x *AssignedQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AssignedQueue.ProtoReflect.Descriptor instead.
 func (*AssignedQueue) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{17}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AssignedQueue) GetId() int32 {
@@ -1341,7 +1403,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[18]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1415,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_consumer_proto_msgTypes[18]
+	mi := &file_pocketmq_v1_consumer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1428,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{18}
+	return file_pocketmq_v1_consumer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Assignment) GetQueues() []*AssignedQueue {
@@ -1408,7 +1470,10 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\x10\vR\x06manual\"1\n" +
 	"\x05Claim\x12\x18\n" +
 	"\areceipt\x18\x01 \x01(\tR\areceipt\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"m\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"W\n" +
+	"\rCancellations\x12\x1a\n" +
+	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12*\n" +
+	"\x06leases\x18\x02 \x03(\v2\x12.pocketmq.v1.ClaimR\x06leases\"m\n" +
 	"\x10SubscribeRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12=\n" +
 	"\fsubscription\x18\x02 \x01(\v2\x19.pocketmq.v1.SubscriptionR\fsubscription\"\xbf\x01\n" +
@@ -1420,13 +1485,14 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\flast_attempt\x18\x05 \x01(\bR\vlastAttempt\x12\x18\n" +
 	"\afollows\x18\x06 \x01(\x06R\afollows\"4\n" +
 	"\x06Leases\x12*\n" +
-	"\x06leases\x18\x01 \x03(\v2\x12.pocketmq.v1.LeaseR\x06leases\"\xde\x02\n" +
+	"\x06leases\x18\x01 \x03(\v2\x12.pocketmq.v1.LeaseR\x06leases\"\xf6\x02\n" +
 	"\aOutcome\x12\x18\n" +
 	"\areceipt\x18\x01 \x01(\tR\areceipt\x126\n" +
 	"\averdict\x18\x02 \x01(\x0e2\x1c.pocketmq.v1.Outcome.VerdictR\averdict\x12/\n" +
 	"\x05delay\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x05delay\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12*\n" +
-	"\x05sends\x18\x05 \x03(\v2\x14.pocketmq.v1.MessageR\x05sends\"\x8b\x01\n" +
+	"\x05sends\x18\x05 \x03(\v2\x14.pocketmq.v1.MessageR\x05sends\x12\x16\n" +
+	"\x06result\x18\x06 \x01(\fR\x06result\"\x8b\x01\n" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\a\n" +
 	"\x03ACK\x10\x01\x12\t\n" +
@@ -1502,61 +1568,63 @@ func file_pocketmq_v1_consumer_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_consumer_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_pocketmq_v1_consumer_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_pocketmq_v1_consumer_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_pocketmq_v1_consumer_proto_goTypes = []any{
 	(OpenConsumerRequest_Kind)(0), // 0: pocketmq.v1.OpenConsumerRequest.Kind
 	(Outcome_Verdict)(0),          // 1: pocketmq.v1.Outcome.Verdict
 	(*Consumer)(nil),              // 2: pocketmq.v1.Consumer
 	(*OpenConsumerRequest)(nil),   // 3: pocketmq.v1.OpenConsumerRequest
 	(*Claim)(nil),                 // 4: pocketmq.v1.Claim
-	(*SubscribeRequest)(nil),      // 5: pocketmq.v1.SubscribeRequest
-	(*Lease)(nil),                 // 6: pocketmq.v1.Lease
-	(*Leases)(nil),                // 7: pocketmq.v1.Leases
-	(*Outcome)(nil),               // 8: pocketmq.v1.Outcome
-	(*ReceiveRequest)(nil),        // 9: pocketmq.v1.ReceiveRequest
-	(*SettleRequest)(nil),         // 10: pocketmq.v1.SettleRequest
-	(*NextRequest)(nil),           // 11: pocketmq.v1.NextRequest
-	(*Lane)(nil),                  // 12: pocketmq.v1.Lane
-	(*SetOccupiedRequest)(nil),    // 13: pocketmq.v1.SetOccupiedRequest
-	(*PollRequest)(nil),           // 14: pocketmq.v1.PollRequest
-	(*Records)(nil),               // 15: pocketmq.v1.Records
-	(*QueueOffset)(nil),           // 16: pocketmq.v1.QueueOffset
-	(*CommitRequest)(nil),         // 17: pocketmq.v1.CommitRequest
-	(*SeekRequest)(nil),           // 18: pocketmq.v1.SeekRequest
-	(*AssignedQueue)(nil),         // 19: pocketmq.v1.AssignedQueue
-	(*Assignment)(nil),            // 20: pocketmq.v1.Assignment
-	(*Subscription)(nil),          // 21: pocketmq.v1.Subscription
-	(*Record)(nil),                // 22: pocketmq.v1.Record
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(*Message)(nil),               // 24: pocketmq.v1.Message
-	(*Position)(nil),              // 25: pocketmq.v1.Position
+	(*Cancellations)(nil),         // 5: pocketmq.v1.Cancellations
+	(*SubscribeRequest)(nil),      // 6: pocketmq.v1.SubscribeRequest
+	(*Lease)(nil),                 // 7: pocketmq.v1.Lease
+	(*Leases)(nil),                // 8: pocketmq.v1.Leases
+	(*Outcome)(nil),               // 9: pocketmq.v1.Outcome
+	(*ReceiveRequest)(nil),        // 10: pocketmq.v1.ReceiveRequest
+	(*SettleRequest)(nil),         // 11: pocketmq.v1.SettleRequest
+	(*NextRequest)(nil),           // 12: pocketmq.v1.NextRequest
+	(*Lane)(nil),                  // 13: pocketmq.v1.Lane
+	(*SetOccupiedRequest)(nil),    // 14: pocketmq.v1.SetOccupiedRequest
+	(*PollRequest)(nil),           // 15: pocketmq.v1.PollRequest
+	(*Records)(nil),               // 16: pocketmq.v1.Records
+	(*QueueOffset)(nil),           // 17: pocketmq.v1.QueueOffset
+	(*CommitRequest)(nil),         // 18: pocketmq.v1.CommitRequest
+	(*SeekRequest)(nil),           // 19: pocketmq.v1.SeekRequest
+	(*AssignedQueue)(nil),         // 20: pocketmq.v1.AssignedQueue
+	(*Assignment)(nil),            // 21: pocketmq.v1.Assignment
+	(*Subscription)(nil),          // 22: pocketmq.v1.Subscription
+	(*Record)(nil),                // 23: pocketmq.v1.Record
+	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
+	(*Message)(nil),               // 25: pocketmq.v1.Message
+	(*Position)(nil),              // 26: pocketmq.v1.Position
 }
 var file_pocketmq_v1_consumer_proto_depIdxs = []int32{
 	0,  // 0: pocketmq.v1.OpenConsumerRequest.kind:type_name -> pocketmq.v1.OpenConsumerRequest.Kind
-	21, // 1: pocketmq.v1.OpenConsumerRequest.subscriptions:type_name -> pocketmq.v1.Subscription
+	22, // 1: pocketmq.v1.OpenConsumerRequest.subscriptions:type_name -> pocketmq.v1.Subscription
 	4,  // 2: pocketmq.v1.OpenConsumerRequest.claims:type_name -> pocketmq.v1.Claim
-	21, // 3: pocketmq.v1.SubscribeRequest.subscription:type_name -> pocketmq.v1.Subscription
-	22, // 4: pocketmq.v1.Lease.record:type_name -> pocketmq.v1.Record
-	6,  // 5: pocketmq.v1.Leases.leases:type_name -> pocketmq.v1.Lease
-	1,  // 6: pocketmq.v1.Outcome.verdict:type_name -> pocketmq.v1.Outcome.Verdict
-	23, // 7: pocketmq.v1.Outcome.delay:type_name -> google.protobuf.Duration
-	24, // 8: pocketmq.v1.Outcome.sends:type_name -> pocketmq.v1.Message
-	23, // 9: pocketmq.v1.ReceiveRequest.invisible:type_name -> google.protobuf.Duration
-	23, // 10: pocketmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
-	8,  // 11: pocketmq.v1.SettleRequest.outcomes:type_name -> pocketmq.v1.Outcome
-	8,  // 12: pocketmq.v1.NextRequest.outcomes:type_name -> pocketmq.v1.Outcome
-	23, // 13: pocketmq.v1.NextRequest.linger:type_name -> google.protobuf.Duration
-	12, // 14: pocketmq.v1.SetOccupiedRequest.lanes:type_name -> pocketmq.v1.Lane
-	23, // 15: pocketmq.v1.PollRequest.wait:type_name -> google.protobuf.Duration
-	22, // 16: pocketmq.v1.Records.records:type_name -> pocketmq.v1.Record
-	16, // 17: pocketmq.v1.CommitRequest.offsets:type_name -> pocketmq.v1.QueueOffset
-	25, // 18: pocketmq.v1.SeekRequest.to:type_name -> pocketmq.v1.Position
-	19, // 19: pocketmq.v1.Assignment.queues:type_name -> pocketmq.v1.AssignedQueue
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	4,  // 3: pocketmq.v1.Cancellations.leases:type_name -> pocketmq.v1.Claim
+	22, // 4: pocketmq.v1.SubscribeRequest.subscription:type_name -> pocketmq.v1.Subscription
+	23, // 5: pocketmq.v1.Lease.record:type_name -> pocketmq.v1.Record
+	7,  // 6: pocketmq.v1.Leases.leases:type_name -> pocketmq.v1.Lease
+	1,  // 7: pocketmq.v1.Outcome.verdict:type_name -> pocketmq.v1.Outcome.Verdict
+	24, // 8: pocketmq.v1.Outcome.delay:type_name -> google.protobuf.Duration
+	25, // 9: pocketmq.v1.Outcome.sends:type_name -> pocketmq.v1.Message
+	24, // 10: pocketmq.v1.ReceiveRequest.invisible:type_name -> google.protobuf.Duration
+	24, // 11: pocketmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	9,  // 12: pocketmq.v1.SettleRequest.outcomes:type_name -> pocketmq.v1.Outcome
+	9,  // 13: pocketmq.v1.NextRequest.outcomes:type_name -> pocketmq.v1.Outcome
+	24, // 14: pocketmq.v1.NextRequest.linger:type_name -> google.protobuf.Duration
+	13, // 15: pocketmq.v1.SetOccupiedRequest.lanes:type_name -> pocketmq.v1.Lane
+	24, // 16: pocketmq.v1.PollRequest.wait:type_name -> google.protobuf.Duration
+	23, // 17: pocketmq.v1.Records.records:type_name -> pocketmq.v1.Record
+	17, // 18: pocketmq.v1.CommitRequest.offsets:type_name -> pocketmq.v1.QueueOffset
+	26, // 19: pocketmq.v1.SeekRequest.to:type_name -> pocketmq.v1.Position
+	20, // 20: pocketmq.v1.Assignment.queues:type_name -> pocketmq.v1.AssignedQueue
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_consumer_proto_init() }
@@ -1572,7 +1640,7 @@ func file_pocketmq_v1_consumer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_consumer_proto_rawDesc), len(file_pocketmq_v1_consumer_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

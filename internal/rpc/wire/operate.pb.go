@@ -117,6 +117,7 @@ const (
 	Event_DEDUPLICATED     Event_Kind = 10
 	Event_DEAD_LETTERED    Event_Kind = 11
 	Event_REDRIVEN         Event_Kind = 12
+	Event_CANCELLED        Event_Kind = 13
 )
 
 // Enum value maps for Event_Kind.
@@ -135,6 +136,7 @@ var (
 		10: "DEDUPLICATED",
 		11: "DEAD_LETTERED",
 		12: "REDRIVEN",
+		13: "CANCELLED",
 	}
 	Event_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -150,6 +152,7 @@ var (
 		"DEDUPLICATED":     10,
 		"DEAD_LETTERED":    11,
 		"REDRIVEN":         12,
+		"CANCELLED":        13,
 	}
 )
 
@@ -177,7 +180,7 @@ func (x Event_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Event_Kind.Descriptor instead.
 func (Event_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{18, 0}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{20, 0}
 }
 
 type Backlog struct {
@@ -820,6 +823,7 @@ type TopicStats struct {
 	Stored        int64                  `protobuf:"varint,6,opt,name=stored" json:"stored,omitempty"`
 	StoredBytes   int64                  `protobuf:"varint,7,opt,name=stored_bytes,json=storedBytes" json:"stored_bytes,omitempty"`
 	Dropped       int64                  `protobuf:"varint,8,opt,name=dropped" json:"dropped,omitempty"`
+	Cancelled     int64                  `protobuf:"varint,9,opt,name=cancelled" json:"cancelled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -906,6 +910,13 @@ func (x *TopicStats) GetStoredBytes() int64 {
 func (x *TopicStats) GetDropped() int64 {
 	if x != nil {
 		return x.Dropped
+	}
+	return 0
+}
+
+func (x *TopicStats) GetCancelled() int64 {
+	if x != nil {
+		return x.Cancelled
 	}
 	return 0
 }
@@ -1580,6 +1591,126 @@ func (x *Statuses) GetStatuses() []*Status {
 	return nil
 }
 
+type AwaitRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group" json:"group,omitempty"`
+	Topic         string                 `protobuf:"bytes,2,opt,name=topic" json:"topic,omitempty"`
+	Id            string                 `protobuf:"bytes,3,opt,name=id" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitRequest) Reset() {
+	*x = AwaitRequest{}
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitRequest) ProtoMessage() {}
+
+func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitRequest.ProtoReflect.Descriptor instead.
+func (*AwaitRequest) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *AwaitRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *AwaitRequest) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *AwaitRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type Result struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	State         Status_State           `protobuf:"varint,1,opt,name=state,enum=pocketmq.v1.Status_State" json:"state,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason" json:"reason,omitempty"`
+	Body          []byte                 `protobuf:"bytes,3,opt,name=body" json:"body,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Result) Reset() {
+	*x = Result{}
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Result) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Result) ProtoMessage() {}
+
+func (x *Result) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Result.ProtoReflect.Descriptor instead.
+func (*Result) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Result) GetState() Status_State {
+	if x != nil {
+		return x.State
+	}
+	return Status_STATE_UNSPECIFIED
+}
+
+func (x *Result) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Result) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
 type Event struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Kind          Event_Kind             `protobuf:"varint,1,opt,name=kind,enum=pocketmq.v1.Event_Kind" json:"kind,omitempty"`
@@ -1594,7 +1725,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1606,7 +1737,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1619,7 +1750,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{18}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Event) GetKind() Event_Kind {
@@ -1673,7 +1804,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1685,7 +1816,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1698,7 +1829,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{19}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Trace) GetEvents() []*Event {
@@ -1719,7 +1850,7 @@ type ResetOffsetRequest struct {
 
 func (x *ResetOffsetRequest) Reset() {
 	*x = ResetOffsetRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1731,7 +1862,7 @@ func (x *ResetOffsetRequest) String() string {
 func (*ResetOffsetRequest) ProtoMessage() {}
 
 func (x *ResetOffsetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1744,7 +1875,7 @@ func (x *ResetOffsetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetOffsetRequest.ProtoReflect.Descriptor instead.
 func (*ResetOffsetRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{20}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ResetOffsetRequest) GetGroup() string {
@@ -1779,7 +1910,7 @@ type SetPausedRequest struct {
 
 func (x *SetPausedRequest) Reset() {
 	*x = SetPausedRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1791,7 +1922,7 @@ func (x *SetPausedRequest) String() string {
 func (*SetPausedRequest) ProtoMessage() {}
 
 func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1804,7 +1935,7 @@ func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPausedRequest.ProtoReflect.Descriptor instead.
 func (*SetPausedRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{21}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SetPausedRequest) GetGroup() string {
@@ -1844,7 +1975,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1856,7 +1987,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1869,7 +2000,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{22}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Selection) GetIds() []string {
@@ -1917,7 +2048,7 @@ type RedriveRequest struct {
 
 func (x *RedriveRequest) Reset() {
 	*x = RedriveRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2060,7 @@ func (x *RedriveRequest) String() string {
 func (*RedriveRequest) ProtoMessage() {}
 
 func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2073,7 @@ func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
 func (*RedriveRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{23}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RedriveRequest) GetGroup() string {
@@ -1969,7 +2100,7 @@ type PurgeRequest struct {
 
 func (x *PurgeRequest) Reset() {
 	*x = PurgeRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1981,7 +2112,7 @@ func (x *PurgeRequest) String() string {
 func (*PurgeRequest) ProtoMessage() {}
 
 func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1994,7 +2125,7 @@ func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeRequest.ProtoReflect.Descriptor instead.
 func (*PurgeRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{24}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PurgeRequest) GetTopic() string {
@@ -2022,7 +2153,7 @@ type Entries struct {
 
 func (x *Entries) Reset() {
 	*x = Entries{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2034,7 +2165,7 @@ func (x *Entries) String() string {
 func (*Entries) ProtoMessage() {}
 
 func (x *Entries) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2047,7 +2178,7 @@ func (x *Entries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entries.ProtoReflect.Descriptor instead.
 func (*Entries) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{25}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Entries) GetKeys() [][]byte {
@@ -2120,7 +2251,7 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\aproblem\x18\x06 \x01(\tR\aproblem\"\x1c\n" +
 	"\n" +
 	"MemberName\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xd5\x01\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xf3\x01\n" +
 	"\n" +
 	"TopicStats\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
@@ -2130,7 +2261,8 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\x12\x16\n" +
 	"\x06stored\x18\x06 \x01(\x03R\x06stored\x12!\n" +
 	"\fstored_bytes\x18\a \x01(\x03R\vstoredBytes\x12\x18\n" +
-	"\adropped\x18\b \x01(\x03R\adropped\"\xda\x03\n" +
+	"\adropped\x18\b \x01(\x03R\adropped\x12\x1c\n" +
+	"\tcancelled\x18\t \x01(\x03R\tcancelled\"\xda\x03\n" +
 	"\x11SubscriptionStats\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12.\n" +
@@ -2202,14 +2334,22 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\x12\r\n" +
 	"\tCANCELLED\x10\v\";\n" +
 	"\bStatuses\x12/\n" +
-	"\bstatuses\x18\x01 \x03(\v2\x13.pocketmq.v1.StatusR\bstatuses\"\x90\x03\n" +
+	"\bstatuses\x18\x01 \x03(\v2\x13.pocketmq.v1.StatusR\bstatuses\"J\n" +
+	"\fAwaitRequest\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\"e\n" +
+	"\x06Result\x12/\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x19.pocketmq.v1.Status.StateR\x05state\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x12\n" +
+	"\x04body\x18\x03 \x01(\fR\x04body\"\x9f\x03\n" +
 	"\x05Event\x12+\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.pocketmq.v1.Event.KindR\x04kind\x12*\n" +
 	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x14\n" +
 	"\x05group\x18\x03 \x01(\tR\x05group\x12\x1a\n" +
 	"\bconsumer\x18\x04 \x01(\tR\bconsumer\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x18\n" +
-	"\aattempt\x18\x06 \x01(\x03R\aattempt\"\xc9\x01\n" +
+	"\aattempt\x18\x06 \x01(\x03R\aattempt\"\xd8\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -2226,7 +2366,8 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\fDEDUPLICATED\x10\n" +
 	"\x12\x11\n" +
 	"\rDEAD_LETTERED\x10\v\x12\f\n" +
-	"\bREDRIVEN\x10\f\"3\n" +
+	"\bREDRIVEN\x10\f\x12\r\n" +
+	"\tCANCELLED\x10\r\"3\n" +
 	"\x05Trace\x12*\n" +
 	"\x06events\x18\x01 \x03(\v2\x12.pocketmq.v1.EventR\x06events\"g\n" +
 	"\x12ResetOffsetRequest\x12\x14\n" +
@@ -2266,7 +2407,7 @@ func file_pocketmq_v1_operate_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_operate_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_pocketmq_v1_operate_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_pocketmq_v1_operate_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_pocketmq_v1_operate_proto_goTypes = []any{
 	(Status_State)(0),             // 0: pocketmq.v1.Status.State
 	(Event_Kind)(0),               // 1: pocketmq.v1.Event.Kind
@@ -2288,22 +2429,24 @@ var file_pocketmq_v1_operate_proto_goTypes = []any{
 	(*Page)(nil),                  // 17: pocketmq.v1.Page
 	(*Status)(nil),                // 18: pocketmq.v1.Status
 	(*Statuses)(nil),              // 19: pocketmq.v1.Statuses
-	(*Event)(nil),                 // 20: pocketmq.v1.Event
-	(*Trace)(nil),                 // 21: pocketmq.v1.Trace
-	(*ResetOffsetRequest)(nil),    // 22: pocketmq.v1.ResetOffsetRequest
-	(*SetPausedRequest)(nil),      // 23: pocketmq.v1.SetPausedRequest
-	(*Selection)(nil),             // 24: pocketmq.v1.Selection
-	(*RedriveRequest)(nil),        // 25: pocketmq.v1.RedriveRequest
-	(*PurgeRequest)(nil),          // 26: pocketmq.v1.PurgeRequest
-	(*Entries)(nil),               // 27: pocketmq.v1.Entries
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(*Position)(nil),              // 29: pocketmq.v1.Position
-	(*Filter)(nil),                // 30: pocketmq.v1.Filter
-	(*Record)(nil),                // 31: pocketmq.v1.Record
-	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*AwaitRequest)(nil),          // 20: pocketmq.v1.AwaitRequest
+	(*Result)(nil),                // 21: pocketmq.v1.Result
+	(*Event)(nil),                 // 22: pocketmq.v1.Event
+	(*Trace)(nil),                 // 23: pocketmq.v1.Trace
+	(*ResetOffsetRequest)(nil),    // 24: pocketmq.v1.ResetOffsetRequest
+	(*SetPausedRequest)(nil),      // 25: pocketmq.v1.SetPausedRequest
+	(*Selection)(nil),             // 26: pocketmq.v1.Selection
+	(*RedriveRequest)(nil),        // 27: pocketmq.v1.RedriveRequest
+	(*PurgeRequest)(nil),          // 28: pocketmq.v1.PurgeRequest
+	(*Entries)(nil),               // 29: pocketmq.v1.Entries
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
+	(*Position)(nil),              // 31: pocketmq.v1.Position
+	(*Filter)(nil),                // 32: pocketmq.v1.Filter
+	(*Record)(nil),                // 33: pocketmq.v1.Record
+	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
 }
 var file_pocketmq_v1_operate_proto_depIdxs = []int32{
-	28, // 0: pocketmq.v1.Backlog.oldest_age:type_name -> google.protobuf.Duration
+	30, // 0: pocketmq.v1.Backlog.oldest_age:type_name -> google.protobuf.Duration
 	18, // 1: pocketmq.v1.BlockedGroup.status:type_name -> pocketmq.v1.Status
 	5,  // 2: pocketmq.v1.BlockedGroups.groups:type_name -> pocketmq.v1.BlockedGroup
 	11, // 3: pocketmq.v1.Stats.topics:type_name -> pocketmq.v1.TopicStats
@@ -2313,28 +2456,29 @@ var file_pocketmq_v1_operate_proto_depIdxs = []int32{
 	8,  // 7: pocketmq.v1.Stats.cluster:type_name -> pocketmq.v1.ClusterStats
 	9,  // 8: pocketmq.v1.ClusterStats.members:type_name -> pocketmq.v1.MemberStats
 	2,  // 9: pocketmq.v1.SubscriptionStats.backlog:type_name -> pocketmq.v1.Backlog
-	28, // 10: pocketmq.v1.SubscriptionStats.queueing_age:type_name -> google.protobuf.Duration
-	29, // 11: pocketmq.v1.BrowseRequest.from:type_name -> pocketmq.v1.Position
-	29, // 12: pocketmq.v1.BrowseRequest.before:type_name -> pocketmq.v1.Position
-	30, // 13: pocketmq.v1.BrowseRequest.filter:type_name -> pocketmq.v1.Filter
+	30, // 10: pocketmq.v1.SubscriptionStats.queueing_age:type_name -> google.protobuf.Duration
+	31, // 11: pocketmq.v1.BrowseRequest.from:type_name -> pocketmq.v1.Position
+	31, // 12: pocketmq.v1.BrowseRequest.before:type_name -> pocketmq.v1.Position
+	32, // 13: pocketmq.v1.BrowseRequest.filter:type_name -> pocketmq.v1.Filter
 	15, // 14: pocketmq.v1.BrowseRequest.bookmark:type_name -> pocketmq.v1.Bookmark
-	31, // 15: pocketmq.v1.Page.records:type_name -> pocketmq.v1.Record
+	33, // 15: pocketmq.v1.Page.records:type_name -> pocketmq.v1.Record
 	15, // 16: pocketmq.v1.Page.bookmark:type_name -> pocketmq.v1.Bookmark
 	0,  // 17: pocketmq.v1.Status.state:type_name -> pocketmq.v1.Status.State
-	32, // 18: pocketmq.v1.Status.until:type_name -> google.protobuf.Timestamp
+	34, // 18: pocketmq.v1.Status.until:type_name -> google.protobuf.Timestamp
 	18, // 19: pocketmq.v1.Statuses.statuses:type_name -> pocketmq.v1.Status
-	1,  // 20: pocketmq.v1.Event.kind:type_name -> pocketmq.v1.Event.Kind
-	32, // 21: pocketmq.v1.Event.at:type_name -> google.protobuf.Timestamp
-	20, // 22: pocketmq.v1.Trace.events:type_name -> pocketmq.v1.Event
-	29, // 23: pocketmq.v1.ResetOffsetRequest.to:type_name -> pocketmq.v1.Position
-	30, // 24: pocketmq.v1.Selection.filter:type_name -> pocketmq.v1.Filter
-	24, // 25: pocketmq.v1.RedriveRequest.selection:type_name -> pocketmq.v1.Selection
-	24, // 26: pocketmq.v1.PurgeRequest.selection:type_name -> pocketmq.v1.Selection
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	0,  // 20: pocketmq.v1.Result.state:type_name -> pocketmq.v1.Status.State
+	1,  // 21: pocketmq.v1.Event.kind:type_name -> pocketmq.v1.Event.Kind
+	34, // 22: pocketmq.v1.Event.at:type_name -> google.protobuf.Timestamp
+	22, // 23: pocketmq.v1.Trace.events:type_name -> pocketmq.v1.Event
+	31, // 24: pocketmq.v1.ResetOffsetRequest.to:type_name -> pocketmq.v1.Position
+	32, // 25: pocketmq.v1.Selection.filter:type_name -> pocketmq.v1.Filter
+	26, // 26: pocketmq.v1.RedriveRequest.selection:type_name -> pocketmq.v1.Selection
+	26, // 27: pocketmq.v1.PurgeRequest.selection:type_name -> pocketmq.v1.Selection
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_operate_proto_init() }
@@ -2350,7 +2494,7 @@ func file_pocketmq_v1_operate_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_operate_proto_rawDesc), len(file_pocketmq_v1_operate_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   26,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

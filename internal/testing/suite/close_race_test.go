@@ -76,6 +76,13 @@ func (r *rig) everyCall() map[string]func() error {
 	}
 	var backedUp atomic.Int64
 	calls := map[string]func() error{
+		"Broker.Await": withTimer(func(id mq.MessageID) error {
+			if err := b.Cancel(ctx, topic, id); err != nil {
+				return err
+			}
+			return errorOf(b.Await(ctx, group, topic, id))
+		}),
+		"Broker.Cancel":               withTimer(func(id mq.MessageID) error { return b.Cancel(ctx, topic, id) }),
 		"Broker.Backlog":              func() error { return errorOf(b.Backlog(ctx, group, topic)) },
 		"Broker.Backup":               func() error { return b.Backup(ctx, filepath.Join(backups, fmt.Sprint(backedUp.Add(1)))) },
 		"Broker.BlockedGroups":        func() error { return firstError(b.BlockedGroups(ctx, group, topic)) },
@@ -133,6 +140,7 @@ func (r *rig) everyCall() map[string]func() error {
 		"Tx.Rollback":     withTx(func(tx *mq.Tx) error { return tx.Rollback(ctx) }),
 
 		"Delivery.SendOnAck":             withDelivery(func(d *mq.Delivery) error { d.SendOnAck(msg("B:1")); return c.Ack(ctx, d) }),
+		"Delivery.SetResult":             withDelivery(func(d *mq.Delivery) error { d.SetResult([]byte("done")); return c.Ack(ctx, d) }),
 		"SimpleConsumer.Ack":             withDelivery(func(d *mq.Delivery) error { return c.Ack(ctx, d) }),
 		"SimpleConsumer.ChangeInvisible": withDelivery(func(d *mq.Delivery) error { return c.ChangeInvisible(ctx, d, 0) }),
 		"SimpleConsumer.Nack":            withDelivery(func(d *mq.Delivery) error { return c.Nack(ctx, d, mq.DeadLetter(errBoom)) }),

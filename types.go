@@ -97,8 +97,8 @@ const (
 	FlushAsync = mqtype.FlushAsync
 )
 
-// TopicType says which kinds of message a topic accepts. Its values are Mixed, Normal, FIFO, Delay and Transaction,
-// which [mqtype.TopicType] explains.
+// TopicType says which kinds of message a topic accepts. Its values are Mixed, Normal, FIFO, Delay, Transaction and
+// Priority, which [mqtype.TopicType] explains.
 type TopicType = mqtype.TopicType
 
 // The values of [mqtype.TopicType].
@@ -108,6 +108,7 @@ const (
 	FIFO        = mqtype.FIFO
 	Delay       = mqtype.Delay
 	Transaction = mqtype.Transaction
+	Priority    = mqtype.Priority
 )
 
 // FullPolicy says what a send does when a topic is at its MaxBytes, and has no consumed messages left to delete. Its

@@ -63,6 +63,7 @@ type Options struct {
 	//   - A body has 1 byte to 4 MiB, a message group up to 63 bytes, a delay up to 24 hours, and a lease
 	//     10 s to 12 hours. A receive returns up to 32 messages.
 	//   - A batch is for one topic, and a transaction has one message and a first check within an hour.
+	//   - A priority needs a topic of the type Priority. There are no tenants, and a group has no limits.
 	//   - An SQL filter has no "!=", and parentheses around what NOT negates.
 	//   - Nothing is deduplicated. Reschedule, SendOnAck, HoldGroup and Nack are refused, and Postpone is a failure.
 	Strict bool

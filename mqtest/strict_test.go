@@ -212,3 +212,13 @@ func TestStrictAcksTheOthersWhenItRefusesOne(t *testing.T) {
 	b.Advance(time.Minute)
 	require.Equal(t, []string{"refused#2"}, drain(b))
 }
+
+func TestStrictHasPrioritiesInTheirOwnTopicsAndNoTenants(t *testing.T) {
+	b, ctx, x := declared(t, true), t.Context(), []byte("x")
+	require.NoError(t, errOf(b.DeclareTopic(ctx, "urgent", &mq.TopicConfig{Type: mq.Priority})))
+	p := b.NewProducer(nil)
+	require.NoError(t, errOf(p.Send(ctx, mq.Message{Topic: "urgent", Body: x, Priority: 1})))
+	require.ErrorContains(t, errOf(p.Send(ctx, mq.Message{Topic: topic, Body: x, Priority: 1})), "of the type Priority")
+	require.ErrorContains(t, errOf(p.Send(ctx, mq.Message{Topic: topic, Body: x, Tenant: "acme"})), "no Tenant")
+	require.ErrorContains(t, errOf(b.DeclareConsumerGroup(ctx, group, &mq.ConsumerGroupConfig{RateLimit: 1})), "no RateLimit")
+}

@@ -69,11 +69,13 @@ const (
 	Delay
 	// Transaction accepts half messages.
 	Transaction
+	// Priority accepts what Normal does. A message's priority counts in a topic of any type, but RocketMQ needs this one.
+	Priority
 )
 
-var topicTypes = names{"", "mixed", "normal", "fifo", "delay", "transaction"}
+var topicTypes = names{"", "mixed", "normal", "fifo", "delay", "transaction", "priority"}
 
-// String returns "mixed", "normal", "fifo", "delay" or "transaction".
+// String returns "mixed", "normal", "fifo", "delay", "transaction" or "priority".
 func (t TopicType) String() string { return topicTypes.of(int(t)) }
 
 // MarshalText returns the name that String does.

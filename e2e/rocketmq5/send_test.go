@@ -38,6 +38,15 @@ func TestMessageFromGoReachesNode(t *testing.T) {
 	}, got)
 }
 
+func TestPriorityGoesBothWays(t *testing.T) {
+	r := newRig(t)
+	for _, r.cfg.Topics = range [][]string{nil, {topic}} {
+		r.send(r.producer(), node.Message{Body: "urgent", Priority: 7})
+	}
+	r.RequireSent(mq.Message{Topic: topic, Priority: 7})
+	require.Equal(t, 7, r.expect(r.simple(), "urgent", "urgent")[0].Priority)
+}
+
 func TestLargeBodyGoesBothWays(t *testing.T) {
 	r := newRig(t)
 	body := strings.Repeat("x", 3<<20)

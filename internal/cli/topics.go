@@ -118,7 +118,7 @@ func (a *app) showTopic(ctx context.Context, b *mq.Broker, args []string) error 
 func addTopicFlags(cmd *cobra.Command) func(*mq.TopicConfig) {
 	var given mq.TopicConfig
 	flags := cmd.Flags()
-	enumFlag(cmd, &given.Type, mq.Mixed, mq.Transaction, "type", "the messages that it accepts")
+	enumFlag(cmd, &given.Type, mq.Mixed, mq.Priority, "type", "the messages that it accepts")
 	flags.Var(positive(countFlag(&given.Queues)), "queues", "the number of queues (default 4)")
 	flags.Var(orNone(durationFlag(&given.Retention)), "retention", "how long consumed messages stay, or none (default 72h)")
 	flags.Var(orNone(durationFlag(&given.MaxAge)), "max-age", "delete messages at this age, consumed or not (default none)")

@@ -29,6 +29,7 @@ type Message struct {
 	Keys                    []string
 	Properties              map[string]string
 	Delay                   time.Duration
+	Priority                int
 
 	// These are set by the client. Corrupted means that the body does not match its digest.
 	ID, Handle string

@@ -14,7 +14,7 @@ const write = line => process.stdout.write(JSON.stringify(line) + '\n');
 const describe = view => ({
   ID: view.messageId, Topic: view.topic, Body: view.body.toString(), Tag: view.tag, Keys: view.keys,
   Properties: Object.fromEntries(view.properties), Group: view.messageGroup, Attempt: view.deliveryAttempt,
-  Handle: view.receiptHandle, Corrupted: view.corrupted,
+  Handle: view.receiptHandle, Corrupted: view.corrupted, Priority: view.priority,
 });
 
 const ask = (Client, view) => new Promise(resolve => {
@@ -42,7 +42,7 @@ function create(Client, Kind, c) {
 async function send(producer, m, transaction) {
   const receipt = await producer.send({
     topic: m.Topic, body: Buffer.from(m.Body), tag: m.Tag || undefined, keys: m.Keys ?? [], messageGroup: m.Group || undefined,
-    properties: new Map(Object.entries(m.Properties ?? {})), delay: m.Delay / 1e6 || undefined,
+    properties: new Map(Object.entries(m.Properties ?? {})), delay: m.Delay / 1e6 || undefined, priority: m.Priority || undefined,
   }, transaction);
   return { ID: receipt.messageId, RecallHandle: receipt.recallHandle };
 }

@@ -45,7 +45,7 @@ func ResolveTopic(cfg, base mqtype.TopicConfig) (mqtype.TopicConfig, error) {
 		return cfg, errs.Invalid("Queues is %d; a topic has 1 to %d", cfg.Queues, topiclog.MaxQueues)
 	}
 	return cfg, cmp.Or(
-		CheckEnum("Type", cfg.Type, mqtype.Transaction),
+		CheckEnum("Type", cfg.Type, mqtype.Priority),
 		CheckEnum("WhenFull", cfg.WhenFull, mqtype.DropOldestWhenFull),
 		CheckEnum("Perm", cfg.Perm, mqtype.WriteOnly),
 	)

@@ -16,7 +16,7 @@ import (
 // reservedProperties are the names under which RocketMQ carries a message's own fields.
 var reservedProperties = []string{
 	"TAGS", "KEYS", "UNIQ_KEY", "DELAY", "TIMER_DELIVER_MS", "TRAN_MSG", "PGROUP",
-	"RETRY_TOPIC", "REAL_TOPIC", "ORIGIN_MESSAGE_ID", "__SHARDINGKEY",
+	"RETRY_TOPIC", "REAL_TOPIC", "ORIGIN_MESSAGE_ID", "__SHARDINGKEY", "_SYS_MSG_PRIORITY_",
 }
 
 // CheckBatch checks the size and the content of messages.
@@ -174,6 +174,7 @@ var typeRules = map[mqtype.TopicType]struct {
 	mqtype.FIFO:        {group: true, text: "FIFO, and takes only messages with a Group, and no delay or transaction"},
 	mqtype.Delay:       {delay: true, text: "Delay, and takes only delayed messages, without a group or transaction"},
 	mqtype.Transaction: {half: true, text: "Transaction, and takes only half messages, without a group or delay"},
+	mqtype.Priority:    {text: "Priority, and takes only messages without a group, delay or transaction"},
 }
 
 // CheckAccepted returns why a topic's permission or type rules a message out, or nil.

@@ -26,6 +26,7 @@ type call struct {
 	client    *client
 	authority string // the host and port that the client has asked for
 	remote    string // the address of its connection
+	language  string // of the client, as it names that
 }
 
 // answerWeight is how many bytes of memory a byte of an answer takes: its payload and its encoding.
@@ -69,7 +70,7 @@ func (s *Server) serveCall(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		defer s.leave(c)
-		m.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, call{c, r.Host, r.RemoteAddr})))
+		m.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, call{c, r.Host, r.RemoteAddr, r.Header.Get("X-Mq-Language")})))
 	})
 }
 

@@ -30,8 +30,8 @@ func (s *Server) outgoing(ctx context.Context, m *pb.Message, room int) (out bac
 	switch {
 	case p.GetMessageId() == "":
 		return out, refuse(pb.Code_ILLEGAL_MESSAGE_ID, "the message has no ID")
-	case p.MessageType > pb.MessageType_TRANSACTION:
-		return out, refuse(pb.Code_NOT_IMPLEMENTED, "PocketMQ has no lite or priority messages")
+	case p.MessageType > pb.MessageType_TRANSACTION && p.MessageType != pb.MessageType_PRIORITY:
+		return out, refuse(pb.Code_NOT_IMPLEMENTED, "PocketMQ has no lite messages")
 	case p.BodyEncoding == pb.Encoding_GZIP:
 		m.Body, err = inflate(ctx, m.Body, min(room, maxBodyBytes))
 		if err != nil {
@@ -48,7 +48,9 @@ func (s *Server) outgoing(ctx context.Context, m *pb.Message, room int) (out bac
 	if p.BornTimestamp.IsValid() {
 		born = p.BornTimestamp.AsTime()
 	}
-	head := record.Header{Group: p.MessageGroup, Tag: p.Tag, Keys: p.Keys, Properties: m.UserProperties}.Encode()
+	head := record.Header{
+		Group: p.MessageGroup, Tag: p.Tag, Keys: p.Keys, Properties: m.UserProperties, Priority: rocketmq.Priority(int64(p.GetPriority())),
+	}.Encode()
 	head = head.WithClient(record.Client{ID: p.MessageId, BornAt: born.UnixMilli(), Host: p.BornHost})
 	out = backend.Outgoing{Topic: m.GetTopic().GetName(), Head: head, Body: m.Body, Queue: backend.AnyQueue}
 	if p.DeliveryTimestamp != nil {
@@ -106,6 +108,9 @@ func messageOf(r *backend.Record) *pb.Message {
 	}
 	if payload.Has(record.Dead) {
 		p.DeadLetterQueue = &pb.DeadLetterQueue{Topic: payload.DeadLetter().Topic, MessageId: p.MessageId}
+	}
+	if priority := payload.Number(record.Priority); priority > 0 {
+		p.MessageType, p.Priority = pb.MessageType_PRIORITY, new(int32(priority))
 	}
 	if payload.Has(record.DeliverAt) {
 		p.MessageType, p.DeliveryTimestamp = pb.MessageType_DELAY, timestamppb.New(time.Unix(0, payload.Number(record.DeliverAt)))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"github.com/pocketmq/mq/internal/errs"
@@ -19,11 +20,19 @@ import (
 const maxQueues = 16
 
 var acceptedTypes = map[mqtype.TopicType][]pb.MessageType{
-	mqtype.Mixed:       {pb.MessageType_NORMAL, pb.MessageType_FIFO, pb.MessageType_DELAY, pb.MessageType_TRANSACTION},
+	mqtype.Mixed:       {pb.MessageType_NORMAL, pb.MessageType_FIFO, pb.MessageType_DELAY, pb.MessageType_TRANSACTION, pb.MessageType_PRIORITY},
 	mqtype.Normal:      {pb.MessageType_NORMAL},
 	mqtype.FIFO:        {pb.MessageType_FIFO},
 	mqtype.Delay:       {pb.MessageType_DELAY},
 	mqtype.Transaction: {pb.MessageType_TRANSACTION},
+	mqtype.Priority:    {pb.MessageType_PRIORITY},
+}
+
+// rejectsUnknownTypes reports whether the client may be an older one that cannot read a route with PRIORITY in it. It
+// gets a mixed topic's route without that, and is told to leave the check of a message's type to the broker.
+func rejectsUnknownTypes(ctx context.Context) bool {
+	language := callOf(ctx).language
+	return language == "JAVA" || language == "DOTNET"
 }
 
 func (s *Server) route(ctx context.Context, topic string) (rocketmq.Route, error) {
@@ -42,11 +51,15 @@ func (s *Server) queues(ctx context.Context, topic *pb.Resource, used *pb.Endpoi
 			return nil, err
 		}
 	}
+	types := acceptedTypes[route.Type]
+	if route.Type == mqtype.Mixed && rejectsUnknownTypes(ctx) {
+		types = slices.DeleteFunc(slices.Clone(types), func(t pb.MessageType) bool { return t == pb.MessageType_PRIORITY })
+	}
 	broker := &pb.Broker{Name: rocketmq.BrokerName, Endpoints: used}
 	for id := range int32(min(route.WriteQueues, maxQueues)) {
 		// Clients keep a route for 30 s, so a topic's permission is left to each call.
 		queues = append(queues, &pb.MessageQueue{
-			Topic: topic, Id: id, Permission: pb.Permission_READ_WRITE, Broker: broker, AcceptMessageTypes: acceptedTypes[route.Type],
+			Topic: topic, Id: id, Permission: pb.Permission_READ_WRITE, Broker: broker, AcceptMessageTypes: types,
 		})
 	}
 	return queues, nil

@@ -3,6 +3,7 @@ package grpc_test
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
@@ -79,7 +80,9 @@ func TestEachFaultOfAMessageHasItsCode(t *testing.T) {
 		{pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, func(_ *pb.Message, p *props) { p.DeliveryTimestamp = in(time.Hour) }},
 		{pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, func(_ *pb.Message, p *props) { p.MessageType = pb.MessageType_TRANSACTION }},
 		{pb.Code_ILLEGAL_DELIVERY_TIME, func(_ *pb.Message, p *props) { p.DeliveryTimestamp = &timestamppb.Timestamp{Seconds: 1 << 50} }},
-		{pb.Code_NOT_IMPLEMENTED, func(_ *pb.Message, p *props) { p.MessageType = 6 }},
+		{pb.Code_NOT_IMPLEMENTED, func(_ *pb.Message, p *props) { p.MessageType = 5 }},
+		{pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, func(_ *pb.Message, p *props) { p.Priority = new(int32(1)) }},
+		{pb.Code_BAD_REQUEST, func(_ *pb.Message, p *props) { p.Priority = new(int32(-1)) }},
 		{pb.Code_MESSAGE_BODY_EMPTY, func(m *pb.Message, _ *props) { m.Body = nil }},
 		{pb.Code_MESSAGE_BODY_TOO_LARGE, func(m *pb.Message, _ *props) { m.Body = make([]byte, 4<<20+1) }},
 		{pb.Code_MESSAGE_BODY_TOO_LARGE, func(m *pb.Message, _ *props) { gzipped(t, m, make([]byte, 5<<20)) }},
@@ -164,4 +167,33 @@ func TestCheckGoesToAProducerThatSentBeforeItsSettings(t *testing.T) {
 	r.is(pb.Code_INVALID_TRANSACTION_ID, end("other", pb.TransactionResolution_COMMIT))
 	r.is(pb.Code_OK, end("id", pb.TransactionResolution_COMMIT))
 	require.Equal(t, pb.MessageType_TRANSACTION, r.receiveOne(simplePoll()).MessageType)
+}
+
+func TestABatchsPrioritiesAreStoredAndComeBack(t *testing.T) {
+	for _, kind := range []mq.TopicType{mq.Mixed, mq.Priority} {
+		r := newRig(t, &gateway.Options{Strict: kind == mq.Priority})
+		r.declare(mq.TopicConfig{Type: kind}, mq.ConsumerGroupConfig{})
+		var batch []*pb.Message
+		for _, priority := range []int32{0, 3, 12} {
+			m := message(strconv.Itoa(int(priority)))
+			m.SystemProperties.MessageType, m.SystemProperties.Priority = pb.MessageType_PRIORITY, &priority
+			batch = append(batch, m)
+		}
+		r.is(pb.Code_OK, r.send(batch...).Status)
+		r.RequireSent(mq.Message{Topic: orders.Name, Priority: 9})
+
+		got := map[string]string{}
+		for _, m := range r.receive(t.Context(), simplePoll(), pb.Code_OK) {
+			p := m.SystemProperties
+			got[p.MessageId] = fmt.Sprint(p.MessageType, " ", p.GetPriority())
+		}
+		require.Equal(t, map[string]string{"0": "NORMAL 0", "3": "PRIORITY 3", "12": "PRIORITY 9"}, got)
+
+		batch[1].SystemProperties.Priority = new(int32(-2))
+		require.Contains(t, r.send(batch...).Status.Message, "message 1: invalid argument: priority -2")
+		require.Len(t, r.Sent(orders.Name), 3)
+
+		route := call[pb.QueryRouteResponse](r, "QueryRoute", &pb.QueryRouteRequest{Topic: orders})
+		require.Contains(t, route.MessageQueues[0].AcceptMessageTypes, pb.MessageType_PRIORITY)
+	}
 }

@@ -28,19 +28,19 @@ func (c *client) configure(ctx context.Context, settings *pb.Settings) *pb.Telem
 	case kind > pb.ClientType_SIMPLE_CONSUMER:
 		return &pb.TelemetryCommand{Status: status(refuse(pb.Code_NOT_IMPLEMENTED, "PocketMQ has no pull or lite consumers for 5.x clients"))}
 	case settings.Publishing != nil:
-		c.configureProducer(settings)
+		c.configureProducer(ctx, settings)
 	case settings.Subscription != nil:
 		c.configureConsumer(ctx, settings)
 	}
 	return &pb.TelemetryCommand{Status: status(nil), Settings: settings}
 }
 
-func (c *client) configureProducer(settings *pb.Settings) {
+func (c *client) configureProducer(ctx context.Context, settings *pb.Settings) {
 	for _, topic := range settings.Publishing.Topics {
 		c.sendsTo(topic.GetName())
 	}
 	settings.Subscription = nil
-	settings.Publishing.MaxBodySize, settings.Publishing.ValidateMessageType = maxBodyBytes, true
+	settings.Publishing.MaxBodySize, settings.Publishing.ValidateMessageType = maxBodyBytes, !rejectsUnknownTypes(ctx)
 	settings.BackoffPolicy = &pb.RetryPolicy{MaxAttempts: 3, ExponentialBackoff: exponential(settings, 10*time.Millisecond, time.Second, 2)}
 }
 

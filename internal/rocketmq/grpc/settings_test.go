@@ -2,6 +2,7 @@ package grpc_test
 
 import (
 	"io"
+	"slices"
 	"testing"
 	"time"
 
@@ -100,4 +101,13 @@ func TestSettingsOpenAndClosePushSubscriptions(t *testing.T) {
 	_, err := stream.Receive()
 	require.NoError(t, err)
 	require.Empty(t, r.consumers())
+}
+
+func TestJavasClientGetsOnlyTypesThatEachOfItsReleasesKnows(t *testing.T) {
+	r := newRig(t, nil)
+	r.header.Set("X-Mq-Language", "JAVA")
+	route := call[pb.QueryRouteResponse](r, "QueryRoute", &pb.QueryRouteRequest{Topic: orders})
+	require.Equal(t, pb.MessageType_TRANSACTION, slices.Max(route.MessageQueues[0].AcceptMessageTypes))
+	_, reply := r.telemetry(producerSettings(orders))
+	require.False(t, reply.Settings.Publishing.ValidateMessageType, "or a newer one could send no priority")
 }

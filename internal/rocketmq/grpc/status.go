@@ -90,6 +90,8 @@ func (s *Server) explainSend(ctx context.Context, messages []*pb.Message, err er
 		return codedError{pb.Code_MESSAGE_BODY_TOO_LARGE, err}
 	case len(m.Body) == 0:
 		return codedError{pb.Code_MESSAGE_BODY_EMPTY, err}
+	case errors.Is(err, strict.ErrType):
+		return codedError{pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, err}
 	case errors.Is(err, strict.ErrProperty):
 		return codedError{pb.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, err}
 	case errors.Is(err, strict.ErrName):
@@ -110,6 +112,8 @@ func (s *Server) codeOfFault(ctx context.Context, m *pb.Message) pb.Code {
 		return pb.Code_ILLEGAL_MESSAGE_ID
 	case checkPart(topic, record.Header{Group: p.GetMessageGroup()}.Encode()) != nil:
 		return pb.Code_ILLEGAL_MESSAGE_GROUP
+	case p.GetPriority() < 0:
+		return pb.Code_BAD_REQUEST
 	case errors.Is(metadata, errs.ErrTooLarge):
 		return pb.Code_MESSAGE_PROPERTIES_TOO_LARGE
 	case checkPart(topic, record.Header{Tag: p.GetTag()}.Encode()) != nil:

@@ -17,6 +17,7 @@ var permBits = map[mqtype.Perm]int{mqtype.ReadWrite: permRead | permWrite, mqtyp
 
 var topicTypes = map[string]mqtype.TopicType{
 	"MIXED": mqtype.Mixed, "NORMAL": mqtype.Normal, "FIFO": mqtype.FIFO, "DELAY": mqtype.Delay, "TRANSACTION": mqtype.Transaction,
+	"PRIORITY": mqtype.Priority,
 }
 
 type queueData struct {

@@ -26,6 +26,7 @@ const (
 	propDelaySeconds  = "TIMER_DELAY_SEC"
 	propDelayMillis   = "TIMER_DELAY_MS"
 	propDeliverAt     = "TIMER_DELIVER_MS"
+	propPriority      = "_SYS_MSG_PRIORITY_"
 	propHalf          = "TRAN_MSG"
 	propProducerGroup = "PGROUP"
 	propFirstCheck    = "CHECK_IMMUNITY_TIME_IN_SECONDS"
@@ -36,7 +37,7 @@ const (
 // systemProperties are not stored as properties. A client that forwards a message sends many of them along.
 var systemProperties = []string{
 	propID, propTag, propKeys, propGroup, propGoGroup, propDelayLevel, propDelaySeconds, propDelayMillis, propDeliverAt,
-	propHalf, propProducerGroup, propFirstCheck, propRetryTopic, propOriginID,
+	propPriority, propHalf, propProducerGroup, propFirstCheck, propRetryTopic, propOriginID,
 	"WAIT", "REAL_TOPIC", "REAL_QID", "MIN_OFFSET", "MAX_OFFSET", "CONSUME_START_TIME", "RECONSUME_TIME",
 	"MAX_RECONSUME_TIMES", "MSG_REGION", "TRACE_ON", "TRANSACTION_CHECK_TIMES", "TRAN_PREPARED_QUEUE_OFFSET", "__transactionId__",
 }
@@ -66,7 +67,11 @@ func (r *request) outgoing(e entry, client record.Client) backend.Outgoing {
 	}
 	keys := strings.FieldsFunc(p[propKeys], func(r rune) bool { return r == ' ' })
 	client.ID, client.Flag = p[propID], e.flag
-	m := backend.Outgoing{Head: record.Header{Group: cmp.Or(p[propGroup], p[propGoGroup]), Tag: p[propTag], Keys: keys, Properties: own}.Encode().WithClient(client), Body: e.body}
+	head := record.Header{
+		Group: cmp.Or(p[propGroup], p[propGoGroup]), Tag: p[propTag], Keys: keys, Properties: own,
+		Priority: rocketmq.Priority(r.number(propPriority, p[propPriority], 32)),
+	}
+	m := backend.Outgoing{Head: head.Encode().WithClient(client), Body: e.body}
 
 	level := mq.DelayLevel(int(r.number(propDelayLevel, p[propDelayLevel], 32)))
 	m.Delay = cmp.Or(level, r.duration(p, propDelaySeconds, time.Second), r.duration(p, propDelayMillis, time.Millisecond))
@@ -96,6 +101,9 @@ func propertiesOf(m *backend.Record) (b []byte) {
 	b = appendProperty(b, propKeys, bytes.Join(slices.Collect(p.EachKey()), []byte(" ")))
 	b = appendProperty(b, propGroup, p.Field(record.Group))
 	b = appendProperty(b, propGoGroup, p.Field(record.Group))
+	if priority := p.Number(record.Priority); priority > 0 {
+		b = appendProperty(b, propPriority, decimal(priority))
+	}
 	if p.Has(record.Dead) {
 		b = appendProperty(appendProperty(b, propRetryTopic, p.DeadLetter().Topic), propOriginID, id)
 	} else if p.Has(record.DeliverAt) {

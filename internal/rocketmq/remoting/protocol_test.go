@@ -3,6 +3,7 @@ package remoting_test
 import (
 	"encoding/json"
 	"hash/crc32"
+	"regexp"
 	"strconv"
 	"testing"
 	"time"
@@ -182,4 +183,26 @@ func TestDeliveryTimeCountsFromTheClientsClock(t *testing.T) {
 	require.Len(t, b.Delayed("orders"), 1)
 	require.WithinDuration(t, b.Now().Add(time.Minute), b.Delayed("orders")[0].DeliverAt, 0)
 	p.expect(13, 10, toOrders.with(fields{"properties": "TIMER_DELIVER_MS\x019223372036854775807"}), "never")
+}
+
+func TestPriorityTravelsAsAProperty(t *testing.T) {
+	const name = "_SYS_MSG_PRIORITY_"
+	b, dial := start(t, &gateway.Options{Strict: true})
+	_, err := b.DeclareConsumerGroup(t.Context(), "billing", nil)
+	require.NoError(t, err)
+	p := dial()
+	p.expect(0, 17, fields{"topic": "orders", "writeQueueNums": "1", "attributes": "+message.type=PRIORITY"}, "")
+	p.expect(0, 10, toOrders.with(fields{"properties": name + "\x013"}), "a")
+	p.expect(0, 320, fields{"b": "orders", "e": "0"}, batchEntry("b", name+"\x0112")+batchEntry("c", ""))
+	for _, bad := range []string{"-1", "high"} {
+		require.Contains(t, p.expect(13, 10, toOrders.with(fields{"properties": name + "\x01" + bad}), "d").Remark, bad)
+	}
+	var priorities []int
+	for _, r := range b.Sent("orders") {
+		require.Empty(t, r.Properties)
+		priorities = append(priorities, r.Priority)
+	}
+	require.Equal(t, []int{3, 9, 0}, priorities)
+	pulled := p.join("one").expect(0, 11, pullFrom(0), "").body
+	require.Equal(t, []string{name + "\x013", name + "\x019"}, regexp.MustCompile(name+"\x01.").FindAllString(pulled, -1))
 }

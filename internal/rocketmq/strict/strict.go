@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -95,6 +96,9 @@ func groupConfig(cfg mqtype.ConsumerGroupConfig) (mqtype.ConsumerGroupConfig, er
 	if cfg.OnExhausted == mqtype.HoldGroup {
 		return cfg, refuse(errs.ErrInvalid, "a message group goes on after a dead letter, so there is no HoldGroup")
 	}
+	if cfg.RateLimit > 0 || cfg.TenantRateLimit > 0 || cfg.TenantConcurrency > 0 {
+		return cfg, refuse(errs.ErrInvalid, "a group has no RateLimit, TenantRateLimit or TenantConcurrency")
+	}
 	cfg.Order = cmp.Or(cfg.Order, mqtype.OrderNone)
 	cfg.DedupWindow = -1
 	return cfg, nil
@@ -158,6 +162,8 @@ func (p profile) checkMessages(ctx context.Context, messages []backend.Outgoing)
 			return refuse(errs.ErrTooLarge, "a body has at most %d bytes", MaxBody)
 		case len(m.Head.Field(record.Group)) > MaxMessageGroup:
 			return refuse(errs.ErrTooLarge, "a message group has at most %d bytes", MaxMessageGroup)
+		case m.Head.Has(record.Tenant):
+			return refuse(errs.ErrInvalid, "a message has no Tenant")
 		case m.Delay > maxDelay || m.DeliverAt > now+int64(maxDelay):
 			return refuse(errs.ErrInvalid, "a delay is at most %v", maxDelay)
 		}
@@ -168,8 +174,15 @@ func (p profile) checkMessages(ctx context.Context, messages []backend.Outgoing)
 	if len(messages) == 0 {
 		return nil
 	}
-	_, err := p.Topic(ctx, messages[0].Topic)
-	return cmp.Or(checkName("topic", messages[0].Topic), undeclared(err))
+	t, err := p.Topic(ctx, messages[0].Topic)
+	if err := cmp.Or(checkName("topic", messages[0].Topic), undeclared(err)); err != nil {
+		return err
+	}
+	hasPriority := func(m backend.Outgoing) bool { return m.Head.Number(record.Priority) > 0 }
+	if t.Config.Type != mqtype.Priority && slices.ContainsFunc(messages, hasPriority) {
+		return refuse(ErrType, "a priority needs a topic of the type Priority, which %q is not", t.Name)
+	}
+	return nil
 }
 
 func (profile) Reschedule(context.Context, string, record.ID, int64) error {

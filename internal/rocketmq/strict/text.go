@@ -17,6 +17,7 @@ import (
 var (
 	ErrName     = fmt.Errorf("%w", errs.ErrInvalid)
 	ErrProperty = fmt.Errorf("%w", errs.ErrInvalid)
+	ErrType     = fmt.Errorf("%w", errs.ErrInvalid)
 )
 
 // checkName refuses the characters that only PocketMQ takes in a name. Other faults are left to the broker.

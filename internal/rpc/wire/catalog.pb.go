@@ -34,6 +34,7 @@ const (
 	TopicType_FIFO                   TopicType = 3
 	TopicType_DELAY                  TopicType = 4
 	TopicType_TRANSACTION            TopicType = 5
+	TopicType_PRIORITY               TopicType = 6
 )
 
 // Enum value maps for TopicType.
@@ -45,6 +46,7 @@ var (
 		3: "FIFO",
 		4: "DELAY",
 		5: "TRANSACTION",
+		6: "PRIORITY",
 	}
 	TopicType_value = map[string]int32{
 		"TOPIC_TYPE_UNSPECIFIED": 0,
@@ -53,6 +55,7 @@ var (
 		"FIFO":                   3,
 		"DELAY":                  4,
 		"TRANSACTION":            5,
+		"PRIORITY":               6,
 	}
 )
 
@@ -1479,7 +1482,7 @@ const file_pocketmq_v1_catalog_proto_rawDesc = "" +
 	"\x05group\x18\x02 \x01(\v2\x12.pocketmq.v1.GroupR\x05group\">\n" +
 	"\x10SubscriptionName\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
-	"\x05topic\x18\x02 \x01(\tR\x05topic*d\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic*r\n" +
 	"\tTopicType\x12\x1a\n" +
 	"\x16TOPIC_TYPE_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05MIXED\x10\x01\x12\n" +
@@ -1487,7 +1490,8 @@ const file_pocketmq_v1_catalog_proto_rawDesc = "" +
 	"\x06NORMAL\x10\x02\x12\b\n" +
 	"\x04FIFO\x10\x03\x12\t\n" +
 	"\x05DELAY\x10\x04\x12\x0f\n" +
-	"\vTRANSACTION\x10\x05*Q\n" +
+	"\vTRANSACTION\x10\x05\x12\f\n" +
+	"\bPRIORITY\x10\x06*Q\n" +
 	"\n" +
 	"FullPolicy\x12\x1b\n" +
 	"\x17FULL_POLICY_UNSPECIFIED\x10\x00\x12\n" +

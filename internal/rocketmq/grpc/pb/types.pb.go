@@ -272,6 +272,7 @@ const (
 	MessageType_FIFO                     MessageType = 2
 	MessageType_DELAY                    MessageType = 3
 	MessageType_TRANSACTION              MessageType = 4
+	MessageType_PRIORITY                 MessageType = 6
 )
 
 // Enum value maps for MessageType.
@@ -282,6 +283,7 @@ var (
 		2: "FIFO",
 		3: "DELAY",
 		4: "TRANSACTION",
+		6: "PRIORITY",
 	}
 	MessageType_value = map[string]int32{
 		"MESSAGE_TYPE_UNSPECIFIED": 0,
@@ -289,6 +291,7 @@ var (
 		"FIFO":                     2,
 		"DELAY":                    3,
 		"TRANSACTION":              4,
+		"PRIORITY":                 6,
 	}
 )
 
@@ -1026,6 +1029,7 @@ type SystemProperties struct {
 	// How long after the send a transaction is first checked.
 	OrphanedTransactionRecoveryDuration *durationpb.Duration `protobuf:"bytes,19,opt,name=orphaned_transaction_recovery_duration,json=orphanedTransactionRecoveryDuration,proto3" json:"orphaned_transaction_recovery_duration,omitempty"`
 	DeadLetterQueue                     *DeadLetterQueue     `protobuf:"bytes,20,opt,name=dead_letter_queue,json=deadLetterQueue,proto3" json:"dead_letter_queue,omitempty"`
+	Priority                            *int32               `protobuf:"varint,22,opt,name=priority,proto3,oneof" json:"priority,omitempty"`
 	unknownFields                       protoimpl.UnknownFields
 	sizeCache                           protoimpl.SizeCache
 }
@@ -1184,6 +1188,13 @@ func (x *SystemProperties) GetDeadLetterQueue() *DeadLetterQueue {
 		return x.DeadLetterQueue
 	}
 	return nil
+}
+
+func (x *SystemProperties) GetPriority() int32 {
+	if x != nil && x.Priority != nil {
+		return *x.Priority
+	}
+	return 0
 }
 
 type Message struct {
@@ -1891,7 +1902,7 @@ const file_pocketmq_rocketmq_types_proto_rawDesc = "" +
 	"\x0fDeadLetterQueue\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1d\n" +
 	"\n" +
-	"message_id\x18\x02 \x01(\tR\tmessageId\"\xdd\a\n" +
+	"message_id\x18\x02 \x01(\tR\tmessageId\"\x8b\b\n" +
 	"\x10SystemProperties\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\x12\x1d\n" +
@@ -1912,8 +1923,10 @@ const file_pocketmq_rocketmq_types_proto_rawDesc = "" +
 	"\x10delivery_attempt\x18\x10 \x01(\x05R\x0fdeliveryAttempt\x12#\n" +
 	"\rmessage_group\x18\x11 \x01(\tR\fmessageGroup\x12n\n" +
 	"&orphaned_transaction_recovery_duration\x18\x13 \x01(\v2\x19.google.protobuf.DurationR#orphanedTransactionRecoveryDuration\x12N\n" +
-	"\x11dead_letter_queue\x18\x14 \x01(\v2\".pocketmq.rocketmq.DeadLetterQueueR\x0fdeadLetterQueueB\x0f\n" +
-	"\r_queue_offset\"\xbe\x02\n" +
+	"\x11dead_letter_queue\x18\x14 \x01(\v2\".pocketmq.rocketmq.DeadLetterQueueR\x0fdeadLetterQueue\x12\x1f\n" +
+	"\bpriority\x18\x16 \x01(\x05H\x01R\bpriority\x88\x01\x01B\x0f\n" +
+	"\r_queue_offsetB\v\n" +
+	"\t_priority\"\xbe\x02\n" +
 	"\aMessage\x121\n" +
 	"\x05topic\x18\x01 \x01(\v2\x1b.pocketmq.rocketmq.ResourceR\x05topic\x12W\n" +
 	"\x0fuser_properties\x18\x02 \x03(\v2..pocketmq.rocketmq.Message.UserPropertiesEntryR\x0euserProperties\x12P\n" +
@@ -2017,14 +2030,15 @@ const file_pocketmq_rocketmq_types_proto_rawDesc = "" +
 	"Permission\x12\x1a\n" +
 	"\x16PERMISSION_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
-	"READ_WRITE\x10\x04*]\n" +
+	"READ_WRITE\x10\x04*k\n" +
 	"\vMessageType\x12\x1c\n" +
 	"\x18MESSAGE_TYPE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06NORMAL\x10\x01\x12\b\n" +
 	"\x04FIFO\x10\x02\x12\t\n" +
 	"\x05DELAY\x10\x03\x12\x0f\n" +
-	"\vTRANSACTION\x10\x04*2\n" +
+	"\vTRANSACTION\x10\x04\x12\f\n" +
+	"\bPRIORITY\x10\x06*2\n" +
 	"\n" +
 	"DigestType\x12\x1b\n" +
 	"\x17DIGEST_TYPE_UNSPECIFIED\x10\x00\x12\a\n" +

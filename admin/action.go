@@ -44,6 +44,7 @@ type outcome struct {
 var actions = map[string]action{
 	"redrive": redriveAction, "discard": discardAction, "commit": commitAction, "rollback": rollbackAction,
 	"pause": pauseAction, "resume": resumeAction, "skip": skipAction, "reset": resetAction, "resize": resizeAction, "send": sendAction,
+	"run": runAction,
 }
 
 var errReadOnly = fmt.Errorf("%w: this dashboard is read-only; whoever runs it can allow writes", mq.ErrDenied)

@@ -100,6 +100,7 @@ var pages = map[string]func(*request) (page, error){
 	"retrying":     (*request).retrying,
 	"search":       (*request).search,
 	"delayed":      (*request).delayed,
+	"schedules":    (*request).schedules,
 	"transactions": (*request).transactions,
 	"dead-letters": (*request).deadLetters,
 	"cluster":      (*request).cluster,
@@ -109,6 +110,7 @@ var pages = map[string]func(*request) (page, error){
 var readsBodies = map[string]bool{
 	"messages": true, "message": true, "body": true, "retrying": true, "search": true, "delayed": true,
 	"transactions": true, "dead-letters": true, "redrive": true, "discard": true, "commit": true, "rollback": true,
+	"schedules": true, "run": true,
 }
 
 func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -154,6 +154,7 @@ func (v *request) navigation() []section {
 		{Route: "topics", Title: "Topics", Icon: "layers"},
 		{Route: "groups", Title: "Groups", Icon: "users"},
 		{Route: "delayed", Title: "Delayed", Icon: "clock", Count: t.Delayed},
+		{Route: "schedules", Title: "Schedules", Icon: "calendar"},
 		{Route: "transactions", Title: "Transactions", Icon: "swap", Count: int64(v.stats.PendingTxs), Trouble: v.stats.ParkedTxs > 0},
 		{Route: "dead-letters", Title: "Dead letters", Icon: "inbox", Count: t.Dead, Trouble: true},
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,8 +26,8 @@ type CollectorOptions struct {
 	Logger *slog.Logger
 }
 
-// NewCollector returns a collector that calls [mq.Broker.Stats] at each scrape. If the broker is nil or closed,
-// has failed or does not answer in time, its only series is pocketmq_up, at 0, and the scrape succeeds.
+// NewCollector returns a collector that calls [mq.Broker.Stats] and [mq.Broker.Schedules] at each scrape. If the broker is nil
+// or closed, has failed or does not answer in time, its only series is pocketmq_up, at 0, and the scrape succeeds.
 func NewCollector(b *mq.Broker, opts *CollectorOptions) prometheus.Collector {
 	o := *cmp.Or(opts, &CollectorOptions{})
 	o.Cluster, o.NodeID = cmp.Or(o.Cluster, "pocketmq"), cmp.Or(o.NodeID, "broker")
@@ -37,6 +38,7 @@ func NewCollector(b *mq.Broker, opts *CollectorOptions) prometheus.Collector {
 	declare(c, upSeries, node)
 	declare(c, brokerSeries, node)
 	declare(c, memberSeries, node, "member")
+	declare(c, scheduleSeries, node, "schedule", "topic")
 	declare(c, topicSeries, ofTopic, "topic")
 	declare(c, backlogSeries, ofTopic, "topic", "consumer_group")
 	declare(c, trafficSeries, ofTopic, "topic", "consumer_group")
@@ -57,7 +59,8 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
-	stats, err := c.ask()
+	answer, err := c.ask()
+	stats := answer.stats
 	emit(c, out, upSeries, err == nil)
 	if err != nil {
 		c.opts.Logger.Warn("a scrape has found the broker down", "node_id", c.opts.NodeID, "error", err)
@@ -66,6 +69,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	emit(c, out, brokerSeries, &stats)
 	for _, m := range stats.Cluster.Members {
 		emit(c, out, memberSeries, member{m, stats.Cluster}, m.ID)
+	}
+	for _, s := range answer.schedules {
+		emit(c, out, scheduleSeries, &s, strings.ToValidUTF8(s.Name, "?"), s.Config.Message.Topic)
 	}
 	verdicts := map[string]mq.VerdictStats{}
 	for _, v := range stats.Verdicts {
@@ -83,11 +89,28 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
+// answer is what a scrape learns from the broker.
+type answer struct {
+	stats     mq.Stats
+	schedules []mq.Schedule
+}
+
+func (a *answer) read(ctx context.Context, b *mq.Broker) (err error) {
+	a.stats, err = b.Stats(ctx)
+	if err == nil {
+		a.schedules, err = b.Schedules(ctx)
+	}
+	if errors.Is(err, errors.ErrUnsupported) { // A server of an older release has no schedules.
+		return nil
+	}
+	return err
+}
+
 // ask keeps to the timeout even if the broker is stuck on its disk, where no context reaches it. Then
 // one call stays behind, however many scrapes follow.
-func (c *collector) ask() (mq.Stats, error) {
+func (c *collector) ask() (answer, error) {
 	if c.broker == nil {
-		return mq.Stats{}, errors.New("the broker is nil")
+		return answer{}, errors.New("the broker is nil")
 	}
 	ctx := context.Background()
 	if c.opts.Timeout > 0 {
@@ -98,21 +121,20 @@ func (c *collector) ask() (mq.Stats, error) {
 	select {
 	case c.asking <- struct{}{}:
 	case <-ctx.Done():
-		return mq.Stats{}, ctx.Err()
+		return answer{}, ctx.Err()
 	}
-	var stats mq.Stats
+	var a answer
 	answered := make(chan error, 1)
 	go func() {
-		var err error
-		stats, err = c.broker.Stats(ctx)
+		err := a.read(ctx, c.broker)
 		<-c.asking
 		answered <- err
 	}()
 	select {
 	case err := <-answered:
-		return stats, err
+		return a, err
 	case <-ctx.Done():
-		return mq.Stats{}, ctx.Err()
+		return answer{}, ctx.Err()
 	}
 }
 

@@ -156,3 +156,20 @@ func TestDeliveriesStartFromZeroAtARestart(t *testing.T) {
 	b.Drain("billing", "orders", ack)
 	requireValues(t, metrics.NewCollector(b.Broker, nil), values{messagesOut: 1, "rocketmq_messages_in_total orders": 4})
 }
+
+func TestScheduleSeriesCountTicks(t *testing.T) {
+	b, ctx := mqtest.New(t, nil), t.Context()
+	c := metrics.NewCollector(b.Broker, nil)
+	must(b.DeclareSchedule(ctx, "nightly", mq.ScheduleConfig{Cron: "@every 1h", Message: mq.Message{Topic: "reports", DedupMode: mq.DedupUntilDone}}))
+	require.NotContains(t, scrape(t, c), "pocketmq_schedule_last_timestamp_seconds nightly reports")
+	b.Advance(3 * time.Hour)
+	now := float64(b.Now().Unix())
+	requireValues(t, c, values{
+		"pocketmq_schedule_sent_total nightly reports": 1, "pocketmq_schedule_skipped_total nightly reports": 2,
+		"pocketmq_schedule_last_timestamp_seconds nightly reports": now, "pocketmq_schedule_next_timestamp_seconds nightly reports": now + 3600,
+		"pocketmq_schedule_failing nightly reports": 0,
+	})
+	must(b.DeclareTopic(ctx, "reports", &mq.TopicConfig{Perm: mq.ReadOnly}))
+	b.Advance(time.Hour)
+	requireValues(t, c, values{"pocketmq_schedule_failing nightly reports": 1})
+}

@@ -97,7 +97,7 @@ Each command works on a broker's directory (--dir) or on a running broker (--add
 			root.AddCommand(cmd)
 		}
 	}
-	section("Run and configure", a.serveCommand(), a.topicsCommand(), a.groupsCommand(), a.clusterCommand())
+	section("Run and configure", a.serveCommand(), a.topicsCommand(), a.groupsCommand(), a.schedulesCommand(), a.clusterCommand())
 	section("Send and receive", a.sendCommand(), a.consumeCommand(), a.exportCommand())
 	section("Look", a.statsCommand(), a.tailCommand(), a.findCommand(), a.traceCommand())
 	section("Repair and protect", a.resetCommand(), a.deadCommand(), a.txCommand(), a.backupCommand(), a.verifyCommand(), a.salvageCommand())

@@ -106,11 +106,13 @@ func checkFlags(cmd *cobra.Command) (err error) {
 
 func (a *app) completeArgs(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	if names := argNames(cmd); len(args) < len(names) {
-		switch strings.Trim(names[len(args)], "[]") {
+		switch strings.Trim(names[len(args)], "[.]") {
 		case "TOPIC":
 			return a.completion(topicNames)(cmd, args, prefix)
 		case "GROUP":
 			return a.completion(groupNames)(cmd, args, prefix)
+		case "SCHEDULE":
+			return a.completion(scheduleNames)(cmd, args, prefix)
 		case "DIRECTORY":
 			return nil, cobra.ShellCompDirectiveFilterDirs
 		}

@@ -34,6 +34,11 @@ func (a *app) exportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		topic, err := b.Topic(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		undelayed := topic.Config.Type == mq.Normal || topic.Config.Type == mq.FIFO
 		counts := operator.TopicStats(stats, args[0])
 		total := counts.Messages + counts.Delayed
 		if a.StdoutIsTerminal {
@@ -47,6 +52,9 @@ func (a *app) exportCommand() *cobra.Command {
 		err = s.export(ctx, b, args[0], func(r *mq.Record) error {
 			n++
 			progress.add(1)
+			if undelayed && r.Offset >= 0 { // A schedule's tick has a time, with which such a topic would not take it back.
+				r.DeliverAt = time.Time{}
+			}
 			return a.printJSON(out, jsonl.Of(r))
 		})
 		err = cmp.Or(err, out.Flush())
@@ -59,7 +67,7 @@ func (a *app) exportCommand() *cobra.Command {
 		}
 		return err
 	})
-	cmd.Long = cmd.Short + ".\n\nConsumed messages are included. Delayed ones come last, unless --before or an offset leaves them out."
+	cmd.Long = cmd.Short + ".\n\nConsumed messages are included. Delayed ones come last, unless --before or an offset leaves them out.\nTo move the schedules too, use 'pocketmq schedules export'."
 	cmd.Flags().Var(positionFlag(&s.from), "from", "the first message: "+input.PositionForms)
 	cmd.Flags().Var(positionFlag(&s.before), "before", "the first message to leave out")
 	cmd.Flags().BoolVar(&s.delayedOnly, "delayed", false, "only the messages that are not due yet")

@@ -56,6 +56,7 @@ type change struct {
 	Done        string `json:"done"`
 	Group       string `json:"group,omitempty"`
 	Topic       string `json:"topic,omitempty"`
+	Schedule    string `json:"schedule,omitempty"`
 	Transaction string `json:"transaction,omitempty"`
 	Node        string `json:"node,omitempty"`
 	Directory   string `json:"directory,omitempty"`

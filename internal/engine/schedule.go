@@ -147,9 +147,7 @@ func (sc *scheduling) define(name string, cfg backend.ScheduleConfig, table *tim
 	if err := cmp.Or(sc.checkTopic(s), rules.CheckScheduleTotals(count, size+s.size())); err != nil {
 		return err
 	}
-	if s.Next == 0 || s.Next > now {
-		s.Next = s.Upcoming(s.table, now)
-	}
+	s.Begin(s.table, now)
 	if old != nil {
 		if old.Cron != s.Cron || old.Zone != s.Zone {
 			sc.log(slog.LevelInfo, "a schedule has new times", "schedule", name, "cron", s.Cron, "zone", s.Zone, "oldCron", old.Cron, "oldZone", old.Zone)

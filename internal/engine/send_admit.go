@@ -38,7 +38,7 @@ type demand struct {
 // succeeds they have to be stored before that happens again.
 func (sn *sending) admitMayUnlock(ctx context.Context, messages []backend.Outgoing, a admission) error {
 	for {
-		if sn.admissionMayRead(messages, a) && !sn.previewAdmission(messages, a.origin) {
+		if sn.admissionMayRead(messages, a) && !sn.previewAdmission(messages, a) {
 			err := sn.await(ctx, nil)
 			if err == nil {
 				continue
@@ -85,10 +85,13 @@ func (sn *sending) admissionMayRead(messages []backend.Outgoing, a admission) bo
 }
 
 // previewAdmission reports whether all is in memory that tells a repeat or a duplicate.
-func (sn *sending) previewAdmission(messages []backend.Outgoing, origin *backend.Origin) bool {
+func (sn *sending) previewAdmission(messages []backend.Outgoing, a admission) bool {
 	return sn.journal.Probe(func() {
-		if origin != nil {
-			sn.hasSeen(origin)
+		if a.origin != nil {
+			sn.hasSeen(a.origin)
+		}
+		if a.source != nil && !a.source.deleted {
+			a.source.log.Get(a.acked.Seq) // It may pass its key on.
 		}
 		for i := range messages {
 			if m := &messages[i]; m.Head.Has(record.DedupKey) && sn.catalog.topics[m.Topic] != nil {

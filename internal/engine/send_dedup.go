@@ -174,7 +174,7 @@ func (t *topic) renewMark(head record.Payload, sent backend.Sent) {
 		return
 	}
 	m, expires := t.findMark(key)
-	if expires == 0 || m.ID != sent.ID && head.DedupMode() == mqtype.DedupUntilDone && !t.unfinished(m) {
+	if expires == 0 || m.ID != sent.ID && head.Has(record.DedupMode) && !t.unfinished(m) {
 		m = dedupMark{Sent: sent, sent: windowStart(head, 1)}
 	}
 	if m.ID == sent.ID {
@@ -210,7 +210,7 @@ func (t *topic) previewMark(head record.Payload) {
 	if key == nil {
 		return
 	}
-	if m, expires := t.findMark(key); expires != 0 && head.DedupMode() == mqtype.DedupUntilDone {
+	if m, expires := t.findMark(key); expires != 0 && head.Has(record.DedupMode) {
 		t.unfinished(m)
 	}
 }

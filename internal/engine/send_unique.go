@@ -37,11 +37,7 @@ func (t *topic) unfinished(mark dedupMark) bool {
 	if mark.seq >= t.log.End().Seq { // It is delayed, or not confirmed yet.
 		return t.waits(mark)
 	}
-	m, ok := t.log.Get(mark.seq)
-	if ok && !m.Payload.Has(record.OnlyFor) {
-		return t.log.ID(m) == mark.ID && t.groupsNeed(m)
-	}
-	return slices.ContainsFunc(t.log.FindID(mark.ID), t.groupsNeed) // Other groups may be at work on another copy.
+	return slices.ContainsFunc(t.log.FindID(mark.ID), t.groupsNeed) // A redrive may have made copies.
 }
 
 // groupsNeed is unconsumed, but leaves out held dead letters, and broadcast consumers that only look on beside a group.
@@ -71,7 +67,11 @@ func (t *topic) succeeds(head record.Payload, seq uint64) bool {
 		return false
 	}
 	m, expires := t.findMark(key)
-	return expires != 0 && m.seq == seq && (head.Has(record.DedupMode) || m.sent == noWindow)
+	if expires == 0 || !head.Has(record.DedupMode) && m.sent != noWindow {
+		return false
+	}
+	acked, ok := t.log.Get(seq) // A redrive may have moved the mark to another copy.
+	return ok && t.log.ID(acked) == m.ID
 }
 
 // passKeyOn frees the key of the message at seq if it has a successor among the sends of its ack. Other groups may still be
@@ -84,9 +84,9 @@ func (t *topic) passKeyOn(sends []backend.Outgoing, seq uint64) {
 	}
 }
 
-// retakeKey gives a held dead letter that is redriven its key again, unless an unfinished message has that.
+// retakeKey gives a held dead letter that is redriven its key again, unless another that is unfinished has it.
 func (t *topic) retakeKey(m topiclog.Message) {
-	if m.Payload.DedupMode() != mqtype.DedupUntilDone {
+	if !m.Payload.Has(record.DedupMode) {
 		return
 	}
 	key := m.Payload.Field(record.DedupKey)

@@ -79,14 +79,18 @@ func StatusOf(s mq.MessageStatus) Status {
 
 // Of returns the line of a stored message.
 func Of(r *mq.Record) Line {
-	l := append(make(Line, 0, 16), member{"topic", r.Topic})
+	l := append(ofMessage(&r.Message), member{"queue", r.QueueID}, member{"id", r.ID})
+	return l.With("offset", r.Offset, r.Offset >= 0).With("storedAt", r.StoredAt.UTC(), !r.StoredAt.IsZero()).With("dead", (*dead)(r.Dead), r.Dead != nil)
+}
+
+func ofMessage(m *mq.Message) Line {
+	l := append(make(Line, 0, 16), member{"topic", m.Topic})
 	for _, f := range field.All {
-		if value, set := f.Get(&r.Message); set && f.Binary {
+		if value, set := f.Get(m); set && f.Binary {
 			l = l.withBytes(f.Name, fmt.Append(nil, value))
 		} else {
 			l = l.With(f.Name, value, set)
 		}
 	}
-	l = append(l.withBytes("body", r.Body), member{"queue", r.QueueID}, member{"id", r.ID})
-	return l.With("offset", r.Offset, r.Offset >= 0).With("storedAt", r.StoredAt.UTC(), !r.StoredAt.IsZero()).With("dead", (*dead)(r.Dead), r.Dead != nil)
+	return l.withBytes("body", m.Body)
 }

@@ -13,6 +13,8 @@ const maxRuns = 8
 // One time would do if the clock never went back. With the runs, no tick comes twice when it does, and a clock that has
 // been far ahead for a moment does not silence the schedule until that date.
 type Progress struct {
+	// Start is when the schedule was last declared anew. The ticks before that are not its own.
+	Start int64 `json:"Start"`
 	// Next is the first tick that is not over. It lies in no run.
 	Next int64 `json:"Next"`
 	// Last is the tick that was passed most recently, or zero.
@@ -27,12 +29,19 @@ type Run struct {
 	To   int64 `json:"To"`
 }
 
-func (p *Progress) runOf(tick int64) int {
-	return slices.IndexFunc(p.Runs, func(r Run) bool { return r.From <= tick && tick <= r.To })
+func (p *Progress) hasPassed(tick int64) bool {
+	return slices.ContainsFunc(p.Runs, func(r Run) bool { return r.From <= tick && tick <= r.To })
 }
 
-// Upcoming returns the first tick after a time that has not been passed.
-func (p *Progress) Upcoming(t *Table, after int64) int64 {
+// Begin starts with a new table. A tick that is due stays so.
+func (p *Progress) Begin(t *Table, now int64) {
+	if p.Next == 0 || p.Next > now {
+		p.Start, p.Next = now, p.upcoming(t, now)
+	}
+}
+
+// upcoming returns the first tick after a time that has not been passed.
+func (p *Progress) upcoming(t *Table, after int64) int64 {
 	tick := t.Next(after)
 	for _, r := range p.Runs {
 		if r.From <= tick && tick <= r.To {
@@ -46,12 +55,12 @@ func (p *Progress) Upcoming(t *Table, after int64) int64 {
 // back may bring forward.
 func (p *Progress) Due(t *Table, now int64) (tick int64, ok bool) {
 	if p.Next > now {
-		p.Next = min(p.Next, p.Upcoming(t, now))
+		p.Next = min(p.Next, p.upcoming(t, now))
 		return 0, false
 	}
 	tick = t.Latest(p.Next, now)
-	if p.runOf(tick) >= 0 { // The clock has come back from the past.
-		p.Next = p.Upcoming(t, now)
+	if p.hasPassed(tick) || tick <= p.Start && p.Start <= now { // The clock has come back from the past.
+		p.Next = p.upcoming(t, now)
 		return 0, false
 	}
 	return tick, true
@@ -69,7 +78,7 @@ func (p *Progress) Pass(t *Table, tick int64) {
 		p.joinClosestRuns()
 	}
 	p.Last = tick
-	p.Next = p.Upcoming(t, tick)
+	p.Next = p.upcoming(t, tick)
 }
 
 func (p *Progress) joinClosestRuns() {

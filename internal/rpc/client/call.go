@@ -55,7 +55,7 @@ type call[Req, Res any] struct {
 	life         context.Context
 	id           wire.Call
 	session      string    // in which it was last prepared
-	results      bool      // that session stores results
+	revision     uint32    // of that session's server
 	reached      bool      // that session may have it
 	known        bool      // that session has it
 	kept         bool      // the server is keeping a large answer
@@ -159,10 +159,10 @@ func (k *call[Req, Res]) exchange(ctx context.Context) (res *Res, answered bool,
 			k.awaitPending(ctx, l)
 		case answer != nil:
 			return nil, true, answer
+		case errors.Is(err, errors.ErrUnsupported):
+			return nil, true, err
 		case isBusy(err): // The server is there, and has let the request wait for a while.
 			k.retries = retries{}
-		case connect.CodeOf(err) == connect.CodeUnimplemented && !l.results && !k.reached && (k.effect == watches || k.consumer == nil):
-			return nil, true, errs.Invalid("the server is of an earlier release, which lacks this call; upgrade it first")
 		case tooLarge(err):
 			return nil, false, fmt.Errorf("%w: the server, or a proxy before it, refuses a request of this size (%s)", errs.ErrTooLarge, err.Error())
 		default:
@@ -233,6 +233,9 @@ func (k *call[Req, Res]) moveTo(ctx context.Context, l *link) error {
 	if k.maybeApplied && (k.effect == final || !k.endless && time.Since(k.contact) > backend.OriginMemory/2) {
 		return errors.New("the session ended before the broker had answered")
 	}
+	if err := wire.CheckRequest(k.request, l.revision); err != nil {
+		return err
+	}
 	if err := k.client.awaitOccupied(ctx, k.life, l); err != nil {
 		return err
 	}
@@ -241,7 +244,7 @@ func (k *call[Req, Res]) moveTo(ctx context.Context, l *link) error {
 			return err
 		}
 	}
-	k.session, k.results = l.session, l.results
+	k.session, k.revision = l.session, l.revision
 	if k.prepare != nil {
 		return k.prepare(k.id)
 	}
@@ -272,6 +275,9 @@ func (k *call[Req, Res]) attempt(ctx context.Context, l *link, request *Req, can
 	res, err := k.method(l.server, calling, request)
 	if err == nil && !cancel {
 		k.kept = len(info.ResponseHeader()[wire.KeptHeader]) > 0
+	}
+	if err != nil && connect.CodeOf(err) == connect.CodeUnimplemented {
+		err = cmp.Or(wire.CheckProcedure(info.Spec().Procedure, l.revision), err)
 	}
 	return res, err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 	"github.com/pocketmq/mq/mqtype"
@@ -27,7 +26,7 @@ func (c *Client) Cancellations(ctx context.Context, id backend.ConsumerID, known
 }
 
 // A server of an earlier release would take an ack, and ignore its result.
-var errNoResults = errs.Invalid("the server is of an earlier release, which cannot store a result; upgrade it first")
+var errNoResults = wire.TooOldFor("an ack's result")
 
 func hasResult(o *wire.Outcome) bool { return len(o.GetResult()) > 0 }
 

@@ -140,7 +140,7 @@ func (con *consumer) ackWithSends(ctx context.Context, o backend.Outcome) {
 		_, _, err = con.next(ctx, &wire.NextRequest{Outcomes: outcomes}, con)
 	}
 	if errors.Is(err, errs.ErrTooLarge) { // The ack of a later message of its lane must not overtake this failure.
-		outcomes = []*wire.Outcome{{Receipt: outcomes[0].GetReceipt(), Verdict: wire.Outcome_RETRY, Reason: "send on ack: " + err.Error()}}
+		outcomes = failedSends(outcomes[0], err)
 		_, _, err = con.next(ctx, &wire.NextRequest{Outcomes: outcomes}, con)
 	}
 	if err == nil {
@@ -152,6 +152,11 @@ func (con *consumer) ackWithSends(ctx context.Context, o backend.Outcome) {
 		con.outcomes = append(con.outcomes, outcome{wired: outcomes[0]}) // harmless if it has been applied
 		con.startFeed()
 	}
+}
+
+// failedSends returns what an ack becomes when its sends are refused.
+func failedSends(ack *wire.Outcome, cause error) []*wire.Outcome {
+	return []*wire.Outcome{{Receipt: ack.GetReceipt(), Verdict: wire.Outcome_RETRY, Reason: "send on ack: " + cause.Error()}}
 }
 
 // leave withdraws a waiter, unless it has been served.
@@ -239,7 +244,7 @@ func (con *consumer) next(ctx context.Context, req *wire.NextRequest, openFirst 
 		},
 	}
 	k.prepare = func(wire.Call) error {
-		if !k.results {
+		if k.revision == 0 {
 			failAcksWithResults(req.GetOutcomes())
 		}
 		return nil
@@ -248,6 +253,10 @@ func (con *consumer) next(ctx context.Context, req *wire.NextRequest, openFirst 
 		k.pending = con.noteArrival
 	}
 	res, err := k.do(ctx, con.client)
+	if acks := req.GetOutcomes(); errors.Is(err, errors.ErrUnsupported) && len(acks) == 1 && len(acks[0].GetSends()) > 0 {
+		req.Outcomes = failedSends(acks[0], err)
+		return con.next(ctx, req, openFirst)
+	}
 	return res, k.session, err
 }
 

@@ -105,7 +105,7 @@ func (c *Client) seekLeader() {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(last.up, wire.Pulse/2)
-		res, err := server.Hello(withHeaders(ctx, last.session, "", false), &wire.HelloRequest{})
+		res, err := server.Hello(withHeaders(ctx, last.session, "", false), &wire.HelloRequest{Revision: wire.Revision})
 		cancel()
 		if err == nil && !res.GetForwarded() && res.GetId() == last.session {
 			c.turn = i
@@ -130,7 +130,7 @@ func (c *Client) helloTimeout(pulse time.Duration, failures int) time.Duration {
 func (c *Client) hello(ctx context.Context, failures int) error {
 	last := c.link.Load()
 	c.mu.Lock()
-	req := &wire.HelloRequest{Answered: c.answered}
+	req := &wire.HelloRequest{Answered: c.answered, Revision: wire.Revision}
 	c.answered = map[uint32]uint64{}
 	c.mu.Unlock()
 	last.sends.Store(0)
@@ -159,7 +159,7 @@ func (c *Client) hello(ctx context.Context, failures int) error {
 	case res.GetId() != last.session || last.up.Err() != nil:
 		last.drop()
 		l := &link{server: c.servers[c.turn], url: c.cfg.URLs[c.turn], session: res.GetId(), pulse: res.GetPulse().AsDuration()}
-		l.results = res.GetResults()
+		l.revision = res.GetRevision()
 		l.idle = make(chan *stream, 1)
 		l.watcher = watcher{waiting: map[wire.Call]chan struct{}{}, ended: map[uint32]uint64{}}
 		l.up, l.drop = context.WithCancel(c.requesting)

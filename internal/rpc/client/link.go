@@ -14,13 +14,13 @@ import (
 
 // link is a session at a server that has answered the last Hello.
 type link struct {
-	server  wire.BrokerClient
-	url     string
-	session string
-	up      context.Context // its end aborts the link's requests
-	drop    context.CancelFunc
-	pulse   time.Duration
-	results bool // as in wire.Session
+	server   wire.BrokerClient
+	url      string
+	session  string
+	up       context.Context // its end aborts the link's requests
+	drop     context.CancelFunc
+	pulse    time.Duration
+	revision uint32 // of the server's schema
 	linkStream
 	watcher watcher
 }

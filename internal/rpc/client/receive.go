@@ -65,7 +65,7 @@ func (c *Client) settle(ctx context.Context, id backend.ConsumerID, outcomes []*
 		waits: slices.ContainsFunc(outcomes, func(o *wire.Outcome) bool { return len(o.GetSends()) > 0 }),
 	}
 	k.prepare = func(wire.Call) error {
-		if !k.results && slices.ContainsFunc(outcomes, hasResult) {
+		if k.revision == 0 && slices.ContainsFunc(outcomes, hasResult) {
 			return errNoResults
 		}
 		return nil

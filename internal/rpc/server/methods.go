@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -16,7 +17,17 @@ func (s *server) ReplaceTopic(ctx context.Context, req *wire.TopicChange) (*wire
 }
 
 func (s *server) ReplaceGroup(ctx context.Context, req *wire.GroupChange) (*wire.GroupReplacement, error) {
-	g, replaced, err := s.backend.ReplaceGroup(ctx, req.GetGroup(), req.GetVersion(), wire.From[mqtype.ConsumerGroupConfig](req.GetConfig()))
+	cfg := wire.From[mqtype.ConsumerGroupConfig](req.GetConfig())
+	if own := sessionOf(ctx); own != nil && own.revision.Load() == 0 { // Its client has dropped the settings that it does not know.
+		g, err := s.backend.Group(ctx, req.GetGroup())
+		if err != nil {
+			return nil, err
+		}
+		cfg.RateLimit, cfg.Jitter = cmp.Or(cfg.RateLimit, g.Config.RateLimit), cmp.Or(cfg.Jitter, g.Config.Jitter)
+		cfg.TenantRateLimit = cmp.Or(cfg.TenantRateLimit, g.Config.TenantRateLimit)
+		cfg.TenantConcurrency = cmp.Or(cfg.TenantConcurrency, g.Config.TenantConcurrency)
+	}
+	g, replaced, err := s.backend.ReplaceGroup(ctx, req.GetGroup(), req.GetVersion(), cfg)
 	return &wire.GroupReplacement{Replaced: replaced, Group: wire.To[wire.Group](g)}, err
 }
 

@@ -24,11 +24,12 @@ const maxSessions, maxConsumers = 1 << 14, 1 << 16
 
 // session is what one client has at the server.
 type session struct {
-	server *server
-	id     string
-	life   context.Context // the parent of its calls' contexts
-	cancel context.CancelFunc
-	heard  atomic.Bool // a request has come since the last pulse
+	server   *server
+	id       string
+	life     context.Context // the parent of its calls' contexts
+	cancel   context.CancelFunc
+	heard    atomic.Bool   // a request has come since the last pulse
+	revision atomic.Uint32 // of the client's schema
 
 	mu           sync.Mutex
 	timer        *time.Timer
@@ -78,7 +79,7 @@ func (s *server) Hello(ctx context.Context, req *wire.HelloRequest) (_ *wire.Ses
 	}
 	own := sessionOf(ctx)
 	if s.cfg.Sessionless {
-		return &wire.Session{Id: "shared", Pulse: wire.DurationOf(s.cfg.Pulse)}, nil
+		return &wire.Session{Id: "shared", Pulse: wire.DurationOf(s.cfg.Pulse), Revision: wire.Revision}, nil
 	} else if own == nil {
 		own, err = s.begin()
 		if err != nil {
@@ -86,9 +87,10 @@ func (s *server) Hello(ctx context.Context, req *wire.HelloRequest) (_ *wire.Ses
 		}
 	}
 	own.forget(req.GetAnswered())
+	own.revision.Store(req.GetRevision())
 	info, _ := connect.CallInfoForHandlerContext(ctx)
 	forwarded := info != nil && info.RequestHeader().Get(wire.ForwardedHeader) != ""
-	return &wire.Session{Id: own.id, Pulse: wire.DurationOf(s.cfg.Pulse), Forwarded: forwarded, Results: true}, nil
+	return &wire.Session{Id: own.id, Pulse: wire.DurationOf(s.cfg.Pulse), Revision: wire.Revision, Forwarded: forwarded}, nil
 }
 
 func (s *server) Goodbye(ctx context.Context, _ *wire.Nothing) (*wire.Nothing, error) {

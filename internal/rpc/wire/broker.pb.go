@@ -216,8 +216,9 @@ type Session struct {
 	Pulse *durationpb.Duration `protobuf:"bytes,2,opt,name=pulse" json:"pulse,omitempty"`
 	// A member of a cluster has passed the Hello on to its leader. The session is the same at each member.
 	Forwarded bool `protobuf:"varint,3,opt,name=forwarded" json:"forwarded,omitempty"`
-	// The server stores the result of an ack. One of an earlier release would ignore it.
-	Results       bool `protobuf:"varint,8,opt,name=results" json:"results,omitempty"`
+	// That of the server's schema, or of the leader's. A server ignores the fields that it does not know. Revision 1 has
+	// brought schedules, results, a message's priority, tenant and dedup mode, and a group's limits and jitter.
+	Revision      uint32 `protobuf:"varint,4,opt,name=revision" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -273,18 +274,20 @@ func (x *Session) GetForwarded() bool {
 	return false
 }
 
-func (x *Session) GetResults() bool {
+func (x *Session) GetRevision() uint32 {
 	if x != nil {
-		return x.Results
+		return x.Revision
 	}
-	return false
+	return 0
 }
 
 // Keeps the session in the header alive. If there is none, or it has ended, it begins a new one.
 type HelloRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By slot, the sequence of the last call whose answer the server may forget.
-	Answered      map[uint32]uint64 `protobuf:"bytes,1,rep,name=answered" json:"answered,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Answered map[uint32]uint64 `protobuf:"bytes,1,rep,name=answered" json:"answered,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// That of the client's schema; see Session. The session's ReplaceGroup leaves the settings of later revisions alone.
+	Revision      uint32 `protobuf:"varint,2,opt,name=revision" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -324,6 +327,13 @@ func (x *HelloRequest) GetAnswered() map[uint32]uint64 {
 		return x.Answered
 	}
 	return nil
+}
+
+func (x *HelloRequest) GetRevision() uint32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
 }
 
 type AwaitCallsRequest struct {
@@ -546,14 +556,15 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\x18pocketmq/v1/broker.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x1apocketmq/v1/consumer.proto\x1a\x19pocketmq/v1/message.proto\x1a\x19pocketmq/v1/operate.proto\x1a\x18pocketmq/v1/reader.proto\x1a\x1apocketmq/v1/schedule.proto\"\t\n" +
 	"\aNothing\"\x1d\n" +
 	"\x05Count\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\"\x82\x01\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\"\x84\x01\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
 	"\x05pulse\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05pulse\x12\x1c\n" +
-	"\tforwarded\x18\x03 \x01(\bR\tforwarded\x12\x18\n" +
-	"\aresults\x18\b \x01(\bR\aresults\"\x90\x01\n" +
+	"\tforwarded\x18\x03 \x01(\bR\tforwarded\x12\x1a\n" +
+	"\brevision\x18\x04 \x01(\rR\brevision\"\xac\x01\n" +
 	"\fHelloRequest\x12C\n" +
-	"\banswered\x18\x01 \x03(\v2'.pocketmq.v1.HelloRequest.AnsweredEntryR\banswered\x1a;\n" +
+	"\banswered\x18\x01 \x03(\v2'.pocketmq.v1.HelloRequest.AnsweredEntryR\banswered\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\rR\brevision\x1a;\n" +
 	"\rAnsweredEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"+\n" +

@@ -12,6 +12,7 @@ import (
 func (s *sim) audit() {
 	s.auditCatalog()
 	s.auditTimers()
+	s.auditSchedule()
 	s.auditTransactions()
 	s.auditStatuses()
 	s.auditBacklogs()

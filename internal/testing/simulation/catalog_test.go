@@ -53,7 +53,7 @@ func (s *sim) setTopic(i int, config mq.TopicConfig) {
 	serial := s.nextSerial()
 	s.expect(func(m *model) {
 		if m.topics[i] == nil {
-			m.topics[i] = &topic{serial: serial, config: config, keys: map[string]mark{}, recalled: map[*message]instant{}}
+			m.topics[i] = &topic{serial: serial, config: config, keys: map[string]mark{}, recalled: map[*message]instant{}, replaced: map[*message]instant{}}
 		}
 		t := m.topics[i]
 		if t.config.Queues != config.Queues {

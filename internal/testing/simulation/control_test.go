@@ -172,6 +172,7 @@ func (s *sim) redriveSelected(group int, sel selection) int {
 				return false
 			case holds:
 				sub.progress[l.index] = progress{state: open}
+				m.topics[l.topic].retakeKey(l.message, l.index)
 			default:
 				m.enter(m.topics[l.topic], l.message, g.serial)
 				m.renewKey(m.topics[l.topic], l.message)

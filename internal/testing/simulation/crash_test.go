@@ -210,6 +210,7 @@ func (p *crashPlan) moment(first bool) moment {
 // recover finds out which of the worlds the broker has opened in.
 func (s *sim) recover(afterCrash bool) {
 	s.expectBlame()
+	s.recoverSchedule(afterCrash)
 	s.expect(func(m *model) {
 		for _, sub := range m.subscriptions() {
 			sub.release()

@@ -3,10 +3,64 @@ package simulation
 import (
 	"maps"
 	"slices"
+
+	"github.com/pocketmq/mq"
 )
 
 // keyHolds reports whether a dedup key is within its window, or its message may wait.
-func (m *model) keyHolds(t *topic, first mark) bool { return first.until > m.now || t.mayWait(first) }
+func (m *model) keyHolds(t *topic, first mark) bool {
+	if first.of.DedupMode != mq.DedupWithinWindow {
+		return t.unfinished(first.of)
+	}
+	return first.until > m.now || t.mayWait(first)
+}
+
+// unfinished reports whether a message is delayed, or some group has yet to ack or dead-letter it.
+func (t *topic) unfinished(msg *message) bool {
+	subs := t.subscriptions()
+	for i, e := range t.entries {
+		needs := func(sub *subscription) bool { return sub.progress[i].state != done && sub.progress[i].state != held }
+		if e.message == msg && e.presence == kept && (len(subs) == 0 || slices.ContainsFunc(subs, needs)) {
+			return true
+		}
+	}
+	return t.timerOf(msg) >= 0
+}
+
+// acceptUnique is accept for a message with a DedupMode.
+func (m *model) acceptUnique(t *topic, tm timer) (original *message) {
+	last, ok := t.keys[tm.DedupKey]
+	if ok && tm.DedupMode == mq.DedupUntilDone && t.unfinished(last.of) {
+		return last.of
+	}
+	if i := t.timerOf(last.of); i >= 0 {
+		t.timers = slices.Delete(t.timers, i, i+1)
+		t.replaced[last.of] = m.now + memory
+	}
+	t.keys[tm.DedupKey] = mark{of: tm.message, entry: len(t.entries)}
+	m.schedule(t, tm.message, tm.due)
+	return nil
+}
+
+// acceptOnAck stores the sends of the ack of an entry, which passes its key on to one of them.
+func (m *model) acceptOnAck(t *topic, entry int, sends []timer) {
+	for _, tm := range sends {
+		last, ok := t.keys[tm.DedupKey]
+		if ok && m.topics[tm.topic] == t && tm.DedupMode != mq.DedupWithinWindow && last.of == t.entries[entry].message {
+			delete(t.keys, tm.DedupKey)
+		}
+	}
+	for _, tm := range sends {
+		m.accept(tm)
+	}
+}
+
+// retakeKey gives a message with a DedupMode its key again for an entry, unless another that is unfinished has it.
+func (t *topic) retakeKey(msg *message, entry int) {
+	if last, ok := t.keys[msg.DedupKey]; msg.DedupMode != mq.DedupWithinWindow && (!ok || last.of == msg || !t.unfinished(last.of)) {
+		t.keys[msg.DedupKey] = mark{of: msg, entry: entry}
+	}
+}
 
 func (t *topic) mayWait(first mark) bool {
 	subs := t.subscriptions()
@@ -27,8 +81,9 @@ func (m *model) recurs(t *topic, first mark, next timer) bool {
 
 // renewKey starts the window of a message's key again, unless that has passed to another.
 func (m *model) renewKey(t *topic, msg *message) {
+	t.retakeKey(msg, len(t.entries)-1)
 	first, ok := t.keys[msg.DedupKey]
-	if msg.DedupKey == "" || ok && first.of != msg {
+	if msg.DedupKey == "" || msg.DedupMode != mq.DedupWithinWindow || ok && first.of != msg {
 		return
 	}
 	if !ok {

@@ -33,6 +33,7 @@ type model struct {
 	topics [len(topicNames)]*topic // nil if there is none
 	groups [len(groupNames)]*group
 	txs    []transaction
+	cron   cron
 }
 
 // message is what was sent. All worlds share it, and it gets its ID when the broker first shows one.
@@ -52,6 +53,7 @@ type topic struct {
 	timers   []timer // in order of release
 	keys     map[string]mark
 	recalled map[*message]instant // until when that is remembered
+	replaced map[*message]instant // likewise
 	crowded  bool                 // the last call may have had to make room
 	subs     [len(groupNames)]*subscription
 }
@@ -167,6 +169,7 @@ func (m *model) remove(t *topic, i int) {
 
 // advance lets all happen that is due by a time.
 func (m *model) advance(to instant) {
+	m.cron.advance(to)
 	for {
 		next, happen := to+1, func() {}
 		for _, t := range m.topics {
@@ -211,7 +214,7 @@ func (m *model) noteConsumed() {
 			}
 		}
 		for key, first := range t.keys {
-			first.lapsed = first.lapsed || first.until <= m.now && t.timerOf(first.of) < 0 && (t.entries[first.entry].consumed || !t.mayWait(first))
+			first.lapsed = first.lapsed || first.until <= m.now && t.timerOf(first.of) < 0 && (t.entries[first.entry].consumed || !m.keyHolds(t, first))
 			t.keys[key] = first
 		}
 	}

@@ -100,9 +100,7 @@ func (s *sim) expectHandled(sub *subscription, v verdict, sends draft) {
 				m.settle(sub, i, verdict{kind: retry})
 			} else {
 				m.settle(sub, i, v)
-				for _, tm := range sends.timers {
-					m.accept(tm)
-				}
+				m.acceptOnAck(m.topics[sub.topic], i, sends.timers)
 			}
 			m.ask(sub)
 		}

@@ -36,7 +36,10 @@ func (s *sim) compose(n int) (d draft) {
 			msg.Body = strconv.AppendInt(msg.Body, int64(msg.serial), 10)
 		}
 		if msg.Keys == nil && topic != droppingTopic && s.oneIn(2) { // Whether a duplicate still waits is left open.
-			msg.DedupKey = pick(s, "d", "e", "f")
+			msg.DedupKey = pick(s, "d", "e", "f", "u", "v")
+		}
+		if msg.DedupKey == "u" || msg.DedupKey == "v" {
+			msg.DedupMode = pick(s, mq.DedupUntilDone, mq.DedupReplace)
 		}
 		due := s.now()
 		switch s.rng.IntN(8) {
@@ -66,7 +69,7 @@ func (s *sim) pickTopic() int {
 func (d draft) String() string {
 	var text []byte
 	for _, t := range d.timers {
-		text = fmt.Appendf(text, "[%v %s group=%s tag=%s keys=%v dedup=%s size=%d due=%v]", t.message, t.Topic, t.Group, t.Tag, t.Keys, t.DedupKey, len(t.Body), t.due)
+		text = fmt.Appendf(text, "[%v %s group=%s tag=%s keys=%v dedup=%s/%v size=%d due=%v]", t.message, t.Topic, t.Group, t.Tag, t.Keys, t.DedupKey, t.DedupMode, len(t.Body), t.due)
 	}
 	return string(text)
 }
@@ -112,6 +115,9 @@ func (s *sim) send() {
 func (m *model) accept(tm timer) (original *message) {
 	t := m.topics[tm.topic]
 	m.noteConsumed() // The ack that this rides on may have ended a wait.
+	if tm.DedupMode != mq.DedupWithinWindow {
+		return m.acceptUnique(t, tm)
+	}
 	if first, ok := t.keys[tm.DedupKey]; ok && m.keyHolds(t, first) && !m.recurs(t, first, tm) {
 		return first.of
 	}
@@ -230,6 +236,8 @@ func (m *model) takeTimer(msg *message, err, repeated error) bool {
 		i := t.timerOf(msg)
 		t.timers = slices.Delete(t.timers, i, i+1)
 		return true
+	case t.replaced[msg] > m.now:
+		wantErr(err, mq.ErrConflict)
 	case t.recalled[msg] > m.now:
 		wantErr(err, repeated)
 	case slices.ContainsFunc(t.entries, func(e entry) bool { return e.message == msg && e.presence == kept }):

@@ -164,9 +164,7 @@ func (s *sim) settleAs(d *delivery, v verdict, sends draft) {
 			wantErr(err, mq.ErrStaleReceipt)
 		case m.admit(sends, err, d.message):
 			m.settle(sub, i, v)
-			for _, tm := range sends.timers {
-				m.accept(tm)
-			}
+			m.acceptOnAck(m.topics[sub.topic], i, sends.timers)
 		}
 	})
 }

@@ -41,6 +41,7 @@ func (m *model) obeys(rule func(*model)) (broken *violation) {
 func (m *model) clone() *model {
 	c := *m
 	c.txs = slices.Clone(m.txs)
+	c.cron.ticks = append([]instant(nil), m.cron.ticks...)
 	for i, g := range m.groups {
 		if g != nil {
 			c.groups[i] = &group{g.serial, g.config, append([]letter(nil), g.letters...)}
@@ -60,6 +61,7 @@ func (t *topic) clone() *topic {
 	c.timers = append([]timer(nil), t.timers...)
 	c.keys = maps.Clone(t.keys)
 	c.recalled = maps.Clone(t.recalled)
+	c.replaced = maps.Clone(t.replaced)
 	for i, sub := range t.subs {
 		if sub != nil {
 			own := *sub

@@ -284,10 +284,11 @@ func TestMomentInTheWrongYearMakesNoTick(t *testing.T) {
 		r, fake := newClockRig(t, 2030)
 		began := fake.Now()
 		r.declareSchedule(mq.ScheduleConfig{Cron: "@hourly", Message: msg("tick")})
-		fake.StepWall(365 * day)
-		r.restart()
-		fake.Advance(2*time.Minute, synctest.Wait)
-		fake.StepWall(-365 * day)
+		for _, step := range []time.Duration{365 * day, -365 * day, -365 * day, 365 * day} {
+			fake.StepWall(step)
+			r.restart()
+			fake.Advance(2*time.Minute, synctest.Wait)
+		}
 		fake.Advance(time.Hour, synctest.Wait)
 		require.Equal(t, hours(1), r.ticksSince(began))
 	})

@@ -1,0 +1,82 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/pocketmq/mq/internal/errs"
+)
+
+// Revision is that of this release's schema, which both ends tell each other in a Hello. A release that says nothing has
+// revision 0. Either end ignores the fields that it does not know, so the newer one has to see that none of them matters.
+const Revision = 1
+
+// firstMethods is those that revision 0 has.
+var firstMethods = strings.Fields(`
+	Hello Goodbye DeclareTopic ReplaceTopic DeleteTopic GetTopic ListTopics DeclareGroup ReplaceGroup DeleteGroup
+	GetGroup ListGroups Unsubscribe Send SendStream CountQueues Recall Reschedule Prepare Resolve NextCheck
+	ListTransactions OpenConsumer Subscribe CloseConsumer Receive Settle Next Poll Commit SeekTo GetAssignment Read
+	SetOffset SendBack AwaitPeers LockQueues GetBacklog GetGroupBacklog ListBlockedGroups GetStats Browse FindByID
+	GetStatus GetTrace ResetOffset SetPaused Redrive Purge RemoveMember Export`)
+
+// CheckRequest returns an error if a server of a revision would ignore a part of a request.
+func CheckRequest(request any, revision uint32) error {
+	if revision > 0 {
+		return nil
+	}
+	var messages []*Message
+	switch r := request.(type) {
+	case *GroupChange:
+		return checkGroupConfig(r.GetConfig())
+	case interface{ GetMessages() []*Message }:
+		messages = r.GetMessages()
+	case interface{ GetOutcomes() []*Outcome }:
+		for _, o := range r.GetOutcomes() {
+			if o.GetVerdict() == Outcome_ACK {
+				messages = append(messages, o.GetSends()...)
+			}
+		}
+	}
+	for _, m := range messages {
+		switch {
+		case m.GetPriority() != 0:
+			return TooOldFor("a message's Priority")
+		case m.GetTenant() != "":
+			return TooOldFor("a message's Tenant")
+		case m.GetDedupMode() != 0:
+			return TooOldFor("a message's DedupMode")
+		}
+	}
+	return nil
+}
+
+func checkGroupConfig(c *GroupConfig) error {
+	switch {
+	case c.GetRateLimit() != 0:
+		return TooOldFor("a group's RateLimit")
+	case c.GetTenantRateLimit() != 0:
+		return TooOldFor("a group's TenantRateLimit")
+	case c.GetTenantConcurrency() != 0:
+		return TooOldFor("a group's TenantConcurrency")
+	case c.GetJitter() != 0:
+		return TooOldFor("a group's Jitter")
+	}
+	return nil
+}
+
+// CheckProcedure returns an error if a server of a revision lacks an RPC.
+func CheckProcedure(procedure string, revision uint32) error {
+	if method := path.Base(procedure); revision == 0 && !slices.Contains(firstMethods, method) {
+		return TooOldFor("the call " + method)
+	}
+	return nil
+}
+
+// TooOldFor returns the error of a call that needs something which its server lacks.
+func TooOldFor(what string) error {
+	return fmt.Errorf("%w: %w: the server, or the cluster's leader, runs a release that does not know %s; upgrade it first",
+		errs.ErrInvalid, errors.ErrUnsupported, what)
+}

@@ -137,3 +137,22 @@ func ExampleBroker_BlockedGroups() {
 	}
 	// Output: acme has 2 waiting: retrying after HTTP 503
 }
+
+func ExampleBroker_BacklogByTenant() {
+	ctx := context.Background()
+	broker := must(mq.OpenStore(memstore.New(), nil))
+	defer broker.Close()
+	check(must(broker.NewSimpleConsumer(ctx, "mailer", mq.Subscription{Topic: "mail"}, nil)).Close())
+	must(broker.NewProducer(nil).SendBatch(ctx, []mq.Message{
+		{Topic: "mail", Tenant: "acme"},
+		{Topic: "mail", Tenant: "acme", Priority: 9},
+		{Topic: "mail", Tenant: "zenith"},
+	}))
+
+	for _, t := range must(broker.BacklogByTenant(ctx, "mailer", "mail")).Tenants {
+		fmt.Printf("%s: %d waiting, %d urgent\n", t.Tenant, t.Messages, t.ByPriority[9])
+	}
+	// Output:
+	// acme: 2 waiting, 1 urgent
+	// zenith: 1 waiting, 0 urgent
+}

@@ -26,6 +26,14 @@ func (b *Broker) Backlog(ctx context.Context, group, topic string) (Backlog, err
 	return backlog, during("backlog", err)
 }
 
+// BacklogByTenant divides a group's backlog in a topic by priority and tenant, or returns [ErrNotFound] if it is not
+// subscribed. It reads the topic from the oldest unfinished message on, so call it on demand, and not to watch a group.
+// The broker goes on working meanwhile, and the counts are not of one instant.
+func (b *Broker) BacklogByTenant(ctx context.Context, group, topic string) (BacklogBreakdown, error) {
+	breakdown, err := b.backend.BacklogByTenant(ctx, group, topic)
+	return breakdown, during("backlog by tenant", err)
+}
+
 // GroupBacklog returns how many messages of one message group a consumer group has come to and not finished,
 // under [OrderByGroup]. A running consumer with a free handler comes to each as it arrives. The call is cheap
 // enough to make before each send, so that one stuck message group does not fill its topic.

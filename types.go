@@ -79,6 +79,14 @@ type MemberStats = mqtype.MemberStats
 // Retrying and OldestAge, which [mqtype.Backlog] explains.
 type Backlog = mqtype.Backlog
 
+// BacklogBreakdown divides a backlog by priority and tenant. Its fields are ByPriority, Tenants and Others, which
+// [mqtype.BacklogBreakdown] explains.
+type BacklogBreakdown = mqtype.BacklogBreakdown
+
+// TenantBacklog is one tenant's part of a [BacklogBreakdown]. Its fields are Tenant, Messages and ByPriority, which
+// [mqtype.TenantBacklog] explains.
+type TenantBacklog = mqtype.TenantBacklog
+
 // BacklogAlert says that a queue has reached [Options.BacklogAlert]. Its fields are ConsumerGroup, Topic, QueueID and
 // Messages, which [mqtype.BacklogAlert] explains.
 type BacklogAlert = mqtype.BacklogAlert

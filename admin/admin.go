@@ -98,6 +98,7 @@ var pages = map[string]func(*request) (page, error){
 	"group":        (*request).group,
 	"blocked":      (*request).blocked,
 	"retrying":     (*request).retrying,
+	"tenants":      (*request).tenants,
 	"search":       (*request).search,
 	"delayed":      (*request).delayed,
 	"schedules":    (*request).schedules,
@@ -108,7 +109,7 @@ var pages = map[string]func(*request) (page, error){
 
 // readsBodies has the routes that load messages. The others never wait for memory, so they can show an overload.
 var readsBodies = map[string]bool{
-	"messages": true, "message": true, "body": true, "retrying": true, "search": true, "delayed": true,
+	"messages": true, "message": true, "body": true, "retrying": true, "tenants": true, "search": true, "delayed": true,
 	"transactions": true, "dead-letters": true, "redrive": true, "discard": true, "commit": true, "rollback": true,
 	"schedules": true, "run": true,
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/operator"
+	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // namedConsumers is how many of a subscription's consumers are listed by name.
@@ -135,13 +137,34 @@ func (v *request) blockedGroups(group string) func(context.Context) iter.Seq2[bl
 }
 
 func groupSettings(c mq.ConsumerGroupConfig) []setting {
+	tenantConcurrency := "none"
+	if c.TenantConcurrency > 0 {
+		tenantConcurrency = show.Number(c.TenantConcurrency)
+	}
 	return []setting{
 		{"Order", map[mq.Order]string{mq.OrderByGroup: "by message group", mq.OrderByQueue: "by queue", mq.OrderNone: "none"}[c.Order]},
 		{"Attempts", strconv.Itoa(c.MaxAttempts)},
 		{"Backoff", clip(200, strings.Join(operator.Map(c.Backoff, span), ", "))},
+		{"Jitter", cmp.Or(show.Share(c.Jitter), "none")},
 		{"After a dead letter", map[mq.ExhaustPolicy]string{mq.ContinueGroup: "its message group goes on", mq.HoldGroup: "its message group waits"}[c.OnExhausted]},
 		{"Dedup window", span(c.DedupWindow)},
+		{"Rate limit", cmp.Or(show.Rate(c.RateLimit), "none")},
+		{"Tenant rate limit", cmp.Or(show.Rate(c.TenantRateLimit), "none")},
+		{"Tenant concurrency", tenantConcurrency},
 	}
+}
+
+// tenants is not live, since it reads the whole backlog.
+func (v *request) tenants() (page, error) {
+	group, topic := v.subscription()
+	backlog, err := v.broker.BacklogByTenant(v.ctx, group, topic)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("the backlog is too long to count here; use 'pocketmq groups backlog': %w", err)
+	}
+	return page{template: "tenants", Title: group, Section: "groups", Data: struct {
+		operator.TenantTable
+		Topic string
+	}{operator.Tabulate(backlog), topic}}, err
 }
 
 type retryRow struct {

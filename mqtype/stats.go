@@ -104,6 +104,25 @@ type Backlog struct {
 	OldestAge time.Duration
 }
 
+// BacklogBreakdown divides the messages that a consumer group has not finished by priority and tenant.
+type BacklogBreakdown struct {
+	// ByPriority counts all of them. Its index is the priority.
+	ByPriority []int64
+	// Tenants has the largest 100, the largest first. Among more than 16,384 tenants, it may lack one that has less than
+	// an 8,192nd of the messages. Others counts the messages of the tenants that it lacks.
+	Tenants []TenantBacklog
+	Others  int64
+}
+
+// TenantBacklog is one tenant's part of a [BacklogBreakdown].
+type TenantBacklog struct {
+	// Tenant is empty for the messages that have none.
+	Tenant   string
+	Messages int64
+	// ByPriority divides Messages. Its index is the priority.
+	ByPriority []int64
+}
+
 // BacklogAlert says that a queue has reached mq.Options.BacklogAlert.
 type BacklogAlert struct {
 	// ConsumerGroup is empty if the topic has no subscriber.

@@ -153,6 +153,7 @@ type QueueConsuming interface {
 // Inspecting looks into a broker.
 type Inspecting interface {
 	Backlog(ctx context.Context, group, topic string) (mqtype.Backlog, error)
+	BacklogByTenant(ctx context.Context, group, topic string) (mqtype.BacklogBreakdown, error)
 	GroupBacklog(ctx context.Context, group, topic, messageGroup string) (int64, error)
 	// BlockedGroups returns one page, or none at the end. The first is from zero.
 	BlockedGroups(ctx context.Context, group, topic string, from uint64) ([]BlockedGroup, error)

@@ -52,7 +52,7 @@ func positive[N ~int | ~int64](flag *parsed[N]) *parsed[N] {
 }
 
 // orNone lets a flag be "none", which is negative for the library. So is zero, which it would take for its default.
-func orNone[N ~int64](flag *parsed[N]) *parsed[N] {
+func orNone[N ~int | ~int64](flag *parsed[N]) *parsed[N] {
 	parse := flag.parse
 	flag.parse = func(text string) (N, error) {
 		if input.Word(text) == "none" {
@@ -101,6 +101,14 @@ func thresholdFlag(into *int64) *parsed[int64] {
 		}
 		return input.Whole[int64](text)
 	}})
+}
+
+func rateFlag(into *float64) *parsed[float64] {
+	return &parsed[float64]{into: into, kind: "rate", parse: input.Rate}
+}
+
+func shareFlag(into *float64) *parsed[float64] {
+	return &parsed[float64]{into: into, kind: "share", parse: input.Share}
 }
 
 func durationFlag(into *time.Duration) *parsed[time.Duration] {

@@ -20,18 +20,22 @@ import (
 const maxBlockedShown = 20
 
 type groupView struct {
-	Name          string             `json:"name"`
-	MaxAttempts   int                `json:"maxAttempts"`
-	Backoff       []string           `json:"backoff"`
-	Order         string             `json:"order"`
-	OnExhausted   string             `json:"onExhausted"`
-	DedupWindow   string             `json:"dedupWindow,omitempty"`
-	Backlog       int64              `json:"backlog"`
-	DeadLetters   int64              `json:"deadLetters"`
-	Subscriptions []subscriptionView `json:"subscriptions"`
-	Filters       map[string]string  `json:"filters,omitempty"`
-	Blocked       []blockedView      `json:"blocked,omitempty"`
-	topics        []string           // without those of broadcast consumers
+	Name              string             `json:"name"`
+	MaxAttempts       int                `json:"maxAttempts"`
+	Backoff           []string           `json:"backoff"`
+	Order             string             `json:"order"`
+	OnExhausted       string             `json:"onExhausted"`
+	DedupWindow       string             `json:"dedupWindow,omitempty"`
+	RateLimit         float64            `json:"rateLimit,omitempty"`
+	TenantRateLimit   float64            `json:"tenantRateLimit,omitempty"`
+	TenantConcurrency int                `json:"tenantConcurrency,omitempty"`
+	Jitter            float64            `json:"jitter,omitempty"`
+	Backlog           int64              `json:"backlog"`
+	DeadLetters       int64              `json:"deadLetters"`
+	Subscriptions     []subscriptionView `json:"subscriptions"`
+	Filters           map[string]string  `json:"filters,omitempty"`
+	Blocked           []blockedView      `json:"blocked,omitempty"`
+	topics            []string           // without those of broadcast consumers
 }
 
 type blockedView struct {
@@ -47,6 +51,7 @@ func viewGroup(g mq.ConsumerGroup, stats mq.Stats) groupView {
 	v := groupView{
 		Name: g.Name, MaxAttempts: c.MaxAttempts, Backoff: operator.Map(c.Backoff, show.Duration), Order: c.Order.String(),
 		OnExhausted: c.OnExhausted.String(), DeadLetters: operator.DeadLetters(stats, g.Name),
+		RateLimit: c.RateLimit, TenantRateLimit: c.TenantRateLimit, TenantConcurrency: c.TenantConcurrency, Jitter: c.Jitter,
 		Subscriptions: subscriptionsOf(stats, func(s mq.SubscriptionStats) bool { return s.ConsumerGroup == g.Name }),
 		Filters:       map[string]string{}, topics: operator.TopicsOf(g),
 	}
@@ -77,6 +82,7 @@ func (a *app) groupsCommand() *cobra.Command {
 	cmd := parent("groups", "List, show, create, update, pause and delete consumer groups",
 		a.query("list", "List the consumer groups", a.listGroups),
 		a.query("show GROUP", "Show a group's settings, backlog, consumers and blocked message groups", a.showGroup),
+		a.query("backlog GROUP [TOPIC]", "Count a group's backlog by tenant and priority", a.showBacklog),
 		a.retryingCommand(), a.createGroupCommand(), a.updateGroupCommand(),
 		a.command("delete GROUP", "Delete a group with its progress and its dead letters", a.deleteGroup),
 		a.subscriptionsCommand("pause GROUP [TOPIC]", "Stop a group's deliveries from one topic, or from all", "Paused", (*mq.Broker).Pause),
@@ -112,8 +118,14 @@ func (a *app) showGroup(ctx context.Context, b *mq.Broker, args []string) error 
 	fields.Add("Order", g.Order)
 	fields.Add("Max attempts", strconv.Itoa(g.MaxAttempts))
 	fields.Add("Backoff", strings.Join(g.Backoff, ","))
+	fields.Add("Jitter", show.Share(g.Jitter))
 	fields.Add("On exhausted", g.OnExhausted)
 	fields.Add("Dedup window", g.DedupWindow)
+	fields.Add("Rate limit", show.Rate(g.RateLimit))
+	fields.Add("Tenant rate limit", show.Rate(g.TenantRateLimit))
+	if g.TenantConcurrency > 0 {
+		fields.Add("Tenant concurrency", show.Number(g.TenantConcurrency))
+	}
 	fields.Add("Dead letters", show.Number(g.DeadLetters))
 	for _, s := range g.Subscriptions {
 		fields.Add("Filter on "+s.Topic, g.Filters[s.Topic])
@@ -158,12 +170,20 @@ func addGroupFlags(cmd *cobra.Command) func(*mq.ConsumerGroupConfig) {
 	enumFlag(cmd, &given.Order, mq.OrderByGroup, mq.OrderNone, "order", "which messages wait for one another")
 	enumFlag(cmd, &given.OnExhausted, mq.ContinueGroup, mq.HoldGroup, "on-exhausted", "what a message group does behind a dead letter")
 	flags.Var(orNone(durationFlag(&given.DedupWindow)), "dedup-window", "skip a message whose twin was acked within this time (default none)")
+	flags.Var(shareFlag(&given.Jitter), "jitter", "how much each wait may vary, such as 0.2 or 20% (default none)")
+	flags.Var(rateFlag(&given.RateLimit), "rate-limit", "the most deliveries over all consumers, such as 10/s or 600/min (default none)")
+	flags.Var(rateFlag(&given.TenantRateLimit), "tenant-rate-limit", "the most deliveries for each tenant (default none)")
+	flags.Var(orNone(countFlag(&given.TenantConcurrency)), "tenant-concurrency", "the most messages of one tenant in flight (default none)")
 	return func(c *mq.ConsumerGroupConfig) {
 		copyIfGiven(cmd, "max-attempts", &c.MaxAttempts, given.MaxAttempts)
 		copyIfGiven(cmd, "backoff", &c.Backoff, given.Backoff)
 		copyIfGiven(cmd, "order", &c.Order, given.Order)
 		copyIfGiven(cmd, "on-exhausted", &c.OnExhausted, given.OnExhausted)
 		copyIfGiven(cmd, "dedup-window", &c.DedupWindow, max(given.DedupWindow, 0))
+		copyIfGiven(cmd, "jitter", &c.Jitter, given.Jitter)
+		copyIfGiven(cmd, "rate-limit", &c.RateLimit, given.RateLimit)
+		copyIfGiven(cmd, "tenant-rate-limit", &c.TenantRateLimit, given.TenantRateLimit)
+		copyIfGiven(cmd, "tenant-concurrency", &c.TenantConcurrency, max(given.TenantConcurrency, 0))
 	}
 }
 

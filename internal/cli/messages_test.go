@@ -16,8 +16,8 @@ import (
 func TestExportThenSendKeepsEveryField(t *testing.T) {
 	onBoth(t, func(s shell) {
 		s.send(
-			mq.Message{Topic: "a", Body: []byte("<é>\r\n\u202e"), Tag: "t", Keys: []string{"k", "l,m"}, Properties: map[string]string{"p": ""}, Group: "g", DedupKey: "d"},
-			mq.Message{Topic: "a", Body: []byte("later"), Delay: time.Hour},
+			mq.Message{Topic: "a", Body: []byte("<é>\r\n\u202e"), Tag: "t", Keys: []string{"k", "l,m"}, Properties: map[string]string{"p": ""}, Group: "g", DedupKey: "d", Priority: 7, Tenant: "acme"},
+			mq.Message{Topic: "a", Body: []byte("later"), Delay: time.Hour, Priority: 1, Tenant: "é"},
 			mq.Message{Topic: "a", Body: []byte{0, 0xff, 0x1b}, DedupKey: "\xff"},
 			mq.Message{Topic: "a", DeliverAt: time.Unix(1e9, 7)},
 		)

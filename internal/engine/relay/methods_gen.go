@@ -143,6 +143,10 @@ func (r *Relay) Backlog(ctx context.Context, group string, topic string) (mqtype
 	return get(ctx, r, caller{}, func(e *engine.Engine) (mqtype.Backlog, error) { return e.Backlog(ctx, group, topic) })
 }
 
+func (r *Relay) BacklogByTenant(ctx context.Context, group string, topic string) (mqtype.BacklogBreakdown, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (mqtype.BacklogBreakdown, error) { return e.BacklogByTenant(ctx, group, topic) })
+}
+
 func (r *Relay) GroupBacklog(ctx context.Context, group string, topic string, messageGroup string) (int64, error) {
 	return get(ctx, r, caller{}, func(e *engine.Engine) (int64, error) { return e.GroupBacklog(ctx, group, topic, messageGroup) })
 }

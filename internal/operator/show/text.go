@@ -127,6 +127,28 @@ func Bytes(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
 // Number formats a count.
 func Number[N int | int64](n N) string { return humanize.Comma(int64(n)) }
 
+// Rate formats a limit of events in a second. It is empty for none.
+func Rate(perSecond float64) string {
+	if perSecond <= 0 {
+		return ""
+	}
+	return significant(perSecond) + "/s"
+}
+
+// Share formats a share as a percentage. It is empty for none.
+func Share(share float64) string {
+	if share <= 0 {
+		return ""
+	}
+	return significant(100*share) + "%"
+}
+
+// significant rounds to six digits, and has no exponent.
+func significant(n float64) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(n, 'g', 6, 64), 64) // It is a number.
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
+}
+
 // Count formats a number of things, such as "1 topic" or "2 topics".
 func Count[N int | int64](n N, thing string) string {
 	if n != 1 {

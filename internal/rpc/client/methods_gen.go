@@ -55,6 +55,10 @@ func (c *Client) Backlog(ctx context.Context, group string, topic string) (mqtyp
 	return plain[mqtype.Backlog](invoke(ctx, c, reads, wire.BrokerClient.GetBacklog, &wire.SubscriptionName{Group: group, Topic: topic}))
 }
 
+func (c *Client) BacklogByTenant(ctx context.Context, group string, topic string) (mqtype.BacklogBreakdown, error) {
+	return plain[mqtype.BacklogBreakdown](invoke(ctx, c, reads, wire.BrokerClient.GetBacklogByTenant, &wire.SubscriptionName{Group: group, Topic: topic}))
+}
+
 func (c *Client) GroupBacklog(ctx context.Context, group string, topic string, messageGroup string) (int64, error) {
 	return counted[int64](invoke(ctx, c, reads, wire.BrokerClient.GetGroupBacklog, &wire.GroupBacklogRequest{Group: group, Topic: topic, MessageGroup: messageGroup}))
 }

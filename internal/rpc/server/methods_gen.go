@@ -54,6 +54,10 @@ func (s *server) GetBacklog(ctx context.Context, req *wire.SubscriptionName) (*w
 	return wired[wire.Backlog](s.backend.Backlog(ctx, req.GetGroup(), req.GetTopic()))
 }
 
+func (s *server) GetBacklogByTenant(ctx context.Context, req *wire.SubscriptionName) (*wire.BacklogBreakdown, error) {
+	return wired[wire.BacklogBreakdown](s.backend.BacklogByTenant(ctx, req.GetGroup(), req.GetTopic()))
+}
+
 func (s *server) GetGroupBacklog(ctx context.Context, req *wire.GroupBacklogRequest) (*wire.Count, error) {
 	return count(s.backend.GroupBacklog(ctx, req.GetGroup(), req.GetTopic(), req.GetMessageGroup()))
 }

@@ -7,11 +7,12 @@
 package wire
 
 import (
-	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
 	http "net/http"
 	strings "strings"
+
+	connect "connectrpc.com/connect"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -125,6 +126,9 @@ const (
 	BrokerLockQueuesProcedure = "/pocketmq.v1.Broker/LockQueues"
 	// BrokerGetBacklogProcedure is the fully-qualified name of the Broker's GetBacklog RPC.
 	BrokerGetBacklogProcedure = "/pocketmq.v1.Broker/GetBacklog"
+	// BrokerGetBacklogByTenantProcedure is the fully-qualified name of the Broker's GetBacklogByTenant
+	// RPC.
+	BrokerGetBacklogByTenantProcedure = "/pocketmq.v1.Broker/GetBacklogByTenant"
 	// BrokerGetGroupBacklogProcedure is the fully-qualified name of the Broker's GetGroupBacklog RPC.
 	BrokerGetGroupBacklogProcedure = "/pocketmq.v1.Broker/GetGroupBacklog"
 	// BrokerListBlockedGroupsProcedure is the fully-qualified name of the Broker's ListBlockedGroups
@@ -213,6 +217,7 @@ type BrokerClient interface {
 	AwaitPeers(context.Context, *Peers) (*Peers, error)
 	LockQueues(context.Context, *LockRequest) (*Locks, error)
 	GetBacklog(context.Context, *SubscriptionName) (*Backlog, error)
+	GetBacklogByTenant(context.Context, *SubscriptionName) (*BacklogBreakdown, error)
 	GetGroupBacklog(context.Context, *GroupBacklogRequest) (*Count, error)
 	ListBlockedGroups(context.Context, *BlockedGroupsRequest) (*BlockedGroups, error)
 	GetStats(context.Context, *Nothing) (*Stats, error)
@@ -526,6 +531,13 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
+		getBacklogByTenant: connect.NewClient[SubscriptionName, BacklogBreakdown](
+			httpClient,
+			baseURL+BrokerGetBacklogByTenantProcedure,
+			connect.WithSchema(brokerMethods.ByName("GetBacklogByTenant")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
 		getGroupBacklog: connect.NewClient[GroupBacklogRequest, Count](
 			httpClient,
 			baseURL+BrokerGetGroupBacklogProcedure,
@@ -678,6 +690,7 @@ type brokerClient struct {
 	awaitPeers         *connect.Client[Peers, Peers]
 	lockQueues         *connect.Client[LockRequest, Locks]
 	getBacklog         *connect.Client[SubscriptionName, Backlog]
+	getBacklogByTenant *connect.Client[SubscriptionName, BacklogBreakdown]
 	getGroupBacklog    *connect.Client[GroupBacklogRequest, Count]
 	listBlockedGroups  *connect.Client[BlockedGroupsRequest, BlockedGroups]
 	getStats           *connect.Client[Nothing, Stats]
@@ -1096,6 +1109,15 @@ func (c *brokerClient) GetBacklog(ctx context.Context, req *SubscriptionName) (*
 	return nil, err
 }
 
+// GetBacklogByTenant calls pocketmq.v1.Broker.GetBacklogByTenant.
+func (c *brokerClient) GetBacklogByTenant(ctx context.Context, req *SubscriptionName) (*BacklogBreakdown, error) {
+	response, err := c.getBacklogByTenant.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // GetGroupBacklog calls pocketmq.v1.Broker.GetGroupBacklog.
 func (c *brokerClient) GetGroupBacklog(ctx context.Context, req *GroupBacklogRequest) (*Count, error) {
 	response, err := c.getGroupBacklog.CallUnary(ctx, connect.NewRequest(req))
@@ -1282,6 +1304,7 @@ type BrokerHandler interface {
 	AwaitPeers(context.Context, *Peers) (*Peers, error)
 	LockQueues(context.Context, *LockRequest) (*Locks, error)
 	GetBacklog(context.Context, *SubscriptionName) (*Backlog, error)
+	GetBacklogByTenant(context.Context, *SubscriptionName) (*BacklogBreakdown, error)
 	GetGroupBacklog(context.Context, *GroupBacklogRequest) (*Count, error)
 	ListBlockedGroups(context.Context, *BlockedGroupsRequest) (*BlockedGroups, error)
 	GetStats(context.Context, *Nothing) (*Stats, error)
@@ -1591,6 +1614,13 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
+	brokerGetBacklogByTenantHandler := connect.NewUnaryHandlerSimple(
+		BrokerGetBacklogByTenantProcedure,
+		svc.GetBacklogByTenant,
+		connect.WithSchema(brokerMethods.ByName("GetBacklogByTenant")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
 	brokerGetGroupBacklogHandler := connect.NewUnaryHandlerSimple(
 		BrokerGetGroupBacklogProcedure,
 		svc.GetGroupBacklog,
@@ -1785,6 +1815,8 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerLockQueuesHandler.ServeHTTP(w, r)
 		case BrokerGetBacklogProcedure:
 			brokerGetBacklogHandler.ServeHTTP(w, r)
+		case BrokerGetBacklogByTenantProcedure:
+			brokerGetBacklogByTenantHandler.ServeHTTP(w, r)
 		case BrokerGetGroupBacklogProcedure:
 			brokerGetGroupBacklogHandler.ServeHTTP(w, r)
 		case BrokerListBlockedGroupsProcedure:
@@ -2002,6 +2034,10 @@ func (UnimplementedBrokerHandler) LockQueues(context.Context, *LockRequest) (*Lo
 
 func (UnimplementedBrokerHandler) GetBacklog(context.Context, *SubscriptionName) (*Backlog, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetBacklog is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) GetBacklogByTenant(context.Context, *SubscriptionName) (*BacklogBreakdown, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetBacklogByTenant is not implemented"))
 }
 
 func (UnimplementedBrokerHandler) GetGroupBacklog(context.Context, *GroupBacklogRequest) (*Count, error) {

@@ -608,7 +608,7 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
 	"\fSESSION_LOST\x10\x10\x12\x15\n" +
-	"\x11DEADLINE_EXCEEDED\x10\x112\xe5\x1e\n" +
+	"\x11DEADLINE_EXCEEDED\x10\x112\xbe\x1f\n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12J\n" +
@@ -662,7 +662,8 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\n" +
 	"LockQueues\x12\x18.pocketmq.v1.LockRequest\x1a\x12.pocketmq.v1.Locks\x12F\n" +
 	"\n" +
-	"GetBacklog\x12\x1d.pocketmq.v1.SubscriptionName\x1a\x14.pocketmq.v1.Backlog\"\x03\x90\x02\x01\x12L\n" +
+	"GetBacklog\x12\x1d.pocketmq.v1.SubscriptionName\x1a\x14.pocketmq.v1.Backlog\"\x03\x90\x02\x01\x12W\n" +
+	"\x12GetBacklogByTenant\x12\x1d.pocketmq.v1.SubscriptionName\x1a\x1d.pocketmq.v1.BacklogBreakdown\"\x03\x90\x02\x01\x12L\n" +
 	"\x0fGetGroupBacklog\x12 .pocketmq.v1.GroupBacklogRequest\x1a\x12.pocketmq.v1.Count\"\x03\x90\x02\x01\x12W\n" +
 	"\x11ListBlockedGroups\x12!.pocketmq.v1.BlockedGroupsRequest\x1a\x1a.pocketmq.v1.BlockedGroups\"\x03\x90\x02\x01\x129\n" +
 	"\bGetStats\x12\x14.pocketmq.v1.Nothing\x1a\x12.pocketmq.v1.Stats\"\x03\x90\x02\x01\x12<\n" +
@@ -763,14 +764,15 @@ var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(*ReadResult)(nil),              // 66: pocketmq.v1.ReadResult
 	(*Locks)(nil),                   // 67: pocketmq.v1.Locks
 	(*Backlog)(nil),                 // 68: pocketmq.v1.Backlog
-	(*BlockedGroups)(nil),           // 69: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 70: pocketmq.v1.Stats
-	(*Page)(nil),                    // 71: pocketmq.v1.Page
-	(*Record)(nil),                  // 72: pocketmq.v1.Record
-	(*Statuses)(nil),                // 73: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 74: pocketmq.v1.Trace
-	(*Result)(nil),                  // 75: pocketmq.v1.Result
-	(*Entries)(nil),                 // 76: pocketmq.v1.Entries
+	(*BacklogBreakdown)(nil),        // 69: pocketmq.v1.BacklogBreakdown
+	(*BlockedGroups)(nil),           // 70: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 71: pocketmq.v1.Stats
+	(*Page)(nil),                    // 72: pocketmq.v1.Page
+	(*Record)(nil),                  // 73: pocketmq.v1.Record
+	(*Statuses)(nil),                // 74: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 75: pocketmq.v1.Trace
+	(*Result)(nil),                  // 76: pocketmq.v1.Result
+	(*Entries)(nil),                 // 77: pocketmq.v1.Entries
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	11, // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
@@ -823,83 +825,85 @@ var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	40, // 47: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
 	41, // 48: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
 	17, // 49: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
-	42, // 50: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
-	43, // 51: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
-	1,  // 52: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
-	44, // 53: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
-	18, // 54: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
-	18, // 55: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
-	18, // 56: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
-	45, // 57: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
-	46, // 58: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
-	47, // 59: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
-	48, // 60: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
-	49, // 61: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	18, // 62: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
-	50, // 63: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
-	1,  // 64: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 65: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 66: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	6,  // 67: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
-	51, // 68: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	52, // 69: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 70: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	51, // 71: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	53, // 72: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	54, // 73: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	55, // 74: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 75: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	54, // 76: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	56, // 77: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 78: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	57, // 79: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	57, // 80: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
-	2,  // 81: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 82: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 83: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	58, // 84: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
-	1,  // 85: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
-	59, // 86: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
-	60, // 87: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
-	61, // 88: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 89: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	61, // 90: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	62, // 91: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 92: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 93: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 94: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	63, // 95: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 96: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	63, // 97: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	32, // 98: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
-	1,  // 99: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
-	64, // 100: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 101: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 102: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	65, // 103: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	66, // 104: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
-	1,  // 105: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 106: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
-	40, // 107: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
-	67, // 108: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
-	68, // 109: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	2,  // 110: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	69, // 111: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	70, // 112: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	71, // 113: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	72, // 114: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	73, // 115: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	74, // 116: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	75, // 117: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
-	1,  // 118: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 119: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 120: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 121: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	1,  // 122: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
-	1,  // 123: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
-	76, // 124: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	65, // [65:125] is the sub-list for method output_type
-	5,  // [5:65] is the sub-list for method input_type
+	17, // 50: pocketmq.v1.Broker.GetBacklogByTenant:input_type -> pocketmq.v1.SubscriptionName
+	42, // 51: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
+	43, // 52: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
+	1,  // 53: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
+	44, // 54: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
+	18, // 55: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
+	18, // 56: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
+	18, // 57: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
+	45, // 58: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
+	46, // 59: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
+	47, // 60: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
+	48, // 61: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
+	49, // 62: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
+	18, // 63: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
+	50, // 64: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
+	1,  // 65: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	3,  // 66: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,  // 67: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	6,  // 68: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
+	51, // 69: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	52, // 70: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,  // 71: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	51, // 72: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	53, // 73: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	54, // 74: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	55, // 75: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,  // 76: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	54, // 77: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	56, // 78: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,  // 79: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	57, // 80: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	57, // 81: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
+	2,  // 82: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,  // 83: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,  // 84: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	58, // 85: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
+	1,  // 86: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
+	59, // 87: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
+	60, // 88: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
+	61, // 89: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,  // 90: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	61, // 91: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	62, // 92: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,  // 93: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,  // 94: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,  // 95: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	63, // 96: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,  // 97: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	63, // 98: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	32, // 99: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
+	1,  // 100: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
+	64, // 101: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,  // 102: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,  // 103: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	65, // 104: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	66, // 105: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
+	1,  // 106: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 107: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
+	40, // 108: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
+	67, // 109: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
+	68, // 110: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	69, // 111: pocketmq.v1.Broker.GetBacklogByTenant:output_type -> pocketmq.v1.BacklogBreakdown
+	2,  // 112: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	70, // 113: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	71, // 114: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	72, // 115: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	73, // 116: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	74, // 117: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	75, // 118: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	76, // 119: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
+	1,  // 120: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 121: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,  // 122: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,  // 123: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	1,  // 124: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
+	1,  // 125: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
+	77, // 126: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	66, // [66:127] is the sub-list for method output_type
+	5,  // [5:66] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
 	5,  // [5:5] is the sub-list for extension extendee
 	0,  // [0:5] is the sub-list for field type_name

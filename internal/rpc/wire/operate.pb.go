@@ -98,7 +98,7 @@ func (x Status_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Status_State.Descriptor instead.
 func (Status_State) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{16, 0}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{18, 0}
 }
 
 type Event_Kind int32
@@ -180,7 +180,7 @@ func (x Event_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Event_Kind.Descriptor instead.
 func (Event_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{20, 0}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{22, 0}
 }
 
 type Backlog struct {
@@ -251,6 +251,127 @@ func (x *Backlog) GetOldestAge() *durationpb.Duration {
 	return nil
 }
 
+type BacklogBreakdown struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The index is the priority.
+	ByPriority    []int64          `protobuf:"varint,1,rep,packed,name=by_priority,json=byPriority" json:"by_priority,omitempty"`
+	Tenants       []*TenantBacklog `protobuf:"bytes,2,rep,name=tenants" json:"tenants,omitempty"`
+	Others        int64            `protobuf:"varint,3,opt,name=others" json:"others,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BacklogBreakdown) Reset() {
+	*x = BacklogBreakdown{}
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BacklogBreakdown) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BacklogBreakdown) ProtoMessage() {}
+
+func (x *BacklogBreakdown) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BacklogBreakdown.ProtoReflect.Descriptor instead.
+func (*BacklogBreakdown) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *BacklogBreakdown) GetByPriority() []int64 {
+	if x != nil {
+		return x.ByPriority
+	}
+	return nil
+}
+
+func (x *BacklogBreakdown) GetTenants() []*TenantBacklog {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+func (x *BacklogBreakdown) GetOthers() int64 {
+	if x != nil {
+		return x.Others
+	}
+	return 0
+}
+
+type TenantBacklog struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant" json:"tenant,omitempty"`
+	Messages      int64                  `protobuf:"varint,2,opt,name=messages" json:"messages,omitempty"`
+	ByPriority    []int64                `protobuf:"varint,3,rep,packed,name=by_priority,json=byPriority" json:"by_priority,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantBacklog) Reset() {
+	*x = TenantBacklog{}
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantBacklog) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantBacklog) ProtoMessage() {}
+
+func (x *TenantBacklog) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantBacklog.ProtoReflect.Descriptor instead.
+func (*TenantBacklog) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *TenantBacklog) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *TenantBacklog) GetMessages() int64 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *TenantBacklog) GetByPriority() []int64 {
+	if x != nil {
+		return x.ByPriority
+	}
+	return nil
+}
+
 type GroupBacklogRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Group         string                 `protobuf:"bytes,1,opt,name=group" json:"group,omitempty"`
@@ -262,7 +383,7 @@ type GroupBacklogRequest struct {
 
 func (x *GroupBacklogRequest) Reset() {
 	*x = GroupBacklogRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[1]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -274,7 +395,7 @@ func (x *GroupBacklogRequest) String() string {
 func (*GroupBacklogRequest) ProtoMessage() {}
 
 func (x *GroupBacklogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[1]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -287,7 +408,7 @@ func (x *GroupBacklogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupBacklogRequest.ProtoReflect.Descriptor instead.
 func (*GroupBacklogRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{1}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GroupBacklogRequest) GetGroup() string {
@@ -323,7 +444,7 @@ type BlockedGroupsRequest struct {
 
 func (x *BlockedGroupsRequest) Reset() {
 	*x = BlockedGroupsRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[2]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -335,7 +456,7 @@ func (x *BlockedGroupsRequest) String() string {
 func (*BlockedGroupsRequest) ProtoMessage() {}
 
 func (x *BlockedGroupsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[2]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -348,7 +469,7 @@ func (x *BlockedGroupsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockedGroupsRequest.ProtoReflect.Descriptor instead.
 func (*BlockedGroupsRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{2}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BlockedGroupsRequest) GetGroup() string {
@@ -385,7 +506,7 @@ type BlockedGroup struct {
 
 func (x *BlockedGroup) Reset() {
 	*x = BlockedGroup{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[3]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -397,7 +518,7 @@ func (x *BlockedGroup) String() string {
 func (*BlockedGroup) ProtoMessage() {}
 
 func (x *BlockedGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[3]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -410,7 +531,7 @@ func (x *BlockedGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockedGroup.ProtoReflect.Descriptor instead.
 func (*BlockedGroup) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{3}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BlockedGroup) GetMessageGroup() string {
@@ -458,7 +579,7 @@ type BlockedGroups struct {
 
 func (x *BlockedGroups) Reset() {
 	*x = BlockedGroups{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +591,7 @@ func (x *BlockedGroups) String() string {
 func (*BlockedGroups) ProtoMessage() {}
 
 func (x *BlockedGroups) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +604,7 @@ func (x *BlockedGroups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockedGroups.ProtoReflect.Descriptor instead.
 func (*BlockedGroups) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{4}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *BlockedGroups) GetGroups() []*BlockedGroup {
@@ -511,7 +632,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[5]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -523,7 +644,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[5]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -536,7 +657,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{5}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Stats) GetTopics() []*TopicStats {
@@ -622,7 +743,7 @@ type ClusterStats struct {
 
 func (x *ClusterStats) Reset() {
 	*x = ClusterStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[6]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +755,7 @@ func (x *ClusterStats) String() string {
 func (*ClusterStats) ProtoMessage() {}
 
 func (x *ClusterStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[6]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +768,7 @@ func (x *ClusterStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStats.ProtoReflect.Descriptor instead.
 func (*ClusterStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{6}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ClusterStats) GetNode() string {
@@ -699,7 +820,7 @@ type MemberStats struct {
 
 func (x *MemberStats) Reset() {
 	*x = MemberStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +832,7 @@ func (x *MemberStats) String() string {
 func (*MemberStats) ProtoMessage() {}
 
 func (x *MemberStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +845,7 @@ func (x *MemberStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberStats.ProtoReflect.Descriptor instead.
 func (*MemberStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{7}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *MemberStats) GetId() string {
@@ -778,7 +899,7 @@ type MemberName struct {
 
 func (x *MemberName) Reset() {
 	*x = MemberName{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -790,7 +911,7 @@ func (x *MemberName) String() string {
 func (*MemberName) ProtoMessage() {}
 
 func (x *MemberName) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -803,7 +924,7 @@ func (x *MemberName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberName.ProtoReflect.Descriptor instead.
 func (*MemberName) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{8}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *MemberName) GetId() string {
@@ -830,7 +951,7 @@ type TopicStats struct {
 
 func (x *TopicStats) Reset() {
 	*x = TopicStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +963,7 @@ func (x *TopicStats) String() string {
 func (*TopicStats) ProtoMessage() {}
 
 func (x *TopicStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +976,7 @@ func (x *TopicStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicStats.ProtoReflect.Descriptor instead.
 func (*TopicStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{9}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TopicStats) GetName() string {
@@ -945,7 +1066,7 @@ type SubscriptionStats struct {
 
 func (x *SubscriptionStats) Reset() {
 	*x = SubscriptionStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1078,7 @@ func (x *SubscriptionStats) String() string {
 func (*SubscriptionStats) ProtoMessage() {}
 
 func (x *SubscriptionStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1091,7 @@ func (x *SubscriptionStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionStats.ProtoReflect.Descriptor instead.
 func (*SubscriptionStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{10}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SubscriptionStats) GetGroup() string {
@@ -1092,7 +1213,7 @@ type TrafficStats struct {
 
 func (x *TrafficStats) Reset() {
 	*x = TrafficStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1104,7 +1225,7 @@ func (x *TrafficStats) String() string {
 func (*TrafficStats) ProtoMessage() {}
 
 func (x *TrafficStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1117,7 +1238,7 @@ func (x *TrafficStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrafficStats.ProtoReflect.Descriptor instead.
 func (*TrafficStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{11}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TrafficStats) GetGroup() string {
@@ -1173,7 +1294,7 @@ type VerdictStats struct {
 
 func (x *VerdictStats) Reset() {
 	*x = VerdictStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1185,7 +1306,7 @@ func (x *VerdictStats) String() string {
 func (*VerdictStats) ProtoMessage() {}
 
 func (x *VerdictStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1198,7 +1319,7 @@ func (x *VerdictStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerdictStats.ProtoReflect.Descriptor instead.
 func (*VerdictStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{12}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *VerdictStats) GetTopic() string {
@@ -1235,7 +1356,7 @@ type Bookmark struct {
 
 func (x *Bookmark) Reset() {
 	*x = Bookmark{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1247,7 +1368,7 @@ func (x *Bookmark) String() string {
 func (*Bookmark) ProtoMessage() {}
 
 func (x *Bookmark) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1260,7 +1381,7 @@ func (x *Bookmark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bookmark.ProtoReflect.Descriptor instead.
 func (*Bookmark) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{13}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Bookmark) GetDone() bool {
@@ -1311,7 +1432,7 @@ type BrowseRequest struct {
 
 func (x *BrowseRequest) Reset() {
 	*x = BrowseRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1444,7 @@ func (x *BrowseRequest) String() string {
 func (*BrowseRequest) ProtoMessage() {}
 
 func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1457,7 @@ func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrowseRequest.ProtoReflect.Descriptor instead.
 func (*BrowseRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{14}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *BrowseRequest) GetTopic() string {
@@ -1420,7 +1541,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1432,7 +1553,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1445,7 +1566,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{15}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Page) GetRecords() []*Record {
@@ -1477,7 +1598,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1489,7 +1610,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1502,7 +1623,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{16}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Status) GetGroup() string {
@@ -1556,7 +1677,7 @@ type Statuses struct {
 
 func (x *Statuses) Reset() {
 	*x = Statuses{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[17]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1568,7 +1689,7 @@ func (x *Statuses) String() string {
 func (*Statuses) ProtoMessage() {}
 
 func (x *Statuses) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[17]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1581,7 +1702,7 @@ func (x *Statuses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statuses.ProtoReflect.Descriptor instead.
 func (*Statuses) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{17}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Statuses) GetStatuses() []*Status {
@@ -1602,7 +1723,7 @@ type AwaitRequest struct {
 
 func (x *AwaitRequest) Reset() {
 	*x = AwaitRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1614,7 +1735,7 @@ func (x *AwaitRequest) String() string {
 func (*AwaitRequest) ProtoMessage() {}
 
 func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1627,7 +1748,7 @@ func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitRequest.ProtoReflect.Descriptor instead.
 func (*AwaitRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{18}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AwaitRequest) GetGroup() string {
@@ -1662,7 +1783,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1674,7 +1795,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1687,7 +1808,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{19}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Result) GetState() Status_State {
@@ -1725,7 +1846,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +1858,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +1871,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{20}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Event) GetKind() Event_Kind {
@@ -1804,7 +1925,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1816,7 +1937,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1829,7 +1950,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{21}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Trace) GetEvents() []*Event {
@@ -1850,7 +1971,7 @@ type ResetOffsetRequest struct {
 
 func (x *ResetOffsetRequest) Reset() {
 	*x = ResetOffsetRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1862,7 +1983,7 @@ func (x *ResetOffsetRequest) String() string {
 func (*ResetOffsetRequest) ProtoMessage() {}
 
 func (x *ResetOffsetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1875,7 +1996,7 @@ func (x *ResetOffsetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetOffsetRequest.ProtoReflect.Descriptor instead.
 func (*ResetOffsetRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{22}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ResetOffsetRequest) GetGroup() string {
@@ -1910,7 +2031,7 @@ type SetPausedRequest struct {
 
 func (x *SetPausedRequest) Reset() {
 	*x = SetPausedRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1922,7 +2043,7 @@ func (x *SetPausedRequest) String() string {
 func (*SetPausedRequest) ProtoMessage() {}
 
 func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1935,7 +2056,7 @@ func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPausedRequest.ProtoReflect.Descriptor instead.
 func (*SetPausedRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{23}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SetPausedRequest) GetGroup() string {
@@ -1975,7 +2096,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1987,7 +2108,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2000,7 +2121,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{24}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Selection) GetIds() []string {
@@ -2048,7 +2169,7 @@ type RedriveRequest struct {
 
 func (x *RedriveRequest) Reset() {
 	*x = RedriveRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2060,7 +2181,7 @@ func (x *RedriveRequest) String() string {
 func (*RedriveRequest) ProtoMessage() {}
 
 func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2073,7 +2194,7 @@ func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
 func (*RedriveRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{25}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RedriveRequest) GetGroup() string {
@@ -2100,7 +2221,7 @@ type PurgeRequest struct {
 
 func (x *PurgeRequest) Reset() {
 	*x = PurgeRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[26]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2112,7 +2233,7 @@ func (x *PurgeRequest) String() string {
 func (*PurgeRequest) ProtoMessage() {}
 
 func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[26]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2125,7 +2246,7 @@ func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeRequest.ProtoReflect.Descriptor instead.
 func (*PurgeRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{26}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *PurgeRequest) GetTopic() string {
@@ -2153,7 +2274,7 @@ type Entries struct {
 
 func (x *Entries) Reset() {
 	*x = Entries{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[27]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2165,7 +2286,7 @@ func (x *Entries) String() string {
 func (*Entries) ProtoMessage() {}
 
 func (x *Entries) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[27]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2178,7 +2299,7 @@ func (x *Entries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entries.ProtoReflect.Descriptor instead.
 func (*Entries) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{27}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Entries) GetKeys() [][]byte {
@@ -2205,7 +2326,17 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\tin_flight\x18\x02 \x01(\x03R\binFlight\x12\x1a\n" +
 	"\bretrying\x18\x03 \x01(\x03R\bretrying\x128\n" +
 	"\n" +
-	"oldest_age\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\toldestAge\"f\n" +
+	"oldest_age\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\toldestAge\"\x81\x01\n" +
+	"\x10BacklogBreakdown\x12\x1f\n" +
+	"\vby_priority\x18\x01 \x03(\x03R\n" +
+	"byPriority\x124\n" +
+	"\atenants\x18\x02 \x03(\v2\x1a.pocketmq.v1.TenantBacklogR\atenants\x12\x16\n" +
+	"\x06others\x18\x03 \x01(\x03R\x06others\"d\n" +
+	"\rTenantBacklog\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1a\n" +
+	"\bmessages\x18\x02 \x01(\x03R\bmessages\x12\x1f\n" +
+	"\vby_priority\x18\x03 \x03(\x03R\n" +
+	"byPriority\"f\n" +
 	"\x13GroupBacklogRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12#\n" +
@@ -2407,78 +2538,81 @@ func file_pocketmq_v1_operate_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_operate_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_pocketmq_v1_operate_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_pocketmq_v1_operate_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_pocketmq_v1_operate_proto_goTypes = []any{
 	(Status_State)(0),             // 0: pocketmq.v1.Status.State
 	(Event_Kind)(0),               // 1: pocketmq.v1.Event.Kind
 	(*Backlog)(nil),               // 2: pocketmq.v1.Backlog
-	(*GroupBacklogRequest)(nil),   // 3: pocketmq.v1.GroupBacklogRequest
-	(*BlockedGroupsRequest)(nil),  // 4: pocketmq.v1.BlockedGroupsRequest
-	(*BlockedGroup)(nil),          // 5: pocketmq.v1.BlockedGroup
-	(*BlockedGroups)(nil),         // 6: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                 // 7: pocketmq.v1.Stats
-	(*ClusterStats)(nil),          // 8: pocketmq.v1.ClusterStats
-	(*MemberStats)(nil),           // 9: pocketmq.v1.MemberStats
-	(*MemberName)(nil),            // 10: pocketmq.v1.MemberName
-	(*TopicStats)(nil),            // 11: pocketmq.v1.TopicStats
-	(*SubscriptionStats)(nil),     // 12: pocketmq.v1.SubscriptionStats
-	(*TrafficStats)(nil),          // 13: pocketmq.v1.TrafficStats
-	(*VerdictStats)(nil),          // 14: pocketmq.v1.VerdictStats
-	(*Bookmark)(nil),              // 15: pocketmq.v1.Bookmark
-	(*BrowseRequest)(nil),         // 16: pocketmq.v1.BrowseRequest
-	(*Page)(nil),                  // 17: pocketmq.v1.Page
-	(*Status)(nil),                // 18: pocketmq.v1.Status
-	(*Statuses)(nil),              // 19: pocketmq.v1.Statuses
-	(*AwaitRequest)(nil),          // 20: pocketmq.v1.AwaitRequest
-	(*Result)(nil),                // 21: pocketmq.v1.Result
-	(*Event)(nil),                 // 22: pocketmq.v1.Event
-	(*Trace)(nil),                 // 23: pocketmq.v1.Trace
-	(*ResetOffsetRequest)(nil),    // 24: pocketmq.v1.ResetOffsetRequest
-	(*SetPausedRequest)(nil),      // 25: pocketmq.v1.SetPausedRequest
-	(*Selection)(nil),             // 26: pocketmq.v1.Selection
-	(*RedriveRequest)(nil),        // 27: pocketmq.v1.RedriveRequest
-	(*PurgeRequest)(nil),          // 28: pocketmq.v1.PurgeRequest
-	(*Entries)(nil),               // 29: pocketmq.v1.Entries
-	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
-	(*Position)(nil),              // 31: pocketmq.v1.Position
-	(*Filter)(nil),                // 32: pocketmq.v1.Filter
-	(*Record)(nil),                // 33: pocketmq.v1.Record
-	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
+	(*BacklogBreakdown)(nil),      // 3: pocketmq.v1.BacklogBreakdown
+	(*TenantBacklog)(nil),         // 4: pocketmq.v1.TenantBacklog
+	(*GroupBacklogRequest)(nil),   // 5: pocketmq.v1.GroupBacklogRequest
+	(*BlockedGroupsRequest)(nil),  // 6: pocketmq.v1.BlockedGroupsRequest
+	(*BlockedGroup)(nil),          // 7: pocketmq.v1.BlockedGroup
+	(*BlockedGroups)(nil),         // 8: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                 // 9: pocketmq.v1.Stats
+	(*ClusterStats)(nil),          // 10: pocketmq.v1.ClusterStats
+	(*MemberStats)(nil),           // 11: pocketmq.v1.MemberStats
+	(*MemberName)(nil),            // 12: pocketmq.v1.MemberName
+	(*TopicStats)(nil),            // 13: pocketmq.v1.TopicStats
+	(*SubscriptionStats)(nil),     // 14: pocketmq.v1.SubscriptionStats
+	(*TrafficStats)(nil),          // 15: pocketmq.v1.TrafficStats
+	(*VerdictStats)(nil),          // 16: pocketmq.v1.VerdictStats
+	(*Bookmark)(nil),              // 17: pocketmq.v1.Bookmark
+	(*BrowseRequest)(nil),         // 18: pocketmq.v1.BrowseRequest
+	(*Page)(nil),                  // 19: pocketmq.v1.Page
+	(*Status)(nil),                // 20: pocketmq.v1.Status
+	(*Statuses)(nil),              // 21: pocketmq.v1.Statuses
+	(*AwaitRequest)(nil),          // 22: pocketmq.v1.AwaitRequest
+	(*Result)(nil),                // 23: pocketmq.v1.Result
+	(*Event)(nil),                 // 24: pocketmq.v1.Event
+	(*Trace)(nil),                 // 25: pocketmq.v1.Trace
+	(*ResetOffsetRequest)(nil),    // 26: pocketmq.v1.ResetOffsetRequest
+	(*SetPausedRequest)(nil),      // 27: pocketmq.v1.SetPausedRequest
+	(*Selection)(nil),             // 28: pocketmq.v1.Selection
+	(*RedriveRequest)(nil),        // 29: pocketmq.v1.RedriveRequest
+	(*PurgeRequest)(nil),          // 30: pocketmq.v1.PurgeRequest
+	(*Entries)(nil),               // 31: pocketmq.v1.Entries
+	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
+	(*Position)(nil),              // 33: pocketmq.v1.Position
+	(*Filter)(nil),                // 34: pocketmq.v1.Filter
+	(*Record)(nil),                // 35: pocketmq.v1.Record
+	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
 }
 var file_pocketmq_v1_operate_proto_depIdxs = []int32{
-	30, // 0: pocketmq.v1.Backlog.oldest_age:type_name -> google.protobuf.Duration
-	18, // 1: pocketmq.v1.BlockedGroup.status:type_name -> pocketmq.v1.Status
-	5,  // 2: pocketmq.v1.BlockedGroups.groups:type_name -> pocketmq.v1.BlockedGroup
-	11, // 3: pocketmq.v1.Stats.topics:type_name -> pocketmq.v1.TopicStats
-	12, // 4: pocketmq.v1.Stats.subscriptions:type_name -> pocketmq.v1.SubscriptionStats
-	13, // 5: pocketmq.v1.Stats.traffic:type_name -> pocketmq.v1.TrafficStats
-	14, // 6: pocketmq.v1.Stats.verdicts:type_name -> pocketmq.v1.VerdictStats
-	8,  // 7: pocketmq.v1.Stats.cluster:type_name -> pocketmq.v1.ClusterStats
-	9,  // 8: pocketmq.v1.ClusterStats.members:type_name -> pocketmq.v1.MemberStats
-	2,  // 9: pocketmq.v1.SubscriptionStats.backlog:type_name -> pocketmq.v1.Backlog
-	30, // 10: pocketmq.v1.SubscriptionStats.queueing_age:type_name -> google.protobuf.Duration
-	31, // 11: pocketmq.v1.BrowseRequest.from:type_name -> pocketmq.v1.Position
-	31, // 12: pocketmq.v1.BrowseRequest.before:type_name -> pocketmq.v1.Position
-	32, // 13: pocketmq.v1.BrowseRequest.filter:type_name -> pocketmq.v1.Filter
-	15, // 14: pocketmq.v1.BrowseRequest.bookmark:type_name -> pocketmq.v1.Bookmark
-	33, // 15: pocketmq.v1.Page.records:type_name -> pocketmq.v1.Record
-	15, // 16: pocketmq.v1.Page.bookmark:type_name -> pocketmq.v1.Bookmark
-	0,  // 17: pocketmq.v1.Status.state:type_name -> pocketmq.v1.Status.State
-	34, // 18: pocketmq.v1.Status.until:type_name -> google.protobuf.Timestamp
-	18, // 19: pocketmq.v1.Statuses.statuses:type_name -> pocketmq.v1.Status
-	0,  // 20: pocketmq.v1.Result.state:type_name -> pocketmq.v1.Status.State
-	1,  // 21: pocketmq.v1.Event.kind:type_name -> pocketmq.v1.Event.Kind
-	34, // 22: pocketmq.v1.Event.at:type_name -> google.protobuf.Timestamp
-	22, // 23: pocketmq.v1.Trace.events:type_name -> pocketmq.v1.Event
-	31, // 24: pocketmq.v1.ResetOffsetRequest.to:type_name -> pocketmq.v1.Position
-	32, // 25: pocketmq.v1.Selection.filter:type_name -> pocketmq.v1.Filter
-	26, // 26: pocketmq.v1.RedriveRequest.selection:type_name -> pocketmq.v1.Selection
-	26, // 27: pocketmq.v1.PurgeRequest.selection:type_name -> pocketmq.v1.Selection
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	32, // 0: pocketmq.v1.Backlog.oldest_age:type_name -> google.protobuf.Duration
+	4,  // 1: pocketmq.v1.BacklogBreakdown.tenants:type_name -> pocketmq.v1.TenantBacklog
+	20, // 2: pocketmq.v1.BlockedGroup.status:type_name -> pocketmq.v1.Status
+	7,  // 3: pocketmq.v1.BlockedGroups.groups:type_name -> pocketmq.v1.BlockedGroup
+	13, // 4: pocketmq.v1.Stats.topics:type_name -> pocketmq.v1.TopicStats
+	14, // 5: pocketmq.v1.Stats.subscriptions:type_name -> pocketmq.v1.SubscriptionStats
+	15, // 6: pocketmq.v1.Stats.traffic:type_name -> pocketmq.v1.TrafficStats
+	16, // 7: pocketmq.v1.Stats.verdicts:type_name -> pocketmq.v1.VerdictStats
+	10, // 8: pocketmq.v1.Stats.cluster:type_name -> pocketmq.v1.ClusterStats
+	11, // 9: pocketmq.v1.ClusterStats.members:type_name -> pocketmq.v1.MemberStats
+	2,  // 10: pocketmq.v1.SubscriptionStats.backlog:type_name -> pocketmq.v1.Backlog
+	32, // 11: pocketmq.v1.SubscriptionStats.queueing_age:type_name -> google.protobuf.Duration
+	33, // 12: pocketmq.v1.BrowseRequest.from:type_name -> pocketmq.v1.Position
+	33, // 13: pocketmq.v1.BrowseRequest.before:type_name -> pocketmq.v1.Position
+	34, // 14: pocketmq.v1.BrowseRequest.filter:type_name -> pocketmq.v1.Filter
+	17, // 15: pocketmq.v1.BrowseRequest.bookmark:type_name -> pocketmq.v1.Bookmark
+	35, // 16: pocketmq.v1.Page.records:type_name -> pocketmq.v1.Record
+	17, // 17: pocketmq.v1.Page.bookmark:type_name -> pocketmq.v1.Bookmark
+	0,  // 18: pocketmq.v1.Status.state:type_name -> pocketmq.v1.Status.State
+	36, // 19: pocketmq.v1.Status.until:type_name -> google.protobuf.Timestamp
+	20, // 20: pocketmq.v1.Statuses.statuses:type_name -> pocketmq.v1.Status
+	0,  // 21: pocketmq.v1.Result.state:type_name -> pocketmq.v1.Status.State
+	1,  // 22: pocketmq.v1.Event.kind:type_name -> pocketmq.v1.Event.Kind
+	36, // 23: pocketmq.v1.Event.at:type_name -> google.protobuf.Timestamp
+	24, // 24: pocketmq.v1.Trace.events:type_name -> pocketmq.v1.Event
+	33, // 25: pocketmq.v1.ResetOffsetRequest.to:type_name -> pocketmq.v1.Position
+	34, // 26: pocketmq.v1.Selection.filter:type_name -> pocketmq.v1.Filter
+	28, // 27: pocketmq.v1.RedriveRequest.selection:type_name -> pocketmq.v1.Selection
+	28, // 28: pocketmq.v1.PurgeRequest.selection:type_name -> pocketmq.v1.Selection
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_operate_proto_init() }
@@ -2494,7 +2628,7 @@ func file_pocketmq_v1_operate_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_operate_proto_rawDesc), len(file_pocketmq_v1_operate_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   28,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

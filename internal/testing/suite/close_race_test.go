@@ -105,6 +105,7 @@ func (r *rig) everyCall() map[string]func() error {
 		"Broker.NewPullConsumer":      using(newPull, func(*mq.PullConsumer) error { return nil }),
 		"Broker.NewPushConsumer":      using(newPush, func(*mq.PushConsumer) error { return nil }),
 		"Broker.NewSimpleConsumer":    using(newSimple, func(*mq.SimpleConsumer) error { return nil }),
+		"Broker.BacklogByTenant":      func() error { return errorOf(b.BacklogByTenant(ctx, group, topic)) },
 		"Broker.GroupBacklog":         func() error { return errorOf(b.GroupBacklog(ctx, group, topic, "A")) },
 		"Broker.Now":                  func() error { b.Now(); return b.Err() },
 		"Broker.Pause":                func() error { return b.Pause(ctx, "pulling", topic) },

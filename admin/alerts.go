@@ -25,7 +25,21 @@ type alert struct {
 }
 
 func (v *request) alertList() (page, error) {
-	return page{template: "alerts", Title: "Alerts", Live: true, Data: pageOfSlice(v, "skip", alertsOf(v.stats))}, nil
+	return page{template: "alerts", Title: "Alerts", Live: true, Data: pageOfSlice(v, "skip", v.alerts())}, nil
+}
+
+// alerts does without the schedules if they cannot be listed, as on a server of an older release.
+func (v *request) alerts() []alert {
+	alerts := alertsOf(v.stats)
+	schedules, _ := v.broker.Schedules(v.ctx)
+	var failing []alert
+	for _, s := range schedules {
+		if s.Problem != "" {
+			failing = append(failing, alert{Urgent: true, Title: clip(130, s.Name) + " cannot send", Detail: clip(200, s.Problem), Href: link("schedules")})
+		}
+	}
+	urgent := slices.IndexFunc(append(alerts, alert{}), func(a alert) bool { return !a.Urgent })
+	return slices.Insert(alerts, urgent, failing...)
 }
 
 // alertsOf returns a cluster's first, then the urgent ones, and then by the number of messages concerned.

@@ -31,7 +31,7 @@ func totalsOf(stats mq.Stats) (t totals) {
 }
 
 func (v *request) overview() (page, error) {
-	alerts, groups := alertsOf(v.stats), v.groupRows(nil)
+	alerts, groups := v.alerts(), v.groupRows(nil)
 	return page{template: "overview", Title: "Overview", Live: true, Data: struct {
 		totals
 		FreeDiskBytes int64

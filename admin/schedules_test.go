@@ -33,4 +33,5 @@ func TestSchedulesShowTheirTicksAndRunNow(t *testing.T) {
 	require.NoError(t, err)
 	r.Advance(time.Hour)
 	require.Regexp(t, "cannot send .* read-only", r.read("schedules"))
+	require.Contains(t, r.read("./"), "nightly cannot send")
 }

@@ -39,6 +39,11 @@ func (b *Broker) Dump() string {
 		b.dumpRecords(&out, b.Delayed(t.Name), func(r *mq.Record) string { return "due in " + r.DeliverAt.Sub(b.Now()).String() })
 		b.dumpRecords(&out, b.Half(t.Name), func(*mq.Record) string { return "half" })
 	}
+	schedules, _ := b.Schedules(context.Background()) // The broker has just answered.
+	for _, s := range schedules[:min(len(schedules), shown)] {
+		line := fmt.Sprintf("  schedule %q: %d sent, %d skipped, the next in %v. %s", s.Name, s.Sent, s.Skipped, s.Next.Sub(b.Now()), s.Problem)
+		out.WriteString(strings.TrimSuffix(line, ". ") + "\n")
+	}
 	if calls := b.faults.waiting(); len(calls) > 0 {
 		fmt.Fprintf(&out, "  faults yet to happen: %s\n", strings.Join(calls[:min(len(calls), shown)], ", "))
 	}

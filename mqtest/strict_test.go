@@ -120,6 +120,12 @@ func TestStrictRefusesWhatOtherwisePasses(t *testing.T) {
 		"updated to HoldGroup": {want: mq.ErrInvalid, refused: func(b *mqtest.Broker) error {
 			return errOf(b.UpdateConsumerGroup(ctx, group, func(c *mq.ConsumerGroupConfig) { c.OnExhausted = mq.HoldGroup }))
 		}},
+		"DedupMode": {want: mq.ErrInvalid, refused: func(b *mqtest.Broker) error {
+			return errOf(b.NewProducer(nil).Send(ctx, mq.Message{Topic: topic, Body: x, DedupKey: "k", DedupMode: mq.DedupUntilDone}))
+		}},
+		"schedule": {want: mq.ErrInvalid, refused: func(b *mqtest.Broker) error {
+			return errOf(b.DeclareSchedule(ctx, "nightly", mq.ScheduleConfig{Cron: "@daily", Message: msg("a")}))
+		}},
 		"Reschedule": {want: mq.ErrInvalid, refused: func(b *mqtest.Broker) error {
 			id := send(t, b, mq.Message{Topic: "delay", Body: x, Delay: time.Hour})[0].ID
 			return b.NewProducer(nil).Reschedule(ctx, "delay", id, b.Now())

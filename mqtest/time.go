@@ -29,8 +29,8 @@ func inRange(t time.Time) bool { return t.UTC().Year() >= firstYear && t.UTC().Y
 // Now returns the time on the broker's clock.
 func (b *Broker) Now() time.Time { return b.clock.Now() }
 
-// Advance moves the clock, and returns once everything due has happened. It stops at each delay, retry, lease
-// and check on the way, and waits there for the push handlers and checkers that this sets off. So no time
+// Advance moves the clock, and returns once everything due has happened. It stops at each delay, tick, retry,
+// lease and check on the way, and waits there for the push handlers and checkers that this sets off. So no time
 // passes while one of them runs. If one does not return within [Options.Timeout], the test fails.
 //
 // It waits for the push consumers of RocketMQ clients too, until they have made no progress for 5 s.

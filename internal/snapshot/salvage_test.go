@@ -2,6 +2,7 @@ package snapshot_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/snapshot"
 	"github.com/pocketmq/mq/internal/testing/sample"
 	"github.com/pocketmq/mq/storage"
@@ -192,6 +194,21 @@ func TestIntactBrokerIsCopiedWhole(t *testing.T) {
 	require.False(t, o.Unknown)
 	require.Empty(t, o.Topics)
 	require.Empty(t, o.Groups)
+}
+
+func TestMalformedScheduleIsDroppedAndNamed(t *testing.T) {
+	dir := t.TempDir()
+	b := must(mq.Open(dir, nil))
+	must(b.DeclareSchedule(t.Context(), "whole", mq.ScheduleConfig{Cron: "@yearly", Message: mq.Message{Topic: "reports"}}))
+	require.NoError(t, b.Close())
+	store := must(pebblestore.Open(dir, nil))
+	var batch storage.Batch
+	batch.Set(keys.Schedules.Bytes([]byte("broken")), []byte("{"))
+	require.NoError(t, errors.Join(store.Apply(&batch, storage.Synced), store.Close()))
+
+	r := must(snapshot.Salvage(t.Context(), dir, filepath.Join(t.TempDir(), "new"), quiet))
+	require.Equal(t, []string{"broken"}, r.LostSchedules)
+	require.Equal(t, 1, r.Schedules)
 }
 
 func TestLostLog(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	maxLineBytes         = 1024
-	minPeriod, maxPeriod = time.Second, 100 * 365 * 24 * time.Hour
+	maxLineBytes, maxZoneBytes = 1024, 128
+	minPeriod, maxPeriod       = time.Second, 100 * 365 * 24 * time.Hour
 )
 
 // Parse reads a cron line in a zone. It may read the disk, and its errors match errs.ErrInvalid.
@@ -28,7 +28,7 @@ func Parse(line, zone string) (*Table, error) {
 	}
 	var ok bool
 	t.zone, ok = loadZone(strings.TrimSpace(zone))
-	if !ok {
+	if !ok || len(zone) > maxZoneBytes {
 		return nil, errs.Invalid(`zone %.80q is unknown; it needs an IANA name with its capitals, such as "Europe/Berlin" or "UTC"`, zone)
 	}
 	return t, nil

@@ -162,6 +162,8 @@ func (p profile) checkMessages(ctx context.Context, messages []backend.Outgoing)
 			return refuse(errs.ErrTooLarge, "a body has at most %d bytes", MaxBody)
 		case len(m.Head.Field(record.Group)) > MaxMessageGroup:
 			return refuse(errs.ErrTooLarge, "a message group has at most %d bytes", MaxMessageGroup)
+		case m.Head.Has(record.DedupMode):
+			return refuse(errs.ErrInvalid, "a message has no DedupMode")
 		case m.Head.Has(record.Tenant):
 			return refuse(errs.ErrInvalid, "a message has no Tenant")
 		case m.Delay > maxDelay || m.DeliverAt > now+int64(maxDelay):
@@ -183,6 +185,10 @@ func (p profile) checkMessages(ctx context.Context, messages []backend.Outgoing)
 		return refuse(ErrType, "a priority needs a topic of the type Priority, which %q is not", t.Name)
 	}
 	return nil
+}
+
+func (profile) DeclareSchedule(context.Context, string, backend.ScheduleConfig) (backend.Schedule, error) {
+	return backend.Schedule{}, refuse(errs.ErrInvalid, "there are no schedules")
 }
 
 func (profile) Reschedule(context.Context, string, record.ID, int64) error {

@@ -151,7 +151,23 @@ func TestNoCallOrUpkeepReadsTheStoreUnderTheLock(t *testing.T) {
 			r.declareGroup(mq.ConsumerGroupConfig{MaxAttempts: 1})
 			pass(time.Hour)
 		},
-		"duplicate":       func(r *rig, _ coldState) { check(r.offer(mq.Message{Topic: topic, DedupKey: "700"})) },
+		"duplicate": func(r *rig, _ coldState) { check(r.offer(mq.Message{Topic: topic, DedupKey: "700"})) },
+		"unique": func(r *rig, c coldState) {
+			for _, key := range []string{"0", "1", "2", "700"} {
+				check(r.offer(mq.Message{Topic: topic, DedupKey: key, DedupMode: mq.DedupUntilDone}))
+			}
+			c.leased[0].SendOnAck(mq.Message{Topic: topic, DedupKey: c.leased[0].DedupKey, DedupMode: mq.DedupUntilDone})
+			check(r.simple().Ack(ctx, c.leased[0]))
+		},
+		"replace": func(r *rig, _ coldState) {
+			r.sendMessages(debounced("1"))
+			r.sendMessages(debounced("2"))
+			pass(time.Hour)
+		},
+		"tick": func(r *rig, _ coldState) {
+			r.declareSchedule(mq.ScheduleConfig{Cron: "@hourly", Message: mq.Message{Topic: topic, DedupKey: "700", DedupMode: mq.DedupUntilDone}})
+			pass(2 * time.Hour)
+		},
 		"marks expire":    func(r *rig, _ coldState) { pass(100 * time.Hour) },
 		"recall":          func(r *rig, c coldState) { check(r.NewProducer(nil).Recall(ctx, topic, c.delayed.ID)) },
 		"commit":          func(r *rig, c coldState) { check(r.ResolveTx(ctx, c.tx, mq.TxCommit)) },

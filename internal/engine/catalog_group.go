@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/engine/stored"
 	"github.com/pocketmq/mq/internal/errs"
@@ -19,10 +20,28 @@ type group struct {
 	stored.Group
 	engine        *Engine
 	subscriptions []*subscription
+	limits        delivery.Limits
+}
+
+func (g *group) applyLimits() {
+	g.limits.Configure(g.Config.RateLimit, g.Config.TenantRateLimit, g.Config.TenantConcurrency)
+}
+
+// notifyFreed follows a change in one subscription, which may have taken a tenant off its limit in the others.
+func (g *group) notifyFreed(changed *subscription) {
+	if !g.limits.TakeFreed() {
+		return
+	}
+	for _, s := range g.subscriptions {
+		if s != changed {
+			s.notify()
+		}
+	}
 }
 
 func (cat *catalog) addGroup(def stored.Group) *group {
 	g := &group{Group: def, engine: cat.engine}
+	g.applyLimits()
 	cat.groups[def.Name] = g
 	return g
 }
@@ -87,6 +106,7 @@ func (g *group) configure(cfg mqtype.ConsumerGroupConfig) {
 	g.Config = cfg
 	g.Version++
 	stored.Save(g.engine.journal, g.Group)
+	g.applyLimits()
 	for _, s := range g.subscriptions {
 		s.reconfigure()
 	}

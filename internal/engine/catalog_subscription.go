@@ -54,7 +54,7 @@ type subscription struct {
 func (cat *catalog) addSubscription(def stored.Subscription, g *group, t *topic, filters []filterVersion) *subscription {
 	s := &subscription{def: def, engine: cat.engine, group: g, topic: t, traffic: t.trafficTo(g)}
 	s.filters.set(filters)
-	env := delivery.Env{Shared: &cat.shared, Log: t.log, Host: s, Traffic: s.traffic}
+	env := delivery.Env{Shared: &cat.shared, Log: t.log, Index: t.index, Limits: &g.limits, Host: s, Traffic: s.traffic}
 	if !def.Broadcast {
 		env.Resets = &s.def.Replay.Count
 	}
@@ -135,6 +135,7 @@ func (s *subscription) changed() {
 	s.topic.room.raise()
 	s.engine.delivering.suspects.raise()
 	s.engine.alarms.set(&s.alarm, s.NextEvent())
+	s.group.notifyFreed(s) // They go first, or a busy topic would keep a tenant's leases to itself.
 	s.notify()
 }
 
@@ -232,4 +233,5 @@ func (s *subscription) delete() {
 	delete(e.catalog.subscriptions, s.def.ID)
 	s.group.subscriptions = without(s.group.subscriptions, s)
 	s.topic.subscriptions = without(s.topic.subscriptions, s)
+	s.group.notifyFreed(s)
 }

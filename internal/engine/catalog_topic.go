@@ -8,6 +8,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock/lograte"
+	"github.com/pocketmq/mq/internal/engine/postings"
 	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/engine/stored"
 	"github.com/pocketmq/mq/internal/engine/timers"
@@ -21,6 +22,8 @@ type topic struct {
 	stored.Topic
 	engine                *Engine
 	log                   *topiclog.Log
+	index                 *postings.Index
+	indexer               alarm // builds the index
 	timers                *timers.Set
 	subscriptions         []*subscription
 	consumers             int   // open ones, over all subscriptions
@@ -41,6 +44,8 @@ type topic struct {
 func (cat *catalog) addTopic(def stored.Topic) *topic {
 	t := &topic{Topic: def, engine: cat.engine}
 	t.log = topiclog.New(cat.journal, cat.cache, def.ID, cat.epoch, t)
+	t.index = postings.New(cat.journal, t.log, def.ID, postings.DefaultSizes, t.leasingCursor)
+	t.indexer.ring = t.buildIndex
 	t.timers = timers.New(cat.journal, def.ID)
 	t.sweeper.alarm.ring = t.sweep
 	t.alerter.alarm.ring = t.checkBacklogs
@@ -53,6 +58,7 @@ func (cat *catalog) addTopic(def stored.Topic) *topic {
 // load reads the state of a topic that is not new.
 func (t *topic) load() {
 	t.log.Load()
+	t.index.Load()
 	t.timers.Load()
 	t.turn = int(t.log.End().Seq % topiclog.MaxQueues) // so that short-lived processes do not all start at 0
 }
@@ -140,7 +146,7 @@ func (t *topic) delete() {
 		}
 		s.delete()
 	}
-	for _, a := range []*alarm{&t.sweeper.alarm, &t.alerter.alarm, &t.release.alarm, &t.unattended.alarm} {
+	for _, a := range []*alarm{&t.sweeper.alarm, &t.alerter.alarm, &t.release.alarm, &t.indexer, &t.unattended.alarm} {
 		e.alarms.cancel(a)
 	}
 	t.deleted = true

@@ -78,7 +78,8 @@ func (e *core) seal() {
 func (e *core) confirmed(ticket journal.Ticket) {
 	e.timed = false
 	e.unconfirmed = slices.DeleteFunc(e.unconfirmed, func(t *topic) bool {
-		t.unconfirmed = t.log.Publish(ticket, t.consumers > 0)
+		t.unconfirmed = t.log.Publish(ticket, t.consumers > 0 || t.index.Follows())
+		t.watchIndex()
 		t.room.raise() // the filters may want none of them
 		for _, s := range t.subscriptions {
 			s.notify()

@@ -211,7 +211,7 @@ func (s *subscription) countPulled(n, size int) {
 func (s *subscription) pollLimit() (end uint64, more bool) {
 	resizes := s.topic.Resizes
 	if s.group.Config.Order != mqtype.OrderNone && len(resizes) > 0 && resizes[len(resizes)-1] > s.Cursor() {
-		more, _ = s.skipUnwanted(never)
+		more, _ = s.skipUnwanted(never, never)
 		if i, _ := slices.BinarySearch(resizes, s.Cursor()+1); i < len(resizes) {
 			return resizes[i], more
 		}

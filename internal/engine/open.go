@@ -145,6 +145,7 @@ func (e *Engine) recover() {
 	e.restoreConsumers()
 	for _, t := range sortedValues(e.catalog.topics) {
 		t.armTimers()
+		t.watchIndex()
 		if t.Config.MaxAge > 0 {
 			t.sweepNow()
 		}

@@ -210,6 +210,7 @@ func (t *topic) remove(ms []topiclog.Message) (unconsumed []topiclog.Message) {
 	}
 	t.log.Remove(ms)
 	for _, s := range t.subscriptions {
+		s.Removed(ms)
 		s.MustSave() // the stored progress must not name what is gone
 		s.changed()
 	}

@@ -48,6 +48,7 @@ func (t *topic) sweep() {
 	next := t.dropAged(now)
 	next = min(next, t.skipUnwanted())
 	t.sweepScheduled = false
+	t.index.Trim()
 	next = min(next, t.log.Retain(span(t.Config.Retention), now, &e.steady.History))
 	if next > now {
 		t.erase(next-now >= int64(time.Second))
@@ -66,7 +67,7 @@ func (t *topic) skipUnwanted() (next int64) {
 	now := e.now().Steady
 	next = never
 	for _, s := range t.subscriptions {
-		more, kept := s.skipUnwanted(s.skipLimit())
+		more, kept := s.skipUnwanted(s.skipLimit(), e.steady.Expired(now, span(t.Config.Retention)))
 		if more {
 			next = now
 		} else if kept != never {
@@ -80,15 +81,19 @@ func (t *topic) skipUnwanted() (next int64) {
 // whether to call it again.
 func (t *topic) skipAllUnwanted() (more bool) {
 	for _, s := range t.subscriptions {
-		left, _ := s.skipUnwanted(never)
+		left, _ := s.skipUnwanted(never, never)
 		more = more || left
 	}
 	return more
 }
 
-func (s *subscription) skipUnwanted(limit int64) (more bool, kept int64) {
+// skipUnwanted takes the limits of SkipUnwanted and CatchUp.
+func (s *subscription) skipUnwanted(limit, lagLimit int64) (more bool, kept int64) {
 	before := s.Cursor()
 	more, kept = s.SkipUnwanted(limit)
+	if !more && kept == never {
+		more, kept = s.CatchUp(lagLimit)
+	}
 	if s.Cursor() != before {
 		s.changed()
 	}

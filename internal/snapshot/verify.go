@@ -13,6 +13,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/audit"
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/engine/postings"
 	"github.com/pocketmq/mq/internal/engine/stored"
 	"github.com/pocketmq/mq/internal/engine/timers"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
@@ -25,6 +26,7 @@ import (
 type topic struct {
 	name   string
 	log    topiclog.Audit
+	index  postings.Audit
 	timers timers.Audit
 	halves txn.Audit
 }
@@ -155,6 +157,9 @@ func (c *checker) visitTable(id keys.ID, e audit.Entry) error {
 	}
 	err := t.log.Visit(e)
 	if errors.Is(err, audit.ErrNoTable) {
+		err = t.index.Visit(e)
+	}
+	if errors.Is(err, audit.ErrNoTable) {
 		err = t.timers.Visit(e)
 	}
 	if errors.Is(err, audit.ErrNoTable) {
@@ -177,7 +182,7 @@ func (c *checker) finish() error {
 	}
 	for _, id := range slices.Sorted(maps.Keys(c.topics)) {
 		t := c.topics[id]
-		if err := cmp.Or(t.log.Finish(), t.timers.Finish(), t.halves.Finish()); err != nil {
+		if err := cmp.Or(t.log.Finish(), t.index.Finish(t.log.End()), t.timers.Finish(), t.halves.Finish()); err != nil {
 			return inTopic(t, err)
 		}
 		c.Messages += t.log.Count()

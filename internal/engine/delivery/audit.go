@@ -22,8 +22,16 @@ type Audit struct {
 	deferred, due          audit.Sum[duePlace]
 	deferredHeads, blocked audit.Sum[string]
 	segments, headers      audit.Sum[parkedIn]
+	queued, lines          audit.Sum[linePlace]
 	open                   parkedIn // the lane whose segments are being visited
 	parked, parkedTotal    int64
+	lineCounts, classes    audit.Sum[parkedIn]
+	openLine               parkedIn // the line that is being visited
+}
+
+type linePlace struct {
+	key string
+	ref Ref
 }
 
 type parkedIn struct {
@@ -47,7 +55,7 @@ func (a *Audit) Visit(e audit.Entry) error {
 		ref := Ref(keys.Last(e.Key))
 		a.count(ref)
 		if e.Table == keys.Deferred {
-			a.countDeferred(duePlace{h.due, ref}, laneKey)
+			a.countDeferred(h.deadline, ref, laneKey)
 		}
 	case keys.Due:
 		if len(e.Key) != 16 || len(e.Value) > 0 {
@@ -64,10 +72,18 @@ func (a *Audit) Visit(e audit.Entry) error {
 		if l.blocked {
 			a.blocked.Add(string(e.Key))
 		}
+		if l.gap != noGap {
+			a.found.gaps++
+			a.refer(refAt(l.gap - 1))
+		}
 		a.parkedTotal += l.parked
 		if l.parked != 0 {
 			a.headers.Add(parkedIn{string(e.Key), l.parked})
 		}
+	case keys.Classes:
+		return a.visitClass(e)
+	case keys.Lines:
+		return a.visitLine(e)
 	default:
 		return audit.ErrNoTable
 	}
@@ -76,14 +92,59 @@ func (a *Audit) Visit(e audit.Entry) error {
 
 func (a *Audit) count(ref Ref) {
 	a.found.queue(ref.queue()).pending++
+	a.refer(ref)
+}
+
+func (a *Audit) refer(ref Ref) {
 	if a.visitRef != nil {
 		a.visitRef(ref)
 	}
 	a.end = max(a.end, ref.Seq()+1)
 }
 
-func (a *Audit) countDeferred(w duePlace, laneKey string) {
-	a.deferred.Add(w)
+func (a *Audit) visitClass(e audit.Entry) error {
+	var c class
+	if !validTerm(e.Key) || !c.decode(e.Value) {
+		return audit.Malformed("the state of a tenant")
+	}
+	for kind, l := range c.lines {
+		if l.queued != 0 {
+			a.classes.Add(parkedIn{string(lineName(string(e.Key), lineKind(kind))), l.queued})
+		}
+	}
+	return nil
+}
+
+func (a *Audit) visitLine(e audit.Entry) error {
+	r := codec.Read(e.Value)
+	ref := Ref(r.Uint())
+	term, kind, _, ok := parseLineKey(e.Key)
+	if !ok || !r.OK() {
+		return audit.Malformed("the place of a message in a tenant's line")
+	}
+	a.lines.Add(linePlace{string(e.Key), ref})
+	name := string(lineName(string(term), kind))
+	if name != a.openLine.lane {
+		a.closeLine()
+	}
+	a.openLine = parkedIn{name, a.openLine.count + 1}
+	return nil
+}
+
+func (a *Audit) closeLine() {
+	if a.openLine.count > 0 {
+		a.lineCounts.Add(a.openLine)
+	}
+	a.openLine = parkedIn{}
+}
+
+func (a *Audit) countDeferred(d deadline, ref Ref, laneKey string) {
+	w := duePlace{d.due, ref}
+	if d.due == queued {
+		a.queued.Add(linePlace{d.lineKey, ref})
+	} else {
+		a.deferred.Add(w)
+	}
 	a.found.countDeferred(w, 1)
 	if laneKey != "" {
 		a.deferredHeads.Add(laneKey)
@@ -121,11 +182,14 @@ func (a *Audit) closeLane() {
 // Finish compares the totals after the last entry, given the sequence number at which the log ends.
 func (a *Audit) Finish(logEnd uint64) error {
 	a.closeLane()
+	a.closeLine()
 	switch {
 	case !a.hasProgress:
 		return errors.New("the progress record is missing")
 	case a.stored.cursor > logEnd:
 		return fmt.Errorf("the cursor is at message %d, but the log ends at %d", a.stored.cursor, logEnd)
+	case a.stored.frontier > logEnd:
+		return fmt.Errorf("messages up to %d have been taken up, but the log ends at %d", a.stored.frontier, logEnd)
 	case a.end > logEnd:
 		return fmt.Errorf("message %d is unfinished, but the log ends at %d", a.end-1, logEnd)
 	}
@@ -133,6 +197,8 @@ func (a *Audit) Finish(logEnd uint64) error {
 		audit.Equal("messages that wait for a retry", a.found.retrying, a.stored.retrying),
 		audit.Equal("held messages", a.found.held, a.stored.held),
 		audit.Equal("messages that wait for another consumer", a.found.unclaimed, a.stored.unclaimed),
+		audit.Equal("messages that wait for their tenant's turn", a.found.queued, a.stored.queued),
+		audit.Equal("message groups that wait for a message of another priority or tenant", a.found.gaps, a.stored.gaps),
 		audit.Equal("parked messages", a.parked, a.parkedTotal),
 	)
 	for id := range max(len(a.found.queues), len(a.stored.queues)) {
@@ -143,6 +209,8 @@ func (a *Audit) Finish(logEnd uint64) error {
 		return err
 	case a.deferred != a.due:
 		return errors.New("the messages that wait for a retry disagree with their due times")
+	case a.queued != a.lines || a.lineCounts != a.classes:
+		return errors.New("the messages that wait for their tenant's turn disagree with the tenants' lines")
 	case a.segments != a.headers:
 		return errors.New("parked messages lie under other message groups than those that count them")
 	case a.deferredHeads != a.blocked:

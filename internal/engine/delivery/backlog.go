@@ -29,7 +29,7 @@ func (s *State) summarize(g *summary, seq uint64) bool {
 		*g = summary{}
 		misses := s.journal.Misses()
 		if m, ok := s.log.Next(seq); ok {
-			*g = summary{true, s.Takes(m), m.Seq, m.Queue, m.Offset, m.At().Steady}
+			*g = summary{true, s.Takes(m) && !s.takenAhead(&m), m.Seq, m.Queue, m.Offset, m.At().Steady}
 		}
 		g.known = g.known && s.journal.Misses() == misses
 	}
@@ -177,12 +177,12 @@ func (s *State) countDue() (more bool) {
 // Backlog returns the unfinished messages. Call Count until it is done first.
 func (s *State) Backlog() Backlog {
 	end := s.log.End()
-	b := Backlog{InFlight: s.leased, Retrying: s.retrying - s.dueCount - s.unclaimed, Held: s.held, PerQueue: make([]int64, len(end.Offsets))}
+	b := Backlog{InFlight: s.leased, Retrying: s.retrying - s.dueCount - s.unclaimed - s.queued, Held: s.held, PerQueue: make([]int64, len(end.Offsets))}
 	for id, next := range end.Offsets {
 		q := s.queue(id)
 		b.PerQueue[id] = q.pending + max(q.ahead, 0)
 		if s.uniform() {
-			b.PerQueue[id] = q.pending + max(0, next-max(q.floor, s.log.Start().Offset(id)))
+			b.PerQueue[id] = q.pending + max(0, next-max(q.floor, s.log.Start().Offset(id))-q.early)
 		}
 		b.Ready += b.PerQueue[id]
 	}
@@ -200,6 +200,13 @@ func (s *State) QueuedSince() int64 {
 	for e := s.ready.first; e != nil; e = e.links[inReadyList].next {
 		if e.attempts == 0 {
 			seq = min(seq, e.ref.Seq())
+		}
+	}
+	if s.lined > 0 {
+		for ref, e := range s.active {
+			if e.phase == lined && e.attempts == 0 {
+				seq = min(seq, ref.Seq())
+			}
 		}
 	}
 	if (seq < s.front() || s.awaitsNext()) && s.summarize(&s.atQueued, seq) {

@@ -14,9 +14,9 @@ import (
 
 // Carryover is what a State knows that its store does not. It shares no memory with the State.
 type Carryover struct {
-	suspectBelow uint64
-	leases       []carriedLease // oldest message first
-	revoked      map[uint64]revokedLease
+	suspicion suspicion
+	leases    []carriedLease // oldest message first
+	revoked   map[uint64]revokedLease
 }
 
 type carriedLease struct {
@@ -28,7 +28,7 @@ type carriedLease struct {
 
 // Carryover describes the leases that are in force.
 func (s *State) Carryover() Carryover {
-	carried := Carryover{suspectBelow: s.suspectBelow, revoked: maps.Clone(s.revoked)}
+	carried := Carryover{suspicion: s.suspicion, revoked: maps.Clone(s.revoked)}
 	for _, h := range s.Leases() {
 		e := s.active[h.Ref]
 		carried.leases = append(carried.leases, carriedLease{h, e.laneKey(), e.keepsLane, s.dueOf(e.deadline) - s.now()})
@@ -50,7 +50,7 @@ func (l Carryover) Tokens() map[uint64]bool {
 
 // Inherit takes the place of MarkSuspects and Resume.
 func (s *State) Inherit(carried Carryover) {
-	s.suspectBelow = carried.suspectBelow
+	s.suspicion = carried.suspicion
 	for _, ref := range slices.Sorted(maps.Keys(s.active)) {
 		e := s.active[ref]
 		e.freeRetry = e.token != 0
@@ -81,7 +81,7 @@ func (s *State) Inherit(carried Carryover) {
 func (s *State) inheritTimed(l carriedLease) {
 	if e := s.active[l.Ref]; e != nil && e.phase == leased && e.token == l.Token {
 		e.deadline = s.after(max(l.left, 0))
-		heap.Fix(&s.timed, e.timedAt)
+		heap.Fix(&s.timed, e.heapAt)
 		s.persist(e)
 	}
 }
@@ -89,8 +89,8 @@ func (s *State) inheritTimed(l carriedLease) {
 // inheritUntimed leases a message again. That is impossible if the ack of an earlier one in its lane was not stored.
 // The lane then waits for the handler, and repeats both.
 func (s *State) inheritUntimed(l carriedLease) {
-	if m, ok := s.log.Get(l.Ref.Seq()); ok {
-		s.Reclaim(m, Request{Holder: l.Holder, KeepsLane: l.keepsLane}, l.Token)
+	for m, again := s.log.Get(l.Ref.Seq()); again && s.journal.Err() == nil; {
+		again = !s.Reclaim(m, Request{Holder: l.Holder, KeepsLane: l.keepsLane}, l.Token)
 	}
 	if e := s.leasedAs(l.Ref, l.Token); e != nil {
 		e.freeRetry = true
@@ -103,31 +103,45 @@ func (s *State) inheritUntimed(l carriedLease) {
 // Reclaim gives a holder an untimed lease under the token that it has had, if the message could be leased now. It reports
 // false if it has to be called again, since data was missing.
 func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) (done bool) {
-	if m.Seq > s.cursor+suspectHorizon || s.clearing.running {
-		return true // no delivery had come that far
+	if s.clearing.running {
+		return true
 	}
 	s.beginTake(0)
+	reached := s.reach(m)
+	s.current = topiclog.Message{}
+	if !reached {
+		return false
+	}
+	if s.queued > 0 && s.active[RefOf(m)] == nil && s.Status(m).Stage == Ready {
+		if e := s.activate(RefOf(m)); e != nil {
+			s.requeue(e)
+		}
+	}
+	e, loaded := s.nextOfRun(m, req.Holder)
+	if head := s.active[RefOf(m)]; head != nil && (head.phase == ready || head.phase == lined) {
+		e = head
+		s.unready(e)
+		e.unused = false
+	}
+	if e != nil && (s.policy.DedupWindow <= 0 || s.checkDuplicates(e, m)) {
+		s.lease(e, &req, m.Payload)
+		e.token = token
+	}
+	return loaded
+}
+
+// reach takes messages up as far as one, if a delivery could have come that far. It reports false if it has to be called again.
+func (s *State) reach(m topiclog.Message) bool {
 	budget := suspectHorizon
-	for s.cursor <= m.Seq && budget > 0 {
+	if s.byClass() && s.looksAhead() {
+		return s.reachAhead(m, &budget)
+	}
+	for s.cursor <= m.Seq && m.Seq <= s.cursor+suspectHorizon && budget > 0 {
 		e := s.scan(&budget)
 		if e == nil {
 			break
 		}
 		s.ready.push(e)
 	}
-	s.current = topiclog.Message{}
-	if budget < 0 {
-		return false
-	}
-	e, loaded := s.nextOfRun(m, req.Holder)
-	if head := s.active[RefOf(m)]; head != nil && head.phase == ready {
-		e = head
-		s.listOf(e).remove(e)
-		e.unused = false
-	}
-	if e != nil && (s.policy.DedupWindow <= 0 || s.checkDuplicates(e, m)) {
-		s.lease(e, &req, len(m.Payload))
-		e.token = token
-	}
-	return loaded
+	return budget >= 0
 }

@@ -22,6 +22,19 @@ import (
 // that the engine lets go unsaved.
 const suspectHorizon = 4096
 
+// suspicion says which messages may have been out at the last crash.
+type suspicion struct {
+	suspectBelow uint64
+	// Where classes take messages up ahead of the cursor, so may the next few deliveries below this sequence number.
+	aheadBelow uint64
+	aheadLeft  int
+}
+
+func (s *State) isSuspect(e *entry) bool {
+	seq := e.ref.Seq()
+	return seq < s.suspectBelow || s.aheadLeft > 0 && seq < s.aheadBelow || e.suspect || e.crashes > 0
+}
+
 const crashReason = "the process died while the handler was running"
 
 // isolationTime is how long a suspect keeps others waiting, so that slow handlers do not stall the broker.
@@ -65,6 +78,9 @@ func (s *State) Start(ref Ref, token uint64) (retryAt int64, ok bool) {
 // MarkSuspects is called after Load if the last stop was a crash. It returns how many handlers had started.
 func (s *State) MarkSuspects() (started int) {
 	s.suspectBelow = min(s.cursor+suspectHorizon, s.log.End().Seq)
+	if s.byClass() {
+		s.aheadBelow, s.aheadLeft = s.log.End().Seq, suspectHorizon
+	}
 	for _, e := range s.active {
 		if e.started {
 			started++
@@ -74,7 +90,7 @@ func (s *State) MarkSuspects() (started int) {
 }
 
 // ClearSuspects lifts the suspicion from all messages but those that an earlier crash has counted against.
-func (s *State) ClearSuspects() { s.suspectBelow = 0 }
+func (s *State) ClearSuspects() { s.suspicion = suspicion{} }
 
 // Resume puts the loaded messages back to work. Started is the sum of MarkSuspects over the broker.
 func (s *State) Resume(started int) {
@@ -87,6 +103,7 @@ func (s *State) Resume(started int) {
 			s.resumeDedup(e)
 		}
 	}
+	s.countLeases()
 	for _, ref := range refs {
 		if e := s.active[ref]; e != nil && e.started {
 			s.countCrash(e, started == 1 && e.crashes > 0)

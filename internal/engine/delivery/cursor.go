@@ -12,7 +12,7 @@ func (s *State) scan(budget *int) *entry {
 	}
 	for ; *budget > 0; *budget-- {
 		found, loaded := s.peek(&s.current)
-		if !loaded || found && s.evicted && !s.laneLoaded(&s.current) {
+		if !loaded || found && (s.evicted || s.gaps > 0) && !s.laneLoaded(&s.current) {
 			*budget = -1
 			break
 		}
@@ -48,6 +48,9 @@ func (s *State) peek(m *topiclog.Message) (found, loaded bool) {
 // crossGap moves the cursor over messages that the log no longer holds.
 func (s *State) crossGap(to uint64) {
 	s.cursor = to
+	for i := 0; s.frontier > 0 && to >= s.frontier && i < len(s.queues); i++ {
+		s.queues[i].early = 0 // Salvage may have lost some of those.
+	}
 	if to > s.log.Start().Seq {
 		for id, offset := range s.log.TallyAt(to).Offsets {
 			s.queue(id).floor = max(s.queue(id).floor, offset)
@@ -55,27 +58,48 @@ func (s *State) crossGap(to uint64) {
 	}
 }
 
-// pass moves the cursor over m, and reports whether m is now pending.
+// pass moves the cursor over m, and reports whether that has made m pending.
 func (s *State) pass(m *topiclog.Message) bool {
 	q := s.queue(m.Queue)
-	wanted := m.Offset >= q.floor
-	if wanted && (!s.wantsAll || m.Payload.Has(record.OnlyFor)) {
-		wanted = s.Takes(*m)
-		if !wanted && m.Payload.Has(record.OnlyFor) && s.Wants(m.Payload) {
-			s.SetDisposition(m.Seq, Status{Stage: Unwanted}) // The replay has delivered it, which may be forgotten.
-		}
-	}
+	skipped := m.Offset < q.floor
+	taken := !skipped && m.Seq < s.frontier && s.takenAhead(m)
 	s.cursor = m.Seq + 1
 	q.floor = max(q.floor, m.Offset+1)
-	if !wanted {
-		s.finished(m.Seq)
+	if taken {
+		q.early--
+		s.unsaved = max(s.unsaved, 1)
+		return false
+	}
+	if s.gaps > 0 {
+		s.trackGap(m, noGap)
+	}
+	if skipped {
+		s.ignore(m)
+		return false
+	}
+	return s.take(m, q)
+}
+
+// take makes a message pending if the subscription wants it, and reports that. Admit has to follow.
+func (s *State) take(m *topiclog.Message, q *queue) bool {
+	if (!s.wantsAll || m.Payload.Has(record.OnlyFor)) && !s.Takes(*m) {
+		if m.Payload.Has(record.OnlyFor) && s.Wants(m.Payload) {
+			s.SetDisposition(m.Seq, Status{Stage: Unwanted}) // The replay has delivered it, which may be forgotten.
+		}
+		s.ignore(m)
 		return false
 	}
 	q.pending++
 	if m.Seq < s.counted {
 		q.ahead--
 	}
+	s.tookClassed = s.tookClassed || m.Payload.Has(record.Class)
 	return true
+}
+
+func (s *State) ignore(m *topiclog.Message) {
+	s.finished(m.Seq)
+	s.refillBehindGap()
 }
 
 // SkipUnwanted moves the cursor over a bounded number of messages that are not for this subscription, and reports
@@ -91,6 +115,9 @@ func (s *State) SkipUnwanted(limit int64) (more bool, kept int64) {
 		if !found || s.awaits(m) {
 			return !loaded, Never
 		}
+		if s.gaps > 0 && !s.laneLoaded(&m) {
+			return true, Never
+		}
 		if m.At().Steady > limit && !s.passed(m) && !m.Payload.Has(record.OnlyFor) {
 			return false, m.At().Steady
 		}
@@ -101,7 +128,7 @@ func (s *State) SkipUnwanted(limit int64) (more bool, kept int64) {
 
 // awaitsKnown reports whether the message at the cursor is sure to be awaited, without reading it.
 func (s *State) awaitsKnown() bool {
-	if !s.uniform() || s.cursor == s.log.End().Seq {
+	if !s.uniform() || s.cursor == s.log.End().Seq || s.cursor < s.frontier {
 		return false
 	}
 	var passed uint64

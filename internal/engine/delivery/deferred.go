@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/format/codec"
 	"github.com/pocketmq/mq/internal/format/keys"
 )
 
@@ -43,9 +44,12 @@ func (s *State) countDeferred(w duePlace, n int64) {
 		return
 	}
 	s.retrying += n
-	if w.due == unclaimed {
+	switch {
+	case w.due == unclaimed:
 		s.unclaimed += n
-	} else if w.before(s.dueCountedTo) {
+	case w.due == queued:
+		s.queued += n
+	case w.before(s.dueCountedTo):
 		s.dueCount += n
 	}
 }
@@ -53,9 +57,13 @@ func (s *State) countDeferred(w duePlace, n int64) {
 // deferEntry moves a waiting entry to the store until it is due. If it has a lane, it is the head.
 func (s *State) deferEntry(e *entry) {
 	s.set(s.key(keys.Deferred, e.ref), e.encode(e.laneKey()))
-	s.set(s.dueKey(e.due, e.ref), nil)
+	if e.due == queued {
+		s.set(s.lineKey(e), codec.Writer(nil).Uint(uint64(e.ref)))
+	} else {
+		s.set(s.dueKey(e.due, e.ref), nil)
+	}
 	s.countDeferred(duePlace{e.due, e.ref}, 1)
-	if e.due <= s.nextDue && e.due < unclaimed {
+	if e.due <= s.nextDue && e.due < queued {
 		s.nextDue, s.nextRef = e.due, 0
 	}
 	l := e.lane
@@ -79,12 +87,16 @@ func (s *State) activate(ref Ref) *entry {
 		return nil
 	}
 	s.remove(key)
-	s.remove(s.dueKey(h.due, ref))
 	s.countDeferred(duePlace{h.due, ref}, -1)
 
 	e := s.newEntry(ref)
 	e.history = h
 	e.reloaded = true
+	if h.due == queued {
+		s.dequeue(e)
+	} else {
+		s.remove(s.dueKey(h.due, ref))
+	}
 	if laneKey != "" {
 		l := s.lane([]byte(laneKey))
 		l.blocked = false

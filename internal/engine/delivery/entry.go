@@ -10,6 +10,7 @@ type phase uint8
 const (
 	waiting phase = iota // behind the head of its lane, or between two other phases
 	ready
+	lined // it is ready, and has been sorted into a line of its class
 	leased
 	awaitingDuplicate // a message with the same content is leased
 	paused            // it heads a lane that is paused
@@ -32,6 +33,7 @@ type deadline struct {
 	due int64
 	// It was set at the steady time since, to last for wait. Both are zero if that is not known.
 	since, wait int64
+	lineKey     string // where it stands in keys.Lines, if due is queued
 }
 
 func (s *State) after(wait int64) deadline {
@@ -50,6 +52,9 @@ func (s *State) dueOf(d deadline) int64 {
 func (h *history) encode(lane string) []byte {
 	w := make(codec.Writer, 0, 48+len(h.reason)+len(lane))
 	w = w.Int(int64(h.attempts)).Int(int64(h.crashes)).Bool(h.started).Bool(h.exhausted).Int(h.due).Uint(h.token).Text(h.reason).Text(lane)
+	if h.due == queued {
+		return w.Text(h.lineKey)
+	}
 	if h.since != 0 {
 		w = w.Int(h.due - h.since).Int(h.wait)
 	}
@@ -60,7 +65,9 @@ func decodeHistory(value []byte) (h history, lane string, ok bool) {
 	r := codec.Read(value)
 	h.attempts, h.crashes, h.started, h.exhausted = int(r.Int()), int(r.Int()), r.Bool(), r.Bool()
 	h.due, h.token, h.reason, lane = r.Int(), r.Uint(), r.Text(), r.Text()
-	if len(r.Rest()) > 0 {
+	if h.due == queued {
+		h.lineKey = r.Text()
+	} else if len(r.Rest()) > 0 {
 		h.since, h.wait = h.due-r.Int(), r.Int()
 	}
 	return h, lane, r.OK()
@@ -82,10 +89,16 @@ type entry struct {
 	holder    uint64
 	dedup     *duplicateSet // while it is leased, if it can have duplicates
 
+	class      *class  // nil until it has been sorted
+	place      uint64  // in its line
+	passedOver uint8   // that of the State before its turn
+	priority   uint8   // while it is leased
+	tenant     *tenant // against whose limits its lease counts
+
 	lane     *lane
 	links    [2]links // by chain
 	inlineAt int      // index in State.plain, or -1 if it has a key
-	timedAt  int      // index in State.timed, while it is there
+	heapAt   int      // index in State.timed or in its line, while it is there
 }
 
 func (e *entry) laneKey() string {
@@ -117,6 +130,10 @@ func (s *State) discard(e *entry) {
 		s.removeInline(e)
 	} else {
 		s.remove(s.key(keys.Active, e.ref))
+	}
+	if c := e.class; c != nil {
+		c.members--
+		s.release(c)
 	}
 	delete(s.active, e.ref)
 	*e = entry{}

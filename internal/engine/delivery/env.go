@@ -4,6 +4,7 @@ import (
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/engine/postings"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 )
 
@@ -11,6 +12,8 @@ import (
 type Env struct {
 	Shared  *Shared
 	Log     *topiclog.Log
+	Index   *postings.Index
+	Limits  *Limits
 	Host    Host
 	Traffic *Traffic
 	// Resets is the owner's count of the times that the subscription was moved. If it is nil, no disposition is stored.

@@ -24,7 +24,7 @@ func (s *State) MostlyFails() bool {
 
 // HasFailed reports whether an unfinished message has failed or has been postponed.
 func (s *State) HasFailed() bool {
-	return s.retrying-s.unclaimed+s.held > 0 || len(s.activeFailed(0)) > 0
+	return s.retrying-s.unclaimed-s.queued+s.held > 0 || len(s.activeFailed(0)) > 0
 }
 
 // Failed returns up to limit of those messages, from a sequence number on.

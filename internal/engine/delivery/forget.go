@@ -43,8 +43,8 @@ func (s *State) forgetEntry(e *entry) {
 		s.report.Revoked = true
 		s.revoke(e)
 		s.unlease(e)
-	case ready:
-		s.listOf(e).remove(e)
+	case ready, lined:
+		s.unready(e)
 	case deadPending:
 		s.deadPending.remove(e)
 	}

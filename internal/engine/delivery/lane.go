@@ -23,6 +23,8 @@ type lane struct {
 	list    // the active entries
 	blocked bool
 	parking
+	gap    uint64 // see gap.go
+	gapEnd uint64 // While it has a gap, none of its messages from here on has been taken up.
 
 	stored, changed bool // it has a header in the store; that header is out of date
 
@@ -33,7 +35,9 @@ type lane struct {
 type lanes struct {
 	byKey             map[string]*lane
 	changed           []*lane
-	evicted           bool // the store may have lanes that byKey lacks
+	evicted           bool  // the store may have lanes that byKey lacks
+	gaps              int64 // lanes that have one
+	gapMoved          *lane // see refillBehindGap
 	interrupted       runEnd
 	takeNumber, takes uint64 // that of the running Take, and how many have had no Call
 }
@@ -85,8 +89,16 @@ func (s *State) lane(key []byte) *lane {
 	return l
 }
 
-// admit takes up a message that the cursor has passed. It returns it if it can be leased now.
+// admit finds a place for a message that has become pending. It returns it if it can be leased now.
 func (s *State) admit(m *topiclog.Message) *entry {
+	e := s.enterLane(m)
+	if s.gapMoved != nil {
+		s.refillBehindGap()
+	}
+	return e
+}
+
+func (s *State) enterLane(m *topiclog.Message) *entry {
 	ref := refAt(m.Seq) + Ref(m.Queue)
 	if s.policy.Order != mqtype.OrderByQueue && !m.Payload.Has(record.Group) {
 		return s.newEntry(ref)
@@ -96,7 +108,7 @@ func (s *State) admit(m *topiclog.Message) *entry {
 		return s.newEntry(ref)
 	}
 	l := s.lane(key)
-	idle := !l.blocked && l.parked == 0
+	idle := !l.blocked && l.parked == 0 && l.gap == noGap
 	turn := idle && (l.len == 0 || l.takeNumber == s.takeNumber && l.quota > 0 && l.last.phase == leased && !s.isPaused(l))
 	if !turn && (!idle || l.len >= maxLaneActive || len(s.inline) >= maxActive) {
 		s.park(l, ref)
@@ -137,7 +149,7 @@ func (s *State) advance(l *lane) {
 		s.refill(l)
 	}
 	switch {
-	case l.first == nil && !l.changed: // otherwise saveLanes sees to it
+	case l.first == nil && !l.changed && !l.stored: // otherwise saveLanes sees to it
 		delete(s.byKey, l.key)
 	case l.first != nil && l.first.phase == waiting:
 		s.requeue(l.first)
@@ -173,9 +185,9 @@ func (s *State) laneChanged(l *lane) {
 func (s *State) saveLanes() {
 	for _, l := range s.lanes.changed {
 		s.flushParked(l)
-		needed := l.blocked || l.parked > 0
+		needed := l.blocked || l.parked > 0 || l.gap != noGap
 		if needed {
-			s.journal.Set(s.laneHeader(l.key), codec.Writer(nil).Bool(l.blocked).Int(l.parked).Uint(uint64(l.low)).Uint(uint64(l.high)))
+			s.journal.Set(s.laneHeader(l.key), l.encodeHeader())
 		} else if l.stored {
 			s.journal.Delete(s.laneHeader(l.key))
 		}
@@ -187,7 +199,7 @@ func (s *State) saveLanes() {
 	}
 	clear(s.lanes.changed)
 	s.lanes.changed = s.lanes.changed[:0]
-	if s.retrying+s.held == 0 { // only blocked lanes leave memory
+	if s.retrying+s.held+s.gaps == 0 { // Only lanes that are blocked or have a gap leave memory.
 		s.evicted = false
 	}
 }
@@ -201,9 +213,20 @@ func (s *State) loadLane(header, value []byte) *lane {
 	return l
 }
 
+func (l *lane) encodeHeader() []byte {
+	w := codec.Writer(nil).Bool(l.blocked).Int(l.parked).Uint(uint64(l.low)).Uint(uint64(l.high))
+	if l.gap != noGap {
+		w = w.Uint(l.gap).Uint(l.gapEnd)
+	}
+	return w
+}
+
 func (l *lane) decodeHeader(value []byte) bool {
 	r := codec.Read(value)
 	l.blocked, l.parked, l.low, l.high = r.Bool(), r.Int(), Ref(r.Uint()), Ref(r.Uint())
+	if len(r.Rest()) > 0 {
+		l.gap, l.gapEnd = r.Uint(), r.Uint()
+	}
 	return r.OK()
 }
 

@@ -67,6 +67,13 @@ func (s *State) listOf(e *entry) *readyList {
 
 // putBack makes a waiting entry the next to go out.
 func (s *State) putBack(e *entry) {
+	switch {
+	case e.before() != nil:
+		return
+	case e.class != nil:
+		s.undoTurn(e)
+		return
+	}
 	e.phase, e.retry, e.unused = ready, false, true
 	s.ready.insert(inReadyList, e, nil, s.ready.first)
 }
@@ -83,12 +90,12 @@ func (h leaseHeap) Less(i, j int) bool {
 
 func (h leaseHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].timedAt, h[j].timedAt = i, j
+	h[i].heapAt, h[j].heapAt = i, j
 }
 
 func (h *leaseHeap) Push(x any) {
 	e := x.(*entry)
-	e.timedAt = len(*h)
+	e.heapAt = len(*h)
 	*h = append(*h, e)
 }
 

@@ -102,7 +102,7 @@ func (s *State) replaceSegment(l *lane, segment, rest []Ref) {
 	s.laneChanged(l)
 }
 
-// refill makes the first few parked messages of a lane active.
+// refill makes the first few parked messages of a lane active, as far as its gap.
 func (s *State) refill(l *lane) {
 	if l.parked == 0 {
 		return
@@ -113,7 +113,7 @@ func (s *State) refill(l *lane) {
 	}
 	if l.parked == int64(len(l.unflushed)) {
 		slices.Sort(l.unflushed)
-		n := min(want, len(l.unflushed))
+		n := min(want, l.beforeGap(l.unflushed))
 		s.unpark(l, l.unflushed[:n])
 		l.unflushed = l.unflushed[n:]
 		l.parked -= int64(n)
@@ -125,7 +125,10 @@ func (s *State) refill(l *lane) {
 		s.journal.Corrupt(s.segments(l))
 	}
 	for _, segment := range segments {
-		n := min(want, len(segment))
+		n := min(want, l.beforeGap(segment))
+		if n == 0 {
+			break
+		}
 		s.unpark(l, segment[:n])
 		s.replaceSegment(l, segment, segment[n:])
 		l.low = segment[n-1] + 1

@@ -31,6 +31,9 @@ func (r *rig) inspect(c command) {
 		r.printf("delivered=%d acked=%d retried=%d dead=%d deduplicated=%d", n.Delivered, n.Acked, n.Retried, n.DeadLettered, n.Deduplicated)
 	case "pending":
 		r.printf("active=%d deferred=%d parked=%d", len(s.active), s.retrying+s.held, s.parkedCount())
+	case "tenants":
+		waiting, throttled := s.Tenants()
+		r.printf("waiting=%d throttled=%d may-have-work=%t", waiting, throttled, s.MayHaveWork())
 	case "stored":
 		n, _ := r.audit() // It is printed after each command.
 		r.printf("keys: active=%d deferred=%d lanes=%d parked=%d", n[keys.Active], n[keys.Deferred], n[keys.Lanes], n[keys.Parked])

@@ -57,6 +57,7 @@ func (s *State) remove(key keys.Key) {
 // save writes the progress record: the cursor, and the active messages that have no key of their own.
 func (s *State) save() {
 	s.saveLanes()
+	s.saveClasses()
 	for len(s.inline) > 2*maxActive { // the record is written again and again, so it must stay small
 		e := s.inline[len(s.inline)-1]
 		s.removeInline(e)
@@ -78,7 +79,7 @@ func (s *State) encodeProgress() []byte {
 	for _, e := range s.inline {
 		w = w.Int(int64(refAt(s.cursor) - e.ref)).Uint(uint64(e.lane.order()))
 	}
-	w = w.Int(s.failureScore).Int(s.unclaimed)
+	w = s.appendLookahead(w.Int(s.failureScore).Int(s.unclaimed).Int(s.queued).Int(s.gaps))
 	if s.clearing.running {
 		w = w.Uint(uint64(s.clearing.queue)).Uint(s.clearing.below)
 	}
@@ -96,6 +97,7 @@ func (s *State) Load() {
 		return !s.evicted
 	})
 	laneKeys := s.loadProgress()
+	s.loadClasses()
 	s.resetClaims()
 	s.leasedCopy = true
 	s.journal.ScanPrefix(keys.In(s.id, keys.Active), func(key, value []byte) bool {
@@ -139,7 +141,7 @@ func (s *State) loadProgress() map[Ref][]byte {
 			}
 		}
 	})
-	if !ok || s.cursor > s.log.End().Seq {
+	if !ok || max(s.cursor, s.frontier) > s.log.End().Seq {
 		s.journal.Corrupt(key)
 	}
 	return laneKeys
@@ -157,7 +159,8 @@ func (s *State) decodeProgress(value []byte, inline func(Ref, mqtype.Order)) boo
 		inline(refAt(s.cursor)-Ref(r.Int()), mqtype.Order(r.Uint()))
 	}
 	if len(r.Rest()) > 0 { // Format 1 ends here.
-		s.failureScore, s.unclaimed = r.Int(), r.Int()
+		s.failureScore, s.unclaimed, s.queued, s.gaps = r.Int(), r.Int(), r.Int(), r.Int()
+		s.readLookahead(&r)
 	}
 	if len(r.Rest()) > 0 {
 		s.clearing = clearing{running: true, queue: int(r.Uint() % topiclog.MaxQueues), below: r.Uint()}

@@ -26,7 +26,7 @@ func Repair(e *audit.Editor, id keys.ID, log *topiclog.Log) (from uint64, back b
 	}
 	sound = sound && a.Finish(math.MaxUint64) == nil
 	end, stored := log.End(), &a.stored
-	withinLog := stored.cursor <= end.Seq
+	withinLog := max(stored.cursor, stored.frontier) <= end.Seq
 	for queue, q := range stored.queues {
 		withinLog = withinLog && q.floor <= end.Offset(queue)
 	}

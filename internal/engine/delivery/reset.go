@@ -42,6 +42,7 @@ func (s *State) erase() {
 			s.shared.suspects.stop(e)
 		}
 	}
+	s.limits.forget(s)
 	s.journal.DeleteRange(keys.Of(s.id), keys.Of(s.id).End())
 	s.empty()
 }
@@ -59,7 +60,7 @@ func (s *State) Reset(cursor uint64, floors []int64) {
 // Begin is Reset for a new subscription.
 func (s *State) Begin(cursor uint64, floors []int64) {
 	s.cursor = cursor
-	s.suspectBelow = 0
+	s.suspicion = suspicion{}
 	for id, floor := range floors {
 		s.queue(id).floor = floor
 	}
@@ -82,6 +83,7 @@ type clearing struct {
 // must not be Clearing.
 func (s *State) ResetQueue(id int, offset int64, seq uint64) {
 	q := s.queue(id)
+	s.replayAhead(q)
 	q.floor = offset
 	s.cursor = min(s.cursor, seq)
 	if q.pending > 0 {

@@ -15,6 +15,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/filter"
 	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/engine/marks"
+	"github.com/pocketmq/mq/internal/engine/postings"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/mqtype"
@@ -36,17 +37,21 @@ type rig struct {
 	store   *memstore.Store
 	journal *journal.Journal
 	log     *topiclog.Log
+	index   *postings.Index
+	limits  *Limits
 	state   *State
 
 	// These outlast a restart.
-	policy         Policy
-	now            int64
-	diskFull       bool
-	runs, calls    uint64
-	serial, resets uint64
-	names          []string           // by sequence number
-	leases         map[string][]Lease // all that each message has had
-	out            strings.Builder    // of the running command
+	policy           Policy
+	rate, tenantRate float64
+	concurrency      int
+	now              int64
+	diskFull         bool
+	runs, calls      uint64
+	serial, resets   uint64
+	names            []string           // by sequence number
+	leases           map[string][]Lease // all that each message has had
+	out              strings.Builder    // of the running command
 }
 
 func newRig(t *testing.T) *rig {
@@ -72,7 +77,12 @@ func (r *rig) open(store *memstore.Store) {
 	shared.Marks = marks.Open(r.journal, shared.Clock, marks.Config{})
 	r.log = topiclog.New(r.journal, topiclog.NewCache(1<<30), topicID, 1, nil)
 	r.log.Load()
-	r.state = New(subscriptionID, r.policy, Env{Shared: shared, Log: r.log, Host: r, Traffic: new(Traffic), Resets: &r.resets})
+	r.index = postings.New(r.journal, r.log, topicID, postings.Sizes{Block: 8, Groups: 4}, func() uint64 { return r.state.Cursor() })
+	r.index.Load()
+	r.limits = new(Limits)
+	r.limits.Configure(r.rate, r.tenantRate, r.concurrency)
+	env := Env{Shared: shared, Log: r.log, Index: r.index, Limits: r.limits, Host: r, Traffic: new(Traffic), Resets: &r.resets}
+	r.state = New(subscriptionID, r.policy, env)
 }
 
 func (r *rig) close() {

@@ -23,19 +23,21 @@ import (
 // starts with order by group, three attempts, and backoffs of 1s and 10s.
 //
 //	policy [order=group|queue|none] [attempts=N] [hold] [dedup=D] [tags=(T, ...)] [trace] [resize]
-//	send                       one message a line: NAME [group=G] [queue=N] [tag=T] [key=K] [body=B] [count=N]
+//	limits [rate=N] [tenant-rate=N] [concurrency=N]
+//	send                       one message a line: NAME [group=G] [priority=N] [tenant=T] [queue=N] [tag=T] [key=K] [body=B] [count=N]
 //	redrive NAME as=NAME       appends a copy for this group alone
 //	take [max=N] [per-lane=N] [holder=N] [for=D] [filter=N]
 //	ack|retry|postpone|dead|release|unused|extend NAME... [after=D] [lease=N]
 //	drain N                    takes and acks N messages, one at a time
 //	start NAME                 begins the handler of a suspect
 //	leave|die holder=N         ends a holder
-//	unhold|forget NAME
+//	unhold|forget|remove NAME
+//	catch-up                   lets the cursor take up what lags
 //	reset to=NAME [queue=N]
 //	commit QUEUE=OFFSET...
 //	advance D, disk full|free
 //	save, restart, crash, failover [down=D]
-//	status [NAME...], backlog, counters, pending, stored, next-event, trace NAME
+//	status [NAME...], backlog, counters, pending, tenants, stored, next-event, trace NAME
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		r := newRig(t)
@@ -86,6 +88,14 @@ func (r *rig) run(c command) {
 	switch c.Cmd {
 	case "policy":
 		r.setPolicy(c)
+	case "limits":
+		r.rate, r.tenantRate, r.concurrency = arg(c, "rate", 0.0), arg(c, "tenant-rate", 0.0), arg(c, "concurrency", 0)
+		r.limits.Configure(r.rate, r.tenantRate, r.concurrency)
+		s.SetPolicy(r.policy)
+	case "remove":
+		r.remove(r.message(c.words()[0]))
+	case "catch-up":
+		r.catchUp()
 	case "send":
 		r.send(c)
 	case "redrive":
@@ -139,6 +149,20 @@ func (r *rig) run(c command) {
 	}
 }
 
+func (r *rig) remove(m topiclog.Message) {
+	r.state.Forget(m)
+	r.log.Remove([]topiclog.Message{m})
+	r.state.Removed([]topiclog.Message{m})
+	r.state.MustSave()
+}
+
+func (r *rig) catchUp() {
+	r.repeat(func() bool {
+		more, _ := r.state.CatchUp(Never)
+		return more
+	})
+}
+
 func (r *rig) message(name string) topiclog.Message {
 	m, ok := r.log.Get(uint64(slices.Index(r.names, name)))
 	require.True(r.t, ok, "there is no message %q", name)
@@ -180,7 +204,10 @@ func (r *rig) send(c command) {
 		name, args, err := datadriven.ParseLine(strings.TrimSpace(text))
 		require.NoError(c.t, err)
 		line := command{c.t, &datadriven.TestData{Pos: c.Pos, CmdArgs: args}}
-		head := record.Header{Group: arg(line, "group", ""), Tag: arg(line, "tag", ""), Keys: arg[[]string](line, "key", nil)}.Encode()
+		head := record.Header{
+			Group: arg(line, "group", ""), Tag: arg(line, "tag", ""), Keys: arg[[]string](line, "key", nil),
+			Priority: arg[int64](line, "priority", 0), Tenant: arg(line, "tenant", ""),
+		}.Encode()
 		for i := range arg(line, "count", 1) {
 			numbered := name
 			if line.HasArg("count") {
@@ -209,7 +236,7 @@ func (r *rig) take(c command) (leases []Lease) {
 	}
 	r.repeat(func() bool {
 		leases = r.state.Take(req, leases)
-		return r.journal.Missed() && (len(leases) == 0 || !leases[0].Suspect)
+		return len(leases) < req.Max && (r.journal.Missed() || r.state.MayHaveWork()) && (len(leases) == 0 || !leases[0].Suspect)
 	})
 	for _, l := range leases {
 		r.leases[r.names[l.Seq]] = append(r.leases[r.names[l.Seq]], l)

@@ -54,7 +54,7 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, ok bool) 
 	case Extend:
 		if e.due != 0 {
 			e.deadline = s.after(int64(o.Delay))
-			heap.Fix(&s.timed, e.timedAt)
+			heap.Fix(&s.timed, e.heapAt)
 			s.persist(e)
 		}
 	case Release:
@@ -64,6 +64,7 @@ func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, ok bool) 
 	case Unused:
 		s.counters.Delivered--
 		e.size = 0
+		s.limits.refund(e)
 		s.takeBack(e)
 		s.requeue(e)
 		if e.phase == ready {
@@ -87,6 +88,7 @@ func (s *State) Expire() {
 		s.clear()
 	}
 	s.retryDeadLetters()
+	s.limits.expire(s)
 	for n := 0; n < stepCount && len(s.timed) > 0 && s.timed[0].due <= s.now(); n++ {
 		e := s.timed[0]
 		if due := s.dueOf(e.deadline); due > e.due {
@@ -156,13 +158,16 @@ func (s *State) ExpireAll() int {
 
 func (s *State) unlease(e *entry) {
 	if e.due != 0 {
-		heap.Remove(&s.timed, e.timedAt)
+		heap.Remove(&s.timed, e.heapAt)
 	}
 	if e.started {
 		s.shared.suspects.stop(e)
 	}
 	if e.size > 0 {
-		s.traffic.deliver(1, int(e.size))
+		s.traffic.deliverLease(e, int(e.size))
+	}
+	if e.tenant != nil {
+		s.limits.end(e)
 	}
 	e.phase, e.deadline, e.token, e.started, e.size = waiting, deadline{}, 0, false, 0
 	s.leased--

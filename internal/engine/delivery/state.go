@@ -2,12 +2,13 @@
 // and the order of message groups. It has no goroutine, timer or lock, and reaches the store only
 // through the journal, whose lock guards it. The scripts in testdata show it at work.
 //
-// Messages from the cursor on have not been looked at. One before the cursor is either finished or pending, and a
-// pending message is in exactly one of three places:
+// The cursor takes messages up in order. Where they have priorities or tenants, each class may also take its own up ahead of
+// the cursor; see lookahead.go. A message that has been taken up is either finished or pending, and a pending message is
+// in exactly one of three places:
 //
 //   - Active messages are in memory: leased, ready, or just behind the head of their lane.
-//   - Deferred messages are in the store. They wait for a retry or for another consumer, or are held.
-//   - Parked messages are in the store too, behind the head of their lane.
+//   - Deferred messages are in the store. They wait for a retry, for another consumer or for their turn, or are held.
+//   - Parked messages are in the store too, behind the head of their lane or a gap in it.
 //
 // So memory follows the work in flight, and a message that is acked at its first attempt causes no
 // write of its own. These invariants hold between calls:
@@ -25,6 +26,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/engine/filter"
 	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/engine/postings"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
@@ -79,7 +81,16 @@ type Counters struct{ Delivered, Acked, Retried, DeadLettered, Deduplicated int6
 
 // Traffic adds up in memory, and several subscriptions may share one. Unlike Counters it never goes
 // down, so an untimed lease counts when it ends: until then it may come back unused.
-type Traffic struct{ Delivered, DeliveredBytes, Retried, DeadLettered int64 }
+type Traffic struct {
+	Delivered, DeliveredBytes, Retried, DeadLettered int64
+	// ByPriority divides up the leases among Delivered.
+	ByPriority [record.MaxPriority + 1]int64
+}
+
+func (t *Traffic) deliverLease(e *entry, bytes int) {
+	t.ByPriority[e.priority]++
+	t.deliver(1, bytes)
+}
 
 func (t *Traffic) deliver(messages, bytes int) {
 	t.Delivered += int64(messages)
@@ -92,6 +103,8 @@ type State struct {
 	id      keys.ID
 	journal *journal.Journal
 	log     *topiclog.Log
+	index   *postings.Index
+	limits  *Limits
 	host    Host
 	shared  *Shared
 	resets  *uint64
@@ -127,10 +140,12 @@ type State struct {
 	backlogCount
 	dedup
 	claims
-	suspectBelow uint64
-	pauses       map[string]int          // by lane key
-	revoked      map[uint64]revokedLease // by token
-	watched      map[uint64]record.ID    // by sequence number
+	classes
+	lookahead
+	suspicion
+	pauses  map[string]int          // by lane key
+	revoked map[uint64]revokedLease // by token
+	watched map[uint64]record.ID    // by sequence number
 }
 
 // queue is a subscription's progress in one queue.
@@ -138,11 +153,15 @@ type queue struct {
 	floor   int64 // the cursor passes over lower offsets
 	pending int64 // active, deferred and parked messages
 	ahead   int64 // see backlogCount
+	early   int64 // messages from the floor on that have been taken up ahead of the cursor
+	// Below this sequence number, a reset has voided what was taken up ahead.
+	replayEnd uint64
 }
 
 // New returns the state of a subscription that is at the very start. Follow with Load or Begin.
 func New(id keys.ID, p Policy, env Env) *State {
 	s := &State{policy: p, id: id, journal: env.Shared.Journal, log: env.Log, host: env.Host, shared: env.Shared, resets: env.Resets, traffic: env.Traffic}
+	s.index, s.limits = env.Index, env.Limits
 	s.pauses, s.revoked = map[string]int{}, map[uint64]revokedLease{}
 	s.empty()
 	return s
@@ -155,6 +174,7 @@ func (s *State) empty() {
 	s.deferred = deferred{nextDue: Never}
 	s.lanes = lanes{byKey: map[string]*lane{}}
 	s.backlogCount = backlogCount{}
+	s.classes, s.lookahead = classes{}, lookahead{}
 	s.dedup = dedup{inFlight: map[fingerprint]*duplicateSet{}}
 	clear(s.queues)
 	s.resetClaims()
@@ -169,18 +189,24 @@ func (s *State) SetPolicy(p Policy) {
 		s.resetCount()
 		s.resetClaims()
 	}
+	s.countLeases()
 }
 
-// Cursor returns the sequence number of the first message that has not been looked at.
+// Cursor returns a sequence number below which all messages have been taken up.
 func (s *State) Cursor() uint64 { return s.cursor }
 
 // Counters returns the totals.
 func (s *State) Counters() Counters { return s.counters }
 
 // MayHaveWork reports whether Take could find anything, whatever its filter. See also MayClaim.
-func (s *State) MayHaveWork() bool {
-	if s.clearing.running {
+func (s *State) MayHaveWork() bool { return s.hasWork() && s.limits.refusedUntil(s) == Never }
+
+func (s *State) hasWork() bool {
+	switch {
+	case s.clearing.running:
 		return false
+	case s.byClass():
+		return s.mayHaveTurn()
 	}
 	return s.ready.len+s.retries.len > 0 || s.cursor < min(s.log.End().Seq, s.barrier()) && !s.waitsForRoom() ||
 		s.nextDue != Never && s.nextDue <= s.now()
@@ -199,9 +225,12 @@ func (s *State) barrier() uint64 {
 
 // NextEvent returns when Expire next has work, or there may be more to Take, or Never.
 func (s *State) NextEvent() int64 {
-	next := int64(Never)
+	next := s.limits.refusedUntil(s)
 	if s.nextDue != Never && s.nextDue > s.now() {
-		next = s.nextDue
+		next = min(next, s.nextDue)
+	}
+	if s.throttled > 0 {
+		next = min(next, s.limits.nextExpiry())
 	}
 	if len(s.timed) > 0 {
 		next = min(next, s.timed[0].due)
@@ -245,9 +274,9 @@ func (s *State) matchesEnded(m topiclog.Message) bool {
 	return slices.ContainsFunc(s.policy.Ended, func(f EndedFilter) bool { return m.Seq < f.Below && f.Match(m.Payload) })
 }
 
-// awaits reports whether the subscription will take up a message that the cursor has yet to reach.
+// awaits reports whether the subscription has yet to take up a message that the cursor has not reached.
 func (s *State) awaits(m topiclog.Message) bool {
-	return m.Offset >= s.queue(m.Queue).floor && s.Takes(m)
+	return m.Offset >= s.queue(m.Queue).floor && !s.takenAhead(&m) && s.Takes(m)
 }
 
 func (s *State) key(table keys.Table, ref Ref) keys.Key {

@@ -40,14 +40,17 @@ type Status struct {
 
 // passed reports whether the subscription has taken a message up, or is never going to.
 func (s *State) passed(m topiclog.Message) bool {
-	return m.Seq < s.cursor || m.Offset < s.queue(m.Queue).floor
+	return m.Seq < s.cursor || m.Offset < s.queue(m.Queue).floor || s.takenAhead(&m)
+}
+
+var stages = [...]Stage{
+	waiting: Blocked, ready: Ready, lined: Ready, leased: InFlight, awaitingDuplicate: Blocked, paused: Blocked, deadPending: Blocked,
 }
 
 // Status returns what is known of a message. Call Expire first.
 func (s *State) Status(m topiclog.Message) Status {
 	if e := s.active[RefOf(m)]; e != nil {
-		stage := [...]Stage{waiting: Blocked, ready: Ready, leased: InFlight, awaitingDuplicate: Blocked, paused: Blocked, deadPending: Blocked}[e.phase]
-		return Status{Stage: stage, Attempts: e.attempts, Reason: e.reason, Due: s.dueOf(e.deadline), Holder: e.holder}
+		return Status{Stage: stages[e.phase], Attempts: e.attempts, Reason: e.reason, Due: s.dueOf(e.deadline), Holder: e.holder}
 	}
 	if s.retrying+s.held > 0 {
 		if value, ok := s.journal.Get(s.key(keys.Deferred, RefOf(m))); ok {
@@ -55,7 +58,7 @@ func (s *State) Status(m topiclog.Message) Status {
 			switch due := s.dueOf(h.deadline); {
 			case due == Never:
 				return Status{Stage: Held, Attempts: h.attempts, Reason: h.reason}
-			case due != unclaimed && due > s.now():
+			case due < queued && due > s.now():
 				return Status{Stage: Retrying, Attempts: h.attempts, Reason: h.reason, Due: due}
 			}
 			return Status{Stage: Ready, Attempts: h.attempts, Reason: h.reason}

@@ -50,7 +50,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 	}
 	s.beginTake(req.Call)
 	defer func() { s.current = topiclog.Message{} }()
-	for budget, size := scanStep, 0; len(out) < req.Max && size < req.MaxBytes && budget > 0; {
+	for budget, size := scanStep, 0; len(out) < req.Max && size < req.MaxBytes && budget > 0 && s.limits.admits(s); {
 		e := s.resumeRun()
 		if e == nil && s.interrupted.token == 0 {
 			e = s.next(req.Filter, &budget)
@@ -63,7 +63,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 			budget--
 			continue
 		}
-		suspect := req.Until == 0 && (e.ref.Seq() < s.suspectBelow || e.suspect || e.crashes > 0)
+		suspect := req.Until == 0 && s.isSuspect(e)
 		if suspect && len(out) > 0 { // it goes out by itself
 			s.putBack(e)
 			break
@@ -85,6 +85,9 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 				}
 				return out
 			}
+			if e.before() != nil && !s.limits.allows(m.Payload, s) {
+				break
+			}
 			deliverable := !s.mayNotMatch(m.Seq) || s.offer(e, req.Filter, m)
 			if deliverable && s.policy.DedupWindow > 0 {
 				deliverable = s.checkDuplicates(e, *m)
@@ -94,7 +97,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 				break
 			}
 			e.original = !m.Payload.Has(record.OnlyFor)
-			s.lease(e, &req, len(m.Payload))
+			s.lease(e, &req, m.Payload)
 			out = append(out, Lease{Message: *m, Token: e.token, Attempt: e.attempts + 1, Lane: e.laneKey(), Suspect: suspect})
 			size += len(m.Payload)
 			if suspect {
@@ -139,6 +142,9 @@ func (s *State) prepare(e *entry) bool {
 // next picks the message to lease. Retries take turns with the others, however quickly they come back. A
 // negative budget says that data is missing, and nothing else goes ahead of that.
 func (s *State) next(filter int, budget *int) *entry {
+	if s.byClass() {
+		return s.nextByClass(filter, budget)
+	}
 	if e := s.ready.first; e != nil && e.unused {
 		s.ready.remove(e)
 		e.unused = false
@@ -199,23 +205,29 @@ func (s *State) nextFresh(budget *int) *entry {
 	return e
 }
 
-func (s *State) lease(e *entry, req *Request, size int) {
+func (s *State) lease(e *entry, req *Request, p record.Payload) {
 	s.shared.Token = max(s.shared.Token+1, 1) // Zero stands for no lease.
 	e.phase, e.holder, e.token, e.deadline = leased, req.Holder, s.shared.Token, deadline{}
 	e.keepsLane, e.freeRetry = req.KeepsLane, false
 	s.leasedCopy = !e.original || s.leasedCopy && s.leased > 0
 	s.leased++
 	s.counters.Delivered++
+	s.aheadLeft = max(s.aheadLeft-1, 0)
+	e.priority = 0
+	if p.Has(record.Priority) {
+		e.priority = uint8(min(uint64(p.Number(record.Priority)), record.MaxPriority))
+	}
+	s.limits.spend(e, p, s)
 	if s.policy.Trace {
 		s.Trace(e.ref.Seq(), mqtype.TraceEvent{Kind: mqtype.TraceDelivered, Attempt: e.attempts + 1, Consumer: req.HolderName})
 		s.MustSave()
 	}
 	if req.Until == 0 {
-		e.size = uint32(size)
+		e.size = uint32(len(p))
 		return
 	}
 	e.deadline = s.after(req.Until - s.now())
-	s.traffic.deliver(1, size)
+	s.traffic.deliverLease(e, len(p))
 	heap.Push(&s.timed, e)
 	s.persist(e)
 }

@@ -26,7 +26,7 @@ type claims struct {
 
 // resetClaims follows a change of the filters, or of all else.
 func (s *State) resetClaims() {
-	s.claims = claims{wantsAll: s.policy.Filters.All(), claimFrom: make([]Ref, len(s.policy.Filters)), refilterBelow: s.cursor}
+	s.claims = claims{wantsAll: s.policy.Filters.All(), claimFrom: make([]Ref, len(s.policy.Filters)), refilterBelow: max(s.cursor, s.frontier)}
 	for _, f := range s.policy.Ended {
 		s.refilterBelow = max(s.refilterBelow, f.Below)
 	}
@@ -37,7 +37,7 @@ func (s *State) HasUnclaimed() bool { return s.unclaimed > 0 }
 
 // MayClaim reports whether Take could find such a message for a filter, given by its index.
 func (s *State) MayClaim(filter int) bool {
-	return s.unclaimed > 0 && s.claimFrom[filter] != noRef && !s.clearing.running
+	return s.unclaimed > 0 && s.claimFrom[filter] != noRef && !s.clearing.running && s.limits.refusedUntil(s) == Never
 }
 
 // Matches reports whether a message that the subscription wants may go to a consumer with a filter. An operator has asked

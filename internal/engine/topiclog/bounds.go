@@ -66,7 +66,7 @@ func (b *bounds) encode() []byte {
 	for _, m := range b.commits {
 		w = w.Uint(m.seq).Int(m.at).Ints(m.offsets)
 	}
-	return w
+	return b.start.extents.appendTo(w)
 }
 
 func (l *Log) loadBounds() {
@@ -102,6 +102,7 @@ func (b *bounds) decode(value []byte) (complete, ok bool) {
 	for range r.Len() {
 		b.commits = append(b.commits, checkpoint{r.Uint(), r.Int(), r.Ints(nil)})
 	}
+	b.start.extents = extents{r.Uint(), r.Uint()}
 	return true, r.OK()
 }
 

@@ -119,6 +119,9 @@ func (c *chunk) read(seq uint64, m *Message) {
 func (c *chunk) readTally(t *Tally) bool {
 	r := codec.Read(c.tally)
 	t.read(&r)
+	if len(r.Rest()) > 2 { // The trailer's length follows.
+		t.extents = extents{r.Uint(), r.Uint()}
+	}
 	return r.OK() && t.Seq == c.end()
 }
 
@@ -141,7 +144,7 @@ func (b *builder) finish(epoch record.Epoch, after *Tally) *chunk {
 	messagesEnd := len(b.data)
 	w := b.data.Uint(uint64(epoch)).Int(b.at.Steady).Int(b.at.Skew)
 	tallyStart := len(w)
-	w = after.appendTo(w)
+	w = after.extents.appendTo(after.appendTo(w))
 	w = binary.LittleEndian.AppendUint16(w, uint16(len(w)-messagesEnd))
 
 	c := &chunk{first: after.Seq - uint64(len(b.starts)), epoch: epoch, at: b.at, data: w, starts: slices.Clone(b.starts)}

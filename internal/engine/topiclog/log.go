@@ -51,7 +51,20 @@ type Tally struct {
 	Offsets []int64 // their number in each queue
 	// Below these sequence numbers lie all with an index entry, and all meant for one group only.
 	indexed, targeted uint64
+	extents
 }
+
+// extents are the sequence numbers below which lie all messages with a priority or tenant, and all with a message group.
+type extents struct{ classed, grouped uint64 }
+
+func (e extents) of(fields record.Field) uint64 {
+	if fields == record.Group {
+		return e.grouped
+	}
+	return e.classed
+}
+
+func (e extents) appendTo(w codec.Writer) codec.Writer { return w.Uint(e.classed).Uint(e.grouped) }
 
 // Offset returns the number of messages in one queue.
 func (t *Tally) Offset(queue int) int64 {
@@ -75,7 +88,8 @@ func (t *Tally) appendTo(w codec.Writer) codec.Writer {
 }
 
 func (t *Tally) read(r *codec.Reader) {
-	*t = Tally{r.Uint(), r.Int(), r.Ints(t.Offsets), r.Uint(), r.Uint()}
+	*t = Tally{r.Uint(), r.Int(), r.Ints(t.Offsets), r.Uint(), r.Uint(), extents{}}
+	t.grouped = t.Seq // Format 1 has no extents.
 }
 
 func (t *Tally) clone() Tally {
@@ -166,6 +180,9 @@ func (l *Log) Bytes() int64 { return l.next.Bytes - l.start.Bytes + l.kept.bytes
 // one group only. From there, a backlog can be counted by subtraction.
 func (l *Log) UniformFrom() uint64 { return max(l.denseFrom(), l.visible.targeted) }
 
+// Extent returns a sequence number below which lie all confirmed messages that have record.Group, or any of record.Class.
+func (l *Log) Extent(fields record.Field) uint64 { return l.visible.of(fields) }
+
 // ID returns a message's ID.
 func (l *Log) ID(m Message) record.ID {
 	if id, ok := m.Payload.MovedID(); ok {
@@ -196,6 +213,12 @@ func (l *Log) Append(queue int, head record.Payload, body []byte, now clock.Inst
 	}
 	if head.Has(record.OnlyFor) {
 		l.next.targeted = l.next.Seq
+	}
+	if head.Has(record.Class) {
+		l.next.classed = l.next.Seq
+	}
+	if head.Has(record.Group) {
+		l.next.grouped = l.next.Seq
 	}
 	if len(l.open.data) >= chunkBytes {
 		l.Seal()

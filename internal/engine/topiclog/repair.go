@@ -50,6 +50,7 @@ func Repair(e *audit.Editor, id keys.ID, unreadable []uint64) []Gap {
 	}
 	e.DeleteAll(keys.In(id, keys.ByID))
 	e.DeleteAll(keys.In(id, keys.ByKey))
+	e.DeleteAll(keys.In(id, keys.Postings)) // They are made again when they are needed.
 	for key, value := range e.All(keys.In(id, keys.Aside)) {
 		c, ok := decodeChunk(keys.Last(key), value)
 		if !ok || c.end() > b.asideEnd {

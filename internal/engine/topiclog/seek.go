@@ -4,6 +4,7 @@ import (
 	"sort"
 
 	"github.com/pocketmq/mq/internal/clock"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // TallyAt sums up the messages before seq, which must lie between Start and End. It may count some that have been
@@ -70,6 +71,17 @@ func (l *Log) seek(beyond func(Message) bool, passed func(*chunk) bool) uint64 {
 // SeekTime returns where the messages begin whose time has reached some point.
 func (l *Log) SeekTime(reached func(clock.Instant) bool) uint64 {
 	return l.seek(func(m Message) bool { return reached(m.At()) }, func(c *chunk) bool { return reached(c.at) })
+}
+
+// SeekField returns where the messages that have record.Group, or any of record.Class, begin from a sequence number on.
+// It may return too low a number, but not one below from.
+func (l *Log) SeekField(fields record.Field, from uint64) uint64 {
+	if l.Extent(fields) <= from {
+		return l.visible.Seq
+	}
+	return max(from, l.seek(func(m Message) bool { return m.Seq >= from && m.Payload.Has(fields) }, func(c *chunk) bool {
+		return l.tallyIn(c, c.end()).of(fields) > from
+	}))
 }
 
 // SeekOffsets returns the first message whose offset has reached the one given for its queue, or End. If the message at

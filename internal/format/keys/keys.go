@@ -50,6 +50,7 @@ const (
 	Late         Table = 'f' // sequence number: when a straggler was finished
 	ByID         Table = 'i' // message ID, sequence number
 	ByKey        Table = 'k' // message key, sequence number
+	Postings     Table = 'q' // where the messages of each class and message group lie
 	Trace        Table = 'r' // sequence number, serial: an event
 	Dispositions Table = 'g' // sequence number, subscription: how it ended there, if not by an ack
 	Results      Table = 'R' // sequence number, subscription: the result of its ack
@@ -67,6 +68,8 @@ const (
 	Due      Table = 'w' // due time, message: the order in which Deferred falls due
 	Lanes    Table = 'n' // lane: whether it is blocked, and how much is parked
 	Parked   Table = 'l' // lane, last message: messages that wait behind the lane's head
+	Classes  Table = 'o' // class: how far it has been taken up, and how much of it is in Lines
+	Lines    Table = 'y' // class, line, place: the order in which those of Deferred go out that wait only for their turn
 )
 
 // Of returns the prefix of everything that belongs to a topic or subscription.

@@ -32,6 +32,9 @@ const (
 	Tenant       Field = 1 << 11 // text
 	DedupMode    Field = 1 << 12 // an mqtype.DedupMode
 
+	// Class is the fields that decide whose turn it is.
+	Class = Priority | Tenant
+
 	allFields    = DedupMode<<1 - 1
 	SenderFields = Group | Tag | Keys | Properties | DedupKey | FromRocketMQ | Priority | Tenant | DedupMode
 )

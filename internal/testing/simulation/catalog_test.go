@@ -75,6 +75,9 @@ func (s *sim) configureGroup() {
 	}
 	config.MaxAttempts = pick(s, 1, 2, 3, 5)
 	config.Backoff = []time.Duration{s.span(), s.span()}
+	if s.classed {
+		config.TenantConcurrency = pick(s, -1, -1, 1, 3)
+	}
 	_, err := s.broker.DeclareConsumerGroup(s.ctx, groupNames[i], &config)
 	s.check(err)
 	s.reached(confirmed)

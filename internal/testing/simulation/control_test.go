@@ -38,6 +38,7 @@ func (s *sim) pickPosition(topic int, oneQueue bool) position {
 // move makes all from a position on undelivered, and all before it done.
 func (m *model) move(sub *subscription, to position) {
 	t := m.topics[sub.topic]
+	sub.queueReset = to.queue >= 0
 	for i, e := range t.entries {
 		if to.queue < 0 {
 			sub.progress[i] = progress{}

@@ -43,6 +43,8 @@ type sim struct {
 	rng    *rand.Rand
 	totals *totals
 	steps  []string
+	// classed is set if the run uses priorities, tenants and their limits.
+	classed bool
 
 	process
 	timeline
@@ -67,6 +69,7 @@ func run(t *testing.T, seed uint64, totals *totals) (steps []string) {
 		}
 		s.machine = newMachine(storeOf(seed))
 		s.flush = pick(s, mq.FlushSync, mq.FlushAsync)
+		s.classed = s.oneIn(2)
 		defer s.stop()
 		s.start()
 		s.recover(false)

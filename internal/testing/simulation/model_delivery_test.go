@@ -160,6 +160,8 @@ func (m *model) deliver(sub *subscription, d *delivery, batch []int, perGroup in
 	must(p.due <= m.now, "%v came back at %v, and was due at %v", d.message, m.now, p.due)
 	must(d.Attempt == p.attempts+1, "%v came as attempt %d, after %d failures", d.message, d.Attempt, p.attempts)
 	must(!m.duplicateAcked(sub, i) && !m.duplicateInFlight(sub, i), "%v was delivered in spite of its twin", d.message)
+	must(!m.atLimit(sub, i), "%v was delivered although its tenant is at its limit", d.message)
+	m.checkPriority(sub, i)
 	for _, j := range m.ahead(sub, i) {
 		if sub.progress[j].skippable {
 			sub.progress[j] = progress{}
@@ -180,7 +182,7 @@ func (m *model) halted(sub *subscription) bool {
 // exhausted checks that nothing was ready for a consumer that got less than it asked for.
 func (m *model) exhausted(sub *subscription) {
 	free := func(i int) bool {
-		return sub.progress[i].state == open && sub.progress[i].due <= m.now && !m.duplicateInFlight(sub, i)
+		return sub.progress[i].state == open && sub.progress[i].due <= m.now && !m.duplicateInFlight(sub, i) && !m.atLimit(sub, i)
 	}
 	for i := range sub.progress {
 		if m.halted(sub) || !free(i) || sub.progress[i].skippable {

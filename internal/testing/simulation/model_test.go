@@ -114,6 +114,8 @@ type subscription struct {
 	serial, topic, group int
 	filter               int // in filters
 	pull, paused         bool
+	queueReset           bool       // One of its queues has been reset, so that it may take messages up in order.
+	sinceLower           int        // deliveries since one last went before a higher priority, up to lowerShare
 	progress             []progress // for each of the topic's entries
 	acked                map[string]mark
 	// committed has the messages that were acked. It is false for those that a reset or a dead letter has followed.

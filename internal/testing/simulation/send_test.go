@@ -30,6 +30,9 @@ func (s *sim) compose(n int) (d draft) {
 			Tag: pick(s, "", "a", "b"), Group: pick[mq.MessageGroup](s, "", "p", "p", "q", "r"),
 			Properties: map[string]string{"serial": strconv.Itoa(len(s.sent))},
 		}}
+		if s.classed && !s.oneIn(3) {
+			msg.Priority, msg.Tenant = pick(s, 0, 0, 4, 9), pick(s, "", "x", "y")
+		}
 		if s.oneIn(2) {
 			msg.Keys = []string{"k"} // makes duplicates of those with the same tag and body
 		} else {
@@ -69,7 +72,8 @@ func (s *sim) pickTopic() int {
 func (d draft) String() string {
 	var text []byte
 	for _, t := range d.timers {
-		text = fmt.Appendf(text, "[%v %s group=%s tag=%s keys=%v dedup=%s/%v size=%d due=%v]", t.message, t.Topic, t.Group, t.Tag, t.Keys, t.DedupKey, t.DedupMode, len(t.Body), t.due)
+		text = fmt.Appendf(text, "[%v %s group=%s class=%d/%s tag=%s keys=%v dedup=%s/%v size=%d due=%v]",
+			t.message, t.Topic, t.Group, t.Priority, t.Tenant, t.Tag, t.Keys, t.DedupKey, t.DedupMode, len(t.Body), t.due)
 	}
 	return string(text)
 }

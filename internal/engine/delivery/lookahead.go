@@ -60,7 +60,7 @@ func (s *State) discover(priority int, mayRead bool, budget *int) bool {
 				}
 			}
 		})
-		if to == from {
+		if to <= from {
 			*budget = -1
 			return false
 		}

@@ -47,6 +47,7 @@ type rig struct {
 	concurrency      int
 	now              int64
 	diskFull         bool
+	cacheBytes       int64
 	runs, calls      uint64
 	serial, resets   uint64
 	names            []string           // by sequence number
@@ -55,7 +56,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{t: t, now: epoch, leases: map[string][]Lease{}}
+	r := &rig{t: t, now: epoch, cacheBytes: 1 << 30, leases: map[string][]Lease{}}
 	r.policy = Policy{
 		Group: groupID, GroupName: "billing", Filters: filter.Set{{}}, Order: mqtype.OrderByGroup,
 		MaxAttempts: 3, Backoff: []time.Duration{time.Second, 10 * time.Second},
@@ -75,7 +76,7 @@ func (r *rig) open(store *memstore.Store) {
 	r.journal = journal.New(store, &r.mu, journal.Config{Confirm: storage.Synced, SyncInterval: time.Hour, Seal: shared.Save})
 	shared.Journal = r.journal
 	shared.Marks = marks.Open(r.journal, shared.Clock, marks.Config{})
-	r.log = topiclog.New(r.journal, topiclog.NewCache(1<<30), topicID, 1, nil)
+	r.log = topiclog.New(r.journal, topiclog.NewCache(r.cacheBytes), topicID, 1, cursorOnly{r: r})
 	r.log.Load()
 	r.index = postings.New(r.journal, r.log, topicID, postings.Sizes{Block: 8, Groups: 4}, func() uint64 { return r.state.Cursor() })
 	r.index.Load()
@@ -154,3 +155,11 @@ func (r *rig) Replays(topiclog.Message) bool { return false }
 func (r *rig) DeadLetter(m topiclog.Message, attempts int, reason string) {
 	r.printf("dead letter: %s attempts=%d reason=%q", r.names[m.Seq], attempts, reason)
 }
+
+// cursorOnly is all that a log asks of its subscribers, unless it is told to apply its retention.
+type cursorOnly struct {
+	topiclog.Subscribers
+	r *rig
+}
+
+func (c cursorOnly) Cursor() uint64 { return c.r.state.Cursor() }

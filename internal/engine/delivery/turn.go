@@ -79,6 +79,8 @@ func (s *State) gather(budget *int) bool {
 	}
 	if !s.looksAhead() {
 		s.takeUpInOrder(budget)
+	}
+	if !s.looksAhead() || *budget < 0 { // It may just have come to the end of a replay.
 		return *budget >= 0 && s.sort(budget)
 	}
 	if s.anyResting {

@@ -82,6 +82,7 @@ func (s *sim) configureGroup() {
 	s.check(err)
 	s.reached(confirmed)
 	s.logf("configure %s: %+v", groupNames[i], config)
+	config.TenantConcurrency = max(config.TenantConcurrency, 0)
 	s.expect(func(m *model) {
 		if m.groups[i] == nil {
 			m.groups[i] = &group{serial: serial}

@@ -42,7 +42,7 @@ type outcome struct {
 }
 
 var actions = map[string]action{
-	"redrive": redriveAction, "discard": discardAction, "commit": commitAction, "rollback": rollbackAction,
+	"redrive": redriveAction, "discard": discardAction, "commit": commitAction, "rollback": rollbackAction, "cancel": cancelAction,
 	"pause": pauseAction, "resume": resumeAction, "skip": skipAction, "reset": resetAction, "resize": resizeAction, "send": sendAction,
 	"run": runAction,
 }

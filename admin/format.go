@@ -85,7 +85,7 @@ func tone(of fmt.Stringer) string {
 		return "good"
 	case mq.StateDeadLettered, mq.StateDiscarded, mq.TraceDeadLettered:
 		return "bad"
-	case mq.StateRetrying, mq.StateBlocked, mq.StateSkipped, mq.StateCancelled, mq.TraceFailed:
+	case mq.StateRetrying, mq.StateBlocked, mq.StateSkipped, mq.StateCancelled, mq.TraceFailed, mq.TraceCancelled:
 		return "warn"
 	case mq.StateInFlight, mq.StateReady, mq.TraceDelivered, mq.TraceRedriven:
 		return "busy"

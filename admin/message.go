@@ -2,12 +2,14 @@ package admin
 
 import (
 	"bytes"
+	"context"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/pocketmq/mq"
@@ -33,6 +35,43 @@ type messageView struct {
 	Earlier int64
 	// HasOrigin reports that a dead letter's original topic still has the message.
 	HasOrigin bool
+	// MayCancel is false once every group has finished it.
+	MayCancel bool
+	// Results has those of the groups in Statuses, as far as there is room.
+	Results []resultView
+}
+
+type resultView struct {
+	Group string
+	bodyView
+}
+
+const (
+	// shownResults is the most results on a page.
+	shownResults = 8
+	// resultWait bounds the reading of a result, since a reset may have made the message unfinished again.
+	resultWait = time.Second
+)
+
+func (v *request) results(r *mq.Record, statuses []mq.MessageStatus) (views []resultView, _ error) {
+	for _, s := range statuses {
+		if s.State != mq.StateCommitted || len(views) == shownResults {
+			continue
+		}
+		ctx, stop := context.WithTimeout(v.ctx, resultWait)
+		result, err := v.broker.Await(ctx, s.ConsumerGroup, r.Topic, r.ID)
+		stop()
+		switch {
+		case errors.Is(err, mq.ErrNotFound), errors.Is(err, context.DeadlineExceeded):
+		case errors.Is(err, errors.ErrUnsupported): // The server is of a release without results.
+			return nil, nil
+		case err != nil:
+			return nil, err
+		case len(result.Body) > 0:
+			views = append(views, resultView{s.ConsumerGroup, viewOf(result.Body)})
+		}
+	}
+	return views, nil
 }
 
 func (v *request) record() (*mq.Record, error) {
@@ -54,7 +93,11 @@ func (v *request) message() (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	m.Statuses = pageOfSlice(v, "skip", statuses)
+	m.Statuses, m.MayCancel = pageOfSlice(v, "skip", statuses), r.Dead == nil && mayCancel(statuses)
+	m.Results, err = v.results(r, m.Statuses.Rows)
+	if err != nil {
+		return page{}, err
+	}
 	if r.Dead != nil { // what happened to it is recorded where it came from
 		m.Timeline, err = v.broker.Trace(v.ctx, r.Dead.Topic, r.ID)
 		m.HasOrigin = err == nil

@@ -88,6 +88,8 @@ var topicSeries = []series[topic]{
 		func(t topic) int64 { return t.Bytes }},
 	{counter, "pocketmq_dropped_messages_total", "Messages that MaxAge or DropOldestWhenFull deleted before they were consumed.",
 		func(t topic) int64 { return t.Dropped }},
+	{counter, "pocketmq_cancelled_messages_total", "Messages that Cancel has withdrawn.",
+		func(t topic) int64 { return t.Cancelled }},
 }
 
 var trafficSeries = []series[mq.TrafficStats]{

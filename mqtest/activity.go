@@ -21,6 +21,8 @@ type activity struct {
 	running    map[work][]*call
 	startPolls map[backend.ConsumerID]int // spent waiting for a consumer to start
 
+	draining map[*drainCall]struct{}
+
 	stuck      int // handlers and checkers that have been cancelled, and have yet to return
 	stuckPolls int // spent waiting for the last of them
 }
@@ -41,6 +43,7 @@ type call struct {
 func newActivity() *activity {
 	return &activity{
 		checkers: map[string]int{}, groups: map[backend.ConsumerID]string{}, running: map[work][]*call{}, startPolls: map[backend.ConsumerID]int{},
+		draining: map[*drainCall]struct{}{},
 	}
 }
 

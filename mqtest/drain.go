@@ -114,13 +114,16 @@ func (b *Broker) subscription(group, topic string) mq.Subscription {
 
 func (b *Broker) call(group string, h drainHandler, ds []*mq.Delivery) (failures []error) {
 	ctx := scope.WithTestClock(context.Background(), b.clock)
-	ctx, cancel := context.WithCancel(scope.WithGroup(ctx, group))
-	defer cancel()
+	ctx, end := b.activity.watchDrain(scope.WithGroup(ctx, group), ds)
+	defer end()
 	defer func() {
 		if value := recover(); value != nil {
 			err := fmt.Errorf("the handler panicked: %v", value)
 			failures = slices.Repeat([]error{err}, len(ds))
 			b.tb.Logf("mqtest: %v\n%s", err, debug.Stack())
+		}
+		if errors.Is(context.Cause(ctx), mq.ErrCancelled) {
+			spareCancelled(failures)
 		}
 	}()
 	return h(ctx, ds)

@@ -98,7 +98,7 @@ Each command works on a broker's directory (--dir) or on a running broker (--add
 		}
 	}
 	section("Run and configure", a.serveCommand(), a.topicsCommand(), a.groupsCommand(), a.schedulesCommand(), a.clusterCommand())
-	section("Send and receive", a.sendCommand(), a.consumeCommand(), a.exportCommand())
+	section("Send and receive", a.sendCommand(), a.consumeCommand(), a.awaitCommand(), a.cancelCommand(), a.exportCommand())
 	section("Look", a.statsCommand(), a.tailCommand(), a.findCommand(), a.traceCommand())
 	section("Repair and protect", a.resetCommand(), a.deadCommand(), a.txCommand(), a.backupCommand(), a.verifyCommand(), a.salvageCommand())
 	root.AddCommand(a.versionCommand())

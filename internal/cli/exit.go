@@ -24,6 +24,8 @@ const (
 	exitCorrupt        = 9
 	exitOutcomeUnknown = 10
 	exitUnconfirmed    = 11
+	exitNotAcked       = 12
+	exitTimeout        = 13
 	exitInterrupted    = 130
 	exitBrokenPipe     = 141
 )

@@ -78,12 +78,16 @@ func messageFields(r *mq.Record) (fields show.Fields) {
 		fields.Add("Dead letter", fmt.Sprintf("of group %s, from topic %s, after %s", d.ConsumerGroup, d.Topic, show.Count(d.Attempts, "attempt")))
 		fields.Add("Error", d.Reason)
 	}
-	body := show.Clip(string(r.Body), maxBodyShown)
-	if len(r.Body) > maxBodyShown {
-		body += fmt.Sprintf(" (%s; --json has all of it)", show.Bytes(int64(len(r.Body))))
-	}
-	fields.Add("Body", body)
+	fields.Add("Body", shownBody(r.Body))
 	return fields
+}
+
+func shownBody(body []byte) string {
+	text := show.Clip(string(body), maxBodyShown)
+	if len(body) > maxBodyShown {
+		text += fmt.Sprintf(" (%s; --json has all of it)", show.Bytes(int64(len(body))))
+	}
+	return text
 }
 
 func statusRows(statuses []mq.MessageStatus) [][]string {

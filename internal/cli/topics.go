@@ -108,6 +108,7 @@ func (a *app) showTopic(ctx context.Context, b *mq.Broker, args []string) error 
 	fields.Add("Trace", strconv.FormatBool(t.Trace))
 	fields.Add("Messages", fmt.Sprintf("%s, %s delayed, %s half", show.Number(t.Messages), show.Number(t.Delayed), show.Number(t.Half)))
 	fields.Add("Size", show.Bytes(t.Bytes))
+	fields.Add("Cancelled", show.Number(t.Cancelled))
 	queues := show.Rows(t.Offsets, func(q queueView) []string {
 		return []string{strconv.Itoa(q.ID), fmt.Sprint(q.FirstOffset), fmt.Sprint(q.NextOffset)}
 	}, "QUEUE", "FIRST OFFSET", "NEXT OFFSET")

@@ -33,13 +33,15 @@ type Consumer struct {
 
 	open  context.Context // ends with Close
 	close context.CancelFunc
+	// closing is a lock. Run closes the consumer too, and neither Close may return before the last acks are stored.
+	closing chan struct{}
 
 	timeoutLog, stuckLog lograte.Limit
 }
 
 // NewConsumer returns a consumer that has yet to run.
 func (h *Host) NewConsumer(cfg Config) *Consumer {
-	c := &Consumer{host: h, cfg: cfg}
+	c := &Consumer{host: h, cfg: cfg, closing: make(chan struct{}, 1)}
 	c.open, c.close = context.WithCancel(context.Background())
 	return c
 }
@@ -90,5 +92,7 @@ func (c *Consumer) Close() error {
 		p.flush()
 		c.host.pools.Delete(p)
 	}
+	c.closing <- struct{}{}
+	defer func() { <-c.closing }()
 	return c.host.Backend.CloseConsumer(c.cfg.ID)
 }

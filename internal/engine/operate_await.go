@@ -74,7 +74,7 @@ func (a *awaiting) awaitStep(ctx context.Context) (none mqtype.Result, _ error) 
 	case p.topic == nil:
 		return none, t.errNoMessage(a.id)
 	case a.view:
-		return none, fmt.Errorf("%w: message %s is unfinished in this copy of the store, which does not change", errs.ErrUnavailable, a.id)
+		return none, fmt.Errorf("%w: message %s is not finished in this copy of the store, which does not change; wait at a running broker", errs.ErrUnavailable, a.id)
 	case g == nil && a.overdue:
 		return none, fmt.Errorf("consumer group %q %w; to wait for its first consumer, declare it first", a.group, errs.ErrNotFound)
 	case g == nil && a.unknown == nil && t.subscribed():

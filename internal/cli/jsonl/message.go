@@ -77,6 +77,11 @@ func StatusOf(s mq.MessageStatus) Status {
 	return Status{s.ConsumerGroup, s.State.String(), s.Attempts, s.Reason, s.Consumer, s.Until.UTC()}
 }
 
+// OfResult returns the line of what Await has returned.
+func OfResult(r mq.Result) Line {
+	return Line{{"state", r.State.String()}}.With("error", r.Reason, r.Reason != "").withBytes("result", r.Body)
+}
+
 // Of returns the line of a stored message.
 func Of(r *mq.Record) Line {
 	l := append(ofMessage(&r.Message), member{"queue", r.QueueID}, member{"id", r.ID})

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"container/heap"
 	"maps"
 	"slices"
@@ -61,14 +62,17 @@ func (s *State) Inherit(carried Carryover) {
 	}
 	s.Resume(0)
 	s.activateDue(s.now())
+	leases := slices.Clone(carried.leases)
 	for token, l := range carried.revoked {
-		if _, there := s.log.Get(l.cancelled.Ref.Seq()); there { // Its cancellation was not stored.
-			l.cancelled = CancelledLease{}
+		if _, there := s.log.Get(l.cancelled.Ref.Seq()); there && l.cancelled.Token != 0 { // Its cancellation was not stored.
+			leases = append(leases, carriedLease{LeaseInfo: LeaseInfo{Ref: l.cancelled.Ref, Token: token, Holder: l.holder}, lane: l.lane, keepsLane: true})
+			continue
 		}
 		s.revoked[token] = l
 		s.pauses[l.lane]++
 	}
-	for _, l := range carried.leases {
+	slices.SortFunc(leases, func(a, b carriedLease) int { return cmp.Compare(a.Ref, b.Ref) })
+	for _, l := range leases {
 		if l.Timed {
 			s.inheritTimed(l)
 		} else {

@@ -82,6 +82,11 @@ func (s *sim) auditStatuses() {
 			var err error
 			statuses[j], err = s.broker.Status(s.ctx, name, r.id)
 			s.check(err)
+			for _, status := range statuses[j] {
+				if status.State >= mq.StateCommitted && s.oneIn(4) {
+					s.auditResult(r.message, status)
+				}
+			}
 		}
 		s.expect(func(m *model) {
 			for j, r := range s.shown[i] {
@@ -101,7 +106,7 @@ func (s *sim) auditStatuses() {
 func (m *model) matchEnding(sub *subscription, msg *message, state mq.MessageState) {
 	lately, ever := sub.committed[msg]
 	must(state != mq.StateCommitted || ever, "%v is committed in %v, but was never acked", msg, sub)
-	must(!lately || !slices.Contains([]mq.MessageState{mq.StateFiltered, mq.StateDiscarded, mq.StateSkipped}, state), "%v was acked in %v, but is %v", msg, sub, state)
+	must(!lately || !slices.Contains([]mq.MessageState{mq.StateFiltered, mq.StateDiscarded, mq.StateSkipped, mq.StateCancelled}, state), "%v was acked in %v, but is %v", msg, sub, state)
 }
 
 // standing returns the progress of a message's first unfinished entry. A redrive may have given it several.
@@ -121,7 +126,7 @@ func (s *sim) allows(p progress, status mq.MessageStatus) bool {
 	case p.skippable:
 		return true
 	case p.state == done:
-		return slices.Contains([]mq.MessageState{mq.StateCommitted, mq.StateFiltered, mq.StateDeadLettered, mq.StateDiscarded, mq.StateSkipped}, state)
+		return slices.Contains([]mq.MessageState{mq.StateCommitted, mq.StateFiltered, mq.StateDeadLettered, mq.StateDiscarded, mq.StateSkipped, mq.StateCancelled}, state)
 	case status.Attempts != p.attempts:
 		return false
 	case p.state == held:

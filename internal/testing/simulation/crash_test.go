@@ -253,7 +253,7 @@ func (s *sim) expectBlame() {
 	}
 }
 
-// showingCopies makes a browse show the copies that a redrive has made, which the model follows.
+// showingCopies makes a browse show the copies that a redrive or a cancellation has made, which the model follows.
 type showingCopies struct{ backend.Backend }
 
 func (b showingCopies) Browse(ctx context.Context, topic string, q backend.Query, from backend.Bookmark) ([]backend.Record, backend.Bookmark, error) {

@@ -29,7 +29,7 @@ var operations = []struct {
 	{4, (*sim).push}, {4, (*sim).poll}, {3, (*sim).commitOffsets},
 	{3, (*sim).configureTopic}, {2, (*sim).configureGroup}, {3, (*sim).subscribe}, {1, (*sim).deleteSomething},
 	{2, (*sim).reset}, {1, (*sim).pause}, {3, (*sim).redrive}, {2, (*sim).purge},
-	{2, (*sim).changeSchedule},
+	{2, (*sim).changeSchedule}, {3, (*sim).cancel},
 	{8, (*sim).passTime}, {1, (*sim).misreadClock}, {1, (*sim).idle},
 	{2, (*sim).audit}, {1, (*sim).reopen}, {8, (*sim).crash}, {16, (*sim).armCrash},
 }

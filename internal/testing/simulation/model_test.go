@@ -65,7 +65,7 @@ type entry struct {
 	queue     int
 	offset    int64 // -1 until it is seen
 	era       int
-	onlyFor   int // the serial of the group that has redriven it
+	onlyFor   int // the serial of the group that has redriven it, or noGroup
 	enteredAt instant
 	consumed  bool
 	// consumedAt is the earliest time from which its retention may count.

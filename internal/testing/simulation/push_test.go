@@ -48,6 +48,7 @@ func (s *sim) pushTo(sub *subscription, limit int, rough bool) (given int) {
 				d.SendOnAck(sends.messages...)
 			}
 		}
+		d.SetResult(s.sight(&d.Record).result())
 		s.logf("the handler says %v %v", v, sends)
 		causes <- v.cause()
 		s.expectHandled(sub, v, sends)

@@ -145,6 +145,7 @@ func (s *sim) settleAs(d *delivery, v verdict, sends draft) {
 	var err error
 	if v.kind == ack {
 		handle.SendOnAck(sends.messages...)
+		handle.SetResult(d.result())
 		err = c.Ack(s.ctx, handle)
 	} else {
 		err = c.Nack(s.ctx, handle, v.cause())

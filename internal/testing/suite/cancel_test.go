@@ -3,6 +3,7 @@ package suite_test
 import (
 	"context"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +12,11 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/audit"
+	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/storage"
+	"github.com/pocketmq/mq/storage/memstore"
 )
 
 func (r *rig) cancel(id mq.MessageID) {
@@ -284,5 +290,55 @@ func TestCancelOneMessageOfABatch(t *testing.T) {
 		require.Empty(t, r.deadLetters())
 		require.NoError(t, c.Close())
 		require.NoError(t, <-done)
+	})
+}
+
+func TestCancelAndAwaitOutlastAnOutage(t *testing.T) {
+	suiteWithOutages(t, func(t *testing.T, r flakyRig) {
+		causes := make(chan error, 1)
+		p := r.push(mq.PushOptions{}, func(ctx context.Context, _ *mq.Delivery) error {
+			<-ctx.Done()
+			causes <- context.Cause(ctx)
+			return nil
+		})
+		id := r.send("A:1")[0].ID
+		waiting := r.await(group, id)
+		r.fail(syscall.ENOSPC)
+		require.ErrorIs(t, r.Cancel(t.Context(), topic, id), mq.ErrOutcomeUnknown)
+		r.repair()
+		require.True(t, waiting.waiting())
+		require.Empty(t, causes, "a cancellation that was not stored stops no handler")
+
+		r.cancel(id)
+		require.Equal(t, mq.StateCancelled, waiting.result().State)
+		require.ErrorIs(t, <-causes, mq.ErrCancelled)
+		require.NoError(t, p.stop())
+	})
+}
+
+func TestALostResultIsFoundByVerifyAndForgottenByARepair(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := memstore.New()
+		r := newRig(t, memorySite{store}, mq.Options{})
+		p, sent := r.push(mq.PushOptions{}, echoing), r.send("no result", "no disposition", "whole")
+		synctest.Wait()
+		require.NoError(t, p.stop())
+		const topicID, subscriptionID = 2, 3 // in the order of their making
+		lose := func(table keys.Table, seq uint64) {
+			var harm storage.Batch
+			harm.Delete(keys.In(topicID, table).Two(seq, subscriptionID))
+			require.NoError(t, store.Apply(&harm, storage.Synced))
+		}
+		lose(keys.Results, 0)
+		require.ErrorContains(t, errorOf(r.Verify(t.Context())), "results of messages: found 2")
+		lose(keys.Dispositions, 1)
+		require.NoError(t, r.Close())
+
+		editor := &audit.Editor{Store: store}
+		require.Empty(t, topiclog.Repair(editor, topicID, nil))
+		require.NoError(t, editor.Flush())
+		r.open()
+		require.Equal(t, mq.Result{State: mq.StateCommitted}, r.await(group, sent[0].ID).result())
+		require.Equal(t, committed("whole"), r.await(group, sent[2].ID).result())
 	})
 }

@@ -168,8 +168,20 @@ func TestNoCallOrUpkeepReadsTheStoreUnderTheLock(t *testing.T) {
 			r.declareSchedule(mq.ScheduleConfig{Cron: "@hourly", Message: mq.Message{Topic: topic, DedupKey: "700", DedupMode: mq.DedupUntilDone}})
 			pass(2 * time.Hour)
 		},
-		"marks expire":    func(r *rig, _ coldState) { pass(100 * time.Hour) },
-		"recall":          func(r *rig, c coldState) { check(r.NewProducer(nil).Recall(ctx, topic, c.delayed.ID)) },
+		"marks expire": func(r *rig, _ coldState) { pass(100 * time.Hour) },
+		"recall":       func(r *rig, c coldState) { check(r.NewProducer(nil).Recall(ctx, topic, c.delayed.ID)) },
+		"cancel": func(r *rig, c coldState) {
+			for _, id := range []mq.MessageID{c.delayed.ID, c.leased[0].ID, c.sent[500].ID, c.sent[1100].ID} {
+				_ = r.Cancel(ctx, topic, id) // The group may have finished it.
+			}
+			require.Greater(r.t, r.topicCounts().Cancelled, int64(2))
+		},
+		"await": func(r *rig, c coldState) {
+			for _, sent := range []mq.SendResult{c.sent[2], c.sent[500], c.sent[1100], c.delayed} {
+				r.await(group, sent.ID)
+			}
+			pass(time.Minute)
+		},
 		"commit":          func(r *rig, c coldState) { check(r.ResolveTx(ctx, c.tx, mq.TxCommit)) },
 		"pending":         func(r *rig, _ coldState) { drainSeq(r.PendingTxs(ctx)) },
 		"stats":           func(r *rig, _ coldState) { r.simpleIn("other", all); pass(time.Hour); must(r.Stats(ctx)) },

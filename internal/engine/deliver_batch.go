@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/delivery"
@@ -19,6 +20,8 @@ const (
 	batchBytes = 16 << 20
 	// lateRounds is how many steps in a row may find nothing once the linger is over. Each passes over many messages.
 	lateRounds = 32
+	// leastRunPause is the least time between two tries of a batch's runs. A rate limit saves up for longer than that.
+	leastRunPause = 5 * time.Millisecond
 )
 
 // batch is a call of NextBatch in progress.
@@ -35,10 +38,11 @@ type batch struct {
 	due   int64 // the end of the linger, which the first lease sets
 	alarm alarm
 
-	// Another receiver may put a message behind a run of this batch, where no Take looks. So the runs are tried again
-	// before the batch first sleeps, and before it goes out short.
-	runs                  []backend.Receipt // the last leases of those that have yet to be tried
-	triedEarly, triedLate bool
+	// No Take looks behind a run that a limit has cut short, or where another receiver has put a message. So the runs are
+	// tried again before the batch first sleeps, at the pace of the group's rate limits, and before it goes out short.
+	runs      []backend.Receipt // the last leases of those that have yet to be tried
+	retryAt   int64             // never after the last try
+	hasLooked bool              // it has made a Take since the last try began
 }
 
 // heldMessage is what a batch has to know of a message beyond its lease.
@@ -148,7 +152,7 @@ func (b *batch) fillMayUnlock(ctx context.Context) error {
 			return err
 		case m != nil && (stalled != nil || c.first != nil || len(b.runs) > 0):
 			_ = e.await(ctx, m.subscription.backpressure()) // the next round reports an interruption
-		case b.retryRuns(over):
+		case b.retryRuns():
 		case over:
 			return nil
 		default:
@@ -167,7 +171,7 @@ func (b *batch) review(ctx context.Context) {
 		b.Max = b.request.Max
 		b.limit(ctx)
 		b.maxBytes = min(b.maxBytes, batchBytes)
-		b.suspect, b.closed, b.triedEarly, b.triedLate = false, false, false, false
+		b.suspect, b.closed, b.retryAt = false, false, 0
 	}
 }
 
@@ -195,6 +199,7 @@ func (b *batch) nextMember(stalled *member) *member {
 func (b *batch) take(m *member) bool {
 	before := len(b.leases)
 	b.consumer.take(m, &b.receive)
+	b.hasLooked = true
 	if before == 0 {
 		b.due = b.consumer.engine.now().Steady + span(b.request.Linger)
 	}
@@ -206,12 +211,16 @@ func (b *batch) take(m *member) bool {
 	return len(b.leases) > before
 }
 
-// retryRuns reports whether there are runs to try again.
-func (b *batch) retryRuns(over bool) bool {
-	if len(b.leases) == 0 || b.triedLate || b.triedEarly && !over {
+// retryRuns begins another try of the runs if one is due, and reports whether there are any.
+func (b *batch) retryRuns() bool {
+	now := b.consumer.engine.now().Steady
+	if len(b.leases) == 0 || now < b.retryAt {
 		return false
 	}
-	b.triedEarly, b.triedLate = true, over
+	b.retryAt, b.hasLooked = b.due, false
+	if now >= b.due {
+		b.retryAt = never
+	}
 	seen := map[batchLane]bool{}
 	for _, l := range slices.Backward(b.leases) {
 		if lane := b.laneOf(l.Receipt); l.Ordered && !seen[lane] {
@@ -220,6 +229,16 @@ func (b *batch) retryRuns(over bool) bool {
 		}
 	}
 	return len(b.runs) > 0
+}
+
+// runPause returns how long the group's rate limits may keep a run waiting. It reports false if there are none.
+func (b *batch) runPause() (pause time.Duration, limited bool) {
+	cfg := b.consumer.members[0].subscription.group.Config
+	rate := max(cfg.RateLimit, cfg.TenantRateLimit)
+	if rate <= 0 {
+		return 0, false
+	}
+	return max(time.Duration(float64(time.Second)/rate), leastRunPause), true
 }
 
 func (b *batch) laneOf(r backend.Receipt) batchLane {
@@ -233,7 +252,10 @@ func (b *batch) sleepMayUnlock(ctx context.Context) {
 	}
 	_ = b.account.Admit(0, 0) // It cannot fail, and gives back the room that an earlier try has waited for.
 	if len(b.leases) > 0 {
-		c.engine.alarms.set(&b.alarm, b.due)
+		if pause, limited := b.runPause(); limited && b.hasLooked {
+			b.retryAt = min(b.retryAt, c.engine.now().Steady+span(pause))
+		}
+		c.engine.alarms.set(&b.alarm, min(b.retryAt, b.due))
 	}
 	b.sleeping = true
 	c.sleepMayUnlock(ctx, nil)

@@ -378,3 +378,32 @@ func TestRunBatchRefusesBadArgumentsAndStaysOpen(t *testing.T) {
 		require.Zero(t, r.backlog())
 	})
 }
+
+func TestBatchesKeepUpWithAGroupsRateLimit(t *testing.T) {
+	limits := map[string]mq.ConsumerGroupConfig{"group": {RateLimit: 50}, "tenant": {TenantRateLimit: 50}}
+	suiteEach(t, limits, func(t *testing.T, r *rig, cfg mq.ConsumerGroupConfig) {
+		r.declareGroup(cfg)
+		r.send(series("A:%d", 200)...)
+		b := r.runBatch(mq.PushOptions{}, mq.BatchOptions{Linger: time.Second}, nil)
+		pass(2500 * time.Millisecond)
+		require.Len(t, b.calls(), 2)
+		require.InDelta(t, 100, len(b.tries()), 3)
+		require.Equal(t, series("A:%d#1", len(b.tries())), b.tries())
+	})
+}
+
+func TestTenantsAndPrioritiesLeaveBatchesFull(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		var ms []mq.Message
+		for i := range 1000 {
+			m := msg(fmt.Sprintf("%c:%d", 'A'+i%5, i/5))
+			m.Tenant, m.Priority = string(m.Group), i%3
+			ms = append(ms, m)
+		}
+		r.sendMessages(ms...)
+		b := r.runBatch(mq.PushOptions{}, mq.BatchOptions{}, nil)
+		pass(linger / 2)
+		require.Equal(t, slices.Repeat([]int{100}, 10), b.sizes())
+		require.Equal(t, series("C:%d#1", 200), withPrefix(b.tries(), "C"))
+	})
+}

@@ -93,7 +93,12 @@ func (p *process) push() {
 		return
 	}
 	began := p.begin()
-	err := c.Run(p.ctx, p.handle)
+	var err error
+	if p.random.oneIn(3) {
+		err = c.RunBatch(p.ctx, p.handleBatch, &mq.BatchOptions{Max: 2 + p.random.IntN(8), Linger: p.pace})
+	} else {
+		err = c.Run(p.ctx, p.handle)
+	}
 	if p.running() {
 		p.observe(func() { p.failf("%s: a push consumer has ended: %v", p.name, err) })
 	}
@@ -116,6 +121,42 @@ func (p *process) handle(_ context.Context, got *mq.Delivery) error {
 		}
 	})
 	return verdict
+}
+
+// handleBatch deals with one message after another, and leaves out those behind a failure. Its acks count from its end.
+func (p *process) handleBatch(_ context.Context, got []*mq.Delivery) error {
+	began, beganAt := p.begin(), time.Now()
+	failures, failedLanes := mq.BatchError{}, map[*lane]bool{}
+	var acked []*delivery
+	for i, next := range got {
+		var d *delivery
+		p.observe(func() {
+			if m := p.identify(&next.Record); m != nil && !failedLanes[m.lane] {
+				d = p.deliver(p, pushGroup, &next.Record, began, beganAt)
+			}
+		})
+		if d == nil {
+			failures[i] = mq.Postpone(time.Hour)
+			continue
+		}
+		p.work()
+		failures[i] = p.verdict(pushGroup)
+		p.observe(func() {
+			p.totals.add(deliveries)
+			p.release(d, failures[i])
+		})
+		if failures[i] == nil {
+			acked = append(acked, d)
+		} else if d.lane != nil {
+			failedLanes[d.lane] = true
+		}
+	}
+	p.observe(func() {
+		for _, d := range acked {
+			p.handled(d)
+		}
+	})
+	return failures
 }
 
 // take enters what a call has returned in the ledger. It returns nothing if the process is dead.

@@ -7,7 +7,10 @@ import (
 )
 
 // The most messages that one call of a handler has by default, and the most that it may have.
-const DefaultHandlerBatch, MaxHandlerBatch = 100, 10_000
+const (
+	DefaultHandlerBatch = 100
+	MaxHandlerBatch     = 10_000
+)
 
 // BatchRequest describes the batch that a push consumer waits for.
 type BatchRequest struct {

@@ -156,6 +156,9 @@ linters:
             github.com/pocketmq/mq/internal/operator, github.com/pocketmq/mq/internal/rocketmq/strict,
             github.com/pocketmq/mq/storage/memstore,
             github.com/pocketmq/mq/internal/bridge]
+        jobs:
+          files: ["!$test", "${base-path}/jobs/**"]
+          allow: [$gostd, github.com/pocketmq/mq$, github.com/pocketmq/mq/jobs$, github.com/pocketmq/mq/mqtest$]
         programs:
           files: ["!$test", "${base-path}/cmd/**", "${base-path}/docs/**", "${base-path}/internal/cli/**",
             "${base-path}/examples/**", "!${base-path}/examples/orders/**"]
@@ -165,11 +168,12 @@ linters:
         test-support:
           files: ["!$test", "${base-path}/**", "!${base-path}/bench/**", "!${base-path}/e2e/**",
             "!${base-path}/internal/testing/**", "!${base-path}/mqtest/*", "!${base-path}/gateway/gatewaytest/*",
-            "!${base-path}/storage/storagetest/*"]
+            "!${base-path}/jobs/jobstest/*", "!${base-path}/storage/storagetest/*"]
           deny:
             - {pkg: testing, desc: it is for tests}
             - {pkg: github.com/pocketmq/mq/gateway/gatewaytest, desc: it is for tests}
             - {pkg: github.com/pocketmq/mq/internal/testing, desc: it is for tests}
+            - {pkg: github.com/pocketmq/mq/jobs/jobstest, desc: it is for tests}
             - {pkg: github.com/pocketmq/mq/mqtest, desc: it is for tests}
             - {pkg: github.com/pocketmq/mq/storage/storagetest, desc: it is for tests}
         # Whatever has no layer above may import nothing but the standard library.
@@ -177,7 +181,7 @@ linters:
           files: ["!$test", "!${base-path}/*", "!${base-path}/admin/*", "!${base-path}/bench/**", "!${base-path}/cluster/*",
             "!${base-path}/cmd/**", "!${base-path}/dedup/**", "!${base-path}/docs/**", "!${base-path}/e2e/**",
             "!${base-path}/examples/**", "!${base-path}/gateway/**", "!${base-path}/metrics/*", "!${base-path}/mqtest/*",
-            "!${base-path}/mqtype/*", "!${base-path}/remote/*", "!${base-path}/storage/*",
+            "!${base-path}/jobs/**", "!${base-path}/mqtype/*", "!${base-path}/remote/*", "!${base-path}/storage/*",
             "!${base-path}/storage/{memstore,pebblestore,storagetest}/*",
             "!${base-path}/internal/{backend,bridge,cli,clock,cluster,dispatch,engine,errs,format,operator,pebbledb,rocketmq,rpc,snapshot,testing}/**"]
           allow: [$gostd]

@@ -224,3 +224,30 @@ func Postpone(d time.Duration) error { return &delivery.Choice{Verdict: delivery
 
 // DeadLetter gives up on the message at once, whatever attempts it has left.
 func DeadLetter(cause error) error { return &delivery.Choice{Verdict: delivery.Dead, Cause: cause} }
+
+// OutcomeOf says what a handler's result asks for, so that code around a handler can tell: [TraceAcked], [TraceFailed],
+// [TracePostponed] or [TraceDeadLettered]. A failure of a delivery's LastAttempt makes a dead letter too. The wait is
+// that of [RetryAfter] or [Postpone], and is negative if the result names none.
+func OutcomeOf(err error) (outcome TraceKind, wait time.Duration) {
+	if err == nil {
+		return TraceAcked, -1
+	}
+	choice, chosen := errors.AsType[*delivery.Choice](err)
+	switch {
+	case !chosen:
+		return TraceFailed, -1
+	case choice.Verdict == delivery.Dead:
+		return TraceDeadLettered, -1
+	case choice.Verdict == delivery.Postpone:
+		return TracePostponed, max(choice.Delay, 0)
+	}
+	return TraceFailed, max(choice.Delay, 0)
+}
+
+// SetTimeout gives the push handler that has ctx the time d from now, on the broker's clock, in place of its
+// HandlerTimeout. A d that is not positive means no limit. Once the time is up, failure is the [context.Cause] of ctx and
+// counts as the handler's result, so it may be [RetryAfter] or [DeadLetter]. Nil is the usual error of a timeout. With any
+// other context, SetTimeout does nothing.
+func SetTimeout(ctx context.Context, d time.Duration, failure error) {
+	dispatch.SetTimeout(ctx, d, failure)
+}

@@ -99,7 +99,8 @@ func (w *worker) endBatch() ([]backend.Outcome, []backend.Lease) {
 	}
 	w.giveBack()
 	fits := 1
-	if took := time.Since(w.began); took > 0 && (w.timeout <= 0 || w.timeout > 100*batchTime) {
+	timeout := w.pool.consumer.cfg.HandlerTimeout
+	if took := time.Since(w.began); took > 0 && (timeout <= 0 || timeout > 100*batchTime) {
 		fits = int(batchTime / 2 * time.Duration(w.started) / took)
 	}
 	if w.over { // Where handlers fail, each batch would end at its first lease.

@@ -64,7 +64,8 @@ func (p *pool) grow() {
 
 // addWorker needs the lock.
 func (p *pool) addWorker() {
-	w := &worker{pool: p, clock: p.consumer.host.Clock, timeout: p.consumer.cfg.HandlerTimeout}
+	w := &worker{pool: p, clock: p.consumer.host.Clock}
+	w.values = context.WithValue(p.values, workerKey{}, w)
 	p.workers[w] = struct{}{}
 	p.live.Add(1)
 	p.idle.Add(1)

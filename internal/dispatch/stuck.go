@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
@@ -19,7 +20,7 @@ const maxStuck = 1000
 func (w *worker) checkTimeout() {
 	p := w.pool
 	p.mu.Lock()
-	lease, timedOut := w.timeOut()
+	lease, timeout, timedOut := w.timeOut()
 	if timedOut {
 		delete(p.workers, w)
 		p.timedOut++
@@ -27,31 +28,36 @@ func (w *worker) checkTimeout() {
 	stuck := p.timedOut
 	p.mu.Unlock()
 	if timedOut {
-		p.consumer.logTimeout(&lease, stuck)
+		p.consumer.logTimeout(&lease, timeout, stuck)
 		p.grow()
 	}
 }
 
 // timeOut fails the attempt of a handler whose time is up, and returns its lease. The worker then takes no more.
-func (w *worker) timeOut() (lease backend.Lease, timedOut bool) {
+func (w *worker) timeOut() (lease backend.Lease, timeout time.Duration, timedOut bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.armed = false
-	if !w.running || w.stopped {
-		return lease, false
+	if !w.running || w.stopped || w.timedOut || w.timeout <= 0 {
+		return lease, 0, false
 	}
-	if left := w.timeout - (w.clock.Elapsed() - w.since); left > 0 {
-		w.arm(left)
-		return lease, false
+	now := w.clock.Elapsed()
+	if left := w.timeout - (now - w.since); left > 0 {
+		w.arm(now, left)
+		return lease, 0, false
 	}
-	cause := fmt.Errorf("the handler timed out after %v: %w", w.timeout, context.DeadlineExceeded)
+	cause, outcome := w.failure, w.outcome
+	if cause == nil {
+		cause = timeoutError(w.timeout)
+		outcome = Failure(cause)
+	}
 	lease = w.current()[0]
 	w.timedOut = true
 	w.markStuck()
 	w.ctx.cancel(cause)
-	w.record(backend.Outcome{Outcome: Failure(cause)})
+	w.record(backend.Outcome{Outcome: outcome})
 	w.reportEarly(context.Background())
-	return lease, true
+	return lease, w.timeout, true
 }
 
 // markStuck precedes the end of a running handler's lease. The caller holds the lock.
@@ -95,11 +101,11 @@ func (p *pool) leaveRunning() (running int) {
 }
 
 // logTimeout takes the number of handlers that have timed out and still run, this one included.
-func (c *Consumer) logTimeout(lease *backend.Lease, stuck int) {
+func (c *Consumer) logTimeout(lease *backend.Lease, timeout time.Duration, stuck int) {
 	log, now := c.host.Logger, c.host.Clock.Elapsed()
 	if omitted, ok := c.timeoutLog.Allow(now); ok {
 		log.Warn("a handler timed out", "group", c.cfg.Group, "topic", lease.Topic, "message", lease.ID.String(),
-			"attempt", lease.Attempt, "timeout", c.cfg.HandlerTimeout, "stuck", stuck, "omitted", omitted)
+			"attempt", lease.Attempt, "timeout", timeout, "stuck", stuck, "omitted", omitted)
 	}
 	if stuck <= maxStuck {
 		return

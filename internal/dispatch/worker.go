@@ -7,7 +7,6 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/clock"
@@ -17,9 +16,9 @@ import (
 // worker is one handler slot. One timer serves all of its deliveries: it is set by the first, and when it
 // fires it is set again for whichever is running then.
 type worker struct {
-	pool    *pool
-	clock   clock.Clock
-	timeout time.Duration
+	pool   *pool
+	clock  clock.Clock
+	values context.Context // the pool's, and the worker itself
 
 	// fetch is held from the end of one batch to the start of the next, while the broker has the outcomes.
 	fetch       sync.Mutex
@@ -28,12 +27,10 @@ type worker struct {
 	mu       sync.Mutex
 	ctx      *handlerContext
 	running  bool
-	since    time.Duration // when the running handler began
-	timer    clock.Timer
-	armed    bool
 	timedOut bool   // its handler has, so it has lost its slot
 	endStuck func() // set once its handler is stuck; no other starts after that
 	stopped  bool
+	timeLimit
 	batch
 }
 
@@ -134,7 +131,7 @@ func (w *worker) begin() (*backend.Lease, context.Context) {
 	w.running = true
 	if w.ctx == nil {
 		w.ctx = new(handlerContext)
-		w.ctx.Context, w.ctx.cancel = context.WithCancelCause(w.pool.values)
+		w.ctx.Context, w.ctx.cancel = context.WithCancelCause(w.values)
 	}
 	// The rest of a batch follows its first too soon to matter, unless the timer has fired between two of them.
 	first := w.started
@@ -142,11 +139,8 @@ func (w *worker) begin() (*backend.Lease, context.Context) {
 	if w.pool.batching != nil {
 		w.started = len(w.leases)
 	}
-	if w.timeout > 0 && (first == 0 || !w.armed) {
-		w.since = w.clock.Elapsed()
-		if !w.armed {
-			w.arm(w.timeout)
-		}
+	if first == 0 || !w.armed || w.failure != nil {
+		w.startTimeout(w.pool.consumer.cfg.HandlerTimeout, nil)
 	}
 	return &w.leases[first], w.ctx
 }
@@ -158,15 +152,6 @@ func (w *worker) revoked() bool {
 		return true
 	default:
 		return w.revocations != w.pool.consumer.host.Backend.Revocations()
-	}
-}
-
-func (w *worker) arm(d time.Duration) {
-	w.armed = true
-	if w.timer == nil {
-		w.timer = w.clock.AfterFunc(d, w.checkTimeout)
-	} else {
-		w.timer.Reset(d)
 	}
 }
 

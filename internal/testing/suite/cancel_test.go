@@ -2,12 +2,17 @@ package suite_test
 
 import (
 	"context"
+	"fmt"
+	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
@@ -340,5 +345,40 @@ func TestALostResultIsFoundByVerifyAndForgottenByARepair(t *testing.T) {
 		r.open()
 		require.Equal(t, mq.Result{State: mq.StateCommitted}, r.await(group, sent[0].ID).result())
 		require.Equal(t, committed("whole"), r.await(group, sent[2].ID).result())
+	})
+}
+
+func TestCancelRacesHandlersAndOneOfThemWins(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		var running [3]atomic.Int32 // by message group
+		r.push(mq.PushOptions{}, func(_ context.Context, d *mq.Delivery) error {
+			lane := &running[d.Group[0]-'0']
+			assert.EqualValues(t, 1, lane.Add(1), "two handlers of a message group run at once")
+			defer lane.Add(-1)
+			runtime.Gosched()
+			d.SetResult(d.Body)
+			d.SendOnAck(mq.Message{Topic: "receipts", Body: d.Body})
+			return nil
+		})
+		var callers sync.WaitGroup
+		var acked atomic.Int64
+		for caller := range 6 {
+			callers.Go(func() {
+				for _, body := range series(fmt.Sprint(caller%3, ":", caller, "-%d"), 20) {
+					id := must(r.NewProducer(nil).Send(t.Context(), msg(body))).ID
+					want := mq.Result{State: mq.StateCancelled}
+					if err := r.Cancel(t.Context(), topic, id); err != nil {
+						assert.ErrorIs(t, err, mq.ErrConflict)
+						want = committed(body)
+						acked.Add(1)
+					}
+					assert.Equal(t, want, must(r.Await(t.Context(), group, topic, id)))
+				}
+			})
+		}
+		callers.Wait()
+		require.Equal(t, committed("0:last"), r.await(group, r.send("0:last")[0].ID).result())
+		require.Len(t, r.stored("receipts"), int(acked.Load())+1)
+		require.Zero(t, r.backlog())
 	})
 }

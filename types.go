@@ -55,8 +55,8 @@ type Stats = mqtype.Stats
 type TopicStats = mqtype.TopicStats
 
 // SubscriptionStats counts what a consumer group has done with a topic. Its fields are ConsumerGroup, Topic, Backlog,
-// QueueingAge, Held, Consumers, Pull, Broadcast, Paused, Failing, Delivered, Acked, Retried, DeadLettered and
-// Deduplicated, which [mqtype.SubscriptionStats] explains.
+// QueueingAge, Held, Tenants, ThrottledTenants, RateLimited, DeliveredByPriority, Consumers, Pull, Broadcast, Paused,
+// Failing, Delivered, Acked, Retried, DeadLettered and Deduplicated, which [mqtype.SubscriptionStats] explains.
 type SubscriptionStats = mqtype.SubscriptionStats
 
 // TrafficStats counts what has gone from a topic to a consumer group, its broadcast consumers included. Its fields are

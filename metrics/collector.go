@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strconv"
 	"strings"
 	"time"
 
@@ -42,6 +43,7 @@ func NewCollector(b *mq.Broker, opts *CollectorOptions) prometheus.Collector {
 	declare(c, topicSeries, ofTopic, "topic")
 	declare(c, backlogSeries, ofTopic, "topic", "consumer_group")
 	declare(c, trafficSeries, ofTopic, "topic", "consumer_group")
+	declare(c, prioritySeries, ofTopic, "topic", "consumer_group", "priority")
 	return c
 }
 
@@ -83,6 +85,15 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	type groupTopic struct{ group, topic string } // Each broadcast consumer has a subscription of its own.
 	for of, b := range operator.LoadBy(stats, func(s mq.SubscriptionStats) groupTopic { return groupTopic{s.ConsumerGroup, s.Topic} }) {
 		emit(c, out, backlogSeries, b, of.topic, of.group)
+	}
+	byPriority := map[groupTopic][]int64{} // Broadcast consumers share their group's.
+	for _, s := range stats.Subscriptions {
+		byPriority[groupTopic{s.ConsumerGroup, s.Topic}] = s.DeliveredByPriority
+	}
+	for of, counts := range byPriority {
+		for priority, n := range counts {
+			emit(c, out, prioritySeries, n, of.topic, of.group, strconv.Itoa(priority))
+		}
 	}
 	for _, t := range stats.Traffic {
 		emit(c, out, trafficSeries, t, t.Topic, t.ConsumerGroup)

@@ -103,6 +103,11 @@ var trafficSeries = []series[mq.TrafficStats]{
 		func(t mq.TrafficStats) int64 { return t.Retried }},
 }
 
+var prioritySeries = []series[int64]{
+	{counter, "pocketmq_priority_messages_out_total", "Deliveries of one priority, once the group has had any above 0.",
+		func(deliveries int64) int64 { return deliveries }},
+}
+
 // RocketMQ's messages in flight are those delivered and not acked, which takes in the retrying ones.
 var backlogSeries = []series[operator.Load]{
 	{gauge, "rocketmq_consumer_ready_messages", "Messages that wait for a consumer or for their message group.",
@@ -121,6 +126,12 @@ var backlogSeries = []series[operator.Load]{
 		func(b operator.Load) int64 { return b.Held }},
 	{gauge, "pocketmq_consumer_paused", "1 if the group's deliveries from the topic are paused, and 0 if not.",
 		func(b operator.Load) int64 { return oneIf(b.Paused) }},
+	{gauge, "pocketmq_consumer_waiting_tenants", "Tenants that have messages ready, once for each priority.",
+		func(b operator.Load) int64 { return b.Tenants }},
+	{gauge, "pocketmq_consumer_throttled_tenants", "Those of the waiting tenants that are at one of the group's limits.",
+		func(b operator.Load) int64 { return b.ThrottledTenants }},
+	{gauge, "pocketmq_consumer_rate_limited", "1 if messages wait for the group's rate limit, and 0 if not.",
+		func(b operator.Load) int64 { return oneIf(b.RateLimited) }},
 	{gauge, "pocketmq_consumers", "Open consumers.",
 		func(b operator.Load) int64 { return b.Consumers }},
 }

@@ -46,6 +46,13 @@ type SubscriptionStats struct {
 	QueueingAge time.Duration
 	// Held counts the message groups that wait for a dead letter; see [HoldGroup].
 	Held int64
+	// Tenants counts the tenants that have messages ready, once for each priority, as far as consumers have looked.
+	// ThrottledTenants counts those among them that wait at one of the group's limits for each tenant.
+	Tenants, ThrottledTenants int64
+	// RateLimited reports that messages wait for the group's RateLimit.
+	RateLimited bool
+	// DeliveredByPriority has the deliveries of each priority, as [TrafficStats] counts them. It is nil if all had priority 0.
+	DeliveredByPriority []int64
 	// Consumers names those that are open. Each broadcast consumer has a subscription of its own.
 	Consumers               []string
 	Pull, Broadcast, Paused bool

@@ -15,12 +15,11 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"runtime"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/bench/internal/load"
 )
 
 const limitMiB = 256
@@ -80,21 +79,13 @@ func (c memoryCase) measure(ctx context.Context) (failure error) {
 		if err := child.Run(); err != nil {
 			return errors.Join(failure, fmt.Errorf("%s, %s: %w", c.name, phase, err))
 		}
-		peak := peakMiB(child.ProcessState)
+		peak := load.PeakMiB(child.ProcessState)
 		fmt.Printf("%-8s %9d × %3d B  %-12s %4.0f MiB  %v\n", c.name, c.count(), c.bodyBytes, phase, peak, time.Since(began).Round(time.Second))
 		if peak >= limitMiB {
 			failure = errors.Join(failure, fmt.Errorf("%s, %s: %.0f MiB is not under %d MiB", c.name, phase, peak, limitMiB))
 		}
 	}
 	return failure
-}
-
-func peakMiB(p *os.ProcessState) float64 {
-	peak := float64(p.SysUsage().(*syscall.Rusage).Maxrss)
-	if runtime.GOOS == "darwin" { // counts bytes, where the others count KiB
-		return peak / (1 << 20)
-	}
-	return peak / (1 << 10)
 }
 
 func (c memoryCase) runPhase(ctx context.Context) (err error) {

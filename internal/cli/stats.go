@@ -37,6 +37,8 @@ type subscriptionView struct {
 	Retrying      int64    `json:"retrying"`
 	OldestSeconds float64  `json:"oldestSeconds"`
 	Held          int64    `json:"held"`
+	Throttled     int64    `json:"throttledTenants,omitempty"`
+	RateLimited   bool     `json:"rateLimited,omitempty"`
 	Consumers     []string `json:"consumers"`
 	Pull          bool     `json:"pull"`
 	Broadcast     bool     `json:"broadcast"`
@@ -57,6 +59,7 @@ func subscriptionsOf(stats mq.Stats, wanted func(mq.SubscriptionStats) bool) []s
 			views = append(views, subscriptionView{
 				Group: s.ConsumerGroup, Topic: s.Topic, Backlog: operator.Unfinished(s.Backlog), Ready: s.Backlog.Ready, InFlight: s.Backlog.InFlight,
 				Retrying: s.Backlog.Retrying, OldestSeconds: s.Backlog.OldestAge.Seconds(), Held: s.Held,
+				Throttled: s.ThrottledTenants, RateLimited: s.RateLimited,
 				Consumers: append([]string{}, s.Consumers...), Pull: s.Pull, Broadcast: s.Broadcast, Paused: s.Paused, Failing: s.Failing,
 				Delivered: s.Delivered, Acked: s.Acked, Retried: s.Retried, DeadLettered: s.DeadLettered, Deduplicated: s.Deduplicated,
 				stale: stats.Stale,
@@ -77,6 +80,8 @@ func (s subscriptionView) remarks() string {
 	add(s.Failing, "failing")
 	add(s.Paused, "paused")
 	add(s.Backlog > 0 && len(s.Consumers) == 0 && !s.stale, "no consumer")
+	add(s.RateLimited, "at its rate limit")
+	add(s.Throttled > 0, show.Count(s.Throttled, "tenant")+" at a limit")
 	add(s.Held > 0, show.Count(s.Held, "message group")+" held")
 	add(s.Pull, "pull")
 	add(s.Broadcast, "broadcast")

@@ -63,7 +63,7 @@ func (s *subscription) blockedGroups(from uint64) (page []backend.BlockedGroup, 
 	for _, m := range s.Deferred(from, keyPageLength) {
 		name, id := m.Payload.Field(record.Group), s.topic.log.ID(m)
 		next = m.Seq + 1
-		if n := s.LaneLength(name); n > 0 {
+		if n := s.LaneLength(name); n > 0 && !s.WaitsUntried(m) {
 			status := s.status(found{topic: s.topic, copies: []topiclog.Message{m}}, id)
 			blocked := mqtype.BlockedGroup{Group: mqtype.MessageGroup(name), Messages: n, Head: mqtype.MessageID(m.Payload.Name(id)), Status: status}
 			page = append(page, backend.BlockedGroup{BlockedGroup: blocked, Next: next})

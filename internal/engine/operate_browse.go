@@ -207,7 +207,9 @@ func (p *page) retrying() error {
 			break
 		}
 		p.Low = m.Seq + 1
-		p.offer(p.topic.record(m))
+		if !s.WaitsUntried(m) {
+			p.offer(p.topic.record(m))
+		}
 	}
 	return nil
 }

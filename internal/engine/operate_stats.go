@@ -117,6 +117,11 @@ func (s *subscription) stats(b mqtype.Backlog, held int64) mqtype.SubscriptionSt
 		Pull: s.def.Pull, Broadcast: s.def.Broadcast, Paused: s.def.Paused, Failing: s.failing(),
 		Delivered: c.Delivered, Acked: c.Acked, Retried: c.Retried, DeadLettered: c.DeadLettered, Deduplicated: c.Deduplicated,
 	}
+	stats.Tenants, stats.ThrottledTenants = s.Tenants()
+	stats.RateLimited = s.RateLimited()
+	if counts := s.traffic.ByPriority; slices.Max(counts[1:]) > 0 {
+		stats.DeliveredByPriority = counts[:]
+	}
 	if since := s.QueuedSince(); since != 0 {
 		stats.QueueingAge = s.engine.age(since)
 	}

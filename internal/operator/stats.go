@@ -35,8 +35,9 @@ func Unfinished(b mq.Backlog) int64 { return b.Ready + b.InFlight + b.Retrying }
 type Load struct {
 	Backlog, Ready, InFlight, Retrying, Held, Consumers, Subscriptions int64
 	// Lag is the age of the oldest unfinished message, and Queueing that of the oldest which waits only for a consumer.
-	Lag, Queueing   time.Duration
-	Paused, Failing bool
+	Lag, Queueing                time.Duration
+	Tenants, ThrottledTenants    int64
+	Paused, Failing, RateLimited bool
 }
 
 // Plus returns the sum with one more subscription.
@@ -47,6 +48,9 @@ func (l Load) Plus(s mq.SubscriptionStats) Load {
 	l.Retrying += s.Backlog.Retrying
 	l.Held += s.Held
 	l.Consumers += int64(len(s.Consumers))
+	l.Tenants += s.Tenants
+	l.ThrottledTenants += s.ThrottledTenants
+	l.RateLimited = l.RateLimited || s.RateLimited
 	l.Subscriptions++
 	l.Lag, l.Queueing = max(l.Lag, s.Backlog.OldestAge), max(l.Queueing, s.QueueingAge)
 	l.Paused, l.Failing = l.Paused || s.Paused, l.Failing || s.Failing

@@ -58,7 +58,7 @@ type classes struct {
 	levels         *[record.MaxPriority + 1]level // nil until it is needed
 	changedClasses []*class
 	anyResting     bool
-	throttled      int
+	throttled      int64
 	lined          int   // active entries that are in a line
 	queued         int64 // deferred ones that are; Retrying counts these too
 	tookClassed    bool  // A pending message may have a priority or tenant.
@@ -156,9 +156,9 @@ func (s *State) unthrottle(c *class) {
 }
 
 // Tenants counts the tenants that may have a message ready, once for each priority, and those among them that are at a limit.
-func (s *State) Tenants() (waiting, throttled int) {
+func (s *State) Tenants() (waiting, throttled int64) {
 	for priority := 0; s.levels != nil && priority <= record.MaxPriority; priority++ {
-		waiting += s.levels[priority].rotation.Len()
+		waiting += int64(s.levels[priority].rotation.Len())
 	}
 	return waiting + s.throttled, s.throttled
 }

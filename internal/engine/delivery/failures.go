@@ -27,7 +27,7 @@ func (s *State) HasFailed() bool {
 	return s.retrying-s.unclaimed-s.queued+s.held > 0 || len(s.activeFailed(0)) > 0
 }
 
-// Failed returns up to limit of those messages, from a sequence number on.
+// Failed returns up to limit of those messages, from a sequence number on, and perhaps some for which WaitsUntried is true.
 func (s *State) Failed(from uint64, limit int) []topiclog.Message {
 	refs := append(s.activeFailed(from), s.deferredRefs(from, limit)...)
 	slices.Sort(refs)
@@ -41,4 +41,13 @@ func (s *State) activeFailed(from uint64) (refs []Ref) {
 		}
 	}
 	return refs
+}
+
+// WaitsUntried reports whether a message is deferred only for its turn or for another consumer, and has never failed.
+func (s *State) WaitsUntried(m topiclog.Message) bool {
+	if s.queued+s.unclaimed == 0 {
+		return false
+	}
+	status := s.Status(m)
+	return status.Stage == Ready && status.Attempts == 0
 }

@@ -64,19 +64,7 @@ func (s *State) isAlone(c *class, seq uint64) bool {
 
 // previewBefore asks for what the next few messages will need, so that one trip to the store serves them all.
 func (s *State) previewBefore(c *class) {
-	const want = 32
-	var seqs []uint64
-	turns := 0
-	each := max(want/max(s.level(c.priority()).rotation.Len(), 1), 1)
-	for at := c.turn; at != nil && turns < want; at = at.Next() {
-		turns++
-		next, end := at.Value.(*class), len(seqs)+each
-		for _, run := range next.runs[:min(len(next.runs), each)] {
-			for seq := max(run.From, next.from); seq < run.To && len(seqs) < end && s.log.Cached(seq); seq++ {
-				seqs = append(seqs, seq)
-			}
-		}
-	}
+	seqs := slices.DeleteFunc(s.upcomingSeqs(c, 32), func(seq uint64) bool { return !s.log.Cached(seq) })
 	s.journal.Probe(func() {
 		for _, seq := range seqs {
 			if m, ok := s.log.Get(seq); ok && m.Payload.Has(record.Group) && s.index.HasGroups(s.cursor, seq) {

@@ -107,6 +107,9 @@ func (l *Limits) refusedUntil(s *State) int64 {
 	return Never
 }
 
+// RateLimited reports whether messages wait for the group's rate.
+func (s *State) RateLimited() bool { return s.limits.refusedUntil(s) != Never && s.hasWork() }
+
 func (l *Limits) isAtLimit(t *tenant, s *State) bool {
 	return t != nil && (l.concurrency > 0 && t.leases >= l.concurrency || t.next != 0 && t.next > s.now())
 }

@@ -1,6 +1,8 @@
 package delivery
 
 import (
+	"slices"
+
 	"github.com/pocketmq/mq/internal/engine/postings"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/codec"
@@ -11,6 +13,9 @@ import (
 // A class takes its messages up in order, wherever they lie, with the help of the topic's index. So two numbers say whether
 // a message beyond the cursor has been taken up: how far its level knows which classes there are, and how far its class has
 // come if that is open. Nothing is stored for each message, and the cursor follows behind.
+
+// maxRuns is about how many runs all classes together keep in memory.
+const maxRuns = 1 << 19
 
 // lookahead is the part of that state which belongs to no class.
 type lookahead struct {
@@ -79,20 +84,10 @@ func (s *State) openClass(c *class, from uint64) {
 // with a negative budget, if data is missing.
 func (s *State) nextSeq(c *class, budget *int) (seq uint64, ok bool) {
 	from, end := max(c.from, s.cursor), s.level(c.priority()).to
-	for len(c.runs) > 0 && c.runs[0].To <= from {
-		c.runs = c.runs[1:]
-	}
-	if len(c.runs) == 0 && from < end {
-		var runs []postings.Run
-		limit := min(max(64*maxLined/len(s.byTerm), 2), 256)
-		if s.index.InTail(from) {
-			runs = s.index.Runs(c.term, from, limit, nil)
-		} else if !s.journal.InMemory(func() { runs = s.index.Runs(c.term, from, limit, nil) }) {
-			s.previewTurns(c)
-			*budget = -1
-			return 0, false
-		}
-		c.runs = runs
+	c.dropRuns(from)
+	if len(c.runs) == 0 && from < end && !s.loadRuns(c) {
+		*budget = -1
+		return 0, false
 	}
 	if len(c.runs) == 0 || max(from, c.runs[0].From) >= end {
 		c.open, c.runs = false, nil
@@ -100,6 +95,49 @@ func (s *State) nextSeq(c *class, budget *int) (seq uint64, ok bool) {
 		return 0, false
 	}
 	return max(from, c.runs[0].From), true
+}
+
+func (c *class) dropRuns(below uint64) {
+	for len(c.runs) > 0 && c.runs[0].To <= below {
+		c.runs = c.runs[1:]
+	}
+}
+
+// upcoming returns a class and some of those whose turn follows, as far as they are open. One trip to the store serves them all.
+func (s *State) upcoming(c *class) []*class {
+	const turns = 32
+	classes := []*class{c}
+	for at, n := c.turn, 1; at != nil && at.Next() != nil && n < turns; n++ {
+		at = at.Next()
+		if next := at.Value.(*class); next.open {
+			next.dropRuns(max(next.from, s.cursor))
+			classes = append(classes, next)
+		}
+	}
+	return classes
+}
+
+// loadRuns looks up where a class's next messages lie, and reports false if that is not in memory.
+func (s *State) loadRuns(c *class) bool {
+	limit := min(max(maxRuns/len(s.byTerm), 4), 256)
+	if from := max(c.from, s.cursor); s.index.InTail(from) {
+		c.runs = s.index.Runs(c.term, from, limit)
+		return true
+	}
+	lacking := slices.DeleteFunc(s.upcoming(c), func(c *class) bool { return len(c.runs) > 0 })
+	found := make([][]postings.Run, len(lacking))
+	read := func() {
+		for i, c := range lacking {
+			found[i] = s.index.Runs(c.term, max(c.from, s.cursor), limit)
+		}
+	}
+	if !s.journal.InMemory(read) {
+		return false
+	}
+	for i, c := range lacking {
+		c.runs = found[i]
+	}
+	return true
 }
 
 // takeAhead takes up a class's next messages, until it has one that can be leased, or has made another ready.
@@ -149,33 +187,31 @@ func (s *State) readAhead(c *class, seq uint64, m *topiclog.Message) (found, loa
 	return s.Read(seq, m)
 }
 
-// previewTurns asks for what the classes behind one will read first, so that one trip to the store serves several turns.
+// previewTurns asks for the next messages of the classes whose turn follows, unless they are large.
 func (s *State) previewTurns(c *class) {
-	const turns = 16
-	type start struct {
-		term string
-		from uint64
-		runs []postings.Run
-	}
-	var starts []start
-	for at := c.turn; at != nil && len(starts) < turns; at = at.Next() {
-		if next := at.Value.(*class); next.open {
-			starts = append(starts, start{next.term, max(next.from, s.cursor), next.runs})
-		}
-	}
-	if len(starts) < turns || s.log.Bytes() > s.log.Count()*(32<<10) {
+	if s.log.Bytes() > s.log.Count()*(32<<10) {
 		return
 	}
+	seqs := s.upcomingSeqs(c, 1)
 	s.journal.Probe(func() {
-		for _, g := range starts {
-			if len(g.runs) == 0 || g.runs[0].To <= g.from {
-				g.runs = s.index.Runs(g.term, g.from, 2, nil)
-			}
-			if len(g.runs) > 0 {
-				s.log.Get(max(g.from, g.runs[0].From))
-			}
+		for _, seq := range seqs {
+			s.log.Get(seq)
 		}
 	})
+}
+
+// upcomingSeqs returns where the next messages of the upcoming classes lie: one of each, or more if that makes too few.
+func (s *State) upcomingSeqs(c *class, atLeast int) (seqs []uint64) {
+	classes := s.upcoming(c)
+	for _, next := range classes {
+		end := len(seqs) + max(atLeast/len(classes), 1)
+		for i := 0; i < len(next.runs) && len(seqs) < end; i++ {
+			for seq := max(next.runs[i].From, next.from); seq < next.runs[i].To && len(seqs) < end; seq++ {
+				seqs = append(seqs, seq)
+			}
+		}
+	}
+	return seqs
 }
 
 // takeUp is pass and admit, for a class's next message. Before is as in trackGap.

@@ -124,7 +124,7 @@ func (x *Index) storedClasses(priority int, from uint64, visit func(term []byte)
 	return to
 }
 
-// Runs appends to runs the first few of a class that end after from, and at most limit. It may read the store.
-func (x *Index) Runs(term string, from uint64, limit int, runs []Run) []Run {
-	return x.runsFrom(&x.classes, term, from, limit, runs)
+// Runs returns the first few runs of a class that end after from, and at most limit. It may read the store.
+func (x *Index) Runs(term string, from uint64, limit int) []Run {
+	return x.runsFrom(&x.classes, term, from, limit, nil)
 }

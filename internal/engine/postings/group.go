@@ -88,7 +88,7 @@ func (x *Index) lastOf(group string, from, to uint64) uint64 {
 	}
 	for g := generationOf(to-1) + 1; from < to && g > generationOf(from) && end == from; g-- {
 		prefix := x.termKey(t, g-1, group)
-		x.journal.Scan(prefix.Uint(to-1), prefix.End(), look) // The block that holds the end of the range.
+		x.journal.ScanValues(prefix.Uint(to-1), prefix.End(), 1, look) // The block that holds the end of the range.
 		if end == from {
 			x.journal.ScanBack(prefix.Uint(from), prefix.Uint(to-1), look)
 		}

@@ -17,6 +17,9 @@ func generationOf(seq uint64) uint64 { return seq >> generationBits }
 // stepCount is the most messages that are read while the lock is held.
 const stepCount = 2048
 
+// keyBytes is about what a posting with one run costs to fetch.
+const keyBytes = 96
+
 // Run is the sequence numbers from From up to To.
 type Run struct{ From, To uint64 }
 
@@ -216,7 +219,7 @@ func (x *Index) runsFrom(t *table, term string, from uint64, limit int, runs []R
 	from = max(from, t.from)
 	for g := generationOf(from); from < t.stored && g <= generationOf(t.stored-1) && len(runs) < limit; g++ {
 		prefix, found := x.termKey(t, g, term), len(runs)
-		x.journal.Scan(prefix.Uint(from), prefix.Uint(t.stored), func(key, value []byte) bool {
+		x.journal.ScanValues(prefix.Uint(from), prefix.Uint(t.stored), limit*keyBytes, func(key, value []byte) bool {
 			if !eachRun(value, add) {
 				x.journal.Corrupt(key)
 			}

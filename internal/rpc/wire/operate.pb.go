@@ -1059,9 +1059,13 @@ type SubscriptionStats struct {
 	Deduplicated int64                  `protobuf:"varint,13,opt,name=deduplicated" json:"deduplicated,omitempty"`
 	QueueingAge  *durationpb.Duration   `protobuf:"bytes,14,opt,name=queueing_age,json=queueingAge" json:"queueing_age,omitempty"`
 	// Most of the recent attempts have failed, and messages wait for another.
-	Failing       bool `protobuf:"varint,15,opt,name=failing" json:"failing,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Failing             bool    `protobuf:"varint,15,opt,name=failing" json:"failing,omitempty"`
+	Tenants             int64   `protobuf:"varint,16,opt,name=tenants" json:"tenants,omitempty"`
+	ThrottledTenants    int64   `protobuf:"varint,17,opt,name=throttled_tenants,json=throttledTenants" json:"throttled_tenants,omitempty"`
+	RateLimited         bool    `protobuf:"varint,18,opt,name=rate_limited,json=rateLimited" json:"rate_limited,omitempty"`
+	DeliveredByPriority []int64 `protobuf:"varint,19,rep,packed,name=delivered_by_priority,json=deliveredByPriority" json:"delivered_by_priority,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *SubscriptionStats) Reset() {
@@ -1197,6 +1201,34 @@ func (x *SubscriptionStats) GetFailing() bool {
 		return x.Failing
 	}
 	return false
+}
+
+func (x *SubscriptionStats) GetTenants() int64 {
+	if x != nil {
+		return x.Tenants
+	}
+	return 0
+}
+
+func (x *SubscriptionStats) GetThrottledTenants() int64 {
+	if x != nil {
+		return x.ThrottledTenants
+	}
+	return 0
+}
+
+func (x *SubscriptionStats) GetRateLimited() bool {
+	if x != nil {
+		return x.RateLimited
+	}
+	return false
+}
+
+func (x *SubscriptionStats) GetDeliveredByPriority() []int64 {
+	if x != nil {
+		return x.DeliveredByPriority
+	}
+	return nil
 }
 
 type TrafficStats struct {
@@ -2393,7 +2425,7 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\x06stored\x18\x06 \x01(\x03R\x06stored\x12!\n" +
 	"\fstored_bytes\x18\a \x01(\x03R\vstoredBytes\x12\x18\n" +
 	"\adropped\x18\b \x01(\x03R\adropped\x12\x1c\n" +
-	"\tcancelled\x18\t \x01(\x03R\tcancelled\"\xda\x03\n" +
+	"\tcancelled\x18\t \x01(\x03R\tcancelled\"\xf8\x04\n" +
 	"\x11SubscriptionStats\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12.\n" +
@@ -2410,7 +2442,11 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\rdead_lettered\x18\f \x01(\x03R\fdeadLettered\x12\"\n" +
 	"\fdeduplicated\x18\r \x01(\x03R\fdeduplicated\x12<\n" +
 	"\fqueueing_age\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\vqueueingAge\x12\x18\n" +
-	"\afailing\x18\x0f \x01(\bR\afailing\"\xc0\x01\n" +
+	"\afailing\x18\x0f \x01(\bR\afailing\x12\x18\n" +
+	"\atenants\x18\x10 \x01(\x03R\atenants\x12+\n" +
+	"\x11throttled_tenants\x18\x11 \x01(\x03R\x10throttledTenants\x12!\n" +
+	"\frate_limited\x18\x12 \x01(\bR\vrateLimited\x122\n" +
+	"\x15delivered_by_priority\x18\x13 \x03(\x03R\x13deliveredByPriority\"\xc0\x01\n" +
 	"\fTrafficStats\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x1c\n" +

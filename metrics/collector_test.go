@@ -112,7 +112,7 @@ func TestEverySeriesIsLintedAndDocumented(t *testing.T) {
 
 	require.Empty(t, must(testutil.GatherAndLint(registry)))
 	doc, families := string(must(os.ReadFile("../docs/reference/metrics.md"))), must(registry.Gather())
-	require.Len(t, families, 32)
+	require.Len(t, families, 35)
 	for _, f := range families {
 		require.Contains(t, doc, "`"+f.GetName()+"`")
 	}

@@ -15,12 +15,13 @@ func (m *model) keyHolds(t *topic, first mark) bool {
 	return first.until > m.now || t.mayWait(first)
 }
 
-// unfinished reports whether a message is delayed, or some group has yet to ack or dead-letter it.
+// unfinished reports whether a message is delayed, or some group has yet to ack or dead-letter it. No filter has
+// looked at one of the present call.
 func (t *topic) unfinished(msg *message) bool {
 	subs := t.subscriptions()
 	for i, e := range t.entries {
 		needs := func(sub *subscription) bool { return sub.progress[i].state != done && sub.progress[i].state != held }
-		if e.message == msg && e.presence == kept && (len(subs) == 0 || slices.ContainsFunc(subs, needs)) {
+		if e.message == msg && e.presence == kept && (i >= t.earlier || len(subs) == 0 || slices.ContainsFunc(subs, needs)) {
 			return true
 		}
 	}

@@ -54,6 +54,7 @@ type topic struct {
 	keys     map[string]mark
 	recalled map[*message]instant // until when that is remembered
 	replaced map[*message]instant // likewise
+	earlier  int                  // counts the entries from before the present call
 	crowded  bool                 // the last call may have had to make room
 	subs     [len(groupNames)]*subscription
 }

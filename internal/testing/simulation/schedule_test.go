@@ -65,19 +65,23 @@ func (s *sim) storedTicks() (ticks []instant) {
 
 // recoverSchedule lets one message stand for the ticks that were missed. A crash may have left the first few of them.
 func (s *sim) recoverSchedule(afterCrash bool) {
-	stored := s.storedTicks()
+	stored, missed := s.storedTicks(), false
 	s.expect(func(m *model) {
 		c, known := &m.cron, len(m.cron.ticks)
 		c.advance(s.now())
 		if len(c.ticks) == known {
 			return
 		}
+		missed = true
 		kept := known
 		if afterCrash {
 			kept = min(max(len(stored)-1, known), len(c.ticks)-1)
 		}
 		c.ticks = slices.Delete(c.ticks, kept, len(c.ticks)-1)
 	})
+	if missed { // No later crash may go back beyond the state in which the broker has opened, so that message is synced.
+		time.Sleep(2 * flushInterval)
+	}
 }
 
 func (s *sim) auditSchedule() {

@@ -34,6 +34,11 @@ func (m *model) obeys(rule func(*model)) (broken *violation) {
 		}
 	}()
 	rule(m)
+	for _, t := range m.topics {
+		if t != nil {
+			t.earlier = len(t.entries)
+		}
+	}
 	m.noteConsumed()
 	return nil
 }

@@ -41,7 +41,7 @@ func TestSchedulesAndTheirMessagesMoveToAnotherBroker(t *testing.T) {
 	lines := from.ok("schedules export")
 
 	for cause, bad := range map[string]string{
-		"given twice": lines, "unknown field": `{"nmae": "x"}`, "Mars": `{"name": "x", "cron": "@daily", "zone": "Mars", "message": {"topic": "t", "body": ""}}`,
+		"given twice": lines, "unknown field": `{"title": "x"}`, "Mars": `{"name": "x", "cron": "@daily", "zone": "Mars", "message": {"topic": "t", "body": ""}}`,
 	} {
 		r := to.pipe(lines+bad, "schedules import -")
 		require.Equal(t, 2, r.code)

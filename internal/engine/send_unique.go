@@ -46,7 +46,7 @@ func (t *topic) groupsNeed(m topiclog.Message) bool {
 		return t.unconsumed(m)
 	}
 	return slices.ContainsFunc(t.subscriptions, func(s *subscription) bool {
-		return !s.def.Broadcast && s.Needs(m) && !(s.HoldsAny() && s.Status(m).Stage == delivery.Held)
+		return !s.def.Broadcast && s.Needs(m) && (!s.HoldsAny() || s.Status(m).Stage != delivery.Held)
 	})
 }
 

@@ -219,7 +219,11 @@ func (s *subscription) setFilters(versions []filterVersion) {
 	before, old := s.filters.inForce, s.filters.sources()
 	s.filters.set(versions)
 	if !s.filters.inForce.Equal(before) {
-		s.endSegment(stored.Segment{End: s.refilterPolls(), Filters: old})
+		end := s.refilterPolls()
+		if s.Frontier() > s.Cursor() {
+			end = s.topic.log.TallyAt(s.Frontier()).Offsets
+		}
+		s.endSegment(stored.Segment{End: end, Filters: old})
 	}
 	sources := s.filters.sources()
 	s.def.Filter = sources[len(sources)-1]

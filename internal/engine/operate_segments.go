@@ -86,6 +86,9 @@ func (s *subscription) cutSegments(offsets []int64) {
 
 // move calls jump, which changes the subscription's position, and notes what that skips and repeats.
 func (s *subscription) move(jump func()) {
+	if s.Frontier() > s.Cursor() { // Nobody will know what was taken up beyond the cursor.
+		s.cutSegments(s.floors())
+	}
 	s.endSegment(stored.Segment{End: s.floors(), Filters: s.filters.sources()})
 	s.topic.endWaits(s)
 	jump()
@@ -134,6 +137,14 @@ func (s *subscription) howPassed(m topiclog.Message) (delivery.Stage, stored.Rep
 		return delivery.Skipped, during
 	}
 	return delivery.Done, during
+}
+
+func (s *subscription) WantedOnRecord(m topiclog.Message) bool {
+	if s.segmentOf(m) == nil || m.Payload.Has(record.OnlyFor) {
+		return s.Takes(m)
+	}
+	stage, _ := s.howPassed(m)
+	return stage != delivery.Unwanted
 }
 
 func (s *subscription) Replays(redriven topiclog.Message) bool {

@@ -82,7 +82,11 @@ func (s *State) pass(m *topiclog.Message) bool {
 
 // take makes a message pending if the subscription wants it, and reports that. Admit has to follow.
 func (s *State) take(m *topiclog.Message, q *queue) bool {
-	if (!s.wantsAll || m.Payload.Has(record.OnlyFor)) && !s.Takes(*m) {
+	wanted := s.wantsAll && !m.Payload.Has(record.OnlyFor) || s.Takes(*m)
+	if m.Seq < s.refilterBelow && wanted != s.host.WantedOnRecord(*m) {
+		s.correctRecord(m.Seq, wanted)
+	}
+	if !wanted {
 		if m.Payload.Has(record.OnlyFor) && s.Wants(m.Payload) {
 			s.SetDisposition(m.Seq, Status{Stage: Unwanted}) // The replay has delivered it, which may be forgotten.
 		}

@@ -51,6 +51,9 @@ type Host interface {
 	// Replays reports whether a reset has brought back the message of which a redrive has made this copy. Only the
 	// owner knows the earlier resets, and only the State which copies it will come upon.
 	Replays(redriven topiclog.Message) bool
+	// WantedOnRecord reports whether the filters want a message which the owner has on record for its place. After a change,
+	// those are the old ones for all below the Frontier, although some of that had yet to be taken up.
+	WantedOnRecord(m topiclog.Message) bool
 }
 
 func (s *State) now() int64 { return s.host.Now().Steady }

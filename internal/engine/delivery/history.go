@@ -20,6 +20,21 @@ func (s *State) SetEnding(seq uint64, how Status, result string) {
 		return
 	}
 	s.ended(seq, how, result)
+	s.storeEnding(seq, how, result)
+}
+
+// correctRecord notes whether a message is wanted as it is taken up, where the owner's record of the filters says otherwise.
+func (s *State) correctRecord(seq uint64, wanted bool) {
+	how := Status{Stage: Unwanted}
+	if wanted {
+		how.Stage = Done // Any other ending takes its place.
+	}
+	if s.resets != nil {
+		s.storeEnding(seq, how, "")
+	}
+}
+
+func (s *State) storeEnding(seq uint64, how Status, result string) {
 	value := codec.Writer(nil).Uint(uint64(how.Stage)).Uint(*s.resets).Int(int64(how.Attempts)).Text(how.Reason)
 	s.log.SetDisposition(seq, s.id, value, []byte(result))
 	s.MustSave()

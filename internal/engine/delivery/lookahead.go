@@ -25,6 +25,9 @@ type lookahead struct {
 	trailing  bool // The message at the cursor may have been taken up.
 }
 
+// Frontier returns a sequence number from which on no message has been taken up.
+func (s *State) Frontier() uint64 { return max(s.cursor, s.frontier) }
+
 // looksAhead reports whether classes may take messages up. In queue order, nothing could overtake much.
 func (s *State) looksAhead() bool {
 	return s.policy.Order != mqtype.OrderByQueue && s.cursor >= s.replayEnd && !s.waitsForRoom()

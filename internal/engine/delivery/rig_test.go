@@ -152,6 +152,8 @@ func (r *rig) Now() clock.Instant            { return clock.Instant{Steady: r.no
 func (r *rig) HasRoom(int) bool              { return !r.diskFull }
 func (r *rig) Replays(topiclog.Message) bool { return false }
 
+func (r *rig) WantedOnRecord(m topiclog.Message) bool { return r.state.Takes(m) }
+
 func (r *rig) DeadLetter(m topiclog.Message, attempts int, reason string) {
 	r.printf("dead letter: %s attempts=%d reason=%q", r.names[m.Seq], attempts, reason)
 }

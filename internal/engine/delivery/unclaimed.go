@@ -26,7 +26,7 @@ type claims struct {
 
 // resetClaims follows a change of the filters, or of all else.
 func (s *State) resetClaims() {
-	s.claims = claims{wantsAll: s.policy.Filters.All(), claimFrom: make([]Ref, len(s.policy.Filters)), refilterBelow: max(s.cursor, s.frontier)}
+	s.claims = claims{wantsAll: s.policy.Filters.All(), claimFrom: make([]Ref, len(s.policy.Filters)), refilterBelow: s.Frontier()}
 	for _, f := range s.policy.Ended {
 		s.refilterBelow = max(s.refilterBelow, f.Below)
 	}

@@ -221,3 +221,21 @@ func TestBatchesTakeTheTenantsInTurn(t *testing.T) {
 		require.Equal(t, series("G:%d", len(grouped)), grouped)
 	})
 }
+
+func TestStatusKnowsWhichFilterAMessageMetThatWasReachedOutOfOrder(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		ms := slices.Concat(of(0, "", "old", "new", "old"), of(9, "", "new", "old"))
+		for i := range ms {
+			ms[i].Tag = string(ms[i].Body)
+		}
+		sent := r.sendAll(ms)
+		before := r.simpleIn(group, mq.Subscription{Topic: topic, Filter: mq.Tags("old")})
+		require.Equal(t, []string{"old"}, before.oneByOne(1))
+		require.NoError(t, before.Subscribe(t.Context(), mq.Subscription{Topic: topic, Filter: mq.Tags("old || new")}))
+		interrupt()
+		require.Equal(t, []string{"old", "new", "old"}, r.simpleIn(group, mq.Subscription{Topic: topic, Filter: mq.Tags("old || new")}).oneByOne(10))
+
+		states := each(sent, func(s mq.SendResult) mq.MessageState { return must(r.Status(t.Context(), topic, s.ID))[0].State })
+		require.Equal(t, []mq.MessageState{mq.StateCommitted, mq.StateCommitted, mq.StateCommitted, mq.StateFiltered, mq.StateCommitted}, states)
+	})
+}

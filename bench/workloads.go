@@ -33,6 +33,7 @@ type shape struct {
 func workloads() []workload {
 	endToEnd := shape{run: load.EndToEnd, limit: load.Store}
 	embeddedOnly := []string{"nsqd", "goqite"}
+	messagesOnly := []string{"nats", "nats-tuned", "nsqd", "goqite"}
 	feature := func(name, title string, f queue.Feature) workload {
 		return workload{
 			name: name, title: "Async, 8 producers, " + title,
@@ -109,12 +110,27 @@ func workloads() []workload {
 			shape: shape{run: load.EndToEnd}, config: queue.Config{Durable: true, Batch: 100, Loopback: true, Replicas: 3}, producers: 8, bodyBytes: 256,
 			without: embeddedOnly,
 		},
+		{
+			name: "jobs", title: "Typed jobs, durable end to end, 64 producers",
+			shape: shape{run: load.EndToEnd}, config: queue.Config{Durable: true, Batch: 1, Jobs: true}, producers: 64, bodyBytes: 256,
+			without: messagesOnly,
+		},
+		{
+			name: "jobs-batch", title: "Typed jobs, durable end to end, 8 producers, batches of 100",
+			shape: shape{run: load.EndToEnd}, config: queue.Config{Durable: true, Batch: 100, Jobs: true}, producers: 8, bodyBytes: 256,
+			without: messagesOnly,
+		},
 		feature("groups", "1,000 ordered message groups", queue.ManyGroups),
 		feature("delay", "each message delayed by 10 ms", queue.Delay),
 		feature("dedup-key", "a dedup key on each message", queue.DedupKey),
 		feature("index-key", "an index key on each message", queue.IndexKey),
 		feature("topics", "1,000 topics", queue.ManyTopics),
 		feature("fan-out", "four consumer groups", queue.FanOut),
+		feature("priorities", "ten priorities in equal shares", queue.Priorities),
+		feature("tenants", "100 tenants", queue.Tenants),
+		feature("tenant-groups", "100 tenants with ten ordered message groups each", queue.TenantGroups),
+		feature("run-batch", "handled in batches of 100", queue.RunBatch),
+		feature("until-done", "a dedup key on each message until it is done", queue.UntilDone),
 		{
 			name: "transactions", title: "Durable transactions, 64 producers",
 			shape: endToEnd, config: queue.Config{Durable: true, Batch: 1, Feature: queue.Transaction}, producers: 64, bodyBytes: 256,

@@ -11,6 +11,7 @@ type Config struct {
 	InMemory   bool    // keep nothing, as in a unit test
 	Loopback   bool    // clients reach the system over TCP
 	Replicas   int     // if set, the number of nodes that each keep a copy
+	Jobs       bool    // a message is a job, whose typed arguments travel as JSON
 	Feature    Feature // what PocketMQ adds to a plain message
 }
 
@@ -28,6 +29,11 @@ const (
 	Transaction
 	ManyTopics
 	FanOut
+	Priorities
+	Tenants
+	TenantGroups
+	RunBatch
+	UntilDone
 )
 
 // Sink accepts messages.

@@ -50,6 +50,9 @@ func openPocket(ctx context.Context, dir string, cfg queue.Config) (queue.Sink, 
 	if cfg.Loopback {
 		return serveOnLoopback(ctx, broker)
 	}
+	if cfg.Jobs {
+		return newJobQueue(broker), nil
+	}
 	if cfg.Feature != queue.Plain {
 		return newFeatureQueue(broker, cfg.Feature), nil
 	}

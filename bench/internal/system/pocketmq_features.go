@@ -14,14 +14,14 @@ import (
 	"github.com/pocketmq/mq/bench/internal/queue"
 )
 
-const manyNames, fanOut = 1000, 4
+const manyNames, fanOut, tenants, priorities = 1000, 4, 100, 10
 
 // featureQueue is PocketMQ with one feature in use on every message.
 type featureQueue struct {
 	feature  queue.Feature
 	broker   *mq.Broker
 	producer *mq.Producer
-	names    []string // of message groups or topics
+	names    []string // of message groups, topics or tenants
 	stops    []func() error
 	misorder atomic.Int64 // deliveries that overtook another of their message group
 }
@@ -55,6 +55,14 @@ func (q *featureQueue) message(body []byte) mq.Message {
 		m.Keys = []string{key()}
 	case queue.ManyTopics:
 		m.Topic = q.names[n%manyNames]
+	case queue.Priorities:
+		m.Priority = int(n % priorities)
+	case queue.Tenants:
+		m.Tenant = q.names[n%tenants]
+	case queue.TenantGroups:
+		m.Tenant, m.Group = q.names[n%tenants], mq.MessageGroup(q.names[n%manyNames])
+	case queue.UntilDone:
+		m.DedupKey, m.DedupMode = key(), mq.DedupUntilDone
 	}
 	return m
 }
@@ -84,7 +92,7 @@ func (q *featureQueue) Consume(ctx context.Context, handle func([]byte)) error {
 	switch q.feature {
 	case queue.ManyTopics:
 		topics = q.names
-	case queue.ManyGroups, queue.HotGroup:
+	case queue.ManyGroups, queue.HotGroup, queue.TenantGroups:
 		last := make([]atomic.Int64, manyNames) // a group stays in one queue, so its offsets rise
 		handler = func(_ context.Context, d *mq.Delivery) error {
 			group := number(d.Body) % manyNames
@@ -115,9 +123,23 @@ func (q *featureQueue) Consume(ctx context.Context, handle func([]byte)) error {
 		if err != nil {
 			return err
 		}
-		q.stops = append(q.stops, background(ctx, func(ctx context.Context) error { return c.Run(ctx, handler) }))
+		q.stops = append(q.stops, background(ctx, func(ctx context.Context) error { return q.run(ctx, c, handler) }))
 	}
 	return nil
+}
+
+func (q *featureQueue) run(ctx context.Context, c *mq.PushConsumer, h mq.Handler) error {
+	if q.feature != queue.RunBatch {
+		return c.Run(ctx, h)
+	}
+	// With the default linger, the wait of the last batch would weigh on a short run.
+	opts := &mq.BatchOptions{Linger: time.Millisecond}
+	return c.RunBatch(ctx, func(ctx context.Context, ds []*mq.Delivery) (err error) {
+		for _, d := range ds {
+			err = errors.Join(err, h(ctx, d))
+		}
+		return err
+	}, opts)
 }
 
 func (q *featureQueue) Settled(ctx context.Context) (bool, error) {

@@ -40,5 +40,5 @@ const (
 
 // All returns every system, in the order a report shows them.
 func All() []System {
-	return []System{pocketMQ(), natsDefault(), natsTuned(), nsqDaemon(), goqiteSQLite(), appendFile(), rawPebble()}
+	return []System{pocketMQ(), natsDefault(), natsTuned(), nsqDaemon(), goqiteSQLite(), riverSQLite(), appendFile(), rawPebble()}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"time"
 
 	"github.com/pocketmq/mq"
 )
@@ -72,15 +71,4 @@ func (w *Workers) exhausted(ctx context.Context, d *mq.Delivery, attempts int) e
 		}
 	}
 	return mq.DeadLetter(errors.New(reason))
-}
-
-// postponeUnknown leaves a job to a worker that knows its kind. The wait grows with the job's age, so that a deploy
-// delays it little, and a kind that nobody handles costs little.
-func (w *Workers) postponeUnknown(d *mq.Delivery) error {
-	now := w.client.broker.Now()
-	if minute := now.Unix() / 60; w.warnedIn.Swap(minute) != minute {
-		w.logger.Warn("a job has no handler here, and waits for a worker that has one", "kind", d.Tag, "queue", d.Topic, "job", d.ID)
-	}
-	wait := min(max(now.Sub(d.StoredAt)/10, time.Second), 10*time.Minute)
-	return mq.Postpone(vary(wait, defaultJitter))
 }

@@ -33,10 +33,10 @@ func (w *Workers) Start(ctx context.Context) (wait func() error, err error) {
 	if err != nil && ctx.Err() == nil { // Otherwise the workers were stopped as they started, which is no error.
 		return nil, w.end(err)
 	}
-	route := w.router()
 	var running sync.WaitGroup
 	errs := make([]error, len(consumers))
 	for i, c := range consumers {
+		route := w.router()
 		running.Go(func() {
 			errs[i] = c.Run(ctx, route)
 			stop()
@@ -95,9 +95,10 @@ func (w *Workers) join(ctx context.Context) (consumers []*mq.PushConsumer, err e
 	return consumers, nil
 }
 
-// router returns the handler of all queues. It has its own copy of the configuration, since a job may outlive its Run.
+// router returns the handler of one queue. It has its own copy of the configuration, since a job may outlive its Run.
 func (w *Workers) router() mq.Handler {
 	handlers, middleware := maps.Clone(w.handlers), slices.Clone(w.middleware)
+	unknown := &unknownKinds{workers: w}
 	return func(ctx context.Context, d *mq.Delivery) error {
 		if h := handlers[d.Tag]; h != nil {
 			return h(ctx, d, middleware)
@@ -105,6 +106,6 @@ func (w *Workers) router() mq.Handler {
 		if d.Tag == "" {
 			return mq.DeadLetter(errors.New("the message is not a job, since it has no tag to name its kind"))
 		}
-		return w.postponeUnknown(d)
+		return unknown.postpone(ctx, d)
 	}
 }

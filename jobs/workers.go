@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/pocketmq/mq"
@@ -17,10 +16,9 @@ import (
 // Workers run the jobs of the kinds that they have handlers for. Give them those and their middleware before they run.
 // Any number of Workers, in any process, share a queue.
 type Workers struct {
-	client   *Client
-	push     mq.PushOptions
-	logger   *slog.Logger
-	warnedIn atomic.Int64 // the last minute in which an unknown kind was logged
+	client *Client
+	push   mq.PushOptions
+	logger *slog.Logger
 
 	// While stop is set, the workers are running, and the three fields above it do not change.
 	mu         sync.Mutex

@@ -35,6 +35,23 @@ func TestANewKindWaitsForAWorkerThatKnowsIt(t *testing.T) {
 	require.Empty(t, r.DeadLetters(jobs.DefaultQueue))
 }
 
+func TestAKindThatNobodyHandlesDoesNotUseUpARateLimit(t *testing.T) {
+	r := newRig(t)
+	_, err := r.DeclareConsumerGroup(t.Context(), jobs.DefaultQueue, &mq.ConsumerGroupConfig{RateLimit: 1.0 / 60})
+	require.NoError(t, err)
+	for range 30 {
+		r.enqueue(jobs.Kind[string]{Name: "retired"}, "", &jobs.Options{Priority: 9})
+	}
+	jobs.Handle(r.workers, text, r.noteArgs)
+	jobstest.Start(t, r.workers)
+	r.Advance(3 * time.Hour)
+	for range 20 {
+		r.enqueue(text, "", nil)
+	}
+	r.Advance(time.Hour)
+	require.Len(t, r.noted(), 20)
+}
+
 func TestAJobIsKeptForTheFirstWorker(t *testing.T) {
 	r := newRig(t)
 	r.enqueue(text, "early", nil)

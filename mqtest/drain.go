@@ -18,8 +18,8 @@ import (
 
 // Drain runs a handler over a group's messages of one topic, one at a time and in the test's goroutine, until
 // none is ready. Outcomes count as they do for a push consumer. The clock does not move, so a retry comes with
-// a later Drain. It subscribes the group if need be, and returns the number of deliveries. If messages
-// keep coming, or coming back, the test fails.
+// a later Drain, as does what a group's rate limit holds back. It subscribes the group if need be, and returns the
+// number of deliveries. If messages keep coming, or coming back, the test fails.
 func (b *Broker) Drain(group, topic string, h mq.Handler) (deliveries int) {
 	b.tb.Helper()
 	return b.drain(group, topic, 1, func(ctx context.Context, ds []*mq.Delivery) []error { return []error{h(ctx, ds[0])} })

@@ -8,7 +8,7 @@
 // and groups come into being when they are first used.
 //
 // Packages mqtest, remote and cluster give the same Broker in a test, across a network and on several
-// machines.
+// machines. Package jobs runs typed background jobs on any of them.
 //
 // # What is promised
 //

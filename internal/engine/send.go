@@ -32,6 +32,9 @@ func (sn *sending) Send(ctx context.Context, messages []backend.Outgoing, result
 		if checked != nil {
 			return checked
 		}
+		if err := sn.helpIndexMayUnlock(ctx, messages); err != nil {
+			return err
+		}
 		if len(messages) > 0 && messages[0].Origin != nil {
 			return sn.sendOnceMayUnlock(ctx, messages, results)
 		}

@@ -186,6 +186,9 @@ func (s *State) saveClasses() {
 	}
 	clear(s.changedClasses)
 	s.changedClasses = s.changedClasses[:0]
+	if len(s.byTerm) == 0 {
+		s.unmixed.Trim(s.cursor)
+	}
 }
 
 func (s *State) loadClasses() {

@@ -22,14 +22,14 @@ func (s *State) findBefore(c *class, m *topiclog.Message) (before uint64, done b
 		return noGap, true
 	}
 	overtakes := m.Seq > s.cursor && s.policy.Order == mqtype.OrderByGroup && !s.isAlone(c, m.Seq)
-	if overtakes {
-		if !s.index.CoverGroups(s.cursor, m.Seq+1) {
-			return noGap, false
-		}
-		overtakes = !s.index.Unmixed(m.Payload.Field(record.Group), s.cursor, m.Seq+1)
+	if overtakes && !s.index.Extend(&s.unmixed, s.cursor, m.Seq+1) {
+		return noGap, false
 	}
-	if !overtakes {
+	if !overtakes || s.unmixed.Has(m.Payload.Field(record.Group), s.cursor, m.Seq+1) {
 		return noGap, s.laneLoaded(m)
+	}
+	if !s.index.CoverGroups(s.cursor, m.Seq+1) {
+		return noGap, false
 	}
 	message := *m
 	var found uint64
@@ -64,7 +64,8 @@ func (s *State) isAlone(c *class, seq uint64) bool {
 
 // previewBefore asks for what the next few messages will need, so that one trip to the store serves them all.
 func (s *State) previewBefore(c *class) {
-	seqs := slices.DeleteFunc(s.upcomingSeqs(c, 32), func(seq uint64) bool { return !s.log.Cached(seq) })
+	seqs := slices.DeleteFunc(s.upcomingSeqs(c, 8), func(seq uint64) bool { return !s.log.Cached(seq) })
+	seqs = seqs[:min(len(seqs), 8)]
 	s.journal.Probe(func() {
 		for _, seq := range seqs {
 			if m, ok := s.log.Get(seq); ok && m.Payload.Has(record.Group) && s.index.HasGroups(s.cursor, seq) {

@@ -22,6 +22,7 @@ type lookahead struct {
 	frontier uint64 // the highest to of any level
 	// replayEnd is the frontier at the last reset of a queue. Until the cursor is there, it alone takes messages up.
 	replayEnd uint64
+	unmixed   postings.Unmixed
 	trailing  bool // The message at the cursor may have been taken up.
 }
 

@@ -2,52 +2,18 @@ package postings
 
 import (
 	"bytes"
-	"hash/maphash"
 	"sort"
 
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/record"
 )
 
-// unmixed remembers which message groups have had one class only. Most have, and they need no look-up.
-type unmixed struct {
-	from    uint64            // It knows of the messages from here on.
-	classOf map[uint64]uint64 // by hashes; zero stands for several
-}
-
-// The seed decides only how often a look-up is spared.
-var seed = maphash.MakeSeed()
-
-func (x *Index) addToGroup(p record.Payload, run Run) {
-	x.groups.post(p.Field(record.Group), run)
-
-	u := &x.unmixed
-	group := maphash.Bytes(seed, p.Field(record.Group))
-	class := maphash.Bytes(seed, p.Field(record.Tenant)) + uint64(p.Number(record.Priority))
-	switch known, ok := u.classOf[group]; {
-	case ok && known != class:
-		u.classOf[group] = 0
-	case ok:
-	case len(u.classOf) >= x.sizes.Groups:
-		*u = unmixed{from: run.From, classOf: map[uint64]uint64{group: class}}
-	case u.classOf == nil:
-		u.classOf = map[uint64]uint64{group: class}
-	default:
-		u.classOf[group] = class
-	}
-}
-
-// CoverGroups does a bounded share of what makes Unmixed, Before and After quick within a range. It reports whether that is
+// CoverGroups does a bounded share of what makes Before and After quick within a range. It reports whether that is
 // done, and may leave a failed probe.
 func (x *Index) CoverGroups(from, to uint64) bool { return x.cover(&x.groups, from, to) }
 
 // HasGroups reports whether CoverGroups is done for a range.
 func (x *Index) HasGroups(from, to uint64) bool { return x.covers(&x.groups, from, to) }
-
-// Unmixed is true only if all messages of a group in a range have one class. It reads nothing.
-func (x *Index) Unmixed(group []byte, from, to uint64) bool {
-	return x.unmixed.from <= from && to <= x.groups.to && x.unmixed.classOf[maphash.Bytes(seed, group)] != 0
-}
 
 // Before returns the last message of a group in a range. Where the index does not cover that, it reads all of it.
 func (x *Index) Before(group []byte, from, to uint64) (m topiclog.Message, ok bool) {

@@ -2,7 +2,7 @@
 // priority with a tenant. With it, a subscription takes a message up without reading those before it.
 //
 // The index is derived from the log, and only while the backlog has messages with a priority or tenant, or a subscription
-// asks. So a send does not pay for it, and any of it may be dropped. It may name messages that have since been removed.
+// asks. So any of it may be dropped. It may name messages that have since been removed.
 //
 // Each of its two tables covers one range of sequence numbers, in blocks. The last block, the tail, is in memory, and is read
 // from the log again after a restart. Keys begin with the block's generation, so that a range delete removes old ones.
@@ -22,7 +22,7 @@ import (
 type Sizes struct {
 	// Block is how many messages are read for one block, at most.
 	Block int
-	// Groups is how many message groups are remembered to have one class only.
+	// Groups is how many message groups an Unmixed knows of, at most.
 	Groups int
 }
 
@@ -50,7 +50,6 @@ type Index struct {
 
 	classes, groups table
 	directory
-	unmixed
 	seenBytes int64 // the log's size when the index last had caught up
 }
 
@@ -78,7 +77,6 @@ func (x *Index) decodeBounds(value []byte) bool {
 		t.used, t.erasedTo, t.from, t.stored = r.Bool(), r.Uint(), r.Uint(), r.Uint()
 		t.to = t.stored
 	}
-	x.unmixed.from = x.groups.to
 	return r.OK()
 }
 
@@ -98,20 +96,29 @@ func (x *Index) tables() [2]*table { return [2]*table{&x.classes, &x.groups} }
 
 // Behind reports whether Build has a good share of work to do.
 func (x *Index) Behind() bool {
+	lag := x.lag()
+	return lag >= uint64(x.sizes.Block/2) || lag > 0 && x.log.End().Bytes-x.seenBytes >= blockBytes
+}
+
+// FarBehind reports whether Build has so much to do that a message which overtakes would have to wait.
+func (x *Index) FarBehind() bool { return x.lag() >= uint64(2*x.sizes.Block) }
+
+// lag returns how many messages follow the first that Build has yet to index.
+func (x *Index) lag() (lag uint64) {
 	if x.log.Extent(record.Class) == 0 {
-		return false
+		return 0
 	}
-	floor, large := x.floor(), x.log.End().Bytes-x.seenBytes >= blockBytes
+	floor := x.floor()
 	for _, t := range x.tables() {
 		reached := floor
 		if t.from <= max(floor, x.log.Oldest()) {
 			reached = max(floor, t.to)
 		}
-		if x.goal(t) > reached && (large || x.log.End().Seq-reached >= uint64(x.sizes.Block/2)) {
-			return true
+		if x.goal(t) > reached {
+			lag = max(lag, x.log.End().Seq-reached)
 		}
 	}
-	return false
+	return lag
 }
 
 // Follows reports whether Build is likely to read the messages that arrive next.
@@ -128,11 +135,13 @@ func (x *Index) Build() (more bool) {
 	floor := x.floor()
 	for _, t := range x.tables() {
 		if goal := x.goal(t); goal > floor && !x.cover(t, floor, goal) {
-			return true
+			more = true
 		}
 	}
-	x.seenBytes = x.log.End().Bytes
-	return false
+	if !more {
+		x.seenBytes = x.log.End().Bytes
+	}
+	return more
 }
 
 // Trim drops what no subscription has any use for.

@@ -49,9 +49,6 @@ type table struct {
 func (x *Index) restart(t *table, from uint64) {
 	t.from, t.to, t.without = from, from, 0
 	x.dropTail(t)
-	if t == &x.groups {
-		x.unmixed = unmixed{from: from}
-	}
 }
 
 func (x *Index) dropTail(t *table) {
@@ -136,7 +133,7 @@ func (x *Index) add(t *table, m *topiclog.Message) (full bool) {
 	case t == &x.classes:
 		x.addToClass(int(p.Number(record.Priority)), p.Field(record.Tenant), run)
 	case p.Has(record.Group):
-		x.addToGroup(p, run)
+		t.post(p.Field(record.Group), run)
 	}
 	t.without++
 	if p.Has(t.fields) {

@@ -136,8 +136,8 @@ func (s *State) awaitsKnown() bool {
 		return false
 	}
 	var passed uint64
-	for _, q := range s.queues {
-		passed += uint64(q.floor)
+	for id := range s.log.End().Offsets {
+		passed += uint64(max(s.queue(id).floor, s.log.Start().Offset(id)))
 	}
-	return passed == s.cursor || passed == 0
+	return passed == s.cursor
 }

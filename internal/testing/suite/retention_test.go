@@ -255,3 +255,18 @@ func TestSteadyTrafficLeavesNothingBehind(t *testing.T) {
 		require.Less(t, r.footprint(), int64(rounds*batch*size/8))
 	})
 }
+
+func TestWhatAPullGroupCommitsAfterAPurgeIsRetainedNoLonger(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareTopic(mq.TopicConfig{Queues: 2, Retention: time.Minute})
+		c := must(r.NewPullConsumer(t.Context(), group, everything, nil))
+		r.send("purged", "purged too")
+		require.Equal(t, 2, must(r.Purge(t.Context(), topic, nil)))
+		pass(time.Minute)
+		r.send("consumed")
+		require.Len(t, must(c.Poll(t.Context(), nil)), 1)
+		require.NoError(t, c.CommitPolled(t.Context()))
+		pass(3 * time.Minute)
+		require.Zero(t, must(r.Stats(t.Context())).Topics[0].Messages)
+	})
+}

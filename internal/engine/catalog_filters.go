@@ -221,7 +221,7 @@ func (s *subscription) setFilters(versions []filterVersion) {
 	if !s.filters.inForce.Equal(before) {
 		end := s.refilterPolls()
 		if s.Frontier() > s.Cursor() {
-			end = s.topic.log.TallyAt(s.Frontier()).Offsets
+			end = s.reached()
 		}
 		s.endSegment(stored.Segment{End: end, Filters: old})
 	}

@@ -150,7 +150,7 @@ func (c *consumer) subscribe(g *group, t *topic, start backend.Position, f membe
 		ID: c.engine.newID(), Group: g.ID, Topic: t.ID, Filter: f.source, Start: start,
 		Pull: c.pulls(), Broadcast: c.Broadcast, ResumeKey: c.ResumeKey,
 	}, g, t, []filterVersion{versionOfFilter(f)})
-	s.move(func() { s.Begin(t.locate(start)) })
+	s.move(allQueues, func() { s.Begin(t.locate(start)) })
 	t.noteSubscriber()
 	return s
 }

@@ -140,7 +140,7 @@ func (dl *delivering) Seek(ctx context.Context, id backend.ConsumerID, to backen
 		}
 		_, floors := t.locate(to)
 		seq := t.seek(to)
-		s.move(func() {
+		s.move(allQueues, func() {
 			for _, q := range m.assignment() {
 				if to.Kind != backend.AtOffset || to.Queue == q.ID {
 					s.ResetQueue(q.ID, offsetsOf(floors)(q.ID), seq)

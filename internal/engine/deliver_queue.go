@@ -172,7 +172,7 @@ func (dl *delivering) SetOffset(ctx context.Context, id backend.ConsumerID, topi
 				return nil, err
 			}
 		case offset < s.Floor(q) && rewind:
-			s.move(func() {
+			s.move(q, func() {
 				s.ResetQueue(q, offset, t.seekOffset(backend.QueueOffset{Queue: q, Offset: offset}))
 			})
 			s.cancelCommits(q)

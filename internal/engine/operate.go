@@ -61,13 +61,11 @@ func (s *subscription) previewReset(to backend.Position) {
 
 func (s *subscription) resetTo(to backend.Position) {
 	t := s.topic
-	s.move(func() {
-		if to.Kind == backend.AtOffset {
-			s.ResetQueue(to.Queue, to.Offset, t.seek(to))
-		} else {
-			s.resetAll(t.locate(to))
-		}
-	})
+	if to.Kind == backend.AtOffset {
+		s.move(to.Queue, func() { s.ResetQueue(to.Queue, to.Offset, t.seek(to)) })
+	} else {
+		s.move(allQueues, func() { s.resetAll(t.locate(to)) })
+	}
 	for queue := range t.queueCount() {
 		if to.Kind != backend.AtOffset || to.Queue == queue {
 			for _, m := range s.members {

@@ -84,16 +84,39 @@ func (s *subscription) cutSegments(offsets []int64) {
 	}
 }
 
-// move calls jump, which changes the subscription's position, and notes what that skips and repeats.
-func (s *subscription) move(jump func()) {
-	if s.Frontier() > s.Cursor() { // Nobody will know what was taken up beyond the cursor.
-		s.cutSegments(s.floors())
+// reached returns, for each queue, the offset from which on no message has been taken up.
+func (s *subscription) reached() []int64 {
+	offsets := s.floors()
+	if s.Frontier() > s.Cursor() {
+		for queue, offset := range s.topic.log.TallyAt(s.Frontier()).Offsets {
+			offsets[queue] = max(offsets[queue], offset)
+		}
 	}
-	s.endSegment(stored.Segment{End: s.floors(), Filters: s.filters.sources()})
-	s.topic.endWaits(s)
+	return offsets
+}
+
+// allQueues stands for them in a move.
+const allQueues = -1
+
+// move calls jump, which changes the subscription's position in one queue or all, and notes what that skips and repeats.
+func (s *subscription) move(queue int, jump func()) {
+	reached := s.reached()
+	limits := func() []int64 { // In a queue that moves, nobody will know what was taken up beyond the floor.
+		offsets := s.floors()
+		for other := range offsets {
+			if queue != allQueues && other != queue {
+				offsets[other] = reached[other]
+			}
+		}
+		return offsets
+	}
+	if s.Frontier() > s.Cursor() {
+		s.cutSegments(limits())
+	}
+	s.endSegment(stored.Segment{End: limits(), Filters: s.filters.sources()})
 	jump()
 	s.engine.delivering.revocations.Add(1)
-	s.cutSegments(s.floors())
+	s.cutSegments(limits())
 	s.endSegment(stored.Segment{End: s.floors()})
 	s.forgetEndedFilters()
 	for _, m := range s.members {

@@ -21,10 +21,11 @@ type class struct {
 	lines   [2]line // by lineKind
 	retried bool    // its last delivery was from the retries
 
-	// While it is open, its messages from here on have yet to be taken up. Runs are the first few of them.
-	open bool
-	from uint64
-	runs []postings.Run
+	// While it is open, its messages from here on have yet to be taken up. Runs are the first few of them. Its level knows
+	// of none from end on.
+	open      bool
+	from, end uint64
+	runs      []postings.Run
 
 	standing standing
 	turn     *linked.Element // in its level's rotation
@@ -209,7 +210,7 @@ func validTerm(term []byte) bool { return len(term) > 0 && term[0] <= record.Max
 
 func (c *class) decode(value []byte) bool {
 	r := codec.Read(value)
-	c.stored, c.open, c.from = true, r.Bool(), r.Uint()
+	c.stored, c.open, c.from, c.end = true, r.Bool(), r.Uint(), Never // Storing end would cost a write for each block.
 	c.lines[fresh].queued, c.lines[retry].queued = r.Int(), r.Int()
 	return r.OK()
 }

@@ -61,13 +61,15 @@ func (s *State) discover(priority int, mayRead bool, budget *int) bool {
 		if !inTail && !mayRead && s.index.HasPriority(priority) {
 			return false
 		}
-		to := s.index.Classes(priority, from, func(term []byte) {
-			if c := s.class(term); !c.open {
-				s.openClass(c, from)
+		to := s.index.Classes(priority, from, func(term []byte, last postings.Run) {
+			c := s.class(term)
+			if !c.open {
+				s.openClass(c, from, last)
 				if !inTail {
 					s.unsaved++ // There may be thousands.
 				}
 			}
+			c.end = max(c.end, last.To)
 		})
 		if to <= from {
 			*budget = -1
@@ -78,8 +80,11 @@ func (s *State) discover(priority int, mayRead bool, budget *int) bool {
 	return true
 }
 
-func (s *State) openClass(c *class, from uint64) {
-	c.open, c.from, c.runs = true, from, c.runs[:0]
+func (s *State) openClass(c *class, from uint64, first postings.Run) {
+	c.open, c.from, c.end, c.runs = true, from, 0, nil
+	if first.From < first.To {
+		c.runs = []postings.Run{first}
+	}
 	s.classChanged(c)
 	s.rotate(c)
 }
@@ -87,7 +92,7 @@ func (s *State) openClass(c *class, from uint64) {
 // nextSeq returns where an open class's next message lies. It closes a class that has none, and reports false. So it does,
 // with a negative budget, if data is missing.
 func (s *State) nextSeq(c *class, budget *int) (seq uint64, ok bool) {
-	from, end := max(c.from, s.cursor), s.level(c.priority()).to
+	from, end := max(c.from, s.cursor), min(c.end, s.level(c.priority()).to)
 	c.dropRuns(from)
 	if len(c.runs) == 0 && from < end && !s.loadRuns(c) {
 		*budget = -1
@@ -128,7 +133,7 @@ func (s *State) loadRuns(c *class) bool {
 		c.runs = s.index.Runs(c.term, from, limit)
 		return true
 	}
-	lacking := slices.DeleteFunc(s.upcoming(c), func(c *class) bool { return len(c.runs) > 0 })
+	lacking := slices.DeleteFunc(s.upcoming(c), func(c *class) bool { return len(c.runs) > 0 || c.from >= c.end })
 	found := make([][]postings.Run, len(lacking))
 	read := func() {
 		for i, c := range lacking {
@@ -239,7 +244,7 @@ func (s *State) takeUp(c *class, m *topiclog.Message, before uint64) *entry {
 	if e != nil {
 		s.join(e, c)
 	}
-	if s.index.InTail(c.from) { // It is cheap to find out now whether the class is done.
+	if c.from >= c.end || s.index.InTail(c.from) { // It is cheap to find out now whether the class is done.
 		s.nextSeq(c, new(int))
 	}
 	return e

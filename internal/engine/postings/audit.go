@@ -45,8 +45,8 @@ func (a *Audit) visit(kind byte, key, value []byte) bool {
 		_, ok := auditPosting(&a.bounds.groups, key, value)
 		return ok
 	case directoryKind:
-		return len(key) == 9 && a.bounds.HasPriority(int(key[0])) && eachClass(keys.Last(key), value, func(term []byte, last uint64) {
-			a.listed.Add(classEnd{string(term), last})
+		return len(key) == 9 && a.bounds.HasPriority(int(key[0])) && eachClass(keys.Last(key), value, func(term []byte, last Run) {
+			a.listed.Add(classEnd{string(term), last.To - 1})
 		})
 	}
 	return false

@@ -44,7 +44,11 @@ func (x *Index) storeDirectory() {
 	var values [record.MaxPriority + 1]codec.Writer
 	end := x.classes.to
 	for _, p := range x.classes.postings {
-		values[p.term[0]] = values[p.term[0]].Text(p.term).Uint(end - p.last())
+		var length uint64
+		if len(p.runs) == 1 {
+			length = p.runs[0].To - p.runs[0].From
+		}
+		values[p.term[0]] = values[p.term[0]].Text(p.term).Uint(end - p.last()).Uint(length)
 	}
 	for priority, value := range values {
 		if value != nil {
@@ -54,12 +58,12 @@ func (x *Index) storeDirectory() {
 	}
 }
 
-// eachClass visits the classes in an entry of the directory, each with its last message. It reports whether the entry is
-// well formed.
-func eachClass(end uint64, value []byte, visit func(term []byte, last uint64)) bool {
+// eachClass visits the classes in an entry of the directory, as Classes does. It reports whether the entry is well formed.
+func eachClass(end uint64, value []byte, visit func(term []byte, last Run)) bool {
 	r := codec.Read(value)
 	for len(r.Rest()) > 0 {
-		term, last := r.Bytes(), end-r.Uint()
+		term, last := r.Bytes(), Run{To: end - r.Uint() + 1}
+		last.From = last.To - r.Uint()
 		if len(term) == 0 || term[0] > record.MaxPriority {
 			return false
 		}
@@ -76,14 +80,15 @@ func (x *Index) CoverClasses(from uint64) bool { return x.cover(&x.classes, from
 func (x *Index) InTail(from uint64) bool { return from >= x.classes.stored }
 
 // Classes visits the classes of one priority that have messages in a range, some of them more than once. The range begins at from,
-// and Classes returns its end. That is from itself if data is missing.
-func (x *Index) Classes(priority int, from uint64, visit func(term []byte)) (to uint64) {
+// and Classes returns its end. That is from itself if data is missing. Last ends behind the messages that a visit stands for, and
+// is empty unless it has them all.
+func (x *Index) Classes(priority int, from uint64, visit func(term []byte, last Run)) (to uint64) {
 	switch {
 	case x.InTail(from):
 		var buf [256]byte
 		arrivals := x.arrivals[priority]
 		for _, a := range arrivals[sort.Search(len(arrivals), func(i int) bool { return arrivals[i].end > from }):] {
-			visit(append(buf[:0], a.term...))
+			visit(append(buf[:0], a.term...), Run{a.end, a.end})
 		}
 		return x.classes.to
 	case !x.HasPriority(priority):
@@ -92,7 +97,7 @@ func (x *Index) Classes(priority int, from uint64, visit func(term []byte)) (to 
 	return x.storedClasses(priority, from, visit)
 }
 
-func (x *Index) storedClasses(priority int, from uint64, visit func(term []byte)) (to uint64) {
+func (x *Index) storedClasses(priority int, from uint64, visit func(term []byte, last Run)) (to uint64) {
 	const stepBytes = 32 << 10
 	var ends []uint64
 	var values [][]byte
@@ -112,9 +117,9 @@ func (x *Index) storedClasses(priority int, from uint64, visit func(term []byte)
 		return from
 	}
 	for i, end := range ends {
-		ok := eachClass(end, values[i], func(term []byte, last uint64) {
-			if last >= from {
-				visit(term)
+		ok := eachClass(end, values[i], func(term []byte, last Run) {
+			if last.To > from {
+				visit(term, last)
 			}
 		})
 		if !ok {

@@ -102,6 +102,9 @@ func (s *sim) expectHandled(sub *subscription, v verdict, sends draft) {
 			} else {
 				m.settle(sub, i, v)
 				m.acceptOnAck(m.topics[sub.topic], i, sends.timers)
+				if len(sends.timers) > 0 { // The next delivery does not wait until they are confirmed.
+					sub.sinceLower = lowerShare
+				}
 			}
 			m.ask(sub)
 		}

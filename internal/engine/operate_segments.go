@@ -116,6 +116,7 @@ func (s *subscription) move(queue int, jump func()) {
 	s.endSegment(stored.Segment{End: limits(), Filters: s.filters.sources()})
 	jump()
 	s.engine.delivering.revocations.Add(1)
+	s.topic.endWaits(s)
 	s.cutSegments(limits())
 	s.endSegment(stored.Segment{End: s.floors()})
 	s.forgetEndedFilters()

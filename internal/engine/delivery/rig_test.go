@@ -119,7 +119,7 @@ func (r *rig) commit() {
 
 // repeat runs a step until it has no more to do, and loads what it has missed in between.
 func (r *rig) repeat(step func() (more bool)) {
-	for range 1000 {
+	for range 100_000 {
 		if more := step(); !more {
 			return
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/bench/internal/load"
 )
 
 const idleTopics, settleTime, idleTime = 1000, 5 * time.Second, 20 * time.Second
@@ -57,8 +58,8 @@ func rest(ctx context.Context, b *mq.Broker, t task) (result, error) {
 	running, stop := context.WithTimeout(ctx, settleTime+idleTime)
 	defer stop()
 	before := make(chan time.Duration, 1)
-	time.AfterFunc(settleTime, func() { before <- cpuTime() })
+	time.AfterFunc(settleTime, func() { before <- load.CPUTime() })
 	err = c.Run(running, func(context.Context, *mq.Delivery) error { return nil })
-	after := cpuTime() // includes the consumer's stop
+	after := load.CPUTime() // includes the consumer's stop
 	return result{CPUShare: float64(after-<-before) / float64(idleTime)}, err
 }

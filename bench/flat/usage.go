@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"syscall"
-	"time"
 )
 
 func usage() (u syscall.Rusage) {
@@ -15,11 +14,6 @@ func usage() (u syscall.Rusage) {
 }
 
 func peakMiB() float64 { return float64(usage().Maxrss) / 1024 }
-
-func cpuTime() time.Duration {
-	u := usage()
-	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
-}
 
 // writtenBytes is what the process has caused to be sent to the disk.
 func writtenBytes() int64 { return usage().Oublock * 512 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/bench/internal/load"
 )
 
 const topic, group, mark = "jobs", "workers", "overtaker"
@@ -21,6 +22,14 @@ type backlog struct {
 	name      string
 	shape     func(i int, m *mq.Message)
 	overtaker mq.Message
+}
+
+// phases has one more where the backlog is that of one big tenant.
+func (c backlog) phases() []string {
+	if c.overtaker.Tenant == "" {
+		return []string{"running", "reopened"}
+	}
+	return []string{"running", "reopened", "throttled"}
 }
 
 func name(i int) string { return strconv.FormatUint(uint64(i)*0x9e3779b97f4a7c15, 36) } // scattered, as random IDs are
@@ -127,5 +136,32 @@ func (c backlog) overtakeAndDrain(ctx context.Context, b *mq.Broker) error {
 		return nil
 	})
 	fmt.Printf("; drains at %.0f/s\n", float64(handled.Load())/time.Since(began).Seconds())
+	return errors.Join(err, ctx.Err())
+}
+
+// throttle measures what a tenant costs while it waits at its limit.
+func throttle(ctx context.Context, b *mq.Broker) error {
+	const settleTime, measuredTime = 3 * time.Second, 5 * time.Second
+	if _, err := b.DeclareConsumerGroup(ctx, group, &mq.ConsumerGroupConfig{TenantRateLimit: 1}); err != nil {
+		return err
+	}
+	consumer, err := b.NewPushConsumer(ctx, group, mq.Subscription{Topic: topic}, nil)
+	if err != nil {
+		return err
+	}
+	running, stop := context.WithTimeout(ctx, settleTime+measuredTime)
+	defer stop()
+	var handled atomic.Int64
+	settled := make(chan time.Duration, 1)
+	time.AfterFunc(settleTime, func() {
+		handled.Store(0)
+		settled <- load.CPUTime()
+	})
+	err = consumer.Run(running, func(context.Context, *mq.Delivery) error {
+		handled.Add(1)
+		return nil
+	})
+	share := float64(load.CPUTime()-<-settled) / float64(measuredTime)
+	fmt.Printf("at 1/s, %d deliveries in %v take %.2f%% of a core\n", handled.Load(), measuredTime, 100*share)
 	return errors.Join(err, ctx.Err())
 }

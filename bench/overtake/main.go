@@ -67,7 +67,7 @@ func (c backlog) measure(ctx context.Context) (failure error) {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	for _, phase := range []string{"running", "reopened"} {
+	for _, phase := range c.phases() {
 		child := exec.CommandContext(ctx, self, slices.Concat(os.Args[1:], []string{"-case", c.name, "-phase", phase, "-dir", dir})...)
 		child.Stderr = os.Stderr
 		out, err := child.Output()
@@ -90,8 +90,11 @@ func (c backlog) runPhase(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.Close()) }()
-	if *phase == "running" {
+	switch *phase {
+	case "running":
 		return c.fillAndOvertake(ctx, b)
+	case "throttled":
+		return throttle(ctx, b)
 	}
 	fmt.Printf("opens in %v; ", time.Since(began).Round(time.Millisecond))
 	return c.overtakeAndDrain(ctx, b)

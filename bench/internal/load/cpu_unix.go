@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// cpuTime returns the user and system time of this process, or 0 if it is unknown.
-func cpuTime() time.Duration {
+// CPUTime returns the user and system time of this process, or 0 if it is unknown.
+func CPUTime() time.Duration {
 	var usage syscall.Rusage
 	if syscall.Getrusage(syscall.RUSAGE_SELF, &usage) != nil {
 		return 0

@@ -41,12 +41,12 @@ type meter struct {
 }
 
 func startMeter() meter {
-	return meter{allocs: allocCount(), cpu: cpuTime(), start: time.Now()}
+	return meter{allocs: allocCount(), cpu: CPUTime(), start: time.Now()}
 }
 
 // stop returns the sample for n messages, where n is positive.
 func (m meter) stop(n int64) Sample {
-	elapsed, cpu := time.Since(m.start), cpuTime()-m.cpu
+	elapsed, cpu := time.Since(m.start), CPUTime()-m.cpu
 	values := map[Metric]float64{
 		Rate:   float64(n) / elapsed.Seconds(),
 		Allocs: float64(allocCount()-m.allocs) / float64(n),

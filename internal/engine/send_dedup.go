@@ -153,9 +153,7 @@ func (t *topic) takeKey(head record.Payload, sent backend.Sent) {
 	if timer, ok := t.findReplaced(head); ok {
 		t.removeReplaced(&timer)
 	}
-	if head.DedupMode() == mqtype.DedupUntilDone {
-		t.saveAcks()
-	}
+	t.saveAcksBefore(head, key)
 	t.putMark(key, dedupMark{Sent: sent, sent: windowStart(head, t.engine.now().Steady), seq: t.seqOf(sent)})
 }
 

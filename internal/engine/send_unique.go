@@ -50,9 +50,17 @@ func (t *topic) groupsNeed(m topiclog.Message) bool {
 	})
 }
 
-// saveAcks puts the acks that are only in memory into the open batch. If one of them has freed a key, a crash could
-// otherwise bring its message back beside the next one with that key.
-func (t *topic) saveAcks() {
+// saveAcksBefore puts the acks that are only in memory into the open batch, if one of them may have freed the key that a
+// message takes. A crash could otherwise bring the acked message back beside that one.
+func (t *topic) saveAcksBefore(head record.Payload, key []byte) {
+	if !slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return s.Unsaved() > 0 && !s.Dirty() }) {
+		return
+	}
+	if head.DedupMode() != mqtype.DedupUntilDone {
+		if last, expires := t.findMark(key); expires == 0 || last.sent != noWindow {
+			return
+		}
+	}
 	for _, s := range t.subscriptions {
 		if s.Unsaved() > 0 {
 			s.MustSave()

@@ -117,26 +117,30 @@ func TestJobSendsItsSuccessorUnderItsOwnKey(t *testing.T) {
 }
 
 func TestCrashNeverLeavesTwoUnfinishedMessagesWithOneKey(t *testing.T) {
-	bubble(t, func(t *testing.T) {
-		r := newSimRig(t, mq.Options{})
-		r.sendMessages(unique("1"))
-		disks := r.aftermaths(func() {
-			r.push(mq.PushOptions{}, func(ctx context.Context, d *mq.Delivery) error {
-				if string(d.Body) == "2" {
-					<-ctx.Done()
+	for _, next := range []mq.Message{unique("2"), deduped("2", "k")} {
+		t.Run(next.DedupMode.String(), func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				r := newSimRig(t, mq.Options{})
+				r.sendMessages(unique("1"))
+				disks := r.aftermaths(func() {
+					r.push(mq.PushOptions{}, func(ctx context.Context, d *mq.Delivery) error {
+						if string(d.Body) == "2" {
+							<-ctx.Done()
+						}
+						return ctx.Err()
+					})
+					require.False(t, r.resendIsDuplicate(next), "the ack is in memory, and no time has passed")
+				})
+				require.NotEmpty(t, disks)
+				for _, disk := range disks {
+					b := newRig(t, simSite{disk}, mq.Options{})
+					b.simple()
+					backlog := b.backlog()
+					require.LessOrEqual(t, backlog.Ready+backlog.InFlight+backlog.Retrying, int64(1))
 				}
-				return ctx.Err()
 			})
-			require.False(t, r.resendIsDuplicate(unique("2")), "the ack is in memory, and no time has passed")
 		})
-		require.NotEmpty(t, disks)
-		for _, disk := range disks {
-			b := newRig(t, simSite{disk}, mq.Options{})
-			b.simple()
-			backlog := b.backlog()
-			require.LessOrEqual(t, backlog.Ready+backlog.InFlight+backlog.Retrying, int64(1))
-		}
-	})
+	}
 }
 
 func TestReplaceLeavesOnlyTheLastDelayedMessage(t *testing.T) {

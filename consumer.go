@@ -109,7 +109,7 @@ func (c *PushConsumer) Run(ctx context.Context, h Handler) error {
 
 // RunBatch is [PushConsumer.Run] for a handler of batches. A batch goes to h once it has Max messages or 16 MiB, or its
 // first message has waited for Linger. It is filled before the next is begun, and may have several messages of one
-// message group, in order.
+// message group, in order. It does not linger while messages wait for the TenantConcurrency that it uses.
 //
 // Concurrency, HandlerTimeout and RateLimit count calls of h, not messages. A batch that has not begun when the
 // consumer stops goes back, and spends no attempts. After a crash, each message that may have caused it is a batch by

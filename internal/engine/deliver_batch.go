@@ -117,7 +117,7 @@ func (b *batch) collectMayUnlock(ctx context.Context) error {
 	return b.account.Admit(len(b.leases), b.size)
 }
 
-// fillMayUnlock leases until the batch is full, or has lingered and finds nothing more.
+// fillMayUnlock leases until the batch is full, or finds nothing more and may linger no longer.
 func (b *batch) fillMayUnlock(ctx context.Context) error {
 	c, e := b.consumer, b.consumer.engine
 	var stalled *member // It has had to stop, and goes first.
@@ -153,7 +153,7 @@ func (b *batch) fillMayUnlock(ctx context.Context) error {
 		case m != nil && (stalled != nil || c.first != nil || len(b.runs) > 0):
 			_ = e.await(ctx, m.subscription.backpressure()) // the next round reports an interruption
 		case b.retryRuns():
-		case over:
+		case over || b.holdsUpTenant():
 			return nil
 		default:
 			b.sleepMayUnlock(ctx)
@@ -239,6 +239,18 @@ func (b *batch) runPause() (pause time.Duration, limited bool) {
 		return 0, false
 	}
 	return max(time.Duration(float64(time.Second)/rate), leastRunPause), true
+}
+
+// holdsUpTenant reports whether lingering would keep messages waiting, since the batch uses up their TenantConcurrency.
+func (b *batch) holdsUpTenant() bool {
+	c := b.consumer
+	if len(b.leases) == 0 || c.members[0].subscription.group.Config.TenantConcurrency == 0 {
+		return false
+	}
+	return slices.ContainsFunc(b.leases, func(l backend.Lease) bool {
+		s := c.engine.catalog.subscriptions[l.Receipt.Subscription]
+		return s != nil && s.HoldsUpTenant(l.Receipt.Ref, l.Receipt.Token)
+	})
 }
 
 func (b *batch) laneOf(r backend.Receipt) batchLane {

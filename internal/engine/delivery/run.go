@@ -34,3 +34,15 @@ func (s *State) nextOfRun(m topiclog.Message, holder uint64) (e *entry, loaded b
 	}
 	return e, true
 }
+
+// HoldsUpTenant reports whether a lease's tenant is at its limit on concurrency, and has messages that wait for that.
+func (s *State) HoldsUpTenant(ref Ref, token uint64) bool {
+	e := s.leasedAs(ref, token)
+	if e == nil || e.tenant == nil || s.limits.concurrency == 0 || e.tenant.leases < s.limits.concurrency {
+		return false
+	}
+	if next := e.after(); next != nil {
+		return next.phase != leased || len(e.tenant.throttled) > 0
+	}
+	return e.lane != nil && e.lane.parked > 0 || len(e.tenant.throttled) > 0
+}

@@ -392,6 +392,19 @@ func TestBatchesKeepUpWithAGroupsRateLimit(t *testing.T) {
 	})
 }
 
+func TestABatchDoesNotLingerForMessagesThatItHoldsUp(t *testing.T) {
+	suiteEach(t, map[string]string{"unordered": "%d", "ordered": "A:%d"}, func(t *testing.T, r *rig, format string) {
+		r.declareGroup(mq.ConsumerGroupConfig{TenantConcurrency: 5})
+		r.send(series(format, 100)...)
+		b := r.runBatch(mq.PushOptions{}, mq.BatchOptions{Linger: time.Minute}, nil)
+		pass(time.Second)
+		require.Equal(t, slices.Repeat([]int{5}, 19), b.sizes(), "the last one waits for other tenants")
+		r.send(fmt.Sprintf(format, 100))
+		pass(time.Second)
+		require.Equal(t, series(format+"#1", 100), b.tries())
+	})
+}
+
 func TestTenantsAndPrioritiesLeaveBatchesFull(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
 		var ms []mq.Message

@@ -16,7 +16,6 @@ import (
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/mqtype"
 )
 
@@ -69,10 +68,6 @@ func (h *Host) DeliveryTime(at, born time.Time) (int64, error) {
 	}
 	return at.UnixNano(), nil
 }
-
-// Priority returns the priority that a client's stands for. Clients set no upper bound, and RocketMQ takes any that is
-// too high for its highest. A negative one is left for the broker to refuse.
-func Priority(given int64) int64 { return min(given, record.MaxPriority) }
 
 // MessageID returns the ID that clients see.
 func MessageID(m *backend.Record) string {

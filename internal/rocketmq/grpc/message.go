@@ -49,7 +49,7 @@ func (s *Server) outgoing(ctx context.Context, m *pb.Message, room int) (out bac
 		born = p.BornTimestamp.AsTime()
 	}
 	head := record.Header{
-		Group: p.MessageGroup, Tag: p.Tag, Keys: p.Keys, Properties: m.UserProperties, Priority: rocketmq.Priority(int64(p.GetPriority())),
+		Group: p.MessageGroup, Tag: p.Tag, Keys: p.Keys, Properties: m.UserProperties, Priority: int64(p.GetPriority()),
 	}.Encode()
 	head = head.WithClient(record.Client{ID: p.MessageId, BornAt: born.UnixMilli(), Host: p.BornHost})
 	out = backend.Outgoing{Topic: m.GetTopic().GetName(), Head: head, Body: m.Body, Queue: backend.AnyQueue}

@@ -174,7 +174,7 @@ func TestABatchsPrioritiesAreStoredAndComeBack(t *testing.T) {
 		r := newRig(t, &gateway.Options{Strict: kind == mq.Priority})
 		r.declare(mq.TopicConfig{Type: kind}, mq.ConsumerGroupConfig{})
 		var batch []*pb.Message
-		for _, priority := range []int32{0, 3, 12} {
+		for _, priority := range []int32{0, 3, 9} {
 			m := message(strconv.Itoa(int(priority)))
 			m.SystemProperties.MessageType, m.SystemProperties.Priority = pb.MessageType_PRIORITY, &priority
 			batch = append(batch, m)
@@ -187,10 +187,12 @@ func TestABatchsPrioritiesAreStoredAndComeBack(t *testing.T) {
 			p := m.SystemProperties
 			got[p.MessageId] = fmt.Sprint(p.MessageType, " ", p.GetPriority())
 		}
-		require.Equal(t, map[string]string{"0": "NORMAL 0", "3": "PRIORITY 3", "12": "PRIORITY 9"}, got)
+		require.Equal(t, map[string]string{"0": "NORMAL 0", "3": "PRIORITY 3", "9": "PRIORITY 9"}, got)
 
-		batch[1].SystemProperties.Priority = new(int32(-2))
-		require.Contains(t, r.send(batch...).Status.Message, "message 1: invalid argument: priority -2")
+		batch[1].SystemProperties.Priority = new(int32(12))
+		refusal := r.send(batch...).Status
+		r.is(pb.Code_BAD_REQUEST, refusal)
+		require.Contains(t, refusal.Message, "message 1: invalid argument: priority 12")
 		require.Len(t, r.Sent(orders.Name), 3)
 
 		route := call[pb.QueryRouteResponse](r, "QueryRoute", &pb.QueryRouteRequest{Topic: orders})

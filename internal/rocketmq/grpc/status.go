@@ -112,7 +112,7 @@ func (s *Server) codeOfFault(ctx context.Context, m *pb.Message) pb.Code {
 		return pb.Code_ILLEGAL_MESSAGE_ID
 	case checkPart(topic, record.Header{Group: p.GetMessageGroup()}.Encode()) != nil:
 		return pb.Code_ILLEGAL_MESSAGE_GROUP
-	case p.GetPriority() < 0:
+	case p.GetPriority() < 0 || p.GetPriority() > record.MaxPriority:
 		return pb.Code_BAD_REQUEST
 	case errors.Is(metadata, errs.ErrTooLarge):
 		return pb.Code_MESSAGE_PROPERTIES_TOO_LARGE

@@ -69,7 +69,7 @@ func (r *request) outgoing(e entry, client record.Client) backend.Outgoing {
 	client.ID, client.Flag = p[propID], e.flag
 	head := record.Header{
 		Group: cmp.Or(p[propGroup], p[propGoGroup]), Tag: p[propTag], Keys: keys, Properties: own,
-		Priority: rocketmq.Priority(r.number(propPriority, p[propPriority], 32)),
+		Priority: r.number(propPriority, p[propPriority], 32),
 	}
 	m := backend.Outgoing{Head: head.Encode().WithClient(client), Body: e.body}
 

@@ -193,8 +193,8 @@ func TestPriorityTravelsAsAProperty(t *testing.T) {
 	p := dial()
 	p.expect(0, 17, fields{"topic": "orders", "writeQueueNums": "1", "attributes": "+message.type=PRIORITY"}, "")
 	p.expect(0, 10, toOrders.with(fields{"properties": name + "\x013"}), "a")
-	p.expect(0, 320, fields{"b": "orders", "e": "0"}, batchEntry("b", name+"\x0112")+batchEntry("c", ""))
-	for _, bad := range []string{"-1", "high"} {
+	p.expect(0, 320, fields{"b": "orders", "e": "0"}, batchEntry("b", name+"\x019")+batchEntry("c", ""))
+	for _, bad := range []string{"-1", "12", "high"} {
 		require.Contains(t, p.expect(13, 10, toOrders.with(fields{"properties": name + "\x01" + bad}), "d").Remark, bad)
 	}
 	var priorities []int

@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,7 +40,7 @@ func (a *app) exportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		undelayed := topic.Config.Type == mq.Normal || topic.Config.Type == mq.FIFO
+		undelayed := topic.Config.Type != mq.Mixed && topic.Config.Type != mq.Delay
 		counts := operator.TopicStats(stats, args[0])
 		total := counts.Messages + counts.Delayed
 		if a.StdoutIsTerminal {
@@ -54,6 +56,9 @@ func (a *app) exportCommand() *cobra.Command {
 			progress.add(1)
 			if undelayed && r.Offset >= 0 { // A schedule's tick has a time, with which such a topic would not take it back.
 				r.DeliverAt = time.Time{}
+			}
+			if err := dropFreedKey(ctx, b, r); err != nil {
+				return err
 			}
 			return a.printJSON(out, jsonl.Of(r))
 		})
@@ -75,6 +80,24 @@ func (a *app) exportCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("delayed", "before")
 	s.filter.addTo(cmd)
 	return cmd
+}
+
+// dropFreedKey takes an until-done key from a message that a later one may share it with. A copy is unfinished, and so
+// would make that one a duplicate. One group's ack is enough, since it may have sent a successor.
+func dropFreedKey(ctx context.Context, b *mq.Broker, r *mq.Record) error {
+	if r.DedupMode != mq.DedupUntilDone || r.Offset < 0 {
+		return nil
+	}
+	statuses, err := b.Status(ctx, r.Topic, r.ID)
+	if err != nil && !errors.Is(err, mq.ErrNotFound) {
+		return err
+	}
+	acked := slices.ContainsFunc(statuses, func(s mq.MessageStatus) bool { return s.State == mq.StateCommitted })
+	needed := slices.ContainsFunc(statuses, func(s mq.MessageStatus) bool { return s.State < mq.StateCommitted })
+	if err != nil || r.Dead != nil || acked || len(statuses) > 0 && !needed {
+		r.DedupKey, r.DedupMode = "", mq.DedupWithinWindow
+	}
+	return nil
 }
 
 // export writes each message once, even one that moves from the delayed to the stored ones meanwhile.

@@ -55,3 +55,19 @@ func TestSchedulesAndTheirMessagesMoveToAnotherBroker(t *testing.T) {
 	require.Equal(t, "Sent 1 message.\n", to.pipe(from.ok("export reports"), "send --jsonl -").out)
 	require.Contains(t, to.ok("export reports"), `"dedupMode":"until-done"`)
 }
+
+func TestEachRunOfAUniqueScheduleMovesToAnotherTopic(t *testing.T) {
+	onBoth(t, func(s shell) {
+		s.ok("topics create reports --type priority")
+		s.ok("topics create copy --type priority")
+		s.ok("schedules declare nightly reports hello --cron @yearly --dedup-mode until-done")
+		for range 2 {
+			s.ok("schedules run nightly")
+			s.ok("consume billing reports --create -n 1")
+		}
+		s.ok("schedules run nightly")
+		r := s.pipe(s.ok("export reports"), "send copy --jsonl -")
+		require.Equal(s, "Sent 3 messages.\n", r.out, r.err)
+		require.Contains(s, s.ok("send copy again --dedup-key schedule/nightly --dedup-mode until-done"), "duplicate")
+	})
+}

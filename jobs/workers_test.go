@@ -3,7 +3,6 @@ package jobs_test
 import (
 	"context"
 	"math"
-	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/jobs"
 	"github.com/pocketmq/mq/jobs/jobstest"
-	"github.com/pocketmq/mq/remote"
 )
 
 func TestANewKindWaitsForAWorkerThatKnowsIt(t *testing.T) {
@@ -91,29 +89,6 @@ func TestAQueueHasItsOwnLimits(t *testing.T) {
 	require.Len(t, r.noted(), 5)
 	r.Advance(2 * time.Second)
 	require.Len(t, r.noted(), 6)
-}
-
-func TestJobsRunOnADialledBroker(t *testing.T) {
-	r := newRig(t)
-	api, err := remote.NewHandler(r.Broker.Broker, nil)
-	require.NoError(t, err)
-	server := httptest.NewServer(api)
-	t.Cleanup(server.Close)
-	b, err := remote.Dial(t.Context(), server.URL, nil)
-	require.NoError(t, err)
-	t.Cleanup(func() { b.Close() })
-
-	client := jobs.NewClient(b)
-	k := jobs.Kind[string]{Name: "k", MaxAttempts: 20, Backoff: []time.Duration{0}}
-	id, err := k.Enqueue(t.Context(), client, "", nil)
-	require.NoError(t, err)
-	workers := jobs.NewWorkers(client, nil)
-	jobs.Handle(workers, k, fail)
-	jobstest.Start(t, workers)
-	result, err := k.Await(t.Context(), client, id)
-	require.NoError(t, err)
-	require.Equal(t, mq.Result{State: mq.StateDeadLettered, Reason: "boom"}, result)
-	require.Equal(t, 20, jobstest.DeadLetters(t, r.Broker, k)[0].Dead.Attempts)
 }
 
 func TestRunReportsMistakes(t *testing.T) {

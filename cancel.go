@@ -13,7 +13,7 @@ import (
 //
 // Cancel returns [ErrConflict] if all groups have finished the message, or if it is a half message. It returns
 // [ErrNotFound] if the topic has no such message. Repeating it succeeds for as long as the topic's retention keeps the
-// cancelled message, which only its ID finds.
+// cancelled message, which has no body any more, and which only its ID finds.
 func (b *Broker) Cancel(ctx context.Context, topic string, id MessageID) error {
 	parsed, err := parseID(id)
 	if err == nil {

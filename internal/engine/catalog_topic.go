@@ -38,6 +38,7 @@ type topic struct {
 	alerter
 	unattended unattended
 	waiting    waits
+	tombstones []uint64 // the seqs of the last ones, among which are all that are not confirmed
 	dropLog    lograte.Limit
 }
 

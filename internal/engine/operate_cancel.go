@@ -17,8 +17,8 @@ import (
 )
 
 // A cancellation removes a message with all of its copies, as a purge does, so no way of delivering has to know of it. In
-// the same commit it appends a tombstone: a copy that no group is given. That has the message's ID and history, and as
-// its dispositions the state in which each subscription has ended. Retention removes it like any other message.
+// the same commit it appends a tombstone: a copy that no group is given. That has the message's ID, fields and
+// history, and as its dispositions the state in which each subscription has ended. Retention removes it like any other.
 
 // cancellation is a cancel, with all that has to be read for it.
 type cancellation struct {
@@ -152,7 +152,7 @@ func (c *cancellation) planEnding(s *subscription) {
 
 // size returns about how many bytes the cancellation writes.
 func (c *cancellation) size() int64 {
-	size := len(c.payload)
+	size := len(c.payload) - len(c.payload.Body())
 	for _, ending := range c.endings {
 		size += len(ending.result)
 	}
@@ -191,7 +191,18 @@ func (c *cancellation) apply() {
 	}
 	t.note(seq, mqtype.TraceEvent{Kind: mqtype.TraceCancelled})
 	t.Cancelled++
+	t.tombstones = append(t.unconfirmedTombstones(), seq)
 	t.save()
+}
+
+func (t *topic) unconfirmedTombstones() []uint64 {
+	confirmed, _ := slices.BinarySearch(t.tombstones, t.log.End().Seq)
+	return t.tombstones[confirmed:]
+}
+
+// countStored returns how many messages have entered the queues. A tombstone is none.
+func (t *topic) countStored() int64 {
+	return int64(t.log.End().Seq) - t.Cancelled + int64(len(t.unconfirmedTombstones()))
 }
 
 // tellCancelled follows the making of a cancelled lease.

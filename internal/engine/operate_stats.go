@@ -28,7 +28,7 @@ func (op *operating) Stats(ctx context.Context) (stats mqtype.Stats, err error) 
 		err = op.catalog.eachTopicMayUnlock(ctx, func(t *topic) error {
 			stats.Topics = append(stats.Topics, mqtype.TopicStats{
 				Name: t.Name, Messages: t.log.Count(), Delayed: waiting[t].delayed, Half: waiting[t].half, Bytes: t.bytes(),
-				Stored: int64(t.log.End().Seq), StoredBytes: t.log.End().Bytes, Dropped: t.log.Dropped(), Cancelled: t.Cancelled,
+				Stored: t.countStored(), StoredBytes: t.log.End().Bytes, Dropped: t.log.Dropped(), Cancelled: t.Cancelled,
 			})
 			if t.committed+t.rolledBack > 0 {
 				stats.Verdicts = append(stats.Verdicts, mqtype.VerdictStats{Topic: t.Name, Committed: t.committed, RolledBack: t.rolledBack})

@@ -87,8 +87,11 @@ func (p Payload) MovedID() (id ID, ok bool) { return id, copy(id[:], p.Field(Mov
 // WithID returns a copy of p that keeps the given ID wherever it is stored.
 func (p Payload) WithID(id ID) Payload { return p.With(MovedID, id[:]) }
 
-// AsTombstone returns what is kept of a cancelled message: a copy with its ID that is only for group 0, which none is.
-func (p Payload) AsTombstone(id ID) Payload { return p.WithID(id).WithNumber(OnlyFor, 0) }
+// AsTombstone returns what is kept of a cancelled message: a copy with its ID and without its body, which is only for
+// group 0. No group has that number.
+func (p Payload) AsTombstone(id ID) Payload {
+	return p[:len(p)-len(p.Body())].WithID(id).WithNumber(OnlyFor, 0)
+}
 
 // Cancelled reports whether p is a tombstone.
 func (p Payload) Cancelled() bool { return p.Has(OnlyFor) && p.Number(OnlyFor) == 0 }

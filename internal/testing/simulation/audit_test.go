@@ -147,7 +147,7 @@ func (s *sim) auditBacklogs() {
 		must(len(stats.Subscriptions) == len(m.subscriptions()), "there are %d subscriptions", len(stats.Subscriptions))
 		for _, shown := range stats.Topics {
 			if i := slices.Index(topicNames[:], shown.Name); i >= 0 {
-				must(shown.Stored == int64(len(m.topics[i].entries)), "%d messages have entered %s, not %d", shown.Stored, shown.Name, len(m.topics[i].entries))
+				must(shown.Stored+shown.Cancelled == int64(len(m.topics[i].entries)), "%d messages have entered %s, not %d", shown.Stored, shown.Name, len(m.topics[i].entries))
 				must(shown.Messages == int64(len(s.shown[i])), "%s counts %d messages, and shows %d", shown.Name, shown.Messages, len(s.shown[i]))
 			}
 		}

@@ -9,6 +9,9 @@ import (
 // noGroup is whom the tombstone of a cancelled message is for.
 const noGroup = -1
 
+// tombstoneBody is what a browse adds to a tombstone, to tell it from a message that has lost its body.
+const tombstoneBody = "cancelled"
+
 // result is what every ack of the message is given. Half of the messages have none.
 func (msg *message) result() []byte {
 	if msg.serial%2 == 0 {

@@ -258,5 +258,11 @@ type showingCopies struct{ backend.Backend }
 
 func (b showingCopies) Browse(ctx context.Context, topic string, q backend.Query, from backend.Bookmark) ([]backend.Record, backend.Bookmark, error) {
 	q.Copies = true
-	return b.Backend.Browse(ctx, topic, q, from)
+	records, next, err := b.Backend.Browse(ctx, topic, q, from)
+	for i, r := range records {
+		if r.Payload.Cancelled() {
+			records[i].Payload = append(slices.Clip(r.Payload), tombstoneBody...)
+		}
+	}
+	return records, next, err
 }

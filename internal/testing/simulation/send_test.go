@@ -185,7 +185,7 @@ func (m *model) load(t *topic, acked *message) (l load) {
 	for i, e := range t.entries {
 		if e.presence == kept {
 			unfinished := slices.ContainsFunc(t.subscriptions(), func(sub *subscription) bool { return sub.progress[i].state != done || !m.hasReached(sub, i) })
-			add(e.message, (unfinished || !e.consumed) && t.config.WhenFull == mq.RejectWhenFull || e.message == acked, !e.consumed)
+			add(e.message, (unfinished || !e.consumed) && t.config.WhenFull == mq.RejectWhenFull || e.message == acked, !e.consumed && e.onlyFor != noGroup)
 		}
 	}
 	for _, tm := range t.timers {

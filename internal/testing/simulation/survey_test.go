@@ -35,7 +35,8 @@ func (s *sim) sight(r *mq.Record) sighting {
 		origin = r.Dead.Topic
 		seen.attempts = r.Dead.Attempts
 	}
-	if origin != msg.Topic || !bytes.Equal(r.Body, msg.Body) || r.Tag != msg.Tag || r.Group != msg.Group || !slices.Equal(r.Keys, msg.Keys) {
+	sameBody := bytes.Equal(r.Body, msg.Body) || string(r.Body) == tombstoneBody
+	if origin != msg.Topic || !sameBody || r.Tag != msg.Tag || r.Group != msg.Group || !slices.Equal(r.Keys, msg.Keys) {
 		s.failf("%v was sent as %+v, and has become %+v", msg, msg.Message, r)
 	}
 	s.identify(msg, r.ID)

@@ -98,7 +98,7 @@ func TestCancelFromEveryState(t *testing.T) {
 		require.EqualValues(t, 1, r.topicCounts().Cancelled)
 		require.Equal(t, mq.StateCancelled, r.stateIn(group, id))
 		require.Equal(t, mq.StateCancelled, r.await(group, id).result().State)
-		require.Equal(t, victim.Body, must(r.FindByID(t.Context(), topic, id)).Body)
+		require.Equal(t, victim.Group, must(r.FindByID(t.Context(), topic, id)).Group)
 		events := must(r.Trace(t.Context(), topic, id))
 		require.Equal(t, []mq.TraceKind{mq.TraceStored, mq.TraceCancelled}, []mq.TraceKind{events[0].Kind, events[len(events)-1].Kind})
 		require.Zero(t, r.redriven())
@@ -115,6 +115,20 @@ func TestCancelFromEveryState(t *testing.T) {
 
 		pass(100 * time.Hour)
 		require.Zero(t, r.topicCounts().Messages, "retention removes what is kept of it")
+	})
+}
+
+func TestCancelMakesRoomInAFullTopic(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		r.declareTopic(mq.TopicConfig{MaxBytes: 1000})
+		r.simple()
+		large := strings.Repeat("a", 600)
+		id := r.send("unfinished", large)[1].ID
+		require.ErrorIs(t, r.offer(msg(large)), mq.ErrFull)
+		r.cancel(id)
+		interrupt()
+		require.NoError(t, r.offer(msg(large)))
+		require.EqualValues(t, 3, r.topicCounts().Stored)
 	})
 }
 

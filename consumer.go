@@ -219,7 +219,8 @@ func RetryAfter(d time.Duration, cause error) error {
 	return &delivery.Choice{Verdict: delivery.RetryAfter, Delay: d, Cause: cause}
 }
 
-// Postpone brings the message back after d, and spends no attempt. Its message group waits with it.
+// Postpone brings the message back after d, and spends no attempt. Its message group waits with it. The text of an
+// error that wraps it is shown as the message's reason, unless an attempt has failed.
 func Postpone(d time.Duration) error { return &delivery.Choice{Verdict: delivery.Postpone, Delay: d} }
 
 // DeadLetter gives up on the message at once, whatever attempts it has left.

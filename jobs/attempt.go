@@ -12,6 +12,9 @@ import (
 // handler runs one attempt at a job of some kind.
 type handler func(context.Context, *mq.Delivery, []Middleware) error
 
+// runningKey has the ID of a unique job, in the context of its handler.
+type runningKey struct{}
+
 func handlerFor[T any](w *Workers, k Kind[T], h func(context.Context, *Job[T]) error) handler {
 	p := k.policy()
 	return func(ctx context.Context, d *mq.Delivery, middleware []Middleware) error {
@@ -24,6 +27,9 @@ func handlerFor[T any](w *Workers, k Kind[T], h func(context.Context, *Job[T]) e
 			}
 			if err := decode(j.Body, &j.Args); err != nil {
 				return mq.DeadLetter(err)
+			}
+			if d.DedupMode == mq.DedupUntilDone {
+				ctx = context.WithValue(ctx, runningKey{}, d.ID)
 			}
 			return h(ctx, j)
 		})

@@ -11,9 +11,10 @@ import (
 
 // Client enqueues jobs. It is safe for concurrent use, and needs no closing.
 type Client struct {
-	broker   *mq.Broker
-	producer *mq.Producer
-	declared sync.Map // The keys are the names of queues.
+	broker    *mq.Broker
+	producer  *mq.Producer
+	declared  sync.Map // The keys are the names of queues.
+	scheduled sync.Map // It has the name of a kind for that of each schedule.
 }
 
 // NewClient returns a client of a broker, which may be local, dialled, in a cluster or a test's.

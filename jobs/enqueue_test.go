@@ -3,6 +3,7 @@ package jobs_test
 import (
 	"context"
 	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -120,4 +121,60 @@ func TestEnqueueRefusesWhatWouldGoWrong(t *testing.T) {
 	}
 	require.Empty(t, r.Sent(jobs.DefaultQueue))
 	require.NoError(t, errorOf(jobs.Kind[struct{}]{Name: "k"}.Enqueue(t.Context(), r.client, struct{}{}, nil)))
+}
+
+func TestKeysOfOtherTenantsAndPurposesAreOtherKeys(t *testing.T) {
+	r := newRig(t)
+	long := strings.Repeat("k", 300)
+	distinct := []jobs.Options{
+		{UniqueKey: "7", Delay: time.Hour}, {DebounceKey: "7", Delay: time.Hour}, {UniqueKey: "7", Tenant: "a"},
+		{UniqueKey: "b|7", Tenant: "a"}, {UniqueKey: "7", Tenant: "a|b"}, {UniqueKey: long + "1"}, {UniqueKey: long + "2"},
+	}
+	for range 2 {
+		for _, opts := range distinct {
+			_, err := text.Enqueue(t.Context(), r.client, "", &opts)
+			require.NoError(t, err)
+		}
+		require.Len(t, jobstest.Enqueued(t, r.Broker, text), len(distinct))
+	}
+}
+
+func TestAUniqueJobIsToldThatItHoldsItsOwnKey(t *testing.T) {
+	r := newRig(t)
+	unique := &jobs.Options{UniqueKey: "sync"}
+	refused := make(chan error, 1)
+	jobs.Handle(r.workers, text, func(ctx context.Context, _ *jobs.Job[string]) error {
+		_, err := text.Enqueue(ctx, r.client, "next", unique)
+		refused <- err
+		return nil
+	})
+	jobstest.Start(t, r.workers)
+	_, err := text.Enqueue(t.Context(), r.client, "first", unique)
+	require.NoError(t, err)
+	err = <-refused
+	require.ErrorIs(t, err, mq.ErrConflict)
+	require.ErrorContains(t, err, "SendOnAck")
+}
+
+func TestTwoKindsCannotShareASchedule(t *testing.T) {
+	r := newRig(t)
+	daily := jobs.When{Cron: "@daily"}
+	require.NoError(t, text.Schedule(t.Context(), r.client, "nightly", daily, "", nil))
+	require.NoError(t, text.Schedule(t.Context(), r.client, "nightly", daily, "changed", nil))
+	err := jobs.Kind[int]{Name: "number"}.Schedule(t.Context(), r.client, "nightly", daily, 1, nil)
+	require.ErrorIs(t, err, mq.ErrConflict)
+	require.ErrorContains(t, err, `schedule "nightly"`)
+}
+
+func TestTheStatusOfAMistypedKindSaysWhyItWaits(t *testing.T) {
+	r := newRig(t)
+	jobs.Handle(r.workers, text, func(context.Context, *jobs.Job[string]) error { return nil })
+	jobstest.Start(t, r.workers)
+	id, err := jobs.Kind[string]{Name: "txet"}.Enqueue(t.Context(), r.client, "", nil)
+	require.NoError(t, err)
+	r.Advance(time.Minute)
+	statuses, err := r.Status(t.Context(), jobs.DefaultQueue, id)
+	require.NoError(t, err)
+	require.Zero(t, statuses[0].Attempts)
+	require.Contains(t, statuses[0].Reason, `no handler for the kind "txet"`)
 }

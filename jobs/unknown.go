@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -27,7 +28,7 @@ func (u *unknownKinds) postpone(ctx context.Context, d *mq.Delivery) error {
 	}
 	age := now.Sub(d.StoredAt)
 	wait := max(time.Second, min(age/10, 10*time.Minute), min(age, time.Duration(u.spacing.Load())))
-	return mq.Postpone(vary(wait, defaultJitter))
+	return fmt.Errorf("a worker has no handler for the kind %.100q: %w", d.Tag, mq.Postpone(vary(wait, defaultJitter)))
 }
 
 // findSpacing keeps the last value if the broker does not answer.

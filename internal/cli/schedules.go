@@ -30,6 +30,14 @@ func (a *app) schedulesCommand() *cobra.Command {
 
 func viewSchedule(s mq.Schedule) jsonl.Line { return jsonl.OfSchedule(&s).WithProgress(&s) }
 
+// destination includes the tag, which is the kind of a job.
+func destination(m *mq.Message) string {
+	if m.Tag == "" {
+		return m.Topic
+	}
+	return m.Topic + " (" + show.Clip(m.Tag, 40) + ")"
+}
+
 func scheduleRow(s mq.Schedule) []string {
 	tick := func(at time.Time) string {
 		if at.IsZero() {
@@ -38,7 +46,7 @@ func scheduleRow(s mq.Schedule) []string {
 		return show.Time(at)
 	}
 	return []string{
-		s.Name, show.Clip(s.Config.Cron, 40), cmp.Or(s.Config.Zone, "UTC"), s.Config.Message.Topic, tick(s.Next), tick(s.Last),
+		s.Name, show.Clip(s.Config.Cron, 40), cmp.Or(s.Config.Zone, "UTC"), destination(&s.Config.Message), tick(s.Next), tick(s.Last),
 		show.Number(s.Sent), show.Number(s.Skipped), show.Clip(s.Problem, 200),
 	}
 }
@@ -70,7 +78,8 @@ func (a *app) declareScheduleCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.report(viewSchedule(s), "Schedule %s has its next tick at %s.", s.Name, show.Time(s.Next))
+		return a.report(viewSchedule(s), "Schedule %s sends to %s, in the zone %s. Its next tick is at %s.",
+			s.Name, destination(&s.Config.Message), cmp.Or(s.Config.Zone, "UTC"), show.Time(s.Next))
 	})
 	cmd.Example = `  pocketmq schedules declare nightly-report reports --cron '30 2 * * *' --zone Europe/Berlin --dedup-mode until-done`
 	flags := cmd.Flags()

@@ -48,6 +48,9 @@ func Failure(err error) delivery.Outcome {
 	o := delivery.Outcome{Verdict: delivery.Retry, Reason: fmt.Sprint(err)} // Sprint survives a nil pointer in err.
 	if v, ok := errors.AsType[*delivery.Choice](err); ok {
 		o.Verdict, o.Delay = v.Verdict, v.Delay
+		if v.Verdict == delivery.Postpone && o.Reason == v.Error() { // Nobody has added a reason.
+			o.Reason = ""
+		}
 	}
 	return o
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/pocketmq/mq/mqtype"
 )
 
-// unknownGroupTime is how long Await waits for a group that does not exist, while others read the topic. It is real time,
+// unknownGroupTime is how long Await waits for a group that does not exist or reads only other topics, while others read this one.
+// It is real time,
 // since it is for a consumer that is starting.
 const unknownGroupTime = 5 * time.Second
 
@@ -62,6 +63,7 @@ func (a *awaiting) awaitStep(ctx context.Context) (none mqtype.Result, _ error) 
 		return none, fmt.Errorf("consumer group %q %w: it has been deleted", a.group, errs.ErrNotFound)
 	}
 	a.groupSeen = g != nil
+	elsewhere := g != nil && len(g.subscriptions) > 0 && t.subscriptionOf(g) == nil
 	var p progress
 	var arriving bool
 	switch {
@@ -77,7 +79,9 @@ func (a *awaiting) awaitStep(ctx context.Context) (none mqtype.Result, _ error) 
 		return none, fmt.Errorf("%w: message %s is not finished in this copy of the store, which does not change; wait at a running broker", errs.ErrUnavailable, a.id)
 	case g == nil && a.overdue:
 		return none, fmt.Errorf("consumer group %q %w; to wait for its first consumer, declare it first", a.group, errs.ErrNotFound)
-	case g == nil && a.unknown == nil && t.subscribed():
+	case elsewhere && a.overdue:
+		return none, fmt.Errorf("subscription of group %q to topic %q %w: the group reads only other topics", a.group, a.topic, errs.ErrNotFound)
+	case (g == nil || elsewhere) && a.unknown == nil && t.subscribed():
 		a.unknown = time.After(unknownGroupTime)
 	}
 	w := p.topic.joinWait(a.group, a.id, p.message)

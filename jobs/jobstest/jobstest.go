@@ -49,7 +49,7 @@ type Record[T any] struct {
 }
 
 // Enqueued returns the jobs of a kind, finished or not: those that have been due, oldest first, and then the delayed
-// ones. It fails the test if one cannot be decoded.
+// ones. Finished ones go with the queue's Retention, 72 hours by default. It fails the test if one cannot be decoded.
 func Enqueued[T any](tb testing.TB, b *mqtest.Broker, k jobs.Kind[T]) []Record[T] {
 	tb.Helper()
 	queue := cmp.Or(k.Queue, jobs.DefaultQueue)

@@ -195,6 +195,9 @@ func (s *State) fail(e *entry, o Outcome) {
 	}
 	e.retry, e.freeRetry = true, false
 	if o.Verdict == Postpone {
+		if e.attempts == 0 {
+			e.reason = o.Reason
+		}
 		s.trace(e, mqtype.TracePostponed, e.attempts+1, "")
 	} else {
 		e.attempts++

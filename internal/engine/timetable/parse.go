@@ -42,12 +42,18 @@ func (t *Table) parseLine(line string) error {
 	case len(fields) > 0 && strings.Contains(fields[0], "tz="):
 		return errors.New("it names a zone, which belongs in Zone")
 	case len(fields) > 0 && fields[0] == "@every": // The library would round the period, and take one that is not positive.
+		if strings.HasSuffix(strings.TrimSpace(line), "M") {
+			return errors.New(`"M" could mean minutes or months; write "m", or use "@monthly"`)
+		}
 		return t.parsePeriod(strings.Join(fields[1:], ""))
 	case len(fields) == 5:
 		if err := errors.Join(checkSteps(fields[0], 60, "minutes"), checkSteps(fields[1], 24, "hours")); err != nil {
 			return err
 		}
-		fields[4] = sundayAsZero(fields[4])
+		fields[3], fields[4] = shortNames(fields[3]), sundayAsZero(shortNames(fields[4]))
+		if err := checkWords(fields); err != nil {
+			return err
+		}
 	case len(fields) != 1 || fields[0][0] != '@':
 		return errors.New(`it needs five fields (minute, hour, day, month, weekday), a name such as "@daily", or "@every 90s"`)
 	}
@@ -83,13 +89,40 @@ func checkSteps(field string, limit int, unit string) error {
 	return nil
 }
 
-// sundayAsZero rewrites the weekday 7, which crontab takes and the library does not.
+var word = regexp.MustCompile(`[^\d*?,/-]+`)
+
+// shortNames cuts the full names of months and weekdays down to the three letters that the library takes.
+func shortNames(field string) string {
+	return word.ReplaceAllStringFunc(field, func(name string) string {
+		for _, layout := range []string{"Monday", "January"} {
+			if _, err := time.Parse(layout, name); err == nil {
+				return name[:3]
+			}
+		}
+		return name
+	})
+}
+
+// checkWords names what the library would report as a failure to parse a number.
+func checkWords(fields []string) error {
+	for i, layout := range []string{"", "", "", "Jan", "Mon"} {
+		for _, name := range word.FindAllString(fields[i], -1) {
+			if _, err := time.Parse(layout, name); err != nil {
+				what := []string{"minute", "hour", "day", "month", "weekday"}[i]
+				return fmt.Errorf(`%q means nothing as a %s; use numbers, the names of months and weekdays, and "*,-/"`, name, what)
+			}
+		}
+	}
+	return nil
+}
+
+// sundayAsZero rewrites the weekday 7 and a range that ends on Sunday, which crontab takes and the library does not.
 func sundayAsZero(field string) string {
 	items := strings.Split(field, ",")
 	for i, item := range items {
 		if item == "7" {
 			items[i] = "0"
-		} else if first, ok := strings.CutSuffix(item, "-7"); ok {
+		} else if first, last, _ := strings.Cut(item, "-"); last == "7" || last == "sun" && first != "sun" && first != "0" {
 			items[i] = first + "-6,0"
 		}
 	}

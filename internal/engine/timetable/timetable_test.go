@@ -20,6 +20,7 @@ func TestTicks(t *testing.T) {
 		times            []string // the start, and the ticks that follow
 	}{
 		{"UTC by default", " @Daily ", "", []string{"2030-01-01 00:00 +0000", "2030-01-02 00:00 +0000"}},
+		{"full names", "0 9 * FEBRUARY Saturday-sun", "", []string{"2030-01-01 00:00 +0000", "2030-02-02 09:00 +0000", "2030-02-03 09:00 +0000", "2030-02-09 09:00 +0000"}},
 		{"weekday 7", "0 9 * * 6-7", "utc", []string{"2030-01-01 00:00 +0000", "2030-01-05 09:00 +0000", "2030-01-06 09:00 +0000", "2030-01-12 09:00 +0000"}},
 		{"skipped", "30 2 * * *", berlin, []string{"2030-03-30 00:00 +0100", "2030-03-30 02:30 +0100", "2030-03-31 03:00 +0200", "2030-04-01 02:30 +0200"}},
 		{"skipped, and due at the gap's end", "0,30 2,3 * * *", berlin, []string{"2030-03-31 00:00 +0100", "2030-03-31 03:00 +0200", "2030-03-31 03:30 +0200"}},
@@ -59,6 +60,7 @@ func TestBadLineOrZoneIsNamed(t *testing.T) {
 		"": "five fields", "* * * *": "five fields", "0 * * * * *": "five fields", "@daily 3": "five fields",
 		"61 * * * *": "above maximum", "@fortnightly": "unrecognized", "*/90 * * * *": "use @every",
 		"0 0 30 2 *": "no time matches", ", * * * *": "no time matches", "TZ=UTC": "Zone", "CRON_TZ=Asia/Tokyo @daily": "Zone",
+		"0 0 L * *": `"l" means nothing as a day`, "0 0 * * 1#2": `"#" means nothing as a weekday`, "@every 5M": "minutes or months",
 		"@every": "duration", "@every 0s": "duration", "@every -1h": "duration", "@every 10ms": "duration", "@every 7d": "duration",
 		strings.Repeat("1,", 600) + "1 * * * *": "limit",
 	} {

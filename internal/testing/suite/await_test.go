@@ -223,10 +223,12 @@ func TestAwaitAGroupThatDoesNotSubscribe(t *testing.T) {
 		require.ErrorIs(t, r.await("no name", id).failure(), mq.ErrInvalid)
 
 		must(r.DeclareConsumerGroup(t.Context(), "declared", nil))
-		mistyped, declared := r.await("biling", id), r.await("declared", id)
+		r.simpleIn("elsewhere", mq.Subscription{Topic: "other"})
+		mistyped, declared, elsewhere := r.await("biling", id), r.await("declared", id), r.await("elsewhere", id)
 		r.simple().drain()
 		pass(5 * time.Second)
 		require.ErrorContains(t, mistyped.failure(), `consumer group "biling" not found`)
+		require.ErrorContains(t, elsewhere.failure(), "reads only other topics")
 		require.True(t, declared.waiting())
 		pass(100 * time.Hour)
 		require.ErrorIs(t, declared.failure(), mq.ErrNotFound, "retention has removed the message")

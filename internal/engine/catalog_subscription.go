@@ -135,7 +135,7 @@ func (s *subscription) changed() {
 	s.topic.room.raise()
 	s.engine.delivering.suspects.raise()
 	s.engine.alarms.set(&s.alarm, s.NextEvent())
-	s.group.notifyFreed(s) // They go first, or a busy topic would keep a tenant's leases to itself.
+	s.group.notifyFreed(s)
 	s.notify()
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"slices"
 	"time"
 )
 
@@ -137,6 +138,12 @@ func (s *subscription) notify() {
 			return
 		}
 	}
+}
+
+func (s *subscription) HasReceiver() bool {
+	return !s.halted() && slices.ContainsFunc(s.members, func(m *member) bool {
+		return !m.consumer.paused && len(m.consumer.sleepers)+m.consumer.waking > 0
+	})
 }
 
 // wakeNext is called by a woken receiver that leaves: other subscriptions may have counted on it.

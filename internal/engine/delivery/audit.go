@@ -13,7 +13,7 @@ import (
 
 // Audit checks that the stored entries of one subscription agree. The zero value is ready.
 type Audit struct {
-	stored      State // only what the progress record holds
+	stored      State // only what the records of progress and of the classes hold
 	hasProgress bool
 	visitRef    func(Ref) // may be nil; it is called for each unfinished message
 	found       State     // only the counts, as the other entries add them up
@@ -103,11 +103,10 @@ func (a *Audit) refer(ref Ref) {
 }
 
 func (a *Audit) visitClass(e audit.Entry) error {
-	var c class
-	if !validTerm(e.Key) || !c.decode(e.Value) {
+	if !validTerm(e.Key) || !a.stored.class(e.Key).decode(e.Value) {
 		return audit.Malformed("the state of a tenant")
 	}
-	for kind, l := range c.lines {
+	for kind, l := range a.stored.class(e.Key).lines {
 		if l.queued != 0 {
 			a.classes.Add(parkedIn{string(lineName(string(e.Key), lineKind(kind))), l.queued})
 		}

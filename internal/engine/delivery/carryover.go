@@ -129,6 +129,7 @@ func (s *State) Reclaim(m topiclog.Message, req Request, token uint64) (done boo
 	}
 	if e != nil && (s.policy.DedupWindow <= 0 || s.checkDuplicates(e, m)) {
 		s.lease(e, &req, m.Payload)
+		s.limits.refund(e) // It is no new delivery.
 		e.token = token
 	}
 	return loaded

@@ -26,9 +26,11 @@ type class struct {
 	open      bool
 	from, end uint64
 	runs      []postings.Run
+	search    search // for what its next message waits for
 
-	standing standing
-	turn     *linked.Element // in its level's rotation
+	standing  standing
+	turn      *linked.Element // in its level's rotation
+	refusedAt uint64          // orders those that a limit has refused since their last delivery; otherwise zero
 
 	stored, changed bool // it has a record in the store; that record is out of date
 }
@@ -45,8 +47,9 @@ const (
 
 // level is the classes of one priority.
 type level struct {
-	rotation linked.List
-	classes  int
+	rotation  linked.List
+	classes   int
+	throttled int // of those
 	// The numbers of its last delivery, and of the last for which it has looked for more classes while others went first.
 	servedAt, soughtFor uint64
 	// Below this sequence number, all of its messages have been taken up, but for those that an open class has left.
@@ -66,7 +69,7 @@ type classes struct {
 
 	served     uint64 // deliveries
 	activated  bool   // Retries have been loaded since the last of those.
-	passedOver int    // deliveries in a row while a lower priority was waiting
+	passedOver int    // deliveries that have gone before a lower priority since its last
 }
 
 func (c *class) priority() int  { return int(c.term[0]) }
@@ -143,6 +146,7 @@ func (s *State) suspend(c *class, waitsFor standing) {
 	switch waitsFor {
 	case throttled:
 		s.throttled++
+		s.level(c.priority()).throttled++
 	case resting:
 		s.anyResting = true
 	default:
@@ -152,6 +156,7 @@ func (s *State) suspend(c *class, waitsFor standing) {
 
 func (s *State) unthrottle(c *class) {
 	s.throttled--
+	s.level(c.priority()).throttled--
 	c.standing = idle
 	s.rotate(c)
 }

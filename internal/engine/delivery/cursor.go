@@ -48,9 +48,6 @@ func (s *State) peek(m *topiclog.Message) (found, loaded bool) {
 // crossGap moves the cursor over messages that the log no longer holds.
 func (s *State) crossGap(to uint64) {
 	s.cursor = to
-	for i := 0; s.frontier > 0 && to >= s.frontier && i < len(s.queues); i++ {
-		s.queues[i].early = 0 // Salvage may have lost some of those.
-	}
 	if to > s.log.Start().Seq {
 		for id, offset := range s.log.TallyAt(to).Offsets {
 			s.queue(id).floor = max(s.queue(id).floor, offset)

@@ -45,6 +45,8 @@ type Host interface {
 	// HasRoom reports whether the disk has room for so many bytes that no send has asked for. The answer changes with
 	// each dead letter.
 	HasRoom(bytes int) bool
+	// HasReceiver reports whether a consumer is waiting for a message, and would take one now.
+	HasReceiver() bool
 	// DeadLetter appends a message to the group's dead-letter topic. The copy has to be in the batch that finishes
 	// the message, and to count in the next HasRoom.
 	DeadLetter(m topiclog.Message, attempts int, reason string)

@@ -71,10 +71,11 @@ func (s *State) forgetParked(m topiclog.Message) bool {
 	return true
 }
 
-// PreviewForget is the preview of Forget, for messages that are in order.
+// PreviewForget is the preview of Forget and Removed, for messages that are in order.
 func (s *State) PreviewForget(ms []topiclog.Message) {
 	needed := make([]bool, len(ms))
 	s.MarkNeeded(ms, needed)
+	s.previewRemoved(ms)
 	if s.Pending() == int64(len(s.active)) {
 		return
 	}

@@ -15,33 +15,56 @@ import (
 // noGap is the gap of a lane that has none. Otherwise a gap is one more than its message's sequence number.
 const noGap uint64 = 0
 
-// findBefore returns the gap that a class's next message would leave in its lane. It reports false if it has to be called
-// again, and otherwise has made the reads of takeUp.
+// search is how far a look for a group's missing message has come, since a long one takes several steps. It is not stored.
+type search struct {
+	of   uint64 // one more than the sequence number of the message at which it began
+	at   uint64
+	done bool
+	gap  uint64 // what it has found
+}
+
+// resumed returns the search if it began at a message, and otherwise a new one.
+func (h search) resumed(seq uint64) search {
+	if h.of != seq+1 {
+		return search{of: seq + 1, at: seq}
+	}
+	return h
+}
+
+// findBefore returns the gap that a class's next message would leave in its lane, unless that has an earlier one. It reports
+// false if it has to be called again, and otherwise has made the reads of takeUp.
 func (s *State) findBefore(c *class, m *topiclog.Message) (before uint64, done bool) {
 	if !m.Payload.Has(record.Group) {
+		return noGap, true
+	}
+	group := m.Payload.Field(record.Group)
+	if l := s.byKey[string(group)]; l != nil && l.isBehindGap(m.Seq) {
 		return noGap, true
 	}
 	overtakes := m.Seq > s.cursor && s.policy.Order == mqtype.OrderByGroup && !s.isAlone(c, m.Seq)
 	if overtakes && !s.index.Extend(&s.unmixed, s.cursor, m.Seq+1) {
 		return noGap, false
 	}
-	if !overtakes || s.unmixed.Has(m.Payload.Field(record.Group), s.cursor, m.Seq+1) {
+	if !overtakes || s.unmixed.Has(group, s.cursor, m.Seq+1) {
 		return noGap, s.laneLoaded(m)
 	}
 	if !s.index.CoverGroups(s.cursor, m.Seq+1) {
 		return noGap, false
 	}
-	message := *m
-	var found uint64
-	done = s.journal.InMemory(func() {
-		found = s.missingBefore(message.Payload.Field(record.Group), message.Seq)
-		s.previewLane(&message)
-	})
-	if !done {
+	from, found := c.search.resumed(m.Seq), search{}
+	if !s.journal.InMemory(func() { found = s.searchBefore(group, from) }) {
+		s.laneLoaded(m) // One trip to the store serves both.
 		s.previewBefore(c)
+		return noGap, false
 	}
-	return found, done
+	if !found.done {
+		c.search = found
+		return noGap, false
+	}
+	return found.gap, s.laneLoaded(m)
 }
+
+func (l *lane) isBehindGap(seq uint64) bool { return l.gap != noGap && l.gap <= seq }
 
 // isAlone reports whether no other class has a message below a sequence number that has yet to be taken up.
 func (s *State) isAlone(c *class, seq uint64) bool {
@@ -75,43 +98,75 @@ func (s *State) previewBefore(c *class) {
 	})
 }
 
-// missingBefore returns the last awaited message of a group before another as a gap, unless one that has been taken up follows it.
-func (s *State) missingBefore(group []byte, seq uint64) uint64 {
-	for {
-		m, ok := s.index.Before(group, s.cursor, seq)
+// searchBytes is about how much one step of a search reads. Each message counts as at least a stepCount-th of it.
+const searchBytes = 1 << 20
+
+// searchBefore does a step of looking for the last awaited message of a group before another. It finds none if one that has been
+// taken up follows that.
+func (s *State) searchBefore(group []byte, h search) search {
+	for size := 0; size < searchBytes && !h.done; {
+		m, ok := s.index.Before(group, s.cursor, h.at)
 		switch {
 		case !ok || s.takenAhead(&m) && m.Offset >= s.queue(m.Queue).floor:
-			return noGap
+			h.done = true
 		case s.awaits(m):
-			return m.Seq + 1
+			h.done, h.gap = true, m.Seq+1
+		default:
+			h.at, size = m.Seq, size+max(len(m.Payload), searchBytes/stepCount)
 		}
-		seq = m.Seq
 	}
+	return h
 }
 
-// missingAfter returns the first awaited message of a lane after another as a gap, if any is before the lane's gapEnd.
-func (s *State) missingAfter(l *lane, seq uint64) uint64 {
-	for {
-		m, ok := s.index.After([]byte(l.key), max(seq+1, s.cursor), l.gapEnd)
+// searchAfter does a step of looking for the first awaited message of a lane after another, and before the lane's gapEnd.
+func (s *State) searchAfter(l *lane, h search) search {
+	for size := 0; size < searchBytes && !h.done; {
+		m, ok := s.index.After([]byte(l.key), max(h.at+1, s.cursor), l.gapEnd)
 		switch {
 		case !ok:
-			return noGap
+			h.done = true
 		case s.awaits(m):
-			return m.Seq + 1
+			h.done, h.gap = true, m.Seq+1
+		default:
+			h.at, size = m.Seq, size+max(len(m.Payload), searchBytes/stepCount)
 		}
-		seq = m.Seq
 	}
+	return h
 }
 
-// previewLane makes the reads that taking a message up needs for its lane.
-func (s *State) previewLane(m *topiclog.Message) {
-	s.findLane(laneKey(s.policy.Order, *m))
-	if l := s.laneWithGap(m); l != nil {
-		if l.gap == m.Seq+1 {
-			s.missingAfter(l, m.Seq)
-		}
-		s.previewRefill(l)
+// nextGap returns the gap that follows a lane's present one.
+func (s *State) nextGap(l *lane) uint64 {
+	h := l.search.resumed(l.gap - 1)
+	for !h.done {
+		h = s.searchAfter(l, h)
 	}
+	return h.gap
+}
+
+// gapLoaded is laneLoaded while any lane has a gap. If the message fills one, it leaves nextGap only the last step.
+func (s *State) gapLoaded(m topiclog.Message) bool {
+	var l *lane
+	find := func() {
+		s.findLane(laneKey(s.policy.Order, m))
+		l = s.laneWithGap(&m)
+		if l != nil && !l.isBehindGap(m.Seq) {
+			s.previewRefill(l)
+		}
+	}
+	if !s.journal.InMemory(find) {
+		return false
+	}
+	if l == nil || l.gap != m.Seq+1 {
+		return true
+	}
+	from, found := l.search.resumed(m.Seq), search{}
+	if !s.index.CoverGroups(s.cursor, l.gapEnd) || !s.journal.InMemory(func() { found = s.searchAfter(l, from) }) {
+		return false
+	}
+	if !found.done {
+		l.search = found
+	}
+	return found.done
 }
 
 // laneWithGap returns the lane of a message's group, if that has a gap.
@@ -125,7 +180,7 @@ func (s *State) laneWithGap(m *topiclog.Message) *lane {
 	return nil
 }
 
-// trackGap precedes taking a message up, wanted or not. Before is what missingBefore returns for it.
+// trackGap precedes taking a message up, wanted or not. Before is what findBefore returns for it.
 func (s *State) trackGap(m *topiclog.Message, before uint64) {
 	l := s.laneWithGap(m)
 	switch {
@@ -138,15 +193,17 @@ func (s *State) trackGap(m *topiclog.Message, before uint64) {
 	case before != noGap:
 		l.gap = min(l.gap, before)
 	case l.gap == m.Seq+1:
-		s.moveGap(l, s.missingAfter(l, m.Seq))
+		s.moveGap(l, s.nextGap(l))
 	}
 	l.gapEnd = max(l.gapEnd, m.Seq+1)
 	s.laneChanged(l)
-	s.gapMoved = l
+	if !l.isBehindGap(m.Seq) {
+		s.gapMoved = l
+	}
 }
 
 func (s *State) moveGap(l *lane, to uint64) {
-	l.gap = to
+	l.gap, l.search = to, search{}
 	if to == noGap {
 		s.gaps--
 	}
@@ -158,6 +215,29 @@ func (s *State) refillBehindGap() {
 	s.gapMoved = nil
 	if l != nil && l.first == nil {
 		s.advance(l)
+	}
+}
+
+// gapWithout returns the gap that a lane has once the message of its present one is removed.
+func (s *State) gapWithout(l *lane) uint64 {
+	h := search{at: l.gap - 1}
+	for !h.done {
+		h = s.searchBefore([]byte(l.key), h)
+	}
+	if h.gap != noGap {
+		return h.gap
+	}
+	return s.nextGap(l)
+}
+
+// previewRemoved is the preview of Removed.
+func (s *State) previewRemoved(ms []topiclog.Message) {
+	for i := range ms {
+		if l := s.laneWithGap(&ms[i]); l != nil && l.gap == ms[i].Seq+1 {
+			s.searchBefore([]byte(l.key), search{at: ms[i].Seq})
+			s.searchAfter(l, l.search.resumed(ms[i].Seq))
+			s.previewRefill(l)
+		}
 	}
 }
 
@@ -173,11 +253,7 @@ func (s *State) Removed(ms []topiclog.Message) {
 		if l == nil || l.gap != m.Seq+1 {
 			continue
 		}
-		to := s.missingBefore([]byte(l.key), m.Seq)
-		if to == noGap {
-			to = s.missingAfter(l, m.Seq)
-		}
-		s.moveGap(l, to)
+		s.moveGap(l, s.gapWithout(l))
 		s.laneChanged(l)
 		s.gapMoved = l
 		s.refillBehindGap()

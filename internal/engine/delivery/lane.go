@@ -25,6 +25,7 @@ type lane struct {
 	parking
 	gap    uint64 // see gap.go
 	gapEnd uint64 // While it has a gap, none of its messages from here on has been taken up.
+	search search // for the gap that follows
 
 	stored, changed bool // it has a header in the store; that header is out of date
 

@@ -19,9 +19,10 @@ type Limits struct {
 	next    int64    // when the group may have its next delivery
 	waiting []*State // those that the rate has refused, in turn
 
-	tenants map[string]*tenant
-	paced   *btree.BTreeG[*tenant] // by due
-	freed   bool
+	tenants  map[string]*tenant
+	refusals uint64                 // see class.refusedAt
+	paced    *btree.BTreeG[*tenant] // by due
+	freed    bool
 }
 
 // tenant is what counts against one tenant's limits.
@@ -29,8 +30,10 @@ type tenant struct {
 	name      string
 	leases    int
 	next      int64 // when it may have its next delivery; zero unless it is in Limits.paced
-	due       int64 // when to look at it again
+	due       int64 // when to look at it again; likewise
 	throttled []*class
+	// The subscription that has had its last delivery, and the one for which its next is kept until due, if any.
+	last, reserved *State
 }
 
 // rate is the time between two deliveries, or zero for no limit.
@@ -60,8 +63,9 @@ func (l *Limits) Configure(perSecond, perTenant float64, concurrency int) {
 		l.tenantRate, l.concurrency = r, concurrency
 		l.paced = nil
 		for _, name := range slices.Sorted(maps.Keys(l.tenants)) {
-			l.tenants[name].next = 0
-			l.free(l.tenants[name])
+			t := l.tenants[name]
+			t.next, t.due, t.reserved = 0, 0, nil
+			l.free(t)
 		}
 	}
 }
@@ -91,7 +95,7 @@ func (l *Limits) admits(s *State) bool {
 		return true
 	}
 	at, waits := l.turnOf(s)
-	if at > s.now() && !waits && s.hasWork() {
+	if at > s.now() && !waits && (s.hasWork() || s.HasUnclaimed()) {
 		l.waiting = append(l.waiting, s)
 	}
 	return at <= s.now()
@@ -111,7 +115,7 @@ func (l *Limits) refusedUntil(s *State) int64 {
 func (s *State) RateLimited() bool { return s.limits.refusedUntil(s) != Never && s.hasWork() }
 
 func (l *Limits) isAtLimit(t *tenant, s *State) bool {
-	return t != nil && (l.concurrency > 0 && t.leases >= l.concurrency || t.next != 0 && t.next > s.now())
+	return t != nil && (l.concurrency > 0 && t.leases >= l.concurrency || t.next != 0 && t.next > s.now() || t.reserved != nil && t.reserved != s)
 }
 
 // allows reports whether the limits let a subscription lease a message now.
@@ -126,6 +130,10 @@ func (l *Limits) throttle(c *class, s *State) bool {
 		return false
 	}
 	t.throttled = append(t.throttled, c)
+	if c.refusedAt == 0 {
+		l.refusals++
+		c.refusedAt = l.refusals
+	}
 	if t.next > s.now() {
 		l.schedule(t, t.next)
 	}
@@ -142,11 +150,32 @@ func (l *Limits) spend(e *entry, p record.Payload, s *State) {
 			l.waiting = nil
 		}
 	}
-	if l.perTenant() {
-		l.hold(e, p)
+	if !l.perTenant() {
+		return
 	}
+	l.hold(e, p)
+	t, wasReserved := e.tenant, e.tenant.reserved != nil
+	t.last, t.reserved = s, nil
 	if l.tenantRate > 0 {
-		l.pace(e.tenant, l.tenantRate.after(e.tenant.next, s.now()))
+		l.pace(t, l.tenantRate.after(t.next, s.now()))
+	}
+	if wasReserved && !l.isAtLimit(t, s) {
+		l.free(t)
+	}
+}
+
+// reserve precedes free. If the tenant has been refused in other topics than that of its last delivery, it keeps the next for the
+// one that has waited the longest, for a moment. Otherwise the consumer that ends a lease would always get there first.
+func (l *Limits) reserve(t *tenant) {
+	var first *class
+	for _, c := range t.throttled {
+		if c.state != t.last && (first == nil || c.refusedAt < first.refusedAt) && c.state.host.HasReceiver() {
+			first = c
+		}
+	}
+	if first != nil && t.reserved == nil && t.last != nil && !l.isAtLimit(t, first.state) {
+		t.reserved = first.state
+		l.schedule(t, first.state.now()+burst)
 	}
 }
 
@@ -165,7 +194,7 @@ func (l *Limits) hold(e *entry, p record.Payload) {
 	e.tenant = t
 }
 
-// refund takes back what a lease that no handler saw has spent of the rates.
+// refund takes back what a lease that makes no delivery has spent of the rates.
 func (l *Limits) refund(e *entry) {
 	l.next -= int64(l.rate)
 	if t := e.tenant; t != nil && t.next != 0 {
@@ -195,11 +224,13 @@ func (l *Limits) schedule(t *tenant, due int64) {
 func (l *Limits) expire(s *State) {
 	for n := 0; n < scanStep && l.nextExpiry() != Never && l.nextExpiry() <= s.now(); n++ {
 		t, _ := l.paced.DeleteMin()
+		t.reserved = nil
 		if t.next+burst <= s.now() {
-			t.next = 0
+			t.next, t.due = 0, 0
 		} else {
 			l.schedule(t, t.next+burst)
 		}
+		l.reserve(t)
 		l.free(t)
 	}
 }
@@ -209,6 +240,7 @@ func (l *Limits) end(e *entry) {
 	t := e.tenant
 	e.tenant = nil
 	t.leases--
+	l.reserve(t)
 	l.free(t)
 }
 
@@ -250,7 +282,7 @@ func (l *Limits) free(t *tenant) {
 		l.freed = true
 	}
 	t.throttled = nil
-	if t.leases == 0 && t.next == 0 {
+	if t.leases == 0 && t.due == 0 {
 		delete(l.tenants, t.name)
 	}
 }

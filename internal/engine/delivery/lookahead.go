@@ -20,7 +20,8 @@ const maxRuns = 1 << 19
 // lookahead is the part of that state which belongs to no class.
 type lookahead struct {
 	frontier uint64 // the highest to of any level
-	// replayEnd is the frontier at the last reset of a queue. Until the cursor is there, it alone takes messages up.
+	// replayEnd is the frontier at the last reset of a queue, or change to OrderByGroup. Until the cursor is there, it alone takes
+	// messages up.
 	replayEnd uint64
 	unmixed   postings.Unmixed
 	trailing  bool // The message at the cursor may have been taken up.
@@ -234,7 +235,7 @@ func (s *State) takeUp(c *class, m *topiclog.Message, before uint64) *entry {
 		q.early++
 		pending = s.take(m, q)
 	}
-	c.from = m.Seq + 1
+	c.from, c.search = m.Seq+1, search{}
 	s.classChanged(c)
 	s.atCursor.wanted = s.atCursor.wanted && s.atCursor.seq != m.Seq
 	var e *entry
@@ -352,12 +353,23 @@ func (s *State) replayAhead(q *queue) {
 	}
 }
 
+// The forms in which a lookahead is stored.
+const (
+	noLookahead = iota
+	lookingAhead
+	replaying // The replay ends at the frontier, which does not move meanwhile.
+)
+
 // appendLookahead writes the lookahead to the progress record. It is of no account once the cursor has passed it.
 func (s *State) appendLookahead(w codec.Writer) codec.Writer {
-	if s.frontier <= s.cursor {
-		return w.Bool(false)
+	switch {
+	case s.frontier <= s.cursor:
+		return w.Uint(noLookahead)
+	case s.replayEnd <= s.cursor:
+		w = w.Uint(lookingAhead)
+	default:
+		w = w.Uint(replaying)
 	}
-	w = w.Bool(true)
 	for _, lv := range s.levels {
 		w = w.Uint(lv.to)
 	}
@@ -368,7 +380,8 @@ func (s *State) appendLookahead(w codec.Writer) codec.Writer {
 }
 
 func (s *State) readLookahead(r *codec.Reader) {
-	if !r.Bool() {
+	form := r.Uint()
+	if form == noLookahead {
 		return
 	}
 	for priority := range record.MaxPriority + 1 {
@@ -378,7 +391,9 @@ func (s *State) readLookahead(r *codec.Reader) {
 	for i := range s.queues {
 		q := &s.queues[i]
 		q.early, q.replayEnd = r.Int(), r.Uint()
-		s.replayEnd = max(s.replayEnd, q.replayEnd)
+	}
+	if form == replaying {
+		s.replayEnd = s.frontier
 	}
 	s.trailing = true
 }

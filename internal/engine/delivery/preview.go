@@ -31,11 +31,11 @@ func (s *State) Read(seq uint64, m *topiclog.Message) (found, loaded bool) {
 
 // laneLoaded reports whether the lane of a message that is about to be taken up is in memory.
 func (s *State) laneLoaded(m *topiclog.Message) bool {
-	if key := laneKey(s.policy.Order, *m); s.gaps == 0 && (len(key) == 0 || !s.evicted || s.byKey[string(key)] != nil) {
-		return true
+	if s.gaps > 0 {
+		return s.gapLoaded(*m)
 	}
-	message := *m
-	return s.journal.Probe(func() { s.previewLane(&message) })
+	key := laneKey(s.policy.Order, *m)
+	return len(key) == 0 || !s.evicted || s.byKey[string(key)] != nil || s.journal.Probe(func() { s.findLane(key) })
 }
 
 // runLoaded reports whether the first n messages of a lane are in memory, or as many as fill a page.

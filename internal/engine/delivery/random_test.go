@@ -266,4 +266,5 @@ func (w *walk) check() {
 	w.commit()
 	_, err := w.audit()
 	require.NoError(w.t, err)
+	require.True(w.t, w.state.countsEarly(w.log))
 }

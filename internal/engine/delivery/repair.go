@@ -30,7 +30,7 @@ func Repair(e *audit.Editor, id keys.ID, log *topiclog.Log) (from uint64, back b
 	for queue, q := range stored.queues {
 		withinLog = withinLog && q.floor <= end.Offset(queue)
 	}
-	if sound && refsExist && withinLog {
+	if sound && refsExist && withinLog && stored.countsEarly(log) {
 		return 0, false
 	}
 
@@ -56,5 +56,22 @@ func Repair(e *audit.Editor, id keys.ID, log *topiclog.Log) (from uint64, back b
 	}
 	e.DeleteAll(keys.Of(id))
 	e.Set(keys.In(id, keys.Progress), repaired.encodeProgress())
-	return from, !sound || from < cursor
+	return from, !sound || from < cursor || stored.frontier > cursor
+}
+
+// countsEarly reports whether the classes have taken as many messages up ahead of the cursor as the queues have counted. Without its
+// record, a class would seem to have taken up all.
+func (s *State) countsEarly(log *topiclog.Log) bool {
+	early := map[int]int64{}
+	for m := range log.Between(s.cursor, s.frontier) {
+		if m.Offset >= s.queue(m.Queue).floor && s.takenAhead(&m) {
+			early[m.Queue]++
+		}
+	}
+	for id, q := range s.queues {
+		if q.early != early[id] {
+			return false
+		}
+	}
+	return true
 }

@@ -150,6 +150,7 @@ func (r *rig) printf(format string, args ...any) { fmt.Fprintf(&r.out, format+"\
 
 func (r *rig) Now() clock.Instant            { return clock.Instant{Steady: r.now} }
 func (r *rig) HasRoom(int) bool              { return !r.diskFull }
+func (r *rig) HasReceiver() bool             { return false }
 func (r *rig) Replays(topiclog.Message) bool { return false }
 
 func (r *rig) WantedOnRecord(m topiclog.Message) bool { return r.state.Takes(m) }

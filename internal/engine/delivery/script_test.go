@@ -236,7 +236,7 @@ func (r *rig) take(c command) (leases []Lease) {
 	}
 	r.repeat(func() bool {
 		leases = r.state.Take(req, leases)
-		return len(leases) < req.Max && (r.journal.Missed() || r.state.MayHaveWork()) && (len(leases) == 0 || !leases[0].Suspect)
+		return len(leases) < req.Max && (r.journal.Missed() || r.state.MayHaveWork() || r.state.MayClaim(req.Filter)) && (len(leases) == 0 || !leases[0].Suspect)
 	})
 	for _, l := range leases {
 		r.leases[r.names[l.Seq]] = append(r.leases[r.names[l.Seq]], l)

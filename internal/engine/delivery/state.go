@@ -184,6 +184,10 @@ func (s *State) empty() {
 func (s *State) SetPolicy(p Policy) {
 	sameEnd := func(a, b EndedFilter) bool { return a.Canonical == b.Canonical && a.Below == b.Below }
 	refiltered := !p.Filters.Equal(s.policy.Filters) || !slices.EqualFunc(p.Ended, s.policy.Ended, sameEnd)
+	if p.Order == mqtype.OrderByGroup && s.policy.Order != p.Order && s.frontier > s.cursor {
+		s.replayEnd = s.frontier // Messages may have overtaken their group without leaving a gap.
+		s.MustSave()
+	}
 	s.policy = p
 	if refiltered {
 		s.resetCount()

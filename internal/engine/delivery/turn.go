@@ -29,7 +29,7 @@ func (s *State) nextByClass(filter int, budget *int) *entry {
 		return nil
 	}
 	for ; *budget > 0; *budget-- {
-		lv, waiting := s.chooseLevel(budget)
+		lv, passedOver := s.chooseLevel(budget)
 		if lv == nil {
 			s.activated = false
 			break
@@ -51,7 +51,7 @@ func (s *State) nextByClass(filter int, budget *int) *entry {
 		}
 		s.endTurn(c, e != nil)
 		if e != nil {
-			s.countTurn(e, lv, waiting)
+			s.countTurn(e, lv, passedOver)
 			return e
 		}
 	}
@@ -140,34 +140,41 @@ func (s *State) joinClassOf(e *entry, m *topiclog.Message) {
 	s.join(e, s.class(appendTerm(buf[:0], m.Payload)))
 }
 
-// chooseLevel returns the level whose turn it is, and whether that passes over a lower one that is waiting. It returns nil if none
-// has work, or if it has yet to find out which is the highest that has.
-func (s *State) chooseLevel(budget *int) (chosen *level, passesOver bool) {
-	var lower *level // the one that has waited the longest
+// chooseLevel returns the level whose turn it is, and what passedOver is after that turn. It returns nil if none has work, or
+// if it has yet to find out which is the highest that has.
+func (s *State) chooseLevel(budget *int) (chosen *level, passedOver int) {
+	var unknown, atLimit bool // of any lower level
+	var lower *level          // the one that has waited the longest
 	lowerDue := s.passedOver >= lowerShare-1
 	for priority := record.MaxPriority; priority >= 0; priority-- {
 		lv := s.level(priority)
 		// A lower level reads the store only once for each of its turns, or it would hold up the higher one.
 		known := s.discover(priority, chosen == nil || lowerDue && lv.soughtFor <= s.served, budget)
 		if *budget < 0 || !known && chosen == nil {
-			return nil, false
+			return nil, 0
 		}
 		if lowerDue {
 			lv.soughtFor = s.served + 1
 		}
+		atLimit = atLimit || chosen != nil && lv.throttled > 0
 		switch {
 		case lv.rotation.Len() == 0:
-			passesOver = passesOver || !known
+			unknown = unknown || !known
 		case chosen == nil:
 			chosen = lv
 		case lower == nil || lv.servedAt < lower.servedAt:
 			lower = lv
 		}
 	}
-	if lower != nil && lowerDue {
-		return lower, false
+	switch {
+	case lower != nil && lowerDue:
+		return lower, 0
+	case lower != nil || unknown:
+		return chosen, min(s.passedOver+1, lowerShare)
+	case atLimit: // Its tenant's higher priorities may be what keeps it there, so it keeps what it has earned.
+		return chosen, s.passedOver
 	}
-	return chosen, passesOver || lower != nil
+	return chosen, 0
 }
 
 // nextOf returns a class's next message as a waiting entry, if it finds one.
@@ -211,15 +218,12 @@ func (s *State) endTurn(c *class, served bool) {
 	}
 }
 
-func (s *State) countTurn(e *entry, lv *level, passesOver bool) {
-	e.passedOver = uint8(s.passedOver)
+func (s *State) countTurn(e *entry, lv *level, passedOver int) {
+	e.passedOver, e.class.refusedAt = uint8(s.passedOver), 0
 	s.served++
 	s.activated = false
 	lv.servedAt = s.served
-	s.passedOver = min(s.passedOver+1, lowerShare)
-	if !passesOver {
-		s.passedOver = 0
-	}
+	s.passedOver = passedOver
 }
 
 // undoTurn makes a waiting entry that has had its turn the next of its class, and that class the next of its level.

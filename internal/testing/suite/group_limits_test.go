@@ -146,3 +146,42 @@ func TestABadLimitIsRefusedByName(t *testing.T) {
 		}
 	})
 }
+
+func TestATenantsTopicsTakeTurnsAtItsLimits(t *testing.T) {
+	configs := map[string]mq.ConsumerGroupConfig{"concurrency": {TenantConcurrency: 1}, "rate": {TenantRateLimit: 10}}
+	suiteEach(t, configs, func(t *testing.T, r *rig, cfg mq.ConsumerGroupConfig) {
+		r.declareGroup(cfg)
+		var pushers []*pusher
+		for _, name := range []string{"a", "b", "c"} {
+			r.sendTo(name, series("%d", 40)...)
+			pushers = append(pushers, r.pushIn(group, mq.Subscription{Topic: name}, mq.PushOptions{}, working(100*time.Millisecond)))
+		}
+		pass(2950 * time.Millisecond)
+		for _, p := range pushers {
+			require.InDelta(t, 10, len(p.calls()), 1)
+		}
+	})
+}
+
+func TestATopicWhoseConsumerDoesNotWaitHoldsUpNoOther(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareGroup(mq.ConsumerGroupConfig{TenantConcurrency: 1})
+		r.send("1", "2")
+		r.sendTo("other", "waits")
+		c := r.simple()
+		first := c.next()
+		require.Empty(t, r.simpleIn(group, mq.Subscription{Topic: "other"}).ready())
+		c.ack(first)
+		require.Equal(t, []string{"2"}, bodies(c.ready()))
+	})
+}
+
+func TestATenantAtItsLimitStillGivesItsLowerPrioritiesTheirShare(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareGroup(mq.ConsumerGroupConfig{TenantConcurrency: 1})
+		r.sendAll(of(0, "a", "low"), of(9, "a", series("a%d", 50)...), of(9, "b", series("b%d", 50)...))
+		p := r.push(mq.PushOptions{}, working(time.Second))
+		pass(25 * time.Second)
+		require.Contains(t, p.calls(), "low#1")
+	})
+}

@@ -8,8 +8,9 @@
 // All runs on virtual time, in a testing/synctest bubble. Disks, links and handlers take some of it. That makes calls
 // overlap and short contexts end, and has push workers fetch batches, whose size follows the time that a handler takes.
 //
-// A seed decides a run's store, flush mode, mix of calls and faults. It does not decide the order of goroutines, or Raft's
-// timeouts, so a failure may need several tries to come again. It prints the history of its message and the last faults.
+// A seed decides a run's store, flush mode, mix of calls, priorities, tenants, group limits and faults. It does not decide the
+// order of goroutines, or Raft's timeouts, so a failure may need several tries to come again. It prints the history of its
+// message and the last faults.
 //
 //	go test ./internal/testing/simulation/concurrent                                        # a share of a few seconds
 //	go test ./internal/testing/simulation/concurrent -v -timeout 0 -crashes 100000          # a long run, with totals

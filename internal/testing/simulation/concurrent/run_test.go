@@ -44,6 +44,8 @@ type workload struct {
 	topicCount                     int // of those that are sent to
 	concurrency, fetchMax          int
 	groupedPercent, failurePercent int
+	classedPercent                 int // of the messages, that have a priority and a tenant
+	limits                         mq.ConsumerGroupConfig
 	bodySize                       func() int
 	verdict                        func(group) error
 }
@@ -57,6 +59,12 @@ func newRun(seed uint64, store storeKind, sum *totals) *run {
 		concurrency: pick(r.plan, 1, 2, 4), fetchMax: 8, groupedPercent: pick(r.plan, 10, 50, 90), failurePercent: pick(r.plan, 2, 10, 30),
 		bodySize: func() int { return r.random.IntN(pick(r.random, 16, 16, 64, 1024)) },
 		verdict:  func(group) error { return r.usualVerdict() },
+	}
+	r.classedPercent = pick(r.plan, 0, 5, 50, 100)
+	if r.plan.oneIn(2) { // Senders outrun these rates, so that there is a backlog to overtake.
+		r.limits = mq.ConsumerGroupConfig{
+			RateLimit: pick(r.plan, 0, 0, 2000.0), TenantRateLimit: pick(r.plan, 0, 0, 1000.0), TenantConcurrency: pick(r.plan, 0, 1, 3),
+		}
 	}
 	return r
 }
@@ -85,8 +93,9 @@ func (p *process) declare() error {
 		}
 	}
 	for _, g := range groups {
-		config := &mq.ConsumerGroupConfig{MaxAttempts: 5, Backoff: []time.Duration{p.backoff}}
-		if _, err := p.broker.DeclareConsumerGroup(p.ctx, g.name, config); err != nil {
+		config := p.limits
+		config.MaxAttempts, config.Backoff = 5, []time.Duration{p.backoff}
+		if _, err := p.broker.DeclareConsumerGroup(p.ctx, g.name, &config); err != nil {
 			return err
 		}
 	}

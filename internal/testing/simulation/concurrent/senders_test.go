@@ -74,6 +74,9 @@ func (s sender) compose(how string, n int, edit func(*message, *mq.Message)) (*s
 			}
 			m.log(s.name, how, nil)
 			ms[i] = mq.Message{Topic: topics[m.topic], Body: m.body(), Group: m.group()}
+			if s.random.IntN(100) < s.classedPercent {
+				ms[i].Priority, ms[i].Tenant = pick(s.random, 0, 0, 3, 9), pick(s.random, "", "a", "b", "c")
+			}
 			if edit != nil {
 				edit(m, &ms[i])
 			}

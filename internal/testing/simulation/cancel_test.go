@@ -94,7 +94,7 @@ func (m *model) refuseCancel(msg *message, err error) {
 		forbid("%v should have been cancelled", msg)
 	case t.hasTombstone(msg) || len(t.copiesOf(msg)) == 0 && t.recalled[msg] > m.now:
 		wantErr(err, nil)
-	case half || len(t.copiesOf(msg)) > 0:
+	case half || len(t.copiesOf(msg)) > 0 || t.replaced[msg] > m.now:
 		wantErr(err, mq.ErrConflict)
 	default:
 		wantErr(err, mq.ErrNotFound)

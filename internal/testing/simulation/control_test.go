@@ -163,7 +163,7 @@ func (s *sim) redriveSelected(group int, sel selection) int {
 	n, err := s.broker.Redrive(s.ctx, groupNames[group], opts)
 	s.confirmIf(n > 0)
 	s.logf("redrive %s %v: %d %v", groupNames[group], sel, n, err)
-	s.expect(func(m *model) {
+	redrive := func(m *model, forgets bool) (forgot bool) {
 		var kind error
 		g := m.groups[group]
 		moved := g.takeLetters(sel, func(l letter) bool {
@@ -175,6 +175,10 @@ func (s *sim) redriveSelected(group int, sel selection) int {
 				sub.progress[l.index] = progress{state: open}
 				m.topics[l.topic].retakeKey(l.message, l.index)
 			default:
+				if keys := m.topics[l.topic].keys; forgets && keys[l.DedupKey].lapsed && keys[l.DedupKey].of != l.message {
+					delete(keys, l.DedupKey)
+					forgot = true
+				}
 				m.enter(m.topics[l.topic], l.message, g.serial)
 				m.renewKey(m.topics[l.topic], l.message)
 			}
@@ -182,7 +186,12 @@ func (s *sim) redriveSelected(group int, sel selection) int {
 		})
 		wantErr(err, kind)
 		must(n == moved, "it should have moved %d", moved)
-	})
+		return forgot
+	}
+	s.expectOneOf( // A key that has lapsed may have been cleared away, and then passes to the message that is redriven.
+		func(m *model) { must(redrive(m, true), "no lapsed key was in the way") },
+		func(m *model) { redrive(m, false) },
+	)
 	return n
 }
 

@@ -22,7 +22,7 @@ func TestJobsFollowTheirKindOnEveryBackend(t *testing.T) {
 		interrupt()
 
 		client := jobs.NewClient(r.Broker)
-		require.Equal(t, ids["fail"], must(k.Enqueue(t.Context(), client, "again", &jobs.Options{UniqueKey: "fail"})))
+		require.Equal(t, ids["fail"], must(k.Enqueue(t.Context(), client, "again", &jobs.Options{Tenant: "fail", UniqueKey: "fail"})))
 		workers, causes := jobs.NewWorkers(client, nil), make(chan error, k.MaxAttempts)
 		jobs.Handle(workers, k, func(ctx context.Context, j *jobs.Job[string]) error {
 			j.SetResult([]byte("done"))

@@ -58,7 +58,7 @@ func (w *walk) run() {
 		require.NoError(w.t, err)
 		w.policy.Filters = filter.Set{f}
 	}
-	w.cacheBytes = int64(w.pick(4<<10, 1<<30))
+	w.cacheBytes = int64(w.pick(1, 4<<10, 1<<30))
 	w.restart()
 	for range 300 {
 		w.step()

@@ -37,6 +37,7 @@ type rig struct {
 	store   *memstore.Store
 	journal *journal.Journal
 	log     *topiclog.Log
+	cache   *topiclog.Cache
 	index   *postings.Index
 	limits  *Limits
 	state   *State
@@ -76,7 +77,8 @@ func (r *rig) open(store *memstore.Store) {
 	r.journal = journal.New(store, &r.mu, journal.Config{Confirm: storage.Synced, SyncInterval: time.Hour, Seal: shared.Save})
 	shared.Journal = r.journal
 	shared.Marks = marks.Open(r.journal, shared.Clock, marks.Config{})
-	r.log = topiclog.New(r.journal, topiclog.NewCache(r.cacheBytes), topicID, 1, cursorOnly{r: r})
+	r.cache = topiclog.NewCache(r.cacheBytes)
+	r.log = topiclog.New(r.journal, r.cache, topicID, 1, cursorOnly{r: r})
 	r.log.Load()
 	r.index = postings.New(r.journal, r.log, topicID, postings.Sizes{Block: 8, Groups: 4}, func() uint64 { return r.state.Cursor() })
 	r.index.Load()
@@ -103,6 +105,7 @@ func (r *rig) reopen(resume func()) {
 
 func (r *rig) unlock() {
 	r.journal.EndSection()
+	r.cache.Shrink()
 	r.mu.Unlock()
 }
 
@@ -119,7 +122,7 @@ func (r *rig) commit() {
 
 // repeat runs a step until it has no more to do, and loads what it has missed in between.
 func (r *rig) repeat(step func() (more bool)) {
-	for range 100_000 {
+	for range 20_000 {
 		if more := step(); !more {
 			return
 		}

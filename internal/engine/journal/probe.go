@@ -15,6 +15,33 @@ import (
 // A Load gives up after this many rounds or bytes. Its probes then read the store under the lock.
 const maxLoadRounds, maxLoadBytes = 64, 64 << 20
 
+// A step that makes several probes may go round in circles, if what each one loads pushes another's data out of its owner's
+// cache. So when the same thing has to be loaded again and again, the next few probes read the store under the lock.
+const circleLoads, circleRepeats, circleReads = 12, 2, 16
+
+// recentLoads has the first key of the values that each of the last Loads has fetched for a cache.
+type recentLoads struct {
+	keys [circleLoads]string
+	next int
+}
+
+// circles notes a Load, and reports whether it goes round in circles.
+func (j *Journal) circles(wanted []request) bool {
+	i := slices.IndexFunc(wanted, func(r request) bool { return r.keep && j.windows.filling(r) == nil })
+	if i < 0 {
+		return false
+	}
+	l, repeats := &j.loads, 0
+	for _, key := range l.keys {
+		if key == string(wanted[i].Start) {
+			repeats++
+		}
+	}
+	l.keys[l.next] = string(wanted[i].Start)
+	l.next = (l.next + 1) % circleLoads
+	return repeats >= circleRepeats
+}
+
 // probes is the state of the present critical section.
 type probes struct {
 	active  bool // One is running.
@@ -97,7 +124,7 @@ func isClosed(done <-chan struct{}) bool {
 
 // EndSection must be called before the owner lets go of the lock, unless it never probes.
 func (j *Journal) EndSection() {
-	if len(j.probes.failed)+len(j.held)+j.probes.rounds > 0 {
+	if len(j.probes.failed)+len(j.held)+j.probes.rounds+j.probes.direct > 0 {
 		j.windows.release(j.held)
 		j.probes, j.held = probes{}, nil
 	}
@@ -116,10 +143,13 @@ func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) 
 		missing = j.repeat(reads, 0)
 	}
 	direct, round := 0, 0
+	if j.circles(missing.wanted) {
+		direct = circleReads
+	}
 	for len(missing.failed) > 0 && ctx.Err() == nil && j.err == nil && !j.closing {
 		room := limit - sizeOf(held)
 		if round == maxLoadRounds || room <= 0 {
-			direct = len(reads)
+			direct = max(direct, len(reads))
 			break
 		}
 		opened, waits := j.fetch(missing.wanted, round, room)

@@ -122,7 +122,7 @@ func (r *rig) commit() {
 
 // repeat runs a step until it has no more to do, and loads what it has missed in between.
 func (r *rig) repeat(step func() (more bool)) {
-	for range 200_000 {
+	for range 30_000 {
 		if more := step(); !more {
 			return
 		}

@@ -53,7 +53,6 @@ type Journal struct {
 	pending        overlay
 	recorded       int64 // the size of the batches before the open one
 	probes         probes
-	loads          recentLoads
 	windows        windows
 	held           []*window      // for this critical section
 	scans          sync.WaitGroup // in the background

@@ -16,39 +16,27 @@ import (
 const maxLoadRounds, maxLoadBytes = 64, 64 << 20
 
 // A step that makes several probes may go round in circles, if what each one loads pushes another's data out of its owner's
-// cache. So when the same thing has to be loaded again and again, the next few probes read the store under the lock.
-const circleLoads, circleRepeats, circleReads = 12, 2, 16
+// cache. So when it has to load the same thing again, its next few probes read the store under the lock.
+const circleLoads, circleReads = 16, 16
 
-// recentLoads has the first key of the values that each of the last Loads has fetched for a cache.
-type recentLoads struct {
-	keys [circleLoads]string
-	next int
-}
-
-// circles notes a Load, and reports whether it goes round in circles.
-func (j *Journal) circles(wanted []request) bool {
-	i := slices.IndexFunc(wanted, func(r request) bool { return r.keep && j.windows.filling(r) == nil })
-	if i < 0 {
-		return false
+// circles adds a Load to those that its caller has made in a row, and reports whether they go round in circles. Each is known by
+// the first key that it asks for.
+func circles(loads []string, wanted []request) (_ []string, circling bool) {
+	if len(wanted) == 0 {
+		return loads, false
 	}
-	l, repeats := &j.loads, 0
-	for _, key := range l.keys {
-		if key == string(wanted[i].Start) {
-			repeats++
-		}
-	}
-	l.keys[l.next] = string(wanted[i].Start)
-	l.next = (l.next + 1) % circleLoads
-	return repeats >= circleRepeats
+	key := string(wanted[0].Start)
+	return append(loads[max(len(loads)-circleLoads, 0):], key), slices.Contains(loads, key)
 }
 
 // probes is the state of the present critical section.
 type probes struct {
-	active  bool // One is running.
-	lenient bool // It may be out of date, so what it finds wrong is no corruption.
-	direct  int  // how many may read the store, since a Load has given up
-	misses  int  // of the running one
-	rounds  int  // that a Load has taken so far
+	active  bool     // One is running.
+	lenient bool     // It may be out of date, so what it finds wrong is no corruption.
+	direct  int      // how many may read the store, since a Load has given up
+	misses  int      // of the running one
+	rounds  int      // that a Load has taken so far
+	loads   []string // see circles
 
 	failed []func()
 	wanted []request
@@ -124,7 +112,7 @@ func isClosed(done <-chan struct{}) bool {
 
 // EndSection must be called before the owner lets go of the lock, unless it never probes.
 func (j *Journal) EndSection() {
-	if len(j.probes.failed)+len(j.held)+j.probes.rounds+j.probes.direct > 0 {
+	if len(j.probes.failed)+len(j.held)+j.probes.rounds+j.probes.direct+len(j.probes.loads) > 0 {
 		j.windows.release(j.held)
 		j.probes, j.held = probes{}, nil
 	}
@@ -133,7 +121,7 @@ func (j *Journal) EndSection() {
 // Load lets go of the lock until the failed probes of this critical section would succeed, or ctx ends. What it has
 // fetched stays in memory until the lock is next let go. Without a failed probe, it only waits for the commit.
 func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) {
-	reads, missing := j.probes.failed, j.probes
+	reads, missing, loads := j.probes.failed, j.probes, j.probes.loads
 	held := j.takeUsed()
 	limit := sizeOf(held) + maxLoadBytes
 	if first != nil {
@@ -143,7 +131,8 @@ func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) 
 		missing = j.repeat(reads, 0)
 	}
 	direct, round := 0, 0
-	if j.circles(missing.wanted) {
+	loads, circling := circles(loads, missing.wanted)
+	if circling {
 		direct = circleReads
 	}
 	for len(missing.failed) > 0 && ctx.Err() == nil && j.err == nil && !j.closing {
@@ -165,7 +154,7 @@ func (j *Journal) Load(ctx context.Context, first *Commit, lock, unlock func()) 
 	for _, w := range held {
 		w.used = false
 	}
-	j.probes, j.held = probes{direct: direct, rounds: round}, held
+	j.probes, j.held = probes{direct: direct, rounds: round, loads: loads}, held
 }
 
 // repeat runs probes again, and returns what they still miss.

@@ -12,85 +12,36 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"os"
-	"os/exec"
-	"os/signal"
-	"slices"
 	"time"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/bench/internal/load"
+	"github.com/pocketmq/mq/bench/internal/phased"
 )
 
-const limitMiB = 256
-
-var (
-	messages = flag.Int("messages", 10_000_000, "the size of the backlog")
-	only     = flag.String("case", "", "run only this case")
-	phase    = flag.String("phase", "", "run one phase of -case in this process (set by the command itself)")
-	dir      = flag.String("dir", "", "the broker's directory for -phase")
-)
+var messages = flag.Int("messages", 10_000_000, "the size of the backlog")
 
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx)
-	stop()
-	if err != nil {
-		log.Fatal(err)
+	var all []phased.Case
+	for _, c := range cases {
+		all = append(all, phased.Case{Name: c.name, Phases: c.phases(), Run: c.runPhase, Report: c.report})
 	}
+	phased.Main(all)
 }
 
-func run(ctx context.Context) (err error) {
-	chosen := slices.DeleteFunc(slices.Clone(cases), func(c backlog) bool { return *only != "" && *only != c.name })
-	switch {
-	case len(chosen) == 0:
-		return fmt.Errorf("there is no case %q", *only)
-	case *phase != "":
-		return chosen[0].runPhase(ctx)
-	}
-	for _, c := range chosen {
-		err = errors.Join(err, c.measure(ctx))
-	}
-	return err
+func (c backlog) report(phase string, r phased.Result) {
+	fmt.Printf("%-22s %-9s %4.0f MiB  %s", c.name, phase, r.PeakMiB, r.Output)
 }
 
-// measure runs the phases one after the other, on one directory.
-func (c backlog) measure(ctx context.Context) (failure error) {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	dir, err := os.MkdirTemp("", "pocketmq-overtake")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	for _, phase := range c.phases() {
-		child := exec.CommandContext(ctx, self, slices.Concat(os.Args[1:], []string{"-case", c.name, "-phase", phase, "-dir", dir})...)
-		child.Stderr = os.Stderr
-		out, err := child.Output()
-		if err != nil {
-			return errors.Join(failure, fmt.Errorf("%s, %s: %w", c.name, phase, err))
-		}
-		peak := load.PeakMiB(child.ProcessState)
-		fmt.Printf("%-22s %-9s %4.0f MiB  %s", c.name, phase, peak, out)
-		if peak >= limitMiB {
-			failure = errors.Join(failure, fmt.Errorf("%s, %s: %.0f MiB is not under %d MiB", c.name, phase, peak, limitMiB))
-		}
-	}
-	return failure
-}
-
-func (c backlog) runPhase(ctx context.Context) (err error) {
+func (c backlog) runPhase(ctx context.Context, phase, dir string) (err error) {
 	began := time.Now()
-	b, err := mq.Open(*dir, &mq.Options{Flush: mq.FlushAsync, BacklogAlert: -1})
+	b, err := mq.Open(dir, &mq.Options{Flush: mq.FlushAsync, BacklogAlert: -1})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.Close()) }()
-	switch *phase {
+	switch phase {
 	case "running":
 		return c.fillAndOvertake(ctx, b)
 	case "throttled":

@@ -3,8 +3,6 @@
 package load
 
 import (
-	"os"
-	"runtime"
 	"syscall"
 	"time"
 )
@@ -16,13 +14,4 @@ func CPUTime() time.Duration {
 		return 0
 	}
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
-// PeakMiB returns the most memory that a process which has ended had resident.
-func PeakMiB(p *os.ProcessState) float64 {
-	peak := float64(p.SysUsage().(*syscall.Rusage).Maxrss)
-	if runtime.GOOS == "darwin" { // counts bytes, where the others count KiB
-		return peak / (1 << 20)
-	}
-	return peak / (1 << 10)
 }

@@ -3,20 +3,14 @@ package remote_test
 import (
 	"context"
 	"errors"
-	"io"
-	"net/http"
-	"net/http/httptest"
-	"path"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/pocketmq/mq"
-	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
 func (w *world) sendToGroup(body string) mq.MessageID {
@@ -68,31 +62,9 @@ func TestCancelIsRepeatedIfTheServerDiesBeforeItAnswers(t *testing.T) {
 	})
 }
 
-// withoutResults stands for a server of a release that knows nothing of results and cancellations.
-func withoutResults(h http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch path.Base(r.URL.Path) {
-		case "Cancel", "Await", "AwaitCancellations":
-			_, _ = io.Copy(io.Discard, r.Body)
-			http.NotFound(w, r)
-		case "Hello":
-			answer, session := httptest.NewRecorder(), new(wire.Session)
-			h.ServeHTTP(answer, r)
-			_ = proto.Unmarshal(answer.Body.Bytes(), session)
-			session.Revision = 0
-			body, _ := proto.Marshal(session)
-			w.Header().Set("Content-Type", answer.Header().Get("Content-Type"))
-			_, _ = w.Write(body)
-		default:
-			h.ServeHTTP(w, r)
-		}
-	})
-}
-
 func TestAnOldServerDropsNoResultSilently(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		w.between = withoutResults
-		w.crash()
+		w.restartBehind(w.olderServer)
 		p, id := w.dial(), w.sendToGroup("a")
 		require.ErrorIs(t, p.Cancel(t.Context(), "orders", id), errors.ErrUnsupported)
 		_, err := p.Await(t.Context(), "billing", "orders", id)

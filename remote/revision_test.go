@@ -26,11 +26,12 @@ func (w *world) restartBehind(between func(http.Handler) http.Handler) {
 	w.crash()
 }
 
-// olderServer answers as the last release does: it tells no revision, and has no schedules.
+// olderServer answers as the last release does: it tells no revision, and has no schedules, results or cancellations.
 func (w *world) olderServer(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		switch method := path.Base(r.URL.Path); {
-		case strings.Contains(method, "Schedule"):
+		case strings.Contains(method, "Schedule"), method == "Cancel", method == "Await", method == "AwaitCancellations":
+			_, _ = io.Copy(io.Discard, r.Body)
 			http.NotFound(out, r)
 		case method == "Hello":
 			answer, session := httptest.NewRecorder(), &wire.Session{}

@@ -55,7 +55,6 @@ type call[Req, Res any] struct {
 	life         context.Context
 	id           wire.Call
 	session      string    // in which it was last prepared
-	revision     uint32    // of that session's server
 	reached      bool      // that session may have it
 	known        bool      // that session has it
 	kept         bool      // the server is keeping a large answer
@@ -244,7 +243,7 @@ func (k *call[Req, Res]) moveTo(ctx context.Context, l *link) error {
 			return err
 		}
 	}
-	k.session, k.revision = l.session, l.revision
+	k.session = l.session
 	if k.prepare != nil {
 		return k.prepare(k.id)
 	}

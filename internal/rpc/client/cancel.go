@@ -25,16 +25,11 @@ func (c *Client) Cancellations(ctx context.Context, id backend.ConsumerID, known
 	return wire.Each(res.GetLeases(), (*wire.Claim).Plain), err
 }
 
-// A server of an earlier release would take an ack, and ignore its result.
-var errNoResults = wire.TooOldFor("an ack's result")
-
-func hasResult(o *wire.Outcome) bool { return len(o.GetResult()) > 0 }
-
 // failAcksWithResults turns the acks that have a result into failed attempts, for a server that cannot store it.
 func failAcksWithResults(outcomes []*wire.Outcome) {
 	for _, o := range outcomes {
-		if hasResult(o) {
-			o.Verdict, o.Reason, o.Result, o.Sends = wire.Outcome_RETRY, errNoResults.Error(), nil, nil
+		if len(o.GetResult()) > 0 {
+			o.Verdict, o.Reason, o.Result, o.Sends = wire.Outcome_RETRY, wire.ErrNoResults.Error(), nil, nil
 		}
 	}
 }

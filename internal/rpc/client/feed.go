@@ -229,7 +229,8 @@ func (con *consumer) report() {
 	con.reporting = false
 }
 
-// next makes one call, and also returns the session that has answered it.
+// next makes one call, and also returns the session that has answered it. An ack that the server is too old for becomes a
+// failed attempt.
 func (con *consumer) next(ctx context.Context, req *wire.NextRequest, openFirst *consumer) (*wire.Leases, string, error) {
 	req.Consumer = con.id
 	k := &call[wire.NextRequest, wire.Leases]{
@@ -243,21 +244,19 @@ func (con *consumer) next(ctx context.Context, req *wire.NextRequest, openFirst 
 			}
 		},
 	}
-	k.prepare = func(wire.Call) error {
-		if k.revision == 0 {
-			failAcksWithResults(req.GetOutcomes())
-		}
-		return nil
-	}
 	if req.GetMax() > 0 {
 		k.pending = con.noteArrival
 	}
 	res, err := k.do(ctx, con.client)
-	if acks := req.GetOutcomes(); errors.Is(err, errors.ErrUnsupported) && len(acks) == 1 && len(acks[0].GetSends()) > 0 {
+	switch acks := req.GetOutcomes(); {
+	case errors.Is(err, wire.ErrNoResults):
+		failAcksWithResults(acks)
+	case errors.Is(err, errors.ErrUnsupported) && len(acks) == 1 && len(acks[0].GetSends()) > 0:
 		req.Outcomes = failedSends(acks[0], err)
-		return con.next(ctx, req, openFirst)
+	default:
+		return res, k.session, err
 	}
-	return res, k.session, err
+	return con.next(ctx, req, openFirst)
 }
 
 // noteArrival keeps the outcomes of an idle consumer's fetch, which may wait for days, from counting as unreported.

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,21 +55,10 @@ func (c *Client) settle(ctx context.Context, id backend.ConsumerID, outcomes []*
 	} else if err != nil {
 		return err
 	}
-	con, err := c.consumer(id)
-	if err != nil {
-		return cmp.Or(ctx.Err(), err)
-	}
-	k := &call[wire.SettleRequest, wire.Nothing]{
-		method: wire.BrokerClient.Settle, request: req, effect: repeatable, linger: outcomeWait / 2, consumer: con,
+	_, err := invokeFor(ctx, c, id, call[wire.SettleRequest, wire.Nothing]{
+		method: wire.BrokerClient.Settle, request: req, effect: repeatable, linger: outcomeWait / 2,
 		waits: slices.ContainsFunc(outcomes, func(o *wire.Outcome) bool { return len(o.GetSends()) > 0 }),
-	}
-	k.prepare = func(wire.Call) error {
-		if k.revision == 0 && slices.ContainsFunc(outcomes, hasResult) {
-			return errNoResults
-		}
-		return nil
-	}
-	_, err = k.do(ctx, c)
+	})
 	return err
 }
 

@@ -22,12 +22,16 @@ var firstMethods = strings.Fields(`
 	SetOffset SendBack AwaitPeers LockQueues GetBacklog GetGroupBacklog ListBlockedGroups GetStats Browse FindByID
 	GetStatus GetTrace ResetOffset SetPaused Redrive Purge RemoveMember Export`)
 
+// ErrNoResults is what CheckRequest returns for an ack whose result a server would ignore.
+var ErrNoResults = tooOldFor("an ack's result")
+
 // CheckRequest returns an error if a server of a revision would ignore a part of a request.
 func CheckRequest(request any, revision uint32) error {
 	if revision > 0 {
 		return nil
 	}
 	var messages []*Message
+	var hasResults bool
 	switch r := request.(type) {
 	case *GroupChange:
 		return checkGroupConfig(r.GetConfig())
@@ -35,6 +39,7 @@ func CheckRequest(request any, revision uint32) error {
 		messages = r.GetMessages()
 	case interface{ GetOutcomes() []*Outcome }:
 		for _, o := range r.GetOutcomes() {
+			hasResults = hasResults || len(o.GetResult()) > 0
 			if o.GetVerdict() == Outcome_ACK {
 				messages = append(messages, o.GetSends()...)
 			}
@@ -43,12 +48,15 @@ func CheckRequest(request any, revision uint32) error {
 	for _, m := range messages {
 		switch {
 		case m.GetPriority() != 0:
-			return TooOldFor("a message's Priority")
+			return tooOldFor("a message's Priority")
 		case m.GetTenant() != "":
-			return TooOldFor("a message's Tenant")
+			return tooOldFor("a message's Tenant")
 		case m.GetDedupMode() != 0:
-			return TooOldFor("a message's DedupMode")
+			return tooOldFor("a message's DedupMode")
 		}
+	}
+	if hasResults {
+		return ErrNoResults
 	}
 	return nil
 }
@@ -56,13 +64,13 @@ func CheckRequest(request any, revision uint32) error {
 func checkGroupConfig(c *GroupConfig) error {
 	switch {
 	case c.GetRateLimit() != 0:
-		return TooOldFor("a group's RateLimit")
+		return tooOldFor("a group's RateLimit")
 	case c.GetTenantRateLimit() != 0:
-		return TooOldFor("a group's TenantRateLimit")
+		return tooOldFor("a group's TenantRateLimit")
 	case c.GetTenantConcurrency() != 0:
-		return TooOldFor("a group's TenantConcurrency")
+		return tooOldFor("a group's TenantConcurrency")
 	case c.GetJitter() != 0:
-		return TooOldFor("a group's Jitter")
+		return tooOldFor("a group's Jitter")
 	}
 	return nil
 }
@@ -70,13 +78,13 @@ func checkGroupConfig(c *GroupConfig) error {
 // CheckProcedure returns an error if a server of a revision lacks an RPC.
 func CheckProcedure(procedure string, revision uint32) error {
 	if method := path.Base(procedure); revision == 0 && !slices.Contains(firstMethods, method) {
-		return TooOldFor("the call " + method)
+		return tooOldFor("the call " + method)
 	}
 	return nil
 }
 
-// TooOldFor returns the error of a call that needs something which its server lacks.
-func TooOldFor(what string) error {
+// tooOldFor returns the error of a call that needs something which its server lacks.
+func tooOldFor(what string) error {
 	return fmt.Errorf("%w: %w: the server, or the cluster's leader, runs a release that does not know %s; upgrade it first",
 		errs.ErrInvalid, errors.ErrUnsupported, what)
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -44,9 +43,9 @@ func (a *app) importSchedules(ctx context.Context, args []string) error {
 	}
 	stream := interruptible(ctx, from)
 	defer stream.Close()
-	schedules, err := readSchedules(ctx, stream)
+	schedules, err := readSchedules(ctx, name, stream)
 	if err != nil {
-		return fmt.Errorf("%s, %w; nothing was declared", name, err)
+		return fmt.Errorf("%w; nothing was declared", err)
 	}
 	return a.withBroker(ctx, mq.Open, func(b *mq.Broker) error {
 		for i, s := range schedules {
@@ -62,7 +61,7 @@ func (a *app) importSchedules(ctx context.Context, args []string) error {
 
 // readSchedules declares the input's schedules on a broker in memory, so that the rules and limits stay a broker's own.
 // It takes no messages, so their ticks store nothing.
-func readSchedules(ctx context.Context, r io.Reader) ([]mq.Schedule, error) {
+func readSchedules(ctx context.Context, inputName string, r io.Reader) ([]mq.Schedule, error) {
 	scratch, err := mq.OpenStore(memstore.New(), &mq.Options{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return nil, err
@@ -70,6 +69,10 @@ func readSchedules(ctx context.Context, r io.Reader) ([]mq.Schedule, error) {
 	defer scratch.Close()
 	seen := map[string]bool{}
 	declare := func(line []byte) error {
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark))) // Files that were joined may each have one.
+		if len(line) == 0 {
+			return nil
+		}
 		name, cfg, err := jsonl.ParseSchedule(line)
 		switch {
 		case !utf8.Valid(line):
@@ -86,20 +89,13 @@ func readSchedules(ctx context.Context, r io.Reader) ([]mq.Schedule, error) {
 		}
 		return err
 	}
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, longestScheduleLine)
-	number := 1
-	for ; lines.Scan(); number++ {
-		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte(byteOrderMark)))
-		if len(line) == 0 {
-			continue
+	for line, err := range readLines(inputName, r, longestScheduleLine) {
+		if err != nil {
+			return nil, err
 		}
-		if err := declare(line); err != nil {
-			return nil, fail(exitInvalid, "line %d: %w", number, err)
+		if err := declare(line.text); err != nil {
+			return nil, atLine(inputName, line.number, failure{err, exitInvalid})
 		}
-	}
-	if err := lines.Err(); err != nil {
-		return nil, fmt.Errorf("line %d: %w", number, err)
 	}
 	return scratch.Schedules(ctx)
 }

@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -41,7 +42,7 @@ func TestSchedulesAndTheirMessagesMoveToAnotherBroker(t *testing.T) {
 	lines := from.ok("schedules export")
 
 	for cause, bad := range map[string]string{
-		"given twice": lines, "unknown field": `{"title": "x"}`, "Mars": `{"name": "x", "cron": "@daily", "zone": "Mars", "message": {"topic": "t", "body": ""}}`,
+		"more than 4 MiB": strings.Repeat("x", 4<<20+1), "given twice": lines, "unknown field": `{"title": "x"}`, "Mars": `{"name": "x", "cron": "@daily", "zone": "Mars", "message": {"topic": "t", "body": ""}}`,
 	} {
 		r := to.pipe(lines+bad, "schedules import -")
 		require.Equal(t, 2, r.code)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -93,7 +92,7 @@ func (a *app) openInput(ctx context.Context, s *sendOptions, bodies []string) (*
 func (in *source) at(number int, err error) error {
 	switch {
 	case in.file != nil:
-		return fmt.Errorf("%s, line %d: %w", in.name, number, err)
+		return atLine(in.name, number, err)
 	case len(in.bodies) > 1:
 		return fmt.Errorf("body %d: %w", number, err)
 	}
@@ -131,35 +130,20 @@ func (in *source) arguments(yield func(entry, error) bool) {
 }
 
 func (in *source) scan(r io.Reader, yield func(entry, error) bool) {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(make([]byte, 64<<10), longestLine)
-	number := 1
-	for ; lines.Scan() && lines.Err() == nil; number++ {
-		line := lines.Bytes()
-		if number == 1 {
-			if bytes.HasPrefix(line, []byte("\xff\xfe")) || bytes.HasPrefix(line, []byte("\xfe\xff")) {
-				yield(entry{}, fail(exitInvalid, "%s is UTF-16; convert it to UTF-8", in.name))
-				return
-			}
-			line = bytes.TrimPrefix(line, []byte(byteOrderMark))
-		}
-		if len(bytes.TrimSpace(line)) == 0 {
-			continue
-		}
-		e, err := in.parse(line)
+	for line, err := range readLines(in.name, r, longestLine) {
 		if err != nil {
-			yield(e, in.at(number, failure{err, exitInvalid}))
+			yield(entry{}, err)
 			return
 		}
-		e.number, e.size = number, len(line)
+		e, err := in.parse(line.text)
+		if err != nil {
+			yield(e, in.at(line.number, failure{err, exitInvalid}))
+			return
+		}
+		e.number, e.size = line.number, len(line.text)
 		if !yield(e, nil) {
 			return
 		}
-	}
-	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
-		yield(entry{}, in.at(number, fail(exitInvalid, "the line has more than %d MiB", longestLine>>20)))
-	} else if err != nil {
-		yield(entry{}, in.at(number, err))
 	}
 }
 

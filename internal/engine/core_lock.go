@@ -67,16 +67,13 @@ func (e *core) inspect(ctx context.Context, op func() error) error {
 	})
 }
 
-// awaitConfirmed lets go of the lock until all that has been recorded is confirmed.
-func (e *core) awaitConfirmed(ctx context.Context) error { return e.await(ctx, e.recorded()) }
-
-// recorded returns the commit after which all that has been recorded is confirmed. It asks for no empty one.
-func (e *core) recorded() *journal.Commit {
+// awaitConfirmed lets go of the lock until all that has been recorded is confirmed. It asks for no empty commit.
+func (e *core) awaitConfirmed(ctx context.Context) error {
 	ticket := e.journal.Ticket()
 	if !e.dirty() {
 		ticket--
 	}
-	return e.journal.Demand(ticket, e.cfg.Confirm)
+	return e.await(ctx, e.journal.Demand(ticket, e.cfg.Confirm))
 }
 
 // await lets go of the lock until a commit is over, and until the store's data is in memory for the probes that have

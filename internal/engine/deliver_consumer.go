@@ -113,8 +113,8 @@ func (dl *delivering) endConsumer(id backend.ConsumerID, prepare func(*consumer)
 	ctx := context.Background()
 	err := dl.call(ctx, func() (*journal.Commit, error) {
 		c := dl.consumers[id]
-		if c == nil { // Another call may have closed it just now, and still wait for its acks to be stored.
-			return dl.recorded(), nil
+		if c == nil {
+			return nil, nil
 		}
 		prepare(c)
 		c.stop()

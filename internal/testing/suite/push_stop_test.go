@@ -3,11 +3,14 @@ package suite_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/simdisk"
 )
 
 func TestIdlePushConsumerStopsAtOnce(t *testing.T) {
@@ -120,5 +123,27 @@ func TestHandlerMayCloseTheBroker(t *testing.T) {
 
 		r.open()
 		require.Equal(t, []string{"a#1"}, tries(r.simple().drain()))
+	})
+}
+
+func TestCloseWaitsForTheAcksThatAStoppingRunIsStoring(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := newSimRig(t, mq.Options{})
+		r.send("a")
+		p := r.push(mq.PushOptions{}, nil)
+		disk, closed := make(chan struct{}), make(chan error, 1)
+		r.disk().Intercept(func(simdisk.Op) error {
+			<-disk
+			return nil
+		})
+		p.cancel()
+		synctest.Wait()
+		go func() { closed <- p.Close() }()
+		synctest.Wait()
+		assert.Empty(t, closed, "the ack is not on the disk")
+		close(disk)
+		require.NoError(t, <-closed)
+		r.crash()
+		require.Zero(t, r.backlog())
 	})
 }

@@ -208,11 +208,15 @@ func (s *subscription) unsubscribe() {
 	s.topic.room.raise()
 }
 
+func (s *subscription) errDeleted() error {
+	return fmt.Errorf("subscription of group %q to topic %q %w: it has been deleted", s.group.Name, s.topic.Name, errs.ErrNotFound)
+}
+
 func (s *subscription) delete() {
 	e := s.engine
 	for _, m := range slices.Clone(s.members) {
 		m.leave()
-		m.consumer.lost = fmt.Errorf("subscription of group %q to topic %q %w: it has been deleted", s.group.Name, s.topic.Name, errs.ErrNotFound)
+		m.consumer.lost = s.errDeleted()
 		m.consumer.wakeAll()
 		if len(m.consumer.members) > 0 { // Otherwise its next call fails.
 			e.log(slog.LevelWarn, "a consumer's subscription has been deleted, and it goes on with its others",

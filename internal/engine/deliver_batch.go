@@ -89,10 +89,7 @@ func (dl *delivering) NextBatch(ctx context.Context, id backend.ConsumerID, req 
 // collectMayUnlock returns once the batch has leases that a handler may run on.
 func (b *batch) collectMayUnlock(ctx context.Context) error {
 	c, e := b.consumer, b.consumer.engine
-	if c.retrying {
-		c.retrying = false
-		e.upkeep.awaitSpareRoom(ctx) // Each retry that falls due is written again, with its error.
-	}
+	c.awaitRoomForRetries(ctx)
 	if commit := e.backpressure(); commit != nil { // The outcomes of the last batch have not waited for their writes.
 		if err := e.await(ctx, commit); err != nil {
 			return err

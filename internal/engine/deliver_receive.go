@@ -77,16 +77,21 @@ func (dl *delivering) Receive(ctx context.Context, id backend.ConsumerID, req ba
 	return r.leases, nil
 }
 
+// awaitRoomForRetries precedes a receive. Each retry that falls due is written again, with its error.
+func (c *consumer) awaitRoomForRetries(ctx context.Context) {
+	if c.retrying {
+		c.retrying = false
+		c.engine.upkeep.awaitSpareRoom(ctx)
+	}
+}
+
 // collectMayUnlock leases what is ready, and waits if nothing is.
 func (c *consumer) collectMayUnlock(ctx context.Context, r *receive) error {
 	e := c.engine
 	r.limit(ctx)
 	e.delivering.lastReceive++
 	r.number = e.delivering.lastReceive
-	if c.retrying {
-		c.retrying = false
-		e.upkeep.awaitSpareRoom(ctx) // Each retry that falls due is written again, with its error.
-	}
+	c.awaitRoomForRetries(ctx)
 	if r.Wait < 0 && e.alarms.due(e.now().Steady) { // it must not depend on an alarm that is late
 		for _, m := range c.members {
 			m.subscription.expire()

@@ -3,12 +3,10 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/pocketmq/mq/internal/engine/topiclog"
-	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/mqtype"
 )
@@ -81,7 +79,7 @@ func (s *subscription) unfinishedPageMayUnlock(ctx context.Context, from, to uin
 			return nil, from, err
 		}
 	}
-	return nil, from, fmt.Errorf("subscription of group %q to topic %q %w: it has been deleted", s.group.Name, s.topic.Name, errs.ErrNotFound)
+	return nil, from, s.errDeleted()
 }
 
 // priorityCounts counts messages.

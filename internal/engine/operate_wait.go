@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/google/btree"
@@ -10,7 +9,6 @@ import (
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
-	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/mqtype"
 )
@@ -181,7 +179,7 @@ func (s *subscription) failWaits() {
 	for _, ws := range s.topic.waiting.byID {
 		for _, w := range ws {
 			if w.subscription == s {
-				w.err = fmt.Errorf("subscription of group %q to topic %q %w: it has been deleted", s.group.Name, s.topic.Name, errs.ErrNotFound)
+				w.err = s.errDeleted()
 			}
 		}
 	}

@@ -151,7 +151,7 @@ func (t *topic) takeKey(head record.Payload, sent backend.Sent) {
 		return
 	}
 	if timer, ok := t.findReplaced(head); ok {
-		t.removeReplaced(&timer)
+		t.withdraw(&timer, replacedVerdict)
 	}
 	t.saveAcksBefore(head, key)
 	t.putMark(key, dedupMark{Sent: sent, sent: windowStart(head, t.engine.now().Steady), seq: t.seqOf(sent)})

@@ -158,14 +158,19 @@ func (sn *sending) Recall(ctx context.Context, name string, id record.ID) error 
 // recall removes a delayed message.
 func (t *topic) recall(id record.ID) {
 	for timer, ok := t.timers.Find(id); ok; timer, ok = t.timers.Find(id) { // a client that chooses IDs may have sent it twice
-		t.timers.Remove(&timer)
-		t.noteMoved(int64(len(timer.Payload)))
+		t.withdraw(&timer, mqtype.TxRollback)
 		t.freeKey(timer.Payload, id)
 	}
+}
+
+// withdraw removes a timer, and leaves a verdict under its recallKey.
+func (t *topic) withdraw(timer *timers.Timer, verdict mqtype.TxState) {
+	t.timers.Remove(timer)
+	t.noteMoved(int64(len(timer.Payload)))
 	t.markDirty()
 	t.room.raise()
-	t.endWaitsFor(id)
-	t.engine.recordVerdict(t.recallKey(id), mqtype.TxRollback)
+	t.endWaitsFor(timer.ID())
+	t.engine.recordVerdict(t.recallKey(timer.ID()), verdict)
 }
 
 func (sn *sending) Reschedule(ctx context.Context, name string, id record.ID, at int64) error {

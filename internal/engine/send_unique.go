@@ -117,12 +117,3 @@ func (t *topic) findReplaced(head record.Payload) (timers.Timer, bool) {
 	}
 	return timers.Timer{}, false
 }
-
-func (t *topic) removeReplaced(timer *timers.Timer) {
-	t.timers.Remove(timer)
-	t.noteMoved(int64(len(timer.Payload)))
-	t.markDirty()
-	t.room.raise()
-	t.endWaitsFor(timer.ID())
-	t.engine.recordVerdict(t.recallKey(timer.ID()), replacedVerdict)
-}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/pocketmq/mq/internal/engine/audit"
+	"github.com/pocketmq/mq/internal/engine/postings"
 	"github.com/pocketmq/mq/internal/format/codec"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/mqtype"
@@ -103,7 +104,7 @@ func (a *Audit) refer(ref Ref) {
 }
 
 func (a *Audit) visitClass(e audit.Entry) error {
-	if !validTerm(e.Key) || !a.stored.class(e.Key).decode(e.Value) {
+	if !postings.ValidTerm(e.Key) || !a.stored.class(e.Key).decode(e.Value) {
 		return audit.Malformed("the state of a tenant")
 	}
 	for kind, l := range a.stored.class(e.Key).lines {

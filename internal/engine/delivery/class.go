@@ -90,11 +90,6 @@ func (s *State) byClass() bool {
 	return s.tookClassed || len(s.byTerm) > 0 || s.log.Extent(record.Class) > s.cursor || s.limits.perTenant()
 }
 
-// appendTerm appends the term of a message's class.
-func appendTerm(term []byte, p record.Payload) []byte {
-	return append(append(term, byte(p.Number(record.Priority))), p.Field(record.Tenant)...)
-}
-
 // class returns the class with a term, which it makes if need be.
 func (s *State) class(term []byte) *class {
 	c := s.byTerm[string(term)]
@@ -201,7 +196,7 @@ func (s *State) loadClasses() {
 	table := keys.In(s.id, keys.Classes)
 	s.journal.ScanPrefix(table, func(key, value []byte) bool {
 		term := key[len(table):]
-		if !validTerm(term) || !s.class(term).decode(value) {
+		if !postings.ValidTerm(term) || !s.class(term).decode(value) {
 			s.journal.Corrupt(key)
 			return false
 		}
@@ -210,8 +205,6 @@ func (s *State) loadClasses() {
 	})
 	s.tookClassed = s.log.Extent(record.Class) > 0
 }
-
-func validTerm(term []byte) bool { return len(term) > 0 && term[0] <= record.MaxPriority }
 
 func (c *class) decode(value []byte) bool {
 	r := codec.Read(value)

@@ -101,27 +101,10 @@ func (s *State) previewBefore(c *class) {
 // searchBytes is about how much one step of a search reads. Each message counts as at least a stepCount-th of it.
 const searchBytes = 1 << 20
 
-// searchBefore does a step of looking for the last awaited message of a group before another. It finds none if one that has been
-// taken up follows that.
-func (s *State) searchBefore(group []byte, h search) search {
+// searchStep does a step of looking for an awaited message. Next returns the one to look at after a sequence number, if any.
+func (s *State) searchStep(h search, next func(at uint64) (topiclog.Message, bool)) search {
 	for size := 0; size < searchBytes && !h.done; {
-		m, ok := s.index.Before(group, s.cursor, h.at)
-		switch {
-		case !ok || s.takenAhead(&m) && m.Offset >= s.queue(m.Queue).floor:
-			h.done = true
-		case s.awaits(m):
-			h.done, h.gap = true, m.Seq+1
-		default:
-			h.at, size = m.Seq, size+max(len(m.Payload), searchBytes/stepCount)
-		}
-	}
-	return h
-}
-
-// searchAfter does a step of looking for the first awaited message of a lane after another, and before the lane's gapEnd.
-func (s *State) searchAfter(l *lane, h search) search {
-	for size := 0; size < searchBytes && !h.done; {
-		m, ok := s.index.After([]byte(l.key), max(h.at+1, s.cursor), l.gapEnd)
+		m, ok := next(h.at)
 		switch {
 		case !ok:
 			h.done = true
@@ -132,6 +115,23 @@ func (s *State) searchAfter(l *lane, h search) search {
 		}
 	}
 	return h
+}
+
+// searchBefore does a step of looking for the last awaited message of a group before another. It finds none if one that has been
+// taken up follows that.
+func (s *State) searchBefore(group []byte, h search) search {
+	return s.searchStep(h, func(at uint64) (topiclog.Message, bool) {
+		m, ok := s.index.Before(group, s.cursor, at)
+		taken := ok && s.takenAhead(&m) && m.Offset >= s.queue(m.Queue).floor
+		return m, ok && !taken
+	})
+}
+
+// searchAfter does a step of looking for the first awaited message of a lane after another, and before the lane's gapEnd.
+func (s *State) searchAfter(l *lane, h search) search {
+	return s.searchStep(h, func(at uint64) (topiclog.Message, bool) {
+		return s.index.After([]byte(l.key), max(at+1, s.cursor), l.gapEnd)
+	})
 }
 
 // nextGap returns the gap that follows a lane's present one.

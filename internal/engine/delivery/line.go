@@ -3,6 +3,7 @@ package delivery
 import (
 	"container/heap"
 
+	"github.com/pocketmq/mq/internal/engine/postings"
 	"github.com/pocketmq/mq/internal/format/codec"
 	"github.com/pocketmq/mq/internal/format/keys"
 )
@@ -48,7 +49,7 @@ func lineName(term string, kind lineKind) keys.Key {
 func parseLineKey(key []byte) (term []byte, kind lineKind, place uint64, ok bool) {
 	r := codec.Read(key)
 	term = r.Bytes()
-	if len(r.Rest()) != 9 || !validTerm(term) || lineKind(r.Rest()[0]) > retry {
+	if len(r.Rest()) != 9 || !postings.ValidTerm(term) || lineKind(r.Rest()[0]) > retry {
 		return nil, 0, 0, false
 	}
 	return term, lineKind(r.Rest()[0]), keys.Last(key), true

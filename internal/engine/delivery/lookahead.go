@@ -41,7 +41,7 @@ func (s *State) takenAhead(m *topiclog.Message) bool {
 		return false
 	}
 	var buf [256]byte
-	term := appendTerm(buf[:0], m.Payload)
+	term := postings.AppendTerm(buf[:0], m.Payload)
 	if c := s.byTerm[string(term)]; c != nil && c.open {
 		return m.Seq < c.from
 	}
@@ -319,7 +319,7 @@ func (s *State) CatchUp(limit int64) (more bool, kept int64) {
 
 // reachAhead takes up the messages of a class as far as one of them. It reports false if it has to be called again.
 func (s *State) reachAhead(m topiclog.Message, budget *int) bool {
-	term := appendTerm(nil, m.Payload)
+	term := postings.AppendTerm(nil, m.Payload)
 	if !s.passed(m) && (!s.index.CoverClasses(s.cursor) || !s.discover(int(term[0]), true, budget)) {
 		return false
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/pocketmq/mq/internal/engine/postings"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/record"
 )
@@ -137,7 +138,7 @@ func (s *State) classify(e *entry) bool {
 
 func (s *State) joinClassOf(e *entry, m *topiclog.Message) {
 	var buf [256]byte
-	s.join(e, s.class(appendTerm(buf[:0], m.Payload)))
+	s.join(e, s.class(postings.AppendTerm(buf[:0], m.Payload)))
 }
 
 // chooseLevel returns the level whose turn it is, and what passedOver is after that turn. It returns nil if none has work, or

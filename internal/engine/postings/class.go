@@ -8,7 +8,13 @@ import (
 	"github.com/pocketmq/mq/internal/format/record"
 )
 
-// A class's term is a byte for its priority, and then its tenant.
+// AppendTerm appends the term of a message's class: a byte for its priority, and then its tenant.
+func AppendTerm(term []byte, p record.Payload) []byte {
+	return append(append(term, byte(p.Number(record.Priority))), p.Field(record.Tenant)...)
+}
+
+// ValidTerm reports whether a stored term is that of a class.
+func ValidTerm(term []byte) bool { return len(term) > 0 && term[0] <= record.MaxPriority }
 
 // directory says which tenants each block has, for each priority.
 type directory struct {
@@ -29,9 +35,11 @@ func (x *Index) directoryKey(priority int, end uint64) keys.Key {
 	return append(x.key(directoryKind), byte(priority)).Uint(end)
 }
 
-func (x *Index) addToClass(priority int, tenant []byte, run Run) {
+// addToClass adds a run to the class of a message. Nil stands for one without a priority or tenant.
+func (x *Index) addToClass(m record.Payload, run Run) {
 	var buf [256]byte
-	p := x.classes.post(append(append(buf[:0], byte(priority)), tenant...), run)
+	p := x.classes.post(AppendTerm(buf[:0], m), run)
+	priority := p.term[0]
 	arrivals := x.arrivals[priority]
 	if n := len(arrivals); n > 0 && arrivals[n-1].posting == p {
 		arrivals[n-1].end = run.To
@@ -64,7 +72,7 @@ func eachClass(end uint64, value []byte, visit func(term []byte, last Run)) bool
 	for len(r.Rest()) > 0 {
 		term, last := r.Bytes(), Run{To: end - r.Uint() + 1}
 		last.From = last.To - r.Uint()
-		if len(term) == 0 || term[0] > record.MaxPriority {
+		if !ValidTerm(term) {
 			return false
 		}
 		visit(term, last)

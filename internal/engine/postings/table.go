@@ -111,7 +111,7 @@ func (x *Index) skip(t *table) bool {
 	t.without = 0
 	next = min(next, (generationOf(from)+1)<<generationBits)
 	if t == &x.classes && next > from {
-		x.addToClass(0, nil, Run{from, next})
+		x.addToClass(nil, Run{from, next})
 	}
 	x.advance(t, next)
 	return true
@@ -131,7 +131,7 @@ func (x *Index) add(t *table, m *topiclog.Message) (full bool) {
 	p, run := m.Payload, Run{m.Seq, m.Seq + 1}
 	switch {
 	case t == &x.classes:
-		x.addToClass(int(p.Number(record.Priority)), p.Field(record.Tenant), run)
+		x.addToClass(p, run)
 	case p.Has(record.Group):
 		t.post(p.Field(record.Group), run)
 	}

@@ -207,25 +207,37 @@ func (r *rig) push(opts mq.PushOptions, h mq.Handler) *pusher {
 
 func (r *rig) pushIn(group string, sub mq.Subscription, opts mq.PushOptions, h mq.Handler) *pusher {
 	r.t.Helper()
+	return r.startPusher(group, sub, opts, func(ctx context.Context, p *pusher) error {
+		return p.Run(ctx, func(ctx context.Context, d *mq.Delivery) error {
+			p.note(try(d))
+			if h == nil {
+				return nil
+			}
+			return h(ctx, d)
+		})
+	})
+}
+
+// startPusher opens a push consumer, and calls run in the background with a context that ends with the test.
+func (r *rig) startPusher(group string, sub mq.Subscription, opts mq.PushOptions, run func(context.Context, *pusher) error) *pusher {
+	r.t.Helper()
 	c, err := r.NewPushConsumer(r.t.Context(), group, sub, &opts)
 	require.NoError(r.t, err)
 	ctx, cancel := context.WithCancel(r.t.Context())
 	p := &pusher{PushConsumer: c, cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
-		p.result = c.Run(ctx, func(ctx context.Context, d *mq.Delivery) error {
-			p.mu.Lock()
-			p.began = append(p.began, try(d))
-			p.mu.Unlock()
-			if h == nil {
-				return nil
-			}
-			return h(ctx, d)
-		})
+		p.result = run(ctx, p)
 	}()
 	r.t.Cleanup(func() { <-p.done })
 	synctest.Wait()
 	return p
+}
+
+func (p *pusher) note(call string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.began = append(p.began, call)
 }
 
 // calls waits until all is at rest, and returns the deliveries so far, in order; see try.

@@ -25,9 +25,7 @@ func of(priority int, tenant string, bodies ...string) []mq.Message {
 // sendAll sends in one batch.
 func (r *rig) sendAll(ms ...[]mq.Message) []mq.SendResult {
 	r.t.Helper()
-	results, err := r.NewProducer(nil).SendBatch(r.t.Context(), slices.Concat(ms...))
-	require.NoError(r.t, err)
-	return results
+	return r.sendMessages(slices.Concat(ms...)...)
 }
 
 // oneByOne receives and acks up to n messages, and returns their bodies.
@@ -235,7 +233,7 @@ func TestStatusKnowsWhichFilterAMessageMetThatWasReachedOutOfOrder(t *testing.T)
 		interrupt()
 		require.Equal(t, []string{"old", "new", "old"}, r.simpleIn(group, mq.Subscription{Topic: topic, Filter: mq.Tags("old || new")}).oneByOne(10))
 
-		states := each(sent, func(s mq.SendResult) mq.MessageState { return must(r.Status(t.Context(), topic, s.ID))[0].State })
+		states := r.states(sent...)
 		require.Equal(t, []mq.MessageState{mq.StateCommitted, mq.StateCommitted, mq.StateCommitted, mq.StateFiltered, mq.StateCommitted}, states)
 	})
 }

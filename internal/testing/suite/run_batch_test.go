@@ -25,25 +25,15 @@ type batcher struct{ *pusher }
 // runBatch runs a push consumer on batches until the test ends. A nil handler acks everything.
 func (r *rig) runBatch(push mq.PushOptions, opts mq.BatchOptions, h mq.BatchHandler) batcher {
 	r.t.Helper()
-	c, err := r.NewPushConsumer(r.t.Context(), group, everything, &push)
-	require.NoError(r.t, err)
-	ctx, cancel := context.WithCancel(r.t.Context())
-	p := &pusher{PushConsumer: c, cancel: cancel, done: make(chan struct{})}
-	go func() {
-		defer close(p.done)
-		p.result = c.RunBatch(ctx, func(ctx context.Context, ds []*mq.Delivery) error {
-			p.mu.Lock()
-			p.began = append(p.began, strings.Join(tries(ds), " "))
-			p.mu.Unlock()
+	return batcher{r.startPusher(group, everything, push, func(ctx context.Context, p *pusher) error {
+		return p.RunBatch(ctx, func(ctx context.Context, ds []*mq.Delivery) error {
+			p.note(strings.Join(tries(ds), " "))
 			if h == nil {
 				return nil
 			}
 			return h(ctx, ds)
 		}, &opts)
-	}()
-	r.t.Cleanup(func() { <-p.done })
-	synctest.Wait()
-	return batcher{p}
+	})}
 }
 
 func (b batcher) sizes() []int {

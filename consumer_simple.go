@@ -85,10 +85,16 @@ func (c *SimpleConsumer) Ack(ctx context.Context, ds ...*Delivery) error {
 // Nack fails a delivery, as if a [Handler] had returned cause. With a nil cause it is retried after the
 // group's backoff.
 func (c *SimpleConsumer) Nack(ctx context.Context, d *Delivery, cause error) error {
+	return c.NackBatch(ctx, []*Delivery{d}, cause)
+}
+
+// NackBatch is [SimpleConsumer.Nack] for several deliveries, in order and with one commit. It fails those whose lease is in
+// force, and joins an error for each other. A failure ends the leases behind it in its message group, which are then stale.
+func (c *SimpleConsumer) NackBatch(ctx context.Context, ds []*Delivery, cause error) error {
 	if cause == nil {
 		cause = errors.New("nacked by its consumer")
 	}
-	return during("nack", c.settle(ctx, dispatch.Failure(cause), d))
+	return during("nack", c.settle(ctx, dispatch.Failure(cause), ds...))
 }
 
 // ChangeInvisible makes a lease end the given time from now. The receipt stays the same. With zero

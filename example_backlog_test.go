@@ -142,7 +142,7 @@ func ExampleBroker_BacklogByTenant() {
 	ctx := context.Background()
 	broker := must(mq.OpenStore(memstore.New(), nil))
 	defer broker.Close()
-	check(must(broker.NewSimpleConsumer(ctx, "mailer", mq.Subscription{Topic: "mail"}, nil)).Close())
+	check(broker.Subscribe(ctx, "mailer", mq.Subscription{Topic: "mail"}))
 	must(broker.NewProducer(nil).SendBatch(ctx, []mq.Message{
 		{Topic: "mail", Tenant: "acme"},
 		{Topic: "mail", Tenant: "acme", Priority: 9},

@@ -76,6 +76,34 @@ func ExampleSimpleConsumer() {
 	// billed order 18
 }
 
+func ExampleSimpleConsumer_NackBatch() {
+	ctx := context.Background()
+	broker := must(mq.OpenStore(memstore.New(), nil))
+	defer broker.Close()
+	must(broker.NewProducer(nil).SendBatch(ctx, []mq.Message{{Topic: "orders"}, {Topic: "orders"}}))
+
+	consumer := must(broker.NewSimpleConsumer(ctx, "billing", mq.Subscription{Topic: "orders"}, nil))
+	defer consumer.Close()
+	deliveries := must(consumer.Receive(ctx, &mq.ReceiveOptions{Max: 10}))
+	check(consumer.NackBatch(ctx, deliveries, errors.New("the bank is down")))
+	fmt.Println("retrying:", must(broker.Backlog(ctx, "billing", "orders")).Retrying)
+	// Output: retrying: 2
+}
+
+// The group gets all that is sent from now on, however late its first consumer comes.
+func ExampleBroker_Subscribe() {
+	ctx := context.Background()
+	broker := must(mq.OpenStore(memstore.New(), nil))
+	defer broker.Close()
+	producer := broker.NewProducer(nil)
+	must(producer.Send(ctx, mq.Message{Topic: "orders", Body: []byte("order 17")}))
+
+	check(broker.Subscribe(ctx, "audit", mq.Subscription{Topic: "orders", Start: mq.Latest()}))
+	must(producer.Send(ctx, mq.Message{Topic: "orders", Body: []byte("order 18")}))
+	fmt.Println("waiting:", must(broker.Backlog(ctx, "audit", "orders")).Ready)
+	// Output: waiting: 1
+}
+
 // A message waits for the earlier ones of its own group, and for no other.
 func ExampleMessageGroup() {
 	ctx := context.Background()

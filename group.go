@@ -113,6 +113,18 @@ type Subscription struct {
 	Start Position
 }
 
+// Subscribe makes a topic keep its messages for a group, without opening a consumer. It creates the group and the
+// topic as a consumer would, and suits every start-up: a group that already subscribes keeps its position.
+//
+// Another filter counts as that of a consumer which opens and closes at once. So it replaces the filter of a group
+// without open consumers. Beside open ones it holds for 10 minutes, in which a consumer has to take it up, and is an
+// [ErrConflict] if it is unrelated to theirs.
+//
+// A new subscription is for push and simple consumers. Pull consumers have to make their own.
+func (b *Broker) Subscribe(ctx context.Context, group string, sub Subscription) error {
+	return during("subscribe", b.backend.SubscribeGroup(ctx, group, sub.plain()))
+}
+
 // Unsubscribe makes a group forget its progress in a topic, which then no longer keeps messages for
 // it. A consumer that is left without a subscription fails with [ErrNotFound].
 func (b *Broker) Unsubscribe(ctx context.Context, group, topic string) error {

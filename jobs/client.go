@@ -48,11 +48,7 @@ func (c *Client) declare(ctx context.Context, queue string) error {
 		}
 	}
 	if len(group.Subscriptions) == 0 {
-		consumer, err := c.broker.NewPushConsumer(ctx, queue, mq.Subscription{Topic: queue}, nil)
-		if err != nil {
-			return err
-		}
-		if err := consumer.Close(); err != nil {
+		if err := c.broker.Subscribe(ctx, queue, mq.Subscription{Topic: queue}); err != nil {
 			return err
 		}
 	}

@@ -108,6 +108,12 @@ func TestStrictRefusesWhatOtherwisePasses(t *testing.T) {
 		"undeclared subscription": {want: mq.ErrNotFound, refused: func(b *mqtest.Broker) error {
 			return simple(t, b).Subscribe(ctx, mq.Subscription{Topic: "new"})
 		}},
+		"undeclared topic of a group": {want: mq.ErrNotFound, refused: func(b *mqtest.Broker) error {
+			return b.Subscribe(ctx, group, mq.Subscription{Topic: "new"})
+		}},
+		"undeclared group that subscribes": {want: mq.ErrNotFound, refused: func(b *mqtest.Broker) error {
+			return b.Subscribe(ctx, "new", mq.Subscription{Topic: topic})
+		}},
 		"declared Mixed": {want: mq.ErrInvalid, refused: func(b *mqtest.Broker) error {
 			return errOf(b.DeclareTopic(ctx, "new", &mq.TopicConfig{Type: mq.Mixed}))
 		}},

@@ -235,3 +235,18 @@ func TestCheckerDecidesATransactionInDoubt(t *testing.T) {
 	b.Advance(6 * time.Second)
 	require.Len(t, b.Sent("orders"), 1)
 }
+
+func TestGroupThatSubscribesEarlyGetsWhatComesAfter(t *testing.T) {
+	b, ctx := mqtest.New(t, nil), t.Context()
+	send := func() {
+		_, err := b.NewProducer(nil).Send(ctx, mq.Message{Topic: "orders"})
+		require.NoError(t, err)
+	}
+	send()
+	err := b.Subscribe(ctx, "audit", mq.Subscription{Topic: "orders", Start: mq.Latest()})
+	require.NoError(t, err)
+	send()
+	backlog, err := b.Backlog(ctx, "audit", "orders")
+	require.NoError(t, err)
+	require.EqualValues(t, 1, backlog.Ready)
+}

@@ -50,6 +50,8 @@ type Catalog interface {
 	DeleteGroup(ctx context.Context, group string) error
 	Group(ctx context.Context, group string) (Group, error)
 	Groups(ctx context.Context) ([]Group, error)
+	// SubscribeGroup subscribes a group without a consumer.
+	SubscribeGroup(ctx context.Context, group string, subscription Subscription) error
 	Unsubscribe(ctx context.Context, group, topic string) error
 }
 

@@ -131,7 +131,8 @@ func (s *subscription) inUse(f filter.Filter) bool {
 	return slices.ContainsFunc(s.members, func(m *member) bool { return m.filter.Canonical == f.Canonical })
 }
 
-// addFilter follows the arrival of a member. The new filter of an only member takes the place of all others.
+// addFilter follows the arrival of a member, or a SubscribeGroup. A new filter takes the place of all others unless a member
+// has one of them.
 func (s *subscription) addFilter(f memberFilter) {
 	versions := slices.Clone(s.filters.versions)
 	added := versionOfFilter(f)
@@ -140,7 +141,7 @@ func (s *subscription) addFilter(f memberFilter) {
 		return
 	case i >= 0:
 		versions[i].Ended, versions[i].Below = false, 0
-	case len(s.members) == 1:
+	case !slices.ContainsFunc(s.members, func(m *member) bool { return m.filter.Canonical != f.Canonical }):
 		s.warnOfEndedFilters(versions, f.Filter)
 		versions = []filterVersion{added}
 	default:

@@ -59,6 +59,10 @@ func (r *Relay) Groups(ctx context.Context) ([]backend.Group, error) {
 	return get(ctx, r, caller{}, func(e *engine.Engine) ([]backend.Group, error) { return e.Groups(ctx) })
 }
 
+func (r *Relay) SubscribeGroup(ctx context.Context, group string, subscription backend.Subscription) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.SubscribeGroup(ctx, group, subscription) })
+}
+
 func (r *Relay) Unsubscribe(ctx context.Context, group string, topic string) error {
 	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.Unsubscribe(ctx, group, topic) })
 }

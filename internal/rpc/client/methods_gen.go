@@ -43,6 +43,10 @@ func (c *Client) Groups(ctx context.Context) ([]backend.Group, error) {
 	return plain[[]backend.Group](invoke(ctx, c, reads, wire.BrokerClient.ListGroups, &wire.Nothing{}))
 }
 
+func (c *Client) SubscribeGroup(ctx context.Context, group string, subscription backend.Subscription) error {
+	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.SubscribeGroup, &wire.SubscribeGroupRequest{Group: group, Subscription: wire.To[wire.Subscription](subscription)})
+}
+
 func (c *Client) Unsubscribe(ctx context.Context, group string, topic string) error {
 	return invokeOnly(ctx, c, final, wire.BrokerClient.Unsubscribe, &wire.SubscriptionName{Group: group, Topic: topic})
 }

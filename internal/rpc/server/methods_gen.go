@@ -42,6 +42,10 @@ func (s *server) ListGroups(ctx context.Context, req *wire.Nothing) (*wire.Group
 	return wired[wire.Groups](s.backend.Groups(ctx))
 }
 
+func (s *server) SubscribeGroup(ctx context.Context, req *wire.SubscribeGroupRequest) (*wire.Nothing, error) {
+	return nothing(s.backend.SubscribeGroup(ctx, req.GetGroup(), wire.From[backend.Subscription](req.GetSubscription())))
+}
+
 func (s *server) Unsubscribe(ctx context.Context, req *wire.SubscriptionName) (*wire.Nothing, error) {
 	return nothing(s.backend.Unsubscribe(ctx, req.GetGroup(), req.GetTopic()))
 }

@@ -7,12 +7,11 @@
 package wire
 
 import (
+	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
 	http "net/http"
 	strings "strings"
-
-	connect "connectrpc.com/connect"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -61,6 +60,8 @@ const (
 	BrokerGetGroupProcedure = "/pocketmq.v1.Broker/GetGroup"
 	// BrokerListGroupsProcedure is the fully-qualified name of the Broker's ListGroups RPC.
 	BrokerListGroupsProcedure = "/pocketmq.v1.Broker/ListGroups"
+	// BrokerSubscribeGroupProcedure is the fully-qualified name of the Broker's SubscribeGroup RPC.
+	BrokerSubscribeGroupProcedure = "/pocketmq.v1.Broker/SubscribeGroup"
 	// BrokerUnsubscribeProcedure is the fully-qualified name of the Broker's Unsubscribe RPC.
 	BrokerUnsubscribeProcedure = "/pocketmq.v1.Broker/Unsubscribe"
 	// BrokerSendProcedure is the fully-qualified name of the Broker's Send RPC.
@@ -180,6 +181,8 @@ type BrokerClient interface {
 	DeleteGroup(context.Context, *GroupName) (*Nothing, error)
 	GetGroup(context.Context, *GroupName) (*Group, error)
 	ListGroups(context.Context, *Nothing) (*Groups, error)
+	// Subscribes a group without a consumer, and so needs no session.
+	SubscribeGroup(context.Context, *SubscribeGroupRequest) (*Nothing, error)
 	Unsubscribe(context.Context, *SubscriptionName) (*Nothing, error)
 	Send(context.Context, *SendRequest) (*SendResults, error)
 	// Makes a session's sends, one at a time, for less than a request each. It needs HTTP/2, or binary Connect on
@@ -331,6 +334,13 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			baseURL+BrokerListGroupsProcedure,
 			connect.WithSchema(brokerMethods.ByName("ListGroups")),
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		subscribeGroup: connect.NewClient[SubscribeGroupRequest, Nothing](
+			httpClient,
+			baseURL+BrokerSubscribeGroupProcedure,
+			connect.WithSchema(brokerMethods.ByName("SubscribeGroup")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
 			connect.WithClientOptions(opts...),
 		),
 		unsubscribe: connect.NewClient[SubscriptionName, Nothing](
@@ -658,6 +668,7 @@ type brokerClient struct {
 	deleteGroup        *connect.Client[GroupName, Nothing]
 	getGroup           *connect.Client[GroupName, Group]
 	listGroups         *connect.Client[Nothing, Groups]
+	subscribeGroup     *connect.Client[SubscribeGroupRequest, Nothing]
 	unsubscribe        *connect.Client[SubscriptionName, Nothing]
 	send               *connect.Client[SendRequest, SendResults]
 	sendStream         *connect.Client[SendFrame, SendResults]
@@ -819,6 +830,15 @@ func (c *brokerClient) GetGroup(ctx context.Context, req *GroupName) (*Group, er
 // ListGroups calls pocketmq.v1.Broker.ListGroups.
 func (c *brokerClient) ListGroups(ctx context.Context, req *Nothing) (*Groups, error) {
 	response, err := c.listGroups.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SubscribeGroup calls pocketmq.v1.Broker.SubscribeGroup.
+func (c *brokerClient) SubscribeGroup(ctx context.Context, req *SubscribeGroupRequest) (*Nothing, error) {
+	response, err := c.subscribeGroup.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -1267,6 +1287,8 @@ type BrokerHandler interface {
 	DeleteGroup(context.Context, *GroupName) (*Nothing, error)
 	GetGroup(context.Context, *GroupName) (*Group, error)
 	ListGroups(context.Context, *Nothing) (*Groups, error)
+	// Subscribes a group without a consumer, and so needs no session.
+	SubscribeGroup(context.Context, *SubscribeGroupRequest) (*Nothing, error)
 	Unsubscribe(context.Context, *SubscriptionName) (*Nothing, error)
 	Send(context.Context, *SendRequest) (*SendResults, error)
 	// Makes a session's sends, one at a time, for less than a request each. It needs HTTP/2, or binary Connect on
@@ -1414,6 +1436,13 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		svc.ListGroups,
 		connect.WithSchema(brokerMethods.ByName("ListGroups")),
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerSubscribeGroupHandler := connect.NewUnaryHandlerSimple(
+		BrokerSubscribeGroupProcedure,
+		svc.SubscribeGroup,
+		connect.WithSchema(brokerMethods.ByName("SubscribeGroup")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
 		connect.WithHandlerOptions(opts...),
 	)
 	brokerUnsubscribeHandler := connect.NewUnaryHandlerSimple(
@@ -1751,6 +1780,8 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerGetGroupHandler.ServeHTTP(w, r)
 		case BrokerListGroupsProcedure:
 			brokerListGroupsHandler.ServeHTTP(w, r)
+		case BrokerSubscribeGroupProcedure:
+			brokerSubscribeGroupHandler.ServeHTTP(w, r)
 		case BrokerUnsubscribeProcedure:
 			brokerUnsubscribeHandler.ServeHTTP(w, r)
 		case BrokerSendProcedure:
@@ -1906,6 +1937,10 @@ func (UnimplementedBrokerHandler) GetGroup(context.Context, *GroupName) (*Group,
 
 func (UnimplementedBrokerHandler) ListGroups(context.Context, *Nothing) (*Groups, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.ListGroups is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) SubscribeGroup(context.Context, *SubscribeGroupRequest) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.SubscribeGroup is not implemented"))
 }
 
 func (UnimplementedBrokerHandler) Unsubscribe(context.Context, *SubscriptionName) (*Nothing, error) {

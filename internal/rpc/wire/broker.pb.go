@@ -608,7 +608,7 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
 	"\fSESSION_LOST\x10\x10\x12\x15\n" +
-	"\x11DEADLINE_EXCEEDED\x10\x112\xbe\x1f\n" +
+	"\x11DEADLINE_EXCEEDED\x10\x112\x8f \n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12J\n" +
@@ -625,7 +625,8 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\vDeleteGroup\x12\x16.pocketmq.v1.GroupName\x1a\x14.pocketmq.v1.Nothing\x12;\n" +
 	"\bGetGroup\x12\x16.pocketmq.v1.GroupName\x1a\x12.pocketmq.v1.Group\"\x03\x90\x02\x01\x12<\n" +
 	"\n" +
-	"ListGroups\x12\x14.pocketmq.v1.Nothing\x1a\x13.pocketmq.v1.Groups\"\x03\x90\x02\x01\x12B\n" +
+	"ListGroups\x12\x14.pocketmq.v1.Nothing\x1a\x13.pocketmq.v1.Groups\"\x03\x90\x02\x01\x12O\n" +
+	"\x0eSubscribeGroup\x12\".pocketmq.v1.SubscribeGroupRequest\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x02\x12B\n" +
 	"\vUnsubscribe\x12\x1d.pocketmq.v1.SubscriptionName\x1a\x14.pocketmq.v1.Nothing\x12:\n" +
 	"\x04Send\x12\x18.pocketmq.v1.SendRequest\x1a\x18.pocketmq.v1.SendResults\x12B\n" +
 	"\n" +
@@ -712,67 +713,68 @@ var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(*TopicName)(nil),               // 14: pocketmq.v1.TopicName
 	(*GroupChange)(nil),             // 15: pocketmq.v1.GroupChange
 	(*GroupName)(nil),               // 16: pocketmq.v1.GroupName
-	(*SubscriptionName)(nil),        // 17: pocketmq.v1.SubscriptionName
-	(*MessageName)(nil),             // 18: pocketmq.v1.MessageName
-	(*RescheduleRequest)(nil),       // 19: pocketmq.v1.RescheduleRequest
-	(*DeclareScheduleRequest)(nil),  // 20: pocketmq.v1.DeclareScheduleRequest
-	(*ScheduleName)(nil),            // 21: pocketmq.v1.ScheduleName
-	(*PrepareRequest)(nil),          // 22: pocketmq.v1.PrepareRequest
-	(*ResolveRequest)(nil),          // 23: pocketmq.v1.ResolveRequest
-	(*NextCheckRequest)(nil),        // 24: pocketmq.v1.NextCheckRequest
-	(*ListTransactionsRequest)(nil), // 25: pocketmq.v1.ListTransactionsRequest
-	(*OpenConsumerRequest)(nil),     // 26: pocketmq.v1.OpenConsumerRequest
-	(*SubscribeRequest)(nil),        // 27: pocketmq.v1.SubscribeRequest
-	(*Consumer)(nil),                // 28: pocketmq.v1.Consumer
-	(*ReceiveRequest)(nil),          // 29: pocketmq.v1.ReceiveRequest
-	(*SettleRequest)(nil),           // 30: pocketmq.v1.SettleRequest
-	(*NextRequest)(nil),             // 31: pocketmq.v1.NextRequest
-	(*Cancellations)(nil),           // 32: pocketmq.v1.Cancellations
-	(*SetOccupiedRequest)(nil),      // 33: pocketmq.v1.SetOccupiedRequest
-	(*PollRequest)(nil),             // 34: pocketmq.v1.PollRequest
-	(*CommitRequest)(nil),           // 35: pocketmq.v1.CommitRequest
-	(*SeekRequest)(nil),             // 36: pocketmq.v1.SeekRequest
-	(*ReadRequest)(nil),             // 37: pocketmq.v1.ReadRequest
-	(*SetOffsetRequest)(nil),        // 38: pocketmq.v1.SetOffsetRequest
-	(*SendBackRequest)(nil),         // 39: pocketmq.v1.SendBackRequest
-	(*Peers)(nil),                   // 40: pocketmq.v1.Peers
-	(*LockRequest)(nil),             // 41: pocketmq.v1.LockRequest
-	(*GroupBacklogRequest)(nil),     // 42: pocketmq.v1.GroupBacklogRequest
-	(*BlockedGroupsRequest)(nil),    // 43: pocketmq.v1.BlockedGroupsRequest
-	(*BrowseRequest)(nil),           // 44: pocketmq.v1.BrowseRequest
-	(*AwaitRequest)(nil),            // 45: pocketmq.v1.AwaitRequest
-	(*ResetOffsetRequest)(nil),      // 46: pocketmq.v1.ResetOffsetRequest
-	(*SetPausedRequest)(nil),        // 47: pocketmq.v1.SetPausedRequest
-	(*RedriveRequest)(nil),          // 48: pocketmq.v1.RedriveRequest
-	(*PurgeRequest)(nil),            // 49: pocketmq.v1.PurgeRequest
-	(*MemberName)(nil),              // 50: pocketmq.v1.MemberName
-	(*Topic)(nil),                   // 51: pocketmq.v1.Topic
-	(*TopicReplacement)(nil),        // 52: pocketmq.v1.TopicReplacement
-	(*Topics)(nil),                  // 53: pocketmq.v1.Topics
-	(*Group)(nil),                   // 54: pocketmq.v1.Group
-	(*GroupReplacement)(nil),        // 55: pocketmq.v1.GroupReplacement
-	(*Groups)(nil),                  // 56: pocketmq.v1.Groups
-	(*SendResults)(nil),             // 57: pocketmq.v1.SendResults
-	(*Schedule)(nil),                // 58: pocketmq.v1.Schedule
-	(*Schedules)(nil),               // 59: pocketmq.v1.Schedules
-	(*SendResult)(nil),              // 60: pocketmq.v1.SendResult
-	(*Transaction)(nil),             // 61: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 62: pocketmq.v1.Transactions
-	(*Leases)(nil),                  // 63: pocketmq.v1.Leases
-	(*Records)(nil),                 // 64: pocketmq.v1.Records
-	(*Assignment)(nil),              // 65: pocketmq.v1.Assignment
-	(*ReadResult)(nil),              // 66: pocketmq.v1.ReadResult
-	(*Locks)(nil),                   // 67: pocketmq.v1.Locks
-	(*Backlog)(nil),                 // 68: pocketmq.v1.Backlog
-	(*BacklogBreakdown)(nil),        // 69: pocketmq.v1.BacklogBreakdown
-	(*BlockedGroups)(nil),           // 70: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 71: pocketmq.v1.Stats
-	(*Page)(nil),                    // 72: pocketmq.v1.Page
-	(*Record)(nil),                  // 73: pocketmq.v1.Record
-	(*Statuses)(nil),                // 74: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 75: pocketmq.v1.Trace
-	(*Result)(nil),                  // 76: pocketmq.v1.Result
-	(*Entries)(nil),                 // 77: pocketmq.v1.Entries
+	(*SubscribeGroupRequest)(nil),   // 17: pocketmq.v1.SubscribeGroupRequest
+	(*SubscriptionName)(nil),        // 18: pocketmq.v1.SubscriptionName
+	(*MessageName)(nil),             // 19: pocketmq.v1.MessageName
+	(*RescheduleRequest)(nil),       // 20: pocketmq.v1.RescheduleRequest
+	(*DeclareScheduleRequest)(nil),  // 21: pocketmq.v1.DeclareScheduleRequest
+	(*ScheduleName)(nil),            // 22: pocketmq.v1.ScheduleName
+	(*PrepareRequest)(nil),          // 23: pocketmq.v1.PrepareRequest
+	(*ResolveRequest)(nil),          // 24: pocketmq.v1.ResolveRequest
+	(*NextCheckRequest)(nil),        // 25: pocketmq.v1.NextCheckRequest
+	(*ListTransactionsRequest)(nil), // 26: pocketmq.v1.ListTransactionsRequest
+	(*OpenConsumerRequest)(nil),     // 27: pocketmq.v1.OpenConsumerRequest
+	(*SubscribeRequest)(nil),        // 28: pocketmq.v1.SubscribeRequest
+	(*Consumer)(nil),                // 29: pocketmq.v1.Consumer
+	(*ReceiveRequest)(nil),          // 30: pocketmq.v1.ReceiveRequest
+	(*SettleRequest)(nil),           // 31: pocketmq.v1.SettleRequest
+	(*NextRequest)(nil),             // 32: pocketmq.v1.NextRequest
+	(*Cancellations)(nil),           // 33: pocketmq.v1.Cancellations
+	(*SetOccupiedRequest)(nil),      // 34: pocketmq.v1.SetOccupiedRequest
+	(*PollRequest)(nil),             // 35: pocketmq.v1.PollRequest
+	(*CommitRequest)(nil),           // 36: pocketmq.v1.CommitRequest
+	(*SeekRequest)(nil),             // 37: pocketmq.v1.SeekRequest
+	(*ReadRequest)(nil),             // 38: pocketmq.v1.ReadRequest
+	(*SetOffsetRequest)(nil),        // 39: pocketmq.v1.SetOffsetRequest
+	(*SendBackRequest)(nil),         // 40: pocketmq.v1.SendBackRequest
+	(*Peers)(nil),                   // 41: pocketmq.v1.Peers
+	(*LockRequest)(nil),             // 42: pocketmq.v1.LockRequest
+	(*GroupBacklogRequest)(nil),     // 43: pocketmq.v1.GroupBacklogRequest
+	(*BlockedGroupsRequest)(nil),    // 44: pocketmq.v1.BlockedGroupsRequest
+	(*BrowseRequest)(nil),           // 45: pocketmq.v1.BrowseRequest
+	(*AwaitRequest)(nil),            // 46: pocketmq.v1.AwaitRequest
+	(*ResetOffsetRequest)(nil),      // 47: pocketmq.v1.ResetOffsetRequest
+	(*SetPausedRequest)(nil),        // 48: pocketmq.v1.SetPausedRequest
+	(*RedriveRequest)(nil),          // 49: pocketmq.v1.RedriveRequest
+	(*PurgeRequest)(nil),            // 50: pocketmq.v1.PurgeRequest
+	(*MemberName)(nil),              // 51: pocketmq.v1.MemberName
+	(*Topic)(nil),                   // 52: pocketmq.v1.Topic
+	(*TopicReplacement)(nil),        // 53: pocketmq.v1.TopicReplacement
+	(*Topics)(nil),                  // 54: pocketmq.v1.Topics
+	(*Group)(nil),                   // 55: pocketmq.v1.Group
+	(*GroupReplacement)(nil),        // 56: pocketmq.v1.GroupReplacement
+	(*Groups)(nil),                  // 57: pocketmq.v1.Groups
+	(*SendResults)(nil),             // 58: pocketmq.v1.SendResults
+	(*Schedule)(nil),                // 59: pocketmq.v1.Schedule
+	(*Schedules)(nil),               // 60: pocketmq.v1.Schedules
+	(*SendResult)(nil),              // 61: pocketmq.v1.SendResult
+	(*Transaction)(nil),             // 62: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 63: pocketmq.v1.Transactions
+	(*Leases)(nil),                  // 64: pocketmq.v1.Leases
+	(*Records)(nil),                 // 65: pocketmq.v1.Records
+	(*Assignment)(nil),              // 66: pocketmq.v1.Assignment
+	(*ReadResult)(nil),              // 67: pocketmq.v1.ReadResult
+	(*Locks)(nil),                   // 68: pocketmq.v1.Locks
+	(*Backlog)(nil),                 // 69: pocketmq.v1.Backlog
+	(*BacklogBreakdown)(nil),        // 70: pocketmq.v1.BacklogBreakdown
+	(*BlockedGroups)(nil),           // 71: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 72: pocketmq.v1.Stats
+	(*Page)(nil),                    // 73: pocketmq.v1.Page
+	(*Record)(nil),                  // 74: pocketmq.v1.Record
+	(*Statuses)(nil),                // 75: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 76: pocketmq.v1.Trace
+	(*Result)(nil),                  // 77: pocketmq.v1.Result
+	(*Entries)(nil),                 // 78: pocketmq.v1.Entries
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	11, // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
@@ -793,117 +795,119 @@ var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	16, // 15: pocketmq.v1.Broker.DeleteGroup:input_type -> pocketmq.v1.GroupName
 	16, // 16: pocketmq.v1.Broker.GetGroup:input_type -> pocketmq.v1.GroupName
 	1,  // 17: pocketmq.v1.Broker.ListGroups:input_type -> pocketmq.v1.Nothing
-	17, // 18: pocketmq.v1.Broker.Unsubscribe:input_type -> pocketmq.v1.SubscriptionName
-	12, // 19: pocketmq.v1.Broker.Send:input_type -> pocketmq.v1.SendRequest
-	7,  // 20: pocketmq.v1.Broker.SendStream:input_type -> pocketmq.v1.SendFrame
-	14, // 21: pocketmq.v1.Broker.CountQueues:input_type -> pocketmq.v1.TopicName
-	18, // 22: pocketmq.v1.Broker.Recall:input_type -> pocketmq.v1.MessageName
-	19, // 23: pocketmq.v1.Broker.Reschedule:input_type -> pocketmq.v1.RescheduleRequest
-	20, // 24: pocketmq.v1.Broker.DeclareSchedule:input_type -> pocketmq.v1.DeclareScheduleRequest
-	21, // 25: pocketmq.v1.Broker.DeleteSchedule:input_type -> pocketmq.v1.ScheduleName
-	1,  // 26: pocketmq.v1.Broker.ListSchedules:input_type -> pocketmq.v1.Nothing
-	21, // 27: pocketmq.v1.Broker.RunSchedule:input_type -> pocketmq.v1.ScheduleName
-	22, // 28: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
-	23, // 29: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
-	24, // 30: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
-	25, // 31: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
-	26, // 32: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
-	27, // 33: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
-	28, // 34: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
-	29, // 35: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
-	30, // 36: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
-	31, // 37: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
-	32, // 38: pocketmq.v1.Broker.AwaitCancellations:input_type -> pocketmq.v1.Cancellations
-	33, // 39: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
-	34, // 40: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
-	35, // 41: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
-	36, // 42: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
-	28, // 43: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
-	37, // 44: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
-	38, // 45: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
-	39, // 46: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
-	40, // 47: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
-	41, // 48: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
-	17, // 49: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
-	17, // 50: pocketmq.v1.Broker.GetBacklogByTenant:input_type -> pocketmq.v1.SubscriptionName
-	42, // 51: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
-	43, // 52: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
-	1,  // 53: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
-	44, // 54: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
-	18, // 55: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
-	18, // 56: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
-	18, // 57: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
-	45, // 58: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
-	46, // 59: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
-	47, // 60: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
-	48, // 61: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
-	49, // 62: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	18, // 63: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
-	50, // 64: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
-	1,  // 65: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 66: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 67: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	6,  // 68: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
-	51, // 69: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	52, // 70: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 71: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	51, // 72: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	53, // 73: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	54, // 74: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	55, // 75: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 76: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	54, // 77: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	56, // 78: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 79: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	57, // 80: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	57, // 81: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
-	2,  // 82: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 83: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 84: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	58, // 85: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
-	1,  // 86: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
-	59, // 87: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
-	60, // 88: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
-	61, // 89: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 90: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	61, // 91: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	62, // 92: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 93: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 94: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 95: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	63, // 96: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 97: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	63, // 98: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	32, // 99: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
-	1,  // 100: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
-	64, // 101: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 102: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 103: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	65, // 104: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	66, // 105: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
-	1,  // 106: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 107: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
-	40, // 108: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
-	67, // 109: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
-	68, // 110: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	69, // 111: pocketmq.v1.Broker.GetBacklogByTenant:output_type -> pocketmq.v1.BacklogBreakdown
-	2,  // 112: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	70, // 113: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	71, // 114: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	72, // 115: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	73, // 116: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	74, // 117: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	75, // 118: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	76, // 119: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
-	1,  // 120: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 121: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 122: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 123: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	1,  // 124: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
-	1,  // 125: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
-	77, // 126: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	66, // [66:127] is the sub-list for method output_type
-	5,  // [5:66] is the sub-list for method input_type
+	17, // 18: pocketmq.v1.Broker.SubscribeGroup:input_type -> pocketmq.v1.SubscribeGroupRequest
+	18, // 19: pocketmq.v1.Broker.Unsubscribe:input_type -> pocketmq.v1.SubscriptionName
+	12, // 20: pocketmq.v1.Broker.Send:input_type -> pocketmq.v1.SendRequest
+	7,  // 21: pocketmq.v1.Broker.SendStream:input_type -> pocketmq.v1.SendFrame
+	14, // 22: pocketmq.v1.Broker.CountQueues:input_type -> pocketmq.v1.TopicName
+	19, // 23: pocketmq.v1.Broker.Recall:input_type -> pocketmq.v1.MessageName
+	20, // 24: pocketmq.v1.Broker.Reschedule:input_type -> pocketmq.v1.RescheduleRequest
+	21, // 25: pocketmq.v1.Broker.DeclareSchedule:input_type -> pocketmq.v1.DeclareScheduleRequest
+	22, // 26: pocketmq.v1.Broker.DeleteSchedule:input_type -> pocketmq.v1.ScheduleName
+	1,  // 27: pocketmq.v1.Broker.ListSchedules:input_type -> pocketmq.v1.Nothing
+	22, // 28: pocketmq.v1.Broker.RunSchedule:input_type -> pocketmq.v1.ScheduleName
+	23, // 29: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
+	24, // 30: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
+	25, // 31: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
+	26, // 32: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
+	27, // 33: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
+	28, // 34: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
+	29, // 35: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
+	30, // 36: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
+	31, // 37: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
+	32, // 38: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
+	33, // 39: pocketmq.v1.Broker.AwaitCancellations:input_type -> pocketmq.v1.Cancellations
+	34, // 40: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
+	35, // 41: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
+	36, // 42: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
+	37, // 43: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
+	29, // 44: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
+	38, // 45: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
+	39, // 46: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
+	40, // 47: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
+	41, // 48: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
+	42, // 49: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
+	18, // 50: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
+	18, // 51: pocketmq.v1.Broker.GetBacklogByTenant:input_type -> pocketmq.v1.SubscriptionName
+	43, // 52: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
+	44, // 53: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
+	1,  // 54: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
+	45, // 55: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
+	19, // 56: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
+	19, // 57: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
+	19, // 58: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
+	46, // 59: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
+	47, // 60: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
+	48, // 61: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
+	49, // 62: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
+	50, // 63: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
+	19, // 64: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
+	51, // 65: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
+	1,  // 66: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	3,  // 67: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,  // 68: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	6,  // 69: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
+	52, // 70: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	53, // 71: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,  // 72: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	52, // 73: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	54, // 74: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	55, // 75: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	56, // 76: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,  // 77: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	55, // 78: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	57, // 79: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,  // 80: pocketmq.v1.Broker.SubscribeGroup:output_type -> pocketmq.v1.Nothing
+	1,  // 81: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	58, // 82: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	58, // 83: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
+	2,  // 84: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,  // 85: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,  // 86: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	59, // 87: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
+	1,  // 88: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
+	60, // 89: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
+	61, // 90: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
+	62, // 91: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,  // 92: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	62, // 93: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	63, // 94: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,  // 95: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,  // 96: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,  // 97: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	64, // 98: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,  // 99: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	64, // 100: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	33, // 101: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
+	1,  // 102: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
+	65, // 103: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,  // 104: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,  // 105: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	66, // 106: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	67, // 107: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
+	1,  // 108: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 109: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
+	41, // 110: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
+	68, // 111: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
+	69, // 112: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	70, // 113: pocketmq.v1.Broker.GetBacklogByTenant:output_type -> pocketmq.v1.BacklogBreakdown
+	2,  // 114: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	71, // 115: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	72, // 116: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	73, // 117: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	74, // 118: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	75, // 119: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	76, // 120: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	77, // 121: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
+	1,  // 122: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 123: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,  // 124: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,  // 125: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	1,  // 126: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
+	1,  // 127: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
+	78, // 128: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	67, // [67:129] is the sub-list for method output_type
+	5,  // [5:67] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
 	5,  // [5:5] is the sub-list for extension extendee
 	0,  // [0:5] is the sub-list for field type_name

@@ -1344,6 +1344,58 @@ func (x *GroupReplacement) GetGroup() *Group {
 	return nil
 }
 
+type SubscribeGroupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group" json:"group,omitempty"`
+	Subscription  *Subscription          `protobuf:"bytes,2,opt,name=subscription" json:"subscription,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubscribeGroupRequest) Reset() {
+	*x = SubscribeGroupRequest{}
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubscribeGroupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubscribeGroupRequest) ProtoMessage() {}
+
+func (x *SubscribeGroupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubscribeGroupRequest.ProtoReflect.Descriptor instead.
+func (*SubscribeGroupRequest) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *SubscribeGroupRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *SubscribeGroupRequest) GetSubscription() *Subscription {
+	if x != nil {
+		return x.Subscription
+	}
+	return nil
+}
+
 type SubscriptionName struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Group         string                 `protobuf:"bytes,1,opt,name=group" json:"group,omitempty"`
@@ -1354,7 +1406,7 @@ type SubscriptionName struct {
 
 func (x *SubscriptionName) Reset() {
 	*x = SubscriptionName{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1418,7 @@ func (x *SubscriptionName) String() string {
 func (*SubscriptionName) ProtoMessage() {}
 
 func (x *SubscriptionName) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1431,7 @@ func (x *SubscriptionName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionName.ProtoReflect.Descriptor instead.
 func (*SubscriptionName) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{16}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SubscriptionName) GetGroup() string {
@@ -1479,7 +1531,10 @@ const file_pocketmq_v1_catalog_proto_rawDesc = "" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\"X\n" +
 	"\x10GroupReplacement\x12\x1a\n" +
 	"\breplaced\x18\x01 \x01(\bR\breplaced\x12(\n" +
-	"\x05group\x18\x02 \x01(\v2\x12.pocketmq.v1.GroupR\x05group\">\n" +
+	"\x05group\x18\x02 \x01(\v2\x12.pocketmq.v1.GroupR\x05group\"l\n" +
+	"\x15SubscribeGroupRequest\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12=\n" +
+	"\fsubscription\x18\x02 \x01(\v2\x19.pocketmq.v1.SubscriptionR\fsubscription\">\n" +
 	"\x10SubscriptionName\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic*r\n" +
@@ -1530,7 +1585,7 @@ func file_pocketmq_v1_catalog_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_pocketmq_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_pocketmq_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_pocketmq_v1_catalog_proto_goTypes = []any{
 	(TopicType)(0),                // 0: pocketmq.v1.TopicType
 	(FullPolicy)(0),               // 1: pocketmq.v1.FullPolicy
@@ -1554,28 +1609,29 @@ var file_pocketmq_v1_catalog_proto_goTypes = []any{
 	(*GroupName)(nil),             // 19: pocketmq.v1.GroupName
 	(*GroupChange)(nil),           // 20: pocketmq.v1.GroupChange
 	(*GroupReplacement)(nil),      // 21: pocketmq.v1.GroupReplacement
-	(*SubscriptionName)(nil),      // 22: pocketmq.v1.SubscriptionName
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*SubscribeGroupRequest)(nil), // 22: pocketmq.v1.SubscribeGroupRequest
+	(*SubscriptionName)(nil),      // 23: pocketmq.v1.SubscriptionName
+	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
 }
 var file_pocketmq_v1_catalog_proto_depIdxs = []int32{
 	0,  // 0: pocketmq.v1.TopicConfig.type:type_name -> pocketmq.v1.TopicType
-	23, // 1: pocketmq.v1.TopicConfig.retention:type_name -> google.protobuf.Duration
-	23, // 2: pocketmq.v1.TopicConfig.max_age:type_name -> google.protobuf.Duration
+	24, // 1: pocketmq.v1.TopicConfig.retention:type_name -> google.protobuf.Duration
+	24, // 2: pocketmq.v1.TopicConfig.max_age:type_name -> google.protobuf.Duration
 	1,  // 3: pocketmq.v1.TopicConfig.when_full:type_name -> pocketmq.v1.FullPolicy
 	2,  // 4: pocketmq.v1.TopicConfig.perm:type_name -> pocketmq.v1.Perm
-	23, // 5: pocketmq.v1.TopicConfig.dedup_window:type_name -> google.protobuf.Duration
+	24, // 5: pocketmq.v1.TopicConfig.dedup_window:type_name -> google.protobuf.Duration
 	6,  // 6: pocketmq.v1.Topic.config:type_name -> pocketmq.v1.TopicConfig
 	7,  // 7: pocketmq.v1.Topic.queues:type_name -> pocketmq.v1.Queue
 	8,  // 8: pocketmq.v1.Topics.topics:type_name -> pocketmq.v1.Topic
 	6,  // 9: pocketmq.v1.TopicChange.config:type_name -> pocketmq.v1.TopicConfig
 	8,  // 10: pocketmq.v1.TopicReplacement.topic:type_name -> pocketmq.v1.Topic
-	23, // 11: pocketmq.v1.GroupConfig.backoff:type_name -> google.protobuf.Duration
+	24, // 11: pocketmq.v1.GroupConfig.backoff:type_name -> google.protobuf.Duration
 	3,  // 12: pocketmq.v1.GroupConfig.order:type_name -> pocketmq.v1.Order
 	4,  // 13: pocketmq.v1.GroupConfig.on_exhausted:type_name -> pocketmq.v1.ExhaustPolicy
-	23, // 14: pocketmq.v1.GroupConfig.dedup_window:type_name -> google.protobuf.Duration
+	24, // 14: pocketmq.v1.GroupConfig.dedup_window:type_name -> google.protobuf.Duration
 	5,  // 15: pocketmq.v1.Position.kind:type_name -> pocketmq.v1.Position.Kind
-	24, // 16: pocketmq.v1.Position.time:type_name -> google.protobuf.Timestamp
+	25, // 16: pocketmq.v1.Position.time:type_name -> google.protobuf.Timestamp
 	14, // 17: pocketmq.v1.Subscription.filter:type_name -> pocketmq.v1.Filter
 	15, // 18: pocketmq.v1.Subscription.start:type_name -> pocketmq.v1.Position
 	13, // 19: pocketmq.v1.Group.config:type_name -> pocketmq.v1.GroupConfig
@@ -1583,11 +1639,12 @@ var file_pocketmq_v1_catalog_proto_depIdxs = []int32{
 	17, // 21: pocketmq.v1.Groups.groups:type_name -> pocketmq.v1.Group
 	13, // 22: pocketmq.v1.GroupChange.config:type_name -> pocketmq.v1.GroupConfig
 	17, // 23: pocketmq.v1.GroupReplacement.group:type_name -> pocketmq.v1.Group
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	16, // 24: pocketmq.v1.SubscribeGroupRequest.subscription:type_name -> pocketmq.v1.Subscription
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_catalog_proto_init() }
@@ -1601,7 +1658,7 @@ func file_pocketmq_v1_catalog_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_catalog_proto_rawDesc), len(file_pocketmq_v1_catalog_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -117,6 +117,7 @@ func (r *rig) everyCall() map[string]func() error {
 		"Broker.Resume":               func() error { return b.Resume(ctx, "pulling", topic) },
 		"Broker.Stats":                func() error { return errorOf(b.Stats(ctx)) },
 		"Broker.Status":               func() error { return errorOf(b.Status(ctx, topic, id)) },
+		"Broker.Subscribe":            func() error { return b.Subscribe(ctx, "spare", mq.Subscription{Topic: "spare"}) },
 		"Broker.Topic":                func() error { return errorOf(b.Topic(ctx, topic)) },
 		"Broker.Topics":               func() error { return errorOf(b.Topics(ctx)) },
 		"Broker.Trace":                func() error { return errorOf(b.Trace(ctx, topic, id)) },
@@ -145,6 +146,7 @@ func (r *rig) everyCall() map[string]func() error {
 		"SimpleConsumer.Ack":             withDelivery(func(d *mq.Delivery) error { return c.Ack(ctx, d) }),
 		"SimpleConsumer.ChangeInvisible": withDelivery(func(d *mq.Delivery) error { return c.ChangeInvisible(ctx, d, 0) }),
 		"SimpleConsumer.Nack":            withDelivery(func(d *mq.Delivery) error { return c.Nack(ctx, d, mq.DeadLetter(errBoom)) }),
+		"SimpleConsumer.NackBatch":       withDelivery(func(d *mq.Delivery) error { return c.NackBatch(ctx, []*mq.Delivery{d}, mq.DeadLetter(errBoom)) }),
 		"SimpleConsumer.Receive":         func() error { return errorOf(c.Receive(ctx, nil)) },
 		"SimpleConsumer.Subscribe":       func() error { return c.Subscribe(ctx, everything) },
 		"PushConsumer.RunBatch": func() error {

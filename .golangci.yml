@@ -78,12 +78,19 @@ linters:
             github.com/pocketmq/mq/internal/backend/quota, github.com/pocketmq/mq/internal/dispatch,
             github.com/pocketmq/mq/internal/engine/]
         dedup:
-          files: ["!$test", "${base-path}/dedup/**"]
+          files: ["!$test", "${base-path}/dedup/**", "!${base-path}/dedup/redisdedup/*"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/dedup,
             github.com/pocketmq/mq/internal/dispatch/scope, github.com/pocketmq/mq/internal/engine/,
-            github.com/pocketmq/mq/storage/pebblestore]
+            github.com/pocketmq/mq/storage/pebblestore, github.com/pocketmq/mq/internal/sqltable]
+        redisdedup:
+          files: ["!$test", "${base-path}/dedup/redisdedup/*"]
+          allow: [$gostd, github.com/pocketmq/mq/internal/errs, github.com/pocketmq/mq/internal/dispatch/scope,
+            github.com/redis/go-redis/v9]
+        sqltable:
+          files: ["!$test", "${base-path}/internal/sqltable/*"]
+          allow: [$gostd, github.com/pocketmq/mq/internal/errs]
         mq:
           files: ["!$test", "${base-path}/*"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
@@ -159,6 +166,16 @@ linters:
         jobs:
           files: ["!$test", "${base-path}/jobs/**"]
           allow: [$gostd, github.com/pocketmq/mq$, github.com/pocketmq/mq/jobs$, github.com/pocketmq/mq/mqtest$]
+        sqltx:
+          files: ["!$test", "${base-path}/sqltx/*"]
+          allow: [$gostd, github.com/pocketmq/mq$, github.com/pocketmq/mq/dedup/sqldedup,
+            github.com/pocketmq/mq/internal/clock/lograte, github.com/pocketmq/mq/internal/errs,
+            github.com/pocketmq/mq/internal/sqltable]
+        mqpubsub:
+          files: ["!$test", "${base-path}/mqpubsub/**"]
+          allow: [$gostd, github.com/pocketmq/mq, gocloud.dev]
+          deny:
+            - {pkg: github.com/pocketmq/mq/internal, desc: it builds on the public packages}
         programs:
           files: ["!$test", "${base-path}/cmd/**", "${base-path}/docs/**", "${base-path}/internal/cli/**",
             "${base-path}/examples/**", "!${base-path}/examples/orders/**"]
@@ -182,8 +199,9 @@ linters:
             "!${base-path}/cmd/**", "!${base-path}/dedup/**", "!${base-path}/docs/**", "!${base-path}/e2e/**",
             "!${base-path}/examples/**", "!${base-path}/gateway/**", "!${base-path}/metrics/*", "!${base-path}/mqtest/*",
             "!${base-path}/jobs/**", "!${base-path}/mqtype/*", "!${base-path}/remote/*", "!${base-path}/storage/*",
+            "!${base-path}/mqpubsub/**", "!${base-path}/sqltx/*",
             "!${base-path}/storage/{memstore,pebblestore,storagetest}/*",
-            "!${base-path}/internal/{backend,bridge,cli,clock,cluster,dispatch,engine,errs,format,operator,pebbledb,rocketmq,rpc,snapshot,testing}/**"]
+            "!${base-path}/internal/{backend,bridge,cli,clock,cluster,dispatch,engine,errs,format,operator,pebbledb,rocketmq,rpc,snapshot,sqltable,testing}/**"]
           allow: [$gostd]
     gocritic:
       disabled-checks: [ifElseChain] # a chain can scope a variable to each condition, and a switch cannot

@@ -31,6 +31,7 @@ func TestProgramsLinkOnlyTheLibrariesThatTheyNeed(t *testing.T) {
 		"/admin":            slices.Concat(core, []string{"github.com/dustin/go-humanize"}),
 		"/remote":           slices.Concat(core, []string{"connectrpc.com/connect", "google.golang.org/protobuf"}),
 		"/dedup/sqldedup":   {uptime},
+		"/dedup/redisdedup": {uptime, "github.com/redis/go-redis/v9"},
 		"/storage":          nil,
 		"/storage/memstore": {btree},
 	} {

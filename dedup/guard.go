@@ -190,15 +190,7 @@ func (g *Guard) failure() error {
 
 // admit returns a call's group, or why the call cannot go on. It also takes up a test's clock.
 func (g *Guard) admit(ctx context.Context, key string) (group string, err error) {
-	switch {
-	case key == "":
-		err = errs.Invalid("the key is empty")
-	case len(key) > MaxKeyBytes:
-		err = fmt.Errorf("%w: the key has %d bytes, and the most is %d; use a hash of it", ErrTooLarge, len(key), MaxKeyBytes)
-	default:
-		err = cmp.Or(ctx.Err(), g.closedOrErr())
-	}
-	if err != nil {
+	if err := cmp.Or(scope.CheckKey(key, MaxKeyBytes), ctx.Err(), g.closedOrErr()); err != nil {
 		return scope.None, err
 	}
 	g.followTestClock(ctx)

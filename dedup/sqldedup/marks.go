@@ -32,8 +32,8 @@ func hash(text string) string {
 
 // locate checks a call's key and group.
 func locate(ctx context.Context, key string) (address, error) {
-	if err := checkKey(key); err != nil {
-		return address{}, err
+	if err := scope.CheckKey(key, MaxKeyBytes); err != nil {
+		return address{}, during("key", err)
 	}
 	group, err := scope.Group(ctx)
 	if err != nil || group == scope.None {

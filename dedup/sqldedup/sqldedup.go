@@ -185,16 +185,6 @@ func (g *Guard) Forget(ctx context.Context, key string) error {
 	}))
 }
 
-func checkKey(key string) error {
-	if key == "" {
-		return invalid("the key is empty")
-	}
-	if len(key) > MaxKeyBytes {
-		return fmt.Errorf("sqldedup: %w: a key of %d bytes, and the limit is %d", ErrTooLarge, len(key), MaxKeyBytes)
-	}
-	return nil
-}
-
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("sqldedup: %w", errs.Invalid(format, args...))
 }

@@ -39,8 +39,9 @@ type subscription struct {
 	alerting        bool
 	logs            logLimits
 	unmatchedLogged bool
-	leftAt          int64 // when a consumer last left
-	reserved        bool  // for the push consumers of the last run
+	leftAt          int64             // when a consumer last left
+	reserved        bool              // for the push consumers of the last run
+	lockExpiries    map[int]time.Time // for each of def.Locks
 	queueState
 
 	idleAlarm    alarm // evicts pull consumers

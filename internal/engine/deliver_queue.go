@@ -19,7 +19,6 @@ import (
 type queueState struct {
 	places map[int]place // by queue, where the last read ended, which spares the next a search
 	reset  map[int]bool  // the queues whose queue consumer has yet to follow a reset
-	locks  map[int]queueLock
 }
 
 type place struct {

@@ -2,21 +2,11 @@ package engine
 
 import (
 	"context"
-	"maps"
 	"slices"
-	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 )
-
-// lockTime is twice as long as RocketMQ's clients trust a lock.
-const lockTime = time.Minute
-
-type queueLock struct {
-	holder *consumer
-	until  time.Time // real time, since the holder's is
-}
 
 // peerSet is the open queue consumers of a group that share its queues.
 type peerSet struct {
@@ -74,30 +64,4 @@ func (dl *delivering) Peers(ctx context.Context, id backend.ConsumerID, known []
 		}
 	})
 	return names, err
-}
-
-func (dl *delivering) Lock(ctx context.Context, id backend.ConsumerID, topic string, queues []int, release bool) (granted []int, err error) {
-	err = dl.read(ctx, func() error {
-		c, s, err := dl.findQueueMember(id, topic)
-		if err != nil {
-			return err
-		}
-		now := time.Now()
-		maps.DeleteFunc(s.locks, func(_ int, l queueLock) bool { return l.holder.closed || now.After(l.until) })
-		if s.locks == nil {
-			s.locks = map[int]queueLock{}
-		}
-		for _, q := range queues {
-			switch l, held := s.locks[q]; {
-			case q < 0 || q >= s.topic.queueCount() || held && l.holder.Name != c.Name:
-			case release:
-				delete(s.locks, q)
-			default:
-				s.locks[q] = queueLock{c, now.Add(lockTime)}
-				granted = append(granted, q)
-			}
-		}
-		return nil
-	})
-	return granted, err
 }

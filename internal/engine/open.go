@@ -127,6 +127,7 @@ func (e *Engine) recover() {
 			continue
 		}
 		s.Load()
+		s.restoreLocks()
 		if !e.meta.Clean && !e.view && !e.cfg.Carryover.survived() {
 			started += s.MarkSuspects()
 		}

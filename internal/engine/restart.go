@@ -111,7 +111,7 @@ func (s *subscription) carryover(failed bool) *formerSubscription {
 	}
 	if failed {
 		former.delivery, former.alerting = s.Carryover(), s.alerting
-		former.reset, former.locks = maps.Clone(s.reset), maps.Clone(s.locks)
+		former.reset = maps.Clone(s.reset)
 	}
 	return former
 }
@@ -252,12 +252,7 @@ func (e *Engine) restoreMembers(s *subscription, former *formerSubscription) {
 			}
 		}
 	}
-	s.reset, s.locks = maps.Clone(former.reset), map[int]queueLock{}
-	for queue, lock := range former.locks {
-		if holder := e.delivering.consumers[lock.holder.id]; holder != nil {
-			s.locks[queue] = queueLock{holder, lock.until}
-		}
-	}
+	s.reset = maps.Clone(former.reset)
 }
 
 // CatchUp applies what has been reported to the engine's Carryover, without waiting for the disk. It precedes all other calls.

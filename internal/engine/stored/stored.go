@@ -71,6 +71,8 @@ type Subscription struct {
 	ResumeKey string `json:"ResumeKey,omitempty"`
 	// Pushers counts the open push consumers, if the engine has a ReclaimTime.
 	Pushers int `json:"Pushers,omitempty"`
+	// Locks has, by queue, the name of the queue consumer that has locked it.
+	Locks map[int]string `json:"Locks,omitempty"`
 }
 
 // FilterVersion is one of the filters of a deploy.

@@ -219,6 +219,28 @@ func TestReadersKnowTheirPeersAndLockQueues(t *testing.T) {
 		go watch(ctx, "one", "two")
 		require.NoError(t, b.CloseConsumer(two.id))
 		require.Equal(t, []string{"one"}, <-changed)
+		require.Empty(t, lock(one, false, 2), "its holder may still be at work")
+		pass(time.Minute)
 		require.Equal(t, []int{2}, lock(one, false, 2))
+	})
+}
+
+func TestQueueLockOutlastsTheBrokerForAsLongAsItsHolderTrustsIt(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		lock := func(name string, queues ...int) []int {
+			c := r.reader(name, backend.Filter{})
+			granted, err := r.backend().Lock(t.Context(), c.id, "legacy", queues, false)
+			require.NoError(t, err)
+			require.NoError(t, r.backend().CloseConsumer(c.id))
+			return granted
+		}
+		require.Equal(t, []int{0, 1}, lock("one", 0, 1))
+		interrupt()
+		require.Equal(t, []int{2}, lock("two", 0, 1, 2))
+		pass(20 * time.Second)
+		require.Empty(t, lock("two", 0, 1))
+		require.Equal(t, []int{0}, lock("one", 0))
+		pass(45 * time.Second)
+		require.Equal(t, []int{1}, lock("two", 0, 1))
 	})
 }

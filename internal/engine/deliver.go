@@ -30,9 +30,10 @@ type delivering struct {
 
 	taken      []delivery.Lease // scratch space
 	acked      recentTokens
-	suspects   signal      // raised when a suspect may be able to start
-	lapse      alarm       // raises suspects
-	reclaiming *time.Timer // ends ReclaimTime
+	tooEarly   recentTokens // the leases that RocketMQ's clients have settled while nobody held them
+	suspects   signal       // raised when a suspect may be able to start
+	lapse      alarm        // raises suspects
+	reclaiming *time.Timer  // ends ReclaimTime
 	absenceLog lograte.Limit
 }
 

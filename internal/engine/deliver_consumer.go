@@ -30,6 +30,8 @@ type consumer struct {
 	batches     []*batch // those that are being filled
 
 	cancellations signal // raised when one of its leases may have been cancelled
+	// settledByOthers has, by token, its leases that other consumers have settled. It is nil until it asks for those.
+	settledByOthers map[uint64]backend.Claim
 	waitState
 	throttle
 }

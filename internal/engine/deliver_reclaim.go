@@ -24,9 +24,10 @@ func (dl *delivering) Reclaim(ctx context.Context, id backend.ConsumerID, claims
 		c.reconnected = true
 		if c.Foreign {
 			c.watchLeases()
+			c.forgetSettled(nil)
 		}
 		for len(claims) > 0 && !c.closed {
-			if c.reclaim(claims[0]) {
+			if c.declineSettled(claims[0]) || c.reclaim(claims[0]) {
 				claims = claims[1:]
 			} else if err := dl.awaitConfirmed(ctx); err != nil {
 				return err

@@ -140,6 +140,9 @@ func (c *consumer) settleMayUnlock(ctx context.Context, o *backend.Outcome, noWa
 	}
 
 	s.Expire()
+	if c.Foreign {
+		c.noteSettling(s, r)
+	}
 	lane, held := s.Settle(r.Ref, r.Token, outcome)
 	s.changed()
 	repeatable := c.Kind == backend.Simple && outcome.Verdict == delivery.Ack
@@ -171,8 +174,7 @@ func (s *subscription) DeadLetter(m topiclog.Message, attempts int, reason strin
 	s.logDeadLetter(m, attempts)
 }
 
-// recentTokens remembers the last leases that simple consumers acked, so that a repeated ack can be
-// told from a stale one.
+// recentTokens remembers the last of a series of leases, for instance so that a repeated ack can be told from a stale one.
 type recentTokens struct{ newer, older map[uint64]struct{} }
 
 const recentTokenCount = 1 << 15

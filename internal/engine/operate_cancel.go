@@ -224,6 +224,9 @@ func (dl *delivering) Cancellations(ctx context.Context, id backend.ConsumerID, 
 				return err
 			}
 			claims = c.cancelledLeases()
+			if c.Foreign { // None of its leases is reported as cancelled.
+				claims = c.forgetSettled(known)
+			}
 			if slices.ContainsFunc(claims, func(claim backend.Claim) bool { return !tokens[claim.Token] }) {
 				return nil
 			}

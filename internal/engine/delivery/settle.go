@@ -21,6 +21,14 @@ func (s *State) leasedAs(ref Ref, token uint64) *entry {
 // HasLease reports whether a lease is in force.
 func (s *State) HasLease(ref Ref, token uint64) bool { return s.leasedAs(ref, token) != nil }
 
+// HolderOf returns who has a lease, or zero if it is not in force.
+func (s *State) HolderOf(ref Ref, token uint64) uint64 {
+	if e := s.leasedAs(ref, token); e != nil {
+		return e.holder
+	}
+	return 0
+}
+
 // Settle applies an outcome, unless the lease is no longer in force. It also returns the message's
 // lane, whose next message may now be on its way. Call Expire first.
 func (s *State) Settle(ref Ref, token uint64, o Outcome) (lane string, ok bool) {

@@ -2,14 +2,11 @@ package grpc
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
 )
 
@@ -63,25 +60,6 @@ func (c *client) open(ctx context.Context, key consumerKey, filter backend.Filte
 	con.filter = filter
 	c.consumers[key] = con
 	return con, nil
-}
-
-var errNoLease = fmt.Errorf("%w: the lease has ended", errs.ErrStaleReceipt)
-
-// holder returns the consumer through which a lease is settled. A simple consumer's lease may be older than this
-// gateway, or another client's.
-func (c *client) holder(ctx context.Context, key consumerKey) (*consumer, error) {
-	if con := c.find(key); con != nil {
-		return con, nil
-	} else if key.kind == backend.Push {
-		return nil, errNoLease
-	}
-	sub, err := c.server.host.Subscription(ctx, key.group, key.topic)
-	if errors.Is(err, errs.ErrNotFound) {
-		return nil, errNoLease
-	} else if err != nil {
-		return nil, err
-	}
-	return c.open(ctx, key, sub.Filter)
 }
 
 // openConsumers returns a snapshot.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/gateway"
+	"github.com/pocketmq/mq/gateway/gatewaytest"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc/pb"
 )
 
@@ -173,4 +174,22 @@ func TestPushLeaseFailsAfterThreeHoursUnlessOthersWaitForIt(t *testing.T) {
 	dead := r.Sent(mq.DeadLetterTopic(billing.Name))
 	require.Equal(t, "free", dead[0].Tag)
 	require.Contains(t, dead[0].Dead.Reason, "timed out")
+}
+
+func TestPushLeaseCanBeSettledThroughAnotherGateway(t *testing.T) {
+	r := newRig(t, nil)
+	other := connectTo(t, gatewaytest.Start(t, r.Broker.Broker, nil))
+	r.send(message("acked"))
+	r.is(pb.Code_OK, other.ack(r.receiveOne(pushPoll("")).ReceiptHandle).Status)
+	r.RequireConsumed(billing.Name, orders.Name)
+
+	r.send(message("failed"))
+	r.is(pb.Code_OK, other.change(r.receiveOne(pushPoll("")).ReceiptHandle, time.Second).Status)
+	r.Advance(10 * time.Second)
+	again := r.receiveOne(pushPoll(""))
+	require.EqualValues(t, 2, again.DeliveryAttempt)
+	forward := &pb.ForwardMessageToDeadLetterQueueRequest{Group: billing, Topic: orders, ReceiptHandle: again.ReceiptHandle}
+	r.is(pb.Code_OK, call[pb.Reply](other, "ForwardMessageToDeadLetterQueue", forward).Status)
+	require.Len(t, r.DeadLetters(billing.Name), 1)
+	require.Equal(t, []string{"one"}, r.consumers(), "the other gateway keeps no consumer")
 }

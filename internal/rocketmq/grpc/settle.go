@@ -26,25 +26,69 @@ func parseHandle(handle string) (backend.ConsumerKind, backend.Receipt) {
 	return 0, backend.Receipt{}
 }
 
-func (c *client) settle(ctx context.Context, group, topic *pb.Resource, handle string, outcome delivery.Outcome) error {
+var errNoLease = fmt.Errorf("%w: the lease has ended", errs.ErrStaleReceipt)
+
+// settler settles the leases that one request names. They may be older than this gateway, or have come through another.
+type settler struct {
+	client       *client
+	group, topic string
+	borrowed     backend.ConsumerID // opened for this request, or zero
+}
+
+func (c *client) settlerFor(group, topic *pb.Resource) *settler {
+	return &settler{client: c, group: group.GetName(), topic: topic.GetName()}
+}
+
+func (s *settler) settle(ctx context.Context, handle string, outcome delivery.Outcome) error {
 	kind, receipt := parseHandle(handle)
 	if kind == 0 {
 		return refuse(pb.Code_INVALID_RECEIPT_HANDLE, "%.64q is not a receipt handle", handle)
 	}
-	con, err := c.holder(ctx, consumerKey{group.GetName(), topic.GetName(), kind})
+	id, err := s.consumer(ctx, kind)
 	if err != nil {
 		return err
 	}
-	return c.server.host.Settle(ctx, con.id, []backend.Outcome{{Receipt: receipt, Outcome: outcome}})
+	return s.client.server.host.Settle(ctx, id, []backend.Outcome{{Receipt: receipt, Outcome: outcome}})
+}
+
+// consumer returns the client's own, or else one that leaves the group's filter as it is.
+func (s *settler) consumer(ctx context.Context, kind backend.ConsumerKind) (backend.ConsumerID, error) {
+	if own := s.client.find(consumerKey{s.group, s.topic, kind}); own != nil {
+		return own.id, nil
+	} else if s.borrowed != 0 {
+		return s.borrowed, nil
+	}
+	host := s.client.server.host
+	sub, err := host.Subscription(ctx, s.group, s.topic)
+	if errors.Is(err, errs.ErrNotFound) {
+		return 0, errNoLease
+	} else if err != nil {
+		return 0, err
+	}
+	s.borrowed, err = host.OpenConsumer(ctx, backend.ConsumerSpec{Group: s.group, Name: s.client.id, Kind: backend.Simple, Foreign: true}, sub)
+	return s.borrowed, err
+}
+
+func (s *settler) close() {
+	if s.borrowed != 0 {
+		_ = s.client.server.host.CloseConsumer(s.borrowed) // It holds nothing, and each outcome has been confirmed.
+	}
+}
+
+func (c *client) settle(ctx context.Context, group, topic *pb.Resource, handle string, outcome delivery.Outcome) error {
+	s := c.settlerFor(group, topic)
+	defer s.close()
+	return s.settle(ctx, handle, outcome)
 }
 
 func ackMessage(ctx context.Context, c *client, req *pb.AckMessageRequest) *pb.AckMessageResponse {
 	if n := len(req.Entries); n == 0 || n > maxBatch {
 		return &pb.AckMessageResponse{Status: status(refuse(pb.Code_BAD_REQUEST, "the request has %d entries; it needs 1 to %d", n, maxBatch))}
 	}
-	res := &pb.AckMessageResponse{}
+	res, s := &pb.AckMessageResponse{}, c.settlerFor(req.Group, req.Topic)
+	defer s.close()
 	for _, entry := range req.Entries {
-		err := c.settle(ctx, req.Group, req.Topic, entry.ReceiptHandle, delivery.Outcome{Verdict: delivery.Ack})
+		err := s.settle(ctx, entry.ReceiptHandle, delivery.Outcome{Verdict: delivery.Ack})
 		result := status(withCode(err, errs.ErrInvalid, pb.Code_INVALID_RECEIPT_HANDLE))
 		res.Entries = append(res.Entries, &pb.AckMessageResultEntry{MessageId: entry.MessageId, ReceiptHandle: entry.ReceiptHandle, Status: result})
 		if res.Status == nil {

@@ -61,8 +61,11 @@ func (c *Client) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, fi
 		return 0, err
 	}
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.consumers[id] = con
+	c.mu.Unlock()
+	if spec.Kind == backend.Push && spec.Foreign {
+		c.spawn(con.forgetSettled)
+	}
 	return id, nil
 }
 

@@ -70,7 +70,7 @@ func (con *consumer) serve(leases []backend.Lease, session string) (left int) {
 		w := con.waiters[len(con.waiters)-1] // its stack is still warm
 		for ; len(leases) > 0 && len(w.leases) < cap(w.leases); leases = leases[1:] {
 			switch l := &leases[0]; {
-			case con.running.takeOver(l, session):
+			case !con.spec.Foreign && con.running.takeOver(l, session): // A RocketMQ client may settle elsewhere, by the old token.
 				takenOver[l.Receipt.Token] = true
 			case takenOver[l.Follows]: // It has to wait for that handler, and so it and the rest go back.
 				con.wakeIfServed(w)

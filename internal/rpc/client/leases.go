@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -65,6 +66,25 @@ func (f *feed) forget(receipt backend.Receipt) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.running.end(receipt)
+}
+
+// forgetSettled forgets the leases of a RocketMQ client that it settles through other gateways, until the consumer ends or
+// meets a server that does not report those.
+func (con *consumer) forgetSettled() {
+	var settled []backend.Claim
+	for con.life.Err() == nil {
+		next, err := con.client.Cancellations(con.life, backend.ConsumerID(con.id), settled)
+		if errors.Is(err, errors.ErrUnsupported) {
+			return
+		} else if err != nil {
+			sleep(con.life, con.life, wire.Pulse)
+			continue
+		}
+		settled = next
+		for _, claim := range settled {
+			con.forget(claim.Receipt)
+		}
+	}
 }
 
 // claims returns the leases that the consumer has, or has yet to settle.

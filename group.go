@@ -18,7 +18,7 @@ type ConsumerGroup struct {
 }
 
 // DeclareConsumerGroup creates a group, or applies cfg's non-zero fields to one that exists, so it suits
-// every start-up. A name has 1 to 120 ASCII letters, digits and characters of "_-.:/%|", and cannot start with
+// every start-up. A name has 1 to 255 ASCII letters, digits and characters of "_-.:/%|", and cannot start with
 // "CID_RMQ_SYS_".
 func (b *Broker) DeclareConsumerGroup(ctx context.Context, name string, cfg *ConsumerGroupConfig) (ConsumerGroup, error) {
 	g, err := b.backend.DeclareGroup(ctx, name, orZero(cfg))

@@ -11,7 +11,7 @@ import (
 // Message is what a producer sends. Only Topic is required.
 //
 // A property's value is any UTF-8 text. Its name, Tag, Keys, Group and Tenant are text without control
-// characters, and not blank. Tag, Keys and Properties may have 16 KiB together.
+// characters, and not blank. Tag, Keys and Properties may have 30 KiB together.
 type Message struct {
 	Topic string
 	Body  []byte

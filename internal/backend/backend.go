@@ -147,8 +147,8 @@ type QueueConsuming interface {
 	SendBack(ctx context.Context, c ConsumerID, req SendBack) error
 	// Peers returns the names of the group's queue consumers, sorted and distinct, once they differ from those known.
 	Peers(ctx context.Context, c ConsumerID, known []string) ([]string, error)
-	// Lock returns those of the queues that the queue consumer's name now has, for a minute of real time or until it is closed.
-	// With release, it gives them up instead. Locks are not stored, and stop nobody from reading.
+	// Lock returns those of the queues that the queue consumer's name now has, for a minute of real time, even if it is closed.
+	// With release, it gives them up instead. Locks stop nobody from reading.
 	Lock(ctx context.Context, c ConsumerID, topic string, queues []int, release bool) ([]int, error)
 }
 
@@ -156,6 +156,8 @@ type QueueConsuming interface {
 type Inspecting interface {
 	Backlog(ctx context.Context, group, topic string) (mqtype.Backlog, error)
 	BacklogByTenant(ctx context.Context, group, topic string) (mqtype.BacklogBreakdown, error)
+	// Offsets returns where a group stands in each queue. Unless it reads by offset, that is the queue's end less its backlog there.
+	Offsets(ctx context.Context, group, topic string) ([]QueueOffset, error)
 	GroupBacklog(ctx context.Context, group, topic, messageGroup string) (int64, error)
 	// BlockedGroups returns one page, or none at the end. The first is from zero.
 	BlockedGroups(ctx context.Context, group, topic string, from uint64) ([]BlockedGroup, error)

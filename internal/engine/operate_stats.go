@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/mqtype"
 )
@@ -142,16 +143,34 @@ func (s *subscription) failing() bool {
 	return s.HasFailed()
 }
 
-// What it shows as finished is confirmed when it returns.
 func (op *operating) Backlog(ctx context.Context, group, topic string) (b mqtype.Backlog, err error) {
-	err = op.read(ctx, func() error {
+	err = op.withBacklog(ctx, group, topic, func(s *subscription, counted delivery.Backlog) { b = s.backlog(counted) })
+	return b, err
+}
+
+func (op *operating) Offsets(ctx context.Context, group, topic string) (offsets []backend.QueueOffset, err error) {
+	err = op.withBacklog(ctx, group, topic, func(s *subscription, counted delivery.Backlog) {
+		for queue := range s.topic.queueCount() {
+			offset := s.topic.log.End().Offset(queue) - offsetsOf(counted.PerQueue)(queue)
+			if s.def.Pull {
+				offset = max(s.Floor(queue), s.topic.log.Start().Offset(queue))
+			}
+			offsets = append(offsets, backend.QueueOffset{Queue: queue, Offset: offset})
+		}
+	})
+	return offsets, err
+}
+
+// withBacklog calls use with a subscription's backlog. What that shows as finished is confirmed when it returns.
+func (op *operating) withBacklog(ctx context.Context, group, topic string, use func(*subscription, delivery.Backlog)) error {
+	return op.read(ctx, func() error {
 		for {
 			s, err := op.catalog.findSubscription(group, topic)
 			if err != nil {
 				return err
 			}
 			if counted, done := s.count(); done {
-				b = s.backlog(counted)
+				use(s, counted)
 				return op.await(ctx, s.saved())
 			}
 			if err := op.await(ctx, s.backpressure()); err != nil {
@@ -159,7 +178,6 @@ func (op *operating) Backlog(ctx context.Context, group, topic string) (b mqtype
 			}
 		}
 	})
-	return b, err
 }
 
 // count does a bounded share of the work of counting the backlog, and returns it if that was the last.

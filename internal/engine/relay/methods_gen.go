@@ -151,6 +151,10 @@ func (r *Relay) BacklogByTenant(ctx context.Context, group string, topic string)
 	return get(ctx, r, caller{}, func(e *engine.Engine) (mqtype.BacklogBreakdown, error) { return e.BacklogByTenant(ctx, group, topic) })
 }
 
+func (r *Relay) Offsets(ctx context.Context, group string, topic string) ([]backend.QueueOffset, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) ([]backend.QueueOffset, error) { return e.Offsets(ctx, group, topic) })
+}
+
 func (r *Relay) GroupBacklog(ctx context.Context, group string, topic string, messageGroup string) (int64, error) {
 	return get(ctx, r, caller{}, func(e *engine.Engine) (int64, error) { return e.GroupBacklog(ctx, group, topic, messageGroup) })
 }

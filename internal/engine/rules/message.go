@@ -126,7 +126,7 @@ func checkMetadataSize(head record.Payload) error {
 }
 
 func checkMetadata(head record.Payload) error {
-	if tag := head.Field(record.Tag); bytes.ContainsRune(tag, '|') {
+	if tag := head.Field(record.Tag); bytes.ContainsRune(tag, '|') && !head.Has(record.FromRocketMQ) {
 		return errs.Invalid("tag %.64q contains '|', which separates tags in a filter", tag)
 	} else if err := checkLabel("tag", tag); err != nil {
 		return err

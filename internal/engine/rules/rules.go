@@ -21,10 +21,10 @@ const (
 	maxBatchBytes = 128 << 20
 
 	maxTopicName     = 127
-	maxGroupName     = 120
+	maxGroupName     = 255
 	maxShortKey      = 255 // a message group, dedup key or tenant
 	maxProperties    = 128
-	maxPropertyBytes = 16 << 10
+	maxPropertyBytes = 30 << 10 // leaves room for a message's other fields in the 32 KiB of RocketMQ's protocol
 	maxHeadBytes     = 64 << 10 // bounds all fields together, so that a new one is never without a limit
 	maxBackoffSteps  = 1024
 	maxReasonBytes   = 1024

@@ -9,17 +9,24 @@ type Client struct {
 	BornAt int64 // Unix milliseconds
 	Host   string
 	Flag   int32
+	// DelayLevel and Half say how it was sent, which its consumers are told.
+	DelayLevel int32
+	Half       bool
 }
 
 // WithClient returns a copy of p that carries c.
 func (p Payload) WithClient(c Client) Payload {
-	return p.With(FromRocketMQ, codec.Writer(nil).Text(c.ID).Int(c.BornAt).Text(c.Host).Int(int64(c.Flag)))
+	w := codec.Writer(nil).Text(c.ID).Int(c.BornAt).Text(c.Host).Int(int64(c.Flag))
+	if c.DelayLevel != 0 || c.Half {
+		w = w.Int(int64(c.DelayLevel)).Bool(c.Half)
+	}
+	return p.With(FromRocketMQ, w)
 }
 
 // Client returns the FromRocketMQ field, which is zero if absent.
 func (p Payload) Client() Client {
 	r := codec.Read(p.Field(FromRocketMQ))
-	return Client{r.Text(), r.Int(), r.Text(), int32(r.Int())}
+	return Client{r.Text(), r.Int(), r.Text(), int32(r.Int()), int32(r.Int()), r.Bool()} // What is left out reads as zero.
 }
 
 // ClientID returns the ID that the client's own stands for, if it has chosen one.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -32,6 +33,8 @@ func (s *Server) outgoing(ctx context.Context, m *pb.Message, room int) (out bac
 		return out, refuse(pb.Code_ILLEGAL_MESSAGE_ID, "the message has no ID")
 	case p.MessageType > pb.MessageType_TRANSACTION && p.MessageType != pb.MessageType_PRIORITY:
 		return out, refuse(pb.Code_NOT_IMPLEMENTED, "PocketMQ has no lite messages")
+	case strings.Contains(p.Tag, "|"): // Only the remoting protocol allows it.
+		return out, refuse(pb.Code_ILLEGAL_MESSAGE_TAG, "tag %.64q contains '|', which separates tags in a filter", p.Tag)
 	case p.BodyEncoding == pb.Encoding_GZIP:
 		m.Body, err = inflate(ctx, m.Body, min(room, maxBodyBytes))
 		if err != nil {

@@ -84,6 +84,8 @@ func (s *Server) explainSend(ctx context.Context, messages []*pb.Message, err er
 	}
 	// What is left is a limit of this broker, or of the strict profile.
 	switch m, large := messages[0], errors.Is(err, errs.ErrTooLarge); {
+	case errors.Is(err, strict.ErrPropertySize):
+		return codedError{pb.Code_MESSAGE_PROPERTIES_TOO_LARGE, err}
 	case large && len(m.GetSystemProperties().GetMessageGroup()) > strict.MaxMessageGroup && len(m.Body) <= maxBodyBytes:
 		return codedError{pb.Code_ILLEGAL_MESSAGE_GROUP, err}
 	case large:

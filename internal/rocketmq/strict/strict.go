@@ -29,6 +29,8 @@ const (
 	minInvisible  = 10 * time.Second
 	maxFirstCheck = time.Hour
 	maxReceive    = 32
+
+	maxPropertyBytes = 16 << 10
 )
 
 type profile struct {

@@ -20,6 +20,9 @@ var (
 	ErrType     = fmt.Errorf("%w", errs.ErrInvalid)
 )
 
+// ErrPropertySize is the kind of [errs.ErrTooLarge] for which RocketMQ has a code of its own.
+var ErrPropertySize = fmt.Errorf("%w", errs.ErrTooLarge)
+
 // checkName refuses the characters that only PocketMQ takes in a name. Other faults are left to the broker.
 func checkName(kind, name string) error {
 	if i := strings.IndexAny(name, ".:/"); i >= 0 {
@@ -32,10 +35,18 @@ func checkProperties(head record.Payload) error {
 	if !head.Valid() {
 		return nil // the broker reports it
 	}
+	size := len(head.Field(record.Tag))
+	for key := range head.EachKey() {
+		size += len(key)
+	}
 	for name, value := range head.EachProperty() {
 		if bytes.ContainsFunc(value, unicode.IsControl) {
 			return refuse(ErrProperty, "a property's value has no control characters, as that of %.64q does", name)
 		}
+		size += len(name) + len(value)
+	}
+	if size > maxPropertyBytes {
+		return refuse(ErrPropertySize, "a message's tag, keys and properties have at most %d bytes", maxPropertyBytes)
 	}
 	return nil
 }

@@ -63,6 +63,10 @@ func (c *Client) BacklogByTenant(ctx context.Context, group string, topic string
 	return plain[mqtype.BacklogBreakdown](invoke(ctx, c, reads, wire.BrokerClient.GetBacklogByTenant, &wire.SubscriptionName{Group: group, Topic: topic}))
 }
 
+func (c *Client) Offsets(ctx context.Context, group string, topic string) ([]backend.QueueOffset, error) {
+	return plain[[]backend.QueueOffset](invoke(ctx, c, reads, wire.BrokerClient.GetOffsets, &wire.SubscriptionName{Group: group, Topic: topic}))
+}
+
 func (c *Client) GroupBacklog(ctx context.Context, group string, topic string, messageGroup string) (int64, error) {
 	return counted[int64](invoke(ctx, c, reads, wire.BrokerClient.GetGroupBacklog, &wire.GroupBacklogRequest{Group: group, Topic: topic, MessageGroup: messageGroup}))
 }

@@ -62,6 +62,10 @@ func (s *server) GetBacklogByTenant(ctx context.Context, req *wire.SubscriptionN
 	return wired[wire.BacklogBreakdown](s.backend.BacklogByTenant(ctx, req.GetGroup(), req.GetTopic()))
 }
 
+func (s *server) GetOffsets(ctx context.Context, req *wire.SubscriptionName) (*wire.Offsets, error) {
+	return wired[wire.Offsets](s.backend.Offsets(ctx, req.GetGroup(), req.GetTopic()))
+}
+
 func (s *server) GetGroupBacklog(ctx context.Context, req *wire.GroupBacklogRequest) (*wire.Count, error) {
 	return count(s.backend.GroupBacklog(ctx, req.GetGroup(), req.GetTopic(), req.GetMessageGroup()))
 }

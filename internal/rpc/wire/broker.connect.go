@@ -130,6 +130,8 @@ const (
 	// BrokerGetBacklogByTenantProcedure is the fully-qualified name of the Broker's GetBacklogByTenant
 	// RPC.
 	BrokerGetBacklogByTenantProcedure = "/pocketmq.v1.Broker/GetBacklogByTenant"
+	// BrokerGetOffsetsProcedure is the fully-qualified name of the Broker's GetOffsets RPC.
+	BrokerGetOffsetsProcedure = "/pocketmq.v1.Broker/GetOffsets"
 	// BrokerGetGroupBacklogProcedure is the fully-qualified name of the Broker's GetGroupBacklog RPC.
 	BrokerGetGroupBacklogProcedure = "/pocketmq.v1.Broker/GetGroupBacklog"
 	// BrokerListBlockedGroupsProcedure is the fully-qualified name of the Broker's ListBlockedGroups
@@ -221,6 +223,7 @@ type BrokerClient interface {
 	LockQueues(context.Context, *LockRequest) (*Locks, error)
 	GetBacklog(context.Context, *SubscriptionName) (*Backlog, error)
 	GetBacklogByTenant(context.Context, *SubscriptionName) (*BacklogBreakdown, error)
+	GetOffsets(context.Context, *SubscriptionName) (*Offsets, error)
 	GetGroupBacklog(context.Context, *GroupBacklogRequest) (*Count, error)
 	ListBlockedGroups(context.Context, *BlockedGroupsRequest) (*BlockedGroups, error)
 	GetStats(context.Context, *Nothing) (*Stats, error)
@@ -548,6 +551,13 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
+		getOffsets: connect.NewClient[SubscriptionName, Offsets](
+			httpClient,
+			baseURL+BrokerGetOffsetsProcedure,
+			connect.WithSchema(brokerMethods.ByName("GetOffsets")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
 		getGroupBacklog: connect.NewClient[GroupBacklogRequest, Count](
 			httpClient,
 			baseURL+BrokerGetGroupBacklogProcedure,
@@ -702,6 +712,7 @@ type brokerClient struct {
 	lockQueues         *connect.Client[LockRequest, Locks]
 	getBacklog         *connect.Client[SubscriptionName, Backlog]
 	getBacklogByTenant *connect.Client[SubscriptionName, BacklogBreakdown]
+	getOffsets         *connect.Client[SubscriptionName, Offsets]
 	getGroupBacklog    *connect.Client[GroupBacklogRequest, Count]
 	listBlockedGroups  *connect.Client[BlockedGroupsRequest, BlockedGroups]
 	getStats           *connect.Client[Nothing, Stats]
@@ -1138,6 +1149,15 @@ func (c *brokerClient) GetBacklogByTenant(ctx context.Context, req *Subscription
 	return nil, err
 }
 
+// GetOffsets calls pocketmq.v1.Broker.GetOffsets.
+func (c *brokerClient) GetOffsets(ctx context.Context, req *SubscriptionName) (*Offsets, error) {
+	response, err := c.getOffsets.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // GetGroupBacklog calls pocketmq.v1.Broker.GetGroupBacklog.
 func (c *brokerClient) GetGroupBacklog(ctx context.Context, req *GroupBacklogRequest) (*Count, error) {
 	response, err := c.getGroupBacklog.CallUnary(ctx, connect.NewRequest(req))
@@ -1327,6 +1347,7 @@ type BrokerHandler interface {
 	LockQueues(context.Context, *LockRequest) (*Locks, error)
 	GetBacklog(context.Context, *SubscriptionName) (*Backlog, error)
 	GetBacklogByTenant(context.Context, *SubscriptionName) (*BacklogBreakdown, error)
+	GetOffsets(context.Context, *SubscriptionName) (*Offsets, error)
 	GetGroupBacklog(context.Context, *GroupBacklogRequest) (*Count, error)
 	ListBlockedGroups(context.Context, *BlockedGroupsRequest) (*BlockedGroups, error)
 	GetStats(context.Context, *Nothing) (*Stats, error)
@@ -1650,6 +1671,13 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
+	brokerGetOffsetsHandler := connect.NewUnaryHandlerSimple(
+		BrokerGetOffsetsProcedure,
+		svc.GetOffsets,
+		connect.WithSchema(brokerMethods.ByName("GetOffsets")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
 	brokerGetGroupBacklogHandler := connect.NewUnaryHandlerSimple(
 		BrokerGetGroupBacklogProcedure,
 		svc.GetGroupBacklog,
@@ -1848,6 +1876,8 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerGetBacklogHandler.ServeHTTP(w, r)
 		case BrokerGetBacklogByTenantProcedure:
 			brokerGetBacklogByTenantHandler.ServeHTTP(w, r)
+		case BrokerGetOffsetsProcedure:
+			brokerGetOffsetsHandler.ServeHTTP(w, r)
 		case BrokerGetGroupBacklogProcedure:
 			brokerGetGroupBacklogHandler.ServeHTTP(w, r)
 		case BrokerListBlockedGroupsProcedure:
@@ -2073,6 +2103,10 @@ func (UnimplementedBrokerHandler) GetBacklog(context.Context, *SubscriptionName)
 
 func (UnimplementedBrokerHandler) GetBacklogByTenant(context.Context, *SubscriptionName) (*BacklogBreakdown, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetBacklogByTenant is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) GetOffsets(context.Context, *SubscriptionName) (*Offsets, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetOffsets is not implemented"))
 }
 
 func (UnimplementedBrokerHandler) GetGroupBacklog(context.Context, *GroupBacklogRequest) (*Count, error) {

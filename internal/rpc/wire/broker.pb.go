@@ -608,7 +608,7 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
 	"\fSESSION_LOST\x10\x10\x12\x15\n" +
-	"\x11DEADLINE_EXCEEDED\x10\x112\x8f \n" +
+	"\x11DEADLINE_EXCEEDED\x10\x112\xd7 \n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12J\n" +
@@ -664,7 +664,9 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"LockQueues\x12\x18.pocketmq.v1.LockRequest\x1a\x12.pocketmq.v1.Locks\x12F\n" +
 	"\n" +
 	"GetBacklog\x12\x1d.pocketmq.v1.SubscriptionName\x1a\x14.pocketmq.v1.Backlog\"\x03\x90\x02\x01\x12W\n" +
-	"\x12GetBacklogByTenant\x12\x1d.pocketmq.v1.SubscriptionName\x1a\x1d.pocketmq.v1.BacklogBreakdown\"\x03\x90\x02\x01\x12L\n" +
+	"\x12GetBacklogByTenant\x12\x1d.pocketmq.v1.SubscriptionName\x1a\x1d.pocketmq.v1.BacklogBreakdown\"\x03\x90\x02\x01\x12F\n" +
+	"\n" +
+	"GetOffsets\x12\x1d.pocketmq.v1.SubscriptionName\x1a\x14.pocketmq.v1.Offsets\"\x03\x90\x02\x01\x12L\n" +
 	"\x0fGetGroupBacklog\x12 .pocketmq.v1.GroupBacklogRequest\x1a\x12.pocketmq.v1.Count\"\x03\x90\x02\x01\x12W\n" +
 	"\x11ListBlockedGroups\x12!.pocketmq.v1.BlockedGroupsRequest\x1a\x1a.pocketmq.v1.BlockedGroups\"\x03\x90\x02\x01\x129\n" +
 	"\bGetStats\x12\x14.pocketmq.v1.Nothing\x1a\x12.pocketmq.v1.Stats\"\x03\x90\x02\x01\x12<\n" +
@@ -767,14 +769,15 @@ var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(*Locks)(nil),                   // 68: pocketmq.v1.Locks
 	(*Backlog)(nil),                 // 69: pocketmq.v1.Backlog
 	(*BacklogBreakdown)(nil),        // 70: pocketmq.v1.BacklogBreakdown
-	(*BlockedGroups)(nil),           // 71: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 72: pocketmq.v1.Stats
-	(*Page)(nil),                    // 73: pocketmq.v1.Page
-	(*Record)(nil),                  // 74: pocketmq.v1.Record
-	(*Statuses)(nil),                // 75: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 76: pocketmq.v1.Trace
-	(*Result)(nil),                  // 77: pocketmq.v1.Result
-	(*Entries)(nil),                 // 78: pocketmq.v1.Entries
+	(*Offsets)(nil),                 // 71: pocketmq.v1.Offsets
+	(*BlockedGroups)(nil),           // 72: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 73: pocketmq.v1.Stats
+	(*Page)(nil),                    // 74: pocketmq.v1.Page
+	(*Record)(nil),                  // 75: pocketmq.v1.Record
+	(*Statuses)(nil),                // 76: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 77: pocketmq.v1.Trace
+	(*Result)(nil),                  // 78: pocketmq.v1.Result
+	(*Entries)(nil),                 // 79: pocketmq.v1.Entries
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	11, // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
@@ -829,85 +832,87 @@ var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	42, // 49: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
 	18, // 50: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
 	18, // 51: pocketmq.v1.Broker.GetBacklogByTenant:input_type -> pocketmq.v1.SubscriptionName
-	43, // 52: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
-	44, // 53: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
-	1,  // 54: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
-	45, // 55: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
-	19, // 56: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
-	19, // 57: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
-	19, // 58: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
-	46, // 59: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
-	47, // 60: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
-	48, // 61: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
-	49, // 62: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
-	50, // 63: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	19, // 64: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
-	51, // 65: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
-	1,  // 66: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 67: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 68: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	6,  // 69: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
-	52, // 70: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	53, // 71: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 72: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	52, // 73: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	54, // 74: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	55, // 75: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	56, // 76: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 77: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	55, // 78: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	57, // 79: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 80: pocketmq.v1.Broker.SubscribeGroup:output_type -> pocketmq.v1.Nothing
-	1,  // 81: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	58, // 82: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	58, // 83: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
-	2,  // 84: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 85: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 86: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	59, // 87: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
-	1,  // 88: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
-	60, // 89: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
-	61, // 90: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
-	62, // 91: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 92: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	62, // 93: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	63, // 94: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 95: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 96: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 97: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	64, // 98: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 99: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	64, // 100: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	33, // 101: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
-	1,  // 102: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
-	65, // 103: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 104: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 105: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	66, // 106: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	67, // 107: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
-	1,  // 108: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 109: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
-	41, // 110: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
-	68, // 111: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
-	69, // 112: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	70, // 113: pocketmq.v1.Broker.GetBacklogByTenant:output_type -> pocketmq.v1.BacklogBreakdown
-	2,  // 114: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	71, // 115: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	72, // 116: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	73, // 117: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	74, // 118: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	75, // 119: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	76, // 120: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	77, // 121: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
-	1,  // 122: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 123: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 124: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 125: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	1,  // 126: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
-	1,  // 127: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
-	78, // 128: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	67, // [67:129] is the sub-list for method output_type
-	5,  // [5:67] is the sub-list for method input_type
+	18, // 52: pocketmq.v1.Broker.GetOffsets:input_type -> pocketmq.v1.SubscriptionName
+	43, // 53: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
+	44, // 54: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
+	1,  // 55: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
+	45, // 56: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
+	19, // 57: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
+	19, // 58: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
+	19, // 59: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
+	46, // 60: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
+	47, // 61: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
+	48, // 62: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
+	49, // 63: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
+	50, // 64: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
+	19, // 65: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
+	51, // 66: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
+	1,  // 67: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	3,  // 68: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,  // 69: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	6,  // 70: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
+	52, // 71: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	53, // 72: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,  // 73: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	52, // 74: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	54, // 75: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	55, // 76: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	56, // 77: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,  // 78: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	55, // 79: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	57, // 80: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,  // 81: pocketmq.v1.Broker.SubscribeGroup:output_type -> pocketmq.v1.Nothing
+	1,  // 82: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	58, // 83: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	58, // 84: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
+	2,  // 85: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,  // 86: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,  // 87: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	59, // 88: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
+	1,  // 89: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
+	60, // 90: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
+	61, // 91: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
+	62, // 92: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,  // 93: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	62, // 94: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	63, // 95: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,  // 96: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,  // 97: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,  // 98: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	64, // 99: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,  // 100: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	64, // 101: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	33, // 102: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
+	1,  // 103: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
+	65, // 104: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,  // 105: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,  // 106: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	66, // 107: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	67, // 108: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
+	1,  // 109: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 110: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
+	41, // 111: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
+	68, // 112: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
+	69, // 113: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	70, // 114: pocketmq.v1.Broker.GetBacklogByTenant:output_type -> pocketmq.v1.BacklogBreakdown
+	71, // 115: pocketmq.v1.Broker.GetOffsets:output_type -> pocketmq.v1.Offsets
+	2,  // 116: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	72, // 117: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	73, // 118: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	74, // 119: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	75, // 120: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	76, // 121: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	77, // 122: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	78, // 123: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
+	1,  // 124: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 125: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,  // 126: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,  // 127: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	1,  // 128: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
+	1,  // 129: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
+	79, // 130: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	68, // [68:131] is the sub-list for method output_type
+	5,  // [5:68] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
 	5,  // [5:5] is the sub-list for extension extendee
 	0,  // [0:5] is the sub-list for field type_name

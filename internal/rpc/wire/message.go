@@ -32,7 +32,7 @@ func (m *Message) setHead(p record.Payload) {
 	}
 	if p.Has(record.FromRocketMQ) {
 		c := p.Client()
-		m.Client = &Client{Id: c.ID, BornAtMillis: c.BornAt, Host: c.Host, Flag: c.Flag}
+		m.Client = &Client{Id: c.ID, BornAtMillis: c.BornAt, Host: c.Host, Flag: c.Flag, DelayLevel: c.DelayLevel, Half: c.Half}
 	}
 	for key := range p.EachKey() {
 		m.Keys = append(m.Keys, string(key))
@@ -52,7 +52,9 @@ func (m *Message) head() record.Payload {
 		Priority: int64(m.GetPriority()), Tenant: m.GetTenant(), DedupMode: mqtype.DedupMode(m.GetDedupMode()),
 	}.Encode()
 	if c := m.GetClient(); c != nil {
-		return head.WithClient(record.Client{ID: c.GetId(), BornAt: c.GetBornAtMillis(), Host: c.GetHost(), Flag: c.GetFlag()})
+		return head.WithClient(record.Client{
+			ID: c.GetId(), BornAt: c.GetBornAtMillis(), Host: c.GetHost(), Flag: c.GetFlag(), DelayLevel: c.GetDelayLevel(), Half: c.GetHalf(),
+		})
 	}
 	return head
 }

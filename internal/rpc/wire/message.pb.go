@@ -290,10 +290,13 @@ func (x *Message) GetDedupMode() Message_DedupMode {
 type Client struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// If set, it is the message's ID.
-	Id            string `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
-	BornAtMillis  int64  `protobuf:"varint,2,opt,name=born_at_millis,json=bornAtMillis" json:"born_at_millis,omitempty"`
-	Host          string `protobuf:"bytes,3,opt,name=host" json:"host,omitempty"`
-	Flag          int32  `protobuf:"varint,4,opt,name=flag" json:"flag,omitempty"`
+	Id           string `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	BornAtMillis int64  `protobuf:"varint,2,opt,name=born_at_millis,json=bornAtMillis" json:"born_at_millis,omitempty"`
+	Host         string `protobuf:"bytes,3,opt,name=host" json:"host,omitempty"`
+	Flag         int32  `protobuf:"varint,4,opt,name=flag" json:"flag,omitempty"`
+	// These say how it was sent, and do not affect its delivery.
+	DelayLevel    int32 `protobuf:"varint,5,opt,name=delay_level,json=delayLevel" json:"delay_level,omitempty"`
+	Half          bool  `protobuf:"varint,6,opt,name=half" json:"half,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -354,6 +357,20 @@ func (x *Client) GetFlag() int32 {
 		return x.Flag
 	}
 	return 0
+}
+
+func (x *Client) GetDelayLevel() int32 {
+	if x != nil {
+		return x.DelayLevel
+	}
+	return 0
+}
+
+func (x *Client) GetHalf() bool {
+	if x != nil {
+		return x.Half
+	}
+	return false
 }
 
 type DeadLetter struct {
@@ -1274,12 +1291,15 @@ const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\rWITHIN_WINDOW\x10\x00\x12\x0e\n" +
 	"\n" +
 	"UNTIL_DONE\x10\x01\x12\v\n" +
-	"\aREPLACE\x10\x02\"f\n" +
+	"\aREPLACE\x10\x02\"\x9b\x01\n" +
 	"\x06Client\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12$\n" +
 	"\x0eborn_at_millis\x18\x02 \x01(\x03R\fbornAtMillis\x12\x12\n" +
 	"\x04host\x18\x03 \x01(\tR\x04host\x12\x12\n" +
-	"\x04flag\x18\x04 \x01(\x05R\x04flag\"l\n" +
+	"\x04flag\x18\x04 \x01(\x05R\x04flag\x12\x1f\n" +
+	"\vdelay_level\x18\x05 \x01(\x05R\n" +
+	"delayLevel\x12\x12\n" +
+	"\x04half\x18\x06 \x01(\bR\x04half\"l\n" +
 	"\n" +
 	"DeadLetter\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +

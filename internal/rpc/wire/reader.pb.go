@@ -523,6 +523,51 @@ func (x *Locks) GetQueues() []int32 {
 	return nil
 }
 
+// Where a group stands in each queue. Unless it reads by offset, that is the queue's end less its backlog there.
+type Offsets struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Offsets       []*QueueOffset         `protobuf:"bytes,1,rep,name=offsets" json:"offsets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Offsets) Reset() {
+	*x = Offsets{}
+	mi := &file_pocketmq_v1_reader_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Offsets) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Offsets) ProtoMessage() {}
+
+func (x *Offsets) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_reader_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Offsets.ProtoReflect.Descriptor instead.
+func (*Offsets) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_reader_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Offsets) GetOffsets() []*QueueOffset {
+	if x != nil {
+		return x.Offsets
+	}
+	return nil
+}
+
 var File_pocketmq_v1_reader_proto protoreflect.FileDescriptor
 
 const file_pocketmq_v1_reader_proto_rawDesc = "" +
@@ -565,7 +610,9 @@ const file_pocketmq_v1_reader_proto_rawDesc = "" +
 	"\x06queues\x18\x03 \x03(\x05R\x06queues\x12\x18\n" +
 	"\arelease\x18\x04 \x01(\bR\arelease\"\x1f\n" +
 	"\x05Locks\x12\x16\n" +
-	"\x06queues\x18\x01 \x03(\x05R\x06queuesB1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\x06queues\x18\x01 \x03(\x05R\x06queues\"=\n" +
+	"\aOffsets\x122\n" +
+	"\aoffsets\x18\x01 \x03(\v2\x18.pocketmq.v1.QueueOffsetR\aoffsetsB1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_pocketmq_v1_reader_proto_rawDescOnce sync.Once
@@ -579,7 +626,7 @@ func file_pocketmq_v1_reader_proto_rawDescGZIP() []byte {
 	return file_pocketmq_v1_reader_proto_rawDescData
 }
 
-var file_pocketmq_v1_reader_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_pocketmq_v1_reader_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_pocketmq_v1_reader_proto_goTypes = []any{
 	(*ReadRequest)(nil),         // 0: pocketmq.v1.ReadRequest
 	(*ReadResult)(nil),          // 1: pocketmq.v1.ReadResult
@@ -588,22 +635,24 @@ var file_pocketmq_v1_reader_proto_goTypes = []any{
 	(*Peers)(nil),               // 4: pocketmq.v1.Peers
 	(*LockRequest)(nil),         // 5: pocketmq.v1.LockRequest
 	(*Locks)(nil),               // 6: pocketmq.v1.Locks
-	(*QueueOffset)(nil),         // 7: pocketmq.v1.QueueOffset
-	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
-	(*Record)(nil),              // 9: pocketmq.v1.Record
+	(*Offsets)(nil),             // 7: pocketmq.v1.Offsets
+	(*QueueOffset)(nil),         // 8: pocketmq.v1.QueueOffset
+	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
+	(*Record)(nil),              // 10: pocketmq.v1.Record
 }
 var file_pocketmq_v1_reader_proto_depIdxs = []int32{
-	7, // 0: pocketmq.v1.ReadRequest.from:type_name -> pocketmq.v1.QueueOffset
-	8, // 1: pocketmq.v1.ReadRequest.wait:type_name -> google.protobuf.Duration
-	9, // 2: pocketmq.v1.ReadResult.records:type_name -> pocketmq.v1.Record
-	7, // 3: pocketmq.v1.SetOffsetRequest.to:type_name -> pocketmq.v1.QueueOffset
-	7, // 4: pocketmq.v1.SendBackRequest.at:type_name -> pocketmq.v1.QueueOffset
-	8, // 5: pocketmq.v1.SendBackRequest.delay:type_name -> google.protobuf.Duration
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	8,  // 0: pocketmq.v1.ReadRequest.from:type_name -> pocketmq.v1.QueueOffset
+	9,  // 1: pocketmq.v1.ReadRequest.wait:type_name -> google.protobuf.Duration
+	10, // 2: pocketmq.v1.ReadResult.records:type_name -> pocketmq.v1.Record
+	8,  // 3: pocketmq.v1.SetOffsetRequest.to:type_name -> pocketmq.v1.QueueOffset
+	8,  // 4: pocketmq.v1.SendBackRequest.at:type_name -> pocketmq.v1.QueueOffset
+	9,  // 5: pocketmq.v1.SendBackRequest.delay:type_name -> google.protobuf.Duration
+	8,  // 6: pocketmq.v1.Offsets.offsets:type_name -> pocketmq.v1.QueueOffset
+	7,  // [7:7] is the sub-list for method output_type
+	7,  // [7:7] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_reader_proto_init() }
@@ -619,7 +668,7 @@ func file_pocketmq_v1_reader_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_reader_proto_rawDesc), len(file_pocketmq_v1_reader_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -113,7 +113,7 @@ func TestBadGroupConfigChangesNothing(t *testing.T) {
 
 func TestGroupNames(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
-		ctx, longest := t.Context(), strings.Repeat("n", 120)
+		ctx, longest := t.Context(), strings.Repeat("n", 255)
 		for _, name := range []string{"", longest + "n", "a b", "a*", "a\x00", "é", "CID_RMQ_SYS_a"} {
 			require.ErrorIs(t, errorOf(r.DeclareConsumerGroup(ctx, name, nil)), mq.ErrInvalid, "%q", name)
 			require.ErrorIs(t, errorOf(r.NewSimpleConsumer(ctx, name, everything, nil)), mq.ErrInvalid, "%q", name)

@@ -20,9 +20,9 @@ func TestMessageLimits(t *testing.T) {
 	suiteEach(t, map[string]limit{
 		"body":          {4 << 20, func(m *mq.Message, n int) { m.Body = []byte(text(n)) }},
 		"message group": {255, func(m *mq.Message, n int) { m.Group = mq.MessageGroup("é" + text(n-2)) }},
-		"tag":           {16 << 10, func(m *mq.Message, n int) { m.Tag = text(n) }},
-		"keys":          {16 << 10, func(m *mq.Message, n int) { m.Keys = strings.Split(text(n), "") }},
-		"tag, keys and properties": {16 << 10, func(m *mq.Message, n int) {
+		"tag":           {30 << 10, func(m *mq.Message, n int) { m.Tag = text(n) }},
+		"keys":          {30 << 10, func(m *mq.Message, n int) { m.Keys = strings.Split(text(n), "") }},
+		"tag, keys and properties": {30 << 10, func(m *mq.Message, n int) {
 			m.Tag = "t"
 			m.Keys = []string{"k"}
 			m.Properties = map[string]string{"p": text(n - 3)}

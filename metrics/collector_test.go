@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
@@ -110,7 +111,11 @@ func TestEverySeriesIsLintedAndDocumented(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(metrics.NewCollector(b, nil), client)
 
-	require.Empty(t, must(testutil.GatherAndLint(registry)))
+	const notInSeconds = `use base unit "seconds" instead of "milliseconds"` // RocketMQ has chosen these names.
+	require.Equal(t, []promlint.Problem{
+		{Metric: "rocketmq_consumer_lag_latency_milliseconds", Text: notInSeconds},
+		{Metric: "rocketmq_consumer_queueing_latency_milliseconds", Text: notInSeconds},
+	}, must(testutil.GatherAndLint(registry)))
 	doc, families := string(must(os.ReadFile("../docs/reference/metrics.md"))), must(registry.Gather())
 	require.Len(t, families, 35)
 	for _, f := range families {

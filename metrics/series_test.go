@@ -20,7 +20,7 @@ const (
 	bytesOut    = "rocketmq_throughput_out_total billing orders"
 	bytesIn     = "rocketmq_throughput_in_total orders"
 	lag         = "rocketmq_consumer_lag_messages billing orders"
-	queueing    = "rocketmq_consumer_queueing_latency billing orders"
+	queueing    = "rocketmq_consumer_queueing_latency_milliseconds billing orders"
 )
 
 func TestTopicSeriesCountEachKindOfMessage(t *testing.T) {
@@ -50,7 +50,7 @@ func TestTopicSeriesCountEachKindOfMessage(t *testing.T) {
 	got := scrape(t, c)
 	require.InEpsilon(t, 3000, got[bytesIn], 0.05)
 	require.InEpsilon(t, 13_000, got["pocketmq_topic_bytes orders"], 0.05)
-	require.Equal(t, got["pocketmq_topic_bytes orders"], got["rocketmq_storage_size"])
+	require.Equal(t, got["pocketmq_topic_bytes orders"], got["rocketmq_storage_size_bytes"])
 	require.NotContains(t, got, "pocketmq_disk_free_bytes")
 }
 
@@ -72,7 +72,7 @@ func TestGroupSeriesCountEachState(t *testing.T) {
 
 	requireValues(t, c, values{
 		"rocketmq_consumer_ready_messages billing orders": 4, "rocketmq_consumer_inflight_messages billing orders": 3, lag: 7,
-		"rocketmq_consumer_lag_latency billing orders": 5000, queueing: 2000, messagesOut: 5,
+		"rocketmq_consumer_lag_latency_milliseconds billing orders": 5000, queueing: 2000, messagesOut: 5,
 		"pocketmq_consumer_retrying_messages billing orders": 2, "pocketmq_retried_messages_total billing orders": 2,
 		"rocketmq_send_to_dlq_messages_total billing orders": 1, "pocketmq_topic_messages " + mq.DeadLetterTopic("billing"): 1,
 		"pocketmq_consumer_held_groups billing orders": 1, "pocketmq_consumer_paused billing orders": 1, "pocketmq_consumers billing orders": 1,

@@ -92,15 +92,29 @@ func (b *Broker) Browse(ctx context.Context, topic string, opts *BrowseOptions) 
 	})
 }
 
-// FindByKey yields the messages of a topic that have key among their Keys, oldest first. A delayed message
-// is found once it has entered its queue.
+// FindByKey yields the messages of a topic that have key among their Keys: those in its queues, oldest first, and then
+// the delayed ones, whose Offset is -1. The first come from an index. The others are found by reading all of the topic's
+// delayed messages, which a loop that stops before them does not pay for. An error, such as the end of ctx, ends it.
+//
+// Like [Broker.FindByID], it leaves out half messages, which may never be sent. [Broker.PendingTxs] has those.
 func (b *Broker) FindByKey(ctx context.Context, topic, key string) iter.Seq2[*Record, error] {
-	if key == "" {
-		return func(yield func(*Record, error) bool) {
+	return func(yield func(*Record, error) bool) {
+		if key == "" {
 			yield(nil, during("find by key", errs.Invalid("the key is empty")))
+			return
+		}
+		delayed := map[MessageID]bool{} // These come again if they fall due during the search.
+		for r, err := range b.browse(ctx, "find by key", topic, backend.Query{Key: key, AlsoDelayed: true}) {
+			if err == nil && r.Offset == backend.Unplaced {
+				delayed[r.ID] = true
+			} else if err == nil && delayed[r.ID] {
+				continue
+			}
+			if !yield(r, err) {
+				return
+			}
 		}
 	}
-	return b.browse(ctx, "find by key", topic, backend.Query{Key: key})
 }
 
 func (b *Broker) browse(ctx context.Context, op, topic string, q backend.Query) iter.Seq2[*Record, error] {

@@ -7,13 +7,15 @@ import (
 	"github.com/pocketmq/mq/mqtype"
 )
 
-// Query selects the messages of a browse. With a Key, the other fields are not used.
+// Query selects the messages of a browse. With a Key, only AlsoDelayed is used beside it.
 type Query struct {
 	From, Before    Position
 	Queues          []int
 	Filter          Filter
 	Newest, Delayed bool
 	Retrying, Key   string
+	// AlsoDelayed goes on to the delayed messages with the Key. One that falls due meanwhile may come twice.
+	AlsoDelayed bool
 	// Copies includes the copies that a redrive has made for one group, as Retrying does. It does not cross a network.
 	Copies bool
 }
@@ -26,6 +28,10 @@ type Bookmark struct {
 	// Low and High bound the sequence numbers that are left. For delayed messages they are the due
 	// time and serial number of the next.
 	Low, High uint64
+	// Stage is the part of a search by key that has been reached. EndSeq and EndSerial are where the log and the
+	// timers ended when it began.
+	Stage             uint32
+	EndSeq, EndSerial uint64
 }
 
 // Selection picks the messages that match its filter and message group and, if ByID is set, have one of its IDs.

@@ -36,7 +36,7 @@ func (f *deadLetterFlags) addTo(cmd *cobra.Command) {
 func (f *deadLetterFlags) letters(ctx context.Context, b *mq.Broker, group string) iter.Seq2[*mq.Record, error] {
 	all := b.Browse(ctx, mq.DeadLetterTopic(group), &mq.BrowseOptions{Filter: f.filter()})
 	if f.key != "" && !f.isSet() {
-		all = b.FindByKey(ctx, mq.DeadLetterTopic(group), f.key)
+		all = operator.Where(b.FindByKey(ctx, mq.DeadLetterTopic(group), f.key), func(r *mq.Record) bool { return r.Offset >= 0 })
 	}
 	return func(yield func(*mq.Record, error) bool) {
 		for r, err := range operator.Where(all, func(r *mq.Record) bool {

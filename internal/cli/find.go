@@ -15,21 +15,11 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/cli/jsonl"
 	"github.com/pocketmq/mq/internal/operator"
-	"github.com/pocketmq/mq/internal/operator/input"
 	"github.com/pocketmq/mq/internal/operator/show"
 )
 
 // search looks for a message in one topic, or in all.
-type search struct {
-	topic   string
-	waiting bool
-}
-
-// match is a message that a search has found.
-type match struct {
-	*mq.Record
-	tx mq.TxID // if it is a half message
-}
+type search struct{ topic string }
 
 func (a *app) addTopicFlag(cmd *cobra.Command, s *search) {
 	cmd.Flags().Var(textFlag(&s.topic), "topic", "look in this `topic` only")
@@ -49,51 +39,15 @@ func (s *search) topics(ctx context.Context, b *mq.Broker) ([]string, error) {
 
 func isDeadLetterTopic(name string) bool { return strings.HasPrefix(name, mq.DeadLetterTopic("")) }
 
-// byID yields the message of a topic that has an ID, if text is one.
-func byID(ctx context.Context, b *mq.Broker, topic, text string) iter.Seq2[*mq.Record, error] {
-	return func(yield func(*mq.Record, error) bool) {
-		id, err := input.ID(text)
-		if err != nil {
-			return
-		}
-		if r, err := b.FindByID(ctx, topic, mq.MessageID(id)); !errors.Is(err, mq.ErrNotFound) {
-			yield(r, err)
-		}
-	}
-}
-
-// matches yields the messages that have text as a key or as their ID.
-func (s *search) matches(ctx context.Context, b *mq.Broker, topics []string, text string) iter.Seq2[match, error] {
-	hasKey := func(r *mq.Record) bool { return slices.Contains(r.Keys, text) }
-	id, _ := input.ID(text) // empty if it is none
-	var sources []iter.Seq2[*mq.Record, error]
-	for _, topic := range topics {
-		sources = append(sources, byID(ctx, b, topic, text), b.FindByKey(ctx, topic, text))
-		if s.waiting {
-			sources = append(sources, operator.Where(b.Browse(ctx, topic, &mq.BrowseOptions{Delayed: true}), hasKey))
-		}
-	}
-	return func(yield func(match, error) bool) {
-		for _, source := range sources {
-			for r, err := range source {
-				// A topic may be deleted during the search.
-				if !errors.Is(err, mq.ErrNotFound) && !yield(match{Record: r}, err) {
-					return
-				}
-			}
-		}
-		if !s.waiting {
-			return
-		}
-		for tx, err := range b.PendingTxs(ctx) {
-			if err != nil {
-				yield(match{}, err)
+// matches yields the messages of some topics that have text as a key or as their ID.
+func matches(ctx context.Context, b *mq.Broker, topics []string, text string) iter.Seq2[operator.Match, error] {
+	half := operator.Where(operator.FindHalf(ctx, b, text), func(m operator.Match) bool { return slices.Contains(topics, m.Topic) })
+	others := operator.Chain(topics, func(topic string) iter.Seq2[operator.Match, error] { return operator.Find(ctx, b, topic, text) })
+	return func(yield func(operator.Match, error) bool) {
+		for m, err := range operator.Concat(half, others) {
+			// A topic may be deleted during the search.
+			if !errors.Is(err, mq.ErrNotFound) && !yield(m, err) {
 				return
-			}
-			for _, r := range tx.Messages {
-				if (hasKey(&r) || strings.EqualFold(string(r.ID), id)) && slices.Contains(topics, r.Topic) && !yield(match{&r, tx.ID}, nil) {
-					return
-				}
 			}
 		}
 	}
@@ -119,7 +73,7 @@ func (a *app) findCommand() *cobra.Command {
 		progress := a.progress("Searching", unknownTotal)
 		defer progress.stop()
 		found := 0
-		more, err := operator.Each(s.matches(ctx, b, topics, args[0]), limit, func(m match) error {
+		more, err := operator.Each(matches(ctx, b, topics, args[0]), limit, func(m operator.Match) error {
 			progress.stop()
 			line, statuses, err := withStatus(ctx, b, m.Record)
 			if err != nil {
@@ -130,21 +84,18 @@ func (a *app) findCommand() *cobra.Command {
 				fmt.Fprintln(a.Stdout)
 			}
 			fields := messageFields(m.Record)
-			fields.Add("Pending in transaction", string(m.tx))
-			return a.detail(line.With("transaction", m.tx, m.tx != ""), fields, statuses)
+			fields.Add("Pending in transaction", string(m.Tx))
+			return a.detail(line.With("transaction", m.Tx, m.Tx != ""), fields, statuses)
 		})
 		a.noteLimit(more, limit)
-		switch {
-		case err != nil || found > 0:
+		if err != nil || found > 0 {
 			return err
-		case s.waiting:
-			return fail(exitNotFound, "no message has the key or ID %q", args[0])
 		}
-		return fail(exitNotFound, "no message has the key or ID %q; --waiting also reads through delayed and half messages", args[0])
+		return fail(exitNotFound, "no message has the key or ID %q", args[0])
 	})
 	a.addTopicFlag(cmd, &s)
 	addLimitFlag(cmd, &limit)
-	cmd.Flags().BoolVar(&s.waiting, "waiting", false, "also read through delayed and half messages, whose keys have no index")
+	cmd.Flags().Bool("waiting", false, "no effect: delayed and half messages are always searched")
 	return cmd
 }
 
@@ -167,7 +118,7 @@ func (a *app) traceCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for r, err := range operator.Chain(topics, func(topic string) iter.Seq2[*mq.Record, error] { return byID(ctx, b, topic, args[0]) }) {
+		for r, err := range operator.Chain(topics, func(topic string) iter.Seq2[*mq.Record, error] { return operator.ByID(ctx, b, topic, args[0]) }) {
 			if err != nil {
 				return err
 			}

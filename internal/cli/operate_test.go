@@ -89,7 +89,8 @@ func TestTransactionsAndBackup(t *testing.T) {
 			}
 		})
 		require.Regexp(s, "(?s)"+ids[0]+".*"+ids[1], s.ok("tx list"))
-		require.Contains(s, s.ok("find kept --waiting"), ids[0])
+		require.Contains(s, s.ok("find kept"), ids[0])
+		require.Equal(s, s.ok("find kept --json"), s.ok("find kept --json --waiting"))
 		s.fails(11, "--yes", "tx rollback "+ids[0])
 		s.ok("tx commit -y " + ids[0])
 		s.ok("tx rollback -y " + ids[1])
@@ -98,6 +99,8 @@ func TestTransactionsAndBackup(t *testing.T) {
 		dir := filepath.Join(s.TempDir(), "copy")
 		s.ok("backup " + dir)
 		require.Equal(s, []string{"kept"}, bodies(s.ok("export t --dir "+dir)))
+		s.ok("send t later --key postponed --delay 1h")
+		require.Contains(s, s.ok("find postponed"), "later")
 	})
 }
 

@@ -36,7 +36,7 @@ func (op *operating) Browse(ctx context.Context, name string, q backend.Query, f
 	f, filterErr := rules.Compile(q.Filter)
 	p := page{Query: q, Bookmark: from, filter: f}
 	call := op.read
-	if q.Delayed {
+	if q.Delayed || from.Stage == searchDelayed {
 		call = op.inspect
 	}
 	err := call(ctx, func() (err error) {
@@ -69,7 +69,7 @@ func (p *page) fill() (filled bool, err error) {
 	}
 	switch {
 	case p.Key != "":
-		return p.attempt((*page).byKey)
+		return p.attempt((*page).search)
 	case p.Retrying != "":
 		if s, err := p.topic.engine.catalog.findSubscription(p.Retrying, p.topic.Name); err == nil {
 			s.expire()
@@ -102,6 +102,10 @@ func (p *page) begin() error {
 		if err := checkQueue(t.Name, queue, t.queueCount()); err != nil {
 			return err
 		}
+	}
+	if p.Key != "" {
+		p.beginSearch()
+		return nil
 	}
 	if p.Retrying != "" && (p.Newest || p.Delayed) {
 		return errs.Invalid("retrying messages come oldest first; leave out Newest and Delayed")
@@ -174,20 +178,6 @@ func (p *page) stored() bool {
 		}
 	}
 	return true
-}
-
-func (p *page) byKey() error {
-	found, more := p.topic.log.FindKey(p.Key, p.Low, keyPageLength)
-	p.Done = !more
-	for _, m := range found {
-		if m.Seq >= p.High {
-			p.Done = true
-			break
-		}
-		p.records = append(p.records, p.topic.record(m))
-		p.Low = m.Seq + 1
-	}
-	return nil
 }
 
 func (p *page) retrying() error {

@@ -61,3 +61,23 @@ func Chain[Part, T any](parts []Part, items func(Part) iter.Seq2[T, error]) iter
 		}
 	}
 }
+
+// Concat yields the items of each sequence in turn.
+func Concat[T any](all ...iter.Seq2[T, error]) iter.Seq2[T, error] {
+	return Chain(all, func(items iter.Seq2[T, error]) iter.Seq2[T, error] { return items })
+}
+
+// Mapped converts items one by one, so that its caller need not hold on to whole messages.
+func Mapped[From, To any](items iter.Seq2[From, error], convert func(From) To) iter.Seq2[To, error] {
+	return func(yield func(To, error) bool) {
+		for from, err := range items {
+			var to To
+			if err == nil {
+				to = convert(from)
+			}
+			if !yield(to, err) {
+				return
+			}
+		}
+	}
+}

@@ -1382,6 +1382,9 @@ type Bookmark struct {
 	Topic         uint32                 `protobuf:"varint,2,opt,name=topic" json:"topic,omitempty"`
 	Low           uint64                 `protobuf:"varint,3,opt,name=low" json:"low,omitempty"`
 	High          uint64                 `protobuf:"varint,4,opt,name=high" json:"high,omitempty"`
+	Stage         uint32                 `protobuf:"varint,5,opt,name=stage" json:"stage,omitempty"`
+	EndSeq        uint64                 `protobuf:"varint,6,opt,name=end_seq,json=endSeq" json:"end_seq,omitempty"`
+	EndSerial     uint64                 `protobuf:"varint,7,opt,name=end_serial,json=endSerial" json:"end_serial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1444,10 +1447,31 @@ func (x *Bookmark) GetHigh() uint64 {
 	return 0
 }
 
+func (x *Bookmark) GetStage() uint32 {
+	if x != nil {
+		return x.Stage
+	}
+	return 0
+}
+
+func (x *Bookmark) GetEndSeq() uint64 {
+	if x != nil {
+		return x.EndSeq
+	}
+	return 0
+}
+
+func (x *Bookmark) GetEndSerial() uint64 {
+	if x != nil {
+		return x.EndSerial
+	}
+	return 0
+}
+
 type BrowseRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Topic string                 `protobuf:"bytes,1,opt,name=topic" json:"topic,omitempty"`
-	// Finds the messages that have this key. Of the other fields, only the bookmark counts then.
+	// Finds the messages that have this key. Of the other fields, only the bookmark and also_delayed count then.
 	Key      string    `protobuf:"bytes,2,opt,name=key" json:"key,omitempty"`
 	From     *Position `protobuf:"bytes,3,opt,name=from" json:"from,omitempty"`
 	Before   *Position `protobuf:"bytes,4,opt,name=before" json:"before,omitempty"`
@@ -1457,7 +1481,9 @@ type BrowseRequest struct {
 	Delayed  bool      `protobuf:"varint,8,opt,name=delayed" json:"delayed,omitempty"`
 	Bookmark *Bookmark `protobuf:"bytes,9,opt,name=bookmark" json:"bookmark,omitempty"`
 	// Shows only the messages that this consumer group has failed or postponed, and has not finished.
-	Retrying      string `protobuf:"bytes,10,opt,name=retrying" json:"retrying,omitempty"`
+	Retrying string `protobuf:"bytes,10,opt,name=retrying" json:"retrying,omitempty"`
+	// With a key, goes on to the delayed messages that have it. One that falls due meanwhile may come twice.
+	AlsoDelayed   bool `protobuf:"varint,11,opt,name=also_delayed,json=alsoDelayed" json:"also_delayed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1560,6 +1586,13 @@ func (x *BrowseRequest) GetRetrying() string {
 		return x.Retrying
 	}
 	return ""
+}
+
+func (x *BrowseRequest) GetAlsoDelayed() bool {
+	if x != nil {
+		return x.AlsoDelayed
+	}
+	return false
 }
 
 type Page struct {
@@ -2458,12 +2491,16 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1c\n" +
 	"\tcommitted\x18\x02 \x01(\x03R\tcommitted\x12\x1f\n" +
 	"\vrolled_back\x18\x03 \x01(\x03R\n" +
-	"rolledBack\"Z\n" +
+	"rolledBack\"\xa8\x01\n" +
 	"\bBookmark\x12\x12\n" +
 	"\x04done\x18\x01 \x01(\bR\x04done\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\rR\x05topic\x12\x10\n" +
 	"\x03low\x18\x03 \x01(\x04R\x03low\x12\x12\n" +
-	"\x04high\x18\x04 \x01(\x04R\x04high\"\xd7\x02\n" +
+	"\x04high\x18\x04 \x01(\x04R\x04high\x12\x14\n" +
+	"\x05stage\x18\x05 \x01(\rR\x05stage\x12\x17\n" +
+	"\aend_seq\x18\x06 \x01(\x04R\x06endSeq\x12\x1d\n" +
+	"\n" +
+	"end_serial\x18\a \x01(\x04R\tendSerial\"\xfa\x02\n" +
 	"\rBrowseRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12)\n" +
@@ -2475,7 +2512,8 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\adelayed\x18\b \x01(\bR\adelayed\x121\n" +
 	"\bbookmark\x18\t \x01(\v2\x15.pocketmq.v1.BookmarkR\bbookmark\x12\x1a\n" +
 	"\bretrying\x18\n" +
-	" \x01(\tR\bretrying\"h\n" +
+	" \x01(\tR\bretrying\x12!\n" +
+	"\falso_delayed\x18\v \x01(\bR\valsoDelayed\"h\n" +
 	"\x04Page\x12-\n" +
 	"\arecords\x18\x01 \x03(\v2\x13.pocketmq.v1.RecordR\arecords\x121\n" +
 	"\bbookmark\x18\x02 \x01(\v2\x15.pocketmq.v1.BookmarkR\bbookmark\"\x8f\x03\n" +

@@ -131,7 +131,7 @@ func TestMessageIsFoundForAsLongAsItIsStored(t *testing.T) {
 		ms[0].Delay, ms[1].Keys, ms[2].Keys = time.Minute, []string{"ann", "order 17", "order 17"}, []string{"order 170", "order 1"}
 		sent := r.sendMessages(ms[:3]...)
 		tx := r.undecided(ms[3])
-		require.Equal(t, []string{"plain"}, r.findByKey("order 17"))
+		require.Equal(t, []string{"plain", "delayed"}, r.findByKey("order 17"))
 		require.NoError(t, tx.Commit(ctx))
 		interrupt()
 		waiting, err := r.FindByID(ctx, topic, sent[0].ID)

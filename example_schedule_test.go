@@ -30,6 +30,19 @@ func ExampleBroker_DeclareSchedule() {
 	// skipped: true
 }
 
+// ScheduleStats is cheap enough for a health check.
+func ExampleBroker_ScheduleStats() {
+	ctx := context.Background()
+	broker := must(mq.OpenStore(memstore.New(), nil))
+	defer broker.Close()
+	must(broker.DeclareSchedule(ctx, "nightly", mq.ScheduleConfig{Cron: "@daily", Message: mq.Message{Topic: "reports"}}))
+
+	for _, s := range must(broker.ScheduleStats(ctx)) {
+		fmt.Println(s.Name, "sends to", s.Topic, "and is healthy:", s.Problem == "")
+	}
+	// Output: nightly sends to reports and is healthy: true
+}
+
 // With DedupUntilDone, a key has one unfinished message at a time.
 func ExampleMessage_dedupUntilDone() {
 	ctx := context.Background()

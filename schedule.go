@@ -38,6 +38,14 @@ type Schedule struct {
 	Problem string
 }
 
+// ScheduleStats is a schedule's progress, without its configuration. Its fields mean what those of a [Schedule] do.
+type ScheduleStats struct {
+	Name, Topic   string
+	Next, Last    time.Time
+	Sent, Skipped int64
+	Problem       string
+}
+
 // DeclareSchedule creates a schedule or replaces its configuration. Declaring it again unchanged moves nothing, so it suits
 // every start-up of every process. The name has 1 to 127 of the characters that a topic's may have.
 //
@@ -48,10 +56,17 @@ func (b *Broker) DeclareSchedule(ctx context.Context, name string, cfg ScheduleC
 	return scheduleOf(s), during("declare schedule", err)
 }
 
-// Schedules returns all schedules, sorted by name.
+// Schedules returns all schedules, sorted by name. Their messages may have 16 MiB together, so watch them with
+// [Broker.ScheduleStats] instead.
 func (b *Broker) Schedules(ctx context.Context) ([]Schedule, error) {
 	schedules, err := b.backend.Schedules(ctx)
 	return convert(schedules, scheduleOf), during("list schedules", err)
+}
+
+// ScheduleStats returns the progress of all schedules, sorted by name. It neither copies nor transfers their messages.
+func (b *Broker) ScheduleStats(ctx context.Context) ([]ScheduleStats, error) {
+	stats, err := b.backend.ScheduleStats(ctx)
+	return convert(stats, func(s backend.ScheduleStats) ScheduleStats { return ScheduleStats(s) }), during("schedule stats", err)
 }
 
 // DeleteSchedule removes a schedule, or returns [ErrNotFound]. The messages that it has sent stay.

@@ -31,7 +31,7 @@ func (v *request) alertList() (page, error) {
 // alerts does without the schedules if they cannot be listed, as on a server of an older release.
 func (v *request) alerts() []alert {
 	alerts := alertsOf(v.stats)
-	schedules, _ := v.broker.Schedules(v.ctx)
+	schedules, _ := v.broker.ScheduleStats(v.ctx)
 	var failing []alert
 	for _, s := range schedules {
 		if s.Problem != "" {

@@ -27,8 +27,8 @@ type CollectorOptions struct {
 	Logger *slog.Logger
 }
 
-// NewCollector returns a collector that calls [mq.Broker.Stats] and [mq.Broker.Schedules] at each scrape. If the broker is nil
-// or closed, has failed or does not answer in time, its only series is pocketmq_up, at 0, and the scrape succeeds.
+// NewCollector returns a collector that calls [mq.Broker.Stats] and [mq.Broker.ScheduleStats] at each scrape. If the broker
+// is nil or closed, has failed or does not answer in time, its only series is pocketmq_up, at 0, and the scrape succeeds.
 func NewCollector(b *mq.Broker, opts *CollectorOptions) prometheus.Collector {
 	o := *cmp.Or(opts, &CollectorOptions{})
 	o.Cluster, o.NodeID = cmp.Or(o.Cluster, "pocketmq"), cmp.Or(o.NodeID, "broker")
@@ -73,7 +73,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		emit(c, out, memberSeries, member{m, stats.Cluster}, m.ID)
 	}
 	for _, s := range answer.schedules {
-		emit(c, out, scheduleSeries, &s, strings.ToValidUTF8(s.Name, "?"), s.Config.Message.Topic)
+		emit(c, out, scheduleSeries, &s, strings.ToValidUTF8(s.Name, "?"), s.Topic)
 	}
 	verdicts := map[string]mq.VerdictStats{}
 	for _, v := range stats.Verdicts {
@@ -103,13 +103,13 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 // answer is what a scrape learns from the broker.
 type answer struct {
 	stats     mq.Stats
-	schedules []mq.Schedule
+	schedules []mq.ScheduleStats
 }
 
 func (a *answer) read(ctx context.Context, b *mq.Broker) (err error) {
 	a.stats, err = b.Stats(ctx)
 	if err == nil {
-		a.schedules, err = b.Schedules(ctx)
+		a.schedules, err = b.ScheduleStats(ctx)
 	}
 	if errors.Is(err, errors.ErrUnsupported) { // A server of an older release has no schedules.
 		return nil

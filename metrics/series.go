@@ -51,17 +51,17 @@ var memberSeries = []series[member]{
 	{gauge, "pocketmq_cluster_replication_lag", "Commits that the member lacks.", func(m member) int64 { return onlyIf(m.Lag >= 0, m.Lag) }},
 }
 
-var scheduleSeries = []series[*mq.Schedule]{
+var scheduleSeries = []series[*mq.ScheduleStats]{
 	{counter, "pocketmq_schedule_sent_total", "Ticks for which the schedule has stored a message.",
-		func(s *mq.Schedule) int64 { return s.Sent }},
+		func(s *mq.ScheduleStats) int64 { return s.Sent }},
 	{counter, "pocketmq_schedule_skipped_total", "Ticks that were left out, since the last message was unfinished.",
-		func(s *mq.Schedule) int64 { return s.Skipped }},
+		func(s *mq.ScheduleStats) int64 { return s.Skipped }},
 	{gauge, "pocketmq_schedule_next_timestamp_seconds", "Unix time of the next tick.",
-		func(s *mq.Schedule) int64 { return onlyIf(!s.Next.IsZero(), s.Next.Unix()) }},
+		func(s *mq.ScheduleStats) int64 { return onlyIf(!s.Next.IsZero(), s.Next.Unix()) }},
 	{gauge, "pocketmq_schedule_last_timestamp_seconds", "Unix time of the last tick that was sent or skipped.",
-		func(s *mq.Schedule) int64 { return onlyIf(!s.Last.IsZero(), s.Last.Unix()) }},
+		func(s *mq.ScheduleStats) int64 { return onlyIf(!s.Last.IsZero(), s.Last.Unix()) }},
 	{gauge, "pocketmq_schedule_failing", "1 if the schedule cannot store its message, and 0 if it can.",
-		func(s *mq.Schedule) int64 { return oneIf(s.Problem != "") }},
+		func(s *mq.ScheduleStats) int64 { return oneIf(s.Problem != "") }},
 }
 
 type topic struct {

@@ -72,6 +72,8 @@ type Scheduling interface {
 	DeleteSchedule(ctx context.Context, name string) error
 	// Schedules is sorted by name.
 	Schedules(ctx context.Context) ([]Schedule, error)
+	// ScheduleStats is sorted by name.
+	ScheduleStats(ctx context.Context) ([]ScheduleStats, error)
 	RunSchedule(ctx context.Context, name string) (Sent, error)
 }
 

@@ -1,6 +1,10 @@
 package backend
 
-import "github.com/pocketmq/mq/internal/format/record"
+import (
+	"time"
+
+	"github.com/pocketmq/mq/internal/format/record"
+)
 
 // ScheduleConfig describes a schedule.
 type ScheduleConfig struct {
@@ -14,6 +18,14 @@ type Schedule struct {
 	Config        ScheduleConfig
 	Next, Last    int64     // Unix nanoseconds, or zero
 	LastID        record.ID // zero until it has sent a message
+	Sent, Skipped int64
+	Problem       string
+}
+
+// ScheduleStats is a schedule's progress, without its message.
+type ScheduleStats struct {
+	Name, Topic   string
+	Next, Last    time.Time
 	Sent, Skipped int64
 	Problem       string
 }

@@ -132,6 +132,6 @@ func findSchedules(ctx context.Context, b *mq.Broker, names []string) (found []m
 }
 
 func scheduleNames(ctx context.Context, b *mq.Broker) ([]string, error) {
-	schedules, err := b.Schedules(ctx)
-	return operator.Map(schedules, func(s mq.Schedule) string { return s.Name }), err
+	schedules, err := b.ScheduleStats(ctx)
+	return operator.Map(schedules, func(s mq.ScheduleStats) string { return s.Name }), err
 }

@@ -194,3 +194,15 @@ func (sc *scheduling) Schedules(ctx context.Context) (snapshots []backend.Schedu
 	slices.SortFunc(snapshots, func(a, b backend.Schedule) int { return cmp.Compare(a.Name, b.Name) })
 	return snapshots, err
 }
+
+func (sc *scheduling) ScheduleStats(ctx context.Context) ([]backend.ScheduleStats, error) {
+	snapshots, err := sc.Schedules(ctx) // They share their messages with the schedules, so none is copied.
+	stats := make([]backend.ScheduleStats, len(snapshots))
+	for i, s := range snapshots {
+		stats[i] = backend.ScheduleStats{
+			Name: s.Name, Topic: s.Config.Message.Topic, Next: backend.TimeOf(s.Next), Last: backend.TimeOf(s.Last),
+			Sent: s.Sent, Skipped: s.Skipped, Problem: s.Problem,
+		}
+	}
+	return stats, err
+}

@@ -95,6 +95,10 @@ func (r *Relay) Schedules(ctx context.Context) ([]backend.Schedule, error) {
 	return get(ctx, r, caller{}, func(e *engine.Engine) ([]backend.Schedule, error) { return e.Schedules(ctx) })
 }
 
+func (r *Relay) ScheduleStats(ctx context.Context) ([]backend.ScheduleStats, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) ([]backend.ScheduleStats, error) { return e.ScheduleStats(ctx) })
+}
+
 func (r *Relay) RunSchedule(ctx context.Context, name string) (backend.Sent, error) {
 	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.Sent, error) { return e.RunSchedule(ctx, name) })
 }

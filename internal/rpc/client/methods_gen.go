@@ -55,6 +55,10 @@ func (c *Client) DeleteSchedule(ctx context.Context, name string) error {
 	return invokeOnly(ctx, c, final, wire.BrokerClient.DeleteSchedule, &wire.ScheduleName{Name: name})
 }
 
+func (c *Client) ScheduleStats(ctx context.Context) ([]backend.ScheduleStats, error) {
+	return plain[[]backend.ScheduleStats](invoke(ctx, c, reads, wire.BrokerClient.ListScheduleStats, &wire.Nothing{}))
+}
+
 func (c *Client) Backlog(ctx context.Context, group string, topic string) (mqtype.Backlog, error) {
 	return plain[mqtype.Backlog](invoke(ctx, c, reads, wire.BrokerClient.GetBacklog, &wire.SubscriptionName{Group: group, Topic: topic}))
 }

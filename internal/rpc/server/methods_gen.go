@@ -54,6 +54,10 @@ func (s *server) DeleteSchedule(ctx context.Context, req *wire.ScheduleName) (*w
 	return nothing(s.backend.DeleteSchedule(ctx, req.GetName()))
 }
 
+func (s *server) ListScheduleStats(ctx context.Context, req *wire.Nothing) (*wire.ScheduleStatsList, error) {
+	return wired[wire.ScheduleStatsList](s.backend.ScheduleStats(ctx))
+}
+
 func (s *server) GetBacklog(ctx context.Context, req *wire.SubscriptionName) (*wire.Backlog, error) {
 	return wired[wire.Backlog](s.backend.Backlog(ctx, req.GetGroup(), req.GetTopic()))
 }

@@ -80,6 +80,9 @@ const (
 	BrokerDeleteScheduleProcedure = "/pocketmq.v1.Broker/DeleteSchedule"
 	// BrokerListSchedulesProcedure is the fully-qualified name of the Broker's ListSchedules RPC.
 	BrokerListSchedulesProcedure = "/pocketmq.v1.Broker/ListSchedules"
+	// BrokerListScheduleStatsProcedure is the fully-qualified name of the Broker's ListScheduleStats
+	// RPC.
+	BrokerListScheduleStatsProcedure = "/pocketmq.v1.Broker/ListScheduleStats"
 	// BrokerRunScheduleProcedure is the fully-qualified name of the Broker's RunSchedule RPC.
 	BrokerRunScheduleProcedure = "/pocketmq.v1.Broker/RunSchedule"
 	// BrokerPrepareProcedure is the fully-qualified name of the Broker's Prepare RPC.
@@ -196,6 +199,7 @@ type BrokerClient interface {
 	DeclareSchedule(context.Context, *DeclareScheduleRequest) (*Schedule, error)
 	DeleteSchedule(context.Context, *ScheduleName) (*Nothing, error)
 	ListSchedules(context.Context, *Nothing) (*Schedules, error)
+	ListScheduleStats(context.Context, *Nothing) (*ScheduleStatsList, error)
 	RunSchedule(context.Context, *ScheduleName) (*SendResult, error)
 	Prepare(context.Context, *PrepareRequest) (*Transaction, error)
 	Resolve(context.Context, *ResolveRequest) (*Nothing, error)
@@ -400,6 +404,13 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			httpClient,
 			baseURL+BrokerListSchedulesProcedure,
 			connect.WithSchema(brokerMethods.ByName("ListSchedules")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		listScheduleStats: connect.NewClient[Nothing, ScheduleStatsList](
+			httpClient,
+			baseURL+BrokerListScheduleStatsProcedure,
+			connect.WithSchema(brokerMethods.ByName("ListScheduleStats")),
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
@@ -688,6 +699,7 @@ type brokerClient struct {
 	declareSchedule    *connect.Client[DeclareScheduleRequest, Schedule]
 	deleteSchedule     *connect.Client[ScheduleName, Nothing]
 	listSchedules      *connect.Client[Nothing, Schedules]
+	listScheduleStats  *connect.Client[Nothing, ScheduleStatsList]
 	runSchedule        *connect.Client[ScheduleName, SendResult]
 	prepare            *connect.Client[PrepareRequest, Transaction]
 	resolve            *connect.Client[ResolveRequest, Nothing]
@@ -927,6 +939,15 @@ func (c *brokerClient) DeleteSchedule(ctx context.Context, req *ScheduleName) (*
 // ListSchedules calls pocketmq.v1.Broker.ListSchedules.
 func (c *brokerClient) ListSchedules(ctx context.Context, req *Nothing) (*Schedules, error) {
 	response, err := c.listSchedules.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListScheduleStats calls pocketmq.v1.Broker.ListScheduleStats.
+func (c *brokerClient) ListScheduleStats(ctx context.Context, req *Nothing) (*ScheduleStatsList, error) {
+	response, err := c.listScheduleStats.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -1320,6 +1341,7 @@ type BrokerHandler interface {
 	DeclareSchedule(context.Context, *DeclareScheduleRequest) (*Schedule, error)
 	DeleteSchedule(context.Context, *ScheduleName) (*Nothing, error)
 	ListSchedules(context.Context, *Nothing) (*Schedules, error)
+	ListScheduleStats(context.Context, *Nothing) (*ScheduleStatsList, error)
 	RunSchedule(context.Context, *ScheduleName) (*SendResult, error)
 	Prepare(context.Context, *PrepareRequest) (*Transaction, error)
 	Resolve(context.Context, *ResolveRequest) (*Nothing, error)
@@ -1520,6 +1542,13 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		BrokerListSchedulesProcedure,
 		svc.ListSchedules,
 		connect.WithSchema(brokerMethods.ByName("ListSchedules")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerListScheduleStatsHandler := connect.NewUnaryHandlerSimple(
+		BrokerListScheduleStatsProcedure,
+		svc.ListScheduleStats,
+		connect.WithSchema(brokerMethods.ByName("ListScheduleStats")),
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
@@ -1828,6 +1857,8 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerDeleteScheduleHandler.ServeHTTP(w, r)
 		case BrokerListSchedulesProcedure:
 			brokerListSchedulesHandler.ServeHTTP(w, r)
+		case BrokerListScheduleStatsProcedure:
+			brokerListScheduleStatsHandler.ServeHTTP(w, r)
 		case BrokerRunScheduleProcedure:
 			brokerRunScheduleHandler.ServeHTTP(w, r)
 		case BrokerPrepareProcedure:
@@ -2007,6 +2038,10 @@ func (UnimplementedBrokerHandler) DeleteSchedule(context.Context, *ScheduleName)
 
 func (UnimplementedBrokerHandler) ListSchedules(context.Context, *Nothing) (*Schedules, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.ListSchedules is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) ListScheduleStats(context.Context, *Nothing) (*ScheduleStatsList, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.ListScheduleStats is not implemented"))
 }
 
 func (UnimplementedBrokerHandler) RunSchedule(context.Context, *ScheduleName) (*SendResult, error) {

@@ -608,7 +608,7 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
 	"\fSESSION_LOST\x10\x10\x12\x15\n" +
-	"\x11DEADLINE_EXCEEDED\x10\x112\xd7 \n" +
+	"\x11DEADLINE_EXCEEDED\x10\x112\xa7!\n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12J\n" +
@@ -637,7 +637,8 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"Reschedule\x12\x1e.pocketmq.v1.RescheduleRequest\x1a\x14.pocketmq.v1.Nothing\x12R\n" +
 	"\x0fDeclareSchedule\x12#.pocketmq.v1.DeclareScheduleRequest\x1a\x15.pocketmq.v1.Schedule\"\x03\x90\x02\x02\x12A\n" +
 	"\x0eDeleteSchedule\x12\x19.pocketmq.v1.ScheduleName\x1a\x14.pocketmq.v1.Nothing\x12B\n" +
-	"\rListSchedules\x12\x14.pocketmq.v1.Nothing\x1a\x16.pocketmq.v1.Schedules\"\x03\x90\x02\x01\x12A\n" +
+	"\rListSchedules\x12\x14.pocketmq.v1.Nothing\x1a\x16.pocketmq.v1.Schedules\"\x03\x90\x02\x01\x12N\n" +
+	"\x11ListScheduleStats\x12\x14.pocketmq.v1.Nothing\x1a\x1e.pocketmq.v1.ScheduleStatsList\"\x03\x90\x02\x01\x12A\n" +
 	"\vRunSchedule\x12\x19.pocketmq.v1.ScheduleName\x1a\x17.pocketmq.v1.SendResult\x12@\n" +
 	"\aPrepare\x12\x1b.pocketmq.v1.PrepareRequest\x1a\x18.pocketmq.v1.Transaction\x12<\n" +
 	"\aResolve\x12\x1b.pocketmq.v1.ResolveRequest\x1a\x14.pocketmq.v1.Nothing\x12D\n" +
@@ -759,25 +760,26 @@ var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(*SendResults)(nil),             // 58: pocketmq.v1.SendResults
 	(*Schedule)(nil),                // 59: pocketmq.v1.Schedule
 	(*Schedules)(nil),               // 60: pocketmq.v1.Schedules
-	(*SendResult)(nil),              // 61: pocketmq.v1.SendResult
-	(*Transaction)(nil),             // 62: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 63: pocketmq.v1.Transactions
-	(*Leases)(nil),                  // 64: pocketmq.v1.Leases
-	(*Records)(nil),                 // 65: pocketmq.v1.Records
-	(*Assignment)(nil),              // 66: pocketmq.v1.Assignment
-	(*ReadResult)(nil),              // 67: pocketmq.v1.ReadResult
-	(*Locks)(nil),                   // 68: pocketmq.v1.Locks
-	(*Backlog)(nil),                 // 69: pocketmq.v1.Backlog
-	(*BacklogBreakdown)(nil),        // 70: pocketmq.v1.BacklogBreakdown
-	(*Offsets)(nil),                 // 71: pocketmq.v1.Offsets
-	(*BlockedGroups)(nil),           // 72: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 73: pocketmq.v1.Stats
-	(*Page)(nil),                    // 74: pocketmq.v1.Page
-	(*Record)(nil),                  // 75: pocketmq.v1.Record
-	(*Statuses)(nil),                // 76: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 77: pocketmq.v1.Trace
-	(*Result)(nil),                  // 78: pocketmq.v1.Result
-	(*Entries)(nil),                 // 79: pocketmq.v1.Entries
+	(*ScheduleStatsList)(nil),       // 61: pocketmq.v1.ScheduleStatsList
+	(*SendResult)(nil),              // 62: pocketmq.v1.SendResult
+	(*Transaction)(nil),             // 63: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 64: pocketmq.v1.Transactions
+	(*Leases)(nil),                  // 65: pocketmq.v1.Leases
+	(*Records)(nil),                 // 66: pocketmq.v1.Records
+	(*Assignment)(nil),              // 67: pocketmq.v1.Assignment
+	(*ReadResult)(nil),              // 68: pocketmq.v1.ReadResult
+	(*Locks)(nil),                   // 69: pocketmq.v1.Locks
+	(*Backlog)(nil),                 // 70: pocketmq.v1.Backlog
+	(*BacklogBreakdown)(nil),        // 71: pocketmq.v1.BacklogBreakdown
+	(*Offsets)(nil),                 // 72: pocketmq.v1.Offsets
+	(*BlockedGroups)(nil),           // 73: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 74: pocketmq.v1.Stats
+	(*Page)(nil),                    // 75: pocketmq.v1.Page
+	(*Record)(nil),                  // 76: pocketmq.v1.Record
+	(*Statuses)(nil),                // 77: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 78: pocketmq.v1.Trace
+	(*Result)(nil),                  // 79: pocketmq.v1.Result
+	(*Entries)(nil),                 // 80: pocketmq.v1.Entries
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	11, // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
@@ -808,111 +810,113 @@ var file_pocketmq_v1_broker_proto_depIdxs = []int32{
 	21, // 25: pocketmq.v1.Broker.DeclareSchedule:input_type -> pocketmq.v1.DeclareScheduleRequest
 	22, // 26: pocketmq.v1.Broker.DeleteSchedule:input_type -> pocketmq.v1.ScheduleName
 	1,  // 27: pocketmq.v1.Broker.ListSchedules:input_type -> pocketmq.v1.Nothing
-	22, // 28: pocketmq.v1.Broker.RunSchedule:input_type -> pocketmq.v1.ScheduleName
-	23, // 29: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
-	24, // 30: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
-	25, // 31: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
-	26, // 32: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
-	27, // 33: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
-	28, // 34: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
-	29, // 35: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
-	30, // 36: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
-	31, // 37: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
-	32, // 38: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
-	33, // 39: pocketmq.v1.Broker.AwaitCancellations:input_type -> pocketmq.v1.Cancellations
-	34, // 40: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
-	35, // 41: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
-	36, // 42: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
-	37, // 43: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
-	29, // 44: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
-	38, // 45: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
-	39, // 46: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
-	40, // 47: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
-	41, // 48: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
-	42, // 49: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
-	18, // 50: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
-	18, // 51: pocketmq.v1.Broker.GetBacklogByTenant:input_type -> pocketmq.v1.SubscriptionName
-	18, // 52: pocketmq.v1.Broker.GetOffsets:input_type -> pocketmq.v1.SubscriptionName
-	43, // 53: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
-	44, // 54: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
-	1,  // 55: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
-	45, // 56: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
-	19, // 57: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
-	19, // 58: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
-	19, // 59: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
-	46, // 60: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
-	47, // 61: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
-	48, // 62: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
-	49, // 63: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
-	50, // 64: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	19, // 65: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
-	51, // 66: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
-	1,  // 67: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 68: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 69: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	6,  // 70: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
-	52, // 71: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	53, // 72: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 73: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	52, // 74: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	54, // 75: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	55, // 76: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	56, // 77: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 78: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	55, // 79: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	57, // 80: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 81: pocketmq.v1.Broker.SubscribeGroup:output_type -> pocketmq.v1.Nothing
-	1,  // 82: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	58, // 83: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	58, // 84: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
-	2,  // 85: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 86: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 87: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	59, // 88: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
-	1,  // 89: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
-	60, // 90: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
-	61, // 91: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
-	62, // 92: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 93: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	62, // 94: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	63, // 95: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 96: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 97: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 98: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	64, // 99: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 100: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	64, // 101: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	33, // 102: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
-	1,  // 103: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
-	65, // 104: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 105: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 106: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	66, // 107: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	67, // 108: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
-	1,  // 109: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 110: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
-	41, // 111: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
-	68, // 112: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
-	69, // 113: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	70, // 114: pocketmq.v1.Broker.GetBacklogByTenant:output_type -> pocketmq.v1.BacklogBreakdown
-	71, // 115: pocketmq.v1.Broker.GetOffsets:output_type -> pocketmq.v1.Offsets
-	2,  // 116: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	72, // 117: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	73, // 118: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	74, // 119: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	75, // 120: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	76, // 121: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	77, // 122: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	78, // 123: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
-	1,  // 124: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 125: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 126: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 127: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	1,  // 128: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
-	1,  // 129: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
-	79, // 130: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	68, // [68:131] is the sub-list for method output_type
-	5,  // [5:68] is the sub-list for method input_type
+	1,  // 28: pocketmq.v1.Broker.ListScheduleStats:input_type -> pocketmq.v1.Nothing
+	22, // 29: pocketmq.v1.Broker.RunSchedule:input_type -> pocketmq.v1.ScheduleName
+	23, // 30: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
+	24, // 31: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
+	25, // 32: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
+	26, // 33: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
+	27, // 34: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
+	28, // 35: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
+	29, // 36: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
+	30, // 37: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
+	31, // 38: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
+	32, // 39: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
+	33, // 40: pocketmq.v1.Broker.AwaitCancellations:input_type -> pocketmq.v1.Cancellations
+	34, // 41: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
+	35, // 42: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
+	36, // 43: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
+	37, // 44: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
+	29, // 45: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
+	38, // 46: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
+	39, // 47: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
+	40, // 48: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
+	41, // 49: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
+	42, // 50: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
+	18, // 51: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
+	18, // 52: pocketmq.v1.Broker.GetBacklogByTenant:input_type -> pocketmq.v1.SubscriptionName
+	18, // 53: pocketmq.v1.Broker.GetOffsets:input_type -> pocketmq.v1.SubscriptionName
+	43, // 54: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
+	44, // 55: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
+	1,  // 56: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
+	45, // 57: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
+	19, // 58: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
+	19, // 59: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
+	19, // 60: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
+	46, // 61: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
+	47, // 62: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
+	48, // 63: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
+	49, // 64: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
+	50, // 65: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
+	19, // 66: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
+	51, // 67: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
+	1,  // 68: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	3,  // 69: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,  // 70: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	6,  // 71: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
+	52, // 72: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	53, // 73: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,  // 74: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	52, // 75: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	54, // 76: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	55, // 77: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	56, // 78: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,  // 79: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	55, // 80: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	57, // 81: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,  // 82: pocketmq.v1.Broker.SubscribeGroup:output_type -> pocketmq.v1.Nothing
+	1,  // 83: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	58, // 84: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	58, // 85: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
+	2,  // 86: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,  // 87: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,  // 88: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	59, // 89: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
+	1,  // 90: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
+	60, // 91: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
+	61, // 92: pocketmq.v1.Broker.ListScheduleStats:output_type -> pocketmq.v1.ScheduleStatsList
+	62, // 93: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
+	63, // 94: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,  // 95: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	63, // 96: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	64, // 97: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,  // 98: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,  // 99: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,  // 100: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	65, // 101: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,  // 102: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	65, // 103: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	33, // 104: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
+	1,  // 105: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
+	66, // 106: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,  // 107: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,  // 108: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	67, // 109: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	68, // 110: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
+	1,  // 111: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 112: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
+	41, // 113: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
+	69, // 114: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
+	70, // 115: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	71, // 116: pocketmq.v1.Broker.GetBacklogByTenant:output_type -> pocketmq.v1.BacklogBreakdown
+	72, // 117: pocketmq.v1.Broker.GetOffsets:output_type -> pocketmq.v1.Offsets
+	2,  // 118: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	73, // 119: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	74, // 120: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	75, // 121: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	76, // 122: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	77, // 123: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	78, // 124: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	79, // 125: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
+	1,  // 126: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 127: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,  // 128: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,  // 129: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	1,  // 130: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
+	1,  // 131: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
+	80, // 132: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	69, // [69:133] is the sub-list for method output_type
+	5,  // [5:69] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
 	5,  // [5:5] is the sub-list for extension extendee
 	0,  // [0:5] is the sub-list for field type_name

@@ -324,6 +324,143 @@ func (x *Schedules) GetSchedules() []*Schedule {
 	return nil
 }
 
+// A schedule's progress, without its message.
+type ScheduleStats struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
+	Topic         string                 `protobuf:"bytes,2,opt,name=topic" json:"topic,omitempty"`
+	Next          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=next" json:"next,omitempty"`
+	Last          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last" json:"last,omitempty"`
+	Sent          int64                  `protobuf:"varint,5,opt,name=sent" json:"sent,omitempty"`
+	Skipped       int64                  `protobuf:"varint,6,opt,name=skipped" json:"skipped,omitempty"`
+	Problem       string                 `protobuf:"bytes,7,opt,name=problem" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScheduleStats) Reset() {
+	*x = ScheduleStats{}
+	mi := &file_pocketmq_v1_schedule_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScheduleStats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScheduleStats) ProtoMessage() {}
+
+func (x *ScheduleStats) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_schedule_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScheduleStats.ProtoReflect.Descriptor instead.
+func (*ScheduleStats) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_schedule_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ScheduleStats) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ScheduleStats) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *ScheduleStats) GetNext() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+func (x *ScheduleStats) GetLast() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+func (x *ScheduleStats) GetSent() int64 {
+	if x != nil {
+		return x.Sent
+	}
+	return 0
+}
+
+func (x *ScheduleStats) GetSkipped() int64 {
+	if x != nil {
+		return x.Skipped
+	}
+	return 0
+}
+
+func (x *ScheduleStats) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+type ScheduleStatsList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Schedules     []*ScheduleStats       `protobuf:"bytes,1,rep,name=schedules" json:"schedules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScheduleStatsList) Reset() {
+	*x = ScheduleStatsList{}
+	mi := &file_pocketmq_v1_schedule_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScheduleStatsList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScheduleStatsList) ProtoMessage() {}
+
+func (x *ScheduleStatsList) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_schedule_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScheduleStatsList.ProtoReflect.Descriptor instead.
+func (*ScheduleStatsList) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_schedule_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ScheduleStatsList) GetSchedules() []*ScheduleStats {
+	if x != nil {
+		return x.Schedules
+	}
+	return nil
+}
+
 var File_pocketmq_v1_schedule_proto protoreflect.FileDescriptor
 
 const file_pocketmq_v1_schedule_proto_rawDesc = "" +
@@ -348,7 +485,17 @@ const file_pocketmq_v1_schedule_proto_rawDesc = "" +
 	"\askipped\x18\a \x01(\x03R\askipped\x12\x18\n" +
 	"\aproblem\x18\b \x01(\tR\aproblem\"@\n" +
 	"\tSchedules\x123\n" +
-	"\tschedules\x18\x01 \x03(\v2\x15.pocketmq.v1.ScheduleR\tschedulesB1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\tschedules\x18\x01 \x03(\v2\x15.pocketmq.v1.ScheduleR\tschedules\"\xe1\x01\n" +
+	"\rScheduleStats\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\x12.\n" +
+	"\x04next\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04next\x12.\n" +
+	"\x04last\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04last\x12\x12\n" +
+	"\x04sent\x18\x05 \x01(\x03R\x04sent\x12\x18\n" +
+	"\askipped\x18\x06 \x01(\x03R\askipped\x12\x18\n" +
+	"\aproblem\x18\a \x01(\tR\aproblem\"M\n" +
+	"\x11ScheduleStatsList\x128\n" +
+	"\tschedules\x18\x01 \x03(\v2\x1a.pocketmq.v1.ScheduleStatsR\tschedulesB1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_pocketmq_v1_schedule_proto_rawDescOnce sync.Once
@@ -362,28 +509,33 @@ func file_pocketmq_v1_schedule_proto_rawDescGZIP() []byte {
 	return file_pocketmq_v1_schedule_proto_rawDescData
 }
 
-var file_pocketmq_v1_schedule_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_pocketmq_v1_schedule_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_pocketmq_v1_schedule_proto_goTypes = []any{
 	(*ScheduleName)(nil),           // 0: pocketmq.v1.ScheduleName
 	(*ScheduleConfig)(nil),         // 1: pocketmq.v1.ScheduleConfig
 	(*DeclareScheduleRequest)(nil), // 2: pocketmq.v1.DeclareScheduleRequest
 	(*Schedule)(nil),               // 3: pocketmq.v1.Schedule
 	(*Schedules)(nil),              // 4: pocketmq.v1.Schedules
-	(*Message)(nil),                // 5: pocketmq.v1.Message
-	(*timestamppb.Timestamp)(nil),  // 6: google.protobuf.Timestamp
+	(*ScheduleStats)(nil),          // 5: pocketmq.v1.ScheduleStats
+	(*ScheduleStatsList)(nil),      // 6: pocketmq.v1.ScheduleStatsList
+	(*Message)(nil),                // 7: pocketmq.v1.Message
+	(*timestamppb.Timestamp)(nil),  // 8: google.protobuf.Timestamp
 }
 var file_pocketmq_v1_schedule_proto_depIdxs = []int32{
-	5, // 0: pocketmq.v1.ScheduleConfig.message:type_name -> pocketmq.v1.Message
+	7, // 0: pocketmq.v1.ScheduleConfig.message:type_name -> pocketmq.v1.Message
 	1, // 1: pocketmq.v1.DeclareScheduleRequest.config:type_name -> pocketmq.v1.ScheduleConfig
 	1, // 2: pocketmq.v1.Schedule.config:type_name -> pocketmq.v1.ScheduleConfig
-	6, // 3: pocketmq.v1.Schedule.next:type_name -> google.protobuf.Timestamp
-	6, // 4: pocketmq.v1.Schedule.last:type_name -> google.protobuf.Timestamp
+	8, // 3: pocketmq.v1.Schedule.next:type_name -> google.protobuf.Timestamp
+	8, // 4: pocketmq.v1.Schedule.last:type_name -> google.protobuf.Timestamp
 	3, // 5: pocketmq.v1.Schedules.schedules:type_name -> pocketmq.v1.Schedule
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	8, // 6: pocketmq.v1.ScheduleStats.next:type_name -> google.protobuf.Timestamp
+	8, // 7: pocketmq.v1.ScheduleStats.last:type_name -> google.protobuf.Timestamp
+	5, // 8: pocketmq.v1.ScheduleStatsList.schedules:type_name -> pocketmq.v1.ScheduleStats
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_schedule_proto_init() }
@@ -398,7 +550,7 @@ func file_pocketmq_v1_schedule_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_schedule_proto_rawDesc), len(file_pocketmq_v1_schedule_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -68,6 +68,7 @@ func TestEveryFieldCrossesTheWire(t *testing.T) {
 	crosses[[]backend.BlockedGroup, wire.BlockedGroups](t)
 	crosses[[]mqtype.TraceEvent, wire.Trace](t)
 	crosses[[]mqtype.AssignedQueue, wire.Assignment](t)
+	crosses[[]backend.ScheduleStats, wire.ScheduleStatsList](t)
 	crosses[backend.Bookmark, wire.Bookmark](t)
 	crosses[backend.Query, wire.BrowseRequest](t, func(q *backend.Query) { q.Copies = true })
 	crosses[backend.QueueOffset, wire.QueueOffset](t)

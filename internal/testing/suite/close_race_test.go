@@ -96,6 +96,7 @@ func (r *rig) everyCall() map[string]func() error {
 		"Broker.DeclareSchedule":      func() error { return errorOf(b.DeclareSchedule(ctx, "spare", every("1s"))) },
 		"Broker.DeleteSchedule":       func() error { return b.DeleteSchedule(ctx, "spare") },
 		"Broker.RunSchedule":          func() error { return errorOf(b.RunSchedule(ctx, "spare")) },
+		"Broker.ScheduleStats":        func() error { return errorOf(b.ScheduleStats(ctx)) },
 		"Broker.Schedules":            func() error { return errorOf(b.Schedules(ctx)) },
 		"Broker.Done":                 func() error { <-b.Done(); return b.Err() },
 		"Broker.Err":                  b.Err,

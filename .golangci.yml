@@ -137,7 +137,7 @@ linters:
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
             github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/gateway,
             github.com/pocketmq/mq/internal/rocketmq, github.com/pocketmq/mq/internal/rpc, connectrpc.com/connect,
-            google.golang.org/protobuf,
+            google.golang.org/protobuf, github.com/klauspost/compress/zstd, github.com/pierrec/lz4/v4,
             github.com/pocketmq/mq/internal/bridge]
         admin:
           files: ["!$test", "${base-path}/admin/*"]

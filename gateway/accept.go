@@ -13,8 +13,6 @@ import (
 	"net"
 	"sync"
 	"time"
-
-	"github.com/pocketmq/mq/internal/rocketmq/remoting"
 )
 
 const (
@@ -68,7 +66,7 @@ func (s *Server) serve(raw net.Conn) {
 	case first == http2Byte:
 		s.grpc.ServeConn(conn)
 	default:
-		remoting.Serve(s.life, s.host, conn)
+		s.remoting.Serve(s.life, conn)
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/internal/rocketmq/grpc"
+	"github.com/pocketmq/mq/internal/rocketmq/remoting"
 	"github.com/pocketmq/mq/internal/rocketmq/strict"
 )
 
@@ -47,6 +48,7 @@ type Server struct {
 	requireTLS bool
 	host       *rocketmq.Host
 	grpc       *grpc.Server
+	remoting   *remoting.Server
 
 	life    context.Context
 	end     context.CancelFunc
@@ -73,7 +75,7 @@ func Listen(b *mq.Broker, addr string, opts *Options) (*Server, error) {
 	s.closed = sync.OnceValue(s.close)
 	s.host = rocketmq.NewHost(s.life, parts)
 	s.host.Credentials, s.host.Advertise = maps.Clone(opts.Credentials), opts.Advertise
-	s.grpc = grpc.New(s.host)
+	s.grpc, s.remoting = grpc.New(s.host), remoting.New(s.host)
 	s.serving.Go(s.accept)
 	return s, nil
 }

@@ -85,12 +85,17 @@ type Route struct {
 	Type                    mqtype.TopicType
 }
 
+// RouteOf describes a topic that exists.
+func RouteOf(t backend.Topic) Route {
+	return Route{t.Queues[len(t.Queues)-1].ID + 1, t.Config.Queues, t.Config.Perm, t.Config.Type}
+}
+
 // Route describes a topic, or one that its first use would create. It creates none.
 func (h *Host) Route(ctx context.Context, topic string) (Route, error) {
 	t, err := h.Topic(ctx, topic)
 	switch {
 	case err == nil:
-		return Route{t.Queues[len(t.Queues)-1].ID + 1, t.Config.Queues, t.Config.Perm, t.Config.Type}, nil
+		return RouteOf(t), nil
 	case !errors.Is(err, errs.ErrNotFound) && !errors.Is(err, errs.ErrInvalid):
 		return Route{}, err
 	case strings.HasPrefix(topic, backend.RetryPrefix):

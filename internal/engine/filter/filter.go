@@ -40,6 +40,16 @@ func checkLength(expr string) error {
 	return nil
 }
 
+// SplitTags returns the terms of a list that "||" separates.
+func SplitTags(expr string) (tags []string) {
+	for tag := range strings.SplitSeq(expr, "||") {
+		if tag = strings.TrimSpace(tag); tag != "" {
+			tags = append(tags, tag)
+		}
+	}
+	return tags
+}
+
 // Tags compiles a list of tags separated by "||". An empty expression or "*" matches everything.
 func Tags(expr string) (Filter, error) {
 	if err := checkLength(expr); err != nil {
@@ -50,13 +60,11 @@ func Tags(expr string) (Filter, error) {
 		return Filter{}, nil
 	}
 	tags := map[string]bool{}
-	for tag := range strings.SplitSeq(expr, "||") {
-		tag = strings.TrimSpace(tag)
+	for _, tag := range SplitTags(expr) {
 		if strings.Contains(tag, "|") {
-			return Filter{}, fmt.Errorf(`tag filter: no tag can match %.64q; separate tags with "||"`, tag)
-		} else if tag != "" {
-			tags[tag] = true
+			return Filter{}, fmt.Errorf(`tag filter: %.64q has a single bar; separate tags with "||", or match a tag that has one with SQL`, tag)
 		}
+		tags[tag] = true
 	}
 	if len(tags) == 0 {
 		return Filter{}, fmt.Errorf("tag filter %.64q names no tag", expr)

@@ -1,13 +1,6 @@
-// Package remoting speaks the remoting protocol of RocketMQ's 4.x clients, as name server and broker at once.
-//
-// Invariants:
-//   - All that outlasts a connection lies in the broker, which several gateways may share.
-//   - One goroutine reads a connection's requests and serves them in order. Only pulls are answered apart from it.
-//   - A request's body is kept only if its access key is known, and within the memory budget.
 package remoting
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +38,7 @@ const maxWarnings = 8
 
 // conn is a client's connection.
 type conn struct {
+	server *Server
 	host   *rocketmq.Host
 	socket net.Conn
 	// address is the gateway's, as routes name it, and storeHost is how it appears in messages.
@@ -56,6 +50,8 @@ type conn struct {
 	tasks sync.WaitGroup
 
 	// Only the goroutine that reads requests uses these.
+	client    connectionData // zero until its first heartbeat
+	replies   *replyListener // or nil
 	groups    map[string]*membership
 	producers map[string]func() // by group, how to leave its checkers
 	batched   []batchedSend
@@ -70,39 +66,8 @@ type conn struct {
 	broken  bool
 }
 
-// Serve serves a connection, from which TLS has been stripped, until that or life ends. It returns once the connection and
-// its consumers are closed, and no goroutine is left.
-func Serve(life context.Context, host *rocketmq.Host, socket net.Conn) {
-	c := &conn{
-		host: host, socket: socket, address: cmp.Or(host.Advertise, socket.LocalAddr().String()),
-		groups: map[string]*membership{}, producers: map[string]func(){}, account: host.Budget.Open(answerWeight),
-		pulls: make(chan struct{}, maxPulls), fetchSlots: make(chan struct{}, maxFetches), writing: make(chan struct{}, 1),
-	}
-	c.storeHost = parseHost(c.address)
-	c.life, c.end = context.WithCancel(life)
-	c.tasks.Go(func() {
-		<-c.life.Done()
-		if c.hasPulled.Load() {
-			time.Sleep(drainTime)
-		}
-		_ = c.socket.Close()
-	})
-	if err := c.readRequests(); errors.Is(err, errMalformed) {
-		c.host.Logger.Warn("dropped a RocketMQ client", "client", c.socket.RemoteAddr().String(), "error", err)
-	}
-	c.hasPulled.Store(false)
-	c.end()
-	for group := range c.groups {
-		c.leave(group)
-	}
-	for group := range c.producers {
-		c.stopChecking(group)
-	}
-	c.tasks.Wait()
-}
-
 func (c *conn) handle(r *request) {
-	isSend := r.Code == reqSend || r.Code == reqSendCompact || r.Code == reqSendBatch
+	isSend := r.Code == reqSend || r.Code == reqSendCompact || r.Code == reqSendBatch || r.isReply()
 	if !isSend {
 		c.flush()
 	}
@@ -128,8 +93,8 @@ func (c *conn) handle(r *request) {
 func (c *conn) answer(to *command, response command, err error) {
 	if err != nil {
 		response = command{Code: codeOf(err), Remark: err.Error()}
-		warnings := c.warnings.Add(1)
-		if c.life.Err() == nil && warnings <= maxWarnings {
+		isFault := response.Code != codeNotFound && response.Code != codeOffline
+		if isFault && c.life.Err() == nil && c.warnings.Add(1) <= maxWarnings {
 			c.host.Logger.Warn("refused a RocketMQ client's request", "client", c.socket.RemoteAddr().String(), "request", to.Code, "error", err)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
@@ -22,11 +23,17 @@ const (
 
 // membership is a connection's part in a consumer group.
 type membership struct {
-	spec     backend.ConsumerSpec
-	declared map[string]backend.Filter // by topic, from the last heartbeat
-	consumer *consumer                 // nil while the broker refuses it
-	watched  bool                      // the consumer's peers are
+	spec          backend.ConsumerSpec
+	declared      map[string]backend.Filter // by topic, from the last heartbeat
+	consumer      *consumer                 // nil while the broker refuses it
+	announced     bool                      // its client has been told to rebalance
+	from          string                    // where a new subscription starts, from the last heartbeat
+	pendingStarts map[string]*pendingStart  // by topic
 }
+
+// isProvisional is true while a client only pulls, for a group that has no subscription, and has sent no heartbeat. That
+// may be a broadcast consumer, so it is served as one, which leaves nothing behind.
+func (m *membership) isProvisional() bool { return m.declared == nil && m.spec.Broadcast }
 
 // consumer is a queue consumer that is open in the broker.
 type consumer struct {
@@ -105,7 +112,12 @@ func (c *conn) join(ctx context.Context, m *membership) (err error) {
 }
 
 func (c *conn) subscribe(ctx context.Context, m *membership, topic string, f backend.Filter) error {
-	sub, err := backend.Subscription{Topic: topic, Filter: f}, checkFilter(f)
+	if len(topic) > maxTopicName && topic != retryTopic(m.spec.Group) {
+		return errs.Invalid("topic %.64q has a name of %d bytes, and this protocol has room for %d", topic, len(topic), maxTopicName)
+	}
+	start, awaitsTime, err := c.startFor(ctx, m, topic)
+	err = cmp.Or(checkFilter(f), err)
+	sub := backend.Subscription{Topic: topic, Filter: f, Start: start}
 	switch {
 	case err != nil:
 	case m.consumer == nil:
@@ -117,6 +129,9 @@ func (c *conn) subscribe(ctx context.Context, m *membership, topic string, f bac
 	}
 	if err != nil {
 		return err
+	}
+	if awaitsTime {
+		m.pendingStarts[topic] = &pendingStart{until: time.Now().Add(startTimeWait)}
 	}
 	m.consumer.mu.Lock()
 	defer m.consumer.mu.Unlock()
@@ -143,21 +158,27 @@ func (c *conn) openConsumer(ctx context.Context, m *membership, first backend.Su
 	}
 	r := &consumer{ConsumerSpec: m.spec, id: id, topics: map[string]backend.Filter{}, progress: map[queueName]progress{}}
 	r.life, r.end = context.WithCancel(c.life)
-	m.consumer = r
+	m.consumer, m.pendingStarts = r, map[string]*pendingStart{}
 	return nil
 }
 
-// announce starts telling the client about its peers, once it has joined in full.
+// announce has the client rebalance once it has joined in full, and from then on tells it about its peers.
 func (c *conn) announce(m *membership) {
-	if r := m.consumer; r != nil && !r.Broadcast && !m.watched {
-		m.watched = true
+	r := m.consumer
+	if r == nil || m.announced || m.isProvisional() {
+		return
+	}
+	m.announced = true
+	if r.Broadcast { // Java's lite pull consumer may have rebalanced before it knew its queues.
+		c.tasks.Go(func() { c.rebalance(r.Group) })
+	} else {
 		c.tasks.Go(func() { c.watchPeers(r) })
 	}
 }
 
 func (c *conn) closeConsumer(m *membership) {
 	if r := m.consumer; r != nil {
-		m.consumer, m.watched = nil, false
+		m.consumer, m.announced, m.pendingStarts = nil, false, nil
 		r.end()
 		_ = c.host.CloseConsumer(r.id) // each commit has been confirmed already
 	}
@@ -177,7 +198,9 @@ type consumerNeed struct {
 	group, topic string
 	// name and filter are set if the request has them.
 	name   string
-	filter *backend.Filter
+	filter *subscriptionData
+	// onlyReads is set for a pull that commits nothing.
+	onlyReads bool
 	// create allows a subscription to everything, if the group has none.
 	create bool
 }
@@ -185,13 +208,16 @@ type consumerNeed struct {
 // consumerFor returns a consumer that has subscribed to a topic. A client that has reconnected goes on without a
 // heartbeat, and some never send one.
 func (c *conn) consumerFor(ctx context.Context, d consumerNeed) (*consumer, error) {
-	m := c.groups[d.group]
-	if m == nil {
-		if len(c.groups) >= maxGroups {
-			return nil, tooMany("consumer groups on one connection", maxGroups)
+	m, err := c.membershipFor(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	if m.isProvisional() && !d.onlyReads {
+		if f, reads := m.consumer.filter(d.topic); reads && d.filter == nil {
+			d.filter = subscriptionDataOf(f)
 		}
-		m = &membership{spec: consumerSpec(d.group, unnamed+c.socket.RemoteAddr().String())}
-		m.spec.Manual = true
+		c.closeConsumer(m)
+		m.spec.Broadcast = false
 	}
 	if spec := consumerSpec(d.group, d.name); d.name != "" && m.declared == nil && m.spec != spec {
 		c.closeConsumer(m)
@@ -216,6 +242,19 @@ func (c *conn) consumerFor(ctx context.Context, d consumerNeed) (*consumer, erro
 	return m.consumer, nil
 }
 
+// membershipFor returns the connection's part in a group, or a new one without a name.
+func (c *conn) membershipFor(ctx context.Context, d consumerNeed) (*membership, error) {
+	if m := c.groups[d.group]; m != nil {
+		return m, nil
+	} else if len(c.groups) >= maxGroups {
+		return nil, tooMany("consumer groups on one connection", maxGroups)
+	}
+	m := &membership{spec: consumerSpec(d.group, unnamed+c.socket.RemoteAddr().String())}
+	g, err := c.host.Group(ctx, d.group)
+	m.spec.Manual, m.spec.Broadcast = true, d.onlyReads && len(g.Subscriptions) == 0
+	return m, unlessMissing(err)
+}
+
 // filterFor keeps the filter in force, unless the request has another expression. The Go client calls every
 // expression in a pull a tag, so the kind alone does not count.
 func (c *conn) filterFor(ctx context.Context, m *membership, d consumerNeed) (backend.Filter, error) {
@@ -231,8 +270,8 @@ func (c *conn) filterFor(ctx context.Context, m *membership, d consumerNeed) (ba
 		f, known = stored.Filter, err == nil
 	}
 	switch {
-	case d.filter != nil && d.filter.Expr != f.Expr && d.topic != retryTopic(d.group):
-		return *d.filter, nil
+	case d.filter != nil && d.filter.SubString != f.Expr && d.filter.filter() != f && d.topic != retryTopic(d.group):
+		return d.filter.filter(), nil
 	case !known && d.filter == nil && !d.create:
 		return f, errNoSubscription
 	}

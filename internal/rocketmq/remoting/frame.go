@@ -39,6 +39,9 @@ type command struct {
 	Flag   int32  `json:"flag"`
 	Remark string `json:"remark,omitempty"`
 	Fields fields `json:"extFields,omitempty"`
+	// These are the sender's, and are only read.
+	Language json.RawMessage `json:"language"`
+	Version  int             `json:"version"`
 
 	body     []byte
 	encoding byte
@@ -86,7 +89,10 @@ func (c *command) decodeHeader(header []byte) (ok bool) {
 	}
 	s := scanner{rest: header}
 	c.Code = int(s.uint16())
-	s.take(1 + 2) // language and version
+	if code := int(s.number(1)); code < len(languages) {
+		c.Language = json.RawMessage(languages[code])
+	}
+	c.Version = int(s.uint16())
 	c.Opaque = int32(s.uint32())
 	c.Flag = int32(s.uint32())
 	c.Remark = string(s.long())

@@ -41,6 +41,7 @@ func FuzzFrame(f *testing.F) {
 		require.NoError(t, err)
 		require.True(t, maps.Equal(c.Fields, again.Fields))
 		c.Fields, again.Fields = nil, nil
+		again.Language, again.Version = c.Language, c.Version
 		require.Equal(t, c, again)
 	})
 }
@@ -49,11 +50,12 @@ func FuzzBatch(f *testing.F) {
 	one := appendShort(appendLong(make([]byte, 16), "body"), "TAGS\x01a\x02KEYS\x01k l\x02DELAY\x013\x02own\x01x\x02")
 	f.Add(one, 0)
 	f.Add(append(bytes.Clone(one), one...), 0)
-	f.Add([]byte("x\x9c\x03\x00\x00\x00\x00\x01"), flagCompressed)
-	f.Fuzz(func(t *testing.T, data []byte, sysFlag int) {
-		body, err := inflate(data, sysFlag, func(r io.Reader) io.Reader { return r })
-		if err != nil {
-			return
+	f.Add([]byte("x\x9c\x03\x00\x00\x00\x00\x01"), 0)
+	f.Add([]byte("\x04\x22\x4d\x18\x60\x70\x73\x00\x00\x00\x00"), 1)
+	f.Add([]byte("\x28\xb5\x2f\xfd\x20\x00\x01\x00\x00"), 2)
+	f.Fuzz(func(t *testing.T, body []byte, codec int) {
+		if plain, err := inflate(body, codec, func(r io.Reader) io.Reader { return r }); err == nil {
+			body = plain
 		}
 		size := 0
 		_ = eachEntry(body, func(e entry) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,9 +21,15 @@ type heartbeat struct {
 }
 
 type consumerData struct {
-	GroupName, ConsumeType, MessageModel string
-	Subscriptions                        []subscriptionData `json:"subscriptionDataSet"`
+	GroupName, ConsumeType, MessageModel, ConsumeFromWhere string
+	Subscriptions                                          []subscriptionData `json:"subscriptionDataSet"`
 }
+
+// The values of ConsumeType and MessageModel.
+const (
+	pushes, pulls            = "CONSUME_PASSIVELY", "CONSUME_ACTIVELY"
+	clustering, broadcasting = "CLUSTERING", "BROADCASTING"
+)
 
 type subscriptionData struct{ Topic, SubString, ExpressionType string }
 
@@ -30,7 +37,21 @@ func (s subscriptionData) filter() backend.Filter {
 	if s.SubString == "*" || s.SubString == "" {
 		return backend.Filter{}
 	}
-	return backend.Filter{Expr: s.SubString, SQL: s.ExpressionType == "SQL92"}
+	f, tags := backend.Filter{Expr: s.SubString, SQL: s.ExpressionType == "SQL92"}, filter.SplitTags(s.SubString)
+	if f.SQL || !slices.ContainsFunc(tags, func(tag string) bool { return strings.Contains(tag, "|") }) {
+		return f
+	}
+	for i, tag := range tags { // The broker's lists take a single bar for a typo.
+		tags[i] = sqlString(tag)
+	}
+	return backend.Filter{Expr: "TAGS IN (" + strings.Join(tags, ", ") + ")", SQL: true}
+}
+
+func subscriptionDataOf(f backend.Filter) *subscriptionData {
+	if f.SQL {
+		return &subscriptionData{SubString: f.Expr, ExpressionType: "SQL92"}
+	}
+	return &subscriptionData{SubString: cmp.Or(f.Expr, "*"), ExpressionType: "TAG"}
 }
 
 func checkFilter(f backend.Filter) error {
@@ -60,6 +81,8 @@ func (c *conn) heartbeat(ctx context.Context, r *request) (command, error) {
 	case len(h.Producers) > maxGroups || len(h.Consumers) > maxGroups:
 		return command{}, tooMany("groups of each kind on one connection", maxGroups)
 	}
+	c.identify(h.ClientID, r)
+	defer c.publish()
 	for group := range c.producers {
 		if !slices.Contains(h.Producers, struct{ GroupName string }{group}) {
 			c.stopChecking(group)
@@ -85,11 +108,12 @@ func (c *conn) declare(ctx context.Context, clientID string, d consumerData) err
 		return tooMany("topics for one consumer", maxTopics)
 	}
 	spec := consumerSpec(d.GroupName, clientID)
-	spec.Broadcast, spec.Manual = d.MessageModel == "BROADCASTING", d.ConsumeType == "CONSUME_ACTIVELY"
+	spec.Broadcast, spec.Manual = d.MessageModel == broadcasting, d.ConsumeType == pulls
 	declared := map[string]backend.Filter{}
 	for _, s := range d.Subscriptions {
 		declared[s.Topic] = s.filter()
 	}
+	maps.DeleteFunc(declared, func(topic string, _ backend.Filter) bool { return isPopRetryTopic(topic, spec.Group, declared) })
 	declared[retryTopic(spec.Group)] = backend.Filter{}
 	if spec.Broadcast {
 		delete(declared, retryTopic(spec.Group))
@@ -100,7 +124,7 @@ func (c *conn) declare(ctx context.Context, clientID string, d consumerData) err
 	if m.spec != spec || m.outdatedBy(declared) {
 		c.closeConsumer(m)
 	}
-	m.spec, m.declared = spec, declared
+	m.spec, m.declared, m.from = spec, declared, d.ConsumeFromWhere
 	return c.join(ctx, m)
 }
 
@@ -124,26 +148,29 @@ func (m *membership) outdatedBy(declared map[string]backend.Filter) bool {
 func (c *conn) unregister(_ context.Context, r *request) (command, error) {
 	c.stopChecking(r.Fields["producerGroup"])
 	c.leave(r.Fields["consumerGroup"])
+	c.publish()
 	return command{}, nil
 }
 
 // members lists those who divide a group's queues. A client that misses itself gives up its queues, and then sends
 // a heartbeat.
 func (c *conn) members(ctx context.Context, r *request) (command, error) {
-	m := c.groups[r.text("consumerGroup")]
-	if r.err != nil {
-		return command{}, r.err
-	}
+	names, err := c.memberNames(ctx, r.text("consumerGroup"))
+	return command{body: toJSON(map[string][]string{"consumerIdList": names})}, cmp.Or(r.err, err)
+}
+
+func (c *conn) memberNames(ctx context.Context, group string) ([]string, error) {
+	m := c.groups[group]
 	if m != nil && m.consumer == nil {
 		if err := c.join(ctx, m); err != nil {
-			return command{}, err
+			return nil, err
 		}
 	}
-	if m == nil || m.consumer == nil {
-		return command{}, errors.New("no heartbeat on this connection has named the group")
+	if m == nil || m.consumer == nil || m.isProvisional() {
+		return nil, errors.New("no heartbeat on this connection has named the group")
 	}
 	names, err := c.host.Peers(ctx, m.consumer.id, nil)
-	return command{body: toJSON(map[string][]string{"consumerIdList": named(names)})}, err
+	return named(names), err
 }
 
 func named(peers []string) []string {

@@ -5,12 +5,17 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rocketmq"
 )
 
 type messageQueue struct {
 	Topic      string `json:"topic"`
 	BrokerName string `json:"brokerName"`
 	QueueID    int    `json:"queueId"`
+}
+
+func queueOf(topic string, queue int) messageQueue {
+	return messageQueue{topic, rocketmq.BrokerName, queue}
 }
 
 // lock takes or releases the queue locks of an orderly consumer.

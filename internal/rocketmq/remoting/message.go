@@ -1,20 +1,12 @@
 package remoting
 
 import (
-	"bytes"
 	"cmp"
-	"compress/zlib"
-	"context"
-	"errors"
-	"fmt"
 	"hash/crc32"
-	"io"
 	"math"
 	"net/netip"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/backend/quota"
-	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/errs"
 )
 
@@ -25,37 +17,16 @@ const (
 	flagCommit     = 8
 	flagRollback   = 12
 	txBits         = 12
-	codecBits      = 7 << 8
-	zlibCodec      = 3 << 8 // and so is none
 )
+
+// Java reads the lengths of a message's topic and properties as signed numbers, of one and of two bytes.
+const maxTopicName, maxPropertyBytes = math.MaxInt8, math.MaxInt16
 
 // entry is a message as a client sends it.
 type entry struct {
 	flag       int32
 	properties map[string]string
 	body       []byte
-}
-
-// inflate reads what it allocates through a meter.
-func inflate(body []byte, sysFlag int, meter func(io.Reader) io.Reader) ([]byte, error) {
-	if sysFlag&flagCompressed == 0 {
-		return body, nil
-	}
-	if codec := sysFlag & codecBits; codec != 0 && codec != zlibCodec {
-		return nil, errs.Invalid("compression type %d is not supported; use zlib", codec>>8)
-	}
-	r, err := zlib.NewReader(bytes.NewReader(body))
-	if err == nil {
-		body, err = io.ReadAll(meter(io.LimitReader(r, maxFrame+1)))
-	}
-	if errors.Is(err, quota.ErrBusy) || errors.Is(err, context.Canceled) {
-		return nil, err
-	} else if err != nil {
-		return nil, errs.Invalid("the compressed body cannot be read: %v", err)
-	} else if len(body) > maxFrame {
-		return nil, fmt.Errorf("%w: the body inflates to more than %d bytes", errs.ErrTooLarge, maxFrame)
-	}
-	return body, nil
 }
 
 // eachEntry goes through the body of a batch.
@@ -74,28 +45,6 @@ func eachEntry(body []byte, f func(entry)) error {
 	return nil
 }
 
-// position stands in for RocketMQ's offset in the commit log. With a group and a topic, it names a message.
-type position int64
-
-const (
-	// inRetryTopic is needed because a client names a retried message by the topic that it first came from.
-	inRetryTopic position = 1 << 62
-	// unplaced is the position of any delayed or half message.
-	unplaced position = 1 << 61
-)
-
-func positionOf(queue int, offset int64) position {
-	if offset == backend.Unplaced {
-		return unplaced
-	}
-	return position(offset*topiclog.MaxQueues + int64(queue))
-}
-
-func (p position) place() backend.QueueOffset {
-	p &^= inRetryTopic
-	return backend.QueueOffset{Queue: int(p % topiclog.MaxQueues), Offset: int64(p / topiclog.MaxQueues)}
-}
-
 // parseHost returns an IPv4 address, which is zero for any other kind.
 func parseHost(text string) netip.AddrPort {
 	host, _ := netip.ParseAddrPort(text)
@@ -107,11 +56,6 @@ func parseHost(text string) netip.AddrPort {
 
 func appendHost(b []byte, host netip.AddrPort) []byte {
 	return be.AppendUint32(append(b, host.Addr().AsSlice()...), uint32(host.Port()))
-}
-
-// offsetID is the ID that RocketMQ's broker gives a message, and that clients take apart.
-func offsetID(store netip.AddrPort, at position) string {
-	return fmt.Sprintf("%X", be.AppendUint64(appendHost(nil, store), uint64(at)))
 }
 
 // appendMessage appends a message as RocketMQ stores it.
@@ -127,7 +71,12 @@ func appendMessage(b []byte, m *backend.Record, store netip.AddrPort, at positio
 	b = appendHost(be.AppendUint64(b, uint64(storedAt)), store)
 	b = be.AppendUint32(b, uint32(m.Payload.DeadLetter().Attempts))
 	b = be.AppendUint64(b, 0) // position of the half message
-	b = append(append(appendLong(b, body), byte(len(m.Topic))), m.Topic...)
+	topic := m.Topic
+	if len(topic) > maxTopicName { // It is a group's own, and a client goes by the original's topic anyway.
+		topic = cmp.Or(m.Payload.DeadLetter().Topic, topic)
+		topic = topic[:min(len(topic), maxTopicName)]
+	}
+	b = append(append(appendLong(b, body), byte(len(topic))), topic...)
 	b = appendShort(b, properties)
 	be.PutUint32(b[start:], uint32(len(b)-start))
 	return b

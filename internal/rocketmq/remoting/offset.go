@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -14,16 +15,23 @@ func offsetResponse(offset int64) command { return command{Fields: fields{"offse
 
 func (r *request) queueName() queueName { return queueName{r.text("topic"), r.int("queueId")} }
 
-func (c *conn) committed(ctx context.Context, r *consumer, q queueName) (command, error) {
+// offsetsOf returns a queue's offsets, without any message.
+func (c *conn) offsetsOf(ctx context.Context, r *consumer, q queueName) (backend.ReadResult, error) {
 	s, err := c.host.Read(ctx, r.id, backend.ReadRequest{Topic: q.topic, QueueOffset: backend.QueueOffset{Queue: q.queue}})
-	return offsetResponse(s.Committed), r.failed(q.topic, err)
+	return s, r.failed(q.topic, err)
 }
 
-// queryOffset never answers that there is none, since a client would then skip what was sent before it started.
+// queryOffset answers that there is none only to learn a start time, since other clients would then skip what was sent
+// before they started.
 func (c *conn) queryOffset(ctx context.Context, r *request) (command, error) {
 	group, q := r.text("consumerGroup"), r.queueName()
 	if r.err != nil {
 		return command{}, r.err
+	}
+	if m := c.groups[group]; m != nil && m.isProvisional() {
+		if _, err := c.host.Subscription(ctx, group, q.topic); errors.Is(err, errs.ErrNotFound) {
+			return c.firstOffset(ctx, r)
+		}
 	}
 	consumer, err := c.consumerFor(ctx, consumerNeed{group: group, topic: q.topic})
 	if errors.Is(err, errNoSubscription) {
@@ -31,7 +39,11 @@ func (c *conn) queryOffset(ctx context.Context, r *request) (command, error) {
 	} else if err != nil {
 		return command{}, err
 	}
-	return c.committed(ctx, consumer, q)
+	s, err := c.offsetsOf(ctx, consumer, q)
+	if err == nil && c.groups[group].askForStart(q.topic, s) {
+		return command{}, errNoOffset
+	}
+	return offsetResponse(s.Committed), err
 }
 
 func (c *conn) commitOffset(ctx context.Context, r *request) (command, error) {
@@ -87,7 +99,8 @@ func (c *conn) endOffset(ctx context.Context, r *request) (command, error) {
 	q := r.queueName()
 	for _, m := range c.groups {
 		if _, reads := m.consumer.filter(q.topic); reads && m.spec.Broadcast && !m.spec.Manual && !m.consumer.hasPulled(q) {
-			return c.committed(ctx, m.consumer, q)
+			s, err := c.offsetsOf(ctx, m.consumer, q)
+			return offsetResponse(s.Committed), err
 		}
 	}
 	return offsetResponse(queue.NextOffset), nil
@@ -98,12 +111,13 @@ const clientLead = 2 * time.Minute
 
 // checkNotFuture refuses a time for which the answer would be the queue's end, since a client that commits that drops
 // its group's backlog. A broadcast consumer has no backlog to drop.
-func (c *conn) checkNotFuture(topic string, at time.Time) error {
+func (c *conn) checkNotFuture(topic string, millis int64) error {
 	for _, m := range c.groups {
-		if _, reads := m.consumer.filter(topic); reads && m.spec.Broadcast {
+		if _, reads := m.consumer.filter(topic); reads && m.spec.Broadcast && !m.isProvisional() {
 			return nil
 		}
 	}
+	at := time.Unix(0, int64(toDuration(millis, time.Millisecond)))
 	wall, _ := c.host.Clock.Read()
 	now := time.Unix(0, max(wall, time.Now().UnixNano())) // A client may go by a test's clock or by its own.
 	if at.Sub(now) > clientLead {
@@ -115,17 +129,18 @@ func (c *conn) checkNotFuture(topic string, at time.Time) error {
 
 // offsetByTime finds the first message stored at or after a time, or else the end.
 func (c *conn) offsetByTime(ctx context.Context, r *request) (command, error) {
-	from := backend.Position{Kind: backend.AtTime, Time: int64(toDuration(r.int64("timestamp"), time.Millisecond))}
-	if err := c.checkNotFuture(r.text("topic"), time.Unix(0, from.Time)); err != nil {
+	topic, millis := r.text("topic"), r.int64("timestamp")
+	queue, err := c.bounds(ctx, r)
+	if err := cmp.Or(c.checkNotFuture(topic, millis), err); err != nil {
 		return command{}, err
 	}
-	queue, err := c.bounds(ctx, r)
-	var found []backend.Record
-	for mark := (backend.Bookmark{}); err == nil && !mark.Done && queue.FirstOffset < queue.NextOffset; {
-		found, mark, err = c.host.Browse(ctx, r.text("topic"), backend.Query{From: from, Queues: []int{queue.ID}}, mark)
-		if len(found) > 0 {
-			return offsetResponse(found[0].Offset), err
-		}
+	if err := c.startAt(ctx, topic, max(millis, 0)); err != nil || queue.FirstOffset == queue.NextOffset {
+		return offsetResponse(queue.NextOffset), err
 	}
-	return offsetResponse(queue.NextOffset), err
+	from := backend.Position{Kind: backend.AtTime, Time: int64(toDuration(millis, time.Millisecond))}
+	m, found, err := c.first(ctx, topic, backend.Query{From: from, Queues: []int{queue.ID}})
+	if !found {
+		return offsetResponse(queue.NextOffset), err
+	}
+	return offsetResponse(m.Offset), nil
 }

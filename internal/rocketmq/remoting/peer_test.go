@@ -7,7 +7,9 @@ import (
 	"io"
 	"maps"
 	"net"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -151,3 +153,55 @@ func batchEntry(body, properties string) string {
 	b := append(be.AppendUint32(make([]byte, 16), uint32(len(body))), body...)
 	return string(be.AppendUint16(b, uint16(len(properties)))) + properties
 }
+
+// stored is what tests need of a message as a client gets it.
+type stored struct {
+	topic, body string
+	position    int64
+	properties  map[string]string
+}
+
+// messagesIn reads lengths as signed numbers, as Java's client does.
+func messagesIn(body string) (messages []stored) {
+	for b := []byte(body); len(b) > 0; b = b[be.Uint32(b):] {
+		m := stored{position: int64(be.Uint64(b[28:])), properties: map[string]string{}}
+		rest := b[88:]
+		m.body, rest = string(rest[:be.Uint32(b[84:])]), rest[be.Uint32(b[84:]):]
+		m.topic, rest = string(rest[1:][:int8(rest[0])]), rest[1+int(rest[0]):]
+		for pair := range strings.SplitSeq(string(rest[2:][:int16(be.Uint16(rest))]), "\x02") {
+			if name, value, ok := strings.Cut(pair, "\x01"); ok {
+				m.properties[name] = value
+			}
+		}
+		messages = append(messages, m)
+	}
+	return messages
+}
+
+func bodiesIn(body string) (bodies []string) {
+	for _, m := range messagesIn(body) {
+		bodies = append(bodies, m.body)
+	}
+	return bodies
+}
+
+// with returns the fields of a send whose message has the given names and values as properties.
+func with(pairs ...string) fields {
+	var text strings.Builder
+	for pair := range slices.Chunk(pairs, 2) {
+		text.WriteString(pair[0] + "\x01" + pair[1] + "\x02")
+	}
+	return toOrders.with(fields{"properties": text.String()})
+}
+
+// edited returns a heartbeat for all of orders, with texts replaced.
+func edited(client string, oldAndNew ...string) string {
+	return strings.NewReplacer(oldAndNew...).Replace(heartbeat(client, "TAG", "*"))
+}
+
+func (p *peer) offset(code int, f fields) string {
+	p.t.Helper()
+	return p.expect(0, code, f, "").Fields["offset"]
+}
+
+func millis(t time.Time) string { return strconv.FormatInt(t.UnixMilli(), 10) }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"maps"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,14 +31,18 @@ const (
 	propFirstCheck    = "CHECK_IMMUNITY_TIME_IN_SECONDS"
 	propRetryTopic    = "RETRY_TOPIC"
 	propOriginID      = "ORIGIN_MESSAGE_ID"
+	propTransactionID = "__transactionId__"
 )
+
+// A request says whom to reply to, and its consumer has to be told in which cluster. Both are ordinary properties.
+const propReplyTo, propCluster = "REPLY_TO_CLIENT", "CLUSTER"
 
 // systemProperties are not stored as properties. A client that forwards a message sends many of them along.
 var systemProperties = []string{
 	propID, propTag, propKeys, propGroup, propGoGroup, propDelayLevel, propDelaySeconds, propDelayMillis, propDeliverAt,
-	propPriority, propHalf, propProducerGroup, propFirstCheck, propRetryTopic, propOriginID,
+	propPriority, propHalf, propProducerGroup, propFirstCheck, propRetryTopic, propOriginID, propTransactionID,
 	"WAIT", "REAL_TOPIC", "REAL_QID", "MIN_OFFSET", "MAX_OFFSET", "CONSUME_START_TIME", "RECONSUME_TIME",
-	"MAX_RECONSUME_TIMES", "MSG_REGION", "TRACE_ON", "TRANSACTION_CHECK_TIMES", "TRAN_PREPARED_QUEUE_OFFSET", "__transactionId__",
+	"MAX_RECONSUME_TIMES", "MSG_REGION", "TRACE_ON", "TRANSACTION_CHECK_TIMES", "TRAN_PREPARED_QUEUE_OFFSET",
 }
 
 const nameEnd, valueEnd = "\x01", "\x02"
@@ -67,13 +70,14 @@ func (r *request) outgoing(e entry, client record.Client) backend.Outgoing {
 	}
 	keys := strings.FieldsFunc(p[propKeys], func(r rune) bool { return r == ' ' })
 	client.ID, client.Flag = p[propID], e.flag
+	client.DelayLevel = int32(max(r.number(propDelayLevel, p[propDelayLevel], 32), 0))
 	head := record.Header{
 		Group: cmp.Or(p[propGroup], p[propGoGroup]), Tag: p[propTag], Keys: keys, Properties: own,
 		Priority: r.number(propPriority, p[propPriority], 32),
 	}
 	m := backend.Outgoing{Head: head.Encode().WithClient(client), Body: e.body}
 
-	level := mq.DelayLevel(int(r.number(propDelayLevel, p[propDelayLevel], 32)))
+	level := mq.DelayLevel(int(client.DelayLevel))
 	m.Delay = cmp.Or(level, r.duration(p, propDelaySeconds, time.Second), r.duration(p, propDelayMillis, time.Millisecond))
 	if m.Delay == 0 {
 		m.DeliverAt = int64(r.duration(p, propDeliverAt, time.Millisecond))
@@ -90,15 +94,25 @@ func toDuration(n int64, unit time.Duration) time.Duration {
 	return time.Duration(min(max(n, 0), math.MaxInt64/int64(unit)) * int64(unit))
 }
 
-// propertiesOf returns a stored message's properties, with its own fields among them.
+// propertiesOf returns a stored message's properties, with its own fields among them. It leaves room for those of a check.
 func propertiesOf(m *backend.Record) (b []byte) {
-	p, id := m.Payload, rocketmq.MessageID(m)
+	p, id, client := m.Payload, rocketmq.MessageID(m), m.Payload.Client()
+	has := map[string]bool{}
 	for name, value := range p.EachProperty() {
 		b = appendProperty(b, string(name), withoutSeparators.Replace(string(value)))
+		has[string(name)] = true
+	}
+	if has[propReplyTo] && !has[propCluster] {
+		b = appendProperty(b, propCluster, rocketmq.ClusterName)
+	}
+	if client.Half {
+		b = appendProperty(b, propTransactionID, id)
+	}
+	if client.Half || has[propTransactionID] {
+		b = appendProperty(b, propHalf, "true")
 	}
 	b = appendProperty(b, propID, id)
 	b = appendProperty(b, propTag, p.Field(record.Tag))
-	b = appendProperty(b, propKeys, bytes.Join(slices.Collect(p.EachKey()), []byte(" ")))
 	b = appendProperty(b, propGroup, p.Field(record.Group))
 	b = appendProperty(b, propGoGroup, p.Field(record.Group))
 	if priority := p.Number(record.Priority); priority > 0 {
@@ -106,10 +120,25 @@ func propertiesOf(m *backend.Record) (b []byte) {
 	}
 	if p.Has(record.Dead) {
 		b = appendProperty(appendProperty(b, propRetryTopic, p.DeadLetter().Topic), propOriginID, id)
-	} else if p.Has(record.DeliverAt) {
+	} else if client.DelayLevel > 0 {
+		b = appendProperty(b, propDelayLevel, decimal(int(client.DelayLevel)))
+	}
+	if p.Has(record.DeliverAt) && !p.Has(record.Dead) {
 		b = appendProperty(b, propDeliverAt, decimal(toMillis(p.Number(record.DeliverAt))))
 	}
-	return b
+	const checkBytes = 384
+	return appendProperty(b, propKeys, joinKeys(p, maxPropertyBytes-checkBytes-len(b)))
+}
+
+// joinKeys leaves out those that find no room. Only the spaces between thousands of keys can cause that.
+func joinKeys(p record.Payload, room int) (joined []byte) {
+	for key := range p.EachKey() {
+		if len(joined)+len(key) > room {
+			break
+		}
+		joined = append(append(joined, key...), ' ')
+	}
+	return bytes.TrimSuffix(joined, []byte(" "))
 }
 
 func appendProperty[T string | []byte](b []byte, name string, value T) []byte {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"hash/crc32"
 	"regexp"
-	"strconv"
 	"testing"
 	"time"
 
@@ -40,7 +39,7 @@ func TestBinaryHeaderIsAnsweredInKind(t *testing.T) {
 	require.Equal(t, "\x00\x00"+"\x09\x01\x91"+"\x00\x00\x00\x2a"+"\x00\x00\x00\x01"+"\x00\x00\x00\x00"+"\x00\x00\x00\x0d"+"\x00\x06offset\x00\x00\x00\x011", string(header))
 }
 
-// No Java client has been run. These are the requests that only it makes.
+// These are requests that the Go client does not make.
 func TestRequestsOfJavasClient(t *testing.T) {
 	b, dial := start(t, nil)
 	p := dial().join("one")
@@ -123,43 +122,6 @@ func TestOnlyAPullConsumerCommitsBackwards(t *testing.T) {
 		return p.expect(0, 14, ofOrders, "").Fields["offset"]
 	}
 	require.Equal(t, []string{"2", "2", "1"}, []string{commit(push, "2"), commit(push, "1"), commit(dial(), "1")})
-}
-
-func TestQueueHasOneLockHolder(t *testing.T) {
-	_, dial := start(t, nil)
-	const queue = `{"topic":"orders","brokerName":"any","queueId":1}`
-	lock := func(p *peer, code int, client string) string {
-		return p.expect(0, code, nil, `{"consumerGroup":"billing","clientId":"`+client+`","mqSet":[`+queue+`]}`).body
-	}
-	one, two := dial().join("one"), dial()
-	require.Equal(t, `{"lockOKMQSet":[`+queue+`]}`, lock(one, 41, "one"))
-	lock(two, 42, "two")
-	require.Equal(t, `{"lockOKMQSet":[]}`, lock(two, 41, "two"))
-	lock(one, 42, "one")
-	require.Contains(t, lock(two, 41, "two"), queue)
-	require.NotContains(t, lock(one, 41, "one"), queue)
-
-	require.NoError(t, two.Close())
-	for len(one.members()) > 1 { // within the connection's deadline
-	}
-	require.Contains(t, lock(one, 41, "one"), queue)
-}
-
-func TestSendToTheRetryTopicIsASendBack(t *testing.T) {
-	b, dial := start(t, nil)
-	p := dial().join("one")
-	p.expect(0, 10, toOrders.with(fields{"properties": "UNIQ_KEY\x01A1"}), "poison")
-	fail := func(times int) {
-		p.expect(0, 10, fields{
-			"topic": "%RETRY%billing", "reconsumeTimes": strconv.Itoa(times), "maxReconsumeTimes": "2",
-			"properties": "UNIQ_KEY\x01A1\x02RETRY_TOPIC\x01orders\x02DELAY\x014",
-		}, "poison")
-	}
-	fail(2)
-	require.WithinDuration(t, b.Now().Add(30*time.Second), b.Delayed("%RETRY%billing")[0].DeliverAt, 0)
-	require.Empty(t, b.DeadLetters("billing"))
-	fail(3)
-	require.Equal(t, 3, b.RequireDeadLetter("billing", mq.Message{Topic: "orders", Body: []byte("poison")}).Dead.Attempts)
 }
 
 func TestTransactionEndsByEitherID(t *testing.T) {

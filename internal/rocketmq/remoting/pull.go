@@ -23,7 +23,8 @@ const (
 	// maxFetches is how many of them may fetch or send messages at once, which bounds what a slow client costs.
 	maxFetches = 4
 
-	maxPullLength, maxPullBytes = 1024, 1 << 20
+	// A pull has no more messages than RocketMQ gives, and stops once it has this size.
+	maxPullLength, maxPullBytes = 32, 1 << 20
 	maxPullWait                 = time.Minute
 
 	// The bounds of a wait while the client has messages that it has yet to commit.
@@ -36,7 +37,8 @@ const (
 type pull struct {
 	backend.ReadRequest
 	consumer *consumer
-	commit   int64 // or negative
+	filter   backend.Filter // the consumer's, when the pull came
+	commit   int64          // or negative
 }
 
 // startPull leaves the answer to a goroutine, unless it fails.
@@ -45,7 +47,7 @@ func (c *conn) startPull(ctx context.Context, r *request) (err error) {
 	d, flags := consumerNeed{group: r.text("consumerGroup"), topic: r.text("topic")}, r.intOr("sysFlag", 0)
 	p := pull{commit: -1, ReadRequest: backend.ReadRequest{
 		Topic: d.topic, QueueOffset: backend.QueueOffset{Queue: r.int("queueId"), Offset: r.int64("queueOffset")},
-		Max: min(max(r.int("maxMsgNums"), 1), maxPullLength), MaxBytes: maxPullBytes,
+		Max: min(max(r.int("maxMsgNums"), 1), maxPullLength), MaxBytes: min(max(r.intOr("maxMsgBytes", maxPullBytes), 1), maxPullBytes),
 	}}
 	if flags&pullCommits != 0 {
 		p.commit = r.int64("commitOffset")
@@ -54,8 +56,9 @@ func (c *conn) startPull(ctx context.Context, r *request) (err error) {
 		p.Wait = min(toDuration(r.int64("suspendTimeoutMillis"), time.Millisecond), maxPullWait)
 	}
 	if flags&pullHasFilter != 0 {
-		d.filter = new(subscriptionData{SubString: r.Fields["subscription"], ExpressionType: r.Fields["expressionType"]}.filter())
+		d.filter = &subscriptionData{SubString: r.Fields["subscription"], ExpressionType: r.Fields["expressionType"]}
 	}
+	d.onlyReads = p.commit < 0
 	if r.err != nil {
 		return r.err
 	}
@@ -66,6 +69,7 @@ func (c *conn) startPull(ctx context.Context, r *request) (err error) {
 		}
 		return err
 	}
+	p.filter, _ = p.consumer.filter(p.Topic)
 	if p.consumer.Broadcast { // it keeps its offsets to itself
 		p.commit = p.Offset
 	}
@@ -84,7 +88,9 @@ func (c *conn) finishPull(to *command, p pull) {
 	r := p.consumer
 	account := c.host.Budget.Open(answerWeight)
 	s, err := c.fetch(quota.With(r.life, account), p)
-	if err != nil && r.life.Err() != nil && c.life.Err() == nil { // another consumer has taken its place
+	// A client checks the tags of what it gets against the filter with which it has asked, and drops the rest.
+	current, _ := r.filter(p.Topic)
+	if replaced := r.life.Err() != nil && c.life.Err() == nil; err != nil && replaced || err == nil && current != p.filter {
 		s, err = backend.ReadResult{Next: p.Offset}, nil
 	}
 	c.answer(to, c.pulled(p, s), r.failed(p.Topic, err))
@@ -177,7 +183,7 @@ func (c *conn) pulled(p pull, s backend.ReadResult) command {
 	}
 	for i := range s.Records {
 		m := &s.Records[i]
-		at := positionOf(m.Queue, m.Offset)
+		at := positionOf(m.Topic, m.Queue, m.Offset)
 		if p.Topic == retryTopic(p.consumer.Group) {
 			at |= inRetryTopic
 		}

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
-	"strconv"
 	"strings"
 	"time"
 
@@ -28,13 +26,18 @@ func (c *conn) send(ctx context.Context, r *request) {
 			r.Fields[name] = value
 		}
 	}
+	properties := parseProperties(r.Fields["properties"])
 	if group, ok := strings.CutPrefix(r.Fields["topic"], backend.RetryPrefix); ok {
 		c.flush()
-		response, err := c.sendBackCopy(ctx, r, group, parseProperties(r.Fields["properties"]))
+		response, err := c.sendBackCopy(ctx, r, group, properties)
 		c.answerSend(r, response, err)
 		return
 	}
-	messages, half, err := r.messages(c.socket.RemoteAddr().String(), c.metered)
+	if err := c.prepareSend(ctx, r, properties); err != nil {
+		c.answerSend(r, command{}, err)
+		return
+	}
+	messages, half, err := c.messagesOf(ctx, r, properties)
 	for i := 0; err == nil && i < len(messages); i++ {
 		err = c.setDeliveryTime(&messages[i])
 	}
@@ -43,11 +46,24 @@ func (c *conn) send(ctx context.Context, r *request) {
 		c.answerSend(r, command{}, err)
 	case half:
 		c.flush()
-		response, err := c.prepare(ctx, r, messages, parseProperties(r.Fields["properties"]))
+		response, err := c.prepare(ctx, r, messages, properties)
 		c.answerSend(r, response, err)
 	default:
 		c.addToBatch(r, messages)
 	}
+}
+
+// prepareSend does what a reply, a request or a trace needs before it is stored.
+func (c *conn) prepareSend(ctx context.Context, r *request, properties map[string]string) error {
+	switch {
+	case r.isReply():
+		return c.prepareReply(ctx, r, properties)
+	case properties[propReplyTo] != "":
+		return c.listenForReplies(ctx, properties[propReplyTo])
+	case r.sendsTraces():
+		return c.limitTraces(ctx, r.Fields["topic"])
+	}
+	return nil
 }
 
 // setDeliveryTime moves a message's delivery time, if it has one, from the client's clock to the broker's.
@@ -70,23 +86,23 @@ func (c *conn) answerSend(r *request, response command, err error) {
 	c.answer(r.command, response, err)
 }
 
-// messages returns those of a send, of which there is at least one.
-func (r *request) messages(from string, meter func(io.Reader) io.Reader) (messages []backend.Outgoing, half bool, err error) {
+// messagesOf returns those of a send, of which there is at least one.
+func (c *conn) messagesOf(ctx context.Context, r *request, properties map[string]string) (messages []backend.Outgoing, half bool, err error) {
 	topic, queue, sysFlag := r.text("topic"), max(r.intOr("queueId", backend.AnyQueue), backend.AnyQueue), r.intOr("sysFlag", 0)
-	whole := entry{flag: int32(r.intOr("flag", 0)), properties: parseProperties(r.Fields["properties"])}
-	client := record.Client{BornAt: r.number("bornTimestamp", r.Fields["bornTimestamp"], 64), Host: from}
-	whole.body, err = inflate(r.body, sysFlag, meter)
+	whole := entry{flag: int32(r.intOr("flag", 0)), properties: properties}
+	client := record.Client{BornAt: r.number("bornTimestamp", r.Fields["bornTimestamp"], 64), Host: c.socket.RemoteAddr().String()}
+	whole.body, err = c.inflate(ctx, r.body, sysFlag)
 	if err != nil {
 		return nil, false, err
 	}
 
-	batch, half := r.Code == reqSendBatch || r.Fields["batch"] == "true", sysFlag&txBits == flagPrepared
+	batch := r.Code == reqSendBatch || r.Fields["batch"] == "true"
 	add := func(e entry) {
+		client.Half = isHalf(sysFlag, e.properties)
 		m := r.outgoing(e, client)
 		m.Topic, m.Queue = topic, queue
-		marked, _ := strconv.ParseBool(e.properties[propHalf])
 		messages = append(messages, m)
-		half = half || marked
+		half = half || client.Half
 	}
 	if !batch {
 		add(whole)
@@ -103,12 +119,16 @@ func (c *conn) receiptFor(messages []backend.Outgoing, results []backend.Sent) c
 	ids := make([]string, len(results))
 	for i, sent := range results {
 		if _, chosen := messages[i].Head.ClientID(); chosen {
-			ids[i] = offsetID(c.storeHost, positionOf(sent.Queue, sent.Offset))
+			ids[i] = offsetID(c.storeHost, positionOf(messages[i].Topic, sent.Queue, sent.Offset))
 		} else { // the Go client gives none to the messages of a batch
 			ids[i] = sent.ID.String()
 		}
 	}
-	return receipt(strings.Join(ids, ","), results[0].Queue, results[0].Offset)
+	response := receipt(strings.Join(ids, ","), results[0].Queue, results[0].Offset)
+	if m := messages[0]; len(messages) == 1 && m.Delayed() {
+		response.Fields["recallHandle"] = recallHandle(m.Topic, cmp.Or(m.Head.Client().ID, ids[0]))
+	}
+	return response
 }
 
 func receipt(id string, queue int, offset int64) command {

@@ -40,7 +40,8 @@ func inBubbleOn(t *testing.T, store storage.Store, opts *mq.Options, test func(*
 		life, end := context.WithCancel(t.Context())
 		host := rocketmq.NewHost(life, bridge.Get[mq.Broker, mq.Options]().PartsOf(b))
 		var serving sync.WaitGroup
-		serve := func(conn net.Conn) { serving.Go(func() { remoting.Serve(life, host, conn) }) }
+		server := remoting.New(host)
+		serve := func(conn net.Conn) { serving.Go(func() { server.Serve(life, conn) }) }
 		defer host.Checks.Wait()
 		defer serving.Wait()
 		defer end()
@@ -177,7 +178,7 @@ func TestSendsThatArriveTogetherKeepTheirOrderAndTheirOwnOutcomes(t *testing.T) 
 		send := func(code int, topic, properties, body string) []byte {
 			return framed(0, fmt.Sprintf(`{"code":%d,"extFields":{"topic":%q,"queueId":"0","properties":"%s"}}`, code, topic, properties), body)
 		}
-		plain, illegal := send(10, "orders", "", "a"), send(10, "orders", `TAGS\u0001a|b`, "a")
+		plain, illegal := send(10, "orders", "", "a"), send(10, "orders", `TAGS\u0001 a`, "a")
 		p := s.dial()
 		_, err := p.Write(slices.Concat(
 			plain, send(320, "orders", "", batchEntry("a", "")+batchEntry("b", "")), plain, send(10, "other", "", "a"),

@@ -3,6 +3,7 @@ package remoting
 import (
 	"cmp"
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -14,6 +15,14 @@ import (
 
 // maxProducerGroupName is RocketMQ's limit.
 const maxProducerGroupName = 255
+
+// isHalf is false for a committed message that a consumer sends on. Its client marks that as half again, but names no
+// producer group, and will never end the transaction.
+func isHalf(sysFlag int, properties map[string]string) bool {
+	marked, _ := strconv.ParseBool(properties[propHalf])
+	forwarded := properties[propTransactionID] != "" && properties[propProducerGroup] == ""
+	return (marked || sysFlag&txBits == flagPrepared) && !forwarded
+}
 
 func (c *conn) prepare(ctx context.Context, r *request, half []backend.Outgoing, properties map[string]string) (command, error) {
 	spec := rocketmq.TxSpec(r.text("producerGroup"), r.duration(properties, propFirstCheck, time.Second))
@@ -78,7 +87,10 @@ func (c *conn) sendCheck(_ context.Context, tx backend.PendingTx) error {
 		return errs.Invalid("the transaction has no message")
 	}
 	m := &tx.Messages[0]
-	properties := appendProperty(appendProperty(propertiesOf(m), propHalf, "true"), propProducerGroup, tx.Group)
+	properties := appendProperty(propertiesOf(m), propProducerGroup, tx.Group)
+	if !m.Payload.Client().Half {
+		properties = appendProperty(properties, propHalf, "true")
+	}
 	properties = appendProperty(properties, "TRANSACTION_CHECK_TIMES", decimal(tx.Checks))
 	return c.notify(reqCheckTransaction, fields{
 		"commitLogOffset": decimal(int64(unplaced)), "tranStateTableOffset": "0", "offsetMsgId": offsetID(c.storeHost, unplaced),

@@ -1,10 +1,13 @@
 package remoting
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/mqtype"
@@ -27,12 +30,6 @@ type queueData struct {
 	Perm        int    `json:"perm"`
 }
 
-type brokerData struct {
-	Cluster    string            `json:"cluster"`
-	BrokerName string            `json:"brokerName"`
-	Addresses  map[string]string `json:"brokerAddrs"`
-}
-
 func (c *conn) route(ctx context.Context, r *request) (command, error) {
 	route, err := c.host.Route(ctx, r.Fields["topic"])
 	if errors.Is(err, errs.ErrInvalid) {
@@ -43,7 +40,7 @@ func (c *conn) route(ctx context.Context, r *request) (command, error) {
 		Brokers []brokerData `json:"brokerDatas"`
 	}{
 		[]queueData{{rocketmq.BrokerName, route.ReadQueues, route.WriteQueues, permBits[route.Perm]}},
-		[]brokerData{{rocketmq.ClusterName, rocketmq.BrokerName, map[string]string{"0": c.address}}},
+		[]brokerData{c.broker()},
 	})}, err
 }
 
@@ -76,36 +73,55 @@ func (c *conn) createTopic(ctx context.Context, r *request) (command, error) {
 
 // deleteTopic is asked twice, as broker and as name server.
 func (c *conn) deleteTopic(ctx context.Context, r *request) (command, error) {
-	err := c.host.DeleteTopic(ctx, r.Fields["topic"])
-	if errors.Is(err, errs.ErrNotFound) {
-		err = nil
+	topic := r.Fields["topic"]
+	if _, err := c.host.Topic(ctx, topic); err != nil && strings.HasPrefix(topic, backend.RetryPrefix) {
+		return command{}, nil // It has gone with its group, which mqadmin deletes first.
 	}
-	return command{}, err
+	return command{}, unlessMissing(c.host.DeleteTopic(ctx, topic))
 }
 
+// listTopics has a retry topic for each group, even one that needs none, since mqadmin finds the groups by those.
 func (c *conn) listTopics(ctx context.Context, _ *request) (command, error) {
-	topics, err := c.host.Topics(ctx)
-	names := make([]string, len(topics))
-	for i, t := range topics {
-		names[i] = t.Name
-	}
-	return command{body: toJSON(map[string][]string{"topicList": names})}, err
-}
-
-type groupData struct {
-	Name        string `json:"groupName"`
-	Retries     int    `json:"retryMaxTimes"`
-	RetryQueues int    `json:"retryQueueNums"`
-	Consume     bool   `json:"consumeEnable"`
-	Broadcast   bool   `json:"consumeBroadcastEnable"`
-	Notify      bool   `json:"notifyConsumerIdsChangedEnable"`
-}
-
-func (c *conn) listGroups(ctx context.Context, _ *request) (command, error) {
+	topics, topicsErr := c.host.Topics(ctx)
 	groups, err := c.host.Groups(ctx)
-	table := map[string]groupData{}
-	for _, g := range groups {
-		table[g.Name] = groupData{Name: g.Name, Retries: g.Config.MaxAttempts - 1, RetryQueues: 1, Consume: true, Broadcast: true, Notify: true}
+	names := []string{}
+	for _, t := range topics {
+		names = append(names, t.Name)
 	}
-	return command{body: toJSON(map[string]map[string]groupData{"subscriptionGroupTable": table})}, err
+	for _, g := range groups {
+		names = append(names, retryTopic(g.Name))
+	}
+	slices.Sort(names)
+	return command{body: toJSON(map[string][]string{"topicList": slices.Compact(names)})}, cmp.Or(topicsErr, err)
+}
+
+type topicData struct {
+	Name        string            `json:"topicName"`
+	ReadQueues  int               `json:"readQueueNums"`
+	WriteQueues int               `json:"writeQueueNums"`
+	Perm        int               `json:"perm"`
+	Attributes  map[string]string `json:"attributes"`
+}
+
+func topicDataOf(t backend.Topic) topicData {
+	route := rocketmq.RouteOf(t)
+	attributes := map[string]string{"message.type": strings.ToUpper(route.Type.String())}
+	return topicData{t.Name, route.ReadQueues, route.WriteQueues, permBits[route.Perm], attributes}
+}
+
+func (c *conn) topicConfig(ctx context.Context, r *request) (command, error) {
+	t, err := c.host.Topic(ctx, r.Fields["topic"])
+	if err != nil {
+		return command{}, err
+	}
+	return command{body: toJSON(topicDataOf(t))}, nil
+}
+
+func (c *conn) topicConfigs(ctx context.Context, _ *request) (command, error) {
+	topics, err := c.host.Topics(ctx)
+	table := map[string]topicData{}
+	for _, t := range topics {
+		table[t.Name] = topicDataOf(t)
+	}
+	return command{body: toJSON(map[string]map[string]topicData{"topicConfigTable": table})}, err
 }

@@ -3,6 +3,8 @@ package sqldedup
 import (
 	"context"
 	"database/sql"
+
+	"github.com/pocketmq/mq/internal/sqltable"
 )
 
 // A checkpoint takes two rows. Their values are raised by neverExpires, so that no release deletes them.
@@ -13,7 +15,7 @@ const (
 )
 
 // readTime returns the present time. It writes nothing, and reads the table only in a guard's first call.
-func (g *Guard) readTime(ctx context.Context, q querier) (reading, error) {
+func (g *Guard) readTime(ctx context.Context, q sqltable.Querier) (reading, error) {
 	started := g.time.followTest(ctx)
 	if !started {
 		c, err := g.loadCheckpoint(ctx, q)
@@ -25,7 +27,7 @@ func (g *Guard) readTime(ctx context.Context, q querier) (reading, error) {
 	return g.time.read(), nil
 }
 
-func (g *Guard) loadCheckpoint(ctx context.Context, q querier) (checkpoint, error) {
+func (g *Guard) loadCheckpoint(ctx context.Context, q sqltable.Querier) (checkpoint, error) {
 	rows, err := g.expiries(ctx, q, g.sql.read, trustedKey, untrustedKey)
 	if err != nil {
 		return checkpoint{}, err
@@ -35,7 +37,7 @@ func (g *Guard) loadCheckpoint(ctx context.Context, q querier) (checkpoint, erro
 	}
 	// Without a checkpoint, the only sign of a wrong clock is that every mark has expired long ago.
 	var last sql.NullInt64
-	if err := q.QueryRowContext(ctx, g.sql.lastExpiry).Scan(&last); err != nil {
+	if err := g.table.QueryRow(ctx, q, g.sql.lastExpiry).Scan(&last); err != nil {
 		return checkpoint{}, err
 	}
 	wall := g.time.wall()
@@ -58,7 +60,7 @@ func (g *Guard) keepTime(ctx context.Context) (reading, error) {
 	if !due {
 		return now, nil
 	}
-	return now, repeat(func() error {
+	return now, sqltable.Repeat(func() error {
 		return g.upsert(ctx, g.db, g.sql.write, row{trustedKey, neverExpires + c.trusted}, row{untrustedKey, neverExpires + c.untrusted})
 	})
 }
@@ -70,8 +72,8 @@ func (g *Guard) correctExpiries(ctx context.Context, now reading) error {
 		return nil
 	}
 	first := wrongTime + g.window
-	return repeat(func() error {
-		_, err := g.exec(ctx, g.db, g.sql.moveExpiries, now.latest+g.window, first-largeJump, first+trustForwardAfter+largeJump)
+	return sqltable.Repeat(func() error {
+		_, err := g.table.Exec(ctx, g.db, g.sql.moveExpiries, now.latest+g.window, first-largeJump, first+trustForwardAfter+largeJump)
 		return err
 	})
 }

@@ -1,24 +1,21 @@
 package sqldedup
 
-import (
-	"strconv"
-	"strings"
-)
+import "github.com/pocketmq/mq/internal/sqltable"
 
-// Dialect is the kind of database behind a *sql.DB.
+// Dialect is the kind of database behind a *sql.DB. Package sqltx takes the same values.
 type Dialect int
 
 const (
 	// SQLite is SQLite 3.24 or later. Set a busy timeout on its connections: without one, a call that
 	// meets another writer fails instead of waiting.
-	SQLite Dialect = iota + 1
+	SQLite = Dialect(sqltable.SQLite)
 	// PostgreSQL is PostgreSQL 9.5 or later.
-	PostgreSQL
-	// MySQL is MySQL or MariaDB. The effect's tables must be transactional, as InnoDB's are.
-	MySQL
+	PostgreSQL = Dialect(sqltable.PostgreSQL)
+	// MySQL is MySQL or MariaDB. Your tables must be transactional, as InnoDB's are.
+	MySQL = Dialect(sqltable.MySQL)
 )
 
-// statements are a dialect's SQL for one table, with their parameters in the comments. Each has to go through bind.
+// statements are a dialect's SQL for a [sqltable.Table], with their parameters in the comments.
 type statements struct {
 	create        []string
 	reserve       string // {rows}; it inserts those that are missing, and locks all
@@ -29,78 +26,56 @@ type statements struct {
 	delete        string // key
 	lastExpiry    string
 	moveExpiries  string // new expiry, least expiry, greatest expiry
-	deleteExpired string // now, limit
+	deleteExpired string // now, limit; absent on MySQL
+	readExpired   string // now, limit, offset; only on MySQL
+	readUnlocked  string // {keys}; it locks those that nobody else has locked; only on MySQL
 	serverTime    string // absent if there is no server
-
-	numbered bool // Parameters are $1, $2 and so on.
 }
 
-func (d Dialect) statements(table string) (s statements, known bool) {
-	quoted := `"` + table + `"`
-	if d == MySQL {
-		quoted = "`" + table + "`"
-	}
-	on := strings.NewReplacer("{table}", quoted, "{name}", table).Replace
-	insert := on(`INSERT INTO {table} (dedup_key, expires_at) VALUES {rows} `)
-	read := on(`SELECT dedup_key, expires_at FROM {table} WHERE dedup_key IN ({keys})`)
-	s = statements{
+func (d Dialect) statements() statements {
+	const (
+		insert = `INSERT INTO {table} (dedup_key, expires_at) VALUES {rows} `
+		read   = `SELECT dedup_key, expires_at FROM {table} `
+	)
+	s := statements{
 		reserve:      insert + `ON CONFLICT (dedup_key) DO UPDATE SET expires_at = 0 WHERE FALSE`,
 		write:        insert + `ON CONFLICT (dedup_key) DO UPDATE SET expires_at = excluded.expires_at`,
-		read:         read,
-		readLocked:   read,
-		readRange:    on(`SELECT dedup_key, expires_at FROM {table} WHERE dedup_key BETWEEN ? AND ?`),
-		delete:       on(`DELETE FROM {table} WHERE dedup_key = ?`),
-		lastExpiry:   on(`SELECT MAX(expires_at) FROM {table}`),
-		moveExpiries: on(`UPDATE {table} SET expires_at = ? WHERE expires_at BETWEEN ? AND ?`),
+		read:         read + `WHERE dedup_key IN ({keys})`,
+		readLocked:   read + `WHERE dedup_key IN ({keys})`,
+		readRange:    read + `WHERE dedup_key BETWEEN ? AND ?`,
+		delete:       `DELETE FROM {table} WHERE dedup_key = ?`,
+		lastExpiry:   `SELECT MAX(expires_at) FROM {table}`,
+		moveExpiries: `UPDATE {table} SET expires_at = ? WHERE expires_at BETWEEN ? AND ?`,
 	}
 	switch d {
 	case SQLite:
 		s.create = []string{
-			on(`CREATE TABLE IF NOT EXISTS {table} (dedup_key BLOB PRIMARY KEY, expires_at INTEGER NOT NULL) WITHOUT ROWID`),
-			on(`CREATE INDEX IF NOT EXISTS "{name}_expires_at" ON {table} (expires_at)`),
+			`CREATE TABLE IF NOT EXISTS {table} (dedup_key BLOB PRIMARY KEY, expires_at INTEGER NOT NULL) WITHOUT ROWID`,
+			`CREATE INDEX IF NOT EXISTS "{name}_expires_at" ON {table} (expires_at)`,
 		}
-		s.deleteExpired = on(`DELETE FROM {table} WHERE dedup_key IN
-			(SELECT dedup_key FROM {table} WHERE expires_at <= ? LIMIT ?)`)
+		s.deleteExpired = `DELETE FROM {table} WHERE dedup_key IN
+			(SELECT dedup_key FROM {table} WHERE expires_at <= ? LIMIT ?)`
 	case PostgreSQL:
-		s.numbered = true
-		// IF NOT EXISTS alone fails when two sessions create the table at once. CREATE INDEX would
-		// wait for every open claim even if the index exists, so it runs only with a new table.
-		s.create = []string{on(`DO $$ BEGIN
-			PERFORM pg_advisory_xact_lock(hashtext('sqldedup {name}'));
-			CREATE TABLE {table} (dedup_key BYTEA PRIMARY KEY, expires_at BIGINT NOT NULL);
-			CREATE INDEX ON {table} (expires_at);
-			EXCEPTION WHEN duplicate_table THEN NULL;
-			END $$`)}
+		s.create = []string{
+			`CREATE TABLE {table} (dedup_key BYTEA PRIMARY KEY, expires_at BIGINT NOT NULL)`,
+			`CREATE INDEX ON {table} (expires_at)`,
+		}
 		// The lock keeps a mark from being renewed between its selection and its deletion.
-		s.deleteExpired = on(`DELETE FROM {table} WHERE dedup_key = ANY (ARRAY
-			(SELECT dedup_key FROM {table} WHERE expires_at <= ? LIMIT ? FOR UPDATE SKIP LOCKED))`)
+		s.deleteExpired = `DELETE FROM {table} WHERE dedup_key = ANY (ARRAY
+			(SELECT dedup_key FROM {table} WHERE expires_at <= ? LIMIT ? FOR UPDATE SKIP LOCKED))`
 		s.serverTime = `SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)`
 	case MySQL:
 		// Unlike the text types, VARBINARY ignores neither case nor trailing spaces.
-		s.create = []string{on(`CREATE TABLE IF NOT EXISTS {table}
-			(dedup_key VARBINARY(255) PRIMARY KEY, expires_at BIGINT NOT NULL, INDEX (expires_at)) ENGINE = InnoDB`)}
+		s.create = []string{`CREATE TABLE IF NOT EXISTS {table}
+			(dedup_key VARBINARY(255) PRIMARY KEY, expires_at BIGINT NOT NULL, INDEX (expires_at)) ENGINE = InnoDB`}
 		s.reserve = insert + `ON DUPLICATE KEY UPDATE expires_at = expires_at`
 		s.write = insert + `ON DUPLICATE KEY UPDATE expires_at = VALUES(expires_at)`
 		// A small table would otherwise be scanned, which locks the rows of other keys.
-		s.readLocked = on(`SELECT dedup_key, expires_at FROM {table} FORCE INDEX (PRIMARY) WHERE dedup_key IN ({keys}) FOR UPDATE`)
-		s.deleteExpired = on(`DELETE FROM {table} WHERE expires_at <= ? ORDER BY expires_at, dedup_key LIMIT ?`)
+		s.readLocked = read + `FORCE INDEX (PRIMARY) WHERE dedup_key IN ({keys}) FOR UPDATE`
+		s.readExpired = read + `WHERE expires_at <= ? ORDER BY expires_at, dedup_key LIMIT ? OFFSET ?`
+		// MySQL runs the first comment from 8.0.1 on, and MariaDB the second from 10.6 on. Older ones wait for the lock.
+		s.readUnlocked = s.readLocked + ` /*!80001 SKIP LOCKED */ /*M!100600 SKIP LOCKED */`
 		s.serverTime = `SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))`
-	default:
-		return statements{}, false
 	}
-	return s, true
+	return s
 }
-
-// bind spells out the placeholders of a statement that gets n parameters. A row takes two: its key and its expiry.
-func (s *statements) bind(statement string, n int) string {
-	statement = strings.Replace(statement, "{keys}", list("?", n), 1)
-	statement = strings.Replace(statement, "{rows}", list("(?, ?)", n/2), 1)
-	if s.numbered {
-		for i := range n {
-			statement = strings.Replace(statement, "?", "$"+strconv.Itoa(i+1), 1)
-		}
-	}
-	return statement
-}
-
-func list(item string, n int) string { return strings.TrimSuffix(strings.Repeat(item+", ", n), ", ") }

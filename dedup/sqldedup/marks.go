@@ -136,7 +136,7 @@ func (g *Guard) forgetAll(ctx context.Context, tx *sql.Tx, key string) error {
 		return err
 	}
 	for _, rowKey := range append(slices.Collect(maps.Keys(rows)), key) {
-		if _, err := g.exec(ctx, tx, g.sql.delete, []byte(rowKey)); err != nil {
+		if _, err := g.table.Exec(ctx, tx, g.sql.delete, []byte(rowKey)); err != nil {
 			return err
 		}
 	}

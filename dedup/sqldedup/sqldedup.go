@@ -15,11 +15,11 @@ import (
 	"database/sql"
 	"fmt"
 	"log/slog"
-	"regexp"
 	"time"
 
 	"github.com/pocketmq/mq/internal/dispatch/scope"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/sqltable"
 )
 
 // MaxKeyBytes is the length of the longest key. A key is compared as exact bytes, and cannot be empty.
@@ -48,8 +48,6 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-var tableName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,47}$`)
-
 // Guard remembers keys in a table. It is safe for concurrent use, and processes may share the table.
 //
 // Each consumer group has marks of its own. A call belongs to the group that its context names: that of
@@ -57,6 +55,7 @@ var tableName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,47}$`)
 // and forgets the marks of all, and its own mark holds for all.
 type Guard struct {
 	db     *sql.DB
+	table  sqltable.Table
 	sql    statements
 	window int64 // in microseconds
 	time   *timekeeper
@@ -73,20 +72,17 @@ func WithGroup(ctx context.Context, group string) context.Context { return scope
 // CreateTable. opts may be nil.
 func New(db *sql.DB, dialect Dialect, opts *Options) (*Guard, error) {
 	opts = cmp.Or(opts, &Options{})
-	table := cmp.Or(opts.Table, "pocketmq_dedup")
-	statements, known := dialect.statements(table)
+	table, err := sqltable.New(sqltable.Dialect(dialect), cmp.Or(opts.Table, "pocketmq_dedup"))
 	switch {
 	case db == nil:
 		return nil, invalid("the database is nil")
-	case !known:
-		return nil, invalid("unknown dialect %d", dialect)
-	case !tableName.MatchString(table):
-		return nil, invalid("table name %.64q does not match %s", table, tableName)
+	case err != nil:
+		return nil, fmt.Errorf("sqldedup: %w", err)
 	case opts.Window < 0:
 		return nil, invalid("window %v is negative", opts.Window)
 	}
 	window := max(1, cmp.Or(opts.Window, scope.DefaultWindow).Microseconds())
-	return &Guard{db: db, sql: statements, window: window, time: newTimekeeper(cmp.Or(opts.Logger, slog.Default()))}, nil
+	return &Guard{db: db, table: table, sql: dialect.statements(), window: window, time: newTimekeeper(cmp.Or(opts.Logger, slog.Default()))}, nil
 }
 
 // Do runs fn unless key already succeeded for the caller's group within the window, and commits what fn
@@ -108,7 +104,7 @@ func (g *Guard) Do(ctx context.Context, key string, fn func(context.Context, *sq
 	}
 	for attempt := 1; ; attempt++ {
 		ran, err = g.try(ctx, a, fn)
-		if ran || !shouldRepeat(err, attempt) {
+		if ran || !sqltable.ShouldRepeat(err, attempt) {
 			return ran, err
 		}
 	}
@@ -172,7 +168,7 @@ func (g *Guard) Forget(ctx context.Context, key string) error {
 		return err
 	}
 	g.time.followTest(ctx)
-	return during("forget", repeat(func() error {
+	return during("forget", sqltable.Repeat(func() error {
 		tx, err := g.db.BeginTx(ctx, nil)
 		if err != nil {
 			return err

@@ -2,26 +2,20 @@ package sqldedup_test
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
-	_ "github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/require"
-	_ "modernc.org/sqlite"
 
 	"github.com/pocketmq/mq/dedup/sqldedup"
+	"github.com/pocketmq/mq/e2e/internal/databases"
 )
 
 // target is a table of marks in some database. Beside it lies a table of effects.
 type target struct {
-	Driver, DSN, Table string
-	Dialect            sqldedup.Dialect
+	databases.Database
+	Table string
 }
 
 type rig struct {
@@ -32,55 +26,25 @@ type rig struct {
 	db  *sql.DB
 }
 
-func serverDSN(t *testing.T, variable string) string {
-	dsn := os.Getenv(variable)
-	if dsn == "" {
-		require.Empty(t, os.Getenv("POCKETMQ_TEST_REQUIRE_DATABASES"), "%s is not set", variable)
-		t.Skipf("%s is not set; run the tests through .ci/with-databases", variable)
-	}
-	return dsn
-}
-
 // eachDatabase runs a test on new tables in every kind of database.
-func eachDatabase(t *testing.T, test func(*testing.T, *rig)) {
-	t.Run("SQLite", func(t *testing.T) {
-		file := filepath.Join(t.TempDir(), "db")
-		onNewTables(t, sqldedup.SQLite, "sqlite", file+"?_pragma=busy_timeout(30000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)", test)
-	})
-	eachServer(t, test)
-}
+func eachDatabase(t *testing.T, test func(*testing.T, *rig)) { databases.Each(t, onNewTables(test)) }
 
-// eachServer is eachDatabase without SQLite, which has one writer at a time and no clock of its own.
+// eachServer is eachDatabase without SQLite.
 func eachServer(t *testing.T, test func(*testing.T, *rig)) {
-	t.Run("PostgreSQL", func(t *testing.T) {
-		onNewTables(t, sqldedup.PostgreSQL, "pgx", serverDSN(t, "POCKETMQ_TEST_POSTGRES"), test)
-	})
-	t.Run("MariaDB", func(t *testing.T) {
-		onNewTables(t, sqldedup.MySQL, "mysql", serverDSN(t, "POCKETMQ_TEST_MARIADB"), test)
-	})
-	t.Run("MariaDBFoundRows", func(t *testing.T) {
-		config, err := mysql.ParseDSN(serverDSN(t, "POCKETMQ_TEST_MARIADB"))
-		require.NoError(t, err)
-		config.ClientFoundRows, config.InterpolateParams = true, true
-		onNewTables(t, sqldedup.MySQL, "mysql", config.FormatDSN(), test)
-	})
+	databases.EachServer(t, onNewTables(test))
 }
 
-func onNewTables(t *testing.T, dialect sqldedup.Dialect, driver, dsn string, test func(*testing.T, *rig)) {
-	r := connect(t, target{driver, dsn, "marks_" + strings.ToLower(rand.Text()), dialect})
-	require.NoError(t, r.CreateTable(t.Context()))
-	r.exec("CREATE TABLE " + r.Table + "_effects (id INTEGER)")
-	defer r.exec("DROP TABLE " + r.Table + "_effects")
-	defer r.exec("DROP TABLE " + r.Table)
-	test(t, r)
+func onNewTables(test func(*testing.T, *rig)) func(*testing.T, databases.Database) {
+	return func(t *testing.T, d databases.Database) {
+		r := connect(t, target{d, "marks"})
+		require.NoError(t, r.CreateTable(t.Context()))
+		r.exec("CREATE TABLE " + r.Table + "_effects (id INTEGER)")
+		test(t, r)
+	}
 }
 
 func connect(t *testing.T, to target) *rig {
-	db, err := sql.Open(to.Driver, to.DSN)
-	require.NoError(t, err)
-	db.SetMaxIdleConns(16)
-	t.Cleanup(func() { require.NoError(t, db.Close()) })
-	r := &rig{target: to, t: t, ctx: t.Context(), db: db}
+	r := &rig{target: to, t: t, ctx: t.Context(), db: to.Open(t)}
 	r.Guard = r.guard(sqldedup.Options{Table: to.Table})
 	return r
 }

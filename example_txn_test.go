@@ -13,7 +13,7 @@ import (
 
 // A checker may answer rollback only once the local commit has become impossible. Finding no row is not
 // enough, since the commit may still be on its way. So both insert the TxID under a unique key, and the
-// first insert decides.
+// first insert decides. For a SQL database, use package sqltx instead.
 func ExampleProducer_SendTx() {
 	ctx := context.Background()
 	broker := must(mq.OpenStore(memstore.New(), nil))
@@ -36,7 +36,7 @@ func ExampleProducer_SendTx() {
 	})
 
 	state := must(producer.SendTx(ctx, func(_ context.Context, tx mq.PendingTx) (mq.TxState, error) {
-		return insert(tx.ID, mq.TxCommit), nil // in the same SQL transaction as the order
+		return insert(tx.ID, mq.TxCommit), nil // in the same commit as the order
 	}, mq.Message{Topic: "orders", Body: []byte("order 17")}))
 	fmt.Println("order 17:", state)
 

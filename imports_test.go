@@ -28,6 +28,7 @@ func TestProgramsLinkOnlyTheLibrariesThatTheyNeed(t *testing.T) {
 		"/mqtest":           core,
 		"/dedup":            core,
 		"/jobs":             core,
+		"/sqltx":            core,
 		"/admin":            slices.Concat(core, []string{"github.com/dustin/go-humanize"}),
 		"/remote":           slices.Concat(core, []string{"connectrpc.com/connect", "google.golang.org/protobuf"}),
 		"/dedup/sqldedup":   {uptime},

@@ -34,7 +34,7 @@ type PendingTx struct {
 //
 // It may answer TxRollback only once the local commit has become impossible: finding no trace of that
 // commit is not enough, since it may still be on its way. Have the local transaction insert the TxID
-// under a unique key, and let the checker try to insert it too.
+// under a unique key, and let the checker try to insert it too. For a SQL database, package sqltx does the whole job.
 type TxChecker func(ctx context.Context, tx PendingTx) (TxState, error)
 
 // Tx is a prepared transaction.

@@ -217,7 +217,7 @@ func placeOrder(ctx context.Context, b *mq.Broker, check mq.TxChecker, insertOrd
 	event := []byte("order-17")
 	p := b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: check})
 	_, err := p.SendTx(ctx, func(ctx context.Context, tx mq.PendingTx) (mq.TxState, error) {
-		// insertOrder inserts the order and the row (tx.ID, TRUE) of verdicts in one SQL transaction.
+		// insertOrder inserts the order and the verdict "committed" for tx.ID, in one commit.
 		if err := insertOrder(ctx, tx.ID); err != nil {
 			return mq.TxUnknown, err // the checker will find out whether it was committed
 		}

@@ -34,12 +34,12 @@ func TestMain(m *testing.M) {
 func child(ctx context.Context) error {
 	driver = "watched"
 	sql.Register(driver, watchedDriver{})
-	s, err := openShop(ctx, os.Getenv(dirEnv), quickChecks)
+	s, err := openShop(ctx, os.Getenv(dirEnv), time.Hour)
 	if err != nil {
 		return err
 	}
-	for _, id := range []string{"earlier", "struck"} {
-		if err := s.place(ctx, order{id, 100}); err != nil {
+	for range 2 {
+		if _, err := s.place(ctx, 100); err != nil {
 			return err
 		}
 		if err := s.settle(ctx); err != nil {

@@ -24,20 +24,23 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	s, err := openShop(ctx, dir, defaultTimes)
+	s, err := openShop(ctx, dir, 30*time.Minute)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
 
-	for _, o := range []order{{ID: "A-17", Cents: 4200}, {ID: "A-18", Cents: 999}} {
-		if err := s.place(ctx, o); err != nil {
-			return err
-		}
+	paid, err := s.place(ctx, 4200)
+	if err != nil {
+		return err
+	}
+	if _, err := s.place(ctx, 999); err != nil {
+		return err
 	}
 	// The database refuses this one, so nobody ever sees its events.
-	fmt.Println("order A-19:", s.place(ctx, order{ID: "A-19", Cents: -1}))
-	if err := s.pay(ctx, "A-17"); err != nil {
+	_, err = s.place(ctx, -1)
+	fmt.Println("refused:", err)
+	if err := s.pay(ctx, paid); err != nil {
 		return err
 	}
 	if err := s.settle(ctx); err != nil {

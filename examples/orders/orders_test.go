@@ -12,16 +12,14 @@ import (
 	"github.com/pocketmq/mq"
 )
 
-var quickChecks = times{payWithin: defaultTimes.payWithin, checkAfter: time.Millisecond}
-
 func withTimeout(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	return ctx
 }
 
-func open(t *testing.T, dir string, times times) *shop {
-	s, err := openShop(t.Context(), dir, times)
+func open(t *testing.T, dir string, payWithin time.Duration) *shop {
+	s, err := openShop(t.Context(), dir, payWithin)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.close()) })
 	return s
@@ -51,26 +49,32 @@ func Example() {
 		log.Fatal(err)
 	}
 	// Output:
-	// order A-19: constraint failed: CHECK constraint failed: cents > 0 (275)
-	// order A-17: paid, charged 4200 cents
-	// order A-18: open, charged 999 cents
-	// expiries still waiting: 1
-}
-
-func TestRollbackMakesTheLocalCommitImpossible(t *testing.T) {
-	s := open(t, t.TempDir(), defaultTimes)
-	verdict, err := s.check(t.Context(), mq.PendingTx{ID: "slow"})
-	require.NoError(t, err)
-	require.Equal(t, mq.TxRollback, verdict)
-	require.ErrorContains(t, s.insert(t.Context(), order{"late", 100}, "slow", ""), "UNIQUE")
-	require.Empty(t, column(t, s, `SELECT id FROM orders`))
+	// refused: constraint failed: CHECK constraint failed: cents > 0 (275)
+	// order 1: paid, charged 4200 cents
+	// order 2: open, charged 999 cents
+	// expiries still waiting: 2
 }
 
 func TestUnpaidOrderExpires(t *testing.T) {
-	s := open(t, t.TempDir(), times{payWithin: time.Millisecond})
-	require.NoError(t, s.place(t.Context(), order{"unpaid", 100}))
+	s := open(t, t.TempDir(), time.Millisecond)
+	id, err := s.place(t.Context(), 100)
+	require.NoError(t, err)
 	require.Eventually(t, func() bool { return waitingExpiries(t, s) == 0 }, time.Minute, time.Millisecond)
 	require.NoError(t, s.settle(withTimeout(t)))
 	require.Equal(t, []string{"expired"}, column(t, s, `SELECT state FROM orders`))
-	require.ErrorContains(t, s.pay(t.Context(), "unpaid"), "no open order")
+	require.ErrorContains(t, s.pay(t.Context(), id), "no open order")
+}
+
+func TestPaidOrderDoesNotExpire(t *testing.T) {
+	s := open(t, t.TempDir(), time.Hour)
+	id, err := s.place(t.Context(), 100)
+	require.NoError(t, err)
+	require.NoError(t, s.pay(t.Context(), id))
+	for expiry, err := range s.broker.Browse(t.Context(), expiryTopic, &mq.BrowseOptions{Delayed: true}) {
+		require.NoError(t, err)
+		require.NoError(t, s.broker.NewProducer(nil).Reschedule(t.Context(), expiryTopic, expiry.ID, time.Now()))
+	}
+	require.Eventually(t, func() bool { return waitingExpiries(t, s) == 0 }, time.Minute, time.Millisecond)
+	require.NoError(t, s.settle(withTimeout(t)))
+	require.Equal(t, []string{"paid"}, column(t, s, `SELECT state FROM orders`))
 }

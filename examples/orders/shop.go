@@ -13,33 +13,28 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/dedup/sqldedup"
+	"github.com/pocketmq/mq/sqltx"
 )
 
 const placedTopic, expiryTopic = "order-placed", "order-expiry"
 
 const schema = `
 CREATE TABLE IF NOT EXISTS orders (
-	id        TEXT PRIMARY KEY,
-	cents     INTEGER NOT NULL CHECK (cents > 0),
-	state     TEXT NOT NULL DEFAULT 'open', -- open, paid or expired
-	expiry_id TEXT NOT NULL                 -- the message to recall on payment
+	id    INTEGER PRIMARY KEY AUTOINCREMENT,
+	cents INTEGER NOT NULL CHECK (cents > 0),
+	state TEXT NOT NULL DEFAULT 'open' -- open, paid or expired
 );
-CREATE TABLE IF NOT EXISTS verdicts (tx_id TEXT PRIMARY KEY, committed BOOLEAN NOT NULL);
-CREATE TABLE IF NOT EXISTS charges (order_id TEXT NOT NULL, cents INTEGER NOT NULL);`
-
-// times says how long an order may stay unpaid, and when a transaction without a verdict is checked.
-type times struct{ payWithin, checkAfter time.Duration }
-
-var defaultTimes = times{payWithin: 30 * time.Minute, checkAfter: 6 * time.Second}
+CREATE TABLE IF NOT EXISTS charges (order_id INTEGER NOT NULL, cents INTEGER NOT NULL);`
 
 // driver is the database/sql driver's name.
 var driver = "sqlite"
 
 type shop struct {
-	times
+	payWithin time.Duration // how long an order may stay unpaid
+
 	db       *sql.DB
 	broker   *mq.Broker
-	producer *mq.Producer
+	producer *sqltx.Producer
 	billed   *sqldedup.Guard
 
 	stop    context.CancelFunc
@@ -47,8 +42,8 @@ type shop struct {
 }
 
 // openShop opens the database and the broker in dir, and starts the consumers.
-func openShop(ctx context.Context, dir string, t times) (_ *shop, err error) {
-	s := &shop{times: t}
+func openShop(ctx context.Context, dir string, payWithin time.Duration) (_ *shop, err error) {
+	s := &shop{payWithin: payWithin}
 	s.db, err = sql.Open(driver, filepath.Join(dir, "shop.db")+"?_pragma=busy_timeout(10000)")
 	if err != nil {
 		return nil, err
@@ -76,7 +71,10 @@ func (s *shop) start(ctx context.Context) (err error) {
 	if err := s.billed.CreateTable(ctx); err != nil {
 		return err
 	}
-	s.producer = s.broker.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: s.check, FirstCheck: s.checkAfter})
+	s.producer, err = sqltx.NewProducer(ctx, s.broker, s.db, sqltx.SQLite, nil)
+	if err != nil {
+		return err
+	}
 	return errors.Join(s.consume(ctx, "billing", placedTopic, s.bill), s.consume(ctx, "expiry", expiryTopic, s.expire))
 }
 
@@ -93,8 +91,11 @@ func (s *shop) consume(ctx context.Context, group, topic string, h mq.Handler) e
 	return nil
 }
 
-func (s *shop) close() error {
+func (s *shop) close() (err error) {
 	s.stop()
 	s.workers.Wait()
-	return errors.Join(s.broker.Close(), s.db.Close())
+	if s.producer != nil {
+		err = s.producer.Close()
+	}
+	return errors.Join(err, s.broker.Close(), s.db.Close())
 }

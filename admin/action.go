@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -29,16 +31,21 @@ type form struct {
 	// Destructive marks what cannot be undone.
 	Destructive bool
 	Subject     []setting
+	// Messages describes the first messages of a transaction, and OtherMessages counts the rest.
+	Messages      [][]setting
+	OtherMessages int64
 	// Fields names the template of its inputs, if it has any.
 	Fields string
-	// Back is the page to return to.
+	// Back is the page to return to, unless the parameter back names one.
 	Back string
 }
 
 type outcome struct {
-	// next is the page that shows the result.
+	// next is the page to go to, unless the parameter back names one.
 	next  string
 	count int
+	// see is the page of the message that was sent or redriven.
+	see string
 }
 
 var actions = map[string]action{
@@ -54,12 +61,20 @@ func (a action) page(problem error) func(*request) (page, error) {
 	return func(v *request) (page, error) {
 		f := a.form
 		err := a.ask(v, &f)
+		if gone, ok := errors.AsType[goneLetterError](err); ok && problem == nil {
+			return v.goneLetter(gone.group, err)
+		} else if err != nil {
+			return page{}, cmp.Or(problem, err)
+		}
+		f.Back = cmp.Or(v.pageLink("back"), f.Back)
 		data := struct {
 			form
 			Values  url.Values
+			Nonce   string
 			Problem error
-		}{f, v.params, problem}
-		return page{template: "action", Title: f.Title, Section: "action", Data: data}, err
+		}{f, v.params, v.submissions.issue(v.broker.Now()), problem}
+		// The form for a reset is live for its clock.
+		return page{template: "action", Title: f.Title, Section: "action", Live: f.Fields == "reset", Data: data}, nil
 	}
 }
 
@@ -80,8 +95,7 @@ func (v *request) perform(w http.ResponseWriter, r *http.Request, a action) {
 		return
 	}
 	v.params = r.Form
-	result, err := a.do(v)
-	v.statsCache.outdated.Store(true)
+	result, err := v.doOnce(a)
 	if err != nil {
 		if result.count > 0 {
 			err = fmt.Errorf("after %s: %w", show.Count(result.count, a.noun), err)
@@ -89,8 +103,29 @@ func (v *request) perform(w http.ResponseWriter, r *http.Request, a action) {
 		v.render(w, statusOf(err), a.page(err))
 		return
 	}
-	route, query, _ := strings.Cut(result.next, "?")
-	redirect(w, route+"?"+strings.TrimPrefix(query+"&done="+v.route+"&n="+strconv.Itoa(result.count), "&"))
+	next := cmp.Or(v.pageLink("back"), result.next)
+	if result.see == next {
+		result.see = ""
+	}
+	route, query, _ := strings.Cut(strings.TrimPrefix(next, "./"), "?")
+	params, _ := url.ParseQuery(query) // This package has encoded it.
+	redirect(w, linkWith(route, params, []string{"done", v.route, "n", strconv.Itoa(result.count), "see", result.see}))
+}
+
+// doOnce runs an action, unless its form has been submitted before. A request without a nonce is from no form.
+func (v *request) doOnce(a action) (outcome, error) {
+	do := func() (outcome, error) {
+		defer v.statsCache.outdated.Store(true)
+		ctx, cancel := outlasting(v.ctx)
+		defer cancel()
+		acting := *v
+		acting.ctx = ctx
+		return a.do(&acting)
+	}
+	if !v.params.Has("nonce") {
+		return do()
+	}
+	return v.submissions.once(v.ctx, v.route, v.params, do)
 }
 
 // notice reports the action that led to this page. The link only selects a text, and cannot supply one.

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/pocketmq/mq"
@@ -16,11 +17,14 @@ func (v *request) aboutMessage(f *form) error {
 	if err != nil {
 		return err
 	}
-	f.Back, f.Subject = messageLink(r.Topic, r.ID), []setting{{"Topic", r.Topic}, {"ID", string(r.ID)}}
-	if len(r.Keys) > 0 {
-		f.Subject = append(f.Subject, setting{"Keys", strings.Join(r.Keys, ", ")})
-	}
+	f.Back, f.Subject = messageLink(r.Topic, r.ID), append([]setting{{"ID", string(r.ID)}}, describe(&r.Message, preview(r.Body))...)
 	return nil
+}
+
+// describe says in a confirmation which message it is about.
+func describe(m *mq.Message, preview string) []setting {
+	all := []setting{{"Topic", m.Topic}, {"Keys", strings.Join(m.Keys, ", ")}, {"Tag", m.Tag}, {"Body", preview}}
+	return slices.DeleteFunc(all, func(s setting) bool { return s.Value == "" })
 }
 
 func (v *request) cancel() (outcome, error) {

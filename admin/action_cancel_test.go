@@ -3,6 +3,7 @@ package admin_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -24,4 +25,12 @@ func TestCancelAndResults(t *testing.T) {
 	assert.Zero(t, r.Drain("shipping", "orders", ack))
 	assert.Contains(t, r.get("message"+of), "&lt;b&gt;paid&lt;/b&gt;")
 	assert.NotContains(t, r.get("message"+of), `href="./cancel?`)
+}
+
+func TestCancellingADelayedMessageSaysWhichAndReturnsToIt(t *testing.T) {
+	r := newFixture(t, writes)
+	r.Drain("billing", "orders", ack)
+	target := "cancel?topic=orders&id=" + string(r.send(mq.Message{Topic: "orders", Keys: []string{"order-7"}, Body: []byte("remind"), Delay: time.Hour}))
+	assert.Contains(t, r.read(target), "Topic orders Keys order-7 Body remind")
+	assert.Contains(t, r.confirm(target, nil), "billing cancelled")
 }

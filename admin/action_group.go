@@ -68,7 +68,7 @@ func (v *request) position() (mq.Position, error) {
 	case "earliest":
 		return mq.Earliest(), nil
 	case "time":
-		t, err := v.instant("time")
+		t, err := v.moment("time", false)
 		return mq.AtTime(t), err
 	case "offset":
 		queue, queueErr := v.whole("queue")

@@ -1,7 +1,9 @@
 package admin
 
 import (
-	"strings"
+	"cmp"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/pocketmq/mq"
@@ -42,13 +44,17 @@ func (v *request) selection() ([]mq.MessageID, error) {
 	return []mq.MessageID{mq.MessageID(v.id())}, nil
 }
 
-// afterDeadLetters is the page of the message, if the visitor came from there, or else of the group's letters.
-func (v *request) afterDeadLetters() string {
-	if topic := v.params.Get("topic"); topic != "" {
-		return messageLink(topic, mq.MessageID(v.id()))
-	}
+func (v *request) deadLettersLink() string {
 	return link("dead-letters", "group", v.params.Get("group"))
 }
+
+// goneLetterError is the failure to find a group's dead letter.
+type goneLetterError struct {
+	error
+	group string
+}
+
+func (e goneLetterError) Unwrap() error { return e.error }
 
 // aboutDeadLetters completes a form whose Title is its verb.
 func (v *request) aboutDeadLetters(f *form) error {
@@ -60,24 +66,25 @@ func (v *request) aboutDeadLetters(f *form) error {
 	if err != nil {
 		return err
 	}
-	f.Button, f.Back, f.Subject = f.Title, v.afterDeadLetters(), []setting{{"Group", g.Name}}
+	f.Button, f.Back, f.Subject = f.Title, v.deadLettersLink(), []setting{{"Group", g.Name}}
 	if ids == nil {
 		f.Title += " all dead letters?"
 		f.Subject = append(f.Subject, setting{"Dead letters", show.Number(operator.DeadLetters(v.stats, g.Name))})
 		return nil
 	}
 	r, err := v.broker.FindByID(v.ctx, mq.DeadLetterTopic(g.Name), ids[0])
-	if err != nil {
+	if errors.Is(err, mq.ErrNotFound) {
+		return goneLetterError{err, g.Name}
+	} else if err != nil {
 		return err
 	}
 	f.Title += " this dead letter?"
 	f.Subject = append(f.Subject, setting{"ID", string(r.ID)})
-	if len(r.Keys) > 0 {
-		f.Subject = append(f.Subject, setting{"Keys", strings.Join(r.Keys, ", ")})
-	}
 	if r.Dead != nil {
+		r.Topic = r.Dead.Topic
 		f.Subject = append(f.Subject, setting{"Last error", r.Dead.Reason})
 	}
+	f.Subject = append(f.Subject, describe(&r.Message, preview(r.Body))...)
 	return nil
 }
 
@@ -86,12 +93,16 @@ func (v *request) redrive() (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
+	group, result := v.params.Get("group"), outcome{next: v.deadLettersLink()}
 	var opts *mq.RedriveOptions
 	if ids != nil {
 		opts = &mq.RedriveOptions{IDs: ids}
+		if r, err := v.broker.FindByID(v.ctx, mq.DeadLetterTopic(group), ids[0]); err == nil && r.Dead != nil {
+			result.see = messageLink(r.Dead.Topic, r.ID)
+		}
 	}
-	n, err := v.broker.Redrive(v.ctx, v.params.Get("group"), opts)
-	return outcome{v.afterDeadLetters(), n}, err
+	result.count, err = v.broker.Redrive(v.ctx, group, opts)
+	return result, err
 }
 
 // askDiscard notes the time of the newest dead letter in the form, so that later ones are spared.
@@ -112,14 +123,14 @@ func (v *request) discard() (outcome, error) {
 	topic := mq.DeadLetterTopic(v.params.Get("group"))
 	if ids != nil {
 		n, err := v.broker.Purge(v.ctx, topic, &mq.PurgeOptions{IDs: ids})
-		return outcome{v.afterDeadLetters(), n}, err
+		return outcome{next: v.deadLettersLink(), count: n}, err
 	}
 	newest, err := time.Parse(time.RFC3339Nano, v.params.Get("through"))
 	if err != nil {
 		return outcome{}, errs.Invalid("through is %.32q, and has to be the time of the newest dead letter to discard", v.params.Get("through"))
 	}
 	n, err := operator.PurgeThrough(v.ctx, v.broker, topic, nil, newest)
-	return outcome{v.afterDeadLetters(), n}, err
+	return outcome{next: v.deadLettersLink(), count: n}, err
 }
 
 func resolveAction(verdict mq.TxState, done string, f form) action {
@@ -130,6 +141,17 @@ func resolveAction(verdict mq.TxState, done string, f form) action {
 }
 
 func (v *request) aboutTx(f *form) error {
-	f.Subject = []setting{{"Transaction", v.id()}}
+	found, err := v.namedTx()
+	if len(found) == 0 {
+		return cmp.Or(err, fmt.Errorf("pending transaction %.64q %w; it may have been committed or rolled back already", v.id(), mq.ErrNotFound))
+	}
+	tx := found[0]
+	f.Subject = []setting{
+		{"Transaction", string(tx.ID)}, {"Group", tx.TxGroup},
+		{"Prepared", second(tx.PreparedAt) + ", " + ago(v.broker.Now(), tx.PreparedAt)},
+		{"Checks", show.Number(tx.Checks)}, {"Messages", show.Number(int64(len(tx.Shown)) + tx.Others)},
+	}
+	f.Messages = operator.Map(tx.Shown, func(m messageRow) []setting { return describe(&m.Message, m.Preview) })
+	f.OtherMessages = tx.Others
 	return nil
 }

@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,11 +30,17 @@ var formFields = slices.DeleteFunc(slices.Clone(field.All), func(f field.Field) 
 // aboutTopic also fills in the present number of queues, for the form that has an input for it.
 func (v *request) aboutTopic(f *form) error {
 	t, err := v.broker.Topic(v.ctx, v.params.Get("topic"))
-	f.Back, f.Subject = topicLink(t.Name), []setting{{"Topic", t.Name}}
+	f.Back, f.Subject = topicLink(t.Name), []setting{{"Topic", t.Name}, {"Queues", strconv.Itoa(t.Config.Queues)}, {"Groups", v.subscribersOf(t.Name)}}
 	if !v.params.Has("queues") {
 		v.params.Set("queues", strconv.Itoa(t.Config.Queues))
 	}
 	return err
+}
+
+func (v *request) subscribersOf(topic string) string {
+	groups := operator.Map(v.subscriptions(scope{topic: topic}), func(s subscriptionRow) string { return s.ConsumerGroup })
+	slices.Sort(groups)
+	return cmp.Or(strings.Join(slices.Compact(groups), ", "), "none")
 }
 
 func (v *request) resize() (outcome, error) {
@@ -43,7 +51,7 @@ func (v *request) resize() (outcome, error) {
 		return outcome{}, errs.Invalid("a topic needs at least one queue")
 	}
 	t, err := v.broker.UpdateTopic(v.ctx, v.params.Get("topic"), func(c *mq.TopicConfig) { c.Queues = queues })
-	return outcome{topicLink(t.Name), t.Config.Queues}, err
+	return outcome{next: topicLink(t.Name), count: t.Config.Queues}, err
 }
 
 func (v *request) send() (outcome, error) {
@@ -65,10 +73,13 @@ func (v *request) send() (outcome, error) {
 			return outcome{}, v.badParam(f.Flag, err)
 		}
 	}
+	if v.params.Has("nonce") { // This holds even if the second submission reaches another process.
+		m.DedupKey = fmt.Sprintf("dashboard/%.12x", idOf(v.route, v.params))
+	}
 	p := v.broker.NewProducer(nil)
 	defer p.Close()
 	sent, err := p.Send(v.ctx, m)
-	return outcome{next: messageLink(m.Topic, sent.ID)}, err
+	return outcome{next: topicLink(m.Topic), see: messageLink(m.Topic, sent.ID)}, err
 }
 
 // entries splits a list that somebody has typed, and leaves out blank entries.

@@ -56,6 +56,7 @@ func NewHandler(b *mq.Broker, opts *Options) (http.Handler, error) {
 		opts = &Options{}
 	}
 	d := &dashboard{broker: b, writable: opts.AllowWrites, budget: bridge.Get[mq.Broker, mq.Options]().PartsOf(b).Budget}
+	d.submissions.since, d.submissions.known = b.Now().UnixNano(), map[submissionID]*submission{}
 	d.templates = d.parseTemplates()
 	h, err := guard.Policy{Token: opts.Token, Hosts: opts.AllowedHosts, MaxBodyBytes: maxFormBytes}.Wrap(d)
 	if err != nil {
@@ -65,12 +66,13 @@ func NewHandler(b *mq.Broker, opts *Options) (http.Handler, error) {
 }
 
 type dashboard struct {
-	broker     *mq.Broker
-	budget     *quota.Budget
-	writable   bool
-	templates  *template.Template
-	statsCache statsCache
-	history    history
+	broker      *mq.Broker
+	budget      *quota.Budget
+	writable    bool
+	templates   *template.Template
+	statsCache  statsCache
+	history     history
+	submissions submissions
 	// lastCluster is from the last statistics, and nil before the first.
 	lastCluster atomic.Pointer[mq.ClusterStats]
 }
@@ -111,7 +113,7 @@ var pages = map[string]func(*request) (page, error){
 var readsBodies = map[string]bool{
 	"messages": true, "message": true, "body": true, "retrying": true, "tenants": true, "search": true, "delayed": true,
 	"transactions": true, "dead-letters": true, "redrive": true, "discard": true, "commit": true, "rollback": true,
-	"schedules": true, "run": true,
+	"schedules": true, "run": true, "cancel": true,
 }
 
 func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {

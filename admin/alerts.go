@@ -21,7 +21,9 @@ type alert struct {
 	// Urgent means that it will not pass by itself.
 	Urgent              bool
 	Title, Detail, Href string
-	messages            int64
+	// Key stays the same while the figures in the text change.
+	Key      string
+	messages int64
 }
 
 func (v *request) alertList() (page, error) {
@@ -35,7 +37,7 @@ func (v *request) alerts() []alert {
 	var failing []alert
 	for _, s := range schedules {
 		if s.Problem != "" {
-			failing = append(failing, alert{Urgent: true, Title: clip(130, s.Name) + " cannot send", Detail: clip(200, s.Problem), Href: link("schedules")})
+			failing = append(failing, alert{Urgent: true, Title: clip(130, s.Name) + " cannot send", Detail: clip(200, s.Problem), Href: link("schedules"), Key: key("schedule", s.Name)})
 		}
 	}
 	urgent := slices.IndexFunc(append(alerts, alert{}), func(a alert) bool { return !a.Urgent })
@@ -48,7 +50,8 @@ func alertsOf(stats mq.Stats) []alert {
 	for _, s := range stats.Subscriptions {
 		if s.Failing {
 			alerts = append(alerts, alert{true, s.ConsumerGroup + " is failing",
-				"Most attempts in " + s.Topic + " fail; read the errors", retryingLink(s.ConsumerGroup, s.Topic), operator.Unfinished(s.Backlog)})
+				"Most attempts in " + s.Topic + " fail; read the errors", retryingLink(s.ConsumerGroup, s.Topic),
+				key("failing", s.ConsumerGroup, s.Topic), operator.Unfinished(s.Backlog)})
 		}
 		if a, ok := subscriptionAlert(s, stats.Stale); ok {
 			alerts = append(alerts, a)
@@ -57,19 +60,19 @@ func alertsOf(stats mq.Stats) []alert {
 	for _, t := range stats.Topics {
 		if group, ok := operator.DeadLetterGroup(t.Name); ok && t.Messages > 0 {
 			alerts = append(alerts, alert{true, fmt.Sprintf("%s has %s", group, show.Count(t.Messages, "dead letter")),
-				"Read the errors, then redrive or discard", link("dead-letters", "group", group), t.Messages})
+				"Read the errors, then redrive or discard", link("dead-letters", "group", group), key("dead", group), t.Messages})
 		}
 		if t.Dropped > 0 {
 			alerts = append(alerts, alert{false, fmt.Sprintf("%s has dropped %s", t.Name, show.Count(t.Dropped, "message")),
-				"Its limit of age or size deleted them unconsumed", topicLink(t.Name), t.Dropped})
+				"Its limit of age or size deleted them unconsumed", topicLink(t.Name), key("dropped", t.Name), t.Dropped})
 		}
 	}
 	for _, t := range operator.Unread(stats) {
 		alerts = append(alerts, alert{false, t.Name + " has no subscriber",
-			fmt.Sprintf("It has grown to %s (%s)", show.Count(t.Messages, "message"), size(t.Bytes)), topicLink(t.Name), t.Messages})
+			fmt.Sprintf("It has grown to %s (%s)", show.Count(t.Messages, "message"), size(t.Bytes)), topicLink(t.Name), key("unread", t.Name), t.Messages})
 	}
 	if parked := int64(stats.ParkedTxs); parked > 0 {
-		alerts = append(alerts, alert{true, show.Count(parked, "parked transaction"), "No check gave a verdict; resolve by hand", link("transactions"), parked})
+		alerts = append(alerts, alert{true, show.Count(parked, "parked transaction"), "No check gave a verdict; resolve by hand", link("transactions"), key("parked"), parked})
 	}
 	slices.SortStableFunc(alerts, func(a, b alert) int {
 		if a.Urgent == b.Urgent {
@@ -80,7 +83,7 @@ func alertsOf(stats mq.Stats) []alert {
 		return 1
 	})
 	if operator.DiskIsLow(stats) {
-		alerts = slices.Insert(alerts, 0, alert{Urgent: true, Title: "The disk is nearly full", Detail: size(stats.FreeDiskBytes) + " free", Href: link("topics", "sort", "size")})
+		alerts = slices.Insert(alerts, 0, alert{Urgent: true, Title: "The disk is nearly full", Detail: size(stats.FreeDiskBytes) + " free", Href: link("topics", "sort", "size"), Key: key("disk")})
 	}
 	return append(clusterAlerts(stats.Cluster), alerts...)
 }
@@ -102,5 +105,9 @@ func subscriptionAlert(s mq.SubscriptionStats, stale bool) (alert, bool) {
 	case s.Backlog.Ready >= behindMessages || s.Backlog.Ready > 0 && s.Backlog.OldestAge >= behindAge:
 		a.Title = s.ConsumerGroup + " is behind"
 	}
-	return a, a.Title != ""
+	if a.Title == "" {
+		return a, false
+	}
+	a.Key = key("backlog", s.ConsumerGroup, s.Topic)
+	return a, true
 }

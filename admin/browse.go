@@ -3,7 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
-	"iter"
+	"net/url"
 	"strings"
 	"time"
 
@@ -17,6 +17,12 @@ import (
 type messageRow struct {
 	mq.Record
 	Preview, Href string
+	Statuses      []mq.MessageStatus
+	// Half and Gone say why it has no Statuses, if that is not for want of a subscriber.
+	Half, Gone bool
+	// OtherGroups counts the Statuses that a search leaves out. More marks its last hit in a topic that has more.
+	OtherGroups int
+	More        bool
 }
 
 func rowOf(r *mq.Record) messageRow {
@@ -25,67 +31,39 @@ func rowOf(r *mq.Record) messageRow {
 	return row
 }
 
-// browse returns a page of a topic's messages: the newest, or the delayed ones that are due first.
-//
-// No position names one message among all queues. So the next page starts at the time of this one's last
-// message, and passes over the others of that instant until it has met it.
-func (v *request) browse(topic string, opts mq.BrowseOptions) (listing[messageRow], error) {
-	timeOf := func(r *mq.Record) time.Time { return r.StoredAt }
-	opts.Newest = !opts.Delayed
-	if opts.Delayed {
-		timeOf = func(r *mq.Record) time.Time { return r.DeliverAt }
+// filteredList is a page of a topic's messages, with the form that selects them.
+type filteredList struct {
+	listing[messageRow]
+	Topic   string
+	Delayed bool
+	Values  url.Values
+	// From and Until are how the form's times were read, if it has any.
+	From, Until time.Time
+	Problem     string
+}
+
+func (v *request) filtered(topic string, delayed bool) (filteredList, error) {
+	l := filteredList{Topic: topic, Delayed: delayed, Values: v.params}
+	q, err := v.queryOf(&l)
+	if err == nil {
+		l.listing, err = v.browse(q)
 	}
-	var at time.Time
-	after, passed := mq.MessageID(v.params.Get("after")), true
-	if after != "" {
-		var err error
-		at, err = time.Parse(time.RFC3339Nano, v.params.Get("at"))
-		if err != nil {
-			return listing[messageRow]{}, errs.Invalid("the link to this page is damaged: %v", err)
-		}
-		if opts.Delayed {
-			opts.From = mq.AtTime(at)
-		} else {
-			opts.Before = mq.AtTime(at.Add(1))
-		}
-		_, err = v.broker.FindByID(v.ctx, topic, after)
-		passed = err != nil // it is gone, so repeat some messages rather than miss any
+	if errors.Is(err, mq.ErrInvalid) || errors.Is(err, mq.ErrTooLarge) { // the visitor can put it right
+		l.Problem = err.Error()
+		return l, nil
+	} else if err != nil {
+		return l, err
 	}
-	l, more, err := collect(v, func(ctx context.Context) iter.Seq2[messageRow, error] {
-		return mapped(v.broker.Browse(ctx, topic, &opts), rowOf)
-	}, func(r messageRow) bool {
-		wanted := passed || !timeOf(&r.Record).Equal(at)
-		passed = passed || r.ID == after
-		return wanted
-	})
-	if after != "" {
-		l.First = v.here("after", "", "at", "")
-	}
-	if more {
-		last := l.Rows[len(l.Rows)-1]
-		l.Next = v.here("after", string(last.ID), "at", timeOf(&last.Record).UTC().Format(time.RFC3339Nano))
-	}
-	return l, err
+	return l, v.addStates(l.Rows)
 }
 
 func (v *request) messages() (page, error) {
-	topic := v.params.Get("topic")
-	if _, err := v.broker.Topic(v.ctx, topic); err != nil {
+	t, err := v.broker.Topic(v.ctx, v.params.Get("topic"))
+	if err != nil {
 		return page{}, err
 	}
-	data := struct {
-		listing[messageRow]
-		Queue, Filter, Syntax, Until, Problem string
-	}{Queue: v.params.Get("queue"), Filter: v.params.Get("filter"), Syntax: input.Word(v.params.Get("syntax")), Until: v.params.Get("until")}
-	opts, err := v.browseOptions(topic)
-	if err == nil {
-		data.listing, err = v.browse(topic, opts)
-	}
-	if errors.Is(err, mq.ErrInvalid) || errors.Is(err, mq.ErrTooLarge) { // the visitor can put it right
-		data.Problem = err.Error()
-		err = nil
-	}
-	return page{template: "messages", Title: topic, Section: "topics", Data: data}, err
+	l, err := v.filtered(t.Name, false)
+	return page{template: "messages", Title: t.Name, Section: "topics", Data: l}, err
 }
 
 func (v *request) filter(topic string) (mq.Filter, error) {
@@ -111,26 +89,43 @@ func (v *request) filter(topic string) (mq.Filter, error) {
 	return mq.Tags(text), err
 }
 
-func (v *request) browseOptions(topic string) (opts mq.BrowseOptions, err error) {
-	opts.Filter, err = v.filter(topic)
+// queryOf reads a list's form, and notes its times in the list.
+func (v *request) queryOf(l *filteredList) (q messageQuery, err error) {
+	q = messageQuery{topic: l.Topic, key: strings.TrimSpace(v.params.Get("key")), opts: mq.BrowseOptions{Delayed: l.Delayed}}
+	order := input.Word(v.params.Get("order"))
+	if order != "" && order != "newest" && order != "oldest" {
+		return q, errs.Invalid("order is %.32q, and has to be newest or oldest", order)
+	}
+	q.opts.Newest = !l.Delayed && order != "oldest"
+	q.opts.Filter, err = v.filter(l.Topic)
 	if err != nil {
-		return opts, err
+		return q, err
 	}
 	if v.given("queue") {
 		queue, err := v.whole("queue")
 		if err != nil {
-			return opts, err
+			return q, err
 		}
-		opts.Queues = []int{queue}
+		q.opts.Queues = []int{queue}
+	}
+	if v.given("from") {
+		l.From, err = v.moment("from", l.Delayed)
+		if err != nil {
+			return q, err
+		}
+		q.opts.From = mq.AtTime(l.From)
 	}
 	if v.given("until") {
-		until, err := v.instant("until")
+		l.Until, err = v.moment("until", l.Delayed)
 		if err != nil {
-			return opts, err
+			return q, err
 		}
-		opts.Before = mq.AtTime(until.Add(time.Second))
+		if l.Until.Before(l.From) {
+			return q, errs.Invalid("the start, %s, lies after the end, %s", second(l.From), second(l.Until))
+		}
+		q.opts.Before = mq.AtTime(l.Until.Truncate(time.Second).Add(time.Second))
 	}
-	return opts, nil
+	return q, nil
 }
 
 // tally is a topic or group, with the number of its delayed messages or dead letters.
@@ -143,7 +138,7 @@ type tally struct {
 type tallyPage struct {
 	Chosen   tally
 	Tallies  listing[tally]
-	Messages listing[messageRow]
+	Messages filteredList
 }
 
 // choose settles on the one that a parameter names, or else on the only one.
@@ -171,7 +166,7 @@ func (v *request) delayed() (_ page, err error) {
 	}
 	data := v.choose("topic", tallies)
 	if data.Chosen.Name != "" {
-		data.Messages, err = v.browse(data.Chosen.Name, mq.BrowseOptions{Delayed: true})
+		data.Messages, err = v.filtered(data.Chosen.Name, true)
 	}
 	return page{template: "delayed", Title: "Delayed messages", Section: "delayed", Data: data}, err
 }
@@ -185,7 +180,7 @@ func (v *request) deadLetters() (_ page, err error) {
 	}
 	data := v.choose("group", tallies)
 	if data.Chosen.Count > 0 {
-		data.Messages, err = v.browse(mq.DeadLetterTopic(data.Chosen.Name), mq.BrowseOptions{})
+		data.Messages.listing, err = v.browse(messageQuery{topic: mq.DeadLetterTopic(data.Chosen.Name), opts: mq.BrowseOptions{Newest: true}})
 	} else if data.Chosen.Name != "" {
 		_, err = v.broker.ConsumerGroup(v.ctx, data.Chosen.Name)
 	}

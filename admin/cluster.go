@@ -50,15 +50,15 @@ func (v *request) cluster() (page, error) {
 
 func clusterAlerts(c mq.ClusterStats) (alerts []alert) {
 	if c.Node != "" && c.Leader == "" {
-		alerts = append(alerts, alert{Urgent: true, Title: "Node " + c.Node + " knows of no leader", Detail: "A majority of the voters have to reach each other", Href: link("cluster")})
+		alerts = append(alerts, alert{Urgent: true, Title: "Node " + c.Node + " knows of no leader", Detail: "A majority of the voters have to reach each other", Href: link("cluster"), Key: key("leaderless")})
 	}
 	for _, m := range membersOf(c) {
 		if m.Problem != "" {
-			alerts = append(alerts, alert{Urgent: true, Title: "Node " + m.ID + " has a problem", Detail: m.Problem, Href: link("cluster")})
+			alerts = append(alerts, alert{Urgent: true, Title: "Node " + m.ID + " has a problem", Detail: m.Problem, Href: link("cluster"), Key: key("node", m.ID)})
 		} else if m.Unreachable() {
-			alerts = append(alerts, alert{Urgent: true, Title: "Node " + m.ID + " is unreachable", Detail: "It does not answer the leader at " + m.Addr, Href: link("cluster")})
+			alerts = append(alerts, alert{Urgent: true, Title: "Node " + m.ID + " is unreachable", Detail: "It does not answer the leader at " + m.Addr, Href: link("cluster"), Key: key("node", m.ID)})
 		} else if m.Lagging() {
-			alerts = append(alerts, alert{Title: "Node " + m.ID + " lags", Detail: "It lacks " + show.Count(m.Lag, "commit"), Href: link("cluster")})
+			alerts = append(alerts, alert{Title: "Node " + m.ID + " lags", Detail: "It lacks " + show.Count(m.Lag, "commit"), Href: link("cluster"), Key: key("node", m.ID)})
 		}
 	}
 	return alerts

@@ -31,9 +31,14 @@ func (c clustered) Stats(ctx context.Context) (mq.Stats, error) {
 }
 
 func newClusterFixture(t *testing.T, amend func(context.Context, *mq.Stats) error) *fixture {
+	return newWrappedFixture(t, func(b backend.Backend) backend.Backend { return clustered{b, amend} })
+}
+
+// newWrappedFixture has a dashboard that reaches the broker through another backend.
+func newWrappedFixture(t *testing.T, wrap func(backend.Backend) backend.Backend) *fixture {
 	r, hooks := newFixture(t, nil), bridge.Get[mq.Broker, mq.Options]()
 	parts := hooks.PartsOf(r.Broker.Broker)
-	parts.Backend = clustered{parts.Backend, amend}
+	parts.Backend = wrap(parts.Backend)
 	var err error
 	r.handler, err = admin.NewHandler(hooks.Assemble(parts), writes)
 	require.NoError(t, err)

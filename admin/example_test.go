@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 	"net/http"
@@ -21,12 +22,15 @@ func ExampleNewHandler() {
 		log.Fatal(err)
 	}
 	defer b.Close()
+	if _, err := b.DeclareTopic(context.Background(), "orders", nil); err != nil {
+		log.Panic(err)
+	}
 	mux := http.NewServeMux()
 	mux.Handle("/ops/mq/", dashboard)
 
 	for _, method := range []string{http.MethodGet, http.MethodPost} {
 		w := httptest.NewRecorder()
-		mux.ServeHTTP(w, httptest.NewRequest(method, "http://localhost/ops/mq/commit", nil))
+		mux.ServeHTTP(w, httptest.NewRequest(method, "http://localhost/ops/mq/send?topic=orders", nil))
 		fmt.Println(method, http.StatusText(w.Code))
 	}
 	// Output:

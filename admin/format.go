@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"math"
 	"strconv"
@@ -77,6 +78,14 @@ func ago(now, t time.Time) string {
 }
 
 func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05.000 UTC") }
+
+func second(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+
+// key returns the id of an element that stands for something, by which a live page recognises it after an update.
+func key(kind string, names ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", names))
+	return fmt.Sprintf("%s-%x", kind, sum[:8])
+}
 
 // tone is the class that colours a message's state or event.
 func tone(of fmt.Stringer) string {

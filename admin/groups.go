@@ -65,6 +65,14 @@ func (v *request) subscriptions(of scope) (rows []subscriptionRow) {
 	return rows
 }
 
+// Key tells a group's broadcast consumers apart, each of which has a subscription of its own.
+func (s subscriptionRow) Key() string {
+	if s.Broadcast {
+		return key("broadcast", append([]string{s.ConsumerGroup, s.Topic}, s.Named...)...)
+	}
+	return key("subscription", s.ConsumerGroup, s.Topic)
+}
+
 func (v *request) groups() (page, error) {
 	all, err := v.broker.ConsumerGroups(v.ctx)
 	if err != nil {
@@ -183,7 +191,7 @@ func (v *request) retrying() (page, error) {
 		topics = []string{topic}
 	}
 	rows, err := pageOfScan(v, func(ctx context.Context) iter.Seq2[retryRow, error] {
-		return mapped(operator.Retries(ctx, v.broker, group, topics...), func(r operator.Retry) retryRow { return retryRow{rowOf(r.Record), r.Status} })
+		return operator.Mapped(operator.Retries(ctx, v.broker, group, topics...), func(r operator.Retry) retryRow { return retryRow{rowOf(r.Record), r.Status} })
 	})
 	return page{template: "retrying", Title: group, Section: "groups", Data: rows}, err
 }

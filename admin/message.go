@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/internal/operator/field"
 	"github.com/pocketmq/mq/internal/operator/show"
 )
@@ -80,7 +81,9 @@ func (v *request) record() (*mq.Record, error) {
 
 func (v *request) message() (page, error) {
 	r, err := v.record()
-	if err != nil {
+	if group, ok := operator.DeadLetterGroup(v.params.Get("topic")); ok && errors.Is(err, mq.ErrNotFound) {
+		return v.goneLetter(group, err)
+	} else if err != nil {
 		return page{}, err
 	}
 	m := messageView{Record: r, Content: viewOf(r.Body)}

@@ -23,6 +23,8 @@ type listing[T any] struct {
 	// Range says which rows these are, if their total is known.
 	Range                 string
 	First, Previous, Next string
+	// Here is the link to this page, if its rows were all in memory.
+	Here string
 	// CutShort reports that the scan ran out of time.
 	CutShort bool
 }
@@ -49,7 +51,7 @@ func pageOfSlice[T any](v *request, param string, all []T) listing[T] {
 		skip = max(0, len(all)-1) / pageRows * pageRows
 	}
 	end := min(skip+pageRows, len(all))
-	l := listing[T]{Rows: all[skip:end]}
+	l := listing[T]{Rows: all[skip:end], Here: v.here()}
 	if len(all) > pageRows {
 		l.Range = fmt.Sprintf("%s–%s of %s", show.Number(skip+1), show.Number(end), show.Number(len(all)))
 	}
@@ -64,6 +66,10 @@ func pageOfScan[T any](v *request, scan func(context.Context) iter.Seq2[T, error
 		seen++
 		return seen > skip
 	})
+	if err == nil && skip > 0 && len(l.Rows) == 0 && !l.CutShort { // Its rows have gone, so show the last page.
+		v.params.Set("skip", strconv.Itoa(max(0, seen-1)/pageRows*pageRows))
+		return pageOfScan(v, scan)
+	}
 	l.linkNeighbours(v, "skip", skip, more)
 	return l, err
 }
@@ -87,19 +93,4 @@ func collect[T any](v *request, scan func(context.Context) iter.Seq2[T, error], 
 		}
 	}
 	return l, false, nil
-}
-
-// mapped converts a scan's rows one by one, so that a page does not hold on to whole messages.
-func mapped[From, To any](scan iter.Seq2[From, error], convert func(From) To) iter.Seq2[To, error] {
-	return func(yield func(To, error) bool) {
-		for from, err := range scan {
-			var to To
-			if err == nil {
-				to = convert(from)
-			}
-			if !yield(to, err) {
-				return
-			}
-		}
-	}
 }

@@ -17,8 +17,9 @@ func link(route string, pairs ...string) string { return linkWith(route, url.Val
 // here is [link] for the current page with some parameters changed.
 func (v *request) here(pairs ...string) string {
 	params := maps.Clone(v.params)
-	params.Del("done")
-	params.Del("n")
+	for _, ofNotice := range []string{"done", "n", "see"} {
+		params.Del(ofNotice)
+	}
 	return linkWith(v.route, params, pairs)
 }
 
@@ -56,17 +57,26 @@ func (v *request) given(name string) bool { return strings.TrimSpace(v.params.Ge
 
 func (v *request) whole(name string) (int, error) { return param(v, name, input.Whole[int]) }
 
-// instant reads a time, which is in UTC by default, as are those on the pages.
-func (v *request) instant(name string) (time.Time, error) {
-	return param(v, name, func(text string) (time.Time, error) { return input.Time(text, time.UTC) })
+// moment reads a time, which is in UTC by default, as are those on the pages. With ahead, "15m" lies in the future.
+func (v *request) moment(name string, ahead bool) (time.Time, error) {
+	return param(v, name, func(text string) (time.Time, error) { return input.Moment(text, v.broker.Now().UTC(), ahead) })
+}
+
+// pageLink returns the link in a parameter if it leads to one of the dashboard's pages, and otherwise nothing.
+func (v *request) pageLink(name string) string {
+	target, relative := strings.CutPrefix(v.params.Get(name), "./")
+	route, query, _ := strings.Cut(target, "?")
+	params, err := url.ParseQuery(query)
+	if !relative || pages[route] == nil || err != nil {
+		return ""
+	}
+	return linkWith(route, params, nil)
 }
 
 // id returns the ID of a message or a transaction. One that is malformed is left for the broker to refuse.
-func (v *request) id() string { return idOrText(v.params.Get("id")) }
-
-func idOrText(text string) string {
-	if id, err := input.ID(text); err == nil {
+func (v *request) id() string {
+	if id, err := input.ID(v.params.Get("id")); err == nil {
 		return id
 	}
-	return text
+	return v.params.Get("id")
 }

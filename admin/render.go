@@ -14,6 +14,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/operator"
 	"github.com/pocketmq/mq/internal/operator/field"
+	"github.com/pocketmq/mq/internal/operator/input"
 	"github.com/pocketmq/mq/internal/operator/show"
 )
 
@@ -28,6 +29,8 @@ type page struct {
 	Section string
 	// Live makes the browser fetch it again every few seconds.
 	Live bool
+	// Here is its link, to which the actions on it return.
+	Here string
 	Data any // whatever its template takes
 }
 
@@ -37,7 +40,9 @@ type frame struct {
 	Content    template.HTML
 	Navigation []section
 	Notice     string
-	Query      string
+	// See is the link to the message that the notice is about.
+	See   string
+	Query string
 	// StaleNode is set if the page shows that node's own copy.
 	StaleNode string
 }
@@ -51,9 +56,10 @@ type section struct {
 func (d *dashboard) parseTemplates() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"text": visible, "clip": clip, "number": show.Number[int64], "rate": rate, "size": size, "span": span, "stamp": stamp, "count": show.Count[int64],
-		"link": link, "join": strings.Join, "tone": tone, "explain": operator.Explain, "topicLink": topicLink, "retryingLink": retryingLink,
+		"key": key, "second": second, "word": input.Word, "link": link, "join": strings.Join, "tone": tone, "explain": operator.Explain, "topicLink": topicLink, "retryingLink": retryingLink,
 		"formFields":   func() []field.Field { return formFields },
 		"ago":          func(t time.Time) string { return ago(d.broker.Now(), t) },
+		"now":          d.broker.Now,
 		"writable":     func() bool { return d.writable },
 		"deadLettered": func(s mq.MessageState) bool { return s == mq.StateDeadLettered },
 		"control":      func(label, href string) control { return control{label, href} },
@@ -125,12 +131,13 @@ func statusOf(err error) int {
 }
 
 func (v *request) write(w http.ResponseWriter, status int, p page) {
+	p.Here = v.here()
 	var content, whole bytes.Buffer
 	err := v.templates.ExecuteTemplate(&content, p.template, p)
 	if err == nil {
 		f := frame{
 			page: p, Content: template.HTML(content.String()), // a template has escaped it
-			Navigation: v.navigation(), Notice: v.notice(), Query: v.params.Get("q"),
+			Navigation: v.navigation(), Notice: v.notice(), See: v.pageLink("see"), Query: v.params.Get("q"),
 		}
 		if v.stats.Stale {
 			f.StaleNode = v.stats.Cluster.Node

@@ -30,7 +30,7 @@ func TestAFailingGroupLeadsToItsErrors(t *testing.T) {
 
 	require.NotContains(t, r.read(""), "All clear")
 	require.Contains(t, r.read("groups"), "shop/billing failing")
-	toErrors := captures(regexp.MustCompile(`<li><a href="([^"]+)`), r.get("alerts"))
+	toErrors := captures(regexp.MustCompile(`<li [^>]*><a href="([^"]+)`), r.get("alerts"))
 	require.Len(t, toErrors, 1)
 	require.Contains(t, r.read(toErrors[0]), `order-000, all in orders retrying ends in 10s <b>declined</b>\x1b 1`)
 	require.Contains(t, r.read(captures(nextLink, r.get(toErrors[0]))[0]), "order-029")

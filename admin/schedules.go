@@ -27,7 +27,8 @@ func (v *request) aboutSchedule(f *form) error {
 	if i < 0 {
 		return cmp.Or(err, fmt.Errorf("schedule %.200q %w", name, mq.ErrNotFound))
 	}
-	f.Subject = []setting{{"Schedule", name}, {"Topic", all[i].Config.Message.Topic}}
+	m := &all[i].Config.Message
+	f.Subject = append([]setting{{"Schedule", name}, {"When", all[i].Config.Cron}}, describe(m, preview(m.Body))...)
 	return nil
 }
 

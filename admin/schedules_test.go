@@ -17,7 +17,7 @@ func TestSchedulesShowTheirTicksAndRunNow(t *testing.T) {
 	require.NoError(t, err)
 	r.Advance(3*time.Hour + 20*time.Minute)
 	require.Regexp(t, `nightly to reports · last message @every 1h UTC in 40.* 20.* ago 1 2 Run now`, r.read("schedules"))
-	require.NotEmpty(t, r.crawl()["./run?schedule=nightly"])
+	require.NotEmpty(t, r.crawl()["./run?back=.%2Fschedules&schedule=nightly"])
 
 	refused := r.serve(request(http.MethodPost, "run?schedule=nightly", ""))
 	require.Equal(t, http.StatusConflict, refused.Code)

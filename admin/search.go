@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
 )
 
 const (
@@ -20,92 +21,130 @@ const (
 	shownStates = 6
 )
 
-type hit struct {
-	messageRow
-	States []mq.MessageStatus
-	Others int
-	// More reports that it is the last one shown of a topic that has more.
-	More bool
+type searchResult struct {
+	listing[messageRow]
+	Query, Topic string
+	// Unfinished names where the search ran out of time.
+	Unfinished []string
 }
 
 func (v *request) search() (page, error) {
-	data := struct {
-		listing[hit]
-		Query, Topic string
-	}{Query: strings.TrimSpace(v.params.Get("q")), Topic: v.params.Get("topic")}
+	s := searchResult{Query: strings.TrimSpace(v.params.Get("q")), Topic: v.params.Get("topic")}
 	var err error
-	if data.Query != "" && data.Topic != "" {
-		data.listing, err = pageOfScan(v, func(ctx context.Context) iter.Seq2[hit, error] { return v.find(ctx, data.Topic, data.Query) })
-	} else if data.Query != "" {
-		data.listing, err = v.searchAll(data.Query)
+	if s.Query != "" && s.Topic != "" {
+		err = v.searchTopic(&s)
+	} else if s.Query != "" {
+		err = v.searchAll(&s)
 	}
-	for i := 0; i < len(data.Rows) && err == nil; i++ {
-		err = v.addStates(&data.Rows[i])
+	if err == nil {
+		err = v.addStates(s.Rows)
 	}
-	return page{template: "search", Title: "Search", Section: "search", Data: data}, err
+	for i := range s.Rows {
+		r := &s.Rows[i]
+		r.OtherGroups = max(0, len(r.Statuses)-shownStates)
+		r.Statuses = r.Statuses[:len(r.Statuses)-r.OtherGroups]
+	}
+	return page{template: "search", Title: "Search", Section: "search", Data: s}, err
 }
 
-// find yields a topic's message with that ID, and then those with that key.
-func (v *request) find(ctx context.Context, topic, query string) iter.Seq2[hit, error] {
-	return mapped(func(yield func(*mq.Record, error) bool) {
-		if r, err := v.broker.FindByID(ctx, topic, mq.MessageID(idOrText(query))); errors.Is(err, mq.ErrNotFound) || yield(r, err) {
-			v.broker.FindByKey(ctx, topic, query)(yield)
-		}
-	}, func(r *mq.Record) hit { return hit{messageRow: rowOf(r)} })
+// hitOf leads to a half message's transaction, since the message has no page yet.
+func hitOf(m operator.Match) messageRow {
+	row := rowOf(m.Record)
+	if m.Tx != "" {
+		row.Half, row.Href = true, link("transactions", "id", string(m.Tx))
+	}
+	return row
+}
+
+func (v *request) searchTopic(s *searchResult) (err error) {
+	s.listing, err = pageOfScan(v, func(ctx context.Context) iter.Seq2[messageRow, error] {
+		half := operator.Where(operator.FindHalf(ctx, v.broker, s.Query), func(m operator.Match) bool { return m.Topic == s.Topic })
+		return operator.Mapped(operator.Concat(half, operator.Find(ctx, v.broker, s.Topic, s.Query)), hitOf)
+	})
+	if s.CutShort {
+		s.CutShort, s.Unfinished = false, []string{s.Topic}
+	}
+	return err
+}
+
+// topicHits is the first hits in one topic.
+type topicHits []messageRow
+
+// add reports false if there is no room, and then marks the last hit.
+func (h *topicHits) add(m operator.Match) bool {
+	if len(*h) == hitsPerTopic {
+		(*h)[hitsPerTopic-1].More = true
+		return false
+	}
+	*h = append(*h, hitOf(m))
+	return true
 }
 
 // searchAll goes through the topics until it has a page or is out of time, and links to the remaining ones.
-func (v *request) searchAll(query string) (l listing[hit], err error) {
-	ctx, cancel := context.WithTimeout(v.ctx, scanBudget)
-	defer cancel()
-	topics := v.topicRows(func(t mq.TopicStats) bool { return t.Messages+t.Delayed > 0 })
+func (v *request) searchAll(s *searchResult) error {
+	topics := v.topicRows(func(t mq.TopicStats) bool { return t.Messages+t.Delayed+t.Half > 0 })
 	if from := slices.IndexFunc(topics, func(t topicRow) bool { return t.Name == v.params.Get("from") }); from > 0 {
 		topics = topics[from:]
-		l.First = v.here("from", "")
+		s.First = v.here("from", "")
 	}
+	half, err := v.halfHits(s)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(v.ctx, scanBudget)
+	defer cancel()
 	for chunk := range slices.Chunk(topics, searchWidth) {
-		hits, failures := make([][]hit, len(chunk)), make([]error, len(chunk))
+		if ctx.Err() != nil {
+			s.CutShort, s.Next = true, v.here("from", chunk[0].Name)
+			return nil
+		}
+		hits, failures := make([]topicHits, len(chunk)), make([]error, len(chunk))
 		var wg sync.WaitGroup
 		for i, t := range chunk {
-			wg.Go(func() { hits[i], failures[i] = v.firstHits(ctx, t.Name, query) })
+			wg.Go(func() { hits[i], failures[i] = v.firstHits(ctx, t.Name, s.Query, half[t.Name]) })
 		}
 		wg.Wait()
 		for i, t := range chunk {
-			l.CutShort = errors.Is(failures[i], context.DeadlineExceeded)
-			if l.CutShort || len(l.Rows) >= pageRows {
-				l.Next = v.here("from", t.Name)
-				return l, nil
-			} else if failures[i] != nil && !errors.Is(failures[i], mq.ErrNotFound) {
-				return l, failures[i]
+			switch err := failures[i]; {
+			case len(s.Rows) >= pageRows:
+				s.Next = v.here("from", t.Name)
+				return nil
+			case errors.Is(err, context.DeadlineExceeded):
+				s.Unfinished = append(s.Unfinished, t.Name)
+			case err != nil && !errors.Is(err, mq.ErrNotFound):
+				return err
 			}
-			l.Rows = append(l.Rows, hits[i]...)
+			s.Rows = append(s.Rows, hits[i]...)
 		}
 	}
-	return l, nil
+	return nil
 }
 
-func (v *request) firstHits(ctx context.Context, topic, query string) (hits []hit, err error) {
-	for h, err := range v.find(ctx, topic, query) {
-		if err != nil {
+// halfHits returns the half messages by topic. It has a budget of its own, so that many of them hide no other message.
+func (v *request) halfHits(s *searchResult) (map[string]topicHits, error) {
+	ctx, cancel := context.WithTimeout(v.ctx, scanBudget)
+	defer cancel()
+	byTopic := map[string]topicHits{}
+	for m, err := range operator.FindHalf(ctx, v.broker, s.Query) {
+		if errors.Is(err, context.DeadlineExceeded) {
+			s.Unfinished = append(s.Unfinished, "the pending transactions")
+			break
+		} else if err != nil {
 			return nil, err
 		}
-		if len(hits) == hitsPerTopic {
-			hits[hitsPerTopic-1].More = true
-			break
-		}
-		hits = append(hits, h)
+		hits := byTopic[m.Topic]
+		hits.add(m)
+		byTopic[m.Topic] = hits
 	}
-	return hits, nil
+	return byTopic, nil
 }
 
-// addStates lists first the groups in which the message has failed.
-func (v *request) addStates(h *hit) error {
-	states, err := v.broker.Status(v.ctx, h.Topic, h.ID)
-	if errors.Is(err, mq.ErrNotFound) {
-		return nil
+// firstHits adds to a topic's hits. With an error, it returns those that it has.
+func (v *request) firstHits(ctx context.Context, topic, query string, hits topicHits) (topicHits, error) {
+	for m, err := range operator.Find(ctx, v.broker, topic, query) {
+		if err != nil || !hits.add(m) {
+			return hits, err
+		}
 	}
-	slices.SortStableFunc(states, func(a, b mq.MessageStatus) int { return b.Attempts - a.Attempts })
-	h.States = states[:min(len(states), shownStates)]
-	h.Others = len(states) - len(h.States)
-	return err
+	return hits, nil
 }

@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
 )
 
 // shownHalves is how many of a transaction's messages are listed.
@@ -16,12 +17,35 @@ type txRow struct {
 	Others int64
 }
 
+// transactions lists them all, or the one that the parameter id names.
 func (v *request) transactions() (page, error) {
-	rows, err := pageOfScan(v, func(ctx context.Context) iter.Seq2[txRow, error] { return mapped(v.broker.PendingTxs(ctx), txRowOf) })
-	return page{template: "transactions", Title: "Transactions", Section: "transactions", Data: struct {
+	data := struct {
 		listing[txRow]
 		Pending, Parked int64
-	}{rows, int64(v.stats.PendingTxs), int64(v.stats.ParkedTxs)}}, err
+		Single          bool
+	}{Pending: int64(v.stats.PendingTxs), Parked: int64(v.stats.ParkedTxs), Single: v.given("id")}
+	var err error
+	if data.Single {
+		data.Rows, err = v.namedTx()
+	} else {
+		data.listing, err = pageOfScan(v, func(ctx context.Context) iter.Seq2[txRow, error] {
+			return operator.Mapped(v.broker.PendingTxs(ctx), txRowOf)
+		})
+	}
+	return page{template: "transactions", Title: "Transactions", Section: "transactions", Data: data}, err
+}
+
+// namedTx returns the transaction that the parameter id names, or nothing if that is not pending.
+func (v *request) namedTx() ([]txRow, error) {
+	id := mq.TxID(v.id())
+	for tx, err := range v.broker.PendingTxs(v.ctx) {
+		if err != nil {
+			return nil, err
+		} else if tx.ID == id {
+			return []txRow{txRowOf(tx)}, nil
+		}
+	}
+	return nil, nil
 }
 
 func txRowOf(tx mq.PendingTx) txRow {

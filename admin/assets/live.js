@@ -1,4 +1,6 @@
 // Keeps a page up to date, and adds a shortcut and a pointer for charts. Every page also works without it.
+import { Idiomorph } from "./idiomorph-0.8.0.esm.js";
+
 const interval = 2000;
 const toggle = document.getElementById("live");
 const stale = document.getElementById("stale");
@@ -8,32 +10,36 @@ let pointer = null;
 // A notice is about the action that led here, so a reload or a copied link should not repeat it.
 const address = new URL(location.pathname + location.search, location.origin);
 if (address.searchParams.has("done")) {
-  address.searchParams.delete("done");
-  address.searchParams.delete("n");
+  for (const name of ["done", "n", "see"]) address.searchParams.delete(name);
   history.replaceState(null, "", address.search || address.pathname);
 }
 
-// morph makes a node like its fresh copy in place, which keeps focus, selection and scrolling.
-function morph(node, fresh) {
-  if (node.nodeName !== fresh.nodeName) return node.replaceWith(fresh);
-  if (node.isEqualNode(fresh)) return;
-  if (node.nodeType !== Node.ELEMENT_NODE) {
-    node.nodeValue = fresh.nodeValue;
-    return;
+// update makes the live regions like those of a fresh copy of the page. Whatever may move, such as a row, has an id by
+// which it is recognised. Moving an element ends a selection in it, so that is made again, and the text at its two ends
+// stays as it is until the selection ends.
+function update(fresh) {
+  const selection = getSelection();
+  const { anchorNode, anchorOffset, focusNode, focusOffset } = selection;
+  const ends = selection.isCollapsed ? [] : [anchorNode, focusNode];
+  const beforeNodeMorphed = (node) => !(node.nodeType === Node.TEXT_NODE && ends.includes(node));
+  for (const region of document.querySelectorAll("[data-live]")) {
+    Idiomorph.morph(region, fresh.getElementById(region.id), { callbacks: { beforeNodeMorphed } });
   }
-  for (const name of node.getAttributeNames()) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
-  const children = [...node.childNodes];
-  const freshChildren = [...fresh.childNodes];
-  freshChildren.forEach((child, i) => (children[i] ? morph(children[i], child) : node.append(child)));
-  children.slice(freshChildren.length).forEach((child) => child.remove());
+  const untouched = selection.anchorNode === anchorNode && selection.focusNode === focusNode;
+  if (ends.length === 0 || untouched) return;
+  const holds = (node, offset) => node.isConnected && offset <= (node.length ?? node.childNodes.length);
+  if (holds(anchorNode, anchorOffset) && holds(focusNode, focusOffset)) {
+    selection.setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
+  } else {
+    selection.removeAllRanges();
+  }
 }
 
 async function refresh() {
   const response = await fetch(address, { signal: AbortSignal.timeout(35000) });
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!response.ok) throw new Error(fresh.getElementById("error")?.textContent ?? `status ${response.status}`);
-  for (const region of document.querySelectorAll("[data-live]")) morph(region, fresh.getElementById(region.id));
+  update(fresh);
   if (pointer) point(pointer);
 }
 

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -16,25 +17,69 @@ import (
 	"github.com/pocketmq/mq/mqtest"
 )
 
-// failedOrder serves, under a prefix, the dashboard of a broker in which billing has given up on m.
-func failedOrder(t *testing.T, m mq.Message, reason string) (*mqtest.Broker, string) {
-	b := mqtest.New(t, &mqtest.Options{RealTime: true})
-	_, err := b.DeclareTopic(t.Context(), "orders", &mq.TopicConfig{Trace: true})
-	require.NoError(t, err)
-	_, err = b.NewProducer(nil).Send(t.Context(), m)
-	require.NoError(t, err)
-	b.Drain("billing", "orders", func(context.Context, *mq.Delivery) error { return mq.DeadLetter(errors.New(reason)) })
+var writes = &admin.Options{AllowWrites: true}
 
-	h, err := admin.NewHandler(b.Broker, &admin.Options{AllowWrites: true})
+func handlerOf(t *testing.T, b *mq.Broker, opts *admin.Options) http.Handler {
+	h, err := admin.NewHandler(b, opts)
 	require.NoError(t, err)
+	return h
+}
+
+// serve returns the address of a dashboard, under a prefix outside of which there is nothing.
+func serve(t *testing.T, h http.Handler) string {
 	server := httptest.NewServer(http.StripPrefix("/ops/mq", h))
 	t.Cleanup(server.Close)
-	return b, server.URL + "/ops/mq"
+	return server.URL + "/ops/mq"
+}
+
+// shop is a test broker with its dashboard.
+type shop struct {
+	*mqtest.Broker
+	t       *testing.T
+	address string
+}
+
+func newShop(t *testing.T) shop {
+	b := mqtest.New(t, nil)
+	return shop{b, t, serve(t, handlerOf(t, b.Broker, writes))}
+}
+
+func (s shop) send(ms ...mq.Message) {
+	_, err := s.NewProducer(nil).SendBatch(s.t.Context(), ms)
+	require.NoError(s.t, err)
+}
+
+func (s shop) prepare(ms ...mq.Message) {
+	_, err := s.NewProducer(&mq.ProducerOptions{
+		TxGroup: "checkout", Checker: func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxUnknown, nil },
+	}).Prepare(s.t.Context(), ms...)
+	require.NoError(s.t, err)
+}
+
+// giveUp makes dead letters of all that a group has in orders.
+func (s shop) giveUp(group, reason string) {
+	s.Drain(group, "orders", func(context.Context, *mq.Delivery) error { return mq.DeadLetter(errors.New(reason)) })
+}
+
+func ack(context.Context, *mq.Delivery) error { return nil }
+
+func order(n int) mq.Message {
+	return mq.Message{Topic: "orders", Keys: []string{fmt.Sprint("order-", n)}}
+}
+
+// failedOrder returns a shop in which billing has given up on m.
+func failedOrder(t *testing.T, m mq.Message, reason string) shop {
+	s := newShop(t)
+	_, err := s.DeclareTopic(t.Context(), "orders", &mq.TopicConfig{Trace: true})
+	require.NoError(t, err)
+	s.send(m)
+	s.giveUp("billing", reason)
+	return s
 }
 
 func TestFindAFailedOrderAndRedriveIt(t *testing.T) {
-	b, address := failedOrder(t, mq.Message{Topic: "orders", Keys: []string{"order-1042"}}, "charge card: 502 Bad Gateway")
-	tab := newTab(t).MustNavigate(address).MustWaitLoad()
+	b := failedOrder(t, order(1042), "charge card: 502 Bad Gateway")
+	tab := open(t, b.address)
 	require.Contains(t, tab.MustElement(".alerts").MustText(), "billing has 1 dead letter")
 
 	tab.Keyboard.MustType(input.Slash)
@@ -49,21 +94,20 @@ func TestFindAFailedOrderAndRedriveIt(t *testing.T) {
 	require.Equal(t, "Redrove 1 dead letter.", tab.MustElement("[role=status]").MustText())
 	require.Equal(t, "ready", tab.MustElement("#states .badge").MustText())
 
-	require.Equal(t, 1, b.Drain("billing", "orders", func(context.Context, *mq.Delivery) error { return nil }))
+	require.Equal(t, 1, b.Drain("billing", "orders", ack))
 	tab.MustElementR("#states .badge", "committed") // without a reload
 	require.Regexp(t, `(?is)dead-lettered.*redriven.*delivered.*acked`, tab.MustElement("#timeline").MustText())
 
 	require.NoError(t, b.Close())
 	tab.MustElementR("#stale", "out of date.*closed")
-	requireNoProblem(t, tab)
 }
 
 func TestMarkupAndControlCharactersShowAsText(t *testing.T) {
 	const markup = `"><img id=injected src=x>`
-	_, address := failedOrder(t, mq.Message{
+	s := failedOrder(t, mq.Message{
 		Topic: "orders", Body: []byte(markup + "\x1b[2J"), Tag: markup, Keys: []string{markup}, Properties: map[string]string{markup: markup},
 	}, markup+"\x1b[2J")
-	tab := newTab(t).MustNavigate(address + "/dead-letters").MustWaitLoad()
+	tab := open(t, s.address+"/dead-letters")
 	showsAsText := func(times int) {
 		t.Helper()
 		require.Equal(t, times, strings.Count(tab.MustElement("main").MustText(), markup))
@@ -76,5 +120,4 @@ func TestMarkupAndControlCharactersShowAsText(t *testing.T) {
 	require.False(t, tab.MustHas("#injected"))
 	click(tab, "a.chip", "injected")
 	showsAsText(7) // the query, and key, tag and error of the message and of its dead letter
-	requireNoProblem(t, tab)
 }

@@ -79,3 +79,39 @@ func inZone(wall time.Time, zone *time.Location) (found time.Time, _ error) {
 	}
 	return found, nil
 }
+
+var (
+	clockForm = regexp.MustCompile(`^\d\d?:\d\d`)
+	// timeAhead finds the duration in "+15m" and "in 15m".
+	timeAhead = regexp.MustCompile(`^(?i)(?:\+|in\s+)(.*)$`)
+
+	errMoment = errors.New("it needs a date or a time, such as '2030-01-02 15:04', 15:04, '15m ago' or 'in 2h'")
+)
+
+// Moment reads what [Time] does, a time of day on now's date, "now", or a distance from now such as "15m ago" or "in 2h".
+// A bare duration lies in the past, unless ahead is set. A time that names no zone is in now's.
+func Moment(text string, now time.Time, ahead bool) (time.Time, error) {
+	text = strings.TrimSpace(text)
+	switch {
+	case Word(text) == "now":
+		return now, nil
+	case timeForm.MatchString(text):
+		return Time(text, now.Location())
+	case clockForm.MatchString(text):
+		return Time(now.Format(time.DateOnly)+" "+text, now.Location())
+	}
+	distance := timeAgo.ReplaceAllString(text, "$1")
+	if m := timeAhead.FindStringSubmatch(text); m != nil {
+		distance, ahead = m[1], true
+	} else if distance != text {
+		ahead = false
+	}
+	d, err := Duration(distance)
+	if err != nil || d <= 0 {
+		return time.Time{}, errMoment
+	}
+	if ahead {
+		return now.Add(d), nil
+	}
+	return now.Add(-d), nil
+}

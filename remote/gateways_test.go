@@ -2,6 +2,9 @@ package remote_test
 
 import (
 	"context"
+	"net/http"
+	"path"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,14 +43,26 @@ func (g gateway) settle(l backend.Lease, v delivery.Verdict) error {
 	return g.backend.Settle(g.t.Context(), g.id, []backend.Outcome{{Receipt: l.Receipt, Outcome: delivery.Outcome{Verdict: v}}})
 }
 
-func TestGatewayDoesNotClaimALeaseThatWasSettledThroughAnother(t *testing.T) {
+func TestGatewayForgetsTheLeasesThatWereSettledThroughAnother(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		holder, other := w.gateway(backend.Push), w.gateway(backend.Simple)
-		w.send("a")
-		require.NoError(t, other.settle(holder.next(), delivery.Retry))
-		pass(time.Minute)
-		w.crash()
-		require.Equal(t, 2, holder.next().Attempt)
+		for range 100 {
+			w.send("a")
+			require.NoError(t, other.settle(holder.next(), delivery.Ack))
+		}
+		pass(time.Second)
+		var opening atomic.Int64
+		w.restartBehind(func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+				if path.Base(r.URL.Path) == "OpenConsumer" {
+					opening.Store(r.ContentLength)
+				}
+				next.ServeHTTP(rw, r)
+			})
+		})
+		w.send("b")
+		holder.next()
+		require.InDelta(t, 100, opening.Load(), 99, "it claims none of them")
 	})
 }
 

@@ -1,13 +1,13 @@
 package remoting
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"sync"
-	"time"
+	"strings"
 
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rocketmq"
-	"github.com/pocketmq/mq/mqtype"
 )
 
 type brokerData struct {
@@ -44,65 +44,25 @@ func (c *conn) brokerStatus(ctx context.Context, _ *request) (command, error) {
 	return command{body: toJSON(map[string]map[string]string{"table": table})}, err
 }
 
-// The broker counts messages, and mqadmin asks for rates. Those are measured over sampleTime, and then hold for ratesTime, so
-// that a command which asks for each group does not wait for each. Both are real time.
-const sampleTime, ratesTime = 250 * time.Millisecond, 5 * time.Second
-
-type subscriptionName struct{ group, topic string }
-
-// rates is messages a second. The zero key of each map has its total.
-type rates struct {
-	stored    map[string]float64
-	delivered map[subscriptionName]float64
+type rateData struct {
+	Rate float64 `json:"tps"`
 }
 
-type rateSampler struct {
-	mu    sync.Mutex
-	last  rates
-	until time.Time
+// rate has what statsAll shows of a topic, or of a key such as "topic@group". The broker keeps no sums by the hour or day.
+func (c *conn) rate(ctx context.Context, r *request) (command, error) {
+	rates, err := c.server.rates.get(ctx, c.host)
+	topic, group, _ := strings.Cut(r.text("statsKey"), "@")
+	var now rateData
+	switch name := r.text("statsName"); name {
+	case "TOPIC_PUT_NUMS":
+		now.Rate = rates.stored[topic]
+	case "GROUP_GET_NUMS":
+		now.Rate = rates.delivered[subscriptionName{group, topic}]
+	default:
+		err = errs.Invalid("the statistic %.64q is not supported", name)
+	}
+	return command{body: toJSON(map[string]rateData{"statsMinute": now, "statsHour": {}, "statsDay": {}})}, cmp.Or(r.err, err)
 }
 
-func (s *rateSampler) get(ctx context.Context, host *rocketmq.Host) (rates, error) {
-	s.mu.Lock()
-	last, fresh := s.last, time.Now().Before(s.until)
-	s.mu.Unlock()
-	if fresh {
-		return last, nil
-	}
-	before, err := host.Stats(ctx)
-	if err != nil {
-		return rates{}, err
-	}
-	began := time.Now()
-	time.Sleep(sampleTime)
-	after, err := host.Stats(ctx)
-	if err != nil {
-		return rates{}, err
-	}
-	last = ratesBetween(before, after, time.Since(began).Seconds())
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.last, s.until = last, time.Now().Add(ratesTime)
-	return last, nil
-}
-
-func ratesBetween(before, after mqtype.Stats, seconds float64) rates {
-	stored, delivered := map[string]int64{}, map[subscriptionName]int64{}
-	for _, t := range before.Topics {
-		stored[t.Name] = t.Stored
-	}
-	for _, t := range before.Traffic {
-		delivered[subscriptionName{t.ConsumerGroup, t.Topic}] = t.Delivered
-	}
-	r := rates{map[string]float64{}, map[subscriptionName]float64{}}
-	for _, t := range after.Topics {
-		r.stored[t.Name] = float64(max(t.Stored-stored[t.Name], 0)) / seconds
-		r.stored[""] += r.stored[t.Name]
-	}
-	for _, t := range after.Traffic {
-		name := subscriptionName{t.ConsumerGroup, t.Topic}
-		r.delivered[name] = float64(max(t.Delivered-delivered[name], 0)) / seconds
-		r.delivered[subscriptionName{}] += r.delivered[name]
-	}
-	return r
-}
+// deleteSetting has nothing to do, since the gateway keeps none of a name server's settings. Deleting a topic asks for it.
+func (*conn) deleteSetting(context.Context, *request) (command, error) { return command{}, nil }

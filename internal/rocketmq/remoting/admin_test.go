@@ -28,6 +28,7 @@ func TestRatesAreMeasured(t *testing.T) {
 		require.Contains(t, status, `"putTps":"8.00"`)
 		require.Contains(t, status, `"getTransferredTps":"4.00"`)
 		require.Contains(t, admin.expect(0, 208, ofOrders, "").body, `"consumeTps":4.00`)
+		require.Contains(t, admin.expect(0, 315, fields{"statsName": "GROUP_GET_NUMS", "statsKey": "orders@billing"}, "").body, `"statsMinute":{"tps":4}`)
 		time.Sleep(time.Minute)
 		require.Contains(t, admin.expect(0, 202, ofOrders, "").body, `"topicPutTps":0.00`)
 	})
@@ -65,6 +66,7 @@ func TestTopicsAndGroupsAreManaged(t *testing.T) {
 
 	p.expect(0, 207, fields{"groupName": "billing"}, "")
 	p.expect(0, 215, fields{"topic": "%RETRY%billing"}, "")
+	p.expect(0, 102, fields{"namespace": "ORDER_TOPIC_CONFIG", "key": "%RETRY%billing"}, "")
 	p.expect(26, 352, fields{"group": "billing"}, "")
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -17,6 +18,8 @@ const (
 	maxGroups = 256  // of each kind, on one connection
 	maxTopics = 1024 // of one consumer
 
+	rejoinTime = time.Second // real time
+
 	// unnamed starts the name of a consumer whose client has not given its own. No queues are set aside for it.
 	unnamed = "unnamed client at "
 )
@@ -26,6 +29,7 @@ type membership struct {
 	spec          backend.ConsumerSpec
 	declared      map[string]backend.Filter // by topic, from the last heartbeat
 	consumer      *consumer                 // nil while the broker refuses it
+	rejoining     atomic.Bool               // its client is about to be told to try again
 	announced     bool                      // its client has been told to rebalance
 	from          string                    // where a new subscription starts, from the last heartbeat
 	pendingStarts map[string]*pendingStart  // by topic
@@ -107,8 +111,28 @@ func (c *conn) join(ctx context.Context, m *membership) (err error) {
 			break
 		}
 	}
+	if m.consumer == nil && errors.Is(err, errs.ErrConflict) {
+		c.rejoinSoon(m)
+	}
 	c.announce(m)
 	return err
+}
+
+// rejoinSoon has a client rebalance, and so try again, whom the group's other members keep out. In a deploy they are about
+// to leave, and on its own it would try only every 20 s.
+func (c *conn) rejoinSoon(m *membership) {
+	if m.rejoining.Swap(true) {
+		return
+	}
+	group := m.spec.Group
+	c.tasks.Go(func() {
+		select {
+		case <-time.After(rejoinTime):
+			m.rejoining.Store(false)
+			c.rebalance(group)
+		case <-c.life.Done():
+		}
+	})
 }
 
 func (c *conn) subscribe(ctx context.Context, m *membership, topic string, f backend.Filter) error {

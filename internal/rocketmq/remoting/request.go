@@ -36,6 +36,7 @@ const (
 	reqLock                = 41
 	reqUnlock              = 42
 	reqCheckFilter         = 46
+	reqDeleteSetting       = 102
 	reqRoute               = 105
 	reqClusterInfo         = 106
 	reqUpdateGroup         = 200
@@ -52,6 +53,7 @@ const (
 	reqClusterTopics       = 224
 	reqSubscribers         = 300
 	reqSendCompact         = 310
+	reqRate                = 315
 	reqSendBatch           = 320
 	reqReply               = 324
 	reqReplyCompact        = 325
@@ -92,8 +94,9 @@ var handlers = map[int]func(*conn, context.Context, *request) (command, error){
 	reqFirstOffset: (*conn).firstOffset, reqEndOffset: (*conn).endOffset, reqOffsetByTime: (*conn).offsetByTime,
 	reqQuery: (*conn).query, reqView: (*conn).view, reqEarliestTime: (*conn).earliestTime,
 
-	reqClusterInfo: (*conn).clusterInfo, reqBrokerStatus: (*conn).brokerStatus,
-	reqRoute: (*conn).route, reqTopics: (*conn).listTopics, reqClusterTopics: (*conn).listTopics,
+	reqClusterInfo: (*conn).clusterInfo, reqBrokerStatus: (*conn).brokerStatus, reqRate: (*conn).rate,
+	reqDeleteSetting: (*conn).deleteSetting,
+	reqRoute:         (*conn).route, reqTopics: (*conn).listTopics, reqClusterTopics: (*conn).listTopics,
 	reqTopicConfig: (*conn).topicConfig, reqTopicConfigs: (*conn).topicConfigs,
 	reqCreateTopic: (*conn).createTopic, reqDeleteTopic: (*conn).deleteTopic, reqDeleteRoute: (*conn).deleteTopic,
 	reqGroups: (*conn).listGroups, reqGroupConfig: (*conn).groupConfig, reqSubscribers: (*conn).listSubscribers,

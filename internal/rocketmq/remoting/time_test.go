@@ -126,6 +126,19 @@ func TestPullWaitsBrieflyUntilTheClientHasCommitted(t *testing.T) {
 	})
 }
 
+func TestClientWithAnotherFilterJoinsAsSoonAsTheOldOneHasLeft(t *testing.T) {
+	inBubble(t, func(t *testing.T, s piped) {
+		old, updated := s.dial(), s.dial()
+		old.expect(0, 34, nil, heartbeat("old", "TAG", "paid"))
+		updated.expect(1, 34, nil, heartbeat("new", "TAG", "shipped"))
+		require.Equal(t, 40, updated.read().Code)
+		updated.expect(1, 38, ofOrders, "")
+		require.NoError(t, old.Close())
+		require.Equal(t, time.Second, timed(func() { require.Equal(t, 40, updated.read().Code) }))
+		require.Equal(t, []string{"new"}, updated.members())
+	})
+}
+
 func TestUnchangedHeartbeatCausesNoRebalance(t *testing.T) {
 	inBubble(t, func(t *testing.T, s piped) {
 		p := s.member("one")

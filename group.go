@@ -120,7 +120,7 @@ type Subscription struct {
 // without open consumers. Beside open ones it holds for 10 minutes, in which a consumer has to take it up, and is an
 // [ErrConflict] if it is unrelated to theirs.
 //
-// A new subscription is for push and simple consumers. Pull consumers have to make their own.
+// Any kind of consumer may read the subscription later.
 func (b *Broker) Subscribe(ctx context.Context, group string, sub Subscription) error {
 	return during("subscribe", b.backend.SubscribeGroup(ctx, group, sub.plain()))
 }

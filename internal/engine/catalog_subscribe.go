@@ -31,7 +31,9 @@ func (cat *catalog) SubscribeGroup(ctx context.Context, group string, sub backen
 			t = cat.storeTopic(sub.Topic, rules.TopicDefaults(sub.Topic))
 			defer t.resubscribeFollowers() // Those of this group have to find its subscription.
 		}
-		c.subscribe(cat.useGroup(group), t, sub.Start, own)
+		s := c.subscribe(cat.useGroup(group), t, sub.Start, own)
+		s.def.Unread = true
+		s.saveDef()
 		t.scheduleSweep()
 		t.watchUnattended()
 		return nil
@@ -49,4 +51,20 @@ func (s *subscription) offerFilter(c *consumer, f memberFilter) error {
 	s.addFilter(f)
 	s.topic.scheduleSweep()
 	return nil
+}
+
+// mayBecomePull reports whether the subscription is only a position so far, as SubscribeGroup leaves it. Its floors are
+// then what a pull consumer would have committed.
+func (s *subscription) mayBecomePull() bool {
+	return s.def.Unread && s.Pending() == 0 && s.Frontier() == s.Cursor()
+}
+
+// admitFirst precedes the arrival of a subscription's first consumer, whose kind it takes on.
+func (s *subscription) admitFirst(c *consumer) {
+	s.def.Unread, s.def.Pull = false, c.pulls()
+	s.saveDef()
+	if s.def.Pull {
+		s.topic.endWaits(s) // Their callers look again, and then wait for a commit.
+		s.reconfigure()
+	}
 }

@@ -81,7 +81,7 @@ func (c *consumer) checkJoin(sub backend.Subscription, f filter.Filter) error {
 	if s == nil {
 		return cmp.Or(c.engine.checkStart(sub.Start), checkPosition(t, sub.Topic, sub.Start))
 	}
-	if s.def.Pull != c.pulls() {
+	if s.def.Pull != c.pulls() && !s.mayBecomePull() {
 		return fmt.Errorf("%w: group %q cannot read topic %q with both pull consumers and others; unsubscribe it first, or use another group",
 			errs.ErrConflict, c.Group, t.Name)
 	}
@@ -109,6 +109,8 @@ func (c *consumer) join(sub backend.Subscription, f filter.Filter) *journal.Comm
 	s := c.subscriptionTo(t)
 	if s == nil {
 		s = c.subscribe(g, t, sub.Start, own)
+	} else if s.def.Unread {
+		s.admitFirst(c)
 	}
 	return c.enter(s, own)
 }

@@ -69,6 +69,8 @@ type Subscription struct {
 	Broadcast bool   `json:"Broadcast,omitempty"`
 	Paused    bool   `json:"Paused,omitempty"`
 	ResumeKey string `json:"ResumeKey,omitempty"`
+	// Unread is set until a first consumer has come, which decides Pull.
+	Unread bool `json:"Unread,omitempty"`
 	// Pushers counts the open push consumers, if the engine has a ReclaimTime.
 	Pushers int `json:"Pushers,omitempty"`
 	// Locks has, by queue, the name of the queue consumer that has locked it.

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/backend"
 )
 
 func (r *rig) subscribe(sub mq.Subscription) {
@@ -99,6 +100,36 @@ func TestSubscribeLeavesPullConsumersAlone(t *testing.T) {
 		r.subscribe(everything)
 		c.commit(polled...)
 		require.Zero(t, r.backlog().Ready)
+	})
+}
+
+func TestPullConsumerReadsWhatSubscribeHasKept(t *testing.T) {
+	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		r.send("before")
+		r.subscribe(mq.Subscription{Topic: topic, Start: mq.Latest()})
+		sent := r.send("after")
+		interrupt()
+
+		awaited := make(chan error, 1)
+		go func() { awaited <- errorOf(r.Await(t.Context(), group, topic, sent[0].ID)) }()
+		pass(time.Second)
+		c := r.puller(everything)
+		require.Equal(t, []string{"after"}, c.rest())
+		c.commitPolled()
+		require.NoError(t, <-awaited)
+		interrupt()
+
+		require.ErrorIs(t, errorOf(r.NewSimpleConsumer(t.Context(), group, everything, nil)), mq.ErrConflict)
+		require.Empty(t, r.puller(everything).rest())
+	})
+}
+
+func TestQueueConsumerReadsWhatSubscribeHasKept(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		require.NoError(t, r.Subscribe(t.Context(), "old", mq.Subscription{Topic: "legacy"}))
+		r.sendAsClient(fromClient(clientID, "a"))
+		got, _ := r.reader("one", backend.Filter{}).read("legacy", 0, 0)
+		require.Equal(t, []string{"a"}, got)
 	})
 }
 

@@ -61,10 +61,8 @@ func (s *subscription) mayBecomePull() bool {
 
 // admitFirst precedes the arrival of a subscription's first consumer, whose kind it takes on.
 func (s *subscription) admitFirst(c *consumer) {
+	s.topic.endWaits(s) // Their callers look again, and then wait as that kind needs.
 	s.def.Unread, s.def.Pull = false, c.pulls()
 	s.saveDef()
-	if s.def.Pull {
-		s.topic.endWaits(s) // Their callers look again, and then wait for a commit.
-		s.reconfigure()
-	}
+	s.reconfigure()
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // The limits of an [mq.Message].
-const maxProperties, maxMetadataBytes = 128, 16 << 10
+const maxProperties, maxMetadataBytes = 128, 30 << 10
 
 // ClientOptions configures a client.
 type ClientOptions struct {

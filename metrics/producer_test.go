@@ -95,7 +95,7 @@ func TestTracingDoesNotPushAMessageOverItsLimits(t *testing.T) {
 		return all
 	}
 	for over := range 2 {
-		long := map[string]string{"p": strings.Repeat("v", 16<<10-traceparent-3+over)}
+		long := map[string]string{"p": strings.Repeat("v", 30<<10-traceparent-3+over)}
 		for _, m := range []mq.Message{{Topic: "orders", Properties: many(127 + over)}, {Topic: "orders", Tag: "t", Keys: []string{"k"}, Properties: long}} {
 			stored := must(r.FindByID(t.Context(), "orders", must(r.producer.Send(t.Context(), m)).ID))
 			require.Equal(t, over == 0, r.carried(stored).IsValid())

@@ -57,7 +57,7 @@ func sendAll(ctx context.Context, b *mq.Broker, n int, shape func(i int, m *mq.M
 }
 
 func fill(ctx context.Context, b *mq.Broker, t task) (result, error) {
-	if _, err := b.NewSimpleConsumer(ctx, group, mq.Subscription{Topic: topic}, nil); err != nil {
+	if err := b.Subscribe(ctx, group, mq.Subscription{Topic: topic}); err != nil {
 		return result{}, err
 	}
 	began := time.Now()

@@ -201,7 +201,40 @@ func queueLocks(t *testing.T) {
 	})
 	require.Never(t, func() bool { return len(two.Messages()) > 0 }, 4*time.Second, 50*time.Millisecond, "an orderly consumer starts within 3 s")
 
+	// The Go client unlocks only the queue that it still has. The other lock stays until it expires.
 	require.NoError(t, first.Shutdown())
+	r.sendEach(numbered(sent, sent+2)...)
+	require.Equal(t, queuesOf(one.Messages()[len(one.Messages())-1:]), queuesOf(two.Await(t, 1)))
+}
+
+func replies(t *testing.T) {
+	r := newRig(t, nil)
+	replier := client4.Producer(t, gatewaytest.Start(t, r.Broker.Broker, nil))
+	var requests client4.Inbox
+	r.consume(requests.Accept)
+	answer := make(chan string, 1)
+	go func() {
+		defer close(answer)
+		if reply, err := r.producer.Request(t.Context(), client4.WaitLimit, message("ping")); err == nil {
+			answer <- string(reply.Body)
+		}
+	}()
+	reply, err := consumer.CreateReplyMessage(requests.Await(t, 1)[0], nil)
+	require.NoError(t, err)
+	reply.Body = []byte("pong")
+	_, err = replier.SendSync(t.Context(), reply)
+	require.NoError(t, err)
+	require.Equal(t, "pong", <-answer)
+}
+
+func startTime(t *testing.T) {
+	r := newRig(t, nil)
+	r.sendEach(numbered(0, 8)...)
+	r.Advance(10 * time.Second)
+	since := r.Now().UTC().Format("20060102150405")
+	r.sendEach(numbered(8, 16)...)
+	var in client4.Inbox
+	r.consume(in.Accept, consumer.WithConsumeFromWhere(consumer.ConsumeFromTimestamp), consumer.WithConsumeTimestamp(since))
 	r.awaitCommits()
-	require.Equal(t, numbered(0, sent), distinct(&one, &two))
+	require.Equal(t, numbered(8, 16), distinct(&in))
 }

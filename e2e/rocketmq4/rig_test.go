@@ -34,7 +34,7 @@ func TestClient(t *testing.T) {
 		"RetryLadder": retryLadder, "RetryLimits": retryLimits, "RetryLevel": retryLevel,
 		"Poll": poll, "PullByOffset": pullByOffset, "Resume": resume, "Reset": reset,
 		"Restart": restart, "EngineRestart": engineRestart, "TwoGateways": twoGateways, "DialledBroker": dialledBroker,
-		"Admin": adminCalls, "Signatures": signatures, "Strict": strictProfile,
+		"Replies": replies, "StartTime": startTime, "Admin": adminCalls, "Signatures": signatures, "Strict": strictProfile,
 	} {
 		running.Go(func() { t.Run(name, scenario) })
 	}

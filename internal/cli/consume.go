@@ -153,8 +153,8 @@ func settle(ctx context.Context, consumer *mq.SimpleConsumer, written, rest []*m
 			err = fmt.Errorf("messages were printed but may come again: %w", ackErr)
 		}
 	}
-	for _, d := range rest {
-		_ = consumer.Nack(ctx, d, mq.Postpone(0)) // if this fails, the lease has ended or will
+	if len(rest) > 0 {
+		_ = consumer.NackBatch(ctx, rest, mq.Postpone(0)) // If this fails, the leases have ended or will.
 	}
 	return err
 }

@@ -65,6 +65,7 @@ func withStatus(ctx context.Context, b *mq.Broker, r *mq.Record) (jsonl.Line, []
 func (a *app) findCommand() *cobra.Command {
 	var s search
 	var limit int
+	var waiting bool
 	cmd := a.query("find KEY-OR-ID", "Find messages by key or ID, and show where they stand in each group", func(ctx context.Context, b *mq.Broker, args []string) error {
 		topics, err := s.topics(ctx, b)
 		if err != nil {
@@ -73,7 +74,8 @@ func (a *app) findCommand() *cobra.Command {
 		progress := a.progress("Searching", unknownTotal)
 		defer progress.stop()
 		found := 0
-		more, err := operator.Each(matches(ctx, b, topics, args[0]), limit, func(m operator.Match) error {
+		wanted := operator.Where(matches(ctx, b, topics, args[0]), func(m operator.Match) bool { return waiting || m.Offset >= 0 })
+		more, err := operator.Each(wanted, limit, func(m operator.Match) error {
 			progress.stop()
 			line, statuses, err := withStatus(ctx, b, m.Record)
 			if err != nil {
@@ -95,7 +97,7 @@ func (a *app) findCommand() *cobra.Command {
 	})
 	a.addTopicFlag(cmd, &s)
 	addLimitFlag(cmd, &limit)
-	cmd.Flags().Bool("waiting", false, "no effect: delayed and half messages are always searched")
+	cmd.Flags().BoolVar(&waiting, "waiting", true, "include delayed and half messages")
 	return cmd
 }
 

@@ -91,6 +91,7 @@ func TestTransactionsAndBackup(t *testing.T) {
 		require.Regexp(s, "(?s)"+ids[0]+".*"+ids[1], s.ok("tx list"))
 		require.Contains(s, s.ok("find kept"), ids[0])
 		require.Equal(s, s.ok("find kept --json"), s.ok("find kept --json --waiting"))
+		s.fails(3, "no message", "find kept --waiting=false")
 		s.fails(11, "--yes", "tx rollback "+ids[0])
 		s.ok("tx commit -y " + ids[0])
 		s.ok("tx rollback -y " + ids[1])

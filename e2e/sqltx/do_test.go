@@ -241,3 +241,33 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 	require.NoError(t, p.Close())
 	require.ErrorIs(t, errOf(p.Do(ctx, func(context.Context, *sql.Tx) ([]mq.Message, error) { return nil, nil })), mq.ErrClosed)
 }
+
+func TestSerializableTransactionsDoNotConflictInTheProducersTable(t *testing.T) {
+	eachServer(t, func(t *testing.T, r *rig) {
+		const calls = 3
+		b := mqtest.New(t, nil)
+		var prepared, written sync.WaitGroup
+		prepared.Add(calls)
+		written.Add(calls)
+		barriers := map[step]*sync.WaitGroup{afterPrepare: &prepared, beforeCommit: &written}
+		db, err := watch(r.Database, func(s step) error {
+			if barrier := barriers[s]; barrier != nil {
+				barrier.Done()
+				barrier.Wait()
+			}
+			return nil
+		})
+		require.NoError(t, err)
+		defer db.Close()
+		p := r.producerOn(b.Broker, db, sqltx.Options{Isolation: sql.LevelSerializable})
+		if r.Dialect == sqltx.PostgreSQL {
+			r.exec("ANALYZE pocketmq_tx") // From now on, a scan is the cheapest way to any row.
+		}
+		var wg sync.WaitGroup
+		for range calls {
+			wg.Go(func() { assert.NoError(t, r.place(p)) })
+		}
+		wg.Wait()
+		r.requireOrders(b.Broker, calls)
+	})
+}

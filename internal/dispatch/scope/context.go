@@ -1,4 +1,4 @@
-// Package scope holds what the guards of dedup and sqldedup share: the consumer group and the test's clock that
+// Package scope holds what the guards of dedup and its subpackages share: the consumer group and the test's clock that
 // a call's context carries, and the default window.
 //
 // A key has either one mark for each group that has succeeded with it, or a single mark of the group None.

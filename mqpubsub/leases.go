@@ -28,12 +28,15 @@ const (
 // giveBack is the cause of a nack that spends no attempt.
 var giveBack = mq.Postpone(0)
 
+var errAckTimeout = errors.New("neither acked nor nacked in time")
+
 // lease is a message that has been received, and is in the CDK's buffer or with the application. The CDK does not say which.
 type lease struct {
 	delivery *mq.Delivery // The application may have it, and so may change it.
 	receipt  mq.Receipt
 	serial   uint64
 	size     int
+	withheld bool          // It is being given back, and the CDK never gets it.
 	since    time.Time     // when its timeout began
 	over     chan struct{} // closed when it is no longer held
 }
@@ -51,6 +54,7 @@ type leases struct {
 	held       map[*lease]struct{}
 	bytes      int
 	lastSerial uint64
+	lastTaken  uint64 // The CDK's buffer is known to have none up to this serial.
 	firstDone  uint64 // the lowest serial that the application has dealt with since the last renewal
 	stale      int    // the batches of acks since then that have met a lease which was over
 }
@@ -69,11 +73,11 @@ func (ls *leases) room() int {
 	return max(1, maxHeld-len(ls.held))
 }
 
-func (ls *leases) add(d *mq.Delivery) *lease {
+func (ls *leases) add(d *mq.Delivery, withheld bool) *lease {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	ls.lastSerial++
-	l := &lease{delivery: d, receipt: d.Receipt, serial: ls.lastSerial, size: len(d.Body), since: time.Now(), over: make(chan struct{})}
+	l := &lease{delivery: d, receipt: d.Receipt, serial: ls.lastSerial, size: len(d.Body), withheld: withheld, since: time.Now(), over: make(chan struct{})}
 	ls.held[l] = struct{}{}
 	ls.bytes += l.size
 	return l
@@ -97,7 +101,15 @@ func (ls *leases) noteProgress(batch []*lease) {
 	defer ls.mu.Unlock()
 	for _, l := range batch {
 		ls.firstDone = min(ls.firstDone, l.serial)
+		ls.lastTaken = max(ls.lastTaken, l.serial)
 	}
+}
+
+// noteFetch records that the CDK asks for more. It does so only when the application takes a message, or finds none.
+func (ls *leases) noteFetch() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.lastTaken = min(ls.lastTaken+1, ls.lastSerial)
 }
 
 // all returns the leases, oldest first. The caller holds mu.
@@ -171,37 +183,40 @@ func (ls *leases) startRenewing(c *mq.SimpleConsumer) {
 }
 
 // review sorts out the leases that have timed out. One may still be in the CDK's buffer for as long as earlier ones are
-// being settled, so its timeout counts from the last of those.
-func (ls *leases) review() (live, overdue []*lease) {
+// being settled, so its timeout counts from the last of those. It has failed only if the application is known to have it.
+func (ls *leases) review() (live, failed, unused []*lease) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for _, l := range ls.all() {
 		if l.serial > ls.firstDone {
 			l.since = time.Now()
 		}
-		if ls.timeout > 0 && time.Since(l.since) >= ls.timeout {
-			overdue = append(overdue, l)
-		} else {
+		switch {
+		case ls.timeout <= 0 || time.Since(l.since) < ls.timeout:
 			live = append(live, l)
+		case l.serial <= ls.lastTaken && !l.withheld:
+			failed = append(failed, l)
+		default:
+			unused = append(unused, l)
 		}
 	}
 	ls.firstDone = math.MaxUint64
-	return live, overdue
+	return live, failed, unused
 }
 
 func (ls *leases) renew(ctx context.Context) {
 	ls.logStaleAcks()
-	live, overdue := ls.review()
+	live, failed, unused := ls.review()
 	var failures [concurrentRenewals]error
 	var renewing sync.WaitGroup
 	for i, share := range slices.Collect(slices.Chunk(live, len(live)/concurrentRenewals+1)) {
 		renewing.Go(func() { failures[i] = ls.extend(ctx, share) })
 	}
 	renewing.Wait()
-	if len(overdue) > 0 {
-		ls.logger.Warn("messages have been neither acked nor nacked in time, and are delivered again", "messages", len(overdue), "timeout", ls.timeout)
+	if overdue := len(failed) + len(unused); overdue > 0 {
+		ls.logger.Warn("messages have been neither acked nor nacked in time", "messages", overdue, "failed", len(failed), "timeout", ls.timeout)
 	}
-	if err := cmp.Or(ls.nack(ctx, overdue, giveBack), cmp.Or(failures[:]...)); err != nil && ctx.Err() == nil {
+	if err := cmp.Or(ls.nack(ctx, failed, errAckTimeout), ls.nack(ctx, unused, giveBack), cmp.Or(failures[:]...)); err != nil && ctx.Err() == nil {
 		ls.logger.Warn("leases could not be renewed; each that runs out spends an attempt", "error", err)
 	}
 }

@@ -17,9 +17,9 @@ import (
 
 // SubscriptionOptions configures a subscription.
 type SubscriptionOptions struct {
-	// AckTimeout is how long a message may go without an Ack or a Nack. It is then delivered again, which spends no attempt.
-	// The time starts anew whenever an earlier message is acked or nacked, and is checked every 10 s. The default is
-	// 15 minutes, and a negative value means no limit.
+	// AckTimeout is how long a message may go without an Ack or a Nack. That then counts as a Nack, but a message that
+	// may still be in the CDK's buffer is given back without spending an attempt. The time starts anew whenever an earlier
+	// message is acked or nacked, and is checked every 10 s. The default is 15 minutes, and a negative value means no limit.
 	AckTimeout time.Duration
 	// Logger hears of leases that have been lost or have timed out. The default is [slog.Default].
 	Logger *slog.Logger
@@ -60,6 +60,7 @@ type subscription struct {
 	receiving   sync.Mutex // It is held by ReceiveBatch and Close, and guards the fields below.
 	consumer    *mq.SimpleConsumer
 	closed      bool
+	failed      bool            // The last receive has failed, so the next is the CDK's own retry.
 	singly      bool            // The last receive has had a last attempt.
 	lastAttempt <-chan struct{} // It is closed when that is over, and nil once it has been waited for.
 }
@@ -105,12 +106,16 @@ func (s *subscription) portable() *pubsub.Subscription {
 	return p
 }
 
-func (s *subscription) ReceiveBatch(ctx context.Context, limit int) ([]*driver.Message, error) {
+func (s *subscription) ReceiveBatch(ctx context.Context, limit int) (_ []*driver.Message, err error) {
 	s.receiving.Lock()
 	defer s.receiving.Unlock()
 	if s.closed {
 		return nil, mq.ErrClosed
 	}
+	if !s.failed {
+		s.leases.noteFetch()
+	}
+	defer func() { s.failed = err != nil }()
 	if err := s.connect(ctx); err != nil {
 		return nil, err
 	}
@@ -150,12 +155,13 @@ func (s *subscription) accept(ctx context.Context, ds []*mq.Delivery) (ms []*dri
 	var later []*lease
 	s.singly = false
 	for _, d := range ds {
-		l := s.leases.add(d)
-		if d.LastAttempt && d.Attempt > 1 {
-			if s.singly {
-				later = append(later, l)
-				continue
-			}
+		last := d.LastAttempt && d.Attempt > 1
+		l := s.leases.add(d, last && s.singly)
+		if l.withheld {
+			later = append(later, l)
+			continue
+		}
+		if last {
 			s.singly, s.lastAttempt = true, l.over
 		}
 		ms = append(ms, &driver.Message{LoggableID: string(d.ID), Body: d.Body, Metadata: renamed(d.Properties, unescapeKey), AckID: l, AsFunc: as(d)})
@@ -173,13 +179,12 @@ func (s *subscription) SendAcks(ctx context.Context, ids []driver.AckID) error {
 func (*subscription) CanNack() bool { return true }
 
 func (s *subscription) SendNacks(ctx context.Context, ids []driver.AckID) error {
-	var cause error
-	if s.stopping() {
-		cause = giveBack
-	}
 	batch := leasesOf(ids)
+	if s.stopping() {
+		return s.leases.nack(ctx, batch, giveBack)
+	}
 	s.leases.noteProgress(batch)
-	return s.leases.nack(ctx, batch, cause)
+	return s.leases.nack(ctx, batch, nil)
 }
 
 func leasesOf(ids []driver.AckID) []*lease {

@@ -77,9 +77,44 @@ func TestNackSpendsAnAttemptAndWaitsForTheBackoff(t *testing.T) {
 	})
 }
 
+func TestMessageThatIsNeverAckedBecomesADeadLetter(t *testing.T) {
+	for _, others := range []int{0, 300} {
+		inVirtualTime(t, func(t *testing.T, r *rig) {
+			r.declareGroup(mq.ConsumerGroupConfig{MaxAttempts: 3})
+			r.fill(1 + others)
+			s, attempts := r.subscription(nil), 0
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			defer cancel()
+			for m, err := s.Receive(ctx); err == nil; m, err = s.Receive(ctx) {
+				if string(m.Body) == "0" {
+					attempts++
+				} else {
+					m.Ack()
+				}
+			}
+			require.Equal(t, []string{"0"}, r.deadLetters())
+			require.Equal(t, 3, attempts)
+		})
+	}
+}
+
+func TestTimeoutSpendsNoAttemptOfWhatIsOnlyPrefetched(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, r *rig) {
+		s := r.prefetch()
+		var bodies []string
+		for range 60 {
+			bodies = append(bodies, string(receive(t, s).Body))
+			pass(2 * time.Second)
+		}
+		pass(16 * time.Minute)
+		require.Subset(t, bodies, r.deadLetters())
+		require.Zero(t, r.backlog().InFlight)
+	})
+}
+
 func TestMessageWithoutAnAckComesAgain(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T, r *rig) {
-		r.declareGroup(mq.ConsumerGroupConfig{MaxAttempts: 1})
+		r.declareGroup(mq.ConsumerGroupConfig{MaxAttempts: 2})
 		r.fill(2)
 		var log bytes.Buffer
 		s := r.subscription(&mqpubsub.SubscriptionOptions{Logger: slog.New(slog.NewTextHandler(&log, nil))})

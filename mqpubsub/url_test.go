@@ -105,7 +105,7 @@ func TestURLSetsTheSubscription(t *testing.T) {
 		began, first := time.Now(), receive(t, s)
 		receive(t, s).Ack()
 		first.Ack()
-		require.Equal(t, 30*time.Second, time.Since(began))
+		require.Equal(t, 40*time.Second, time.Since(began), "the timeout and the first backoff")
 	})
 }
 

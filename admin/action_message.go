@@ -1,9 +1,7 @@
 package admin
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/pocketmq/mq"
@@ -141,11 +139,11 @@ func resolveAction(verdict mq.TxState, done string, f form) action {
 }
 
 func (v *request) aboutTx(f *form) error {
-	found, err := v.namedTx()
-	if len(found) == 0 {
-		return cmp.Or(err, fmt.Errorf("pending transaction %.64q %w; it may have been committed or rolled back already", v.id(), mq.ErrNotFound))
+	found, err := operator.FindTx(v.ctx, v.broker, mq.TxID(v.id()))
+	if err != nil {
+		return err
 	}
-	tx := found[0]
+	tx := txRowOf(found)
 	f.Subject = []setting{
 		{"Transaction", string(tx.ID)}, {"Group", tx.TxGroup},
 		{"Prepared", second(tx.PreparedAt) + ", " + ago(v.broker.Now(), tx.PreparedAt)},

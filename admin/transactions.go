@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"iter"
 
 	"github.com/pocketmq/mq"
@@ -37,15 +38,11 @@ func (v *request) transactions() (page, error) {
 
 // namedTx returns the transaction that the parameter id names, or nothing if that is not pending.
 func (v *request) namedTx() ([]txRow, error) {
-	id := mq.TxID(v.id())
-	for tx, err := range v.broker.PendingTxs(v.ctx) {
-		if err != nil {
-			return nil, err
-		} else if tx.ID == id {
-			return []txRow{txRowOf(tx)}, nil
-		}
+	tx, err := operator.FindTx(v.ctx, v.broker, mq.TxID(v.id()))
+	if errors.Is(err, mq.ErrNotFound) {
+		return nil, nil
 	}
-	return nil, nil
+	return []txRow{txRowOf(tx)}, err
 }
 
 func txRowOf(tx mq.PendingTx) txRow {

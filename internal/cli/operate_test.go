@@ -78,6 +78,28 @@ func TestTopicsAndGroups(t *testing.T) {
 	})
 }
 
+func TestAVerdictsQuestionShowsWhatTheTransactionHolds(t *testing.T) {
+	t.Parallel()
+	s := onAddr(t, nil)
+	p := s.served.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(context.Context, mq.PendingTx) (mq.TxState, error) { return mq.TxUnknown, nil }})
+	defer p.Close()
+	order, mail := mq.Message{Topic: "orders", Tag: "paid", Keys: []string{"order-17"}, Body: []byte("42 euros\x1b[2J")}, mq.Message{Topic: "mail"}
+	id := string(must(p.Prepare(s.Context(), order, mail, mail, mail, mail)).ID())
+	answer := func(text, line string) result {
+		return s.exec(s.Context(), cli.Process{Stdin: strings.NewReader(text), StdinIsTerminal: true, StderrIsTerminal: true}, line)
+	}
+	for _, line := range []string{"tx commit " + id, "tx rollback " + id} {
+		asked := answer("n\n", line)
+		require.Equal(t, 11, asked.code)
+		require.Regexp(t, `(?s)shop .* mail,orders .*orders +paid +order-17 +42 euros.*and 2 more messages.*its 5 messages\.\nGo ahead`, asked.err)
+		require.NotContains(t, asked.err, "\x1b")
+		require.NotContains(t, s.pipe("", line).err, "euros")
+	}
+	require.Zero(t, answer("y\n", "tx commit "+id).code)
+	s.fails(3, "committed or rolled back already", "tx commit "+id)
+	s.ok("tx commit -y " + id)
+}
+
 func TestTransactionsAndBackup(t *testing.T) {
 	onBoth(t, func(s shell) {
 		var ids []string

@@ -17,12 +17,14 @@ import (
 	"github.com/pocketmq/mq/internal/operator/show"
 )
 
+func (a *app) canAsk() bool { return a.StdinIsTerminal && a.StderrIsTerminal }
+
 // confirm asks before something destructive. What names it, such as "delete topic orders".
 func (a *app) confirm(ctx context.Context, format string, args ...any) error {
 	what := fmt.Sprintf(format, args...)
 	if a.yes {
 		return nil
-	} else if !a.StdinIsTerminal || !a.StderrIsTerminal {
+	} else if !a.canAsk() {
 		return fail(exitUnconfirmed, "this would %s; there is no terminal to ask on, so confirm with --yes", what)
 	}
 	fmt.Fprintf(a.Stderr, "This will %s.\nGo ahead? [y/N] ", show.Text(what))

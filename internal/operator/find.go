@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -54,4 +55,14 @@ func FindHalf(ctx context.Context, b *mq.Broker, text string) iter.Seq2[Match, e
 			}
 		}
 	}
+}
+
+// FindTx returns a pending transaction, or [mq.ErrNotFound].
+func FindTx(ctx context.Context, b *mq.Broker, id mq.TxID) (mq.PendingTx, error) {
+	for tx, err := range b.PendingTxs(ctx) {
+		if err != nil || tx.ID == id {
+			return tx, err
+		}
+	}
+	return mq.PendingTx{}, fmt.Errorf("pending transaction %.64q %w; it may have been committed or rolled back already", id, mq.ErrNotFound)
 }

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -68,15 +67,13 @@ func (f *feed) forget(receipt backend.Receipt) {
 	f.running.end(receipt)
 }
 
-// forgetSettled forgets the leases of a RocketMQ client that it settles through other gateways, until the consumer ends or
-// meets a server that does not report those.
+// forgetSettled forgets the leases of a RocketMQ client that it settles through other gateways, until the consumer ends.
+// A server that does not report those may yet be upgraded.
 func (con *consumer) forgetSettled() {
 	var settled []backend.Claim
 	for con.life.Err() == nil {
 		next, err := con.client.Cancellations(con.life, backend.ConsumerID(con.id), settled)
-		if errors.Is(err, errors.ErrUnsupported) {
-			return
-		} else if err != nil {
+		if err != nil {
 			sleep(con.life, con.life, wire.Pulse)
 			continue
 		}

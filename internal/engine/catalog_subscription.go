@@ -42,6 +42,7 @@ type subscription struct {
 	leftAt          int64             // when a consumer last left
 	reserved        bool              // for the push consumers of the last run
 	lockExpiries    map[int]time.Time // for each of def.Locks
+	peeked          bool              // Its only consumer peeks, so its messages do not count as consumed.
 	queueState
 
 	idleAlarm    alarm // evicts pull consumers
@@ -200,7 +201,7 @@ func (s *subscription) unsubscribe() {
 		s.RestartRetention()
 	}
 	var cursor uint64
-	if s.def.Broadcast {
+	if s.def.Broadcast && !s.peeked {
 		cursor = s.Cursor()
 	}
 	s.delete()

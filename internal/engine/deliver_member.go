@@ -152,8 +152,11 @@ func (c *consumer) subscribe(g *group, t *topic, start backend.Position, f membe
 		ID: c.engine.newID(), Group: g.ID, Topic: t.ID, Filter: f.source, Start: start,
 		Pull: c.pulls(), Broadcast: c.Broadcast, ResumeKey: c.ResumeKey,
 	}, g, t, []filterVersion{versionOfFilter(f)})
+	s.peeked = c.peeks()
 	s.move(allQueues, func() { s.Begin(t.locate(start)) })
-	t.noteSubscriber()
+	if !s.peeked {
+		t.noteSubscriber()
+	}
 	return s
 }
 

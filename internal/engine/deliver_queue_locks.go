@@ -58,5 +58,8 @@ func (dl *delivering) Lock(ctx context.Context, id backend.ConsumerID, topic str
 		}
 		return nil
 	})
-	return granted, err
+	if err != nil { // The next leader may not know of the locks.
+		return nil, err
+	}
+	return granted, nil
 }

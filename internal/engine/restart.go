@@ -233,6 +233,7 @@ func (e *Engine) restoreMembers(s *subscription, former *formerSubscription) {
 	for _, m := range former.members {
 		switch c := e.delivering.consumers[m.consumer]; {
 		case s != nil:
+			s.peeked = c.peeks()
 			c.enter(s, m.filter)
 		case e.catalog.topics[former.topic] == nil && !c.Foreign:
 			c.followed[former.topic] = m.filter

@@ -2,10 +2,23 @@ package engine
 
 import (
 	"log/slog"
+	"slices"
+	"strings"
 
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/engine/stored"
 )
+
+// peeks is true for a RocketMQ client that has yet to say whether it broadcasts, and may be a tool that only prints messages.
+func (c *consumer) peeks() bool {
+	return c.Broadcast && c.Kind == backend.QueueConsumer && strings.HasPrefix(c.Name, rules.Unnamed)
+}
+
+// hasReaders reports whether the topic has a subscription whose messages count as consumed.
+func (t *topic) hasReaders() bool {
+	return slices.ContainsFunc(t.subscriptions, func(s *subscription) bool { return !s.peeked })
+}
 
 // noteSubscribers follows a change of subscribers, of which one has come to a cursor. That is zero for a
 // group, whose messages all count as consumed once it has left broadcast consumers behind.
@@ -16,7 +29,7 @@ func (t *topic) noteSubscribers(cursor uint64) {
 		t.Broadcast = nil
 	case before != nil:
 		t.Broadcast = &stored.BroadcastRange{From: before.From, To: max(before.To, cursor)}
-	case len(t.subscriptions) > 0:
+	case t.hasReaders():
 		t.Broadcast = &stored.BroadcastRange{From: cursor, To: cursor}
 	}
 	if t.Broadcast != before {
@@ -40,7 +53,7 @@ func (t *topic) noteSubscriber() {
 // unread reports whether the message at seq waits for the topic's first group.
 func (t *topic) unread(seq uint64) bool {
 	if t.Broadcast != nil {
-		return seq < t.Broadcast.From || len(t.subscriptions) == 0 && seq >= t.Cursor()
+		return seq < t.Broadcast.From || !t.hasReaders() && seq >= t.Cursor()
 	}
 	return !t.subscribed()
 }

@@ -172,7 +172,7 @@ func (t *topic) Cursor() uint64 {
 	if !t.subscribed() && t.Broadcast == nil {
 		return 0
 	}
-	if len(t.subscriptions) == 0 {
+	if !t.hasReaders() {
 		return max(t.Broadcast.To, t.log.Checkpointed())
 	}
 	cursor := t.log.End().Seq

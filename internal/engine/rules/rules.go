@@ -72,6 +72,10 @@ func CheckGroupName(name string) error {
 	return checkName("consumer group", name, maxGroupName, "CID_RMQ_SYS_")
 }
 
+// Unnamed starts the name of a queue consumer whose client has not given its own. No queues are set aside for it, and if it
+// broadcasts, what it reads does not count as consumed.
+const Unnamed = "unnamed client at "
+
 // CheckConsumerName checks a consumer's name, which may be empty.
 func CheckConsumerName(name string) error {
 	if len(name) > maxShortKey || !Printable([]byte(name)) {

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // queueTable is the members of a JSON object whose keys are queues. Only the parser of Java's clients reads such keys.
@@ -129,6 +131,9 @@ func (c *conn) reset(ctx context.Context, r *request) (command, error) {
 		return command{}, err
 	}
 	offsets, err := c.host.Offsets(ctx, group, topic)
+	if errors.Is(err, errors.ErrUnsupported) { // An older broker has made the reset, but cannot tell its result.
+		err = nil
+	}
 	var table queueTable
 	for _, o := range offsets {
 		table = addRow(table, topic, o.Queue, o.Offset)
@@ -140,6 +145,8 @@ func (c *conn) reset(ctx context.Context, r *request) (command, error) {
 func (c *conn) rewind(ctx context.Context, group, topic string, to backend.Position) error {
 	offsets, err := c.host.Offsets(ctx, group, topic)
 	if err != nil {
+		return err
+	} else if err := c.checkSkipsNothing(ctx, group, topic, to); err != nil {
 		return err
 	}
 	for _, o := range offsets {
@@ -153,4 +160,21 @@ func (c *conn) rewind(ctx context.Context, group, topic string, to backend.Posit
 		}
 	}
 	return nil
+}
+
+// checkSkipsNothing is for a group that shares single messages, which may have unfinished ones before its offsets.
+func (c *conn) checkSkipsNothing(ctx context.Context, group, topic string, to backend.Position) error {
+	stats, err := c.host.Stats(ctx)
+	sharesMessages := slices.ContainsFunc(stats.Subscriptions, func(s mqtype.SubscriptionStats) bool {
+		return s.ConsumerGroup == group && s.Topic == topic && !s.Pull && !s.Broadcast
+	})
+	if err != nil || !sharesMessages || to.Kind != backend.AtTime {
+		return err
+	}
+	now, _ := c.host.Clock.Read()
+	backlog, err := c.host.Backlog(ctx, group, topic)
+	if err == nil && now-int64(backlog.OldestAge) < to.Time {
+		return errs.Invalid("group %.255q has unfinished messages from before that time; name an earlier one, or force the reset to skip them", group)
+	}
+	return err
 }

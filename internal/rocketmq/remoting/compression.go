@@ -33,15 +33,15 @@ type zstdReader struct{ *zstd.Decoder }
 
 var zstdReaders = sync.Pool{New: func() any {
 	d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow)) // The options are valid.
-	return zstdReader{d}
+	return &zstdReader{d}
 }}
 
 func openZstd(r io.Reader) (io.ReadCloser, error) {
-	z := zstdReaders.Get().(zstdReader)
+	z := zstdReaders.Get().(*zstdReader)
 	return z, z.Reset(r)
 }
 
-func (z zstdReader) Close() error {
+func (z *zstdReader) Close() error {
 	defer zstdReaders.Put(z)
 	return z.Reset(nil)
 }

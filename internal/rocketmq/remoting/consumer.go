@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/errs"
 )
 
@@ -19,9 +20,6 @@ const (
 	maxTopics = 1024 // of one consumer
 
 	rejoinTime = time.Second // real time
-
-	// unnamed starts the name of a consumer whose client has not given its own. No queues are set aside for it.
-	unnamed = "unnamed client at "
 )
 
 // membership is a connection's part in a consumer group.
@@ -36,7 +34,7 @@ type membership struct {
 }
 
 // isProvisional is true while a client only pulls, for a group that has no subscription, and has sent no heartbeat. That
-// may be a broadcast consumer, so it is served as one, which leaves nothing behind.
+// may be a broadcast consumer, so it is served as one, which leaves nothing behind and consumes nothing.
 func (m *membership) isProvisional() bool { return m.declared == nil && m.spec.Broadcast }
 
 // consumer is a queue consumer that is open in the broker.
@@ -273,7 +271,7 @@ func (c *conn) membershipFor(ctx context.Context, d consumerNeed) (*membership, 
 	} else if len(c.groups) >= maxGroups {
 		return nil, tooMany("consumer groups on one connection", maxGroups)
 	}
-	m := &membership{spec: consumerSpec(d.group, unnamed+c.socket.RemoteAddr().String())}
+	m := &membership{spec: consumerSpec(d.group, rules.Unnamed+c.socket.RemoteAddr().String())}
 	g, err := c.host.Group(ctx, d.group)
 	m.spec.Manual, m.spec.Broadcast = true, d.onlyReads && len(g.Subscriptions) == 0
 	return m, unlessMissing(err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/filter"
+	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/errs"
 )
 
@@ -102,9 +103,14 @@ func (c *conn) heartbeat(ctx context.Context, r *request) (command, error) {
 	return command{}, err
 }
 
+// toolsGroup is the one in which mqadmin prints messages. It commits nothing, so a subscription would keep them all for ever.
+const toolsGroup = "TOOLS_CONSUMER"
+
 // declare brings a membership in line with a heartbeat.
 func (c *conn) declare(ctx context.Context, clientID string, d consumerData) error {
-	if len(d.Subscriptions) > maxTopics {
+	if d.GroupName == toolsGroup && d.ConsumeType == pulls {
+		return nil
+	} else if len(d.Subscriptions) > maxTopics {
 		return tooMany("topics for one consumer", maxTopics)
 	}
 	spec := consumerSpec(d.GroupName, clientID)
@@ -174,7 +180,7 @@ func (c *conn) memberNames(ctx context.Context, group string) ([]string, error) 
 }
 
 func named(peers []string) []string {
-	return slices.DeleteFunc(slices.Clone(peers), func(name string) bool { return strings.HasPrefix(name, unnamed) })
+	return slices.DeleteFunc(slices.Clone(peers), func(name string) bool { return strings.HasPrefix(name, rules.Unnamed) })
 }
 
 // watchPeers has the client rebalance now, and whenever its group's members change.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
@@ -95,8 +94,7 @@ func (c *conn) query(ctx context.Context, r *request) (command, error) {
 		return response, c.addMessage(ctx, &response, &m)
 	}
 	count := 0
-	from := backend.Position{Kind: backend.AtTime, Time: int64(toDuration(begin, time.Millisecond))}
-	for m, err := range c.browse(ctx, topic, backend.Query{Key: key, From: from}) {
+	for m, err := range c.browse(ctx, topic, backend.Query{Key: key}) {
 		if err != nil {
 			return command{}, err
 		}

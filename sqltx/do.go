@@ -69,11 +69,13 @@ func withKey(messages []mq.Message, key string) []mq.Message {
 // commitSQL writes id into the row, and commits. If it fails, the state says whether the commit may have happened.
 func (p *Producer) commitSQL(ctx context.Context, tx *sql.Tx, key string, id mq.TxID) (mq.TxState, error) {
 	updated, err := p.table.Exec(ctx, tx, p.table.sql.update, string(id), key)
-	if err != nil {
+	switch {
+	case errors.Is(err, sql.ErrTxDone) && ctx.Err() == nil:
+		return mq.TxRollback, fmt.Errorf("%w: the function has ended the transaction itself, so no message is sent: %w", mq.ErrInvalid, err)
+	case err != nil:
 		return mq.TxRollback, err
-	}
-	if updated == 0 { // MySQL and SQLite go on after some errors, although they have rolled the transaction back.
-		return mq.TxRollback, errors.New("the database has rolled the transaction back, and the function has not returned that error")
+	case updated == 0: // MySQL and SQLite go on after some errors, although they have rolled the transaction back.
+		return mq.TxRollback, errors.New("the transaction was rolled back without an error from the function, or has switched to another schema")
 	}
 	if err := tx.Commit(); err != nil {
 		return mq.TxUnknown, err

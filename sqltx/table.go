@@ -33,7 +33,7 @@ type table struct {
 type statements struct {
 	create   string
 	insert   string // ID, key; it waits for an open transaction with the key, and leaves the row that is there
-	update   string // ID, key; it affects one row
+	update   string // ID, key; it affects one row if that is there, and otherwise writes the ID nowhere
 	location string // tells the table from a copy of it
 }
 
@@ -50,7 +50,8 @@ func statementsOf(d sqltable.Dialect) statements {
 	case sqltable.PostgreSQL:
 		s.create = `CREATE TABLE ` + columns
 		// An UPDATE would count as a read of the table, and make serializable transactions fail one another.
-		s.update = insert + `ON CONFLICT (row_key) DO UPDATE SET tx_id = excluded.tx_id`
+		s.update = `WITH written AS (INSERT INTO {table} (tx_id, row_key) VALUES ('` + string(unprepared) + `', $2)
+			ON CONFLICT (row_key) DO UPDATE SET tx_id = $1 RETURNING tx_id) SELECT 1 FROM written WHERE tx_id = $1`
 		s.location = `SELECT current_database() || '/' || relnamespace::regnamespace || '/{name}'
 			FROM pg_class WHERE oid = '{table}'::regclass`
 	case sqltable.MySQL:
@@ -100,7 +101,16 @@ func (t *table) read(ctx context.Context, q sqltable.Querier, key string) (id mq
 // readAfter returns the next few committed rows above a key.
 func (t *table) readAfter(ctx context.Context, key string) ([]sqltable.Row[string], error) {
 	const query = `SELECT row_key, tx_id FROM {table} WHERE row_key > ? AND row_key <> ? ORDER BY row_key LIMIT ?`
-	return sqltable.Query[string](ctx, t.Table, t.db, query, key, identityKey, sqltable.MaxKeys)
+	var q sqltable.Querier = t.db
+	if t.Dialect == sqltable.MySQL { // Its connections may read uncommitted rows by default.
+		tx, err := t.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = tx.Rollback() }()
+		q = tx
+	}
+	return sqltable.Query[string](ctx, t.Table, q, query, key, identityKey, sqltable.MaxKeys)
 }
 
 // readTxGroup names the producers that can answer for this table's transactions. Any other table lacks their rows, and

@@ -13,6 +13,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/e2e/internal/databases"
 	"github.com/pocketmq/mq/mqtest"
+	"github.com/pocketmq/mq/sqltx"
 	"github.com/pocketmq/mq/storage/memstore"
 )
 
@@ -91,5 +92,28 @@ func TestCleaningPassesAnOpenTransaction(t *testing.T) {
 			return nil, nil
 		})
 		require.NoError(t, err)
+	})
+}
+
+func TestCleaningTakesNoUncommittedRowForACommit(t *testing.T) {
+	eachServer(t, func(t *testing.T, r *rig) {
+		if r.Dialect != sqltx.MySQL { // PostgreSQL has no dirty reads.
+			return
+		}
+		b, dirty := mqtest.New(t, nil), r.Open(t)
+		dirty.SetMaxOpenConns(1)
+		_, err := dirty.Exec("SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED")
+		require.NoError(t, err)
+		p := r.watchedProducer(b.Broker, func(s step) error {
+			if s != beforeCommit {
+				return nil
+			}
+			r.exec("INSERT INTO pocketmq_tx VALUES ('last', 'no messages')") // It is gone once the sweep is over.
+			r.producerOn(b.Broker, dirty, sqltx.Options{})
+			assert.Eventually(t, func() bool { return r.rows() == 0 || len(r.pending(b.Broker)) == 0 }, patience, pollInterval)
+			return errDown
+		})
+		require.ErrorIs(t, r.place(p), errDown)
+		r.requireOrders(b.Broker, 0)
 	})
 }

@@ -97,6 +97,41 @@ func TestFailureLeavesNeither(t *testing.T) {
 	})
 }
 
+func TestFunctionThatEndsItsTransactionIsToldSo(t *testing.T) {
+	eachDatabase(t, func(t *testing.T, r *rig) {
+		b := mqtest.New(t, nil)
+		p := r.producer(b.Broker)
+		_, err := r.placeThen(t.Context(), p, func(tx *sql.Tx, ms []mq.Message) ([]mq.Message, error) {
+			_, err := tx.Exec("ROLLBACK")
+			return ms, err
+		})
+		require.ErrorContains(t, err, "rolled back")
+		r.requireOrders(b.Broker, 0)
+
+		_, err = r.placeThen(t.Context(), p, func(tx *sql.Tx, ms []mq.Message) ([]mq.Message, error) { return ms, tx.Commit() })
+		require.ErrorIs(t, err, mq.ErrInvalid)
+		require.ErrorContains(t, err, "the function has ended")
+	})
+}
+
+// The ID would land in the other schema's table, so a check after a crash would roll back a committed order's messages.
+func TestFunctionThatSwitchesToAnotherSchemasTableCommitsNothing(t *testing.T) {
+	eachServer(t, func(t *testing.T, r *rig) {
+		if r.Dialect != sqltx.PostgreSQL {
+			return
+		}
+		b, tenant := mqtest.New(t, nil), newRig(t, r.Another(t))
+		tenant.producer(b.Broker)
+		_, err := r.producer(b.Broker).Do(t.Context(), func(ctx context.Context, tx *sql.Tx) ([]mq.Message, error) {
+			_, err := tx.Exec("SET LOCAL search_path = " + tenant.Schema)
+			require.NoError(t, err)
+			return placeOrder(r.Dialect)(ctx, tx)
+		})
+		require.ErrorContains(t, err, "schema")
+		tenant.requireOrders(b.Broker, 0)
+	})
+}
+
 func TestFailedCommitIsLookedUp(t *testing.T) {
 	eachDatabase(t, func(t *testing.T, r *rig) {
 		b := mqtest.New(t, nil)

@@ -62,7 +62,7 @@ func (c *watchedConn) Prepare(query string) (driver.Stmt, error) {
 		s = beforeOrder
 	case strings.HasPrefix(query, "DELETE"):
 		s = beforeDelete
-	case strings.HasPrefix(query, "INSERT"), strings.HasPrefix(query, "UPDATE"):
+	case strings.HasPrefix(query, "INSERT"), strings.HasPrefix(query, "UPDATE"), strings.HasPrefix(query, "WITH"):
 		c.writes++
 		s = beforeRow
 		if c.writes == 2 {

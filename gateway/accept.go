@@ -23,10 +23,9 @@ const (
 	tlsByte, http2Byte = 0x16, 'P'
 )
 
-func (s *Server) accept() {
-	slots := make(chan struct{}, maxConnections)
+func (s *Server) accept(listener net.Listener, slots chan struct{}) {
 	for s.life.Err() == nil {
-		raw, err := s.listener.Accept()
+		raw, err := listener.Accept()
 		if err != nil {
 			select { // the process may be out of file descriptors for a while
 			case <-time.After(100 * time.Millisecond):

@@ -12,6 +12,7 @@ import (
 	"maps"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/pocketmq/mq"
@@ -33,9 +34,11 @@ type Options struct {
 	TLS *tls.Config
 	// RequireTLS drops connections without it.
 	RequireTLS bool
-	// Advertise is the host:port that routes name, where clients reach the gateway through a proxy or NAT. By
-	// default it is the address that each client has used.
+	// Advertise is the host:port that routes name, where clients reach the gateway through a proxy or NAT. A host
+	// alone keeps the port that each client has reached. By default it is the address that each client has used.
 	Advertise string
+	// AlsoListen has more addresses of the same gateway, such as the port of RocketMQ's proxy beside its name server's.
+	AlsoListen []string
 	// Strict refuses what RocketMQ would, as mqtest's option of that name does: topics and groups have to be
 	// declared, and RocketMQ's limits apply. It binds this gateway's clients, and not the broker's other callers.
 	Strict bool
@@ -43,7 +46,7 @@ type Options struct {
 
 // Server is a listening gateway.
 type Server struct {
-	listener   net.Listener
+	listeners  []net.Listener
 	tls        func() (*tls.Config, error)
 	requireTLS bool
 	host       *rocketmq.Host
@@ -62,7 +65,7 @@ func Listen(b *mq.Broker, addr string, opts *Options) (*Server, error) {
 	if opts == nil {
 		opts = &Options{}
 	}
-	listener, err := opts.listen(b, addr)
+	listeners, err := opts.listenAll(b, addr)
 	if err != nil {
 		return nil, fmt.Errorf("gateway: listen: %w", err)
 	}
@@ -70,17 +73,21 @@ func Listen(b *mq.Broker, addr string, opts *Options) (*Server, error) {
 	if opts.Strict {
 		parts.Backend = strict.Wrap(parts.Backend, parts.Clock)
 	}
-	s := &Server{listener: listener, tls: tlsConfig(opts.TLS), requireTLS: opts.RequireTLS}
+	s := &Server{listeners: listeners, tls: tlsConfig(opts.TLS), requireTLS: opts.RequireTLS}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.closed = sync.OnceValue(s.close)
 	s.host = rocketmq.NewHost(s.life, parts)
 	s.host.Credentials, s.host.Advertise = maps.Clone(opts.Credentials), opts.Advertise
 	s.grpc, s.remoting = grpc.New(s.host), remoting.New(s.host)
-	s.serving.Go(s.accept)
+	slots := make(chan struct{}, maxConnections)
+	for _, listener := range listeners {
+		s.serving.Go(func() { s.accept(listener, slots) })
+	}
 	return s, nil
 }
 
-func (o *Options) listen(b *mq.Broker, addr string) (net.Listener, error) {
+// listenAll binds all addresses or none.
+func (o *Options) listenAll(b *mq.Broker, first string) (listeners []net.Listener, _ error) {
 	if b == nil {
 		return nil, errs.Invalid("the broker is nil")
 	} else if err := b.Err(); err != nil {
@@ -91,12 +98,30 @@ func (o *Options) listen(b *mq.Broker, addr string) (net.Listener, error) {
 			return nil, errs.Invalid("an access key or its secret is empty")
 		}
 	}
-	if o.Advertise != "" && !isHostPort(o.Advertise) {
-		return nil, errs.Invalid("Advertise is %.300q; it needs a host, and a port from 1 to 65535", o.Advertise)
+	if o.Advertise != "" && !isHost(o.Advertise) && !isHostPort(o.Advertise) {
+		return nil, errs.Invalid("Advertise is %.300q; it needs a host, and may have a port from 1 to 65535", o.Advertise)
 	}
 	if c := o.TLS; c != nil && len(c.Certificates) == 0 && c.GetCertificate == nil && c.GetConfigForClient == nil {
 		return nil, errs.Invalid("TLS has no certificate; leave it nil for a self-signed one")
 	}
+	for _, addr := range append([]string{first}, o.AlsoListen...) {
+		listener, err := o.listen(addr)
+		if err != nil {
+			return nil, errors.Join(err, closeAll(listeners))
+		}
+		listeners = append(listeners, listener)
+	}
+	return listeners, nil
+}
+
+func closeAll(listeners []net.Listener) (err error) {
+	for _, listener := range listeners {
+		err = errors.Join(err, listener.Close())
+	}
+	return err
+}
+
+func (o *Options) listen(addr string) (net.Listener, error) {
 	local, err := net.ResolveTCPAddr("tcp", addr)
 	switch {
 	case err != nil:
@@ -110,6 +135,8 @@ func (o *Options) listen(b *mq.Broker, addr string) (net.Listener, error) {
 	return net.ListenTCP("tcp", local)
 }
 
+func isHost(text string) bool { return !strings.ContainsAny(text, ":[]") || net.ParseIP(text) != nil }
+
 func isHostPort(addr string) bool {
 	host, digits, splitErr := net.SplitHostPort(addr)
 	port, err := strconv.ParseUint(digits, 10, 16)
@@ -117,7 +144,15 @@ func isHostPort(addr string) bool {
 }
 
 // Addr returns the address that the gateway listens on. Give it to clients as their name server or endpoint.
-func (s *Server) Addr() string { return s.listener.Addr().String() }
+func (s *Server) Addr() string { return s.listeners[0].Addr().String() }
+
+// Addrs returns [Server.Addr], and then the addresses of [Options.AlsoListen].
+func (s *Server) Addrs() (addrs []string) {
+	for _, listener := range s.listeners {
+		addrs = append(addrs, listener.Addr().String())
+	}
+	return addrs
+}
 
 // Close drops all clients, and gives back the messages that their push consumers hold. The broker stays open.
 // Repeating it is harmless.
@@ -125,7 +160,7 @@ func (s *Server) Close() error { return s.closed() }
 
 func (s *Server) close() error {
 	s.end()
-	err := errors.Join(s.listener.Close(), s.grpc.Close())
+	err := errors.Join(closeAll(s.listeners), s.grpc.Close())
 	s.serving.Wait()
 	s.host.Checks.Wait()
 	return err

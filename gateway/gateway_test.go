@@ -73,7 +73,8 @@ func TestListenRefusesBadArguments(t *testing.T) {
 		"needs credentials": {addr: ":0"},
 		"missing port":      {addr: "127.0.0.1"},
 		"secret is empty":   {"127.0.0.1:0", gateway.Options{Credentials: map[string]string{"shop": ""}}},
-		"Advertise":         {"127.0.0.1:0", gateway.Options{Advertise: "localhost"}},
+		"Advertise":         {"127.0.0.1:0", gateway.Options{Advertise: "http://localhost"}},
+		"not a loopback":    {"127.0.0.1:0", gateway.Options{AlsoListen: []string{":0"}}},
 	} {
 		_, err := gateway.Listen(b, c.addr, &c.opts)
 		require.ErrorIs(t, err, mq.ErrInvalid, cause)

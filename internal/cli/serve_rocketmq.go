@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -23,7 +22,6 @@ type gateways struct {
 	defaultPorts bool
 	addrs        []string
 	keysFile     string
-	advertise    string
 }
 
 func (g *gateways) addFlags(cmd *cobra.Command) {
@@ -31,7 +29,7 @@ func (g *gateways) addFlags(cmd *cobra.Command) {
 	flags.BoolVar(&g.defaultPorts, "rocketmq", false, "serve RocketMQ's clients on ports 9876 and 8081, at the host of --listen")
 	flags.Var(listFlag(&g.addrs, eachOf(input.ListenAddress)), "rocketmq-listen", "serve them at this `address` instead; may be repeated")
 	flags.StringVar(&g.keysFile, "rocketmq-keys", "", "a `file` with an access key and its secret on each line; needed off loopback, or with a token")
-	flags.StringVar(&g.advertise, "rocketmq-advertise", "", "the `host` or host:port that routes name, behind a proxy or NAT")
+	flags.StringVar(&g.Advertise, "rocketmq-advertise", "", "the `host` or host:port that routes name, behind a proxy or NAT")
 	flags.BoolVar(&g.RequireTLS, "rocketmq-require-tls", false, "drop RocketMQ clients that do not use TLS")
 	flags.BoolVar(&g.Strict, "rocketmq-strict", false, "refuse what RocketMQ would, such as topics and groups that have not been created")
 	cmd.MarkFlagsMutuallyExclusive("read-only", "rocketmq")
@@ -45,7 +43,7 @@ func (g *gateways) prepare(s *serveOptions) (err error) {
 			g.addrs = append(g.addrs, net.JoinHostPort(host, port))
 		}
 	}
-	if len(g.addrs) == 0 && (g.keysFile != "" || g.advertise != "" || g.RequireTLS || g.Strict) {
+	if len(g.addrs) == 0 && (g.keysFile != "" || g.Advertise != "" || g.RequireTLS || g.Strict) {
 		return fail(exitInvalid, "the other --rocketmq flags need --rocketmq or --rocketmq-listen")
 	}
 	g.TLS = s.TLS
@@ -89,28 +87,14 @@ func readKeys(file string) (map[string]string, error) {
 
 // listen returns the addresses that it has bound. Stop is never nil.
 func (g *gateways) listen(b *mq.Broker) (bound []string, stop func() error, err error) {
-	var servers []*gateway.Server
-	stop = func() (err error) {
-		for _, s := range servers {
-			err = errors.Join(err, s.Close())
-		}
-		return err
+	stop = func() error { return nil }
+	if len(g.addrs) == 0 {
+		return nil, stop, nil
 	}
-	for _, addr := range g.addrs {
-		opts := g.Options
-		if _, _, err := net.SplitHostPort(g.advertise); err == nil {
-			opts.Advertise = g.advertise
-		} else if _, port, _ := net.SplitHostPort(addr); g.advertise != "" && port == "0" {
-			return nil, stop, fail(exitInvalid, "with port 0, --rocketmq-advertise needs a port of its own")
-		} else if g.advertise != "" {
-			opts.Advertise = net.JoinHostPort(g.advertise, port)
-		}
-		s, err := gateway.Listen(b, addr, &opts)
-		if err != nil {
-			return nil, stop, err
-		}
-		servers = append(servers, s)
-		bound = append(bound, s.Addr())
+	g.AlsoListen = g.addrs[1:]
+	s, err := gateway.Listen(b, g.addrs[0], &g.Options)
+	if err != nil {
+		return nil, stop, err
 	}
-	return bound, stop, nil
+	return s.Addrs(), s.Close, nil
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
 	"time"
 
@@ -37,7 +38,7 @@ type Host struct {
 	Virtual bool
 	// Credentials has the secret of each access key. If it is empty, signatures are ignored.
 	Credentials map[string]string
-	// Advertise is the address for routes. If it is empty, that is the one which the client has used.
+	// Advertise is the host, or host and port, for routes. If it is empty, that is the one which the client has used.
 	Advertise string
 	Checks    *Checks
 	// Budget is the memory for requests and answers, which the broker's other servers share.
@@ -50,6 +51,15 @@ func NewHost(life context.Context, p bridge.Parts) *Host {
 		Backend: quota.Wrap(p.Backend), Clock: p.Clock, Logger: p.Logger, Virtual: p.OnChecker != nil, Checks: newChecks(life, p),
 		Budget: p.Budget,
 	}
+}
+
+// Advertised returns the address for the routes of a client that has reached local, or "" if none is advertised.
+func (h *Host) Advertised(local net.Addr) string {
+	if _, _, err := net.SplitHostPort(h.Advertise); h.Advertise == "" || err == nil {
+		return h.Advertise
+	}
+	_, port, _ := net.SplitHostPort(local.String())
+	return net.JoinHostPort(h.Advertise, port)
 }
 
 // DeliveryTime returns a client's delivery time in Unix nanoseconds on the broker's clock. Born is when the client

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -46,7 +47,8 @@ func (s *Server) queues(ctx context.Context, topic *pb.Resource, used *pb.Endpoi
 		return nil, err
 	}
 	if s.host.Advertise != "" || len(used.GetAddresses()) == 0 {
-		used, err = endpointsOf(cmp.Or(s.host.Advertise, callOf(ctx).authority))
+		local, _ := ctx.Value(http.LocalAddrContextKey).(net.Addr)
+		used, err = endpointsOf(cmp.Or(s.host.Advertised(local), callOf(ctx).authority))
 		if err != nil {
 			return nil, err
 		}

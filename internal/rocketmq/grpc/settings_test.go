@@ -33,6 +33,9 @@ func TestRouteNamesTheAddressThatTheClientCanReach(t *testing.T) {
 
 	advertised := &pb.Endpoints{Scheme: pb.AddressScheme_IPv6, Addresses: []*pb.Address{{Host: "::1", Port: 99}}}
 	require.Equal(t, advertised.String(), route(newRig(t, &gateway.Options{Advertise: "[::1]:99"}), used)[0].Broker.Endpoints.String())
+	hostOnly := route(newRig(t, &gateway.Options{Advertise: "::1"}), used)[0].Broker.Endpoints.Addresses[0]
+	require.Equal(t, "::1", hostOnly.Host)
+	require.NotEqual(t, used.Addresses[0].Port, hostOnly.Port, "it is the listener's")
 	r.is(pb.Code_ILLEGAL_TOPIC, call[pb.Reply](r, "QueryRoute", &pb.QueryRouteRequest{Topic: &pb.Resource{Name: "a b"}}).Status)
 }
 

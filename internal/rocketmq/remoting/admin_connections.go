@@ -76,7 +76,7 @@ type groupConnections struct {
 	Subscriptions map[string]subscriptionInfo `json:"subscriptionTable"`
 	Type          string                      `json:"consumeType"`
 	Model         string                      `json:"messageModel"`
-	From          string                      `json:"consumeFromWhere"`
+	From          string                      `json:"consumeFromWhere,omitempty"` // is known only of this gateway's consumers
 }
 
 type subscriptionInfo struct {
@@ -102,7 +102,7 @@ func (c *conn) consumerConnections(ctx context.Context, r *request) (command, er
 	if err := cmp.Or(r.err, unlessMissing(groupErr), err); err != nil {
 		return command{}, err
 	}
-	d := groupConnections{Subscriptions: map[string]subscriptionInfo{}, Type: pushes, Model: clustering, From: "CONSUME_FROM_FIRST_OFFSET"}
+	d := groupConnections{Subscriptions: map[string]subscriptionInfo{}, Type: pushes, Model: clustering}
 	byName := map[string]connectionData{}
 	for _, s := range stats.Subscriptions {
 		if s.ConsumerGroup != g.Name {
@@ -118,6 +118,7 @@ func (c *conn) consumerConnections(ctx context.Context, r *request) (command, er
 	for _, client := range c.server.listClients() {
 		if from, member := client.starts[g.Name]; member && byName[client.ID].ID != "" {
 			byName[client.ID] = client.connectionData
+			d.From = cmp.Or(d.From, "CONSUME_FROM_FIRST_OFFSET")
 			if from == fromEnd || from == fromTime {
 				d.From = from
 			}

@@ -1,7 +1,10 @@
 package remoting_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"net"
 	"testing"
 	"time"
 
@@ -9,6 +12,9 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/gateway"
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/mqtest"
+	"github.com/pocketmq/mq/storage/memstore"
 )
 
 func TestClusterHasOneBrokerAtTheGatewaysAddress(t *testing.T) {
@@ -138,4 +144,44 @@ func TestConnectionsAreListed(t *testing.T) {
 
 	p.expect(0, 35, toOrders, "")
 	admin.expect(1, 204, toOrders, "")
+}
+
+func TestAllAddressesAreOneGateway(t *testing.T) {
+	s, err := gateway.Listen(mqtest.New(t, nil).Broker, "127.0.0.1:0", &gateway.Options{AlsoListen: []string{"127.0.0.1:0"}, Advertise: "localhost"})
+	require.NoError(t, err)
+	defer s.Close()
+	var peers []*peer
+	for _, addr := range s.Addrs() {
+		conn, err := net.Dial("tcp", addr)
+		require.NoError(t, err)
+		defer conn.Close()
+		p := &peer{Conn: conn, t: t}
+		require.Contains(t, p.expect(0, 105, toOrders, "").body, fmt.Sprintf(`"localhost:%d"`, conn.RemoteAddr().(*net.TCPAddr).Port))
+		peers = append(peers, p)
+	}
+	peers[1].expect(0, 34, nil, edited("one", `"messageModel"`, `"consumeFromWhere":"CONSUME_FROM_LAST_OFFSET","messageModel"`))
+	consumers := peers[0].expect(0, 203, ofOrders, "").body
+	require.Contains(t, consumers, fmt.Sprintf(`"clientAddr":%q`, peers[1].LocalAddr()))
+	require.Contains(t, consumers, `"consumeFromWhere":"CONSUME_FROM_LAST_OFFSET"`)
+}
+
+func TestTheStartOfAConsumerElsewhereIsLeftOut(t *testing.T) {
+	b, dial := start(t, nil)
+	_, err := b.NewSimpleConsumer(t.Context(), "billing", mq.Subscription{Topic: "orders"}, &mq.SimpleOptions{Name: "worker"})
+	require.NoError(t, err)
+	require.NotContains(t, dial().expect(0, 203, ofOrders, "").body, "consumeFromWhere")
+}
+
+// unreadableTopics is a backend that cannot look a topic up.
+type unreadableTopics struct{ backend.Backend }
+
+func (unreadableTopics) Topic(context.Context, string) (backend.Topic, error) {
+	return backend.Topic{}, errors.New("the disk has failed")
+}
+
+func TestDeletingARetryTopicReportsAFailedLookUp(t *testing.T) {
+	inBubbleOn(t, memstore.New(), nil, func(t *testing.T, s piped) {
+		s.host.Backend = unreadableTopics{s.host.Backend}
+		require.Contains(t, s.dial().expect(1, 215, fields{"topic": "%RETRY%billing"}, "").Remark, "the disk has failed")
+	})
 }

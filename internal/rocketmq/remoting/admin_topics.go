@@ -75,7 +75,11 @@ func (c *conn) createTopic(ctx context.Context, r *request) (command, error) {
 func (c *conn) deleteTopic(ctx context.Context, r *request) (command, error) {
 	topic := r.Fields["topic"]
 	if _, err := c.host.Topic(ctx, topic); err != nil && strings.HasPrefix(topic, backend.RetryPrefix) {
-		return command{}, nil // It has gone with its group, which mqadmin deletes first.
+		// It has gone with its group, which mqadmin deletes first. The name of an absent one counts as reserved.
+		if errors.Is(err, errs.ErrInvalid) {
+			return command{}, nil
+		}
+		return command{}, unlessMissing(err)
 	}
 	return command{}, unlessMissing(c.host.DeleteTopic(ctx, topic))
 }

@@ -39,7 +39,7 @@ func New(host *rocketmq.Host) *Server {
 // its consumers are closed, and no goroutine is left.
 func (s *Server) Serve(life context.Context, socket net.Conn) {
 	c := &conn{
-		server: s, host: s.host, socket: socket, address: cmp.Or(s.host.Advertise, socket.LocalAddr().String()),
+		server: s, host: s.host, socket: socket, address: cmp.Or(s.host.Advertised(socket.LocalAddr()), socket.LocalAddr().String()),
 		groups: map[string]*membership{}, producers: map[string]func(){}, account: s.host.Budget.Open(answerWeight),
 		pulls: make(chan struct{}, maxPulls), fetchSlots: make(chan struct{}, maxFetches), writing: make(chan struct{}, 1),
 	}

@@ -51,8 +51,11 @@ type Record struct {
 	Offset int64
 	// StoredAt is when the message entered its queue or, if it has yet to, when it was sent.
 	StoredAt time.Time
-	// Dead is set in a dead-letter topic, and in the retry topic of a group of RocketMQ 4 clients.
+	// Dead is set only in a dead-letter topic.
 	Dead *DeadLetterInfo
+	// Retry is set in the copy through which a group of RocketMQ 4 clients retries a message. That waits in the topic
+	// "%RETRY%" plus the group's name, and has the ID of its original.
+	Retry *RetryInfo
 	// Stale reports that it was read from a replica's own copy, which may be behind the cluster.
 	Stale bool
 }
@@ -63,6 +66,9 @@ type DeadLetterInfo struct {
 	Topic, ConsumerGroup, Reason string
 	Attempts                     int
 }
+
+// RetryInfo says which topic has the original of a retry, and how often and why the group has failed it so far.
+type RetryInfo DeadLetterInfo
 
 // Receipt names one delivery of a message. Any simple consumer of the same group can settle it, in a
 // [Delivery] that has no other field set, and also after a restart.
@@ -128,7 +134,12 @@ func (r *Record) fill(from *backend.Record) {
 	r.Message.fill(p)
 	if p.Has(record.Dead) {
 		d := p.DeadLetter()
-		r.Dead = &DeadLetterInfo{Topic: d.Topic, ConsumerGroup: d.Group, Reason: d.Reason, Attempts: d.Attempts}
+		past := &DeadLetterInfo{Topic: d.Topic, ConsumerGroup: d.Group, Reason: d.Reason, Attempts: d.Attempts}
+		if from.IsDeadLetter() {
+			r.Dead = past
+		} else {
+			r.Retry = (*RetryInfo)(past)
+		}
 	}
 }
 

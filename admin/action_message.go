@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/pocketmq/mq"
@@ -76,14 +78,45 @@ func (v *request) aboutDeadLetters(f *form) error {
 	} else if err != nil {
 		return err
 	}
-	f.Title += " this dead letter?"
 	f.Subject = append(f.Subject, setting{"ID", string(r.ID)})
+	switch n, err := v.countCopies(r); {
+	case errors.Is(err, context.DeadlineExceeded):
+		f.Title += " every dead letter of this message?"
+		f.Subject = append(f.Subject, setting{"Dead letters", "at least " + show.Number(max(n, 1))})
+	case err != nil:
+		return err
+	case n > 1:
+		f.Title += fmt.Sprintf(" the %s dead letters of this message?", show.Number(n))
+		f.Effect = "The group has given up on this message more than once, and this acts on each of its dead letters. " + f.Effect
+	default:
+		f.Title += " this dead letter?"
+	}
 	if r.Dead != nil {
 		r.Topic = r.Dead.Topic
 		f.Subject = append(f.Subject, setting{"Last error", r.Dead.Reason})
 	}
 	f.Subject = append(f.Subject, describe(&r.Message, preview(r.Body))...)
 	return nil
+}
+
+// countCopies counts the dead letters that have the ID of the first, since an action selects by ID. A message can die
+// again after a reset. With an error, it returns how many it has seen.
+func (v *request) countCopies(first *mq.Record) (n int64, _ error) {
+	ctx, cancel := context.WithTimeout(v.ctx, scanBudget)
+	defer cancel()
+	candidates := v.broker.Browse(ctx, first.Topic, &mq.BrowseOptions{From: mq.AtTime(first.StoredAt)})
+	if len(first.Keys) > 0 {
+		candidates = v.broker.FindByKey(ctx, first.Topic, first.Keys[0])
+	}
+	for r, err := range candidates {
+		if err != nil {
+			return n, err
+		}
+		if r.ID == first.ID {
+			n++
+		}
+	}
+	return n, nil
 }
 
 func (v *request) redrive() (outcome, error) {

@@ -160,7 +160,7 @@ func (v *request) choose(param string, tallies []tally) (t tallyPage) {
 func (v *request) delayed() (_ page, err error) {
 	var tallies []tally
 	for _, t := range v.stats.Topics {
-		if t.Delayed > 0 {
+		if operator.Delayed(t) > 0 {
 			tallies = append(tallies, tally{t.Name, t.Delayed})
 		}
 	}

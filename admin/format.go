@@ -87,6 +87,14 @@ func key(kind string, names ...string) string {
 	return fmt.Sprintf("%s-%x", kind, sum[:8])
 }
 
+// stateName calls a finished message what the counters do, since "committed" also is a state of transactions.
+func stateName(state mq.MessageState) string {
+	if state == mq.StateCommitted {
+		return "acked"
+	}
+	return state.String()
+}
+
 // tone is the class that colours a message's state or event.
 func tone(of fmt.Stringer) string {
 	switch of {

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/hex"
 	"encoding/json"
@@ -34,7 +35,7 @@ type messageView struct {
 	Timeline []mq.TraceEvent
 	// Earlier counts the events before Timeline.
 	Earlier int64
-	// HasOrigin reports that a dead letter's original topic still has the message.
+	// HasOrigin reports that the original topic of a dead letter or a retry still has the message.
 	HasOrigin bool
 	// MayCancel is false once every group has finished it.
 	MayCancel bool
@@ -96,13 +97,14 @@ func (v *request) message() (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	m.Statuses, m.MayCancel = pageOfSlice(v, "skip", statuses), r.Dead == nil && mayCancel(statuses)
+	past := cmp.Or(r.Dead, (*mq.DeadLetterInfo)(r.Retry))
+	m.Statuses, m.MayCancel = pageOfSlice(v, "skip", statuses), past == nil && mayCancel(statuses)
 	m.Results, err = v.results(r, m.Statuses.Rows)
 	if err != nil {
 		return page{}, err
 	}
-	if r.Dead != nil { // what happened to it is recorded where it came from
-		m.Timeline, err = v.broker.Trace(v.ctx, r.Dead.Topic, r.ID)
+	if past != nil { // what happened to it is recorded where it came from
+		m.Timeline, err = v.broker.Trace(v.ctx, past.Topic, r.ID)
 		m.HasOrigin = err == nil
 	} else {
 		m.Timeline, err = v.broker.Trace(v.ctx, r.Topic, r.ID)

@@ -19,7 +19,7 @@ func totalsOf(stats mq.Stats) (t totals) {
 		t.Topics++
 		t.Messages += topic.Messages
 		t.Bytes += topic.Bytes
-		t.Delayed += topic.Delayed
+		t.Delayed += operator.Delayed(topic)
 		if _, ok := operator.DeadLetterGroup(topic.Name); ok {
 			t.Dead += topic.Messages
 		}

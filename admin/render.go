@@ -57,6 +57,7 @@ func (d *dashboard) parseTemplates() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"text": visible, "clip": clip, "number": show.Number[int64], "rate": rate, "size": size, "span": span, "stamp": stamp, "count": show.Count[int64],
 		"key": key, "second": second, "word": input.Word, "link": link, "join": strings.Join, "tone": tone, "explain": operator.Explain, "topicLink": topicLink, "retryingLink": retryingLink,
+		"state":        stateName,
 		"formFields":   func() []field.Field { return formFields },
 		"ago":          func(t time.Time) string { return ago(d.broker.Now(), t) },
 		"now":          d.broker.Now,

@@ -3,6 +3,7 @@ package admin_test
 import (
 	"context"
 	"errors"
+	"net/url"
 	"regexp"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/testing/classic"
 )
 
 func TestAFailingGroupLeadsToItsErrors(t *testing.T) {
@@ -59,4 +61,41 @@ func TestOnlyAnAckShowsAsGood(t *testing.T) {
 	r.confirm("skip?group=billing&topic=orders", nil)
 	require.Contains(t, r.get("message?topic=orders&id="+string(discarded)), `<span class="badge bad">discarded</span>`)
 	require.Contains(t, r.get("message?topic=orders&id="+string(skipped)), `<span class="badge warn">skipped</span>`)
+	acked := r.send(mq.Message{Topic: "orders"})
+	r.Drain("billing", "orders", ack)
+	require.Contains(t, r.get("message?topic=orders&id="+string(acked)), `<span class="badge good">acked</span>`)
+}
+
+func TestAClassicClientsRetryIsNoDeadLetter(t *testing.T) {
+	r := newFixture(t, writes)
+	_, err := r.DeclareTopic(t.Context(), "orders", &mq.TopicConfig{Queues: 1})
+	require.NoError(t, err)
+	id := string(r.send(mq.Message{Topic: "orders"}))
+	classic.FailFirst(t, r.Broker.Broker, "billing", "orders")
+	require.Contains(t, r.read("group?group=billing"), "Retrying 1")
+	require.Contains(t, r.read(""), "Delayed 0")
+
+	for range 2 { // while it waits, and once it is due
+		found := r.read("search?q=" + id)
+		require.Contains(t, found, "retry of the message in orders, for billing")
+		require.NotContains(t, found, "dead letter")
+		page := r.read("message?topic=" + url.QueryEscape("%RETRY%billing") + "&id=" + id)
+		require.Contains(t, page, "billing retries a message from orders")
+		require.NotRegexp(t, "gave up|Redrive|Discard|Cancel", page)
+		r.Advance(time.Minute)
+	}
+}
+
+func TestAConfirmationCountsTheDeadLettersOfAMessage(t *testing.T) {
+	for _, keys := range [][]string{nil, {"shared"}} {
+		r := newFixture(t, writes)
+		id := string(r.send(mq.Message{Topic: "orders", Keys: keys}, mq.Message{Topic: "orders", Keys: keys}))
+		r.giveUp("no")
+		require.Contains(t, r.read("redrive?group=billing&id="+id), "Redrive this dead letter?")
+		r.confirm("reset?group=billing&topic=orders", url.Values{"to": {"earliest"}})
+		r.giveUp("still no")
+		require.Contains(t, r.read("discard?group=billing&id="+id), "Discard the 2 dead letters of this message?")
+		require.Contains(t, r.read("redrive?group=billing&id="+id), "Redrive the 2 dead letters of this message?")
+		require.Contains(t, r.confirm("redrive?group=billing&id="+id, nil), "Redrove 2 dead letters")
+	}
 }

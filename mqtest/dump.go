@@ -98,6 +98,9 @@ func (b *Broker) states(r *mq.Record) string {
 	if d := r.Dead; d != nil {
 		parts = append(parts, fmt.Sprintf("from %q after attempt %d: %.200q", d.Topic, d.Attempts, d.Reason))
 	}
+	if d := r.Retry; d != nil {
+		parts = append(parts, fmt.Sprintf("a retry from %q after attempt %d", d.Topic, d.Attempts))
+	}
 	statuses, _ := b.Status(context.Background(), r.Topic, r.ID) // it may have gone since
 	for _, s := range statuses {
 		text := fmt.Sprintf("%s: %s", s.ConsumerGroup, s.State)

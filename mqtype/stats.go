@@ -105,7 +105,7 @@ type MemberStats struct {
 // excludes are not among them.
 type Backlog struct {
 	// Ready includes the messages that wait behind their message group. InFlight are leased, and
-	// Retrying wait for a backoff to pass.
+	// Retrying wait for a backoff to pass. A group of RocketMQ 4 clients has those in its "%RETRY%" topic.
 	Ready, InFlight, Retrying int64
 	// OldestAge is how long ago the oldest of them entered its queue.
 	OldestAge time.Duration

@@ -95,7 +95,7 @@ func TestFindAFailedOrderAndRedriveIt(t *testing.T) {
 	require.Equal(t, "ready", tab.MustElement("#states .badge").MustText())
 
 	require.Equal(t, 1, b.Drain("billing", "orders", ack))
-	tab.MustElementR("#states .badge", "committed") // without a reload
+	tab.MustElementR("#states .badge", "acked") // without a reload
 	require.Regexp(t, `(?is)dead-lettered.*redriven.*delivered.*acked`, tab.MustElement("#timeline").MustText())
 
 	require.NoError(t, b.Close())

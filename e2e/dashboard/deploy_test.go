@@ -80,7 +80,7 @@ func TestSignInWithTheToken(t *testing.T) {
 	click(tab, "button", "Redrive")
 	click(tab, "[role=status] a", "Open the message")
 	s.Drain("billing", "orders", ack)
-	tab.MustElementR("#states .badge", "committed")
+	tab.MustElementR("#states .badge", "acked")
 }
 
 func TestAMountUnderAPrefixAsksForNothingOutsideOfIt(t *testing.T) {

@@ -25,7 +25,7 @@ func TestBrowseFromATimeOldestFirstAndBack(t *testing.T) {
 	click(tab, "button", "Apply")
 	first := textsOf(tab, "a.name")
 	require.Equal(t, []string{"order-30", "order-31"}, first[:2])
-	require.Equal(t, []string{"committed billing", "ready billing"}, textsOf(tab, "td.states")[:2])
+	require.Equal(t, []string{"acked billing", "ready billing"}, textsOf(tab, "td.states")[:2])
 
 	click(tab, ".pager a", "Next")
 	require.Equal(t, "order-55", textOf(tab, "a.name"))

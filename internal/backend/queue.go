@@ -1,10 +1,21 @@
 package backend
 
-import "time"
+import (
+	"strings"
+	"time"
+
+	"github.com/pocketmq/mq/internal/format/record"
+)
 
 // RetryPrefix starts the name of a group's retry topic. That has one queue, is made when a queue consumer of the group
 // first needs it, and goes with the group.
 const RetryPrefix = "%RETRY%"
+
+// IsDeadLetter tells a dead letter from the copy for a retry, which has the same field. That lies in a retry topic, or is
+// shown without an offset among the retrying messages of its original's topic.
+func (r *Record) IsDeadLetter() bool {
+	return r.Payload.Has(record.Dead) && r.Offset >= 0 && !strings.HasPrefix(r.Topic, RetryPrefix)
+}
 
 // ReadRequest asks for a queue's messages from an offset on.
 type ReadRequest struct {

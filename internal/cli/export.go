@@ -94,7 +94,7 @@ func dropFreedKey(ctx context.Context, b *mq.Broker, r *mq.Record) error {
 	}
 	acked := slices.ContainsFunc(statuses, func(s mq.MessageStatus) bool { return s.State == mq.StateCommitted })
 	needed := slices.ContainsFunc(statuses, func(s mq.MessageStatus) bool { return s.State < mq.StateCommitted })
-	if err != nil || r.Dead != nil || acked || len(statuses) > 0 && !needed {
+	if err != nil || r.Dead != nil || r.Retry != nil || acked || len(statuses) > 0 && !needed {
 		r.DedupKey, r.DedupMode = "", mq.DedupWithinWindow
 	}
 	return nil

@@ -78,6 +78,10 @@ func messageFields(r *mq.Record) (fields show.Fields) {
 		fields.Add("Dead letter", fmt.Sprintf("of group %s, from topic %s, after %s", d.ConsumerGroup, d.Topic, show.Count(d.Attempts, "attempt")))
 		fields.Add("Error", d.Reason)
 	}
+	if d := r.Retry; d != nil {
+		fields.Add("Retry", fmt.Sprintf("for group %s, of the message in topic %s, after %s", d.ConsumerGroup, d.Topic, show.Count(d.Attempts, "attempt")))
+		fields.Add("Error", d.Reason)
+	}
 	fields.Add("Body", shownBody(r.Body))
 	return fields
 }

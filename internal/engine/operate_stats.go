@@ -193,6 +193,9 @@ func (s *subscription) count() (b delivery.Backlog, done bool) {
 
 func (s *subscription) backlog(b delivery.Backlog) mqtype.Backlog {
 	result := mqtype.Backlog{Ready: b.Ready, InFlight: b.InFlight, Retrying: b.Retrying}
+	if s.topic.Name == backend.RetryPrefix+s.group.Name { // What is delayed there waits for the group's backoff.
+		result.Retrying += s.topic.timers.Count()
+	}
 	if b.Oldest != 0 {
 		result.OldestAge = s.engine.age(b.Oldest)
 	}

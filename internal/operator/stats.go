@@ -28,6 +28,15 @@ func DeadLetterGroup(topic string) (group string, ok bool) {
 	return strings.CutPrefix(topic, backend.DeadLetterPrefix)
 }
 
+// Delayed returns how many delayed messages a topic adds to a total. Those of a retry topic count as their group's
+// retrying ones instead.
+func Delayed(t mq.TopicStats) int64 {
+	if strings.HasPrefix(t.Name, backend.RetryPrefix) {
+		return 0
+	}
+	return t.Delayed
+}
+
 // Unfinished returns the size of a backlog.
 func Unfinished(b mq.Backlog) int64 { return b.Ready + b.InFlight + b.Retrying }
 

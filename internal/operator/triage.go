@@ -57,7 +57,7 @@ func TopicsOf(g mq.ConsumerGroup) []string {
 }
 
 func statusIn(ctx context.Context, b *mq.Broker, group string, r *mq.Record) (mq.MessageStatus, error) {
-	if d := r.Dead; d != nil && d.ConsumerGroup == group && r.Offset < 0 { // a RocketMQ 4 client has sent it back
+	if d := r.Retry; d != nil && d.ConsumerGroup == group && r.Offset < 0 { // a RocketMQ 4 client has sent it back
 		return mq.MessageStatus{ConsumerGroup: group, State: mq.StateRetrying, Attempts: d.Attempts, Reason: d.Reason, Until: r.DeliverAt}, nil
 	}
 	statuses, err := b.Status(ctx, r.Topic, r.ID)

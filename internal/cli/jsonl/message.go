@@ -54,8 +54,8 @@ func (l Line) MarshalJSON() ([]byte, error) {
 	return append(out.Bytes(), '}'), nil
 }
 
-// dead gives [mq.DeadLetterInfo] its names in JSON.
-type dead struct {
+// failure gives [mq.DeadLetterInfo] and [mq.RetryInfo] their names in JSON.
+type failure struct {
 	Topic         string `json:"topic"`
 	ConsumerGroup string `json:"group"`
 	Reason        string `json:"error"`
@@ -85,7 +85,8 @@ func OfResult(r mq.Result) Line {
 // Of returns the line of a stored message.
 func Of(r *mq.Record) Line {
 	l := append(ofMessage(&r.Message), member{"queue", r.QueueID}, member{"id", r.ID})
-	return l.With("offset", r.Offset, r.Offset >= 0).With("storedAt", r.StoredAt.UTC(), !r.StoredAt.IsZero()).With("dead", (*dead)(r.Dead), r.Dead != nil)
+	l = l.With("offset", r.Offset, r.Offset >= 0).With("storedAt", r.StoredAt.UTC(), !r.StoredAt.IsZero())
+	return l.With("dead", (*failure)(r.Dead), r.Dead != nil).With("retry", (*failure)(r.Retry), r.Retry != nil)
 }
 
 func ofMessage(m *mq.Message) Line {

@@ -70,7 +70,7 @@ func makeParsers() (map[string]parser, []string) {
 	parsers := map[string]parser{
 		"topic": (*request).readTopic, "body": (*request).readBody, "bodybase64": (*request).readBodyBase64,
 		"keys": (*request).readKeys, "properties": (*request).readProperties, "queue": (*request).readQueue,
-		"id": nil, "offset": nil, "storedat": nil, "dead": nil, "attempt": nil, "groups": nil, "transaction": nil, "stale": nil,
+		"id": nil, "offset": nil, "storedat": nil, "dead": nil, "retry": nil, "attempt": nil, "groups": nil, "transaction": nil, "stale": nil,
 	}
 	for _, f := range field.All {
 		names = append(names, f.Name)

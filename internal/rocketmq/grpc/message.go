@@ -109,7 +109,7 @@ func messageOf(r *backend.Record) *pb.Message {
 	if born := timestamppb.New(time.UnixMilli(from.BornAt)); from.BornAt != 0 && born.IsValid() {
 		p.BornTimestamp = born
 	}
-	if payload.Has(record.Dead) {
+	if r.IsDeadLetter() {
 		p.DeadLetterQueue = &pb.DeadLetterQueue{Topic: payload.DeadLetter().Topic, MessageId: p.MessageId}
 	}
 	if priority := payload.Number(record.Priority); priority > 0 {

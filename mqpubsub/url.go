@@ -26,12 +26,13 @@ func init() {
 }
 
 // URLOpener opens topics such as "pocketmq://orders?dir=data", and subscriptions such as
-// "pocketmq://billing?topic=orders&addr=localhost:7460". The host and path name the topic or the consumer group. A name
-// with ':', '%' or '|' goes in the path, percent-encoded, as in "pocketmq:///eu:orders".
+// "pocketmq://billing?topic=orders&addr=localhost:7460". The host names the topic or the consumer group. A name
+// with '/', ':', '%' or '|' goes wholly in the path instead, percent-encoded, as in "pocketmq:///eu/orders".
 //
 // One of two parameters says where the broker is. Without either, $POCKETMQ_DIR or $POCKETMQ_ADDR does.
 //
 //   - dir: the directory of an embedded broker. All URLs of one directory share a broker, which closes with the last.
+//     It cannot start with "~".
 //   - addr: a server, as [remote.Dial] takes it. Its token is never part of a URL.
 //
 // A subscription has these too:
@@ -114,6 +115,9 @@ func parseURL(u *url.URL, what string, known ...string) (name string, params map
 		return "", nil, invalid("the URL names no %s; write %s://NAME", what, Scheme)
 	case u.Port() != "":
 		return "", nil, invalid("the URL's host has a port, but names the %s; give a server as addr=HOST:PORT", what)
+	case u.Host != "" && strings.Trim(u.Path, "/") != "":
+		return "", nil, invalid("the URL has both a host and a path; give a server as addr=HOST:PORT, "+
+			"and put a name with a slash wholly in the path, as in %s:///a/b", Scheme)
 	}
 	params = map[string]string{}
 	for _, given := range slices.Sorted(maps.Keys(query)) {
@@ -163,6 +167,8 @@ func (o *URLOpener) connect(ctx context.Context, params map[string]string) (hand
 		return borrow(o.Broker), nil
 	case (dir == "") == (addr == ""):
 		return handle{}, invalid("give exactly one of the parameters dir and addr, or else set one of $POCKETMQ_DIR and $POCKETMQ_ADDR")
+	case strings.HasPrefix(dir, "~"):
+		return handle{}, invalid("the directory starts with '~', which only a shell expands; write its full path")
 	case dir != "":
 		return shareDirectory(dir, &o.Options)
 	}

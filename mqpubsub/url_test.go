@@ -121,6 +121,8 @@ func TestBadURLsAreRefused(t *testing.T) {
 		"billing?dir=d&topic=t#s3cret":          "malformed",
 		"?dir=d&topic=t":                        "names no consumer group",
 		"localhost:7460/billing?dir=d&topic=t":  "addr=HOST:PORT",
+		"localhost/billing?dir=d&topic=t":       "pocketmq:///a/b",
+		"billing?dir=~/x&topic=t":               "only a shell expands",
 		"billing?dir=d":                         "topic is missing",
 		"billing?dir=&topic=t":                  "dir is empty",
 		"billing?dir=d&topic=t&topic=u":         "given twice",
@@ -138,4 +140,5 @@ func TestBadURLsAreRefused(t *testing.T) {
 	_, err := pubsub.OpenTopic(t.Context(), "pocketmq://orders?dir=d&start=latest")
 	require.ErrorContains(t, err, `"start" is unknown`)
 	require.NoDirExists(t, "d")
+	require.NoDirExists(t, "~")
 }

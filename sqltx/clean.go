@@ -92,7 +92,10 @@ func (p *Producer) sweep(ctx context.Context, old map[string]bool) (seen map[str
 
 // finish commits the messages of a committed row, or repeats that verdict, and then spends the row.
 func (p *Producer) finish(ctx context.Context, key string, id mq.TxID) error {
-	if id != noMessages && id != unprepared {
+	if id == unprepared { // Its function has committed by itself, which Do has yet to learn from the row.
+		return nil
+	}
+	if id != noMessages {
 		err := p.broker.ResolveTx(ctx, id, mq.TxCommit)
 		switch {
 		case errors.Is(err, mq.ErrNotFound), errors.Is(err, mq.ErrInvalid):

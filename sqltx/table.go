@@ -65,7 +65,7 @@ func statementsOf(d sqltable.Dialect) statements {
 func openTable(ctx context.Context, db *sql.DB, named sqltable.Table) (t *table, err error) {
 	t = &table{Table: named, db: db, sql: statementsOf(named.Dialect)}
 	if err := t.Create(ctx, db, t.sql.create); err != nil {
-		return nil, fmt.Errorf("create the table: %w", err)
+		return nil, fmt.Errorf("create the table (check that the dialect is the database's, and that the role may create tables): %w", err)
 	}
 	err = sqltable.Repeat(func() error {
 		_, err := t.Exec(ctx, db, t.sql.insert, rand.Text(), identityKey)
@@ -101,16 +101,21 @@ func (t *table) read(ctx context.Context, q sqltable.Querier, key string) (id mq
 // readAfter returns the next few committed rows above a key.
 func (t *table) readAfter(ctx context.Context, key string) ([]sqltable.Row[string], error) {
 	const query = `SELECT row_key, tx_id FROM {table} WHERE row_key > ? AND row_key <> ? ORDER BY row_key LIMIT ?`
-	var q sqltable.Querier = t.db
-	if t.Dialect == sqltable.MySQL { // Its connections may read uncommitted rows by default.
-		tx, err := t.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = tx.Rollback() }()
-		q = tx
+	q, done, err := t.committedRows(ctx)
+	if err != nil {
+		return nil, err
 	}
+	defer done()
 	return sqltable.Query[string](ctx, t.Table, q, query, key, identityKey, sqltable.MaxKeys)
+}
+
+// committedRows returns a view without uncommitted rows, which MySQL's connections may read by default.
+func (t *table) committedRows(ctx context.Context) (q sqltable.Querier, done func(), err error) {
+	if t.Dialect != sqltable.MySQL {
+		return t.db, func() {}, nil
+	}
+	tx, err := t.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	return tx, func() { _ = tx.Rollback() }, err
 }
 
 // readTxGroup names the producers that can answer for this table's transactions. Any other table lacks their rows, and

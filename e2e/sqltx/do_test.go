@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -108,10 +109,55 @@ func TestFunctionThatEndsItsTransactionIsToldSo(t *testing.T) {
 		require.ErrorContains(t, err, "rolled back")
 		r.requireOrders(b.Broker, 0)
 
-		_, err = r.placeThen(t.Context(), p, func(tx *sql.Tx, ms []mq.Message) ([]mq.Message, error) { return ms, tx.Commit() })
+		_, err = r.placeThen(t.Context(), p, func(tx *sql.Tx, ms []mq.Message) ([]mq.Message, error) { return ms, tx.Rollback() })
 		require.ErrorIs(t, err, mq.ErrInvalid)
-		require.ErrorContains(t, err, "the function has ended")
+		require.ErrorContains(t, err, "the function has rolled back")
+		r.requireOrders(b.Broker, 0)
+		require.NoError(t, p.Close())
+		require.Zero(t, r.rows())
 	})
+}
+
+func TestFunctionThatCommitsKeepsItsMessages(t *testing.T) {
+	eachDatabase(t, func(t *testing.T, r *rig) {
+		r.db.SetMaxOpenConns(1)
+		b := mqtest.New(t, nil)
+		p := r.producer(b.Broker)
+		commitThen := func(change func([]mq.Message) ([]mq.Message, error)) ([]mq.MessageID, error) {
+			return r.placeThen(t.Context(), p, func(tx *sql.Tx, ms []mq.Message) ([]mq.Message, error) {
+				require.NoError(t, tx.Commit())
+				return change(ms)
+			})
+		}
+		ids, err := commitThen(func(ms []mq.Message) ([]mq.Message, error) {
+			// A producer that starts now sweeps the table, and must leave the row.
+			other := r.producer(b.Broker)
+			require.Never(t, func() bool { return r.rows() == 0 }, 1500*time.Millisecond, 100*time.Millisecond)
+			require.NoError(t, other.Close())
+			ms[0].DedupKey = "order"
+			return ms, nil
+		})
+		require.NoError(t, err)
+		require.Len(t, ids, 2)
+		r.requireOrders(b.Broker, 1)
+
+		_, err = commitThen(func([]mq.Message) ([]mq.Message, error) { return nil, nil })
+		require.NoError(t, err)
+		_, err = commitThen(func(ms []mq.Message) ([]mq.Message, error) { return ms, errDeclined })
+		require.ErrorIs(t, err, mq.ErrConflict)
+		require.ErrorIs(t, err, errDeclined)
+		_, err = commitThen(func([]mq.Message) ([]mq.Message, error) { return []mq.Message{{Topic: "a b"}}, nil })
+		require.ErrorIs(t, err, mq.ErrConflict)
+		require.ErrorContains(t, err, "has committed the SQL transaction itself, but its messages are not sent")
+		require.Len(t, b.Sent("orders"), 1)
+		require.NoError(t, p.Close())
+		require.Zero(t, r.rows())
+	})
+}
+
+func TestWrongDialectIsNamed(t *testing.T) {
+	_, err := sqltx.NewProducer(t.Context(), mqtest.New(t, nil).Broker, databases.SQLite(t).Open(t), sqltx.PostgreSQL, nil)
+	require.ErrorContains(t, err, "dialect")
 }
 
 // The ID would land in the other schema's table, so a check after a crash would roll back a committed order's messages.

@@ -12,7 +12,7 @@ import (
 )
 
 // A library's type in a signature would make its next major version ours too.
-func TestOnlyMetricsExposesOtherModulesTypes(t *testing.T) {
+func TestOnlyAdaptersExposeOtherModulesTypes(t *testing.T) {
 	loaded, err := packages.Load(&packages.Config{Context: t.Context(), Dir: checkout, Mode: packages.NeedName | packages.NeedTypes}, "./...")
 	require.NoError(t, err)
 	exposed := map[string][]string{}
@@ -29,11 +29,14 @@ func TestOnlyMetricsExposesOtherModulesTypes(t *testing.T) {
 			exposed[p.PkgPath] = slices.Sorted(maps.Keys(w.libraries))
 		}
 	}
-	require.Equal(t, map[string][]string{modulePath + "/metrics": {
-		"github.com/prometheus/client_golang/prometheus",
-		"go.opentelemetry.io/otel/propagation",
-		"go.opentelemetry.io/otel/trace",
-	}}, exposed)
+	require.Equal(t, map[string][]string{
+		modulePath + "/dedup/redisdedup": {"github.com/redis/go-redis/v9"},
+		modulePath + "/metrics": {
+			"github.com/prometheus/client_golang/prometheus",
+			"go.opentelemetry.io/otel/propagation",
+			"go.opentelemetry.io/otel/trace",
+		},
+	}, exposed)
 }
 
 // typeWalk collects the packages of other modules whose types a program reaches through exported names.

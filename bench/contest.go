@@ -40,7 +40,7 @@ func (c *contest) enter(opts options, s system.System, plan system.Plan) {
 	entry := report.Entry{System: s.Name, Role: s.Role, Durability: plan.Durability}
 	j := job{Workload: c.row.Name, System: s.Name, Duration: opts.duration, Window: plan.Window}
 	if s.Role == system.Subject {
-		j.CPUProfile = opts.cpuProfile
+		j.CPUProfile, j.LockShare = opts.cpuProfile, opts.lockShare
 	}
 	if c.needFill {
 		j.Duration, j.Backlog = opts.drainLimit, opts.backlog

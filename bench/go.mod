@@ -6,6 +6,7 @@ replace github.com/pocketmq/mq => ../
 
 require (
 	github.com/cockroachdb/pebble/v2 v2.1.4
+	github.com/google/pprof v0.0.0-20261118010117-084b33a85f63
 	github.com/mattn/go-sqlite3 v1.14.53
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime/pprof"
 	"time"
 
 	"github.com/pocketmq/mq/bench/internal/load"
@@ -27,6 +26,7 @@ type job struct {
 	Window           int64
 	Backlog          int64
 	CPUProfile       string
+	LockShare        bool
 }
 
 // outcome is what a child process prints.
@@ -77,10 +77,12 @@ func serveJob(encoded string) error {
 		return fmt.Errorf("%s: %w", jobVariable, err)
 	}
 	var o outcome
-	err := profile(j.CPUProfile, func() (err error) {
+	var err error
+	if j.CPUProfile != "" || j.LockShare {
+		o.Sample, err = j.runProfiled()
+	} else {
 		o.Sample, err = j.run()
-		return err
-	})
+	}
 	if err != nil {
 		o = outcome{Failure: err.Error()}
 	}
@@ -109,21 +111,4 @@ func (j job) run() (load.Sample, error) {
 		Config: w.config, Producers: w.producers, BodyBytes: w.bodyBytes, PerSecond: w.perSecond,
 		Duration: j.Duration, Window: j.Window, Backlog: j.Backlog,
 	})
-}
-
-// profile calls fn, and writes its CPU profile to path unless that is empty.
-func profile(path string, fn func() error) error {
-	if path == "" {
-		return fn()
-	}
-	f, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	err = pprof.StartCPUProfile(f)
-	if err == nil {
-		err = fn()
-		pprof.StopCPUProfile()
-	}
-	return errors.Join(err, f.Close())
 }

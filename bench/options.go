@@ -23,6 +23,7 @@ type options struct {
 	dir        string
 	out        string
 	cpuProfile string
+	lockShare  bool
 }
 
 func parseOptions(args []string) (options, error) {
@@ -37,6 +38,7 @@ func parseOptions(args []string) (options, error) {
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "`directory` for temporary data, on the disk to measure")
 	flags.StringVar(&o.out, "out", "", "`directory` for results.md, results.json and results.svg")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "`file` for a CPU profile of PocketMQ's last run; needs a single workload")
+	flags.BoolVar(&o.lockShare, "lock", false, "profile PocketMQ's runs, which slows them, and report the share of CPU time under its engine's lock")
 	err := flags.Parse(args)
 	if err != nil {
 		return o, err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"slices"
+	"time"
 
 	"github.com/pocketmq/mq/bench/internal/load"
 	"github.com/pocketmq/mq/bench/internal/queue"
@@ -41,7 +42,29 @@ func workloads() []workload {
 			baseline: "async", baselineSystem: "pocketmq",
 		}
 	}
+	slow := func(cfg queue.Config) queue.Config {
+		cfg.Batch, cfg.HandlerTime, cfg.Handlers = 1, time.Millisecond, 512
+		return cfg
+	}
+	const handlers = ", 512 handlers that wait 1 ms"
 	return []workload{
+		{
+			name: "durable-wait", title: "Durable end to end, 64 producers" + handlers,
+			shape: shape{run: load.EndToEnd}, config: slow(queue.Config{Durable: true}), producers: 64, bodyBytes: 256,
+		},
+		{
+			name: "async-wait", title: "Async end to end, 8 producers" + handlers,
+			shape: shape{run: load.EndToEnd}, config: slow(queue.Config{}), producers: 8, bodyBytes: 256,
+		},
+		{
+			name: "fields-wait", title: "Async end to end, 8 producers" + handlers + ", with a group, tag, key and two properties",
+			shape: shape{run: load.EndToEnd}, config: slow(queue.Config{Feature: queue.AllFields}), producers: 8, bodyBytes: 256,
+		},
+		{
+			name: "remote-wait", title: "Over loopback: async end to end, 64 producers" + handlers,
+			shape: shape{run: load.EndToEnd}, config: slow(queue.Config{Loopback: true}), producers: 64, bodyBytes: 256,
+			without: embeddedOnly,
+		},
 		{
 			name: "durable", title: "Durable end to end, 64 producers",
 			shape: endToEnd, config: queue.Config{Durable: true, Batch: 1}, producers: 64, bodyBytes: 256,
@@ -65,6 +88,10 @@ func workloads() []workload {
 		{
 			name: "async-4k", title: "Async end to end, 8 producers, batches of 100, 4 KiB",
 			shape: endToEnd, config: queue.Config{Batch: 100}, producers: 8, bodyBytes: 4096,
+		},
+		{
+			name: "simple", title: "Async end to end, 8 producers, simple consumers that receive 32",
+			shape: shape{run: load.EndToEnd}, config: queue.Config{Batch: 1, Feature: queue.SimpleConsumers}, producers: 8, bodyBytes: 256,
 		},
 		{
 			name: "durable-send", title: "Durable send, 1 producer",

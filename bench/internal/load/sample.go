@@ -17,10 +17,11 @@ const (
 	Reopen    Metric = "reopen ms"
 	CPU       Metric = "CPU µs/msg"
 	Allocs    Metric = "allocs/msg" // Go's heap only
+	Locked    Metric = "% of CPU under the lock"
 )
 
 // Metrics lists every metric, in the order a report shows them.
-func Metrics() []Metric { return []Metric{P50, P99, CycleTime, Rate, Reopen, CPU, Allocs} }
+func Metrics() []Metric { return []Metric{P50, P99, CycleTime, Rate, Reopen, CPU, Allocs, Locked} }
 
 // HigherIsBetter reports whether m is a rate rather than a cost.
 func (m Metric) HigherIsBetter() bool { return m == Rate }

@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/pocketmq/mq/bench/internal/queue"
 )
@@ -12,7 +13,11 @@ import (
 func EndToEnd(ctx context.Context, p Params) (sample Sample, err error) {
 	l := &ledger{corpus: newCorpus(p.BodyBytes)}
 	err = p.withQueue(ctx, func(q queue.Queue) error {
-		if err := q.Consume(ctx, l.handle); err != nil {
+		handle := func(body []byte) {
+			time.Sleep(p.Config.HandlerTime)
+			l.handle(body)
+		}
+		if err := q.Consume(ctx, handle); err != nil {
 			return fmt.Errorf("consume: %w", err)
 		}
 		m := startMeter()

@@ -1,7 +1,10 @@
 // Package queue is the contract between the loads and the systems they measure.
 package queue
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Config says what a workload needs, so that each system can set itself up to suit it.
 type Config struct {
@@ -13,9 +16,12 @@ type Config struct {
 	Replicas   int     // if set, the number of nodes that each keep a copy
 	Jobs       bool    // a message is a job, whose typed arguments travel as JSON
 	Feature    Feature // what PocketMQ adds to a plain message
+	// HandlerTime is how long each handler waits. Handlers is then how many run at once, in every system.
+	HandlerTime time.Duration
+	Handlers    int
 }
 
-// Feature is something whose cost is measured against PocketMQ's own plain rate.
+// Feature is something whose cost is measured against PocketMQ's own plain rate, or the peers'.
 type Feature int
 
 // The features. The benchmark's README describes them.
@@ -34,6 +40,8 @@ const (
 	TenantGroups
 	RunBatch
 	UntilDone
+	AllFields
+	SimpleConsumers
 )
 
 // Sink accepts messages.

@@ -37,10 +37,11 @@ func goqiteSQLite() System {
 }
 
 type goqiteQueue struct {
-	db    *sql.DB
-	queue *goqite.Queue
-	sent  chan struct{}
-	stop  func() error // ends the consumer and waits for it
+	handlers int
+	db       *sql.DB
+	queue    *goqite.Queue
+	sent     chan struct{}
+	stop     func() error // ends the consumer and waits for it
 }
 
 func openGoqite(ctx context.Context, dir string, cfg queue.Config) (queue.Sink, error) {
@@ -66,10 +67,11 @@ func openGoqite(ctx context.Context, dir string, cfg queue.Config) (queue.Sink, 
 		return nil, errors.Join(err, db.Close())
 	}
 	return &goqiteQueue{
-		db:    db,
-		queue: goqite.New(goqite.NewOpts{DB: db, Name: "bench", Timeout: time.Minute}),
-		sent:  make(chan struct{}, 1),
-		stop:  func() error { return nil },
+		handlers: cfg.Handlers,
+		db:       db,
+		queue:    goqite.New(goqite.NewOpts{DB: db, Name: "bench", Timeout: time.Minute}),
+		sent:     make(chan struct{}, 1),
+		stop:     func() error { return nil },
 	}, nil
 }
 
@@ -110,18 +112,32 @@ func (q *goqiteQueue) wake() {
 func (q *goqiteQueue) Subscribe(context.Context) error { return nil }
 
 func (q *goqiteQueue) Consume(ctx context.Context, handle func([]byte)) error {
-	q.stop = background(ctx, func(ctx context.Context) (err error) {
-		var held []*goqite.Message
-		for ctx.Err() == nil {
-			held, err = q.exchange(ctx, held)
+	slots := max(q.handlers, goqiteLeases)
+	done := make(chan *goqite.Message, slots)
+	start := pooled(q.handlers, func(m *goqite.Message) {
+		handle(m.Body)
+		done <- m
+	})
+	q.stop = background(ctx, func(ctx context.Context) error {
+		var handled []*goqite.Message
+		for free := slots; ctx.Err() == nil; {
+			for range len(done) {
+				handled = append(handled, <-done)
+			}
+			free += len(handled)
+			leased, err := q.exchange(ctx, handled, min(free, goqiteLeases))
 			if err != nil {
 				return err
 			}
-			for _, m := range held {
-				handle(m.Body)
+			free -= len(leased)
+			handled = handled[:0]
+			for _, m := range leased {
+				start(m)
 			}
-			if len(held) == 0 {
+			if len(leased) == 0 {
 				select {
+				case m := <-done:
+					handled = append(handled, m)
 				case <-q.sent:
 				case <-ctx.Done():
 				}
@@ -132,15 +148,15 @@ func (q *goqiteQueue) Consume(ctx context.Context, handle func([]byte)) error {
 	return nil
 }
 
-// exchange deletes the handled messages and leases the next ones, in one transaction.
-func (q *goqiteQueue) exchange(ctx context.Context, handled []*goqite.Message) (leased []*goqite.Message, err error) {
+// exchange deletes the handled messages and leases up to limit more, in one transaction.
+func (q *goqiteQueue) exchange(ctx context.Context, handled []*goqite.Message, limit int) (leased []*goqite.Message, err error) {
 	err = q.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		for _, m := range handled {
 			if err := q.queue.DeleteTx(ctx, tx, m.ID); err != nil {
 				return err
 			}
 		}
-		for range goqiteLeases {
+		for range limit {
 			m, err := q.queue.ReceiveTx(ctx, tx)
 			if m == nil || err != nil {
 				return err

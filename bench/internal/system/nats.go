@@ -155,10 +155,10 @@ func (q *natsQueue) Consume(ctx context.Context, handle func([]byte)) (err error
 	if err := q.Subscribe(ctx); err != nil {
 		return err
 	}
-	q.delivery, err = q.consumer.Consume(func(m jetstream.Msg) {
+	q.delivery, err = q.consumer.Consume(pooled(q.cfg.Handlers, func(m jetstream.Msg) {
 		handle(m.Data())
 		_ = m.Ack() // does not wait for the server; if it fails, the queue never settles
-	}, jetstream.PullMaxMessages(natsPullSize))
+	}), jetstream.PullMaxMessages(natsPullSize))
 	return err
 }
 

@@ -106,10 +106,10 @@ func (q *nsqQueue) Consume(ctx context.Context, handle func([]byte)) (err error)
 		return err
 	}
 	q.consumer.SetLogger(nil, nsq.LogLevelError)
-	q.consumer.AddHandler(nsq.HandlerFunc(func(m *nsq.Message) error {
+	q.consumer.AddConcurrentHandlers(nsq.HandlerFunc(func(m *nsq.Message) error {
 		handle(m.Body)
 		return nil
-	}))
+	}), max(q.cfg.Handlers, 1))
 	return q.consumer.ConnectToNSQD(q.daemon.RealTCPAddr().String())
 }
 

@@ -33,6 +33,7 @@ func pocketMQ() System {
 }
 
 type pocketQueue struct {
+	handlers int // zero for the default
 	broker   *mq.Broker
 	producer *mq.Producer
 	batches  sync.Pool    // of *[]mq.Message, which a real producer would also reuse
@@ -41,26 +42,27 @@ type pocketQueue struct {
 
 func openPocket(ctx context.Context, dir string, cfg queue.Config) (queue.Sink, error) {
 	if cfg.Replicas > 0 {
-		return openPocketCluster(ctx, dir, cfg.Replicas)
+		return openPocketCluster(ctx, dir, cfg)
 	}
 	broker, err := openPocketBroker(dir, cfg)
 	if err != nil {
 		return nil, err
 	}
 	if cfg.Loopback {
-		return serveOnLoopback(ctx, broker)
+		return serveOnLoopback(ctx, broker, cfg)
 	}
 	if cfg.Jobs {
 		return newJobQueue(broker), nil
 	}
 	if cfg.Feature != queue.Plain {
-		return newFeatureQueue(broker, cfg.Feature), nil
+		return newFeatureQueue(broker, cfg), nil
 	}
-	return newPocketQueue(broker), nil
+	return newPocketQueue(broker, cfg), nil
 }
 
-func newPocketQueue(broker *mq.Broker) *pocketQueue {
+func newPocketQueue(broker *mq.Broker, cfg queue.Config) *pocketQueue {
 	return &pocketQueue{
+		handlers: cfg.Handlers,
 		broker:   broker,
 		producer: broker.NewProducer(nil),
 		batches:  sync.Pool{New: func() any { return new([]mq.Message) }},
@@ -94,20 +96,12 @@ func (q *pocketQueue) Send(ctx context.Context, bodies [][]byte) error {
 	return err
 }
 
-func (q *pocketQueue) newConsumer(ctx context.Context) (*mq.PushConsumer, error) {
-	return q.broker.NewPushConsumer(ctx, pocketGroup, mq.Subscription{Topic: pocketTopic}, nil)
-}
-
 func (q *pocketQueue) Subscribe(ctx context.Context) error {
-	consumer, err := q.newConsumer(ctx)
-	if err != nil {
-		return err
-	}
-	return consumer.Close()
+	return q.broker.Subscribe(ctx, pocketGroup, mq.Subscription{Topic: pocketTopic})
 }
 
 func (q *pocketQueue) Consume(ctx context.Context, handle func([]byte)) error {
-	consumer, err := q.newConsumer(ctx)
+	consumer, err := q.broker.NewPushConsumer(ctx, pocketGroup, mq.Subscription{Topic: pocketTopic}, &mq.PushOptions{Concurrency: q.handlers})
 	if err != nil {
 		return err
 	}

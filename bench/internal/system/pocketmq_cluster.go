@@ -21,16 +21,16 @@ type clusterQueue struct {
 	nodes []*cluster.Node
 }
 
-func openPocketCluster(ctx context.Context, dir string, replicas int) (queue.Sink, error) {
+func openPocketCluster(ctx context.Context, dir string, cfg queue.Config) (queue.Sink, error) {
 	q := &clusterQueue{}
-	if err := q.start(ctx, dir, replicas); err != nil {
+	if err := q.start(ctx, dir, cfg); err != nil {
 		return nil, errors.Join(err, q.closeNodes())
 	}
 	return q, nil
 }
 
-func (q *clusterQueue) start(ctx context.Context, dir string, replicas int) error {
-	addrs, err := freeAddrs(replicas)
+func (q *clusterQueue) start(ctx context.Context, dir string, cfg queue.Config) error {
+	addrs, err := freeAddrs(cfg.Replicas)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (q *clusterQueue) start(ctx context.Context, dir string, replicas int) erro
 	}
 	b, err := remote.Dial(ctx, peers[stats.Cluster.Leader], nil)
 	if err == nil {
-		q.pocketQueue = newPocketQueue(b)
+		q.pocketQueue = newPocketQueue(b, cfg)
 	}
 	return err
 }

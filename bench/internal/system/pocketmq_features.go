@@ -16,9 +16,12 @@ import (
 
 const manyNames, fanOut, tenants, priorities = 1000, 4, 100, 10
 
+const simpleConsumers, receiveSize = 8, 32
+
 // featureQueue is PocketMQ with one feature in use on every message.
 type featureQueue struct {
 	feature  queue.Feature
+	handlers int // zero for the default
 	broker   *mq.Broker
 	producer *mq.Producer
 	names    []string // of message groups, topics or tenants
@@ -26,8 +29,8 @@ type featureQueue struct {
 	misorder atomic.Int64 // deliveries that overtook another of their message group
 }
 
-func newFeatureQueue(b *mq.Broker, f queue.Feature) *featureQueue {
-	q := &featureQueue{feature: f, broker: b, producer: b.NewProducer(&mq.ProducerOptions{TxGroup: "bench", Checker: commit})}
+func newFeatureQueue(b *mq.Broker, cfg queue.Config) *featureQueue {
+	q := &featureQueue{feature: cfg.Feature, handlers: cfg.Handlers, broker: b, producer: b.NewProducer(&mq.ProducerOptions{TxGroup: "bench", Checker: commit})}
 	for i := range manyNames {
 		q.names = append(q.names, "name-"+strconv.Itoa(i))
 	}
@@ -61,6 +64,9 @@ func (q *featureQueue) message(body []byte) mq.Message {
 		m.Tenant = q.names[n%tenants]
 	case queue.TenantGroups:
 		m.Tenant, m.Group = q.names[n%tenants], mq.MessageGroup(q.names[n%manyNames])
+	case queue.AllFields:
+		m.Group, m.Tag, m.Keys = mq.MessageGroup(q.names[n%manyNames]), "paid", []string{key()}
+		m.Properties = map[string]string{"region": "eu-west", "version": "7"}
 	case queue.UntilDone:
 		m.DedupKey, m.DedupMode = key(), mq.DedupUntilDone
 	}
@@ -92,7 +98,9 @@ func (q *featureQueue) Consume(ctx context.Context, handle func([]byte)) error {
 	switch q.feature {
 	case queue.ManyTopics:
 		topics = q.names
-	case queue.ManyGroups, queue.HotGroup, queue.TenantGroups:
+	case queue.SimpleConsumers:
+		return q.receive(ctx, handle)
+	case queue.ManyGroups, queue.HotGroup, queue.TenantGroups, queue.AllFields:
 		last := make([]atomic.Int64, manyNames) // a group stays in one queue, so its offsets rise
 		handler = func(_ context.Context, d *mq.Delivery) error {
 			group := number(d.Body) % manyNames
@@ -116,7 +124,7 @@ func (q *featureQueue) Consume(ctx context.Context, handle func([]byte)) error {
 		}
 	}
 	for _, group := range q.names[:groups] {
-		c, err := q.broker.NewPushConsumer(ctx, group, mq.Subscription{Topic: topics[0]}, nil)
+		c, err := q.broker.NewPushConsumer(ctx, group, mq.Subscription{Topic: topics[0]}, &mq.PushOptions{Concurrency: q.handlers})
 		for i := 1; i < len(topics) && err == nil; i++ {
 			err = c.Subscribe(ctx, mq.Subscription{Topic: topics[i]})
 		}
@@ -124,6 +132,33 @@ func (q *featureQueue) Consume(ctx context.Context, handle func([]byte)) error {
 			return err
 		}
 		q.stops = append(q.stops, background(ctx, func(ctx context.Context) error { return q.run(ctx, c, handler) }))
+	}
+	return nil
+}
+
+// receive starts simple consumers, each of which acks what it has received in one call.
+func (q *featureQueue) receive(ctx context.Context, handle func([]byte)) error {
+	for range simpleConsumers {
+		c, err := q.broker.NewSimpleConsumer(ctx, pocketGroup, mq.Subscription{Topic: pocketTopic}, nil)
+		if err != nil {
+			return err
+		}
+		q.stops = append(q.stops, background(ctx, func(ctx context.Context) (err error) {
+			for err == nil {
+				var ds []*mq.Delivery
+				ds, err = c.Receive(ctx, &mq.ReceiveOptions{Max: receiveSize})
+				for _, d := range ds {
+					handle(d.Body)
+				}
+				if err == nil {
+					err = c.Ack(ctx, ds...)
+				}
+			}
+			if ctx.Err() != nil {
+				return nil
+			}
+			return err
+		}))
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/bench/internal/queue"
 	"github.com/pocketmq/mq/jobs"
 )
 
@@ -21,7 +22,9 @@ type jobQueue struct {
 	client *jobs.Client
 }
 
-func newJobQueue(b *mq.Broker) *jobQueue { return &jobQueue{newPocketQueue(b), jobs.NewClient(b)} }
+func newJobQueue(b *mq.Broker) *jobQueue {
+	return &jobQueue{newPocketQueue(b, queue.Config{}), jobs.NewClient(b)}
+}
 
 func (q *jobQueue) Send(ctx context.Context, bodies [][]byte) (err error) {
 	if len(bodies) == 1 {

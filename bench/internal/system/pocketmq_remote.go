@@ -17,7 +17,7 @@ type remoteQueue struct {
 	served *mq.Broker
 }
 
-func serveOnLoopback(ctx context.Context, b *mq.Broker) (queue.Sink, error) {
+func serveOnLoopback(ctx context.Context, b *mq.Broker, cfg queue.Config) (queue.Sink, error) {
 	h, err := remote.NewHandler(b, nil)
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -28,7 +28,7 @@ func serveOnLoopback(ctx context.Context, b *mq.Broker) (queue.Sink, error) {
 		server.Close()
 		return nil, errors.Join(err, b.Close())
 	}
-	return &remoteQueue{newPocketQueue(dialled), server, b}, nil
+	return &remoteQueue{newPocketQueue(dialled, cfg), server, b}, nil
 }
 
 func (q *remoteQueue) Close() error {

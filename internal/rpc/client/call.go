@@ -232,7 +232,7 @@ func (k *call[Req, Res]) moveTo(ctx context.Context, l *link) error {
 	if k.maybeApplied && (k.effect == final || !k.endless && time.Since(k.contact) > backend.OriginMemory/2) {
 		return errors.New("the session ended before the broker had answered")
 	}
-	if err := wire.CheckRequest(k.request, l.revision); err != nil {
+	if err := wire.Adapt(k.request, l.revision); err != nil {
 		return err
 	}
 	if err := k.client.awaitOccupied(ctx, k.life, l); err != nil {

@@ -32,20 +32,27 @@ type feed struct {
 
 // outcome is one that the server has yet to apply.
 type outcome struct {
-	wired *wire.Outcome
-	claim backend.Claim // zero if the lease need not outlast the session
+	wired *wire.Outcome // nil for a plain ack
+	claim backend.Claim // without an ID if the lease need not outlast the session
 	// arrived is set once its fetch has gone on to wait for messages. It is still repeated if that fetch fails.
 	arrived bool
 }
 
-func wired(outcomes []outcome) []*wire.Outcome {
-	return wire.Each(outcomes, func(o outcome) *wire.Outcome { return o.wired })
+func wired(outcomes []outcome) (all []*wire.Outcome) {
+	for i := range outcomes {
+		if o := &outcomes[i]; o.wired == nil {
+			all = wire.AppendAck(all, o.claim.Receipt)
+		} else {
+			all = append(all, o.wired)
+		}
+	}
+	return all
 }
 
 // giveBack adds outcomes for leases that no worker has seen. The caller holds the lock.
-func (f *feed) giveBack(leases []*wire.Lease) {
+func (f *feed) giveBack(leases []backend.Lease) {
 	for _, o := range unused(leases) {
-		f.outcomes = append(f.outcomes, outcome{wired: o})
+		f.outcomes = append(f.outcomes, outcome{wired: wire.OutcomeOf(o)})
 	}
 }
 
@@ -117,9 +124,12 @@ func (con *consumer) post(done []backend.Outcome, w *waiter) error {
 		return context.Cause(con.life)
 	}
 	for _, o := range done {
-		claim := con.running.end(o.Receipt)
-		o.Receipt, o.Sends = claim.Receipt, nil
-		con.outcomes = append(con.outcomes, outcome{wired: wire.OutcomeOf(o), claim: claim})
+		posted := outcome{claim: con.running.end(o.Receipt)}
+		if !wire.IsPlainAck(&o) {
+			o.Receipt, o.Sends = posted.claim.Receipt, nil
+			posted.wired = wire.OutcomeOf(o)
+		}
+		con.outcomes = append(con.outcomes, posted)
 	}
 	if w != nil {
 		con.waiters = append(con.waiters, w)
@@ -232,14 +242,15 @@ func (con *consumer) report() {
 // next makes one call, and also returns the session that has answered it. An ack that the server is too old for becomes a
 // failed attempt.
 func (con *consumer) next(ctx context.Context, req *wire.NextRequest, openFirst *consumer) (*wire.Leases, string, error) {
-	req.Consumer = con.id
+	req.Consumer, req.Packed = con.id, true
 	k := &call[wire.NextRequest, wire.Leases]{
 		method: wire.BrokerClient.Next, request: req, effect: repeatable, waits: !req.GetStopping(), endless: true, consumer: openFirst,
 		late: func(res *wire.Leases) {
 			con.mu.Lock()
 			defer con.mu.Unlock()
 			if con.life.Err() == nil {
-				con.giveBack(res.GetLeases())
+				leases, _ := res.AppendTo(nil)
+				con.giveBack(leases)
 				con.startFeed()
 			}
 		},

@@ -15,6 +15,7 @@ import (
 func (con *consumer) fetch() {
 	con.mu.Lock()
 	defer con.mu.Unlock()
+	var leases []backend.Lease
 	for len(con.waiters) > 0 {
 		con.fetched = con.takeOutcomes(true)
 		req := &wire.NextRequest{Outcomes: wired(con.fetched)}
@@ -28,12 +29,14 @@ func (con *consumer) fetch() {
 		con.mu.Unlock()
 		began := time.Now()
 		res, session, err := con.next(ctx, req, con)
-		leases := wire.Each(res.GetLeases(), (*wire.Lease).Plain)
+		if err == nil {
+			leases, err = res.AppendTo(leases)
+		}
 
 		con.mu.Lock()
 		if err == nil {
 			left := con.serve(leases, session)
-			con.giveBack(res.GetLeases()[len(leases)-left:])
+			con.giveBack(leases[len(leases)-left:])
 		} else {
 			con.outcomes = append(con.fetched, con.outcomes...)
 			if ctx.Err() == nil {
@@ -44,6 +47,7 @@ func (con *consumer) fetch() {
 		abort()
 		con.mu.Unlock()
 		gather(leases, int(req.GetMax()), time.Since(began))
+		leases = slices.Delete(leases, 0, len(leases))
 		con.mu.Lock()
 	}
 	con.fetching = false

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 	"github.com/pocketmq/mq/mqtype"
@@ -17,19 +18,23 @@ func (c *Client) Receive(ctx context.Context, id backend.ConsumerID, req backend
 		method: wire.BrokerClient.Receive, effect: repeatable, waits: true, endless: req.Wait == 0,
 		request: &wire.ReceiveRequest{
 			Consumer: uint64(id), Max: wire.Narrow(req.Max), PerGroup: wire.Narrow(req.PerGroup),
-			Invisible: wire.DurationOf(req.Invisible), Wait: wire.DurationOf(req.Wait),
+			Invisible: wire.DurationOf(req.Invisible), Wait: wire.DurationOf(req.Wait), Packed: true,
 		},
 		late: func(res *wire.Leases) {
-			_ = c.settle(c.life, id, unused(res.GetLeases())) // or else they run out
+			leases, _ := res.AppendTo(nil)
+			_ = c.settle(c.life, id, unused(leases)) // or else they run out
 		},
 	})
-	return wire.Each(res.GetLeases(), (*wire.Lease).Plain), err
+	if err != nil {
+		return nil, err
+	}
+	return res.AppendTo(nil)
 }
 
 // unused returns the outcomes that give leases back, the last first, since each goes to the front.
-func unused(leases []*wire.Lease) (outcomes []*wire.Outcome) {
+func unused(leases []backend.Lease) (outcomes []backend.Outcome) {
 	for _, l := range slices.Backward(leases) {
-		outcomes = append(outcomes, &wire.Outcome{Receipt: l.GetReceipt(), Verdict: wire.Outcome_UNUSED})
+		outcomes = append(outcomes, backend.Outcome{Receipt: l.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Unused}})
 	}
 	return outcomes
 }
@@ -44,12 +49,12 @@ func (c *Client) Settle(ctx context.Context, id backend.ConsumerID, outcomes []b
 		}
 		con.mu.Unlock()
 	}
-	return c.settle(ctx, id, wire.Each(outcomes, wire.OutcomeOf))
+	return c.settle(ctx, id, outcomes)
 }
 
-func (c *Client) settle(ctx context.Context, id backend.ConsumerID, outcomes []*wire.Outcome) error {
-	req := &wire.SettleRequest{Consumer: uint64(id), Outcomes: outcomes}
-	if err := wire.CheckOutcomes(outcomes); err != nil && len(outcomes) > 1 {
+func (c *Client) settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {
+	req := &wire.SettleRequest{Consumer: uint64(id), Outcomes: wire.OutcomesOf(outcomes)}
+	if err := wire.CheckOutcomes(req.GetOutcomes()); err != nil && len(outcomes) > 1 {
 		half := len(outcomes) / 2
 		return errors.Join(c.settle(ctx, id, outcomes[:half]), c.settle(ctx, id, outcomes[half:]))
 	} else if err != nil {
@@ -57,7 +62,7 @@ func (c *Client) settle(ctx context.Context, id backend.ConsumerID, outcomes []*
 	}
 	_, err := invokeFor(ctx, c, id, call[wire.SettleRequest, wire.Nothing]{
 		method: wire.BrokerClient.Settle, request: req, effect: repeatable, linger: outcomeWait / 2,
-		waits: slices.ContainsFunc(outcomes, func(o *wire.Outcome) bool { return len(o.GetSends()) > 0 }),
+		waits: slices.ContainsFunc(req.GetOutcomes(), func(o *wire.Outcome) bool { return len(o.GetSends()) > 0 }),
 	})
 	return err
 }

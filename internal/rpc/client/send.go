@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +20,7 @@ import (
 const (
 	maxSharedBytes = 128 << 10 // the largest send that shares
 	maxBatchBytes  = 1 << 20   // the size at which a shared request is full
+	maxPackedBytes = 8 << 10   // the mean size up to which the messages of a request of their own are packed
 	// messageBytes is what a message counts beyond its content.
 	messageBytes = 64
 )
@@ -31,57 +31,75 @@ type outbox struct {
 	queue   []*queuedSend
 }
 
-// queuedSend is a send that waits for a shared request.
+// queuedSend is a send that waits for a shared request. Its messages are its caller's, and are read only while it is queued.
 type queuedSend struct {
-	messages []*wire.Message
+	messages []backend.Outgoing
 	size     int
 	done     chan struct{}
-	results  []*wire.SendResult
+	results  []backend.Sent
 	err      error
 }
 
 var errSendAlone = errors.New("the send has to go alone")
 
 func (c *Client) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) (err error) {
-	p := &queuedSend{messages: wire.Each(messages, wire.MessageOf)}
+	p := &queuedSend{messages: messages}
 	for i := range messages {
 		p.size += len(messages[i].Topic) + len(messages[i].Head) + len(messages[i].Body) + messageBytes
 	}
-	var sent []*wire.SendResult
+	var sent []backend.Sent
 	switch {
 	case len(messages) > 0 && messages[0].Origin != nil: // it is being passed on
-		sent, err = c.send(ctx, p.messages, messages[0].Origin, messages[0].Origin.NoWait)
+		sent, err = c.sendAlone(ctx, p, messages[0].Origin, messages[0].Origin.NoWait)
 	case p.size > maxSharedBytes:
-		err = wire.CheckSize(&wire.SendRequest{Messages: p.messages})
-		if err == nil {
-			sent, err = c.sendAlone(ctx, p, errSendAlone)
-		}
+		sent, err = c.finishAlone(ctx, p, errSendAlone)
 	default:
 		sent, err = c.share(ctx, p)
 		if err != nil {
-			sent, err = c.sendAlone(ctx, p, err)
+			sent, err = c.finishAlone(ctx, p, err)
 		}
 	}
-	for i, r := range sent {
-		results[i] = r.Plain()
-	}
+	copy(results, sent)
 	return err
 }
 
-// sendAlone goes on with a send that has come as far as err says.
-func (c *Client) sendAlone(ctx context.Context, p *queuedSend, err error) (sent []*wire.SendResult, _ error) {
+// finishAlone goes on with a send that has come as far as err says.
+func (c *Client) finishAlone(ctx context.Context, p *queuedSend, err error) (sent []backend.Sent, _ error) {
 	if errors.Is(err, errSendAlone) {
-		sent, err = c.send(ctx, p.messages, nil, true)
+		sent, err = c.sendAlone(ctx, p, nil, true)
 	}
 	if errors.Is(err, errs.ErrWouldWait) && !errors.Is(err, errs.ErrOutcomeUnknown) {
-		return c.send(ctx, p.messages, nil, false)
+		return c.sendAlone(ctx, p, nil, false)
 	}
 	return sent, err
 }
 
-// send returns once a call has not been turned away for want of memory to wait in.
-func (c *Client) send(ctx context.Context, messages []*wire.Message, origin *backend.Origin, noWait bool) ([]*wire.SendResult, error) {
-	return retryWhileNoMemory(ctx, c, func() ([]*wire.SendResult, error) { return c.sendOnce(ctx, messages, origin, noWait) })
+// sendAlone makes a request for one send. Large bodies are not packed, since that would only copy them.
+func (c *Client) sendAlone(ctx context.Context, p *queuedSend, origin *backend.Origin, noWait bool) ([]backend.Sent, error) {
+	req := &wire.SendRequest{}
+	if p.size > maxPackedBytes*len(p.messages) {
+		req.Messages = wire.Each(p.messages, wire.MessageOf)
+	} else {
+		req = packed(wire.AppendMessages(make([]byte, 0, p.size), p.messages))
+	}
+	if err := wire.CheckSize(req); err != nil {
+		return nil, err
+	}
+	return c.send(ctx, req, len(p.messages), origin, noWait)
+}
+
+func packed(messages []byte) *wire.SendRequest {
+	return &wire.SendRequest{Packed: &wire.Packed{Pieces: [][]byte{messages}}}
+}
+
+// send returns the results of n messages, once a call has not been turned away for want of memory to wait in.
+func (c *Client) send(ctx context.Context, req *wire.SendRequest, n int, origin *backend.Origin, noWait bool) ([]backend.Sent, error) {
+	res, err := retryWhileNoMemory(ctx, c, func() (*wire.SendResults, error) { return c.sendOnce(ctx, req, origin, noWait, n > 0) })
+	results := res.Plain(n)
+	if err == nil && len(results) != n {
+		return nil, fmt.Errorf("%w: the server has given %d results for %d messages", errs.ErrOutcomeUnknown, len(results), n)
+	}
+	return results, err
 }
 
 // retryWhileNoMemory repeats a call that has to wait for room in a topic, and for which the server has no memory meanwhile.
@@ -97,8 +115,7 @@ func retryWhileNoMemory[Res any](ctx context.Context, c *Client, call func() (Re
 }
 
 // sendOnce makes one call. Without an origin, the call's own slot is that.
-func (c *Client) sendOnce(ctx context.Context, messages []*wire.Message, origin *backend.Origin, noWait bool) ([]*wire.SendResult, error) {
-	req := &wire.SendRequest{Messages: messages}
+func (c *Client) sendOnce(ctx context.Context, req *wire.SendRequest, origin *backend.Origin, noWait, mayStream bool) (*wire.SendResults, error) {
 	k := &call[wire.SendRequest, wire.SendResults]{
 		method: wire.BrokerClient.Send, request: req, effect: repeatable, waits: !noWait,
 		prepare: func(id wire.Call) error {
@@ -109,14 +126,10 @@ func (c *Client) sendOnce(ctx context.Context, messages []*wire.Message, origin 
 			return nil
 		},
 	}
-	if noWait && len(messages) > 0 {
+	if noWait && mayStream {
 		k.shortcut = c.sendOnStream
 	}
-	res, err := k.do(ctx, c)
-	if n := len(res.GetResults()); err == nil && n != len(messages) {
-		return nil, fmt.Errorf("%w: the server has given %d results for %d messages", errs.ErrOutcomeUnknown, n, len(messages))
-	}
-	return res.GetResults(), err
+	return k.do(ctx, c)
 }
 
 func (c *Client) originOf(id wire.Call, noWait bool) backend.Origin {
@@ -124,7 +137,7 @@ func (c *Client) originOf(id wire.Call, noWait bool) backend.Origin {
 }
 
 // share puts a send into the next request, or returns errSendAlone.
-func (c *Client) share(ctx context.Context, p *queuedSend) ([]*wire.SendResult, error) {
+func (c *Client) share(ctx context.Context, p *queuedSend) ([]backend.Sent, error) {
 	l := c.link.Load()
 	if ctx.Err() != nil || l.up.Err() != nil {
 		return nil, errSendAlone
@@ -134,10 +147,7 @@ func (c *Client) share(ctx context.Context, p *queuedSend) ([]*wire.SendResult, 
 		c.busy = true
 		c.sending.Unlock()
 		defer c.handOff()
-		return c.send(ctx, p.messages, nil, true)
-	}
-	for _, m := range p.messages {
-		m.Body = bytes.Clone(m.Body) // the request may outlive the call
+		return c.sendAlone(ctx, p, nil, true)
 	}
 	p.done = make(chan struct{})
 	c.queue = append(c.queue, p)
@@ -159,7 +169,7 @@ func (c *Client) share(ctx context.Context, p *queuedSend) ([]*wire.SendResult, 
 }
 
 // awaitLateAnswer returns the answer for a send whose sender has given up, if that comes soon.
-func (p *queuedSend) awaitLateAnswer(ctx context.Context) ([]*wire.SendResult, error) {
+func (p *queuedSend) awaitLateAnswer(ctx context.Context) ([]backend.Sent, error) {
 	select {
 	case <-p.done:
 		return p.results, explainEnd(ctx, p.err)
@@ -193,17 +203,19 @@ func (c *Client) handOff() {
 }
 
 func (c *Client) drain() {
+	var batch []*queuedSend
+	var messages []byte
 	for expected := 0; ; {
 		c.awaitSenders(expected)
-		batch := c.takeBatch()
+		batch, messages = c.takeBatch(batch[:0], messages[:0])
 		if len(batch) == 0 {
 			return
 		}
-		var messages []*wire.Message
+		n := 0
 		for _, p := range batch {
-			messages = append(messages, p.messages...)
+			n += len(p.messages)
 		}
-		results, err := c.send(context.Background(), messages, nil, true)
+		results, err := c.send(context.Background(), packed(messages), n, nil, true)
 		if err != nil && len(batch) > 1 && !errors.Is(err, errs.ErrOutcomeUnknown) && !errors.Is(err, errNoAnswer) {
 			err = errSendAlone
 		}
@@ -233,16 +245,18 @@ func (c *Client) queued() int {
 	return len(c.queue)
 }
 
-// takeBatch takes the sends for one request. If there are none, the outbox is free.
-func (c *Client) takeBatch() (batch []*queuedSend) {
+// takeBatch appends the sends for one request to batch, and packs their messages, since the request may outlive their calls.
+// If there are none, the outbox is free.
+func (c *Client) takeBatch(batch []*queuedSend, messages []byte) ([]*queuedSend, []byte) {
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	n := 0
 	for size := 0; n < len(c.queue) && size < maxBatchBytes; n++ {
 		size += c.queue[n].size
+		messages = wire.AppendMessages(messages, c.queue[n].messages)
 	}
-	batch = slices.Clone(c.queue[:n])
+	batch = append(batch, c.queue[:n]...)
 	c.queue = slices.Delete(c.queue, 0, n)
 	c.busy = n > 0
-	return batch
+	return batch, messages
 }

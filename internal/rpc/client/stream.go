@@ -48,7 +48,7 @@ func (c *Client) sendOnStream(ctx context.Context, l *link, id wire.Call, req *w
 		if err != nil {
 			s.abort()
 			return nil, true, io.ErrUnexpectedEOF // whatever ended the stream says nothing about this send
-		} else if len(res.GetResults()) == 0 {
+		} else if len(res.GetResults()) == 0 && res.GetPacked() == nil {
 			return nil, true, wire.ErrorOf(wire.ErrPending)
 		}
 		return res, true, nil

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/intake"
@@ -159,4 +160,14 @@ func charged(ctx context.Context, account *quota.Account, req connect.AnyRequest
 		err = account.Await(context.WithoutCancel(ctx), 0, proto.Size(m))
 	}
 	return res, err
+}
+
+// admitUnpacked returns once there is room to unpack so many items of a request.
+func admitUnpacked(ctx context.Context, items int) error {
+	if err := backend.CheckBatchLength(items); err != nil || items == 0 {
+		return err
+	}
+	account, cost := quota.From(ctx), int64(items)*wire.UnpackedBytes
+	account.Expect(cost, 0)
+	return account.Charge(ctx, cost, 0)
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
@@ -11,7 +12,7 @@ import (
 )
 
 func (s *server) Send(ctx context.Context, req *wire.SendRequest) (*wire.SendResults, error) {
-	messages, err := outgoing(req.GetMessages(), req.GetOrigin())
+	messages, err := outgoing(ctx, req.GetMessages(), req.GetPacked(), req.GetOrigin())
 	if err != nil {
 		return nil, err
 	}
@@ -19,15 +20,19 @@ func (s *server) Send(ctx context.Context, req *wire.SendRequest) (*wire.SendRes
 	if err := s.backend.Send(ctx, messages, results); err != nil {
 		return nil, err
 	}
-	return &wire.SendResults{Results: wire.Each(results, wire.SendResultOf)}, nil
+	return wire.SendResultsOf(results, req.GetPacked() != nil), nil
 }
 
-func outgoing(wired []*wire.Message, from *wire.Origin) ([]backend.Outgoing, error) {
+func outgoing(ctx context.Context, wired []*wire.Message, packed *wire.Packed, from *wire.Origin) ([]backend.Outgoing, error) {
 	origin, err := from.Plain()
-	if err := cmp.Or(err, backend.CheckBatchLength(len(wired))); err != nil {
+	count, countErr := packed.CountMessages()
+	if err := cmp.Or(err, countErr, backend.CheckBatchLength(len(wired))); err != nil {
 		return nil, err
 	}
-	messages := wire.Each(wired, (*wire.Message).Plain)
+	if err := admitUnpacked(ctx, count); err != nil {
+		return nil, err
+	}
+	messages := packed.AppendMessagesTo(slices.Grow(wire.Each(wired, (*wire.Message).Plain), count))
 	if len(messages) > 0 {
 		messages[0].Origin = origin
 	}
@@ -62,7 +67,7 @@ func (s *server) Prepare(ctx context.Context, req *wire.PrepareRequest) (*wire.T
 	if own == nil && req.GetHold() {
 		return nil, errNoSession
 	}
-	messages, err := outgoing(req.GetMessages(), req.GetOrigin())
+	messages, err := outgoing(ctx, req.GetMessages(), nil, req.GetOrigin())
 	if err != nil {
 		return nil, err
 	}

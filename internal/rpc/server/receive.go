@@ -21,17 +21,25 @@ func (s *server) Receive(ctx context.Context, req *wire.ReceiveRequest) (*wire.L
 		})
 		return err
 	})
-	return &wire.Leases{Leases: wire.Each(leases, wire.LeaseOf)}, err
+	return wire.LeasesOf(leases, req.GetPacked()), err
 }
 
 func (s *server) Settle(ctx context.Context, req *wire.SettleRequest) (*wire.Nothing, error) {
-	outcomes, err := wire.PlainOutcomes(req.GetOutcomes())
+	outcomes, err := plainOutcomes(ctx, req.GetOutcomes())
 	if err != nil {
 		return nil, err
 	}
 	return nothing(s.withSimple(ctx, req, false, func(id backend.ConsumerID) error {
 		return s.backend.Settle(ctx, id, outcomes)
 	}))
+}
+
+func plainOutcomes(ctx context.Context, outcomes []*wire.Outcome) ([]backend.Outcome, error) {
+	// Outcomes count even if their call is cancelled. The wait ends all the same, since no request holds its room for long.
+	if err := admitUnpacked(context.WithoutCancel(ctx), wire.CountPackedAcks(outcomes)); err != nil {
+		return nil, err
+	}
+	return wire.PlainOutcomes(outcomes)
 }
 
 // leaseBuffer is what Next fetches into. Its size is the most leases of one call.
@@ -41,7 +49,7 @@ var leaseBuffers = sync.Pool{New: func() any { return new(leaseBuffer) }}
 
 func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Push)
-	outcomes, outcomeErr := wire.PlainOutcomes(req.GetOutcomes())
+	outcomes, outcomeErr := plainOutcomes(ctx, req.GetOutcomes())
 	if err := cmp.Or(err, outcomeErr); err != nil {
 		return nil, err
 	}
@@ -60,7 +68,7 @@ func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases,
 	}
 	if isBatch {
 		leases, err := s.backend.NextBatch(ctx, id, backend.BatchRequest{Max: int(req.GetMax()), Linger: req.GetLinger().AsDuration()})
-		return &wire.Leases{Leases: wire.Each(leases, wire.LeaseOf)}, err
+		return wire.LeasesOf(leases, req.GetPacked()), err
 	}
 	var into []backend.Lease
 	if n := int(req.GetMax()); n > 0 {
@@ -70,7 +78,7 @@ func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases,
 	}
 	leases, err := s.backend.Next(ctx, id, outcomes, into)
 	defer clear(leases)
-	return &wire.Leases{Leases: wire.Each(leases, wire.LeaseOf)}, err
+	return wire.LeasesOf(leases, req.GetPacked()), err
 }
 
 func (s *server) Poll(ctx context.Context, req *wire.PollRequest) (*wire.Records, error) {

@@ -14,15 +14,14 @@ func receiptText(r backend.Receipt) string {
 	return string(r.AppendTo(buf[:0]))
 }
 
-// LeaseOf converts to the wire.
-func LeaseOf(l backend.Lease) *Lease {
+func leaseOf(l backend.Lease) *Lease {
 	return &Lease{
 		Record: RecordOf(l.Record), Attempt: int64(l.Attempt), LastAttempt: l.LastAttempt, Receipt: receiptText(l.Receipt),
 		Ordered: l.Ordered, Follows: l.Follows,
 	}
 }
 
-func (l *Lease) Plain() backend.Lease {
+func (l *Lease) plain() backend.Lease {
 	receipt, _ := backend.ParseReceipt(l.GetReceipt())
 	return backend.Lease{
 		Record: l.GetRecord().Plain(), Attempt: int(l.GetAttempt()), LastAttempt: l.GetLastAttempt(), Receipt: receipt,
@@ -38,10 +37,29 @@ func OutcomeOf(o backend.Outcome) *Outcome {
 	}
 }
 
+// OutcomesOf converts to the wire, and packs the plain acks.
+func OutcomesOf(plain []backend.Outcome) (outcomes []*Outcome) {
+	for i := range plain {
+		if IsPlainAck(&plain[i]) {
+			outcomes = AppendAck(outcomes, plain[i].Receipt)
+		} else {
+			outcomes = append(outcomes, OutcomeOf(plain[i]))
+		}
+	}
+	return outcomes
+}
+
 // PlainOutcomes converts from the wire, and refuses what is malformed.
-func PlainOutcomes(outcomes []*Outcome) ([]backend.Outcome, error) {
-	plain := make([]backend.Outcome, len(outcomes))
+func PlainOutcomes(outcomes []*Outcome) (plain []backend.Outcome, err error) {
+	plain = make([]backend.Outcome, 0, len(outcomes)+CountPackedAcks(outcomes))
 	for i, o := range outcomes {
+		if acks := o.GetPackedAcks(); len(acks) > 0 {
+			plain, err = unpackAcks(plain, acks)
+			if err != nil {
+				return nil, err
+			}
+			continue
+		}
 		receipt, ok := backend.ParseReceipt(o.GetReceipt())
 		if !ok {
 			return nil, errs.Invalid("%.64q is not a receipt", o.GetReceipt())
@@ -49,10 +67,10 @@ func PlainOutcomes(outcomes []*Outcome) ([]backend.Outcome, error) {
 		if o.GetVerdict() < Outcome_ACK || o.GetVerdict() > Outcome_EXTEND {
 			return nil, errs.Invalid("outcome %d needs a verdict, such as ACK or RETRY", i)
 		}
-		plain[i] = backend.Outcome{
+		plain = append(plain, backend.Outcome{
 			Receipt: receipt, Sends: Each(o.GetSends(), (*Message).Plain),
 			Outcome: delivery.Outcome{Verdict: delivery.Verdict(o.GetVerdict()), Delay: o.GetDelay().AsDuration(), Reason: o.GetReason(), Result: string(o.GetResult())},
-		}
+		})
 	}
 	return plain, nil
 }

@@ -573,8 +573,10 @@ func (x *Lease) GetFollows() uint64 {
 }
 
 type Leases struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Leases        []*Lease               `protobuf:"bytes,1,rep,name=leases" json:"leases,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Leases []*Lease               `protobuf:"bytes,1,rep,name=leases" json:"leases,omitempty"`
+	// In place of leases, if the request has asked for that.
+	Packed        *Packed `protobuf:"bytes,2,opt,name=packed" json:"packed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -616,6 +618,13 @@ func (x *Leases) GetLeases() []*Lease {
 	return nil
 }
 
+func (x *Leases) GetPacked() *Packed {
+	if x != nil {
+		return x.Packed
+	}
+	return nil
+}
+
 type Outcome struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Receipt string                 `protobuf:"bytes,1,opt,name=receipt" json:"receipt,omitempty"`
@@ -625,7 +634,9 @@ type Outcome struct {
 	// Stored with an ack, or not at all.
 	Sends []*Message `protobuf:"bytes,5,rep,name=sends" json:"sends,omitempty"`
 	// Stored with an ack, for Await.
-	Result        []byte `protobuf:"bytes,6,opt,name=result" json:"result,omitempty"`
+	Result []byte `protobuf:"bytes,6,opt,name=result" json:"result,omitempty"`
+	// In place of all other fields, a series of plain acks in the encoding of Packed.
+	PackedAcks    []byte `protobuf:"bytes,7,opt,name=packed_acks,json=packedAcks" json:"packed_acks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -702,6 +713,13 @@ func (x *Outcome) GetResult() []byte {
 	return nil
 }
 
+func (x *Outcome) GetPackedAcks() []byte {
+	if x != nil {
+		return x.PackedAcks
+	}
+	return nil
+}
+
 type ReceiveRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Consumer uint64                 `protobuf:"varint,1,opt,name=consumer" json:"consumer,omitempty"`
@@ -714,6 +732,7 @@ type ReceiveRequest struct {
 	Invisible *durationpb.Duration `protobuf:"bytes,6,opt,name=invisible" json:"invisible,omitempty"`
 	// Zero waits for a message, and a negative value does not wait.
 	Wait          *durationpb.Duration `protobuf:"bytes,7,opt,name=wait" json:"wait,omitempty"`
+	Packed        bool                 `protobuf:"varint,8,opt,name=packed" json:"packed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -797,6 +816,13 @@ func (x *ReceiveRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
+func (x *ReceiveRequest) GetPacked() bool {
+	if x != nil {
+		return x.Packed
+	}
+	return false
+}
+
 type SettleRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Consumer uint64                 `protobuf:"varint,1,opt,name=consumer" json:"consumer,omitempty"`
@@ -877,6 +903,7 @@ type NextRequest struct {
 	// If set, the leases are a batch for one handler, of up to 10,000. It may have several messages of one message group,
 	// and its first message waits this long for others.
 	Linger        *durationpb.Duration `protobuf:"bytes,5,opt,name=linger" json:"linger,omitempty"`
+	Packed        bool                 `protobuf:"varint,6,opt,name=packed" json:"packed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -944,6 +971,13 @@ func (x *NextRequest) GetLinger() *durationpb.Duration {
 		return x.Linger
 	}
 	return nil
+}
+
+func (x *NextRequest) GetPacked() bool {
+	if x != nil {
+		return x.Packed
+	}
+	return false
 }
 
 // The messages that wait for one another: those of the message group or of the queue, as the order has it.
@@ -1483,16 +1517,19 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\areceipt\x18\x03 \x01(\tR\areceipt\x12\x18\n" +
 	"\aordered\x18\x04 \x01(\bR\aordered\x12!\n" +
 	"\flast_attempt\x18\x05 \x01(\bR\vlastAttempt\x12\x18\n" +
-	"\afollows\x18\x06 \x01(\x06R\afollows\"4\n" +
+	"\afollows\x18\x06 \x01(\x06R\afollows\"a\n" +
 	"\x06Leases\x12*\n" +
-	"\x06leases\x18\x01 \x03(\v2\x12.pocketmq.v1.LeaseR\x06leases\"\xf6\x02\n" +
+	"\x06leases\x18\x01 \x03(\v2\x12.pocketmq.v1.LeaseR\x06leases\x12+\n" +
+	"\x06packed\x18\x02 \x01(\v2\x13.pocketmq.v1.PackedR\x06packed\"\x97\x03\n" +
 	"\aOutcome\x12\x18\n" +
 	"\areceipt\x18\x01 \x01(\tR\areceipt\x126\n" +
 	"\averdict\x18\x02 \x01(\x0e2\x1c.pocketmq.v1.Outcome.VerdictR\averdict\x12/\n" +
 	"\x05delay\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x05delay\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12*\n" +
 	"\x05sends\x18\x05 \x03(\v2\x14.pocketmq.v1.MessageR\x05sends\x12\x16\n" +
-	"\x06result\x18\x06 \x01(\fR\x06result\"\x8b\x01\n" +
+	"\x06result\x18\x06 \x01(\fR\x06result\x12\x1f\n" +
+	"\vpacked_acks\x18\a \x01(\fR\n" +
+	"packedAcks\"\x8b\x01\n" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\a\n" +
 	"\x03ACK\x10\x01\x12\t\n" +
@@ -1504,7 +1541,7 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\n" +
 	"\x06UNUSED\x10\a\x12\n" +
 	"\n" +
-	"\x06EXTEND\x10\b\"\xef\x01\n" +
+	"\x06EXTEND\x10\b\"\x87\x02\n" +
 	"\x0eReceiveRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x14\n" +
@@ -1512,18 +1549,20 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\x03max\x18\x04 \x01(\x05R\x03max\x12\x1b\n" +
 	"\tper_group\x18\x05 \x01(\x05R\bperGroup\x127\n" +
 	"\tinvisible\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\tinvisible\x12-\n" +
-	"\x04wait\x18\a \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x89\x01\n" +
+	"\x04wait\x18\a \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x16\n" +
+	"\x06packed\x18\b \x01(\bR\x06packed\"\x89\x01\n" +
 	"\rSettleRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x03 \x01(\tR\x05topic\x120\n" +
-	"\boutcomes\x18\x04 \x03(\v2\x14.pocketmq.v1.OutcomeR\boutcomes\"\xbc\x01\n" +
+	"\boutcomes\x18\x04 \x03(\v2\x14.pocketmq.v1.OutcomeR\boutcomes\"\xd4\x01\n" +
 	"\vNextRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x120\n" +
 	"\boutcomes\x18\x02 \x03(\v2\x14.pocketmq.v1.OutcomeR\boutcomes\x12\x10\n" +
 	"\x03max\x18\x03 \x01(\x05R\x03max\x12\x1a\n" +
 	"\bstopping\x18\x04 \x01(\bR\bstopping\x121\n" +
-	"\x06linger\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06linger\"e\n" +
+	"\x06linger\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06linger\x12\x16\n" +
+	"\x06packed\x18\x06 \x01(\bR\x06packed\"e\n" +
 	"\x04Lane\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\rR\fsubscription\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\x05R\x05queue\x12#\n" +
@@ -1594,9 +1633,10 @@ var file_pocketmq_v1_consumer_proto_goTypes = []any{
 	(*Assignment)(nil),            // 21: pocketmq.v1.Assignment
 	(*Subscription)(nil),          // 22: pocketmq.v1.Subscription
 	(*Record)(nil),                // 23: pocketmq.v1.Record
-	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
-	(*Message)(nil),               // 25: pocketmq.v1.Message
-	(*Position)(nil),              // 26: pocketmq.v1.Position
+	(*Packed)(nil),                // 24: pocketmq.v1.Packed
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*Message)(nil),               // 26: pocketmq.v1.Message
+	(*Position)(nil),              // 27: pocketmq.v1.Position
 }
 var file_pocketmq_v1_consumer_proto_depIdxs = []int32{
 	0,  // 0: pocketmq.v1.OpenConsumerRequest.kind:type_name -> pocketmq.v1.OpenConsumerRequest.Kind
@@ -1606,25 +1646,26 @@ var file_pocketmq_v1_consumer_proto_depIdxs = []int32{
 	22, // 4: pocketmq.v1.SubscribeRequest.subscription:type_name -> pocketmq.v1.Subscription
 	23, // 5: pocketmq.v1.Lease.record:type_name -> pocketmq.v1.Record
 	7,  // 6: pocketmq.v1.Leases.leases:type_name -> pocketmq.v1.Lease
-	1,  // 7: pocketmq.v1.Outcome.verdict:type_name -> pocketmq.v1.Outcome.Verdict
-	24, // 8: pocketmq.v1.Outcome.delay:type_name -> google.protobuf.Duration
-	25, // 9: pocketmq.v1.Outcome.sends:type_name -> pocketmq.v1.Message
-	24, // 10: pocketmq.v1.ReceiveRequest.invisible:type_name -> google.protobuf.Duration
-	24, // 11: pocketmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
-	9,  // 12: pocketmq.v1.SettleRequest.outcomes:type_name -> pocketmq.v1.Outcome
-	9,  // 13: pocketmq.v1.NextRequest.outcomes:type_name -> pocketmq.v1.Outcome
-	24, // 14: pocketmq.v1.NextRequest.linger:type_name -> google.protobuf.Duration
-	13, // 15: pocketmq.v1.SetOccupiedRequest.lanes:type_name -> pocketmq.v1.Lane
-	24, // 16: pocketmq.v1.PollRequest.wait:type_name -> google.protobuf.Duration
-	23, // 17: pocketmq.v1.Records.records:type_name -> pocketmq.v1.Record
-	17, // 18: pocketmq.v1.CommitRequest.offsets:type_name -> pocketmq.v1.QueueOffset
-	26, // 19: pocketmq.v1.SeekRequest.to:type_name -> pocketmq.v1.Position
-	20, // 20: pocketmq.v1.Assignment.queues:type_name -> pocketmq.v1.AssignedQueue
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	24, // 7: pocketmq.v1.Leases.packed:type_name -> pocketmq.v1.Packed
+	1,  // 8: pocketmq.v1.Outcome.verdict:type_name -> pocketmq.v1.Outcome.Verdict
+	25, // 9: pocketmq.v1.Outcome.delay:type_name -> google.protobuf.Duration
+	26, // 10: pocketmq.v1.Outcome.sends:type_name -> pocketmq.v1.Message
+	25, // 11: pocketmq.v1.ReceiveRequest.invisible:type_name -> google.protobuf.Duration
+	25, // 12: pocketmq.v1.ReceiveRequest.wait:type_name -> google.protobuf.Duration
+	9,  // 13: pocketmq.v1.SettleRequest.outcomes:type_name -> pocketmq.v1.Outcome
+	9,  // 14: pocketmq.v1.NextRequest.outcomes:type_name -> pocketmq.v1.Outcome
+	25, // 15: pocketmq.v1.NextRequest.linger:type_name -> google.protobuf.Duration
+	13, // 16: pocketmq.v1.SetOccupiedRequest.lanes:type_name -> pocketmq.v1.Lane
+	25, // 17: pocketmq.v1.PollRequest.wait:type_name -> google.protobuf.Duration
+	23, // 18: pocketmq.v1.Records.records:type_name -> pocketmq.v1.Record
+	17, // 19: pocketmq.v1.CommitRequest.offsets:type_name -> pocketmq.v1.QueueOffset
+	27, // 20: pocketmq.v1.SeekRequest.to:type_name -> pocketmq.v1.Position
+	20, // 21: pocketmq.v1.Assignment.queues:type_name -> pocketmq.v1.AssignedQueue
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_consumer_proto_init() }

@@ -35,11 +35,12 @@ func CheckSize(request proto.Message) error {
 
 // CheckOutcomes is CheckSize for the outcomes of one request.
 func CheckOutcomes(outcomes []*Outcome) error {
-	sends := 0
+	count, sends := 0, 0
 	for _, o := range outcomes {
+		count += max(len(o.GetPackedAcks())/ackBytes, 1)
 		sends += len(o.GetSends())
 	}
-	return cmp.Or(backend.CheckBatchLength(max(len(outcomes), sends)), CheckSize(&SettleRequest{Outcomes: outcomes}))
+	return cmp.Or(backend.CheckBatchLength(max(count, sends)), CheckSize(&SettleRequest{Outcomes: outcomes}))
 }
 
 // ServerCodecs reads requests within the limits, and none that are compressed.

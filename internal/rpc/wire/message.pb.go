@@ -125,7 +125,7 @@ func (x ResolveRequest_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ResolveRequest_State.Descriptor instead.
 func (ResolveRequest_State) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{14, 0}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{15, 0}
 }
 
 type Message struct {
@@ -662,9 +662,11 @@ func (x *Origin) GetNoWait() bool {
 
 // All of the messages are stored, or none.
 type SendRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Messages      []*Message             `protobuf:"bytes,1,rep,name=messages" json:"messages,omitempty"`
-	Origin        *Origin                `protobuf:"bytes,2,opt,name=origin" json:"origin,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Messages []*Message             `protobuf:"bytes,1,rep,name=messages" json:"messages,omitempty"`
+	Origin   *Origin                `protobuf:"bytes,2,opt,name=origin" json:"origin,omitempty"`
+	// In place of messages. The results are then packed too.
+	Packed        *Packed `protobuf:"bytes,3,opt,name=packed" json:"packed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -713,6 +715,59 @@ func (x *SendRequest) GetOrigin() *Origin {
 	return nil
 }
 
+func (x *SendRequest) GetPacked() *Packed {
+	if x != nil {
+		return x.Packed
+	}
+	return nil
+}
+
+// Items in the encoding of PocketMQ's own client, which costs less than a message for each. It depends on the revision of the
+// schema, so other clients should leave it alone.
+type Packed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pieces        [][]byte               `protobuf:"bytes,1,rep,name=pieces" json:"pieces,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Packed) Reset() {
+	*x = Packed{}
+	mi := &file_pocketmq_v1_message_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Packed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Packed) ProtoMessage() {}
+
+func (x *Packed) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_message_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Packed.ProtoReflect.Descriptor instead.
+func (*Packed) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Packed) GetPieces() [][]byte {
+	if x != nil {
+		return x.Pieces
+	}
+	return nil
+}
+
 type SendResult struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
@@ -725,7 +780,7 @@ type SendResult struct {
 
 func (x *SendResult) Reset() {
 	*x = SendResult{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -737,7 +792,7 @@ func (x *SendResult) String() string {
 func (*SendResult) ProtoMessage() {}
 
 func (x *SendResult) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -750,7 +805,7 @@ func (x *SendResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendResult.ProtoReflect.Descriptor instead.
 func (*SendResult) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{7}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SendResult) GetId() string {
@@ -784,13 +839,14 @@ func (x *SendResult) GetDuplicate() bool {
 type SendResults struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Results       []*SendResult          `protobuf:"bytes,1,rep,name=results" json:"results,omitempty"`
+	Packed        *Packed                `protobuf:"bytes,2,opt,name=packed" json:"packed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SendResults) Reset() {
 	*x = SendResults{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -802,7 +858,7 @@ func (x *SendResults) String() string {
 func (*SendResults) ProtoMessage() {}
 
 func (x *SendResults) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -815,12 +871,19 @@ func (x *SendResults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendResults.ProtoReflect.Descriptor instead.
 func (*SendResults) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{8}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SendResults) GetResults() []*SendResult {
 	if x != nil {
 		return x.Results
+	}
+	return nil
+}
+
+func (x *SendResults) GetPacked() *Packed {
+	if x != nil {
+		return x.Packed
 	}
 	return nil
 }
@@ -836,7 +899,7 @@ type RescheduleRequest struct {
 
 func (x *RescheduleRequest) Reset() {
 	*x = RescheduleRequest{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +911,7 @@ func (x *RescheduleRequest) String() string {
 func (*RescheduleRequest) ProtoMessage() {}
 
 func (x *RescheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +924,7 @@ func (x *RescheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescheduleRequest.ProtoReflect.Descriptor instead.
 func (*RescheduleRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{9}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RescheduleRequest) GetTopic() string {
@@ -902,7 +965,7 @@ type PrepareRequest struct {
 
 func (x *PrepareRequest) Reset() {
 	*x = PrepareRequest{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -914,7 +977,7 @@ func (x *PrepareRequest) String() string {
 func (*PrepareRequest) ProtoMessage() {}
 
 func (x *PrepareRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -927,7 +990,7 @@ func (x *PrepareRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrepareRequest.ProtoReflect.Descriptor instead.
 func (*PrepareRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{10}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PrepareRequest) GetMessages() []*Message {
@@ -995,7 +1058,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1007,7 +1070,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1020,7 +1083,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{11}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Transaction) GetId() string {
@@ -1082,7 +1145,7 @@ type Transactions struct {
 
 func (x *Transactions) Reset() {
 	*x = Transactions{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +1157,7 @@ func (x *Transactions) String() string {
 func (*Transactions) ProtoMessage() {}
 
 func (x *Transactions) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +1170,7 @@ func (x *Transactions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transactions.ProtoReflect.Descriptor instead.
 func (*Transactions) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{12}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Transactions) GetTransactions() []*Transaction {
@@ -1127,7 +1190,7 @@ type ListTransactionsRequest struct {
 
 func (x *ListTransactionsRequest) Reset() {
 	*x = ListTransactionsRequest{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1202,7 @@ func (x *ListTransactionsRequest) String() string {
 func (*ListTransactionsRequest) ProtoMessage() {}
 
 func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1215,7 @@ func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransactionsRequest.ProtoReflect.Descriptor instead.
 func (*ListTransactionsRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{13}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListTransactionsRequest) GetAfter() uint64 {
@@ -1172,7 +1235,7 @@ type ResolveRequest struct {
 
 func (x *ResolveRequest) Reset() {
 	*x = ResolveRequest{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1184,7 +1247,7 @@ func (x *ResolveRequest) String() string {
 func (*ResolveRequest) ProtoMessage() {}
 
 func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1197,7 +1260,7 @@ func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveRequest.ProtoReflect.Descriptor instead.
 func (*ResolveRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{14}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ResolveRequest) GetId() string {
@@ -1223,7 +1286,7 @@ type NextCheckRequest struct {
 
 func (x *NextCheckRequest) Reset() {
 	*x = NextCheckRequest{}
-	mi := &file_pocketmq_v1_message_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +1298,7 @@ func (x *NextCheckRequest) String() string {
 func (*NextCheckRequest) ProtoMessage() {}
 
 func (x *NextCheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_message_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_message_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1248,7 +1311,7 @@ func (x *NextCheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NextCheckRequest.ProtoReflect.Descriptor instead.
 func (*NextCheckRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{15}
+	return file_pocketmq_v1_message_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *NextCheckRequest) GetTxGroup() string {
@@ -1321,18 +1384,22 @@ const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\x06client\x18\x01 \x01(\fR\x06client\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x16\n" +
-	"\ano_wait\x18\x04 \x01(\bR\x05hasty\"l\n" +
+	"\ano_wait\x18\x04 \x01(\bR\x05hasty\"\x99\x01\n" +
 	"\vSendRequest\x120\n" +
 	"\bmessages\x18\x01 \x03(\v2\x14.pocketmq.v1.MessageR\bmessages\x12+\n" +
-	"\x06origin\x18\x02 \x01(\v2\x13.pocketmq.v1.OriginR\x06origin\"h\n" +
+	"\x06origin\x18\x02 \x01(\v2\x13.pocketmq.v1.OriginR\x06origin\x12+\n" +
+	"\x06packed\x18\x03 \x01(\v2\x13.pocketmq.v1.PackedR\x06packed\" \n" +
+	"\x06Packed\x12\x16\n" +
+	"\x06pieces\x18\x01 \x03(\fR\x06pieces\"h\n" +
 	"\n" +
 	"SendResult\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\x05R\x05queue\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x1c\n" +
-	"\tduplicate\x18\x04 \x01(\bR\tduplicate\"@\n" +
+	"\tduplicate\x18\x04 \x01(\bR\tduplicate\"m\n" +
 	"\vSendResults\x121\n" +
-	"\aresults\x18\x01 \x03(\v2\x17.pocketmq.v1.SendResultR\aresults\"t\n" +
+	"\aresults\x18\x01 \x03(\v2\x17.pocketmq.v1.SendResultR\aresults\x12+\n" +
+	"\x06packed\x18\x02 \x01(\v2\x13.pocketmq.v1.PackedR\x06packed\"t\n" +
 	"\x11RescheduleRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x129\n" +
@@ -1387,7 +1454,7 @@ func file_pocketmq_v1_message_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_message_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_pocketmq_v1_message_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_pocketmq_v1_message_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_pocketmq_v1_message_proto_goTypes = []any{
 	(Message_DedupMode)(0),          // 0: pocketmq.v1.Message.DedupMode
 	(ResolveRequest_State)(0),       // 1: pocketmq.v1.ResolveRequest.State
@@ -1398,45 +1465,48 @@ var file_pocketmq_v1_message_proto_goTypes = []any{
 	(*MessageName)(nil),             // 6: pocketmq.v1.MessageName
 	(*Origin)(nil),                  // 7: pocketmq.v1.Origin
 	(*SendRequest)(nil),             // 8: pocketmq.v1.SendRequest
-	(*SendResult)(nil),              // 9: pocketmq.v1.SendResult
-	(*SendResults)(nil),             // 10: pocketmq.v1.SendResults
-	(*RescheduleRequest)(nil),       // 11: pocketmq.v1.RescheduleRequest
-	(*PrepareRequest)(nil),          // 12: pocketmq.v1.PrepareRequest
-	(*Transaction)(nil),             // 13: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 14: pocketmq.v1.Transactions
-	(*ListTransactionsRequest)(nil), // 15: pocketmq.v1.ListTransactionsRequest
-	(*ResolveRequest)(nil),          // 16: pocketmq.v1.ResolveRequest
-	(*NextCheckRequest)(nil),        // 17: pocketmq.v1.NextCheckRequest
-	nil,                             // 18: pocketmq.v1.Message.PropertiesEntry
-	(*durationpb.Duration)(nil),     // 19: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 20: google.protobuf.Timestamp
+	(*Packed)(nil),                  // 9: pocketmq.v1.Packed
+	(*SendResult)(nil),              // 10: pocketmq.v1.SendResult
+	(*SendResults)(nil),             // 11: pocketmq.v1.SendResults
+	(*RescheduleRequest)(nil),       // 12: pocketmq.v1.RescheduleRequest
+	(*PrepareRequest)(nil),          // 13: pocketmq.v1.PrepareRequest
+	(*Transaction)(nil),             // 14: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 15: pocketmq.v1.Transactions
+	(*ListTransactionsRequest)(nil), // 16: pocketmq.v1.ListTransactionsRequest
+	(*ResolveRequest)(nil),          // 17: pocketmq.v1.ResolveRequest
+	(*NextCheckRequest)(nil),        // 18: pocketmq.v1.NextCheckRequest
+	nil,                             // 19: pocketmq.v1.Message.PropertiesEntry
+	(*durationpb.Duration)(nil),     // 20: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),   // 21: google.protobuf.Timestamp
 }
 var file_pocketmq_v1_message_proto_depIdxs = []int32{
-	18, // 0: pocketmq.v1.Message.properties:type_name -> pocketmq.v1.Message.PropertiesEntry
-	19, // 1: pocketmq.v1.Message.delay:type_name -> google.protobuf.Duration
-	20, // 2: pocketmq.v1.Message.deliver_at:type_name -> google.protobuf.Timestamp
+	19, // 0: pocketmq.v1.Message.properties:type_name -> pocketmq.v1.Message.PropertiesEntry
+	20, // 1: pocketmq.v1.Message.delay:type_name -> google.protobuf.Duration
+	21, // 2: pocketmq.v1.Message.deliver_at:type_name -> google.protobuf.Timestamp
 	3,  // 3: pocketmq.v1.Message.client:type_name -> pocketmq.v1.Client
 	0,  // 4: pocketmq.v1.Message.dedup_mode:type_name -> pocketmq.v1.Message.DedupMode
 	2,  // 5: pocketmq.v1.Record.message:type_name -> pocketmq.v1.Message
-	20, // 6: pocketmq.v1.Record.stored_at:type_name -> google.protobuf.Timestamp
+	21, // 6: pocketmq.v1.Record.stored_at:type_name -> google.protobuf.Timestamp
 	4,  // 7: pocketmq.v1.Record.dead:type_name -> pocketmq.v1.DeadLetter
 	2,  // 8: pocketmq.v1.SendRequest.messages:type_name -> pocketmq.v1.Message
 	7,  // 9: pocketmq.v1.SendRequest.origin:type_name -> pocketmq.v1.Origin
-	9,  // 10: pocketmq.v1.SendResults.results:type_name -> pocketmq.v1.SendResult
-	20, // 11: pocketmq.v1.RescheduleRequest.deliver_at:type_name -> google.protobuf.Timestamp
-	2,  // 12: pocketmq.v1.PrepareRequest.messages:type_name -> pocketmq.v1.Message
-	19, // 13: pocketmq.v1.PrepareRequest.first_check:type_name -> google.protobuf.Duration
-	19, // 14: pocketmq.v1.PrepareRequest.check_interval:type_name -> google.protobuf.Duration
-	7,  // 15: pocketmq.v1.PrepareRequest.origin:type_name -> pocketmq.v1.Origin
-	5,  // 16: pocketmq.v1.Transaction.messages:type_name -> pocketmq.v1.Record
-	20, // 17: pocketmq.v1.Transaction.prepared_at:type_name -> google.protobuf.Timestamp
-	13, // 18: pocketmq.v1.Transactions.transactions:type_name -> pocketmq.v1.Transaction
-	1,  // 19: pocketmq.v1.ResolveRequest.state:type_name -> pocketmq.v1.ResolveRequest.State
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	9,  // 10: pocketmq.v1.SendRequest.packed:type_name -> pocketmq.v1.Packed
+	10, // 11: pocketmq.v1.SendResults.results:type_name -> pocketmq.v1.SendResult
+	9,  // 12: pocketmq.v1.SendResults.packed:type_name -> pocketmq.v1.Packed
+	21, // 13: pocketmq.v1.RescheduleRequest.deliver_at:type_name -> google.protobuf.Timestamp
+	2,  // 14: pocketmq.v1.PrepareRequest.messages:type_name -> pocketmq.v1.Message
+	20, // 15: pocketmq.v1.PrepareRequest.first_check:type_name -> google.protobuf.Duration
+	20, // 16: pocketmq.v1.PrepareRequest.check_interval:type_name -> google.protobuf.Duration
+	7,  // 17: pocketmq.v1.PrepareRequest.origin:type_name -> pocketmq.v1.Origin
+	5,  // 18: pocketmq.v1.Transaction.messages:type_name -> pocketmq.v1.Record
+	21, // 19: pocketmq.v1.Transaction.prepared_at:type_name -> google.protobuf.Timestamp
+	14, // 20: pocketmq.v1.Transactions.transactions:type_name -> pocketmq.v1.Transaction
+	1,  // 21: pocketmq.v1.ResolveRequest.state:type_name -> pocketmq.v1.ResolveRequest.State
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_message_proto_init() }
@@ -1450,7 +1520,7 @@ func file_pocketmq_v1_message_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_message_proto_rawDesc), len(file_pocketmq_v1_message_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

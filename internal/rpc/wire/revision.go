@@ -22,14 +22,15 @@ var firstMethods = strings.Fields(`
 	SetOffset SendBack AwaitPeers LockQueues GetBacklog GetGroupBacklog ListBlockedGroups GetStats Browse FindByID
 	GetStatus GetTrace ResetOffset SetPaused Redrive Purge RemoveMember Export`)
 
-// ErrNoResults is what CheckRequest returns for an ack whose result a server would ignore.
+// ErrNoResults is what Adapt returns for an ack whose result a server would ignore.
 var ErrNoResults = tooOldFor("an ack's result")
 
-// CheckRequest returns an error if a server of a revision would ignore a part of a request.
-func CheckRequest(request any, revision uint32) error {
+// Adapt rewrites a request for a server of a revision, or returns an error if that would ignore a part of it.
+func Adapt(request any, revision uint32) error {
 	if revision > 0 {
 		return nil
 	}
+	unpack(request)
 	var messages []*Message
 	var hasResults bool
 	switch r := request.(type) {

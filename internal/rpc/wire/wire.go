@@ -82,7 +82,7 @@ func Each[From, To any](items []From, convert func(From) To) []To {
 }
 
 // Narrow keeps a number that does not fit as far out of range as it can, so that the broker refuses it.
-func Narrow[T ~int](n T) int32 { return int32(min(max(n, math.MinInt32), math.MaxInt32)) }
+func Narrow[T ~int | ~int64](n T) int32 { return int32(min(max(n, math.MinInt32), math.MaxInt32)) }
 
 // Widen reverses Narrow.
 func Widen(n int32) int { return int(n) }

@@ -44,8 +44,8 @@ type call[Req, Res any] struct {
 	consumer *consumer
 	// prepare, if set, runs before the request is first made in a session.
 	prepare func(wire.Call) error
-	// shortcut, if set, may make the first request in its own way.
-	shortcut func(context.Context, *link, wire.Call, *Req) (res *Res, ok bool, err error)
+	// streams is set if the first attempt may be made on a stream.
+	streams bool
 	// pending, if set, runs whenever the server says that it has been at the call for a pulse.
 	pending func()
 	// late, if set, undoes an answer that came after the caller had gone.
@@ -150,6 +150,9 @@ func (k *call[Req, Res]) exchange(ctx context.Context) (res *Res, answered bool,
 		switch {
 		case err == nil:
 			return res, true, nil
+		case errors.Is(err, errAskAgain):
+			k.reached, k.known = true, true
+			k.retries = retries{}
 		case errors.Is(answer, wire.ErrSessionLost):
 			k.reached = k.reached || errors.Is(answer, errs.ErrOutcomeUnknown) || errors.Is(answer, wire.ErrPending) || wire.CountOf(answer) > 0
 			l.drop()
@@ -174,7 +177,6 @@ func (k *call[Req, Res]) exchange(ctx context.Context) (res *Res, answered bool,
 
 // awaitPending returns when a call that the server is still at should be asked for again.
 func (k *call[Req, Res]) awaitPending(ctx context.Context, l *link) {
-	listed := k.known || k.shortcut == nil // The server lists the end of no call whose answer has come on a stream.
 	k.reached, k.known = true, true
 	k.retries = retries{}
 	if k.pending != nil {
@@ -184,7 +186,7 @@ func (k *call[Req, Res]) awaitPending(ctx context.Context, l *link) {
 		k.counted = true
 		k.client.pending.Add(1)
 	}
-	if listed && k.client.pending.Load() > maxPolling {
+	if k.client.pending.Load() > maxPolling {
 		if running := k.client.awaitEnd(ctx, k.life, l, k.id); running.After(k.contact) {
 			k.contact = running
 		}
@@ -252,8 +254,8 @@ func (k *call[Req, Res]) moveTo(ctx context.Context, l *link) error {
 
 // attempt makes one request.
 func (k *call[Req, Res]) attempt(ctx context.Context, l *link, request *Req, cancel bool) (*Res, error) {
-	if k.shortcut != nil && !k.reached {
-		if res, ok, err := k.shortcut(ctx, l, k.id, request); ok {
+	if k.streams && !k.reached {
+		if res, ok, err := k.attemptOnStream(ctx, l, request); ok {
 			return res, err
 		}
 	}

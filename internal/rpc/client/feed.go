@@ -245,6 +245,7 @@ func (con *consumer) next(ctx context.Context, req *wire.NextRequest, openFirst 
 	req.Consumer, req.Packed = con.id, true
 	k := &call[wire.NextRequest, wire.Leases]{
 		method: wire.BrokerClient.Next, request: req, effect: repeatable, waits: !req.GetStopping(), endless: true, consumer: openFirst,
+		streams: !hasSends(req.GetOutcomes()),
 		late: func(res *wire.Leases) {
 			con.mu.Lock()
 			defer con.mu.Unlock()

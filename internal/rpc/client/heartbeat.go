@@ -133,7 +133,6 @@ func (c *Client) hello(ctx context.Context, failures int) error {
 	req := &wire.HelloRequest{Answered: c.answered, Revision: wire.Revision}
 	c.answered = map[uint32]uint64{}
 	c.mu.Unlock()
-	last.sends.Store(0)
 
 	asking, cancel := context.WithTimeout(ctx, c.helloTimeout(last.pulse, failures))
 	defer cancel()
@@ -160,7 +159,6 @@ func (c *Client) hello(ctx context.Context, failures int) error {
 		last.drop()
 		l := &link{server: c.servers[c.turn], url: c.cfg.URLs[c.turn], session: res.GetId(), pulse: res.GetPulse().AsDuration()}
 		l.revision = res.GetRevision()
-		l.idle = make(chan *stream, 1)
 		l.watcher = watcher{waiting: map[wire.Call]chan struct{}{}, ended: map[uint32]uint64{}}
 		l.up, l.drop = context.WithCancel(c.requesting)
 		c.link.Store(l)

@@ -14,15 +14,15 @@ import (
 
 // link is a session at a server that has answered the last Hello.
 type link struct {
-	server   wire.BrokerClient
-	url      string
-	session  string
-	up       context.Context // its end aborts the link's requests
-	drop     context.CancelFunc
-	pulse    time.Duration
-	revision uint32 // of the server's schema
-	linkStream
-	watcher watcher
+	server                    wire.BrokerClient
+	url                       string
+	session                   string
+	up                        context.Context // its end aborts the link's requests
+	drop                      context.CancelFunc
+	pulse                     time.Duration
+	revision                  uint32 // of the server's schema
+	sendStreams, otherStreams streamPool
+	watcher                   watcher
 }
 
 // awaitLink returns a link that is up, or nil once one of the contexts has ended or the deadline, if any, has come.

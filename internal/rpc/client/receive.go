@@ -15,7 +15,7 @@ import (
 
 func (c *Client) Receive(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
 	res, err := invokeFor(ctx, c, id, call[wire.ReceiveRequest, wire.Leases]{
-		method: wire.BrokerClient.Receive, effect: repeatable, waits: true, endless: req.Wait == 0,
+		method: wire.BrokerClient.Receive, effect: repeatable, waits: true, endless: req.Wait == 0, streams: true,
 		request: &wire.ReceiveRequest{
 			Consumer: uint64(id), Max: wire.Narrow(req.Max), PerGroup: wire.Narrow(req.PerGroup),
 			Invisible: wire.DurationOf(req.Invisible), Wait: wire.DurationOf(req.Wait), Packed: true,
@@ -62,9 +62,13 @@ func (c *Client) settle(ctx context.Context, id backend.ConsumerID, outcomes []b
 	}
 	_, err := invokeFor(ctx, c, id, call[wire.SettleRequest, wire.Nothing]{
 		method: wire.BrokerClient.Settle, request: req, effect: repeatable, linger: outcomeWait / 2,
-		waits: slices.ContainsFunc(req.GetOutcomes(), func(o *wire.Outcome) bool { return len(o.GetSends()) > 0 }),
+		waits: hasSends(req.GetOutcomes()), streams: !hasSends(req.GetOutcomes()),
 	})
 	return err
+}
+
+func hasSends(outcomes []*wire.Outcome) bool {
+	return slices.ContainsFunc(outcomes, func(o *wire.Outcome) bool { return len(o.GetSends()) > 0 })
 }
 
 func (c *Client) Poll(ctx context.Context, id backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Record, error) {

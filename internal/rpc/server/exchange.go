@@ -78,7 +78,7 @@ func (s *server) serve(routes http.Handler, w http.ResponseWriter, r *http.Reque
 	}
 	if r.URL.Path == wire.BrokerSendStreamProcedure && r.ProtoMajor == 1 && r.Method == http.MethodPost && kind == wire.StreamType {
 		if err := http.NewResponseController(w).EnableFullDuplex(); err == nil {
-			s.serveDuplex(w, r, x.account)
+			s.serveDuplex(w, r)
 			return
 		}
 	}

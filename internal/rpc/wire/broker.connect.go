@@ -190,9 +190,9 @@ type BrokerClient interface {
 	SubscribeGroup(context.Context, *SubscribeGroupRequest) (*Nothing, error)
 	Unsubscribe(context.Context, *SubscriptionName) (*Nothing, error)
 	Send(context.Context, *SendRequest) (*SendResults, error)
-	// Makes a session's sends, one at a time, for less than a request each. It needs HTTP/2, or binary Connect on
+	// Sends a session's most frequent calls, one at a time, for less than a request each. It needs HTTP/2, or binary Connect on
 	// HTTP/1.1 in full duplex. The first frame is empty, and so is its answer. The client ends the stream within a pulse.
-	SendStream(context.Context) (*connect.BidiStreamForClientSimple[SendFrame, SendResults], error)
+	SendStream(context.Context) (*connect.BidiStreamForClientSimple[SendFrame, Answer], error)
 	CountQueues(context.Context, *TopicName) (*Count, error)
 	Recall(context.Context, *MessageName) (*Nothing, error)
 	Reschedule(context.Context, *RescheduleRequest) (*Nothing, error)
@@ -362,7 +362,7 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithSchema(brokerMethods.ByName("Send")),
 			connect.WithClientOptions(opts...),
 		),
-		sendStream: connect.NewClient[SendFrame, SendResults](
+		sendStream: connect.NewClient[SendFrame, Answer](
 			httpClient,
 			baseURL+BrokerSendStreamProcedure,
 			connect.WithSchema(brokerMethods.ByName("SendStream")),
@@ -692,7 +692,7 @@ type brokerClient struct {
 	subscribeGroup     *connect.Client[SubscribeGroupRequest, Nothing]
 	unsubscribe        *connect.Client[SubscriptionName, Nothing]
 	send               *connect.Client[SendRequest, SendResults]
-	sendStream         *connect.Client[SendFrame, SendResults]
+	sendStream         *connect.Client[SendFrame, Answer]
 	countQueues        *connect.Client[TopicName, Count]
 	recall             *connect.Client[MessageName, Nothing]
 	reschedule         *connect.Client[RescheduleRequest, Nothing]
@@ -887,7 +887,7 @@ func (c *brokerClient) Send(ctx context.Context, req *SendRequest) (*SendResults
 }
 
 // SendStream calls pocketmq.v1.Broker.SendStream.
-func (c *brokerClient) SendStream(ctx context.Context) (*connect.BidiStreamForClientSimple[SendFrame, SendResults], error) {
+func (c *brokerClient) SendStream(ctx context.Context) (*connect.BidiStreamForClientSimple[SendFrame, Answer], error) {
 	return c.sendStream.CallBidiStreamSimple(ctx)
 }
 
@@ -1332,9 +1332,9 @@ type BrokerHandler interface {
 	SubscribeGroup(context.Context, *SubscribeGroupRequest) (*Nothing, error)
 	Unsubscribe(context.Context, *SubscriptionName) (*Nothing, error)
 	Send(context.Context, *SendRequest) (*SendResults, error)
-	// Makes a session's sends, one at a time, for less than a request each. It needs HTTP/2, or binary Connect on
+	// Sends a session's most frequent calls, one at a time, for less than a request each. It needs HTTP/2, or binary Connect on
 	// HTTP/1.1 in full duplex. The first frame is empty, and so is its answer. The client ends the stream within a pulse.
-	SendStream(context.Context, *connect.BidiStream[SendFrame, SendResults]) error
+	SendStream(context.Context, *connect.BidiStream[SendFrame, Answer]) error
 	CountQueues(context.Context, *TopicName) (*Count, error)
 	Recall(context.Context, *MessageName) (*Nothing, error)
 	Reschedule(context.Context, *RescheduleRequest) (*Nothing, error)
@@ -2012,7 +2012,7 @@ func (UnimplementedBrokerHandler) Send(context.Context, *SendRequest) (*SendResu
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Send is not implemented"))
 }
 
-func (UnimplementedBrokerHandler) SendStream(context.Context, *connect.BidiStream[SendFrame, SendResults]) error {
+func (UnimplementedBrokerHandler) SendStream(context.Context, *connect.BidiStream[SendFrame, Answer]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.SendStream is not implemented"))
 }
 

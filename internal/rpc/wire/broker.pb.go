@@ -119,7 +119,7 @@ func (x Failure_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure_Kind.Descriptor instead.
 func (Failure_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{7, 0}
+	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{8, 0}
 }
 
 type Nothing struct {
@@ -434,12 +434,15 @@ func (x *EndedCalls) GetCursor() uint64 {
 	return 0
 }
 
-// A call of Send. An answer without results means that the client has to ask for it as for a PENDING one.
+// A call, with one of the requests.
 type SendFrame struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Slot          uint32                 `protobuf:"varint,1,opt,name=slot" json:"slot,omitempty"`
 	Sequence      uint64                 `protobuf:"varint,2,opt,name=sequence" json:"sequence,omitempty"`
 	Request       *SendRequest           `protobuf:"bytes,3,opt,name=request" json:"request,omitempty"`
+	Next          *NextRequest           `protobuf:"bytes,4,opt,name=next" json:"next,omitempty"`
+	Receive       *ReceiveRequest        `protobuf:"bytes,5,opt,name=receive" json:"receive,omitempty"`
+	Settle        *SettleRequest         `protobuf:"bytes,6,opt,name=settle" json:"settle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -495,6 +498,106 @@ func (x *SendFrame) GetRequest() *SendRequest {
 	return nil
 }
 
+func (x *SendFrame) GetNext() *NextRequest {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+func (x *SendFrame) GetReceive() *ReceiveRequest {
+	if x != nil {
+		return x.Receive
+	}
+	return nil
+}
+
+func (x *SendFrame) GetSettle() *SettleRequest {
+	if x != nil {
+		return x.Settle
+	}
+	return nil
+}
+
+// The answer to a frame. If it is empty, the call has failed or still runs, and the client has to ask for it as for a PENDING one.
+type Answer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in SendResults.
+	Results []*SendResult `protobuf:"bytes,1,rep,name=results" json:"results,omitempty"`
+	Packed  *Packed       `protobuf:"bytes,2,opt,name=packed" json:"packed,omitempty"`
+	Leases  *Leases       `protobuf:"bytes,3,opt,name=leases" json:"leases,omitempty"`
+	Settled *Nothing      `protobuf:"bytes,4,opt,name=settled" json:"settled,omitempty"`
+	// It stands for the header Pocketmq-Kept.
+	Kept          bool `protobuf:"varint,5,opt,name=kept" json:"kept,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Answer) Reset() {
+	*x = Answer{}
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answer) ProtoMessage() {}
+
+func (x *Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Answer) GetResults() []*SendResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+func (x *Answer) GetPacked() *Packed {
+	if x != nil {
+		return x.Packed
+	}
+	return nil
+}
+
+func (x *Answer) GetLeases() *Leases {
+	if x != nil {
+		return x.Leases
+	}
+	return nil
+}
+
+func (x *Answer) GetSettled() *Nothing {
+	if x != nil {
+		return x.Settled
+	}
+	return nil
+}
+
+func (x *Answer) GetKept() bool {
+	if x != nil {
+		return x.Kept
+	}
+	return false
+}
+
 // The detail of every error that comes from the broker.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -507,7 +610,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_pocketmq_v1_broker_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -519,7 +622,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_broker_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_broker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -532,7 +635,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{7}
+	return file_pocketmq_v1_broker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Failure) GetKinds() []Failure_Kind {
@@ -577,11 +680,20 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\n" +
 	"CallsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"o\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x88\x02\n" +
 	"\tSendFrame\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x122\n" +
-	"\arequest\x18\x03 \x01(\v2\x18.pocketmq.v1.SendRequestR\arequest\"\xf0\x02\n" +
+	"\arequest\x18\x03 \x01(\v2\x18.pocketmq.v1.SendRequestR\arequest\x12,\n" +
+	"\x04next\x18\x04 \x01(\v2\x18.pocketmq.v1.NextRequestR\x04next\x125\n" +
+	"\areceive\x18\x05 \x01(\v2\x1b.pocketmq.v1.ReceiveRequestR\areceive\x122\n" +
+	"\x06settle\x18\x06 \x01(\v2\x1a.pocketmq.v1.SettleRequestR\x06settle\"\xd9\x01\n" +
+	"\x06Answer\x121\n" +
+	"\aresults\x18\x01 \x03(\v2\x17.pocketmq.v1.SendResultR\aresults\x12+\n" +
+	"\x06packed\x18\x02 \x01(\v2\x13.pocketmq.v1.PackedR\x06packed\x12+\n" +
+	"\x06leases\x18\x03 \x01(\v2\x13.pocketmq.v1.LeasesR\x06leases\x12.\n" +
+	"\asettled\x18\x04 \x01(\v2\x14.pocketmq.v1.NothingR\asettled\x12\x12\n" +
+	"\x04kept\x18\x05 \x01(\bR\x04kept\"\xf0\x02\n" +
 	"\aFailure\x12/\n" +
 	"\x05kinds\x18\x01 \x03(\x0e2\x19.pocketmq.v1.Failure.KindR\x05kinds\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\"\x9d\x02\n" +
@@ -608,7 +720,7 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
 	"\fSESSION_LOST\x10\x10\x12\x15\n" +
-	"\x11DEADLINE_EXCEEDED\x10\x112\xa7!\n" +
+	"\x11DEADLINE_EXCEEDED\x10\x112\xa2!\n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12J\n" +
@@ -628,9 +740,9 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"ListGroups\x12\x14.pocketmq.v1.Nothing\x1a\x13.pocketmq.v1.Groups\"\x03\x90\x02\x01\x12O\n" +
 	"\x0eSubscribeGroup\x12\".pocketmq.v1.SubscribeGroupRequest\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x02\x12B\n" +
 	"\vUnsubscribe\x12\x1d.pocketmq.v1.SubscriptionName\x1a\x14.pocketmq.v1.Nothing\x12:\n" +
-	"\x04Send\x12\x18.pocketmq.v1.SendRequest\x1a\x18.pocketmq.v1.SendResults\x12B\n" +
+	"\x04Send\x12\x18.pocketmq.v1.SendRequest\x1a\x18.pocketmq.v1.SendResults\x12=\n" +
 	"\n" +
-	"SendStream\x12\x16.pocketmq.v1.SendFrame\x1a\x18.pocketmq.v1.SendResults(\x010\x01\x12>\n" +
+	"SendStream\x12\x16.pocketmq.v1.SendFrame\x1a\x13.pocketmq.v1.Answer(\x010\x01\x12>\n" +
 	"\vCountQueues\x12\x16.pocketmq.v1.TopicName\x1a\x12.pocketmq.v1.Count\"\x03\x90\x02\x01\x128\n" +
 	"\x06Recall\x12\x18.pocketmq.v1.MessageName\x1a\x14.pocketmq.v1.Nothing\x12B\n" +
 	"\n" +
@@ -697,7 +809,7 @@ func file_pocketmq_v1_broker_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_pocketmq_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_pocketmq_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(Failure_Kind)(0),               // 0: pocketmq.v1.Failure.Kind
 	(*Nothing)(nil),                 // 1: pocketmq.v1.Nothing
@@ -707,219 +819,228 @@ var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(*AwaitCallsRequest)(nil),       // 5: pocketmq.v1.AwaitCallsRequest
 	(*EndedCalls)(nil),              // 6: pocketmq.v1.EndedCalls
 	(*SendFrame)(nil),               // 7: pocketmq.v1.SendFrame
-	(*Failure)(nil),                 // 8: pocketmq.v1.Failure
-	nil,                             // 9: pocketmq.v1.HelloRequest.AnsweredEntry
-	nil,                             // 10: pocketmq.v1.EndedCalls.CallsEntry
-	(*durationpb.Duration)(nil),     // 11: google.protobuf.Duration
-	(*SendRequest)(nil),             // 12: pocketmq.v1.SendRequest
-	(*TopicChange)(nil),             // 13: pocketmq.v1.TopicChange
-	(*TopicName)(nil),               // 14: pocketmq.v1.TopicName
-	(*GroupChange)(nil),             // 15: pocketmq.v1.GroupChange
-	(*GroupName)(nil),               // 16: pocketmq.v1.GroupName
-	(*SubscribeGroupRequest)(nil),   // 17: pocketmq.v1.SubscribeGroupRequest
-	(*SubscriptionName)(nil),        // 18: pocketmq.v1.SubscriptionName
-	(*MessageName)(nil),             // 19: pocketmq.v1.MessageName
-	(*RescheduleRequest)(nil),       // 20: pocketmq.v1.RescheduleRequest
-	(*DeclareScheduleRequest)(nil),  // 21: pocketmq.v1.DeclareScheduleRequest
-	(*ScheduleName)(nil),            // 22: pocketmq.v1.ScheduleName
-	(*PrepareRequest)(nil),          // 23: pocketmq.v1.PrepareRequest
-	(*ResolveRequest)(nil),          // 24: pocketmq.v1.ResolveRequest
-	(*NextCheckRequest)(nil),        // 25: pocketmq.v1.NextCheckRequest
-	(*ListTransactionsRequest)(nil), // 26: pocketmq.v1.ListTransactionsRequest
-	(*OpenConsumerRequest)(nil),     // 27: pocketmq.v1.OpenConsumerRequest
-	(*SubscribeRequest)(nil),        // 28: pocketmq.v1.SubscribeRequest
-	(*Consumer)(nil),                // 29: pocketmq.v1.Consumer
-	(*ReceiveRequest)(nil),          // 30: pocketmq.v1.ReceiveRequest
-	(*SettleRequest)(nil),           // 31: pocketmq.v1.SettleRequest
-	(*NextRequest)(nil),             // 32: pocketmq.v1.NextRequest
-	(*Cancellations)(nil),           // 33: pocketmq.v1.Cancellations
-	(*SetOccupiedRequest)(nil),      // 34: pocketmq.v1.SetOccupiedRequest
-	(*PollRequest)(nil),             // 35: pocketmq.v1.PollRequest
-	(*CommitRequest)(nil),           // 36: pocketmq.v1.CommitRequest
-	(*SeekRequest)(nil),             // 37: pocketmq.v1.SeekRequest
-	(*ReadRequest)(nil),             // 38: pocketmq.v1.ReadRequest
-	(*SetOffsetRequest)(nil),        // 39: pocketmq.v1.SetOffsetRequest
-	(*SendBackRequest)(nil),         // 40: pocketmq.v1.SendBackRequest
-	(*Peers)(nil),                   // 41: pocketmq.v1.Peers
-	(*LockRequest)(nil),             // 42: pocketmq.v1.LockRequest
-	(*GroupBacklogRequest)(nil),     // 43: pocketmq.v1.GroupBacklogRequest
-	(*BlockedGroupsRequest)(nil),    // 44: pocketmq.v1.BlockedGroupsRequest
-	(*BrowseRequest)(nil),           // 45: pocketmq.v1.BrowseRequest
-	(*AwaitRequest)(nil),            // 46: pocketmq.v1.AwaitRequest
-	(*ResetOffsetRequest)(nil),      // 47: pocketmq.v1.ResetOffsetRequest
-	(*SetPausedRequest)(nil),        // 48: pocketmq.v1.SetPausedRequest
-	(*RedriveRequest)(nil),          // 49: pocketmq.v1.RedriveRequest
-	(*PurgeRequest)(nil),            // 50: pocketmq.v1.PurgeRequest
-	(*MemberName)(nil),              // 51: pocketmq.v1.MemberName
-	(*Topic)(nil),                   // 52: pocketmq.v1.Topic
-	(*TopicReplacement)(nil),        // 53: pocketmq.v1.TopicReplacement
-	(*Topics)(nil),                  // 54: pocketmq.v1.Topics
-	(*Group)(nil),                   // 55: pocketmq.v1.Group
-	(*GroupReplacement)(nil),        // 56: pocketmq.v1.GroupReplacement
-	(*Groups)(nil),                  // 57: pocketmq.v1.Groups
-	(*SendResults)(nil),             // 58: pocketmq.v1.SendResults
-	(*Schedule)(nil),                // 59: pocketmq.v1.Schedule
-	(*Schedules)(nil),               // 60: pocketmq.v1.Schedules
-	(*ScheduleStatsList)(nil),       // 61: pocketmq.v1.ScheduleStatsList
-	(*SendResult)(nil),              // 62: pocketmq.v1.SendResult
-	(*Transaction)(nil),             // 63: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 64: pocketmq.v1.Transactions
-	(*Leases)(nil),                  // 65: pocketmq.v1.Leases
-	(*Records)(nil),                 // 66: pocketmq.v1.Records
-	(*Assignment)(nil),              // 67: pocketmq.v1.Assignment
-	(*ReadResult)(nil),              // 68: pocketmq.v1.ReadResult
-	(*Locks)(nil),                   // 69: pocketmq.v1.Locks
-	(*Backlog)(nil),                 // 70: pocketmq.v1.Backlog
-	(*BacklogBreakdown)(nil),        // 71: pocketmq.v1.BacklogBreakdown
-	(*Offsets)(nil),                 // 72: pocketmq.v1.Offsets
-	(*BlockedGroups)(nil),           // 73: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 74: pocketmq.v1.Stats
-	(*Page)(nil),                    // 75: pocketmq.v1.Page
-	(*Record)(nil),                  // 76: pocketmq.v1.Record
-	(*Statuses)(nil),                // 77: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 78: pocketmq.v1.Trace
-	(*Result)(nil),                  // 79: pocketmq.v1.Result
-	(*Entries)(nil),                 // 80: pocketmq.v1.Entries
+	(*Answer)(nil),                  // 8: pocketmq.v1.Answer
+	(*Failure)(nil),                 // 9: pocketmq.v1.Failure
+	nil,                             // 10: pocketmq.v1.HelloRequest.AnsweredEntry
+	nil,                             // 11: pocketmq.v1.EndedCalls.CallsEntry
+	(*durationpb.Duration)(nil),     // 12: google.protobuf.Duration
+	(*SendRequest)(nil),             // 13: pocketmq.v1.SendRequest
+	(*NextRequest)(nil),             // 14: pocketmq.v1.NextRequest
+	(*ReceiveRequest)(nil),          // 15: pocketmq.v1.ReceiveRequest
+	(*SettleRequest)(nil),           // 16: pocketmq.v1.SettleRequest
+	(*SendResult)(nil),              // 17: pocketmq.v1.SendResult
+	(*Packed)(nil),                  // 18: pocketmq.v1.Packed
+	(*Leases)(nil),                  // 19: pocketmq.v1.Leases
+	(*TopicChange)(nil),             // 20: pocketmq.v1.TopicChange
+	(*TopicName)(nil),               // 21: pocketmq.v1.TopicName
+	(*GroupChange)(nil),             // 22: pocketmq.v1.GroupChange
+	(*GroupName)(nil),               // 23: pocketmq.v1.GroupName
+	(*SubscribeGroupRequest)(nil),   // 24: pocketmq.v1.SubscribeGroupRequest
+	(*SubscriptionName)(nil),        // 25: pocketmq.v1.SubscriptionName
+	(*MessageName)(nil),             // 26: pocketmq.v1.MessageName
+	(*RescheduleRequest)(nil),       // 27: pocketmq.v1.RescheduleRequest
+	(*DeclareScheduleRequest)(nil),  // 28: pocketmq.v1.DeclareScheduleRequest
+	(*ScheduleName)(nil),            // 29: pocketmq.v1.ScheduleName
+	(*PrepareRequest)(nil),          // 30: pocketmq.v1.PrepareRequest
+	(*ResolveRequest)(nil),          // 31: pocketmq.v1.ResolveRequest
+	(*NextCheckRequest)(nil),        // 32: pocketmq.v1.NextCheckRequest
+	(*ListTransactionsRequest)(nil), // 33: pocketmq.v1.ListTransactionsRequest
+	(*OpenConsumerRequest)(nil),     // 34: pocketmq.v1.OpenConsumerRequest
+	(*SubscribeRequest)(nil),        // 35: pocketmq.v1.SubscribeRequest
+	(*Consumer)(nil),                // 36: pocketmq.v1.Consumer
+	(*Cancellations)(nil),           // 37: pocketmq.v1.Cancellations
+	(*SetOccupiedRequest)(nil),      // 38: pocketmq.v1.SetOccupiedRequest
+	(*PollRequest)(nil),             // 39: pocketmq.v1.PollRequest
+	(*CommitRequest)(nil),           // 40: pocketmq.v1.CommitRequest
+	(*SeekRequest)(nil),             // 41: pocketmq.v1.SeekRequest
+	(*ReadRequest)(nil),             // 42: pocketmq.v1.ReadRequest
+	(*SetOffsetRequest)(nil),        // 43: pocketmq.v1.SetOffsetRequest
+	(*SendBackRequest)(nil),         // 44: pocketmq.v1.SendBackRequest
+	(*Peers)(nil),                   // 45: pocketmq.v1.Peers
+	(*LockRequest)(nil),             // 46: pocketmq.v1.LockRequest
+	(*GroupBacklogRequest)(nil),     // 47: pocketmq.v1.GroupBacklogRequest
+	(*BlockedGroupsRequest)(nil),    // 48: pocketmq.v1.BlockedGroupsRequest
+	(*BrowseRequest)(nil),           // 49: pocketmq.v1.BrowseRequest
+	(*AwaitRequest)(nil),            // 50: pocketmq.v1.AwaitRequest
+	(*ResetOffsetRequest)(nil),      // 51: pocketmq.v1.ResetOffsetRequest
+	(*SetPausedRequest)(nil),        // 52: pocketmq.v1.SetPausedRequest
+	(*RedriveRequest)(nil),          // 53: pocketmq.v1.RedriveRequest
+	(*PurgeRequest)(nil),            // 54: pocketmq.v1.PurgeRequest
+	(*MemberName)(nil),              // 55: pocketmq.v1.MemberName
+	(*Topic)(nil),                   // 56: pocketmq.v1.Topic
+	(*TopicReplacement)(nil),        // 57: pocketmq.v1.TopicReplacement
+	(*Topics)(nil),                  // 58: pocketmq.v1.Topics
+	(*Group)(nil),                   // 59: pocketmq.v1.Group
+	(*GroupReplacement)(nil),        // 60: pocketmq.v1.GroupReplacement
+	(*Groups)(nil),                  // 61: pocketmq.v1.Groups
+	(*SendResults)(nil),             // 62: pocketmq.v1.SendResults
+	(*Schedule)(nil),                // 63: pocketmq.v1.Schedule
+	(*Schedules)(nil),               // 64: pocketmq.v1.Schedules
+	(*ScheduleStatsList)(nil),       // 65: pocketmq.v1.ScheduleStatsList
+	(*Transaction)(nil),             // 66: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 67: pocketmq.v1.Transactions
+	(*Records)(nil),                 // 68: pocketmq.v1.Records
+	(*Assignment)(nil),              // 69: pocketmq.v1.Assignment
+	(*ReadResult)(nil),              // 70: pocketmq.v1.ReadResult
+	(*Locks)(nil),                   // 71: pocketmq.v1.Locks
+	(*Backlog)(nil),                 // 72: pocketmq.v1.Backlog
+	(*BacklogBreakdown)(nil),        // 73: pocketmq.v1.BacklogBreakdown
+	(*Offsets)(nil),                 // 74: pocketmq.v1.Offsets
+	(*BlockedGroups)(nil),           // 75: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 76: pocketmq.v1.Stats
+	(*Page)(nil),                    // 77: pocketmq.v1.Page
+	(*Record)(nil),                  // 78: pocketmq.v1.Record
+	(*Statuses)(nil),                // 79: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 80: pocketmq.v1.Trace
+	(*Result)(nil),                  // 81: pocketmq.v1.Result
+	(*Entries)(nil),                 // 82: pocketmq.v1.Entries
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
-	11, // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
-	9,  // 1: pocketmq.v1.HelloRequest.answered:type_name -> pocketmq.v1.HelloRequest.AnsweredEntry
-	10, // 2: pocketmq.v1.EndedCalls.calls:type_name -> pocketmq.v1.EndedCalls.CallsEntry
-	12, // 3: pocketmq.v1.SendFrame.request:type_name -> pocketmq.v1.SendRequest
-	0,  // 4: pocketmq.v1.Failure.kinds:type_name -> pocketmq.v1.Failure.Kind
-	4,  // 5: pocketmq.v1.Broker.Hello:input_type -> pocketmq.v1.HelloRequest
-	1,  // 6: pocketmq.v1.Broker.Goodbye:input_type -> pocketmq.v1.Nothing
-	5,  // 7: pocketmq.v1.Broker.AwaitCalls:input_type -> pocketmq.v1.AwaitCallsRequest
-	13, // 8: pocketmq.v1.Broker.DeclareTopic:input_type -> pocketmq.v1.TopicChange
-	13, // 9: pocketmq.v1.Broker.ReplaceTopic:input_type -> pocketmq.v1.TopicChange
-	14, // 10: pocketmq.v1.Broker.DeleteTopic:input_type -> pocketmq.v1.TopicName
-	14, // 11: pocketmq.v1.Broker.GetTopic:input_type -> pocketmq.v1.TopicName
-	1,  // 12: pocketmq.v1.Broker.ListTopics:input_type -> pocketmq.v1.Nothing
-	15, // 13: pocketmq.v1.Broker.DeclareGroup:input_type -> pocketmq.v1.GroupChange
-	15, // 14: pocketmq.v1.Broker.ReplaceGroup:input_type -> pocketmq.v1.GroupChange
-	16, // 15: pocketmq.v1.Broker.DeleteGroup:input_type -> pocketmq.v1.GroupName
-	16, // 16: pocketmq.v1.Broker.GetGroup:input_type -> pocketmq.v1.GroupName
-	1,  // 17: pocketmq.v1.Broker.ListGroups:input_type -> pocketmq.v1.Nothing
-	17, // 18: pocketmq.v1.Broker.SubscribeGroup:input_type -> pocketmq.v1.SubscribeGroupRequest
-	18, // 19: pocketmq.v1.Broker.Unsubscribe:input_type -> pocketmq.v1.SubscriptionName
-	12, // 20: pocketmq.v1.Broker.Send:input_type -> pocketmq.v1.SendRequest
-	7,  // 21: pocketmq.v1.Broker.SendStream:input_type -> pocketmq.v1.SendFrame
-	14, // 22: pocketmq.v1.Broker.CountQueues:input_type -> pocketmq.v1.TopicName
-	19, // 23: pocketmq.v1.Broker.Recall:input_type -> pocketmq.v1.MessageName
-	20, // 24: pocketmq.v1.Broker.Reschedule:input_type -> pocketmq.v1.RescheduleRequest
-	21, // 25: pocketmq.v1.Broker.DeclareSchedule:input_type -> pocketmq.v1.DeclareScheduleRequest
-	22, // 26: pocketmq.v1.Broker.DeleteSchedule:input_type -> pocketmq.v1.ScheduleName
-	1,  // 27: pocketmq.v1.Broker.ListSchedules:input_type -> pocketmq.v1.Nothing
-	1,  // 28: pocketmq.v1.Broker.ListScheduleStats:input_type -> pocketmq.v1.Nothing
-	22, // 29: pocketmq.v1.Broker.RunSchedule:input_type -> pocketmq.v1.ScheduleName
-	23, // 30: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
-	24, // 31: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
-	25, // 32: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
-	26, // 33: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
-	27, // 34: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
-	28, // 35: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
-	29, // 36: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
-	30, // 37: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
-	31, // 38: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
-	32, // 39: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
-	33, // 40: pocketmq.v1.Broker.AwaitCancellations:input_type -> pocketmq.v1.Cancellations
-	34, // 41: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
-	35, // 42: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
-	36, // 43: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
-	37, // 44: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
-	29, // 45: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
-	38, // 46: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
-	39, // 47: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
-	40, // 48: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
-	41, // 49: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
-	42, // 50: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
-	18, // 51: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
-	18, // 52: pocketmq.v1.Broker.GetBacklogByTenant:input_type -> pocketmq.v1.SubscriptionName
-	18, // 53: pocketmq.v1.Broker.GetOffsets:input_type -> pocketmq.v1.SubscriptionName
-	43, // 54: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
-	44, // 55: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
-	1,  // 56: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
-	45, // 57: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
-	19, // 58: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
-	19, // 59: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
-	19, // 60: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
-	46, // 61: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
-	47, // 62: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
-	48, // 63: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
-	49, // 64: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
-	50, // 65: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	19, // 66: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
-	51, // 67: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
-	1,  // 68: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 69: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 70: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	6,  // 71: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
-	52, // 72: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	53, // 73: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 74: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	52, // 75: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	54, // 76: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	55, // 77: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	56, // 78: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 79: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	55, // 80: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	57, // 81: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 82: pocketmq.v1.Broker.SubscribeGroup:output_type -> pocketmq.v1.Nothing
-	1,  // 83: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	58, // 84: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	58, // 85: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.SendResults
-	2,  // 86: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 87: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 88: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	59, // 89: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
-	1,  // 90: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
-	60, // 91: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
-	61, // 92: pocketmq.v1.Broker.ListScheduleStats:output_type -> pocketmq.v1.ScheduleStatsList
-	62, // 93: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
-	63, // 94: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 95: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	63, // 96: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	64, // 97: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 98: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 99: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 100: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	65, // 101: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 102: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	65, // 103: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	33, // 104: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
-	1,  // 105: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
-	66, // 106: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 107: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 108: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	67, // 109: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	68, // 110: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
-	1,  // 111: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 112: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
-	41, // 113: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
-	69, // 114: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
-	70, // 115: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	71, // 116: pocketmq.v1.Broker.GetBacklogByTenant:output_type -> pocketmq.v1.BacklogBreakdown
-	72, // 117: pocketmq.v1.Broker.GetOffsets:output_type -> pocketmq.v1.Offsets
-	2,  // 118: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	73, // 119: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	74, // 120: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	75, // 121: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	76, // 122: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	77, // 123: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	78, // 124: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	79, // 125: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
-	1,  // 126: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 127: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 128: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 129: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	1,  // 130: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
-	1,  // 131: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
-	80, // 132: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	69, // [69:133] is the sub-list for method output_type
-	5,  // [5:69] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	12, // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
+	10, // 1: pocketmq.v1.HelloRequest.answered:type_name -> pocketmq.v1.HelloRequest.AnsweredEntry
+	11, // 2: pocketmq.v1.EndedCalls.calls:type_name -> pocketmq.v1.EndedCalls.CallsEntry
+	13, // 3: pocketmq.v1.SendFrame.request:type_name -> pocketmq.v1.SendRequest
+	14, // 4: pocketmq.v1.SendFrame.next:type_name -> pocketmq.v1.NextRequest
+	15, // 5: pocketmq.v1.SendFrame.receive:type_name -> pocketmq.v1.ReceiveRequest
+	16, // 6: pocketmq.v1.SendFrame.settle:type_name -> pocketmq.v1.SettleRequest
+	17, // 7: pocketmq.v1.Answer.results:type_name -> pocketmq.v1.SendResult
+	18, // 8: pocketmq.v1.Answer.packed:type_name -> pocketmq.v1.Packed
+	19, // 9: pocketmq.v1.Answer.leases:type_name -> pocketmq.v1.Leases
+	1,  // 10: pocketmq.v1.Answer.settled:type_name -> pocketmq.v1.Nothing
+	0,  // 11: pocketmq.v1.Failure.kinds:type_name -> pocketmq.v1.Failure.Kind
+	4,  // 12: pocketmq.v1.Broker.Hello:input_type -> pocketmq.v1.HelloRequest
+	1,  // 13: pocketmq.v1.Broker.Goodbye:input_type -> pocketmq.v1.Nothing
+	5,  // 14: pocketmq.v1.Broker.AwaitCalls:input_type -> pocketmq.v1.AwaitCallsRequest
+	20, // 15: pocketmq.v1.Broker.DeclareTopic:input_type -> pocketmq.v1.TopicChange
+	20, // 16: pocketmq.v1.Broker.ReplaceTopic:input_type -> pocketmq.v1.TopicChange
+	21, // 17: pocketmq.v1.Broker.DeleteTopic:input_type -> pocketmq.v1.TopicName
+	21, // 18: pocketmq.v1.Broker.GetTopic:input_type -> pocketmq.v1.TopicName
+	1,  // 19: pocketmq.v1.Broker.ListTopics:input_type -> pocketmq.v1.Nothing
+	22, // 20: pocketmq.v1.Broker.DeclareGroup:input_type -> pocketmq.v1.GroupChange
+	22, // 21: pocketmq.v1.Broker.ReplaceGroup:input_type -> pocketmq.v1.GroupChange
+	23, // 22: pocketmq.v1.Broker.DeleteGroup:input_type -> pocketmq.v1.GroupName
+	23, // 23: pocketmq.v1.Broker.GetGroup:input_type -> pocketmq.v1.GroupName
+	1,  // 24: pocketmq.v1.Broker.ListGroups:input_type -> pocketmq.v1.Nothing
+	24, // 25: pocketmq.v1.Broker.SubscribeGroup:input_type -> pocketmq.v1.SubscribeGroupRequest
+	25, // 26: pocketmq.v1.Broker.Unsubscribe:input_type -> pocketmq.v1.SubscriptionName
+	13, // 27: pocketmq.v1.Broker.Send:input_type -> pocketmq.v1.SendRequest
+	7,  // 28: pocketmq.v1.Broker.SendStream:input_type -> pocketmq.v1.SendFrame
+	21, // 29: pocketmq.v1.Broker.CountQueues:input_type -> pocketmq.v1.TopicName
+	26, // 30: pocketmq.v1.Broker.Recall:input_type -> pocketmq.v1.MessageName
+	27, // 31: pocketmq.v1.Broker.Reschedule:input_type -> pocketmq.v1.RescheduleRequest
+	28, // 32: pocketmq.v1.Broker.DeclareSchedule:input_type -> pocketmq.v1.DeclareScheduleRequest
+	29, // 33: pocketmq.v1.Broker.DeleteSchedule:input_type -> pocketmq.v1.ScheduleName
+	1,  // 34: pocketmq.v1.Broker.ListSchedules:input_type -> pocketmq.v1.Nothing
+	1,  // 35: pocketmq.v1.Broker.ListScheduleStats:input_type -> pocketmq.v1.Nothing
+	29, // 36: pocketmq.v1.Broker.RunSchedule:input_type -> pocketmq.v1.ScheduleName
+	30, // 37: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
+	31, // 38: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
+	32, // 39: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
+	33, // 40: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
+	34, // 41: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
+	35, // 42: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
+	36, // 43: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
+	15, // 44: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
+	16, // 45: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
+	14, // 46: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
+	37, // 47: pocketmq.v1.Broker.AwaitCancellations:input_type -> pocketmq.v1.Cancellations
+	38, // 48: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
+	39, // 49: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
+	40, // 50: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
+	41, // 51: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
+	36, // 52: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
+	42, // 53: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
+	43, // 54: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
+	44, // 55: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
+	45, // 56: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
+	46, // 57: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
+	25, // 58: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
+	25, // 59: pocketmq.v1.Broker.GetBacklogByTenant:input_type -> pocketmq.v1.SubscriptionName
+	25, // 60: pocketmq.v1.Broker.GetOffsets:input_type -> pocketmq.v1.SubscriptionName
+	47, // 61: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
+	48, // 62: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
+	1,  // 63: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
+	49, // 64: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
+	26, // 65: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
+	26, // 66: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
+	26, // 67: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
+	50, // 68: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
+	51, // 69: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
+	52, // 70: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
+	53, // 71: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
+	54, // 72: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
+	26, // 73: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
+	55, // 74: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
+	1,  // 75: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	3,  // 76: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,  // 77: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	6,  // 78: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
+	56, // 79: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	57, // 80: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,  // 81: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	56, // 82: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	58, // 83: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	59, // 84: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	60, // 85: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,  // 86: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	59, // 87: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	61, // 88: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,  // 89: pocketmq.v1.Broker.SubscribeGroup:output_type -> pocketmq.v1.Nothing
+	1,  // 90: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	62, // 91: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	8,  // 92: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.Answer
+	2,  // 93: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,  // 94: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,  // 95: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	63, // 96: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
+	1,  // 97: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
+	64, // 98: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
+	65, // 99: pocketmq.v1.Broker.ListScheduleStats:output_type -> pocketmq.v1.ScheduleStatsList
+	17, // 100: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
+	66, // 101: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,  // 102: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	66, // 103: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	67, // 104: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,  // 105: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,  // 106: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,  // 107: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	19, // 108: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,  // 109: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	19, // 110: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	37, // 111: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
+	1,  // 112: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
+	68, // 113: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,  // 114: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,  // 115: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	69, // 116: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	70, // 117: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
+	1,  // 118: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 119: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
+	45, // 120: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
+	71, // 121: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
+	72, // 122: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	73, // 123: pocketmq.v1.Broker.GetBacklogByTenant:output_type -> pocketmq.v1.BacklogBreakdown
+	74, // 124: pocketmq.v1.Broker.GetOffsets:output_type -> pocketmq.v1.Offsets
+	2,  // 125: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	75, // 126: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	76, // 127: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	77, // 128: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	78, // 129: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	79, // 130: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	80, // 131: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	81, // 132: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
+	1,  // 133: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,  // 134: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,  // 135: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,  // 136: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	1,  // 137: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
+	1,  // 138: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
+	82, // 139: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	76, // [76:140] is the sub-list for method output_type
+	12, // [12:76] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_broker_proto_init() }
@@ -939,7 +1060,7 @@ func file_pocketmq_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_broker_proto_rawDesc), len(file_pocketmq_v1_broker_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -65,3 +65,46 @@ func ReadFrame(r io.Reader, into proto.Message) error {
 	}
 	return binaryCodec.Unmarshal(b.Bytes(), into)
 }
+
+// FrameOf returns the frame for a request of Send, Next, Receive or Settle.
+func FrameOf(id Call, request any) *SendFrame {
+	frame := &SendFrame{Slot: id.Slot, Sequence: id.Seq}
+	switch r := request.(type) {
+	case *SendRequest:
+		frame.Request = r
+	case *NextRequest:
+		frame.Next = r
+	case *ReceiveRequest:
+		frame.Receive = r
+	case *SettleRequest:
+		frame.Settle = r
+	}
+	return frame
+}
+
+// AnswerOf returns the answer for the response to such a request.
+func AnswerOf(response any, kept bool) *Answer {
+	answer := &Answer{Kept: kept}
+	switch r := response.(type) {
+	case *SendResults:
+		answer.Results, answer.Packed = r.GetResults(), r.GetPacked()
+	case *Leases:
+		answer.Leases = r
+	case *Nothing:
+		answer.Settled = r
+	}
+	return answer
+}
+
+// Response reverses AnswerOf, and returns nil for an empty answer.
+func (a *Answer) Response() any {
+	switch {
+	case len(a.GetResults()) > 0 || a.GetPacked() != nil:
+		return &SendResults{Results: a.GetResults(), Packed: a.GetPacked()}
+	case a.GetLeases() != nil:
+		return a.GetLeases()
+	case a.GetSettled() != nil:
+		return a.GetSettled()
+	}
+	return nil
+}

@@ -1,0 +1,215 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+)
+
+// Small sends share requests. Those that come while one is under way go together in the next, as one batch. If that is
+// refused, or would have to wait for room, nothing has been stored and each goes alone.
+const (
+	// fullBytes is the size of the largest send that shares, and that at which a request goes without waiting for others to end.
+	fullBytes = 128 << 10
+	// maxBatchBytes is the size at which a request takes no more.
+	maxBatchBytes = 1 << 20
+	// maxUnderWay is how many shared requests may be under way at once.
+	maxUnderWay = 4
+)
+
+type outbox struct {
+	sending     sync.Mutex
+	underWay    int // counts the goroutines that make a shared request, or are about to
+	queue       []*queuedSend
+	queuedBytes int
+}
+
+// queuedSend is a send that waits for a shared request. Its messages are its caller's, and are read only while it is queued.
+type queuedSend struct {
+	messages []backend.Outgoing
+	size     int
+	request  *sharedRequest // set when it leaves the queue for one
+	done     chan struct{}
+	results  []backend.Sent
+	err      error
+}
+
+// sharedRequest is the sends of one request. It is used again for the next.
+type sharedRequest struct {
+	sends   []*queuedSend
+	packed  []byte // their messages, since the request may outlive their calls
+	count   int
+	callers sync.WaitGroup
+}
+
+var sharedRequests = sync.Pool{New: func() any { return new(sharedRequest) }}
+
+var errSendAlone = errors.New("the send has to go alone")
+
+// share puts a send into the next request, or returns errSendAlone.
+func (c *Client) share(ctx context.Context, p *queuedSend) ([]backend.Sent, error) {
+	l := c.link.Load()
+	if ctx.Err() != nil || l.up.Err() != nil {
+		return nil, errSendAlone
+	}
+	if queued := c.enqueue(p); !queued {
+		defer c.handOff()
+		return c.sendAlone(ctx, p, nil, true)
+	}
+	for down := l.up.Done(); ; down = nil {
+		select {
+		case <-p.done:
+			defer p.request.callers.Done()
+			return p.results, p.err
+		case <-down:
+		case <-ctx.Done():
+		}
+		if c.unqueue(p) {
+			return nil, errSendAlone
+		} else if ctx.Err() != nil {
+			defer p.request.callers.Done()
+			return p.awaitLateAnswer(ctx)
+		}
+	}
+}
+
+// enqueue reports false if no request is under way. The caller then makes one, and owes a handOff.
+func (c *Client) enqueue(p *queuedSend) bool {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if c.underWay == 0 {
+		c.underWay++
+		return false
+	}
+	p.done = make(chan struct{})
+	c.queue = append(c.queue, p)
+	c.queuedBytes += p.size
+	if c.queuedBytes >= fullBytes && c.underWay < maxUnderWay {
+		c.underWay++
+		c.startDrain(c.takeRequest())
+	}
+	return true
+}
+
+// awaitLateAnswer returns the answer for a send whose sender has given up, if that comes soon.
+func (p *queuedSend) awaitLateAnswer(ctx context.Context) ([]backend.Sent, error) {
+	select {
+	case <-p.done:
+		return p.results, explainEnd(ctx, p.err)
+	case <-time.After(outcomeWait):
+		return nil, fmt.Errorf("%w: %w", errs.ErrOutcomeUnknown, ctx.Err())
+	}
+}
+
+func (o *outbox) unqueue(p *queuedSend) bool {
+	o.sending.Lock()
+	defer o.sending.Unlock()
+	i := slices.Index(o.queue, p)
+	if i >= 0 {
+		o.queue = slices.Delete(o.queue, i, i+1)
+		o.queuedBytes -= p.size
+	}
+	return i >= 0
+}
+
+// handOff leaves the sends that have come during a caller's own request to a goroutine.
+func (c *Client) handOff() {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if len(c.queue) == 0 {
+		c.underWay--
+	} else {
+		c.startDrain(nil)
+	}
+}
+
+func (c *Client) startDrain(first *sharedRequest) {
+	drain := func() { c.drain(first) }
+	if started := c.spawn(drain); !started {
+		go drain() // The client is closed, so each request fails at once.
+	}
+}
+
+// drain makes requests for as long as there is cause for one. The first may be nil.
+func (c *Client) drain(r *sharedRequest) {
+	if r == nil {
+		r = c.nextRequest(0)
+	}
+	for r != nil {
+		r = c.nextRequest(c.sendShared(r))
+	}
+}
+
+// sendShared returns once the callers have their answers, and says how many sends there will be if all of them send again.
+func (c *Client) sendShared(r *sharedRequest) (expected int) {
+	results, err := c.send(context.Background(), packed(r.packed), r.count, nil, true)
+	if err != nil && len(r.sends) > 1 && !errors.Is(err, errs.ErrOutcomeUnknown) && !errors.Is(err, errNoAnswer) {
+		err = errSendAlone
+	}
+	expected = c.queued() + len(r.sends)
+	for _, p := range r.sends {
+		p.err = err
+		if err == nil {
+			p.results, results = results[:len(p.messages)], results[len(p.messages):]
+		}
+		close(p.done)
+	}
+	r.callers.Wait()
+	r.sends, r.packed, r.count = slices.Delete(r.sends, 0, len(r.sends)), r.packed[:0], 0
+	sharedRequests.Put(r)
+	return expected
+}
+
+// nextRequest gives those who have just been answered a moment to send again. Without that, they would split into groups
+// that take turns, and each would pay for a commit. It returns nil if the sends can be left to another request.
+func (o *outbox) nextRequest(expected int) *sharedRequest {
+	const maxYields, maxTime = 100, 50 * time.Microsecond
+	began := time.Now()
+	for i := 0; i < maxYields && o.expects(expected) && time.Since(began) < maxTime; i++ {
+		runtime.Gosched()
+	}
+	o.sending.Lock()
+	defer o.sending.Unlock()
+	if len(o.queue) == 0 || o.underWay > 1 && o.queuedBytes < fullBytes {
+		o.underWay--
+		return nil
+	}
+	return o.takeRequest()
+}
+
+func (o *outbox) expects(sends int) bool {
+	o.sending.Lock()
+	defer o.sending.Unlock()
+	return o.underWay == 1 && len(o.queue) < sends
+}
+
+func (o *outbox) queued() int {
+	o.sending.Lock()
+	defer o.sending.Unlock()
+	return len(o.queue)
+}
+
+// takeRequest needs the lock.
+func (o *outbox) takeRequest() *sharedRequest {
+	r := sharedRequests.Get().(*sharedRequest)
+	for size := 0; len(r.sends) < len(o.queue) && size < maxBatchBytes; {
+		p := o.queue[len(r.sends)]
+		size += p.size
+		p.request = r
+		r.sends = append(r.sends, p)
+		r.packed = wire.AppendMessages(r.packed, p.messages)
+		r.count += len(p.messages)
+		o.queuedBytes -= p.size
+	}
+	r.callers.Add(len(r.sends))
+	o.queue = slices.Delete(o.queue, 0, len(r.sends))
+	return r
+}

@@ -15,7 +15,7 @@ import (
 //
 // This is real time. Where that stands still, as in a testing/synctest bubble, there are no batches.
 const (
-	maxBatch  = 64
+	maxBatch  = 256
 	batchTime = 200 * time.Microsecond
 	// clockEvery is how many handlers start for each look at the clock, which costs as much as an ack.
 	clockEvery = 8
@@ -31,7 +31,8 @@ type batch struct {
 	over     bool // no more are to start
 	outcomes []backend.Outcome
 	began    time.Time
-	size     int // of the next
+	ended    time.Time // the batch before
+	size     int       // of the next
 	watchdog *time.Timer
 }
 
@@ -49,6 +50,12 @@ func (w *worker) beginBatch(leases []backend.Lease) {
 	default:
 		w.watchdog.Reset(batchTimeout)
 	}
+}
+
+// heldUpByFetch reports whether a quick worker has waited for a full batch for much longer than it will work on it, as it does
+// for a distant server. Another worker then doubles what one round trip brings.
+func (w *worker) heldUpByFetch(leases int) bool {
+	return leases > 1 && leases == w.size && w.began.Sub(w.ended) > batchTimeout
 }
 
 // mayStartNext reports whether the next lease may start.
@@ -100,7 +107,8 @@ func (w *worker) endBatch() ([]backend.Outcome, []backend.Lease) {
 	w.giveBack()
 	fits := 1
 	timeout := w.pool.consumer.cfg.HandlerTimeout
-	if took := time.Since(w.began); took > 0 && (timeout <= 0 || timeout > 100*batchTime) {
+	w.ended = time.Now()
+	if took := w.ended.Sub(w.began); took > 0 && (timeout <= 0 || timeout > 100*batchTime) {
 		fits = int(batchTime / 2 * time.Duration(w.started) / took)
 	}
 	if w.over { // Where handlers fail, each batch would end at its first lease.

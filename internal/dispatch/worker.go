@@ -38,12 +38,13 @@ type worker struct {
 func (w *worker) run() {
 	p := w.pool
 	for !w.timedOut { // Only a running handler can time out, so this needs no lock.
-		if err := w.nextBatch(); err != nil {
+		leases, err := w.nextBatch()
+		if err != nil {
 			p.stopFetching(err)
 			break
 		}
 		p.watch()
-		if p.idle.Add(-1) == 0 {
+		if p.idle.Add(-1) == 0 || w.heldUpByFetch(leases) {
 			p.grow()
 		}
 		for lease, ctx := w.begin(); lease != nil; lease, ctx = w.begin() {
@@ -54,8 +55,8 @@ func (w *worker) run() {
 	p.removeWorker(w)
 }
 
-// nextBatch reports the outcomes of one batch, and waits for the next.
-func (w *worker) nextBatch() (err error) {
+// nextBatch reports the outcomes of one batch, waits for the next, and returns its length.
+func (w *worker) nextBatch() (n int, err error) {
 	w.fetch.Lock()
 	defer w.fetch.Unlock()
 	c := w.pool.consumer
@@ -70,7 +71,7 @@ func (w *worker) nextBatch() (err error) {
 	if err == nil {
 		w.beginBatch(leases)
 	}
-	return err
+	return len(leases), err
 }
 
 // handle runs the handler on a lease, or on the batch that starts with it, and records the outcome.

@@ -54,6 +54,11 @@ func (r *Reader) Rest() []byte { return r.rest }
 
 // Uint reads an unsigned number.
 func (r *Reader) Uint() uint64 {
+	if len(r.rest) > 0 && r.rest[0] < 0x80 {
+		n := r.rest[0]
+		r.rest = r.rest[1:]
+		return uint64(n)
+	}
 	n, size := binary.Uvarint(r.rest)
 	if size <= 0 {
 		*r = Reader{bad: true}

@@ -60,7 +60,14 @@ type waiter struct {
 	leases []backend.Lease
 	linger *durationpb.Duration // nil unless it waits for a batch, and is then the only waiter
 	err    error
-	served chan struct{}
+	served chan struct{} // yields once it has left the waiters with its leases or its error
+}
+
+var spareWaiters = sync.Pool{New: func() any { return &waiter{served: make(chan struct{}, 1)} }}
+
+func (w *waiter) recycle() {
+	*w = waiter{served: w.served}
+	spareWaiters.Put(w)
 }
 
 // A request takes no more outcomes once it has this many, or their results have this size.
@@ -71,10 +78,6 @@ func (c *Client) Next(ctx context.Context, id backend.ConsumerID, done []backend
 	if err != nil {
 		return nil, err
 	}
-	var w *waiter
-	if cap(leases) > 0 {
-		w = &waiter{leases: leases, served: make(chan struct{})}
-	}
 	if i := slices.IndexFunc(done, func(o backend.Outcome) bool { return len(o.Sends) > 0 && o.Verdict == delivery.Ack }); i >= 0 {
 		if err := con.post(done[:i], nil); err != nil {
 			return nil, err
@@ -82,7 +85,10 @@ func (c *Client) Next(ctx context.Context, id backend.ConsumerID, done []backend
 		con.ackWithSends(ctx, done[i])
 		return c.Next(ctx, id, done[i+1:], leases)
 	}
-	return con.exchange(ctx, done, w)
+	if cap(leases) == 0 {
+		return nil, con.post(done, nil)
+	}
+	return con.exchange(ctx, done, leases, nil)
 }
 
 // NextBatch gets only what is ready, and one message of a lane, from a server that does not know of batches.
@@ -91,16 +97,18 @@ func (c *Client) NextBatch(ctx context.Context, id backend.ConsumerID, req backe
 	if err := cmp.Or(err, req.Check()); err != nil {
 		return nil, err
 	}
-	w := &waiter{leases: make([]backend.Lease, 0, req.Max), linger: durationpb.New(req.Linger), served: make(chan struct{})}
-	return con.exchange(ctx, nil, w)
+	return con.exchange(ctx, nil, make([]backend.Lease, 0, req.Max), durationpb.New(req.Linger))
 }
 
-// exchange posts outcomes, and waits until the waiter, if any, is served.
-func (con *consumer) exchange(ctx context.Context, done []backend.Outcome, w *waiter) ([]backend.Lease, error) {
-	if err := ctx.Err(); err != nil && w != nil {
+// exchange posts outcomes, and waits for leases.
+func (con *consumer) exchange(ctx context.Context, done []backend.Outcome, room []backend.Lease, linger *durationpb.Duration) ([]backend.Lease, error) {
+	if err := ctx.Err(); err != nil {
 		return nil, cmp.Or(con.post(done, nil), err)
 	}
-	if err := con.post(done, w); err != nil || w == nil {
+	w := spareWaiters.Get().(*waiter)
+	defer w.recycle()
+	w.leases, w.linger = room, linger
+	if err := con.post(done, w); err != nil {
 		return nil, err
 	}
 	select {
@@ -109,6 +117,7 @@ func (con *consumer) exchange(ctx context.Context, done []backend.Outcome, w *wa
 		if con.leave(w) {
 			return nil, ctx.Err()
 		}
+		<-w.served
 	}
 	if w.err != nil {
 		return nil, w.err

@@ -5,17 +5,21 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
+var spareLeases = sync.Pool{New: func() any { return new([]backend.Lease) }}
+
 // fetch asks for leases until no worker waits.
 func (con *consumer) fetch() {
+	room := spareLeases.Get().(*[]backend.Lease)
+	defer spareLeases.Put(room)
 	con.mu.Lock()
 	defer con.mu.Unlock()
-	var leases []backend.Lease
 	for len(con.waiters) > 0 {
 		con.fetched = con.takeOutcomes(true)
 		req := &wire.NextRequest{Outcomes: wired(con.fetched)}
@@ -29,8 +33,9 @@ func (con *consumer) fetch() {
 		con.mu.Unlock()
 		began := time.Now()
 		res, session, err := con.next(ctx, req, con)
+		var leases []backend.Lease
 		if err == nil {
-			leases, err = res.AppendTo(leases)
+			leases, err = res.AppendTo(*room)
 		}
 
 		con.mu.Lock()
@@ -47,7 +52,7 @@ func (con *consumer) fetch() {
 		abort()
 		con.mu.Unlock()
 		gather(leases, int(req.GetMax()), time.Since(began))
-		leases = slices.Delete(leases, 0, len(leases))
+		*room = slices.Delete(leases, 0, len(leases))
 		con.mu.Lock()
 	}
 	con.fetching = false
@@ -93,14 +98,14 @@ func (con *consumer) serve(leases []backend.Lease, session string) (left int) {
 func (con *consumer) wakeIfServed(w *waiter) {
 	if len(w.leases) > 0 {
 		con.waiters = slices.Delete(con.waiters, len(con.waiters)-1, len(con.waiters))
-		close(w.served)
+		w.served <- struct{}{}
 	}
 }
 
 func (con *consumer) fail(err error) {
 	for _, w := range con.waiters {
 		w.err = err
-		close(w.served)
+		w.served <- struct{}{}
 	}
 	con.waiters = nil
 }

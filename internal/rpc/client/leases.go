@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/engine/delivery"
+	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
@@ -12,7 +14,13 @@ import (
 // running is the leases that a push consumer's workers have. A lease ends with its session, and is claimed in the
 // next. If that fails, its message may come again while its handler still runs. That handler then takes over the new
 // lease, so that the consumer does not run two for one message.
-type running map[backend.Receipt]lease // by receipt without its token
+type running map[leaseKey]lease
+
+// leaseKey is a receipt without its token. It has no padding, which would make it slow to hash.
+type leaseKey struct {
+	subscription uint64
+	ref          delivery.Ref
+}
 
 type lease struct {
 	id             record.ID
@@ -44,10 +52,7 @@ func (r running) current(receipt backend.Receipt) backend.Receipt {
 	return receipt
 }
 
-func keyOf(receipt backend.Receipt) backend.Receipt {
-	receipt.Token = 0
-	return receipt
-}
+func keyOf(r backend.Receipt) leaseKey { return leaseKey{uint64(r.Subscription), r.Ref} }
 
 // end forgets a worker's lease. The claim has the receipt for its outcome.
 func (r running) end(receipt backend.Receipt) backend.Claim {
@@ -88,8 +93,8 @@ func (con *consumer) forgetSettled() {
 func (f *feed) claims() (claims []*wire.Claim) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for receipt, l := range f.running {
-		receipt.Token = l.current
+	for key, l := range f.running {
+		receipt := backend.Receipt{Subscription: keys.ID(key.subscription), Ref: key.ref, Token: l.current}
 		claims = append(claims, wire.ClaimOf(backend.Claim{Receipt: receipt, ID: l.id}))
 	}
 	for _, o := range slices.Concat(f.fetched, f.reported, f.outcomes) {

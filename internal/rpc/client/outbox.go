@@ -37,9 +37,16 @@ type queuedSend struct {
 	messages []backend.Outgoing
 	size     int
 	request  *sharedRequest // set when it leaves the queue for one
-	done     chan struct{}
+	done     chan struct{}  // yields once that has been answered
 	results  []backend.Sent
 	err      error
+}
+
+var spareSends = sync.Pool{New: func() any { return &queuedSend{done: make(chan struct{}, 1)} }}
+
+func (p *queuedSend) recycle() {
+	*p = queuedSend{done: p.done}
+	spareSends.Put(p)
 }
 
 // sharedRequest is the sends of one request. It is used again for the next.
@@ -55,19 +62,23 @@ var sharedRequests = sync.Pool{New: func() any { return new(sharedRequest) }}
 var errSendAlone = errors.New("the send has to go alone")
 
 // share puts a send into the next request, or returns errSendAlone.
-func (c *Client) share(ctx context.Context, p *queuedSend) ([]backend.Sent, error) {
+func (c *Client) share(ctx context.Context, messages []backend.Outgoing, size int) ([]backend.Sent, error) {
 	l := c.link.Load()
 	if ctx.Err() != nil || l.up.Err() != nil {
 		return nil, errSendAlone
 	}
+	p := spareSends.Get().(*queuedSend)
+	p.messages, p.size = messages, size
 	if queued := c.enqueue(p); !queued {
+		p.recycle()
 		defer c.handOff()
-		return c.sendAlone(ctx, p, nil, true)
+		return c.sendAlone(ctx, messages, size, nil, true)
 	}
 	for down := l.up.Done(); ; down = nil {
 		select {
 		case <-p.done:
-			defer p.request.callers.Done()
+			defer p.recycle()
+			p.request.callers.Done()
 			return p.results, p.err
 		case <-down:
 		case <-ctx.Done():
@@ -75,7 +86,7 @@ func (c *Client) share(ctx context.Context, p *queuedSend) ([]backend.Sent, erro
 		if c.unqueue(p) {
 			return nil, errSendAlone
 		} else if ctx.Err() != nil {
-			defer p.request.callers.Done()
+			p.request.callers.Done()
 			return p.awaitLateAnswer(ctx)
 		}
 	}
@@ -89,7 +100,6 @@ func (c *Client) enqueue(p *queuedSend) bool {
 		c.underWay++
 		return false
 	}
-	p.done = make(chan struct{})
 	c.queue = append(c.queue, p)
 	c.queuedBytes += p.size
 	if c.queuedBytes >= fullBytes && c.underWay < maxUnderWay {
@@ -160,7 +170,7 @@ func (c *Client) sendShared(r *sharedRequest) (expected int) {
 		if err == nil {
 			p.results, results = results[:len(p.messages)], results[len(p.messages):]
 		}
-		close(p.done)
+		p.done <- struct{}{}
 	}
 	r.callers.Wait()
 	r.sends, r.packed, r.count = slices.Delete(r.sends, 0, len(r.sends)), r.packed[:0], 0

@@ -19,20 +19,20 @@ const (
 )
 
 func (c *Client) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) (err error) {
-	p := &queuedSend{messages: messages}
+	size := 0
 	for i := range messages {
-		p.size += len(messages[i].Topic) + len(messages[i].Head) + len(messages[i].Body) + messageBytes
+		size += len(messages[i].Topic) + len(messages[i].Head) + len(messages[i].Body) + messageBytes
 	}
 	var sent []backend.Sent
 	switch {
 	case len(messages) > 0 && messages[0].Origin != nil: // it is being passed on
-		sent, err = c.sendAlone(ctx, p, messages[0].Origin, messages[0].Origin.NoWait)
-	case p.size > fullBytes:
-		sent, err = c.finishAlone(ctx, p, errSendAlone)
+		sent, err = c.sendAlone(ctx, messages, size, messages[0].Origin, messages[0].Origin.NoWait)
+	case size > fullBytes:
+		sent, err = c.finishAlone(ctx, messages, size, errSendAlone)
 	default:
-		sent, err = c.share(ctx, p)
+		sent, err = c.share(ctx, messages, size)
 		if err != nil {
-			sent, err = c.finishAlone(ctx, p, err)
+			sent, err = c.finishAlone(ctx, messages, size, err)
 		}
 	}
 	copy(results, sent)
@@ -40,28 +40,28 @@ func (c *Client) Send(ctx context.Context, messages []backend.Outgoing, results 
 }
 
 // finishAlone goes on with a send that has come as far as err says.
-func (c *Client) finishAlone(ctx context.Context, p *queuedSend, err error) (sent []backend.Sent, _ error) {
+func (c *Client) finishAlone(ctx context.Context, messages []backend.Outgoing, size int, err error) (sent []backend.Sent, _ error) {
 	if errors.Is(err, errSendAlone) {
-		sent, err = c.sendAlone(ctx, p, nil, true)
+		sent, err = c.sendAlone(ctx, messages, size, nil, true)
 	}
 	if errors.Is(err, errs.ErrWouldWait) && !errors.Is(err, errs.ErrOutcomeUnknown) {
-		return c.sendAlone(ctx, p, nil, false)
+		return c.sendAlone(ctx, messages, size, nil, false)
 	}
 	return sent, err
 }
 
 // sendAlone makes a request for one send. Large bodies are not packed, since that would only copy them.
-func (c *Client) sendAlone(ctx context.Context, p *queuedSend, origin *backend.Origin, noWait bool) ([]backend.Sent, error) {
+func (c *Client) sendAlone(ctx context.Context, messages []backend.Outgoing, size int, origin *backend.Origin, noWait bool) ([]backend.Sent, error) {
 	req := &wire.SendRequest{}
-	if p.size > maxPackedBytes*len(p.messages) {
-		req.Messages = wire.Each(p.messages, wire.MessageOf)
+	if size > maxPackedBytes*len(messages) {
+		req.Messages = wire.Each(messages, wire.MessageOf)
 	} else {
-		req = packed(wire.AppendMessages(make([]byte, 0, p.size), p.messages))
+		req = packed(wire.AppendMessages(make([]byte, 0, size), messages))
 	}
 	if err := wire.CheckSize(req); err != nil {
 		return nil, err
 	}
-	return c.send(ctx, req, len(p.messages), origin, noWait)
+	return c.send(ctx, req, len(messages), origin, noWait)
 }
 
 func packed(messages []byte) *wire.SendRequest {

@@ -19,9 +19,9 @@ import (
 const (
 	// pieceBytes is the size at which a piece of leases ends, since a handler that runs for long keeps its piece in memory.
 	pieceBytes = 32 << 10
-	// itemBytes is more than the numbers and lengths of any item.
-	itemBytes = 128
-	ackBytes  = 4 + 8 + 8
+	// leaseBytes is enough for the numbers and lengths of most leases.
+	leaseBytes = 64
+	ackBytes   = 4 + 8 + 8
 	// UnpackedBytes is what a packed message or ack takes of a server's memory, beyond its own bytes.
 	UnpackedBytes = 192
 )
@@ -117,7 +117,7 @@ func LeasesOf(leases []backend.Lease, packed bool) *Leases {
 	for len(leases) > 0 {
 		n, size := 0, 0
 		for ; n < len(leases) && size < pieceBytes; n++ {
-			size += len(leases[n].Topic) + len(leases[n].Payload) + itemBytes
+			size += len(leases[n].Topic) + len(leases[n].Payload) + leaseBytes
 		}
 		all.Pieces = append(all.Pieces, packLeases(leases[:n], size))
 		leases = leases[n:]

@@ -176,6 +176,11 @@ type Outcome struct {
 	Sends []Outgoing
 }
 
+// IsPlainAck reports whether it is an ack that stores nothing.
+func (o *Outcome) IsPlainAck() bool {
+	return o.Verdict == delivery.Ack && len(o.Sends) == 0 && o.Result == ""
+}
+
 // MaxDuration is the longest lease, backoff or delay.
 const MaxDuration = 100 * 365 * 24 * time.Hour
 

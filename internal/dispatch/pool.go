@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/dispatch/scope"
 	"github.com/pocketmq/mq/internal/errs"
 )
@@ -15,7 +16,8 @@ import (
 type pool struct {
 	consumer *Consumer
 	handler  Handler
-	batching *batching       // set in place of handler
+	batching *batching // set in place of handler
+	fetcher  *fetcher
 	values   context.Context // the parent of each handler's context; it never ends
 
 	fetching     context.Context // ends with Run's context, or with the first error
@@ -41,6 +43,7 @@ func (p *pool) start(ctx context.Context, consumer *Consumer) {
 	p.values = scope.ForHandlers(context.WithoutCancel(ctx), consumer.cfg.Group, consumer.host.Clock)
 	p.fetching, p.stopFetching = context.WithCancelCause(ctx)
 	p.handling, p.stopHandling = context.WithCancel(context.WithoutCancel(ctx))
+	p.fetcher = newFetcher(p)
 	p.watch = sync.OnceFunc(func() { go p.watchCancellations() })
 	consumer.pool.Store(p) // before any handler can call Close
 	consumer.host.pools.Store(p, nil)
@@ -50,6 +53,11 @@ func (p *pool) start(ctx context.Context, consumer *Consumer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.addWorker()
+}
+
+// next reports outcomes, and waits for as many leases as there is room for.
+func (p *pool) next(done []backend.Outcome, room []backend.Lease) ([]backend.Lease, error) {
+	return p.consumer.host.Backend.Next(p.fetching, p.consumer.cfg.ID, done, room)
 }
 
 // grow adds a worker, unless all slots are taken. They start as the need arises, since each has a stack.
@@ -64,7 +72,7 @@ func (p *pool) grow() {
 
 // addWorker needs the lock.
 func (p *pool) addWorker() {
-	w := &worker{pool: p, clock: p.consumer.host.Clock}
+	w := &worker{pool: p, clock: p.consumer.host.Clock, waiter: waiter{served: make(chan struct{}, 1)}}
 	w.values = context.WithValue(p.values, workerKey{}, w)
 	p.workers[w] = struct{}{}
 	p.live.Add(1)

@@ -23,6 +23,7 @@ type worker struct {
 	// fetch is held from the end of one batch to the start of the next, while the broker has the outcomes.
 	fetch       sync.Mutex
 	revocations uint64 // the broker's count before the batch was fetched
+	waiter      waiter
 
 	mu       sync.Mutex
 	ctx      *handlerContext
@@ -63,10 +64,13 @@ func (w *worker) nextBatch() (n int, err error) {
 	done, room := w.endBatch()
 	w.revocations = c.host.Backend.Revocations()
 	var leases []backend.Lease
-	if b := w.pool.batching; b != nil {
-		leases, err = b.fetch(w.pool.fetching, c, done)
-	} else {
-		leases, err = c.host.Backend.Next(w.pool.fetching, c.cfg.ID, done, room)
+	switch p := w.pool; {
+	case p.batching != nil:
+		leases, err = p.batching.fetch(p.fetching, c, done)
+	case p.fetcher.suits(done, room):
+		leases, err = p.fetcher.next(&w.waiter, done, room)
+	default:
+		leases, err = p.next(done, room)
 	}
 	if err == nil {
 		w.beginBatch(leases)

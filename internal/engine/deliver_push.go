@@ -75,7 +75,7 @@ func (c *consumer) ackRun(done []backend.Outcome) (s *subscription, n int) {
 	}
 	for mayRead := s.AckMayRead(); n < len(done); n++ {
 		o := &done[n]
-		if o.Verdict != delivery.Ack || len(o.Sends) > 0 || o.Result != "" || o.Receipt.Subscription != s.def.ID || mayRead && s.SettleMayRead(o.Receipt.Ref, o.Verdict) {
+		if !o.IsPlainAck() || o.Receipt.Subscription != s.def.ID || mayRead && s.SettleMayRead(o.Receipt.Ref, o.Verdict) {
 			break
 		}
 		if lane, _ := s.Settle(o.Receipt.Ref, o.Receipt.Token, delivery.Outcome{Verdict: delivery.Ack}); lane != "" {

@@ -134,7 +134,7 @@ func (con *consumer) post(done []backend.Outcome, w *waiter) error {
 	}
 	for _, o := range done {
 		posted := outcome{claim: con.running.end(o.Receipt)}
-		if !wire.IsPlainAck(&o) {
+		if !o.IsPlainAck() {
 			o.Receipt, o.Sends = posted.claim.Receipt, nil
 			posted.wired = wire.OutcomeOf(o)
 		}

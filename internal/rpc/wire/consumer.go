@@ -40,7 +40,7 @@ func OutcomeOf(o backend.Outcome) *Outcome {
 // OutcomesOf converts to the wire, and packs the plain acks.
 func OutcomesOf(plain []backend.Outcome) (outcomes []*Outcome) {
 	for i := range plain {
-		if IsPlainAck(&plain[i]) {
+		if plain[i].IsPlainAck() {
 			outcomes = AppendAck(outcomes, plain[i].Receipt)
 		} else {
 			outcomes = append(outcomes, OutcomeOf(plain[i]))

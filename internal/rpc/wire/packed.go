@@ -160,11 +160,6 @@ func (ls *Leases) AppendTo(leases []backend.Lease) ([]backend.Lease, error) {
 	return leases, nil
 }
 
-// IsPlainAck reports whether AppendAck can stand for an outcome.
-func IsPlainAck(o *backend.Outcome) bool {
-	return o.Verdict == delivery.Ack && len(o.Sends) == 0 && o.Result == ""
-}
-
 // AppendAck adds a plain ack, which joins those just before it.
 func AppendAck(outcomes []*Outcome, r backend.Receipt) []*Outcome {
 	if len(outcomes) == 0 || len(outcomes[len(outcomes)-1].GetPackedAcks()) == 0 {

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"cmp"
-	"runtime"
 	"time"
 
 	"github.com/pocketmq/mq/storage"
@@ -23,6 +22,9 @@ func (j *Journal) run() {
 		}
 		expected = int(c.waiters.Load() + j.open.waiters.Load())
 		j.mu.Unlock()
+		if c != j.open { // Only this goroutine replaces that.
+			j.awaitResumed(c)
+		}
 	}
 	if j.syncTimer != nil {
 		j.syncTimer.Stop()
@@ -45,22 +47,6 @@ func (j *Journal) run() {
 	close(j.stopped)
 }
 
-// gatherTime is how long a batch is held open for callers that are expected back.
-const gatherTime = 30 * time.Microsecond
-
-// gather gives the callers that the last commit released a moment to return. Without it they split
-// into groups that take turns, and each pays for a commit. The count of yields is a second bound,
-// since time stands still in a testing/synctest bubble.
-func (j *Journal) gather(expected int) {
-	if expected < 2 {
-		return
-	}
-	waiters := &j.open.waiters // only this goroutine replaces j.open
-	for start, yields := time.Now(), 0; int(waiters.Load()) < expected && yields < 200 && time.Since(start) < gatherTime; yields++ {
-		runtime.Gosched()
-	}
-}
-
 // commit applies the open batch. It lets go of the lock meanwhile.
 func (j *Journal) commit() {
 	if j.cfg.Seal != nil {
@@ -72,7 +58,7 @@ func (j *Journal) commit() {
 	c := j.open
 	j.recorded += int64(c.batch.Size())
 	j.inFlight = c
-	j.open = &Commit{ticket: c.ticket + 1, batch: j.spare, done: make(chan struct{})}
+	j.open = j.newCommit(c.ticket + 1)
 	j.pending.reset()
 
 	j.mu.Unlock()

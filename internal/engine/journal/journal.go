@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/pocketmq/mq/storage"
@@ -57,6 +56,7 @@ type Journal struct {
 	held           []*window      // for this critical section
 	scans          sync.WaitGroup // in the background
 	reads          chan func()    // to the goroutine that stays for them
+	gathering
 
 	wake      chan struct{}
 	stopped   chan struct{}
@@ -69,20 +69,25 @@ type Journal struct {
 
 // Commit is a batch that somebody may wait for.
 type Commit struct {
-	ticket  Ticket
-	batch   storage.Batch
-	level   storage.Durability // Buffered until somebody demands it
-	waiters atomic.Int32
-	done    chan struct{}
-	err     error
+	ticket Ticket
+	batch  storage.Batch
+	level  storage.Durability // Buffered until somebody demands it
+	callers
+	done chan struct{}
+	err  error
 }
 
 // New returns a journal on store.
 func New(store storage.Store, mu *sync.Mutex, cfg Config) *Journal {
 	j := &Journal{mu: mu, store: store, cfg: cfg, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
-	j.open = &Commit{ticket: 1, done: make(chan struct{})}
+	j.resumed = make(chan struct{}, 1)
+	j.open = j.newCommit(1)
 	j.windows.points = map[string]*window{}
 	return j
+}
+
+func (j *Journal) newCommit(t Ticket) *Commit {
+	return &Commit{ticket: t, batch: j.spare, callers: callers{resumed: j.resumed}, done: make(chan struct{})}
 }
 
 // Start begins committing, and takes over the store. Until then the journal only reads,
@@ -157,7 +162,8 @@ func (c *Commit) Wait(ctx context.Context) error {
 	if c == nil {
 		return nil
 	}
-	c.waiters.Add(1)
+	c.block()
+	defer c.resume()
 	select {
 	case <-c.done:
 		return c.err

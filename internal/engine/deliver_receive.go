@@ -166,9 +166,10 @@ func (c *consumer) take(m *member, r *receive) {
 	}
 	s.Expire()
 	e.delivering.taken = s.Take(req, e.delivering.taken[:0])
+	r.leases = slices.Grow(r.leases, len(e.delivering.taken))
 	for i := range e.delivering.taken {
 		l := &e.delivering.taken[i]
-		r.leases = slices.Grow(r.leases, 1)[:len(r.leases)+1]
+		r.leases = r.leases[:len(r.leases)+1]
 		out := &r.leases[len(r.leases)-1] // filled in place, since it is large
 		s.topic.fill(&out.Record, &l.Message)
 		out.Attempt, out.Receipt = l.Attempt, backend.Receipt{Subscription: s.def.ID, Ref: delivery.RefOf(l.Message), Token: l.Token}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -175,19 +176,28 @@ func (s *subscription) DeadLetter(m topiclog.Message, attempts int, reason strin
 }
 
 // recentTokens remembers the last of a series of leases, for instance so that a repeated ack can be told from a stale one.
-type recentTokens struct{ newer, older map[uint64]struct{} }
+// Tokens are drawn in sequence, so each map has a word of bits for 64 neighbours.
+type recentTokens struct {
+	newer, older map[uint64]uint64
+	count        int // of the tokens in newer
+}
 
 const recentTokenCount = 1 << 15
 
 func (r *recentTokens) add(token uint64) {
-	if r.newer == nil || len(r.newer) == recentTokenCount {
-		r.newer, r.older = map[uint64]struct{}{}, r.newer
+	if r.newer == nil || r.count == recentTokenCount {
+		*r = recentTokens{newer: map[uint64]uint64{}, older: r.newer}
 	}
-	r.newer[token] = struct{}{}
+	if word, bit := r.newer[token/64], uint64(1)<<(token%64); word&bit == 0 {
+		r.newer[token/64] = word | bit
+		r.count++
+	}
 }
 
 func (r *recentTokens) has(token uint64) bool {
-	_, newer := r.newer[token]
-	_, older := r.older[token]
-	return newer || older
+	return (r.newer[token/64]|r.older[token/64])>>(token%64)&1 != 0
+}
+
+func (r *recentTokens) clone() recentTokens {
+	return recentTokens{maps.Clone(r.newer), maps.Clone(r.older), r.count}
 }

@@ -91,7 +91,7 @@ func (e *Engine) Stop() *Carryover {
 		maps.Copy(l.awaited, l.subscriptions[id].delivery.Tokens())
 	}
 	if l.Failure != nil {
-		l.acked = recentTokens{maps.Clone(e.delivering.acked.newer), maps.Clone(e.delivering.acked.older)}
+		l.acked = e.delivering.acked.clone()
 		for _, tx := range e.transacting.txs.Held() {
 			l.holds[tx.ID] = true
 		}
@@ -219,7 +219,7 @@ func (e *Engine) restoreConsumers() {
 			e.transacting.txs.Hold(tx)
 		}
 	}
-	e.delivering.acked = recentTokens{maps.Clone(l.acked.newer), maps.Clone(l.acked.older)}
+	e.delivering.acked = l.acked.clone()
 	for _, s := range e.catalog.subscriptions {
 		for _, lease := range s.Leases() { // Its ack, if any, was not stored.
 			delete(e.delivering.acked.newer, lease.Token)

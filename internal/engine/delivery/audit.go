@@ -44,7 +44,7 @@ type parkedIn struct {
 func (a *Audit) Visit(e audit.Entry) error {
 	switch e.Table {
 	case keys.Progress:
-		a.hasProgress = len(e.Key) == 0 && a.stored.decodeProgress(e.Value, func(ref Ref, _ mqtype.Order) { a.count(ref) })
+		a.hasProgress = len(e.Key) == 0 && a.stored.decodeProgress(e.Value, func(ref Ref, _ mqtype.Order, _ history) { a.count(ref) })
 		if !a.hasProgress {
 			return audit.Malformed("the progress record")
 		}

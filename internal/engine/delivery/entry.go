@@ -93,11 +93,12 @@ type entry struct {
 	place      uint64  // in its line
 	passedOver uint8   // that of the State before its turn
 	priority   uint8   // while it is leased
+	saves      uint8   // how often the progress record has held a lease of it
 	tenant     *tenant // against whose limits its lease counts
 
 	lane     *lane
 	links    [2]links // by chain
-	inlineAt int      // index in State.plain, or -1 if it has a key
+	inlineAt int      // index in State.inline, or -1 if it has a key
 	heapAt   int      // index in State.timed or in its line, while it is there
 }
 
@@ -155,20 +156,40 @@ func (s *State) removeInline(e *entry) {
 	e.inlineAt = -1
 }
 
-// persist brings the store in line with an entry's history.
-func (s *State) persist(e *entry) {
+// stored returns the part of an entry's history that outlasts the process.
+func (e *entry) stored() history {
 	h := e.history
 	if h.due == 0 {
 		h.token = 0
 	}
-	switch {
+	return h
+}
+
+func (h *history) timedLease() bool { return h.token != 0 && h.due != 0 }
+
+// onlyLease reports whether a stored history is a timed lease and nothing else.
+func (h *history) onlyLease() bool {
+	return h.timedLease() && *h == history{token: h.token, deadline: h.deadline}
+}
+
+// persist brings the store in line with an entry's history.
+func (s *State) persist(e *entry) {
+	switch h := e.stored(); {
+	case e.inlineAt >= 0 && len(s.inline) <= maxInlineLeases && h.onlyLease():
+		s.MustSave()
 	case h != history{}:
-		if e.inlineAt >= 0 {
-			s.removeInline(e)
-		}
-		s.set(s.key(keys.Active, e.ref), h.encode(e.laneKey()))
+		s.storeUnderKey(e)
 	case e.inlineAt < 0:
 		s.remove(s.key(keys.Active, e.ref))
 		s.addInline(e)
 	}
+}
+
+// storeUnderKey writes an entry under a key of its own.
+func (s *State) storeUnderKey(e *entry) {
+	if e.inlineAt >= 0 {
+		s.removeInline(e)
+	}
+	h := e.stored()
+	s.set(s.key(keys.Active, e.ref), h.encode(e.laneKey()))
 }

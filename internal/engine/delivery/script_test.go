@@ -133,6 +133,10 @@ func (r *rig) run(c command) {
 	case "disk":
 		r.diskFull = c.HasArg("full")
 	case "save":
+		for range arg(c, "count", 1) - 1 {
+			s.MustSave()
+			r.commit()
+		}
 		s.MustSave()
 	case "restart":
 		s.MustSave()

@@ -167,6 +167,7 @@ func (s *State) ExpireAll() int {
 func (s *State) unlease(e *entry) {
 	if e.due != 0 {
 		heap.Remove(&s.timed, e.heapAt)
+		s.MustSave() // The progress record may hold the lease.
 	}
 	if e.started {
 		s.shared.suspects.stop(e)

@@ -121,7 +121,12 @@ func (m *Message) outgoing() backend.Outgoing {
 func parseID[T MessageID | TxID](text T) (record.ID, error) { return backend.ParseID(string(text)) }
 
 func recordOf(from backend.Record) *Record {
-	r := &Record{ID: MessageID(from.Payload.Name(from.ID))}
+	r := recordValueOf(from)
+	return &r
+}
+
+func recordValueOf(from backend.Record) Record {
+	r := Record{ID: MessageID(from.Payload.Name(from.ID))}
 	r.fill(&from)
 	return r
 }
@@ -153,19 +158,10 @@ func (m *Message) fill(p record.Payload) {
 	if p.Fields() == 0 {
 		return
 	}
-	m.Group, m.Tag = MessageGroup(p.Field(record.Group)), string(p.Field(record.Tag))
-	m.DedupKey, m.DedupMode = string(p.Field(record.DedupKey)), p.DedupMode()
+	h := p.Header()
+	m.Group, m.Tag, m.Keys, m.Properties = MessageGroup(h.Group), h.Tag, h.Keys, h.Properties
+	m.DedupKey, m.DedupMode, m.Priority, m.Tenant = h.DedupKey, h.DedupMode, int(h.Priority), h.Tenant
 	m.DeliverAt = backend.TimeOf(p.Number(record.DeliverAt))
-	m.Priority, m.Tenant = int(p.Number(record.Priority)), string(p.Field(record.Tenant))
-	for key := range p.EachKey() {
-		m.Keys = append(m.Keys, string(key))
-	}
-	if p.Has(record.Properties) {
-		m.Properties = map[string]string{}
-		for name, value := range p.EachProperty() {
-			m.Properties[string(name)] = string(value)
-		}
-	}
 }
 
 func deliveryOf(l *backend.Lease) *Delivery {

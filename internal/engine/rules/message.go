@@ -65,8 +65,8 @@ func checkContent(m *backend.Outgoing, maxBodyBytes int) error {
 	case !head.Valid() || head.Has(^record.SenderFields) || len(head.Body()) > 0:
 		return errs.Invalid("the message is malformed")
 	}
-	if c := head.Client(); len(c.ID) > record.MaxIDLength || len(c.Host) > maxShortKey || !Printable([]byte(c.ID+c.Host)) {
-		return errs.Invalid("message ID %.40q and host %.40q must be text of up to %d and %d bytes", c.ID, c.Host, record.MaxIDLength, maxShortKey)
+	if err := checkClient(head); err != nil {
+		return err
 	}
 	if n := len(head.Field(record.DedupKey)); n > maxShortKey {
 		return tooLarge("the dedup key", n, maxShortKey, "bytes")
@@ -83,6 +83,16 @@ func checkContent(m *backend.Outgoing, maxBodyBytes int) error {
 		return tooLarge("the message", len(head), maxHeadBytes, "bytes beside its body")
 	}
 	return checkMetadata(head)
+}
+
+func checkClient(head record.Payload) error {
+	if !head.Has(record.FromRocketMQ) {
+		return nil
+	}
+	if c := head.Client(); len(c.ID) > record.MaxIDLength || len(c.Host) > maxShortKey || !Printable([]byte(c.ID+c.Host)) {
+		return errs.Invalid("message ID %.40q and host %.40q must be text of up to %d and %d bytes", c.ID, c.Host, record.MaxIDLength, maxShortKey)
+	}
+	return nil
 }
 
 func checkDedupMode(head record.Payload) error {
@@ -109,6 +119,9 @@ func checkClass(head record.Payload) error {
 }
 
 func checkMetadataSize(head record.Payload) error {
+	if len(head) <= min(maxPropertyBytes, 2*maxProperties) { // A property takes at least two bytes.
+		return nil
+	}
 	size, properties := len(head.Field(record.Tag)), 0
 	for key := range head.EachKey() {
 		size += len(key)

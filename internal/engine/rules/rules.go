@@ -102,7 +102,10 @@ func CheckDuration(what string, d time.Duration) error {
 
 // Printable reports whether text is UTF-8 without control characters.
 func Printable(text []byte) bool {
-	return utf8.Valid(text) && !bytes.ContainsFunc(text, unicode.IsControl)
+	for len(text) > 0 && ' ' <= text[0] && text[0] <= '~' { // Most text is all ASCII, which needs no decoding.
+		text = text[1:]
+	}
+	return len(text) == 0 || utf8.Valid(text) && !bytes.ContainsFunc(text, unicode.IsControl)
 }
 
 // ClipReason makes the text of a handler's error fit to be stored.

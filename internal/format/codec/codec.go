@@ -89,7 +89,13 @@ func (r *Reader) Len() int {
 
 // Bytes reads a byte string, without copying it.
 func (r *Reader) Bytes() []byte {
-	n := r.Len()
+	var n int
+	if len(r.rest) > 0 && int(r.rest[0]) < min(len(r.rest), 0x80) { // Most lengths take one byte.
+		n = int(r.rest[0])
+		r.rest = r.rest[1:]
+	} else {
+		n = r.Len()
+	}
 	b := r.rest[:n:n]
 	r.rest = r.rest[n:]
 	return b

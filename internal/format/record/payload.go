@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/pocketmq/mq/internal/format/codec"
@@ -61,29 +60,81 @@ type Header struct {
 
 // Encode returns the fields as a payload without a body.
 func (h Header) Encode() Payload {
-	var keyList, pairs codec.Writer
-	for _, key := range h.Keys {
-		keyList = keyList.Text(key)
-	}
-	if len(h.Properties) > 0 { // Sorting allocates even for none.
-		for _, name := range slices.Sorted(maps.Keys(h.Properties)) {
-			pairs = pairs.Text(name).Text(h.Properties[name])
-		}
+	if len(h.Group)+len(h.Tag)+len(h.Keys)+len(h.Properties)+len(h.DedupKey)+len(h.Tenant) == 0 && h.Priority == 0 && h.DedupMode == 0 {
+		return plain
 	}
 	var buf [256]byte
+	var list [128]byte
 	w := codec.Writer(buf[:2])
 	w = put(w, Group, h.Group)
 	w = put(w, Tag, h.Tag)
-	w = put(w, Keys, keyList)
-	w = put(w, Properties, pairs)
+	w = put(w, Keys, appendKeys(list[:0], h.Keys))
+	w = put(w, Properties, appendProperties(list[:0], h.Properties))
 	w = put(w, DedupKey, h.DedupKey)
 	w = putNumber(w, Priority, h.Priority)
 	w = put(w, Tenant, h.Tenant)
 	w = putNumber(w, DedupMode, int64(h.DedupMode))
-	if Payload(w).Fields() == 0 {
-		return plain
-	}
 	return bytes.Clone(w)
+}
+
+func appendKeys(w codec.Writer, keys []string) codec.Writer {
+	for _, key := range keys {
+		w = w.Text(key)
+	}
+	return w
+}
+
+func appendProperties(w codec.Writer, properties map[string]string) codec.Writer {
+	names := make([]string, 0, 16) // So few stay on the stack.
+	for name := range properties {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		w = w.Text(name).Text(properties[name])
+	}
+	return w
+}
+
+// Header reverses Encode. It copies the fields, into one allocation that all the texts share.
+func (p Payload) Header() (h Header) {
+	if !p.Has(SenderFields &^ FromRocketMQ) {
+		return h
+	}
+	head := slices.Clip(p[:len(p)-len(p.Body())])
+	copied := string(head)
+	text := func(r *codec.Reader, end int) string { // The reader's bytes end at this place in head.
+		n := len(r.Bytes())
+		end -= len(r.Rest())
+		return copied[end-n : end]
+	}
+	r := head.skip(0)
+	for present := p.Fields() & allFields; present != 0; present &= present - 1 {
+		switch present & -present {
+		case Group:
+			h.Group = text(&r, len(head))
+		case Tag:
+			h.Tag = text(&r, len(head))
+		case Keys:
+			for list := codec.Read(r.Bytes()); len(list.Rest()) > 0; {
+				h.Keys = append(h.Keys, text(&list, len(head)-len(r.Rest())))
+			}
+		case Properties:
+			h.Properties = map[string]string{}
+			for list, end := codec.Read(r.Bytes()), len(head)-len(r.Rest()); len(list.Rest()) > 0; {
+				name := text(&list, end)
+				h.Properties[name] = text(&list, end)
+			}
+		case DedupKey:
+			h.DedupKey = text(&r, len(head))
+		case Tenant:
+			h.Tenant = text(&r, len(head))
+		default:
+			r.Bytes()
+		}
+	}
+	h.Priority, h.DedupMode = p.Number(Priority), p.DedupMode()
+	return h
 }
 
 // put adds a field to a payload that has no body yet, unless the value is empty. The field goes to its place among those

@@ -164,7 +164,7 @@ func (b *Broker) ResolveTx(ctx context.Context, id TxID, s TxState) error {
 func pendingTxOf(tx backend.PendingTx) PendingTx {
 	return PendingTx{
 		ID: TxID(tx.ID.String()), TxGroup: tx.Group, PreparedAt: backend.TimeOf(tx.PreparedAt), Checks: tx.Checks, Parked: tx.Parked,
-		Messages: convert(tx.Messages, func(r backend.Record) Record { return *recordOf(r) }),
+		Messages: convert(tx.Messages, recordValueOf),
 	}
 }
 

@@ -153,7 +153,7 @@ func (t *topic) delete() {
 	t.deleted = true
 	t.endWaits(nil)
 	t.room.raise()
-	e.transacting.txs.DropTopic(t.ID)
+	e.txs.DropTopic(t.ID)
 	e.marks.DeleteOwner(t.ID)
 	e.journal.Delete(keys.Topics.ID(t.ID))
 	size := t.bytes()

@@ -14,6 +14,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/marks"
 	"github.com/pocketmq/mq/internal/engine/stored"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
+	"github.com/pocketmq/mq/internal/engine/txn"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
@@ -40,6 +41,7 @@ type core struct {
 	serial  uint64          // rises over all runs
 	loading int             // calls that wait for the store's data
 	shared  delivery.Shared // by all subscriptions
+	txs     *txn.Table      // belongs to transacting, but is sealed with each batch
 	commitState
 
 	steady  *clock.Steady

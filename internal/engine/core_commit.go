@@ -32,7 +32,9 @@ type commitState struct {
 }
 
 // dirty reports whether the open batch has anything to write.
-func (e *core) dirty() bool { return e.journal.Size() > 0 || len(e.appended) > 0 || e.shared.Dirty() }
+func (e *core) dirty() bool {
+	return e.journal.Size() > 0 || len(e.appended) > 0 || e.shared.Dirty() || e.txs.Dirty()
+}
 
 // markDirty notes that the topic has messages or timers in the open batch.
 func (t *topic) markDirty() {
@@ -69,6 +71,7 @@ func (e *core) seal() {
 	}
 	e.appended = slices.Delete(e.appended, 0, len(e.appended))
 	e.shared.Save()
+	e.txs.Seal()
 	if e.instant.Steady-e.meta.Time > int64(time.Second) {
 		e.saveMeta()
 	}

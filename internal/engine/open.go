@@ -69,6 +69,7 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	e.delivering.lapse.ring = e.delivering.suspects.raise
 	e.expiry.ring = e.maintainMarks
 	e.transacting.checks.alarm.ring = e.transacting.checks.due.raise
+	e.transacting.unbundle.ring = func() { e.txs.Unbundle() }
 	e.transacting.checks.overdue.ring = e.transacting.checkCheckers
 	e.jumped.ring = e.followClock
 	e.upkeep.resort.alarm.ring = e.upkeep.resortTimers
@@ -104,7 +105,7 @@ func (e *Engine) recover() {
 	e.meta.Opens++
 	e.serial = e.meta.Opens << 40
 	e.marks = marks.Open(e.journal, &e.steady.History, marks.Config{Needed: e.catalog.markNeeded, Costly: e.catalog.markCostly})
-	e.transacting.txs = txn.Open(e.journal)
+	e.txs = txn.Open(e.journal)
 	e.shared.Journal, e.shared.Marks, e.shared.Clock = e.journal, e.marks, &e.steady.History
 
 	topics, groups := e.catalog.topicsByID, map[keys.ID]*group{}
@@ -153,7 +154,7 @@ func (e *Engine) recover() {
 	}
 	e.scheduling.loadSchedules()
 	e.followClock()
-	if e.transacting.txs.After(0) != nil {
+	if e.txs.After(0) != nil {
 		e.transacting.watchCheckers(e.now().Steady)
 	}
 	e.meta.Clean = false

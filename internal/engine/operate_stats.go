@@ -18,7 +18,7 @@ func (op *operating) Stats(ctx context.Context) (stats mqtype.Stats, err error) 
 		if err != nil {
 			return err
 		}
-		stats.PendingTxs, stats.ParkedTxs = op.transacting.txs.Counts()
+		stats.PendingTxs, stats.ParkedTxs = op.txs.Counts()
 		if err := op.await(ctx, op.journal.Demand(op.enteredIn, op.cfg.Confirm)); err != nil {
 			return err
 		}
@@ -57,7 +57,7 @@ type waitingCounts struct{ delayed, half int64 }
 func (op *operating) countWaitingMayUnlock(ctx context.Context) (map[*topic]waitingCounts, error) {
 	counts := map[*topic]waitingCounts{}
 	return counts, op.catalog.eachTopicMayUnlock(ctx, func(t *topic) error {
-		if c := (waitingCounts{t.timers.Count(), op.transacting.txs.Totals(t.ID).Count}); c != (waitingCounts{}) {
+		if c := (waitingCounts{t.timers.Count(), op.txs.Totals(t.ID).Count}); c != (waitingCounts{}) {
 			counts[t] = c
 		}
 		return nil

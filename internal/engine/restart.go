@@ -92,7 +92,7 @@ func (e *Engine) Stop() *Carryover {
 	}
 	if l.Failure != nil {
 		l.acked = e.delivering.acked.clone()
-		for _, tx := range e.transacting.txs.Held() {
+		for _, tx := range e.txs.Held() {
 			l.holds[tx.ID] = true
 		}
 	}
@@ -215,8 +215,8 @@ func (e *Engine) restoreConsumers() {
 		}
 	}
 	for id := range l.holds {
-		if tx := e.transacting.txs.Find(id); tx != nil {
-			e.transacting.txs.Hold(tx)
+		if tx := e.txs.Find(id); tx != nil {
+			e.txs.Hold(tx)
 		}
 	}
 	e.delivering.acked = l.acked.clone()
@@ -276,7 +276,7 @@ func (e *Engine) CatchUp() error {
 			c.close()
 		}
 		for id, state := range l.released {
-			if tx := e.transacting.txs.Find(id); tx != nil {
+			if tx := e.txs.Find(id); tx != nil {
 				e.transacting.releaseTx(tx, state)
 			}
 		}

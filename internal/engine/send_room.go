@@ -14,7 +14,7 @@ import (
 
 // waitingBytes is the size of the topic's delayed and half messages.
 func (t *topic) waitingBytes() int64 {
-	return t.timers.Bytes() + t.engine.transacting.txs.Totals(t.ID).Bytes
+	return t.timers.Bytes() + t.engine.txs.Totals(t.ID).Bytes
 }
 
 // bytes is what counts toward MaxBytes.

@@ -35,9 +35,9 @@ func (e *Engine) Activity(txGroups []string) (a Activity) {
 	}
 	now := e.now().Steady
 	a.Own = e.journal.Busy() || e.alarms.due(now) || e.logging.Load() > 0 || e.upkeep.disk.inBackground || e.loading > 0
-	a.Alerting, a.Held = e.upkeep.alerts.running, len(e.transacting.txs.Checking())
+	a.Alerting, a.Held = e.upkeep.alerts.running, len(e.txs.Checking())
 	for _, group := range txGroups {
-		switch tx := e.transacting.txs.NextToCheck(group); {
+		switch tx := e.txs.NextToCheck(group); {
 		case tx == nil:
 		case tx.NextCheck <= now:
 			a.Waiting = true

@@ -30,11 +30,14 @@ type transacting struct {
 	upkeep  *upkeep
 	sending *sending
 
-	txs    *txn.Table
-	checks checkWaiters
+	checks   checkWaiters
+	unbundle alarm // gives their own keys to the transactions that last
 }
 
 const verdictMemory = 24 * time.Hour
+
+// bundleTime is the longest that a transaction stays in a bundle.
+const bundleTime = time.Second
 
 // checkWaiters is how checkers wait for a transaction to fall due.
 type checkWaiters struct {
@@ -85,6 +88,7 @@ func (tr *transacting) Prepare(ctx context.Context, spec backend.TxSpec, message
 			MaxChecks: spec.MaxChecks, NextCheck: now.Steady + int64(spec.FirstCheck), Interval: int64(spec.CheckInterval),
 		}
 		tr.txs.Add(tx, halves)
+		tr.alarms.set(&tr.unbundle, now.Steady+int64(bundleTime))
 		if origin != nil {
 			tr.sending.remember(origin, []backend.Sent{{ID: id, Offset: backend.Unplaced}})
 		}
@@ -170,9 +174,14 @@ func (tr *transacting) loadVerdictMayUnlock(ctx context.Context, id record.ID, s
 			return err
 		}
 	}
+	hasKey := func(h txn.Half) bool { return h.Payload.Has(record.DedupKey) }
+	if tx := tr.txs.Find(id); tx != nil && tx.Cached() && !slices.ContainsFunc(tr.txs.Halves(tx), hasKey) {
+		return nil
+	}
 	return tr.loadMayUnlock(ctx, func() {
 		tx := tr.txs.Find(id)
 		if tx == nil {
+			id := id // Slicing the argument would move it to the heap in every call.
 			tr.verdict(keys.VerdictMarks.Bytes(id[:]))
 			return
 		}
@@ -184,7 +193,7 @@ func (tr *transacting) loadVerdictMayUnlock(ctx context.Context, id record.ID, s
 
 // hasHalf reports whether a half message with the ID awaits its verdict.
 func (t *topic) hasHalf(id record.ID) bool {
-	txs := t.engine.transacting.txs
+	txs := t.engine.txs
 	holds := func(tx *txn.Tx) bool {
 		return tx != nil && slices.ContainsFunc(txs.Halves(tx), func(h txn.Half) bool { return h.Topic == t.ID && h.ID() == id })
 	}

@@ -46,6 +46,7 @@ type checker struct {
 	topics               map[keys.ID]*topic
 	groups               map[keys.ID]string
 	subscriptions        map[keys.ID]*subscription
+	bundles              txn.Unpacker
 	markOwners           []keys.ID // rising
 }
 
@@ -102,6 +103,8 @@ func (c *checker) visit(key, value []byte) error {
 	case bytes.HasPrefix(key, keys.Transactions):
 		c.PendingTxs++
 		return txn.AuditTx(key, value, c.halvesOf)
+	case bytes.HasPrefix(key, keys.Bundles):
+		return c.visitBundle(key, value)
 	case bytes.HasPrefix(key, keys.Groups):
 		def, err := stored.Decode[stored.Group](key, value)
 		c.groups[def.ID] = def.Name
@@ -133,6 +136,13 @@ func (c *checker) halvesOf(id keys.ID) *txn.Audit {
 		return &t.halves
 	}
 	return nil
+}
+
+func (c *checker) visitBundle(key, value []byte) (err error) {
+	if !c.bundles.Visit(key, value, func(key, value []byte) { err = cmp.Or(err, c.visit(key, value)) }) {
+		return audit.Malformed("a bundle of transactions")
+	}
+	return err
 }
 
 func (c *checker) visitMark(key, value []byte) error {

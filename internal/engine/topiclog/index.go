@@ -22,7 +22,7 @@ func (l *Log) indexKeys(seq uint64, p record.Payload) iter.Seq[keys.Key] {
 	}
 }
 
-func (l *Log) byID(id record.ID) keys.Key { return append(keys.In(l.id, keys.ByID), id[:]...) }
+func (l *Log) byID(id record.ID) keys.Key { return keys.In(l.id, keys.ByID).Bytes(id[:]) }
 func (l *Log) byKey(key string) keys.Key  { return keys.In(l.id, keys.ByKey).Text(key) }
 
 // FindID returns the message with an ID and its later copies, oldest first.

@@ -46,14 +46,17 @@ func (tx *Tx) Bytes() (n int64) {
 	return n
 }
 
+// Cached reports whether the transaction's messages are in memory.
+func (tx *Tx) Cached() bool { return tx.cached != nil }
+
 func (tx *Tx) key(h *Half) keys.Key { return keys.In(h.Topic, keys.Halves).Two(tx.Serial, h.index) }
 
-func (t *Table) storeHalves(tx *Tx, halves []Half) {
+// takeHalves numbers and counts the messages of a new transaction, and caches them if there is room.
+func (t *Table) takeHalves(tx *Tx, halves []Half) {
 	parts := map[keys.ID]int{}
 	for i := range halves {
 		h := &halves[i]
 		h.index = uint64(i)
-		t.journal.Set(tx.key(h), h.Encode())
 		at, ok := parts[h.Topic]
 		if !ok {
 			at = len(tx.parts)
@@ -77,10 +80,14 @@ func (t *Table) uncache(tx *Tx) {
 }
 
 // Halves returns a transaction's messages, in order. The caller must not change them.
-func (t *Table) Halves(tx *Tx) (halves []Half) {
+func (t *Table) Halves(tx *Tx) []Half {
 	if tx.cached != nil {
 		return tx.cached
 	}
+	return t.readHalves(tx)
+}
+
+func (t *Table) readHalves(tx *Tx) (halves []Half) {
 	for _, p := range tx.parts {
 		prefix, before := keys.In(p.topic, keys.Halves).Uint(tx.Serial), len(halves)
 		t.journal.ScanPrefix(prefix, func(key, value []byte) bool {

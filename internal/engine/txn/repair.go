@@ -6,6 +6,15 @@ import (
 	"github.com/pocketmq/mq/internal/format/record"
 )
 
+// Unpack replaces the bundles with what can be read of them. It has to precede all other repairs.
+func Unpack(e *audit.Editor) {
+	var u Unpacker
+	for key, value := range e.All(keys.Bundles) {
+		u.Visit(key, value, e.Set)
+		e.Delete(key)
+	}
+}
+
 // Repair removes the transactions that lack a message, and the half messages that lack a transaction. It returns the IDs
 // of the former, and the number of the latter.
 func Repair(e *audit.Editor, topics []keys.ID) (dropped []record.ID, orphans int64) {

@@ -1,7 +1,7 @@
 // Package txn keeps the transactions that have no verdict yet, and the order in which they are to be
-// checked. Their half messages lie in the store, under their topics, and come and go in the same batch as their
-// transaction. Each transaction is either held, by its producer or for a check, or waits in its group's order of checks.
-// Holds are not stored. A Table is guarded by its journal's lock.
+// checked. Their half messages lie in the store, at first in a bundle and then under their topics, and come and go in the same
+// batch as their transaction. Each transaction is either held, by its producer or for a check, or waits in its group's order
+// of checks. Holds are not stored. A Table is guarded by its journal's lock.
 package txn
 
 import (
@@ -39,6 +39,8 @@ type Tx struct {
 	failingSince int64 // when the first of the checks began that have all failed, or zero
 	parts        []part
 	cached       []Half
+	bundle       *bundle // nil if it has its own keys
+	member       int     // its place there
 }
 
 // Parked reports whether MaxChecks checks have ended without a verdict.
@@ -72,6 +74,7 @@ type Table struct {
 	parked   int
 	totals   map[keys.ID]Totals
 	cached   int64
+	bundles
 }
 
 // Open loads the pending transactions, but not their messages.
@@ -84,6 +87,7 @@ func Open(j *journal.Journal) *Table {
 		}
 		return a.NextCheck < b.NextCheck || a.NextCheck == b.NextCheck && a.Serial < b.Serial
 	})
+	t.unpackStored()
 	j.ScanPrefix(keys.Transactions, func(key, value []byte) bool {
 		tx, ok := decode(key, value)
 		if !ok {
@@ -100,13 +104,30 @@ func Open(j *journal.Journal) *Table {
 	return t
 }
 
+// store writes a transaction and its messages under their own keys.
+func (t *Table) store(tx *Tx, halves []Half) {
+	for i := range halves {
+		t.journal.Set(tx.key(&halves[i]), halves[i].Encode())
+	}
+	t.save(tx)
+}
+
 func (t *Table) save(tx *Tx) {
-	w := make(codec.Writer, 0, 64+len(tx.Group)).Bytes(tx.ID[:]).Text(tx.Group).Int(tx.PreparedAt)
+	if tx.bundle != nil {
+		t.leaveBundle(tx)
+		t.store(tx, tx.cached)
+		return
+	}
+	t.journal.Set(keys.Transactions.Uint(tx.Serial), tx.appendTo(make(codec.Writer, 0, 64+len(tx.Group))))
+}
+
+func (tx *Tx) appendTo(w codec.Writer) codec.Writer {
+	w = w.Bytes(tx.ID[:]).Text(tx.Group).Int(tx.PreparedAt)
 	w = w.Int(int64(tx.Checks)).Int(int64(tx.MaxChecks)).Int(tx.NextCheck).Int(tx.Interval).Uint(uint64(len(tx.parts)))
 	for _, p := range tx.parts {
 		w = w.Uint(uint64(p.topic)).Int(p.Count).Int(p.Bytes)
 	}
-	t.journal.Set(keys.Transactions.Uint(tx.Serial), w)
+	return w
 }
 
 func decode(key, value []byte) (*Tx, bool) {
@@ -130,8 +151,12 @@ func (t *Table) index(tx *Tx) {
 
 // Add stores a transaction, which is held.
 func (t *Table) Add(tx *Tx, halves []Half) {
-	t.storeHalves(tx, halves)
-	t.save(tx)
+	t.takeHalves(tx, halves)
+	if tx.cached != nil && tx.Bytes() <= maxMemberBytes {
+		t.addToBundle(tx)
+	} else {
+		t.store(tx, halves)
+	}
 	t.index(tx)
 	tx.held = true
 	tx.Ticket = t.journal.Ticket()
@@ -142,8 +167,13 @@ func (t *Table) Add(tx *Tx, halves []Half) {
 func (t *Table) Remove(tx *Tx) []Half {
 	halves := t.Halves(tx)
 	t.uncache(tx)
-	for i := range halves {
-		t.journal.Delete(tx.key(&halves[i]))
+	if tx.bundle != nil {
+		t.leaveBundle(tx)
+	} else {
+		for i := range halves {
+			t.journal.Delete(tx.key(&halves[i]))
+		}
+		t.journal.Delete(keys.Transactions.Uint(tx.Serial))
 	}
 	for _, p := range tx.parts {
 		t.count(p, -1)
@@ -158,7 +188,6 @@ func (t *Table) Remove(tx *Tx) []Half {
 	}
 	t.bySerial.Delete(tx)
 	delete(t.byID, tx.ID)
-	t.journal.Delete(keys.Transactions.Uint(tx.Serial))
 	return halves
 }
 
@@ -258,8 +287,9 @@ func (t *Table) Release(tx *Tx, failed bool) (parked bool) {
 }
 
 // DropTopic forgets the half messages of a topic that is being deleted, and the transactions that have
-// no others.
+// no others. The caller has to delete the topic's keys afterward.
 func (t *Table) DropTopic(topic keys.ID) {
+	t.Unbundle()
 	for tx := t.After(0); tx != nil && t.totals[topic].Count > 0; tx = t.After(tx.Serial) {
 		i := slices.IndexFunc(tx.parts, func(p part) bool { return p.topic == topic })
 		if i < 0 {

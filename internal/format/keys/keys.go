@@ -24,6 +24,7 @@ var (
 	Groups        = Key("G") // ID: name and configuration
 	Subscriptions = Key("S") // ID: group, topic and filter
 	Transactions  = Key("X") // serial: a pending transaction
+	Bundles       = Key("Y") // serial, kind: young transactions with their messages, or which have left
 	Schedules     = Key("C") // name: a schedule and its progress
 	Marks         = Key("K") // ID, key: a mark that expires; ID 0 is the broker's
 

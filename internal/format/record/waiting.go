@@ -32,8 +32,10 @@ func (w *Waiting) ID() ID {
 }
 
 // Encode returns the message as it is stored.
-func (w *Waiting) Encode() []byte {
-	value := make(codec.Writer, 0, 40+len(w.Payload))
+func (w *Waiting) Encode() []byte { return w.AppendTo(make(codec.Writer, 0, 40+len(w.Payload))) }
+
+// AppendTo appends what Encode returns.
+func (w *Waiting) AppendTo(value codec.Writer) codec.Writer {
 	if w.Since == 0 {
 		value = value.Uint(uint64(w.Queue))
 	} else {

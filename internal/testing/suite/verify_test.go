@@ -170,6 +170,7 @@ func TestVerifyNamesTheDamage(t *testing.T) {
 		{inTopic(keys.TimerTotal), raised(1, 2), "bytes of delayed messages"},
 		{inTopic(keys.Halves), garbled, "half message is malformed"},
 		{inTopic(keys.Halves), lost(0), "half messages: found 0"},
+		{keys.Transactions, added(keys.Bundles.Uint(1)), "bundle of transactions is malformed"},
 		{keys.Transactions, garbled, "transaction is malformed"},
 		{keys.Transactions, lost(0), "half messages: found 1"},
 		{keys.Transactions, moved(1), "under other transactions"},
@@ -195,6 +196,7 @@ func TestVerifyNamesTheDamage(t *testing.T) {
 		store := memstore.New()
 		r := newRig(t, memorySite{store}, mq.Options{})
 		r.fillWithEveryState()
+		pass(time.Second) // The transaction gets its own keys.
 		require.NoError(t, errorOf(r.Verify(t.Context())))
 		for i, c := range cases {
 			var under []storage.Op

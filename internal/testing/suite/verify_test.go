@@ -31,6 +31,9 @@ func (r *rig) fillWithEveryState() (s everyState) {
 	r.send("leased", "straggler", "trimmed")
 	first := c.receive(mq.ReceiveOptions{Max: 3, Invisible: 70 * time.Minute})
 	s.leased = first[0]
+	for range 20 { // A lease gets a key once it has outlasted some commits.
+		require.NoError(r.t, c.ChangeInvisible(ctx, s.leased, 70*time.Minute))
+	}
 	c.ack(first[2])
 	pass(10 * time.Minute) // sets the unfinished ones aside
 	c.ack(first[1])

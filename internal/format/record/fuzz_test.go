@@ -25,6 +25,8 @@ func FuzzDecode(f *testing.F) {
 			parts++
 		}
 		require.LessOrEqual(t, parts, len(data))
+		h := p.Header()
+		require.LessOrEqual(t, len(h.Keys)+len(h.Properties), parts)
 		dead := p.DeadLetter()
 		require.LessOrEqual(t, len(dead.Topic)+len(dead.Group)+len(dead.Reason)+len(p.Body()), len(data))
 

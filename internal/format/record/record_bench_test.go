@@ -26,17 +26,8 @@ func BenchmarkDecode(b *testing.B) {
 	p := append(orderHead(), make([]byte, 256)...)
 	b.ReportAllocs()
 	for b.Loop() {
-		p.Field(record.Group)
-		p.Field(record.Tag)
-		p.Field(record.DedupKey)
-		p.Body()
-		n := 0
-		for range p.EachKey() {
-			n++
-		}
-		for range p.EachProperty() {
-			n++
-		}
+		h := p.Header()
+		n := len(h.Keys) + len(h.Properties)
 		if n != len(orderKeys)+len(orderProperties) {
 			b.Fatalf("decoded %d keys and properties", n)
 		}

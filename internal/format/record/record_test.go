@@ -52,6 +52,23 @@ func TestPayloadKeepsWhatTheSenderGave(t *testing.T) {
 	})
 }
 
+func TestHeaderReversesEncodeAndSharesNoMemory(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		h := rapid.Make[record.Header]().Draw(t, "header")
+		h.Tag += strings.Repeat("x", rapid.IntRange(0, 300).Draw(t, "padding"))
+		if len(h.Keys) == 0 {
+			h.Keys = nil
+		}
+		if len(h.Properties) == 0 {
+			h.Properties = nil
+		}
+		p := record.Unplaced(h.Encode(), 1, record.NewID(1, 2, 3), []byte("body"))
+		got := p.Header()
+		clear(p)
+		require.Equal(t, h, got)
+	})
+}
+
 func TestStoredBytesStayTheSame(t *testing.T) {
 	m := message{Group: "g", Tag: "t", DedupKey: "d", Body: "body", Keys: []string{"k"}, Properties: map[string]string{"b": "2", "a": "1"}}
 	require.Equal(t, "\x1f\x00\x01g\x01t\x02\x01k\x08\x01a\x011\x01b\x012\x01dbody", string(m.encode()))

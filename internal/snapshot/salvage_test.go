@@ -2,6 +2,7 @@ package snapshot_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -209,6 +210,26 @@ func TestMalformedScheduleIsDroppedAndNamed(t *testing.T) {
 	r := must(snapshot.Salvage(t.Context(), dir, filepath.Join(t.TempDir(), "new"), quiet))
 	require.Equal(t, []string{"broken"}, r.LostSchedules)
 	require.Equal(t, 1, r.Schedules)
+}
+
+func TestYoungTransactionOutlastsTheDefinitionOfItsTopic(t *testing.T) {
+	ctx, dir, to := t.Context(), t.TempDir(), filepath.Join(t.TempDir(), "new")
+	b := must(mq.Open(dir, nil))
+	p := b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(context.Context, mq.PendingTx) (mq.TxState, error) {
+		return mq.TxUnknown, nil
+	}})
+	tx := must(p.Prepare(ctx, mq.Message{Topic: "orders", Body: []byte("half")}))
+	require.NoError(t, errors.Join(p.Close(), b.Close()))
+	store := must(pebblestore.Open(dir, nil))
+	var batch storage.Batch
+	batch.DeleteRange(keys.Topics, keys.Topics.End())
+	require.NoError(t, errors.Join(store.Apply(&batch, storage.Synced), store.Close()))
+
+	require.Empty(t, must(snapshot.Salvage(ctx, dir, to, quiet)).Transactions)
+	b = must(mq.Open(to, nil))
+	defer func() { require.NoError(t, b.Close()) }()
+	require.NoError(t, b.ResolveTx(ctx, tx.ID(), mq.TxCommit))
+	require.Equal(t, "half", string(must(b.FindByID(ctx, "salvaged-1", tx.MessageIDs()[0])).Body))
 }
 
 func TestLostLog(t *testing.T) {

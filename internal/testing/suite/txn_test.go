@@ -5,12 +5,16 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/storage/memstore"
 )
 
 // answering returns a checker, or a local transaction, that always gives one verdict.
@@ -208,5 +212,32 @@ func TestPowerCutCommitsAllOfATransactionOrLeavesItPending(t *testing.T) {
 			require.Len(t, after.stored(topic), 2)
 		}
 		require.Equal(t, map[[3]int]bool{{1, 0, 0}: true, {0, 2, 1}: true}, outcomes)
+	})
+}
+
+func TestPendingTxsShowsOnlyWhatIsConfirmed(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := &stallingStore{Store: memstore.New()}
+		r := newRig(t, store, mq.Options{})
+		r.send("a")
+		first, second := make(chan struct{}), make(chan struct{})
+		store.until.Store(&first)
+		var calls sync.WaitGroup
+		var listed atomic.Int32
+		for _, call := range []func(){
+			func() { r.send("b") },
+			func() { r.undecided(msg("half")) }, // It is all that the next commit has.
+			func() { listed.Store(int32(len(r.pendingTxs()))) },
+		} {
+			calls.Go(call)
+			synctest.Wait()
+		}
+		store.until.Store(&second)
+		close(first)
+		synctest.Wait()
+		early := listed.Load()
+		close(second)
+		calls.Wait()
+		require.Equal(t, []int32{0, 1}, []int32{early, listed.Load()})
 	})
 }

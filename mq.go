@@ -72,7 +72,7 @@ func assemble(p bridge.Parts) *Broker {
 	if p.Budget == nil {
 		p.Budget = quota.New(defaultMemoryBytes)
 	}
-	host := &dispatch.Host{Backend: p.Backend, Clock: p.Clock, Logger: p.Logger, OnChecker: p.OnChecker, OnStuck: p.OnStuck}
+	host := &dispatch.Host{Backend: p.Backend, Clock: p.Clock, Logger: p.Logger, OnChecker: p.OnChecker, OnStuck: p.OnStuck, Remote: p.Remote}
 	return &Broker{backend: p.Backend, parts: p, host: host}
 }
 

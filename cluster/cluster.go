@@ -78,7 +78,7 @@ func open(dir string, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, errors.Join(err, listener.Close(), stores.Close())
 	}
-	parts := bridge.Parts{Backend: n, Clock: engine.Clock, Logger: engine.Logger, Front: n.Front(), Health: n.Health, Budget: n.NewBudget()}
+	parts := bridge.Parts{Backend: n, Clock: engine.Clock, Logger: engine.Logger, Front: n.Front(), Health: n.Health, Budget: n.NewBudget(), Remote: true}
 	return &Node{n, parts, hooks.Assemble(parts)}, nil
 }
 

@@ -62,7 +62,7 @@ func Dial(ctx context.Context, url string, opts *Options) (*mq.Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("remote: dial: %w", err)
 	}
-	return bridge.Get[mq.Broker, mq.Options]().Assemble(bridge.Parts{Backend: c, Clock: clock.System(), Logger: cfg.Logger}), nil
+	return bridge.Get[mq.Broker, mq.Options]().Assemble(bridge.Parts{Backend: c, Clock: clock.System(), Logger: cfg.Logger, Remote: true}), nil
 }
 
 const maxRetryFor = backend.OriginMemory / 6

@@ -29,6 +29,8 @@ type Parts struct {
 	Health func() (well bool, note string)
 	// Budget is the memory that the broker's servers share. Assemble makes one of the default size if it is nil.
 	Budget *quota.Budget
+	// Remote is set if the backend is a client of another broker.
+	Remote bool
 }
 
 // Hooks reaches into package mq.

@@ -26,6 +26,8 @@ type Host struct {
 	// OnChecker and OnStuck are as in bridge.Parts, and may be nil.
 	OnChecker func(txGroup string, change int)
 	OnStuck   func(change int)
+	// Remote is set for a client of another broker, which itself joins the workers' calls of Next.
+	Remote bool
 
 	pools sync.Map // The keys are the *pool of each running consumer.
 }

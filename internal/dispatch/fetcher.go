@@ -48,7 +48,10 @@ func newFetcher(p *pool) *fetcher {
 
 // suits reports whether a call of Next is one to share. Any outcome but a plain ack may have to wait for the disk or for room.
 func (f *fetcher) suits(done []backend.Outcome, room []backend.Lease) bool {
-	return cap(room) == 1 && (len(done) == 0 || len(done) == 1 && done[0].IsPlainAck()) && f.pool.live.Load() >= minFetcherWorkers
+	if f.pool.consumer.host.Remote || f.pool.live.Load() < minFetcherWorkers {
+		return false
+	}
+	return cap(room) == 1 && (len(done) == 0 || len(done) == 1 && done[0].IsPlainAck())
 }
 
 // next is the backend's Next.

@@ -300,7 +300,7 @@ func (l *lab) open(m *machine) error {
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	m.Broker = hooks.Assemble(bridge.Parts{Backend: m.node, Clock: engine.Clock, Logger: engine.Logger})
+	m.Broker = hooks.Assemble(bridge.Parts{Backend: m.node, Clock: engine.Clock, Logger: engine.Logger, Remote: true})
 	return nil
 }
 

@@ -62,6 +62,7 @@ type Client struct {
 	background   sync.WaitGroup
 	pending      atomic.Int64  // counts the calls that have outlasted a pulse
 	changes      atomic.Uint64 // counts the calls of invoke that may have changed something
+	spareWaiters sync.Pool
 
 	mu           sync.Mutex
 	consumers    map[backend.ConsumerID]*consumer

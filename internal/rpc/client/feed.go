@@ -63,11 +63,17 @@ type waiter struct {
 	served chan struct{} // yields once it has left the waiters with its leases or its error
 }
 
-var spareWaiters = sync.Pool{New: func() any { return &waiter{served: make(chan struct{}, 1)} }}
+// newWaiter takes one that has been used, if it can. Each client has its own, since a channel must stay in its testing/synctest bubble.
+func (c *Client) newWaiter() *waiter {
+	if w, ok := c.spareWaiters.Get().(*waiter); ok {
+		return w
+	}
+	return &waiter{served: make(chan struct{}, 1)}
+}
 
-func (w *waiter) recycle() {
+func (c *Client) recycleWaiter(w *waiter) {
 	*w = waiter{served: w.served}
-	spareWaiters.Put(w)
+	c.spareWaiters.Put(w)
 }
 
 // A request takes no more outcomes once it has this many, or their results have this size.
@@ -105,8 +111,8 @@ func (con *consumer) exchange(ctx context.Context, done []backend.Outcome, room 
 	if err := ctx.Err(); err != nil {
 		return nil, cmp.Or(con.post(done, nil), err)
 	}
-	w := spareWaiters.Get().(*waiter)
-	defer w.recycle()
+	w := con.client.newWaiter()
+	defer con.client.recycleWaiter(w)
 	w.leases, w.linger = room, linger
 	if err := con.post(done, w); err != nil {
 		return nil, err

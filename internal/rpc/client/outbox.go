@@ -30,6 +30,8 @@ type outbox struct {
 	underWay    int // counts the goroutines that make a shared request, or are about to
 	queue       []*queuedSend
 	queuedBytes int
+
+	spareSends, spareRequests sync.Pool
 }
 
 // queuedSend is a send that waits for a shared request. Its messages are its caller's, and are read only while it is queued.
@@ -42,11 +44,18 @@ type queuedSend struct {
 	err      error
 }
 
-var spareSends = sync.Pool{New: func() any { return &queuedSend{done: make(chan struct{}, 1)} }}
+func (o *outbox) newSend(messages []backend.Outgoing, size int) *queuedSend {
+	p, ok := o.spareSends.Get().(*queuedSend)
+	if !ok {
+		p = &queuedSend{done: make(chan struct{}, 1)}
+	}
+	p.messages, p.size = messages, size
+	return p
+}
 
-func (p *queuedSend) recycle() {
+func (o *outbox) recycleSend(p *queuedSend) {
 	*p = queuedSend{done: p.done}
-	spareSends.Put(p)
+	o.spareSends.Put(p)
 }
 
 // sharedRequest is the sends of one request. It is used again for the next.
@@ -57,8 +66,6 @@ type sharedRequest struct {
 	callers sync.WaitGroup
 }
 
-var sharedRequests = sync.Pool{New: func() any { return new(sharedRequest) }}
-
 var errSendAlone = errors.New("the send has to go alone")
 
 // share puts a send into the next request, or returns errSendAlone.
@@ -67,17 +74,16 @@ func (c *Client) share(ctx context.Context, messages []backend.Outgoing, size in
 	if ctx.Err() != nil || l.up.Err() != nil {
 		return nil, errSendAlone
 	}
-	p := spareSends.Get().(*queuedSend)
-	p.messages, p.size = messages, size
+	p := c.newSend(messages, size)
 	if queued := c.enqueue(p); !queued {
-		p.recycle()
+		c.recycleSend(p)
 		defer c.handOff()
 		return c.sendAlone(ctx, messages, size, nil, true)
 	}
 	for down := l.up.Done(); ; down = nil {
 		select {
 		case <-p.done:
-			defer p.recycle()
+			defer c.recycleSend(p)
 			p.request.callers.Done()
 			return p.results, p.err
 		case <-down:
@@ -174,7 +180,7 @@ func (c *Client) sendShared(r *sharedRequest) (expected int) {
 	}
 	r.callers.Wait()
 	r.sends, r.packed, r.count = slices.Delete(r.sends, 0, len(r.sends)), r.packed[:0], 0
-	sharedRequests.Put(r)
+	c.spareRequests.Put(r)
 	return expected
 }
 
@@ -209,7 +215,10 @@ func (o *outbox) queued() int {
 
 // takeRequest needs the lock.
 func (o *outbox) takeRequest() *sharedRequest {
-	r := sharedRequests.Get().(*sharedRequest)
+	r, ok := o.spareRequests.Get().(*sharedRequest)
+	if !ok {
+		r = new(sharedRequest)
+	}
 	for size := 0; len(r.sends) < len(o.queue) && size < maxBatchBytes; {
 		p := o.queue[len(r.sends)]
 		size += p.size

@@ -75,7 +75,7 @@ func (s clusterSite) open(o *mq.Options) (*mq.Broker, error) {
 	if _, err := nodes.Topics(context.Background()); err != nil || nodes.all[1].Leader() != "a" {
 		return nil, errors.Join(errors.New("the first node does not lead"), err, nodes.Close())
 	}
-	return hooks.Assemble(bridge.Parts{Backend: nodes, Clock: engine.Clock, Logger: engine.Logger}), nil
+	return hooks.Assemble(bridge.Parts{Backend: nodes, Clock: engine.Clock, Logger: engine.Logger, Remote: true}), nil
 }
 
 // nodes is a follower's backend, which closes the whole cluster.

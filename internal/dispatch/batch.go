@@ -30,10 +30,10 @@ type batch struct {
 	started  int
 	over     bool // no more are to start
 	outcomes []backend.Outcome
-	began    time.Time
-	ended    time.Time // the batch before
-	size     int       // of the next
-	watchdog *time.Timer
+	// When it began, and when the one before ended, by the pool's age.
+	began, ended time.Duration
+	size         int // of the next
+	watchdog     *time.Timer
 }
 
 func (w *worker) beginBatch(leases []backend.Lease) {
@@ -42,7 +42,7 @@ func (w *worker) beginBatch(leases []backend.Lease) {
 	clear(w.outcomes)
 	w.outcomes = w.outcomes[:0]
 	w.leases, w.started, w.over = leases, 0, false
-	w.began = time.Now()
+	w.began = w.pool.age()
 	switch {
 	case len(leases) == 1 || w.pool.batching != nil:
 	case w.watchdog == nil:
@@ -55,7 +55,7 @@ func (w *worker) beginBatch(leases []backend.Lease) {
 // heldUpByFetch reports whether a quick worker has waited for a full batch for much longer than it will work on it, as it does
 // for a distant server. Another worker then doubles what one round trip brings.
 func (w *worker) heldUpByFetch(leases int) bool {
-	return leases > 1 && leases == w.size && w.began.Sub(w.ended) > batchTimeout
+	return leases > 1 && leases == w.size && w.began-w.ended > batchTimeout
 }
 
 // mayStartNext reports whether the next lease may start.
@@ -63,7 +63,7 @@ func (w *worker) mayStartNext() bool {
 	if w.over || w.started == len(w.leases) {
 		return false
 	}
-	return w.started == 0 || w.pool.fetching.Err() == nil && (w.started%clockEvery != 0 || time.Since(w.began) < batchTime)
+	return w.started == 0 || w.pool.fetching.Err() == nil && (w.started%clockEvery != 0 || w.pool.age()-w.began < batchTime)
 }
 
 // current returns the leases of the handler that was started last.
@@ -107,8 +107,8 @@ func (w *worker) endBatch() ([]backend.Outcome, []backend.Lease) {
 	w.giveBack()
 	fits := 1
 	timeout := w.pool.consumer.cfg.HandlerTimeout
-	w.ended = time.Now()
-	if took := w.ended.Sub(w.began); took > 0 && (timeout <= 0 || timeout > 100*batchTime) {
+	w.ended = w.pool.age()
+	if took := w.ended - w.began; took > 0 && (timeout <= 0 || timeout > 100*batchTime) {
 		fits = int(batchTime / 2 * time.Duration(w.started) / took)
 	}
 	if w.over { // Where handlers fail, each batch would end at its first lease.

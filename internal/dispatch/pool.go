@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/dispatch/scope"
@@ -18,6 +19,7 @@ type pool struct {
 	handler  Handler
 	batching *batching // set in place of handler
 	fetcher  *fetcher
+	started  time.Time
 	values   context.Context // the parent of each handler's context; it never ends
 
 	fetching     context.Context // ends with Run's context, or with the first error
@@ -43,7 +45,7 @@ func (p *pool) start(ctx context.Context, consumer *Consumer) {
 	p.values = scope.ForHandlers(context.WithoutCancel(ctx), consumer.cfg.Group, consumer.host.Clock)
 	p.fetching, p.stopFetching = context.WithCancelCause(ctx)
 	p.handling, p.stopHandling = context.WithCancel(context.WithoutCancel(ctx))
-	p.fetcher = newFetcher(p)
+	p.fetcher, p.started = newFetcher(p), time.Now()
 	p.watch = sync.OnceFunc(func() { go p.watchCancellations() })
 	consumer.pool.Store(p) // before any handler can call Close
 	consumer.host.pools.Store(p, nil)
@@ -54,6 +56,9 @@ func (p *pool) start(ctx context.Context, consumer *Consumer) {
 	defer p.mu.Unlock()
 	p.addWorker()
 }
+
+// age is real time, at half the cost of time.Now.
+func (p *pool) age() time.Duration { return time.Since(p.started) }
 
 // next reports outcomes, and waits for as many leases as there is room for.
 func (p *pool) next(done []backend.Outcome, room []backend.Lease) ([]backend.Lease, error) {

@@ -14,24 +14,18 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// Small sends share requests. Those that come while one is under way go together in the next, as one batch. If that is
-// refused, or would have to wait for room, nothing has been stored and each goes alone.
+// Small sends share requests. One is under way at a time, and those that come meanwhile go together in the next,
+// as one batch. If that is refused, or would have to wait for room, nothing has been stored and each goes alone.
 const (
-	// fullBytes is the size of the largest send that shares, and that at which a request goes without waiting for others to end.
-	fullBytes = 128 << 10
-	// maxBatchBytes is the size at which a request takes no more.
-	maxBatchBytes = 1 << 20
-	// maxUnderWay is how many shared requests may be under way at once.
-	maxUnderWay = 4
+	maxSharedBytes = 128 << 10 // the largest send that shares
+	maxBatchBytes  = 1 << 20   // the size at which a shared request is full
 )
 
 type outbox struct {
-	sending     sync.Mutex
-	underWay    int // counts the goroutines that make a shared request, or are about to
-	queue       []*queuedSend
-	queuedBytes int
-
-	spareSends, spareRequests sync.Pool
+	sending    sync.Mutex
+	busy       bool
+	queue      []*queuedSend
+	spareSends sync.Pool
 }
 
 // queuedSend is a send that waits for a shared request. Its messages are its caller's, and are read only while it is queued.
@@ -99,19 +93,14 @@ func (c *Client) share(ctx context.Context, messages []backend.Outgoing, size in
 }
 
 // enqueue reports false if no request is under way. The caller then makes one, and owes a handOff.
-func (c *Client) enqueue(p *queuedSend) bool {
-	c.sending.Lock()
-	defer c.sending.Unlock()
-	if c.underWay == 0 {
-		c.underWay++
+func (o *outbox) enqueue(p *queuedSend) bool {
+	o.sending.Lock()
+	defer o.sending.Unlock()
+	if !o.busy {
+		o.busy = true
 		return false
 	}
-	c.queue = append(c.queue, p)
-	c.queuedBytes += p.size
-	if c.queuedBytes >= fullBytes && c.underWay < maxUnderWay {
-		c.underWay++
-		c.startDrain(c.takeRequest())
-	}
+	o.queue = append(o.queue, p)
 	return true
 }
 
@@ -131,7 +120,6 @@ func (o *outbox) unqueue(p *queuedSend) bool {
 	i := slices.Index(o.queue, p)
 	if i >= 0 {
 		o.queue = slices.Delete(o.queue, i, i+1)
-		o.queuedBytes -= p.size
 	}
 	return i >= 0
 }
@@ -139,28 +127,21 @@ func (o *outbox) unqueue(p *queuedSend) bool {
 // handOff leaves the sends that have come during a caller's own request to a goroutine.
 func (c *Client) handOff() {
 	c.sending.Lock()
-	defer c.sending.Unlock()
-	if len(c.queue) == 0 {
-		c.underWay--
-	} else {
-		c.startDrain(nil)
+	c.busy = len(c.queue) > 0
+	more := c.busy
+	c.sending.Unlock()
+	if !more {
+		return
+	}
+	if started := c.spawn(c.drain); !started {
+		c.drain()
 	}
 }
 
-func (c *Client) startDrain(first *sharedRequest) {
-	drain := func() { c.drain(first) }
-	if started := c.spawn(drain); !started {
-		go drain() // The client is closed, so each request fails at once.
-	}
-}
-
-// drain makes requests for as long as there is cause for one. The first may be nil.
-func (c *Client) drain(r *sharedRequest) {
-	if r == nil {
-		r = c.nextRequest(0)
-	}
-	for r != nil {
-		r = c.nextRequest(c.sendShared(r))
+func (c *Client) drain() {
+	var r sharedRequest
+	for c.take(&r) {
+		c.awaitSenders(c.sendShared(&r))
 	}
 }
 
@@ -180,31 +161,17 @@ func (c *Client) sendShared(r *sharedRequest) (expected int) {
 	}
 	r.callers.Wait()
 	r.sends, r.packed, r.count = slices.Delete(r.sends, 0, len(r.sends)), r.packed[:0], 0
-	c.spareRequests.Put(r)
 	return expected
 }
 
-// nextRequest gives those who have just been answered a moment to send again. Without that, they would split into groups
-// that take turns, and each would pay for a commit. It returns nil if the sends can be left to another request.
-func (o *outbox) nextRequest(expected int) *sharedRequest {
+// awaitSenders gives those who have just been answered a moment to send again. Without that, they would split into groups
+// that take turns, and each would pay for a commit.
+func (o *outbox) awaitSenders(expected int) {
 	const maxYields, maxTime = 100, 50 * time.Microsecond
 	began := time.Now()
-	for i := 0; i < maxYields && o.expects(expected) && time.Since(began) < maxTime; i++ {
+	for i := 0; i < maxYields && o.queued() < expected && time.Since(began) < maxTime; i++ {
 		runtime.Gosched()
 	}
-	o.sending.Lock()
-	defer o.sending.Unlock()
-	if len(o.queue) == 0 || o.underWay > 1 && o.queuedBytes < fullBytes {
-		o.underWay--
-		return nil
-	}
-	return o.takeRequest()
-}
-
-func (o *outbox) expects(sends int) bool {
-	o.sending.Lock()
-	defer o.sending.Unlock()
-	return o.underWay == 1 && len(o.queue) < sends
 }
 
 func (o *outbox) queued() int {
@@ -213,12 +180,10 @@ func (o *outbox) queued() int {
 	return len(o.queue)
 }
 
-// takeRequest needs the lock.
-func (o *outbox) takeRequest() *sharedRequest {
-	r, ok := o.spareRequests.Get().(*sharedRequest)
-	if !ok {
-		r = new(sharedRequest)
-	}
+// take fills an empty request. If it reports that there are no sends, the outbox is free.
+func (o *outbox) take(r *sharedRequest) bool {
+	o.sending.Lock()
+	defer o.sending.Unlock()
 	for size := 0; len(r.sends) < len(o.queue) && size < maxBatchBytes; {
 		p := o.queue[len(r.sends)]
 		size += p.size
@@ -226,9 +191,9 @@ func (o *outbox) takeRequest() *sharedRequest {
 		r.sends = append(r.sends, p)
 		r.packed = wire.AppendMessages(r.packed, p.messages)
 		r.count += len(p.messages)
-		o.queuedBytes -= p.size
 	}
 	r.callers.Add(len(r.sends))
 	o.queue = slices.Delete(o.queue, 0, len(r.sends))
-	return r
+	o.busy = len(r.sends) > 0
+	return o.busy
 }

@@ -27,7 +27,7 @@ func (c *Client) Send(ctx context.Context, messages []backend.Outgoing, results 
 	switch {
 	case len(messages) > 0 && messages[0].Origin != nil: // it is being passed on
 		sent, err = c.sendAlone(ctx, messages, size, messages[0].Origin, messages[0].Origin.NoWait)
-	case size > fullBytes:
+	case size > maxSharedBytes:
 		sent, err = c.finishAlone(ctx, messages, size, errSendAlone)
 	default:
 		sent, err = c.share(ctx, messages, size)

@@ -138,6 +138,7 @@ func (con *consumer) post(done []backend.Outcome, w *waiter) error {
 	if con.life.Err() != nil {
 		return context.Cause(con.life)
 	}
+	con.outcomes = slices.Grow(con.outcomes, len(done))
 	for _, o := range done {
 		posted := outcome{claim: con.running.end(o.Receipt)}
 		if !o.IsPlainAck() {

@@ -37,7 +37,7 @@ type streamPool struct {
 }
 
 type stream struct {
-	frames  *io.PipeWriter
+	frames  io.Writer
 	answers io.Reader
 	ctx     context.Context
 	abort   context.CancelFunc
@@ -153,21 +153,21 @@ func (p *streamPool) run(c *Client, l *link) {
 // offer keeps a stream open for most of a pulse, so that a server which shuts down need not wait longer. It
 // reports false if that has not come through.
 func (p *streamPool) offer(c *Client, l *link) bool {
-	rest, frames := io.Pipe()
-	s := &stream{frames: frames, unused: make(chan struct{})}
+	body := newStreamBody()
+	s := &stream{frames: body, unused: make(chan struct{})}
 	s.ctx, s.abort = context.WithTimeout(l.up, 2*l.pulse)
 	defer s.abort()
 	// HTTP/1.1 goes on waiting for the request's body, whatever becomes of its context.
-	context.AfterFunc(s.ctx, func() { _ = frames.Close() })
+	context.AfterFunc(s.ctx, func() { _ = body.pipe.Close() })
 	detach := context.AfterFunc(c.life, s.abort)
 	defer detach()
 
-	req, err := http.NewRequestWithContext(s.ctx, http.MethodPost, l.url+wire.BrokerSendStreamProcedure, rest)
+	req, err := http.NewRequestWithContext(s.ctx, http.MethodPost, l.url+wire.BrokerSendStreamProcedure, body)
 	if err != nil {
 		return false
 	}
 	req.Header = http.Header{"Content-Type": {wire.StreamType}, "Accept-Encoding": {"identity"}, wire.SessionHeader: {l.session}}
-	go func() { _, _ = io.WriteString(frames, wire.EmptyFrame) }() // The response begins only with the answer to this.
+	go func() { _, _ = io.WriteString(body.pipe, wire.EmptyFrame) }() // The response begins only with the answer to this.
 	res, err := c.transport.Do(req)
 	if err != nil {
 		return false
@@ -185,7 +185,7 @@ func (p *streamPool) offer(c *Client, l *link) bool {
 	p.endOpening()
 	sleep(c.life, s.ctx, l.pulse*3/4)
 	p.retire(s)
-	_ = frames.Close()
+	_ = body.pipe.Close()
 	_, _ = io.Copy(io.Discard, res.Body) // after which the connection can be used again
 	return true
 }

@@ -11,28 +11,35 @@ import (
 	"github.com/pocketmq/mq/mqtype"
 )
 
-func (s *server) Send(ctx context.Context, req *wire.SendRequest) (*wire.SendResults, error) {
-	messages, err := outgoing(ctx, req.GetMessages(), req.GetPacked(), req.GetOrigin())
+func (s *server) Send(ctx context.Context, req *wire.SendRequest) (_ *wire.SendResults, err error) {
+	count, err := req.GetPacked().CountMessages()
+	if err := cmp.Or(err, admitUnpacked(ctx, count)); err != nil {
+		return nil, err
+	}
+	own := newScratch()
+	defer own.recycle()
+	own.messages = req.GetPacked().AppendMessagesTo(slices.Grow(own.messages, count))
+	own.messages, err = appendOutgoing(own.messages, req.GetMessages(), req.GetOrigin())
 	if err != nil {
 		return nil, err
 	}
-	results := make([]backend.Sent, len(messages))
-	if err := s.backend.Send(ctx, messages, results); err != nil {
+	own.results = slices.Grow(own.results[:0], len(own.messages))[:len(own.messages)]
+	if err := s.backend.Send(ctx, own.messages, own.results); err != nil {
 		return nil, err
 	}
-	return wire.SendResultsOf(results, req.GetPacked() != nil), nil
+	return wire.SendResultsOf(own.results, req.GetPacked() != nil), nil
 }
 
-func outgoing(ctx context.Context, wired []*wire.Message, packed *wire.Packed, from *wire.Origin) ([]backend.Outgoing, error) {
+// appendOutgoing adds messages to a batch, and gives that its origin.
+func appendOutgoing(messages []backend.Outgoing, wired []*wire.Message, from *wire.Origin) ([]backend.Outgoing, error) {
 	origin, err := from.Plain()
-	count, countErr := packed.CountMessages()
-	if err := cmp.Or(err, countErr, backend.CheckBatchLength(len(wired))); err != nil {
-		return nil, err
+	if err := cmp.Or(err, backend.CheckBatchLength(len(messages)+len(wired))); err != nil {
+		return messages, err
 	}
-	if err := admitUnpacked(ctx, count); err != nil {
-		return nil, err
+	messages = slices.Grow(messages, len(wired))
+	for _, m := range wired {
+		messages = append(messages, m.Plain())
 	}
-	messages := packed.AppendMessagesTo(slices.Grow(wire.Each(wired, (*wire.Message).Plain), count))
 	if len(messages) > 0 {
 		messages[0].Origin = origin
 	}
@@ -67,7 +74,7 @@ func (s *server) Prepare(ctx context.Context, req *wire.PrepareRequest) (*wire.T
 	if own == nil && req.GetHold() {
 		return nil, errNoSession
 	}
-	messages, err := outgoing(ctx, req.GetMessages(), nil, req.GetOrigin())
+	messages, err := appendOutgoing(nil, req.GetMessages(), req.GetOrigin())
 	if err != nil {
 		return nil, err
 	}

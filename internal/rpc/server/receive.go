@@ -25,7 +25,9 @@ func (s *server) Receive(ctx context.Context, req *wire.ReceiveRequest) (*wire.L
 }
 
 func (s *server) Settle(ctx context.Context, req *wire.SettleRequest) (*wire.Nothing, error) {
-	outcomes, err := plainOutcomes(ctx, req.GetOutcomes())
+	own := newScratch()
+	defer own.recycle()
+	outcomes, err := own.plainOutcomes(ctx, req.GetOutcomes())
 	if err != nil {
 		return nil, err
 	}
@@ -34,12 +36,13 @@ func (s *server) Settle(ctx context.Context, req *wire.SettleRequest) (*wire.Not
 	}))
 }
 
-func plainOutcomes(ctx context.Context, outcomes []*wire.Outcome) ([]backend.Outcome, error) {
+func (s *scratch) plainOutcomes(ctx context.Context, outcomes []*wire.Outcome) (_ []backend.Outcome, err error) {
 	// Outcomes count even if their call is cancelled. The wait ends all the same, since no request holds its room for long.
 	if err := admitUnpacked(context.WithoutCancel(ctx), wire.CountPackedAcks(outcomes)); err != nil {
 		return nil, err
 	}
-	return wire.PlainOutcomes(outcomes)
+	s.outcomes, err = wire.AppendOutcomes(s.outcomes, outcomes)
+	return s.outcomes, err
 }
 
 // leaseBuffer is what Next fetches into. Its size is the most leases of one call.
@@ -49,7 +52,9 @@ var leaseBuffers = sync.Pool{New: func() any { return new(leaseBuffer) }}
 
 func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases, error) {
 	id, err := sessionOf(ctx).consumer(req.GetConsumer(), backend.Push)
-	outcomes, outcomeErr := plainOutcomes(ctx, req.GetOutcomes())
+	own := newScratch()
+	defer own.recycle()
+	outcomes, outcomeErr := own.plainOutcomes(ctx, req.GetOutcomes())
 	if err := cmp.Or(err, outcomeErr); err != nil {
 		return nil, err
 	}
@@ -63,7 +68,7 @@ func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases,
 		if _, err := s.backend.Next(ctx, id, outcomes, nil); err != nil {
 			return nil, err
 		}
-		outcomes, req.Outcomes = nil, nil
+		outcomes, own.outcomes, req.Outcomes = nil, nil, nil
 		account.ReleaseRequest()
 	}
 	if isBatch {

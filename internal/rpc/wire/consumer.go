@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"slices"
+
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
@@ -49,9 +51,9 @@ func OutcomesOf(plain []backend.Outcome) (outcomes []*Outcome) {
 	return outcomes
 }
 
-// PlainOutcomes converts from the wire, and refuses what is malformed.
-func PlainOutcomes(outcomes []*Outcome) (plain []backend.Outcome, err error) {
-	plain = make([]backend.Outcome, 0, len(outcomes)+CountPackedAcks(outcomes))
+// AppendOutcomes converts from the wire, and refuses what is malformed.
+func AppendOutcomes(plain []backend.Outcome, outcomes []*Outcome) (_ []backend.Outcome, err error) {
+	plain = slices.Grow(plain, len(outcomes)+CountPackedAcks(outcomes))
 	for i, o := range outcomes {
 		if acks := o.GetPackedAcks(); len(acks) > 0 {
 			plain, err = unpackAcks(plain, acks)

@@ -2,9 +2,11 @@ package remote_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,5 +74,70 @@ func TestServerShutsDownWithinASecondOrSo(t *testing.T) {
 		began := time.Now()
 		require.NoError(t, w.server.Load().Shutdown(t.Context()))
 		require.Less(t, time.Since(began), 2*time.Second)
+	})
+}
+
+func TestBusyConsumerUsesStreamsAndKeepsItsPromises(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		consumer := w.dial()
+		handled := make(chan string, 2000)
+		consumer.run(nil, func(_ context.Context, d *mq.Delivery) error {
+			handled <- string(d.Body[:min(len(d.Body), 5)])
+			return nil
+		})
+		receive := func(want string) {
+			pass(time.Millisecond)
+			require.Len(t, handled, 1)
+			require.Equal(t, want, <-handled)
+		}
+		flow := func(n int) {
+			for i := range n {
+				w.send(fmt.Sprint(i))
+				receive(fmt.Sprint(i))
+			}
+		}
+		flow(600)
+		requests := consumer.made("Next")
+		require.Less(t, requests, 250)
+
+		w.send(strings.Repeat("large", 200_000))
+		receive("large")
+		flow(10)
+		require.Equal(t, requests, consumer.made("Next"), "a large answer comes on the stream too")
+
+		pass(5 * time.Second) // The wait moves from the stream to requests.
+		flow(300)
+		require.Equal(t, mq.Backlog{}, w.backlog())
+
+		w.crash()
+		pass(time.Second)
+		flow(300)
+		require.Equal(t, mq.Backlog{}, w.backlog())
+	})
+}
+
+func TestBusySimpleConsumerUsesStreams(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		p := w.dial()
+		c := p.simple()
+		var last *mq.Delivery
+		for range 500 {
+			w.send("a")
+			ds, err := c.Receive(t.Context(), nil)
+			require.NoError(t, err)
+			last = ds[0]
+			require.NoError(t, c.Ack(t.Context(), last))
+			pass(time.Millisecond)
+		}
+		require.Less(t, p.made("Receive")+p.made("Settle"), 250)
+		require.ErrorIs(t, c.ChangeInvisible(t.Context(), last, time.Minute), mq.ErrStaleReceipt, "an error comes through")
+
+		impatient, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		defer cancel()
+		_, err := c.Receive(impatient, nil)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		w.send("b")
+		pass(time.Second)
+		require.Equal(t, 1, int(w.backlog().Ready), "the call that has been given up takes nothing")
 	})
 }

@@ -40,7 +40,9 @@ type Config struct {
 	Pulse     time.Duration
 	// HandOver makes a leader that closes pass its leadership on.
 	HandOver bool
-	Engine   engine.Config
+	// AlwaysStream is as in client.Config.
+	AlwaysStream bool
+	Engine       engine.Config
 	// Listener has the node's address, and Dial reaches the others'. Neither knows of TLS.
 	Listener net.Listener
 	Dial     func(ctx context.Context, addr string) (net.Conn, error)
@@ -116,7 +118,8 @@ func sleep(ctx context.Context, d time.Duration) bool {
 func (n *Node) newClient(transport http.RoundTripper, stale bool) *client.Client {
 	return client.New(client.Config{
 		URLs: []string{"http://" + n.cfg.Peers[n.cfg.ID]}, HTTP: httpClient{transport}, Stale: stale, RetryFor: n.cfg.RetryFor,
-		Logger: slog.New(slog.DiscardHandler), Closed: func() {}, // the node reports its leader itself
+		AlwaysStream: n.cfg.AlwaysStream,
+		Logger:       slog.New(slog.DiscardHandler), Closed: func() {}, // the node reports its leader itself
 	})
 }
 

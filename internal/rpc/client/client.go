@@ -35,8 +35,10 @@ type Config struct {
 	// WaitForServer makes Dial go on trying too.
 	WaitForServer bool
 	// Stale asks a member of a cluster for answers from its own copy.
-	Stale  bool
-	Logger *slog.Logger
+	Stale bool
+	// AlwaysStream makes the client use streams although it is not busy, for a simulation.
+	AlwaysStream bool
+	Logger       *slog.Logger
 	// Closed is called once the client has made its last request.
 	Closed func()
 }

@@ -99,7 +99,7 @@ func (p *streamPool) take(c *Client, l *link) *stream {
 		}
 		close(s.unused)
 	}
-	busy := p.calls > streamAfter
+	busy := p.calls > streamAfter || c.cfg.AlwaysStream
 	if time.Since(p.since) > l.pulse {
 		p.calls, p.since = 0, time.Now()
 	}
@@ -153,21 +153,21 @@ func (p *streamPool) run(c *Client, l *link) {
 // offer keeps a stream open for most of a pulse, so that a server which shuts down need not wait longer. It
 // reports false if that has not come through.
 func (p *streamPool) offer(c *Client, l *link) bool {
-	body := newStreamBody()
-	s := &stream{frames: body, unused: make(chan struct{})}
+	rest, frames := io.Pipe()
+	s := &stream{frames: frames, unused: make(chan struct{})}
 	s.ctx, s.abort = context.WithTimeout(l.up, 2*l.pulse)
 	defer s.abort()
 	// HTTP/1.1 goes on waiting for the request's body, whatever becomes of its context.
-	context.AfterFunc(s.ctx, func() { _ = body.pipe.Close() })
+	context.AfterFunc(s.ctx, func() { _ = frames.Close() })
 	detach := context.AfterFunc(c.life, s.abort)
 	defer detach()
 
-	req, err := http.NewRequestWithContext(s.ctx, http.MethodPost, l.url+wire.BrokerSendStreamProcedure, body)
+	req, err := http.NewRequestWithContext(s.ctx, http.MethodPost, l.url+wire.BrokerSendStreamProcedure, rest)
 	if err != nil {
 		return false
 	}
 	req.Header = http.Header{"Content-Type": {wire.StreamType}, "Accept-Encoding": {"identity"}, wire.SessionHeader: {l.session}}
-	go func() { _, _ = io.WriteString(body.pipe, wire.EmptyFrame) }() // The response begins only with the answer to this.
+	go func() { _, _ = io.WriteString(frames, wire.EmptyFrame) }() // The response begins only with the answer to this.
 	res, err := c.transport.Do(req)
 	if err != nil {
 		return false
@@ -185,7 +185,7 @@ func (p *streamPool) offer(c *Client, l *link) bool {
 	p.endOpening()
 	sleep(c.life, s.ctx, l.pulse*3/4)
 	p.retire(s)
-	_ = body.pipe.Close()
+	_ = frames.Close()
 	_, _ = io.Copy(io.Discard, res.Body) // after which the connection can be used again
 	return true
 }

@@ -126,7 +126,7 @@ func LeasesOf(leases []backend.Lease, packed bool) *Leases {
 }
 
 func packLeases(leases []backend.Lease, size int) []byte {
-	w := make(codec.Writer, 0, size).Uint(uint64(len(leases)))
+	w := make(codec.Writer, 0, size)
 	for i := range leases {
 		l := &leases[i]
 		w = w.Text(l.Topic).Bytes(l.ID[:]).Int(int64(l.Queue)).Int(l.Offset).Int(l.StoredAt).Bytes(l.Payload).Bool(l.Stale)
@@ -143,8 +143,7 @@ func (ls *Leases) AppendTo(leases []backend.Lease) ([]backend.Lease, error) {
 	}
 	var l backend.Lease
 	for _, piece := range ls.GetPacked().GetPieces() {
-		r := codec.Read(piece)
-		for range r.Len() {
+		for r := codec.Read(piece); len(r.Rest()) > 0; {
 			if name := r.Bytes(); string(name) != l.Topic {
 				l.Topic = string(name)
 			}

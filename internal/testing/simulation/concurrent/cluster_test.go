@@ -139,7 +139,7 @@ func (m *member) open(p *process, network *memnet.Network) error {
 	m.host = network.Start(peers[m.id])
 	m.node, err = node.Open(stores, node.Config{
 		ID: m.id, Peers: peers, Timeout: electionTimeout, RetryFor: 15 * time.Second, TrimBytes: 32 << 10,
-		Pulse: wire.Pulse, HandOver: true, Engine: config, Listener: m.host.Listener, Dial: m.host.Dial,
+		Pulse: wire.Pulse, HandOver: true, AlwaysStream: m.id != "a", Engine: config, Listener: m.host.Listener, Dial: m.host.Dial,
 	})
 	if err != nil {
 		return errors.Join(err, m.host.Listener.Close(), stores.Close())

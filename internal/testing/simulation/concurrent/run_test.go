@@ -56,7 +56,7 @@ func newRun(seed uint64, store storeKind, sum *totals) *run {
 	r.workload = workload{
 		mix: chooseMix(r.plan), pace: 400 * time.Microsecond, callTime: 200 * time.Microsecond, diskTime: 200 * time.Microsecond,
 		lease: time.Second, backoff: time.Millisecond, retention: pick(r.plan, -1, time.Second), topicCount: len(topics),
-		concurrency: pick(r.plan, 1, 2, 4), fetchMax: 8, groupedPercent: pick(r.plan, 10, 50, 90), failurePercent: pick(r.plan, 2, 10, 30),
+		concurrency: pick(r.plan, 1, 2, 4, 16), fetchMax: 8, groupedPercent: pick(r.plan, 10, 50, 90), failurePercent: pick(r.plan, 2, 10, 30),
 		bodySize: func() int { return r.random.IntN(pick(r.random, 16, 16, 64, 1024)) },
 		verdict:  func(group) error { return r.usualVerdict() },
 	}

@@ -15,7 +15,7 @@ import (
 //
 // This is real time. Where that stands still, as in a testing/synctest bubble, there are no batches.
 const (
-	maxBatch  = 256
+	maxBatch  = 64
 	batchTime = 200 * time.Microsecond
 	// clockEvery is how many handlers start for each look at the clock, which costs as much as an ack.
 	clockEvery = 8
@@ -30,10 +30,9 @@ type batch struct {
 	started  int
 	over     bool // no more are to start
 	outcomes []backend.Outcome
-	// When it began, and when the one before ended, by the pool's age.
-	began, ended time.Duration
-	size         int // of the next
-	watchdog     *time.Timer
+	began    time.Duration // by the pool's age
+	size     int           // of the next
+	watchdog *time.Timer
 }
 
 func (w *worker) beginBatch(leases []backend.Lease) {
@@ -52,10 +51,10 @@ func (w *worker) beginBatch(leases []backend.Lease) {
 	}
 }
 
-// heldUpByFetch reports whether a quick worker has waited for a full batch for much longer than it will work on it, as it does
-// for a distant server. Another worker then doubles what one round trip brings.
-func (w *worker) heldUpByFetch(leases int) bool {
-	return leases > 1 && leases == w.size && w.began-w.ended > batchTimeout
+// needsHelp reports whether a quick worker has got a full batch over a network. It is done with that before the others are
+// all busy, so the pool would never grow, although each further worker makes a round trip bring more.
+func (w *worker) needsHelp(leases int) bool {
+	return w.pool.consumer.host.Remote && leases > 1 && leases == w.size
 }
 
 // mayStartNext reports whether the next lease may start.
@@ -107,8 +106,7 @@ func (w *worker) endBatch() ([]backend.Outcome, []backend.Lease) {
 	w.giveBack()
 	fits := 1
 	timeout := w.pool.consumer.cfg.HandlerTimeout
-	w.ended = w.pool.age()
-	if took := w.ended - w.began; took > 0 && (timeout <= 0 || timeout > 100*batchTime) {
+	if took := w.pool.age() - w.began; took > 0 && (timeout <= 0 || timeout > 100*batchTime) {
 		fits = int(batchTime / 2 * time.Duration(w.started) / took)
 	}
 	if w.over { // Where handlers fail, each batch would end at its first lease.

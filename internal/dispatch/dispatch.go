@@ -1,7 +1,8 @@
 // Package dispatch runs the user's code: the handlers of push consumers, and the checkers of transactions.
 //
 // A running consumer has a pool of workers, one for each handler that may run at once. A worker asks the backend for
-// leases, runs the handler on each, and reports the outcomes with its next request.
+// leases, runs the handler on each, and reports the outcomes with its next request. Slow workers share those requests
+// through a fetcher.
 //
 // Each lease gets exactly one outcome, whether its handler returns, panics, ends its goroutine or never comes back. User
 // code never runs under a lock of this package, and nothing waits for it without a limit.

@@ -45,7 +45,7 @@ func (w *worker) run() {
 			break
 		}
 		p.watch()
-		if p.idle.Add(-1) == 0 || w.heldUpByFetch(leases) {
+		if p.idle.Add(-1) == 0 || w.needsHelp(leases) {
 			p.grow()
 		}
 		for lease, ctx := w.begin(); lease != nil; lease, ctx = w.begin() {

@@ -13,7 +13,10 @@ import (
 
 func (s *server) Send(ctx context.Context, req *wire.SendRequest) (_ *wire.SendResults, err error) {
 	count, err := req.GetPacked().CountMessages()
-	if err := cmp.Or(err, admitUnpacked(ctx, count)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := admitUnpacked(ctx, count); err != nil {
 		return nil, err
 	}
 	own := newScratch()

@@ -128,6 +128,7 @@ func TestPieceThatIsCutShortIsRefused(t *testing.T) {
 }
 
 func TestTooManyPackedMessagesAreRefused(t *testing.T) {
-	_, err := packed(wire.AppendMessages(nil, make([]backend.Outgoing, backend.MaxBatchLength+1))).CountMessages()
+	empty := func() backend.Outgoing { return backend.Outgoing{Head: record.Header{}.Encode()} }
+	_, err := packed(wire.AppendMessages(nil, some(backend.MaxBatchLength+1, empty))).CountMessages()
 	require.ErrorIs(t, err, errs.ErrTooLarge)
 }

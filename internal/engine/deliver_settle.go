@@ -179,7 +179,7 @@ func (s *subscription) DeadLetter(m topiclog.Message, attempts int, reason strin
 // Tokens are drawn in sequence, so each map has a word of bits for 64 neighbours.
 type recentTokens struct {
 	newer, older map[uint64]uint64
-	count        int // of the tokens in newer
+	count        int // of the tokens added to newer
 }
 
 const recentTokenCount = 1 << 15
@@ -191,6 +191,14 @@ func (r *recentTokens) add(token uint64) {
 	if word, bit := r.newer[token/64], uint64(1)<<(token%64); word&bit == 0 {
 		r.newer[token/64] = word | bit
 		r.count++
+	}
+}
+
+func (r *recentTokens) remove(token uint64) {
+	for _, words := range []map[uint64]uint64{r.newer, r.older} {
+		if word, ok := words[token/64]; ok {
+			words[token/64] = word &^ (1 << (token % 64))
+		}
 	}
 }
 

@@ -222,8 +222,7 @@ func (e *Engine) restoreConsumers() {
 	e.delivering.acked = l.acked.clone()
 	for _, s := range e.catalog.subscriptions {
 		for _, lease := range s.Leases() { // Its ack, if any, was not stored.
-			delete(e.delivering.acked.newer, lease.Token)
-			delete(e.delivering.acked.older, lease.Token)
+			e.delivering.acked.remove(lease.Token)
 		}
 	}
 }

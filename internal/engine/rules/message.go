@@ -62,7 +62,7 @@ func checkContent(m *backend.Outgoing, maxBodyBytes int) error {
 		return CheckDuration("Delay", m.Delay)
 	case len(head) == 2 && head.Fields() == 0:
 		return nil
-	case !head.Valid() || head.Has(^record.SenderFields) || len(head.Body()) > 0:
+	case !head.ValidHead():
 		return errs.Invalid("the message is malformed")
 	}
 	if err := checkClient(head); err != nil {

@@ -29,6 +29,15 @@ func (p Payload) Client() Client {
 	return Client{r.Text(), r.Int(), r.Text(), int32(r.Int()), int32(r.Int()), r.Bool()} // What is left out reads as zero.
 }
 
+func validClient(value []byte) bool {
+	r := codec.Read(value)
+	_, _, _, _ = r.Bytes(), r.Int(), r.Bytes(), r.Int()
+	if len(r.Rest()) > 0 {
+		_, _ = r.Int(), r.Bool()
+	}
+	return r.OK() && len(r.Rest()) == 0
+}
+
 // ClientID returns the ID that the client's own stands for, if it has chosen one.
 func (p Payload) ClientID() (id ID, ok bool) {
 	if !p.Has(FromRocketMQ) {

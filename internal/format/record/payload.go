@@ -96,17 +96,26 @@ func appendProperties(w codec.Writer, properties map[string]string) codec.Writer
 	return w
 }
 
-// Header reverses Encode. It copies the fields, into one allocation that all the texts share.
+// maxSharedBytes is the size up to which the texts of a head share one allocation, which any of them keeps in memory.
+const maxSharedBytes = 512
+
+// Header reverses Encode. It copies the fields.
 func (p Payload) Header() (h Header) {
 	if !p.Has(SenderFields &^ FromRocketMQ) {
 		return h
 	}
-	head := slices.Clip(p[:len(p)-len(p.Body())])
-	copied := string(head)
+	head := p[:len(p)-len(p.Body())]
+	var shared string
+	if len(head) <= maxSharedBytes {
+		shared = string(head)
+	}
 	text := func(r *codec.Reader, end int) string { // The reader's bytes end at this place in head.
-		n := len(r.Bytes())
+		b := r.Bytes()
+		if shared == "" {
+			return string(b)
+		}
 		end -= len(r.Rest())
-		return copied[end-n : end]
+		return shared[end-len(b) : end]
 	}
 	r := head.skip(0)
 	for present := p.Fields() & allFields; present != 0; present &= present - 1 {
@@ -211,6 +220,44 @@ func (p Payload) Body() []byte {
 func (p Payload) Valid() bool {
 	r := p.skip(allFields)
 	return len(p) >= 2 && !p.Has(^allFields) && r.OK()
+}
+
+// ValidHead reports whether p has the form that Header.Encode and WithClient give. In any other, one reader could find a
+// field or a value where another finds none.
+func (p Payload) ValidHead() bool {
+	if len(p) < 2 || p.Has(^SenderFields) {
+		return false
+	}
+	r := p.skip(0)
+	for present := p.Fields(); present != 0; present &= present - 1 {
+		if !validField(present&-present, r.Bytes()) {
+			return false
+		}
+	}
+	return len(r.Rest()) == 0
+}
+
+func validField(f Field, value []byte) bool {
+	r := codec.Read(value)
+	switch f {
+	case Keys:
+		for len(r.Rest()) > 0 {
+			r.Bytes()
+		}
+	case Properties:
+		for last := []byte(nil); len(r.Rest()) > 0; r.Bytes() {
+			name := r.Bytes()
+			if last != nil && bytes.Compare(last, name) >= 0 {
+				return false
+			}
+			last = name
+		}
+	case Priority, DedupMode:
+		return r.Int() != 0 && len(r.Rest()) == 0
+	case FromRocketMQ:
+		return validClient(value)
+	}
+	return len(value) > 0 && r.OK()
 }
 
 // With returns a copy of p in which f has the given value. An empty value removes the field.

@@ -1,6 +1,7 @@
 package record_test
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -172,4 +173,21 @@ func TestParseIDRefusesOtherText(t *testing.T) {
 		_, ok := record.ParseID(s)
 		require.False(t, ok, "%q", s)
 	}
+}
+
+func TestAKeptFieldDoesNotKeepALargeHead(t *testing.T) {
+	const count, size = 500, 30 << 10
+	head := record.Header{Tag: "paid", Properties: map[string]string{"note": strings.Repeat("x", size)}}.Encode()
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	tags, before := make([]string, count), heap()
+	for i := range tags {
+		tags[i] = head.Header().Tag
+	}
+	require.Less(t, heap()-before, int64(count*size/10))
+	require.Equal(t, "paid", tags[0])
 }

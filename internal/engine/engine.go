@@ -108,6 +108,7 @@ func (e *Engine) shutDown() {
 			c.close()
 		}
 		e.saveLingering()
+		e.txs.Unbundle()
 		e.now()
 		e.meta.Clean = true
 		e.saveMeta()

@@ -213,12 +213,13 @@ func TestMalformedScheduleIsDroppedAndNamed(t *testing.T) {
 }
 
 func TestYoungTransactionOutlastsTheDefinitionOfItsTopic(t *testing.T) {
-	ctx, dir, to := t.Context(), t.TempDir(), filepath.Join(t.TempDir(), "new")
-	b := must(mq.Open(dir, nil))
+	ctx, live, dir, to := t.Context(), t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "new")
+	b := must(mq.Open(live, nil))
 	p := b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(context.Context, mq.PendingTx) (mq.TxState, error) {
 		return mq.TxUnknown, nil
 	}})
 	tx := must(p.Prepare(ctx, mq.Message{Topic: "orders", Body: []byte("half")}))
+	require.NoError(t, os.CopyFS(dir, read(live))) // Close would unpack its bundle.
 	require.NoError(t, errors.Join(p.Close(), b.Close()))
 	store := must(pebblestore.Open(dir, nil))
 	var batch storage.Batch
@@ -230,6 +231,27 @@ func TestYoungTransactionOutlastsTheDefinitionOfItsTopic(t *testing.T) {
 	defer func() { require.NoError(t, b.Close()) }()
 	require.NoError(t, b.ResolveTx(ctx, tx.ID(), mq.TxCommit))
 	require.Equal(t, "half", string(must(b.FindByID(ctx, "salvaged-1", tx.MessageIDs()[0])).Body))
+}
+
+func TestRolledBackTransactionStaysSoThoughItsBundleComesBack(t *testing.T) {
+	ctx, dir, earlier, to := t.Context(), t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "new")
+	b := must(mq.Open(dir, nil))
+	p := b.NewProducer(&mq.ProducerOptions{TxGroup: "shop", Checker: func(context.Context, mq.PendingTx) (mq.TxState, error) {
+		return mq.TxUnknown, nil
+	}})
+	tx := must(p.Prepare(ctx, mq.Message{Topic: "orders", Body: []byte("half")}))
+	require.NoError(t, os.CopyFS(earlier, read(dir)))
+	require.NoError(t, errors.Join(tx.Rollback(ctx), p.Close(), b.Close()))
+	var batch storage.Batch // It undoes a delete, as one lost block of a table does.
+	old, store := must(pebblestore.Open(earlier, nil)), must(pebblestore.Open(dir, nil))
+	require.NoError(t, old.Scan(storage.Range{Start: keys.Bundles, End: keys.Bundles.End()}, func(key, value []byte) bool {
+		batch.Set(bytes.Clone(key), bytes.Clone(value))
+		return true
+	}))
+	require.NoError(t, errors.Join(store.Apply(&batch, storage.Synced), store.Close(), old.Close()))
+
+	r := must(snapshot.Salvage(ctx, dir, to, quiet))
+	require.Equal(t, []int64{0, 0, 0, 0}, []int64{int64(r.PendingTxs), r.Half, r.Halves, int64(len(r.Transactions))})
 }
 
 func TestLostLog(t *testing.T) {

@@ -55,3 +55,9 @@ func Owner(key, stored []byte) (owner keys.ID, ok bool) {
 	}
 	return ownerOf(key), true
 }
+
+// Value returns what a stored mark holds, whether or not it has expired, or nil if it is malformed.
+func Value(stored []byte) []byte {
+	m, _ := decode(stored)
+	return m.value
+}

@@ -105,8 +105,7 @@ func (t *Table) Unbundle() {
 	}
 	t.bySerial.AscendGreaterOrEqual(&Tx{Serial: t.firstBundled}, func(tx *Tx) bool {
 		if tx.bundle != nil {
-			t.leaveBundle(tx)
-			t.store(tx, tx.cached)
+			t.save(tx)
 		}
 		return t.bundledBytes > 0
 	})

@@ -112,6 +112,7 @@ func (t *Table) store(tx *Tx, halves []Half) {
 	t.save(tx)
 }
 
+// save writes a transaction under its own key. One that is in a bundle leaves it, with its messages.
 func (t *Table) save(tx *Tx) {
 	if tx.bundle != nil {
 		t.leaveBundle(tx)

@@ -106,7 +106,7 @@ func (st *stream) call(ctx context.Context, frame *wire.SendFrame) *call {
 	run := func() {
 		s.run(c, own, func(ctx context.Context) (connect.AnyResponse, error) { return charged(ctx, own, req, method) })
 	}
-	if frame.GetRequest() != nil { // It waits only for the disk.
+	if frame.GetRequest() != nil { // A client sends none here that would wait for room in a topic.
 		run()
 		return c
 	}

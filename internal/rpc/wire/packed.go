@@ -49,25 +49,18 @@ func readMessage(r *codec.Reader, topic string) backend.Outgoing {
 	}
 }
 
-// CountMessages allocates nothing, and refuses what is malformed or too much for one batch.
+// CountMessages allocates nothing, and refuses what is malformed or too much for one batch. It checks the heads too, since a
+// server that passes a send on may read them before any engine has.
 func (p *Packed) CountMessages() (n int, err error) {
 	for _, piece := range p.GetPieces() {
 		for r := codec.Read(piece); len(r.Rest()) > 0; n++ {
 			_, head, _, _, _, deliverAt := r.Bytes(), r.Bytes(), r.Bytes(), r.Int(), r.Int(), r.Int()
-			if !r.OK() || deliverAt < 0 || !isHead(head) {
+			if !r.OK() || deliverAt < 0 || !record.Payload(head).ValidHead() {
 				return 0, errMalformedPiece
 			}
 		}
 	}
 	return n, backend.CheckBatchLength(n)
-}
-
-// isHead is checked here, since a server that passes a send on reads its heads before any engine has.
-func isHead(p record.Payload) bool {
-	if len(p) == 2 && p.Fields() == 0 {
-		return true
-	}
-	return p.Valid() && !p.Has(^record.SenderFields) && len(p.Body()) == 0
 }
 
 // AppendMessagesTo unpacks messages that CountMessages has accepted. They share the pieces' bytes.

@@ -10,7 +10,7 @@ import (
 
 func TestBadOptionsAreRefused(t *testing.T) {
 	for args, problem := range map[string]string{
-		"-workloads async,nope": `"nope" is not one of durable,`,
+		"-workloads async,nope": `"nope" is not one of durable-wait,`,
 		"-systems=":             `"" is not one of`,
 		"-rounds 0":             "must be positive",
 		"-cpuprofile cpu.prof":  "needs one workload",

@@ -2,11 +2,13 @@ package remote_test
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
@@ -234,5 +236,28 @@ func TestStuckHandlerKeepsItsMessageGroupForAsLongAsItsClientLives(t *testing.T)
 		require.NoError(t, err)
 		require.Len(t, ds, 1)
 		require.Equal(t, 2, ds[0].Attempt)
+	})
+}
+
+func TestConsumerThatOutlivesItsServerIsNotSuspected(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		for i := range 200 {
+			w.send(fmt.Sprint(i))
+		}
+		var last atomic.Pointer[mq.Delivery]
+		w.dial().run(&mq.PushOptions{Concurrency: 20}, func(_ context.Context, d *mq.Delivery) error {
+			last.Store(d)
+			time.Sleep(3 * time.Second)
+			return nil
+		})
+		for range 2 {
+			pass(3500 * time.Millisecond)
+			w.crash()
+		}
+		statuses, err := w.broker.Status(t.Context(), "orders", last.Load().ID)
+		require.NoError(t, err)
+		assert.Zero(t, statuses[0].Attempts, "a crash has not counted against the message")
+		pass(time.Minute)
+		require.Equal(t, mq.Backlog{}, w.backlog())
 	})
 }

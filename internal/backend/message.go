@@ -123,6 +123,8 @@ type Lease struct {
 	LastAttempt bool
 	Receipt     Receipt
 	Ordered     bool // other messages may wait for this one
+	// Suspect is set if the call has waited to store that its handler starts. It does not cross a network.
+	Suspect bool
 	// Follows is the token of the lease just before this one in its lane, if NextBatch has returned both.
 	Follows uint64
 }

@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pocketmq/mq/internal/backend"
 )
@@ -24,6 +25,8 @@ type fetcher struct {
 	pool  *pool
 	start func()        // starts the goroutine, once
 	work  chan struct{} // tells it of a waiter
+	// suspects is set while the pool's last lease was one. Workers then fetch for themselves, so that they share commits.
+	suspects atomic.Bool
 
 	mu        sync.Mutex
 	waiters   []*waiter // The last is served first, since its stack is still warm.
@@ -48,10 +51,17 @@ func newFetcher(p *pool) *fetcher {
 
 // suits reports whether a call of Next is one to share. Any outcome but a plain ack may have to wait for the disk or for room.
 func (f *fetcher) suits(done []backend.Outcome, room []backend.Lease) bool {
-	if f.pool.consumer.host.Remote || f.pool.live.Load() < minFetcherWorkers {
+	if f.pool.consumer.host.Remote || f.pool.live.Load() < minFetcherWorkers || f.suspects.Load() {
 		return false
 	}
 	return cap(room) == 1 && (len(done) == 0 || len(done) == 1 && done[0].IsPlainAck())
+}
+
+// note takes the leases that any worker has got.
+func (f *fetcher) note(leases []backend.Lease) {
+	if len(leases) > 0 && leases[0].Suspect != f.suspects.Load() {
+		f.suspects.Store(leases[0].Suspect)
+	}
 }
 
 // next is the backend's Next.

@@ -73,6 +73,7 @@ func (w *worker) nextBatch() (n int, err error) {
 		leases, err = p.next(done, room)
 	}
 	if err == nil {
+		w.pool.fetcher.note(leases)
 		w.beginBatch(leases)
 	}
 	return len(leases), err

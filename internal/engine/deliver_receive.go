@@ -153,6 +153,7 @@ func (c *consumer) take(m *member, r *receive) {
 	}
 	req := delivery.Request{Holder: uint64(c.id), HolderName: c.Name, Call: r.number, Max: r.Max - len(r.leases), MaxBytes: r.maxBytes - r.size, PerLane: r.PerGroup}
 	req.Filter, req.KeepsLane = m.filterIndex(), c.keepsLanes()
+	req.Elsewhere = c.reconnected && !e.cfg.Replicated // In a cluster, its process may be the new leader's.
 	if c.Kind == backend.Push && r.batch == nil {
 		req.MaxBytes = min(req.MaxBytes, pushBytes)
 	}
@@ -174,6 +175,7 @@ func (c *consumer) take(m *member, r *receive) {
 		s.topic.fill(&out.Record, &l.Message)
 		out.Attempt, out.Receipt = l.Attempt, backend.Receipt{Subscription: s.def.ID, Ref: delivery.RefOf(l.Message), Token: l.Token}
 		out.Ordered, out.LastAttempt = l.Lane != "", l.Attempt >= s.group.Config.MaxAttempts
+		out.Suspect = l.Suspect
 		c.retrying = c.retrying || l.Attempt > 1
 		r.size, r.suspect = r.size+len(l.Payload), r.suspect || l.Suspect
 		if out.Ordered {

@@ -30,9 +30,10 @@ type suspicion struct {
 	aheadLeft  int
 }
 
-func (s *State) isSuspect(e *entry) bool {
+func (s *State) isSuspect(e *entry, req *Request) bool {
 	seq := e.ref.Seq()
-	return seq < s.suspectBelow || s.aheadLeft > 0 && seq < s.aheadBelow || e.suspect || e.crashes > 0
+	mayHaveBeenOut := seq < s.suspectBelow || s.aheadLeft > 0 && seq < s.aheadBelow
+	return mayHaveBeenOut && !req.Elsewhere || e.suspect || e.crashes > 0
 }
 
 const crashReason = "the process died while the handler was running"

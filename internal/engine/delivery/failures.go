@@ -14,8 +14,11 @@ func (s *State) score(change int64) {
 	s.failureScore = min(max(s.failureScore+change, 0), maxFailureScore)
 }
 
-// KeepsFailing reports whether there have been several attempts of late, and most have failed.
-func (s *State) KeepsFailing() bool { return s.failureScore >= failingScore }
+// KeepsFailing reports whether there have been several attempts of late, and most have failed. It takes more failures while
+// many messages are out, since a consumer may report those before the acks of the same batch.
+func (s *State) KeepsFailing() bool {
+	return s.failureScore >= min(max(failingScore, int64(s.leased)/2), maxFailureScore)
+}
 
 // MostlyFails reports whether most of the recent attempts have failed, or all that there ever were.
 func (s *State) MostlyFails() bool {

@@ -30,6 +30,8 @@ type Request struct {
 	Until int64
 	// KeepsLane makes a lease that is revoked pause its lane, until it is settled or its holder ends.
 	KeepsLane bool
+	// Elsewhere says that the holder's handlers cannot be what has crashed the broker, nor crash it next.
+	Elsewhere bool
 }
 
 // Lease is one delivery of a message.
@@ -63,7 +65,7 @@ func (s *State) Take(req Request, out []Lease) []Lease {
 			budget--
 			continue
 		}
-		suspect := req.Until == 0 && s.isSuspect(e)
+		suspect := req.Until == 0 && s.isSuspect(e, &req)
 		if suspect && len(out) > 0 { // it goes out by itself
 			s.putBack(e)
 			break

@@ -42,3 +42,15 @@ func TestAGroupIsFailingWhileMostAttemptsFail(t *testing.T) {
 		require.Empty(t, r.retrying())
 	})
 }
+
+func TestFewFailuresOfALargeBatchAreNotMostAttempts(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.send(series("%d", 65)...)
+		c := r.simple()
+		c.ack(c.next())
+		for i, d := range c.receive(mq.ReceiveOptions{Max: 64}) {
+			require.Equal(t, i >= 20, r.groupCounts().Failing, i)
+			c.nack(d, errBoom)
+		}
+	})
+}

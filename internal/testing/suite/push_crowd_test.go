@@ -2,12 +2,15 @@ package suite_test
 
 import (
 	"context"
+	"log/slog"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/storage"
+	"github.com/pocketmq/mq/storage/memstore"
 )
 
 // With this many slow handlers, one fetcher leases and acks for all.
@@ -40,5 +43,28 @@ func TestManyHandlersLoseNoAckToAStop(t *testing.T) {
 		}
 		interrupt()
 		require.Equal(t, mq.Backlog{}, r.backlog())
+	})
+}
+
+// slowStore takes 10 ms for each commit.
+type slowStore struct{ storage.Store }
+
+func (s slowStore) Apply(b *storage.Batch, d storage.Durability) error {
+	time.Sleep(10 * time.Millisecond)
+	return s.Store.Apply(b, d)
+}
+
+func TestManyHandlersShareTheCommitsThatStartSuspects(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := memstore.New()
+		r := newRig(t, memorySite{store}, mq.Options{})
+		r.simple()
+		r.send(series("%d", 50*crowd)...)
+		b := must(mq.OpenStore(slowStore{store.Clone()}, &mq.Options{Logger: slog.New(slog.DiscardHandler)}))
+		defer b.Close()
+		c := must(b.NewPushConsumer(t.Context(), group, everything, &mq.PushOptions{Concurrency: crowd}))
+		go c.Run(t.Context(), working(100*time.Millisecond))
+		pass(10 * time.Second) // One commit each would take 20 s.
+		require.Equal(t, mq.Backlog{}, must(b.Backlog(t.Context(), group, topic)))
 	})
 }

@@ -17,7 +17,7 @@ func (s *State) score(change int64) {
 // KeepsFailing reports whether there have been several attempts of late, and most have failed. It takes more failures while
 // many messages are out, since a consumer may report those before the acks of the same batch.
 func (s *State) KeepsFailing() bool {
-	return s.failureScore >= min(max(failingScore, int64(s.leased)/2), maxFailureScore)
+	return s.failureScore >= min(max(failingScore, s.leased/2), maxFailureScore)
 }
 
 // MostlyFails reports whether most of the recent attempts have failed, or all that there ever were.

@@ -64,7 +64,7 @@ func TestManyHandlersShareTheCommitsThatStartSuspects(t *testing.T) {
 		defer b.Close()
 		c := must(b.NewPushConsumer(t.Context(), group, everything, &mq.PushOptions{Concurrency: crowd}))
 		go func() { _ = c.Run(t.Context(), working(100*time.Millisecond)) }() // It ends with the broker.
-		pass(10 * time.Second) // One commit each would take 20 s.
+		pass(10 * time.Second)                                                // One commit each would take 20 s.
 		require.Equal(t, mq.Backlog{}, must(b.Backlog(t.Context(), group, topic)))
 	})
 }

@@ -232,7 +232,12 @@ func (l *Log) reap(from, to uint64, expired int64) (resume uint64, done bool) {
 	if !l.attempt(plan) {
 		return 0, false
 	}
+	passed := max(l.subscribers.Cursor(), l.commitPass.goal.seq)
 	for _, seq := range due {
+		if passed <= seq && seq < l.start.Seq { // It may be finished ahead of a cursor that has gone back, and get no other time.
+			oldest = min(oldest, expired)
+			continue
+		}
 		l.journal.Delete(keys.In(l.id, keys.Late).Uint(seq))
 	}
 	l.stragglers.next = min(l.stragglers.next, oldest)

@@ -270,3 +270,29 @@ func TestWhatAPullGroupCommitsAfterAPurgeIsRetainedNoLonger(t *testing.T) {
 		require.Zero(t, must(r.Stats(t.Context())).Topics[0].Messages)
 	})
 }
+
+func TestKeptMessageThatOvertakesAfterAResetStillExpires(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareTopic(mq.TopicConfig{Retention: time.Minute})
+		c := r.simple()
+		r.sendMessages(msg("plain"), mq.Message{Topic: topic, Body: []byte("urgent"), Priority: 9}, msg("last"))
+		for _, d := range c.ready() {
+			if string(d.Body) == "last" {
+				c.ack(d)
+			} else {
+				c.nack(d, mq.Postpone(24*time.Hour))
+			}
+		}
+		pass(10 * time.Minute)
+		require.ElementsMatch(t, []string{"plain", "urgent"}, bodies(r.stored(topic)))
+
+		require.NoError(t, r.ResetOffset(t.Context(), group, topic, mq.Earliest()))
+		d := c.next()
+		require.Equal(t, "urgent", string(d.Body))
+		c.ack(d)
+		pass(10 * time.Minute)
+		c.drain()
+		pass(10 * time.Minute)
+		require.Empty(t, bodies(r.stored(topic)))
+	})
+}

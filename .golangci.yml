@@ -55,7 +55,7 @@ linters:
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend$,
-            github.com/pocketmq/mq/internal/engine/]
+            github.com/pocketmq/mq/internal/engine/, github.com/dgryski/go-sip13]
         engine:
           files: ["!$test", "${base-path}/internal/engine/*", "${base-path}/internal/engine/{relay,rules,stored}/*",
             "${base-path}/internal/bridge/*"]
@@ -63,6 +63,12 @@ linters:
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
             github.com/pocketmq/mq/internal/engine, github.com/dgryski/go-sip13, github.com/google/btree]
+        shard:
+          files: ["!$test", "${base-path}/internal/shard/**"]
+          allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
+            github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
+            github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
+            github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq/internal/shard]
         snapshot:
           files: ["!$test", "${base-path}/internal/snapshot/**"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
@@ -98,7 +104,7 @@ linters:
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
             github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq/internal/dispatch,
             github.com/pocketmq/mq/internal/snapshot, github.com/pocketmq/mq/storage/pebblestore,
-            github.com/pocketmq/mq/internal/bridge]
+            github.com/pocketmq/mq/internal/bridge, github.com/pocketmq/mq/internal/shard/local]
         rpc:
           files: ["!$test", "${base-path}/internal/rpc/**"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
@@ -112,7 +118,7 @@ linters:
             github.com/pocketmq/mq/internal/clock, github.com/pocketmq/mq/internal/errs,
             github.com/pocketmq/mq/internal/format, github.com/pocketmq/mq/internal/backend,
             github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/internal/rpc,
-            github.com/pocketmq/mq/internal/bridge]
+            github.com/pocketmq/mq/internal/bridge, github.com/pocketmq/mq/internal/shard]
         operator:
           files: ["!$test", "${base-path}/internal/operator/**"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
@@ -128,8 +134,8 @@ linters:
             github.com/pocketmq/mq/internal/engine, github.com/pocketmq/mq$, github.com/pocketmq/mq/internal/cluster,
             github.com/pocketmq/mq/internal/rpc, github.com/pocketmq/mq/storage/memstore,
             github.com/pocketmq/mq/storage/pebblestore, connectrpc.com/connect, github.com/hashicorp/go-hclog,
-            github.com/hashicorp/raft,
-            github.com/pocketmq/mq/internal/bridge]
+            github.com/hashicorp/raft, github.com/pocketmq/mq/internal/bridge, github.com/pocketmq/mq/internal/shard,
+            github.com/pocketmq/mq/internal/pebbledb, github.com/cockroachdb/pebble/v2/vfs, google.golang.org/protobuf/proto]
         gateway:
           files: ["!$test", "${base-path}/gateway/**", "${base-path}/internal/rocketmq/**"]
           allow: [$gostd, github.com/pocketmq/mq/mqtype, github.com/pocketmq/mq/storage$,
@@ -201,7 +207,7 @@ linters:
             "!${base-path}/jobs/**", "!${base-path}/mqtype/*", "!${base-path}/remote/*", "!${base-path}/storage/*",
             "!${base-path}/mqpubsub/**", "!${base-path}/sqltx/*",
             "!${base-path}/storage/{memstore,pebblestore,storagetest}/*",
-            "!${base-path}/internal/{backend,bridge,cli,clock,cluster,dispatch,engine,errs,format,operator,pebbledb,rocketmq,rpc,snapshot,sqltable,testing}/**"]
+            "!${base-path}/internal/{backend,bridge,cli,clock,cluster,dispatch,engine,errs,format,operator,pebbledb,rocketmq,rpc,shard,snapshot,sqltable,testing}/**"]
           allow: [$gostd]
     gocritic:
       disabled-checks: [ifElseChain] # a chain can scope a variable to each condition, and a switch cannot

@@ -17,6 +17,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/engine/relay"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/shard/local"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
@@ -40,6 +41,10 @@ func Open(dir string, opts *Options) (*Broker, error) {
 	if err != nil {
 		return nil, during("open", err)
 	}
+	if local.Has(dir) {
+		b, err := o.openShards(dir)
+		return b, during("open", err)
+	}
 	store, err := pebblestore.Open(dir, &pebblestore.Options{MemoryBytes: o.MemoryBytes - o.cacheBytes(), Logger: o.Logger, WaitForLock: o.WaitForLock})
 	if err != nil {
 		return nil, during("open", err)
@@ -49,6 +54,39 @@ func Open(dir string, opts *Options) (*Broker, error) {
 		return nil, errors.Join(err, store.Close())
 	}
 	return b, nil
+}
+
+// openShards opens the backup of a cluster that has several.
+func (opts *Options) openShards(dir string) (*Broker, error) {
+	cfg, err := opts.engineConfig()
+	if err != nil {
+		return nil, err
+	}
+	var relays []*relay.Relay
+	shards, err := local.Open(dir, local.Config{Engine: cfg, Open: func(dir string, cfg engine.Config) (backend.Part, error) {
+		store, err := pebblestore.Open(dir, &pebblestore.Options{MemoryBytes: 7 * cfg.CacheBytes, Logger: cfg.Logger, WaitForLock: opts.WaitForLock})
+		if err != nil {
+			return nil, err
+		}
+		r, err := relay.Open(store, cfg)
+		if err != nil {
+			return nil, errors.Join(err, store.Close())
+		}
+		relays = append(relays, r)
+		return r, nil
+	}})
+	if err != nil {
+		return nil, err
+	}
+	health := func() (well bool, note string) {
+		for _, r := range relays {
+			if well, note := r.Health(); !well {
+				return false, note
+			}
+		}
+		return true, ""
+	}
+	return assemble(bridge.Parts{Backend: shards, Clock: cfg.Clock, Logger: cfg.Logger, Health: health, Budget: quota.New(cfg.ServerBytes), Remote: true}), nil
 }
 
 // OpenStore opens the broker whose data is in s. If it succeeds, the broker owns s, and closes it. After an

@@ -4,15 +4,15 @@ import "github.com/pocketmq/mq/mqtype"
 
 // Configuration, statistics and enumerations are defined in package mqtype, which documents their fields and values.
 
-// TopicConfig configures a topic. Its fields are Type, Queues, Retention, MaxAge, MaxBytes, WhenFull, Perm, DedupWindow
-// and Trace, which [mqtype.TopicConfig] explains.
+// TopicConfig configures a topic. Its fields are Type, Queues, Shards, Retention, MaxAge, MaxBytes, WhenFull, Perm,
+// DedupWindow and Trace, which [mqtype.TopicConfig] explains.
 type TopicConfig = mqtype.TopicConfig
 
 // Topic is a snapshot of a topic. Its fields are Name, Config and Queues, which [mqtype.Topic] explains.
 type Topic = mqtype.Topic
 
-// Queue is a snapshot of one of a topic's queues. Its fields are ID, FirstOffset and NextOffset, which [mqtype.Queue]
-// explains.
+// Queue is a snapshot of one of a topic's queues. Its fields are ID, FirstOffset, NextOffset and Shard, which
+// [mqtype.Queue] explains.
 type Queue = mqtype.Queue
 
 // AssignedQueue is a queue that a pull consumer has. Its fields are ID, Committed and Polled, which
@@ -67,9 +67,13 @@ type TrafficStats = mqtype.TrafficStats
 // and RolledBack, which [mqtype.VerdictStats] explains.
 type VerdictStats = mqtype.VerdictStats
 
-// ClusterStats describes the members of a cluster. Its fields are Node, Leader, Members, LogTerm and LogIndex, which
-// [mqtype.ClusterStats] explains.
+// ClusterStats describes the members of a cluster. Its fields are Node, Leader, Members, LogTerm, LogIndex and Shards,
+// which [mqtype.ClusterStats] explains.
 type ClusterStats = mqtype.ClusterStats
+
+// ShardStats describes one of a cluster's Raft groups. Its fields are ID, Leader, Members, Joining, Leaving, Topics,
+// Bytes, LogTerm and LogIndex, which [mqtype.ShardStats] explains.
+type ShardStats = mqtype.ShardStats
 
 // MemberStats describes one member of a cluster. Its fields are ID, Addr, Voter, Reachable, Lag and Problem, which
 // [mqtype.MemberStats] explains.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/cluster/node"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/guard"
@@ -30,6 +31,12 @@ type Config struct {
 	Listen string
 	// NonVoter makes the node a replica that no commit waits for, and that never leads.
 	NonVoter bool
+	// Shards is how many Raft groups share the cluster's topics, up to 64. The default is 1. The cluster has as many as the most
+	// that any of its nodes has asked for, and never fewer again.
+	Shards int
+	// Replicas is how many nodes hold each shard, if there are several shards: 3 or 5. The cluster goes by the most that any of its nodes
+	// asks for. If none does, it is 3, or 5 for a cluster that had five voters or more before it got shards.
+	Replicas int
 	// ElectionTimeout is how long a node goes without a leader's word before it stands for election, give or take. Use
 	// the same on all nodes, far above the time of a round trip and a sync. The default is 500 ms, the least 50 ms,
 	// and the most a minute.
@@ -50,6 +57,10 @@ func (c Config) resolve() (Config, error) {
 	switch _, listed := c.Peers[c.ID]; {
 	case !listed:
 		return c, errs.Invalid("Peers lacks this node's ID, %.70q", c.ID)
+	case c.Shards < 0 || c.Shards > backend.MaxShards:
+		return c, errs.Invalid("Shards is %d; it must be between 1 and %d", c.Shards, backend.MaxShards)
+	case c.Replicas != 0 && c.Replicas != 3 && c.Replicas != 5:
+		return c, errs.Invalid("Replicas is %d; it must be 3 or 5", c.Replicas)
 	case c.ElectionTimeout < minElectionTimeout || c.ElectionTimeout > maxElectionTimeout:
 		return c, errs.Invalid("ElectionTimeout is %v; it must be between %v and %v", c.ElectionTimeout, minElectionTimeout, maxElectionTimeout)
 	}

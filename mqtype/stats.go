@@ -86,6 +86,24 @@ type ClusterStats struct {
 	// LogTerm and LogIndex say where Node's Raft log ends. Of two members, the one with the higher term has more of the
 	// cluster's history, and if their terms are equal, the one with the higher index.
 	LogTerm, LogIndex uint64
+	// Shards is sorted by ID. With several, Members has all nodes, and the other fields above describe shard 0.
+	Shards []ShardStats
+}
+
+// ShardStats describes one of a cluster's Raft groups.
+type ShardStats struct {
+	ID int
+	// Leader is empty if the shard has not answered. Its topics are then missing from all other figures.
+	Leader string
+	// Members has the sorted IDs of the nodes that hold it.
+	Members []string
+	// Joining and Leaving name the nodes that it is moving to and from. Either may be empty.
+	Joining, Leaving string
+	// Topics counts those that it carries a part of, and Bytes is their size there.
+	Topics int
+	Bytes  int64
+	// LogTerm and LogIndex are as in [ClusterStats], for the member that has answered for this shard.
+	LogTerm, LogIndex uint64
 }
 
 // MemberStats describes one member of a cluster.

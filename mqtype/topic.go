@@ -9,6 +9,10 @@ type TopicConfig struct {
 	// Queues is the number of queues, up to 1,024. The default is 4, and 1 for a dead-letter topic.
 	// It can change at any time: nothing is lost, and each message group stays in order.
 	Queues int
+	// Shards is how many of a cluster's shards carry the topic, each with that many Queues and its own MaxBytes. The default is
+	// 1. A broker with fewer uses all that it has. It can be raised at any time, but not lowered, and all shards together can
+	// have 1,024 queues.
+	Shards int
 	// Retention is how long a message stays, for replay, after every subscribed group is done with
 	// it. The default is 72 hours. A negative value keeps none, and the most that counts is 100 years.
 	Retention time.Duration
@@ -44,6 +48,8 @@ type Queue struct {
 	// FirstOffset is where retention has cut the queue off, although a few unfinished messages may
 	// remain before it. NextOffset is the offset that the next message will get.
 	FirstOffset, NextOffset int64
+	// Shard is the one that carries it. While that has no quorum, both offsets are -1.
+	Shard int
 }
 
 // AssignedQueue is a queue that a pull consumer has.

@@ -18,6 +18,9 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/client"
 	"github.com/pocketmq/mq/internal/rpc/guard"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/internal/shard/directory"
+	"github.com/pocketmq/mq/internal/shard/router"
 )
 
 // Options configures a dialled broker.
@@ -48,6 +51,9 @@ type Options struct {
 // answers, Dial returns [mq.ErrUnavailable], and for a wrong token [mq.ErrDenied]. It waits up to RetryFor for a
 // cluster's election, and with WaitForServer for any server. The context is for the dialling alone.
 //
+// If the cluster has several shards, the broker goes straight to the leader of each, at the address that the nodes have for it. If
+// it cannot reach that, or the URL is not a node's own address, the node passes its calls on.
+//
 // The broker reconnects by itself, and a send that it repeats is stored once. Closing it leaves the server's open.
 // [mq.Broker.Backup] writes on this machine.
 func Dial(ctx context.Context, url string, opts *Options) (*mq.Broker, error) {
@@ -58,11 +64,35 @@ func Dial(ctx context.Context, url string, opts *Options) (*mq.Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("remote: dial: %w", err)
 	}
-	c, err := client.Dial(ctx, cfg)
+	b, err := connect(ctx, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("remote: dial: %w", err)
 	}
-	return bridge.Get[mq.Broker, mq.Options]().Assemble(bridge.Parts{Backend: c, Clock: clock.System(), Logger: cfg.Logger, Remote: true}), nil
+	return bridge.Get[mq.Broker, mq.Options]().Assemble(bridge.Parts{Backend: b, Clock: clock.System(), Logger: cfg.Logger, Remote: true}), nil
+}
+
+// connect returns a router if the server is a node of a cluster, which may get more shards at any time.
+func connect(ctx context.Context, cfg client.Config) (backend.Backend, error) {
+	first, err := client.Dial(ctx, cfg)
+	if err != nil {
+		return nil, err
+	} else if first.Shards() == 0 || cfg.Stale {
+		return first, nil
+	}
+	shards, closed := first.Shards(), cfg.Closed
+	cfg.URLs, cfg.Closed = first.URLs(), func() {}
+	if err := first.Close(); err != nil {
+		return nil, err
+	}
+	open := func(shard int) backend.Shard {
+		own := cfg
+		own.Header = wire.ToShard(shard)
+		if shard > 0 {
+			own.Logger = cfg.Logger.With("shard", shard)
+		}
+		return client.New(own)
+	}
+	return router.New(router.Config{Config: directory.Config{Open: open, Count: shards, RetryFor: cfg.RetryFor}, Clock: clock.System(), Closed: closed}), nil
 }
 
 const maxRetryFor = backend.OriginMemory / 6

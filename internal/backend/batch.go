@@ -17,6 +17,8 @@ type BatchRequest struct {
 	Max int
 	// Linger is how long the first lease waits for others. Unless it is positive, the batch has only what is ready.
 	Linger time.Duration
+	// NoWait returns an empty batch instead of waiting for a first lease.
+	NoWait bool
 }
 
 // Check refuses a request that is out of range.

@@ -6,6 +6,8 @@ import "github.com/pocketmq/mq/mqtype"
 type Topic struct {
 	mqtype.Topic
 	Version uint64
+	// Route is empty unless the broker has several shards.
+	Route Route
 }
 
 // Group is a snapshot of a consumer group.

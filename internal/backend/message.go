@@ -123,7 +123,7 @@ type Lease struct {
 	LastAttempt bool
 	Receipt     Receipt
 	Ordered     bool // other messages may wait for this one
-	// Suspect is set if the call has waited to store that its handler starts. It does not cross a network.
+	// Suspect is set if the call has waited to store that its handler starts. It crosses a network only packed.
 	Suspect bool
 	// Follows is the token of the lease just before this one in its lane, if NextBatch has returned both.
 	Follows uint64
@@ -176,6 +176,8 @@ type Outcome struct {
 	delivery.Outcome
 	// Sends are stored with an ack.
 	Sends []Outgoing
+	// Span is set if other shards have prepared some of those. It does not cross a network.
+	Span *Span
 }
 
 // IsPlainAck reports whether it is an ack that stores nothing.
@@ -206,4 +208,12 @@ func CheckResult(result string) error {
 		return fmt.Errorf("%w: the result has %d bytes, and the limit is %d", errs.ErrTooLarge, len(result), MaxResultBytes)
 	}
 	return nil
+}
+
+// Unused returns the outcomes that give leases back as if they had never been out. The last comes first, since each goes to the front.
+func Unused(leases []Lease) (outcomes []Outcome) {
+	for i := len(leases) - 1; i >= 0; i-- {
+		outcomes = append(outcomes, Outcome{Receipt: leases[i].Receipt, Outcome: delivery.Outcome{Verdict: delivery.Unused}})
+	}
+	return outcomes
 }

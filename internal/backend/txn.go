@@ -20,6 +20,8 @@ type TxSpec struct {
 	MaxChecks                 int
 	// Hold makes the caller hold the transaction.
 	Hold bool
+	// Span is set if other shards have prepared their messages. It does not cross a network.
+	Span *Span
 }
 
 // PendingTx is a transaction without a verdict, with its messages as they are stored.
@@ -31,4 +33,6 @@ type PendingTx struct {
 	PreparedAt int64 // Unix nanoseconds
 	Checks     int
 	Parked     bool
+	// Spread is as in Span, if other shards have some of its messages. It does not cross a network.
+	Spread []int
 }

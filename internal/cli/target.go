@@ -14,11 +14,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/operator/input"
 	"github.com/pocketmq/mq/internal/pebbledb"
+	"github.com/pocketmq/mq/internal/shard/local"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
 
@@ -125,13 +127,26 @@ func openView(dir string, opts *mq.Options) (*mq.Broker, error) {
 	if err != nil {
 		return nil, errs.During("mq", "open", err)
 	}
-	store, err := pebblestore.Open(dir, &pebblestore.Options{Logger: cfg.Logger})
+	var view backend.Backend
+	if local.Has(dir) {
+		view, err = local.Open(dir, local.Config{Engine: cfg, Open: viewEngine, View: true})
+	} else {
+		view, err = viewEngine(dir, cfg)
+	}
 	if err != nil {
 		return nil, errs.During("mq", "open", err)
 	}
+	return hooks.Assemble(bridge.Parts{Backend: view, Clock: cfg.Clock, Logger: cfg.Logger}), nil
+}
+
+func viewEngine(dir string, cfg engine.Config) (backend.Part, error) {
+	store, err := pebblestore.Open(dir, &pebblestore.Options{MemoryBytes: 7 * cfg.CacheBytes, Logger: cfg.Logger})
+	if err != nil {
+		return nil, err
+	}
 	view, err := engine.View(store, cfg)
 	if err != nil {
-		return nil, errors.Join(errs.During("mq", "open", err), store.Close())
+		return nil, errors.Join(err, store.Close())
 	}
-	return hooks.Assemble(bridge.Parts{Backend: view, Clock: cfg.Clock, Logger: cfg.Logger}), nil
+	return view, nil
 }

@@ -43,7 +43,7 @@ func viewTopic(t mq.Topic, stats mq.Stats) topicView {
 		topicCounts: topicCounts(operator.TopicStats(stats, t.Name)), Type: c.Type.String(), Queues: c.Queues, Perm: c.Perm.String(),
 		Retention: show.Duration(c.Retention), MaxBytes: max(c.MaxBytes, 0), WhenFull: c.WhenFull.String(),
 		DedupWindow: show.Duration(c.DedupWindow), Trace: c.Trace,
-		Offsets: operator.Map(t.Queues, func(q mq.Queue) queueView { return queueView(q) }),
+		Offsets: operator.Map(t.Queues, func(q mq.Queue) queueView { return queueView{q.ID, q.FirstOffset, q.NextOffset} }),
 	}
 	if c.MaxAge > 0 {
 		v.MaxAge = show.Duration(c.MaxAge)

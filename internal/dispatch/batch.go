@@ -87,11 +87,9 @@ func (w *worker) record(outcomes ...backend.Outcome) {
 	}
 }
 
-// giveBack adds an outcome for each lease that has not started, the last first, since each goes to the front.
+// giveBack adds an outcome for each lease that has not started.
 func (b *batch) giveBack() {
-	for _, lease := range slices.Backward(b.leases[b.started:]) {
-		b.outcomes = append(b.outcomes, backend.Outcome{Receipt: lease.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Unused}})
-	}
+	b.outcomes = append(b.outcomes, backend.Unused(b.leases[b.started:])...)
 	clear(b.leases[b.started:])
 	b.leases = b.leases[:b.started]
 }

@@ -43,6 +43,24 @@ func (cat *catalog) eachTopicMayUnlock(ctx context.Context, visit func(*topic) e
 	return nil
 }
 
+// newID returns one that has never been used. Only a shard that has used all of its 16 million begins again.
+func (cat *catalog) newID() keys.ID {
+	m := &cat.meta
+	for fresh := false; !fresh; fresh = !m.Wrapped || !cat.inUse(m.LastID) {
+		m.LastID++
+		if cat.sharded() && m.LastID.Shard() != m.Shard {
+			m.LastID, m.Wrapped = keys.FirstID(m.Shard)+1, true
+		}
+	}
+	cat.saveMeta()
+	return m.LastID
+}
+
+func (cat *catalog) inUse(id keys.ID) bool {
+	isGroup := slices.ContainsFunc(slices.Collect(maps.Values(cat.groups)), func(g *group) bool { return g.ID == id })
+	return isGroup || cat.topicsByID[id] != nil || cat.subscriptions[id] != nil
+}
+
 // versionOf differs between an object and any other that had its name.
 func versionOf(id keys.ID, version uint32) uint64 { return uint64(id)<<32 | uint64(version) }
 

@@ -18,7 +18,10 @@ func (cat *catalog) DeclareTopic(ctx context.Context, name string, cfg mqtype.To
 		}
 		cfg, err := rules.ResolveTopic(cfg, base)
 		if t == nil {
-			err = cmp.Or(rules.CheckTopicName(name), err)
+			err = cmp.Or(rules.CheckTopicName(name), err, cat.checkReserved(name))
+		} else if err == nil {
+			cfg.Shards = max(cfg.Shards, t.shardCount()) // The old version of a program may still declare it.
+			err = t.checkConfig(cfg)
 		}
 		if err != nil {
 			return err
@@ -39,8 +42,9 @@ func (cat *catalog) ReplaceTopic(ctx context.Context, name string, version uint6
 		if err != nil || versionOf(t.ID, t.Version) != version {
 			return err
 		}
+		cfg.Shards = cmp.Or(cfg.Shards, t.shardCount())
 		cfg, err = rules.ResolveTopic(cfg, rules.TopicDefaults(name))
-		if err != nil {
+		if err := cmp.Or(err, t.checkConfig(cfg)); err != nil {
 			return err
 		}
 		t.configure(cfg)
@@ -51,7 +55,7 @@ func (cat *catalog) ReplaceTopic(ctx context.Context, name string, version uint6
 }
 
 func (cat *catalog) DeleteTopic(ctx context.Context, name string) error {
-	return cat.change(ctx, func() error {
+	return cat.changeAcross(ctx, func() error {
 		t, err := cat.findTopic(name)
 		if err == nil {
 			t.delete()

@@ -52,6 +52,7 @@ func (cat *catalog) useGroup(name string) *group {
 	if g == nil {
 		g = cat.addGroup(stored.Group{ID: cat.newID(), Name: name, Config: rules.GroupDefaults})
 		stored.Save(cat.journal, g.Group)
+		cat.noteLayout(&cat.layout.Groups)
 	}
 	return g
 }
@@ -103,6 +104,11 @@ func (g *group) configure(cfg mqtype.ConsumerGroupConfig) {
 	if reflect.DeepEqual(cfg, g.Config) {
 		return
 	}
+	if cfg.DedupWindow != g.Config.DedupWindow { // See Definition.Twins.
+		g.engine.noteLayout(&g.engine.layout.Routes)
+	}
+	g.engine.noteLayout(&g.engine.layout.Groups)
+	g.engine.noteChore() // Its gates follow its order.
 	g.Config = cfg
 	g.Version++
 	stored.Save(g.engine.journal, g.Group)

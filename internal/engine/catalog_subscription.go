@@ -45,6 +45,8 @@ type subscription struct {
 	peeked          bool              // Its only consumer peeks, so its messages do not count as consumed.
 	queueState
 
+	gate gate
+
 	idleAlarm    alarm // evicts pull consumers
 	absenceAlarm alarm // is set while it is absent
 	evictionLog  lograte.Limit
@@ -64,6 +66,10 @@ func (cat *catalog) addSubscription(def stored.Subscription, g *group, t *topic,
 	s.alarm.ring = s.expire
 	s.filters.alarm.ring = s.reviewFilters
 	s.idleAlarm.ring = s.rebalance
+	s.gate.closed = def.Gated
+	if g.Config.DedupWindow > 0 { // See Definition.Twins.
+		cat.noteLayout(&cat.layout.Routes)
+	}
 	cat.subscriptions[def.ID] = s
 	g.subscriptions = append(g.subscriptions, s)
 	t.subscriptions = append(t.subscriptions, s)
@@ -94,7 +100,7 @@ func (s *subscription) reconfigure() {
 
 // halted reports whether the subscription delivers nothing for now.
 func (s *subscription) halted() bool {
-	return s.def.Paused || s.reserved || s.topic.Config.Perm == mqtype.WriteOnly
+	return s.def.Paused || s.reserved || s.gate.closed && s.ordered() || s.topic.Config.Perm == mqtype.WriteOnly
 }
 
 // checkReadable returns why the topic refuses receives, or nil.

@@ -28,6 +28,7 @@ type topic struct {
 	subscriptions         []*subscription
 	consumers             int   // open ones, over all subscriptions
 	turn                  int   // the queue that round robin chooses next
+	ownQueues             []int // see liveQueues
 	committed, rolledBack int64 // half messages, in this run
 
 	appended, unconfirmed bool // it is in the engine's list of that name
@@ -44,6 +45,7 @@ type topic struct {
 
 func (cat *catalog) addTopic(def stored.Topic) *topic {
 	t := &topic{Topic: def, engine: cat.engine}
+	t.Config.Shards = max(t.Config.Shards, 1) // Format 1 has none.
 	t.log = topiclog.New(cat.journal, cat.cache, def.ID, cat.epoch, t)
 	t.index = postings.New(cat.journal, t.log, def.ID, postings.DefaultSizes, t.leasingCursor)
 	t.indexer.ring = t.buildIndex
@@ -74,6 +76,7 @@ func (cat *catalog) createTopic(name string, cfg mqtype.TopicConfig) *topic {
 func (cat *catalog) storeTopic(name string, cfg mqtype.TopicConfig) *topic {
 	t := cat.addTopic(stored.Topic{ID: cat.newID(), Name: name, Config: cfg})
 	t.save()
+	cat.noteLayout(&cat.layout.Names)
 	return t
 }
 
@@ -101,10 +104,11 @@ func (cat *catalog) loadTopicMayUnlock(ctx context.Context, name string, preview
 
 // checkUsable returns why a missing topic cannot be created by its first use, or nil.
 func (cat *catalog) checkUsable(name string) error {
-	if err := rules.CheckTopicName(name); err != nil || !cat.cfg.RequireTopics || rules.IsDeadLetterTopic(name) {
+	err := cmp.Or(rules.CheckTopicName(name), cat.checkReserved(name))
+	if err != nil || !cat.cfg.RequireTopics || rules.IsDeadLetterTopic(name) {
 		return err
 	}
-	return fmt.Errorf("topic %q %w; declare it first, since Options.RequireTopics is set", name, errs.ErrNotFound)
+	return rules.Undeclared(name)
 }
 
 // useTopic returns a topic, which it creates if need be. Call checkUsable first.
@@ -124,6 +128,7 @@ func (t *topic) configure(cfg mqtype.TopicConfig) {
 	}
 	t.Config = cfg
 	t.Version++
+	t.reviseRoute()
 	t.save()
 	for _, s := range t.subscriptions {
 		s.reconfigure()
@@ -151,6 +156,7 @@ func (t *topic) delete() {
 		e.alarms.cancel(a)
 	}
 	t.deleted = true
+	e.noteLayout(&e.layout.Routes)
 	t.endWaits(nil)
 	t.room.raise()
 	e.txs.DropTopic(t.ID)
@@ -165,14 +171,20 @@ func (t *topic) delete() {
 	delete(e.catalog.topicsByID, t.ID)
 }
 
-// queueCount includes the queues that were retired after they had received a message.
-func (t *topic) queueCount() int { return max(t.Config.Queues, len(t.log.Appended().Offsets)) }
+// queueCount lies above the IDs of all queues: those that were retired after they had received a message, and those of other shards.
+func (t *topic) queueCount() int {
+	live := t.liveQueues()
+	return max(live[len(live)-1]+1, len(t.log.Appended().Offsets))
+}
 
 func (t *topic) snapshot() backend.Topic {
-	snapshot := backend.Topic{Topic: mqtype.Topic{Name: t.Name, Config: t.Config}, Version: versionOf(t.ID, t.Version)}
+	snapshot := backend.Topic{Topic: mqtype.Topic{Name: t.Name, Config: t.Config}, Version: t.homeVersion()}
+	if t.engine.sharded() {
+		snapshot.Route = t.currentRoute()
+	}
 	for id := range t.queueCount() {
-		q := mqtype.Queue{ID: id, FirstOffset: t.log.Start().Offset(id), NextOffset: t.log.End().Offset(id)}
-		if id < t.Config.Queues || !t.drained(q) {
+		q := mqtype.Queue{ID: id, FirstOffset: t.log.Start().Offset(id), NextOffset: t.log.End().Offset(id), Shard: t.engine.meta.Shard}
+		if t.isLive(id) || !t.drained(q) {
 			snapshot.Queues = append(snapshot.Queues, q)
 		}
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/engine/txn"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/storage"
 )
@@ -43,6 +42,7 @@ type core struct {
 	shared  delivery.Shared // by all subscriptions
 	txs     *txn.Table      // belongs to transacting, but is sealed with each batch
 	commitState
+	shardState
 
 	steady  *clock.Steady
 	instant clock.Instant // the time of this critical section
@@ -78,12 +78,6 @@ func (e *core) saveMeta() {
 		e.meta.History = e.steady.History
 	}
 	stored.Save(e.journal, e.meta)
-}
-
-func (e *core) newID() keys.ID {
-	e.meta.LastID++
-	e.saveMeta()
-	return e.meta.LastID
 }
 
 // log is for code that holds the lock. The logger runs without it, since it may be slow, or send to this broker.

@@ -19,6 +19,7 @@ func (e *core) lock() {
 func (e *core) unlock() {
 	e.journal.EndSection()
 	e.cache.Shrink()
+	e.inherited = nil
 	e.mu.Unlock()
 }
 

@@ -82,7 +82,7 @@ func (dl *delivering) NextBatch(ctx context.Context, id backend.ConsumerID, req 
 		return nil, err
 	}
 	b.link()
-	c.countStarts(1)
+	c.countStarts(min(len(b.leases), 1))
 	return b.leases, nil
 }
 
@@ -97,6 +97,9 @@ func (b *batch) collectMayUnlock(ctx context.Context) error {
 	}
 	for len(b.leases) == 0 {
 		err := b.fillMayUnlock(ctx)
+		if err == nil && len(b.leases) == 0 && b.request.NoWait {
+			break
+		}
 		if err == nil {
 			err = e.delivering.awaitHandover(ctx, &b.receive)
 		}
@@ -150,7 +153,7 @@ func (b *batch) fillMayUnlock(ctx context.Context) error {
 		case m != nil && (stalled != nil || c.first != nil || len(b.runs) > 0):
 			_ = e.await(ctx, m.subscription.backpressure()) // the next round reports an interruption
 		case b.retryRuns():
-		case over || b.holdsUpTenant():
+		case over || b.holdsUpTenant() || b.request.NoWait && len(b.leases) == 0:
 			return nil
 		default:
 			b.sleepMayUnlock(ctx)

@@ -135,6 +135,9 @@ func (c *consumer) enter(s *subscription, own memberFilter) *journal.Commit {
 	s.rebalance()
 	t.scheduleSweep()
 	s.savePushConsumers()
+	if s.def.Gated {
+		e.noteChore()
+	}
 	s.notify()
 	return s.saved()
 }
@@ -149,7 +152,7 @@ func (c *consumer) subscribe(g *group, t *topic, start backend.Position, f membe
 	}
 	start.Kind = cmp.Or(start.Kind, byDefault)
 	s := c.engine.catalog.addSubscription(stored.Subscription{
-		ID: c.engine.newID(), Group: g.ID, Topic: t.ID, Filter: f.source, Start: start,
+		ID: c.engine.catalog.newID(), Group: g.ID, Topic: t.ID, Filter: f.source, Start: start,
 		Pull: c.pulls(), Broadcast: c.Broadcast, ResumeKey: c.ResumeKey,
 	}, g, t, []filterVersion{versionOfFilter(f)})
 	s.peeked = c.peeks()

@@ -22,6 +22,7 @@ type pollState struct {
 	returned map[int]int64 // for each queue, the offset after the last message that a poll has returned
 	seq      uint64        // where to go on
 	lost     bool          // seq has to be found again
+	yielding bool          // its last poll has stopped at a message that it leaves to others
 	liveness
 }
 
@@ -141,6 +142,25 @@ func (dl *delivering) Poll(ctx context.Context, id backend.ConsumerID, req backe
 	return records, nil
 }
 
+// awaitPollable returns once a poll would pass a message, or fail. It counts as polling.
+func (c *consumer) awaitPollable(ctx context.Context) (err error) {
+	if c.closedOrErr() != nil {
+		return nil
+	}
+	m := c.members[0]
+	m.beginPoll()
+	defer m.endPoll()
+	for s := m.subscription; err == nil && c.closedOrErr() == nil && !s.deleted; {
+		end, more := s.pollLimit()
+		if more || !s.halted() && (m.lost || m.seq < min(end, s.topic.log.End().Seq) && !m.yielding) {
+			return nil
+		}
+		err = c.engine.awaitSignal(ctx, &s.pollers)
+		m.yielding = false
+	}
+	return err
+}
+
 // poll appends messages until there are limit, and adds to their size. It passes over a bounded number, and reports
 // whether that or missing data has stopped it. It also stops, with an error, at a message for which the account has no room.
 func (m *member) poll(records []backend.Record, size *int, limit int, account *quota.Account) (_ []backend.Record, more bool, err error) {
@@ -177,6 +197,7 @@ func (m *member) poll(records []backend.Record, size *int, limit int, account *q
 		if unread && s.Takes(message) {
 			if m.leavesToOthers(message) {
 				more = m.handOverQueue(message) || more
+				m.yielding = !more
 				break
 			}
 			err = account.Admit(len(records)+1, *size+len(message.Payload))
@@ -232,7 +253,7 @@ func (dl *delivering) Assignment(ctx context.Context, id backend.ConsumerID) (qu
 
 func (m *member) assignment() (queues []mqtype.AssignedQueue) {
 	for queue, polled := range m.polled[:min(len(m.polled), m.subscription.topic.queueCount())] {
-		if floor := m.subscription.Floor(queue); polled != never {
+		if floor := m.subscription.Floor(queue); polled != never && m.subscription.topic.hasQueue(queue) {
 			queues = append(queues, mqtype.AssignedQueue{ID: queue, Committed: floor, Polled: max(polled, floor)})
 		}
 	}

@@ -4,14 +4,24 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/engine/journal"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/storage"
 )
 
 func (dl *delivering) Next(ctx context.Context, id backend.ConsumerID, done []backend.Outcome, leases []backend.Lease) ([]backend.Lease, error) {
+	return dl.next(ctx, id, done, leases, 0)
+}
+
+func (dl *delivering) Take(ctx context.Context, id backend.ConsumerID, leases []backend.Lease) ([]backend.Lease, error) {
+	return dl.next(ctx, id, nil, leases, -1)
+}
+
+func (dl *delivering) next(ctx context.Context, id backend.ConsumerID, done []backend.Outcome, leases []backend.Lease, wait time.Duration) ([]backend.Lease, error) {
 	dl.lock()
 	defer dl.unlock()
 	c, err := dl.findConsumer(id)
@@ -30,7 +40,7 @@ func (dl *delivering) Next(ctx context.Context, id backend.ConsumerID, done []ba
 		}
 	}
 
-	r := receive{ReceiveRequest: backend.ReceiveRequest{Max: cap(leases), PerGroup: 1}, leases: leases}
+	r := receive{ReceiveRequest: backend.ReceiveRequest{Max: cap(leases), PerGroup: 1, Wait: wait}, leases: leases}
 	err = c.collectMayUnlock(ctx, &r)
 	if err == nil {
 		err = dl.awaitHandover(ctx, &r)
@@ -95,6 +105,8 @@ func (c *consumer) finishMayUnlock(ctx context.Context, o *backend.Outcome) *sub
 		failed := delivery.Outcome{Verdict: delivery.Retry, Reason: err.Error()}
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			failed.Verdict = delivery.Release // the consumer stopped while it waited for room
+		} else if errors.Is(err, errs.ErrUnavailable) {
+			failed.Verdict, failed.Delay = delivery.Postpone, backend.ShardPause
 		}
 		s, _ = c.settleMayUnlock(ctx, &backend.Outcome{Receipt: o.Receipt, Outcome: failed}, false)
 	}

@@ -20,8 +20,17 @@ import (
 var errStale = fmt.Errorf("%w: the lease has expired, or has been settled or reset", errs.ErrStaleReceipt)
 
 func (dl *delivering) Settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {
+	return dl.settle(ctx, func() (*consumer, error) { return dl.findConsumer(id) }, outcomes)
+}
+
+func (dl *delivering) SettleAs(ctx context.Context, group string, outcomes []backend.Outcome) error {
+	c := &consumer{ConsumerSpec: backend.ConsumerSpec{Group: group, Kind: backend.Simple}, engine: dl.catalog.engine} // It is never opened.
+	return dl.settle(ctx, func() (*consumer, error) { return c, nil }, outcomes)
+}
+
+func (dl *delivering) settle(ctx context.Context, find func() (*consumer, error), outcomes []backend.Outcome) error {
 	return dl.call(ctx, func() (*journal.Commit, error) {
-		c, err := dl.findConsumer(id)
+		c, err := find()
 		if err != nil {
 			return nil, err
 		}
@@ -65,7 +74,7 @@ func (s *subscription) admitSendsMayUnlock(ctx context.Context, o *backend.Outco
 		if s.topic.Config.MaxBytes > 0 {
 			acked, _ = s.topic.log.Get(o.Receipt.Ref.Seq())
 		}
-		err = s.engine.sending.admitMayUnlock(ctx, o.Sends, admission{source: s.topic, acked: acked, noWait: noWait})
+		err = s.engine.sending.admitMayUnlock(ctx, s.engine.shareOf(o.Span, o.Sends), admission{source: s.topic, acked: acked, noWait: noWait, across: o.Span != nil})
 	}
 	if err != nil {
 		s.changed()
@@ -127,7 +136,7 @@ func (c *consumer) settleMayUnlock(ctx context.Context, o *backend.Outcome, noWa
 		}
 	}
 	sends := outcome.Verdict == delivery.Ack && len(o.Sends) > 0
-	if spares := sends && s.topic.Config.MaxBytes > 0; spares || s.SettleMayRead(r.Ref, outcome.Verdict) {
+	if spares := sends && (s.topic.Config.MaxBytes > 0 || o.Span != nil); spares || s.SettleMayRead(r.Ref, outcome.Verdict) {
 		if err := s.loadOutcomeMayUnlock(ctx, r.Ref, outcome.Verdict, spares); err != nil {
 			return nil, err
 		}
@@ -144,6 +153,9 @@ func (c *consumer) settleMayUnlock(ctx context.Context, o *backend.Outcome, noWa
 	if c.Foreign {
 		c.noteSettling(s, r)
 	}
+	if sends && o.Span != nil && s.HasLease(r.Ref, r.Token) {
+		e.sharding.decideSpan(o.Span, mqtype.TxCommit, s.laneOf(r.Ref))
+	}
 	lane, held := s.Settle(r.Ref, r.Token, outcome)
 	s.changed()
 	repeatable := c.Kind == backend.Simple && outcome.Verdict == delivery.Ack
@@ -157,7 +169,7 @@ func (c *consumer) settleMayUnlock(ctx context.Context, o *backend.Outcome, noWa
 	}
 	if sends {
 		s.topic.passKeyOn(o.Sends, r.Ref.Seq())
-		e.sending.accept(o.Sends, nil)
+		e.sending.accept(e.shareOf(o.Span, o.Sends), nil)
 		s.fence(lane, noConsumer)
 	} else if lane != "" {
 		s.handOver(lane, c)

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"slices"
 	"time"
+
+	"github.com/pocketmq/mq/internal/backend"
 )
 
 // Receivers are woken one at a time: each, once it has taken its share, wakes the next if work is left.
@@ -19,6 +21,9 @@ type waitState struct {
 	spare       []*sleeper
 	waking      int // receivers that have been woken and have yet to run
 	spinner
+
+	ready        signal // raised when a member is queued, or all sleepers are woken
+	readyWaiters int
 }
 
 // spinner lets one receiver yield the processor for a few microseconds before it sleeps. Under steady
@@ -58,6 +63,7 @@ func (w *waitState) enqueue(m *member) {
 	if m.queued {
 		return
 	}
+	w.ready.raise()
 	m.queued, m.previous = true, w.last
 	if w.last == nil {
 		w.first = m
@@ -101,6 +107,7 @@ func (w *waitState) remove(s *sleeper) {
 }
 
 func (w *waitState) wakeAll() {
+	w.ready.raise()
 	for len(w.sleepers) > 0 {
 		w.wake()
 	}
@@ -142,7 +149,7 @@ func (s *subscription) notify() {
 
 func (s *subscription) HasReceiver() bool {
 	return !s.halted() && slices.ContainsFunc(s.members, func(m *member) bool {
-		return !m.consumer.paused && len(m.consumer.sleepers)+m.consumer.waking > 0
+		return !m.consumer.paused && len(m.consumer.sleepers)+m.consumer.waking+m.consumer.readyWaiters > 0
 	})
 }
 
@@ -195,4 +202,23 @@ func (c *consumer) sleepMayUnlock(ctx context.Context, timeout <-chan time.Time)
 	}
 	c.spare = append(c.spare, s)
 	return timedOut
+}
+
+// Ready wakes all who wait in it, since none of them need come for the message.
+func (dl *delivering) Ready(ctx context.Context, id backend.ConsumerID) error {
+	return dl.read(ctx, func() error {
+		c, err := dl.findConsumer(id)
+		if err != nil {
+			return err
+		}
+		if c.Kind == backend.Pull {
+			return c.awaitPollable(ctx)
+		}
+		c.readyWaiters++
+		defer func() { c.readyWaiters-- }()
+		for err == nil && c.first == nil && c.closedOrErr() == nil {
+			err = dl.awaitSignal(ctx, &c.ready)
+		}
+		return err
+	})
 }

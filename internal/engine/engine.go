@@ -19,6 +19,7 @@
 //   - schedule: messages that are sent by the clock.
 //   - deliver: consumers, and the way out.
 //   - operate: inspecting and repairing.
+//   - shard: what an engine needs as one of several.
 //
 // The packages below this one are its mechanisms. None of them knows the engine.
 package engine
@@ -36,7 +37,7 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// Config is what an engine is given. Every field but OnAlert and the last four must be set.
+// Config is what an engine is given. Every field up to Random must be set, but for OnAlert.
 type Config struct {
 	Confirm       storage.Durability // what a call waits for: Written or Synced
 	SyncInterval  time.Duration
@@ -61,6 +62,10 @@ type Config struct {
 	// KeepStore leaves the store open for a successor, which is given this engine's Carryover.
 	KeepStore bool
 	Carryover *Carryover
+
+	// Shard is its number in a cluster. HeldKeys asks another shard, and is needed if there are any.
+	Shard    int
+	HeldKeys func(ctx context.Context, shard int, query backend.KeyQuery) (backend.HeldKeys, error)
 }
 
 // Engine is an open broker. Its parts implement backend.Backend, and it opens, stops and closes them. Each part holds
@@ -74,11 +79,12 @@ type Engine struct {
 	*transacting
 	*delivering
 	*operating
+	*sharding
 
 	closed func() error
 }
 
-var _ backend.Backend = (*Engine)(nil)
+var _ backend.Part = (*Engine)(nil)
 
 func (e *Engine) Done() <-chan struct{} { return e.life.Done() }
 
@@ -127,6 +133,7 @@ func (e *Engine) stop(reason error) {
 	e.stopped = reason
 	e.end(reason)
 	e.alarms.stop()
+	e.sharding.dropPins()
 	for _, t := range []*time.Timer{e.linger, e.delivering.reclaiming} {
 		if t != nil {
 			t.Stop()

@@ -63,6 +63,7 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 		consumers: map[backend.ConsumerID]*consumer{}, peers: map[string]*peerSet{}, receives: map[*receive]struct{}{},
 	}
 	e.operating = &operating{core: c, catalog: e.catalog, upkeep: e.upkeep, transacting: e.transacting}
+	e.sharding = &sharding{core: c, catalog: e.catalog, decisions: map[record.ID]stored.Decision{}, pins: map[string]*pin{}}
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.closed = sync.OnceValue(e.close)
 	e.alarms.core = c
@@ -83,6 +84,7 @@ func load(store storage.Store, cfg Config, view bool) (*Engine, error) {
 	err := e.checkFormat()
 	if err == nil {
 		e.recover()
+		err = e.checkShard()
 	}
 	err = cmp.Or(e.journal.Err(), err)
 	if err != nil {
@@ -104,6 +106,7 @@ func (e *Engine) recover() {
 
 	e.meta.Opens++
 	e.serial = e.meta.Opens << 40
+	e.initLayout()
 	e.marks = marks.Open(e.journal, &e.steady.History, marks.Config{Needed: e.catalog.markNeeded, Costly: e.catalog.markCostly})
 	e.txs = txn.Open(e.journal)
 	e.shared.Journal, e.shared.Marks, e.shared.Clock = e.journal, e.marks, &e.steady.History
@@ -144,6 +147,7 @@ func (e *Engine) recover() {
 		}
 		s.changed()
 	}
+	e.sharding.loadDecisions()
 	e.restoreConsumers()
 	for _, t := range sortedValues(e.catalog.topics) {
 		t.armTimers()
@@ -181,8 +185,20 @@ func (e *Engine) checkFormat() error {
 		e.journal.Set(keys.Format, version)
 	}
 	if !ok {
-		e.meta.Clean = true
+		e.meta = stored.Broker{Clean: true, Shard: e.cfg.Shard, LastID: keys.FirstID(e.cfg.Shard)}
 		e.saveMeta()
+	}
+	return nil
+}
+
+// checkShard refuses to run a shard's store as anything but that shard.
+func (e *Engine) checkShard() error {
+	switch {
+	case e.journal.Err() != nil || e.view:
+	case e.sharded() && e.cfg.HeldKeys == nil:
+		return fmt.Errorf("%w that stands alone: it is shard %d of several; open the directory that has them all", storage.ErrForeign, e.meta.Shard)
+	case e.meta.Shard != e.cfg.Shard:
+		return fmt.Errorf("%w of shard %d: it holds shard %d", storage.ErrForeign, e.cfg.Shard, e.meta.Shard)
 	}
 	return nil
 }

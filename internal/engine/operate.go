@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"iter"
@@ -9,6 +10,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/engine/journal"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -132,22 +134,29 @@ func (op *operating) Export(ctx context.Context) iter.Seq2[storage.Op, error] {
 			op.saveLingering()
 			return nil
 		})
-		wanted := true
-		if err == nil {
-			var stop error
-			err = op.store.Scan(storage.Range{}, func(key, value []byte) bool {
-				stop = cmp.Or(ctx.Err(), op.life.Err())
-				if stop == nil {
-					wanted = yield(storage.Op{Kind: storage.OpSet, Key: key, Value: value}, nil)
-				}
-				return wanted && stop == nil
-			})
-			if stop != nil {
-				err = cmp.Or(ctx.Err(), context.Cause(op.life))
-			}
-		}
-		if err != nil && wanted {
+		if err != nil {
 			yield(storage.Op{}, err)
+			return
 		}
+		op.export(ctx, op.store, yield)
+	}
+}
+
+// export yields a store. It leaves out where the shards lie, which would be wrong wherever the copy is opened.
+func (e *core) export(ctx context.Context, store storage.Store, yield func(storage.Op, error) bool) {
+	wanted := true
+	var stop error
+	err := store.Scan(storage.Range{}, func(key, value []byte) bool {
+		stop = cmp.Or(ctx.Err(), e.life.Err())
+		if stop == nil && !bytes.Equal(key, keys.Placement) {
+			wanted = yield(storage.Op{Kind: storage.OpSet, Key: key, Value: value}, nil)
+		}
+		return wanted && stop == nil
+	})
+	if stop != nil {
+		err = cmp.Or(ctx.Err(), context.Cause(e.life))
+	}
+	if err != nil && wanted {
+		yield(storage.Op{}, err)
 	}
 }

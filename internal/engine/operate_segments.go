@@ -120,6 +120,7 @@ func (s *subscription) move(queue int, jump func()) {
 	s.cutSegments(limits())
 	s.endSegment(stored.Segment{End: s.floors()})
 	s.forgetEndedFilters()
+	s.closeGate()
 	for _, m := range s.members {
 		m.lateCommit = nil
 	}

@@ -151,6 +151,9 @@ func (op *operating) Backlog(ctx context.Context, group, topic string) (b mqtype
 func (op *operating) Offsets(ctx context.Context, group, topic string) (offsets []backend.QueueOffset, err error) {
 	err = op.withBacklog(ctx, group, topic, func(s *subscription, counted delivery.Backlog) {
 		for queue := range s.topic.queueCount() {
+			if !s.topic.hasQueue(queue) {
+				continue
+			}
 			offset := s.topic.log.End().Offset(queue) - offsetsOf(counted.PerQueue)(queue)
 			if s.def.Pull {
 				offset = max(s.Floor(queue), s.topic.log.Start().Offset(queue))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -116,7 +117,10 @@ func (sc *scheduling) DeclareSchedule(ctx context.Context, name string, cfg back
 		if checked != nil {
 			return checked
 		}
-		if old := sc.schedules[name]; old == nil || !old.is(cfg) {
+		if old := sc.schedules[name]; old == nil || old.MovesTo != nil || !old.is(cfg) {
+			if err := sc.checkHeld(name); err != nil {
+				return err
+			}
 			if err := sc.define(name, cfg, table); err != nil {
 				return err
 			}
@@ -157,6 +161,7 @@ func (sc *scheduling) define(name string, cfg backend.ScheduleConfig, table *tim
 	sc.addSchedule(s)
 	stored.Save(sc.journal, s.Schedule)
 	sc.arm(s)
+	sc.noteChore()
 	return nil
 }
 
@@ -164,7 +169,10 @@ func (sc *scheduling) define(name string, cfg backend.ScheduleConfig, table *tim
 func (sc *scheduling) checkTopic(s *schedule) error {
 	t := sc.catalog.topics[s.Topic]
 	if t == nil {
-		return sc.catalog.checkUsable(s.Topic)
+		if err := sc.catalog.checkUsable(s.Topic); !errors.Is(err, errs.ErrMoved) {
+			return err
+		}
+		return nil // The host has checked it.
 	}
 	if t.Config.Type == mqtype.Mixed {
 		return nil
@@ -173,7 +181,7 @@ func (sc *scheduling) checkTopic(s *schedule) error {
 }
 
 func (sc *scheduling) DeleteSchedule(ctx context.Context, name string) error {
-	return sc.change(ctx, func() error {
+	return sc.changeAcross(ctx, func() error {
 		s, err := sc.findSchedule(name)
 		if err == nil {
 			sc.removeSchedule(s)

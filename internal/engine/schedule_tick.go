@@ -73,9 +73,19 @@ func (sc *scheduling) pass(s *schedule, tick int64, sent backend.Sent) {
 }
 
 func (sc *scheduling) retryTick(s *schedule, cause error) {
-	s.problem = cause
+	first := s.pause == 0
 	s.pause = min(max(2*s.pause, firstTickPause), longestTickPause)
 	sc.alarms.set(&s.alarm, sc.now().Steady+int64(s.pause))
+	if errors.Is(cause, errs.ErrMoved) {
+		sc.noteChore()
+		if first { // The host moves it, or creates its topic, at once.
+			return
+		}
+		if sc.cfg.RequireTopics && sc.catalog.topics[s.Topic] == nil && s.MovesTo == nil {
+			cause = rules.Undeclared(s.Topic)
+		}
+	}
+	s.problem = cause
 	sc.logLimited(&sc.failureLog, slog.LevelError, "a schedule cannot store its message, and keeps trying", func() []any {
 		return []any{"schedule", s.Name, "error", cause}
 	})
@@ -103,6 +113,8 @@ func (sc *scheduling) sendScheduledMayUnlock(ctx context.Context, s *schedule, a
 	switch {
 	case sc.schedules[s.Name] != s:
 		return backend.Sent{}, errRedefined
+	case s.MovesTo != nil:
+		return backend.Sent{}, errScheduleMoved(s.Name)
 	case errors.Is(err, errs.ErrWouldWait):
 		return backend.Sent{}, fmt.Errorf("topic %q is %w: it has reached its MaxBytes", s.Topic, errs.ErrFull)
 	case err != nil:

@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 
-	"github.com/dgryski/go-sip13"
-
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/format/record"
@@ -22,9 +20,6 @@ type sending struct {
 
 	senders senders
 }
-
-// The key of the hash that routes message groups. It can never change.
-const routingKey0, routingKey1 = 0x0706050403020100, 0x0f0e0d0c0b0a0908
 
 func (sn *sending) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) error {
 	checked := rules.CheckBatch(messages, sn.cfg.MaxBodyBytes)
@@ -81,15 +76,18 @@ func (t *topic) accept(m *backend.Outgoing) backend.Sent {
 
 // route returns the queue for a message whose sender has chosen the given one, or any.
 func (t *topic) route(queue int, head record.Payload) int {
-	switch {
-	case head.Has(record.Group) && (queue < 0 || !head.Has(record.FromRocketMQ)): // a RocketMQ 4 client routes its groups itself
-		return int(sip13.Sum64(routingKey0, routingKey1, head.Field(record.Group)) % uint64(t.Config.Queues))
-	case queue < 0:
-		queue = t.turn % t.Config.Queues
-		t.turn = queue + 1
+	live := t.liveQueues()
+	switch keeps := backend.KeepsQueue(head, queue); {
+	case keeps && t.isLive(queue):
 		return queue
+	case keeps: // The topic has shrunk since the sender chose.
+		return live[queue%len(live)]
+	case head.Has(record.Group):
+		return live[backend.Hash(head.Field(record.Group))%uint64(len(live))]
 	}
-	return queue % t.Config.Queues // the topic may have shrunk since the sender chose
+	next := t.turn % len(live)
+	t.turn = next + 1
+	return live[next]
 }
 
 // append puts a message in one of the topic's queues. Its payload is head followed by body.
@@ -109,7 +107,7 @@ func (t *topic) append(queue int, head record.Payload, body []byte) backend.Sent
 func (sn *sending) QueueCount(ctx context.Context, name string) (n int, err error) {
 	err = sn.read(ctx, func() error {
 		if t := sn.catalog.topics[name]; t != nil {
-			n = t.Config.Queues
+			n = max(t.Config.Queues, len(t.currentRoute().Queues))
 			return nil
 		}
 		n = rules.TopicDefaults(name).Queues

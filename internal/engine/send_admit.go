@@ -14,7 +14,10 @@ import (
 
 // admission says how messages arrive.
 type admission struct {
-	half bool
+	// With half, they are stored as half messages. Unless plain is set too, they count as such.
+	half, plain bool
+	// across is set for a part of a span, which waits while the shard is frozen.
+	across bool
 	// origin is that of a send which may have been stored while this one let go of the lock.
 	origin *backend.Origin
 	noWait bool
@@ -37,7 +40,16 @@ type demand struct {
 // admitMayUnlock returns why the messages cannot all be stored, or nil. It may let go of the lock, and if it
 // succeeds they have to be stored before that happens again.
 func (sn *sending) admitMayUnlock(ctx context.Context, messages []backend.Outgoing, a admission) error {
+	inherited, err := sn.inheritKeysMayUnlock(ctx, messages, a)
+	if err != nil {
+		return err
+	}
 	for {
+		if a.across && len(sn.freezes) > 0 {
+			if err := sn.awaitThaw(context.WithoutCancel(ctx)); err != nil {
+				return err
+			}
+		}
 		if sn.admissionMayRead(messages, a) && !sn.previewAdmission(messages, a) {
 			err := sn.await(ctx, nil)
 			if err == nil {
@@ -47,6 +59,7 @@ func (sn *sending) admitMayUnlock(ctx context.Context, messages []backend.Outgoi
 				return err
 			}
 		}
+		sn.inherited = inherited
 		if a.origin != nil && sn.hasSeen(a.origin) {
 			return errRepeat
 		}
@@ -114,11 +127,14 @@ func (sn *sending) checkAndMeasure(messages []backend.Outgoing, a admission) (de
 				err = sn.catalog.checkUsable(m.Topic)
 			}
 		}
+		if err == nil && t != nil && t.Part != nil && (t.Part.Retired || !t.owns(m.Head, m.Queue)) {
+			err = errMoved(t.Name)
+		}
 		if err == nil && m.DeliverAt != 0 {
 			err = sn.checkDeliverAt(m.DeliverAt)
 		}
 		if err == nil && t != nil && (t.Config.Type != mqtype.Mixed || t.Config.Perm == mqtype.ReadOnly) {
-			err = rules.CheckAccepted(t.Name, &t.Config, m, a.half)
+			err = rules.CheckAccepted(t.Name, &t.Config, m, a.half && !a.plain)
 		}
 		if err != nil {
 			return nil, 0, rules.InBatch(messages, i, err)

@@ -34,7 +34,8 @@ func (t *topic) findDuplicate(head record.Payload, later bool) (sent backend.Sen
 	m.Duplicate = true
 	switch mode := head.DedupMode(); {
 	case expires == 0:
-		return m.Sent, false
+		held := t.inheritedKey(key)
+		return held.Sent, held.Duplicate && mode != mqtype.DedupReplace
 	case mode == mqtype.DedupReplace:
 		t.findReplaced(head) // A preview has to make this read too.
 		return m.Sent, false
@@ -153,6 +154,7 @@ func (t *topic) takeKey(head record.Payload, sent backend.Sent) {
 	if timer, ok := t.findReplaced(head); ok {
 		t.withdraw(&timer, replacedVerdict)
 	}
+	t.replaceInherited(head, key)
 	t.saveAcksBefore(head, key)
 	t.putMark(key, dedupMark{Sent: sent, sent: windowStart(head, t.engine.now().Steady), seq: t.seqOf(sent)})
 }

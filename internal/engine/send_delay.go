@@ -59,6 +59,7 @@ func (t *topic) schedule(w record.Waiting) backend.Sent {
 		w.Due, w.Since = now, record.Overdue
 	}
 	t.timers.Add(w, t.engine.nextSerial())
+	t.noteStraggler(&w, w.Due)
 	t.markDirty()
 	t.armTimers()
 	return backend.Sent{ID: w.ID(), Queue: w.Queue, Offset: backend.Unplaced}
@@ -133,6 +134,7 @@ func (t *topic) takeDue(now int64) ([]timers.Timer, bool) {
 // enter puts a message that has waited in its queue.
 func (t *topic) enter(w *record.Waiting) backend.Sent {
 	sent := t.append(w.Queue, w.Payload, nil)
+	t.noteStraggler(w, t.engine.now().Steady)
 	t.placeWaits(sent)
 	t.engine.enteredIn = t.engine.journal.Ticket()
 	if t.Config.Trace {
@@ -198,6 +200,9 @@ func (t *topic) recallKey(id record.ID) []byte { return keys.RecallMarks.Bytes(i
 // changeTimer calls change with a message's timer, or with nil if it has been recalled.
 func (sn *sending) changeTimer(ctx context.Context, name string, id record.ID, change func(*topic, *timers.Timer) error) error {
 	return sn.call(ctx, func() (*journal.Commit, error) {
+		if err := sn.awaitThaw(ctx); err != nil {
+			return nil, err
+		}
 		t, err := sn.catalog.loadTopicMayUnlock(ctx, name, func(t *topic) {
 			if timer, ok := t.timers.Find(id); ok {
 				t.previewMark(timer.Payload)

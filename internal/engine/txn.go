@@ -55,8 +55,8 @@ func (tr *transacting) Prepare(ctx context.Context, spec backend.TxSpec, message
 		if checked != nil {
 			return checked
 		}
-		origin := messages[0].Origin
-		if err := tr.sending.admitMayUnlock(ctx, messages, admission{half: true, origin: origin, noWait: origin != nil && origin.NoWait}); errors.Is(err, errRepeat) {
+		origin, own := messages[0].Origin, tr.shareOf(spec.Span, messages)
+		if err := tr.sending.admitMayUnlock(ctx, own, admission{half: true, across: spec.Span != nil, origin: origin, noWait: origin != nil && origin.NoWait}); errors.Is(err, errRepeat) {
 			first, err := tr.repeatTx(origin)
 			if err != nil {
 				return err
@@ -74,21 +74,20 @@ func (tr *transacting) Prepare(ctx context.Context, spec backend.TxSpec, message
 			pending, err = tr.preparedBefore(first, messages)
 			return err
 		}
-		halves := make([]txn.Half, len(messages))
-		for i := range messages {
-			t := tr.catalog.useTopic(messages[i].Topic)
-			halves[i] = txn.Half{Topic: t.ID, Waiting: t.unplaced(&messages[i])}
-		}
+		halves := tr.halvesOf(own)
 		serial, now := tr.nextSerial(), tr.now()
-		if !chosen {
-			id = record.NewUnplacedID(tr.epoch, 0, serial)
+		var spread []int
+		switch {
+		case spec.Span != nil:
+			id, spread = spec.Span.ID, spec.Span.Spread
+		case !chosen:
+			id = tr.txID(serial)
 		}
 		tx = &txn.Tx{
 			ID: id, Serial: serial, Group: spec.Group, PreparedAt: now.Wall(),
-			MaxChecks: spec.MaxChecks, NextCheck: now.Steady + int64(spec.FirstCheck), Interval: int64(spec.CheckInterval),
+			MaxChecks: spec.MaxChecks, NextCheck: now.Steady + int64(spec.FirstCheck), Interval: int64(spec.CheckInterval), Spread: spread,
 		}
-		tr.txs.Add(tx, halves)
-		tr.alarms.set(&tr.unbundle, now.Steady+int64(bundleTime))
+		tr.add(tx, halves)
 		if origin != nil {
 			tr.sending.remember(origin, []backend.Sent{{ID: id, Offset: backend.Unplaced}})
 		}
@@ -104,6 +103,25 @@ func (tr *transacting) Prepare(ctx context.Context, spec backend.TxSpec, message
 	return pending, err
 }
 
+func (e *core) txID(serial uint64) record.ID {
+	return record.NewUnplacedID(e.epoch, keys.FirstID(e.meta.Shard), serial)
+}
+
+// halvesOf takes messages that have been admitted.
+func (tr *transacting) halvesOf(messages []backend.Outgoing) []txn.Half {
+	halves := make([]txn.Half, len(messages))
+	for i := range messages {
+		t := tr.catalog.useTopic(messages[i].Topic)
+		halves[i] = txn.Half{Topic: t.ID, Waiting: t.unplaced(&messages[i])}
+	}
+	return halves
+}
+
+func (tr *transacting) add(tx *txn.Tx, halves []txn.Half) {
+	tr.txs.Add(tx, halves)
+	tr.alarms.set(&tr.unbundle, tr.now().Steady+int64(bundleTime))
+}
+
 // preparedBefore answers a client that repeats a send. The ID that it chose for its message is the transaction's too.
 func (tr *transacting) preparedBefore(tx *txn.Tx, messages []backend.Outgoing) (backend.PendingTx, error) {
 	pending := tr.pendingTx(tx, tr.txs.Halves(tx))
@@ -114,7 +132,7 @@ func (tr *transacting) preparedBefore(tx *txn.Tx, messages []backend.Outgoing) (
 }
 
 func (tr *transacting) pendingTx(tx *txn.Tx, halves []txn.Half) backend.PendingTx {
-	pending := backend.PendingTx{ID: tx.ID, Serial: tx.Serial, Group: tx.Group, PreparedAt: tx.PreparedAt, Checks: tx.Checks, Parked: tx.Parked()}
+	pending := backend.PendingTx{ID: tx.ID, Serial: tx.Serial, Group: tx.Group, PreparedAt: tx.PreparedAt, Checks: tx.Checks, Parked: tx.Parked(), Spread: tx.Spread}
 	for i := range halves {
 		pending.Messages = append(pending.Messages, tr.catalog.topicsByID[halves[i].Topic].waitingRecord(&halves[i].Waiting))
 	}
@@ -151,7 +169,7 @@ func (tr *transacting) Resolve(ctx context.Context, id record.ID, state mqtype.T
 			return nil, err
 		}
 		if tx != nil {
-			tr.decide(tx, state)
+			tr.decide(tx, state, nil)
 			return tr.journal.Confirm(), nil
 		}
 		switch verdict := tr.verdict(keys.VerdictMarks.Bytes(id[:])); verdict {
@@ -167,8 +185,22 @@ func (tr *transacting) Resolve(ctx context.Context, id record.ID, state mqtype.T
 	})
 }
 
-// loadVerdictMayUnlock may let go of the lock, until a verdict finds its data in memory and its room on the disk.
+// loadVerdictMayUnlock may let go of the lock, until a verdict finds its data in memory, its room on the disk, and the shard thawed.
 func (tr *transacting) loadVerdictMayUnlock(ctx context.Context, id record.ID, state mqtype.TxState) error {
+	err := tr.loadHalvesMayUnlock(ctx, id, state)
+	if err != nil || !tr.sharded() {
+		return err
+	}
+	var inherited inheritedKeys
+	if tx := tr.txs.Find(id); tx != nil && state == mqtype.TxCommit {
+		inherited, err = tr.sending.inheritKeysMayUnlock(ctx, tr.keyedMessages(tx), admission{})
+	}
+	err = cmp.Or(err, tr.awaitThaw(ctx))
+	tr.inherited = inherited
+	return err
+}
+
+func (tr *transacting) loadHalvesMayUnlock(ctx context.Context, id record.ID, state mqtype.TxState) error {
 	for tx := tr.txs.Find(id); tx != nil && state == mqtype.TxCommit && !tr.upkeep.mayMove(tx.Bytes()); tx = tr.txs.Find(id) {
 		if err := tr.upkeep.awaitDisk(ctx); err != nil {
 			return err
@@ -186,7 +218,7 @@ func (tr *transacting) loadVerdictMayUnlock(ctx context.Context, id record.ID, s
 			return
 		}
 		for _, h := range tr.txs.Halves(tx) {
-			tr.isDuplicate(&h)
+			tr.findDuplicate(&h)
 		}
 	})
 }
@@ -210,23 +242,36 @@ func (t *topic) hasHalf(id record.ID) bool {
 	return false
 }
 
-func (tr *transacting) isDuplicate(h *txn.Half) bool {
-	_, duplicate := tr.catalog.topicsByID[h.Topic].findDuplicate(h.Payload, h.Due != 0 && tr.dueOf(&h.Waiting) > tr.now().Steady)
-	return duplicate
+func (tr *transacting) findDuplicate(h *txn.Half) (backend.Sent, bool) {
+	return tr.catalog.topicsByID[h.Topic].findDuplicate(h.Payload, h.Due != 0 && tr.dueOf(&h.Waiting) > tr.now().Steady)
 }
 
-func (tr *transacting) decide(tx *txn.Tx, state mqtype.TxState) {
-	for _, h := range tr.txs.Remove(tx) {
+// decide fills in the results of a commit, unless those are nil.
+func (tr *transacting) decide(tx *txn.Tx, state mqtype.TxState, results []backend.Sent) {
+	for i, h := range tr.txs.Remove(tx) {
 		t := tr.catalog.topicsByID[h.Topic]
-		t.countVerdict(state)
+		if !tx.Plain {
+			t.countVerdict(state)
+			h.CommittedAt = tr.now().Wall()
+		}
 		t.noteMoved(int64(len(h.Payload)))
 		t.endWaitsFor(h.ID())
-		if state == mqtype.TxRollback || tr.isDuplicate(&h) {
-			t.room.raise()
-			continue
+		sent, dropped := backend.Sent{}, state == mqtype.TxRollback
+		if !dropped {
+			sent, dropped = tr.findDuplicate(&h)
 		}
-		h.CommittedAt = tr.now().Wall()
-		t.takeKey(h.Payload, t.schedule(h.Waiting))
+		if dropped {
+			t.room.raise()
+		} else {
+			sent = t.schedule(h.Waiting)
+			t.takeKey(h.Payload, sent)
+		}
+		if results != nil {
+			results[i] = sent
+		}
+	}
+	if tx.Spread != nil {
+		tr.catalog.engine.sharding.decideSpan(&backend.Span{ID: tx.ID, Spread: tx.Spread}, state, nil)
 	}
 	tr.recordVerdict(keys.VerdictMarks.Bytes(tx.ID[:]), state)
 }
@@ -285,8 +330,10 @@ func (tr *transacting) PendingTxs(ctx context.Context, after uint64) (page []bac
 func (tr *transacting) pendingTxs(after uint64) (page []backend.PendingTx) {
 	var step budget
 	for tx, spent := tr.txs.After(after), false; tx != nil && !spent; tx = tr.txs.After(tx.Serial) {
-		page = append(page, tr.pendingTx(tx, tr.txs.Halves(tx)))
-		spent = step.spendBytes(int(tx.Bytes()))
+		if !tx.Branch {
+			page = append(page, tr.pendingTx(tx, tr.txs.Halves(tx)))
+			spent = step.spendBytes(int(tx.Bytes())) || tx.Spread != nil // Its other messages may have any size.
+		}
 	}
 	return page
 }

@@ -96,7 +96,7 @@ func (tr *transacting) checkCheckers() {
 	now := tr.now().Steady
 	firsts := tr.txs.FirstToCheck()
 	for _, tx := range firsts {
-		if now-tx.NextCheck >= unattendedTime {
+		if now-tx.NextCheck >= unattendedTime && !tx.Branch {
 			tr.checks.quietUntil = now + unattendedPause
 			tr.logLimited(&tr.unattendedLog, slog.LevelWarn, "a transaction waits, and no producer of its TxGroup has a checker", func() []any {
 				return []any{"group", tx.Group, "tx", tx.ID.String()}

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -180,4 +181,11 @@ func refuseForeign(disk vfs.FS, dir string) error {
 		}
 	}
 	return nil
+}
+
+var pebbleFile = regexp.MustCompile(`^(\d{6,}\.(sst|blob|log)|(MANIFEST|OPTIONS)-\d+|marker\.(manifest|format-version)\..*|.*\.dbtmp)$`)
+
+// IsStoreFile reports whether a name is one that a store gives to its files.
+func IsStoreFile(name string) bool {
+	return pebbleFile.MatchString(name) || slices.Contains([]string{MarkerName, markerTemp, progressName, lockName, openingReserve, writingReserve}, name)
 }

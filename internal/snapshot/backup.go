@@ -20,6 +20,7 @@ import (
 	"github.com/pocketmq/mq/internal/engine/audit"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/keys"
+	"github.com/pocketmq/mq/internal/format/layout"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
@@ -28,23 +29,56 @@ const memoryBytes = 32 << 20
 
 // Backup stores a snapshot in dir, which must be missing or empty. If it fails, it removes what it has written.
 func Backup(dir string, snapshot iter.Seq2[storage.Op, error], log *slog.Logger) error {
-	return createStore(dir, log, func(store storage.Store) (format []byte, _ error) {
-		e := audit.Editor{Store: store}
-		for op, err := range snapshot {
-			if err := cmp.Or(err, e.Err()); err != nil {
-				return nil, err
-			}
-			if bytes.Equal(op.Key, keys.Format) {
-				format = bytes.Clone(op.Value)
-			} else {
-				e.Set(op.Key, op.Value)
-			}
+	shards, stop := split(snapshot)
+	defer stop()
+	return createStore(dir, log, func(store storage.Store) ([]byte, error) {
+		format, err := copyShard(store, shards.next)
+		for n := 1; err == nil && shards.more; n++ {
+			err = fillStore(layout.Shard(dir, n), log, func(store storage.Store) ([]byte, error) { return copyShard(store, shards.next) })
 		}
-		if format == nil {
-			return nil, fmt.Errorf("%w: the format version is missing", errs.ErrCorrupt)
-		}
-		return format, e.Flush()
+		return format, err
 	})
+}
+
+func copyShard(store storage.Store, entries iter.Seq2[storage.Op, error]) (format []byte, _ error) {
+	e := audit.Editor{Store: store}
+	for op, err := range entries {
+		if err := cmp.Or(err, e.Err()); err != nil {
+			return nil, err
+		}
+		if bytes.Equal(op.Key, keys.Format) {
+			format = bytes.Clone(op.Value)
+		} else {
+			e.Set(op.Key, op.Value)
+		}
+	}
+	if format == nil {
+		return nil, fmt.Errorf("%w: the format version is missing", errs.ErrCorrupt)
+	}
+	return format, e.Flush()
+}
+
+// splitter divides a snapshot into its shards.
+type splitter struct {
+	pull func() (storage.Op, error, bool)
+	more bool // another shard follows the one that has been read
+}
+
+func split(snapshot iter.Seq2[storage.Op, error]) (s *splitter, stop func()) {
+	s = new(splitter)
+	s.pull, stop = iter.Pull2(snapshot)
+	return s, stop
+}
+
+// next yields the entries of one.
+func (s *splitter) next(yield func(storage.Op, error) bool) {
+	s.more = false
+	for op, err, ok := s.pull(); ok; op, err, ok = s.pull() {
+		s.more = err == nil && bytes.Equal(op.Key, keys.NextShard)
+		if s.more || !yield(op, err) {
+			return
+		}
+	}
 }
 
 // createStore is Backup for a function that fills the store with all but the format version, which it returns.
@@ -134,6 +168,7 @@ func claimDir(dir string) (undo func() error, err error) {
 // emptyDir removes a store's files, the claim last.
 func emptyDir(dir string) error {
 	entries, err := os.ReadDir(dir)
+	err = errors.Join(err, os.RemoveAll(layout.Parent(dir)))
 	for _, entry := range entries {
 		if entry.Name() != claimFile && entry.Type().IsRegular() {
 			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))

@@ -23,6 +23,7 @@ const cacheBytes = 8 << 20
 // repair makes the new store agree with itself, and notes in r what that shows to be missing. It changes the meaning
 // of nothing that is whole.
 func (c *copier) repair(ctx context.Context, r *Report) error {
+	c.Delete(keys.Placement) // The copy belongs to no cluster.
 	txn.Unpack(c.Editor)
 	catalog := stored.RepairCatalog(c.Editor)
 	r.LostSubscriptions = catalog.LostSubscriptions

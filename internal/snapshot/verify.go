@@ -36,12 +36,12 @@ type subscription struct {
 	delivery.Audit
 }
 
-// checker relies on the order of the keys: the broker's record comes first, and definitions come before
+// checker reads one shard. It relies on the order of the keys: the broker's record comes first, and definitions come before
 // transactions and tables.
 type checker struct {
-	mqtype.Verification
+	*totals
 	hasFormat, hasBroker bool
-	lastID               keys.ID
+	broker               stored.Broker
 	defined              map[keys.ID]bool
 	topics               map[keys.ID]*topic
 	groups               map[keys.ID]string
@@ -54,26 +54,65 @@ type checker struct {
 // one of a later release, which a server may send. It reads the snapshot once, in key order, and its memory grows only with
 // the number of topics, groups and subscriptions.
 func Verify(entries iter.Seq2[storage.Op, error]) (mqtype.Verification, error) {
-	c := checker{defined: map[keys.ID]bool{}, topics: map[keys.ID]*topic{}, groups: map[keys.ID]string{}, subscriptions: map[keys.ID]*subscription{}}
+	var sum totals
+	c := sum.newChecker()
 	for op, err := range entries {
+		switch {
+		case err != nil:
+		case bytes.Equal(op.Key, keys.NextShard):
+			err = c.close()
+			c = sum.newChecker()
+		default:
+			err = c.check(op)
+		}
 		if err != nil {
 			return mqtype.Verification{}, err
 		}
-		if bytes.Equal(op.Key, keys.Format) {
-			if version, err := strconv.Atoi(string(op.Value)); err == nil && version > stored.FormatVersion {
-				return mqtype.Verification{}, keys.CheckVersion(op.Value, stored.FormatVersion)
-			}
-		}
-		c.Entries++
-		c.Bytes += int64(len(op.Key) + len(op.Value))
-		if err := c.visit(op.Key, op.Value); err != nil {
-			return mqtype.Verification{}, fmt.Errorf("%w: %w (at key %.32x)", storage.ErrCorrupt, err, op.Key)
+	}
+	if err := c.close(); err != nil {
+		return mqtype.Verification{}, err
+	}
+	return sum.Verification, nil
+}
+
+// totals is what the shards of a snapshot hold together. What several of them define counts once.
+type totals struct {
+	mqtype.Verification
+	topicNames, groupNames map[string]bool
+	subscribed             map[[3]string]bool // by group, topic and broadcast consumer
+}
+
+func (t *totals) newChecker() *checker {
+	if t.topicNames == nil {
+		t.topicNames, t.groupNames, t.subscribed = map[string]bool{}, map[string]bool{}, map[[3]string]bool{}
+	}
+	return &checker{totals: t, defined: map[keys.ID]bool{}, topics: map[keys.ID]*topic{}, groups: map[keys.ID]string{}, subscriptions: map[keys.ID]*subscription{}}
+}
+
+func (c *checker) check(op storage.Op) error {
+	if bytes.Equal(op.Key, keys.Format) {
+		if version, err := strconv.Atoi(string(op.Value)); err == nil && version > stored.FormatVersion {
+			return keys.CheckVersion(op.Value, stored.FormatVersion)
 		}
 	}
-	if err := c.finish(); err != nil {
-		return mqtype.Verification{}, fmt.Errorf("%w: %w", storage.ErrCorrupt, err)
+	c.Entries++
+	c.Bytes += int64(len(op.Key) + len(op.Value))
+	if err := c.visit(op.Key, op.Value); err != nil {
+		return c.corrupt(fmt.Errorf("%w (at key %.32x)", err, op.Key))
 	}
-	return c.Verification, nil
+	return nil
+}
+
+func (c *checker) close() error { return c.corrupt(c.finish()) }
+
+func (c *checker) corrupt(flaw error) error {
+	if c.broker.Shard > 0 {
+		flaw = wrapIn("shard "+strconv.Itoa(c.broker.Shard), flaw)
+	}
+	if flaw == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", storage.ErrCorrupt, flaw)
 }
 
 func (c *checker) visit(key, value []byte) error {
@@ -84,7 +123,7 @@ func (c *checker) visit(key, value []byte) error {
 	case bytes.Equal(key, keys.Broker):
 		c.hasBroker = true
 		def, err := stored.Decode[stored.Broker](key, value)
-		c.lastID = def.LastID
+		c.broker = def
 		return wrapIn("the broker's record", err)
 	case !c.hasBroker:
 		return errNoBroker
@@ -98,6 +137,12 @@ func (c *checker) visit(key, value []byte) error {
 		c.Schedules++
 		_, err := stored.Decode[stored.Schedule](key, value)
 		return wrapIn("a schedule", err)
+	case bytes.HasPrefix(key, keys.Decisions):
+		_, err := stored.Decode[stored.Decision](key, value)
+		return wrapIn("a verdict for other shards", err)
+	case bytes.HasPrefix(key, keys.Names):
+		_, err := stored.Decode[stored.Name](key, value)
+		return wrapIn("the record of a name", err)
 	case bytes.HasPrefix(key, keys.Marks):
 		return c.visitMark(key, value)
 	case bytes.HasPrefix(key, keys.Transactions):
@@ -124,7 +169,7 @@ func (c *checker) visit(key, value []byte) error {
 var errNoBroker = errors.New("the broker's record is missing")
 
 func (c *checker) define(id keys.ID) error {
-	if id == 0 || id > c.lastID || c.defined[id] {
+	if id == 0 || id > c.broker.LastID && !c.broker.Wrapped || c.defined[id] {
 		return fmt.Errorf("ID %d has not been handed out, or is used twice", id)
 	}
 	c.defined[id] = true
@@ -195,6 +240,7 @@ func (c *checker) finish() error {
 		if err := cmp.Or(t.log.Finish(), t.index.Finish(t.log.End()), t.timers.Finish(), t.halves.Finish()); err != nil {
 			return inTopic(t, err)
 		}
+		c.topicNames[t.name] = true
 		c.Messages += t.log.Count()
 		c.Delayed += t.timers.Count()
 		c.Half += t.halves.Count()
@@ -208,8 +254,16 @@ func (c *checker) finish() error {
 			return c.inSubscription(s, err)
 		}
 		c.Unfinished += s.Count()
+		name := [3]string{c.groups[s.Group], c.topics[s.Topic].name}
+		if s.Broadcast {
+			name[2] = cmp.Or(s.ResumeKey, fmt.Sprint("\x00", id))
+		}
+		c.subscribed[name] = true
 	}
-	c.Topics, c.ConsumerGroups, c.Subscriptions = len(c.topics), len(c.groups), len(c.subscriptions)
+	for _, name := range c.groups {
+		c.groupNames[name] = true
+	}
+	c.Topics, c.ConsumerGroups, c.Subscriptions = len(c.topicNames), len(c.groupNames), len(c.subscribed)
 	return nil
 }
 

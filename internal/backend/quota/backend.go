@@ -3,11 +3,9 @@ package quota
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/format/record"
 )
 
@@ -17,8 +15,8 @@ func Wrap(b backend.Backend) backend.Backend { return admitting{b} }
 
 type admitting struct{ backend.Backend }
 
-// retry makes a call until it no longer returns ErrNoRoom. It keeps nothing of an answer that has been refused.
-func retry[T any](ctx context.Context, call func(*Account) (T, error)) (T, error) {
+// Retry makes a call until it no longer returns ErrNoRoom. It keeps nothing of an answer that has been refused.
+func Retry[T any](ctx context.Context, call func(*Account) (T, error)) (T, error) {
 	for a := From(ctx); ; {
 		res, err := call(a)
 		if !errors.Is(err, ErrNoRoom) {
@@ -55,10 +53,7 @@ func (b admitting) admitLeases(ctx context.Context, a *Account, c backend.Consum
 	if a.Admit(len(leases), size) == nil {
 		return leases, nil
 	}
-	var outcomes []backend.Outcome
-	for _, l := range slices.Backward(leases) { // Each goes to the front.
-		outcomes = append(outcomes, backend.Outcome{Receipt: l.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Unused}})
-	}
+	outcomes := backend.Unused(leases)
 	clear(leases)
 	_ = b.Settle(context.WithoutCancel(ctx), c, outcomes) // It fails only for leases that have ended, or soon will.
 	return nil, ErrNoRoom
@@ -66,7 +61,7 @@ func (b admitting) admitLeases(ctx context.Context, a *Account, c backend.Consum
 
 func (b admitting) Receive(ctx context.Context, c backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Lease, error) {
 	wait, began := req.Wait, time.Now()
-	return retry(ctx, func(a *Account) ([]backend.Lease, error) {
+	return Retry(ctx, func(a *Account) ([]backend.Lease, error) {
 		req.Wait = remaining(wait, began)
 		leases, err := b.Backend.Receive(ctx, c, req)
 		if err != nil {
@@ -77,7 +72,7 @@ func (b admitting) Receive(ctx context.Context, c backend.ConsumerID, req backen
 }
 
 func (b admitting) Next(ctx context.Context, c backend.ConsumerID, done []backend.Outcome, into []backend.Lease) ([]backend.Lease, error) {
-	return retry(ctx, func(a *Account) ([]backend.Lease, error) {
+	return Retry(ctx, func(a *Account) ([]backend.Lease, error) {
 		leases, err := b.Backend.Next(ctx, c, done, into)
 		done = nil
 		if err != nil {
@@ -88,7 +83,7 @@ func (b admitting) Next(ctx context.Context, c backend.ConsumerID, done []backen
 }
 
 func (b admitting) NextBatch(ctx context.Context, c backend.ConsumerID, req backend.BatchRequest) ([]backend.Lease, error) {
-	return retry(ctx, func(a *Account) ([]backend.Lease, error) {
+	return Retry(ctx, func(a *Account) ([]backend.Lease, error) {
 		leases, err := b.Backend.NextBatch(ctx, c, req)
 		req.Linger = 0 // The messages of a second try have lingered already.
 		if err != nil {
@@ -101,14 +96,14 @@ func (b admitting) NextBatch(ctx context.Context, c backend.ConsumerID, req back
 // Poll leaves the admission to the engine, since what has been polled cannot be given back.
 func (b admitting) Poll(ctx context.Context, c backend.ConsumerID, req backend.ReceiveRequest) ([]backend.Record, error) {
 	wait, began := req.Wait, time.Now()
-	return retry(ctx, func(*Account) ([]backend.Record, error) {
+	return Retry(ctx, func(*Account) ([]backend.Record, error) {
 		req.Wait = remaining(wait, began)
 		return b.Backend.Poll(ctx, c, req)
 	})
 }
 
 func (b admitting) Read(ctx context.Context, c backend.ConsumerID, req backend.ReadRequest) (backend.ReadResult, error) {
-	return retry(ctx, func(a *Account) (backend.ReadResult, error) {
+	return Retry(ctx, func(a *Account) (backend.ReadResult, error) {
 		count, size := a.Limit()
 		req.Max, req.MaxBytes = min(req.Max, count), min(req.MaxBytes, size)
 		s, err := b.Backend.Read(ctx, c, req)
@@ -122,7 +117,7 @@ func (b admitting) Read(ctx context.Context, c backend.ConsumerID, req backend.R
 
 func (b admitting) Browse(ctx context.Context, topic string, q backend.Query, from backend.Bookmark) ([]backend.Record, backend.Bookmark, error) {
 	next := from
-	records, err := retry(ctx, func(a *Account) (records []backend.Record, err error) {
+	records, err := Retry(ctx, func(a *Account) (records []backend.Record, err error) {
 		records, next, err = b.Backend.Browse(ctx, topic, q, from)
 		if err != nil {
 			return records, err
@@ -133,7 +128,7 @@ func (b admitting) Browse(ctx context.Context, topic string, q backend.Query, fr
 }
 
 func (b admitting) FindByID(ctx context.Context, topic string, id record.ID) (backend.Record, error) {
-	return retry(ctx, func(a *Account) (backend.Record, error) {
+	return Retry(ctx, func(a *Account) (backend.Record, error) {
 		r, err := b.Backend.FindByID(ctx, topic, id)
 		if err != nil {
 			return r, err
@@ -143,7 +138,7 @@ func (b admitting) FindByID(ctx context.Context, topic string, id record.ID) (ba
 }
 
 func (b admitting) PendingTxs(ctx context.Context, after uint64) ([]backend.PendingTx, error) {
-	return retry(ctx, func(a *Account) ([]backend.PendingTx, error) {
+	return Retry(ctx, func(a *Account) ([]backend.PendingTx, error) {
 		txs, err := b.Backend.PendingTxs(ctx, after)
 		if err != nil {
 			return txs, err

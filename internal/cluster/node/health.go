@@ -1,11 +1,11 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/rpc/wire"
@@ -33,56 +33,88 @@ func (n *Node) Health() (healthy bool, note string) {
 	return !c.unhealthy, c.text
 }
 
-func (n *Node) condition() condition {
-	switch err, leaderless := n.replica().Err(), n.leaderless.Load(); {
+// condition returns the worst of the members'.
+func (n *Node) condition() (worst condition) {
+	if failure := n.failure.Load(); failure != nil {
+		return condition{unhealthy: true, text: "it cannot hold the shards that it is given", detail: *failure}
+	}
+	if n.removed.Load() {
+		worst = removed
+	}
+	for m := range n.members {
+		c := m.condition()
+		if c.text == "" || worst.unhealthy || worst.text != "" && !c.unhealthy {
+			continue
+		}
+		worst = c
+		if n.sharded() {
+			worst.text = fmt.Sprintf("shard %d: %s", m.shard.id, c.text)
+		}
+	}
+	return worst
+}
+
+var removed = condition{text: "it has been removed from the cluster"}
+
+func (m *member) condition() condition {
+	switch err, leaderless := m.replica().Err(), m.leaderless.Load(); {
 	case errors.Is(err, replica.ErrStalled):
 		return condition{unhealthy: true, text: replica.ErrStalled.Error()}
 	case err != nil:
 		return condition{unhealthy: true, text: "its store has failed", detail: err.Error()}
-	case n.removed.Load():
-		return condition{text: "it has been removed from the cluster"}
-	case leaderless != nil && n.Leader() == "":
+	case m.node.removed.Load():
+		return removed
+	case leaderless != nil && m.leader() == "":
 		return *leaderless
 	}
 	return condition{}
 }
 
-// withCondition adds the node's condition to an error.
-func (n *Node) withCondition(err error) error {
-	if c := n.condition(); c.text != "" {
-		return fmt.Errorf("%w (node %q: %s)", err, n.cfg.ID, c)
+// withCondition adds the condition of the node's member, if it has one, to an error.
+func (s *shard) withCondition(err error) error {
+	m := s.member.Load()
+	if m == nil {
+		return err
+	}
+	if c := m.condition(); c.text != "" {
+		return fmt.Errorf("%w (node %q: %s)", err, m.cfg.ID, c)
 	}
 	return err
 }
 
 // diagnose notes and returns why the node has no leader, given the answers of its peers.
-func (n *Node) diagnose(peers []*wire.Node) (c condition) {
+func (m *member) diagnose(peers []*wire.Node) (c condition) {
 	list := func(ids []string) string { return strings.Join(ids, ", ") }
-	foreign, silent, holders := idsOf(peers, n.foreign), n.silent(peers), idsOf(peers, hasData)
-	led := slices.ContainsFunc(peers, func(peer *wire.Node) bool { return n.foreign(peer) && peer.GetLeader() != "" })
-	leader, _ := n.leaderKnownTo(peers)
-	switch joinFailure := n.joinFailure.Load(); {
-	case led || len(foreign) > len(n.cfg.Peers)/2:
+	foreign, silent, holders := idsOf(peers, m.foreign), m.silent(peers), idsOf(peers, hasData)
+	led := slices.ContainsFunc(peers, func(peer *wire.Node) bool { return m.foreign(peer) && peer.GetLeader() != "" })
+	leader, _ := m.leaderKnownTo(peers)
+	_, s := m.place()
+	switch joinFailure := m.joinFailure.Load(); {
+	case led || len(foreign) > len(m.peers())/2:
 		c.unhealthy = true
 		c.text = "it holds the data of another cluster than " + list(foreign) + "; to join theirs, empty its directory"
 	case joinFailure != nil:
 		c.text, c.detail = "it cannot join", *joinFailure
 	case leader != "":
 		c.text = "it waits for the leader, " + leader + ", to reach it; if it has moved, list its new address in the peers of the others too"
-	case n.replica().LastIndex() > 0 && len(silent) > 0:
+	case m.replica().LastIndex() > 0 && len(silent) > 0:
 		c.text = "it waits for " + list(silent) + " to answer, since a leader needs a majority of the voters"
-	case n.replica().LastIndex() > 0:
+	case m.replica().LastIndex() > 0:
 		c.text = "it waits for an election, which needs a majority of the voters to have caught up; if most have lost their data, recover this node"
 	case len(holders) > 0:
 		c.text = "it is empty, and waits for the cluster of " + list(holders) + " to elect a leader; recover that if its quorum is lost for good"
 	case len(silent) > 0:
 		c.text = "it is empty, and waits for " + list(silent) + " to answer, since founding a cluster needs all peers"
-	case len(n.founders(peers)) <= len(n.cfg.Peers)/2:
+	case s != nil && s.Founder != "":
+		c.text = "it is empty, and waits for " + s.Founder + " to found the shard"
+	case s != nil:
+		c.text = "it is empty, and so are the shard's other members; restore a backup"
+	case len(m.founders(peers)) <= len(m.cfg.Peers)/2:
 		c.text = "it is empty, and founding a cluster needs a majority of the peers to be voters that list the same peers"
 	default:
-		c.text = "it is empty, and waits for " + n.founders(peers)[0] + " to found the cluster"
+		c.text = "it is empty, and waits for " + m.founders(peers)[0] + " to found the cluster"
 	}
-	n.leaderless.Store(&c)
+	m.leaderless.Store(&c)
 	return c
 }
 
@@ -90,32 +122,25 @@ func (n *Node) diagnose(peers []*wire.Node) (c condition) {
 const warnAfter = 4
 
 // monitor logs, once each time, why the node has no leader, that it has been removed, or that it leads and a member is unwell.
-func (n *Node) monitor() {
+func (m *member) monitor(ctx context.Context) {
 	leaderless, warned, members := 0, "", map[string]memberHistory{}
-	for {
-		select {
-		case <-time.After(n.cfg.Timeout):
-		case <-n.replica().Done():
-			return
-		case <-n.life.Done():
-			return
-		}
-		leader := n.Leader()
+	for sleep(ctx, m.cfg.Timeout) {
+		leader := m.leader()
 		leaderless++
 		if leader != "" {
 			leaderless, warned = 0, ""
-			n.leaderless.Store(nil)
+			m.leaderless.Store(nil)
 		} else if leaderless%warnAfter == 0 {
-			peers := n.probe(n.life)
-			n.checkRemoval(peers)
-			reason := n.diagnose(peers).String()
-			if (leaderless == warnAfter || reason != warned) && n.life.Err() == nil && n.Leader() == "" {
-				n.log.Warn("the cluster has no leader that this node can reach", "reason", reason, "silent", n.silent(peers))
+			peers := m.probe(ctx)
+			m.checkRemoval(ctx, peers)
+			reason := m.diagnose(peers).String()
+			if (leaderless == warnAfter || reason != warned) && ctx.Err() == nil && m.leader() == "" {
+				m.log.Warn("the cluster has no leader that this node can reach", "reason", reason, "silent", m.silent(peers))
 			}
 			warned = reason
 		}
-		if leader == n.cfg.ID {
-			members = n.monitorMembers(members)
+		if leader == m.cfg.ID {
+			members = m.monitorMembers(members)
 		} else {
 			clear(members)
 		}
@@ -128,22 +153,22 @@ type memberHistory struct {
 	problem string
 }
 
-func (n *Node) monitorMembers(before map[string]memberHistory) map[string]memberHistory {
+func (m *member) monitorMembers(before map[string]memberHistory) map[string]memberHistory {
 	now := map[string]memberHistory{}
-	for _, m := range n.replica().Members().Members {
-		was, is := before[m.ID], memberHistory{problem: m.Problem}
-		if !m.Reachable {
+	for _, other := range m.replica().Members().Members {
+		was, is := before[other.ID], memberHistory{problem: other.Problem}
+		if !other.Reachable {
 			is.silent = was.silent + 1
 		}
 		if is.silent == warnAfter {
-			n.log.Warn("a member does not answer", "member", m.ID)
-		} else if m.Reachable && was.silent >= warnAfter {
-			n.log.Info("a member answers again", "member", m.ID)
+			m.log.Warn("a member does not answer", "member", other.ID)
+		} else if other.Reachable && was.silent >= warnAfter {
+			m.log.Info("a member answers again", "member", other.ID)
 		}
 		if is.problem != "" && is.problem != was.problem {
-			n.log.Warn("a member has a problem", "member", m.ID, "problem", is.problem)
+			m.log.Warn("a member has a problem", "member", other.ID, "problem", is.problem)
 		}
-		now[m.ID] = is
+		now[other.ID] = is
 	}
 	return now
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/pocketmq/mq/internal/format/keys"
 	"github.com/pocketmq/mq/internal/rpc/conns"
 	"github.com/pocketmq/mq/internal/testing/memnet"
+	"github.com/pocketmq/mq/internal/testing/nodedisk"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/memstore"
 )
@@ -292,9 +293,9 @@ func (l *lab) open(m *machine) error {
 	l.mu.Lock()
 	l.listeners[peers[m.id]] = listener
 	l.mu.Unlock()
-	m.node, err = node.Open(l.stores(m), node.Config{
+	m.node, err = node.Open(nodedisk.Single(func() (replica.Stores, error) { return l.stores(m), nil }), node.Config{
 		ID: m.id, Peers: peers, NonVoter: m.nonVoter, Timeout: 500 * time.Millisecond, RetryFor: 15 * time.Second, TrimBytes: m.trimBytes,
-		Pulse: time.Second, HandOver: true, Engine: engine, Listener: listener,
+		Pulse: time.Second, HandOver: true, Engine: engine, Listen: func() (net.Listener, error) { return listener, nil },
 		Dial: func(ctx context.Context, addr string) (net.Conn, error) { return l.connect(ctx, m, addr) },
 	})
 	if err != nil {

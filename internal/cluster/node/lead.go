@@ -2,132 +2,144 @@ package node
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
-	"slices"
+	"sync"
+	"sync/atomic"
 
-	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/engine"
-	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/server"
-	"github.com/pocketmq/mq/mqtype"
+	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/internal/shard/host"
 )
 
-// leadership is one run of the engine on the leader.
+// leadership is one run of a shard's engine on its leader.
 type leadership struct {
 	replica *replica.Replica
 	term    *replica.Term
 	engine  *engine.Engine
+	host    *host.Host
 	api     http.Handler
+	report  atomic.Pointer[wire.Leadership]
+
+	end        context.CancelFunc
+	background sync.WaitGroup
+}
+
+// leading returns nil unless the member leads, and its engine is open.
+func (m *member) leading() *leadership {
+	if leadership := m.leadership.Load(); leadership != nil && leadership.replica.Err() == nil {
+		return leadership
+	}
+	return nil
 }
 
 // followLeader keeps the route and the engine in line with who leads.
-func (n *Node) followLeader() {
-	defer n.closeEngine()
-	for {
-		leader, addr := n.replica().Leader()
-		if leader != n.route.Load().leader {
+func (m *member) followLeader(ctx context.Context) {
+	defer m.closeEngine()
+	m.shard.follow("", "")
+	for last := ""; ; {
+		leader, addr := m.replica().Leader()
+		if leader != last {
 			if leader != "" {
-				n.log.Info("the cluster has a leader", "leader", leader)
-				n.leaderless.Store(nil)
+				m.log.Info("the cluster has a leader", "leader", leader)
+				m.leaderless.Store(nil)
 			}
-			n.reroute(leader, addr)
+			m.shard.follow(leader, addr)
+			last = leader
 		}
-		if r := n.leadership.Load(); r != nil && (!r.term.Current() || r.engine.Err() != nil) {
-			n.check(r.term, r.engine.Err())
-			n.closeEngine()
+		if l := m.leadership.Load(); l != nil && (!l.term.Current() || l.engine.Err() != nil) {
+			m.check(l.term, l.engine.Err())
+			m.closeEngine()
 		}
 		var engineDone <-chan struct{}
-		if leader == n.cfg.ID && n.leadership.Load() == nil {
-			n.openEngine()
-			n.reroute(leader, addr)
+		if leader == m.cfg.ID && m.leadership.Load() == nil {
+			m.openEngine(ctx)
+			m.shard.follow(leader, addr)
 		}
-		if r := n.leadership.Load(); r != nil {
-			engineDone = r.engine.Done()
+		if l := m.leadership.Load(); l != nil {
+			engineDone = l.engine.Done()
 		}
 		select {
-		case <-n.replica().Changes():
+		case <-m.replica().Changes():
 		case <-engineDone:
-		case <-n.life.Done():
-			return
-		case <-n.replica().Done():
+		case successor := <-m.successor:
+			m.handOver(successor)
+		case <-ctx.Done():
 			return
 		}
 	}
 }
 
 // openEngine opens the engine. That is a recovery, as after a crash or a Close.
-func (n *Node) openEngine() {
-	term, err := n.replica().Lead()
+func (m *member) openEngine(ctx context.Context) {
+	term, err := m.replica().Lead()
 	if err != nil {
 		return // the leadership has gone again
 	}
-	e, err := engine.Open(term, n.cfg.Engine)
-	n.check(term, err)
-	if err == nil {
-		api := server.New(clusterEngine{e, n}, server.Config{Pulse: n.cfg.Pulse, Verify: term.Verify, Budget: n.budget})
-		n.leadership.Store(&leadership{n.replica(), term, e, api})
-	}
-}
-
-// check fails the node for an error of the engine that the loss of leadership does not explain.
-func (n *Node) check(term *replica.Term, err error) {
-	if err != nil && term.Current() {
-		n.replica().Fail(err)
-	}
-}
-
-func (n *Node) closeEngine() {
-	if r := n.leadership.Swap(nil); r != nil {
-		_ = r.engine.Close() // if its last commit fails, the next leader recovers as from a crash
-	}
-}
-
-// clusterEngine is an engine that knows its cluster.
-type clusterEngine struct {
-	*engine.Engine
-	node *Node
-}
-
-func (c clusterEngine) Send(ctx context.Context, messages []backend.Outgoing, results []backend.Sent) error {
-	return c.nameFullDisk(c.Engine.Send(ctx, messages, results))
-}
-
-func (c clusterEngine) Prepare(ctx context.Context, spec backend.TxSpec, messages []backend.Outgoing) (backend.PendingTx, error) {
-	tx, err := c.Engine.Prepare(ctx, spec, messages)
-	return tx, c.nameFullDisk(err)
-}
-
-// nameFullDisk says whose disk may be meant, since the engine knows only one.
-func (c clusterEngine) nameFullDisk(err error) error {
-	if !errors.Is(err, errs.ErrFull) {
-		return err
-	}
-	if id, free := c.node.replica().Fullest(); free >= 0 && free < 2*c.node.cfg.Engine.MinFreeBytes {
-		return fmt.Errorf("%w; the fullest disk is that of node %q", err, id)
-	}
-	return err
-}
-
-func (c clusterEngine) Stats(ctx context.Context) (mqtype.Stats, error) {
-	stats, err := c.Engine.Stats(ctx)
+	founding := m.replica().Applied() == 0
+	e, err := engine.Open(term, m.engineConfig())
 	if err != nil {
-		return stats, err
+		m.check(term, err)
+		return
 	}
-	stats.Cluster = c.node.replica().AskMembers(ctx)
-	members := stats.Cluster.Members
-	switch self := slices.IndexFunc(members, func(m mqtype.MemberStats) bool { return m.ID == c.node.cfg.ID }); {
-	case self < 0:
-	case c.node.removed.Load():
-		stats.Cluster.Members = slices.Delete(members, self, self+1)
-	default:
-		members[self].Problem = c.node.condition().String()
+	var control *controller
+	if m.shard.id == 0 {
+		control, err = newController(ctx, m, e, founding)
 	}
-	return stats, nil
+	if err != nil {
+		if ctx.Err() == nil {
+			m.check(term, err)
+		}
+		_ = e.Close() // It has served nobody.
+		return
+	}
+	l := &leadership{replica: m.replica(), term: term, engine: e, host: m.newHost(e, false)}
+	l.api = m.newServer(clusterEngine{l.host, m, control}, server.Config{Verify: term.Verify})
+	l.report.Store(&wire.Leadership{Shard: wire.Narrow(m.shard.id), Term: term.Number()})
+	ctx, l.end = context.WithCancel(ctx)
+	m.leadership.Store(l)
+	l.background.Go(func() { m.steward(ctx, l) })
+	if control != nil {
+		l.background.Go(func() { control.run(ctx) })
+	}
+	m.node.announced.raise()
 }
 
-func (c clusterEngine) RemoveMember(_ context.Context, id string) error {
-	return c.node.replica().Remove(id)
+func (m *member) newHost(e *engine.Engine, view bool) *host.Host {
+	cfg := &m.cfg.Engine
+	return host.New(e, host.Config{
+		Shard: m.shard.id, Directory: m.node.peers, MaxBodyBytes: cfg.MaxBodyBytes, RequireTopics: cfg.RequireTopics, Logger: m.node.log, View: view,
+	})
+}
+
+func (m *member) newServer(e clusterEngine, cfg server.Config) http.Handler {
+	budgets := &m.node.budgets
+	cfg.Pulse, cfg.Shards, cfg.Budget, cfg.PeerBudget = m.cfg.Pulse, m.node.shardCount, budgets.api, budgets.peers
+	if m.parts == 1 && m.shard.id == 0 {
+		cfg.Budget = budgets.alone
+	}
+	return server.New(e, cfg)
+}
+
+// check fails the replica for an error of the engine that the loss of leadership does not explain.
+func (m *member) check(term *replica.Term, err error) {
+	if err != nil && term.Current() {
+		m.replica().Fail(err)
+	}
+}
+
+func (m *member) closeEngine() {
+	l := m.leadership.Swap(nil)
+	if l == nil {
+		return
+	}
+	l.end()
+	_ = l.engine.Close() // if its last commit fails, the next leader recovers as from a crash
+	l.host.Stop()
+	l.background.Wait()
+	select {
+	case <-m.successor:
+	default:
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"strconv"
@@ -83,7 +84,7 @@ func (w *network) sign(r *http.Request) {
 func (w *network) connect(ctx context.Context, addr string) (net.Conn, error) {
 	cfg, to := &w.node.cfg, addr
 	if addr == cfg.Peers[cfg.ID] {
-		to = cfg.Listener.Addr().String()
+		to = w.node.listener.Addr().String()
 	}
 	conn, err := cfg.Dial(ctx, to)
 	if op, ok := errors.AsType[*net.OpError](err); ok {
@@ -111,16 +112,25 @@ func (w *network) warnOnce(addr string, err error) {
 	}
 }
 
-func (w *network) Address(id string) string { return w.node.cfg.Peers[id] }
+// shardNetwork is the network as the replica of one shard uses it.
+type shardNetwork struct {
+	*network
+	shard int
+}
 
-func (w *network) Member(addr string) wire.ClusterClient { return memberAt(addr, w.pooled) }
+func (w shardNetwork) Address(id string) string { return w.node.address(id) }
 
-func (w *network) Dial(ctx context.Context, id, addr string, cluster uint64) (net.Conn, error) {
+func (w shardNetwork) Member(addr string) wire.ClusterClient {
+	return memberAt(addr, w.shard, w.pooled)
+}
+
+func (w shardNetwork) Dial(ctx context.Context, id, addr string, cluster uint64) (net.Conn, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+raftPath, nil)
 	if err != nil {
 		return nil, err
 	}
 	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {raftProtocol}, clusterHeader: {strconv.FormatUint(cluster, 16)}, memberHeader: {id}}
+	maps.Copy(req.Header, wire.ToShard(w.shard))
 	w.sign(req)
 	conn, err := w.connect(ctx, addr)
 	if err != nil {
@@ -159,7 +169,7 @@ func (w *network) upgrade(conn net.Conn, req *http.Request) error {
 
 func (n *Node) serveRaft(w http.ResponseWriter, r *http.Request) {
 	theirs, _ := strconv.ParseUint(r.Header.Get(clusterHeader), 16, 64)
-	own := n.replica()
+	m, absent := n.memberIn(r.Header)
 	switch id := r.Header.Get(memberHeader); {
 	case r.Header.Get("Upgrade") != raftProtocol:
 		http.Error(w, "this path is for the cluster's members", http.StatusUpgradeRequired)
@@ -167,10 +177,13 @@ func (n *Node) serveRaft(w http.ResponseWriter, r *http.Request) {
 	case id != "" && id != n.cfg.ID: // or else this node could count as two members
 		http.Error(w, fmt.Sprintf("this is node %q, not %.64q; correct the address in the peers", n.cfg.ID, id), http.StatusConflict)
 		return
-	case own.Err() != nil:
+	case absent != nil:
+		http.Error(w, absent.Error(), http.StatusServiceUnavailable)
+		return
+	case m.replica().Err() != nil:
 		http.Error(w, "the node has failed", http.StatusServiceUnavailable)
 		return
-	case !own.Accepts(theirs):
+	case !m.replica().Accepts(theirs):
 		http.Error(w, replica.ErrOtherCluster.Error(), http.StatusConflict)
 		return
 	}
@@ -182,10 +195,20 @@ func (n *Node) serveRaft(w http.ResponseWriter, r *http.Request) {
 		_ = conn.Close()
 		return
 	}
-	own.Serve(conn, theirs)
+	m.replica().Serve(conn, theirs)
 }
 
-// memberAt returns a client for another node's own calls.
-func memberAt(addr string, via http.RoundTripper) wire.ClusterClient {
-	return wire.NewClusterClient(httpClient{via}, "http://"+addr)
+// memberAt returns a client for the calls that another node serves for its member of a shard.
+func memberAt(addr string, shard int, via http.RoundTripper) wire.ClusterClient {
+	return wire.NewClusterClient(shardClient{via, shard}, "http://"+addr)
+}
+
+type shardClient struct {
+	via   http.RoundTripper
+	shard int
+}
+
+func (c shardClient) Do(r *http.Request) (*http.Response, error) {
+	maps.Copy(r.Header, wire.ToShard(c.shard))
+	return c.via.RoundTrip(r)
 }

@@ -171,6 +171,29 @@ func (r *Replica) HandOver() {
 	}
 }
 
+// HandOverTo passes the leadership to a voter that is Ready.
+func (r *Replica) HandOverTo(id string) error {
+	m, err := r.Member(id)
+	if err != nil {
+		return err
+	}
+	return r.transferTo([]mqtype.MemberStats{m})
+}
+
+// readyLag is the most commits that a member may lack and be Ready.
+const readyLag = 16
+
+// Ready returns the voters that could take over at once, as far as the leader knows without asking. It is among them itself.
+func (r *Replica) Ready() (ids []string) {
+	for _, m := range r.Members().Members {
+		p := r.peers.get(raft.ServerID(m.ID))
+		if m.Voter && m.Reachable && m.Lag >= 0 && m.Lag <= readyLag && !p.withheld && !p.report.GetLearner() && p.report.GetProblem() == "" {
+			ids = append(ids, m.ID)
+		}
+	}
+	return ids
+}
+
 // transferTo passes the leadership to the best of some voters. Raft's own choice may be one that would not stand.
 func (r *Replica) transferTo(voters []mqtype.MemberStats) error {
 	best := slices.MinFunc(voters, func(a, b mqtype.MemberStats) int {

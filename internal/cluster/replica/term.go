@@ -68,6 +68,9 @@ func (r *Replica) Lead() (*Term, error) {
 	return t, nil
 }
 
+// Number returns Raft's for the term.
+func (t *Term) Number() uint64 { return t.last.term }
+
 // Current reports whether the term is not known to be over.
 func (t *Term) Current() bool {
 	r := t.replica
@@ -148,6 +151,15 @@ func (t *Term) Scan(r storage.Range, visit func(key, value []byte) bool) error {
 		return errDeposed
 	}
 	return err
+}
+
+// Snapshot returns the engine's keys as they are now.
+func (t *Term) Snapshot() (storage.Store, error) {
+	state, err := t.replica.machine.view()
+	if err == nil && !t.Current() {
+		return nil, errors.Join(errDeposed, state.Close())
+	}
+	return engineKeys{state}, err
 }
 
 func (*Term) Sync() error { return nil }

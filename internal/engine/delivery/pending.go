@@ -110,3 +110,19 @@ func (s *State) messages(refs []Ref) []topiclog.Message {
 	}
 	return s.log.GetAll(seqs)
 }
+
+// Heads returns where the unfinished messages below a sequence number lie that the subscription has taken up, and that are not
+// parked behind another. It stops once it has more than limit.
+func (s *State) Heads(below uint64, limit int) (seqs []uint64) {
+	add := func(ref Ref) bool {
+		seqs = append(seqs, ref.Seq())
+		return len(seqs) <= limit
+	}
+	for ref := range s.active {
+		if ref.Seq() < below && !add(ref) {
+			return seqs
+		}
+	}
+	s.eachDeferred(0, below, add)
+	return seqs
+}

@@ -92,10 +92,19 @@ func (r *Relay) Next(ctx context.Context, id backend.ConsumerID, done []backend.
 
 // NextBatch waits for a successor, where it begins a new batch.
 func (r *Relay) NextBatch(ctx context.Context, id backend.ConsumerID, req backend.BatchRequest) ([]backend.Lease, error) {
-	return get(ctx, r, caller{consumer: id, waits: true}, func(e *engine.Engine) ([]backend.Lease, error) {
-		leases, err := e.NextBatch(ctx, id, req)
+	return r.lease(ctx, caller{consumer: id, waits: !req.NoWait}, func(e *engine.Engine) ([]backend.Lease, error) { return e.NextBatch(ctx, id, req) })
+}
+
+func (r *Relay) Take(ctx context.Context, id backend.ConsumerID, room []backend.Lease) ([]backend.Lease, error) {
+	return r.lease(ctx, caller{consumer: id}, func(e *engine.Engine) ([]backend.Lease, error) { return e.Take(ctx, id, room) })
+}
+
+// lease gives back the leases of a call that fails.
+func (r *Relay) lease(ctx context.Context, c caller, call func(*engine.Engine) ([]backend.Lease, error)) ([]backend.Lease, error) {
+	return get(ctx, r, c, func(e *engine.Engine) ([]backend.Lease, error) {
+		leases, err := call(e)
 		if err != nil {
-			r.giveBack(id, leases, delivery.Unused)
+			r.giveBack(c.consumer, leases, delivery.Unused)
 			return nil, err
 		}
 		return leases, nil

@@ -38,11 +38,33 @@ func (r *Relay) Cancellations(ctx context.Context, c backend.ConsumerID, known [
 	return get(ctx, r, caller{consumer: c, waits: true}, func(e *engine.Engine) ([]backend.Claim, error) { return e.Cancellations(ctx, c, known) })
 }
 
-// Export ends with its engine.
+// Layout, Chores and Ready wait for a successor.
+
+func (r *Relay) Layout(ctx context.Context, known backend.Layout) (backend.Layout, error) {
+	return get(ctx, r, caller{waits: true}, func(e *engine.Engine) (backend.Layout, error) { return e.Layout(ctx, known) })
+}
+
+func (r *Relay) Chores(ctx context.Context, known uint64) (backend.Chores, error) {
+	return get(ctx, r, caller{waits: true}, func(e *engine.Engine) (backend.Chores, error) { return e.Chores(ctx, known) })
+}
+
+func (r *Relay) Ready(ctx context.Context, c backend.ConsumerID) error {
+	return r.do(ctx, caller{consumer: c, waits: true}, func(e *engine.Engine) error { return e.Ready(ctx, c) })
+}
+
+// Export ends with its engine, and so does ExportPin.
 func (r *Relay) Export(ctx context.Context) iter.Seq2[storage.Op, error] {
+	return r.export(func(e *engine.Engine) iter.Seq2[storage.Op, error] { return e.Export(ctx) })
+}
+
+func (r *Relay) ExportPin(ctx context.Context, token string) iter.Seq2[storage.Op, error] {
+	return r.export(func(e *engine.Engine) iter.Seq2[storage.Op, error] { return e.ExportPin(ctx, token) })
+}
+
+func (r *Relay) export(entries func(*engine.Engine) iter.Seq2[storage.Op, error]) iter.Seq2[storage.Op, error] {
 	return func(yield func(storage.Op, error) bool) {
 		e := r.Engine()
-		for op, err := range e.Export(ctx) {
+		for op, err := range entries(e) {
 			if err != nil && refusedByStop(e, err) {
 				err = cmp.Or(r.checkAvailable(), errInterrupted)
 			}

@@ -216,3 +216,111 @@ func (r *Relay) Cancel(ctx context.Context, topic string, id record.ID) error {
 func (r *Relay) RemoveMember(ctx context.Context, id string) error {
 	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.RemoveMember(ctx, id) })
 }
+
+func (r *Relay) Definition(ctx context.Context, topic string) (backend.Definition, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.Definition, error) { return e.Definition(ctx, topic) })
+}
+
+func (r *Relay) Load(ctx context.Context) (backend.Load, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.Load, error) { return e.Load(ctx) })
+}
+
+func (r *Relay) Claim(ctx context.Context, claim backend.NameClaim) (backend.Holder, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.Holder, error) { return e.Claim(ctx, claim) })
+}
+
+func (r *Relay) SettleAs(ctx context.Context, group string, outcomes []backend.Outcome) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.SettleAs(ctx, group, outcomes) })
+}
+
+func (r *Relay) PrepareBranch(ctx context.Context, branch backend.Branch, messages []backend.Outgoing) ([]backend.Sent, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) ([]backend.Sent, error) { return e.PrepareBranch(ctx, branch, messages) })
+}
+
+func (r *Relay) FinishBranch(ctx context.Context, id record.ID, verdict mqtype.TxState) ([]backend.Sent, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) ([]backend.Sent, error) { return e.FinishBranch(ctx, id, verdict) })
+}
+
+func (r *Relay) Halves(ctx context.Context, id record.ID) (backend.PendingTx, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.PendingTx, error) { return e.Halves(ctx, id) })
+}
+
+func (r *Relay) Blockers(ctx context.Context, gate backend.Gate) (backend.Blockers, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.Blockers, error) { return e.Blockers(ctx, gate) })
+}
+
+func (r *Relay) HeldKeys(ctx context.Context, query backend.KeyQuery) (backend.HeldKeys, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.HeldKeys, error) { return e.HeldKeys(ctx, query) })
+}
+
+func (r *Relay) Freeze(ctx context.Context, token string) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.Freeze(ctx, token) })
+}
+
+func (r *Relay) Pin(ctx context.Context, token string) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.Pin(ctx, token) })
+}
+
+func (r *Relay) Fence(ctx context.Context) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.Fence(ctx) })
+}
+
+func (r *Relay) Holder(ctx context.Context, name string) (backend.Holder, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.Holder, error) { return e.Holder(ctx, name) })
+}
+
+func (r *Relay) Reserve(ctx context.Context, topic string, reserved bool) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.Reserve(ctx, topic, reserved) })
+}
+
+func (r *Relay) NewSpan(ctx context.Context) (record.ID, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (record.ID, error) { return e.NewSpan(ctx) })
+}
+
+func (r *Relay) SendSpan(ctx context.Context, span backend.Span, messages []backend.Outgoing, results []backend.Sent) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.SendSpan(ctx, span, messages, results) })
+}
+
+func (r *Relay) Decision(ctx context.Context, id record.ID) (backend.Decision, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.Decision, error) { return e.Decision(ctx, id) })
+}
+
+func (r *Relay) ForgetDecision(ctx context.Context, id record.ID) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.ForgetDecision(ctx, id) })
+}
+
+func (r *Relay) LeasedTopic(ctx context.Context, receipt backend.Receipt) (string, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (string, error) { return e.LeasedTopic(ctx, receipt) })
+}
+
+func (r *Relay) GrowTopic(ctx context.Context, topic string, shards []int) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.GrowTopic(ctx, topic, shards) })
+}
+
+func (r *Relay) RetireTopic(ctx context.Context, topic string) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.RetireTopic(ctx, topic) })
+}
+
+func (r *Relay) ConfirmTopic(ctx context.Context, topic string, version uint64) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.ConfirmTopic(ctx, topic, version) })
+}
+
+func (r *Relay) FollowTopic(ctx context.Context, home backend.Definition) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.FollowTopic(ctx, home) })
+}
+
+func (r *Relay) FollowGroups(ctx context.Context, groups []backend.Group, seeded bool) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.FollowGroups(ctx, groups, seeded) })
+}
+
+func (r *Relay) NarrowGate(ctx context.Context, gate backend.Gate, blockers []backend.Blockers) (bool, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (bool, error) { return e.NarrowGate(ctx, gate, blockers) })
+}
+
+func (r *Relay) StopSchedule(ctx context.Context, name string, to int) (backend.MovingSchedule, error) {
+	return get(ctx, r, caller{}, func(e *engine.Engine) (backend.MovingSchedule, error) { return e.StopSchedule(ctx, name, to) })
+}
+
+func (r *Relay) AdoptSchedule(ctx context.Context, schedule backend.MovingSchedule) error {
+	return r.do(ctx, caller{}, func(e *engine.Engine) error { return e.AdoptSchedule(ctx, schedule) })
+}

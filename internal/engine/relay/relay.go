@@ -44,7 +44,7 @@ type Relay struct {
 	pausedLanes []backend.Lane
 }
 
-var _ backend.Backend = (*Relay)(nil)
+var _ backend.Part = (*Relay)(nil)
 
 // Open opens an engine on a store, which the relay owns if it succeeds.
 func Open(store storage.Store, cfg engine.Config) (*Relay, error) {

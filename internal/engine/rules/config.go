@@ -19,7 +19,7 @@ import (
 // TopicDefaults returns the configuration of a topic that its first use creates.
 func TopicDefaults(name string) mqtype.TopicConfig {
 	cfg := mqtype.TopicConfig{
-		Type: mqtype.Mixed, Queues: 4, Retention: 72 * time.Hour,
+		Type: mqtype.Mixed, Queues: 4, Shards: 1, Retention: 72 * time.Hour,
 		WhenFull: mqtype.RejectWhenFull, Perm: mqtype.ReadWrite, DedupWindow: 24 * time.Hour,
 	}
 	if IsDeadLetterTopic(name) || IsRetryTopic(name) {
@@ -33,6 +33,7 @@ func ResolveTopic(cfg, base mqtype.TopicConfig) (mqtype.TopicConfig, error) {
 	cfg = mqtype.TopicConfig{
 		Type:        cmp.Or(cfg.Type, base.Type),
 		Queues:      cmp.Or(cfg.Queues, base.Queues),
+		Shards:      cmp.Or(cfg.Shards, base.Shards, 1),
 		Retention:   cmp.Or(cfg.Retention, base.Retention),
 		MaxAge:      max(cmp.Or(cfg.MaxAge, base.MaxAge), 0),
 		MaxBytes:    max(cmp.Or(cfg.MaxBytes, base.MaxBytes), 0),
@@ -44,11 +45,23 @@ func ResolveTopic(cfg, base mqtype.TopicConfig) (mqtype.TopicConfig, error) {
 	if cfg.Queues < 1 || cfg.Queues > topiclog.MaxQueues {
 		return cfg, errs.Invalid("Queues is %d; a topic has 1 to %d", cfg.Queues, topiclog.MaxQueues)
 	}
+	if cfg.Shards < 1 || cfg.Shards > backend.MaxShards {
+		return cfg, errs.Invalid("Shards is %d; a topic has 1 to %d", cfg.Shards, backend.MaxShards)
+	}
 	return cfg, cmp.Or(
+		CheckQueueTotal(cfg.Queues, cfg.Shards),
 		CheckEnum("Type", cfg.Type, mqtype.Priority),
 		CheckEnum("WhenFull", cfg.WhenFull, mqtype.DropOldestWhenFull),
 		CheckEnum("Perm", cfg.Perm, mqtype.WriteOnly),
 	)
+}
+
+// CheckQueueTotal checks the number of queues that a topic would have on all of its shards.
+func CheckQueueTotal(queues, shards int) error {
+	if queues*shards > topiclog.MaxQueues {
+		return errs.Invalid("%d Shards with %d Queues each are more than the %d queues that a topic may have", shards, queues, topiclog.MaxQueues)
+	}
+	return nil
 }
 
 // GroupDefaults has RocketMQ's retry ladder. Its Backoff is shared, and never changed.

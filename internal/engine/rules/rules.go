@@ -59,6 +59,11 @@ func CheckTopicName(name string) error {
 	return checkName("topic", name, maxTopicName, "rmq_sys_", backend.RetryPrefix)
 }
 
+// Undeclared is the error for the use of a missing topic under Options.RequireTopics.
+func Undeclared(topic string) error {
+	return fmt.Errorf("topic %q %w; declare it first, since Options.RequireTopics is set", topic, errs.ErrNotFound)
+}
+
 // CheckStoredTopicName also takes the name of a retry topic, which no caller can create.
 func CheckStoredTopicName(name string) error {
 	if group, ok := strings.CutPrefix(name, backend.RetryPrefix); ok {

@@ -13,7 +13,7 @@ import (
 
 // Definition is any of the stored definitions.
 type Definition interface {
-	Broker | Topic | Group | Subscription | Schedule
+	Broker | Topic | Group | Subscription | Schedule | Name | Decision
 	// Key returns where it is stored.
 	Key() keys.Key
 	check() error
@@ -49,7 +49,7 @@ func (Broker) check() error { return nil }
 
 func (d Topic) check() error {
 	_, err := rules.ResolveTopic(d.Config, mqtype.TopicConfig{})
-	return cmp.Or(rules.CheckStoredTopicName(d.Name), err)
+	return cmp.Or(rules.CheckStoredTopicName(d.Name), err, d.Part.check())
 }
 
 func (d Group) check() error {

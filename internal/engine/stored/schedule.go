@@ -25,6 +25,8 @@ type Schedule struct {
 	LastID  string `json:"LastID,omitempty"`
 	Sent    int64  `json:"Sent,omitempty"`
 	Skipped int64  `json:"Skipped,omitempty"`
+	// MovesTo is set once it has stopped here, and is on its way to that shard.
+	MovesTo *int `json:"MovesTo,omitempty"`
 }
 
 func (d Schedule) Key() keys.Key { return keys.Schedules.Bytes([]byte(d.Name)) }

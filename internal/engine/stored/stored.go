@@ -21,6 +21,14 @@ type Broker struct {
 	// Resorting is set until the timers have followed a correction of the clock.
 	Resorting bool `json:"Resorting,omitempty"`
 	clock.History
+
+	// Shard is the number of this shard. Shards is that of all, which only shard 0 has, and only if there are several.
+	Shard  int `json:"Shard,omitempty"`
+	Shards int `json:"Shards,omitempty"`
+	// Seeded is set once a shard has copied the groups of shard 0.
+	Seeded bool `json:"Seeded,omitempty"`
+	// Wrapped is set once LastID has gone through all of a shard's IDs, and has begun again.
+	Wrapped bool `json:"Wrapped,omitempty"`
 }
 
 // Topic is the stored definition of a topic.
@@ -33,6 +41,8 @@ type Topic struct {
 	// Broadcast is set while only broadcast consumers have read the topic.
 	Broadcast *BroadcastRange `json:"Broadcast,omitempty"`
 	Cancelled int64           `json:"Cancelled,omitempty"` // messages, in all
+	// Part is set once the topic has several shards.
+	Part *Part `json:"Part,omitempty"`
 }
 
 // BroadcastRange is the sequence numbers that count as consumed in a topic which only broadcast consumers read. What
@@ -71,6 +81,8 @@ type Subscription struct {
 	ResumeKey string `json:"ResumeKey,omitempty"`
 	// Unread is set until a first consumer has come, which decides Pull.
 	Unread bool `json:"Unread,omitempty"`
+	// Gated is set until the topic's earlier shards have finished what they had before it grew.
+	Gated bool `json:"Gated,omitempty"`
 	// Pushers counts the open push consumers, if the engine has a ReclaimTime.
 	Pushers int `json:"Pushers,omitempty"`
 	// Locks has, by queue, the name of the queue consumer that has locked it.

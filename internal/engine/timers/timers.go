@@ -82,6 +82,18 @@ func (s *Set) Bytes() int64 { return s.bytes }
 // Next returns a time before which nothing falls due, or Never.
 func (s *Set) Next() int64 { return s.head.Due }
 
+// Last returns when the last timer is due, or zero if there is none.
+func (s *Set) Last() (due int64) {
+	if s.count > 0 {
+		s.journal.ScanBack(s.byTime, s.byTime.End(), func(key, _ []byte) bool {
+			at, _ := keys.LastTwo(key)
+			due = int64(at)
+			return false
+		})
+	}
+	return due
+}
+
 func (s *Set) key(p Place) keys.Key { return s.byTime.Two(uint64(p.Due), p.Serial) }
 
 // idKey has the place too, since messages whose client chose their ID may share it.

@@ -46,6 +46,11 @@ func (tx *Tx) Bytes() (n int64) {
 	return n
 }
 
+// Concerns reports whether it has a message for a topic.
+func (tx *Tx) Concerns(topic keys.ID) bool {
+	return slices.ContainsFunc(tx.parts, func(p part) bool { return p.topic == topic })
+}
+
 // Cached reports whether the transaction's messages are in memory.
 func (tx *Tx) Cached() bool { return tx.cached != nil }
 

@@ -31,6 +31,11 @@ type Tx struct {
 	Checks, MaxChecks   int
 	NextCheck, Interval int64 // in steady time
 
+	// Spread has the shard of each message, if this shard decides for others too.
+	Spread []int
+	// Branch is set if another shard decides it. A Plain one is no user's transaction.
+	Branch, Plain bool
+
 	// Ticket is the batch that holds it, if it was prepared in this run.
 	Ticket       journal.Ticket
 	held         bool
@@ -45,6 +50,9 @@ type Tx struct {
 
 // Parked reports whether MaxChecks checks have ended without a verdict.
 func (tx *Tx) Parked() bool {
+	if tx.Branch {
+		return false
+	}
 	if tx.checking {
 		return tx.Checks > tx.MaxChecks
 	}
@@ -72,6 +80,7 @@ type Table struct {
 	toCheck  *btree.BTreeG[*Tx] // those that are not held, by group and time
 	held     int
 	parked   int
+	branches int
 	totals   map[keys.ID]Totals
 	cached   int64
 	bundles
@@ -128,6 +137,12 @@ func (tx *Tx) appendTo(w codec.Writer) codec.Writer {
 	for _, p := range tx.parts {
 		w = w.Uint(uint64(p.topic)).Int(p.Count).Int(p.Bytes)
 	}
+	if tx.Branch || tx.Spread != nil {
+		w = w.Bool(tx.Branch).Bool(tx.Plain)
+		for _, shard := range tx.Spread {
+			w = w.Uint(uint64(shard))
+		}
+	}
 	return w
 }
 
@@ -139,12 +154,21 @@ func decode(key, value []byte) (*Tx, bool) {
 	for range r.Len() {
 		tx.parts = append(tx.parts, part{keys.ID(r.Uint()), Totals{r.Int(), r.Int()}})
 	}
+	if len(r.Rest()) > 0 {
+		tx.Branch, tx.Plain = r.Bool(), r.Bool()
+	}
+	for r.OK() && len(r.Rest()) > 0 {
+		tx.Spread = append(tx.Spread, int(r.Uint()))
+	}
 	return tx, r.OK()
 }
 
 func (t *Table) index(tx *Tx) {
 	t.byID[tx.ID] = tx
 	t.bySerial.ReplaceOrInsert(tx)
+	if tx.Branch {
+		t.branches++
+	}
 	for _, p := range tx.parts {
 		t.count(p, 1)
 	}
@@ -187,6 +211,9 @@ func (t *Table) Remove(tx *Tx) []Half {
 	if tx.Parked() {
 		t.parked--
 	}
+	if tx.Branch {
+		t.branches--
+	}
 	t.bySerial.Delete(tx)
 	delete(t.byID, tx.ID)
 	return halves
@@ -206,8 +233,8 @@ func firstFrom(tree *btree.BTreeG[*Tx], from *Tx) (first *Tx) {
 	return first
 }
 
-// Counts returns the number of transactions, and how many of them are parked.
-func (t *Table) Counts() (pending, parked int) { return len(t.byID), t.parked }
+// Counts returns the number of transactions, and how many of them are parked. It leaves branches out.
+func (t *Table) Counts() (pending, parked int) { return len(t.byID) - t.branches, t.parked }
 
 // Checking returns the transactions that are held for a check.
 func (t *Table) Checking() []*Tx {
@@ -288,7 +315,7 @@ func (t *Table) Release(tx *Tx, failed bool) (parked bool) {
 }
 
 // DropTopic forgets the half messages of a topic that is being deleted, and the transactions that have
-// no others. The caller has to delete the topic's keys afterward.
+// no others on any shard. The caller has to delete the topic's keys afterward.
 func (t *Table) DropTopic(topic keys.ID) {
 	t.Unbundle()
 	for tx := t.After(0); tx != nil && t.totals[topic].Count > 0; tx = t.After(tx.Serial) {
@@ -299,7 +326,7 @@ func (t *Table) DropTopic(topic keys.ID) {
 		t.uncache(tx)
 		t.count(tx.parts[i], -1)
 		tx.parts = slices.Delete(tx.parts, i, i+1)
-		if len(tx.parts) == 0 {
+		if len(tx.parts) == 0 && tx.Spread == nil {
 			t.Remove(tx)
 		} else {
 			t.save(tx)

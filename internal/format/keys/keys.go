@@ -13,6 +13,12 @@ import (
 // ID numbers a topic, a consumer group or a subscription.
 type ID uint32
 
+// FirstID returns the number from which a shard counts.
+func FirstID(shard int) ID { return ID(shard) << 24 }
+
+// Shard returns the shard that has handed the number out.
+func (id ID) Shard() int { return int(id >> 24) }
+
 // Key is a key, or the prefix of some. Its methods never change it.
 type Key []byte
 
@@ -28,6 +34,11 @@ var (
 	Schedules     = Key("C") // name: a schedule and its progress
 	Marks         = Key("K") // ID, key: a mark that expires; ID 0 is the broker's
 
+	Decisions = Key("D") // ID: a verdict that other shards have yet to apply
+	Names     = Key("N") // name: the shard that has a topic or schedule; only shard 0 has these
+	Placement = Key("P") // which nodes have which shards; only shard 0 has it
+	// NextShard is never stored. In the export of several shards, it precedes the keys of each but the first.
+	NextShard = Key("\xfe")
 	// Replica is how far a member of a cluster has come. Its engine sees neither this key nor any above.
 	Replica = Key("\xff")
 )

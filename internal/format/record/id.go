@@ -46,6 +46,15 @@ func (id ID) Seq() (seq uint64, ok bool) {
 	return seq, seq < unplaced
 }
 
+// Shard returns the shard that has made the ID. It means nothing if a client has chosen that.
+func (id ID) Shard() int { return int(id[6]) }
+
+// IsOwnTx reports whether the ID has the form of a transaction's that no client has chosen.
+func (id ID) IsOwnTx() bool {
+	_, placed := id.Seq()
+	return !placed && id[7]|id[8]|id[9] == 0
+}
+
 // AppendTo appends the ID as 32 hexadecimal digits.
 func (id ID) AppendTo(b []byte) []byte {
 	return codec.AppendHex64(codec.AppendHex64(b, binary.BigEndian.Uint64(id[:])), binary.BigEndian.Uint64(id[8:]))

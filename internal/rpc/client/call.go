@@ -40,6 +40,8 @@ type call[Req, Res any] struct {
 	linger time.Duration
 	// endless is set if it waits for as long as it takes, and so also for the broker to come back.
 	endless bool
+	// insists is set if it disregards its context's patience once it may have arrived.
+	insists bool
 	// consumer, if set, is opened first in each session, and ends the call when it is closed.
 	consumer *consumer
 	// prepare, if set, runs before the request is first made in a session.
@@ -198,7 +200,11 @@ func (k *call[Req, Res]) link(ctx context.Context) (*link, error) {
 	l := k.client.link.Load()
 	if l.up.Err() != nil {
 		k.setDeadline()
-		l = k.client.awaitLink(ctx, k.life, k.deadline)
+		deadline := k.deadline
+		if patience := backend.Patience(ctx); patience > 0 && (!k.insists || !k.reached && !k.maybeApplied) {
+			deadline = l.lostAt().Add(min(patience, k.client.cfg.RetryFor))
+		}
+		l = k.client.awaitLink(ctx, k.life, deadline)
 	}
 	switch {
 	case ctx.Err() != nil && l == nil:

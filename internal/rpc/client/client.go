@@ -14,6 +14,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,7 +26,7 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// Config is what a client is given. Every field but the flags must be set.
+// Config is what a client is given. Every field but the flags and Header must be set.
 type Config struct {
 	// URLs are tried in turn.
 	URLs []string
@@ -36,6 +37,8 @@ type Config struct {
 	WaitForServer bool
 	// Stale asks a member of a cluster for answers from its own copy.
 	Stale bool
+	// Header is added to each request.
+	Header http.Header
 	// AlwaysStream makes the client use streams although it is not busy, for a simulation.
 	AlwaysStream bool
 	Logger       *slog.Logger
@@ -75,7 +78,7 @@ type Client struct {
 	outbox
 }
 
-var _ backend.Backend = (*Client)(nil)
+var _ backend.Shard = (*Client)(nil)
 
 var errBrokerClosed = fmt.Errorf("the broker is %w", errs.ErrClosed)
 

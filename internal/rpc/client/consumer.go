@@ -111,7 +111,7 @@ func (con *consumer) openIn(ctx context.Context, l *link, endless bool) error {
 	if cmp.Or(ctx.Err(), con.life.Err(), l.up.Err()) == nil && !con.isOpenIn(l) {
 		err = con.open(ctx, true, endless)
 	}
-	if endless && (errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrOutcomeUnknown)) {
+	if endless && backend.Patience(ctx) == 0 && (errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrOutcomeUnknown)) {
 		sleep(ctx, con.life, wire.Pulse) // The broker is recovering from a failure of its store.
 		return errLinkChanged
 	}

@@ -7,20 +7,27 @@ import (
 	"iter"
 	"time"
 
+	"connectrpc.com/connect"
+
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 	"github.com/pocketmq/mq/storage"
 )
 
 func (c *Client) Export(ctx context.Context) iter.Seq2[storage.Op, error] {
+	return c.ExportPin(ctx, "")
+}
+
+// ExportPin is Export if the token is empty.
+func (c *Client) ExportPin(ctx context.Context, token string) iter.Seq2[storage.Op, error] {
 	return func(yield func(storage.Op, error) bool) {
 		l := c.awaitLink(ctx, c.life, time.Now().Add(c.cfg.RetryFor))
 		err := c.unreachable(nil)
 		if l != nil {
-			err = c.export(ctx, l, yield)
+			err = c.export(ctx, l, token, yield)
 		}
 		for isBusy(err) { // That comes before the first piece.
-			err = c.export(ctx, l, yield)
+			err = c.export(ctx, l, token, yield)
 		}
 		if err != nil {
 			yield(storage.Op{}, cmp.Or(ctx.Err(), c.Err(), wire.PlainError(err), fmt.Errorf("%w: no whole snapshot has come: %s", errs.ErrUnavailable, err.Error())))
@@ -29,7 +36,7 @@ func (c *Client) Export(ctx context.Context) iter.Seq2[storage.Op, error] {
 }
 
 // export does not go on after a lost connection, since the snapshot is lost with it.
-func (c *Client) export(ctx context.Context, l *link, yield func(storage.Op, error) bool) error {
+func (c *Client) export(ctx context.Context, l *link, token string, yield func(storage.Op, error) bool) error {
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
 	defer context.AfterFunc(l.up, abort)()
@@ -37,7 +44,7 @@ func (c *Client) export(ctx context.Context, l *link, yield func(storage.Op, err
 	if err := c.Err(); err != nil {
 		return err
 	}
-	stream, err := l.server.Export(withHeaders(ctx, l.session, "", false), &wire.Nothing{})
+	stream, err := l.openExport(withHeaders(ctx, l.session, "", false), token)
 	if err != nil {
 		return err
 	}
@@ -57,4 +64,11 @@ func (c *Client) export(ctx context.Context, l *link, yield func(storage.Op, err
 		}
 	}
 	return stream.Err()
+}
+
+func (l *link) openExport(ctx context.Context, token string) (*connect.ServerStreamForClient[wire.Entries], error) {
+	if token == "" {
+		return l.server.Export(ctx, &wire.Nothing{})
+	}
+	return l.server.ExportPin(ctx, &wire.Token{Token: token})
 }

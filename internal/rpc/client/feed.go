@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -51,14 +52,21 @@ func wired(outcomes []outcome) (all []*wire.Outcome) {
 
 // giveBack adds outcomes for leases that no worker has seen. The caller holds the lock.
 func (f *feed) giveBack(leases []backend.Lease) {
-	for _, o := range unused(leases) {
+	for _, o := range backend.Unused(leases) {
 		f.outcomes = append(f.outcomes, outcome{wired: wire.OutcomeOf(o)})
 	}
 }
 
+// wish is how a waiter wants its leases.
+type wish struct {
+	linger   *durationpb.Duration // nil unless it waits for a batch, and is then the only waiter
+	noWait   bool                 // it leaves after one fetch, even with nothing
+	patience time.Duration
+}
+
 type waiter struct {
 	leases []backend.Lease
-	linger *durationpb.Duration // nil unless it waits for a batch, and is then the only waiter
+	wish
 	err    error
 	served chan struct{} // yields once it has left the waiters with its leases or its error
 }
@@ -94,7 +102,7 @@ func (c *Client) Next(ctx context.Context, id backend.ConsumerID, done []backend
 	if cap(leases) == 0 {
 		return nil, con.post(done, nil)
 	}
-	return con.exchange(ctx, done, leases, nil)
+	return con.exchange(ctx, done, leases, wish{})
 }
 
 // NextBatch gets only what is ready, and one message of a lane, from a server that does not know of batches.
@@ -103,17 +111,25 @@ func (c *Client) NextBatch(ctx context.Context, id backend.ConsumerID, req backe
 	if err := cmp.Or(err, req.Check()); err != nil {
 		return nil, err
 	}
-	return con.exchange(ctx, nil, make([]backend.Lease, 0, req.Max), durationpb.New(req.Linger))
+	return con.exchange(ctx, nil, make([]backend.Lease, 0, req.Max), wish{durationpb.New(req.Linger), req.NoWait, backend.Patience(ctx)})
+}
+
+func (c *Client) Take(ctx context.Context, id backend.ConsumerID, leases []backend.Lease) ([]backend.Lease, error) {
+	con, err := c.consumer(id)
+	if err != nil {
+		return nil, err
+	}
+	return con.exchange(ctx, nil, leases, wish{noWait: true, patience: backend.Patience(ctx)})
 }
 
 // exchange posts outcomes, and waits for leases.
-func (con *consumer) exchange(ctx context.Context, done []backend.Outcome, room []backend.Lease, linger *durationpb.Duration) ([]backend.Lease, error) {
+func (con *consumer) exchange(ctx context.Context, done []backend.Outcome, room []backend.Lease, how wish) ([]backend.Lease, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, cmp.Or(con.post(done, nil), err)
 	}
 	w := con.client.newWaiter()
 	defer con.client.recycleWaiter(w)
-	w.leases, w.linger = room, linger
+	w.leases, w.wish = room, how
 	if err := con.post(done, w); err != nil {
 		return nil, err
 	}

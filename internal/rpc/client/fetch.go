@@ -23,11 +23,15 @@ func (con *consumer) fetch() {
 	for len(con.waiters) > 0 {
 		con.fetched = con.takeOutcomes(true)
 		req := &wire.NextRequest{Outcomes: wired(con.fetched)}
+		ctx := context.Background()
 		for _, w := range con.waiters {
 			req.Max += int32(cap(w.leases))
-			req.Linger = w.linger
+			req.Linger, req.NoWait = w.linger, w.noWait
+			if w.patience > 0 {
+				ctx = backend.WithPatience(ctx, w.patience)
+			}
 		}
-		ctx, abort := context.WithCancel(context.Background())
+		ctx, abort := context.WithCancel(ctx)
 		con.abortFetch = abort
 		con.startFeed()
 		con.mu.Unlock()
@@ -42,6 +46,9 @@ func (con *consumer) fetch() {
 		if err == nil {
 			left := con.serve(leases, session)
 			con.giveBack(leases[len(leases)-left:])
+			if req.GetNoWait() {
+				con.dismiss()
+			}
 		} else {
 			con.outcomes = append(con.fetched, con.outcomes...)
 			if ctx.Err() == nil {
@@ -100,6 +107,17 @@ func (con *consumer) wakeIfServed(w *waiter) {
 		con.waiters = slices.Delete(con.waiters, len(con.waiters)-1, len(con.waiters))
 		w.served <- struct{}{}
 	}
+}
+
+// dismiss lets those who do not wait leave with nothing.
+func (con *consumer) dismiss() {
+	con.waiters = slices.DeleteFunc(con.waiters, func(w *waiter) bool {
+		leaves := w.noWait
+		if leaves {
+			w.served <- struct{}{}
+		}
+		return leaves
+	})
 }
 
 func (con *consumer) fail(err error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -27,9 +28,23 @@ type heartbeat struct {
 	cause    error                // of the last Hello's failure; guarded by the client's lock
 
 	transport transport
-	servers   []wire.BrokerClient
-	turn      int
-	forwarded bool // the last Hello was
+	// The servers are those of the configuration, and then perhaps the last leader that one of them has named.
+	servers []server
+	turn    int
+	last    *wire.Session // the answer to the last Hello, or nil
+	shunned time.Time     // when that leader was last tried in vain
+}
+
+type server struct {
+	wire.BrokerClient
+	url string
+}
+
+// shunTime is how long a client makes do with a member that forwards, if it cannot reach the leader itself.
+const shunTime = 30 * time.Second
+
+func (c *Client) newServer(url string) server {
+	return server{wire.NewBrokerClient(c.transport, url, connect.WithAcceptCompression("gzip", nil, nil), connect.WithReadMaxBytes(maxResponseBytes)), url}
 }
 
 func (c *Client) initHeartbeat() {
@@ -37,12 +52,10 @@ func (c *Client) initHeartbeat() {
 	none := &link{}
 	none.up, none.drop = context.WithCancel(c.requesting)
 	none.drop()
+	none.lost.Store(new(time.Now().Add(wire.Pulse))) // The first Hello has that long.
 	c.link.Store(none)
-	c.transport = transport{c.cfg.HTTP, c.cfg.Stale}
-	for _, url := range c.cfg.URLs {
-		c.servers = append(c.servers, wire.NewBrokerClient(c.transport, url,
-			connect.WithAcceptCompression("gzip", nil, nil), connect.WithReadMaxBytes(maxResponseBytes)))
-	}
+	c.transport = transport{c.cfg.HTTP, c.cfg.Stale, c.cfg.Header}
+	c.servers = wire.Each(c.cfg.URLs, c.newServer)
 }
 
 // connect tries each server once, and again while one says that its cluster has yet to get a leader, or if it is to wait.
@@ -89,31 +102,57 @@ func (c *Client) keepAlive() {
 			sleep(c.life, c.life, backoff(failures/len(c.servers)))
 		}
 		if failures > 0 && c.Err() == nil {
-			c.cfg.Logger.Info("the connection to the broker is back", "url", c.cfg.URLs[c.turn])
+			c.cfg.Logger.Info("the connection to the broker is back", "url", c.servers[c.turn].url)
 		}
-		if c.forwarded {
+		if c.last.GetForwarded() {
 			c.seekLeader()
 		}
 	}
 }
 
-// seekLeader moves to the server that has the session, if that is one of the client's.
+// seekLeader moves to the server that has the session: the one that the last Hello has named, or else one of the client's.
 func (c *Client) seekLeader() {
-	last := c.link.Load()
-	for i, server := range c.servers {
-		if i == c.turn {
-			continue
+	addr := c.last.GetLeaderAddr()
+	if addr == "" {
+		for i := range c.cfg.URLs {
+			if i != c.turn && c.moveTo(i) {
+				return
+			}
 		}
-		ctx, cancel := context.WithTimeout(last.up, wire.Pulse/2)
-		res, err := server.Hello(withHeaders(ctx, last.session, "", false), &wire.HelloRequest{Revision: wire.Revision})
-		cancel()
-		if err == nil && !res.GetForwarded() && res.GetId() == last.session {
-			c.turn = i
-			last.drop()
-			c.checkConnection()
-			return
-		}
+		return
 	}
+	scheme, _, _ := strings.Cut(c.servers[c.turn].url, "://")
+	named := len(c.cfg.URLs)
+	if url := scheme + "://" + addr; len(c.servers) == named || c.servers[named].url != url {
+		c.servers, c.shunned = append(c.servers[:named], c.newServer(url)), time.Time{}
+	}
+	if time.Since(c.shunned) > shunTime && !c.moveTo(named) {
+		c.shunned = time.Now()
+	}
+}
+
+// moveTo turns to a server, if that has the session itself.
+func (c *Client) moveTo(i int) bool {
+	last := c.link.Load()
+	ctx, cancel := context.WithTimeout(last.up, wire.Pulse/2)
+	defer cancel()
+	res, err := c.servers[i].Hello(withHeaders(ctx, last.session, "", false), &wire.HelloRequest{Revision: wire.Revision})
+	if err != nil || res.GetForwarded() || res.GetId() != last.session {
+		return false
+	}
+	c.turn = i
+	last.drop()
+	c.checkConnection()
+	return true
+}
+
+// Shards returns how many the cluster had when the client last connected, or zero if its server is no member of one.
+func (c *Client) Shards() int { return c.link.Load().shards }
+
+// URLs returns those of the configuration, starting with the one that has last answered.
+func (c *Client) URLs() []string {
+	at := max(slices.Index(c.cfg.URLs, c.link.Load().url), 0)
+	return slices.Concat(c.cfg.URLs[at:], c.cfg.URLs[:at])
 }
 
 // helloTimeout is how long a server has to answer a Hello, after so many have failed in a row. It starts short if there is
@@ -144,7 +183,7 @@ func (c *Client) hello(ctx context.Context, failures int) error {
 		err = c.sendOccupied(asking, c.servers[c.turn], res.GetId(), res.GetId() != last.session)
 	}
 
-	c.forwarded = res.GetForwarded()
+	c.last = res
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -152,13 +191,14 @@ func (c *Client) hello(ctx context.Context, failures int) error {
 		return err
 	case err != nil:
 		last.drop()
-		c.cause = explain(c.cfg.URLs[c.turn], err)
-		c.turn = (c.turn + 1) % len(c.servers)
+		last.lostAt()
+		c.cause = explain(c.servers[c.turn].url, err)
+		c.turn = (c.turn + 1) % len(c.cfg.URLs) // A leader that has failed is of no more use.
 		return c.cause
 	case res.GetId() != last.session || last.up.Err() != nil:
 		last.drop()
-		l := &link{server: c.servers[c.turn], url: c.cfg.URLs[c.turn], session: res.GetId(), pulse: res.GetPulse().AsDuration()}
-		l.revision = res.GetRevision()
+		l := &link{server: c.servers[c.turn], url: c.servers[c.turn].url, session: res.GetId(), pulse: res.GetPulse().AsDuration()}
+		l.revision, l.shards = res.GetRevision(), int(res.GetShards())
 		l.watcher = watcher{waiting: map[wire.Call]chan struct{}{}, ended: map[uint32]uint64{}}
 		l.up, l.drop = context.WithCancel(c.requesting)
 		c.link.Store(l)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
@@ -23,6 +24,14 @@ type link struct {
 	revision                  uint32 // of the server's schema
 	sendStreams, otherStreams streamPool
 	watcher                   watcher
+	shards                    int
+	lost                      atomic.Pointer[time.Time] // see lostAt
+}
+
+// lostAt returns when a link that is down was first found to be.
+func (l *link) lostAt() time.Time {
+	l.lost.CompareAndSwap(nil, new(time.Now()))
+	return *l.lost.Load()
 }
 
 // awaitLink returns a link that is up, or nil once one of the contexts has ended or the deadline, if any, has come.

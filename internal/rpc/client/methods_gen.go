@@ -106,3 +106,55 @@ func (c *Client) Cancel(ctx context.Context, topic string, id record.ID) error {
 func (c *Client) RemoveMember(ctx context.Context, id string) error {
 	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.RemoveMember, &wire.MemberName{Id: id})
 }
+
+func (c *Client) Definition(ctx context.Context, topic string) (backend.Definition, error) {
+	return plain[backend.Definition](invoke(ctx, c, reads, wire.BrokerClient.GetDefinition, &wire.TopicName{Topic: topic}))
+}
+
+func (c *Client) Load(ctx context.Context) (backend.Load, error) {
+	return plain[backend.Load](invoke(ctx, c, reads, wire.BrokerClient.GetLoad, &wire.Nothing{}))
+}
+
+func (c *Client) Claim(ctx context.Context, claim backend.NameClaim) (backend.Holder, error) {
+	return plain[backend.Holder](invoke(ctx, c, repeatable, wire.BrokerClient.Claim, &wire.ClaimRequest{Claim: wire.To[wire.NameClaim](claim)}))
+}
+
+func (c *Client) Blockers(ctx context.Context, gate backend.Gate) (backend.Blockers, error) {
+	return plain[backend.Blockers](invoke(ctx, c, reads, wire.BrokerClient.GetBlockers, &wire.BlockersRequest{Gate: wire.To[wire.Gate](gate)}))
+}
+
+func (c *Client) HeldKeys(ctx context.Context, query backend.KeyQuery) (backend.HeldKeys, error) {
+	return plain[backend.HeldKeys](invoke(ctx, c, reads, wire.BrokerClient.GetHeldKeys, &wire.HeldKeysRequest{Query: wire.To[wire.KeyQuery](query)}))
+}
+
+func (c *Client) Freeze(ctx context.Context, token string) error {
+	return invokeOnly(ctx, c, reads, wire.BrokerClient.Freeze, &wire.Token{Token: token})
+}
+
+func (c *Client) Pin(ctx context.Context, token string) error {
+	return invokeOnly(ctx, c, reads, wire.BrokerClient.Pin, &wire.Token{Token: token})
+}
+
+func (c *Client) Verdict(ctx context.Context, id record.ID) (backend.Verdict, error) {
+	return plain[backend.Verdict](invoke(ctx, c, reads, wire.BrokerClient.GetVerdict, &wire.SpanName{Id: id.String()}))
+}
+
+func (c *Client) Locate(ctx context.Context, name string, place bool) (backend.Holder, error) {
+	return plain[backend.Holder](invoke(ctx, c, reads, wire.BrokerClient.Locate, &wire.LocateRequest{Name: name, Place: place}))
+}
+
+func (c *Client) Choose(ctx context.Context, wanted backend.ShardsWanted) (backend.Route, error) {
+	return plain[backend.Route](invoke(ctx, c, reads, wire.BrokerClient.Choose, &wire.ChooseRequest{Wanted: wire.To[wire.ShardsWanted](wanted)}))
+}
+
+func (c *Client) RefreshTopic(ctx context.Context, topic string, home int) error {
+	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.RefreshTopic, &wire.RefreshTopicRequest{Topic: topic, Home: wire.Narrow(home)})
+}
+
+func (c *Client) RefreshGroup(ctx context.Context, group string) error {
+	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.RefreshGroup, &wire.GroupName{Group: group})
+}
+
+func (c *Client) OfferSchedule(ctx context.Context, schedule backend.MovingSchedule) error {
+	return invokeOnly(ctx, c, repeatable, wire.BrokerClient.OfferSchedule, &wire.OfferScheduleRequest{Schedule: wire.To[wire.MovingSchedule](schedule)})
+}

@@ -32,6 +32,7 @@ type outbox struct {
 type queuedSend struct {
 	messages []backend.Outgoing
 	size     int
+	patience time.Duration
 	request  *sharedRequest // set when it leaves the queue for one
 	done     chan struct{}  // yields once that has been answered
 	results  []backend.Sent
@@ -54,10 +55,11 @@ func (o *outbox) recycleSend(p *queuedSend) {
 
 // sharedRequest is the sends of one request. It is used again for the next.
 type sharedRequest struct {
-	sends   []*queuedSend
-	packed  []byte // their messages, since the request may outlive their calls
-	count   int
-	callers sync.WaitGroup
+	sends    []*queuedSend
+	packed   []byte // their messages, since the request may outlive their calls
+	count    int
+	patience time.Duration // that of any of its sends
+	callers  sync.WaitGroup
 }
 
 var errSendAlone = errors.New("the send has to go alone")
@@ -69,6 +71,7 @@ func (c *Client) share(ctx context.Context, messages []backend.Outgoing, size in
 		return nil, errSendAlone
 	}
 	p := c.newSend(messages, size)
+	p.patience = backend.Patience(ctx)
 	if queued := c.enqueue(p); !queued {
 		c.recycleSend(p)
 		defer c.handOff()
@@ -147,8 +150,12 @@ func (c *Client) drain() {
 
 // sendShared returns once the callers have their answers, and says how many sends there will be if all of them send again.
 func (c *Client) sendShared(r *sharedRequest) (expected int) {
-	results, err := c.send(context.Background(), packed(r.packed), r.count, nil, true)
-	if err != nil && len(r.sends) > 1 && !errors.Is(err, errs.ErrOutcomeUnknown) && !errors.Is(err, errNoAnswer) {
+	ctx := context.Background()
+	if r.patience > 0 {
+		ctx = backend.WithPatience(ctx, r.patience)
+	}
+	results, err := c.send(ctx, packed(r.packed), r.count, nil, true)
+	if err != nil && len(r.sends) > 1 && !errors.Is(err, errs.ErrOutcomeUnknown) && (r.patience > 0 || !errors.Is(err, errNoAnswer)) {
 		err = errSendAlone
 	}
 	expected = c.queued() + len(r.sends)
@@ -160,7 +167,7 @@ func (c *Client) sendShared(r *sharedRequest) (expected int) {
 		p.done <- struct{}{}
 	}
 	r.callers.Wait()
-	r.sends, r.packed, r.count = slices.Delete(r.sends, 0, len(r.sends)), r.packed[:0], 0
+	r.sends, r.packed, r.count, r.patience = slices.Delete(r.sends, 0, len(r.sends)), r.packed[:0], 0, 0
 	return expected
 }
 
@@ -191,6 +198,7 @@ func (o *outbox) take(r *sharedRequest) bool {
 		r.sends = append(r.sends, p)
 		r.packed = wire.AppendMessages(r.packed, p.messages)
 		r.count += len(p.messages)
+		r.patience = max(r.patience, p.patience)
 	}
 	r.callers.Add(len(r.sends))
 	o.queue = slices.Delete(o.queue, 0, len(r.sends))

@@ -38,7 +38,7 @@ func (c *Client) Prepare(ctx context.Context, spec backend.TxSpec, messages []ba
 
 func (c *Client) prepareOnce(ctx context.Context, req *wire.PrepareRequest, messages []backend.Outgoing) (*wire.Transaction, error) {
 	return (&call[wire.PrepareRequest, wire.Transaction]{
-		method: wire.BrokerClient.Prepare, request: req, effect: repeatable, waits: true, linger: outcomeWait / 2, late: c.unhold,
+		method: wire.BrokerClient.Prepare, request: req, effect: repeatable, waits: true, linger: outcomeWait / 2, late: c.unhold, insists: true,
 		prepare: func(id wire.Call) error {
 			if len(messages) > 0 && messages[0].Origin != nil { // it is being passed on
 				req.Origin = wire.OriginOf(*messages[0].Origin)

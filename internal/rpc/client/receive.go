@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
-	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 	"github.com/pocketmq/mq/mqtype"
@@ -22,21 +21,13 @@ func (c *Client) Receive(ctx context.Context, id backend.ConsumerID, req backend
 		},
 		late: func(res *wire.Leases) {
 			leases, _ := res.AppendTo(nil)
-			_ = c.settle(c.life, id, unused(leases)) // or else they run out
+			_ = c.settle(c.life, id, backend.Unused(leases)) // or else they run out
 		},
 	})
 	if err != nil {
 		return nil, err
 	}
 	return res.AppendTo(nil)
-}
-
-// unused returns the outcomes that give leases back, the last first, since each goes to the front.
-func unused(leases []backend.Lease) (outcomes []backend.Outcome) {
-	for _, l := range slices.Backward(leases) {
-		outcomes = append(outcomes, backend.Outcome{Receipt: l.Receipt, Outcome: delivery.Outcome{Verdict: delivery.Unused}})
-	}
-	return outcomes
 }
 
 func (c *Client) Settle(ctx context.Context, id backend.ConsumerID, outcomes []backend.Outcome) error {

@@ -93,7 +93,7 @@ func retryWhileNoMemory[Res any](ctx context.Context, c *Client, call func() (Re
 // sendOnce makes one call. Without an origin, the call's own slot is that.
 func (c *Client) sendOnce(ctx context.Context, req *wire.SendRequest, origin *backend.Origin, noWait, mayStream bool) (*wire.SendResults, error) {
 	k := &call[wire.SendRequest, wire.SendResults]{
-		method: wire.BrokerClient.Send, request: req, effect: repeatable, waits: !noWait, streams: noWait && mayStream,
+		method: wire.BrokerClient.Send, request: req, effect: repeatable, waits: !noWait, streams: noWait && mayStream, insists: true,
 		prepare: func(id wire.Call) error {
 			if origin == nil {
 				origin = new(c.originOf(id, noWait))

@@ -2,6 +2,7 @@ package client
 
 import (
 	"errors"
+	"maps"
 	"net/http"
 
 	"connectrpc.com/connect"
@@ -16,13 +17,15 @@ var errStatusTooLarge = errors.New("HTTP status 413")
 // others, which Connect's cannot.
 type transport struct {
 	connect.HTTPClient
-	stale bool
+	stale  bool
+	header http.Header
 }
 
 func (t transport) Do(r *http.Request) (*http.Response, error) {
 	// The server would get a deadline rounded down, and could give up on a call whose context has yet to end. It hears of
 	// the end itself instead.
 	r.Header.Del("Connect-Timeout-Ms")
+	maps.Copy(r.Header, t.header)
 	if t.stale {
 		r.Header.Set(wire.StaleHeader, "1")
 	}

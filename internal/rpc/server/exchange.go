@@ -57,7 +57,11 @@ func (s *server) serve(routes http.Handler, w http.ResponseWriter, r *http.Reque
 	if isJSON {
 		weight = jsonWeight
 	}
-	x := &exchange{account: s.cfg.Budget.Open(weight)}
+	budget := s.cfg.Budget
+	if s.cfg.PeerBudget != nil && r.Header.Get(wire.PeerHeader) != "" {
+		budget = s.cfg.PeerBudget
+	}
+	x := &exchange{account: budget.Open(weight)}
 	defer x.close()
 	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 

@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"iter"
 
 	"connectrpc.com/connect"
 
 	"github.com/pocketmq/mq/internal/backend/quota"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/storage"
 )
 
 // exportBytes is the size at which a piece of a snapshot is sent.
@@ -19,9 +22,25 @@ const exportBytes = 256 << 10
 const exportRoom = 4<<20 + 2*exportBytes
 
 func (s *server) Export(ctx context.Context, _ *wire.Nothing, stream *connect.ServerStream[wire.Entries]) error {
+	return s.export(ctx, s.backend.Export(ctx), stream)
+}
+
+func (s *server) ExportPin(ctx context.Context, req *wire.Token, stream *connect.ServerStream[wire.Entries]) error {
+	if s.shard == nil {
+		return s.failure(errNoShard)
+	}
+	return s.export(ctx, s.shard.ExportPin(ctx, req.GetToken()), stream)
+}
+
+func (s *server) export(ctx context.Context, entries iter.Seq2[storage.Op, error], stream *connect.ServerStream[wire.Entries]) error {
 	account := exchangeOf(ctx).account
+	var own *session
 	if info, ok := connect.CallInfoForHandlerContext(ctx); ok && info.RequestHeader().Get(wire.SessionHeader) != "" {
 		account.LimitAnswerWait(maxMemoryWait)
+		own = s.find(info.RequestHeader().Get(wire.SessionHeader))
+	}
+	if s.shard == nil && s.cfg.Shards != nil && s.cfg.Shards() > 1 && own != nil && own.revision.Load() == 0 {
+		return s.failure(errs.Invalid("the cluster has several shards, which this client would mix up; upgrade it"))
 	}
 	if err := account.Await(ctx, 0, exportRoom); errors.Is(err, quota.ErrBusy) {
 		return busy()
@@ -30,7 +49,7 @@ func (s *server) Export(ctx context.Context, _ *wire.Nothing, stream *connect.Se
 	}
 	account.LimitAnswerWait(0) // An export that has begun cannot be asked for again.
 	piece, size := &wire.Entries{}, 0
-	for op, err := range s.backend.Export(ctx) {
+	for op, err := range entries {
 		if err == nil {
 			err = account.Await(ctx, 0, max(exportRoom, size+len(op.Key)+len(op.Value)))
 		}

@@ -117,3 +117,98 @@ func (s *server) Cancel(ctx context.Context, req *wire.MessageName) (*wire.Nothi
 func (s *server) RemoveMember(ctx context.Context, req *wire.MemberName) (*wire.Nothing, error) {
 	return nothing(s.backend.RemoveMember(ctx, req.GetId()))
 }
+
+func (s *server) GetDefinition(ctx context.Context, req *wire.TopicName) (*wire.Definition, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	return wired[wire.Definition](s.shard.Definition(ctx, req.GetTopic()))
+}
+
+func (s *server) GetLoad(ctx context.Context, req *wire.Nothing) (*wire.Load, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	return wired[wire.Load](s.shard.Load(ctx))
+}
+
+func (s *server) Claim(ctx context.Context, req *wire.ClaimRequest) (*wire.Holder, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	return wired[wire.Holder](s.shard.Claim(ctx, wire.From[backend.NameClaim](req.GetClaim())))
+}
+
+func (s *server) GetBlockers(ctx context.Context, req *wire.BlockersRequest) (*wire.Blockers, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	return wired[wire.Blockers](s.shard.Blockers(ctx, wire.From[backend.Gate](req.GetGate())))
+}
+
+func (s *server) GetHeldKeys(ctx context.Context, req *wire.HeldKeysRequest) (*wire.HeldKeys, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	return wired[wire.HeldKeys](s.shard.HeldKeys(ctx, wire.From[backend.KeyQuery](req.GetQuery())))
+}
+
+func (s *server) Freeze(ctx context.Context, req *wire.Token) (*wire.Nothing, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	return nothing(s.shard.Freeze(ctx, req.GetToken()))
+}
+
+func (s *server) Pin(ctx context.Context, req *wire.Token) (*wire.Nothing, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	return nothing(s.shard.Pin(ctx, req.GetToken()))
+}
+
+func (s *server) GetVerdict(ctx context.Context, req *wire.SpanName) (*wire.Verdict, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	id, err := backend.ParseID(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	return wired[wire.Verdict](s.shard.Verdict(ctx, id))
+}
+
+func (s *server) Locate(ctx context.Context, req *wire.LocateRequest) (*wire.Holder, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	return wired[wire.Holder](s.shard.Locate(ctx, req.GetName(), req.GetPlace()))
+}
+
+func (s *server) Choose(ctx context.Context, req *wire.ChooseRequest) (*wire.Route, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	return wired[wire.Route](s.shard.Choose(ctx, wire.From[backend.ShardsWanted](req.GetWanted())))
+}
+
+func (s *server) RefreshTopic(ctx context.Context, req *wire.RefreshTopicRequest) (*wire.Nothing, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	return nothing(s.shard.RefreshTopic(ctx, req.GetTopic(), int(req.GetHome())))
+}
+
+func (s *server) RefreshGroup(ctx context.Context, req *wire.GroupName) (*wire.Nothing, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	return nothing(s.shard.RefreshGroup(ctx, req.GetGroup()))
+}
+
+func (s *server) OfferSchedule(ctx context.Context, req *wire.OfferScheduleRequest) (*wire.Nothing, error) {
+	if s.shard == nil {
+		return nil, errNoShard
+	}
+	return nothing(s.shard.OfferSchedule(ctx, wire.From[backend.MovingSchedule](req.GetSchedule())))
+}

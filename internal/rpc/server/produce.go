@@ -27,7 +27,11 @@ func (s *server) Send(ctx context.Context, req *wire.SendRequest) (_ *wire.SendR
 		return nil, err
 	}
 	own.results = slices.Grow(own.results[:0], len(own.messages))[:len(own.messages)]
-	if err := s.backend.Send(ctx, own.messages, own.results); err != nil {
+	send := s.backend.Send
+	if req.GetAcross() && s.shard != nil {
+		send = s.shard.SendAcross
+	}
+	if err := send(ctx, own.messages, own.results); err != nil {
 		return nil, err
 	}
 	return wire.SendResultsOf(own.results, req.GetPacked() != nil), nil

@@ -64,7 +64,7 @@ func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases,
 		cancel()
 	}
 	account, isBatch := quota.From(ctx), req.GetLinger() != nil
-	if isBatch || account.HoldsRequest() && req.GetMax() > 0 { // It must not hold that while it waits.
+	if isBatch || req.GetNoWait() || account.HoldsRequest() && req.GetMax() > 0 { // It must not hold that while it waits.
 		if _, err := s.backend.Next(ctx, id, outcomes, nil); err != nil {
 			return nil, err
 		}
@@ -72,7 +72,7 @@ func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases,
 		account.ReleaseRequest()
 	}
 	if isBatch {
-		leases, err := s.backend.NextBatch(ctx, id, backend.BatchRequest{Max: int(req.GetMax()), Linger: req.GetLinger().AsDuration()})
+		leases, err := s.backend.NextBatch(ctx, id, backend.BatchRequest{Max: int(req.GetMax()), Linger: req.GetLinger().AsDuration(), NoWait: req.GetNoWait()})
 		return wire.LeasesOf(leases, req.GetPacked()), err
 	}
 	var into []backend.Lease
@@ -81,9 +81,20 @@ func (s *server) Next(ctx context.Context, req *wire.NextRequest) (*wire.Leases,
 		defer leaseBuffers.Put(room)
 		into = room[:0:min(n, len(room))]
 	}
-	leases, err := s.backend.Next(ctx, id, outcomes, into)
+	leases, err := s.lease(ctx, id, outcomes, into, req.GetNoWait())
 	defer clear(leases)
 	return wire.LeasesOf(leases, req.GetPacked()), err
+}
+
+// lease is the backend's Next. With noWait it takes no outcomes, and is a shard's Take.
+func (s *server) lease(ctx context.Context, id backend.ConsumerID, done []backend.Outcome, into []backend.Lease, noWait bool) ([]backend.Lease, error) {
+	switch {
+	case !noWait:
+		return s.backend.Next(ctx, id, done, into)
+	case s.shard == nil:
+		return nil, errNoShard
+	}
+	return quota.Retry(ctx, func(*quota.Account) ([]backend.Lease, error) { return s.shard.Take(ctx, id, into) })
 }
 
 func (s *server) Poll(ctx context.Context, req *wire.PollRequest) (*wire.Records, error) {

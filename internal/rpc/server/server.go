@@ -33,10 +33,15 @@ type Config struct {
 	Sessionless bool
 	// Budget is the memory for requests and answers. It is required.
 	Budget *quota.Budget
+	// PeerBudget, if set, is that for the calls of other shards, whose own callers hold memory while they wait for them.
+	PeerBudget *quota.Budget
+	// Shards, if set, returns how many the cluster has.
+	Shards func() int
 }
 
 type server struct {
 	backend backend.Backend
+	shard   backend.Shard // nil unless the backend is one
 	cfg     Config
 
 	mu       sync.RWMutex
@@ -46,6 +51,7 @@ type server struct {
 // New returns a handler for the schema's own paths; see Mount. It has no goroutine of its own.
 func New(b backend.Backend, cfg Config) http.Handler {
 	s := &server{backend: quota.Wrap(b), cfg: cfg, sessions: map[string]*session{}}
+	s.shard, _ = b.(backend.Shard)
 	_, routes := wire.NewBrokerHandler(s, wire.ServerCodecs(), connect.WithInterceptors(connect.UnaryInterceptorFunc(s.intercept)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(routes, w, r) })
 }

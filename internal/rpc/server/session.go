@@ -77,9 +77,13 @@ func (s *server) Hello(ctx context.Context, req *wire.HelloRequest) (_ *wire.Ses
 	if err := s.backend.Err(); err != nil {
 		return nil, err
 	}
+	res := &wire.Session{Id: "shared", Pulse: wire.DurationOf(s.cfg.Pulse), Revision: wire.Revision}
+	if s.cfg.Shards != nil {
+		res.Shards = wire.Narrow(s.cfg.Shards())
+	}
 	own := sessionOf(ctx)
 	if s.cfg.Sessionless {
-		return &wire.Session{Id: "shared", Pulse: wire.DurationOf(s.cfg.Pulse), Revision: wire.Revision}, nil
+		return res, nil
 	} else if own == nil {
 		own, err = s.begin()
 		if err != nil {
@@ -88,9 +92,11 @@ func (s *server) Hello(ctx context.Context, req *wire.HelloRequest) (_ *wire.Ses
 	}
 	own.forget(req.GetAnswered())
 	own.revision.Store(req.GetRevision())
-	info, _ := connect.CallInfoForHandlerContext(ctx)
-	forwarded := info != nil && info.RequestHeader().Get(wire.ForwardedHeader) != ""
-	return &wire.Session{Id: own.id, Pulse: wire.DurationOf(s.cfg.Pulse), Revision: wire.Revision, Forwarded: forwarded}, nil
+	res.Id = own.id
+	if info, ok := connect.CallInfoForHandlerContext(ctx); ok {
+		res.Forwarded, res.LeaderAddr = info.RequestHeader().Get(wire.ForwardedHeader) != "", info.RequestHeader().Get(wire.LeaderHeader)
+	}
+	return res, nil
 }
 
 func (s *server) Goodbye(ctx context.Context, _ *wire.Nothing) (*wire.Nothing, error) {

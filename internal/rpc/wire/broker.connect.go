@@ -166,6 +166,46 @@ const (
 	BrokerRemoveMemberProcedure = "/pocketmq.v1.Broker/RemoveMember"
 	// BrokerExportProcedure is the fully-qualified name of the Broker's Export RPC.
 	BrokerExportProcedure = "/pocketmq.v1.Broker/Export"
+	// BrokerAwaitLayoutProcedure is the fully-qualified name of the Broker's AwaitLayout RPC.
+	BrokerAwaitLayoutProcedure = "/pocketmq.v1.Broker/AwaitLayout"
+	// BrokerGetDefinitionProcedure is the fully-qualified name of the Broker's GetDefinition RPC.
+	BrokerGetDefinitionProcedure = "/pocketmq.v1.Broker/GetDefinition"
+	// BrokerGetLoadProcedure is the fully-qualified name of the Broker's GetLoad RPC.
+	BrokerGetLoadProcedure = "/pocketmq.v1.Broker/GetLoad"
+	// BrokerLocateProcedure is the fully-qualified name of the Broker's Locate RPC.
+	BrokerLocateProcedure = "/pocketmq.v1.Broker/Locate"
+	// BrokerChooseProcedure is the fully-qualified name of the Broker's Choose RPC.
+	BrokerChooseProcedure = "/pocketmq.v1.Broker/Choose"
+	// BrokerClaimProcedure is the fully-qualified name of the Broker's Claim RPC.
+	BrokerClaimProcedure = "/pocketmq.v1.Broker/Claim"
+	// BrokerRefreshTopicProcedure is the fully-qualified name of the Broker's RefreshTopic RPC.
+	BrokerRefreshTopicProcedure = "/pocketmq.v1.Broker/RefreshTopic"
+	// BrokerRefreshGroupProcedure is the fully-qualified name of the Broker's RefreshGroup RPC.
+	BrokerRefreshGroupProcedure = "/pocketmq.v1.Broker/RefreshGroup"
+	// BrokerOfferScheduleProcedure is the fully-qualified name of the Broker's OfferSchedule RPC.
+	BrokerOfferScheduleProcedure = "/pocketmq.v1.Broker/OfferSchedule"
+	// BrokerAwaitReadyProcedure is the fully-qualified name of the Broker's AwaitReady RPC.
+	BrokerAwaitReadyProcedure = "/pocketmq.v1.Broker/AwaitReady"
+	// BrokerSettleAsProcedure is the fully-qualified name of the Broker's SettleAs RPC.
+	BrokerSettleAsProcedure = "/pocketmq.v1.Broker/SettleAs"
+	// BrokerPrepareBranchProcedure is the fully-qualified name of the Broker's PrepareBranch RPC.
+	BrokerPrepareBranchProcedure = "/pocketmq.v1.Broker/PrepareBranch"
+	// BrokerFinishBranchProcedure is the fully-qualified name of the Broker's FinishBranch RPC.
+	BrokerFinishBranchProcedure = "/pocketmq.v1.Broker/FinishBranch"
+	// BrokerGetHalvesProcedure is the fully-qualified name of the Broker's GetHalves RPC.
+	BrokerGetHalvesProcedure = "/pocketmq.v1.Broker/GetHalves"
+	// BrokerGetVerdictProcedure is the fully-qualified name of the Broker's GetVerdict RPC.
+	BrokerGetVerdictProcedure = "/pocketmq.v1.Broker/GetVerdict"
+	// BrokerGetBlockersProcedure is the fully-qualified name of the Broker's GetBlockers RPC.
+	BrokerGetBlockersProcedure = "/pocketmq.v1.Broker/GetBlockers"
+	// BrokerGetHeldKeysProcedure is the fully-qualified name of the Broker's GetHeldKeys RPC.
+	BrokerGetHeldKeysProcedure = "/pocketmq.v1.Broker/GetHeldKeys"
+	// BrokerFreezeProcedure is the fully-qualified name of the Broker's Freeze RPC.
+	BrokerFreezeProcedure = "/pocketmq.v1.Broker/Freeze"
+	// BrokerPinProcedure is the fully-qualified name of the Broker's Pin RPC.
+	BrokerPinProcedure = "/pocketmq.v1.Broker/Pin"
+	// BrokerExportPinProcedure is the fully-qualified name of the Broker's ExportPin RPC.
+	BrokerExportPinProcedure = "/pocketmq.v1.Broker/ExportPin"
 )
 
 // BrokerClient is a client for the pocketmq.v1.Broker service.
@@ -245,6 +285,27 @@ type BrokerClient interface {
 	RemoveMember(context.Context, *MemberName) (*Nothing, error)
 	// Streams a snapshot of the store. The caller makes a backup of it: the server writes no file.
 	Export(context.Context, *Nothing) (*connect.ServerStreamForClient[Entries], error)
+	// Only a shard answers the rest; see shard.proto.
+	AwaitLayout(context.Context, *Layout) (*Layout, error)
+	GetDefinition(context.Context, *TopicName) (*Definition, error)
+	GetLoad(context.Context, *Nothing) (*Load, error)
+	Locate(context.Context, *LocateRequest) (*Holder, error)
+	Choose(context.Context, *ChooseRequest) (*Route, error)
+	Claim(context.Context, *ClaimRequest) (*Holder, error)
+	RefreshTopic(context.Context, *RefreshTopicRequest) (*Nothing, error)
+	RefreshGroup(context.Context, *GroupName) (*Nothing, error)
+	OfferSchedule(context.Context, *OfferScheduleRequest) (*Nothing, error)
+	AwaitReady(context.Context, *Consumer) (*Nothing, error)
+	SettleAs(context.Context, *SettleRequest) (*Nothing, error)
+	PrepareBranch(context.Context, *PrepareBranchRequest) (*SendResults, error)
+	FinishBranch(context.Context, *FinishBranchRequest) (*SendResults, error)
+	GetHalves(context.Context, *SpanName) (*Transaction, error)
+	GetVerdict(context.Context, *SpanName) (*Verdict, error)
+	GetBlockers(context.Context, *BlockersRequest) (*Blockers, error)
+	GetHeldKeys(context.Context, *HeldKeysRequest) (*HeldKeys, error)
+	Freeze(context.Context, *Token) (*Nothing, error)
+	Pin(context.Context, *Token) (*Nothing, error)
+	ExportPin(context.Context, *Token) (*connect.ServerStreamForClient[Entries], error)
 }
 
 // NewBrokerClient constructs a client for the pocketmq.v1.Broker service. By default, it uses the
@@ -671,6 +732,145 @@ func NewBrokerClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
+		awaitLayout: connect.NewClient[Layout, Layout](
+			httpClient,
+			baseURL+BrokerAwaitLayoutProcedure,
+			connect.WithSchema(brokerMethods.ByName("AwaitLayout")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		getDefinition: connect.NewClient[TopicName, Definition](
+			httpClient,
+			baseURL+BrokerGetDefinitionProcedure,
+			connect.WithSchema(brokerMethods.ByName("GetDefinition")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		getLoad: connect.NewClient[Nothing, Load](
+			httpClient,
+			baseURL+BrokerGetLoadProcedure,
+			connect.WithSchema(brokerMethods.ByName("GetLoad")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		locate: connect.NewClient[LocateRequest, Holder](
+			httpClient,
+			baseURL+BrokerLocateProcedure,
+			connect.WithSchema(brokerMethods.ByName("Locate")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		choose: connect.NewClient[ChooseRequest, Route](
+			httpClient,
+			baseURL+BrokerChooseProcedure,
+			connect.WithSchema(brokerMethods.ByName("Choose")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		claim: connect.NewClient[ClaimRequest, Holder](
+			httpClient,
+			baseURL+BrokerClaimProcedure,
+			connect.WithSchema(brokerMethods.ByName("Claim")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
+		refreshTopic: connect.NewClient[RefreshTopicRequest, Nothing](
+			httpClient,
+			baseURL+BrokerRefreshTopicProcedure,
+			connect.WithSchema(brokerMethods.ByName("RefreshTopic")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
+		refreshGroup: connect.NewClient[GroupName, Nothing](
+			httpClient,
+			baseURL+BrokerRefreshGroupProcedure,
+			connect.WithSchema(brokerMethods.ByName("RefreshGroup")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
+		offerSchedule: connect.NewClient[OfferScheduleRequest, Nothing](
+			httpClient,
+			baseURL+BrokerOfferScheduleProcedure,
+			connect.WithSchema(brokerMethods.ByName("OfferSchedule")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
+		awaitReady: connect.NewClient[Consumer, Nothing](
+			httpClient,
+			baseURL+BrokerAwaitReadyProcedure,
+			connect.WithSchema(brokerMethods.ByName("AwaitReady")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		settleAs: connect.NewClient[SettleRequest, Nothing](
+			httpClient,
+			baseURL+BrokerSettleAsProcedure,
+			connect.WithSchema(brokerMethods.ByName("SettleAs")),
+			connect.WithClientOptions(opts...),
+		),
+		prepareBranch: connect.NewClient[PrepareBranchRequest, SendResults](
+			httpClient,
+			baseURL+BrokerPrepareBranchProcedure,
+			connect.WithSchema(brokerMethods.ByName("PrepareBranch")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
+		finishBranch: connect.NewClient[FinishBranchRequest, SendResults](
+			httpClient,
+			baseURL+BrokerFinishBranchProcedure,
+			connect.WithSchema(brokerMethods.ByName("FinishBranch")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
+		getHalves: connect.NewClient[SpanName, Transaction](
+			httpClient,
+			baseURL+BrokerGetHalvesProcedure,
+			connect.WithSchema(brokerMethods.ByName("GetHalves")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		getVerdict: connect.NewClient[SpanName, Verdict](
+			httpClient,
+			baseURL+BrokerGetVerdictProcedure,
+			connect.WithSchema(brokerMethods.ByName("GetVerdict")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		getBlockers: connect.NewClient[BlockersRequest, Blockers](
+			httpClient,
+			baseURL+BrokerGetBlockersProcedure,
+			connect.WithSchema(brokerMethods.ByName("GetBlockers")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		getHeldKeys: connect.NewClient[HeldKeysRequest, HeldKeys](
+			httpClient,
+			baseURL+BrokerGetHeldKeysProcedure,
+			connect.WithSchema(brokerMethods.ByName("GetHeldKeys")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		freeze: connect.NewClient[Token, Nothing](
+			httpClient,
+			baseURL+BrokerFreezeProcedure,
+			connect.WithSchema(brokerMethods.ByName("Freeze")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		pin: connect.NewClient[Token, Nothing](
+			httpClient,
+			baseURL+BrokerPinProcedure,
+			connect.WithSchema(brokerMethods.ByName("Pin")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		exportPin: connect.NewClient[Token, Entries](
+			httpClient,
+			baseURL+BrokerExportPinProcedure,
+			connect.WithSchema(brokerMethods.ByName("ExportPin")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -740,6 +940,26 @@ type brokerClient struct {
 	cancel             *connect.Client[MessageName, Nothing]
 	removeMember       *connect.Client[MemberName, Nothing]
 	export             *connect.Client[Nothing, Entries]
+	awaitLayout        *connect.Client[Layout, Layout]
+	getDefinition      *connect.Client[TopicName, Definition]
+	getLoad            *connect.Client[Nothing, Load]
+	locate             *connect.Client[LocateRequest, Holder]
+	choose             *connect.Client[ChooseRequest, Route]
+	claim              *connect.Client[ClaimRequest, Holder]
+	refreshTopic       *connect.Client[RefreshTopicRequest, Nothing]
+	refreshGroup       *connect.Client[GroupName, Nothing]
+	offerSchedule      *connect.Client[OfferScheduleRequest, Nothing]
+	awaitReady         *connect.Client[Consumer, Nothing]
+	settleAs           *connect.Client[SettleRequest, Nothing]
+	prepareBranch      *connect.Client[PrepareBranchRequest, SendResults]
+	finishBranch       *connect.Client[FinishBranchRequest, SendResults]
+	getHalves          *connect.Client[SpanName, Transaction]
+	getVerdict         *connect.Client[SpanName, Verdict]
+	getBlockers        *connect.Client[BlockersRequest, Blockers]
+	getHeldKeys        *connect.Client[HeldKeysRequest, HeldKeys]
+	freeze             *connect.Client[Token, Nothing]
+	pin                *connect.Client[Token, Nothing]
+	exportPin          *connect.Client[Token, Entries]
 }
 
 // Hello calls pocketmq.v1.Broker.Hello.
@@ -1310,6 +1530,182 @@ func (c *brokerClient) Export(ctx context.Context, req *Nothing) (*connect.Serve
 	return c.export.CallServerStream(ctx, connect.NewRequest(req))
 }
 
+// AwaitLayout calls pocketmq.v1.Broker.AwaitLayout.
+func (c *brokerClient) AwaitLayout(ctx context.Context, req *Layout) (*Layout, error) {
+	response, err := c.awaitLayout.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetDefinition calls pocketmq.v1.Broker.GetDefinition.
+func (c *brokerClient) GetDefinition(ctx context.Context, req *TopicName) (*Definition, error) {
+	response, err := c.getDefinition.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetLoad calls pocketmq.v1.Broker.GetLoad.
+func (c *brokerClient) GetLoad(ctx context.Context, req *Nothing) (*Load, error) {
+	response, err := c.getLoad.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Locate calls pocketmq.v1.Broker.Locate.
+func (c *brokerClient) Locate(ctx context.Context, req *LocateRequest) (*Holder, error) {
+	response, err := c.locate.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Choose calls pocketmq.v1.Broker.Choose.
+func (c *brokerClient) Choose(ctx context.Context, req *ChooseRequest) (*Route, error) {
+	response, err := c.choose.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Claim calls pocketmq.v1.Broker.Claim.
+func (c *brokerClient) Claim(ctx context.Context, req *ClaimRequest) (*Holder, error) {
+	response, err := c.claim.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RefreshTopic calls pocketmq.v1.Broker.RefreshTopic.
+func (c *brokerClient) RefreshTopic(ctx context.Context, req *RefreshTopicRequest) (*Nothing, error) {
+	response, err := c.refreshTopic.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RefreshGroup calls pocketmq.v1.Broker.RefreshGroup.
+func (c *brokerClient) RefreshGroup(ctx context.Context, req *GroupName) (*Nothing, error) {
+	response, err := c.refreshGroup.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// OfferSchedule calls pocketmq.v1.Broker.OfferSchedule.
+func (c *brokerClient) OfferSchedule(ctx context.Context, req *OfferScheduleRequest) (*Nothing, error) {
+	response, err := c.offerSchedule.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// AwaitReady calls pocketmq.v1.Broker.AwaitReady.
+func (c *brokerClient) AwaitReady(ctx context.Context, req *Consumer) (*Nothing, error) {
+	response, err := c.awaitReady.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SettleAs calls pocketmq.v1.Broker.SettleAs.
+func (c *brokerClient) SettleAs(ctx context.Context, req *SettleRequest) (*Nothing, error) {
+	response, err := c.settleAs.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// PrepareBranch calls pocketmq.v1.Broker.PrepareBranch.
+func (c *brokerClient) PrepareBranch(ctx context.Context, req *PrepareBranchRequest) (*SendResults, error) {
+	response, err := c.prepareBranch.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// FinishBranch calls pocketmq.v1.Broker.FinishBranch.
+func (c *brokerClient) FinishBranch(ctx context.Context, req *FinishBranchRequest) (*SendResults, error) {
+	response, err := c.finishBranch.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetHalves calls pocketmq.v1.Broker.GetHalves.
+func (c *brokerClient) GetHalves(ctx context.Context, req *SpanName) (*Transaction, error) {
+	response, err := c.getHalves.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetVerdict calls pocketmq.v1.Broker.GetVerdict.
+func (c *brokerClient) GetVerdict(ctx context.Context, req *SpanName) (*Verdict, error) {
+	response, err := c.getVerdict.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetBlockers calls pocketmq.v1.Broker.GetBlockers.
+func (c *brokerClient) GetBlockers(ctx context.Context, req *BlockersRequest) (*Blockers, error) {
+	response, err := c.getBlockers.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetHeldKeys calls pocketmq.v1.Broker.GetHeldKeys.
+func (c *brokerClient) GetHeldKeys(ctx context.Context, req *HeldKeysRequest) (*HeldKeys, error) {
+	response, err := c.getHeldKeys.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Freeze calls pocketmq.v1.Broker.Freeze.
+func (c *brokerClient) Freeze(ctx context.Context, req *Token) (*Nothing, error) {
+	response, err := c.freeze.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Pin calls pocketmq.v1.Broker.Pin.
+func (c *brokerClient) Pin(ctx context.Context, req *Token) (*Nothing, error) {
+	response, err := c.pin.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ExportPin calls pocketmq.v1.Broker.ExportPin.
+func (c *brokerClient) ExportPin(ctx context.Context, req *Token) (*connect.ServerStreamForClient[Entries], error) {
+	return c.exportPin.CallServerStream(ctx, connect.NewRequest(req))
+}
+
 // BrokerHandler is an implementation of the pocketmq.v1.Broker service.
 type BrokerHandler interface {
 	// A read-only server takes Hello, Goodbye and the calls without side effects.
@@ -1387,6 +1783,27 @@ type BrokerHandler interface {
 	RemoveMember(context.Context, *MemberName) (*Nothing, error)
 	// Streams a snapshot of the store. The caller makes a backup of it: the server writes no file.
 	Export(context.Context, *Nothing, *connect.ServerStream[Entries]) error
+	// Only a shard answers the rest; see shard.proto.
+	AwaitLayout(context.Context, *Layout) (*Layout, error)
+	GetDefinition(context.Context, *TopicName) (*Definition, error)
+	GetLoad(context.Context, *Nothing) (*Load, error)
+	Locate(context.Context, *LocateRequest) (*Holder, error)
+	Choose(context.Context, *ChooseRequest) (*Route, error)
+	Claim(context.Context, *ClaimRequest) (*Holder, error)
+	RefreshTopic(context.Context, *RefreshTopicRequest) (*Nothing, error)
+	RefreshGroup(context.Context, *GroupName) (*Nothing, error)
+	OfferSchedule(context.Context, *OfferScheduleRequest) (*Nothing, error)
+	AwaitReady(context.Context, *Consumer) (*Nothing, error)
+	SettleAs(context.Context, *SettleRequest) (*Nothing, error)
+	PrepareBranch(context.Context, *PrepareBranchRequest) (*SendResults, error)
+	FinishBranch(context.Context, *FinishBranchRequest) (*SendResults, error)
+	GetHalves(context.Context, *SpanName) (*Transaction, error)
+	GetVerdict(context.Context, *SpanName) (*Verdict, error)
+	GetBlockers(context.Context, *BlockersRequest) (*Blockers, error)
+	GetHeldKeys(context.Context, *HeldKeysRequest) (*HeldKeys, error)
+	Freeze(context.Context, *Token) (*Nothing, error)
+	Pin(context.Context, *Token) (*Nothing, error)
+	ExportPin(context.Context, *Token, *connect.ServerStream[Entries]) error
 }
 
 // NewBrokerHandler builds an HTTP handler from the service implementation. It returns the path on
@@ -1809,6 +2226,145 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
+	brokerAwaitLayoutHandler := connect.NewUnaryHandlerSimple(
+		BrokerAwaitLayoutProcedure,
+		svc.AwaitLayout,
+		connect.WithSchema(brokerMethods.ByName("AwaitLayout")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerGetDefinitionHandler := connect.NewUnaryHandlerSimple(
+		BrokerGetDefinitionProcedure,
+		svc.GetDefinition,
+		connect.WithSchema(brokerMethods.ByName("GetDefinition")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerGetLoadHandler := connect.NewUnaryHandlerSimple(
+		BrokerGetLoadProcedure,
+		svc.GetLoad,
+		connect.WithSchema(brokerMethods.ByName("GetLoad")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerLocateHandler := connect.NewUnaryHandlerSimple(
+		BrokerLocateProcedure,
+		svc.Locate,
+		connect.WithSchema(brokerMethods.ByName("Locate")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerChooseHandler := connect.NewUnaryHandlerSimple(
+		BrokerChooseProcedure,
+		svc.Choose,
+		connect.WithSchema(brokerMethods.ByName("Choose")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerClaimHandler := connect.NewUnaryHandlerSimple(
+		BrokerClaimProcedure,
+		svc.Claim,
+		connect.WithSchema(brokerMethods.ByName("Claim")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerRefreshTopicHandler := connect.NewUnaryHandlerSimple(
+		BrokerRefreshTopicProcedure,
+		svc.RefreshTopic,
+		connect.WithSchema(brokerMethods.ByName("RefreshTopic")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerRefreshGroupHandler := connect.NewUnaryHandlerSimple(
+		BrokerRefreshGroupProcedure,
+		svc.RefreshGroup,
+		connect.WithSchema(brokerMethods.ByName("RefreshGroup")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerOfferScheduleHandler := connect.NewUnaryHandlerSimple(
+		BrokerOfferScheduleProcedure,
+		svc.OfferSchedule,
+		connect.WithSchema(brokerMethods.ByName("OfferSchedule")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerAwaitReadyHandler := connect.NewUnaryHandlerSimple(
+		BrokerAwaitReadyProcedure,
+		svc.AwaitReady,
+		connect.WithSchema(brokerMethods.ByName("AwaitReady")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerSettleAsHandler := connect.NewUnaryHandlerSimple(
+		BrokerSettleAsProcedure,
+		svc.SettleAs,
+		connect.WithSchema(brokerMethods.ByName("SettleAs")),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerPrepareBranchHandler := connect.NewUnaryHandlerSimple(
+		BrokerPrepareBranchProcedure,
+		svc.PrepareBranch,
+		connect.WithSchema(brokerMethods.ByName("PrepareBranch")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerFinishBranchHandler := connect.NewUnaryHandlerSimple(
+		BrokerFinishBranchProcedure,
+		svc.FinishBranch,
+		connect.WithSchema(brokerMethods.ByName("FinishBranch")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerGetHalvesHandler := connect.NewUnaryHandlerSimple(
+		BrokerGetHalvesProcedure,
+		svc.GetHalves,
+		connect.WithSchema(brokerMethods.ByName("GetHalves")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerGetVerdictHandler := connect.NewUnaryHandlerSimple(
+		BrokerGetVerdictProcedure,
+		svc.GetVerdict,
+		connect.WithSchema(brokerMethods.ByName("GetVerdict")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerGetBlockersHandler := connect.NewUnaryHandlerSimple(
+		BrokerGetBlockersProcedure,
+		svc.GetBlockers,
+		connect.WithSchema(brokerMethods.ByName("GetBlockers")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerGetHeldKeysHandler := connect.NewUnaryHandlerSimple(
+		BrokerGetHeldKeysProcedure,
+		svc.GetHeldKeys,
+		connect.WithSchema(brokerMethods.ByName("GetHeldKeys")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerFreezeHandler := connect.NewUnaryHandlerSimple(
+		BrokerFreezeProcedure,
+		svc.Freeze,
+		connect.WithSchema(brokerMethods.ByName("Freeze")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerPinHandler := connect.NewUnaryHandlerSimple(
+		BrokerPinProcedure,
+		svc.Pin,
+		connect.WithSchema(brokerMethods.ByName("Pin")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	brokerExportPinHandler := connect.NewServerStreamHandlerSimple(
+		BrokerExportPinProcedure,
+		svc.ExportPin,
+		connect.WithSchema(brokerMethods.ByName("ExportPin")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/pocketmq.v1.Broker/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case BrokerHelloProcedure:
@@ -1939,6 +2495,46 @@ func NewBrokerHandler(svc BrokerHandler, opts ...connect.HandlerOption) (string,
 			brokerRemoveMemberHandler.ServeHTTP(w, r)
 		case BrokerExportProcedure:
 			brokerExportHandler.ServeHTTP(w, r)
+		case BrokerAwaitLayoutProcedure:
+			brokerAwaitLayoutHandler.ServeHTTP(w, r)
+		case BrokerGetDefinitionProcedure:
+			brokerGetDefinitionHandler.ServeHTTP(w, r)
+		case BrokerGetLoadProcedure:
+			brokerGetLoadHandler.ServeHTTP(w, r)
+		case BrokerLocateProcedure:
+			brokerLocateHandler.ServeHTTP(w, r)
+		case BrokerChooseProcedure:
+			brokerChooseHandler.ServeHTTP(w, r)
+		case BrokerClaimProcedure:
+			brokerClaimHandler.ServeHTTP(w, r)
+		case BrokerRefreshTopicProcedure:
+			brokerRefreshTopicHandler.ServeHTTP(w, r)
+		case BrokerRefreshGroupProcedure:
+			brokerRefreshGroupHandler.ServeHTTP(w, r)
+		case BrokerOfferScheduleProcedure:
+			brokerOfferScheduleHandler.ServeHTTP(w, r)
+		case BrokerAwaitReadyProcedure:
+			brokerAwaitReadyHandler.ServeHTTP(w, r)
+		case BrokerSettleAsProcedure:
+			brokerSettleAsHandler.ServeHTTP(w, r)
+		case BrokerPrepareBranchProcedure:
+			brokerPrepareBranchHandler.ServeHTTP(w, r)
+		case BrokerFinishBranchProcedure:
+			brokerFinishBranchHandler.ServeHTTP(w, r)
+		case BrokerGetHalvesProcedure:
+			brokerGetHalvesHandler.ServeHTTP(w, r)
+		case BrokerGetVerdictProcedure:
+			brokerGetVerdictHandler.ServeHTTP(w, r)
+		case BrokerGetBlockersProcedure:
+			brokerGetBlockersHandler.ServeHTTP(w, r)
+		case BrokerGetHeldKeysProcedure:
+			brokerGetHeldKeysHandler.ServeHTTP(w, r)
+		case BrokerFreezeProcedure:
+			brokerFreezeHandler.ServeHTTP(w, r)
+		case BrokerPinProcedure:
+			brokerPinHandler.ServeHTTP(w, r)
+		case BrokerExportPinProcedure:
+			brokerExportPinHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -2202,4 +2798,84 @@ func (UnimplementedBrokerHandler) RemoveMember(context.Context, *MemberName) (*N
 
 func (UnimplementedBrokerHandler) Export(context.Context, *Nothing, *connect.ServerStream[Entries]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Export is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) AwaitLayout(context.Context, *Layout) (*Layout, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.AwaitLayout is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) GetDefinition(context.Context, *TopicName) (*Definition, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetDefinition is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) GetLoad(context.Context, *Nothing) (*Load, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetLoad is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) Locate(context.Context, *LocateRequest) (*Holder, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Locate is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) Choose(context.Context, *ChooseRequest) (*Route, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Choose is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) Claim(context.Context, *ClaimRequest) (*Holder, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Claim is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) RefreshTopic(context.Context, *RefreshTopicRequest) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.RefreshTopic is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) RefreshGroup(context.Context, *GroupName) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.RefreshGroup is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) OfferSchedule(context.Context, *OfferScheduleRequest) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.OfferSchedule is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) AwaitReady(context.Context, *Consumer) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.AwaitReady is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) SettleAs(context.Context, *SettleRequest) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.SettleAs is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) PrepareBranch(context.Context, *PrepareBranchRequest) (*SendResults, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.PrepareBranch is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) FinishBranch(context.Context, *FinishBranchRequest) (*SendResults, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.FinishBranch is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) GetHalves(context.Context, *SpanName) (*Transaction, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetHalves is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) GetVerdict(context.Context, *SpanName) (*Verdict, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetVerdict is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) GetBlockers(context.Context, *BlockersRequest) (*Blockers, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetBlockers is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) GetHeldKeys(context.Context, *HeldKeysRequest) (*HeldKeys, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.GetHeldKeys is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) Freeze(context.Context, *Token) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Freeze is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) Pin(context.Context, *Token) (*Nothing, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.Pin is not implemented"))
+}
+
+func (UnimplementedBrokerHandler) ExportPin(context.Context, *Token, *connect.ServerStream[Entries]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Broker.ExportPin is not implemented"))
 }

@@ -49,6 +49,8 @@ const (
 	Failure_SESSION_LOST Failure_Kind = 16
 	// The timeout that came with the request has passed.
 	Failure_DEADLINE_EXCEEDED Failure_Kind = 17
+	// It belongs to another shard.
+	Failure_MOVED Failure_Kind = 18
 )
 
 // Enum value maps for Failure_Kind.
@@ -72,6 +74,7 @@ var (
 		15: "PENDING",
 		16: "SESSION_LOST",
 		17: "DEADLINE_EXCEEDED",
+		18: "MOVED",
 	}
 	Failure_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":  0,
@@ -92,6 +95,7 @@ var (
 		"PENDING":           15,
 		"SESSION_LOST":      16,
 		"DEADLINE_EXCEEDED": 17,
+		"MOVED":             18,
 	}
 )
 
@@ -217,8 +221,12 @@ type Session struct {
 	// A member of a cluster has passed the Hello on to its leader. The session is the same at each member.
 	Forwarded bool `protobuf:"varint,3,opt,name=forwarded" json:"forwarded,omitempty"`
 	// That of the server's schema, or of the leader's. A server ignores the fields that it does not know. Revision 1 has
-	// brought schedules, results, a message's priority, tenant and dedup mode, and a group's limits and jitter.
-	Revision      uint32 `protobuf:"varint,4,opt,name=revision" json:"revision,omitempty"`
+	// brought schedules, results, a message's priority, tenant and dedup mode, a group's limits and jitter, and shards.
+	Revision uint32 `protobuf:"varint,4,opt,name=revision" json:"revision,omitempty"`
+	// How many shards the cluster has, or 0 if the server is no member of one.
+	Shards int32 `protobuf:"varint,5,opt,name=shards" json:"shards,omitempty"`
+	// The address of the shard's leader, if the Hello was forwarded and the client may go there itself.
+	LeaderAddr    string `protobuf:"bytes,6,opt,name=leader_addr,json=leaderAddr" json:"leader_addr,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,6 +287,20 @@ func (x *Session) GetRevision() uint32 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *Session) GetShards() int32 {
+	if x != nil {
+		return x.Shards
+	}
+	return 0
+}
+
+func (x *Session) GetLeaderAddr() string {
+	if x != nil {
+		return x.LeaderAddr
+	}
+	return ""
 }
 
 // Keeps the session in the header alive. If there is none, or it has ended, it begins a new one.
@@ -656,15 +678,18 @@ var File_pocketmq_v1_broker_proto protoreflect.FileDescriptor
 
 const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\n" +
-	"\x18pocketmq/v1/broker.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x1apocketmq/v1/consumer.proto\x1a\x19pocketmq/v1/message.proto\x1a\x19pocketmq/v1/operate.proto\x1a\x18pocketmq/v1/reader.proto\x1a\x1apocketmq/v1/schedule.proto\"\t\n" +
+	"\x18pocketmq/v1/broker.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19pocketmq/v1/catalog.proto\x1a\x1apocketmq/v1/consumer.proto\x1a\x19pocketmq/v1/message.proto\x1a\x19pocketmq/v1/operate.proto\x1a\x18pocketmq/v1/reader.proto\x1a\x1apocketmq/v1/schedule.proto\x1a\x17pocketmq/v1/shard.proto\"\t\n" +
 	"\aNothing\"\x1d\n" +
 	"\x05Count\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\"\x84\x01\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\"\xbd\x01\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
 	"\x05pulse\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05pulse\x12\x1c\n" +
 	"\tforwarded\x18\x03 \x01(\bR\tforwarded\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\rR\brevision\"\xac\x01\n" +
+	"\brevision\x18\x04 \x01(\rR\brevision\x12\x16\n" +
+	"\x06shards\x18\x05 \x01(\x05R\x06shards\x12\x1f\n" +
+	"\vleader_addr\x18\x06 \x01(\tR\n" +
+	"leaderAddr\"\xac\x01\n" +
 	"\fHelloRequest\x12C\n" +
 	"\banswered\x18\x01 \x03(\v2'.pocketmq.v1.HelloRequest.AnsweredEntryR\banswered\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\rR\brevision\x1a;\n" +
@@ -693,10 +718,10 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\x06packed\x18\x02 \x01(\v2\x13.pocketmq.v1.PackedR\x06packed\x12+\n" +
 	"\x06leases\x18\x03 \x01(\v2\x13.pocketmq.v1.LeasesR\x06leases\x12.\n" +
 	"\asettled\x18\x04 \x01(\v2\x14.pocketmq.v1.NothingR\asettled\x12\x12\n" +
-	"\x04kept\x18\x05 \x01(\bR\x04kept\"\xf0\x02\n" +
+	"\x04kept\x18\x05 \x01(\bR\x04kept\"\xfb\x02\n" +
 	"\aFailure\x12/\n" +
 	"\x05kinds\x18\x01 \x03(\x0e2\x19.pocketmq.v1.Failure.KindR\x05kinds\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x03R\x05count\"\x9d\x02\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\"\xa8\x02\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aINVALID\x10\x01\x12\r\n" +
@@ -720,7 +745,8 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"WOULD_WAIT\x10\x0e\x12\v\n" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
 	"\fSESSION_LOST\x10\x10\x12\x15\n" +
-	"\x11DEADLINE_EXCEEDED\x10\x112\xa2!\n" +
+	"\x11DEADLINE_EXCEEDED\x10\x11\x12\t\n" +
+	"\x05MOVED\x10\x122\xe0+\n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12J\n" +
@@ -794,7 +820,29 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\x05Purge\x12\x19.pocketmq.v1.PurgeRequest\x1a\x12.pocketmq.v1.Count\x12=\n" +
 	"\x06Cancel\x12\x18.pocketmq.v1.MessageName\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x02\x12B\n" +
 	"\fRemoveMember\x12\x17.pocketmq.v1.MemberName\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x02\x12;\n" +
-	"\x06Export\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Entries\"\x03\x90\x02\x010\x01B1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\x06Export\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Entries\"\x03\x90\x02\x010\x01\x12<\n" +
+	"\vAwaitLayout\x12\x13.pocketmq.v1.Layout\x1a\x13.pocketmq.v1.Layout\"\x03\x90\x02\x01\x12E\n" +
+	"\rGetDefinition\x12\x16.pocketmq.v1.TopicName\x1a\x17.pocketmq.v1.Definition\"\x03\x90\x02\x01\x127\n" +
+	"\aGetLoad\x12\x14.pocketmq.v1.Nothing\x1a\x11.pocketmq.v1.Load\"\x03\x90\x02\x01\x12>\n" +
+	"\x06Locate\x12\x1a.pocketmq.v1.LocateRequest\x1a\x13.pocketmq.v1.Holder\"\x03\x90\x02\x01\x12=\n" +
+	"\x06Choose\x12\x1a.pocketmq.v1.ChooseRequest\x1a\x12.pocketmq.v1.Route\"\x03\x90\x02\x01\x12<\n" +
+	"\x05Claim\x12\x19.pocketmq.v1.ClaimRequest\x1a\x13.pocketmq.v1.Holder\"\x03\x90\x02\x02\x12K\n" +
+	"\fRefreshTopic\x12 .pocketmq.v1.RefreshTopicRequest\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x02\x12A\n" +
+	"\fRefreshGroup\x12\x16.pocketmq.v1.GroupName\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x02\x12M\n" +
+	"\rOfferSchedule\x12!.pocketmq.v1.OfferScheduleRequest\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x02\x12>\n" +
+	"\n" +
+	"AwaitReady\x12\x15.pocketmq.v1.Consumer\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x01\x12<\n" +
+	"\bSettleAs\x12\x1a.pocketmq.v1.SettleRequest\x1a\x14.pocketmq.v1.Nothing\x12Q\n" +
+	"\rPrepareBranch\x12!.pocketmq.v1.PrepareBranchRequest\x1a\x18.pocketmq.v1.SendResults\"\x03\x90\x02\x02\x12O\n" +
+	"\fFinishBranch\x12 .pocketmq.v1.FinishBranchRequest\x1a\x18.pocketmq.v1.SendResults\"\x03\x90\x02\x02\x12A\n" +
+	"\tGetHalves\x12\x15.pocketmq.v1.SpanName\x1a\x18.pocketmq.v1.Transaction\"\x03\x90\x02\x01\x12>\n" +
+	"\n" +
+	"GetVerdict\x12\x15.pocketmq.v1.SpanName\x1a\x14.pocketmq.v1.Verdict\"\x03\x90\x02\x01\x12G\n" +
+	"\vGetBlockers\x12\x1c.pocketmq.v1.BlockersRequest\x1a\x15.pocketmq.v1.Blockers\"\x03\x90\x02\x01\x12G\n" +
+	"\vGetHeldKeys\x12\x1c.pocketmq.v1.HeldKeysRequest\x1a\x15.pocketmq.v1.HeldKeys\"\x03\x90\x02\x01\x127\n" +
+	"\x06Freeze\x12\x12.pocketmq.v1.Token\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x01\x124\n" +
+	"\x03Pin\x12\x12.pocketmq.v1.Token\x1a\x14.pocketmq.v1.Nothing\"\x03\x90\x02\x01\x12<\n" +
+	"\tExportPin\x12\x12.pocketmq.v1.Token\x1a\x14.pocketmq.v1.Entries\"\x03\x90\x02\x010\x01B1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_pocketmq_v1_broker_proto_rawDescOnce sync.Once
@@ -867,180 +915,239 @@ var file_pocketmq_v1_broker_proto_goTypes = []any{
 	(*RedriveRequest)(nil),          // 53: pocketmq.v1.RedriveRequest
 	(*PurgeRequest)(nil),            // 54: pocketmq.v1.PurgeRequest
 	(*MemberName)(nil),              // 55: pocketmq.v1.MemberName
-	(*Topic)(nil),                   // 56: pocketmq.v1.Topic
-	(*TopicReplacement)(nil),        // 57: pocketmq.v1.TopicReplacement
-	(*Topics)(nil),                  // 58: pocketmq.v1.Topics
-	(*Group)(nil),                   // 59: pocketmq.v1.Group
-	(*GroupReplacement)(nil),        // 60: pocketmq.v1.GroupReplacement
-	(*Groups)(nil),                  // 61: pocketmq.v1.Groups
-	(*SendResults)(nil),             // 62: pocketmq.v1.SendResults
-	(*Schedule)(nil),                // 63: pocketmq.v1.Schedule
-	(*Schedules)(nil),               // 64: pocketmq.v1.Schedules
-	(*ScheduleStatsList)(nil),       // 65: pocketmq.v1.ScheduleStatsList
-	(*Transaction)(nil),             // 66: pocketmq.v1.Transaction
-	(*Transactions)(nil),            // 67: pocketmq.v1.Transactions
-	(*Records)(nil),                 // 68: pocketmq.v1.Records
-	(*Assignment)(nil),              // 69: pocketmq.v1.Assignment
-	(*ReadResult)(nil),              // 70: pocketmq.v1.ReadResult
-	(*Locks)(nil),                   // 71: pocketmq.v1.Locks
-	(*Backlog)(nil),                 // 72: pocketmq.v1.Backlog
-	(*BacklogBreakdown)(nil),        // 73: pocketmq.v1.BacklogBreakdown
-	(*Offsets)(nil),                 // 74: pocketmq.v1.Offsets
-	(*BlockedGroups)(nil),           // 75: pocketmq.v1.BlockedGroups
-	(*Stats)(nil),                   // 76: pocketmq.v1.Stats
-	(*Page)(nil),                    // 77: pocketmq.v1.Page
-	(*Record)(nil),                  // 78: pocketmq.v1.Record
-	(*Statuses)(nil),                // 79: pocketmq.v1.Statuses
-	(*Trace)(nil),                   // 80: pocketmq.v1.Trace
-	(*Result)(nil),                  // 81: pocketmq.v1.Result
-	(*Entries)(nil),                 // 82: pocketmq.v1.Entries
+	(*Layout)(nil),                  // 56: pocketmq.v1.Layout
+	(*LocateRequest)(nil),           // 57: pocketmq.v1.LocateRequest
+	(*ChooseRequest)(nil),           // 58: pocketmq.v1.ChooseRequest
+	(*ClaimRequest)(nil),            // 59: pocketmq.v1.ClaimRequest
+	(*RefreshTopicRequest)(nil),     // 60: pocketmq.v1.RefreshTopicRequest
+	(*OfferScheduleRequest)(nil),    // 61: pocketmq.v1.OfferScheduleRequest
+	(*PrepareBranchRequest)(nil),    // 62: pocketmq.v1.PrepareBranchRequest
+	(*FinishBranchRequest)(nil),     // 63: pocketmq.v1.FinishBranchRequest
+	(*SpanName)(nil),                // 64: pocketmq.v1.SpanName
+	(*BlockersRequest)(nil),         // 65: pocketmq.v1.BlockersRequest
+	(*HeldKeysRequest)(nil),         // 66: pocketmq.v1.HeldKeysRequest
+	(*Token)(nil),                   // 67: pocketmq.v1.Token
+	(*Topic)(nil),                   // 68: pocketmq.v1.Topic
+	(*TopicReplacement)(nil),        // 69: pocketmq.v1.TopicReplacement
+	(*Topics)(nil),                  // 70: pocketmq.v1.Topics
+	(*Group)(nil),                   // 71: pocketmq.v1.Group
+	(*GroupReplacement)(nil),        // 72: pocketmq.v1.GroupReplacement
+	(*Groups)(nil),                  // 73: pocketmq.v1.Groups
+	(*SendResults)(nil),             // 74: pocketmq.v1.SendResults
+	(*Schedule)(nil),                // 75: pocketmq.v1.Schedule
+	(*Schedules)(nil),               // 76: pocketmq.v1.Schedules
+	(*ScheduleStatsList)(nil),       // 77: pocketmq.v1.ScheduleStatsList
+	(*Transaction)(nil),             // 78: pocketmq.v1.Transaction
+	(*Transactions)(nil),            // 79: pocketmq.v1.Transactions
+	(*Records)(nil),                 // 80: pocketmq.v1.Records
+	(*Assignment)(nil),              // 81: pocketmq.v1.Assignment
+	(*ReadResult)(nil),              // 82: pocketmq.v1.ReadResult
+	(*Locks)(nil),                   // 83: pocketmq.v1.Locks
+	(*Backlog)(nil),                 // 84: pocketmq.v1.Backlog
+	(*BacklogBreakdown)(nil),        // 85: pocketmq.v1.BacklogBreakdown
+	(*Offsets)(nil),                 // 86: pocketmq.v1.Offsets
+	(*BlockedGroups)(nil),           // 87: pocketmq.v1.BlockedGroups
+	(*Stats)(nil),                   // 88: pocketmq.v1.Stats
+	(*Page)(nil),                    // 89: pocketmq.v1.Page
+	(*Record)(nil),                  // 90: pocketmq.v1.Record
+	(*Statuses)(nil),                // 91: pocketmq.v1.Statuses
+	(*Trace)(nil),                   // 92: pocketmq.v1.Trace
+	(*Result)(nil),                  // 93: pocketmq.v1.Result
+	(*Entries)(nil),                 // 94: pocketmq.v1.Entries
+	(*Definition)(nil),              // 95: pocketmq.v1.Definition
+	(*Load)(nil),                    // 96: pocketmq.v1.Load
+	(*Holder)(nil),                  // 97: pocketmq.v1.Holder
+	(*Route)(nil),                   // 98: pocketmq.v1.Route
+	(*Verdict)(nil),                 // 99: pocketmq.v1.Verdict
+	(*Blockers)(nil),                // 100: pocketmq.v1.Blockers
+	(*HeldKeys)(nil),                // 101: pocketmq.v1.HeldKeys
 }
 var file_pocketmq_v1_broker_proto_depIdxs = []int32{
-	12, // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
-	10, // 1: pocketmq.v1.HelloRequest.answered:type_name -> pocketmq.v1.HelloRequest.AnsweredEntry
-	11, // 2: pocketmq.v1.EndedCalls.calls:type_name -> pocketmq.v1.EndedCalls.CallsEntry
-	13, // 3: pocketmq.v1.SendFrame.request:type_name -> pocketmq.v1.SendRequest
-	14, // 4: pocketmq.v1.SendFrame.next:type_name -> pocketmq.v1.NextRequest
-	15, // 5: pocketmq.v1.SendFrame.receive:type_name -> pocketmq.v1.ReceiveRequest
-	16, // 6: pocketmq.v1.SendFrame.settle:type_name -> pocketmq.v1.SettleRequest
-	17, // 7: pocketmq.v1.Answer.results:type_name -> pocketmq.v1.SendResult
-	18, // 8: pocketmq.v1.Answer.packed:type_name -> pocketmq.v1.Packed
-	19, // 9: pocketmq.v1.Answer.leases:type_name -> pocketmq.v1.Leases
-	1,  // 10: pocketmq.v1.Answer.settled:type_name -> pocketmq.v1.Nothing
-	0,  // 11: pocketmq.v1.Failure.kinds:type_name -> pocketmq.v1.Failure.Kind
-	4,  // 12: pocketmq.v1.Broker.Hello:input_type -> pocketmq.v1.HelloRequest
-	1,  // 13: pocketmq.v1.Broker.Goodbye:input_type -> pocketmq.v1.Nothing
-	5,  // 14: pocketmq.v1.Broker.AwaitCalls:input_type -> pocketmq.v1.AwaitCallsRequest
-	20, // 15: pocketmq.v1.Broker.DeclareTopic:input_type -> pocketmq.v1.TopicChange
-	20, // 16: pocketmq.v1.Broker.ReplaceTopic:input_type -> pocketmq.v1.TopicChange
-	21, // 17: pocketmq.v1.Broker.DeleteTopic:input_type -> pocketmq.v1.TopicName
-	21, // 18: pocketmq.v1.Broker.GetTopic:input_type -> pocketmq.v1.TopicName
-	1,  // 19: pocketmq.v1.Broker.ListTopics:input_type -> pocketmq.v1.Nothing
-	22, // 20: pocketmq.v1.Broker.DeclareGroup:input_type -> pocketmq.v1.GroupChange
-	22, // 21: pocketmq.v1.Broker.ReplaceGroup:input_type -> pocketmq.v1.GroupChange
-	23, // 22: pocketmq.v1.Broker.DeleteGroup:input_type -> pocketmq.v1.GroupName
-	23, // 23: pocketmq.v1.Broker.GetGroup:input_type -> pocketmq.v1.GroupName
-	1,  // 24: pocketmq.v1.Broker.ListGroups:input_type -> pocketmq.v1.Nothing
-	24, // 25: pocketmq.v1.Broker.SubscribeGroup:input_type -> pocketmq.v1.SubscribeGroupRequest
-	25, // 26: pocketmq.v1.Broker.Unsubscribe:input_type -> pocketmq.v1.SubscriptionName
-	13, // 27: pocketmq.v1.Broker.Send:input_type -> pocketmq.v1.SendRequest
-	7,  // 28: pocketmq.v1.Broker.SendStream:input_type -> pocketmq.v1.SendFrame
-	21, // 29: pocketmq.v1.Broker.CountQueues:input_type -> pocketmq.v1.TopicName
-	26, // 30: pocketmq.v1.Broker.Recall:input_type -> pocketmq.v1.MessageName
-	27, // 31: pocketmq.v1.Broker.Reschedule:input_type -> pocketmq.v1.RescheduleRequest
-	28, // 32: pocketmq.v1.Broker.DeclareSchedule:input_type -> pocketmq.v1.DeclareScheduleRequest
-	29, // 33: pocketmq.v1.Broker.DeleteSchedule:input_type -> pocketmq.v1.ScheduleName
-	1,  // 34: pocketmq.v1.Broker.ListSchedules:input_type -> pocketmq.v1.Nothing
-	1,  // 35: pocketmq.v1.Broker.ListScheduleStats:input_type -> pocketmq.v1.Nothing
-	29, // 36: pocketmq.v1.Broker.RunSchedule:input_type -> pocketmq.v1.ScheduleName
-	30, // 37: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
-	31, // 38: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
-	32, // 39: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
-	33, // 40: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
-	34, // 41: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
-	35, // 42: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
-	36, // 43: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
-	15, // 44: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
-	16, // 45: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
-	14, // 46: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
-	37, // 47: pocketmq.v1.Broker.AwaitCancellations:input_type -> pocketmq.v1.Cancellations
-	38, // 48: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
-	39, // 49: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
-	40, // 50: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
-	41, // 51: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
-	36, // 52: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
-	42, // 53: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
-	43, // 54: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
-	44, // 55: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
-	45, // 56: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
-	46, // 57: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
-	25, // 58: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
-	25, // 59: pocketmq.v1.Broker.GetBacklogByTenant:input_type -> pocketmq.v1.SubscriptionName
-	25, // 60: pocketmq.v1.Broker.GetOffsets:input_type -> pocketmq.v1.SubscriptionName
-	47, // 61: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
-	48, // 62: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
-	1,  // 63: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
-	49, // 64: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
-	26, // 65: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
-	26, // 66: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
-	26, // 67: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
-	50, // 68: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
-	51, // 69: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
-	52, // 70: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
-	53, // 71: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
-	54, // 72: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
-	26, // 73: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
-	55, // 74: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
-	1,  // 75: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
-	3,  // 76: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
-	1,  // 77: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
-	6,  // 78: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
-	56, // 79: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
-	57, // 80: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
-	1,  // 81: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
-	56, // 82: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
-	58, // 83: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
-	59, // 84: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
-	60, // 85: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
-	1,  // 86: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
-	59, // 87: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
-	61, // 88: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
-	1,  // 89: pocketmq.v1.Broker.SubscribeGroup:output_type -> pocketmq.v1.Nothing
-	1,  // 90: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
-	62, // 91: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
-	8,  // 92: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.Answer
-	2,  // 93: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
-	1,  // 94: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
-	1,  // 95: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
-	63, // 96: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
-	1,  // 97: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
-	64, // 98: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
-	65, // 99: pocketmq.v1.Broker.ListScheduleStats:output_type -> pocketmq.v1.ScheduleStatsList
-	17, // 100: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
-	66, // 101: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
-	1,  // 102: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
-	66, // 103: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
-	67, // 104: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
-	1,  // 105: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
-	1,  // 106: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
-	1,  // 107: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
-	19, // 108: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
-	1,  // 109: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
-	19, // 110: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
-	37, // 111: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
-	1,  // 112: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
-	68, // 113: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
-	1,  // 114: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
-	1,  // 115: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
-	69, // 116: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
-	70, // 117: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
-	1,  // 118: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 119: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
-	45, // 120: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
-	71, // 121: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
-	72, // 122: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
-	73, // 123: pocketmq.v1.Broker.GetBacklogByTenant:output_type -> pocketmq.v1.BacklogBreakdown
-	74, // 124: pocketmq.v1.Broker.GetOffsets:output_type -> pocketmq.v1.Offsets
-	2,  // 125: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
-	75, // 126: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
-	76, // 127: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
-	77, // 128: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
-	78, // 129: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
-	79, // 130: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
-	80, // 131: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
-	81, // 132: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
-	1,  // 133: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
-	1,  // 134: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
-	2,  // 135: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
-	2,  // 136: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
-	1,  // 137: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
-	1,  // 138: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
-	82, // 139: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
-	76, // [76:140] is the sub-list for method output_type
-	12, // [12:76] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	12,  // 0: pocketmq.v1.Session.pulse:type_name -> google.protobuf.Duration
+	10,  // 1: pocketmq.v1.HelloRequest.answered:type_name -> pocketmq.v1.HelloRequest.AnsweredEntry
+	11,  // 2: pocketmq.v1.EndedCalls.calls:type_name -> pocketmq.v1.EndedCalls.CallsEntry
+	13,  // 3: pocketmq.v1.SendFrame.request:type_name -> pocketmq.v1.SendRequest
+	14,  // 4: pocketmq.v1.SendFrame.next:type_name -> pocketmq.v1.NextRequest
+	15,  // 5: pocketmq.v1.SendFrame.receive:type_name -> pocketmq.v1.ReceiveRequest
+	16,  // 6: pocketmq.v1.SendFrame.settle:type_name -> pocketmq.v1.SettleRequest
+	17,  // 7: pocketmq.v1.Answer.results:type_name -> pocketmq.v1.SendResult
+	18,  // 8: pocketmq.v1.Answer.packed:type_name -> pocketmq.v1.Packed
+	19,  // 9: pocketmq.v1.Answer.leases:type_name -> pocketmq.v1.Leases
+	1,   // 10: pocketmq.v1.Answer.settled:type_name -> pocketmq.v1.Nothing
+	0,   // 11: pocketmq.v1.Failure.kinds:type_name -> pocketmq.v1.Failure.Kind
+	4,   // 12: pocketmq.v1.Broker.Hello:input_type -> pocketmq.v1.HelloRequest
+	1,   // 13: pocketmq.v1.Broker.Goodbye:input_type -> pocketmq.v1.Nothing
+	5,   // 14: pocketmq.v1.Broker.AwaitCalls:input_type -> pocketmq.v1.AwaitCallsRequest
+	20,  // 15: pocketmq.v1.Broker.DeclareTopic:input_type -> pocketmq.v1.TopicChange
+	20,  // 16: pocketmq.v1.Broker.ReplaceTopic:input_type -> pocketmq.v1.TopicChange
+	21,  // 17: pocketmq.v1.Broker.DeleteTopic:input_type -> pocketmq.v1.TopicName
+	21,  // 18: pocketmq.v1.Broker.GetTopic:input_type -> pocketmq.v1.TopicName
+	1,   // 19: pocketmq.v1.Broker.ListTopics:input_type -> pocketmq.v1.Nothing
+	22,  // 20: pocketmq.v1.Broker.DeclareGroup:input_type -> pocketmq.v1.GroupChange
+	22,  // 21: pocketmq.v1.Broker.ReplaceGroup:input_type -> pocketmq.v1.GroupChange
+	23,  // 22: pocketmq.v1.Broker.DeleteGroup:input_type -> pocketmq.v1.GroupName
+	23,  // 23: pocketmq.v1.Broker.GetGroup:input_type -> pocketmq.v1.GroupName
+	1,   // 24: pocketmq.v1.Broker.ListGroups:input_type -> pocketmq.v1.Nothing
+	24,  // 25: pocketmq.v1.Broker.SubscribeGroup:input_type -> pocketmq.v1.SubscribeGroupRequest
+	25,  // 26: pocketmq.v1.Broker.Unsubscribe:input_type -> pocketmq.v1.SubscriptionName
+	13,  // 27: pocketmq.v1.Broker.Send:input_type -> pocketmq.v1.SendRequest
+	7,   // 28: pocketmq.v1.Broker.SendStream:input_type -> pocketmq.v1.SendFrame
+	21,  // 29: pocketmq.v1.Broker.CountQueues:input_type -> pocketmq.v1.TopicName
+	26,  // 30: pocketmq.v1.Broker.Recall:input_type -> pocketmq.v1.MessageName
+	27,  // 31: pocketmq.v1.Broker.Reschedule:input_type -> pocketmq.v1.RescheduleRequest
+	28,  // 32: pocketmq.v1.Broker.DeclareSchedule:input_type -> pocketmq.v1.DeclareScheduleRequest
+	29,  // 33: pocketmq.v1.Broker.DeleteSchedule:input_type -> pocketmq.v1.ScheduleName
+	1,   // 34: pocketmq.v1.Broker.ListSchedules:input_type -> pocketmq.v1.Nothing
+	1,   // 35: pocketmq.v1.Broker.ListScheduleStats:input_type -> pocketmq.v1.Nothing
+	29,  // 36: pocketmq.v1.Broker.RunSchedule:input_type -> pocketmq.v1.ScheduleName
+	30,  // 37: pocketmq.v1.Broker.Prepare:input_type -> pocketmq.v1.PrepareRequest
+	31,  // 38: pocketmq.v1.Broker.Resolve:input_type -> pocketmq.v1.ResolveRequest
+	32,  // 39: pocketmq.v1.Broker.NextCheck:input_type -> pocketmq.v1.NextCheckRequest
+	33,  // 40: pocketmq.v1.Broker.ListTransactions:input_type -> pocketmq.v1.ListTransactionsRequest
+	34,  // 41: pocketmq.v1.Broker.OpenConsumer:input_type -> pocketmq.v1.OpenConsumerRequest
+	35,  // 42: pocketmq.v1.Broker.Subscribe:input_type -> pocketmq.v1.SubscribeRequest
+	36,  // 43: pocketmq.v1.Broker.CloseConsumer:input_type -> pocketmq.v1.Consumer
+	15,  // 44: pocketmq.v1.Broker.Receive:input_type -> pocketmq.v1.ReceiveRequest
+	16,  // 45: pocketmq.v1.Broker.Settle:input_type -> pocketmq.v1.SettleRequest
+	14,  // 46: pocketmq.v1.Broker.Next:input_type -> pocketmq.v1.NextRequest
+	37,  // 47: pocketmq.v1.Broker.AwaitCancellations:input_type -> pocketmq.v1.Cancellations
+	38,  // 48: pocketmq.v1.Broker.SetOccupied:input_type -> pocketmq.v1.SetOccupiedRequest
+	39,  // 49: pocketmq.v1.Broker.Poll:input_type -> pocketmq.v1.PollRequest
+	40,  // 50: pocketmq.v1.Broker.Commit:input_type -> pocketmq.v1.CommitRequest
+	41,  // 51: pocketmq.v1.Broker.SeekTo:input_type -> pocketmq.v1.SeekRequest
+	36,  // 52: pocketmq.v1.Broker.GetAssignment:input_type -> pocketmq.v1.Consumer
+	42,  // 53: pocketmq.v1.Broker.Read:input_type -> pocketmq.v1.ReadRequest
+	43,  // 54: pocketmq.v1.Broker.SetOffset:input_type -> pocketmq.v1.SetOffsetRequest
+	44,  // 55: pocketmq.v1.Broker.SendBack:input_type -> pocketmq.v1.SendBackRequest
+	45,  // 56: pocketmq.v1.Broker.AwaitPeers:input_type -> pocketmq.v1.Peers
+	46,  // 57: pocketmq.v1.Broker.LockQueues:input_type -> pocketmq.v1.LockRequest
+	25,  // 58: pocketmq.v1.Broker.GetBacklog:input_type -> pocketmq.v1.SubscriptionName
+	25,  // 59: pocketmq.v1.Broker.GetBacklogByTenant:input_type -> pocketmq.v1.SubscriptionName
+	25,  // 60: pocketmq.v1.Broker.GetOffsets:input_type -> pocketmq.v1.SubscriptionName
+	47,  // 61: pocketmq.v1.Broker.GetGroupBacklog:input_type -> pocketmq.v1.GroupBacklogRequest
+	48,  // 62: pocketmq.v1.Broker.ListBlockedGroups:input_type -> pocketmq.v1.BlockedGroupsRequest
+	1,   // 63: pocketmq.v1.Broker.GetStats:input_type -> pocketmq.v1.Nothing
+	49,  // 64: pocketmq.v1.Broker.Browse:input_type -> pocketmq.v1.BrowseRequest
+	26,  // 65: pocketmq.v1.Broker.FindByID:input_type -> pocketmq.v1.MessageName
+	26,  // 66: pocketmq.v1.Broker.GetStatus:input_type -> pocketmq.v1.MessageName
+	26,  // 67: pocketmq.v1.Broker.GetTrace:input_type -> pocketmq.v1.MessageName
+	50,  // 68: pocketmq.v1.Broker.Await:input_type -> pocketmq.v1.AwaitRequest
+	51,  // 69: pocketmq.v1.Broker.ResetOffset:input_type -> pocketmq.v1.ResetOffsetRequest
+	52,  // 70: pocketmq.v1.Broker.SetPaused:input_type -> pocketmq.v1.SetPausedRequest
+	53,  // 71: pocketmq.v1.Broker.Redrive:input_type -> pocketmq.v1.RedriveRequest
+	54,  // 72: pocketmq.v1.Broker.Purge:input_type -> pocketmq.v1.PurgeRequest
+	26,  // 73: pocketmq.v1.Broker.Cancel:input_type -> pocketmq.v1.MessageName
+	55,  // 74: pocketmq.v1.Broker.RemoveMember:input_type -> pocketmq.v1.MemberName
+	1,   // 75: pocketmq.v1.Broker.Export:input_type -> pocketmq.v1.Nothing
+	56,  // 76: pocketmq.v1.Broker.AwaitLayout:input_type -> pocketmq.v1.Layout
+	21,  // 77: pocketmq.v1.Broker.GetDefinition:input_type -> pocketmq.v1.TopicName
+	1,   // 78: pocketmq.v1.Broker.GetLoad:input_type -> pocketmq.v1.Nothing
+	57,  // 79: pocketmq.v1.Broker.Locate:input_type -> pocketmq.v1.LocateRequest
+	58,  // 80: pocketmq.v1.Broker.Choose:input_type -> pocketmq.v1.ChooseRequest
+	59,  // 81: pocketmq.v1.Broker.Claim:input_type -> pocketmq.v1.ClaimRequest
+	60,  // 82: pocketmq.v1.Broker.RefreshTopic:input_type -> pocketmq.v1.RefreshTopicRequest
+	23,  // 83: pocketmq.v1.Broker.RefreshGroup:input_type -> pocketmq.v1.GroupName
+	61,  // 84: pocketmq.v1.Broker.OfferSchedule:input_type -> pocketmq.v1.OfferScheduleRequest
+	36,  // 85: pocketmq.v1.Broker.AwaitReady:input_type -> pocketmq.v1.Consumer
+	16,  // 86: pocketmq.v1.Broker.SettleAs:input_type -> pocketmq.v1.SettleRequest
+	62,  // 87: pocketmq.v1.Broker.PrepareBranch:input_type -> pocketmq.v1.PrepareBranchRequest
+	63,  // 88: pocketmq.v1.Broker.FinishBranch:input_type -> pocketmq.v1.FinishBranchRequest
+	64,  // 89: pocketmq.v1.Broker.GetHalves:input_type -> pocketmq.v1.SpanName
+	64,  // 90: pocketmq.v1.Broker.GetVerdict:input_type -> pocketmq.v1.SpanName
+	65,  // 91: pocketmq.v1.Broker.GetBlockers:input_type -> pocketmq.v1.BlockersRequest
+	66,  // 92: pocketmq.v1.Broker.GetHeldKeys:input_type -> pocketmq.v1.HeldKeysRequest
+	67,  // 93: pocketmq.v1.Broker.Freeze:input_type -> pocketmq.v1.Token
+	67,  // 94: pocketmq.v1.Broker.Pin:input_type -> pocketmq.v1.Token
+	67,  // 95: pocketmq.v1.Broker.ExportPin:input_type -> pocketmq.v1.Token
+	3,   // 96: pocketmq.v1.Broker.Hello:output_type -> pocketmq.v1.Session
+	1,   // 97: pocketmq.v1.Broker.Goodbye:output_type -> pocketmq.v1.Nothing
+	6,   // 98: pocketmq.v1.Broker.AwaitCalls:output_type -> pocketmq.v1.EndedCalls
+	68,  // 99: pocketmq.v1.Broker.DeclareTopic:output_type -> pocketmq.v1.Topic
+	69,  // 100: pocketmq.v1.Broker.ReplaceTopic:output_type -> pocketmq.v1.TopicReplacement
+	1,   // 101: pocketmq.v1.Broker.DeleteTopic:output_type -> pocketmq.v1.Nothing
+	68,  // 102: pocketmq.v1.Broker.GetTopic:output_type -> pocketmq.v1.Topic
+	70,  // 103: pocketmq.v1.Broker.ListTopics:output_type -> pocketmq.v1.Topics
+	71,  // 104: pocketmq.v1.Broker.DeclareGroup:output_type -> pocketmq.v1.Group
+	72,  // 105: pocketmq.v1.Broker.ReplaceGroup:output_type -> pocketmq.v1.GroupReplacement
+	1,   // 106: pocketmq.v1.Broker.DeleteGroup:output_type -> pocketmq.v1.Nothing
+	71,  // 107: pocketmq.v1.Broker.GetGroup:output_type -> pocketmq.v1.Group
+	73,  // 108: pocketmq.v1.Broker.ListGroups:output_type -> pocketmq.v1.Groups
+	1,   // 109: pocketmq.v1.Broker.SubscribeGroup:output_type -> pocketmq.v1.Nothing
+	1,   // 110: pocketmq.v1.Broker.Unsubscribe:output_type -> pocketmq.v1.Nothing
+	74,  // 111: pocketmq.v1.Broker.Send:output_type -> pocketmq.v1.SendResults
+	8,   // 112: pocketmq.v1.Broker.SendStream:output_type -> pocketmq.v1.Answer
+	2,   // 113: pocketmq.v1.Broker.CountQueues:output_type -> pocketmq.v1.Count
+	1,   // 114: pocketmq.v1.Broker.Recall:output_type -> pocketmq.v1.Nothing
+	1,   // 115: pocketmq.v1.Broker.Reschedule:output_type -> pocketmq.v1.Nothing
+	75,  // 116: pocketmq.v1.Broker.DeclareSchedule:output_type -> pocketmq.v1.Schedule
+	1,   // 117: pocketmq.v1.Broker.DeleteSchedule:output_type -> pocketmq.v1.Nothing
+	76,  // 118: pocketmq.v1.Broker.ListSchedules:output_type -> pocketmq.v1.Schedules
+	77,  // 119: pocketmq.v1.Broker.ListScheduleStats:output_type -> pocketmq.v1.ScheduleStatsList
+	17,  // 120: pocketmq.v1.Broker.RunSchedule:output_type -> pocketmq.v1.SendResult
+	78,  // 121: pocketmq.v1.Broker.Prepare:output_type -> pocketmq.v1.Transaction
+	1,   // 122: pocketmq.v1.Broker.Resolve:output_type -> pocketmq.v1.Nothing
+	78,  // 123: pocketmq.v1.Broker.NextCheck:output_type -> pocketmq.v1.Transaction
+	79,  // 124: pocketmq.v1.Broker.ListTransactions:output_type -> pocketmq.v1.Transactions
+	1,   // 125: pocketmq.v1.Broker.OpenConsumer:output_type -> pocketmq.v1.Nothing
+	1,   // 126: pocketmq.v1.Broker.Subscribe:output_type -> pocketmq.v1.Nothing
+	1,   // 127: pocketmq.v1.Broker.CloseConsumer:output_type -> pocketmq.v1.Nothing
+	19,  // 128: pocketmq.v1.Broker.Receive:output_type -> pocketmq.v1.Leases
+	1,   // 129: pocketmq.v1.Broker.Settle:output_type -> pocketmq.v1.Nothing
+	19,  // 130: pocketmq.v1.Broker.Next:output_type -> pocketmq.v1.Leases
+	37,  // 131: pocketmq.v1.Broker.AwaitCancellations:output_type -> pocketmq.v1.Cancellations
+	1,   // 132: pocketmq.v1.Broker.SetOccupied:output_type -> pocketmq.v1.Nothing
+	80,  // 133: pocketmq.v1.Broker.Poll:output_type -> pocketmq.v1.Records
+	1,   // 134: pocketmq.v1.Broker.Commit:output_type -> pocketmq.v1.Nothing
+	1,   // 135: pocketmq.v1.Broker.SeekTo:output_type -> pocketmq.v1.Nothing
+	81,  // 136: pocketmq.v1.Broker.GetAssignment:output_type -> pocketmq.v1.Assignment
+	82,  // 137: pocketmq.v1.Broker.Read:output_type -> pocketmq.v1.ReadResult
+	1,   // 138: pocketmq.v1.Broker.SetOffset:output_type -> pocketmq.v1.Nothing
+	1,   // 139: pocketmq.v1.Broker.SendBack:output_type -> pocketmq.v1.Nothing
+	45,  // 140: pocketmq.v1.Broker.AwaitPeers:output_type -> pocketmq.v1.Peers
+	83,  // 141: pocketmq.v1.Broker.LockQueues:output_type -> pocketmq.v1.Locks
+	84,  // 142: pocketmq.v1.Broker.GetBacklog:output_type -> pocketmq.v1.Backlog
+	85,  // 143: pocketmq.v1.Broker.GetBacklogByTenant:output_type -> pocketmq.v1.BacklogBreakdown
+	86,  // 144: pocketmq.v1.Broker.GetOffsets:output_type -> pocketmq.v1.Offsets
+	2,   // 145: pocketmq.v1.Broker.GetGroupBacklog:output_type -> pocketmq.v1.Count
+	87,  // 146: pocketmq.v1.Broker.ListBlockedGroups:output_type -> pocketmq.v1.BlockedGroups
+	88,  // 147: pocketmq.v1.Broker.GetStats:output_type -> pocketmq.v1.Stats
+	89,  // 148: pocketmq.v1.Broker.Browse:output_type -> pocketmq.v1.Page
+	90,  // 149: pocketmq.v1.Broker.FindByID:output_type -> pocketmq.v1.Record
+	91,  // 150: pocketmq.v1.Broker.GetStatus:output_type -> pocketmq.v1.Statuses
+	92,  // 151: pocketmq.v1.Broker.GetTrace:output_type -> pocketmq.v1.Trace
+	93,  // 152: pocketmq.v1.Broker.Await:output_type -> pocketmq.v1.Result
+	1,   // 153: pocketmq.v1.Broker.ResetOffset:output_type -> pocketmq.v1.Nothing
+	1,   // 154: pocketmq.v1.Broker.SetPaused:output_type -> pocketmq.v1.Nothing
+	2,   // 155: pocketmq.v1.Broker.Redrive:output_type -> pocketmq.v1.Count
+	2,   // 156: pocketmq.v1.Broker.Purge:output_type -> pocketmq.v1.Count
+	1,   // 157: pocketmq.v1.Broker.Cancel:output_type -> pocketmq.v1.Nothing
+	1,   // 158: pocketmq.v1.Broker.RemoveMember:output_type -> pocketmq.v1.Nothing
+	94,  // 159: pocketmq.v1.Broker.Export:output_type -> pocketmq.v1.Entries
+	56,  // 160: pocketmq.v1.Broker.AwaitLayout:output_type -> pocketmq.v1.Layout
+	95,  // 161: pocketmq.v1.Broker.GetDefinition:output_type -> pocketmq.v1.Definition
+	96,  // 162: pocketmq.v1.Broker.GetLoad:output_type -> pocketmq.v1.Load
+	97,  // 163: pocketmq.v1.Broker.Locate:output_type -> pocketmq.v1.Holder
+	98,  // 164: pocketmq.v1.Broker.Choose:output_type -> pocketmq.v1.Route
+	97,  // 165: pocketmq.v1.Broker.Claim:output_type -> pocketmq.v1.Holder
+	1,   // 166: pocketmq.v1.Broker.RefreshTopic:output_type -> pocketmq.v1.Nothing
+	1,   // 167: pocketmq.v1.Broker.RefreshGroup:output_type -> pocketmq.v1.Nothing
+	1,   // 168: pocketmq.v1.Broker.OfferSchedule:output_type -> pocketmq.v1.Nothing
+	1,   // 169: pocketmq.v1.Broker.AwaitReady:output_type -> pocketmq.v1.Nothing
+	1,   // 170: pocketmq.v1.Broker.SettleAs:output_type -> pocketmq.v1.Nothing
+	74,  // 171: pocketmq.v1.Broker.PrepareBranch:output_type -> pocketmq.v1.SendResults
+	74,  // 172: pocketmq.v1.Broker.FinishBranch:output_type -> pocketmq.v1.SendResults
+	78,  // 173: pocketmq.v1.Broker.GetHalves:output_type -> pocketmq.v1.Transaction
+	99,  // 174: pocketmq.v1.Broker.GetVerdict:output_type -> pocketmq.v1.Verdict
+	100, // 175: pocketmq.v1.Broker.GetBlockers:output_type -> pocketmq.v1.Blockers
+	101, // 176: pocketmq.v1.Broker.GetHeldKeys:output_type -> pocketmq.v1.HeldKeys
+	1,   // 177: pocketmq.v1.Broker.Freeze:output_type -> pocketmq.v1.Nothing
+	1,   // 178: pocketmq.v1.Broker.Pin:output_type -> pocketmq.v1.Nothing
+	94,  // 179: pocketmq.v1.Broker.ExportPin:output_type -> pocketmq.v1.Entries
+	96,  // [96:180] is the sub-list for method output_type
+	12,  // [12:96] is the sub-list for method input_type
+	12,  // [12:12] is the sub-list for extension type_name
+	12,  // [12:12] is the sub-list for extension extendee
+	0,   // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_broker_proto_init() }
@@ -1054,6 +1161,7 @@ func file_pocketmq_v1_broker_proto_init() {
 	file_pocketmq_v1_operate_proto_init()
 	file_pocketmq_v1_reader_proto_init()
 	file_pocketmq_v1_schedule_proto_init()
+	file_pocketmq_v1_shard_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

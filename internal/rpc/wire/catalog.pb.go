@@ -343,7 +343,7 @@ func (x Position_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Position_Kind.Descriptor instead.
 func (Position_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{9, 0}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type TopicConfig struct {
@@ -357,6 +357,7 @@ type TopicConfig struct {
 	Perm          Perm                   `protobuf:"varint,7,opt,name=perm,enum=pocketmq.v1.Perm" json:"perm,omitempty"`
 	DedupWindow   *durationpb.Duration   `protobuf:"bytes,8,opt,name=dedup_window,json=dedupWindow" json:"dedup_window,omitempty"`
 	Trace         bool                   `protobuf:"varint,9,opt,name=trace" json:"trace,omitempty"`
+	Shards        int32                  `protobuf:"varint,10,opt,name=shards" json:"shards,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -454,11 +455,19 @@ func (x *TopicConfig) GetTrace() bool {
 	return false
 }
 
+func (x *TopicConfig) GetShards() int32 {
+	if x != nil {
+		return x.Shards
+	}
+	return 0
+}
+
 type Queue struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            int32                  `protobuf:"varint,1,opt,name=id" json:"id,omitempty"`
 	FirstOffset   int64                  `protobuf:"varint,2,opt,name=first_offset,json=firstOffset" json:"first_offset,omitempty"`
 	NextOffset    int64                  `protobuf:"varint,3,opt,name=next_offset,json=nextOffset" json:"next_offset,omitempty"`
+	Shard         int32                  `protobuf:"varint,4,opt,name=shard" json:"shard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -514,12 +523,20 @@ func (x *Queue) GetNextOffset() int64 {
 	return 0
 }
 
+func (x *Queue) GetShard() int32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
+}
+
 type Topic struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
 	Version       uint64                 `protobuf:"varint,2,opt,name=version" json:"version,omitempty"`
 	Config        *TopicConfig           `protobuf:"bytes,3,opt,name=config" json:"config,omitempty"`
 	Queues        []*Queue               `protobuf:"bytes,4,rep,name=queues" json:"queues,omitempty"`
+	Route         *Route                 `protobuf:"bytes,5,opt,name=route" json:"route,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -582,6 +599,66 @@ func (x *Topic) GetQueues() []*Queue {
 	return nil
 }
 
+func (x *Topic) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+// Which of a cluster's shards carry a topic, and each of its queues.
+type Route struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Shards        []int32                `protobuf:"varint,1,rep,packed,name=shards" json:"shards,omitempty"`
+	Queues        []int32                `protobuf:"varint,2,rep,packed,name=queues" json:"queues,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Route) Reset() {
+	*x = Route{}
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Route) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Route) ProtoMessage() {}
+
+func (x *Route) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Route.ProtoReflect.Descriptor instead.
+func (*Route) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Route) GetShards() []int32 {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
+}
+
+func (x *Route) GetQueues() []int32 {
+	if x != nil {
+		return x.Queues
+	}
+	return nil
+}
+
 type Topics struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Topics        []*Topic               `protobuf:"bytes,1,rep,name=topics" json:"topics,omitempty"`
@@ -591,7 +668,7 @@ type Topics struct {
 
 func (x *Topics) Reset() {
 	*x = Topics{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[3]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -603,7 +680,7 @@ func (x *Topics) String() string {
 func (*Topics) ProtoMessage() {}
 
 func (x *Topics) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[3]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -616,7 +693,7 @@ func (x *Topics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Topics.ProtoReflect.Descriptor instead.
 func (*Topics) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{3}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Topics) GetTopics() []*Topic {
@@ -635,7 +712,7 @@ type TopicName struct {
 
 func (x *TopicName) Reset() {
 	*x = TopicName{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -647,7 +724,7 @@ func (x *TopicName) String() string {
 func (*TopicName) ProtoMessage() {}
 
 func (x *TopicName) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[4]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -660,7 +737,7 @@ func (x *TopicName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicName.ProtoReflect.Descriptor instead.
 func (*TopicName) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{4}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TopicName) GetTopic() string {
@@ -682,7 +759,7 @@ type TopicChange struct {
 
 func (x *TopicChange) Reset() {
 	*x = TopicChange{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[5]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +771,7 @@ func (x *TopicChange) String() string {
 func (*TopicChange) ProtoMessage() {}
 
 func (x *TopicChange) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[5]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +784,7 @@ func (x *TopicChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicChange.ProtoReflect.Descriptor instead.
 func (*TopicChange) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{5}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TopicChange) GetTopic() string {
@@ -742,7 +819,7 @@ type TopicReplacement struct {
 
 func (x *TopicReplacement) Reset() {
 	*x = TopicReplacement{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[6]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +831,7 @@ func (x *TopicReplacement) String() string {
 func (*TopicReplacement) ProtoMessage() {}
 
 func (x *TopicReplacement) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[6]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +844,7 @@ func (x *TopicReplacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicReplacement.ProtoReflect.Descriptor instead.
 func (*TopicReplacement) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{6}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TopicReplacement) GetReplaced() bool {
@@ -801,7 +878,7 @@ type GroupConfig struct {
 
 func (x *GroupConfig) Reset() {
 	*x = GroupConfig{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +890,7 @@ func (x *GroupConfig) String() string {
 func (*GroupConfig) ProtoMessage() {}
 
 func (x *GroupConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[7]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +903,7 @@ func (x *GroupConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupConfig.ProtoReflect.Descriptor instead.
 func (*GroupConfig) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{7}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GroupConfig) GetMaxAttempts() int64 {
@@ -903,7 +980,7 @@ type Filter struct {
 
 func (x *Filter) Reset() {
 	*x = Filter{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +992,7 @@ func (x *Filter) String() string {
 func (*Filter) ProtoMessage() {}
 
 func (x *Filter) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[8]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1005,7 @@ func (x *Filter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Filter.ProtoReflect.Descriptor instead.
 func (*Filter) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{8}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Filter) GetExpression() string {
@@ -957,7 +1034,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -969,7 +1046,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[9]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -982,7 +1059,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{9}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Position) GetKind() Position_Kind {
@@ -1024,7 +1101,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1113,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1126,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{10}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Subscription) GetTopic() string {
@@ -1086,7 +1163,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1175,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1188,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{11}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Group) GetName() string {
@@ -1151,7 +1228,7 @@ type Groups struct {
 
 func (x *Groups) Reset() {
 	*x = Groups{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1240,7 @@ func (x *Groups) String() string {
 func (*Groups) ProtoMessage() {}
 
 func (x *Groups) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1253,7 @@ func (x *Groups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups.ProtoReflect.Descriptor instead.
 func (*Groups) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{12}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Groups) GetGroups() []*Group {
@@ -1195,7 +1272,7 @@ type GroupName struct {
 
 func (x *GroupName) Reset() {
 	*x = GroupName{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +1284,7 @@ func (x *GroupName) String() string {
 func (*GroupName) ProtoMessage() {}
 
 func (x *GroupName) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +1297,7 @@ func (x *GroupName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupName.ProtoReflect.Descriptor instead.
 func (*GroupName) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{13}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GroupName) GetGroup() string {
@@ -1242,7 +1319,7 @@ type GroupChange struct {
 
 func (x *GroupChange) Reset() {
 	*x = GroupChange{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1331,7 @@ func (x *GroupChange) String() string {
 func (*GroupChange) ProtoMessage() {}
 
 func (x *GroupChange) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1267,7 +1344,7 @@ func (x *GroupChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupChange.ProtoReflect.Descriptor instead.
 func (*GroupChange) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{14}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GroupChange) GetGroup() string {
@@ -1302,7 +1379,7 @@ type GroupReplacement struct {
 
 func (x *GroupReplacement) Reset() {
 	*x = GroupReplacement{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1314,7 +1391,7 @@ func (x *GroupReplacement) String() string {
 func (*GroupReplacement) ProtoMessage() {}
 
 func (x *GroupReplacement) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1327,7 +1404,7 @@ func (x *GroupReplacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupReplacement.ProtoReflect.Descriptor instead.
 func (*GroupReplacement) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{15}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GroupReplacement) GetReplaced() bool {
@@ -1354,7 +1431,7 @@ type SubscribeGroupRequest struct {
 
 func (x *SubscribeGroupRequest) Reset() {
 	*x = SubscribeGroupRequest{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1443,7 @@ func (x *SubscribeGroupRequest) String() string {
 func (*SubscribeGroupRequest) ProtoMessage() {}
 
 func (x *SubscribeGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1456,7 @@ func (x *SubscribeGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeGroupRequest.ProtoReflect.Descriptor instead.
 func (*SubscribeGroupRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{16}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SubscribeGroupRequest) GetGroup() string {
@@ -1406,7 +1483,7 @@ type SubscriptionName struct {
 
 func (x *SubscriptionName) Reset() {
 	*x = SubscriptionName{}
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[17]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1418,7 +1495,7 @@ func (x *SubscriptionName) String() string {
 func (*SubscriptionName) ProtoMessage() {}
 
 func (x *SubscriptionName) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_catalog_proto_msgTypes[17]
+	mi := &file_pocketmq_v1_catalog_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1431,7 +1508,7 @@ func (x *SubscriptionName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionName.ProtoReflect.Descriptor instead.
 func (*SubscriptionName) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{17}
+	return file_pocketmq_v1_catalog_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SubscriptionName) GetGroup() string {
@@ -1452,7 +1529,7 @@ var File_pocketmq_v1_catalog_proto protoreflect.FileDescriptor
 
 const file_pocketmq_v1_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x19pocketmq/v1/catalog.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8c\x03\n" +
+	"\x19pocketmq/v1/catalog.proto\x12\vpocketmq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa4\x03\n" +
 	"\vTopicConfig\x12*\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x16.pocketmq.v1.TopicTypeR\x04type\x12\x16\n" +
 	"\x06queues\x18\x02 \x01(\x05R\x06queues\x127\n" +
@@ -1462,17 +1539,24 @@ const file_pocketmq_v1_catalog_proto_rawDesc = "" +
 	"\twhen_full\x18\x06 \x01(\x0e2\x17.pocketmq.v1.FullPolicyR\bwhenFull\x12%\n" +
 	"\x04perm\x18\a \x01(\x0e2\x11.pocketmq.v1.PermR\x04perm\x12<\n" +
 	"\fdedup_window\x18\b \x01(\v2\x19.google.protobuf.DurationR\vdedupWindow\x12\x14\n" +
-	"\x05trace\x18\t \x01(\bR\x05trace\"[\n" +
+	"\x05trace\x18\t \x01(\bR\x05trace\x12\x16\n" +
+	"\x06shards\x18\n" +
+	" \x01(\x05R\x06shards\"q\n" +
 	"\x05Queue\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12!\n" +
 	"\ffirst_offset\x18\x02 \x01(\x03R\vfirstOffset\x12\x1f\n" +
 	"\vnext_offset\x18\x03 \x01(\x03R\n" +
-	"nextOffset\"\x93\x01\n" +
+	"nextOffset\x12\x14\n" +
+	"\x05shard\x18\x04 \x01(\x05R\x05shard\"\xbd\x01\n" +
 	"\x05Topic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x120\n" +
 	"\x06config\x18\x03 \x01(\v2\x18.pocketmq.v1.TopicConfigR\x06config\x12*\n" +
-	"\x06queues\x18\x04 \x03(\v2\x12.pocketmq.v1.QueueR\x06queues\"4\n" +
+	"\x06queues\x18\x04 \x03(\v2\x12.pocketmq.v1.QueueR\x06queues\x12(\n" +
+	"\x05route\x18\x05 \x01(\v2\x12.pocketmq.v1.RouteR\x05route\"7\n" +
+	"\x05Route\x12\x16\n" +
+	"\x06shards\x18\x01 \x03(\x05R\x06shards\x12\x16\n" +
+	"\x06queues\x18\x02 \x03(\x05R\x06queues\"4\n" +
 	"\x06Topics\x12*\n" +
 	"\x06topics\x18\x01 \x03(\v2\x12.pocketmq.v1.TopicR\x06topics\"!\n" +
 	"\tTopicName\x12\x14\n" +
@@ -1585,7 +1669,7 @@ func file_pocketmq_v1_catalog_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_pocketmq_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_pocketmq_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_pocketmq_v1_catalog_proto_goTypes = []any{
 	(TopicType)(0),                // 0: pocketmq.v1.TopicType
 	(FullPolicy)(0),               // 1: pocketmq.v1.FullPolicy
@@ -1596,55 +1680,57 @@ var file_pocketmq_v1_catalog_proto_goTypes = []any{
 	(*TopicConfig)(nil),           // 6: pocketmq.v1.TopicConfig
 	(*Queue)(nil),                 // 7: pocketmq.v1.Queue
 	(*Topic)(nil),                 // 8: pocketmq.v1.Topic
-	(*Topics)(nil),                // 9: pocketmq.v1.Topics
-	(*TopicName)(nil),             // 10: pocketmq.v1.TopicName
-	(*TopicChange)(nil),           // 11: pocketmq.v1.TopicChange
-	(*TopicReplacement)(nil),      // 12: pocketmq.v1.TopicReplacement
-	(*GroupConfig)(nil),           // 13: pocketmq.v1.GroupConfig
-	(*Filter)(nil),                // 14: pocketmq.v1.Filter
-	(*Position)(nil),              // 15: pocketmq.v1.Position
-	(*Subscription)(nil),          // 16: pocketmq.v1.Subscription
-	(*Group)(nil),                 // 17: pocketmq.v1.Group
-	(*Groups)(nil),                // 18: pocketmq.v1.Groups
-	(*GroupName)(nil),             // 19: pocketmq.v1.GroupName
-	(*GroupChange)(nil),           // 20: pocketmq.v1.GroupChange
-	(*GroupReplacement)(nil),      // 21: pocketmq.v1.GroupReplacement
-	(*SubscribeGroupRequest)(nil), // 22: pocketmq.v1.SubscribeGroupRequest
-	(*SubscriptionName)(nil),      // 23: pocketmq.v1.SubscriptionName
-	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*Route)(nil),                 // 9: pocketmq.v1.Route
+	(*Topics)(nil),                // 10: pocketmq.v1.Topics
+	(*TopicName)(nil),             // 11: pocketmq.v1.TopicName
+	(*TopicChange)(nil),           // 12: pocketmq.v1.TopicChange
+	(*TopicReplacement)(nil),      // 13: pocketmq.v1.TopicReplacement
+	(*GroupConfig)(nil),           // 14: pocketmq.v1.GroupConfig
+	(*Filter)(nil),                // 15: pocketmq.v1.Filter
+	(*Position)(nil),              // 16: pocketmq.v1.Position
+	(*Subscription)(nil),          // 17: pocketmq.v1.Subscription
+	(*Group)(nil),                 // 18: pocketmq.v1.Group
+	(*Groups)(nil),                // 19: pocketmq.v1.Groups
+	(*GroupName)(nil),             // 20: pocketmq.v1.GroupName
+	(*GroupChange)(nil),           // 21: pocketmq.v1.GroupChange
+	(*GroupReplacement)(nil),      // 22: pocketmq.v1.GroupReplacement
+	(*SubscribeGroupRequest)(nil), // 23: pocketmq.v1.SubscribeGroupRequest
+	(*SubscriptionName)(nil),      // 24: pocketmq.v1.SubscriptionName
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
 }
 var file_pocketmq_v1_catalog_proto_depIdxs = []int32{
 	0,  // 0: pocketmq.v1.TopicConfig.type:type_name -> pocketmq.v1.TopicType
-	24, // 1: pocketmq.v1.TopicConfig.retention:type_name -> google.protobuf.Duration
-	24, // 2: pocketmq.v1.TopicConfig.max_age:type_name -> google.protobuf.Duration
+	25, // 1: pocketmq.v1.TopicConfig.retention:type_name -> google.protobuf.Duration
+	25, // 2: pocketmq.v1.TopicConfig.max_age:type_name -> google.protobuf.Duration
 	1,  // 3: pocketmq.v1.TopicConfig.when_full:type_name -> pocketmq.v1.FullPolicy
 	2,  // 4: pocketmq.v1.TopicConfig.perm:type_name -> pocketmq.v1.Perm
-	24, // 5: pocketmq.v1.TopicConfig.dedup_window:type_name -> google.protobuf.Duration
+	25, // 5: pocketmq.v1.TopicConfig.dedup_window:type_name -> google.protobuf.Duration
 	6,  // 6: pocketmq.v1.Topic.config:type_name -> pocketmq.v1.TopicConfig
 	7,  // 7: pocketmq.v1.Topic.queues:type_name -> pocketmq.v1.Queue
-	8,  // 8: pocketmq.v1.Topics.topics:type_name -> pocketmq.v1.Topic
-	6,  // 9: pocketmq.v1.TopicChange.config:type_name -> pocketmq.v1.TopicConfig
-	8,  // 10: pocketmq.v1.TopicReplacement.topic:type_name -> pocketmq.v1.Topic
-	24, // 11: pocketmq.v1.GroupConfig.backoff:type_name -> google.protobuf.Duration
-	3,  // 12: pocketmq.v1.GroupConfig.order:type_name -> pocketmq.v1.Order
-	4,  // 13: pocketmq.v1.GroupConfig.on_exhausted:type_name -> pocketmq.v1.ExhaustPolicy
-	24, // 14: pocketmq.v1.GroupConfig.dedup_window:type_name -> google.protobuf.Duration
-	5,  // 15: pocketmq.v1.Position.kind:type_name -> pocketmq.v1.Position.Kind
-	25, // 16: pocketmq.v1.Position.time:type_name -> google.protobuf.Timestamp
-	14, // 17: pocketmq.v1.Subscription.filter:type_name -> pocketmq.v1.Filter
-	15, // 18: pocketmq.v1.Subscription.start:type_name -> pocketmq.v1.Position
-	13, // 19: pocketmq.v1.Group.config:type_name -> pocketmq.v1.GroupConfig
-	16, // 20: pocketmq.v1.Group.subscriptions:type_name -> pocketmq.v1.Subscription
-	17, // 21: pocketmq.v1.Groups.groups:type_name -> pocketmq.v1.Group
-	13, // 22: pocketmq.v1.GroupChange.config:type_name -> pocketmq.v1.GroupConfig
-	17, // 23: pocketmq.v1.GroupReplacement.group:type_name -> pocketmq.v1.Group
-	16, // 24: pocketmq.v1.SubscribeGroupRequest.subscription:type_name -> pocketmq.v1.Subscription
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	9,  // 8: pocketmq.v1.Topic.route:type_name -> pocketmq.v1.Route
+	8,  // 9: pocketmq.v1.Topics.topics:type_name -> pocketmq.v1.Topic
+	6,  // 10: pocketmq.v1.TopicChange.config:type_name -> pocketmq.v1.TopicConfig
+	8,  // 11: pocketmq.v1.TopicReplacement.topic:type_name -> pocketmq.v1.Topic
+	25, // 12: pocketmq.v1.GroupConfig.backoff:type_name -> google.protobuf.Duration
+	3,  // 13: pocketmq.v1.GroupConfig.order:type_name -> pocketmq.v1.Order
+	4,  // 14: pocketmq.v1.GroupConfig.on_exhausted:type_name -> pocketmq.v1.ExhaustPolicy
+	25, // 15: pocketmq.v1.GroupConfig.dedup_window:type_name -> google.protobuf.Duration
+	5,  // 16: pocketmq.v1.Position.kind:type_name -> pocketmq.v1.Position.Kind
+	26, // 17: pocketmq.v1.Position.time:type_name -> google.protobuf.Timestamp
+	15, // 18: pocketmq.v1.Subscription.filter:type_name -> pocketmq.v1.Filter
+	16, // 19: pocketmq.v1.Subscription.start:type_name -> pocketmq.v1.Position
+	14, // 20: pocketmq.v1.Group.config:type_name -> pocketmq.v1.GroupConfig
+	17, // 21: pocketmq.v1.Group.subscriptions:type_name -> pocketmq.v1.Subscription
+	18, // 22: pocketmq.v1.Groups.groups:type_name -> pocketmq.v1.Group
+	14, // 23: pocketmq.v1.GroupChange.config:type_name -> pocketmq.v1.GroupConfig
+	18, // 24: pocketmq.v1.GroupReplacement.group:type_name -> pocketmq.v1.Group
+	17, // 25: pocketmq.v1.SubscribeGroupRequest.subscription:type_name -> pocketmq.v1.Subscription
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_catalog_proto_init() }
@@ -1658,7 +1744,7 @@ func file_pocketmq_v1_catalog_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_catalog_proto_rawDesc), len(file_pocketmq_v1_catalog_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

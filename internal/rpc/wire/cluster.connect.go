@@ -40,6 +40,8 @@ const (
 	ClusterJoinProcedure = "/pocketmq.v1.Cluster/Join"
 	// ClusterCompactProcedure is the fully-qualified name of the Cluster's Compact RPC.
 	ClusterCompactProcedure = "/pocketmq.v1.Cluster/Compact"
+	// ClusterGossipProcedure is the fully-qualified name of the Cluster's Gossip RPC.
+	ClusterGossipProcedure = "/pocketmq.v1.Cluster/Gossip"
 )
 
 // ClusterClient is a client for the pocketmq.v1.Cluster service.
@@ -49,6 +51,9 @@ type ClusterClient interface {
 	Join(context.Context, *JoinRequest) (*Joined, error)
 	// The leader has a member give back the space of deleted keys, as it does itself.
 	Compact(context.Context, *CompactRequest) (*Compacted, error)
+	// Two nodes of a cluster with shards tell each other what they know. The calls above name their shard in the header
+	// Pocketmq-Shard.
+	Gossip(context.Context, *Rumor) (*Rumor, error)
 }
 
 // NewClusterClient constructs a client for the pocketmq.v1.Cluster service. By default, it uses the
@@ -80,6 +85,12 @@ func NewClusterClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			connect.WithSchema(clusterMethods.ByName("Compact")),
 			connect.WithClientOptions(opts...),
 		),
+		gossip: connect.NewClient[Rumor, Rumor](
+			httpClient,
+			baseURL+ClusterGossipProcedure,
+			connect.WithSchema(clusterMethods.ByName("Gossip")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -88,6 +99,7 @@ type clusterClient struct {
 	getNode *connect.Client[GetNodeRequest, Node]
 	join    *connect.Client[JoinRequest, Joined]
 	compact *connect.Client[CompactRequest, Compacted]
+	gossip  *connect.Client[Rumor, Rumor]
 }
 
 // GetNode calls pocketmq.v1.Cluster.GetNode.
@@ -117,6 +129,15 @@ func (c *clusterClient) Compact(ctx context.Context, req *CompactRequest) (*Comp
 	return nil, err
 }
 
+// Gossip calls pocketmq.v1.Cluster.Gossip.
+func (c *clusterClient) Gossip(ctx context.Context, req *Rumor) (*Rumor, error) {
+	response, err := c.gossip.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ClusterHandler is an implementation of the pocketmq.v1.Cluster service.
 type ClusterHandler interface {
 	GetNode(context.Context, *GetNodeRequest) (*Node, error)
@@ -124,6 +145,9 @@ type ClusterHandler interface {
 	Join(context.Context, *JoinRequest) (*Joined, error)
 	// The leader has a member give back the space of deleted keys, as it does itself.
 	Compact(context.Context, *CompactRequest) (*Compacted, error)
+	// Two nodes of a cluster with shards tell each other what they know. The calls above name their shard in the header
+	// Pocketmq-Shard.
+	Gossip(context.Context, *Rumor) (*Rumor, error)
 }
 
 // NewClusterHandler builds an HTTP handler from the service implementation. It returns the path on
@@ -151,6 +175,12 @@ func NewClusterHandler(svc ClusterHandler, opts ...connect.HandlerOption) (strin
 		connect.WithSchema(clusterMethods.ByName("Compact")),
 		connect.WithHandlerOptions(opts...),
 	)
+	clusterGossipHandler := connect.NewUnaryHandlerSimple(
+		ClusterGossipProcedure,
+		svc.Gossip,
+		connect.WithSchema(clusterMethods.ByName("Gossip")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/pocketmq.v1.Cluster/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ClusterGetNodeProcedure:
@@ -159,6 +189,8 @@ func NewClusterHandler(svc ClusterHandler, opts ...connect.HandlerOption) (strin
 			clusterJoinHandler.ServeHTTP(w, r)
 		case ClusterCompactProcedure:
 			clusterCompactHandler.ServeHTTP(w, r)
+		case ClusterGossipProcedure:
+			clusterGossipHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -178,4 +210,8 @@ func (UnimplementedClusterHandler) Join(context.Context, *JoinRequest) (*Joined,
 
 func (UnimplementedClusterHandler) Compact(context.Context, *CompactRequest) (*Compacted, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Cluster.Compact is not implemented"))
+}
+
+func (UnimplementedClusterHandler) Gossip(context.Context, *Rumor) (*Rumor, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("pocketmq.v1.Cluster.Gossip is not implemented"))
 }

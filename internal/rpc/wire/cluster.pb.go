@@ -77,7 +77,9 @@ type Node struct {
 	// Absent if it cannot tell.
 	FreeBytes *int64 `protobuf:"varint,9,opt,name=free_bytes,json=freeBytes" json:"free_bytes,omitempty"`
 	// What keeps it from taking part, if anything does.
-	Problem       string `protobuf:"bytes,10,opt,name=problem" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,10,opt,name=problem" json:"problem,omitempty"`
+	// The cluster has several shards, so a new node has to gossip instead of joining.
+	Sharded       bool `protobuf:"varint,11,opt,name=sharded" json:"sharded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -180,6 +182,13 @@ func (x *Node) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *Node) GetSharded() bool {
+	if x != nil {
+		return x.Sharded
+	}
+	return false
 }
 
 type JoinRequest struct {
@@ -410,12 +419,220 @@ func (*Compacted) Descriptor() ([]byte, []int) {
 	return file_pocketmq_v1_cluster_proto_rawDescGZIP(), []int{5}
 }
 
+type Rumor struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	Addr     string                 `protobuf:"bytes,2,opt,name=addr" json:"addr,omitempty"`
+	NonVoter bool                   `protobuf:"varint,3,opt,name=non_voter,json=nonVoter" json:"non_voter,omitempty"`
+	// The node is empty, and asks to be added.
+	Newcomer bool `protobuf:"varint,4,opt,name=newcomer" json:"newcomer,omitempty"`
+	// What its configuration asks for.
+	Shards   int32 `protobuf:"varint,5,opt,name=shards" json:"shards,omitempty"`
+	Replicas int32 `protobuf:"varint,6,opt,name=replicas" json:"replicas,omitempty"`
+	// The number of its cluster and the version of its placement, or zeros.
+	Cluster uint64 `protobuf:"varint,7,opt,name=cluster" json:"cluster,omitempty"`
+	Version uint64 `protobuf:"varint,8,opt,name=version" json:"version,omitempty"`
+	// Its placement, as JSON, unless the other node is known to have that.
+	Placement []byte `protobuf:"bytes,9,opt,name=placement" json:"placement,omitempty"`
+	// The shards that it leads.
+	Leaderships []*Leadership `protobuf:"bytes,10,rep,name=leaderships" json:"leaderships,omitempty"`
+	// What is wrong with it, if anything is.
+	Problem       string `protobuf:"bytes,11,opt,name=problem" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rumor) Reset() {
+	*x = Rumor{}
+	mi := &file_pocketmq_v1_cluster_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rumor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rumor) ProtoMessage() {}
+
+func (x *Rumor) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_cluster_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rumor.ProtoReflect.Descriptor instead.
+func (*Rumor) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_cluster_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Rumor) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Rumor) GetAddr() string {
+	if x != nil {
+		return x.Addr
+	}
+	return ""
+}
+
+func (x *Rumor) GetNonVoter() bool {
+	if x != nil {
+		return x.NonVoter
+	}
+	return false
+}
+
+func (x *Rumor) GetNewcomer() bool {
+	if x != nil {
+		return x.Newcomer
+	}
+	return false
+}
+
+func (x *Rumor) GetShards() int32 {
+	if x != nil {
+		return x.Shards
+	}
+	return 0
+}
+
+func (x *Rumor) GetReplicas() int32 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
+func (x *Rumor) GetCluster() uint64 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
+func (x *Rumor) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Rumor) GetPlacement() []byte {
+	if x != nil {
+		return x.Placement
+	}
+	return nil
+}
+
+func (x *Rumor) GetLeaderships() []*Leadership {
+	if x != nil {
+		return x.Leaderships
+	}
+	return nil
+}
+
+func (x *Rumor) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+type Leadership struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Shard int32                  `protobuf:"varint,1,opt,name=shard" json:"shard,omitempty"`
+	Term  uint64                 `protobuf:"varint,2,opt,name=term" json:"term,omitempty"`
+	// The members of the Raft group, and those of them that answer, have caught up and have their vote.
+	Members []string `protobuf:"bytes,3,rep,name=members" json:"members,omitempty"`
+	Ready   []string `protobuf:"bytes,4,rep,name=ready" json:"ready,omitempty"`
+	// That of the placement by which the leader has last acted.
+	Version       uint64 `protobuf:"varint,5,opt,name=version" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Leadership) Reset() {
+	*x = Leadership{}
+	mi := &file_pocketmq_v1_cluster_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Leadership) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Leadership) ProtoMessage() {}
+
+func (x *Leadership) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_cluster_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Leadership.ProtoReflect.Descriptor instead.
+func (*Leadership) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_cluster_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Leadership) GetShard() int32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
+}
+
+func (x *Leadership) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *Leadership) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Leadership) GetReady() []string {
+	if x != nil {
+		return x.Ready
+	}
+	return nil
+}
+
+func (x *Leadership) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 var File_pocketmq_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_pocketmq_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x19pocketmq/v1/cluster.proto\x12\vpocketmq.v1\"\x10\n" +
-	"\x0eGetNodeRequest\"\x95\x02\n" +
+	"\x0eGetNodeRequest\"\xaf\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05peers\x18\x02 \x03(\tR\x05peers\x12\x1b\n" +
@@ -430,7 +647,8 @@ const file_pocketmq_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"free_bytes\x18\t \x01(\x03B\x05\xaa\x01\x02\b\x01R\tfreeBytes\x12\x18\n" +
 	"\aproblem\x18\n" +
-	" \x01(\tR\aproblem\"~\n" +
+	" \x01(\tR\aproblem\x12\x18\n" +
+	"\asharded\x18\v \x01(\bR\asharded\"~\n" +
 	"\vJoinRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x14\n" +
@@ -445,11 +663,32 @@ const file_pocketmq_v1_cluster_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x14\n" +
 	"\x05start\x18\x03 \x01(\fR\x05start\x12\x10\n" +
 	"\x03end\x18\x04 \x01(\fR\x03end\"\v\n" +
-	"\tCompacted2\xbb\x01\n" +
+	"\tCompacted\"\xbf\x02\n" +
+	"\x05Rumor\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x1b\n" +
+	"\tnon_voter\x18\x03 \x01(\bR\bnonVoter\x12\x1a\n" +
+	"\bnewcomer\x18\x04 \x01(\bR\bnewcomer\x12\x16\n" +
+	"\x06shards\x18\x05 \x01(\x05R\x06shards\x12\x1a\n" +
+	"\breplicas\x18\x06 \x01(\x05R\breplicas\x12\x18\n" +
+	"\acluster\x18\a \x01(\x04R\acluster\x12\x18\n" +
+	"\aversion\x18\b \x01(\x04R\aversion\x12\x1c\n" +
+	"\tplacement\x18\t \x01(\fR\tplacement\x129\n" +
+	"\vleaderships\x18\n" +
+	" \x03(\v2\x17.pocketmq.v1.LeadershipR\vleaderships\x12\x18\n" +
+	"\aproblem\x18\v \x01(\tR\aproblem\"\x80\x01\n" +
+	"\n" +
+	"Leadership\x12\x14\n" +
+	"\x05shard\x18\x01 \x01(\x05R\x05shard\x12\x12\n" +
+	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x18\n" +
+	"\amembers\x18\x03 \x03(\tR\amembers\x12\x14\n" +
+	"\x05ready\x18\x04 \x03(\tR\x05ready\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\x04R\aversion2\xed\x01\n" +
 	"\aCluster\x129\n" +
 	"\aGetNode\x12\x1b.pocketmq.v1.GetNodeRequest\x1a\x11.pocketmq.v1.Node\x125\n" +
 	"\x04Join\x12\x18.pocketmq.v1.JoinRequest\x1a\x13.pocketmq.v1.Joined\x12>\n" +
-	"\aCompact\x12\x1b.pocketmq.v1.CompactRequest\x1a\x16.pocketmq.v1.CompactedB1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\aCompact\x12\x1b.pocketmq.v1.CompactRequest\x1a\x16.pocketmq.v1.Compacted\x120\n" +
+	"\x06Gossip\x12\x12.pocketmq.v1.Rumor\x1a\x12.pocketmq.v1.RumorB1Z(github.com/pocketmq/mq/internal/rpc/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_pocketmq_v1_cluster_proto_rawDescOnce sync.Once
@@ -463,7 +702,7 @@ func file_pocketmq_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_pocketmq_v1_cluster_proto_rawDescData
 }
 
-var file_pocketmq_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_pocketmq_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_pocketmq_v1_cluster_proto_goTypes = []any{
 	(*GetNodeRequest)(nil), // 0: pocketmq.v1.GetNodeRequest
 	(*Node)(nil),           // 1: pocketmq.v1.Node
@@ -471,19 +710,24 @@ var file_pocketmq_v1_cluster_proto_goTypes = []any{
 	(*Joined)(nil),         // 3: pocketmq.v1.Joined
 	(*CompactRequest)(nil), // 4: pocketmq.v1.CompactRequest
 	(*Compacted)(nil),      // 5: pocketmq.v1.Compacted
+	(*Rumor)(nil),          // 6: pocketmq.v1.Rumor
+	(*Leadership)(nil),     // 7: pocketmq.v1.Leadership
 }
 var file_pocketmq_v1_cluster_proto_depIdxs = []int32{
-	0, // 0: pocketmq.v1.Cluster.GetNode:input_type -> pocketmq.v1.GetNodeRequest
-	2, // 1: pocketmq.v1.Cluster.Join:input_type -> pocketmq.v1.JoinRequest
-	4, // 2: pocketmq.v1.Cluster.Compact:input_type -> pocketmq.v1.CompactRequest
-	1, // 3: pocketmq.v1.Cluster.GetNode:output_type -> pocketmq.v1.Node
-	3, // 4: pocketmq.v1.Cluster.Join:output_type -> pocketmq.v1.Joined
-	5, // 5: pocketmq.v1.Cluster.Compact:output_type -> pocketmq.v1.Compacted
-	3, // [3:6] is the sub-list for method output_type
-	0, // [0:3] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	7, // 0: pocketmq.v1.Rumor.leaderships:type_name -> pocketmq.v1.Leadership
+	0, // 1: pocketmq.v1.Cluster.GetNode:input_type -> pocketmq.v1.GetNodeRequest
+	2, // 2: pocketmq.v1.Cluster.Join:input_type -> pocketmq.v1.JoinRequest
+	4, // 3: pocketmq.v1.Cluster.Compact:input_type -> pocketmq.v1.CompactRequest
+	6, // 4: pocketmq.v1.Cluster.Gossip:input_type -> pocketmq.v1.Rumor
+	1, // 5: pocketmq.v1.Cluster.GetNode:output_type -> pocketmq.v1.Node
+	3, // 6: pocketmq.v1.Cluster.Join:output_type -> pocketmq.v1.Joined
+	5, // 7: pocketmq.v1.Cluster.Compact:output_type -> pocketmq.v1.Compacted
+	6, // 8: pocketmq.v1.Cluster.Gossip:output_type -> pocketmq.v1.Rumor
+	5, // [5:9] is the sub-list for method output_type
+	1, // [1:5] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_cluster_proto_init() }
@@ -497,7 +741,7 @@ func file_pocketmq_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_cluster_proto_rawDesc), len(file_pocketmq_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -902,8 +902,10 @@ type NextRequest struct {
 	Stopping bool `protobuf:"varint,4,opt,name=stopping" json:"stopping,omitempty"`
 	// If set, the leases are a batch for one handler, of up to 10,000. It may have several messages of one message group,
 	// and its first message waits this long for others.
-	Linger        *durationpb.Duration `protobuf:"bytes,5,opt,name=linger" json:"linger,omitempty"`
-	Packed        bool                 `protobuf:"varint,6,opt,name=packed" json:"packed,omitempty"`
+	Linger *durationpb.Duration `protobuf:"bytes,5,opt,name=linger" json:"linger,omitempty"`
+	Packed bool                 `protobuf:"varint,6,opt,name=packed" json:"packed,omitempty"`
+	// A shard answers at once, even if it has no message.
+	NoWait        bool `protobuf:"varint,7,opt,name=no_wait,json=noWait" json:"no_wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -976,6 +978,13 @@ func (x *NextRequest) GetLinger() *durationpb.Duration {
 func (x *NextRequest) GetPacked() bool {
 	if x != nil {
 		return x.Packed
+	}
+	return false
+}
+
+func (x *NextRequest) GetNoWait() bool {
+	if x != nil {
+		return x.NoWait
 	}
 	return false
 }
@@ -1555,14 +1564,15 @@ const file_pocketmq_v1_consumer_proto_rawDesc = "" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x03 \x01(\tR\x05topic\x120\n" +
-	"\boutcomes\x18\x04 \x03(\v2\x14.pocketmq.v1.OutcomeR\boutcomes\"\xd4\x01\n" +
+	"\boutcomes\x18\x04 \x03(\v2\x14.pocketmq.v1.OutcomeR\boutcomes\"\xed\x01\n" +
 	"\vNextRequest\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x120\n" +
 	"\boutcomes\x18\x02 \x03(\v2\x14.pocketmq.v1.OutcomeR\boutcomes\x12\x10\n" +
 	"\x03max\x18\x03 \x01(\x05R\x03max\x12\x1a\n" +
 	"\bstopping\x18\x04 \x01(\bR\bstopping\x121\n" +
 	"\x06linger\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06linger\x12\x16\n" +
-	"\x06packed\x18\x06 \x01(\bR\x06packed\"e\n" +
+	"\x06packed\x18\x06 \x01(\bR\x06packed\x12\x17\n" +
+	"\ano_wait\x18\a \x01(\bR\x06noWait\"e\n" +
 	"\x04Lane\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\rR\fsubscription\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\x05R\x05queue\x12#\n" +

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/format/record"
 )
 
 // To converts plain data to a message, field by field. A field goes to the one of the same name, whatever its case, and
@@ -44,6 +45,8 @@ var wireNames = map[string]string{"ConsumerGroup": "Group", "Group": "MessageGro
 
 var durationType, timestampType = reflect.TypeFor[*durationpb.Duration](), reflect.TypeFor[*timestamppb.Timestamp]()
 
+var idType, bytesType = reflect.TypeFor[record.ID](), reflect.TypeFor[[]byte]()
+
 func toWire(to, plain reflect.Value) {
 	switch t := to.Type(); {
 	case t == durationType:
@@ -57,7 +60,9 @@ func toWire(to, plain reflect.Value) {
 	case t.Kind() == reflect.Pointer:
 		to.Set(reflect.New(t.Elem()))
 		eachField(plain, to.Elem(), func(plain, wired reflect.Value) { toWire(wired, plain) })
-	case t.Kind() == reflect.Slice:
+	case plain.Type() == idType:
+		to.SetString(plain.Interface().(record.ID).String())
+	case t.Kind() == reflect.Slice && t != bytesType:
 		eachItem(to, plain, toWire)
 	case t.Kind() == reflect.Int32:
 		to.SetInt(int64(Narrow(int(plain.Int()))))
@@ -79,7 +84,9 @@ func fromWire(to, wired reflect.Value) {
 		to.Set(reflect.ValueOf(backend.TimeOf(Nanos(wired.Interface().(*timestamppb.Timestamp)))))
 	case t.Kind() == reflect.Pointer:
 		eachField(to, wired.Elem(), fromWire)
-	case t.Kind() == reflect.Slice:
+	case to.Type() == idType:
+		to.Set(reflect.ValueOf(idOf(wired.String())))
+	case t.Kind() == reflect.Slice && t != bytesType:
 		eachItem(to, wired, fromWire)
 	case t == to.Type():
 		to.Set(wired)

@@ -29,6 +29,7 @@ var kinds = []struct {
 	{Failure_CANCELED, context.Canceled, connect.CodeCanceled},
 	{Failure_DEADLINE_EXCEEDED, context.DeadlineExceeded, connect.CodeDeadlineExceeded},
 	{Failure_CORRUPT, errs.ErrCorrupt, connect.CodeDataLoss},
+	{Failure_MOVED, errs.ErrMoved, connect.CodeUnavailable},
 	{Failure_UNAVAILABLE, errs.ErrUnavailable, connect.CodeUnavailable},
 	{Failure_INVALID, errs.ErrInvalid, connect.CodeInvalidArgument},
 	{Failure_NOT_FOUND, errs.ErrNotFound, connect.CodeNotFound},

@@ -666,7 +666,9 @@ type SendRequest struct {
 	Messages []*Message             `protobuf:"bytes,1,rep,name=messages" json:"messages,omitempty"`
 	Origin   *Origin                `protobuf:"bytes,2,opt,name=origin" json:"origin,omitempty"`
 	// In place of messages. The results are then packed too.
-	Packed        *Packed `protobuf:"bytes,3,opt,name=packed" json:"packed,omitempty"`
+	Packed *Packed `protobuf:"bytes,3,opt,name=packed" json:"packed,omitempty"`
+	// A shard sees to the messages of other shards too.
+	Across        bool `protobuf:"varint,4,opt,name=across" json:"across,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -720,6 +722,13 @@ func (x *SendRequest) GetPacked() *Packed {
 		return x.Packed
 	}
 	return nil
+}
+
+func (x *SendRequest) GetAcross() bool {
+	if x != nil {
+		return x.Across
+	}
+	return false
 }
 
 // Items in the encoding of PocketMQ's own client, which costs less than a message for each. It depends on the revision of the
@@ -1384,11 +1393,12 @@ const file_pocketmq_v1_message_proto_rawDesc = "" +
 	"\x06client\x18\x01 \x01(\fR\x06client\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x16\n" +
-	"\ano_wait\x18\x04 \x01(\bR\x05hasty\"\x99\x01\n" +
+	"\ano_wait\x18\x04 \x01(\bR\x05hasty\"\xb1\x01\n" +
 	"\vSendRequest\x120\n" +
 	"\bmessages\x18\x01 \x03(\v2\x14.pocketmq.v1.MessageR\bmessages\x12+\n" +
 	"\x06origin\x18\x02 \x01(\v2\x13.pocketmq.v1.OriginR\x06origin\x12+\n" +
-	"\x06packed\x18\x03 \x01(\v2\x13.pocketmq.v1.PackedR\x06packed\" \n" +
+	"\x06packed\x18\x03 \x01(\v2\x13.pocketmq.v1.PackedR\x06packed\x12\x16\n" +
+	"\x06across\x18\x04 \x01(\bR\x06across\" \n" +
 	"\x06Packed\x12\x16\n" +
 	"\x06pieces\x18\x01 \x03(\fR\x06pieces\"h\n" +
 	"\n" +

@@ -98,7 +98,7 @@ func (x Status_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Status_State.Descriptor instead.
 func (Status_State) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{18, 0}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{19, 0}
 }
 
 type Event_Kind int32
@@ -180,7 +180,7 @@ func (x Event_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Event_Kind.Descriptor instead.
 func (Event_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{22, 0}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{23, 0}
 }
 
 type Backlog struct {
@@ -737,6 +737,7 @@ type ClusterStats struct {
 	Members       []*MemberStats         `protobuf:"bytes,3,rep,name=members" json:"members,omitempty"`
 	LogTerm       uint64                 `protobuf:"varint,4,opt,name=log_term,json=logTerm" json:"log_term,omitempty"`
 	LogIndex      uint64                 `protobuf:"varint,5,opt,name=log_index,json=logIndex" json:"log_index,omitempty"`
+	Shards        []*ShardStats          `protobuf:"bytes,6,rep,name=shards" json:"shards,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -804,6 +805,13 @@ func (x *ClusterStats) GetLogIndex() uint64 {
 		return x.LogIndex
 	}
 	return 0
+}
+
+func (x *ClusterStats) GetShards() []*ShardStats {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
 }
 
 type MemberStats struct {
@@ -890,6 +898,114 @@ func (x *MemberStats) GetProblem() string {
 	return ""
 }
 
+type ShardStats struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            int32                  `protobuf:"varint,1,opt,name=id" json:"id,omitempty"`
+	Leader        string                 `protobuf:"bytes,2,opt,name=leader" json:"leader,omitempty"`
+	Members       []string               `protobuf:"bytes,3,rep,name=members" json:"members,omitempty"`
+	Joining       string                 `protobuf:"bytes,4,opt,name=joining" json:"joining,omitempty"`
+	Leaving       string                 `protobuf:"bytes,5,opt,name=leaving" json:"leaving,omitempty"`
+	Topics        int64                  `protobuf:"varint,6,opt,name=topics" json:"topics,omitempty"`
+	Bytes         int64                  `protobuf:"varint,7,opt,name=bytes" json:"bytes,omitempty"`
+	LogTerm       uint64                 `protobuf:"varint,8,opt,name=log_term,json=logTerm" json:"log_term,omitempty"`
+	LogIndex      uint64                 `protobuf:"varint,9,opt,name=log_index,json=logIndex" json:"log_index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShardStats) Reset() {
+	*x = ShardStats{}
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShardStats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShardStats) ProtoMessage() {}
+
+func (x *ShardStats) ProtoReflect() protoreflect.Message {
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShardStats.ProtoReflect.Descriptor instead.
+func (*ShardStats) Descriptor() ([]byte, []int) {
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ShardStats) GetId() int32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ShardStats) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
+}
+
+func (x *ShardStats) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *ShardStats) GetJoining() string {
+	if x != nil {
+		return x.Joining
+	}
+	return ""
+}
+
+func (x *ShardStats) GetLeaving() string {
+	if x != nil {
+		return x.Leaving
+	}
+	return ""
+}
+
+func (x *ShardStats) GetTopics() int64 {
+	if x != nil {
+		return x.Topics
+	}
+	return 0
+}
+
+func (x *ShardStats) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *ShardStats) GetLogTerm() uint64 {
+	if x != nil {
+		return x.LogTerm
+	}
+	return 0
+}
+
+func (x *ShardStats) GetLogIndex() uint64 {
+	if x != nil {
+		return x.LogIndex
+	}
+	return 0
+}
+
 type MemberName struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
@@ -899,7 +1015,7 @@ type MemberName struct {
 
 func (x *MemberName) Reset() {
 	*x = MemberName{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +1027,7 @@ func (x *MemberName) String() string {
 func (*MemberName) ProtoMessage() {}
 
 func (x *MemberName) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[10]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +1040,7 @@ func (x *MemberName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberName.ProtoReflect.Descriptor instead.
 func (*MemberName) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{10}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *MemberName) GetId() string {
@@ -951,7 +1067,7 @@ type TopicStats struct {
 
 func (x *TopicStats) Reset() {
 	*x = TopicStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1079,7 @@ func (x *TopicStats) String() string {
 func (*TopicStats) ProtoMessage() {}
 
 func (x *TopicStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[11]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1092,7 @@ func (x *TopicStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicStats.ProtoReflect.Descriptor instead.
 func (*TopicStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{11}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TopicStats) GetName() string {
@@ -1070,7 +1186,7 @@ type SubscriptionStats struct {
 
 func (x *SubscriptionStats) Reset() {
 	*x = SubscriptionStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1198,7 @@ func (x *SubscriptionStats) String() string {
 func (*SubscriptionStats) ProtoMessage() {}
 
 func (x *SubscriptionStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[12]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1211,7 @@ func (x *SubscriptionStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionStats.ProtoReflect.Descriptor instead.
 func (*SubscriptionStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{12}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SubscriptionStats) GetGroup() string {
@@ -1245,7 +1361,7 @@ type TrafficStats struct {
 
 func (x *TrafficStats) Reset() {
 	*x = TrafficStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1373,7 @@ func (x *TrafficStats) String() string {
 func (*TrafficStats) ProtoMessage() {}
 
 func (x *TrafficStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[13]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1386,7 @@ func (x *TrafficStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrafficStats.ProtoReflect.Descriptor instead.
 func (*TrafficStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{13}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TrafficStats) GetGroup() string {
@@ -1326,7 +1442,7 @@ type VerdictStats struct {
 
 func (x *VerdictStats) Reset() {
 	*x = VerdictStats{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1454,7 @@ func (x *VerdictStats) String() string {
 func (*VerdictStats) ProtoMessage() {}
 
 func (x *VerdictStats) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[14]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1467,7 @@ func (x *VerdictStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerdictStats.ProtoReflect.Descriptor instead.
 func (*VerdictStats) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{14}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *VerdictStats) GetTopic() string {
@@ -1391,7 +1507,7 @@ type Bookmark struct {
 
 func (x *Bookmark) Reset() {
 	*x = Bookmark{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1403,7 +1519,7 @@ func (x *Bookmark) String() string {
 func (*Bookmark) ProtoMessage() {}
 
 func (x *Bookmark) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[15]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1416,7 +1532,7 @@ func (x *Bookmark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bookmark.ProtoReflect.Descriptor instead.
 func (*Bookmark) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{15}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Bookmark) GetDone() bool {
@@ -1490,7 +1606,7 @@ type BrowseRequest struct {
 
 func (x *BrowseRequest) Reset() {
 	*x = BrowseRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1502,7 +1618,7 @@ func (x *BrowseRequest) String() string {
 func (*BrowseRequest) ProtoMessage() {}
 
 func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[16]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1515,7 +1631,7 @@ func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrowseRequest.ProtoReflect.Descriptor instead.
 func (*BrowseRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{16}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *BrowseRequest) GetTopic() string {
@@ -1606,7 +1722,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[17]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1618,7 +1734,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[17]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1631,7 +1747,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{17}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Page) GetRecords() []*Record {
@@ -1663,7 +1779,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1675,7 +1791,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[18]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1688,7 +1804,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{18}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Status) GetGroup() string {
@@ -1742,7 +1858,7 @@ type Statuses struct {
 
 func (x *Statuses) Reset() {
 	*x = Statuses{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1754,7 +1870,7 @@ func (x *Statuses) String() string {
 func (*Statuses) ProtoMessage() {}
 
 func (x *Statuses) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[19]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1767,7 +1883,7 @@ func (x *Statuses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statuses.ProtoReflect.Descriptor instead.
 func (*Statuses) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{19}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Statuses) GetStatuses() []*Status {
@@ -1788,7 +1904,7 @@ type AwaitRequest struct {
 
 func (x *AwaitRequest) Reset() {
 	*x = AwaitRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1800,7 +1916,7 @@ func (x *AwaitRequest) String() string {
 func (*AwaitRequest) ProtoMessage() {}
 
 func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[20]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1813,7 +1929,7 @@ func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitRequest.ProtoReflect.Descriptor instead.
 func (*AwaitRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{20}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AwaitRequest) GetGroup() string {
@@ -1848,7 +1964,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1860,7 +1976,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[21]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1873,7 +1989,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{21}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Result) GetState() Status_State {
@@ -1911,7 +2027,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1923,7 +2039,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[22]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1936,7 +2052,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{22}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Event) GetKind() Event_Kind {
@@ -1990,7 +2106,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2002,7 +2118,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[23]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2015,7 +2131,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{23}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Trace) GetEvents() []*Event {
@@ -2036,7 +2152,7 @@ type ResetOffsetRequest struct {
 
 func (x *ResetOffsetRequest) Reset() {
 	*x = ResetOffsetRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2048,7 +2164,7 @@ func (x *ResetOffsetRequest) String() string {
 func (*ResetOffsetRequest) ProtoMessage() {}
 
 func (x *ResetOffsetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[24]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2061,7 +2177,7 @@ func (x *ResetOffsetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetOffsetRequest.ProtoReflect.Descriptor instead.
 func (*ResetOffsetRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{24}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ResetOffsetRequest) GetGroup() string {
@@ -2096,7 +2212,7 @@ type SetPausedRequest struct {
 
 func (x *SetPausedRequest) Reset() {
 	*x = SetPausedRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2108,7 +2224,7 @@ func (x *SetPausedRequest) String() string {
 func (*SetPausedRequest) ProtoMessage() {}
 
 func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[25]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2121,7 +2237,7 @@ func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPausedRequest.ProtoReflect.Descriptor instead.
 func (*SetPausedRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{25}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SetPausedRequest) GetGroup() string {
@@ -2161,7 +2277,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[26]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2173,7 +2289,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[26]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2186,7 +2302,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{26}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Selection) GetIds() []string {
@@ -2234,7 +2350,7 @@ type RedriveRequest struct {
 
 func (x *RedriveRequest) Reset() {
 	*x = RedriveRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[27]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2246,7 +2362,7 @@ func (x *RedriveRequest) String() string {
 func (*RedriveRequest) ProtoMessage() {}
 
 func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[27]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2259,7 +2375,7 @@ func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
 func (*RedriveRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{27}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RedriveRequest) GetGroup() string {
@@ -2286,7 +2402,7 @@ type PurgeRequest struct {
 
 func (x *PurgeRequest) Reset() {
 	*x = PurgeRequest{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[28]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2298,7 +2414,7 @@ func (x *PurgeRequest) String() string {
 func (*PurgeRequest) ProtoMessage() {}
 
 func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[28]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2311,7 +2427,7 @@ func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeRequest.ProtoReflect.Descriptor instead.
 func (*PurgeRequest) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{28}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *PurgeRequest) GetTopic() string {
@@ -2339,7 +2455,7 @@ type Entries struct {
 
 func (x *Entries) Reset() {
 	*x = Entries{}
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[29]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2351,7 +2467,7 @@ func (x *Entries) String() string {
 func (*Entries) ProtoMessage() {}
 
 func (x *Entries) ProtoReflect() protoreflect.Message {
-	mi := &file_pocketmq_v1_operate_proto_msgTypes[29]
+	mi := &file_pocketmq_v1_operate_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2364,7 +2480,7 @@ func (x *Entries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entries.ProtoReflect.Descriptor instead.
 func (*Entries) Descriptor() ([]byte, []int) {
-	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{29}
+	return file_pocketmq_v1_operate_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Entries) GetKeys() [][]byte {
@@ -2431,20 +2547,32 @@ const file_pocketmq_v1_operate_proto_rawDesc = "" +
 	"\bverdicts\x18\b \x03(\v2\x19.pocketmq.v1.VerdictStatsR\bverdicts\x123\n" +
 	"\acluster\x18\t \x01(\v2\x19.pocketmq.v1.ClusterStatsR\acluster\x12\x14\n" +
 	"\x05stale\x18\n" +
-	" \x01(\bR\x05stale\"\xa6\x01\n" +
+	" \x01(\bR\x05stale\"\xd7\x01\n" +
 	"\fClusterStats\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x122\n" +
 	"\amembers\x18\x03 \x03(\v2\x18.pocketmq.v1.MemberStatsR\amembers\x12\x19\n" +
 	"\blog_term\x18\x04 \x01(\x04R\alogTerm\x12\x1b\n" +
-	"\tlog_index\x18\x05 \x01(\x04R\blogIndex\"\x91\x01\n" +
+	"\tlog_index\x18\x05 \x01(\x04R\blogIndex\x12/\n" +
+	"\x06shards\x18\x06 \x03(\v2\x17.pocketmq.v1.ShardStatsR\x06shards\"\x91\x01\n" +
 	"\vMemberStats\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x14\n" +
 	"\x05voter\x18\x03 \x01(\bR\x05voter\x12\x1c\n" +
 	"\treachable\x18\x04 \x01(\bR\treachable\x12\x10\n" +
 	"\x03lag\x18\x05 \x01(\x03R\x03lag\x12\x18\n" +
-	"\aproblem\x18\x06 \x01(\tR\aproblem\"\x1c\n" +
+	"\aproblem\x18\x06 \x01(\tR\aproblem\"\xe8\x01\n" +
+	"\n" +
+	"ShardStats\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x16\n" +
+	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x18\n" +
+	"\amembers\x18\x03 \x03(\tR\amembers\x12\x18\n" +
+	"\ajoining\x18\x04 \x01(\tR\ajoining\x12\x18\n" +
+	"\aleaving\x18\x05 \x01(\tR\aleaving\x12\x16\n" +
+	"\x06topics\x18\x06 \x01(\x03R\x06topics\x12\x14\n" +
+	"\x05bytes\x18\a \x01(\x03R\x05bytes\x12\x19\n" +
+	"\blog_term\x18\b \x01(\x04R\alogTerm\x12\x1b\n" +
+	"\tlog_index\x18\t \x01(\x04R\blogIndex\"\x1c\n" +
 	"\n" +
 	"MemberName\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\xf3\x01\n" +
@@ -2612,7 +2740,7 @@ func file_pocketmq_v1_operate_proto_rawDescGZIP() []byte {
 }
 
 var file_pocketmq_v1_operate_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_pocketmq_v1_operate_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_pocketmq_v1_operate_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_pocketmq_v1_operate_proto_goTypes = []any{
 	(Status_State)(0),             // 0: pocketmq.v1.Status.State
 	(Event_Kind)(0),               // 1: pocketmq.v1.Event.Kind
@@ -2626,67 +2754,69 @@ var file_pocketmq_v1_operate_proto_goTypes = []any{
 	(*Stats)(nil),                 // 9: pocketmq.v1.Stats
 	(*ClusterStats)(nil),          // 10: pocketmq.v1.ClusterStats
 	(*MemberStats)(nil),           // 11: pocketmq.v1.MemberStats
-	(*MemberName)(nil),            // 12: pocketmq.v1.MemberName
-	(*TopicStats)(nil),            // 13: pocketmq.v1.TopicStats
-	(*SubscriptionStats)(nil),     // 14: pocketmq.v1.SubscriptionStats
-	(*TrafficStats)(nil),          // 15: pocketmq.v1.TrafficStats
-	(*VerdictStats)(nil),          // 16: pocketmq.v1.VerdictStats
-	(*Bookmark)(nil),              // 17: pocketmq.v1.Bookmark
-	(*BrowseRequest)(nil),         // 18: pocketmq.v1.BrowseRequest
-	(*Page)(nil),                  // 19: pocketmq.v1.Page
-	(*Status)(nil),                // 20: pocketmq.v1.Status
-	(*Statuses)(nil),              // 21: pocketmq.v1.Statuses
-	(*AwaitRequest)(nil),          // 22: pocketmq.v1.AwaitRequest
-	(*Result)(nil),                // 23: pocketmq.v1.Result
-	(*Event)(nil),                 // 24: pocketmq.v1.Event
-	(*Trace)(nil),                 // 25: pocketmq.v1.Trace
-	(*ResetOffsetRequest)(nil),    // 26: pocketmq.v1.ResetOffsetRequest
-	(*SetPausedRequest)(nil),      // 27: pocketmq.v1.SetPausedRequest
-	(*Selection)(nil),             // 28: pocketmq.v1.Selection
-	(*RedriveRequest)(nil),        // 29: pocketmq.v1.RedriveRequest
-	(*PurgeRequest)(nil),          // 30: pocketmq.v1.PurgeRequest
-	(*Entries)(nil),               // 31: pocketmq.v1.Entries
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(*Position)(nil),              // 33: pocketmq.v1.Position
-	(*Filter)(nil),                // 34: pocketmq.v1.Filter
-	(*Record)(nil),                // 35: pocketmq.v1.Record
-	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
+	(*ShardStats)(nil),            // 12: pocketmq.v1.ShardStats
+	(*MemberName)(nil),            // 13: pocketmq.v1.MemberName
+	(*TopicStats)(nil),            // 14: pocketmq.v1.TopicStats
+	(*SubscriptionStats)(nil),     // 15: pocketmq.v1.SubscriptionStats
+	(*TrafficStats)(nil),          // 16: pocketmq.v1.TrafficStats
+	(*VerdictStats)(nil),          // 17: pocketmq.v1.VerdictStats
+	(*Bookmark)(nil),              // 18: pocketmq.v1.Bookmark
+	(*BrowseRequest)(nil),         // 19: pocketmq.v1.BrowseRequest
+	(*Page)(nil),                  // 20: pocketmq.v1.Page
+	(*Status)(nil),                // 21: pocketmq.v1.Status
+	(*Statuses)(nil),              // 22: pocketmq.v1.Statuses
+	(*AwaitRequest)(nil),          // 23: pocketmq.v1.AwaitRequest
+	(*Result)(nil),                // 24: pocketmq.v1.Result
+	(*Event)(nil),                 // 25: pocketmq.v1.Event
+	(*Trace)(nil),                 // 26: pocketmq.v1.Trace
+	(*ResetOffsetRequest)(nil),    // 27: pocketmq.v1.ResetOffsetRequest
+	(*SetPausedRequest)(nil),      // 28: pocketmq.v1.SetPausedRequest
+	(*Selection)(nil),             // 29: pocketmq.v1.Selection
+	(*RedriveRequest)(nil),        // 30: pocketmq.v1.RedriveRequest
+	(*PurgeRequest)(nil),          // 31: pocketmq.v1.PurgeRequest
+	(*Entries)(nil),               // 32: pocketmq.v1.Entries
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*Position)(nil),              // 34: pocketmq.v1.Position
+	(*Filter)(nil),                // 35: pocketmq.v1.Filter
+	(*Record)(nil),                // 36: pocketmq.v1.Record
+	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
 }
 var file_pocketmq_v1_operate_proto_depIdxs = []int32{
-	32, // 0: pocketmq.v1.Backlog.oldest_age:type_name -> google.protobuf.Duration
+	33, // 0: pocketmq.v1.Backlog.oldest_age:type_name -> google.protobuf.Duration
 	4,  // 1: pocketmq.v1.BacklogBreakdown.tenants:type_name -> pocketmq.v1.TenantBacklog
-	20, // 2: pocketmq.v1.BlockedGroup.status:type_name -> pocketmq.v1.Status
+	21, // 2: pocketmq.v1.BlockedGroup.status:type_name -> pocketmq.v1.Status
 	7,  // 3: pocketmq.v1.BlockedGroups.groups:type_name -> pocketmq.v1.BlockedGroup
-	13, // 4: pocketmq.v1.Stats.topics:type_name -> pocketmq.v1.TopicStats
-	14, // 5: pocketmq.v1.Stats.subscriptions:type_name -> pocketmq.v1.SubscriptionStats
-	15, // 6: pocketmq.v1.Stats.traffic:type_name -> pocketmq.v1.TrafficStats
-	16, // 7: pocketmq.v1.Stats.verdicts:type_name -> pocketmq.v1.VerdictStats
+	14, // 4: pocketmq.v1.Stats.topics:type_name -> pocketmq.v1.TopicStats
+	15, // 5: pocketmq.v1.Stats.subscriptions:type_name -> pocketmq.v1.SubscriptionStats
+	16, // 6: pocketmq.v1.Stats.traffic:type_name -> pocketmq.v1.TrafficStats
+	17, // 7: pocketmq.v1.Stats.verdicts:type_name -> pocketmq.v1.VerdictStats
 	10, // 8: pocketmq.v1.Stats.cluster:type_name -> pocketmq.v1.ClusterStats
 	11, // 9: pocketmq.v1.ClusterStats.members:type_name -> pocketmq.v1.MemberStats
-	2,  // 10: pocketmq.v1.SubscriptionStats.backlog:type_name -> pocketmq.v1.Backlog
-	32, // 11: pocketmq.v1.SubscriptionStats.queueing_age:type_name -> google.protobuf.Duration
-	33, // 12: pocketmq.v1.BrowseRequest.from:type_name -> pocketmq.v1.Position
-	33, // 13: pocketmq.v1.BrowseRequest.before:type_name -> pocketmq.v1.Position
-	34, // 14: pocketmq.v1.BrowseRequest.filter:type_name -> pocketmq.v1.Filter
-	17, // 15: pocketmq.v1.BrowseRequest.bookmark:type_name -> pocketmq.v1.Bookmark
-	35, // 16: pocketmq.v1.Page.records:type_name -> pocketmq.v1.Record
-	17, // 17: pocketmq.v1.Page.bookmark:type_name -> pocketmq.v1.Bookmark
-	0,  // 18: pocketmq.v1.Status.state:type_name -> pocketmq.v1.Status.State
-	36, // 19: pocketmq.v1.Status.until:type_name -> google.protobuf.Timestamp
-	20, // 20: pocketmq.v1.Statuses.statuses:type_name -> pocketmq.v1.Status
-	0,  // 21: pocketmq.v1.Result.state:type_name -> pocketmq.v1.Status.State
-	1,  // 22: pocketmq.v1.Event.kind:type_name -> pocketmq.v1.Event.Kind
-	36, // 23: pocketmq.v1.Event.at:type_name -> google.protobuf.Timestamp
-	24, // 24: pocketmq.v1.Trace.events:type_name -> pocketmq.v1.Event
-	33, // 25: pocketmq.v1.ResetOffsetRequest.to:type_name -> pocketmq.v1.Position
-	34, // 26: pocketmq.v1.Selection.filter:type_name -> pocketmq.v1.Filter
-	28, // 27: pocketmq.v1.RedriveRequest.selection:type_name -> pocketmq.v1.Selection
-	28, // 28: pocketmq.v1.PurgeRequest.selection:type_name -> pocketmq.v1.Selection
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	12, // 10: pocketmq.v1.ClusterStats.shards:type_name -> pocketmq.v1.ShardStats
+	2,  // 11: pocketmq.v1.SubscriptionStats.backlog:type_name -> pocketmq.v1.Backlog
+	33, // 12: pocketmq.v1.SubscriptionStats.queueing_age:type_name -> google.protobuf.Duration
+	34, // 13: pocketmq.v1.BrowseRequest.from:type_name -> pocketmq.v1.Position
+	34, // 14: pocketmq.v1.BrowseRequest.before:type_name -> pocketmq.v1.Position
+	35, // 15: pocketmq.v1.BrowseRequest.filter:type_name -> pocketmq.v1.Filter
+	18, // 16: pocketmq.v1.BrowseRequest.bookmark:type_name -> pocketmq.v1.Bookmark
+	36, // 17: pocketmq.v1.Page.records:type_name -> pocketmq.v1.Record
+	18, // 18: pocketmq.v1.Page.bookmark:type_name -> pocketmq.v1.Bookmark
+	0,  // 19: pocketmq.v1.Status.state:type_name -> pocketmq.v1.Status.State
+	37, // 20: pocketmq.v1.Status.until:type_name -> google.protobuf.Timestamp
+	21, // 21: pocketmq.v1.Statuses.statuses:type_name -> pocketmq.v1.Status
+	0,  // 22: pocketmq.v1.Result.state:type_name -> pocketmq.v1.Status.State
+	1,  // 23: pocketmq.v1.Event.kind:type_name -> pocketmq.v1.Event.Kind
+	37, // 24: pocketmq.v1.Event.at:type_name -> google.protobuf.Timestamp
+	25, // 25: pocketmq.v1.Trace.events:type_name -> pocketmq.v1.Event
+	34, // 26: pocketmq.v1.ResetOffsetRequest.to:type_name -> pocketmq.v1.Position
+	35, // 27: pocketmq.v1.Selection.filter:type_name -> pocketmq.v1.Filter
+	29, // 28: pocketmq.v1.RedriveRequest.selection:type_name -> pocketmq.v1.Selection
+	29, // 29: pocketmq.v1.PurgeRequest.selection:type_name -> pocketmq.v1.Selection
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_pocketmq_v1_operate_proto_init() }
@@ -2702,7 +2832,7 @@ func file_pocketmq_v1_operate_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pocketmq_v1_operate_proto_rawDesc), len(file_pocketmq_v1_operate_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

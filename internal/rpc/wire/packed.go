@@ -132,7 +132,7 @@ func packLeases(leases []backend.Lease, size int) []byte {
 		l := &leases[i]
 		w = w.Text(l.Topic).Bytes(l.ID[:]).Int(int64(l.Queue)).Int(l.Offset).Int(l.StoredAt).Bytes(l.Payload).Bool(l.Stale)
 		w = w.Uint(uint64(l.Receipt.Subscription)).Uint(uint64(l.Receipt.Ref)).Uint(l.Receipt.Token)
-		w = w.Int(int64(l.Attempt)).Bool(l.LastAttempt).Bool(l.Ordered).Uint(l.Follows)
+		w = w.Int(int64(l.Attempt)).Bool(l.LastAttempt).Bool(l.Ordered).Bool(l.Suspect).Uint(l.Follows)
 	}
 	return w
 }
@@ -150,7 +150,7 @@ func (ls *Leases) AppendTo(leases []backend.Lease) ([]backend.Lease, error) {
 			}
 			l.ID, l.Queue, l.Offset, l.StoredAt, l.Payload, l.Stale = readID(&r), int(r.Int()), r.Int(), r.Int(), r.Bytes(), r.Bool()
 			l.Receipt = backend.Receipt{Subscription: keys.ID(r.Uint()), Ref: delivery.Ref(r.Uint()), Token: r.Uint()}
-			l.Attempt, l.LastAttempt, l.Ordered, l.Follows = int(r.Int()), r.Bool(), r.Bool(), r.Uint()
+			l.Attempt, l.LastAttempt, l.Ordered, l.Suspect, l.Follows = int(r.Int()), r.Bool(), r.Bool(), r.Bool(), r.Uint()
 			if !r.OK() {
 				return nil, errMalformedPiece
 			}

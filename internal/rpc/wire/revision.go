@@ -34,6 +34,10 @@ func Adapt(request any, revision uint32) error {
 	var messages []*Message
 	var hasResults bool
 	switch r := request.(type) {
+	case *TopicChange:
+		if r.GetConfig().GetShards() > 1 {
+			return tooOldFor("a topic's Shards")
+		}
 	case *GroupChange:
 		return checkGroupConfig(r.GetConfig())
 	case interface{ GetMessages() []*Message }:

@@ -10,6 +10,7 @@ package wire
 import (
 	"fmt"
 	"math"
+	http "net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -26,8 +27,13 @@ const (
 	CallHeader    = "Pocketmq-Call"
 	CancelHeader  = "Pocketmq-Cancel"
 	StaleHeader   = "Pocketmq-Stale"
-	// ForwardedHeader is added by a member of a cluster that passes a request on.
+	// ForwardedHeader is added by a member of a cluster that passes a request on. LeaderHeader then has the address that it has
+	// passed it to, if the client may go there itself.
 	ForwardedHeader = "Pocketmq-Forwarded"
+	LeaderHeader    = "Pocketmq-Leader"
+	// ShardHeader has the number of the shard that a request is for, and PeerHeader marks one from another shard.
+	ShardHeader = "Pocketmq-Shard"
+	PeerHeader  = "Pocketmq-Peer"
 	// BusyHeader in a response says that the server has had no memory for the request, which may be made again. In a
 	// request it says that the client will do so for as long as it takes.
 	BusyHeader = "Pocketmq-Busy"
@@ -111,3 +117,6 @@ func Nanos(t *timestamppb.Timestamp) int64 {
 	since := durationpb.Duration{Seconds: t.GetSeconds(), Nanos: t.GetNanos()}
 	return min(max(int64(since.AsDuration()), 1), math.MaxInt64-1)
 }
+
+// ToShard returns the header of the requests for one.
+func ToShard(shard int) http.Header { return http.Header{ShardHeader: {strconv.Itoa(shard)}} }

@@ -12,6 +12,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,7 @@ var write = flag.Bool("write", false, "rewrite the generated files")
 
 const generatedName = "methods_gen.go"
 
-// call is a method of backend.Backend. Its parameters leave out the context.
+// call is a method of backend.Backend, Shard or Part. Its parameters leave out the context.
 type call struct {
 	name    string
 	params  []param
@@ -38,13 +39,18 @@ func typeOf(f *ast.Field) string {
 	return ownType.ReplaceAllString(types.ExprString(f.Type), "${1}backend.$2")
 }
 
-func backendCalls(t *testing.T) (calls []call) {
-	file, err := parser.ParseFile(token.NewFileSet(), "../../backend/backend.go", nil, 0)
+// callsOf returns the methods of some interfaces in a file of package backend, or of all.
+func callsOf(t *testing.T, name string, interfaces ...string) (calls []call) {
+	file, err := parser.ParseFile(token.NewFileSet(), "../../backend/"+name, nil, 0)
 	require.NoError(t, err)
+	wanted := false
 	for node := range ast.Preorder(file) {
-		if method, ok := node.(*ast.Field); ok {
-			if signature, ok := method.Type.(*ast.FuncType); ok {
-				calls = append(calls, callOf(method.Names[0].Name, signature))
+		switch node := node.(type) {
+		case *ast.TypeSpec:
+			wanted = len(interfaces) == 0 || slices.Contains(interfaces, node.Name.Name)
+		case *ast.Field:
+			if signature, ok := node.Type.(*ast.FuncType); ok && wanted {
+				calls = append(calls, callOf(node.Names[0].Name, signature))
 			}
 		}
 	}

@@ -23,9 +23,14 @@ var effects = map[descriptorpb.MethodOptions_IdempotencyLevel]string{
 // name, and there is at most one result beside the error. Any other call needs both of its ends written by hand.
 func TestTheNetworkIsUpToDate(t *testing.T) {
 	client, server := newTarget(t, "rpc/client", "c *Client"), newTarget(t, "rpc/server", "s *server")
-	for _, c := range backendCalls(t) {
+	for _, c := range callsOf(t, "backend.go") {
 		if !client.has(c.name) {
-			addEnds(t, client, server, c)
+			addEnds(t, client, server, c, "s.backend", "")
+		}
+	}
+	for _, c := range callsOf(t, "shard.go", "Sharing", "Coordinating") {
+		if !client.has(c.name) {
+			addEnds(t, client, server, c, "s.shard", "if s.shard == nil {\nreturn nil, errNoShard\n}\n")
 		}
 	}
 	client.check(t)
@@ -43,11 +48,12 @@ func rpcOf(t *testing.T, c call) protoreflect.MethodDescriptor {
 	return nil
 }
 
-func addEnds(t *testing.T, client, server *target, c call) {
+// addEnds takes what the server calls, and the code that it runs first.
+func addEnds(t *testing.T, client, server *target, c call, callee, checks string) {
 	require.LessOrEqual(t, len(c.results), 2, "the results of %s", c.name)
 	rpc := rpcOf(t, c)
 	var fields []string
-	args, checks := []string{"ctx"}, ""
+	args := []string{"ctx"}
 	for _, p := range c.params {
 		field := rpc.Input().Fields().ByJSONName(p.name)
 		require.NotNil(t, field, "%s has no field for the parameter %s of %s", rpc.Input().Name(), p.name, c.name)
@@ -57,6 +63,8 @@ func addEnds(t *testing.T, client, server *target, c call) {
 		case p.typ == "record.ID":
 			checks += fmt.Sprintf("%s, err := backend.ParseID(%s)\nif err != nil {\nreturn nil, err\n}\n", p.name, received)
 			sent, received = p.name+".String()", p.name
+		case p.typ == "int":
+			sent, received = "wire.Narrow("+sent+")", "int("+received+")"
 		case field.Message() != nil:
 			sent = fmt.Sprintf("wire.To[wire.%s](%s)", field.Message().Name(), p.name)
 			received = fmt.Sprintf("wire.From[%s](%s)", p.typ, received)
@@ -82,5 +90,5 @@ func addEnds(t *testing.T, client, server *target, c call) {
 	client.add(c.signature(), "return "+invocation)
 	server.add(
 		fmt.Sprintf("%s(ctx context.Context, req *wire.%s) (*wire.%s, error)", rpc.Name(), rpc.Input().Name(), rpc.Output().Name()),
-		fmt.Sprintf("%sreturn %s(s.backend.%s(%s))", checks, convert, c.name, list(args)))
+		fmt.Sprintf("%sreturn %s(%s.%s(%s))", checks, convert, callee, c.name, list(args)))
 }

@@ -7,7 +7,7 @@ import (
 
 func TestTheRelayIsUpToDate(t *testing.T) {
 	relay := newTarget(t, "engine/relay", "r *Relay")
-	for _, c := range backendCalls(t) {
+	for _, c := range append(callsOf(t, "backend.go"), callsOf(t, "shard.go", "Sharing", "Recording")...) {
 		if !relay.has(c.name) {
 			addRelayMethod(relay, c)
 		}

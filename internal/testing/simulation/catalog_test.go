@@ -10,7 +10,7 @@ import (
 func (s *sim) configureTopic() {
 	i := s.rng.IntN(len(topicNames))
 	config := mq.TopicConfig{
-		Type: mq.Mixed, Queues: 1 + s.rng.IntN(maxQueues), Perm: mq.ReadWrite, Trace: s.oneIn(4),
+		Type: mq.Mixed, Queues: 1 + s.rng.IntN(maxQueues), Shards: 1, Perm: mq.ReadWrite, Trace: s.oneIn(4),
 		Retention: pick(s, time.Second, time.Minute, 72*time.Hour), DedupWindow: pick(s, 5*time.Second, time.Hour),
 		MaxBytes: pick[int64](s, 0, 0, 3000, 8000), WhenFull: pick(s, mq.RejectWhenFull, mq.DropOldestWhenFull),
 	}

@@ -7,45 +7,36 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/cluster/node"
-	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/rpc/conns"
 	"github.com/pocketmq/mq/internal/testing/memnet"
+	"github.com/pocketmq/mq/internal/testing/nodedisk"
 	"github.com/pocketmq/mq/storage"
-	"github.com/pocketmq/mq/storage/memstore"
 )
 
 // clusterSite is three nodes in memory, reached through a follower. Since tests pass years, Raft's timeouts are years too:
 // the first node stands for election at once, and nothing else ever times out.
-type clusterSite [3]struct{ state, log *memstore.Store }
+type clusterSite struct {
+	disks  [3]*nodedisk.Memory
+	shards int
+}
 
 var clusterPeers = map[string]string{"a": "localhost:1", "b": "localhost:2", "c": "localhost:3"}
 
-func newClusterSite(*testing.T) site {
-	var s clusterSite
-	for i := range s {
-		s[i].state = memstore.New()
-		s[i].log = memstore.New()
-	}
-	return s
-}
+func newClusterSite(*testing.T) site { return clusterSite{[3]*nodedisk.Memory{{}, {}, {}}, 1} }
+
+// newShardedSite has a leader on each node. A test's first topics go to different shards, and not to shard 0.
+func newShardedSite(*testing.T) site { return clusterSite{[3]*nodedisk.Memory{{}, {}, {}}, 3} }
 
 func (s clusterSite) image(*testing.T) site {
-	for i := range s {
-		s[i].state = s[i].state.Clone()
-		s[i].log = s[i].log.Clone()
+	for i, disk := range s.disks {
+		s.disks[i] = disk.Clone()
 	}
 	return s
 }
-
-type keptState struct{ *memstore.Store }
-
-func (keptState) Close() error { return nil }
 
 func (s clusterSite) open(o *mq.Options) (*mq.Broker, error) {
 	hooks := bridge.Get[mq.Broker, mq.Options]()
@@ -54,17 +45,17 @@ func (s clusterSite) open(o *mq.Options) (*mq.Broker, error) {
 		return nil, err
 	}
 	engine.Confirm, engine.Replicated = storage.Synced, true
-	engine.ServerBytes = 2 * serverBytes
+	engine.ServerBytes, engine.CacheBytes = 3*serverBytes, int64(s.shards)*engine.CacheBytes
 	listeners := map[string]*conns.Listener{}
 	for _, addr := range clusterPeers {
 		listeners[addr] = conns.NewListener(addr)
 	}
 	var nodes nodes
 	for i, id := range []string{"a", "b", "c"} {
-		n, err := node.Open(replica.Stores{State: keptState{s[i].state}, Log: keptOpen{s[i].log}, Snapshots: raft.NewInmemSnapshotStore()}, node.Config{
-			ID: id, Peers: clusterPeers, Timeout: 2 * 365 * 24 * time.Hour, RetryFor: time.Minute, TrimBytes: 1 << 40, Engine: engine,
-			Listener: listeners[clusterPeers[id]],
-			Dial:     func(_ context.Context, addr string) (net.Conn, error) { return memnet.Connect(listeners[addr]) },
+		n, err := node.Open(s.disks[i], node.Config{
+			ID: id, Peers: clusterPeers, Shards: s.shards, Timeout: 2 * 365 * 24 * time.Hour, RetryFor: time.Minute, TrimBytes: 1 << 40, Engine: engine,
+			Listen: func() (net.Listener, error) { return listeners[clusterPeers[id]], nil },
+			Dial:   func(_ context.Context, addr string) (net.Conn, error) { return memnet.Connect(listeners[addr]) },
 		})
 		if err != nil {
 			return nil, err
@@ -84,9 +75,12 @@ type nodes struct {
 	all []*node.Node
 }
 
-// Close lets the follower's calls end, and then the leader make its last commit.
+// Close lets the follower's calls end, and then the leaders make their last commits.
 func (n nodes) Close() error {
-	err := n.all[1].Client.Close()
+	err := n.all[1].Router.Close()
+	for _, member := range n.all {
+		err = errors.Join(err, member.Leave())
+	}
 	for _, member := range n.all {
 		err = errors.Join(err, member.Close())
 	}

@@ -35,6 +35,7 @@ var backends = []struct {
 	{"pebble", newDirSite},
 	{"remote", newRemoteSite},
 	{"cluster", newClusterSite},
+	{"sharded", newShardedSite},
 }
 
 // site is the place where a broker keeps its data from one run to the next.

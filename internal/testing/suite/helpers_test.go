@@ -101,6 +101,9 @@ func (r *rig) queues() []mq.Queue {
 	r.t.Helper()
 	snapshot, err := r.Topic(r.t.Context(), topic)
 	require.NoError(r.t, err)
+	for i := range snapshot.Queues { // Any shard may have the topic.
+		snapshot.Queues[i].Shard = 0
+	}
 	return snapshot.Queues
 }
 

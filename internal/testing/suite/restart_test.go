@@ -78,7 +78,7 @@ func TestRetryKeepsItsTimeAndAttempts(t *testing.T) {
 func TestConfigurationSurvives(t *testing.T) {
 	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
 		topicConfig := mq.TopicConfig{
-			Type: mq.FIFO, Queues: 7, Retention: time.Hour, MaxAge: 2 * time.Hour, MaxBytes: 1 << 20,
+			Type: mq.FIFO, Queues: 7, Shards: 1, Retention: time.Hour, MaxAge: 2 * time.Hour, MaxBytes: 1 << 20,
 			WhenFull: mq.BlockWhenFull, Perm: mq.ReadOnly, DedupWindow: time.Minute, Trace: true,
 		}
 		groupConfig := mq.ConsumerGroupConfig{

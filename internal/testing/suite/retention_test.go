@@ -29,13 +29,12 @@ func (r *rig) retained() (n int64) {
 func (r *rig) footprint() (size int64) {
 	r.t.Helper()
 	place := r.site
-	switch s := place.(type) {
-	case remoteSite:
+	if s, ok := place.(remoteSite); ok {
 		place = s.site
-	case clusterSite:
-		place = memorySite{s[0].state}
 	}
 	switch s := place.(type) {
+	case clusterSite:
+		size = s.disks[0].StateBytes()
 	case memorySite:
 		require.NoError(r.t, s.store.Scan(storage.Range{}, func(key, value []byte) bool {
 			size += int64(len(key) + len(value))

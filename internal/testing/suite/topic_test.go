@@ -19,6 +19,7 @@ func TestTopicDefaults(t *testing.T) {
 		create(r)
 		got, err := r.Topic(t.Context(), topic)
 		require.NoError(t, err)
+		got.Queues = r.queues()
 		require.Equal(t, mq.Topic{
 			Name:   topic,
 			Config: withDefaults(mq.TopicConfig{Queues: 4, Retention: 72 * time.Hour}),
@@ -230,6 +231,7 @@ func TestRetiredQueueIsListedUntilDrained(t *testing.T) {
 // withDefaults fills in the fields that these tests never set.
 func withDefaults(c mq.TopicConfig) mq.TopicConfig {
 	c.Type = mq.Mixed
+	c.Shards = 1
 	c.WhenFull = mq.RejectWhenFull
 	c.Perm = mq.ReadWrite
 	c.DedupWindow = 24 * time.Hour

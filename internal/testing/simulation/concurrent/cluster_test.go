@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 	"github.com/pocketmq/mq/internal/testing/memnet"
+	"github.com/pocketmq/mq/internal/testing/nodedisk"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -137,12 +139,13 @@ func (m *member) open(p *process, network *memnet.Network) error {
 		return errors.Join(err, stores.State.Close())
 	}
 	m.host = network.Start(peers[m.id])
-	m.node, err = node.Open(stores, node.Config{
+	m.node, err = node.Open(nodedisk.Single(func() (replica.Stores, error) { return stores, nil }), node.Config{
 		ID: m.id, Peers: peers, Timeout: electionTimeout, RetryFor: 15 * time.Second, TrimBytes: 32 << 10,
-		Pulse: wire.Pulse, HandOver: true, AlwaysStream: m.id != "a", Engine: config, Listener: m.host.Listener, Dial: m.host.Dial,
+		Pulse: wire.Pulse, HandOver: true, AlwaysStream: m.id != "a", Engine: config, Dial: m.host.Dial,
+		Listen: func() (net.Listener, error) { return m.host.Listener, nil },
 	})
 	if err != nil {
-		return errors.Join(err, m.host.Listener.Close(), stores.Close())
+		return errors.Join(err, m.host.Listener.Close())
 	}
 	p.assemble(m.node, config)
 	return nil

@@ -92,7 +92,7 @@ func connect(ctx context.Context, cfg client.Config) (backend.Backend, error) {
 		}
 		return client.New(own)
 	}
-	return router.New(router.Config{Config: directory.Config{Open: open, Count: shards, RetryFor: cfg.RetryFor}, Clock: clock.System(), Closed: closed}), nil
+	return router.New(router.Config{Config: directory.Config{Open: open, Count: shards, RetryFor: cfg.RetryFor}, Clock: clock.System(), Logger: cfg.Logger, Closed: closed}), nil
 }
 
 const maxRetryFor = backend.OriginMemory / 6

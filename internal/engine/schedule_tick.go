@@ -78,11 +78,10 @@ func (sc *scheduling) retryTick(s *schedule, cause error) {
 	sc.alarms.set(&s.alarm, sc.now().Steady+int64(s.pause))
 	if errors.Is(cause, errs.ErrMoved) {
 		sc.noteChore()
-		if first { // The host moves it, or creates its topic, at once.
-			return
-		}
 		if sc.cfg.RequireTopics && sc.catalog.topics[s.Topic] == nil && s.MovesTo == nil {
 			cause = rules.Undeclared(s.Topic)
+		} else if first { // The host moves it, or creates its topic, at once.
+			return
 		}
 	}
 	s.problem = cause

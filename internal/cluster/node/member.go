@@ -111,9 +111,6 @@ func (m *member) engineConfig() engine.Config {
 	cfg := m.cfg.Engine
 	cfg.Shard, cfg.HeldKeys = m.shard.id, host.KeysAsker(m.node.peers)
 	cfg.CacheBytes /= int64(m.parts)
-	if m.parts > 1 {
-		cfg.Logger = cfg.Logger.With("shard", m.shard.id)
-	}
 	return cfg
 }
 

@@ -32,6 +32,7 @@ import (
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/shard/directory"
+	"github.com/pocketmq/mq/internal/shard/host"
 	"github.com/pocketmq/mq/internal/shard/router"
 )
 
@@ -111,6 +112,7 @@ type budgets struct {
 
 // Open starts a node. It owns the disk if it succeeds.
 func Open(disk Disk, cfg Config) (*Node, error) {
+	cfg.Engine.OnAlert = host.OneAtATime(cfg.Engine.OnAlert)
 	n := &Node{cfg: cfg, log: cfg.Engine.Logger.With("node", cfg.ID)}
 	eighth := cfg.Engine.ServerBytes / 8
 	n.budgets = budgets{front: quota.New(4 * eighth), alone: quota.New(4 * eighth), api: quota.New(3 * eighth), peers: quota.New(eighth)}
@@ -131,7 +133,7 @@ func Open(disk Disk, cfg Config) (*Node, error) {
 		return nil, errors.Join(err, n.closeMembers())
 	}
 	n.peers = directory.New(n.directoryConfig(n.peerClient))
-	n.Router = router.New(router.Config{Config: n.directoryConfig(n.ownClient), Clock: cfg.Engine.Clock})
+	n.Router = router.New(router.Config{Config: n.directoryConfig(n.ownClient), Clock: cfg.Engine.Clock, Logger: cfg.Engine.Logger})
 	n.followPlacement()
 	for m := range n.members {
 		m.start()

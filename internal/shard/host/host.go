@@ -19,6 +19,7 @@ import (
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/shard/directory"
+	"github.com/pocketmq/mq/mqtype"
 )
 
 // Config is what a host is given.
@@ -115,6 +116,19 @@ func (h *Host) detached(patience time.Duration) context.Context {
 func KeysAsker(dir *directory.Directory) func(context.Context, int, backend.KeyQuery) (backend.HeldKeys, error) {
 	return func(ctx context.Context, shard int, q backend.KeyQuery) (backend.HeldKeys, error) {
 		return dir.Shard(shard).HeldKeys(ctx, q)
+	}
+}
+
+// OneAtATime returns an OnAlert, or nil, that several engines can share.
+func OneAtATime(alert func(mqtype.BacklogAlert)) func(mqtype.BacklogAlert) {
+	if alert == nil {
+		return nil
+	}
+	turn := make(chan struct{}, 1)
+	return func(a mqtype.BacklogAlert) {
+		turn <- struct{}{}
+		defer func() { <-turn }()
+		alert(a)
 	}
 }
 

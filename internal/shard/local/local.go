@@ -62,7 +62,7 @@ func Open(dir string, cfg Config) (*Shards, error) {
 		}))
 	}
 	close(s.built)
-	s.Router = router.New(router.Config{Config: shards, Clock: cfg.Engine.Clock})
+	s.Router = router.New(router.Config{Config: shards, Clock: cfg.Engine.Clock, Logger: cfg.Engine.Logger})
 	s.closed = sync.OnceValue(s.close)
 	return s, nil
 }
@@ -74,6 +74,7 @@ func (s *Shards) openParts(dir string, cfg Config) error {
 	}
 	own := cfg.Engine
 	own.CacheBytes, own.HeldKeys = own.CacheBytes/int64(len(others)+1), s.heldKeys
+	own.OnAlert = host.OneAtATime(own.OnAlert)
 	first, err := cfg.Open(dir, own)
 	if err != nil {
 		return err

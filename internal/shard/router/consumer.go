@@ -58,6 +58,7 @@ type part struct {
 
 	idle     bool  // It has had nothing, and a call of Ready waits.
 	failure  error // why it cannot receive, until its subscriptions change
+	lost     bool  // Its subscriptions are gone, which has been logged.
 	fetching bool
 	polled   bool // since the last CommitPolled
 }

@@ -21,6 +21,8 @@ import (
 const (
 	// pinTries is how often an export tries to freeze all shards at once.
 	pinTries = 5
+	// freezeTime is how long it may take for that.
+	freezeTime = 5 * time.Second
 	// pinRenewal is well within the time for which a shard keeps a snapshot.
 	pinRenewal = 15 * time.Second
 )
@@ -67,20 +69,50 @@ func (r *Router) pinAll(ctx context.Context, token string) ([]int, error) {
 		_, err := s.Layout(ctx, backend.Layout{})
 		return err
 	})
-	if err == nil {
-		err = each(func(s backend.Shard) error { return s.Freeze(ctx, token) })
-	}
 	if err != nil {
 		return nil, err
+	} else if !r.beginFreeze() {
+		return nil, errClosed
 	}
-	if err := cmp.Or(r.dir.Recount(ctx), each(func(s backend.Shard) error { return s.Pin(ctx, token) })); err != nil || r.dir.Known() > len(all) {
+	defer r.freezing.Done()
+	// Nothing cuts the rest short, since a shard stays frozen until it is pinned.
+	brief, cancel := context.WithTimeout(backend.WithPatience(context.WithoutCancel(ctx), directory.Brief), freezeTime)
+	defer cancel()
+	err = each(func(s backend.Shard) error { return s.Freeze(brief, token) })
+	if errors.Is(err, errs.ErrInvalid) {
+		return nil, err
+	}
+	err = cmp.Or(err, r.dir.Recount(brief), each(func(s backend.Shard) error { return s.Pin(brief, token) }))
+	if err != nil || r.dir.Known() > len(all) {
+		r.unpin(all, token)
 		return nil, fmt.Errorf("%w: %w", errFrozenTooLong, cmp.Or(err, errs.ErrUnavailable))
 	}
 	return all, nil
 }
 
+// beginFreeze reports false if the router is closing. Otherwise Close waits for the caller's Done.
+func (r *Router) beginFreeze() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.closing {
+		r.freezing.Add(1)
+	}
+	return !r.closing
+}
+
+// unpin lets go of snapshots that will not be read, by beginning their exports. One that is missed lapses.
+func (r *Router) unpin(shards []int, token string) {
+	ctx, cancel := context.WithTimeout(backend.WithPatience(r.life, directory.Brief), freezeTime)
+	defer cancel()
+	directory.Each(shards, func(_, n int) error {
+		r.dir.Shard(n).ExportPin(ctx, token)(func(storage.Op, error) bool { return false })
+		return nil
+	})
+}
+
 func (r *Router) exportPins(ctx context.Context, all []int, token string, yield func(storage.Op, error) bool) {
 	var current atomic.Int64
+	defer func() { r.unpin(all[current.Load()+1:], token) }()
 	var renewing sync.WaitGroup
 	defer renewing.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -91,10 +123,10 @@ func (r *Router) exportPins(ctx context.Context, all []int, token string, yield 
 		}
 	})
 	for _, n := range all {
-		current.Store(int64(n))
 		if n > 0 && !yield(storage.Op{Kind: storage.OpSet, Key: keys.NextShard}, nil) {
 			return
 		}
+		current.Store(int64(n))
 		for op, err := range r.dir.Shard(n).ExportPin(ctx, token) {
 			if !yield(op, directory.OnShard(n, err)) || err != nil {
 				return

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
@@ -25,8 +27,34 @@ func (r *Router) Trace(ctx context.Context, topic string, id record.ID) ([]mqtyp
 	return onMessage(ctx, r, topic, id, func(s backend.Shard) ([]mqtype.TraceEvent, error) { return s.Trace(ctx, topic, id) })
 }
 
+// strayTime is how long Await waits for a group that reads only other topics, as an engine does.
+const strayTime = 5 * time.Second
+
 func (r *Router) Await(ctx context.Context, group, topic string, id record.ID) (mqtype.Result, error) {
-	return onMessage(ctx, r, topic, id, func(s backend.Shard) (mqtype.Result, error) { return s.Await(ctx, group, topic, id) })
+	waiting, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	if r.dir.Known() > 1 { // The message's shard knows only its own subscriptions.
+		defer time.AfterFunc(strayTime, func() {
+			if r.readsOnlyOthers(waiting, group, topic) {
+				stop(fmt.Errorf("subscription of group %q to topic %q %w: the group reads only other topics", group, topic, errs.ErrNotFound))
+			}
+		}).Stop()
+	}
+	result, err := onMessage(waiting, r, topic, id, func(s backend.Shard) (mqtype.Result, error) { return s.Await(waiting, group, topic, id) })
+	if err != nil && ctx.Err() == nil && waiting.Err() != nil {
+		return result, context.Cause(waiting)
+	}
+	return result, err
+}
+
+// readsOnlyOthers reports whether a group has subscriptions, but leaves a topic to other groups.
+func (r *Router) readsOnlyOthers(ctx context.Context, group, topic string) bool {
+	t, err := r.dir.Fetch(ctx, topic)
+	if err != nil || len(t.Subscriptions) == 0 || t.Subscribes(group) {
+		return false
+	}
+	g, err := r.Group(ctx, group)
+	return err == nil && len(g.Subscriptions) > 0 && !slices.ContainsFunc(g.Subscriptions, func(s backend.Subscription) bool { return s.Topic == topic })
 }
 
 func (r *Router) Cancel(ctx context.Context, topic string, id record.ID) error {

@@ -81,7 +81,11 @@ func (c *consumer) inTurn() []*part {
 func (c *consumer) note(p *part, found bool, err error) error {
 	switch {
 	case errors.Is(err, errs.ErrNotFound) || errors.Is(err, errs.ErrDenied):
-		p.failure = err
+		news := p.failure == nil && !p.lost
+		p.failure, p.lost = err, errors.Is(err, errs.ErrNotFound)
+		if news && p.lost && c.failure() == nil {
+			c.router.cfg.Logger.Warn("a consumer's subscription has been deleted, and it goes on with its others", "consumer", c.spec.Name, "error", err)
+		}
 		c.signal()
 	case err != nil && !isAbsence(err):
 		return err
@@ -89,7 +93,7 @@ func (c *consumer) note(p *part, found bool, err error) error {
 		p.idle = c.router.spawn(func() { c.awaitReady(p) })
 		fallthrough
 	default:
-		p.failure = nil
+		p.failure, p.lost = nil, false
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -26,7 +27,8 @@ import (
 // Config is what a router is given. It sets the directory's Changed itself, and owns the shards that are opened.
 type Config struct {
 	directory.Config
-	Clock clock.Clock
+	Clock  clock.Clock
+	Logger *slog.Logger
 	// Closed, if set, is called once all shards are closed.
 	Closed func()
 }
@@ -41,8 +43,10 @@ type Router struct {
 	end        context.CancelCauseFunc
 	closed     func() error
 	background sync.WaitGroup
+	freezing   sync.WaitGroup // the exports that have shards frozen
 
 	mu           sync.RWMutex
+	closing      bool
 	consumers    map[backend.ConsumerID]*consumer
 	lastConsumer backend.ConsumerID
 	checks       map[string]*checks // by TxGroup
@@ -131,6 +135,10 @@ func (r *Router) Err() error { return context.Cause(r.life) }
 func (r *Router) Close() error { return r.closed() }
 
 func (r *Router) close() error {
+	r.mu.Lock()
+	r.closing = true
+	r.mu.Unlock()
+	r.freezing.Wait()
 	closeShards := func() error {
 		return errors.Join(directory.Each(slices.Collect(r.dir.Opened), func(_ int, s backend.Shard) error { return s.Close() })...)
 	}

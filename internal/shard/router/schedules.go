@@ -19,10 +19,12 @@ func (r *Router) DeclareSchedule(ctx context.Context, name string, cfg backend.S
 		if err != nil {
 			return err
 		}
-		head := rules.ScheduledHead(name, cfg.Message.Head)
-		s, err = r.dir.Shard(t.ScheduleOwner(name, cfg.Message.Topic, head)).DeclareSchedule(ctx, name, cfg)
-		if !directory.Moved(err) || r.dir.Known() == 1 {
-			return err
+		if t.Exists {
+			head := rules.ScheduledHead(name, cfg.Message.Head)
+			s, err = r.dir.Shard(t.ScheduleOwner(name, cfg.Message.Topic, head)).DeclareSchedule(ctx, name, cfg)
+			if !directory.Moved(err) || r.dir.Known() == 1 {
+				return err
+			}
 		}
 		holder, err := r.holderOf(ctx, name)
 		if err == nil {

@@ -274,7 +274,7 @@ func TestCancelAndAwaitFollowARocketMQClientsRetries(t *testing.T) {
 		again, read := c.read("%RETRY%old", 0, 0)
 		require.Equal(t, []string{"retried"}, again)
 		require.True(t, retried.waiting())
-		require.NoError(t, r.backend().SetOffset(ctx, c.id, "%RETRY%old", backend.QueueOffset{Offset: read.Next}, false))
+		require.NoError(t, r.backend().SetOffset(ctx, c.id, "%RETRY%old", c.at("%RETRY%old", read.Next), false))
 		synctest.Wait()
 		require.Equal(t, mq.StateCommitted, retried.result().State)
 	})

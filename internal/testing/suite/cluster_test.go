@@ -86,3 +86,21 @@ func (n nodes) Close() error {
 	}
 	return err
 }
+
+// shards returns how many the broker has.
+func (r *rig) shards() int {
+	if s, ok := r.site.(clusterSite); ok {
+		return s.shards
+	}
+	return 1
+}
+
+// needsOneShard skips a test of a limit that each shard applies by itself, with topics that several would have.
+func (r *rig) needsOneShard() {
+	if r.shards() > 1 {
+		r.t.Skip("each shard has the whole limit")
+	}
+}
+
+// shardOf returns a topic's first. That is also the queue that its messages have in dead-letter and retry topics.
+func (r *rig) shardOf(topic string) int { return must(r.Topic(r.t.Context(), topic)).Queues[0].Shard }

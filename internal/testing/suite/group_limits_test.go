@@ -34,6 +34,7 @@ func TestAGroupsRateHoldsOverAllOfItsConsumers(t *testing.T) {
 
 func TestAGroupsTopicsShareItsRate(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
+		r.needsOneShard()
 		r.declareGroup(mq.ConsumerGroupConfig{RateLimit: 10})
 		var pushers []*pusher
 		for _, name := range []string{"a", "b", "c"} {
@@ -77,6 +78,7 @@ func TestATenantAtItsRateHoldsUpNoOther(t *testing.T) {
 
 func TestATenantsConcurrencyHoldsOverConsumersTopicsAndRestarts(t *testing.T) {
 	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
+		r.needsOneShard()
 		r.declareGroup(mq.ConsumerGroupConfig{TenantConcurrency: 2})
 		elsewhere := of(0, "a", "elsewhere")
 		elsewhere[0].Topic = "other"
@@ -106,6 +108,7 @@ func TestANewLimitCountsTheLeasesThatAreOut(t *testing.T) {
 
 func TestLeavingATopicFreesItsTenantsLeases(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
+		r.needsOneShard()
 		r.declareGroup(mq.ConsumerGroupConfig{TenantConcurrency: 1})
 		r.send("1", "2")
 		r.sendTo("other", "waits")
@@ -150,6 +153,7 @@ func TestABadLimitIsRefusedByName(t *testing.T) {
 func TestATenantsTopicsTakeTurnsAtItsLimits(t *testing.T) {
 	configs := map[string]mq.ConsumerGroupConfig{"concurrency": {TenantConcurrency: 1}, "rate": {TenantRateLimit: 10}}
 	suiteEach(t, configs, func(t *testing.T, r *rig, cfg mq.ConsumerGroupConfig) {
+		r.needsOneShard()
 		r.declareGroup(cfg)
 		var pushers []*pusher
 		for _, name := range []string{"a", "b", "c"} {
@@ -165,6 +169,7 @@ func TestATenantsTopicsTakeTurnsAtItsLimits(t *testing.T) {
 
 func TestATopicWhoseConsumerDoesNotWaitHoldsUpNoOther(t *testing.T) {
 	suite(t, func(t *testing.T, r *rig) {
+		r.needsOneShard()
 		r.declareGroup(mq.ConsumerGroupConfig{TenantConcurrency: 1})
 		r.send("1", "2")
 		r.sendTo("other", "waits")

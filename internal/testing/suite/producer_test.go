@@ -92,7 +92,11 @@ func TestBatchAcrossTopicsIsAtomic(t *testing.T) {
 		poll := c.longPoll(mq.ReceiveOptions{Max: 10})
 		batch[2].Topic = topic
 		require.Zero(t, r.sendMessages(batch...)[0].Offset)
-		require.ElementsMatch(t, []string{"a#1", "b#1", "c#1"}, poll.tries())
+		got := poll.tries()
+		if r.shards() > 1 { // One shard's messages may be seen before another's.
+			got = append(got, tries(c.ready())...)
+		}
+		require.ElementsMatch(t, []string{"a#1", "b#1", "c#1"}, got)
 	})
 }
 

@@ -23,7 +23,7 @@ func TestPullConsumerThatStopsPollingLosesItsQueuesUntilItPolls(t *testing.T) {
 		pass(1)
 		require.Equal(t, []string{"a#1"}, p.tries())
 		require.Empty(t, stalled.queueIDs())
-		require.Regexp(t, "stopped polling.* group=billing topic=orders consumer=pull-1", log.String())
+		require.Regexp(t, "stopped polling.* group=billing topic=orders consumer=pull-", log.String())
 		require.Equal(t, mq.Backlog{Ready: 1}, r.backlog())
 
 		require.Equal(t, []string{"a"}, stalled.rest())

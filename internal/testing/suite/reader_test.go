@@ -47,9 +47,17 @@ func (r *rig) reader(name string, filter backend.Filter) reader {
 	return reader{r, id}
 }
 
+// at returns a place in the queue that has the messages of "legacy".
+func (c reader) at(topic string, offset int64) backend.QueueOffset {
+	if topic == "legacy" {
+		return backend.QueueOffset{Offset: offset}
+	}
+	return backend.QueueOffset{Queue: c.shardOf("legacy"), Offset: offset}
+}
+
 func (c reader) read(topic string, offset int64, wait time.Duration) (bodies []string, s backend.ReadResult) {
 	c.t.Helper()
-	s, err := c.backend().Read(c.t.Context(), c.id, backend.ReadRequest{Topic: topic, QueueOffset: backend.QueueOffset{Offset: offset}, Max: 10, MaxBytes: 1 << 20, Wait: wait})
+	s, err := c.backend().Read(c.t.Context(), c.id, backend.ReadRequest{Topic: topic, QueueOffset: c.at(topic, offset), Max: 10, MaxBytes: 1 << 20, Wait: wait})
 	require.NoError(c.t, err)
 	for _, r := range s.Records {
 		bodies = append(bodies, string(r.Payload.Body()))
@@ -158,7 +166,7 @@ func TestMessageSentBackClimbsTheLadderAndIsRedriven(t *testing.T) {
 		c := r.reader("one", backend.Filter{})
 		r.sendAsClient(fromClient(clientID, "a"))
 		fail := func(topic string, offset int64) mq.MessageStatus {
-			require.NoError(t, r.backend().SendBack(ctx, c.id, backend.SendBack{Topic: topic, QueueOffset: backend.QueueOffset{Offset: offset}, Reason: "no"}))
+			require.NoError(t, r.backend().SendBack(ctx, c.id, backend.SendBack{Topic: topic, QueueOffset: c.at(topic, offset), Reason: "no"}))
 			c.commit(1, false)
 			statuses, err := r.Status(ctx, "legacy", clientID)
 			require.NoError(t, err)

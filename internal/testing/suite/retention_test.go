@@ -34,7 +34,7 @@ func (r *rig) footprint() (size int64) {
 	}
 	switch s := place.(type) {
 	case clusterSite:
-		size = s.disks[0].StateBytes()
+		size = s.disks[r.shardOf(topic)].StateBytes() // That node leads the shard.
 	case memorySite:
 		require.NoError(r.t, s.store.Scan(storage.Range{}, func(key, value []byte) bool {
 			size += int64(len(key) + len(value))

@@ -124,7 +124,7 @@ func TestDeadLetterKeepsItsContentAndGainsItsOrigin(t *testing.T) {
 		dead := r.deadLetters()
 		require.Len(t, dead, 1)
 		want := mq.Record{
-			Message: fullMessage(), ID: sent.ID, StoredAt: dead[0].StoredAt,
+			Message: fullMessage(), ID: sent.ID, StoredAt: dead[0].StoredAt, QueueID: r.shardOf(topic),
 			Dead: &mq.DeadLetterInfo{Topic: topic, ConsumerGroup: group, Reason: "last", Attempts: 2},
 		}
 		want.Topic = "%DLQ%billing"
@@ -152,7 +152,7 @@ func TestLastLeaseExpiresIntoADeadLetterTopicThatIsAlreadyWatched(t *testing.T) 
 		poll := r.simpleIn("audit", mq.Subscription{Topic: mq.DeadLetterTopic(group)}).longPoll(mq.ReceiveOptions{})
 		dlq, err := r.Topic(t.Context(), mq.DeadLetterTopic(group))
 		require.NoError(t, err)
-		require.Len(t, dlq.Queues, 1)
+		require.Len(t, dlq.Queues, r.shards())
 
 		r.declareGroup(mq.ConsumerGroupConfig{MaxAttempts: 1})
 		r.send("a")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -129,7 +130,12 @@ func TestAckThatWaitsForRoomHoldsUpOnlyThoseThatSend(t *testing.T) {
 
 		printer := r.simpleIn("printing", mq.Subscription{Topic: large.Topic})
 		printer.ack(printer.next())
+		var printed []*mq.Delivery
+		if r.shards() > 1 { // Acks that send to another shard go one at a time, so the second waits for room too.
+			synctest.Wait()
+			printed = printer.drain()
+		}
 		require.NoError(t, <-acked)
-		require.Equal(t, []string{string(large.Body), "small"}, bodies(printer.drain()))
+		require.Equal(t, []string{string(large.Body), "small"}, bodies(append(printed, printer.drain()...)))
 	})
 }

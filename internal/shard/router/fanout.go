@@ -136,7 +136,7 @@ func (r *Router) changeParts(ctx context.Context, topic string, call func(t *dir
 // onMessage makes a call on the shard that has a message. That is the one in its ID, unless a client has chosen that.
 func onMessage[T any](ctx context.Context, r *Router, topic string, id record.ID, call func(backend.Shard) (T, error)) (res T, err error) {
 	var asked []int
-	var missing error
+	var missing, down error
 	for _, lookup := range []func(context.Context, string) (*directory.Topic, error){r.dir.Lookup, r.dir.Fetch} {
 		t, err := lookup(ctx, topic)
 		if err != nil {
@@ -151,13 +151,15 @@ func onMessage[T any](ctx context.Context, r *Router, topic string, id record.ID
 				continue
 			}
 			res, err = call(r.dir.Shard(n))
-			if !errors.Is(err, errs.ErrNotFound) || ctx.Err() != nil {
+			if directory.Unreachable(err) && ctx.Err() == nil { // Another may have the message.
+				down = cmp.Or(down, err)
+			} else if !errors.Is(err, errs.ErrNotFound) || ctx.Err() != nil {
 				return res, err
 			}
 			asked, missing = append(asked, n), cmp.Or(missing, err)
 		}
 	}
-	return res, missing
+	return res, cmp.Or(down, missing)
 }
 
 // changeMessage is onMessage for a call without a result.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -151,10 +152,11 @@ func onPart(t *directory.Topic, shard int, sub backend.Subscription) backend.Sub
 // whole. Any other, and one that is only a broadcast consumer's, does without those that are out of reach.
 func (r *Router) subscribe(ctx context.Context, group, topic string, broadcast bool, join func(context.Context, *directory.Topic, int) error) (t *directory.Topic, err error) {
 	var joined []int
+	isRetries := strings.HasPrefix(topic, backend.RetryPrefix) // Its group always starts at the earliest.
 	err = r.dir.Retry(ctx, func() error {
 		r.dir.Doubt(topic)
 		t, err = r.place(ctx, topic)
-		for isNew := err == nil && !broadcast && !t.Subscribes(group); err == nil; {
+		for isNew := err == nil && !broadcast && !isRetries && !t.Subscribes(group); err == nil; {
 			left := slices.DeleteFunc(slices.Clone(t.Route.Shards), func(n int) bool { return slices.Contains(joined, n) })
 			if len(left) == 0 {
 				return nil

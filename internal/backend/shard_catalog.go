@@ -25,6 +25,8 @@ type Definition struct {
 	// followed this version, and Retired while the topic is being deleted. Only the home knows these.
 	Established          int
 	Unconfirmed, Retired bool
+	// Untouched is set while the topic grows from one shard that has never had a message of it.
+	Untouched bool
 	// Twins is set if a group with a DedupWindow subscribes.
 	Twins bool
 	// Subscriptions leaves out those of broadcast consumers.

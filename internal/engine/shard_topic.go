@@ -123,6 +123,7 @@ func (sh *sharding) Definition(ctx context.Context, name string) (def backend.De
 		def = backend.Definition{Name: name, Version: t.homeVersion(), Config: t.Config, Route: t.currentRoute(), Established: 1}
 		if p := t.Part; p != nil {
 			def.Established, def.Unconfirmed, def.Retired = cmp.Or(p.Established, len(p.Shards)), p.Unconfirmed, p.Retired
+			def.Untouched = p.Established == 1 && p.Cut == stored.Cut{}
 		}
 		for _, s := range t.subscriptions {
 			def.Twins = def.Twins || s.group.Config.DedupWindow > 0
@@ -206,6 +207,8 @@ func (sh *sharding) FollowTopic(ctx context.Context, home backend.Definition) er
 
 func (t *topic) followRoute(home backend.Definition) {
 	switch {
+	case t.Part == nil && home.Untouched:
+		t.Part = new(stored.Part)
 	case t.Part == nil:
 		t.Part = &stored.Part{Earlier: slices.Clone(home.Route.Shards[:home.Established])}
 	case len(home.Route.Shards) > len(t.Part.Shards):

@@ -103,6 +103,7 @@ type Definition struct {
 	Retired       bool                      `protobuf:"varint,7,opt,name=retired" json:"retired,omitempty"`
 	Twins         bool                      `protobuf:"varint,8,opt,name=twins" json:"twins,omitempty"`
 	Subscriptions []*SubscriptionDefinition `protobuf:"bytes,9,rep,name=subscriptions" json:"subscriptions,omitempty"`
+	Untouched     bool                      `protobuf:"varint,10,opt,name=untouched" json:"untouched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +199,13 @@ func (x *Definition) GetSubscriptions() []*SubscriptionDefinition {
 		return x.Subscriptions
 	}
 	return nil
+}
+
+func (x *Definition) GetUntouched() bool {
+	if x != nil {
+		return x.Untouched
+	}
+	return false
 }
 
 type SubscriptionDefinition struct {
@@ -1573,7 +1581,7 @@ const file_pocketmq_v1_shard_proto_rawDesc = "" +
 	"\x06shards\x18\x01 \x01(\x05R\x06shards\x12\x16\n" +
 	"\x06routes\x18\x02 \x01(\x04R\x06routes\x12\x14\n" +
 	"\x05names\x18\x03 \x01(\x04R\x05names\x12\x16\n" +
-	"\x06groups\x18\x04 \x01(\x04R\x06groups\"\xd5\x02\n" +
+	"\x06groups\x18\x04 \x01(\x04R\x06groups\"\xf3\x02\n" +
 	"\n" +
 	"Definition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1584,7 +1592,9 @@ const file_pocketmq_v1_shard_proto_rawDesc = "" +
 	"\vunconfirmed\x18\x06 \x01(\bR\vunconfirmed\x12\x18\n" +
 	"\aretired\x18\a \x01(\bR\aretired\x12\x14\n" +
 	"\x05twins\x18\b \x01(\bR\x05twins\x12I\n" +
-	"\rsubscriptions\x18\t \x03(\v2#.pocketmq.v1.SubscriptionDefinitionR\rsubscriptions\"\xa1\x01\n" +
+	"\rsubscriptions\x18\t \x03(\v2#.pocketmq.v1.SubscriptionDefinitionR\rsubscriptions\x12\x1c\n" +
+	"\tuntouched\x18\n" +
+	" \x01(\bR\tuntouched\"\xa1\x01\n" +
 	"\x16SubscriptionDefinition\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12-\n" +
 	"\afilters\x18\x02 \x03(\v2\x13.pocketmq.v1.FilterR\afilters\x12\x12\n" +

@@ -151,7 +151,21 @@ func TestTopicLimits(t *testing.T) {
 }
 
 // The cluster's code is only compiled, because its peers are other machines.
-var _ = runNode
+var _, _ = runNode, runShardedNode
+
+func runShardedNode(ctx context.Context, id, token string, peers map[string]string) error {
+	node, err := cluster.Open("data", cluster.Config{ID: id, Peers: peers, Token: token, Shards: 12})
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	return spreadOrders(ctx, node.Broker())
+}
+
+func spreadOrders(ctx context.Context, b *mq.Broker) error {
+	_, err := b.DeclareTopic(ctx, "orders", &mq.TopicConfig{Shards: 4})
+	return err
+}
 
 func runNode(token string, run func(*mq.Broker) error) error {
 	node, err := cluster.Open("data", cluster.Config{

@@ -11,6 +11,9 @@ import (
 
 // Stats describes the broker. It is cheap enough to call every second: it reads only the message at which a
 // subscription stands, if that has moved, and counts each new one once for a subscription with a filter.
+//
+// On a cluster with several shards it does without those that have no quorum, so that it can show them. Such a shard has no
+// Leader in [ClusterStats], and its messages are missing from all figures.
 func (b *Broker) Stats(ctx context.Context) (Stats, error) {
 	s, err := b.backend.Stats(ctx)
 	if err != nil {

@@ -80,7 +80,7 @@ func (p *Producer) Send(ctx context.Context, m Message) (SendResult, error) {
 }
 
 // SendBatch stores all of the messages or none. They may be for different topics. A batch has up to
-// 65,536 messages and 128 MiB.
+// 65,536 messages and 128 MiB. If they go to several shards of a cluster, some may become visible a moment before the others.
 func (p *Producer) SendBatch(ctx context.Context, ms []Message) ([]SendResult, error) {
 	if err := backend.CheckBatchLength(len(ms)); err != nil {
 		return nil, during("send batch", err)

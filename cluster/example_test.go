@@ -41,3 +41,34 @@ func Example() {
 	fmt.Printf("%s\n", found.Body)
 	// Output: paid
 }
+
+func Example_shards() {
+	root, err := os.MkdirTemp("", "cluster")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer os.RemoveAll(root)
+
+	var b *mq.Broker
+	peers := freePeers("a", "b", "c")
+	for id := range peers {
+		node, err := cluster.Open(filepath.Join(root, id), cluster.Config{ID: id, Peers: peers, Shards: 3, Broker: quiet})
+		if err != nil {
+			log.Panic(err)
+		}
+		defer node.Close()
+		b = node.Broker()
+	}
+
+	// A topic has one shard unless it asks for more, which it may do at any time.
+	for _, shards := range []int{1, 3} {
+		topic, err := b.DeclareTopic(context.Background(), "orders", &mq.TopicConfig{Shards: shards, Queues: 2})
+		if err != nil {
+			log.Panic(err)
+		}
+		fmt.Println(len(topic.Queues), "queues")
+	}
+	// Output:
+	// 2 queues
+	// 6 queues
+}

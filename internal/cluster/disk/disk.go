@@ -48,7 +48,7 @@ func Open(dir string, log *slog.Logger, waitForLock time.Duration) (*Disk, error
 		return nil, errs.Invalid("the directory's name is empty")
 	}
 	d := &Disk{dir: dir, opts: pebblestore.Options{Logger: log, WaitForLock: waitForLock}}
-	if !exists(d.ownDir()) {
+	if !exists(layout.Node(d.dir)) {
 		return d, nil
 	}
 	err := d.openOwn()
@@ -66,8 +66,6 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func (d *Disk) ownDir() string { return filepath.Join(layout.Parent(d.dir), "node") }
-
 func (d *Disk) openStore(dir string, memoryBytes int64) (*pebblestore.Store, error) {
 	opts := d.opts
 	opts.MemoryBytes = memoryBytes
@@ -77,7 +75,7 @@ func (d *Disk) openStore(dir string, memoryBytes int64) (*pebblestore.Store, err
 // openOwn also reopens the store, in case that has failed.
 func (d *Disk) openOwn() (err error) {
 	if d.own == nil {
-		d.own, err = d.openStore(d.ownDir(), 1) // It gets the least that a store can have.
+		d.own, err = d.openStore(layout.Node(d.dir), 1) // It gets the least that a store can have.
 		return err
 	} else if d.own.Sync() != nil {
 		return d.own.Reopen()

@@ -101,11 +101,16 @@ func (m *member) describeNodes(p *placement.Placement, members []mqtype.MemberSt
 		if stats.Reachable {
 			stats.Problem = all[n.ID].GetProblem()
 		}
-		if i := slices.IndexFunc(members, func(other mqtype.MemberStats) bool { return other.ID == n.ID }); i >= 0 && p.Admits(n.ID, m.shard.id) {
-			if p.Shards[m.shard.id].Joining != n.ID && m.leading() != nil { // A move is no fault, and only the leader knows who answers.
-				stats.Voter, stats.Reachable, stats.Lag = members[i].Voter, members[i].Reachable, members[i].Lag
-			}
+		i := slices.IndexFunc(members, func(other mqtype.MemberStats) bool { return other.ID == n.ID })
+		if i >= 0 && p.Admits(n.ID, m.shard.id) {
 			stats.Problem = cmp.Or(stats.Problem, members[i].Problem)
+		}
+		switch {
+		case !p.Admits(n.ID, m.shard.id), p.Shards[m.shard.id].Joining == n.ID, m.leading() == nil: // A move is no fault, and only a leader knows who answers.
+		case i < 0:
+			stats.Voter = false
+		default:
+			stats.Voter, stats.Reachable, stats.Lag = members[i].Voter, members[i].Reachable, members[i].Lag
 		}
 		if n.Leaving {
 			stats.Problem = cmp.Or(stats.Problem, "it is being removed, and its shards are moving")

@@ -34,7 +34,7 @@ func (n *Node) openStale() (*router.Router, http.Handler) {
 	if s.router == nil {
 		cfg := n.directoryConfig(n.staleClient)
 		cfg.Stale = true
-		s.router = router.New(router.Config{Config: cfg, Clock: n.cfg.Engine.Clock, Logger: n.log})
+		s.router = router.New(router.Config{Config: cfg, Clock: n.cfg.Engine.Clock, Logger: n.log, Node: n.cfg.ID})
 		s.api = server.New(s.router, server.Config{Pulse: n.cfg.Pulse, Sessionless: true, Budget: n.budgets.front})
 		if n.life.Err() != nil {
 			_ = s.router.Close() // It has no consumer that could fail to close.

@@ -64,7 +64,7 @@ func (tx *Tx) Parked() bool {
 func (tx *Tx) planCheck() {
 	var wait int64
 	switch {
-	case tx.Checks >= tx.MaxChecks:
+	case tx.Checks >= tx.MaxChecks && !tx.Branch:
 		wait = slowInterval
 	case tx.failingSince != 0 && !tx.checking:
 		wait = min((tx.checkedAt-tx.failingSince)/10, slowInterval)
@@ -305,6 +305,9 @@ func (t *Table) Release(tx *Tx, failed bool) (parked bool) {
 		t.save(tx)
 	} else {
 		tx.failingSince = 0
+	}
+	if tx.Branch && wasChecking && !failed { // Its transaction is known to be pending, so the verdict will come by itself.
+		tx.NextCheck = tx.checkedAt + slowInterval
 	}
 	t.toCheck.ReplaceOrInsert(tx)
 	parked = tx.Parked() && !wasParked

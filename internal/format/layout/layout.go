@@ -18,6 +18,9 @@ func Parent(dir string) string { return filepath.Join(dir, "shards") }
 // Shard returns the directory of one within Parent. Shard 0 has that only on a node which it has left and come back to.
 func Shard(dir string, shard int) string { return filepath.Join(Parent(dir), strconv.Itoa(shard)) }
 
+// Node returns the directory of a node's own store, which a backup lacks.
+func Node(dir string) string { return filepath.Join(Parent(dir), "node") }
+
 // Shards returns the sorted numbers of those that have a directory within Parent.
 func Shards(dir string) (shards []int, err error) {
 	entries, err := os.ReadDir(Parent(dir))

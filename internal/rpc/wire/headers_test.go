@@ -15,6 +15,9 @@ func TestHeadersKeepTheirNames(t *testing.T) {
 	require.Equal(t, "Pocketmq-Cancel", wire.CancelHeader)
 	require.Equal(t, "Pocketmq-Forwarded", wire.ForwardedHeader)
 	require.Equal(t, "Pocketmq-Kept", wire.KeptHeader)
+	require.Equal(t, "Pocketmq-Leader", wire.LeaderHeader)
+	require.Equal(t, "Pocketmq-Peer", wire.PeerHeader)
+	require.Equal(t, "Pocketmq-Shard", wire.ShardHeader)
 	require.Equal(t, "Pocketmq-Session", wire.SessionHeader)
 	require.Equal(t, "Pocketmq-Stale", wire.StaleHeader)
 }

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/layout"
 	"github.com/pocketmq/mq/internal/shard/directory"
 	"github.com/pocketmq/mq/internal/shard/host"
@@ -44,7 +46,8 @@ type Shards struct {
 // Has reports whether a directory has several shards. If it cannot be read, opening it says so.
 func Has(dir string) bool {
 	others, _ := layout.Shards(dir)
-	return len(others) > 0
+	_, noNode := os.Stat(layout.Node(dir))
+	return len(others) > 0 || noNode == nil
 }
 
 // Open opens all shards in dir.
@@ -68,6 +71,9 @@ func Open(dir string, cfg Config) (*Shards, error) {
 }
 
 func (s *Shards) openParts(dir string, cfg Config) error {
+	if _, err := os.Stat(layout.Node(dir)); err == nil {
+		return errs.Invalid("the directory belongs to a node of a cluster with shards; open it as a node, or open a backup of the cluster")
+	}
 	others, err := layout.Shards(dir)
 	if err != nil {
 		return err

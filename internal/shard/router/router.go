@@ -29,6 +29,8 @@ type Config struct {
 	directory.Config
 	Clock  clock.Clock
 	Logger *slog.Logger
+	// Node, if set, is the one that statistics name as having answered.
+	Node string
 	// Closed, if set, is called once all shards are closed.
 	Closed func()
 }

@@ -110,7 +110,9 @@ func (r *Router) Stats(ctx context.Context) (mqtype.Stats, error) {
 	if err := cmp.Or(append(slices.DeleteFunc(failures, directory.Unreachable), ctx.Err())...); err != nil {
 		return mqtype.Stats{}, err
 	}
-	return mergeStats(parts), nil
+	stats := mergeStats(parts)
+	stats.Cluster.Node = cmp.Or(r.cfg.Node, stats.Cluster.Node)
+	return stats, nil
 }
 
 // mergeStats takes nil for a shard that has not answered.

@@ -173,6 +173,9 @@ func (t *topic) delete() {
 
 // queueCount lies above the IDs of all queues: those that were retired after they had received a message, and those of other shards.
 func (t *topic) queueCount() int {
+	if t.Part != nil { // A retired queue keeps its ID, which may lie below those of other shards.
+		return len(t.Part.Queues)
+	}
 	live := t.liveQueues()
 	return max(live[len(live)-1]+1, len(t.log.Appended().Offsets))
 }

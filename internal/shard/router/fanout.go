@@ -184,3 +184,8 @@ func mergeSorted[T any](lists [][]T, compare func(a, b T) int, add func(to *T, f
 	}
 	return merged
 }
+
+// forElection returns a context for calls that do without a shard once an election would be over, unless the caller is less patient.
+func forElection(ctx context.Context) context.Context {
+	return backend.WithPatience(ctx, cmp.Or(backend.Patience(ctx), directory.Election))
+}

@@ -76,7 +76,7 @@ func (r *Router) spreadGroup(ctx context.Context, all []int, g backend.Group) ba
 // group returns what the shards within reach have of a group, and the error of one that is not.
 func (r *Router) group(ctx context.Context, all []int, name string) (g backend.Group, down, err error) {
 	var unreachable atomic.Pointer[error]
-	ctx = backend.WithPatience(ctx, cmp.Or(backend.Patience(ctx), directory.Election))
+	ctx = forElection(ctx)
 	copies, err := gather(r, all, func(n int, s backend.Shard) (backend.Group, error) {
 		g, err := s.Group(ctx, name)
 		if directory.Unreachable(err) {
@@ -198,7 +198,7 @@ func joinParts(ctx context.Context, t *directory.Topic, shards []int, isNew bool
 		}
 		return join(ctx, t, shards[0])
 	}
-	failures := each(backend.WithPatience(ctx, directory.Election), shards)
+	failures := each(forElection(ctx), shards)
 	if !slices.Contains(failures, nil) && directory.Unreachable(failures[0]) {
 		return join(ctx, t, shards[0])
 	}

@@ -96,7 +96,7 @@ func (r *Router) Stats(ctx context.Context) (mqtype.Stats, error) {
 	} else if len(all) == 1 {
 		return r.dir.Shard(0).Stats(ctx)
 	}
-	parts, patient := make([]*mqtype.Stats, len(all)), backend.WithPatience(ctx, directory.Election)
+	parts, patient := make([]*mqtype.Stats, len(all)), forElection(ctx)
 	failures := directory.Each(all, func(i, n int) error {
 		stats, err := r.dir.Shard(n).Stats(patient)
 		if err == nil {

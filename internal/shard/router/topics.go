@@ -117,7 +117,7 @@ func (r *Router) Topic(ctx context.Context, name string) (backend.Topic, error) 
 	} else if len(t.Route.Shards) == 1 {
 		return r.dir.Shard(t.Route.Home()).Topic(ctx, name)
 	}
-	patient := backend.WithPatience(ctx, cmp.Or(backend.Patience(ctx), directory.Election))
+	patient := forElection(ctx)
 	var down atomic.Pointer[error]
 	parts, err := gather(r, t.Route.Shards, func(n int, s backend.Shard) (backend.Topic, error) {
 		part, err := s.Topic(patient, name)

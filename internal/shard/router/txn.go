@@ -57,7 +57,7 @@ func (r *Router) Resolve(ctx context.Context, id record.ID, state mqtype.TxState
 	} else if len(all) == 1 {
 		return r.dir.Shard(0).Resolve(ctx, id, state)
 	}
-	patient := backend.WithPatience(ctx, directory.Election)
+	patient := forElection(ctx)
 	failures := directory.Each(all, func(_, n int) error { return directory.OnShard(n, r.dir.Shard(n).Resolve(patient, id, state)) })
 	rank := func(err error) int { // An answer about the transaction beats none, and that beats its absence.
 		return slices.Index([]bool{err == nil, !isAbsence(err) && !errors.Is(err, errs.ErrNotFound), isAbsence(err), true}, true)

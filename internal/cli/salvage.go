@@ -43,13 +43,33 @@ func (a *app) salvageCommand() *cobra.Command {
 			case err != nil:
 				return err
 			}
-			view := salvageView{Directory: args[1], Copied: verificationView(r.Verification), Files: []string{}, Missing: describeLosses(&r)}
-			for _, name := range slices.Sorted(maps.Keys(r.Files)) {
-				view.Files = append(view.Files, name+" "+r.Files[name])
-			}
-			return a.printSalvage(&view)
+			return a.printSalvage(viewSalvage(args[1], &r))
 		},
 	}
+}
+
+func viewSalvage(dir string, r *snapshot.Report) *salvageView {
+	view := &salvageView{Directory: dir, Copied: verificationView(r.Verification), Files: []string{}, Missing: []string{}}
+	sharded, damaged := len(r.Shards) > 0, false
+	for n, shard := range append([]snapshot.Report{*r}, r.Shards...) {
+		owner, label := "", ""
+		if sharded {
+			owner, label = fmt.Sprintf(" of shard %d", n), fmt.Sprintf("Shard %d: ", n)
+		}
+		for _, name := range slices.Sorted(maps.Keys(shard.Files)) {
+			view.Files = append(view.Files, name+owner+" "+shard.Files[name])
+		}
+		for _, line := range describeLosses(&shard) {
+			view.Missing, damaged = append(view.Missing, label+line), true
+		}
+	}
+	if r.Node {
+		view.Missing = append(view.Missing, "The source is a cluster's node. The copy is a single broker, and lacks what that node had yet to apply.")
+	}
+	if sharded && (damaged || r.Node) {
+		view.Missing = append(view.Missing, "The shards may be from different moments, so a recent batch or transaction over several may hold on only some of them.")
+	}
+	return view
 }
 
 func (a *app) printSalvage(v *salvageView) error {
@@ -75,8 +95,11 @@ func (a *app) printSalvage(v *salvageView) error {
 
 // describeLosses returns a sentence for each thing that is missing.
 func describeLosses(r *snapshot.Report) []string {
-	lines := []string{}
+	var lines []string
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+	if r.Empty {
+		add("Missing: the whole shard, whose directory is empty.")
+	}
 	if r.Newest > 0 {
 		since := "No message is left from before."
 		if !r.LastMessage.IsZero() {
@@ -94,6 +117,9 @@ func describeLosses(r *snapshot.Report) []string {
 	}
 	for _, id := range r.Transactions {
 		add("Missing: the pending transaction %s, which had lost a message.", id)
+	}
+	for _, id := range r.LostVerdicts {
+		add("Missing: the verdict on %s. The shards that had not heard of it drop their messages of that batch or transaction.", id)
 	}
 	if r.Halves > 0 {
 		add("Missing: the transactions of %s, which have been dropped.", show.Count(r.Halves, "half message"))
@@ -119,9 +145,6 @@ func describeLosses(r *snapshot.Report) []string {
 	}
 	if r.Unknown {
 		add("Some changes are lost without a trace: a topic may also lack its newest messages, a group may get messages again, and what was deleted may be back.")
-	}
-	if r.Node {
-		add("The source is a cluster's node. The copy is a single broker, and lacks what that node had yet to apply.")
 	}
 	return lines
 }

@@ -31,6 +31,7 @@ func (c *copier) repair(ctx context.Context, r *Report) error {
 		r.Renamed = append(r.Renamed, cmp.Or(catalog.Topics[id], catalog.Groups[id]))
 	}
 	c.repairSchedules(r)
+	c.repairDecisions(r)
 	topics := slices.Sorted(maps.Keys(catalog.Topics))
 	dropped, halves := txn.Repair(c.Editor, topics)
 	r.Halves = halves
@@ -86,6 +87,23 @@ func (c *copier) repairSchedules(r *Report) {
 	}
 	r.OlderSchedules = slices.Compact(slices.Sorted(slices.Values(r.OlderSchedules)))
 	r.LostSchedules = slices.Compact(slices.Sorted(slices.Values(r.LostSchedules)))
+}
+
+// repairDecisions drops those that are malformed.
+func (c *copier) repairDecisions(r *Report) {
+	lost := slices.Clone(c.unreadable)
+	for key, value := range c.All(keys.Decisions) {
+		if _, err := stored.Decode[stored.Decision](key, value); err != nil {
+			c.Delete(key)
+			lost = append(lost, slices.Clone(key))
+		}
+	}
+	for _, key := range lost {
+		if id, ok := strings.CutPrefix(string(key), string(keys.Decisions)); ok {
+			r.LostVerdicts = append(r.LostVerdicts, id)
+		}
+	}
+	r.LostVerdicts = slices.Compact(slices.Sorted(slices.Values(r.LostVerdicts)))
 }
 
 // lostChunks returns the sequence numbers in the keys of a topic's chunks that could not be read.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -43,6 +42,13 @@ type Report struct {
 	Transactions []string
 	// Halves counts the half messages that were dropped because they lacked a transaction.
 	Halves int64
+	// LostVerdicts has the IDs of the calls over several shards whose decisions could not be read. The shards that had yet to
+	// hear of one roll their messages back.
+	LostVerdicts []string
+	// Empty is set for a shard of which nothing was left.
+	Empty bool
+	// Shards has the reports of shard 1 and those after it. Verification and Node above cover all shards, and the rest only shard 0.
+	Shards []Report
 }
 
 // TopicLoss is the messages that a topic lacks.
@@ -63,29 +69,21 @@ type GroupLoss struct {
 // missing. If it fails, it removes what it has written.
 //
 // If only the newest commits are lost, the rest is a state that the broker once had. Otherwise each mechanism repairs its
-// tables, so that no message that is left goes undelivered, at the price of delivering some again.
+// tables, so that no message that is left goes undelivered, at the price of delivering some again. Several shards are
+// salvaged one by one into the same layout, and then made to agree on their topics.
 func Salvage(ctx context.Context, from, to string, log *slog.Logger) (r Report, err error) {
 	if isInside(to, from) {
 		return r, errs.Invalid("%q lies within %q, which is to stay as it is; choose another directory", to, from)
 	}
 	err = createStore(to, log, func(store storage.Store) ([]byte, error) {
-		c := &copier{Editor: &audit.Editor{Store: store}}
-		r.Damage, err = pebbledb.Salvage(ctx, from, c)
-		if err != nil {
-			return nil, err
-		}
-		if err := c.checkKind(&r); err != nil {
-			return nil, err
-		}
-		format := keys.Version(stored.FormatVersion)
-		if err := c.repair(ctx, &r); err != nil {
-			return nil, err
-		}
-		r.Verification, err = Verify(c.snapshot(ctx, format))
-		return format, err
+		s := &salvage{from: from, to: to, log: log}
+		r, err = s.run(ctx, store)
+		return currentFormat, err
 	})
 	return r, err
 }
+
+var currentFormat = keys.Version(stored.FormatVersion)
 
 // isInside reports whether path is dir or lies below it, by whatever name.
 func isInside(path, dir string) bool {
@@ -158,17 +156,3 @@ func (c *copier) checkKind(r *Report) error {
 
 // raftFormat is the key that every Raft log has, and no broker.
 var raftFormat = keys.Key("f")
-
-// snapshot yields the new store as it will be once it has its format.
-func (c *copier) snapshot(ctx context.Context, format []byte) iter.Seq2[storage.Op, error] {
-	return func(yield func(storage.Op, error) bool) {
-		wanted := true
-		err := c.Store.Scan(storage.Range{}, func(key, value []byte) bool {
-			wanted = yield(storage.Op{Kind: storage.OpSet, Key: key, Value: value}, ctx.Err())
-			return wanted
-		})
-		if wanted {
-			yield(storage.Op{Kind: storage.OpSet, Key: keys.Format, Value: format}, err)
-		}
-	}
-}

@@ -72,6 +72,8 @@ type app struct {
 	json, yes bool
 	started   bool // the command line has been understood
 	stale     bool // the results come from a replica's own copy
+	// missingShards are those that the figures in the results lack.
+	missingShards []int
 }
 
 func (a *app) rootCommand() *cobra.Command {

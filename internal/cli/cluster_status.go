@@ -17,8 +17,12 @@ import (
 	"github.com/pocketmq/mq/remote"
 )
 
-// leaderTimeout is how long status waits for the leader before it takes a node's own view. It is enough for most elections.
-const leaderTimeout = 1500 * time.Millisecond
+const (
+	// leaderTimeout is how long status waits for the leader before it takes a node's own view. It is enough for most elections.
+	leaderTimeout = 1500 * time.Millisecond
+	// shardsTimeout takes its place with several shards, whose statistics wait for 3 s before they do without one.
+	shardsTimeout = 8 * time.Second
+)
 
 type clusterView struct {
 	Node     string       `json:"node"`
@@ -26,6 +30,8 @@ type clusterView struct {
 	LogTerm  uint64       `json:"log_term"`
 	LogIndex uint64       `json:"log_index"`
 	Members  []memberView `json:"members"`
+	// Shards is nil unless there are several.
+	Shards []shardView `json:"shards,omitempty"`
 }
 
 type memberView struct {
@@ -37,25 +43,38 @@ type memberView struct {
 	// These are nil unless the leader has answered, since no other node knows them. Lag is also nil if it has not reached the member.
 	Reachable *bool  `json:"reachable"`
 	Lag       *int64 `json:"lag"`
+	// Holds and Leads count shards, if there are several.
+	Holds *int `json:"holds,omitempty"`
+	Leads *int `json:"leads,omitempty"`
 }
 
-func clusterOf(c mq.ClusterStats) clusterView {
+func clusterOf(stats mq.Stats) clusterView {
+	c, known, sharded := stats.Cluster, operator.KnowsMembers(stats), operator.Sharded(stats)
 	return clusterView{c.Node, c.Leader, c.LogTerm, c.LogIndex, operator.Map(c.Members, func(m mq.MemberStats) memberView {
 		v := memberView{ID: m.ID, Addr: m.Addr, Voter: m.Voter, Leader: m.ID == c.Leader, Problem: m.Problem}
-		if c.Node == c.Leader {
+		if known {
 			v.Reachable = &m.Reachable
 		}
-		if m.Lag >= 0 {
+		if m.Lag >= 0 && (known || !sharded) {
 			v.Lag = &m.Lag
 		}
+		if sharded {
+			holds, leads := operator.Duties(c, m.ID)
+			v.Holds, v.Leads = &holds, &leads
+		}
 		return v
-	})}
+	}), shardsOf(stats)}
 }
 
 func (c clusterView) summary() string {
-	text := show.Count(len(c.Members), "member") + ", led by " + c.Leader
-	if c.Leader == "" {
-		text = show.Count(len(c.Members), "member") + ", no leader"
+	text := show.Count(len(c.Members), "member") + ", "
+	switch {
+	case c.Shards != nil:
+		text += c.shardSummary()
+	case c.Leader == "":
+		text += "no leader"
+	default:
+		text += "led by " + c.Leader
 	}
 	for _, m := range c.Members {
 		if m.Problem != "" {
@@ -70,6 +89,9 @@ func (c clusterView) summary() string {
 func (c clusterView) rows() [][]string {
 	yesNo := map[bool]string{true: "yes", false: "no"}
 	header := []string{"MEMBER", "ADDRESS", "VOTER", "LEADER", "REACHABLE", "LAG"}
+	if c.Shards != nil {
+		header[3] = "LEADS"
+	}
 	if slices.ContainsFunc(c.Members, func(m memberView) bool { return m.Problem != "" }) {
 		header = append(header, "PROBLEM")
 	}
@@ -81,13 +103,17 @@ func (c clusterView) rows() [][]string {
 		if m.Lag != nil {
 			lag = show.Number(*m.Lag)
 		}
-		return []string{m.ID, m.Addr, yesNo[m.Voter], yesNo[m.Leader], reachable, lag, m.Problem}[:len(header)]
+		leads := yesNo[m.Leader]
+		if m.Leads != nil {
+			leads = fmt.Sprintf("%d of %d", *m.Leads, *m.Holds)
+		}
+		return []string{m.ID, m.Addr, yesNo[m.Voter], leads, reachable, lag, m.Problem}[:len(header)]
 	}, header...)
 }
 
 func (a *app) clusterStatusCommand() *cobra.Command {
-	cmd := leaf("status", "Show the members, the leader, and how many commits each member lacks", a.clusterStatus)
-	cmd.Long = cmd.Short + ".\n\nIf no leader answers, it shows a node's own view, says so, and exits with 5."
+	cmd := leaf("status", "Show the members, the shards, who leads, and how many commits each member lacks", a.clusterStatus)
+	cmd.Long = cmd.Short + ".\n\nIf no leader answers, it shows a node's own view, says so, and exits with 5. So it does if a shard has no leader."
 	return cmd
 }
 
@@ -104,13 +130,11 @@ func (a *app) clusterStatus(ctx context.Context, _ []string) error {
 	}
 	opts.Logger = slog.New(slog.DiscardHandler)
 	var stats mq.Stats
-	if !opts.Stale {
-		stats, err = firstStats(ctx, addrs, opts, leaderTimeout)
-	}
-	leaderless := errors.Is(err, mq.ErrUnavailable)
-	opts.Stale = opts.Stale || leaderless
+	leaderless := false
 	if opts.Stale {
 		stats, err = firstStats(ctx, addrs, opts, reconnectFor)
+	} else {
+		stats, leaderless, err = bestStats(ctx, addrs, opts)
 	}
 	if leaderless && errors.Is(err, mq.ErrUnavailable) {
 		return fmt.Errorf("no node tells of a cluster; those that were asked cannot be reached, or are empty; a new cluster needs all of its peers up: %w", err)
@@ -120,17 +144,51 @@ func (a *app) clusterStatus(ctx context.Context, _ []string) error {
 		return errSingle
 	}
 	a.noteStale(stats)
-	c := clusterOf(stats.Cluster)
-	err = a.detail(c, c.rows())
+	c := clusterOf(stats)
+	err = a.detail(c, c.rows(), c.shardRows())
 	switch {
-	case err != nil || !leaderless:
+	case err != nil || opts.Stale || !leaderless && len(c.leaderless()) == 0:
 		return err
 	case len(c.Members) > 0 && !slices.ContainsFunc(c.Members, func(m memberView) bool { return m.ID == c.Node }):
 		return fail(exitUnavailable, "node %q is not a member: it has been removed, or has yet to join; ask one that is listed", c.Node)
+	case len(c.leaderless()) > 0:
+		return fail(exitUnavailable, "there is no leader for %s; a shard needs a majority of its members. With --stale, a node shows where its logs end", operator.NameShards(c.leaderless()))
+	case c.Shards != nil:
+		return fail(exitUnavailable, "no shard's leader has answered within %v; node %q has shown whom it takes them to be", shardsTimeout, c.Node)
 	case c.Leader == "":
 		return fail(exitUnavailable, "there is no leader that node %q knows of; one needs a majority of the voters. Its log ends at term %d, index %d", c.Node, c.LogTerm, c.LogIndex)
 	}
 	return fail(exitUnavailable, "the leader has not answered within %v; node %q takes it to be %q", leaderTimeout, c.Node, c.Leader)
+}
+
+// bestStats returns the leaders' statistics or, if those are late, a node's own.
+func bestStats(ctx context.Context, addrs string, opts remote.Options) (_ mq.Stats, own bool, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var led mq.Stats
+	var failure error
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		led, failure = firstStats(ctx, addrs, opts, shardsTimeout)
+	}()
+	select {
+	case <-answered:
+		if !errors.Is(failure, mq.ErrUnavailable) {
+			return led, false, failure
+		}
+	case <-time.After(leaderTimeout):
+	}
+	stale := opts
+	stale.Stale = true
+	stats, err := firstStats(ctx, addrs, stale, reconnectFor)
+	if err == nil && operator.Sharded(stats) {
+		<-answered
+		if !errors.Is(failure, mq.ErrUnavailable) {
+			return led, false, failure
+		}
+	}
+	return stats, true, err
 }
 
 // firstStats asks all addresses at once, so that a silent one delays nothing, and returns the first answer.

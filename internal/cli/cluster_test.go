@@ -194,11 +194,14 @@ func TestClusterFlagsAreCheckedBeforeADirectoryIsMade(t *testing.T) {
 	t.Parallel()
 	s, dir, own := onAddr(t, nil), filepath.Join(t.TempDir(), "data"), freeAddr()
 	for flags, text := range map[string]string{
-		"--node a":                  "peers",
-		"--non-voter":               "need --node",
-		"--tls-ca ca":               "only to trust the other nodes",
-		"--node a --peers " + own:   "not ID=host:port",
-		"--node a --peers b=" + own: "--peers lacks",
+		"--node a":                                            "peers",
+		"--non-voter":                                         "need --node",
+		"--shards 2":                                          "need --node",
+		"--node a --shards 65 --peers a=" + own:               "--shards is 65",
+		"--node a --replicas 4 --peers a=" + own:              "--replicas is 4",
+		"--tls-ca ca":                                         "only to trust the other nodes",
+		"--node a --peers " + own:                             "not ID=host:port",
+		"--node a --peers b=" + own:                           "--peers lacks",
 		"--node a --peers a=" + own + ",a=" + own:             "twice",
 		"--node a --election-timeout 1ms --peers a=" + own:    "--election-timeout is 1ms",
 		"--node a --cluster-listen :0 --peers a=" + own:       "--token-file",

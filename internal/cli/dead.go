@@ -173,7 +173,11 @@ func (f *deadLetterFlags) resolve(ctx context.Context, b *mq.Broker, group strin
 	}
 	if !f.narrows() && f.messageGroup == "" {
 		stats, err := b.Stats(ctx)
-		return nil, fmt.Sprintf("all dead letters (%s)", show.Number(operator.DeadLetters(stats, group))), err
+		count := show.Number(operator.DeadLetters(stats, group))
+		if missing := operator.MissingShards(stats); len(missing) > 0 {
+			count += ", and all on " + operator.NameShards(missing) + ", which cannot be counted now"
+		}
+		return nil, "all dead letters (" + count + ")", err
 	}
 	n := 0
 	_, err = operator.Each(f.letters(ctx, b, group), 0, func(*mq.Record) error {

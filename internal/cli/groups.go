@@ -69,12 +69,12 @@ func viewGroup(g mq.ConsumerGroup, stats mq.Stats) groupView {
 	return v
 }
 
-func loadGroup(ctx context.Context, b *mq.Broker, name string) (groupView, error) {
+func (a *app) loadGroup(ctx context.Context, b *mq.Broker, name string) (groupView, error) {
 	g, err := b.ConsumerGroup(ctx, name)
 	if err != nil {
 		return groupView{}, err
 	}
-	stats, err := b.Stats(ctx)
+	stats, err := a.readStats(ctx, b)
 	return viewGroup(g, stats), err
 }
 
@@ -97,7 +97,7 @@ func (a *app) listGroups(ctx context.Context, b *mq.Broker, _ []string) error {
 	if err != nil {
 		return err
 	}
-	stats, err := b.Stats(ctx)
+	stats, err := a.readStats(ctx, b)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (a *app) listGroups(ctx context.Context, b *mq.Broker, _ []string) error {
 }
 
 func (a *app) showGroup(ctx context.Context, b *mq.Broker, args []string) error {
-	g, err := loadGroup(ctx, b, args[0])
+	g, err := a.loadGroup(ctx, b, args[0])
 	if err != nil {
 		return err
 	}
@@ -214,7 +214,7 @@ func (a *app) updateGroupCommand() *cobra.Command {
 }
 
 func (a *app) deleteGroup(ctx context.Context, b *mq.Broker, args []string) error {
-	g, err := loadGroup(ctx, b, args[0])
+	g, err := a.loadGroup(ctx, b, args[0])
 	if err != nil {
 		return err
 	}

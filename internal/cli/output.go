@@ -2,8 +2,11 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"iter"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,9 +23,23 @@ func (a *app) noteStale(stats mq.Stats) {
 	}
 }
 
+// readStats is for a command that shows figures. If they lack a shard, it tells the user, and has all later JSON marked likewise.
+func (a *app) readStats(ctx context.Context, b *mq.Broker) (mq.Stats, error) {
+	stats, err := b.Stats(ctx)
+	a.missingShards = operator.MissingShards(stats)
+	if len(a.missingShards) > 0 {
+		a.note("Warning: %s", describeMissing(a.missingShards))
+	}
+	return stats, err
+}
+
+func describeMissing(shards []int) string {
+	return "the figures are incomplete, since they lack all that lies on " + operator.NameShards(shards) + "; for the cause, run: pocketmq cluster status"
+}
+
 // printJSON writes an object as one line.
 func (a *app) printJSON(w io.Writer, value any) error {
-	if !a.stale {
+	if !a.stale && len(a.missingShards) == 0 {
 		return show.JSON(w, value)
 	}
 	var line bytes.Buffer
@@ -30,7 +47,13 @@ func (a *app) printJSON(w io.Writer, value any) error {
 		return err
 	}
 	line.Truncate(line.Len() - len("}\n"))
-	line.WriteString(`,"stale":true}` + "\n")
+	if len(a.missingShards) > 0 {
+		line.WriteString(`,"missingShards":[` + strings.Join(operator.Map(a.missingShards, strconv.Itoa), ",") + "]")
+	}
+	if a.stale {
+		line.WriteString(`,"stale":true`)
+	}
+	line.WriteString("}\n")
 	_, err := line.WriteTo(w)
 	return err
 }
@@ -59,6 +82,7 @@ type change struct {
 	Schedule    string `json:"schedule,omitempty"`
 	Transaction string `json:"transaction,omitempty"`
 	Node        string `json:"node,omitempty"`
+	Shard       *int   `json:"shard,omitempty"`
 	Directory   string `json:"directory,omitempty"`
 	Messages    *int   `json:"messages,omitempty"`
 	Backlog     *int64 `json:"backlog,omitempty"`

@@ -71,6 +71,9 @@ func (a *app) serve(ctx context.Context, s *serveOptions) (err error) {
 	if err := checkNewDirectory(dir); err != nil {
 		return err
 	}
+	if err := refuseShardedNode(dir); err != nil && dir != "" && s.node.ID == "" {
+		return err
+	}
 	s.Token, err = a.token()
 	if err != nil {
 		return err

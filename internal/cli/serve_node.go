@@ -13,6 +13,7 @@ import (
 	"github.com/pocketmq/mq/cluster"
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/operator/input"
+	"github.com/pocketmq/mq/internal/snapshot"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
@@ -33,6 +34,8 @@ func (m *membership) addServeFlags(cmd *cobra.Command) {
 	m.addIdentityFlags(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&m.NonVoter, "non-voter", false, "be a replica that no commit waits for, and that never leads")
+	flags.Var(positive(countFlag(&m.Shards)), "shards", "the number of Raft groups that share the topics; it can be raised, but not lowered (default 1)")
+	flags.Var(positive(countFlag(&m.Replicas)), "replicas", "how many nodes hold each of several shards: 3 or 5 (default 3)")
 	flags.Var(listenFlag(&m.Listen), "cluster-listen", "the `address` to bind for the other nodes, if it is not this one's in --peers")
 	flags.Var(positive(durationFlag(&m.ElectionTimeout)), "election-timeout", "how long a node waits for a silent leader (default 500ms)")
 	for _, single := range []string{"demo", "flush", "flush-interval"} {
@@ -57,8 +60,8 @@ func (m *membership) parsePeers() error {
 // prepare checks all that it can before a directory is touched.
 func (m *membership) prepare(s *serveOptions, caFile string) (err error) {
 	switch {
-	case m.ID == "" && (m.NonVoter || m.Listen != "" || m.ElectionTimeout != 0):
-		return fail(exitInvalid, "--non-voter, --cluster-listen and --election-timeout need --node and --peers")
+	case m.ID == "" && (m.NonVoter || m.Listen != "" || m.ElectionTimeout != 0 || m.Shards != 0 || m.Replicas != 0):
+		return fail(exitInvalid, "--non-voter, --shards, --replicas, --cluster-listen and --election-timeout need --node and --peers")
 	case caFile != "" && (m.ID == "" || s.TLS == nil):
 		return fail(exitInvalid, "serve takes --tls-ca only to trust the other nodes, with --node, --tls-cert and --tls-key")
 	case m.ID == "":
@@ -104,6 +107,10 @@ func (a *app) openNode(ctx context.Context, dir string, cfg cluster.Config) (*mq
 
 // holdsSingleBroker asks the store itself, since a node that has failed to start leaves its files beside a single broker's.
 func holdsSingleBroker(dir string, opts *mq.Options) (bool, error) {
+	sharded := snapshot.OfShardedNode(dir)
+	if sharded {
+		dir = snapshot.NodeStore(dir) // That store is the directory's lock.
+	}
 	if err := statBroker(dir); err != nil {
 		return false, nil // whoever opens it says what is wrong
 	}
@@ -115,5 +122,5 @@ func holdsSingleBroker(dir string, opts *mq.Options) (bool, error) {
 	}
 	single, err := replica.IsSingle(store)
 	err = errors.Join(err, store.Close())
-	return single && err == nil, err
+	return single && !sharded && err == nil, err
 }

@@ -118,6 +118,9 @@ type statsView struct {
 // alertsOf names the trouble that the figures alone do not show, and the command that leads on from it.
 func alertsOf(stats mq.Stats) []string {
 	alerts := []string{}
+	if missing := operator.MissingShards(stats); len(missing) > 0 {
+		alerts = append(alerts, describeMissing(missing))
+	}
 	if operator.DiskIsLow(stats) {
 		alerts = append(alerts, fmt.Sprintf("the disk is nearly full, with %s free; to see what takes the space, run: pocketmq topics list", show.Bytes(stats.FreeDiskBytes)))
 	}
@@ -136,7 +139,7 @@ func alertsOf(stats mq.Stats) []string {
 
 func (a *app) statsCommand() *cobra.Command {
 	return a.query("stats", "Show each topic's size, each group's backlog with the largest first, and alerts", func(ctx context.Context, b *mq.Broker, _ []string) error {
-		stats, err := b.Stats(ctx)
+		stats, err := a.readStats(ctx, b)
 		if err != nil {
 			return err
 		}
@@ -158,7 +161,7 @@ func (a *app) statsCommand() *cobra.Command {
 			fields.Add("Free disk", show.Bytes(v.FreeDiskBytes))
 		}
 		if stats.Cluster.Node != "" {
-			v.Cluster = clusterOf(stats.Cluster)
+			v.Cluster = clusterOf(stats)
 			fields.Add("Cluster", v.Cluster.summary())
 		}
 		var alerts show.Fields

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -20,16 +22,30 @@ const followEvery = 200 * time.Millisecond
 type bookmark struct {
 	next map[int]int64 // the next offset of each queue that is not retired and drained
 	from mq.Position   // at or shortly before that place
+	// spread is set for a topic on several shards, whose messages are not stored in the order of their times. It has no from.
+	spread bool
+	// lack is set if a shard has not answered. Its queues then end where they did at the last bookmark.
+	lack error
 }
 
 // endOf returns the end of a topic. Last is an earlier bookmark, or zero.
 func endOf(ctx context.Context, b *mq.Broker, topic string, last bookmark) (bookmark, error) {
+	end, err := knownEndOf(ctx, b, topic, last)
+	return end, cmp.Or(err, end.lack)
+}
+
+// knownEndOf is endOf for a caller that can do without a shard.
+func knownEndOf(ctx context.Context, b *mq.Broker, topic string, last bookmark) (bookmark, error) {
 	t, err := b.Topic(ctx, topic)
-	end := bookmark{next: map[int]int64{}, from: last.from}
+	end := bookmark{next: map[int]int64{}, from: last.from, spread: len(operator.ShardsOf(t)) > 1}
 	for _, q := range t.Queues {
 		end.next[q.ID] = q.NextOffset
+		if q.NextOffset < 0 {
+			end.next[q.ID] = last.next[q.ID]
+			end.lack = fmt.Errorf("%w: shard %d, which has a part of topic %q, has no leader", mq.ErrUnavailable, q.Shard, topic)
+		}
 	}
-	if err != nil || maps.Equal(end.next, last.next) {
+	if err != nil || end.spread || maps.Equal(end.next, last.next) {
 		return end, err
 	}
 	for r, err := range operator.Where(b.Browse(ctx, topic, &mq.BrowseOptions{Newest: true}), end.includes) {
@@ -51,6 +67,13 @@ func (m bookmark) includes(r *mq.Record) bool {
 func between(ctx context.Context, b *mq.Broker, topic string, start, end bookmark, filter mq.Filter) iter.Seq2[*mq.Record, error] {
 	if maps.Equal(start.next, end.next) {
 		return func(func(*mq.Record, error) bool) {}
+	}
+	if end.spread {
+		grown := slices.DeleteFunc(slices.Sorted(maps.Keys(end.next)), func(queue int) bool { return end.next[queue] <= start.next[queue] })
+		return operator.Chain(grown, func(queue int) iter.Seq2[*mq.Record, error] {
+			opts := &mq.BrowseOptions{From: mq.AtOffset(queue, start.next[queue]), Queues: []int{queue}, Filter: filter}
+			return operator.Where(b.Browse(ctx, topic, opts), end.includes)
+		})
 	}
 	return operator.Where(b.Browse(ctx, topic, &mq.BrowseOptions{From: start.from, Filter: filter}), func(r *mq.Record) bool {
 		first, wasThere := start.next[r.QueueID]
@@ -97,9 +120,12 @@ func (a *app) tailCommand() *cobra.Command {
 
 func (a *app) follow(ctx context.Context, b *mq.Broker, topic string, start bookmark, filter mq.Filter) error {
 	for sleep(ctx, followEvery) {
-		end, err := endOf(ctx, b, topic, start)
+		end, err := knownEndOf(ctx, b, topic, start)
 		if err != nil {
 			return err
+		}
+		if end.lack != nil && start.lack == nil {
+			a.note("Warning: %s; its messages follow once it is back.", describe(end.lack))
 		}
 		if _, err := operator.Each(between(ctx, b, topic, start, end, filter), 0, func(r *mq.Record) error { return a.printMessage(r, 0) }); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"iter"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -21,6 +22,8 @@ import (
 	"github.com/pocketmq/mq/internal/operator/input"
 	"github.com/pocketmq/mq/internal/pebbledb"
 	"github.com/pocketmq/mq/internal/shard/local"
+	"github.com/pocketmq/mq/internal/snapshot"
+	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
 
@@ -63,8 +66,17 @@ func (t *target) addFlags(root *cobra.Command) {
 	_ = root.MarkPersistentFlagDirname("dir")
 }
 
-// locate returns either a directory that holds a broker, or an address. A flag overrides both variables.
+// locate returns either a directory that holds a broker, or an address.
 func (a *app) locate() (dir, addr string, err error) {
+	dir, addr, err = a.choose()
+	if dir != "" {
+		err = checkBroker(dir)
+	}
+	return dir, addr, err
+}
+
+// choose returns the directory or the address that the user has given. A flag overrides both variables.
+func (a *app) choose() (dir, addr string, err error) {
 	dir, addr = a.target.dir, a.target.addr
 	if dir != "" && addr != "" {
 		return "", "", fail(exitInvalid, "give --dir or --addr, not both")
@@ -85,15 +97,29 @@ func (a *app) locate() (dir, addr string, err error) {
 	case a.target.stale:
 		return "", "", fail(exitInvalid, "--stale needs --addr, of a cluster's node that is running")
 	}
-	_, err = os.Stat(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", "", fail(exitNotFound, "directory %q does not exist; only 'pocketmq serve' creates a broker", dir)
+	return dir, "", nil
+}
+
+// checkBroker returns why a directory is not one for a command to open, or nil.
+func checkBroker(dir string) error {
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return fail(exitNotFound, "directory %q does not exist; only 'pocketmq serve' creates a broker", dir)
 	}
-	err = statBroker(dir)
+	if err := refuseShardedNode(dir); err != nil {
+		return err
+	}
+	err := statBroker(dir)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return "", "", fail(exitNotFound, "%q holds no broker; only 'pocketmq serve' creates one", dir)
+		return fail(exitNotFound, "%q holds no broker; only 'pocketmq serve' creates one", dir)
 	}
-	return dir, "", err
+	return err
+}
+
+func refuseShardedNode(dir string) error {
+	if snapshot.OfShardedNode(dir) {
+		return fail(exitInvalid, "%q belongs to a node of a cluster, and may have only some of its shards; serve it with --node and --peers, and reach it with --addr", dir)
+	}
+	return nil
 }
 
 // opener opens the broker in a directory.
@@ -148,5 +174,15 @@ func viewEngine(dir string, cfg engine.Config) (backend.Part, error) {
 	if err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
-	return view, nil
+	return stillPart{view}, nil
+}
+
+// stillPart is a shard that nothing changes, since its directory is locked. So it agrees with the others without being frozen.
+type stillPart struct{ backend.Part }
+
+func (stillPart) Freeze(context.Context, string) error { return nil }
+func (stillPart) Pin(context.Context, string) error    { return nil }
+
+func (p stillPart) ExportPin(ctx context.Context, _ string) iter.Seq2[storage.Op, error] {
+	return p.Export(ctx)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,6 +20,7 @@ type topicView struct {
 	topicCounts
 	Type        string      `json:"type"`
 	Queues      int         `json:"queues"`
+	Shards      int         `json:"shards,omitempty"` // zero where there are no shards to speak of
 	Perm        string      `json:"perm"`
 	Retention   string      `json:"retention"`
 	MaxAge      string      `json:"maxAge,omitempty"`
@@ -29,21 +31,56 @@ type topicView struct {
 	Offsets     []queueView `json:"offsets"`
 	// Subscriptions is nil in a list of topics.
 	Subscriptions []subscriptionView `json:"subscriptions,omitzero"`
+	placed        []int              // the shards that carry it
 }
 
 type queueView struct {
-	ID          int   `json:"queue"`
-	FirstOffset int64 `json:"first"`
-	NextOffset  int64 `json:"next"`
+	ID int `json:"queue"`
+	// The offsets are nil while the queue's shard has no leader.
+	FirstOffset *int64 `json:"first"`
+	NextOffset  *int64 `json:"next"`
+	Shard       *int   `json:"shard,omitempty"`
+}
+
+func viewQueue(q mq.Queue, withShard bool) queueView {
+	v := queueView{ID: q.ID}
+	if q.NextOffset >= 0 {
+		v.FirstOffset, v.NextOffset = &q.FirstOffset, &q.NextOffset
+	}
+	if withShard {
+		v.Shard = &q.Shard
+	}
+	return v
+}
+
+func (t topicView) queueRows() [][]string {
+	header := []string{"QUEUE", "FIRST OFFSET", "NEXT OFFSET"}
+	if t.Shards > 0 {
+		header = append(header, "SHARD")
+	}
+	return show.Rows(t.Offsets, func(q queueView) []string {
+		row := []string{strconv.Itoa(q.ID), "unknown", "unknown"}
+		if q.NextOffset != nil {
+			row[1], row[2] = fmt.Sprint(*q.FirstOffset), fmt.Sprint(*q.NextOffset)
+		}
+		if q.Shard != nil {
+			row = append(row, strconv.Itoa(*q.Shard))
+		}
+		return row
+	}, header...)
 }
 
 func viewTopic(t mq.Topic, stats mq.Stats) topicView {
-	c := t.Config
+	c, withShards := t.Config, operator.ShowsShards(stats, t)
 	v := topicView{
 		topicCounts: topicCounts(operator.TopicStats(stats, t.Name)), Type: c.Type.String(), Queues: c.Queues, Perm: c.Perm.String(),
 		Retention: show.Duration(c.Retention), MaxBytes: max(c.MaxBytes, 0), WhenFull: c.WhenFull.String(),
 		DedupWindow: show.Duration(c.DedupWindow), Trace: c.Trace,
-		Offsets: operator.Map(t.Queues, func(q mq.Queue) queueView { return queueView{q.ID, q.FirstOffset, q.NextOffset} }),
+		Offsets: operator.Map(t.Queues, func(q mq.Queue) queueView { return viewQueue(q, withShards) }),
+		placed:  operator.ShardsOf(t),
+	}
+	if withShards {
+		v.Shards = c.Shards
 	}
 	if c.MaxAge > 0 {
 		v.MaxAge = show.Duration(c.MaxAge)
@@ -66,42 +103,56 @@ func (a *app) listTopics(ctx context.Context, b *mq.Broker, _ []string) error {
 	if err != nil {
 		return err
 	}
-	stats, err := b.Stats(ctx)
+	stats, err := a.readStats(ctx, b)
 	if err != nil {
 		return err
 	}
 	views := operator.Map(topics, func(t mq.Topic) topicView { return viewTopic(t, stats) })
+	header := []string{"TOPIC", "TYPE", "QUEUES", "PERM", "RETENTION", "MESSAGES", "DELAYED", "SIZE"}
+	if slices.ContainsFunc(views, func(t topicView) bool { return t.Shards > 0 }) {
+		header = append(header, "ON SHARDS")
+	}
 	return list(a, views, func(t topicView) []string {
-		return []string{t.Name, t.Type, strconv.Itoa(t.Queues), t.Perm, t.Retention, show.Number(t.Messages), show.Number(t.Delayed), show.Bytes(t.Bytes)}
-	}, "No topics.", "TOPIC", "TYPE", "QUEUES", "PERM", "RETENTION", "MESSAGES", "DELAYED", "SIZE")
+		return []string{
+			t.Name, t.Type, strconv.Itoa(t.Queues), t.Perm, t.Retention, show.Number(t.Messages), show.Number(t.Delayed), show.Bytes(t.Bytes),
+			strings.Join(operator.Map(t.placed, strconv.Itoa), ","),
+		}[:len(header)]
+	}, "No topics.", header...)
 }
 
 // loadTopic returns a topic with its subscriptions.
-func loadTopic(ctx context.Context, b *mq.Broker, name string) (topicView, error) {
+func (a *app) loadTopic(ctx context.Context, b *mq.Broker, name string) (topicView, error) {
 	topic, err := b.Topic(ctx, name)
 	if err != nil {
 		return topicView{}, err
 	}
-	stats, err := b.Stats(ctx)
+	stats, err := a.readStats(ctx, b)
 	t := viewTopic(topic, stats)
 	t.Subscriptions = subscriptionsOf(stats, func(s mq.SubscriptionStats) bool { return s.Topic == t.Name })
 	return t, err
 }
 
 func (a *app) showTopic(ctx context.Context, b *mq.Broker, args []string) error {
-	t, err := loadTopic(ctx, b, args[0])
+	t, err := a.loadTopic(ctx, b, args[0])
 	if err != nil {
 		return err
 	}
 	var fields show.Fields
 	fields.Add("Topic", t.Name)
 	fields.Add("Type", t.Type)
-	fields.Add("Queues", strconv.Itoa(t.Queues))
+	each := ""
+	if len(t.placed) > 1 {
+		each = " on each shard"
+	}
+	fields.Add("Queues", strconv.Itoa(t.Queues)+each)
+	if t.Shards > 0 {
+		fields.Add("Shards", fmt.Sprintf("%d, on %s", t.Shards, operator.NameShards(t.placed)))
+	}
 	fields.Add("Perm", t.Perm)
 	fields.Add("Retention", t.Retention)
 	fields.Add("Max age", t.MaxAge)
 	if t.MaxBytes > 0 {
-		fields.Add("Max bytes", show.Bytes(t.MaxBytes))
+		fields.Add("Max bytes", show.Bytes(t.MaxBytes)+each)
 		fields.Add("When full", t.WhenFull)
 	}
 	fields.Add("Dedup window", t.DedupWindow)
@@ -109,10 +160,7 @@ func (a *app) showTopic(ctx context.Context, b *mq.Broker, args []string) error 
 	fields.Add("Messages", fmt.Sprintf("%s, %s delayed, %s half", show.Number(t.Messages), show.Number(t.Delayed), show.Number(t.Half)))
 	fields.Add("Size", show.Bytes(t.Bytes))
 	fields.Add("Cancelled", show.Number(t.Cancelled))
-	queues := show.Rows(t.Offsets, func(q queueView) []string {
-		return []string{strconv.Itoa(q.ID), fmt.Sprint(q.FirstOffset), fmt.Sprint(q.NextOffset)}
-	}, "QUEUE", "FIRST OFFSET", "NEXT OFFSET")
-	return a.detail(t, fields, queues, subscriptionRows(t.Subscriptions))
+	return a.detail(t, fields, t.queueRows(), subscriptionRows(t.Subscriptions))
 }
 
 // addTopicFlags returns a function that applies the flags that were given.
@@ -120,7 +168,8 @@ func addTopicFlags(cmd *cobra.Command) func(*mq.TopicConfig) {
 	var given mq.TopicConfig
 	flags := cmd.Flags()
 	enumFlag(cmd, &given.Type, mq.Mixed, mq.Priority, "type", "the messages that it accepts")
-	flags.Var(positive(countFlag(&given.Queues)), "queues", "the number of queues (default 4)")
+	flags.Var(positive(countFlag(&given.Queues)), "queues", "the number of queues, on each of its shards (default 4)")
+	flags.Var(positive(countFlag(&given.Shards)), "shards", "how many of a cluster's shards carry it; it can be raised, but not lowered (default 1)")
 	flags.Var(orNone(durationFlag(&given.Retention)), "retention", "how long consumed messages stay, or none (default 72h)")
 	flags.Var(orNone(durationFlag(&given.MaxAge)), "max-age", "delete messages at this age, consumed or not (default none)")
 	flags.Var(orNone(sizeFlag(&given.MaxBytes)), "max-bytes", "the limit on the size of its messages (default none)")
@@ -131,6 +180,7 @@ func addTopicFlags(cmd *cobra.Command) func(*mq.TopicConfig) {
 	return func(c *mq.TopicConfig) {
 		copyIfGiven(cmd, "type", &c.Type, given.Type)
 		copyIfGiven(cmd, "queues", &c.Queues, given.Queues)
+		copyIfGiven(cmd, "shards", &c.Shards, given.Shards)
 		copyIfGiven(cmd, "retention", &c.Retention, given.Retention)
 		copyIfGiven(cmd, "max-age", &c.MaxAge, max(given.MaxAge, 0))
 		copyIfGiven(cmd, "max-bytes", &c.MaxBytes, max(given.MaxBytes, 0))
@@ -196,7 +246,7 @@ func losses(now, next mq.TopicConfig) (lost []string) {
 }
 
 func (a *app) deleteTopic(ctx context.Context, b *mq.Broker, args []string) error {
-	t, err := loadTopic(ctx, b, args[0])
+	t, err := a.loadTopic(ctx, b, args[0])
 	if err != nil {
 		return err
 	}

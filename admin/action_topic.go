@@ -27,10 +27,15 @@ var (
 // formFields are the fields of a message that have a plain input in the form for sending.
 var formFields = slices.DeleteFunc(slices.Clone(field.All), func(f field.Field) bool { return !f.InForm })
 
-// aboutTopic also fills in the present number of queues, for the form that has an input for it.
+// aboutTopic also fills in the present numbers of queues and shards, for the form that has inputs for them.
 func (v *request) aboutTopic(f *form) error {
 	t, err := v.broker.Topic(v.ctx, v.params.Get("topic"))
-	f.Back, f.Subject = topicLink(t.Name), []setting{{"Topic", t.Name}, {"Queues", strconv.Itoa(t.Config.Queues)}, {"Groups", v.subscribersOf(t.Name)}}
+	withShards := operator.ShowsShards(v.stats, t)
+	f.Back = topicLink(t.Name)
+	f.Subject = slices.Concat([]setting{{"Topic", t.Name}}, sizeSettings(t.Config, withShards), []setting{{"Groups", v.subscribersOf(t.Name)}})
+	if withShards && !v.params.Has("shards") {
+		v.params.Set("shards", strconv.Itoa(t.Config.Shards))
+	}
 	if !v.params.Has("queues") {
 		v.params.Set("queues", strconv.Itoa(t.Config.Queues))
 	}
@@ -50,8 +55,17 @@ func (v *request) resize() (outcome, error) {
 	} else if queues == 0 {
 		return outcome{}, errs.Invalid("a topic needs at least one queue")
 	}
-	t, err := v.broker.UpdateTopic(v.ctx, v.params.Get("topic"), func(c *mq.TopicConfig) { c.Queues = queues })
-	return outcome{next: topicLink(t.Name), count: t.Config.Queues}, err
+	shards := 0
+	if v.given("shards") {
+		shards, err = v.whole("shards")
+		if err != nil {
+			return outcome{}, err
+		} else if shards == 0 {
+			return outcome{}, errs.Invalid("a topic needs at least one shard")
+		}
+	}
+	t, err := v.broker.UpdateTopic(v.ctx, v.params.Get("topic"), func(c *mq.TopicConfig) { c.Queues, c.Shards = queues, cmp.Or(shards, c.Shards) })
+	return outcome{next: topicLink(t.Name), count: t.Config.Queues * len(operator.ShardsOf(t))}, err
 }
 
 func (v *request) send() (outcome, error) {

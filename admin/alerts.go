@@ -30,9 +30,12 @@ func (v *request) alertList() (page, error) {
 	return page{template: "alerts", Title: "Alerts", Live: true, Data: pageOfSlice(v, "skip", v.alerts())}, nil
 }
 
-// alerts does without the schedules if they cannot be listed, as on a server of an older release.
+// alerts does without the schedules if they cannot be listed, as on a server of an older release or while a shard is missing.
 func (v *request) alerts() []alert {
 	alerts := alertsOf(v.stats)
+	if v.lacksShards() {
+		return alerts
+	}
 	schedules, _ := v.broker.ScheduleStats(v.ctx)
 	var failing []alert
 	for _, s := range schedules {
@@ -85,7 +88,7 @@ func alertsOf(stats mq.Stats) []alert {
 	if operator.DiskIsLow(stats) {
 		alerts = slices.Insert(alerts, 0, alert{Urgent: true, Title: "The disk is nearly full", Detail: size(stats.FreeDiskBytes) + " free", Href: link("topics", "sort", "size"), Key: key("disk")})
 	}
-	return append(clusterAlerts(stats.Cluster), alerts...)
+	return append(clusterAlerts(stats), alerts...)
 }
 
 // subscriptionAlert names the likeliest cause of a backlog. Stale statistics know of no consumers.

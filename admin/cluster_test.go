@@ -88,7 +88,7 @@ func TestRequestsFailSoonWithoutALeader(t *testing.T) {
 			w := r.serve(request(method, target, ""))
 			assert.Equal(t, http.StatusServiceUnavailable, w.Code, target)
 			assert.Contains(t, w.Body.String(), "no leader", target)
-			assert.Equal(t, 3*time.Second, time.Since(began), target)
+			assert.Equal(t, 5*time.Second, time.Since(began), target)
 		}
 	})
 }

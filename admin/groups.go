@@ -73,8 +73,16 @@ func (s subscriptionRow) Key() string {
 	return key("subscription", s.ConsumerGroup, s.Topic)
 }
 
+// allGroups returns none while a shard is missing, which leaves the groups that the statistics have.
+func (v *request) allGroups() ([]mq.ConsumerGroup, error) {
+	if v.lacksShards() {
+		return nil, nil
+	}
+	return v.broker.ConsumerGroups(v.ctx)
+}
+
 func (v *request) groups() (page, error) {
-	all, err := v.broker.ConsumerGroups(v.ctx)
+	all, err := v.allGroups()
 	if err != nil {
 		return page{}, err
 	}

@@ -36,6 +36,7 @@ type history struct {
 	at      time.Time
 	totals  map[scope]flow // of topics and subscriptions
 	samples map[scope][]sample
+	missing []int // the shards that the totals lack
 }
 
 func (h *history) record(now time.Time, stats mq.Stats) {
@@ -47,6 +48,9 @@ func (h *history) record(now time.Time, stats mq.Stats) {
 	}
 	if elapsed < 0 || elapsed > historySpan {
 		h.totals, h.samples = nil, nil
+	}
+	if missing := operator.MissingShards(stats); !slices.Equal(missing, h.missing) { // A shard's return would look like traffic.
+		h.totals, h.missing = nil, missing
 	}
 	totals, backlogs := map[scope]flow{}, map[scope]int64{}
 	for _, t := range stats.Topics {

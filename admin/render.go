@@ -45,6 +45,8 @@ type frame struct {
 	Query string
 	// StaleNode is set if the page shows that node's own copy.
 	StaleNode string
+	// MissingShards names those that the figures lack, if any.
+	MissingShards string
 }
 
 type section struct {
@@ -143,6 +145,9 @@ func (v *request) write(w http.ResponseWriter, status int, p page) {
 		if v.stats.Stale {
 			f.StaleNode = v.stats.Cluster.Node
 		}
+		if v.lacksShards() {
+			f.MissingShards = operator.NameShards(operator.MissingShards(v.stats))
+		}
 		err = v.templates.ExecuteTemplate(&whole, "frame", f)
 	}
 	if err != nil {
@@ -166,8 +171,8 @@ func (v *request) navigation() []section {
 		{Route: "transactions", Title: "Transactions", Icon: "swap", Count: int64(v.stats.PendingTxs), Trouble: v.stats.ParkedTxs > 0},
 		{Route: "dead-letters", Title: "Dead letters", Icon: "inbox", Count: t.Dead, Trouble: true},
 	}
-	if c := v.stats.Cluster; c.Node != "" {
-		sections = append(sections, section{Route: "cluster", Title: "Cluster", Icon: "nodes", Count: int64(len(clusterAlerts(c))), Trouble: true})
+	if v.stats.Cluster.Node != "" {
+		sections = append(sections, section{Route: "cluster", Title: "Cluster", Icon: "nodes", Count: int64(len(clusterAlerts(v.stats))), Trouble: true})
 	}
 	return sections
 }

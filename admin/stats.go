@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pocketmq/mq"
+	"github.com/pocketmq/mq/internal/operator"
 )
 
 // Statistics that took longer than slowStats are shared for reuseFactor times as long, up to longestReuse.
@@ -19,8 +20,9 @@ const (
 	longestReuse = 10 * time.Second
 )
 
-// leaderTimeout is how long a request waits for a broker that may be a cluster without a leader.
-const leaderTimeout = 3 * time.Second
+// leaderTimeout is how long a request waits for a broker that may be a cluster without a leader. With shards, the
+// statistics wait for 3 s before they do without one.
+const leaderTimeout = 5 * time.Second
 
 // statsCache holds the latest statistics, which every page needs.
 type statsCache struct {
@@ -79,3 +81,6 @@ func (v *request) checkLeader() (err error) {
 	}
 	return err
 }
+
+// lacksShards reports whether a call that needs every shard would wait in vain.
+func (v *request) lacksShards() bool { return len(operator.MissingShards(v.stats)) > 0 }

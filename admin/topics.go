@@ -73,35 +73,51 @@ func (v *request) topic() (page, error) {
 	if rows := v.topicRows(func(s mq.TopicStats) bool { return s.Name == t.Name }); len(rows) > 0 {
 		row = rows[0]
 	}
-	queues := operator.Map(t.Queues, func(q mq.Queue) queueRow { return queueRow{q, q.ID >= t.Config.Queues} })
+	draining, withShards := operator.Draining(t), operator.ShowsShards(v.stats, t)
+	queues := operator.Map(t.Queues, func(q mq.Queue) queueRow { return queueRow{q, draining[q.ID]} })
 	return page{template: "topic", Title: t.Name, Section: "topics", Live: true, Data: struct {
 		topicRow
-		Charts   []chart
-		Groups   listing[subscriptionRow]
-		Queues   listing[queueRow]
-		Settings []setting
+		Charts     []chart
+		Groups     listing[subscriptionRow]
+		Queues     listing[queueRow]
+		Settings   []setting
+		WithShards bool
 	}{
 		row, v.charts(scope{topic: t.Name}), pageOfSlice(v, "skip", v.subscriptions(scope{topic: t.Name})),
-		pageOfSlice(v, "queues", queues), topicSettings(t.Config),
+		pageOfSlice(v, "queues", queues), topicSettings(t.Config, withShards), withShards,
 	}}, nil
 }
 
-func topicSettings(c mq.TopicConfig) []setting {
+// sizeSettings says how many queues and shards a topic has.
+func sizeSettings(c mq.TopicConfig, withShards bool) []setting {
+	settings := []setting{{"Queues", strconv.Itoa(c.Queues) + perShard(c)}}
+	if withShards {
+		settings = append(settings, setting{"Shards", strconv.Itoa(c.Shards)})
+	}
+	return settings
+}
+
+func perShard(c mq.TopicConfig) string {
+	if c.Shards > 1 {
+		return " on each shard"
+	}
+	return ""
+}
+
+func topicSettings(c mq.TopicConfig, withShards bool) []setting {
 	limit, trace := "none", "off"
 	if c.MaxBytes > 0 {
-		limit = size(c.MaxBytes) + ", then " + c.WhenFull.String()
+		limit = size(c.MaxBytes) + perShard(c) + ", then " + c.WhenFull.String()
 	}
 	if c.Trace {
 		trace = "on"
 	}
-	return []setting{
-		{"Type", c.Type.String()},
-		{"Queues", strconv.Itoa(c.Queues)},
+	return slices.Concat([]setting{{"Type", c.Type.String()}}, sizeSettings(c, withShards), []setting{
 		{"Permission", c.Perm.String()},
 		{"Retention", span(c.Retention)},
 		{"Age limit", span(c.MaxAge)},
 		{"Size limit", limit},
 		{"Dedup window", span(c.DedupWindow)},
 		{"Trace", trace},
-	}
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -39,6 +40,7 @@ func NewCollector(b *mq.Broker, opts *CollectorOptions) prometheus.Collector {
 	declare(c, upSeries, node)
 	declare(c, brokerSeries, node)
 	declare(c, memberSeries, node, "member")
+	declare(c, shardSeries, node, "shard")
 	declare(c, scheduleSeries, node, "schedule", "topic")
 	declare(c, topicSeries, ofTopic, "topic")
 	declare(c, backlogSeries, ofTopic, "topic", "consumer_group")
@@ -52,6 +54,7 @@ type collector struct {
 	opts   CollectorOptions
 	asking chan struct{}               // holds a token while a call of Stats runs
 	descs  map[string]*prometheus.Desc // by the name of the series
+	steady steadyCounters              // belongs to whoever has put the token into asking
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
@@ -62,29 +65,34 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	answer, err := c.ask()
-	stats := answer.stats
-	emit(c, out, upSeries, err == nil)
+	stats, missing := answer.stats, operator.MissingShards(answer.stats)
+	to := sink{c.descs, out, len(missing) > 0}
+	emit(to, upSeries, err == nil)
 	if err != nil {
 		c.opts.Logger.Warn("a scrape has found the broker down", "node_id", c.opts.NodeID, "error", err)
 		return
 	}
-	emit(c, out, brokerSeries, &stats)
+	emit(to, brokerSeries, &stats)
 	for _, m := range stats.Cluster.Members {
-		emit(c, out, memberSeries, member{m, stats.Cluster}, m.ID)
+		holds, leads := operator.Duties(stats.Cluster, m.ID)
+		emit(to, memberSeries, member{m, &stats, holds, leads}, m.ID)
+	}
+	for _, s := range stats.Cluster.Shards {
+		emit(to, shardSeries, shard{s, slices.Contains(missing, s.ID)}, strconv.Itoa(s.ID))
 	}
 	for _, s := range answer.schedules {
-		emit(c, out, scheduleSeries, &s, strings.ToValidUTF8(s.Name, "?"), s.Topic)
+		emit(to, scheduleSeries, &s, strings.ToValidUTF8(s.Name, "?"), s.Topic)
 	}
 	verdicts := map[string]mq.VerdictStats{}
 	for _, v := range stats.Verdicts {
 		verdicts[v.Topic] = v
 	}
 	for _, t := range stats.Topics {
-		emit(c, out, topicSeries, topic{t, verdicts[t.Name]}, t.Name)
+		emit(to, topicSeries, topic{t, verdicts[t.Name]}, t.Name)
 	}
 	type groupTopic struct{ group, topic string } // Each broadcast consumer has a subscription of its own.
 	for of, b := range operator.LoadBy(stats, func(s mq.SubscriptionStats) groupTopic { return groupTopic{s.ConsumerGroup, s.Topic} }) {
-		emit(c, out, backlogSeries, b, of.topic, of.group)
+		emit(to, backlogSeries, b, of.topic, of.group)
 	}
 	byPriority := map[groupTopic][]int64{} // Broadcast consumers share their group's.
 	for _, s := range stats.Subscriptions {
@@ -92,11 +100,11 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for of, counts := range byPriority {
 		for priority, n := range counts {
-			emit(c, out, prioritySeries, n, of.topic, of.group, strconv.Itoa(priority))
+			emit(to, prioritySeries, n, of.topic, of.group, strconv.Itoa(priority))
 		}
 	}
 	for _, t := range stats.Traffic {
-		emit(c, out, trafficSeries, t, t.Topic, t.ConsumerGroup)
+		emit(to, trafficSeries, t, t.Topic, t.ConsumerGroup)
 	}
 }
 
@@ -106,11 +114,16 @@ type answer struct {
 	schedules []mq.ScheduleStats
 }
 
-func (a *answer) read(ctx context.Context, b *mq.Broker) (err error) {
-	a.stats, err = b.Stats(ctx)
-	if err == nil {
-		a.schedules, err = b.ScheduleStats(ctx)
+// read does without the schedules while a shard is missing, since listing them would wait for it.
+func (c *collector) read(ctx context.Context, a *answer) (err error) {
+	a.stats, err = c.broker.Stats(ctx)
+	if err != nil || len(operator.MissingShards(a.stats)) > 0 {
+		return err
 	}
+	if operator.Sharded(a.stats) {
+		c.steady = c.steady.raise(&a.stats)
+	}
+	a.schedules, err = c.broker.ScheduleStats(ctx)
 	if errors.Is(err, errors.ErrUnsupported) { // A server of an older release has no schedules.
 		return nil
 	}
@@ -137,7 +150,7 @@ func (c *collector) ask() (answer, error) {
 	var a answer
 	answered := make(chan error, 1)
 	go func() {
-		err := a.read(ctx, c.broker)
+		err := c.read(ctx, &a)
 		<-c.asking
 		answered <- err
 	}()
@@ -155,16 +168,24 @@ func declare[Row any](c *collector, table []series[Row], fixed prometheus.Labels
 	}
 }
 
-func emit[Row any](c *collector, out chan<- prometheus.Metric, table []series[Row], row Row, labels ...string) {
+// sink takes the series of one scrape.
+type sink struct {
+	descs map[string]*prometheus.Desc
+	out   chan<- prometheus.Metric
+	// partial leaves counters out, since one that lacks a shard would seem to have started again.
+	partial bool
+}
+
+func emit[Row any](to sink, table []series[Row], row Row, labels ...string) {
 	for _, s := range table {
 		value := s.value(row)
-		if value == absent {
+		if value == absent || to.partial && s.kind == counter {
 			continue
 		}
-		m, err := prometheus.NewConstMetric(c.descs[s.name], s.kind, float64(value), labels...)
+		m, err := prometheus.NewConstMetric(to.descs[s.name], s.kind, float64(value), labels...)
 		if err != nil {
-			m = prometheus.NewInvalidMetric(c.descs[s.name], err)
+			m = prometheus.NewInvalidMetric(to.descs[s.name], err)
 		}
-		out <- m
+		to.out <- m
 	}
 }

@@ -45,7 +45,7 @@ func run(t *testing.T, b *mqtest.Broker, opts *mq.PushOptions, h mq.Handler) *mq
 	return c
 }
 
-// values has each series under its name and then its group, status, member, schedule and topic. For a histogram, it
+// values has each series under its name and then its group, status, member, schedule, shard and topic. For a histogram, it
 // has the count, and the sum under the name with "_sum".
 type values map[string]float64
 
@@ -61,7 +61,7 @@ func scrape(t *testing.T, c prometheus.Collector) values {
 			var labels string
 			for _, l := range m.GetLabel() {
 				switch l.GetName() {
-				case "consumer_group", "invocation_status", "member", "schedule", "topic":
+				case "consumer_group", "invocation_status", "member", "schedule", "shard", "topic":
 					labels += " " + l.GetValue()
 				}
 			}

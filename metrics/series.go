@@ -36,19 +36,41 @@ var brokerSeries = []series[*mq.Stats]{
 		func(s *mq.Stats) int64 { return onlyIf(s.FreeDiskBytes >= 0, s.FreeDiskBytes) }},
 	{gauge, "pocketmq_cluster_members", "Members of the cluster, non-voters included.",
 		func(s *mq.Stats) int64 { return onlyIf(s.Cluster.Node != "", int64(len(s.Cluster.Members))) }},
+	{gauge, "pocketmq_cluster_shards", "Shards of the cluster.",
+		func(s *mq.Stats) int64 { return onlyIf(len(s.Cluster.Shards) > 0, int64(len(s.Cluster.Shards))) }},
+	{gauge, "pocketmq_cluster_missing_shards", "Shards that have not answered. Above 0, the other gauges lack what lies there, and counters are left out.",
+		func(s *mq.Stats) int64 {
+			return onlyIf(len(s.Cluster.Shards) > 0, int64(len(operator.MissingShards(*s))))
+		}},
+}
+
+type shard struct {
+	mq.ShardStats
+	missing bool
+}
+
+var shardSeries = []series[shard]{
+	{gauge, "pocketmq_shard_has_leader", "1 if the shard has a leader, and 0 if not.", func(s shard) int64 { return oneIf(s.Leader != "") }},
+	{gauge, "pocketmq_shard_moving", "1 if the shard is moving between nodes, and 0 if not.", func(s shard) int64 { return oneIf(s.Joining != "" || s.Leaving != "") }},
+	{gauge, "pocketmq_shard_topics", "Topics of which the shard carries a part.", func(s shard) int64 { return onlyIf(!s.missing, int64(s.Topics)) }},
+	{gauge, "pocketmq_shard_bytes", "Bytes of the shard's messages.", func(s shard) int64 { return onlyIf(!s.missing, s.Bytes) }},
 }
 
 type member struct {
 	mq.MemberStats
-	cluster mq.ClusterStats
+	stats        *mq.Stats
+	holds, leads int // shards
 }
 
 var memberSeries = []series[member]{
-	{gauge, "pocketmq_cluster_leader", "1 if the member leads, and 0 if not.", func(m member) int64 { return oneIf(m.ID == m.cluster.Leader) }},
+	{gauge, "pocketmq_cluster_leader", "1 if the member leads shard 0, and 0 if not.", func(m member) int64 { return oneIf(m.ID == m.stats.Cluster.Leader) }},
+	{gauge, "pocketmq_cluster_led_shards", "Shards that the member leads.", func(m member) int64 { return onlyIf(len(m.stats.Cluster.Shards) > 0, int64(m.leads)) }},
+	{gauge, "pocketmq_cluster_held_shards", "Shards of which the member has a copy.", func(m member) int64 { return onlyIf(len(m.stats.Cluster.Shards) > 0, int64(m.holds)) }},
 	{gauge, "pocketmq_cluster_voter", "1 if the member votes, and 0 if not.", func(m member) int64 { return oneIf(m.Voter) }},
 	{gauge, "pocketmq_cluster_reachable", "1 if the member answers the leader, and 0 if not.", // No other node knows.
-		func(m member) int64 { return onlyIf(m.cluster.Node == m.cluster.Leader, oneIf(m.Reachable)) }},
-	{gauge, "pocketmq_cluster_replication_lag", "Commits that the member lacks.", func(m member) int64 { return onlyIf(m.Lag >= 0, m.Lag) }},
+		func(m member) int64 { return onlyIf(operator.KnowsMembers(*m.stats), oneIf(m.Reachable)) }},
+	{gauge, "pocketmq_cluster_replication_lag", "Commits that the member lacks.",
+		func(m member) int64 { return onlyIf(m.Lag >= 0 && operator.KnowsMembers(*m.stats), m.Lag) }},
 }
 
 var scheduleSeries = []series[*mq.ScheduleStats]{

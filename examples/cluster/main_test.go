@@ -17,7 +17,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestTheConsumerOutlivesTheLeader(t *testing.T) {
+func TestTheClusterGrowsUnderLoadAndLosesNothing(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, run(t.Context(), &out), out.String())
 	all := func(pattern string) (found []string) {
@@ -27,7 +27,10 @@ func TestTheConsumerOutlivesTheLeader(t *testing.T) {
 		require.NotEmpty(t, found, "%s in %s", pattern, &out)
 		return found
 	}
-	require.Equal(t, all(`and (.) leads`), all(`killed (.)`))
-	require.NotEqual(t, all(`killed (.)`), all(`(.) leads now, and has 6 orders`))
-	require.Equal(t, []string{"1", "2", "3", "4", "5", "6"}, all(`consumed order (\d)`))
+	leaders, members := all(`led by (.)`), all(`is on (. . .),`)
+	require.Equal(t, []string{"a b c", "a b c", "a b c", "a b c"}, members[:shards])
+	require.ElementsMatch(t, []string{"a b c", "a b d", "a c d", "b c d"}, members[shards:])
+	require.ElementsMatch(t, ids, leaders[shards:])
+	require.Equal(t, all(`sent (\d+) orders`), all(`consumed (\d+),`))
+	t.Log(out.String())
 }

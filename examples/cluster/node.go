@@ -12,10 +12,12 @@ import (
 	"github.com/pocketmq/mq/cluster"
 )
 
-// asNode is the first argument of a child process. The root directory, its ID and all addresses follow.
+// asNode is the first argument of a child process. The root directory, its ID and the addresses of its peers follow.
 const asNode = "node"
 
-var ids = []string{"a", "b", "c"}
+const shards, replicas = 4, 3
+
+var ids = []string{"a", "b", "c", "d"}
 
 // runNode is what each machine would run. It ends when its parent does.
 func runNode(root, id string, addrs []string) error {
@@ -24,7 +26,7 @@ func runNode(root, id string, addrs []string) error {
 		peers[ids[i]] = addr
 	}
 	node, err := cluster.Open(filepath.Join(root, id), cluster.Config{
-		ID: id, Peers: peers, // off loopback, also a Token and TLS
+		ID: id, Peers: peers, Shards: shards, Replicas: replicas, // off loopback, also a Token and TLS
 		Broker: &mq.Options{Logger: slog.New(slog.DiscardHandler)},
 	})
 	if err != nil {

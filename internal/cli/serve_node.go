@@ -12,6 +12,7 @@ import (
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/cluster"
 	"github.com/pocketmq/mq/internal/cluster/replica"
+	"github.com/pocketmq/mq/internal/format/layout"
 	"github.com/pocketmq/mq/internal/operator/input"
 	"github.com/pocketmq/mq/internal/snapshot"
 	"github.com/pocketmq/mq/storage"
@@ -109,7 +110,7 @@ func (a *app) openNode(ctx context.Context, dir string, cfg cluster.Config) (*mq
 func holdsSingleBroker(dir string, opts *mq.Options) (bool, error) {
 	sharded := snapshot.OfShardedNode(dir)
 	if sharded {
-		dir = snapshot.NodeStore(dir) // That store is the directory's lock.
+		dir = layout.Node(dir) // That store is the directory's lock.
 	}
 	if err := statBroker(dir); err != nil {
 		return false, nil // whoever opens it says what is wrong

@@ -7,7 +7,6 @@ import (
 	"iter"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/pocketmq/mq/internal/engine/audit"
@@ -19,12 +18,9 @@ import (
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
 
-// NodeStore returns where a node of a cluster with several shards keeps its copy of the placement.
-func NodeStore(dir string) string { return filepath.Join(layout.Parent(dir), "node") }
-
 // OfShardedNode reports whether a directory belongs to a node of a cluster with several shards.
 func OfShardedNode(dir string) bool {
-	_, err := os.Stat(NodeStore(dir))
+	_, err := os.Stat(layout.Node(dir))
 	return err == nil
 }
 

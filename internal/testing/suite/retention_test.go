@@ -156,7 +156,7 @@ func TestTopicWithoutSubscribersKeepsEverything(t *testing.T) {
 	suiteAcrossRestarts(t, func(t *testing.T, r *rig, interrupt func()) {
 		r.declareTopic(mq.TopicConfig{Retention: time.Minute})
 		r.send("a", "b")
-		pass(365 * 24 * time.Hour)
+		pass(30 * 24 * time.Hour)
 		interrupt()
 		pass(time.Hour)
 		require.Equal(t, []string{"a#1", "b#1"}, tries(r.simple().drain()))

@@ -35,10 +35,11 @@ type logStore struct {
 	grown   chan struct{}             // yields after entries have been added
 
 	mu          sync.Mutex
-	first, last uint64      // zero if the log is empty
-	headers     []header    // of the entries from first to last
-	recent      []*raft.Log // some of the last entries, whole
-	covered     uint64      // up to where a snapshot is known to stand for the entries
+	first, last uint64        // zero if the log is empty
+	headers     []header      // of the entries from first to last
+	recent      []*raft.Log   // some of the last entries, whole
+	covered     uint64        // up to where a snapshot is known to stand for the entries
+	awaited     chan struct{} // if not nil, it is closed when entries are added
 }
 
 // header is what stays in memory of each entry.
@@ -106,6 +107,21 @@ func (l *logStore) bounds() (first, last uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.first, l.last
+}
+
+// grownBeyond returns a channel that is closed once the log has an entry after index.
+func (l *logStore) grownBeyond(index uint64) <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.last > index {
+		already := make(chan struct{})
+		close(already)
+		return already
+	}
+	if l.awaited == nil {
+		l.awaited = make(chan struct{})
+	}
+	return l.awaited
 }
 
 func (l *logStore) cover(index uint64) {
@@ -243,6 +259,10 @@ func (l *logStore) StoreLogs(entries []*raft.Log) error {
 	for _, e := range entries {
 		l.addHeader(e)
 		l.remember(e)
+	}
+	if l.awaited != nil {
+		close(l.awaited)
+		l.awaited = nil
 	}
 	select {
 	case l.grown <- struct{}{}:

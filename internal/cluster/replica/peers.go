@@ -22,6 +22,9 @@ type peer struct {
 	sent     int64     // all the bytes of entries that it has accepted
 	withheld bool      // a request waits for room on its disk
 
+	// committed is how far it has been told in that term that the log is committed, or 0 once a request has failed.
+	committed uint64
+
 	// These describe the snapshot that it is being sent, or has yet to catch up from.
 	snapshotIndex uint64
 	snapshotBytes int64
@@ -39,6 +42,9 @@ func (p *peer) noteAnswer(req *raft.AppendEntriesRequest, res *raft.AppendEntrie
 	p.index, p.contact = res.LastLog, time.Now()
 	if !res.Success {
 		return
+	}
+	if !isHeartbeat(req) || req.Term != p.term {
+		p.committed = req.LeaderCommitIndex
 	}
 	if began.After(p.followed) {
 		p.term, p.followed = req.Term, began
@@ -70,12 +76,18 @@ func (ps *peers) update(id raft.ServerID, edit func(*peer)) {
 	ps.byID[id] = p
 }
 
-// pollMembers has a leader ask each member for its report, once in each timeout.
+// pollMembers has a leader ask each member for its report, once in each timeout, or in every other while the log stands still.
 func (r *Replica) pollMembers() {
-	for wait := r.cfg.Timeout; r.pause(wait); {
-		began := time.Now()
-		r.eachFollower(func(s raft.Server) { r.ask(r.life, s.ID, s.Address) })
-		wait = r.cfg.Timeout - time.Since(began)
+	var polledAt uint64 // where the log ended at the last beat, if that had a poll
+	for wait := NextBeat(r.cfg.Timeout); r.pause(wait); {
+		next := time.Now().Add(NextBeat(r.cfg.Timeout))
+		if index := r.raft.LastIndex(); index == polledAt {
+			polledAt = 0
+		} else {
+			polledAt = index
+			r.eachFollower(func(s raft.Server) { r.ask(r.life, s.ID, s.Address) })
+		}
+		wait = time.Until(next)
 	}
 }
 

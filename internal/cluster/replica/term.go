@@ -72,10 +72,7 @@ func (r *Replica) Lead() (*Term, error) {
 func (t *Term) Number() uint64 { return t.last.term }
 
 // Current reports whether the term is not known to be over.
-func (t *Term) Current() bool {
-	r := t.replica
-	return r.Err() == nil && r.raft.State() == raft.Leader && r.raft.CurrentTerm() == t.last.term
-}
+func (t *Term) Current() bool { return t.replica.leadsIn(t.last.term) }
 
 // Verify returns nil if a quorum has followed this leader too recently to have elected another.
 func (t *Term) Verify() error {

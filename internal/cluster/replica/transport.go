@@ -79,8 +79,26 @@ func (t *transport) TimeoutNow(id raft.ServerID, addr raft.ServerAddress, req *r
 	return t.NetworkTransport.TimeoutNow(id, t.target(id, addr), req, res)
 }
 
-// AppendEntries sends the entries in as many requests as their size calls for.
+// AppendEntries paces the requests of an idle leader.
 func (t *transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *raft.AppendEntriesRequest, res *raft.AppendEntriesResponse) error {
+	r := t.replica
+	if isHeartbeat(req) {
+		if err := r.holdHeartbeat(id, req.Term); err != nil {
+			return err
+		}
+	} else if r.holdRepeat(id, req) {
+		*res = raft.AppendEntriesResponse{Term: req.Term, LastLog: req.PrevLogEntry, Success: true}
+		return nil
+	}
+	err := t.sendEntries(id, addr, req, res)
+	if err != nil || !res.Success { // It may have restarted, and then knows of no commit.
+		r.peers.update(id, func(p *peer) { p.committed = 0 })
+	}
+	return err
+}
+
+// sendEntries makes as many requests as the size of the entries calls for.
+func (t *transport) sendEntries(id raft.ServerID, addr raft.ServerAddress, req *raft.AppendEntriesRequest, res *raft.AppendEntriesResponse) error {
 	r, part := t.replica, *req
 	if err := r.log.awaitSync(req.LeaderCommitIndex); err != nil {
 		return err

@@ -76,8 +76,8 @@ func (w *watchdog) tick(passed, limit time.Duration) (stalled bool) {
 
 // watchDisk fails the member once its disk hangs, which ends its heartbeats, votes and answers.
 func (r *Replica) watchDisk() {
-	for r.pause(r.cfg.Timeout) {
-		if r.watchdog.tick(r.cfg.Timeout, max(stallTime, stallTimeouts*r.cfg.Timeout)) {
+	for wait := NextBeat(r.cfg.Timeout); r.pause(wait); wait = NextBeat(r.cfg.Timeout) {
+		if r.watchdog.tick(wait, max(stallTime, stallTimeouts*r.cfg.Timeout)) {
 			r.Fail(ErrStalled)
 		}
 	}

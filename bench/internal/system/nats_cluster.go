@@ -14,7 +14,7 @@ import (
 
 // startCluster makes a replicated stream, and connects to its leader, which spares each publish a hop.
 func (q *natsQueue) startCluster(ctx context.Context, dir string) error {
-	addrs, err := freeAddrs(q.cfg.Replicas)
+	addrs, err := FreeAddrs(q.cfg.Replicas)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (q *natsQueue) startCluster(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := awaitReady(ctx, func() error { return q.createReplicated(ctx, admin) }); err != nil {
+	if err := AwaitReady(ctx, func() error { return q.createReplicated(ctx, admin) }); err != nil {
 		return err
 	}
 	q.publisher, err = q.connect()

@@ -3,6 +3,7 @@ package system
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/pocketmq/mq"
@@ -56,6 +57,22 @@ func openPocket(ctx context.Context, dir string, cfg queue.Config) (queue.Sink, 
 	}
 	if cfg.Feature != queue.Plain {
 		return newFeatureQueue(broker, cfg), nil
+	}
+	return newPocketQueue(broker, cfg), nil
+}
+
+// OnShards creates the benchmark's topic on some shards of a broker, and returns it as a queue that owns the broker.
+func OnShards(ctx context.Context, broker *mq.Broker, shards int, cfg queue.Config) (queue.Queue, error) {
+	topic, err := broker.DeclareTopic(ctx, pocketTopic, &mq.TopicConfig{Shards: shards})
+	if err != nil {
+		return nil, err
+	}
+	used := map[int]bool{}
+	for _, q := range topic.Queues {
+		used[q.Shard] = true
+	}
+	if len(used) != shards {
+		return nil, fmt.Errorf("the topic lies on %d shards instead of %d", len(used), shards)
 	}
 	return newPocketQueue(broker, cfg), nil
 }

@@ -30,7 +30,7 @@ func openPocketCluster(ctx context.Context, dir string, cfg queue.Config) (queue
 }
 
 func (q *clusterQueue) start(ctx context.Context, dir string, cfg queue.Config) error {
-	addrs, err := freeAddrs(cfg.Replicas)
+	addrs, err := FreeAddrs(cfg.Replicas)
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (q *clusterQueue) start(ctx context.Context, dir string, cfg queue.Config) 
 		q.nodes = append(q.nodes, n)
 	}
 	var stats mq.Stats
-	if err := awaitReady(ctx, func() (err error) {
+	if err := AwaitReady(ctx, func() (err error) {
 		stats, err = q.nodes[0].Broker().Stats(ctx)
 		if err == nil && slices.ContainsFunc(stats.Cluster.Members, func(m mq.MemberStats) bool { return !m.Voter || !m.Reachable || m.Lag > 0 }) {
 			return fmt.Errorf("the cluster is not whole: %+v", stats.Cluster)

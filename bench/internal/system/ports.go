@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// freeAddrs returns loopback addresses that nothing listens on, for nodes that have to know one another's.
-func freeAddrs(n int) (addrs []*net.TCPAddr, err error) {
+// FreeAddrs returns loopback addresses that nothing listens on, for nodes that have to know one another's.
+func FreeAddrs(n int) (addrs []*net.TCPAddr, err error) {
 	for range n {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
@@ -19,8 +19,8 @@ func freeAddrs(n int) (addrs []*net.TCPAddr, err error) {
 	return addrs, nil
 }
 
-// awaitReady polls for up to a minute, and returns the last error.
-func awaitReady(ctx context.Context, ready func() error) (err error) {
+// AwaitReady polls for up to a minute, and returns the last error.
+func AwaitReady(ctx context.Context, ready func() error) (err error) {
 	for range 3000 {
 		err = ready()
 		if err == nil || ctx.Err() != nil {

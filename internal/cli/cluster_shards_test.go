@@ -4,10 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -72,6 +75,12 @@ func (c *shardedCluster) shards() []shardStatus {
 	return status.Shards
 }
 
+func pageOf(url string) string {
+	res := must(http.Get(url))
+	defer res.Body.Close()
+	return string(must(io.ReadAll(res.Body)))
+}
+
 func TestAShardLosesItsQuorumAndRecovers(t *testing.T) {
 	t.Parallel()
 	ids := []string{"a", "b", "c", "d"}
@@ -93,16 +102,17 @@ func TestAShardLosesItsQuorumAndRecovers(t *testing.T) {
 	c.await(`{"id":1,"leader":""`, "cluster status --json --stale --addr "+c.urls[survivor])
 
 	lines := []string{"cluster status", "stats --json", "topics show orders", "export orders", "cluster status --stale --addr " + c.urls[survivor]}
-	results, done := make([]result, len(lines)), make(chan struct{})
-	for i, line := range lines { // Each waits for the shard.
-		go func() {
-			results[i] = c.pipe("", line)
-			done <- struct{}{}
-		}()
+	results := make([]result, len(lines))
+	var series, overview string
+	var all sync.WaitGroup // Each of these waits for the shard.
+	for i, line := range lines {
+		all.Go(func() { results[i] = c.pipe("", line) })
 	}
-	for range lines {
-		<-done
-	}
+	all.Go(func() { series = pageOf(c.urls[survivor] + "/metrics") })
+	all.Go(func() { overview = pageOf(c.urls[survivor] + "/") })
+	all.Wait()
+	require.Regexp(t, `\npocketmq_cluster_missing_shards\{.*\} 1\n`, series)
+	require.Contains(t, overview, "they lack all that lies on shard 1")
 	status, stats, topic, export, stale := results[0], results[1], results[2], results[3], results[4]
 	require.Equal(t, 5, status.code, status.err)
 	require.Contains(t, status.err, "no leader for shard 1;")
@@ -192,6 +202,10 @@ func TestCommandsSeeOneTopicOnSeveralShards(t *testing.T) {
 		require.Contains(t, c.ok("topics show orders --json --dir "+dir), `"shard":2}`)
 		require.ElementsMatch(t, want, bodies(c.ok("export orders --dir "+dir)))
 	}
+
+	url, _ := c.serve("--yes --node b --peers b=" + freeAddr() + " --dir " + salvaged)
+	c.await(`{"id":2,"leader":"b"`, "cluster status --json --addr "+url)
+	require.ElementsMatch(t, want, bodies(c.ok("export orders --addr "+url)))
 
 	second := filepath.Join(backup, "shards", "2")
 	require.NoError(t, os.RemoveAll(second))

@@ -5,11 +5,8 @@ package rocketmq
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net"
-	"strings"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -17,7 +14,7 @@ import (
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/clock"
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/mqtype"
+	"github.com/pocketmq/mq/internal/rocketmq/strict"
 )
 
 // The names under which the gateway appears in routes.
@@ -43,13 +40,16 @@ type Host struct {
 	Checks    *Checks
 	// Budget is the memory for requests and answers, which the broker's other servers share.
 	Budget *quota.Budget
+
+	router Router // or nil
 }
 
 // NewHost returns a host without credentials. Its checks end with life.
 func NewHost(life context.Context, p bridge.Parts) *Host {
+	router, _ := strict.Unwrap(p.Backend).(Router)
 	return &Host{
 		Backend: quota.Wrap(p.Backend), Clock: p.Clock, Logger: p.Logger, Virtual: p.OnChecker != nil, Checks: newChecks(life, p),
-		Budget: p.Budget,
+		Budget: p.Budget, router: router,
 	}
 }
 
@@ -85,47 +85,4 @@ func MessageID(m *backend.Record) string {
 		return id
 	}
 	return m.ID.String()
-}
-
-// Route is how a topic may be used.
-type Route struct {
-	// ReadQueues exceeds WriteQueues while retired queues drain.
-	ReadQueues, WriteQueues int
-	Perm                    mqtype.Perm
-	Type                    mqtype.TopicType
-}
-
-// RouteOf describes a topic that exists.
-func RouteOf(t backend.Topic) Route {
-	return Route{t.Queues[len(t.Queues)-1].ID + 1, t.Config.Queues, t.Config.Perm, t.Config.Type}
-}
-
-// Route describes a topic, or one that its first use would create. It creates none.
-func (h *Host) Route(ctx context.Context, topic string) (Route, error) {
-	t, err := h.Topic(ctx, topic)
-	switch {
-	case err == nil:
-		return RouteOf(t), nil
-	case !errors.Is(err, errs.ErrNotFound) && !errors.Is(err, errs.ErrInvalid):
-		return Route{}, err
-	case strings.HasPrefix(topic, backend.RetryPrefix):
-		return Route{1, 1, mqtype.ReadWrite, mqtype.Mixed}, nil
-	}
-	n, err := h.QueueCount(ctx, topic)
-	return Route{n, n, mqtype.ReadWrite, mqtype.Mixed}, err
-}
-
-// Subscription returns a group's subscription to a topic, or ErrNotFound. It is for a request that has no filter,
-// and must not change the group's.
-func (h *Host) Subscription(ctx context.Context, group, topic string) (backend.Subscription, error) {
-	g, err := h.Group(ctx, group)
-	if err != nil {
-		return backend.Subscription{}, err
-	}
-	for _, sub := range g.Subscriptions {
-		if sub.Topic == topic {
-			return backend.Subscription{Topic: topic, Filter: sub.Filter}, nil
-		}
-	}
-	return backend.Subscription{}, fmt.Errorf("the subscription of group %q to topic %.127q was %w", group, topic, errs.ErrNotFound)
 }

@@ -42,6 +42,7 @@ func (c *client) open(ctx context.Context, key consumerKey, filter backend.Filte
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var err error
+	ctx = c.server.host.Patient(ctx) // The client's other calls wait for the lock.
 	host, con, sub := c.server.host, c.consumers[key], backend.Subscription{Topic: key.topic, Filter: filter}
 	switch {
 	case c.ended:

@@ -16,7 +16,7 @@ import (
 	"github.com/pocketmq/mq/mqtype"
 )
 
-// maxQueues is how many queues a client is told of. It makes no difference which it names, since the broker chooses
+// maxQueues is how many queues of each broker a client is told of. It makes no difference which it names, since the broker chooses
 // the queue of a send, and a receive serves the whole topic.
 const maxQueues = 16
 
@@ -57,12 +57,14 @@ func (s *Server) queues(ctx context.Context, topic *pb.Resource, used *pb.Endpoi
 	if route.Type == mqtype.Mixed && rejectsUnknownTypes(ctx) {
 		types = slices.DeleteFunc(slices.Clone(types), func(t pb.MessageType) bool { return t == pb.MessageType_PRIORITY })
 	}
-	broker := &pb.Broker{Name: rocketmq.BrokerName, Endpoints: used}
-	for id := range int32(min(route.WriteQueues, maxQueues)) {
-		// Clients keep a route for 30 s, so a topic's permission is left to each call.
-		queues = append(queues, &pb.MessageQueue{
-			Topic: topic, Id: id, Permission: pb.Permission_READ_WRITE, Broker: broker, AcceptMessageTypes: types,
-		})
+	for _, b := range route.Brokers {
+		broker := &pb.Broker{Name: b.Name, Endpoints: used}
+		for id := range int32(min(b.Queues, maxQueues)) {
+			// Clients keep a route for 30 s, so a topic's permission is left to each call.
+			queues = append(queues, &pb.MessageQueue{
+				Topic: topic, Id: id, Permission: pb.Permission_READ_WRITE, Broker: broker, AcceptMessageTypes: types,
+			})
+		}
 	}
 	return queues, nil
 }
@@ -88,12 +90,14 @@ func (s *Server) queryRoute(ctx context.Context, c *client, req *pb.QueryRouteRe
 	return &pb.QueryRouteResponse{Status: status(err), MessageQueues: queues}
 }
 
+// queryAssignment has only the first broker, whose polls serve all shards. So it stays the same when the topic grows.
 func (s *Server) queryAssignment(ctx context.Context, _ *client, req *pb.QueryAssignmentRequest) *pb.QueryAssignmentResponse {
 	queues, err := s.queues(ctx, req.Topic, req.Endpoints)
 	if err != nil {
 		return &pb.QueryAssignmentResponse{Status: status(err)}
 	}
-	switch group, err := s.host.Group(ctx, req.GetGroup().GetName()); {
+	queues = slices.DeleteFunc(queues, func(q *pb.MessageQueue) bool { return q.Broker.Name != rocketmq.BrokerName })
+	switch group, err := s.host.GroupWithinReach(ctx, req.GetGroup().GetName()); {
 	case err != nil && !errors.Is(err, errs.ErrNotFound): // a receive creates a missing group, or refuses to
 		return &pb.QueryAssignmentResponse{Status: status(withCode(err, errs.ErrInvalid, pb.Code_ILLEGAL_CONSUMER_GROUP))}
 	case err != nil || group.Config.Order == mqtype.OrderNone:

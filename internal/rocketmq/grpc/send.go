@@ -69,6 +69,6 @@ func (s *Server) recallMessage(ctx context.Context, _ *client, req *pb.RecallMes
 		err = refuse(pb.Code_BAD_REQUEST, "%.64q is not a recall handle of topic %.127q", req.RecallHandle, req.GetTopic().GetName())
 		return &pb.RecallMessageResponse{Status: status(err)}
 	}
-	err = s.host.Recall(ctx, topic, record.IDFor(id))
+	err = s.host.Recall(s.host.Patient(ctx), topic, record.IDFor(id))
 	return &pb.RecallMessageResponse{Status: status(withCode(err, errs.ErrNotFound, pb.Code_MESSAGE_NOT_FOUND)), MessageId: id}
 }

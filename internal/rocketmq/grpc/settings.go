@@ -58,7 +58,7 @@ func (c *client) configureConsumer(ctx context.Context, settings *pb.Settings) {
 		c.poll = new(sub.LongPollingTimeout.AsDuration())
 		c.mu.Unlock()
 	}
-	group, err := host.Group(ctx, sub.GetGroup().GetName())
+	group, err := host.GroupWithinReach(ctx, sub.GetGroup().GetName())
 	cfg := group.Config
 	if err != nil { // its receives will create the group, or say what is wrong
 		cfg = mqtype.ConsumerGroupConfig{MaxAttempts: 17, Backoff: []time.Duration{time.Second}, Order: mqtype.OrderNone}

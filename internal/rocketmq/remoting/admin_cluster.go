@@ -16,17 +16,26 @@ type brokerData struct {
 	Addresses  map[string]string `json:"brokerAddrs"`
 }
 
-func (c *conn) broker() brokerData {
-	return brokerData{rocketmq.ClusterName, rocketmq.BrokerName, map[string]string{"0": c.address}}
+func (c *conn) broker(name string) brokerData {
+	return brokerData{rocketmq.ClusterName, name, map[string]string{"0": c.address}}
 }
 
-func (c *conn) clusterInfo(context.Context, *request) (command, error) {
+// clusterInfo has each broker that the client may find in a route.
+func (c *conn) clusterInfo(_ context.Context, r *request) (command, error) {
+	names := []string{rocketmq.BrokerName}
+	if shards := c.host.ShardCount(); shards > 1 && r.seesBrokers() {
+		for shard := range shards {
+			names = append(names, rocketmq.ShardBroker(shard))
+		}
+	}
+	brokers := map[string]brokerData{}
+	for _, name := range names {
+		brokers[name] = c.broker(name)
+	}
 	return command{body: toJSON(struct {
 		Brokers  map[string]brokerData `json:"brokerAddrTable"`
 		Clusters map[string][]string   `json:"clusterAddrTable"`
-	}{
-		map[string]brokerData{rocketmq.BrokerName: c.broker()}, map[string][]string{rocketmq.ClusterName: {rocketmq.BrokerName}},
-	})}, nil
+	}{brokers, map[string][]string{rocketmq.ClusterName: names}})}, nil
 }
 
 // brokerStatus has what clusterList shows. It marks what only RocketMQ has, for which that would show null or zero.

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/filter"
@@ -40,7 +39,7 @@ type clientInfo struct {
 // identify takes the client's name, language and version from a heartbeat.
 func (c *conn) identify(id string, r *request) {
 	c.client = connectionData{id, c.socket.RemoteAddr().String(), otherLanguage, min(max(r.Version, 0), unknownVersion)}
-	if language := strings.Trim(string(r.Language), `"`); slices.Contains(languages, language) {
+	if language := r.language(); slices.Contains(languages, language) {
 		c.client.Language = language
 	}
 }
@@ -97,7 +96,7 @@ func subscriptionInfoOf(sub backend.Subscription) subscriptionInfo {
 
 // consumerConnections lists a group's consumers of any kind. It has only the names of those that are not this gateway's.
 func (c *conn) consumerConnections(ctx context.Context, r *request) (command, error) {
-	g, groupErr := c.host.Group(ctx, r.text("consumerGroup"))
+	g, groupErr := c.host.GroupWithinReach(ctx, r.text("consumerGroup"))
 	stats, err := c.host.Stats(ctx)
 	if err := cmp.Or(r.err, unlessMissing(groupErr), err); err != nil {
 		return command{}, err

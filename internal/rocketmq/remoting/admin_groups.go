@@ -100,13 +100,17 @@ func (c *conn) groupConfig(ctx context.Context, r *request) (command, error) {
 	return command{body: toJSON(table[g.Name])}, err
 }
 
-// group has RocketMQ's code for one that is not there.
 func (c *conn) group(ctx context.Context, name string) (backend.Group, error) {
 	g, err := c.host.Group(ctx, name)
+	return g, asMissingGroup(err)
+}
+
+// asMissingGroup adds RocketMQ's code for a group that is not there.
+func asMissingGroup(err error) error {
 	if errors.Is(err, errs.ErrNotFound) {
-		err = codedError{codeNoGroup, err}
+		return codedError{codeNoGroup, err}
 	}
-	return g, err
+	return err
 }
 
 // updateGroup also creates one.
@@ -146,19 +150,7 @@ func (c *conn) deleteGroup(ctx context.Context, r *request) (command, error) {
 	return command{}, unlessMissing(c.host.DeleteGroup(ctx, r.Fields["groupName"]))
 }
 
-// subscribers returns the names of the groups that subscribe to a topic.
-func (c *conn) subscribers(ctx context.Context, topic string) ([]string, error) {
-	groups, err := c.host.Groups(ctx)
-	names := []string{}
-	for _, g := range groups {
-		if slices.ContainsFunc(g.Subscriptions, func(s backend.Subscription) bool { return s.Topic == topic }) {
-			names = append(names, g.Name)
-		}
-	}
-	return names, err
-}
-
 func (c *conn) listSubscribers(ctx context.Context, r *request) (command, error) {
-	names, err := c.subscribers(ctx, r.text("topic"))
+	names, err := c.host.Subscribers(ctx, r.text("topic"))
 	return command{body: toJSON(map[string][]string{"groupList": names})}, cmp.Or(r.err, err)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rocketmq"
 	"github.com/pocketmq/mq/mqtype"
 )
 
@@ -28,6 +29,7 @@ type queueStats struct {
 	StoredAt int64 `json:"lastUpdateTimestamp"`
 }
 
+// topicStats has the queues of all brokers, since the request names none. It leaves out a shard that is down.
 func (c *conn) topicStats(ctx context.Context, r *request) (command, error) {
 	t, err := c.host.Topic(ctx, r.Fields["topic"])
 	if err != nil {
@@ -35,6 +37,9 @@ func (c *conn) topicStats(ctx context.Context, r *request) (command, error) {
 	}
 	var table queueTable
 	for _, q := range t.Queues {
+		if isDown(q) {
+			continue
+		}
 		storedAt, err := c.storeTime(ctx, t.Name, q.ID, q.NextOffset-1)
 		if err != nil {
 			return command{}, err
@@ -42,7 +47,8 @@ func (c *conn) topicStats(ctx context.Context, r *request) (command, error) {
 		table = addRow(table, t.Name, q.ID, queueStats{q.FirstOffset, q.NextOffset, storedAt})
 	}
 	rates, err := c.server.rates.get(ctx, c.host)
-	return command{body: fmt.Appendf(nil, `{"offsetTable":{%s},"topicPutTps":%.2f}`, table, rates.stored[t.Name])}, err
+	share := rates.stored[t.Name] / float64(len(r.brokersIn(rocketmq.RouteOf(t)))) // A client asks each, and adds them up.
+	return command{body: fmt.Appendf(nil, `{"offsetTable":{%s},"topicPutTps":%.2f}`, table, share)}, err
 }
 
 type queueProgress struct {
@@ -81,8 +87,8 @@ func (c *conn) addProgress(ctx context.Context, table queueTable, group, topic s
 	}
 	for _, q := range t.Queues {
 		var committed int64
-		if q.ID < len(offsets) {
-			committed = offsets[q.ID].Offset
+		if i := slices.IndexFunc(offsets, func(o backend.QueueOffset) bool { return o.Queue == q.ID }); i >= 0 {
+			committed = offsets[i].Offset
 		}
 		storedAt, err := c.storeTime(ctx, topic, q.ID, committed-1)
 		if err != nil {

@@ -30,22 +30,47 @@ type queueData struct {
 	Perm        int    `json:"perm"`
 }
 
+type routeData struct {
+	Queues  []queueData  `json:"queueDatas"`
+	Brokers []brokerData `json:"brokerDatas"`
+	// SendTo replaces Queues for the producers that read it.
+	SendTo string `json:"orderTopicConf,omitempty"`
+}
+
 func (c *conn) route(ctx context.Context, r *request) (command, error) {
 	route, err := c.host.Route(ctx, r.Fields["topic"])
 	if errors.Is(err, errs.ErrInvalid) {
-		err = codedError{codeNoTopic, err}
+		return command{}, codedError{codeNoTopic, err}
+	} else if err != nil {
+		return command{}, err
 	}
-	return command{body: toJSON(struct {
-		Queues  []queueData  `json:"queueDatas"`
-		Brokers []brokerData `json:"brokerDatas"`
-	}{
-		[]queueData{{rocketmq.BrokerName, route.ReadQueues, route.WriteQueues, permBits[route.Perm]}},
-		[]brokerData{c.broker()},
-	})}, err
+	var d routeData
+	brokers := r.brokersIn(route)
+	for _, b := range brokers {
+		d.Queues = append(d.Queues, queueData{b.Name, 0, b.Queues, permBits[route.Perm]})
+	}
+	d.Queues[0].ReadQueues = route.ReadQueues
+	// This list keeps the brokers in the order of the topic's queues, so that a key gets the same queue from all producers.
+	// All versions of the Go client look alike, but those that name no broker, up to 2.1.2, also pass over it.
+	if len(route.Brokers) > 1 && (r.seesBrokers() || r.language() == "GO") {
+		brokers, d.SendTo = route.Brokers, sendList(route.Brokers)
+	}
+	for _, b := range brokers {
+		d.Brokers = append(d.Brokers, c.broker(b.Name))
+	}
+	return command{body: toJSON(d)}, nil
+}
+
+func sendList(brokers []rocketmq.Broker) string {
+	var items []string
+	for _, b := range brokers {
+		items = append(items, b.Name+":"+decimal(b.Queues))
+	}
+	return strings.Join(items, ";")
 }
 
 // createTopic also updates one. Queues are read for as long as they have messages, so only the count for writing
-// matters.
+// matters. It is that of each shard.
 func (c *conn) createTopic(ctx context.Context, r *request) (command, error) {
 	topic, perm := r.text("topic"), r.intOr("perm", permRead|permWrite)
 	cfg := mqtype.TopicConfig{Queues: r.int("writeQueueNums")}
@@ -66,6 +91,15 @@ func (c *conn) createTopic(ctx context.Context, r *request) (command, error) {
 		return command{}, r.err
 	} else if cfg.Perm == 0 {
 		return command{}, errs.Invalid("perm %d allows neither reading nor writing", perm)
+	}
+	if c.host.ShardCount() > 1 {
+		// To change only the permission, mqadmin repeats the first count in its route, which need not be that of each shard.
+		t, err := c.host.Topic(ctx, topic)
+		if c.host.IsShardDown(err) {
+			return command{}, err
+		} else if err == nil && cfg.Perm != t.Config.Perm && cfg.Queues == r.brokersIn(rocketmq.RouteOf(t))[0].Queues {
+			cfg.Queues = t.Config.Queues
+		}
 	}
 	_, err := c.host.DeclareTopic(ctx, topic, cfg)
 	return command{}, err
@@ -109,6 +143,9 @@ type topicData struct {
 
 func topicDataOf(t backend.Topic) topicData {
 	route := rocketmq.RouteOf(t)
+	if len(t.Route.Shards) > 1 { // An update takes the count of each shard.
+		route.ReadQueues, route.WriteQueues = t.Config.Queues, t.Config.Queues
+	}
 	attributes := map[string]string{"message.type": strings.ToUpper(route.Type.String())}
 	return topicData{t.Name, route.ReadQueues, route.WriteQueues, permBits[route.Perm], attributes}
 }

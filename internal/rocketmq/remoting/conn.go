@@ -71,7 +71,7 @@ func (c *conn) handle(r *request) {
 	if !isSend {
 		c.flush()
 	}
-	ctx, cancel := context.WithTimeout(c.life, requestTime)
+	ctx, cancel := context.WithTimeout(c.host.Patient(c.life), requestTime)
 	defer cancel()
 	switch handler := handlers[r.Code]; {
 	case ctx.Err() != nil:

@@ -49,11 +49,6 @@ type consumer struct {
 	progress map[queueName]progress
 }
 
-type queueName struct {
-	topic string
-	queue int
-}
-
 func consumerSpec(group, name string) backend.ConsumerSpec {
 	return backend.ConsumerSpec{Group: group, Name: name, Kind: backend.QueueConsumer, Foreign: true}
 }
@@ -89,7 +84,7 @@ func (r *consumer) failed(topic string, err error) error {
 }
 
 // join subscribes to what the client has declared. A new member joins with all of its topics or not at all, or it
-// would be given queues that it cannot read.
+// would be given queues that it cannot read. But nobody can read a topic whose shards are down, so that waits for its next use.
 func (c *conn) join(ctx context.Context, m *membership) (err error) {
 	if m.consumer != nil && m.consumer.life.Err() != nil {
 		c.closeConsumer(m)
@@ -99,11 +94,17 @@ func (c *conn) join(ctx context.Context, m *membership) (err error) {
 	if i := slices.Index(topics, retryTopic(m.spec.Group)); i >= 0 { // last, so that a refusal leaves none behind
 		topics = append(slices.Delete(topics, i, i+1), retryTopic(m.spec.Group))
 	}
+	var down error
 	for _, topic := range topics {
 		if _, ok := m.consumer.filter(topic); ok {
 			continue
 		}
-		err = cmp.Or(err, c.subscribe(ctx, m, topic, m.declared[topic]))
+		failure := c.subscribe(ctx, m, topic, m.declared[topic])
+		if c.host.IsShardDown(failure) {
+			down = failure
+			continue
+		}
+		err = cmp.Or(err, failure)
 		if err != nil && isNew {
 			c.closeConsumer(m)
 			break
@@ -111,6 +112,9 @@ func (c *conn) join(ctx context.Context, m *membership) (err error) {
 	}
 	if m.consumer == nil && errors.Is(err, errs.ErrConflict) {
 		c.rejoinSoon(m)
+	}
+	if m.consumer == nil {
+		return cmp.Or(err, down)
 	}
 	c.announce(m)
 	return err
@@ -272,7 +276,10 @@ func (c *conn) membershipFor(ctx context.Context, d consumerNeed) (*membership, 
 		return nil, tooMany("consumer groups on one connection", maxGroups)
 	}
 	m := &membership{spec: consumerSpec(d.group, rules.Unnamed+c.socket.RemoteAddr().String())}
-	g, err := c.host.Group(ctx, d.group)
+	g, err := c.host.GroupWithinReach(ctx, d.group)
+	if c.host.IsShardDown(err) { // No other shard has the group.
+		err = nil
+	}
 	m.spec.Manual, m.spec.Broadcast = true, d.onlyReads && len(g.Subscriptions) == 0
 	return m, unlessMissing(err)
 }

@@ -81,7 +81,7 @@ func FuzzProperties(f *testing.F) {
 		_, forwarded := store(string(delivered))
 		require.Equal(t, parseProperties(string(delivered)), parseProperties(string(propertiesOf(forwarded))), "forwarding changes nothing")
 
-		encoded := appendMessage(nil, stored, netip.MustParseAddrPort("127.0.0.1:1"), 0, delivered)
+		encoded := appendMessage(nil, stored, 0, netip.MustParseAddrPort("127.0.0.1:1"), 0, delivered)
 		require.EqualValues(t, len(encoded), be.Uint32(encoded))
 	})
 }

@@ -5,18 +5,7 @@ import (
 	"slices"
 
 	"github.com/pocketmq/mq/internal/errs"
-	"github.com/pocketmq/mq/internal/rocketmq"
 )
-
-type messageQueue struct {
-	Topic      string `json:"topic"`
-	BrokerName string `json:"brokerName"`
-	QueueID    int    `json:"queueId"`
-}
-
-func queueOf(topic string, queue int) messageQueue {
-	return messageQueue{topic, rocketmq.BrokerName, queue}
-}
 
 // lock takes or releases the queue locks of an orderly consumer.
 func (c *conn) lock(ctx context.Context, r *request) (command, error) {
@@ -32,11 +21,16 @@ func (c *conn) lock(ctx context.Context, r *request) (command, error) {
 	case len(body.MQSet) > maxPulls:
 		return command{}, tooMany("queues in one request", maxPulls)
 	}
-	queues := map[string][]int{}
+	// A queue or topic that fails does not cost the client its locks on the others.
+	queues, ids := map[string][]int{}, map[messageQueue]int{}
 	for _, q := range body.MQSet {
-		queues[q.Topic] = append(queues[q.Topic], q.QueueID)
+		id, failure := c.find(ctx, q)
+		if failure != nil {
+			err = failure
+			continue
+		}
+		queues[q.Topic], ids[q] = append(queues[q.Topic], id), id
 	}
-	// A topic that fails does not cost the client its locks on the others.
 	for topic, wanted := range queues {
 		queues[topic] = nil
 		consumer, failure := c.consumerFor(ctx, consumerNeed{group: body.ConsumerGroup, topic: topic, name: body.ClientID, create: true})
@@ -50,7 +44,7 @@ func (c *conn) lock(ctx context.Context, r *request) (command, error) {
 	}
 	granted := []messageQueue{}
 	for _, q := range body.MQSet {
-		if slices.Contains(queues[q.Topic], q.QueueID) {
+		if id, found := ids[q]; found && slices.Contains(queues[q.Topic], id) {
 			granted = append(granted, q)
 		}
 	}

@@ -58,11 +58,11 @@ func appendHost(b []byte, host netip.AddrPort) []byte {
 	return be.AppendUint32(append(b, host.Addr().AsSlice()...), uint32(host.Port()))
 }
 
-// appendMessage appends a message as RocketMQ stores it.
-func appendMessage(b []byte, m *backend.Record, store netip.AddrPort, at position, properties []byte) []byte {
+// appendMessage appends a message as RocketMQ stores it. Its queue is as the client counts.
+func appendMessage(b []byte, m *backend.Record, queue int, store netip.AddrPort, at position, properties []byte) []byte {
 	const magic = 0xDAA320A7
 	start, client, body, storedAt := len(b), m.Payload.Client(), m.Payload.Body(), toMillis(m.StoredAt)
-	for _, n := range []uint32{0, magic, crc32.ChecksumIEEE(body) & math.MaxInt32, uint32(m.Queue), uint32(client.Flag)} {
+	for _, n := range []uint32{0, magic, crc32.ChecksumIEEE(body) & math.MaxInt32, uint32(queue), uint32(client.Flag)} {
 		b = be.AppendUint32(b, n)
 	}
 	b = be.AppendUint64(be.AppendUint64(b, uint64(max(m.Offset, 0))), uint64(at))

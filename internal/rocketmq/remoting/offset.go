@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -12,8 +13,6 @@ import (
 )
 
 func offsetResponse(offset int64) command { return command{Fields: fields{"offset": decimal(offset)}} }
-
-func (r *request) queueName() queueName { return queueName{r.text("topic"), r.int("queueId")} }
 
 // offsetsOf returns a queue's offsets, without any message.
 func (c *conn) offsetsOf(ctx context.Context, r *consumer, q queueName) (backend.ReadResult, error) {
@@ -24,9 +23,10 @@ func (c *conn) offsetsOf(ctx context.Context, r *consumer, q queueName) (backend
 // queryOffset answers that there is none only to learn a start time, since other clients would then skip what was sent
 // before they started.
 func (c *conn) queryOffset(ctx context.Context, r *request) (command, error) {
-	group, q := r.text("consumerGroup"), r.queueName()
-	if r.err != nil {
-		return command{}, r.err
+	group := r.text("consumerGroup")
+	q, err := c.namedQueue(ctx, r)
+	if err != nil {
+		return command{}, err
 	}
 	if m := c.groups[group]; m != nil && m.isProvisional() {
 		if _, err := c.host.Subscription(ctx, group, q.topic); errors.Is(err, errs.ErrNotFound) {
@@ -47,9 +47,10 @@ func (c *conn) queryOffset(ctx context.Context, r *request) (command, error) {
 }
 
 func (c *conn) commitOffset(ctx context.Context, r *request) (command, error) {
-	group, q, offset := r.text("consumerGroup"), r.queueName(), r.int64("commitOffset")
-	if r.err != nil {
-		return command{}, r.err
+	group, offset := r.text("consumerGroup"), r.int64("commitOffset")
+	q, err := c.namedQueue(ctx, r)
+	if err != nil {
+		return command{}, err
 	}
 	consumer, err := c.consumerFor(ctx, consumerNeed{group: group, topic: q.topic, create: true})
 	if err != nil {
@@ -62,9 +63,9 @@ func (c *conn) commitOffset(ctx context.Context, r *request) (command, error) {
 
 // bounds describes a queue. That of a topic which first use would create is empty.
 func (c *conn) bounds(ctx context.Context, r *request) (mqtype.Queue, error) {
-	q := r.queueName()
-	if r.err != nil {
-		return mqtype.Queue{}, r.err
+	q, err := c.namedQueue(ctx, r)
+	if err != nil {
+		return mqtype.Queue{}, err
 	}
 	route, err := c.host.Route(ctx, q.topic)
 	if err != nil {
@@ -74,15 +75,17 @@ func (c *conn) bounds(ctx context.Context, r *request) (mqtype.Queue, error) {
 	}
 	t, err := c.host.Topic(ctx, q.topic)
 	for _, queue := range t.Queues {
-		if queue.ID == q.queue {
+		if queue.ID == q.queue && isDown(queue) {
+			return mqtype.Queue{}, fmt.Errorf("shard %d, which has the queue, is %w", queue.Shard, errs.ErrUnavailable)
+		} else if queue.ID == q.queue {
 			return queue, nil
 		}
 	}
-	if errors.Is(err, errs.ErrNotFound) {
-		err = nil
-	}
-	return mqtype.Queue{}, err
+	return mqtype.Queue{ID: q.queue}, unlessMissing(err)
 }
+
+// isDown reports whether a queue's shard has no quorum, so that its offsets are not known.
+func isDown(q mqtype.Queue) bool { return q.NextOffset < 0 }
 
 func (c *conn) firstOffset(ctx context.Context, r *request) (command, error) {
 	queue, err := c.bounds(ctx, r)
@@ -96,7 +99,7 @@ func (c *conn) endOffset(ctx context.Context, r *request) (command, error) {
 	if err != nil {
 		return command{}, err
 	}
-	q := r.queueName()
+	q := queueName{r.text("topic"), queue.ID}
 	for _, m := range c.groups {
 		if _, reads := m.consumer.filter(q.topic); reads && m.spec.Broadcast && !m.spec.Manual && !m.consumer.hasPulled(q) {
 			s, err := c.offsetsOf(ctx, m.consumer, q)

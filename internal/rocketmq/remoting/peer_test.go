@@ -42,6 +42,9 @@ type frame struct {
 	Remark string `json:"remark"`
 	Fields fields `json:"extFields"`
 	body   string
+
+	Language string `json:"language,omitempty"`
+	Version  int    `json:"version,omitempty"`
 }
 
 func framed(encoding byte, header, body string) []byte {
@@ -54,6 +57,9 @@ type peer struct {
 	net.Conn
 	t    *testing.T
 	last int
+	// These say which client it plays, if any.
+	language string
+	version  int
 }
 
 func start(t *testing.T, opts *gateway.Options) (*mqtest.Broker, func() *peer) {
@@ -71,7 +77,7 @@ func start(t *testing.T, opts *gateway.Options) (*mqtest.Broker, func() *peer) {
 func (p *peer) post(f frame) {
 	p.t.Helper()
 	p.last++
-	f.Opaque = p.last
+	f.Opaque, f.Language, f.Version = p.last, p.language, p.version
 	header, err := json.Marshal(f)
 	require.NoError(p.t, err)
 	_, err = p.Write(framed(0, string(header), f.body))

@@ -39,14 +39,15 @@ type pull struct {
 	consumer *consumer
 	filter   backend.Filter // the consumer's, when the pull came
 	commit   int64          // or negative
+	queueID  int            // as the client counts
 }
 
 // startPull leaves the answer to a goroutine, unless it fails.
 func (c *conn) startPull(ctx context.Context, r *request) (err error) {
 	c.hasPulled.Store(true)
 	d, flags := consumerNeed{group: r.text("consumerGroup"), topic: r.text("topic")}, r.intOr("sysFlag", 0)
-	p := pull{commit: -1, ReadRequest: backend.ReadRequest{
-		Topic: d.topic, QueueOffset: backend.QueueOffset{Queue: r.int("queueId"), Offset: r.int64("queueOffset")},
+	p := pull{commit: -1, queueID: r.int("queueId"), ReadRequest: backend.ReadRequest{
+		Topic: d.topic, QueueOffset: backend.QueueOffset{Offset: r.int64("queueOffset")},
 		Max: min(max(r.int("maxMsgNums"), 1), maxPullLength), MaxBytes: min(max(r.intOr("maxMsgBytes", maxPullBytes), 1), maxPullBytes),
 	}}
 	if flags&pullCommits != 0 {
@@ -59,9 +60,11 @@ func (c *conn) startPull(ctx context.Context, r *request) (err error) {
 		d.filter = &subscriptionData{SubString: r.Fields["subscription"], ExpressionType: r.Fields["expressionType"]}
 	}
 	d.onlyReads = p.commit < 0
-	if r.err != nil {
-		return r.err
+	q, err := c.namedQueue(ctx, r)
+	if err != nil {
+		return err
 	}
+	p.Queue = q.queue
 	p.consumer, err = c.consumerFor(ctx, d)
 	if err != nil {
 		if errors.Is(err, errNoSubscription) {
@@ -87,7 +90,7 @@ func (c *conn) finishPull(to *command, p pull) {
 	defer func() { <-c.pulls }()
 	r := p.consumer
 	account := c.host.Budget.Open(answerWeight)
-	s, err := c.fetch(quota.With(r.life, account), p)
+	s, err := c.fetch(quota.With(c.host.Patient(r.life), account), p)
 	// A client checks the tags of what it gets against the filter with which it has asked, and drops the rest.
 	current, _ := r.filter(p.Topic)
 	if replaced := r.life.Err() != nil && c.life.Err() == nil; err != nil && replaced || err == nil && current != p.filter {
@@ -110,7 +113,7 @@ func (c *conn) finishPull(to *command, p pull) {
 func (c *conn) fetch(ctx context.Context, p pull) (s backend.ReadResult, err error) {
 	r, now := p.consumer, p.ReadRequest
 	if p.commit >= 0 {
-		err = c.host.SetOffset(r.life, r.id, p.Topic, backend.QueueOffset{Queue: p.Queue, Offset: p.commit}, false)
+		err = c.host.SetOffset(c.host.Patient(r.life), r.id, p.Topic, backend.QueueOffset{Queue: p.Queue, Offset: p.commit}, false)
 	}
 	c.fetchSlots <- struct{}{}
 	if err != nil && !errors.Is(err, errs.ErrInvalid) { // an offset beyond the end, which the read puts right
@@ -187,7 +190,7 @@ func (c *conn) pulled(p pull, s backend.ReadResult) command {
 		if p.Topic == retryTopic(p.consumer.Group) {
 			at |= inRetryTopic
 		}
-		response.body = appendMessage(response.body, m, c.storeHost, at, propertiesOf(m))
+		response.body = appendMessage(response.body, m, p.queueID, c.storeHost, at, propertiesOf(m))
 	}
 	return response
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
@@ -120,15 +121,12 @@ func (c *conn) view(ctx context.Context, r *request) (response command, err erro
 	if r.err != nil {
 		return command{}, r.err
 	}
-	topics, err := c.host.Topics(ctx)
+	topics, err := c.topicsFor(ctx, at, r.Fields["topic"])
 	if err != nil {
 		return command{}, err
 	}
 	var matches []backend.Record
 	for _, t := range topics {
-		if named := r.Fields["topic"]; !at.mayBeIn(t.Name) || named != "" && named != t.Name && at.mayBeIn(named) {
-			continue
-		}
 		m, found, err := c.messageAt(ctx, t.Name, at.placeIn(t.Topic))
 		if err != nil {
 			return command{}, err
@@ -143,11 +141,24 @@ func (c *conn) view(ctx context.Context, r *request) (response command, err erro
 	return response, err
 }
 
+// topicsFor returns those that a position may be in. It needs all shards unless the one that the client has named fits.
+func (c *conn) topicsFor(ctx context.Context, at position, named string) ([]backend.Topic, error) {
+	if named == "" || !at.mayBeIn(named) {
+		topics, err := c.host.Topics(ctx)
+		return slices.DeleteFunc(topics, func(t backend.Topic) bool { return !at.mayBeIn(t.Name) }), err
+	}
+	t, err := c.host.Topic(ctx, named)
+	if err != nil {
+		return nil, unlessMissing(err)
+	}
+	return []backend.Topic{t}, nil
+}
+
 // addMessage waits for the memory that a response takes with one more message.
 func (c *conn) addMessage(ctx context.Context, response *command, m *backend.Record) error {
 	if err := c.account.Await(ctx, 1, len(response.body)+len(m.Payload)); err != nil {
 		return err
 	}
-	response.body = appendMessage(response.body, m, c.storeHost, positionOf(m.Topic, m.Queue, m.Offset), propertiesOf(m))
+	response.body = appendMessage(response.body, m, m.Queue, c.storeHost, positionOf(m.Topic, m.Queue, m.Offset), propertiesOf(m))
 	return nil
 }

@@ -90,8 +90,8 @@ func (c *conn) findSentBack(ctx context.Context, group, topic string, id record.
 // buryCopy makes a dead letter of the client's copy of a message that has been removed meanwhile. If that were refused, the
 // client would keep the message for ever, and its queue behind it.
 func (c *conn) buryCopy(ctx context.Context, r *request, group string, properties map[string]string) error {
-	if _, err := c.group(ctx, group); err != nil {
-		return err
+	if _, err := c.host.GroupWithinReach(ctx, group); err != nil {
+		return asMissingGroup(err)
 	}
 	messages, _, err := c.messagesOf(ctx, r, properties)
 	if err != nil {

@@ -6,17 +6,19 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
+	"github.com/pocketmq/mq/internal/rocketmq"
 )
 
 // compactNames are those of a send's fields that the newer requests shorten, and that matter here.
 var compactNames = map[string]string{
 	"a": "producerGroup", "b": "topic", "e": "queueId", "f": "sysFlag", "g": "bornTimestamp", "h": "flag",
-	"i": "properties", "j": "reconsumeTimes", "l": "maxReconsumeTimes", "m": "batch",
+	"i": "properties", "j": "reconsumeTimes", "l": "maxReconsumeTimes", "m": "batch", "n": "bname",
 }
 
 // send answers at once, or leaves that to the next flush.
@@ -41,6 +43,10 @@ func (c *conn) send(ctx context.Context, r *request) {
 	for i := 0; err == nil && i < len(messages); i++ {
 		err = c.setDeliveryTime(&messages[i])
 	}
+	var placement rocketmq.Placement
+	if err == nil {
+		placement, err = c.place(ctx, r, messages)
+	}
 	switch {
 	case err != nil:
 		c.answerSend(r, command{}, err)
@@ -49,7 +55,7 @@ func (c *conn) send(ctx context.Context, r *request) {
 		response, err := c.prepare(ctx, r, messages, properties)
 		c.answerSend(r, response, err)
 	default:
-		c.addToBatch(r, messages)
+		c.addToBatch(batchedSend{r, messages, placement})
 	}
 }
 
@@ -64,6 +70,21 @@ func (c *conn) prepareSend(ctx context.Context, r *request, properties map[strin
 		return c.limitTraces(ctx, r.Fields["topic"])
 	}
 	return nil
+}
+
+// place gives a send's messages the topic's ID for the queue that the client has chosen, if any.
+func (c *conn) place(ctx context.Context, r *request, messages []backend.Outgoing) (rocketmq.Placement, error) {
+	if messages[0].Queue == backend.AnyQueue {
+		return rocketmq.Placement{}, nil
+	}
+	q, err := c.namedQueue(ctx, r)
+	if err != nil {
+		return rocketmq.Placement{}, err
+	}
+	for i := range messages {
+		messages[i].Queue = q.queue
+	}
+	return c.host.Placement(ctx, q.topic, false)
 }
 
 // setDeliveryTime moves a message's delivery time, if it has one, from the client's clock to the broker's.
@@ -115,8 +136,8 @@ func (c *conn) messagesOf(ctx context.Context, r *request, properties map[string
 	return messages, half, r.err
 }
 
-func (c *conn) receiptFor(messages []backend.Outgoing, results []backend.Sent) command {
-	ids := make([]string, len(results))
+func (c *conn) receiptFor(s batchedSend, results []backend.Sent) command {
+	messages, ids := s.messages, make([]string, len(results))
 	for i, sent := range results {
 		if _, chosen := messages[i].Head.ClientID(); chosen {
 			ids[i] = offsetID(c.storeHost, positionOf(messages[i].Topic, sent.Queue, sent.Offset))
@@ -124,7 +145,11 @@ func (c *conn) receiptFor(messages []backend.Outgoing, results []backend.Sent) c
 			ids[i] = sent.ID.String()
 		}
 	}
-	response := receipt(strings.Join(ids, ","), results[0].Queue, results[0].Offset)
+	queue := results[0].Queue
+	if rocketmq.IsShardBroker(s.request.Fields["bname"]) {
+		queue = s.placement.IDOnShard(queue)
+	}
+	response := receipt(strings.Join(ids, ","), queue, results[0].Offset)
 	if m := messages[0]; len(messages) == 1 && m.Delayed() {
 		response.Fields["recallHandle"] = recallHandle(m.Topic, cmp.Or(m.Head.Client().ID, ids[0]))
 	}
@@ -136,14 +161,16 @@ func receipt(id string, queue int, offset int64) command {
 }
 
 // All of a client's senders share one connection, whose requests are served in order. So that each need not wait
-// for the disk in turn, the sends that have arrived together are stored together.
+// for the disk in turn, the sends that have arrived together are stored together. That goes shard by shard, or one that is
+// down would fail the sends to all.
 
 // readAheadBytes is how far a connection reads ahead.
 const readAheadBytes = 32 << 10
 
 type batchedSend struct {
-	request  *request
-	messages []backend.Outgoing
+	request   *request
+	messages  []backend.Outgoing
+	placement rocketmq.Placement
 }
 
 // holdsFrame reports whether a whole frame can be read without waiting.
@@ -152,11 +179,11 @@ func holdsFrame(in *bufio.Reader) bool {
 	return len(b) >= 4 && uint64(len(b)-4) >= uint64(be.Uint32(b))
 }
 
-func (c *conn) addToBatch(r *request, messages []backend.Outgoing) {
-	if len(c.batched) > 0 && c.batched[0].messages[0].Topic != messages[0].Topic {
+func (c *conn) addToBatch(s batchedSend) {
+	if len(c.batched) > 0 && c.batched[0].messages[0].Topic != s.messages[0].Topic {
 		c.flush()
 	}
-	c.batched = append(c.batched, batchedSend{r, messages})
+	c.batched = append(c.batched, s)
 	if c.host.Virtual { // a fault that a test has asked for is meant for one send
 		c.flush()
 	}
@@ -164,12 +191,27 @@ func (c *conn) addToBatch(r *request, messages []backend.Outgoing) {
 
 // flush stores and answers the sends that have been batched.
 func (c *conn) flush() {
-	if len(c.batched) > 0 {
-		ctx, cancel := context.WithTimeout(c.life, requestTime)
-		defer cancel()
-		c.store(ctx, c.batched)
-		c.batched = nil
+	sends := c.batched
+	if len(sends) == 0 {
+		return
 	}
+	c.batched = nil
+	ctx, cancel := context.WithTimeout(c.host.Patient(c.life), requestTime)
+	defer cancel()
+	if !sends[len(sends)-1].placement.IsSpread() {
+		c.store(ctx, sends)
+		return
+	}
+	placement, byShard := sends[len(sends)-1].placement, map[int][]batchedSend{}
+	for _, s := range sends {
+		shard := placement.Shard(s.messages[0].Queue)
+		byShard[shard] = append(byShard[shard], s)
+	}
+	var storing sync.WaitGroup
+	for _, sends := range byShard {
+		storing.Go(func() { c.store(ctx, sends) })
+	}
+	storing.Wait()
 }
 
 func (c *conn) store(ctx context.Context, sends []batchedSend) {
@@ -188,7 +230,7 @@ func (c *conn) store(ctx context.Context, sends []batchedSend) {
 		case err != nil:
 			c.answerSend(s.request, command{}, err)
 		default:
-			c.answerSend(s.request, c.receiptFor(s.messages, results[:n]), nil)
+			c.answerSend(s.request, c.receiptFor(s, results[:n]), nil)
 			results = results[n:]
 		}
 	}

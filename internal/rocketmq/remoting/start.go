@@ -53,7 +53,7 @@ func (c *conn) hasHistory(ctx context.Context, topic string) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
-	groups, err := c.subscribers(ctx, topic)
+	groups, err := c.host.Subscribers(ctx, topic)
 	keepsAll := t.Config.MaxAge == 0 && t.Config.WhenFull != mqtype.DropOldestWhenFull
 	if err != nil || len(groups) == 0 && keepsAll {
 		return false, err

@@ -36,7 +36,7 @@ func (c *conn) prepare(ctx context.Context, r *request, half []backend.Outgoing,
 	if err != nil {
 		return command{}, err
 	}
-	response := receipt(offsetID(c.storeHost, unplaced), half[0].Queue, backend.Unplaced)
+	response := receipt(offsetID(c.storeHost, unplaced), r.intOr("queueId", 0), backend.Unplaced)
 	response.Fields["transactionId"] = cmp.Or(properties[propID], tx.ID.String())
 	return response, nil
 }
@@ -95,5 +95,5 @@ func (c *conn) sendCheck(_ context.Context, tx backend.PendingTx) error {
 	return c.notify(reqCheckTransaction, fields{
 		"commitLogOffset": decimal(int64(unplaced)), "tranStateTableOffset": "0", "offsetMsgId": offsetID(c.storeHost, unplaced),
 		"msgId": rocketmq.MessageID(m), "transactionId": cmp.Or(m.Payload.Client().ID, tx.ID.String()), "topic": m.Topic,
-	}, appendMessage(nil, m, c.storeHost, unplaced, properties))
+	}, appendMessage(nil, m, m.Queue, c.storeHost, unplaced, properties))
 }

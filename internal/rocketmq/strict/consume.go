@@ -21,8 +21,7 @@ func (p profile) checkSubscription(ctx context.Context, sub backend.Subscription
 }
 
 func (p profile) OpenConsumer(ctx context.Context, spec backend.ConsumerSpec, first backend.Subscription) (backend.ConsumerID, error) {
-	_, err := p.Group(ctx, spec.Group)
-	if err := cmp.Or(checkName("consumer group", spec.Group), undeclared(err), p.checkSubscription(ctx, first)); err != nil {
+	if err := cmp.Or(p.checkGroup(ctx, spec.Group), p.checkSubscription(ctx, first)); err != nil {
 		return 0, err
 	}
 	id, err := p.Backend.OpenConsumer(ctx, spec, first)

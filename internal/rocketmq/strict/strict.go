@@ -43,6 +43,26 @@ type profile struct {
 // Wrap returns b under the strict profile.
 func Wrap(b backend.Backend, c clock.Clock) backend.Backend { return profile{b, c, new(sync.Map)} }
 
+// Unwrap returns the backend below the profile, or b if that has none.
+func Unwrap(b backend.Backend) backend.Backend {
+	if p, ok := b.(profile); ok {
+		return Unwrap(p.Backend)
+	}
+	return b
+}
+
+// checkGroup does without the shards that are down, since each has all groups.
+func (p profile) checkGroup(ctx context.Context, name string) error {
+	find := p.Group
+	if router, ok := Unwrap(p).(interface {
+		GroupWithinReach(ctx context.Context, group string) (backend.Group, error)
+	}); ok {
+		find = router.GroupWithinReach
+	}
+	_, err := find(ctx, name)
+	return cmp.Or(checkName("consumer group", name), undeclared(err))
+}
+
 func refuse(kind error, format string, args ...any) error {
 	return fmt.Errorf("%w: in RocketMQ, %s (strict profile)", kind, fmt.Sprintf(format, args...))
 }

@@ -8,8 +8,7 @@ import (
 )
 
 func (p profile) SubscribeGroup(ctx context.Context, group string, sub backend.Subscription) error {
-	_, err := p.Group(ctx, group)
-	if err := cmp.Or(checkName("consumer group", group), undeclared(err), p.checkSubscription(ctx, sub)); err != nil {
+	if err := cmp.Or(p.checkGroup(ctx, group), p.checkSubscription(ctx, sub)); err != nil {
 		return err
 	}
 	return p.Backend.SubscribeGroup(ctx, group, sub)

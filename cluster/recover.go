@@ -18,8 +18,8 @@ import (
 // with several shards, which needs [RecoverShard].
 func Recover(dir string, cfg Config) error { return during("recover", recoverCopy(dir, cfg, 0, false)) }
 
-// RecoverShard is [Recover] for one of several shards, of which the node has to be a member. The others stay as they are. The
-// shard's other members need empty directories, or else have to be removed.
+// RecoverShard is [Recover] for one of several shards, of which the node has to have a copy. The other shards stay as they are.
+// The other nodes that have a copy of this one need empty directories, or else have to be removed.
 func RecoverShard(dir string, cfg Config, shard int) error {
 	return during("recover", recoverCopy(dir, cfg, shard, true))
 }

@@ -44,13 +44,11 @@ func Scatter[T any](items []T, spread []int, shard int, share []T) {
 // BranchGroup is the TxGroup of all branches. No user's can have this name.
 const BranchGroup = "@branch"
 
-// Branch describes one shard's part of a span.
+// Branch describes one shard's part of a span. It fails with errs.ErrWouldWait instead of waiting for room.
 type Branch struct {
 	ID record.ID
 	// Plain is set unless the span is a user's transaction. Its messages then never show that they were half messages.
 	Plain bool
-	// NoWait is as in Origin.
-	NoWait bool
 }
 
 // Verdict is the deciding shard's answer to a branch. A span without a State is Open while its messages are being prepared, and is

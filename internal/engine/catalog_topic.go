@@ -74,7 +74,7 @@ func (cat *catalog) createTopic(name string, cfg mqtype.TopicConfig) *topic {
 }
 
 func (cat *catalog) storeTopic(name string, cfg mqtype.TopicConfig) *topic {
-	t := cat.addTopic(stored.Topic{ID: cat.newID(), Name: name, Config: cfg})
+	t := cat.addTopic(stored.Topic{ID: cat.newID(), Name: name, Config: cfg, Ungrouped: true})
 	t.save()
 	cat.noteLayout(&cat.layout.Names)
 	return t

@@ -30,6 +30,10 @@ func (dl *delivering) next(ctx context.Context, id backend.ConsumerID, done []ba
 		return nil, err
 	}
 	c.started = true
+	if len(done) == 1 && done[0].Span != nil { // The host decides what follows a refusal.
+		_, err := c.settleMayUnlock(ctx, &done[0], true)
+		return nil, err
+	}
 	commit := c.finishAllMayUnlock(ctx, done)
 	if cap(leases) == 0 {
 		return nil, dl.closedOrErr()

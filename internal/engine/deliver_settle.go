@@ -41,7 +41,7 @@ func (dl *delivering) settle(ctx context.Context, find func() (*consumer, error)
 			case err == nil:
 				s.saved()
 				last = max(last, s.SavedIn())
-			case errors.Is(err, errs.ErrWouldWait):
+			case errors.Is(err, errs.ErrWouldWait) && o.Span == nil:
 				return false
 			default:
 				failures = append(failures, fmt.Errorf("receipt %s: %w", o.Receipt.AppendTo(nil), err))
@@ -74,7 +74,8 @@ func (s *subscription) admitSendsMayUnlock(ctx context.Context, o *backend.Outco
 		if s.topic.Config.MaxBytes > 0 {
 			acked, _ = s.topic.log.Get(o.Receipt.Ref.Seq())
 		}
-		err = s.engine.sending.admitMayUnlock(ctx, s.engine.shareOf(o.Span, o.Sends), admission{source: s.topic, acked: acked, noWait: noWait, across: o.Span != nil})
+		across := o.Span != nil // Its branches hold room, so its host does the waiting.
+		err = s.engine.sending.admitMayUnlock(ctx, s.engine.shareOf(o.Span, o.Sends), admission{source: s.topic, acked: acked, noWait: noWait || across, across: across})
 	}
 	if err != nil {
 		s.changed()

@@ -95,6 +95,10 @@ func (t *topic) append(queue int, head record.Payload, body []byte) backend.Sent
 	e := t.engine
 	queue = t.route(queue, head)
 	seq, offset := t.log.Append(queue, head, body, e.now())
+	if t.Ungrouped && head.Has(record.Group) {
+		t.Ungrouped = false
+		t.save()
+	}
 	t.markDirty()
 	t.watchBacklogs() // markDirty sees only the first message of a batch
 	id, moved := head.MovedID()

@@ -40,6 +40,7 @@ type demand struct {
 // admitMayUnlock returns why the messages cannot all be stored, or nil. It may let go of the lock, and if it
 // succeeds they have to be stored before that happens again.
 func (sn *sending) admitMayUnlock(ctx context.Context, messages []backend.Outgoing, a admission) error {
+	routes := sn.layout.Routes
 	inherited, err := sn.inheritKeysMayUnlock(ctx, messages, a)
 	if err != nil {
 		return err
@@ -58,6 +59,14 @@ func (sn *sending) admitMayUnlock(ctx context.Context, messages []backend.Outgoi
 			if a.source == nil || sn.closedOrErr() != nil { // An ack counts even if its consumer is stopping.
 				return err
 			}
+		}
+		if routes != sn.layout.Routes { // A part that has come meanwhile has yet to ask its earlier shards.
+			routes = sn.layout.Routes
+			inherited, err = sn.inheritKeysMayUnlock(ctx, messages, a)
+			if err != nil {
+				return err
+			}
+			continue
 		}
 		sn.inherited = inherited
 		if a.origin != nil && sn.hasSeen(a.origin) {

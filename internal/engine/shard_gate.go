@@ -188,11 +188,18 @@ func (s *subscription) blockersMayUnlock(ctx context.Context) (backend.Blockers,
 		}
 		visit()
 	}
+	if t.Ungrouped && len(groups) == 0 && s.group.Config.Order == mqtype.OrderByGroup {
+		return backend.Blockers{}, nil
+	}
 	s.skipUnwanted(s.skipLimit(), e.steady.Expired(e.now().Steady, span(t.Config.Retention)))
-	var heads []uint64
-	if s.Cursor() < t.Part.Cut.Seq || !e.journal.InMemory(func() { heads = s.Heads(t.Part.Cut.Seq, maxBlockers) }) {
+	if s.Cursor() < t.Part.Cut.Seq {
 		return all, e.await(ctx, nil) // That loads what the next look needs.
 	}
+	err := e.loadMayUnlock(ctx, func() { s.Heads(t.Part.Cut.Seq, maxBlockers) })
+	if err != nil || s.deleted || s.Cursor() < t.Part.Cut.Seq {
+		return all, err
+	}
+	heads := s.Heads(t.Part.Cut.Seq, maxBlockers)
 	if len(heads) > maxBlockers || len(heads)+len(groups) > 0 && (s.def.Pull || s.group.Config.Order != mqtype.OrderByGroup) {
 		return all, nil
 	}

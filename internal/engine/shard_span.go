@@ -45,7 +45,7 @@ func (sh *sharding) NewSpan(ctx context.Context) (id record.ID, err error) {
 func (sh *sharding) SendSpan(ctx context.Context, s backend.Span, messages []backend.Outgoing, results []backend.Sent) error {
 	sn, own, origin := sh.catalog.engine.sending, sh.shareOf(&s, messages), messages[0].Origin
 	return sh.change(ctx, func() error {
-		err := sn.admitMayUnlock(ctx, own, admission{across: true, origin: origin, noWait: origin != nil && origin.NoWait})
+		err := sn.admitMayUnlock(ctx, own, admission{across: true, origin: origin, noWait: true})
 		if errors.Is(err, errRepeat) {
 			return sn.repeatResults(origin, results)
 		} else if err != nil {
@@ -160,7 +160,7 @@ func (tr *transacting) PrepareBranch(ctx context.Context, b backend.Branch, mess
 			return checked
 		}
 		if tr.txs.Find(b.ID) == nil {
-			if err := tr.sending.admitMayUnlock(ctx, messages, admission{half: true, plain: b.Plain, across: true, noWait: b.NoWait}); err != nil {
+			if err := tr.sending.admitMayUnlock(ctx, messages, admission{half: true, plain: b.Plain, across: true, noWait: true}); err != nil {
 				return err
 			}
 		}

@@ -56,7 +56,7 @@ func (tr *transacting) Prepare(ctx context.Context, spec backend.TxSpec, message
 			return checked
 		}
 		origin, own := messages[0].Origin, tr.shareOf(spec.Span, messages)
-		if err := tr.sending.admitMayUnlock(ctx, own, admission{half: true, across: spec.Span != nil, origin: origin, noWait: origin != nil && origin.NoWait}); errors.Is(err, errRepeat) {
+		if err := tr.sending.admitMayUnlock(ctx, own, admission{half: true, across: spec.Span != nil, origin: origin, noWait: spec.Span != nil || origin != nil && origin.NoWait}); errors.Is(err, errRepeat) {
 			first, err := tr.repeatTx(origin)
 			if err != nil {
 				return err
@@ -168,7 +168,7 @@ func (tr *transacting) Resolve(ctx context.Context, id record.ID, state mqtype.T
 		if err := rules.CheckEnum("TxState", state, mqtype.TxRollback); err != nil {
 			return nil, err
 		}
-		if tx != nil {
+		if tx != nil && !tx.Branch { // A branch takes its verdict only from the shard that decides it.
 			tr.decide(tx, state, nil)
 			return tr.journal.Confirm(), nil
 		}

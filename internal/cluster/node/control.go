@@ -19,6 +19,9 @@ import (
 // downTime is how many timeouts of silence make a node count as down, and a shard as stuck.
 const downTime = 40
 
+// unfitTime is how many timeouts a node is given no shards after it has had no room for one.
+const unfitTime = 120
+
 // controller changes the placement, on the leader of shard 0. Nobody hears of a change before that shard has stored it.
 type controller struct {
 	node   *Node
@@ -31,12 +34,13 @@ type controller struct {
 	turn    chan struct{} // a lock for what follows
 	stored  uint64        // the version in shard 0
 	led     [backend.MaxShards]time.Time
-	waiting string // what has last been logged as holding up new shards
+	unfit   map[string]time.Time // when a leader has last said that of each node
+	waiting string               // what has last been logged as holding up new shards
 }
 
 // newController reads the placement, and writes the first if that is due. So the first topics of a new cluster find all its shards.
 func newController(ctx context.Context, m *member, e *engine.Engine, founding bool) (*controller, error) {
-	c := &controller{node: m.node, member: m, engine: e, founding: founding, began: time.Now(), turn: make(chan struct{}, 1)}
+	c := &controller{node: m.node, member: m, engine: e, founding: founding, began: time.Now(), turn: make(chan struct{}, 1), unfit: map[string]time.Time{}}
 	value, shards, err := e.Placement(ctx)
 	switch {
 	case err != nil:
@@ -73,6 +77,9 @@ func (c *controller) placeRestored(ctx context.Context, shards int) error {
 
 // run takes a step whenever there is news, until the leadership ends.
 func (c *controller) run(ctx context.Context) {
+	if c.node.sharded() { // After a recovery of shard 0, others may have a later placement.
+		c.node.askAll(ctx)
+	}
 	for logged := ""; ; {
 		heard, reported, pause := c.node.heard.next(), c.node.reported.next(), forever
 		if err := c.step(ctx); err != nil && ctx.Err() == nil && c.engine.Err() == nil && err.Error() != logged {
@@ -215,12 +222,17 @@ func (c *controller) observe(p *placement.Placement, all map[string]news) placem
 			if id := int(l.GetShard()); id >= 0 && id < len(p.Shards) && l.GetTerm() > terms[id] {
 				o.Reports[id] = placement.Report{Leader: n.ID, Version: l.GetVersion(), Members: l.GetMembers(), Ready: l.GetReady()}
 				terms[id], c.led[id] = l.GetTerm(), time.Now()
+				if l.GetUnfit() != "" && l.GetUnfit() == p.Shards[id].Joining {
+					c.unfit[l.GetUnfit()] = time.Now()
+				}
 			}
 		}
 	}
 	for id := range p.Shards {
 		o.Stuck[id] = long(c.led[id])
 	}
+	maps.DeleteFunc(c.unfit, func(_ string, at time.Time) bool { return time.Since(at) > unfitTime*c.member.cfg.Timeout })
+	o.Unfit = slices.Collect(maps.Keys(c.unfit))
 	return o
 }
 

@@ -110,7 +110,13 @@ func (n *Node) hear(r *wire.Rumor) error {
 			n.shards[id].hear(claim{r.GetId(), r.GetAddr(), l.GetTerm()})
 		}
 	}
+	before := n.address(r.GetId())
 	n.note(r)
+	if n.address(r.GetId()) != before {
+		for id := range n.shardCount() {
+			n.shards[id].readdress()
+		}
+	}
 	return nil
 }
 

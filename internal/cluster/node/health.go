@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/rpc/wire"
@@ -37,6 +38,9 @@ func (n *Node) Health() (healthy bool, note string) {
 func (n *Node) condition() (worst condition) {
 	if failure := n.failure.Load(); failure != nil {
 		return condition{unhealthy: true, text: "it cannot hold the shards that it is given", detail: *failure}
+	}
+	if since := n.holding.Load(); since != nil && time.Since(*since) > downTime*n.cfg.Timeout {
+		return condition{unhealthy: true, text: replica.ErrStalled.Error()}
 	}
 	if n.removed.Load() {
 		worst = removed

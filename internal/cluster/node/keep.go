@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/pocketmq/mq/internal/cluster/placement"
 )
@@ -17,9 +18,10 @@ type keeper struct {
 	// parts is what the memory is divided by. It leaves room for a few more shards, since it takes a restart of all replicas to raise it.
 	parts int
 
-	listed  atomic.Bool            // a placement has had the node
-	removed atomic.Bool            // a leader has said so, or a placement lacks it
-	failure atomic.Pointer[string] // why the last try to follow the placement has failed
+	listed  atomic.Bool               // a placement has had the node
+	removed atomic.Bool               // a leader has said so, or a placement lacks it
+	failure atomic.Pointer[string]    // why the last try to follow the placement has failed
+	holding atomic.Pointer[time.Time] // when the present try began, or nil
 }
 
 // defaultReplicas is how many a shard has, unless the cluster had more voters before it got shards.
@@ -94,7 +96,7 @@ func (n *Node) followPlacement() {
 	}
 	if p.Node(n.cfg.ID) != nil {
 		n.listed.Store(true)
-	} else if !n.newcomer() {
+	} else if !n.newcomer() && n.placement.Load() == p { // or else a later one may have listed it
 		n.noteRemoval()
 	}
 	n.curious.Store(true)
@@ -116,16 +118,24 @@ func (n *Node) noteRemoval() {
 	}
 }
 
-// keep follows each placement, and tries again for as long as that fails.
+// keep follows each placement, and tries again for as long as that fails. A failure stands for a while, or else the move that is
+// taken back for it would begin again at once.
 func (n *Node) keep() {
+	var failed time.Time
 	for logged := ""; ; {
 		placed, pause := n.placed.next(), forever
-		if err := n.hold(n.placement.Load()); err != nil && n.life.Err() == nil {
+		n.holding.Store(new(time.Now()))
+		err := n.hold(n.placement.Load())
+		n.holding.Store(nil)
+		if err != nil && n.life.Err() == nil {
+			failed = time.Now()
 			n.failure.Store(new(err.Error()))
 			if err.Error() != logged {
 				n.log.Error("the node cannot hold the shards that it is given, and keeps trying", "error", err)
 			}
 			logged, pause = err.Error(), maxWait*n.cfg.Timeout/4
+		} else if rest := time.Until(failed.Add(downTime * n.cfg.Timeout)); rest > 0 {
+			pause = rest
 		} else {
 			n.failure.Store(nil)
 			logged = ""
@@ -142,6 +152,11 @@ func (n *Node) hold(p *placement.Placement) error {
 		return nil
 	}
 	held := p.Held(n.cfg.ID)
+	for m := range n.members {
+		if !slices.Contains(held, m.shard.id) && m.isAlone() && p.Node(n.cfg.ID) != nil {
+			held = append(held, m.shard.id)
+		}
+	}
 	if len(held) > n.parts {
 		n.parts = partsFor(len(held), len(p.Shards))
 	}
@@ -172,6 +187,12 @@ func (n *Node) hold(p *placement.Placement) error {
 		}
 	}
 	return failure
+}
+
+// isAlone reports whether the member is the only one of its Raft group, as it is after a recovery. Nobody else has its data then.
+func (m *member) isAlone() bool {
+	members := m.replica().Members().Members
+	return len(members) == 1 && members[0].ID == m.cfg.ID
 }
 
 func (n *Node) dismiss(m *member) {

@@ -15,6 +15,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -163,10 +164,11 @@ func (n *Node) shardCount() int {
 	return 1
 }
 
-// address returns where another node is reached, or nothing if only Raft knows.
+// address returns where another node is reached, or nothing if only Raft knows. Its own word counts before the placement, which
+// cannot follow it while shard 0 has no leader.
 func (n *Node) address(id string) string {
 	if p := n.placement.Load(); n.cfg.Peers[id] == "" && p != nil && p.Node(id) != nil {
-		return p.Node(id).Addr
+		return cmp.Or(n.newsOf(id).GetAddr(), p.Node(id).Addr)
 	}
 	return n.cfg.Peers[id]
 }

@@ -82,6 +82,13 @@ func (s *shard) forget(c claim) {
 	}
 }
 
+// readdress looks the leader's address up again.
+func (s *shard) readdress() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reroute()
+}
+
 // reroute needs the lock.
 func (s *shard) reroute() {
 	c, old := s.known, s.route.Load()

@@ -65,6 +65,9 @@ func (m *member) report(l *leadership, p *placement.Placement) bool {
 	next := &wire.Leadership{Shard: last.GetShard(), Term: last.GetTerm(), Version: p.Version, Ready: m.replica().Ready()}
 	for _, other := range m.replica().Members().Members {
 		next.Members = append(next.Members, other.ID)
+		if other.Problem != "" && other.ID == p.Shards[m.shard.id].Joining {
+			next.Unfit = other.ID
+		}
 	}
 	if !l.term.Current() || proto.Equal(last, next) {
 		return false

@@ -42,6 +42,7 @@ func (pl planner) mayLead(s *Shard) []string {
 }
 
 // shiftFrom passes leaderships along the shortest chain of shards from a node to one that leads at least two fewer, if there is one.
+// It passes only to nodes that are up, since a new leader of shard 0 takes a while to count a silent one as down.
 func (pl planner) shiftFrom(start string, led map[string]int) bool {
 	through := map[string]*Shard{start: nil} // the shard that each node would take over
 	for queue := []string{start}; len(queue) > 0; queue = queue[1:] {
@@ -61,7 +62,7 @@ func (pl planner) shiftFrom(start string, led map[string]int) bool {
 				continue
 			}
 			for _, next := range pl.mayLead(s) {
-				if _, seen := through[next]; !seen {
+				if _, seen := through[next]; !seen && pl.Up[next] {
 					through[next] = s
 					queue = append(queue, next)
 				}

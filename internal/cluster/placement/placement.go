@@ -89,9 +89,15 @@ func (p *Placement) Node(id string) *Node {
 	return nil
 }
 
-// Add lists a node, or updates its address and its role.
+// Add lists a node, or updates its address and its role. A non-voter that is to vote becomes a member of all shards, since it may
+// have the only copy of one. It then leaves those that can do without it, as any member does.
 func (p *Placement) Add(n Node) {
 	if known := p.Node(n.ID); known != nil {
+		for i := range p.Shards {
+			if s := &p.Shards[i]; known.NonVoter && !n.NonVoter && !s.Has(n.ID) {
+				s.add(n.ID)
+			}
+		}
 		known.Addr, known.NonVoter = n.Addr, n.NonVoter
 		return
 	}

@@ -15,6 +15,8 @@ const maxRemoved = 16
 type Observed struct {
 	// Up has the nodes that answer and are well, and Down those that are unwell or have long been silent. A node may be in neither.
 	Up, Down map[string]bool
+	// Unfit has the nodes that have lately failed to take a shard.
+	Unfit []string
 	// Reports has the word of each shard's leader. Stuck has the shards that have long had none.
 	Reports map[int]Report
 	Stuck   map[int]bool
@@ -61,7 +63,7 @@ func (p *Placement) load(id string) (n int) {
 func (pl planner) candidates(s *Shard) (up []string, more bool) {
 	for _, n := range pl.Nodes {
 		switch {
-		case !pl.mayVote(n.ID) || s.Has(n.ID):
+		case !pl.mayVote(n.ID) || s.Has(n.ID), slices.Contains(pl.Unfit, n.ID):
 		case pl.Up[n.ID]:
 			up = append(up, n.ID)
 		default:
@@ -121,7 +123,9 @@ func (p *Placement) Advance(o Observed) {
 		if _, led := o.Reports[n]; led {
 			s.Founder = ""
 		}
-		if r, ok := pl.report(n); ok && s.Moving() {
+		if r, ok := pl.report(n); ok && slices.Equal(r.Members, []string{r.Leader}) && !s.Has(r.Leader) { // It has been recovered.
+			s.add(r.Leader)
+		} else if ok && s.Moving() {
 			pl.followMove(s, r)
 		} else if s.Founder != "" {
 			pl.replaceFounders(s)
@@ -140,7 +144,7 @@ func (p *Placement) Advance(o Observed) {
 // followMove ends a move that is done, and takes one back whose target has failed.
 func (pl planner) followMove(s *Shard, r Report) {
 	arrived := s.Joining == "" || slices.Contains(r.Ready, s.Joining)
-	failed := s.Joining != "" && (pl.Down[s.Joining] || !pl.mayVote(s.Joining))
+	failed := s.Joining != "" && (pl.Down[s.Joining] || !pl.mayVote(s.Joining) || slices.Contains(pl.Unfit, s.Joining))
 	left := s.Leaving != "" && !slices.Contains(r.Members, s.Leaving)
 	switch {
 	case left && (arrived || failed), s.Leaving == "" && arrived:

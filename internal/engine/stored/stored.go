@@ -41,6 +41,8 @@ type Topic struct {
 	// Broadcast is set while only broadcast consumers have read the topic.
 	Broadcast *BroadcastRange `json:"Broadcast,omitempty"`
 	Cancelled int64           `json:"Cancelled,omitempty"` // messages, in all
+	// Ungrouped is set from its creation until a message with a message group enters its log.
+	Ungrouped bool `json:"Ungrouped,omitempty"`
 	// Part is set once the topic has several shards.
 	Part *Part `json:"Part,omitempty"`
 }

@@ -146,17 +146,33 @@ func (c *Client) Subscribe(ctx context.Context, id backend.ConsumerID, sub backe
 		return err
 	}
 	k := &call[wire.SubscribeRequest, wire.Nothing]{method: wire.BrokerClient.Subscribe, request: req, effect: repeatable, consumer: con}
-	if _, err := k.do(ctx, c); err != nil {
+	_, err = k.do(ctx, c)
+	cannotResume := errors.Is(err, errs.ErrNotFound) && !con.isOpenIn(c.link.Load())
+	if err != nil && !cannotResume {
 		return err
 	}
 	con.opening <- struct{}{}
 	defer func() { <-con.opening }()
+	if cannotResume {
+		return con.beginAgain(ctx, req.GetSubscription())
+	}
 	con.subscriptions = slices.DeleteFunc(slices.Clone(con.subscriptions), func(s *wire.Subscription) bool { return s.GetTopic() == sub.Topic })
 	con.subscriptions = append(con.subscriptions, req.GetSubscription())
 	if session := con.session.Load(); session != nil && *session != k.session {
 		con.reopen() // it has been opened elsewhere meanwhile, without this topic
 	}
 	return nil
+}
+
+// beginAgain opens a consumer whose subscriptions have all been deleted with a new one. The caller holds the opening lock.
+func (con *consumer) beginAgain(ctx context.Context, sub *wire.Subscription) error {
+	deleted := con.subscriptions
+	con.subscriptions = []*wire.Subscription{sub}
+	err := con.open(ctx, false, false)
+	if err != nil {
+		con.subscriptions = deleted
+	}
+	return err
 }
 
 // reopen makes the consumer's next call open it anew.

@@ -816,7 +816,6 @@ type Branch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
 	Plain         bool                   `protobuf:"varint,2,opt,name=plain" json:"plain,omitempty"`
-	NoWait        bool                   `protobuf:"varint,3,opt,name=no_wait,json=noWait" json:"no_wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -861,13 +860,6 @@ func (x *Branch) GetId() string {
 func (x *Branch) GetPlain() bool {
 	if x != nil {
 		return x.Plain
-	}
-	return false
-}
-
-func (x *Branch) GetNoWait() bool {
-	if x != nil {
-		return x.NoWait
 	}
 	return false
 }
@@ -1631,11 +1623,10 @@ const file_pocketmq_v1_shard_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"u\n" +
 	"\x14PrepareBranchRequest\x12+\n" +
 	"\x06branch\x18\x01 \x01(\v2\x13.pocketmq.v1.BranchR\x06branch\x120\n" +
-	"\bmessages\x18\x02 \x03(\v2\x14.pocketmq.v1.MessageR\bmessages\"G\n" +
+	"\bmessages\x18\x02 \x03(\v2\x14.pocketmq.v1.MessageR\bmessages\".\n" +
 	"\x06Branch\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05plain\x18\x02 \x01(\bR\x05plain\x12\x17\n" +
-	"\ano_wait\x18\x03 \x01(\bR\x06noWait\"b\n" +
+	"\x05plain\x18\x02 \x01(\bR\x05plain\"b\n" +
 	"\x13FinishBranchRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12;\n" +
 	"\averdict\x18\x02 \x01(\x0e2!.pocketmq.v1.ResolveRequest.StateR\averdict\"V\n" +

@@ -30,11 +30,11 @@ func (h *Host) Next(ctx context.Context, c backend.ConsumerID, done []backend.Ou
 			return err
 		}
 		// The ack counts even if the consumer is stopping, but it does not wait for room then.
-		err := h.ack(h.life, done[i], true, report)
+		err := h.ack(h.detached(directory.Election), done[i], true, report)
 		if errors.Is(err, errs.ErrWouldWait) {
-			err = h.ack(ctx, done[i], false, report)
+			err = h.ack(backend.WithPatience(ctx, directory.Election), done[i], false, report)
 		}
-		if err != nil && !errors.Is(err, errs.ErrOutcomeUnknown) {
+		if err != nil && !errors.Is(err, errs.ErrOutcomeUnknown) && !errors.Is(err, errs.ErrStaleReceipt) {
 			if err := report(failedAck(ctx, done[i].Receipt, err)); err != nil {
 				return nil, err
 			}
@@ -106,7 +106,7 @@ func (h *Host) ack(ctx context.Context, o backend.Outcome, noWait bool, settle f
 		settled = true
 		return settle(o)
 	}
-	err = h.route(ctx, span{messages: o.Sends, source: source, branch: backend.Branch{Plain: true, NoWait: noWait}}, func(s *span) error {
+	err = h.route(ctx, span{messages: o.Sends, source: source, branch: backend.Branch{Plain: true}, noWait: noWait}, func(s *span) error {
 		o.Span, settled = nil, false
 		if h.isLocal(s) {
 			return h.creating(ctx, topicsOf(o.Sends), apply)

@@ -20,17 +20,53 @@ func (h *Host) SendAcross(ctx context.Context, messages []backend.Outgoing, resu
 		return err
 	}
 	origin := messages[0].Origin
-	whole := span{messages: messages, results: results, branch: backend.Branch{Plain: true, NoWait: origin != nil && origin.NoWait}}
+	whole := span{messages: messages, results: results, branch: backend.Branch{Plain: true}, noWait: origin != nil && origin.NoWait}
 	return h.route(ctx, whole, func(s *span) error {
 		if h.isLocal(s) {
 			return h.creating(ctx, topicsOf(messages), func() error { return h.Send(ctx, messages, results) })
 		}
 		decided, err := h.conclude(ctx, s, h.prepare(ctx, s, func() error { return h.SendSpan(ctx, s.Span, messages, results) }))
 		if err == nil && !decided { // It is a repeat, whose first has perhaps yet to reach its branches.
-			return h.tellAll(ctx, s.Branches())
+			err = h.tellAll(ctx, s.Branches())
 		}
-		return err
+		if err != nil {
+			return err
+		}
+		return cmp.Or(directory.Each(s.Branches(), func(_, n int) error { return h.reviewKeys(ctx, s, n) })...)
 	})
+}
+
+// reviewKeys corrects the results of a branch whose answer to the commit has been lost. They are those of its preparing, and another
+// send may have taken a dedup key since then.
+func (h *Host) reviewKeys(ctx context.Context, s *span, n int) error {
+	doubtful := map[string][]int{} // by topic
+	for i, m := range s.messages {
+		keyed := m.Head.Has(record.DedupKey) && m.Head.DedupMode() == mqtype.DedupWithinWindow
+		if keyed && s.Spread[i] == n && !s.results[i].Duplicate && s.results[i].Offset == backend.Unplaced {
+			doubtful[m.Topic] = append(doubtful[m.Topic], i)
+		}
+	}
+	for topic, places := range doubtful {
+		q := backend.KeyQuery{Topic: topic}
+		for _, i := range places {
+			head := record.Header{DedupKey: string(s.messages[i].Head.Field(record.DedupKey))}.Encode()
+			q.Messages = append(q.Messages, backend.KeyedMessage{Head: head})
+		}
+		var held backend.HeldKeys
+		err := h.dir.Retry(ctx, func() (err error) {
+			held, err = h.shard(n).HeldKeys(ctx, q)
+			return err
+		})
+		if err != nil && !errors.Is(err, errs.ErrNotFound) {
+			return fmt.Errorf("%w: it is stored, but shard %d does not say whether as a duplicate: %s", errs.ErrOutcomeUnknown, n, err.Error())
+		}
+		for at, key := range held.Keys[:min(len(held.Keys), len(places))] {
+			if result := &s.results[places[at]]; key.Duplicate && key.ID != result.ID {
+				*result = key.Sent
+			}
+		}
+	}
+	return nil
 }
 
 // tellAll tells the decisions that concern some shards.
@@ -60,7 +96,7 @@ func (h *Host) Prepare(ctx context.Context, spec backend.TxSpec, messages []back
 		return tx, err
 	}
 	origin := messages[0].Origin
-	err = h.route(ctx, span{messages: messages, branch: backend.Branch{NoWait: origin != nil && origin.NoWait}}, func(s *span) error {
+	err = h.route(ctx, span{messages: messages, noWait: origin != nil && origin.NoWait}, func(s *span) error {
 		spec.Span = nil
 		if h.isLocal(s) {
 			return h.creating(ctx, topicsOf(messages), prepare)

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strconv"
 
 	"github.com/pocketmq/mq/internal/backend"
+	"github.com/pocketmq/mq/internal/backend/quota"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/internal/shard/directory"
@@ -25,6 +27,8 @@ type span struct {
 	messages []backend.Outgoing
 	results  []backend.Sent
 	branch   backend.Branch
+	// noWait is as in an origin.
+	noWait bool
 	// source is the topic of a message that is acked with it. No branch waits for room there, which may depend on that ack.
 	source string
 	// optional has the shards that were chosen for messages which others could take.
@@ -35,7 +39,7 @@ type span struct {
 func (h *Host) route(ctx context.Context, s span, try func(*span) error) error {
 	c := directory.Chooser{Turn: h.turn.Add(1), Prefer: h.cfg.Shard}
 	return h.dir.Retry(ctx, func() error {
-		for {
+		for tries := 1; ; tries++ {
 			spread, err := h.dir.Spread(ctx, s.messages, c)
 			if err != nil {
 				return err
@@ -48,12 +52,28 @@ func (h *Host) route(ctx context.Context, s span, try func(*span) error) error {
 				c.Avoid = append(c.Avoid, absent.shard)
 				continue
 			}
+			if errors.Is(err, errs.ErrWouldWait) && !errors.Is(err, errs.ErrOutcomeUnknown) && !s.noWait && !h.isLocal(&own) {
+				if err := s.awaitRoom(ctx, tries); err != nil {
+					return err
+				}
+				continue
+			}
 			if directory.Moved(err) {
 				h.dir.DoubtAll(s.messages)
 			}
 			return err
 		}
 	})
+}
+
+// awaitRoom pauses a span that has found a topic full, and has been rolled back. If it held room on one shard while it waited on
+// another, two spans could wait for each other.
+func (s *span) awaitRoom(ctx context.Context, tries int) error {
+	if err := quota.From(ctx).Park(); err != nil && s.source == "" { // An ack waits where it is.
+		return err
+	}
+	directory.Sleep(ctx, rand.N(directory.Backoff(tries+4)))
+	return ctx.Err()
 }
 
 // absentError is the failure of a branch whose messages another shard might take.
@@ -107,15 +127,14 @@ func (h *Host) setOpen(id record.ID, open bool) {
 
 // prepareBranch never returns errs.ErrOutcomeUnknown, since a branch that fails is rolled back.
 func (h *Host) prepareBranch(ctx context.Context, s *span, n int) error {
-	messages, branch := backend.Share(s.messages, s.Spread, n), s.branch
+	messages := backend.Share(s.messages, s.Spread, n)
 	messages[0].Origin = nil
 	inSource := slices.ContainsFunc(messages, func(m backend.Outgoing) bool { return m.Topic == s.source })
-	branch.NoWait = branch.NoWait || inSource
 	optional := slices.Contains(s.optional, n)
 	if optional {
 		ctx = backend.WithPatience(ctx, directory.Brief)
 	}
-	results, err := h.shard(n).PrepareBranch(ctx, branch, messages)
+	results, err := h.shard(n).PrepareBranch(ctx, s.branch, messages)
 	if errors.Is(err, errs.ErrOutcomeUnknown) {
 		err = cmp.Or(ctx.Err(), fmt.Errorf("%w: %s", errs.ErrUnavailable, err.Error()))
 	}

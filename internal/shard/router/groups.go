@@ -115,6 +115,9 @@ func (r *Router) Group(ctx context.Context, name string) (backend.Group, error) 
 		return r.dir.Shard(0).Group(ctx, name)
 	}
 	g, down, err := r.group(ctx, all, name)
+	if err == nil && keys.ID(g.Version>>32).Shard() == 0 { // It has the last word.
+		return g, nil
+	}
 	if err := cmp.Or(down, err); err != nil {
 		return backend.Group{}, err
 	}

@@ -43,13 +43,16 @@ func (r *Router) takeHold(id record.ID) (shard int, held bool) {
 	return shard, held
 }
 
-// Resolve asks all shards about an ID that a client has chosen.
+// Resolve asks all shards about an ID that a client has chosen. Those of RocketMQ's Go client look like shard 0's own.
 func (r *Router) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) error {
-	if id.IsOwnTx() && id.Shard() < r.dir.Known() {
-		return r.dir.Shard(id.Shard()).Resolve(ctx, id, state)
-	}
 	if shard, held := r.takeHold(id); held {
 		return r.dir.Shard(shard).Resolve(ctx, id, state)
+	}
+	if id.IsOwnTx() && id.Shard() < r.dir.Known() {
+		err := r.dir.Shard(id.Shard()).Resolve(ctx, id, state)
+		if r.dir.Known() == 1 || !errors.Is(err, errs.ErrNotFound) && !directory.Unreachable(err) {
+			return err
+		}
 	}
 	all, err := r.dir.All(ctx)
 	if err != nil {

@@ -3,6 +3,7 @@ package sharded_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -138,4 +139,90 @@ func TestDelaysAndSchedulesOutlastGrowth(t *testing.T) {
 		}
 		require.Empty(t, must(a.Schedules(l.ctx)))
 	})
+}
+
+func TestRetriesWithoutMessageGroupsHoldUpNoNewShard(t *testing.T) {
+	inLab(t, "abc", 2, func(t *testing.T, l *lab) {
+		a := l.machines["a"].Broker
+		var tried atomic.Int32
+		h := l.consume(a, "orders", func(_ context.Context, d *mq.Delivery) error {
+			if string(d.Body) == "old" {
+				tried.Add(1)
+				return mq.RetryAfter(time.Hour, errors.New("later"))
+			}
+			return nil
+		})
+		for range 42 {
+			must(a.NewProducer(nil).SendBatch(l.ctx, each(series("%d", 100), func(string) mq.Message { return message("orders", "old") })))
+		}
+		l.await("tries", func() bool { return tried.Load() == 4200 })
+		l.declare(a, "orders", 2)
+		l.send(a, "orders", series("%d", 10)...)
+		pass(20 * time.Second)
+		require.Len(t, h.acked(), 10)
+	})
+}
+
+func TestAPullConsumerNeedNotCommitToReadANewShard(t *testing.T) {
+	inLab(t, "abc", 2, func(t *testing.T, l *lab) {
+		a := l.machines["a"].Broker
+		c := must(a.NewPullConsumer(l.ctx, "billing", mq.Subscription{Topic: "orders"}, nil))
+		l.send(a, "orders", "old")
+		l.declare(a, "orders", 2)
+		l.send(a, "orders", series("%d", 10)...)
+		n := 0
+		for range 10 {
+			n += len(must(c.Poll(l.ctx, &mq.PollOptions{Wait: time.Second})))
+		}
+		require.Equal(t, 11, n)
+	})
+}
+
+func TestAUniqueJobSendsItsSuccessorOverGrowth(t *testing.T) {
+	inLab(t, "abc", 3, func(t *testing.T, l *lab) {
+		a := l.machines["a"].Broker
+		job := func(key, body string) mq.Message {
+			return mq.Message{Topic: "jobs", DedupKey: key, DedupMode: mq.DedupUntilDone, Body: []byte(body)}
+		}
+		for _, key := range series("k%d", 9) {
+			must(a.NewProducer(nil).Send(l.ctx, job(key, "1")))
+		}
+		l.declare(a, "jobs", 3)
+		h := l.consume(a, "jobs", func(_ context.Context, d *mq.Delivery) error {
+			if len(d.Body) < 3 {
+				d.SendOnAck(job(d.DedupKey, string(d.Body)+"1"))
+			}
+			return nil
+		})
+		pass(10 * time.Second)
+		require.Len(t, h.acked(), 27)
+	})
+}
+
+func TestAConsumerReturnsToAShardWhoseTopicWasDeleted(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		t.Run(fmt.Sprint("restart ", restart), func(t *testing.T) {
+			inLab(t, "abc", 2, func(t *testing.T, l *lab) {
+				client, _ := l.dial("a", "b", "c")
+				require.NotEqual(t, l.declare(client, "orders", 1), l.declare(client, "old", 1))
+				c := must(client.NewSimpleConsumer(l.ctx, "billing", mq.Subscription{Topic: "orders"}, nil))
+				require.NoError(t, c.Subscribe(l.ctx, mq.Subscription{Topic: "old"}))
+				require.NoError(t, client.DeleteTopic(l.ctx, "old"))
+				if restart {
+					l.kill("a", "b", "c")
+					l.start("a", "b", "c")
+					l.settle()
+				}
+				require.Len(t, l.declare(client, "orders", 2), 2)
+				l.send(client, "orders", series("%d", 10)...)
+				got := 0
+				for range 10 {
+					ds := must(c.Receive(l.ctx, &mq.ReceiveOptions{Max: 10, Wait: 2 * time.Second}))
+					require.NoError(t, c.Ack(l.ctx, ds...))
+					got += len(ds)
+				}
+				require.Equal(t, 10, got)
+			})
+		})
+	}
 }

@@ -1,7 +1,9 @@
 package sharded_test
 
 import (
+	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -53,4 +55,85 @@ func TestAShardWithoutQuorumHoldsUpNoOther(t *testing.T) {
 			})
 		})
 	}
+}
+
+// withTwoShards has a topic on each, and one named "wide" on both. Down takes the quorum from shard 1, which has the topic lost.
+func withTwoShards(t *testing.T, test func(t *testing.T, l *lab, m *machine, well, lost string, down, up func())) {
+	inLab(t, "abcdef", 2, func(t *testing.T, l *lab) {
+		shards := l.cluster().Shards
+		victims, m := shards[1].Members[:2], l.machines[shards[0].Members[0]]
+		topics := map[int]string{l.declare(m.Broker, "first", 1)[0]: "first", l.declare(m.Broker, "second", 1)[0]: "second"}
+		l.declare(m.Broker, "wide", 2)
+		down := func() {
+			l.kill(victims...)
+			pass(5 * timeout)
+		}
+		up := func() {
+			l.start(victims...)
+			l.settle()
+		}
+		test(t, l, m, topics[0], topics[1], down, up)
+	})
+}
+
+func TestAnAckThatWaitsForAShardHoldsUpNoOther(t *testing.T) {
+	withTwoShards(t, func(t *testing.T, l *lab, m *machine, well, lost string, down, _ func()) {
+		h := l.consume(m.Broker, well, func(_ context.Context, d *mq.Delivery) error {
+			if strings.HasPrefix(string(d.Body), "pass") {
+				d.SendOnAck(message(lost, "x"))
+			}
+			return nil
+		})
+		down()
+		l.send(m.Broker, well, "pass1", "pass2", "pass3")
+		pass(time.Second)
+		began := time.Now()
+		l.send(m.Broker, well, series("A:%d", 3)...)
+		l.await("all", func() bool { return len(byGroup(h.acked())["A"]) == 3 })
+		require.Less(t, time.Since(began), 5*time.Second)
+	})
+}
+
+func TestChangingAGroupNeedsOnlyShardZero(t *testing.T) {
+	withTwoShards(t, func(t *testing.T, l *lab, m *machine, well, _ string, down, _ func()) {
+		require.NoError(t, m.Subscribe(l.ctx, "billing", mq.Subscription{Topic: well}))
+		down()
+		_, err := m.UpdateConsumerGroup(l.ctx, "billing", func(c *mq.ConsumerGroupConfig) { c.MaxAttempts = 3 })
+		require.NoError(t, err)
+	})
+}
+
+func TestSendsThatWaitForAnOldShardHoldUpNoOther(t *testing.T) {
+	withTwoShards(t, func(t *testing.T, l *lab, m *machine, well, lost string, down, _ func()) {
+		l.send(m.Broker, lost, "old")
+		l.declare(m.Broker, lost, 2)
+		down()
+		for _, key := range series("k%d", 6) {
+			go func() { _, _ = m.NewProducer(nil).Send(l.ctx, mq.Message{Topic: lost, DedupKey: key}) }() // It waits until the test ends.
+		}
+		pass(100 * time.Millisecond)
+		var worst time.Duration
+		for range 10 {
+			began := time.Now()
+			l.send(m.Broker, well, "x")
+			worst = max(worst, time.Since(began))
+			time.Sleep(100 * time.Millisecond)
+		}
+		require.Less(t, worst, 500*time.Millisecond)
+	})
+}
+
+func TestAShardThatMissedANewFilterLosesNothing(t *testing.T) {
+	withTwoShards(t, func(t *testing.T, l *lab, m *machine, _, _ string, down, up func()) {
+		require.NoError(t, m.Subscribe(l.ctx, "billing", mq.Subscription{Topic: "wide", Filter: mq.Tags("old")}))
+		down()
+		require.NoError(t, m.Subscribe(l.ctx, "billing", mq.Subscription{Topic: "wide", Filter: mq.Tags("new")}))
+		up()
+		for range 10 {
+			must(m.NewProducer(nil).Send(l.ctx, mq.Message{Topic: "wide", Tag: "new"}))
+		}
+		pass(30 * time.Second)
+		c := must(m.NewSimpleConsumer(l.ctx, "billing", mq.Subscription{Topic: "wide", Filter: mq.Tags("new")}, nil))
+		require.Len(t, must(c.Receive(l.ctx, &mq.ReceiveOptions{Max: 20, Wait: time.Second})), 10)
+	})
 }

@@ -1,6 +1,7 @@
 package sharded_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -55,6 +56,9 @@ type machine struct {
 	host       *memnet.Host
 	disk       *nodedisk.Memory
 	nonVoter   bool
+	addr       string // if it has moved
+	full       bool
+	beforeOpen func(shard int) error // may delay or fail the opening of a shard
 }
 
 type transcript struct {
@@ -128,10 +132,11 @@ func (l *lab) start(ids ...string) {
 		for _, founder := range strings.Split(l.founders, "") {
 			peers[founder] = addressOf(founder)
 		}
+		peers[id] = cmp.Or(m.addr, peers[id])
 		engine := must(hooks.Configure(&mq.Options{Logger: l.logger()}))
 		engine.Confirm, engine.Replicated, engine.ReclaimTime = storage.Synced, true, timeout
 		m.host = l.network.Start(peers[id])
-		m.node = must(node.Open(m.disk, node.Config{
+		m.node = must(node.Open(faultyDisk{m.disk, m.beforeOpen, m.full}, node.Config{
 			ID: id, Peers: peers, NonVoter: m.nonVoter, Shards: l.shards, Timeout: timeout, RetryFor: 15 * time.Second, TrimBytes: 64 << 10,
 			Pulse: wire.Pulse, HandOver: true, Engine: engine, Dial: m.host.Dial,
 			Listen: func() (net.Listener, error) { return m.host.Listener, nil },

@@ -175,12 +175,9 @@ func TestADeadNodeIsReplacedOnceItIsRemoved(t *testing.T) {
 }
 
 func TestAMoveIsTakenBackIfItsTargetDies(t *testing.T) {
-	inLab(t, "abc", 2, func(t *testing.T, l *lab) {
+	inLabWith(t, 20*time.Millisecond, "abc", 2, func(t *testing.T, l *lab) {
 		l.start("d")
-		joining := func() bool {
-			return slices.ContainsFunc(l.cluster().Shards, func(s mq.ShardStats) bool { return s.Joining == "d" })
-		}
-		for !joining() {
+		for !strings.Contains(l.said.String(), "a shard moves") {
 			pass(time.Millisecond)
 		}
 		l.kill("d")

@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pocketmq/mq"
@@ -229,5 +231,53 @@ func TestABackupUnderLoadHasNoHalfDoneSpan(t *testing.T) {
 			pass(time.Minute)
 			require.Subset(t, l.whole(restored), b.confirmed)
 		}
+	})
+}
+
+func TestBatchesDoNotWaitForEachOthersRoom(t *testing.T) {
+	inSlowLab(t, func(t *testing.T, l *lab) {
+		a := l.machines["a"].Broker
+		var homes []int
+		for _, topic := range []string{"x", "y"} {
+			homes = append(homes, must(a.DeclareTopic(l.ctx, topic, &mq.TopicConfig{MaxBytes: 10000, WhenFull: mq.BlockWhenFull})).Queues[0].Shard)
+			l.consume(a, topic, nil)
+		}
+		require.NotEqual(t, homes[0], homes[1])
+		ctx, cancel := context.WithTimeout(l.ctx, time.Minute)
+		defer cancel()
+		var all sync.WaitGroup
+		var failed atomic.Int32
+		body := "A:" + strings.Repeat("b", 1000)
+		for i := range 40 {
+			all.Go(func() {
+				batch := []mq.Message{message("x", body), message("y", body)}
+				batch[0], batch[i%2] = batch[i%2], batch[0]
+				if _, err := a.NewProducer(nil).SendBatch(ctx, batch); err != nil {
+					failed.Add(1)
+				}
+			})
+		}
+		all.Wait()
+		require.Zero(t, failed.Load())
+	})
+}
+
+func TestAcksDoNotWaitForEachOthersRoom(t *testing.T) {
+	inSlowLab(t, func(t *testing.T, l *lab) {
+		a := l.machines["a"].Broker
+		l.declare(a, "requests", 3)
+		var handlers []*handler
+		for _, topic := range []string{"x", "y"} {
+			must(a.DeclareTopic(l.ctx, topic, &mq.TopicConfig{MaxBytes: 2500, WhenFull: mq.BlockWhenFull}))
+			handlers = append(handlers, l.consume(a, topic, nil))
+		}
+		l.send(a, "requests", series("%d", 18)...)
+		body := "A:" + strings.Repeat("b", 1000)
+		l.consume(a, "requests", func(_ context.Context, d *mq.Delivery) error {
+			assert.Equal(t, 1, d.Attempt)
+			d.SendOnAck(message("x", body), message("y", body))
+			return nil
+		})
+		l.await("all", func() bool { return len(handlers[0].acked()) == 18 && len(handlers[1].acked()) == 18 })
 	})
 }

@@ -73,5 +73,5 @@ func (c *consumer) resumable(t *topic) *subscription {
 
 func placeLost(topic string) error {
 	return fmt.Errorf("the broadcast consumer's place in topic %q is %w, so it may have missed messages: it was away too long, "+
-		"or the topic was full or deleted; make a new consumer, with a Start if it is to catch up", topic, errs.ErrNotFound)
+		"or the topic was full or deleted; make a new consumer, with a Start if it is to catch up", topic, errs.ErrPlaceLost)
 }

@@ -28,6 +28,9 @@ var (
 // ErrWouldWait is the answer to a send with NoWait for which a topic has no room yet. No user sees it.
 var ErrWouldWait = errors.New("the send would have to wait for room")
 
+// ErrPlaceLost is that of a broadcast consumer which may have missed messages.
+var ErrPlaceLost = fmt.Errorf("%w", ErrNotFound)
+
 // ErrMoved is a shard's answer to a call about something that lies elsewhere, or is on its way. A router tries again.
 var ErrMoved = fmt.Errorf("%w: it belongs to another shard", ErrUnavailable)
 

@@ -51,6 +51,8 @@ const (
 	Failure_DEADLINE_EXCEEDED Failure_Kind = 17
 	// It belongs to another shard.
 	Failure_MOVED Failure_Kind = 18
+	// A broadcast consumer may have missed messages.
+	Failure_PLACE_LOST Failure_Kind = 19
 )
 
 // Enum value maps for Failure_Kind.
@@ -75,6 +77,7 @@ var (
 		16: "SESSION_LOST",
 		17: "DEADLINE_EXCEEDED",
 		18: "MOVED",
+		19: "PLACE_LOST",
 	}
 	Failure_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":  0,
@@ -96,6 +99,7 @@ var (
 		"SESSION_LOST":      16,
 		"DEADLINE_EXCEEDED": 17,
 		"MOVED":             18,
+		"PLACE_LOST":        19,
 	}
 )
 
@@ -718,10 +722,10 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\x06packed\x18\x02 \x01(\v2\x13.pocketmq.v1.PackedR\x06packed\x12+\n" +
 	"\x06leases\x18\x03 \x01(\v2\x13.pocketmq.v1.LeasesR\x06leases\x12.\n" +
 	"\asettled\x18\x04 \x01(\v2\x14.pocketmq.v1.NothingR\asettled\x12\x12\n" +
-	"\x04kept\x18\x05 \x01(\bR\x04kept\"\xfb\x02\n" +
+	"\x04kept\x18\x05 \x01(\bR\x04kept\"\x8b\x03\n" +
 	"\aFailure\x12/\n" +
 	"\x05kinds\x18\x01 \x03(\x0e2\x19.pocketmq.v1.Failure.KindR\x05kinds\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x03R\x05count\"\xa8\x02\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\"\xb8\x02\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aINVALID\x10\x01\x12\r\n" +
@@ -746,7 +750,9 @@ const file_pocketmq_v1_broker_proto_rawDesc = "" +
 	"\aPENDING\x10\x0f\x12\x10\n" +
 	"\fSESSION_LOST\x10\x10\x12\x15\n" +
 	"\x11DEADLINE_EXCEEDED\x10\x11\x12\t\n" +
-	"\x05MOVED\x10\x122\xe0+\n" +
+	"\x05MOVED\x10\x12\x12\x0e\n" +
+	"\n" +
+	"PLACE_LOST\x10\x132\xe0+\n" +
 	"\x06Broker\x128\n" +
 	"\x05Hello\x12\x19.pocketmq.v1.HelloRequest\x1a\x14.pocketmq.v1.Session\x125\n" +
 	"\aGoodbye\x12\x14.pocketmq.v1.Nothing\x1a\x14.pocketmq.v1.Nothing\x12J\n" +

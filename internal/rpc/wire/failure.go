@@ -30,6 +30,7 @@ var kinds = []struct {
 	{Failure_DEADLINE_EXCEEDED, context.DeadlineExceeded, connect.CodeDeadlineExceeded},
 	{Failure_CORRUPT, errs.ErrCorrupt, connect.CodeDataLoss},
 	{Failure_MOVED, errs.ErrMoved, connect.CodeUnavailable},
+	{Failure_PLACE_LOST, errs.ErrPlaceLost, connect.CodeNotFound},
 	{Failure_UNAVAILABLE, errs.ErrUnavailable, connect.CodeUnavailable},
 	{Failure_INVALID, errs.ErrInvalid, connect.CodeInvalidArgument},
 	{Failure_NOT_FOUND, errs.ErrNotFound, connect.CodeNotFound},

@@ -135,7 +135,8 @@ func (c *consumer) subscribe(ctx context.Context, sub backend.Subscription) erro
 	s := &subscription{Subscription: sub}
 	s.since, _ = c.router.cfg.Clock.Read()
 	var mu sync.Mutex
-	t, err := c.router.subscribe(ctx, c.spec.Group, sub.Topic, c.spec.Broadcast, func(ctx context.Context, t *directory.Topic, n int) error {
+	isNew := func(t *directory.Topic) bool { return !c.spec.Broadcast && !t.Subscribes(c.spec.Group) }
+	t, err := c.router.subscribe(ctx, sub.Topic, isNew, func(ctx context.Context, t *directory.Topic, n int) error {
 		err := c.join(ctx, n, onPart(t, n, sub))
 		mu.Lock()
 		defer mu.Unlock()

@@ -135,7 +135,12 @@ func (r *Router) DeleteGroup(ctx context.Context, name string) error {
 }
 
 func (r *Router) SubscribeGroup(ctx context.Context, group string, sub backend.Subscription) error {
-	_, err := r.subscribe(ctx, group, sub.Topic, false, func(ctx context.Context, t *directory.Topic, n int) error {
+	isNew := func(t *directory.Topic) bool { // No consumer would bring a new filter to a shard that has missed it.
+		return !slices.ContainsFunc(t.Subscriptions, func(s backend.SubscriptionDefinition) bool {
+			return s.Group == group && slices.Contains(s.Filters, sub.Filter)
+		})
+	}
+	_, err := r.subscribe(ctx, sub.Topic, isNew, func(ctx context.Context, t *directory.Topic, n int) error {
 		return r.dir.Shard(n).SubscribeGroup(ctx, group, onPart(t, n, sub))
 	})
 	return err
@@ -153,13 +158,13 @@ func onPart(t *directory.Topic, shard int, sub backend.Subscription) backend.Sub
 //
 // A new subscription needs them all, since each has to note where it starts. The home comes last, so one that the home has is
 // whole. Any other, and one that is only a broadcast consumer's, does without those that are out of reach.
-func (r *Router) subscribe(ctx context.Context, group, topic string, broadcast bool, join func(context.Context, *directory.Topic, int) error) (t *directory.Topic, err error) {
+func (r *Router) subscribe(ctx context.Context, topic string, isNew func(*directory.Topic) bool, join func(context.Context, *directory.Topic, int) error) (t *directory.Topic, err error) {
 	var joined []int
 	isRetries := strings.HasPrefix(topic, backend.RetryPrefix) // Its group always starts at the earliest.
 	err = r.dir.Retry(ctx, func() error {
 		r.dir.Doubt(topic)
 		t, err = r.place(ctx, topic)
-		for isNew := err == nil && !broadcast && !isRetries && !t.Subscribes(group); err == nil; {
+		for isNew := err == nil && !isRetries && isNew(t); err == nil; {
 			left := slices.DeleteFunc(slices.Clone(t.Route.Shards), func(n int) bool { return slices.Contains(joined, n) })
 			if len(left) == 0 {
 				return nil

@@ -80,6 +80,8 @@ func (c *consumer) inTurn() []*part {
 // The caller holds the lock.
 func (c *consumer) note(p *part, found bool, err error) error {
 	switch {
+	case errors.Is(err, errs.ErrPlaceLost):
+		return err
 	case errors.Is(err, errs.ErrNotFound) || errors.Is(err, errs.ErrDenied):
 		news := p.failure == nil && !p.lost
 		p.failure, p.lost = err, errors.Is(err, errs.ErrNotFound)

@@ -123,17 +123,36 @@ func TestSendsThatWaitForAnOldShardHoldUpNoOther(t *testing.T) {
 	})
 }
 
-func TestAShardThatMissedANewFilterLosesNothing(t *testing.T) {
-	withTwoShards(t, func(t *testing.T, l *lab, m *machine, _, _ string, down, up func()) {
-		require.NoError(t, m.Subscribe(l.ctx, "billing", mq.Subscription{Topic: "wide", Filter: mq.Tags("old")}))
-		down()
-		require.NoError(t, m.Subscribe(l.ctx, "billing", mq.Subscription{Topic: "wide", Filter: mq.Tags("new")}))
-		up()
-		for range 10 {
-			must(m.NewProducer(nil).Send(l.ctx, mq.Message{Topic: "wide", Tag: "new"}))
+func TestANewFilterNeedsAllShardsOfItsTopic(t *testing.T) {
+	withTwoShards(t, func(t *testing.T, l *lab, m *machine, _, _ string, down, _ func()) {
+		subscribe := func(tag string) error {
+			return m.Subscribe(l.ctx, "billing", mq.Subscription{Topic: "wide", Filter: mq.Tags(tag)})
 		}
-		pass(30 * time.Second)
-		c := must(m.NewSimpleConsumer(l.ctx, "billing", mq.Subscription{Topic: "wide", Filter: mq.Tags("new")}, nil))
-		require.Len(t, must(c.Receive(l.ctx, &mq.ReceiveOptions{Max: 20, Wait: time.Second})), 10)
+		require.NoError(t, subscribe("old"))
+		down()
+		require.NoError(t, subscribe("old"))
+		require.ErrorIs(t, subscribe("new"), mq.ErrUnavailable)
+	})
+}
+
+func TestABroadcastConsumerHearsOfAGapOnOneShard(t *testing.T) {
+	inLab(t, "abc", 2, func(t *testing.T, l *lab) {
+		client, _ := l.dial("a", "b", "c")
+		must(client.DeclareTopic(l.ctx, "prices", &mq.TopicConfig{Shards: 2, MaxBytes: 2000}))
+		c := must(client.NewPushConsumer(l.ctx, "caches", mq.Subscription{Topic: "prices"}, &mq.PushOptions{Broadcast: true}))
+		ended := make(chan error, 1)
+		go func() { ended <- c.Run(l.ctx, func(context.Context, *mq.Delivery) error { return nil }) }()
+		pass(time.Second)
+		for _, m := range l.running() {
+			l.network.Cut(clientAddress, addressOf(m.id))
+		}
+		pass(10 * time.Second)
+		for range 4 { // The last finds one shard full, which gives the consumer's place up.
+			_, _ = l.machines["a"].NewProducer(nil).Send(l.ctx, message("prices", "A:"+strings.Repeat(".", 500)))
+		}
+		l.network.Heal()
+		pass(10 * time.Second)
+		require.Len(t, ended, 1)
+		require.ErrorContains(t, <-ended, "may have missed messages")
 	})
 }

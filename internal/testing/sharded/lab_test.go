@@ -167,10 +167,12 @@ func (l *lab) stop(id string) {
 	m.Broker = nil
 }
 
+const clientAddress = "client"
+
 // dial returns a client of the running nodes, and a function that lists the addresses which it has connected to.
 func (l *lab) dial(ids ...string) (*mq.Broker, func() []string) {
 	var reached sync.Map
-	host := l.network.Start(fmt.Sprint("client ", time.Now().UnixNano()))
+	host := l.network.Start(clientAddress)
 	transport := &http.Transport{MaxIdleConnsPerHost: 64, DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
 		reached.Store(addr, true)
 		return host.Dial(ctx, addr)

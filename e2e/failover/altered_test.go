@@ -12,7 +12,7 @@ import (
 )
 
 // soundHistory has one message group: a, the batch b and c, d of unknown outcome, and e from a transaction. Neither
-// the refused x nor the rolled-back y is stored. The push consumer repeats b and c.
+// the refused x nor the rolled-back y is stored. The push consumer repeats b and c. The acks of a and b send replies, and a is sent again.
 func soundHistory() *history {
 	at := func(second int) span {
 		return span{time.Duration(second) * time.Second, time.Duration(second+1) * time.Second}
@@ -31,7 +31,20 @@ func soundHistory() *history {
 			h.Copies[c].Records = append(h.Copies[c].Records, record{Key: k, ID: mq.MessageID(k), Group: "g", Offset: int64(i)})
 		}
 		call := 10 + 4*i
-		h.Leases = append(h.Leases, lease{k, 1, at(call), at(call + 2), result{Outcome: confirmed}})
+		h.Leases = append(h.Leases, lease{k, 1, at(call), at(call + 2), result{Outcome: confirmed}, ""})
+	}
+	h.Resends = []resend{{Key: "a", answer: told(confirmed, mq.SendResult{ID: "a", Duplicate: true})}}
+	h.Answered = map[key]bool{"a": true, "b": true}
+	for i, k := range []key{"a", "b"} {
+		h.Leases[i].Reply = replyKey(simpleGroup, k, 1)
+		for c := range h.Copies {
+			for _, group := range []string{simpleGroup, pushGroup} {
+				for part := range replyParts {
+					reply := record{Key: replyKey(group, k, 1), Group: mq.MessageGroup(group + strconv.Itoa(part))}
+					h.Copies[c].Replies = append(h.Copies[c].Replies, reply)
+				}
+			}
+		}
 	}
 	for _, k := range []key{"a", "b", "c", "b", "c", "d", "e"} {
 		h.Pushes = append(h.Pushes, push{k, 1, 10 * time.Second})
@@ -53,6 +66,17 @@ func TestChecksFailAnAlteredHistory(t *testing.T) {
 	store := func(k key) doctor {
 		return func(h *history) { h.Copies[0].Records = append(h.Copies[0].Records, record{Key: k, Offset: 5}) }
 	}
+	swap := func(i, j int) doctor {
+		return func(h *history) {
+			records := h.Copies[0].Records
+			records[i], records[j] = records[j], records[i]
+		}
+	}
+	reply := func(to key) doctor {
+		return func(h *history) {
+			h.Copies[0].Replies = append(h.Copies[0].Replies, record{Key: replyKey(pushGroup, to, 2)})
+		}
+	}
 	leaseAgain := func(attempt int, call time.Duration, o outcome) doctor {
 		return func(h *history) {
 			h.Leases = append(h.Leases, lease{Key: "a", Attempt: attempt, Receive: span{call, time.Hour}, result: result{Outcome: o}})
@@ -68,7 +92,18 @@ func TestChecksFailAnAlteredHistory(t *testing.T) {
 		"NeverEarly":           {func(h *history) { h.Sends[0].Delay = time.Minute }},
 		"AcksAreFinal":         {leaseAgain(1, time.Minute, unknown), leaseAgain(2, 0, unknown), leaseAgain(1, 0, confirmed)},
 		"RefusedAcksDoNothing": {func(h *history) { h.Leases[0].Outcome = refused }},
-		"GroupsStoredInOrder":  {func(h *history) { h.Copies[0].Records[4].Queue = 1 }, func(h *history) { h.Copies[0].Records[1].Offset = 3 }},
+		"GroupsStoredInOrder":  {func(h *history) { h.Copies[0].Records[4].Queue = 1 }, swap(1, 2), swap(0, 4)},
+		"ResendsAreDuplicates": {
+			func(h *history) { h.Resends[0].Places[0].Duplicate = false }, func(h *history) { h.Resends[0].Places[0].ID = "other" },
+		},
+		"RepliesGoWithAcks": {
+			func(h *history) { h.Copies[0].Replies = h.Copies[0].Replies[:7] }, // half of an ack's
+			func(h *history) { h.Copies[0].Replies = h.Copies[0].Replies[:6] }, // all of an ack's
+			func(h *history) { h.Copies[0].Replies[3].Key = replyKey(pushGroup, "a", 2) },
+			func(h *history) { h.Leases[0].Outcome = refused }, func(h *history) { h.Leases[0].Reply = replyKey(simpleGroup, "a", 2) },
+			reply("a"), reply("x"),
+		},
+		"RepliesStoredInOrder": {func(h *history) { slices.Reverse(h.Copies[0].Replies) }},
 		"GroupsLeasedInOrder":  {func(h *history) { h.Leases[1].Receive = h.Leases[0].Receive }},
 		"GroupsPushedInOrder": {
 			func(h *history) { h.Pushes[0], h.Pushes[1] = h.Pushes[1], h.Pushes[0] },
@@ -83,7 +118,7 @@ func TestChecksFailAnAlteredHistory(t *testing.T) {
 			},
 		},
 		"CopiesAgree": {
-			erase(4), func(h *history) { h.Copies[2].Records[1].Sum++ },
+			erase(4), func(h *history) { h.Copies[2].Records[1].Sum++ }, reply("c"),
 			func(h *history) { h.Copies[1].Verified.Marks++ }, func(h *history) { h.Copies[1].VerifyError = "corrupt" },
 		},
 		"AppendsAreLinearizable": {

@@ -22,6 +22,7 @@ var checks = map[string]check{
 	"NeverEarly": neverEarly, "AcksAreFinal": acksAreFinal, "RefusedAcksDoNothing": refusedAcksDoNothing,
 	"GroupsStoredInOrder": groupsStoredInOrder, "GroupsLeasedInOrder": groupsLeasedInOrder, "GroupsPushedInOrder": groupsPushedInOrder,
 	"CopiesAgree": copiesAgree, "AppendsAreLinearizable": appendsAreLinearizable,
+	"ResendsAreDuplicates": resendsAreDuplicates, "RepliesGoWithAcks": repliesGoWithAcks, "RepliesStoredInOrder": repliesStoredInOrder,
 }
 
 func (c check) violations(h *history) (found []string) {
@@ -128,19 +129,31 @@ func refusedAcksDoNothing(h *history, report reporter) {
 	}
 }
 
-// groupsStoredInOrder leaves the order between calls to appendsAreLinearizable, which covers it within one queue.
+// groupsStoredInOrder lets a group go on in a later queue only if that is on another shard, as it does when its topic grows.
 func groupsStoredInOrder(h *history, report reporter) {
-	for group, records := range h.groups() {
-		if records[0].Queue != records[len(records)-1].Queue {
-			report("group %s is in several queues", group)
+	sends := map[key]*send{}
+	for i, s := range h.Sends {
+		for _, k := range s.Keys {
+			sends[k] = &h.Sends[i]
 		}
 	}
-	stored := h.stored()
-	for _, s := range h.Sends {
-		for i, k := range s.Keys[1:] {
-			if a, b := stored[s.Keys[i]], stored[k]; a != nil && b != nil && a[0].Group != "" && a[0].Offset > b[0].Offset {
-				report("%+v is stored behind %+v", a[0], b[0])
+	for group, records := range h.groups() {
+		var begun time.Duration // the latest start of a send whose message lies before
+		for i, r := range records {
+			s, before := sends[r.Key], records[max(i-1, 0)]
+			if before.Queue != r.Queue && before.Shard == r.Shard {
+				report("group %s is in several queues of shard %d", group, r.Shard)
 			}
+			if s == nil {
+				continue
+			}
+			if s.Outcome == confirmed && s.Delay == 0 && s.Return < begun {
+				report("%+v is stored behind a message that was sent after it was confirmed: %+v", r, s)
+			}
+			if slices.Index(s.Keys, before.Key) > slices.Index(s.Keys, r.Key) {
+				report("%+v is stored behind %+v", r, before)
+			}
+			begun = max(begun, s.Call)
 		}
 	}
 }
@@ -167,12 +180,7 @@ const maxRepeat = 2 * 768
 
 // groupsPushedInOrder lets a group step back, and never skip ahead.
 func groupsPushedInOrder(h *history, report reporter) {
-	stored, place := h.stored(), map[key]int{}
-	for _, records := range h.groups() {
-		for i, r := range records {
-			place[r.Key] = i
-		}
-	}
+	stored, place := h.stored(), h.places()
 	next := map[mq.MessageGroup]int{}
 	for _, p := range h.Pushes {
 		if at, grouped := place[p.Key]; grouped {
@@ -185,11 +193,65 @@ func groupsPushedInOrder(h *history, report reporter) {
 	}
 }
 
+// resendsAreDuplicates leaves it to storedOnce that a resend stores nothing.
+func resendsAreDuplicates(h *history, report reporter) {
+	stored := h.stored()
+	for _, r := range h.Resends {
+		if r.Outcome == confirmed && (!r.Places[0].Duplicate || stored[r.Key] == nil || r.Places[0].ID != stored[r.Key][0].ID) {
+			report("%+v is no duplicate of %+v", r, stored[r.Key])
+		}
+	}
+}
+
+// repliesGoWithAcks wants all parts of one reply to a message from each consumer group, however often that has had the message.
+func repliesGoWithAcks(h *history, report reporter) {
+	type ack struct {
+		group string
+		of    key
+	}
+	replies := index(h.Copies[0].Replies, func(r record) ack {
+		group, to := r.Key.replied()
+		return ack{group, to}
+	})
+	for _, l := range h.Leases {
+		sent := slices.ContainsFunc(replies[ack{simpleGroup, l.Key}], func(r record) bool { return r.Key == l.Reply })
+		if l.Reply != "" && l.Outcome != unknown && sent != (l.Outcome == confirmed) {
+			report("the replies to %+v are %+v", l, replies[ack{simpleGroup, l.Key}])
+		}
+	}
+	for k := range h.stored() {
+		for _, group := range []string{simpleGroup, pushGroup} {
+			parts := replies[ack{group, k}]
+			mixed := slices.ContainsFunc(parts, func(r record) bool { return r.Key != parts[0].Key })
+			if h.Answered[k] && (len(parts) != replyParts || mixed) {
+				report("the replies of group %s to %s are %+v", group, k, parts)
+			}
+			delete(replies, ack{group, k})
+		}
+	}
+	for _, parts := range replies {
+		report("%+v reply to a message that is not stored", parts)
+	}
+}
+
+// repliesStoredInOrder wants the replies to one message group in the order of that.
+func repliesStoredInOrder(h *history, report reporter) {
+	place := h.places()
+	for _, replies := range index(h.Copies[0].Replies, func(r record) mq.MessageGroup { return r.Group }) {
+		for i, r := range replies[1:] {
+			_, earlier := replies[i].Key.replied()
+			if _, later := r.Key.replied(); place[later] < place[earlier] {
+				report("%+v is stored behind %+v", r, replies[i])
+			}
+		}
+	}
+}
+
 func copiesAgree(h *history, report reporter) {
 	for i, c := range h.Copies {
 		if first := h.Copies[0]; c.VerifyError != "" {
 			report("copy %d: %s", i, c.VerifyError)
-		} else if !slices.Equal(c.Records, first.Records) || c.Verified != first.Verified {
+		} else if !slices.Equal(c.Records, first.Records) || !slices.Equal(c.Replies, first.Replies) || c.Verified != first.Verified {
 			report("copy %d has %d records and %+v, and differs from the first, with %d and %+v", i, len(c.Records), c.Verified, len(first.Records), first.Verified)
 		}
 	}
@@ -205,30 +267,35 @@ var queueModel = porcupine.Model{
 // keeps the search short. An append of unknown outcome, or after a delay, has no end. If the copy lacks it, it is left
 // out, which is the same as placing it last.
 func appendsAreLinearizable(h *history, report reporter) {
-	stored, queues := h.stored(), map[int][]porcupine.Operation{}
+	type queue struct {
+		topic string
+		id    int
+	}
+	stored, queues := h.stored(), map[queue][]porcupine.Operation{}
 	for _, s := range h.Sends {
 		for i, k := range s.Keys {
 			op, places := porcupine.Operation{Input: k, Call: int64(s.Call), Return: math.MaxInt64}, stored[k]
 			if s.promised() && s.Outcome == confirmed && s.Delay == 0 {
 				op.Return = int64(s.Return)
-				if !s.Tx {
-					places = []record{{Queue: s.Places[i].QueueID, Offset: s.Places[i].Offset}}
-				}
+			}
+			if len(places) > 0 && s.placed(i) {
+				places = []record{{Topic: places[0].Topic, Queue: s.Places[i].QueueID, Offset: s.Places[i].Offset}}
 			}
 			if len(places) > 0 && !s.forbidden() {
 				op.Output = places[0].Offset
-				queues[places[0].Queue] = append(queues[places[0].Queue], op)
+				q := queue{places[0].Topic, places[0].Queue}
+				queues[q] = append(queues[q], op)
 			}
 		}
 	}
-	for queue, ops := range queues {
+	for q, ops := range queues {
 		if verdict := porcupine.CheckOperationsTimeout(queueModel, ops, time.Minute); verdict != porcupine.Ok {
-			report("the %d appends to queue %d are %s", len(ops), queue, verdict)
+			report("the %d appends to queue %v are %s", len(ops), q, verdict)
 		}
 	}
 	for _, s := range h.Sends {
 		for i, k := range s.Keys {
-			if r := stored[k]; r != nil && s.promised() && !s.Tx && s.Delay == 0 && (r[0].Queue != s.Places[i].QueueID || r[0].Offset != s.Places[i].Offset) {
+			if r := stored[k]; r != nil && s.placed(i) && (r[0].Queue != s.Places[i].QueueID || r[0].Offset != s.Places[i].Offset) {
 				report("%s was confirmed at %+v, and is read at %+v", k, s.Places[i], r[0])
 			}
 		}

@@ -42,27 +42,29 @@ func partition(name string, in, out damage) fault {
 
 var blackHole = damage{holdRequests: true, holdAnswers: true}
 
-var faults = []fault{
+// outages leave a node its disk.
+var outages = []fault{
 	{"SIGKILL", (*node).kill, (*node).start},
 	{"SIGSTOP", func(n *node) { n.signal(syscall.SIGSTOP) }, func(n *node) { n.signal(syscall.SIGCONT) }},
 	partition("black hole", blackHole, blackHole),
 	partition("resets", damage{reset: true}, damage{reset: true}),
 	partition("one way: hears nothing", damage{holdRequests: true}, damage{holdAnswers: true}),
 	partition("one way: cannot call", damage{}, blackHole),
-	{"wiped", (*node).kill, func(n *node) {
-		require.NoError(n.t, os.RemoveAll(n.config.Dir))
-		n.start()
-		b := nodes{n}.dial(remote.Options{})
-		defer b.Close()
-		awaitHealth(n.t, b)
-		time.Sleep(time.Second) // for it to get its vote back, which no statistic shows
-	}},
 }
+
+var faults = append(slices.Clone(outages), fault{"wiped", (*node).kill, func(n *node) {
+	require.NoError(n.t, os.RemoveAll(n.config.Dir))
+	n.start()
+	b := nodes{n}.dial(remote.Options{})
+	defer b.Close()
+	awaitHealth(n.t, b)
+	time.Sleep(time.Second) // for it to get its vote back, which no statistic shows
+}})
 
 func TestFailovers(t *testing.T) {
 	seed := cmp.Or(*seedFlag, rand.Uint64())
 	t.Logf("-seed %d", seed)
-	random, all := rand.New(rand.NewPCG(seed, 0)), startNodes(t)
+	random, all := rand.New(rand.NewPCG(seed, 0)), startNodes(t, nodeConfig{}, "a", "b", "c")
 	var views []*mq.Broker
 	for i := range all {
 		views = append(views, all[i:i+1].dial(remote.Options{}))
@@ -109,37 +111,42 @@ func TestFailovers(t *testing.T) {
 	awaitDrained(t, view)
 	l.consuming.stop()
 	h := &l.history
-	h.Copies = readCopies(t, all)
+	h.Copies = readCopies(t, all, readVerifiedCopy)
 	for _, n := range all {
 		n.close()
 	}
-	describe(t, h)
+	describe(t, h, map[string]int{})
+	assertSound(t, "the cluster", h, checks)
+}
+
+func assertSound(t *testing.T, what string, h *history, checks map[string]check) {
 	for name, c := range checks {
 		if found := c.violations(h); len(found) > 0 {
-			t.Errorf("%s: %d violations, such as\n%s", name, len(found), strings.Join(found[:min(len(found), 5)], "\n"))
+			t.Errorf("%s breaks %s %d times, such as\n%s", what, name, len(found), strings.Join(found[:min(len(found), 5)], "\n"))
 		}
 	}
 }
 
 func awaitDrained(t *testing.T, b *mq.Broker) {
-	await(t, "all is consumed", func() error {
+	waiting := func(s mq.TopicStats) bool { return s.Delayed+s.Half > 0 }
+	leaderless := func(s mq.ShardStats) bool { return s.Leader == "" }
+	drained := func() error {
 		stats, err := b.Stats(t.Context())
-		if err == nil && (stats.PendingTxs > 0 || slices.ContainsFunc(stats.Topics, func(s mq.TopicStats) bool { return s.Delayed > 0 })) {
-			return fmt.Errorf("%+v", stats)
+		if stats.PendingTxs > 0 || slices.ContainsFunc(stats.Topics, waiting) || slices.ContainsFunc(stats.Cluster.Shards, leaderless) {
+			return fmt.Errorf("%d transactions are pending in %+v of %+v", stats.PendingTxs, stats.Topics, stats.Cluster)
 		}
-		for _, group := range []string{simpleGroup, pushGroup} {
-			backlog, failure := b.Backlog(t.Context(), group, topic)
-			err = cmp.Or(err, failure)
-			if backlog.Ready+backlog.InFlight+backlog.Retrying > 0 {
-				return fmt.Errorf("group %s has %+v", group, backlog)
+		for _, s := range stats.Subscriptions {
+			if s.Backlog.Ready+s.Backlog.InFlight+s.Backlog.Retrying > 0 {
+				return fmt.Errorf("there is a backlog in %+v", s)
 			}
 		}
 		return err
-	})
+	}
+	await(t, "all is consumed", func() error { return cmp.Or(drained(), drained()) }) // A message may enter a queue while it is counted.
 }
 
 // readCopies gives the followers a while to apply the last commits.
-func readCopies(t *testing.T, all nodes) []replica {
+func readCopies(t *testing.T, all nodes, read func(*testing.T, *mq.Broker) replica) []replica {
 	var own []*mq.Broker
 	for i := range all {
 		own = append(own, all[i:i+1].dial(remote.Options{Stale: true}))
@@ -147,7 +154,7 @@ func readCopies(t *testing.T, all nodes) []replica {
 	for deadline := time.Now().Add(waitLimit / 4); ; time.Sleep(100 * time.Millisecond) {
 		var h history
 		for _, b := range own {
-			h.Copies = append(h.Copies, readCopy(t, b))
+			h.Copies = append(h.Copies, read(t, b))
 		}
 		if check(copiesAgree).violations(&h) == nil || time.Now().After(deadline) {
 			return h.Copies
@@ -156,21 +163,43 @@ func readCopies(t *testing.T, all nodes) []replica {
 }
 
 func readCopy(t *testing.T, b *mq.Broker) (c replica) {
-	for r, err := range b.Browse(t.Context(), topic, nil) {
+	stats, err := b.Stats(t.Context())
+	require.NoError(t, err)
+	for _, s := range stats.Topics {
+		described, err := b.Topic(t.Context(), s.Name)
 		require.NoError(t, err)
-		require.True(t, r.Stale, "the record is from the node's own copy")
-		c.Records = append(c.Records, record{keyOf(r.Body), r.ID, r.Group, r.QueueID, r.Offset, crc32.ChecksumIEEE(r.Body)})
+		for r, err := range b.Browse(t.Context(), s.Name, nil) {
+			require.NoError(t, err)
+			require.Equal(t, stats.Cluster.Node != "", r.Stale, "a cluster's record is from a node's own copy")
+			found := record{keyOf(r.Body), r.ID, r.Group, s.Name, described.Queues[r.QueueID].Shard, r.QueueID, r.Offset, crc32.ChecksumIEEE(r.Body)}
+			if s.Name == replyTopic {
+				c.Replies = append(c.Replies, found)
+			} else {
+				c.Records = append(c.Records, found)
+			}
+		}
 	}
-	slices.SortFunc(c.Records, func(a, b record) int { return cmp.Or(a.Queue-b.Queue, cmp.Compare(a.Offset, b.Offset)) })
+	for _, records := range [][]record{c.Records, c.Replies} {
+		slices.SortFunc(records, func(a, b record) int {
+			return cmp.Or(cmp.Compare(a.Topic, b.Topic), a.Queue-b.Queue, cmp.Compare(a.Offset, b.Offset))
+		})
+	}
+	return c
+}
+
+func readVerifiedCopy(t *testing.T, b *mq.Broker) replica {
+	c := readCopy(t, b)
 	verified, err := b.Verify(t.Context())
 	c.Verified = verified
 	c.VerifyError = resultOf(err).Error
 	return c
 }
 
-// describe logs what the history holds, and fails if the load has left a check without work.
-func describe(t *testing.T, h *history) {
-	counts := map[string]int{"messages stored": len(h.Copies[0].Records), "pushes": len(h.Pushes), "pushes repeated": len(h.Pushes) - len(h.pushed())}
+// describe logs what the history holds beside other counts, and fails if the load has left a check without work.
+func describe(t *testing.T, h *history, counts map[string]int) {
+	counts["messages stored"] = len(h.Copies[0].Records)
+	counts["pushes"] = len(h.Pushes)
+	counts["pushes repeated"] = len(h.Pushes) - len(h.pushed())
 	for _, s := range h.Sends {
 		if !s.Tx {
 			counts["sends "+string(s.Outcome)]++

@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,8 +18,6 @@ import (
 	"github.com/pocketmq/mq/remote"
 )
 
-const simpleGroup, pushGroup = "simple", "push"
-
 // load keeps producers and consumers at work, and records their history.
 type load struct {
 	t                    *testing.T
@@ -25,6 +25,11 @@ type load struct {
 	began                time.Time
 	senders              uint64
 	producing, consuming workers
+	// draft returns a sender's next batch, without the bodies.
+	draft func(random *rand.Rand, sender uint64) []mq.Message
+	// pause lies between two sends of one producer.
+	pause time.Duration
+	tries atomic.Int64 // counts the replies
 
 	mu      sync.Mutex
 	history history
@@ -44,8 +49,9 @@ func (c *workers) stop() {
 	c.Wait()
 }
 
-func startLoad(t *testing.T, all nodes, seed uint64) *load {
-	l := &load{t: t, seed: seed, began: time.Now(), verdicts: map[key]mq.TxState{}}
+// newLoad declares the consumer groups, and starts nothing. It returns a broker that knows all nodes.
+func newLoad(t *testing.T, all nodes, seed uint64) (*load, *mq.Broker) {
+	l := &load{t: t, seed: seed, began: time.Now(), verdicts: map[key]mq.TxState{}, history: history{Answered: map[key]bool{}}}
 	for _, c := range []*workers{&l.producing, &l.consuming} {
 		c.ctx, c.cancel = context.WithCancel(t.Context())
 	}
@@ -54,7 +60,15 @@ func startLoad(t *testing.T, all nodes, seed uint64) *load {
 		_, err := everywhere.DeclareConsumerGroup(t.Context(), group, &mq.ConsumerGroupConfig{MaxAttempts: 1000, Backoff: []time.Duration{time.Millisecond}})
 		require.NoError(t, err)
 	}
-	l.consumePushed(everywhere)
+	return l, everywhere
+}
+
+// startLoad works on one topic of three nodes.
+func startLoad(t *testing.T, all nodes, seed uint64) *load {
+	l, everywhere := newLoad(t, all, seed)
+	l.draft = draftInOneGroup
+	l.pause = 15 * time.Millisecond
+	l.consumePushed(everywhere, func(*mq.Delivery) {})
 	l.consumeSimply(everywhere)
 	l.transact(anyNode, everywhere)
 	l.produce(anyNode, through(everywhere, time.Hour))
@@ -69,7 +83,24 @@ func startLoad(t *testing.T, all nodes, seed uint64) *load {
 		l.produce(n.config.ID, through(b, time.Hour))
 		l.produce(n.config.ID, n.send)
 	}
-	t.Cleanup(func() {
+	l.stopAtCleanup(all)
+	return l
+}
+
+func draftInOneGroup(random *rand.Rand, sender uint64) []mq.Message {
+	m := mq.Message{Topic: topic}
+	if group := random.IntN(5); group > 0 {
+		m.Group = mq.MessageGroup(fmt.Sprintf("%d-%d", sender%8, group))
+	}
+	if random.IntN(10) == 0 {
+		m.Delay = time.Duration(1+random.IntN(1500)) * time.Millisecond
+	}
+	return slices.Repeat([]mq.Message{m}, max(1, random.IntN(10)-5))
+}
+
+// stopAtCleanup has to follow the dialling of the load's brokers, so that it runs before they are closed.
+func (l *load) stopAtCleanup(all nodes) {
+	l.t.Cleanup(func() {
 		for _, n := range all {
 			if n.cmd != nil {
 				_ = n.cmd.Process.Kill() // a stopped node would hold its sender
@@ -78,7 +109,6 @@ func startLoad(t *testing.T, all nodes, seed uint64) *load {
 		l.producing.stop()
 		l.consuming.stop()
 	})
-	return l
 }
 
 func (l *load) now() time.Duration { return time.Since(l.began) }
@@ -100,21 +130,13 @@ func (l *load) repeat(via string, pause time.Duration, do func(*rand.Rand, *send
 	sender, random := l.senders, rand.New(rand.NewPCG(l.seed, l.senders))
 	l.producing.Go(func() {
 		for count := 0; l.producing.ctx.Err() == nil; time.Sleep(pause) {
-			s, m := send{Via: via}, mq.Message{Topic: topic}
-			if group := random.IntN(5); group > 0 {
-				m.Group = mq.MessageGroup(fmt.Sprintf("%d-%d", sender%8, group))
-			}
-			if random.IntN(10) == 0 {
-				m.Delay = time.Duration(1+random.IntN(1500)) * time.Millisecond
-			}
-			batch := make([]mq.Message, max(1, random.IntN(10)-5))
+			batch := l.draft(random, sender)
+			s := send{Via: via, Delay: batch[0].Delay}
 			for i := range batch {
 				count++
-				m.Body = fmt.Appendf(nil, "%d/%d %*s", sender, count, *padding, "")
-				batch[i] = m
-				s.Keys = append(s.Keys, keyOf(m.Body))
+				batch[i].Body = fmt.Appendf(nil, "%d/%d %*s", sender, count, *padding, "")
+				s.Keys = append(s.Keys, keyOf(batch[i].Body))
 			}
-			s.Delay = m.Delay
 			s.Call = l.now()
 			do(random, &s, batch)
 			s.Return = l.now()
@@ -135,7 +157,7 @@ func through(b *mq.Broker, timeout time.Duration) sender {
 }
 
 func (l *load) produce(via string, by sender) {
-	l.repeat(via, 15*time.Millisecond, func(_ *rand.Rand, s *send, batch []mq.Message) { s.answer = by(l.t.Context(), batch) })
+	l.repeat(via, l.pause, func(_ *rand.Rand, s *send, batch []mq.Message) { s.answer = by(l.t.Context(), batch) })
 }
 
 // decide returns the transaction's verdict, which is the proposed one unless it has one already.
@@ -148,15 +170,19 @@ func (l *load) decide(k key, proposed mq.TxState) mq.TxState {
 	return l.verdicts[k]
 }
 
-// transact commits two transactions in three, and leaves one in four to the checkers.
-func (l *load) transact(via string, b *mq.Broker) {
-	p := b.NewProducer(&mq.ProducerOptions{
+func (l *load) checkerOptions() *mq.ProducerOptions {
+	return &mq.ProducerOptions{
 		TxGroup: "shop", FirstCheck: 300 * time.Millisecond, CheckInterval: 500 * time.Millisecond, MaxChecks: 1000,
 		Checker: func(_ context.Context, tx mq.PendingTx) (mq.TxState, error) {
 			return l.decide(keyOf(tx.Messages[0].Body), mq.TxRollback), nil
 		},
-	})
-	l.repeat(via, 60*time.Millisecond, func(random *rand.Rand, s *send, batch []mq.Message) {
+	}
+}
+
+// transact commits two transactions in three, and leaves one in four to the checkers.
+func (l *load) transact(via string, b *mq.Broker) {
+	p := b.NewProducer(l.checkerOptions())
+	l.repeat(via, max(l.pause, 60*time.Millisecond), func(random *rand.Rand, s *send, batch []mq.Message) {
 		proposed, silent := []mq.TxState{mq.TxCommit, mq.TxCommit, mq.TxRollback}[random.IntN(3)], random.IntN(4) == 0
 		applied, err := p.SendTx(l.t.Context(), func(context.Context, mq.PendingTx) (mq.TxState, error) {
 			if verdict := l.decide(s.Keys[0], proposed); !silent {
@@ -174,7 +200,23 @@ func (l *load) transact(via string, b *mq.Broker) {
 	})
 }
 
-func (l *load) consumeSimply(b *mq.Broker) {
+// wantsReply is the property of a message whose ack is to send replies.
+const wantsReply = "reply"
+
+// reply adds to a delivery's ack what its message asks for, and returns the key of that. The parts are of different message groups.
+func (l *load) reply(group string, d *mq.Delivery) key {
+	if d.Properties[wantsReply] == "" {
+		return ""
+	}
+	k := replyKey(group, keyOf(d.Body), l.tries.Add(1))
+	for part := range replyParts {
+		d.SendOnAck(mq.Message{Topic: replyTopic, Body: []byte(k), Group: mq.MessageGroup(fmt.Sprint(group, d.Group, "/", part))})
+	}
+	l.record(func(h *history) { h.Answered[keyOf(d.Body)] = true })
+	return k
+}
+
+func (l *load) consumeSimply(b *mq.Broker) *mq.SimpleConsumer {
 	c, err := b.NewSimpleConsumer(l.t.Context(), simpleGroup, mq.Subscription{Topic: topic}, &mq.SimpleOptions{Invisible: 2 * time.Second})
 	require.NoError(l.t, err)
 	l.consuming.Go(func() {
@@ -185,29 +227,33 @@ func (l *load) consumeSimply(b *mq.Broker) {
 			var acking sync.WaitGroup
 			for _, d := range deliveries { // one by one, so that each has an outcome of its own
 				acking.Go(func() {
-					call := l.now()
+					reply, call := l.reply(simpleGroup, d), l.now()
 					acked := resultOf(c.Ack(l.t.Context(), d))
-					done := lease{keyOf(d.Body), d.Attempt, received, span{call, l.now()}, acked}
+					done := lease{keyOf(d.Body), d.Attempt, received, span{call, l.now()}, acked, reply}
 					l.record(func(h *history) { h.Leases = append(h.Leases, done) })
 				})
 			}
 			acking.Wait()
 		}
 	})
+	return c
 }
 
-func (l *load) consumePushed(b *mq.Broker) {
+func (l *load) consumePushed(b *mq.Broker, work func(*mq.Delivery)) *mq.PushConsumer {
 	c, err := b.NewPushConsumer(l.t.Context(), pushGroup, mq.Subscription{Topic: topic}, nil)
 	require.NoError(l.t, err)
 	l.consuming.Go(func() {
 		err := c.Run(l.consuming.ctx, func(_ context.Context, d *mq.Delivery) error {
 			l.record(func(h *history) { h.Pushes = append(h.Pushes, push{keyOf(d.Body), d.Attempt, l.now()}) })
+			work(d)
+			l.reply(pushGroup, d)
 			return nil
 		})
 		if l.t.Context().Err() == nil {
 			assert.NoError(l.t, err, "the push consumer has to outlast every failover")
 		}
 	})
+	return c
 }
 
 // awaitSend returns how long after a time the first send that began later was confirmed.

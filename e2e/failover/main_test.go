@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/cluster"
@@ -18,8 +19,10 @@ import (
 const nodeEnv = "POCKETMQ_TEST_NODE"
 
 type nodeConfig struct {
-	Dir, ID, Token string
-	Peers          map[string]string
+	Dir, ID, Token   string
+	Peers            map[string]string
+	Shards, Replicas int
+	ElectionTimeout  time.Duration
 }
 
 // answer is what became of a send.
@@ -44,7 +47,9 @@ func runNode(config string) error {
 	if err := json.Unmarshal([]byte(config), &cfg); err != nil {
 		return err
 	}
-	n, err := cluster.Open(cfg.Dir, cluster.Config{ID: cfg.ID, Peers: cfg.Peers, Token: cfg.Token})
+	n, err := cluster.Open(cfg.Dir, cluster.Config{
+		ID: cfg.ID, Peers: cfg.Peers, Token: cfg.Token, Shards: cfg.Shards, Replicas: cfg.Replicas, ElectionTimeout: cfg.ElectionTimeout,
+	})
 	if err != nil {
 		return err
 	}

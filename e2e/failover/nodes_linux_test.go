@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -41,20 +42,22 @@ type node struct {
 
 type nodes []*node
 
-func startNodes(t *testing.T) nodes {
+// startNodes founds a cluster, whose nodes have the settings of config.
+func startNodes(t *testing.T, config nodeConfig, ids ...string) nodes {
 	// On a loopback address of this process's own, nobody takes the port of a node that is down.
 	pid := os.Getpid()
 	host, token := net.IPv4(127, byte(1+pid>>16), byte(pid>>8), byte(pid)).String(), rand.Text()
 	var all nodes
 	var reserved []net.Listener
-	for _, id := range []string{"a", "b", "c"} {
+	for _, id := range ids {
 		listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
 		require.NoError(t, err)
 		log, err := os.Create(filepath.Join(t.ArtifactDir(), id+".log"))
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = log.Close() })
 		addr := listener.Addr().String()
-		all = append(all, &node{t: t, addr: addr, log: log, config: nodeConfig{t.TempDir(), id, token, map[string]string{id: addr}}})
+		config.Dir, config.ID, config.Token, config.Peers = t.TempDir(), id, token, map[string]string{id: addr}
+		all = append(all, &node{t: t, addr: addr, log: log, config: config})
 		reserved = append(reserved, listener)
 	}
 	for _, from := range all {
@@ -99,12 +102,10 @@ func (n *node) start() {
 	require.NoError(n.t, cmd.Start())
 	n.mu.Lock()
 	defer n.mu.Unlock()
-
 	n.cmd = cmd
 	n.stdin = stdin
 	n.batches = json.NewEncoder(stdin)
 	n.answers = json.NewDecoder(stdout)
-
 }
 
 func (n *node) signal(s syscall.Signal) { require.NoError(n.t, n.cmd.Process.Signal(s)) }
@@ -144,6 +145,10 @@ func (n *node) send(_ context.Context, batch []mq.Message) (a answer) {
 		return answer{result: resultOf(fmt.Errorf("%w: the process has ended: %w", mq.ErrOutcomeUnknown, err))}
 	}
 	return a
+}
+
+func (ns nodes) find(id string) *node {
+	return ns[slices.IndexFunc(ns, func(n *node) bool { return n.config.ID == id })]
 }
 
 // dial returns a broker that knows these nodes, and reaches them past the links.

@@ -1,0 +1,90 @@
+package failover
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pocketmq/mq"
+)
+
+// backup is one that was taken under load.
+type backup struct {
+	dir   string
+	began time.Duration
+}
+
+// backupPause lies between two backups.
+const backupPause = 20 * time.Second
+
+// keepBackingUp returns a list that is complete once the producers have stopped.
+func (l *growingLoad) keepBackingUp() *[]backup {
+	root, taken := l.t.TempDir(), new([]backup)
+	l.producing.Go(func() {
+		for pause := 2 * time.Second; ; pause = backupPause {
+			select {
+			case <-time.After(pause):
+			case <-l.producing.ctx.Done():
+				return
+			}
+			l.insist(func(context.Context) error { // One that has begun is finished, so that a short run has one too.
+				b := backup{filepath.Join(root, strconv.Itoa(len(*taken))), l.now()}
+				err := l.broker.Backup(l.t.Context(), b.dir)
+				if err == nil {
+					*taken = append(*taken, b)
+				}
+				return err
+			})
+		}
+	})
+	return taken
+}
+
+// restoreChecks need nothing but the sends and one copy.
+var restoreChecks = map[string]check{
+	"NothingLost": nothingLost, "StoredOnce": storedOnce, "RefusalsStoreNothing": rejectedSendsStoreNothing,
+	"BatchesAreWhole": batchesAreWhole, "RollbacksStayUnseen": rollbacksStayUnseen, "GroupsStoredInOrder": groupsStoredInOrder,
+	"RepliesGoWithAcks": repliesGoWithAcks, "RepliesStoredInOrder": repliesStoredInOrder, "CopiesAgree": copiesAgree,
+}
+
+// checkBackup opens one as a single broker, lets a checker and both consumer groups finish their work there, and checks the result.
+// So an ack without its replies shows as a missing reply, and replies without their ack as a repeated one.
+func (l *load) checkBackup(t *testing.T, taken backup) {
+	b, err := mq.Open(taken.dir, &mq.Options{Logger: slog.New(slog.DiscardHandler)})
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, b.Close()) }()
+	stats, err := b.Stats(t.Context())
+	require.NoError(t, err)
+	b.NewProducer(l.checkerOptions())
+	var consuming workers
+	consuming.ctx, consuming.cancel = context.WithCancel(t.Context())
+	defer consuming.stop()
+	for _, s := range stats.Subscriptions {
+		c, err := b.NewPushConsumer(t.Context(), s.ConsumerGroup, mq.Subscription{Topic: s.Topic}, &mq.PushOptions{Concurrency: 2})
+		require.NoError(t, err)
+		consuming.Go(func() {
+			assert.NoError(t, c.Run(consuming.ctx, func(_ context.Context, d *mq.Delivery) error {
+				l.reply(s.ConsumerGroup, d)
+				return nil
+			}))
+		})
+	}
+	awaitDrained(t, b)
+	consuming.stop()
+
+	h := &history{Sends: slices.Clone(l.history.Sends), Answered: l.history.Answered, Copies: []replica{readVerifiedCopy(t, b)}}
+	for i := range h.Sends {
+		if s := &h.Sends[i]; s.promised() && s.Return > taken.began {
+			s.Tx, s.Committed, s.Outcome = false, false, unknown
+		}
+	}
+	assertSound(t, fmt.Sprintf("the backup at %v", taken.began), h, restoreChecks)
+}

@@ -127,9 +127,10 @@ func assertSound(t *testing.T, what string, h *history, checks map[string]check)
 	}
 }
 
+func leaderless(s mq.ShardStats) bool { return s.Leader == "" }
+
 func awaitDrained(t *testing.T, b *mq.Broker) {
 	waiting := func(s mq.TopicStats) bool { return s.Delayed+s.Half > 0 }
-	leaderless := func(s mq.ShardStats) bool { return s.Leader == "" }
 	drained := func() error {
 		stats, err := b.Stats(t.Context())
 		if stats.PendingTxs > 0 || slices.ContainsFunc(stats.Topics, waiting) || slices.ContainsFunc(stats.Cluster.Shards, leaderless) {

@@ -210,7 +210,6 @@ func (s *storm) count(what string, happened bool) {
 // awaitRest returns once the cluster has all its nodes and shards, and the moves have ended.
 func (s *storm) awaitRest() {
 	unwell := func(m mq.MemberStats) bool { return !m.Voter || !m.Reachable || m.Problem != "" }
-	leaderless := func(shard mq.ShardStats) bool { return shard.Leader == "" }
 	await(s.t, "the cluster is at rest", func() error {
 		stats, err := s.view.Stats(s.t.Context())
 		c := stats.Cluster

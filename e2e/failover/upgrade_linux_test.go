@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -50,19 +52,29 @@ func buildReleases(t *testing.T) (old, present string) {
 type server struct {
 	t             *testing.T
 	id, dir, addr string
+	log           string // the file that has the output of all its runs
 	cmd           *exec.Cmd
 }
 
-func (s *server) start(program, peers string) {
-	cmd := exec.Command(program, "serve", "--listen", "127.0.0.1:0", "--dir", s.dir, "--node", s.id, "--peers", peers)
-	cmd.Stderr = s.t.Output()
+func (s *server) start(program, peers string, flags ...string) {
+	log, err := os.OpenFile(s.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	require.NoError(s.t, err)
+	cmd := exec.Command(program, append([]string{"serve", "--listen", "127.0.0.1:0", "--dir", s.dir, "--node", s.id, "--peers", peers}, flags...)...)
+	cmd.Stderr = io.MultiWriter(s.t.Output(), log)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	require.NoError(s.t, cmd.Start())
 	s.cmd = cmd
 	s.t.Cleanup(func() {
 		_ = cmd.Process.Kill() // it may have been stopped
 		_ = cmd.Wait()
+		_ = log.Close()
 	})
+}
+
+func (s *server) hasLogged(text string) bool {
+	log, err := os.ReadFile(s.log)
+	require.NoError(s.t, err)
+	return strings.Contains(string(log), text)
 }
 
 func (s *server) stop(signal syscall.Signal) {
@@ -72,29 +84,64 @@ func (s *server) stop(signal syscall.Signal) {
 	}
 }
 
-func bodiesAt(ctx context.Context, addr string) (bodies []string, err error) {
+// numbersAt returns the bodies in a node's own copies, sorted. It returns an error if a shard has them out of order.
+func numbersAt(ctx context.Context, addr string) (numbers []int, err error) {
 	b, err := remote.Dial(ctx, addr, &remote.Options{Stale: true})
 	if err != nil {
 		return nil, err
 	}
+	defer b.Close()
+	described, err := b.Topic(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	next := map[int]int{}
 	for r, err := range b.Browse(ctx, topic, nil) {
 		if err != nil {
-			return nil, errors.Join(err, b.Close())
+			return nil, err
+		} else if r.QueueID >= len(described.Queues) {
+			return nil, errors.New("the copy has grown meanwhile")
 		}
-		bodies = append(bodies, string(r.Body))
+		shard := described.Queues[r.QueueID].Shard
+		number, err := strconv.Atoi(string(r.Body))
+		if err != nil || number < next[shard] {
+			return nil, fmt.Errorf("shard %d has %q behind %d", shard, r.Body, next[shard]-1)
+		}
+		next[shard] = number + 1
+		numbers = append(numbers, number)
 	}
-	return bodies, b.Close()
+	slices.Sort(numbers)
+	return numbers, nil
+}
+
+// awaitShards returns once the cluster has so many, each with a leader.
+func awaitShards(t *testing.T, b *mq.Broker, count int) {
+	await(t, fmt.Sprintf("the cluster has %d shards", count), func() error {
+		stats, err := b.Stats(t.Context())
+		if shards := stats.Cluster.Shards; err == nil && (len(shards) != count || slices.ContainsFunc(shards, leaderless)) {
+			return fmt.Errorf("%+v", stats.Cluster)
+		}
+		return err
+	})
 }
 
 func TestRollingUpgradeFromTheLastReleaseFailsNoSend(t *testing.T) {
 	old, present := buildReleases(t)
+	t.Run("ShardsAfterwards", func(t *testing.T) { upgrade(t, old, present, false) })
+	t.Run("ShardsAskedForTooEarly", func(t *testing.T) { upgrade(t, old, present, true) })
+}
+
+// upgrade replaces the nodes one by one under load, and has one of them ask for three shards: in the end, or early, as the first.
+func upgrade(t *testing.T, old, present string, early bool) {
+	t.Parallel()
+	wantShards := []string{"--shards", "3"}
 	var servers []*server
 	var addrs, list []string
 	var reserved []net.Listener
 	for _, id := range []string{"a", "b", "c"} {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, err)
-		s := &server{t: t, id: id, dir: t.TempDir(), addr: listener.Addr().String()}
+		s := &server{t: t, id: id, dir: t.TempDir(), addr: listener.Addr().String(), log: filepath.Join(t.TempDir(), "log")}
 		servers = append(servers, s)
 		addrs = append(addrs, s.addr)
 		list = append(list, id+"="+s.addr)
@@ -110,15 +157,15 @@ func TestRollingUpgradeFromTheLastReleaseFailsNoSend(t *testing.T) {
 	defer b.Close()
 	leader := awaitHealth(t, b)
 
-	var confirmed []string
+	var confirmed []int
 	sending, stopSending := context.WithCancel(t.Context())
 	defer stopSending()
 	ended := make(chan error, 1)
 	go func() {
 		var err error
 		for err == nil && sending.Err() == nil {
-			confirmed = append(confirmed, fmt.Sprint(len(confirmed)))
-			_, err = b.NewProducer(nil).Send(t.Context(), mq.Message{Topic: topic, Body: []byte(confirmed[len(confirmed)-1])})
+			confirmed = append(confirmed, len(confirmed))
+			_, err = b.NewProducer(nil).Send(t.Context(), mq.Message{Topic: topic, Body: fmt.Append(nil, len(confirmed)-1)})
 			time.Sleep(5 * time.Millisecond)
 		}
 		ended <- err
@@ -142,20 +189,51 @@ func TestRollingUpgradeFromTheLastReleaseFailsNoSend(t *testing.T) {
 		if i == 1 {
 			require.NoError(t, os.RemoveAll(s.dir))
 		}
-		s.start(present, peers)
+		if i == 0 && early {
+			s.start(present, peers, wantShards...)
+		} else {
+			s.start(present, peers)
+		}
 		awaitLevel(s)
+	}
+	if early { // A leader of this release has to wait for the old member.
+		last.stop(syscall.SIGTERM)
+		last.start(old, peers)
+		awaitLevel(last)
+		await(t, "the leader says why it waits", func() error {
+			if !slices.ContainsFunc(followers, func(s *server) bool { return s.hasLogged("the cluster cannot get more shards yet") }) {
+				return errors.New("it has not")
+			}
+			return nil
+		})
+		awaitShards(t, b, 1)
+		awaitLevel(last)
 	}
 	last.stop(syscall.SIGTERM)
 	last.start(present, peers)
 	awaitLevel(last)
+	if !early {
+		awaitShards(t, b, 1)
+		followers[0].stop(syscall.SIGTERM)
+		followers[0].start(present, peers, wantShards...)
+	}
+	awaitShards(t, b, 3)
+	await(t, "the topic has grown", func() error { return declare(t.Context(), b, topic, 3) })
+	await(t, "each shard has messages of it", func() error {
+		stats, err := b.Stats(t.Context())
+		if slices.ContainsFunc(stats.Cluster.Shards, func(s mq.ShardStats) bool { return s.Bytes == 0 }) {
+			return fmt.Errorf("%+v", stats.Cluster)
+		}
+		return err
+	})
 
 	stopSending()
 	require.NoError(t, <-ended)
 	for _, s := range servers {
 		await(t, "node "+s.id+" has each message once", func() error {
-			bodies, err := bodiesAt(t.Context(), s.addr)
-			if err == nil && !slices.Equal(bodies, confirmed) {
-				return fmt.Errorf("it has %d, and %d were confirmed", len(bodies), len(confirmed))
+			numbers, err := numbersAt(t.Context(), s.addr)
+			if err == nil && !slices.Equal(numbers, confirmed) {
+				return fmt.Errorf("it has %d, and %d were confirmed", len(numbers), len(confirmed))
 			}
 			return err
 		})

@@ -54,7 +54,7 @@ func (m *member) probe(ctx context.Context) []*wire.Node {
 					m.node.network.warnOnce(addr, fmt.Errorf("it is node %.64q, not %q", answer.GetId(), id))
 				case err == nil:
 					answers[i] = answer
-				case ctx.Err() == nil && connect.CodeOf(err) != connect.CodeUnavailable:
+				case ctx.Err() == nil && !isOutage(err):
 					m.node.network.warnOnce(addr, fmt.Errorf("it does not answer as a node (%.200w); check its address, and that all nodes have TLS or none", err))
 				}
 			})
@@ -62,6 +62,12 @@ func (m *member) probe(ctx context.Context) []*wire.Node {
 	}
 	all.Wait()
 	return slices.DeleteFunc(answers, func(a *wire.Node) bool { return a == nil })
+}
+
+// isOutage reports whether a call has failed as it does while a node is down or cut off. A reset connection counts as cancelled.
+func isOutage(err error) bool {
+	code := connect.CodeOf(err)
+	return code == connect.CodeUnavailable || code == connect.CodeCanceled || code == connect.CodeDeadlineExceeded
 }
 
 // checkSingleBroker refuses to bring a single broker's data into a cluster that has data of its own.

@@ -6,5 +6,9 @@
 // The flag -seed repeats a schedule of faults, -padding makes bodies large enough for the Raft log to be trimmed, and
 // go test's own -artifacts keeps the nodes' logs and the history.
 //
-// Another test upgrades a cluster under load from the last release, which it builds from the repository's history.
+// TestFaultsOnShards does the same to five nodes with several shards, while those move and topics grow. It takes -shard-faults
+// for their number, and -shards for the size of the cluster at the start.
+//
+// Another test upgrades a cluster under load from the last release, which it builds from the repository's history, and then gives
+// it shards.
 package failover

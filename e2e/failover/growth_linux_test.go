@@ -50,7 +50,7 @@ func startGrowingLoad(t *testing.T, all nodes, seed uint64) *growingLoad {
 	base, everywhere := newLoad(t, all, seed)
 	l := &growingLoad{load: base, broker: everywhere, growth: make(chan int), topics: []string{topic}, sizes: map[string]int{topic: 1}}
 	l.draft = l.draftAcross
-	l.pause = 200 * time.Millisecond
+	l.pause = 300 * time.Millisecond
 	_, err := everywhere.DeclareTopic(t.Context(), replyTopic, &mq.TopicConfig{Queues: 1, Shards: maxShards})
 	require.NoError(t, err)
 	impatient := all[1:2].dial(remote.Options{RetryFor: 300 * time.Millisecond})

@@ -3,6 +3,7 @@ package failover
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -19,7 +20,10 @@ import (
 	"github.com/pocketmq/mq/remote"
 )
 
-var shardFaults = flag.Int("shard-faults", len(outages), "how many faults strike the cluster with shards")
+var (
+	shardFaults = flag.Int("shard-faults", len(outages), "how many faults strike the cluster with shards")
+	firstShards = flag.Int("shards", 3, "how many shards it has at first")
+)
 
 const (
 	maxShards, replicas = 6, 3
@@ -45,7 +49,7 @@ type storm struct {
 func TestFaultsOnShards(t *testing.T) {
 	seed := cmp.Or(*seedFlag, rand.Uint64())
 	t.Logf("-seed %d", seed)
-	s := &storm{t: t, random: rand.New(rand.NewPCG(seed, 0)), asked: 3, counts: map[string]int{}}
+	s := &storm{t: t, random: rand.New(rand.NewPCG(seed, 0)), asked: *firstShards, counts: map[string]int{}}
 	s.nodes = startNodes(t, nodeConfig{Shards: s.asked, Replicas: replicas, ElectionTimeout: electionTimeout}, "a", "b", "c", "d", "e")
 	s.view = s.nodes.dial(remote.Options{})
 	s.awaitRest()
@@ -97,7 +101,12 @@ func (s *storm) replaceNode() {
 	s.leaving, s.removed = next, removed
 	s.load.producing.Go(func() {
 		defer close(removed)
-		s.load.insist(func(ctx context.Context) error { return cluster.Remove(ctx, s.view, next.config.ID) })
+		s.load.insist(func(ctx context.Context) error {
+			if err := cluster.Remove(ctx, s.view, next.config.ID); !errors.Is(err, mq.ErrNotFound) {
+				return err
+			}
+			return nil // An earlier try has done it, while the cluster had one shard.
+		})
 	})
 }
 
@@ -137,11 +146,11 @@ func (s *storm) look() *mq.ShardStats {
 
 func moving(s mq.ShardStats) bool { return s.Joining != "" || s.Leaving != "" }
 
-// balanced reports whether no shard moves, each has its replicas, and no node has two more than another.
+// balanced reports whether no shard moves, each of several has its replicas, and no node has two more than another.
 func balanced(c mq.ClusterStats) bool {
 	held := make([]int, len(c.Members))
 	for _, s := range c.Shards {
-		if moving(s) || len(s.Members) != replicas {
+		if moving(s) || len(c.Shards) > 1 && len(s.Members) != replicas {
 			return false
 		}
 		for i, m := range c.Members {
@@ -159,7 +168,7 @@ func (s *storm) strike(round int, f fault) {
 	order, aim, hitsTwo := s.random.Perm(len(s.nodes)), s.random.IntN(4), s.random.IntN(6) == 0
 	lead, length := time.Duration(s.random.IntN(30))*time.Millisecond, time.Duration(100+s.random.IntN(700))*time.Millisecond
 	var move *mq.ShardStats
-	for until := time.Now().Add(300 * time.Millisecond); move == nil && time.Now().Before(until); time.Sleep(lead) {
+	for until := time.Now().Add(300 * time.Millisecond); move == nil && time.Now().Before(until); time.Sleep(20 * time.Millisecond) {
 		move = s.look()
 	}
 	select {

@@ -94,9 +94,11 @@ func (n *Node) followPlacement() {
 	if p == nil {
 		return
 	}
-	if p.Node(n.cfg.ID) != nil {
+	switch self := p.Node(n.cfg.ID); {
+	case n.newcomer() && (self == nil || self.Leaving): // Late news of an earlier node with its ID must not make it a removed one.
+	case self != nil:
 		n.listed.Store(true)
-	} else if !n.newcomer() && n.placement.Load() == p { // or else a later one may have listed it
+	case n.placement.Load() == p: // or else a later one may have listed it
 		n.noteRemoval()
 	}
 	n.curious.Store(true)

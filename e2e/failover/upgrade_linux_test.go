@@ -71,10 +71,16 @@ func (s *server) start(program, peers string, flags ...string) {
 	})
 }
 
-func (s *server) hasLogged(text string) bool {
-	log, err := os.ReadFile(s.log)
-	require.NoError(s.t, err)
-	return strings.Contains(string(log), text)
+// awaitLog returns once one of the servers has logged a text.
+func awaitLog(t *testing.T, text string, servers ...*server) {
+	await(t, "a node says: "+text, func() error {
+		for _, s := range servers {
+			if log, err := os.ReadFile(s.log); err != nil || strings.Contains(string(log), text) {
+				return err
+			}
+		}
+		return errors.New("none has")
+	})
 }
 
 func (s *server) stop(signal syscall.Signal) {
@@ -196,20 +202,15 @@ func upgrade(t *testing.T, old, present string, early bool) {
 		}
 		awaitLevel(s)
 	}
-	if early { // A leader of this release has to wait for the old member.
-		last.stop(syscall.SIGTERM)
-		last.start(old, peers)
-		awaitLevel(last)
-		await(t, "the leader says why it waits", func() error {
-			if !slices.ContainsFunc(followers, func(s *server) bool { return s.hasLogged("the cluster cannot get more shards yet") }) {
-				return errors.New("it has not")
-			}
-			return nil
-		})
-		awaitShards(t, b, 1)
-		awaitLevel(last)
+	if early {
+		awaitLog(t, "it runs a release without shards; upgrade it", followers[0])
+		awaitLevel(followers[0])
 	}
 	last.stop(syscall.SIGTERM)
+	if early { // A leader of this release waits for the old member too.
+		awaitLog(t, "the cluster cannot get more shards yet", followers...)
+		awaitShards(t, b, 1)
+	}
 	last.start(present, peers)
 	awaitLevel(last)
 	if !early {

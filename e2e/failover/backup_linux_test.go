@@ -2,6 +2,7 @@ package failover
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -25,27 +26,39 @@ type backup struct {
 // backupPause lies between two backups.
 const backupPause = 20 * time.Second
 
-// keepBackingUp returns a list that is complete once the producers have stopped.
-func (l *growingLoad) keepBackingUp() *[]backup {
-	root, taken := l.t.TempDir(), new([]backup)
+// keepBackingUp takes one early, and more until the producers stop.
+func (l *growingLoad) keepBackingUp() {
+	root := l.t.TempDir()
 	l.producing.Go(func() {
-		for pause := 2 * time.Second; ; pause = backupPause {
+		for n, pause := 0, 2*time.Second; ; n, pause = n+1, backupPause {
 			select {
 			case <-time.After(pause):
 			case <-l.producing.ctx.Done():
 				return
 			}
-			l.insist(func(context.Context) error { // One that has begun is finished, so that a short run has one too.
-				b := backup{filepath.Join(root, strconv.Itoa(len(*taken))), l.now()}
-				err := l.broker.Backup(l.t.Context(), b.dir)
-				if err == nil {
-					*taken = append(*taken, b)
+			l.insist(func(ctx context.Context) error {
+				b := backup{filepath.Join(root, strconv.Itoa(n)), l.now()}
+				if err := l.broker.Backup(ctx, b.dir); err != nil {
+					return err
 				}
-				return err
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				l.backups = append(l.backups, b)
+				return nil
 			})
 		}
 	})
-	return taken
+}
+
+func (l *growingLoad) awaitBackup() {
+	await(l.t, "there is a backup", func() error {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if len(l.backups) == 0 {
+			return errors.New("none has succeeded")
+		}
+		return nil
+	})
 }
 
 // restoreChecks need nothing but the sends and one copy.

@@ -31,9 +31,10 @@ type growingLoad struct {
 	growing atomic.Bool // A call that raises a topic's Shards has begun, and the topic has yet to have them.
 
 	// The load's lock guards these.
-	topics []string // Sends go to the last two.
-	sizes  map[string]int
-	keyed  []keyedMessage
+	topics  []string // Sends go to the last two.
+	sizes   map[string]int
+	keyed   []keyedMessage
+	backups []backup
 }
 
 type subscriber interface {
@@ -66,6 +67,7 @@ func startGrowingLoad(t *testing.T, all nodes, seed uint64) *growingLoad {
 	}
 	l.resend(through(all.dial(remote.Options{}), time.Second))
 	l.producing.Go(l.grow)
+	l.keepBackingUp()
 	l.stopAtCleanup(all)
 	return l
 }

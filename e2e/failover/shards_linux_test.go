@@ -56,7 +56,6 @@ func TestFaultsOnShards(t *testing.T) {
 	l := startGrowingLoad(t, s.nodes, seed)
 	s.load = l
 	defer l.record(func(h *history) { saveHistory(t, h) })
-	backups := l.keepBackingUp()
 
 	for round := 0; round < *shardFaults; {
 		for _, i := range s.random.Perm(len(outages))[:min(len(outages), *shardFaults-round)] {
@@ -67,6 +66,7 @@ func TestFaultsOnShards(t *testing.T) {
 	}
 	await(t, "the last node to be removed has joined again", s.rejoin)
 	s.awaitRest()
+	l.awaitBackup()
 	l.producing.stop()
 	awaitDrained(t, s.view)
 	l.consuming.stop()
@@ -79,10 +79,10 @@ func TestFaultsOnShards(t *testing.T) {
 	for _, n := range s.nodes {
 		n.close()
 	}
-	s.counts["backups"] = len(*backups)
+	s.counts["backups"] = len(l.backups)
 	s.describe(h)
 	assertSound(t, "the cluster", h, checks)
-	for _, taken := range *backups {
+	for _, taken := range l.backups {
 		l.checkBackup(t, taken)
 	}
 }
@@ -257,7 +257,7 @@ func (s *storm) describe(h *history) {
 		s.counts["steps of growth"] += size - 1
 	}
 	describe(s.t, h, s.counts)
-	for _, name := range []string{"faults during a move or a topic's growth", "steps of growth", "shards added", "backups", "acks that send to another shard"} {
+	for _, name := range []string{"faults during a move or a topic's growth", "steps of growth", "shards added", "acks that send to another shard"} {
 		assert.Positive(s.t, s.counts[name], name)
 	}
 }

@@ -27,7 +27,7 @@ var (
 
 const (
 	maxShards, replicas = 6, 3
-	electionTimeout     = 200 * time.Millisecond
+	electionTimeout     = 300 * time.Millisecond
 )
 
 // storm strikes a cluster of five nodes while it removes and adds them, raises the number of shards, and grows topics. A fault does
@@ -166,7 +166,7 @@ func balanced(c mq.ClusterStats) bool {
 // takes the quorum of some shards.
 func (s *storm) strike(round int, f fault) {
 	order, aim, hitsTwo := s.random.Perm(len(s.nodes)), s.random.IntN(4), s.random.IntN(6) == 0
-	lead, length := time.Duration(s.random.IntN(30))*time.Millisecond, time.Duration(100+s.random.IntN(700))*time.Millisecond
+	lead, length := time.Duration(s.random.IntN(30))*time.Millisecond, time.Duration(100+s.random.IntN(900))*time.Millisecond
 	var move *mq.ShardStats
 	for until := time.Now().Add(300 * time.Millisecond); move == nil && time.Now().Before(until); time.Sleep(20 * time.Millisecond) {
 		move = s.look()

@@ -26,26 +26,25 @@ type backup struct {
 // backupPause lies between two backups.
 const backupPause = 20 * time.Second
 
-// keepBackingUp takes one early, and more until the producers stop.
+// keepBackingUp takes one early, and more until the producers stop. A backup fails if any shard gets a new leader meanwhile.
 func (l *growingLoad) keepBackingUp() {
 	root := l.t.TempDir()
 	l.producing.Go(func() {
-		for n, pause := 0, 2*time.Second; ; n, pause = n+1, backupPause {
+		for n, pause := 0, 2*time.Second; ; n++ {
 			select {
 			case <-time.After(pause):
 			case <-l.producing.ctx.Done():
 				return
 			}
-			l.insist(func(ctx context.Context) error {
-				b := backup{filepath.Join(root, strconv.Itoa(n)), l.now()}
-				if err := l.broker.Backup(ctx, b.dir); err != nil {
-					return err
-				}
-				l.mu.Lock()
-				defer l.mu.Unlock()
-				l.backups = append(l.backups, b)
-				return nil
-			})
+			b := backup{filepath.Join(root, strconv.Itoa(n)), l.now()}
+			if l.broker.Backup(l.producing.ctx, b.dir) != nil {
+				pause = 50 * time.Millisecond
+				continue
+			}
+			pause = backupPause
+			l.mu.Lock()
+			l.backups = append(l.backups, b)
+			l.mu.Unlock()
 		}
 	})
 }

@@ -42,10 +42,22 @@ func (r *Replica) holdHeartbeat(id raft.ServerID, term uint64) error {
 		return nil
 	}
 	wait := beatAfter(p.followed, r.cfg.Timeout/beats) - time.Since(p.followed)
-	if wait > 0 && (!r.pause(wait) || !r.leadsIn(term)) {
+	if wait <= 0 {
+		return nil
+	}
+	if !r.pause(wait) || !r.leadsIn(term) {
 		return errDeposed
 	}
+	r.skipHeartbeatTimers()
 	return nil
+}
+
+// skipHeartbeatTimers has Raft begin each member's next heartbeat as soon as the last has ended, so that it waits here for its
+// beat and no timer of Raft's wakes the process. Raft does that when its timeout is lowered, by however little. Its other way,
+// VerifyLeader, may block.
+func (r *Replica) skipHeartbeatTimers() {
+	r.reconfigure(func(c *raft.ReloadableConfig) { c.HeartbeatTimeout = r.cfg.Timeout - time.Nanosecond })
+	r.reconfigure(func(c *raft.ReloadableConfig) { c.HeartbeatTimeout = r.cfg.Timeout })
 }
 
 // holdRepeat waits for as long as an append only repeats what a member has accepted. It reports whether new entries have

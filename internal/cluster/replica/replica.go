@@ -76,6 +76,8 @@ type Replica struct {
 	campaigning sync.RWMutex
 	// turn is held while Raft deals with a request other than a heartbeat, and while the member changes its cluster.
 	turn chan struct{}
+	// reconfiguring is held while Raft's configuration is read, edited and stored.
+	reconfiguring sync.Mutex
 
 	life    context.Context // ends, with the reason, when the replica closes or fails
 	end     context.CancelCauseFunc
@@ -143,6 +145,14 @@ func (r *Replica) raftConfig() *raft.Config {
 	// The state outlives the process, and trim takes the snapshots.
 	c.NoSnapshotRestoreOnStart, c.SnapshotThreshold, c.SnapshotInterval = true, 1<<62, 1000*time.Hour
 	return c
+}
+
+func (r *Replica) reconfigure(edit func(*raft.ReloadableConfig)) {
+	r.reconfiguring.Lock()
+	defer r.reconfiguring.Unlock()
+	c := r.raft.ReloadableConfig()
+	edit(&c)
+	_ = r.raft.ReloadConfig(c) // It refuses only values out of range.
 }
 
 // Fail stops a member whose disk has let it down. Nothing that Raft does afterwards reaches another member.

@@ -4,6 +4,8 @@ import (
 	"sort"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -62,9 +64,7 @@ func (r *Replica) firstNeeded(first, last uint64) uint64 {
 
 // keepLast has Raft delete all entries but the last n, and gives their space back.
 func (r *Replica) keepLast(n uint64) error {
-	c := r.raft.ReloadableConfig()
-	c.TrailingLogs = n
-	_ = r.raft.ReloadConfig(c) // it refuses only values out of range
+	r.reconfigure(func(c *raft.ReloadableConfig) { c.TrailingLogs = n })
 	if err := r.raft.Snapshot().Error(); err != nil {
 		return err
 	}

@@ -14,19 +14,19 @@ import (
 
 const (
 	// idleLimit is the percentage of a core that an idle node stays under.
-	idleLimit  = 5
+	idleLimit = 5
+	// startTime lets the compaction pass that each store makes 15 s after it has opened.
+	startTime  = 18 * time.Second
 	settleTime = 2 * time.Second
 )
 
 // measureIdle has three nodes, so that each holds every shard.
-func measureIdle(ctx context.Context) (err error) {
-	fmt.Println("Idle: % of a core on each of three nodes")
-	for _, l := range []layout{{3, 1}, {3, 16}} {
-		err = errors.Join(err, withProcesses(l, func(ps *processes) error {
-			return errors.Join(restAlone(ctx, l, ps), restWithConsumer(ctx, l, ps))
-		}))
-	}
-	return err
+func measureIdle(ctx context.Context) error {
+	fmt.Println("Idle with 16 shards: % of a core on each of three nodes")
+	l := layout{3, 16}
+	return withProcesses(l, func(ps *processes) error {
+		return errors.Join(restAlone(ctx, l, ps), restWithConsumer(ctx, l, ps))
+	})
 }
 
 func restAlone(ctx context.Context, l layout, ps *processes) error {
@@ -37,7 +37,7 @@ func restAlone(ctx context.Context, l layout, ps *processes) error {
 	if err := b.Close(); err != nil {
 		return err
 	}
-	return rest(ctx, ps, fmt.Sprintf("%2d shards, no client", l.shards))
+	return rest(ctx, ps, startTime, "no client")
 }
 
 func restWithConsumer(ctx context.Context, l layout, ps *processes) (err error) {
@@ -49,22 +49,22 @@ func restWithConsumer(ctx context.Context, l layout, ps *processes) (err error) 
 	if err := q.Consume(ctx, func([]byte) {}); err != nil {
 		return err
 	}
-	return rest(ctx, ps, fmt.Sprintf("%2d shards, a push consumer on all", l.shards))
+	return rest(ctx, ps, settleTime, "a push consumer on all shards")
 }
 
-// rest prints what the nodes use while nothing happens.
-func rest(ctx context.Context, ps *processes, title string) error {
-	before, err := usageAfter(ctx, ps, settleTime)
+// rest prints what the nodes use while nothing happens, after a pause.
+func rest(ctx context.Context, ps *processes, after time.Duration, title string) error {
+	first, err := usageAfter(ctx, ps, after)
 	if err != nil {
 		return err
 	}
-	after, err := usageAfter(ctx, ps, *duration)
+	last, err := usageAfter(ctx, ps, *duration)
 	if err != nil {
 		return err
 	}
 	var shares []float64
-	for i := range after {
-		shares = append(shares, 100*float64(after[i].CPU-before[i].CPU)/float64(*duration))
+	for i := range last {
+		shares = append(shares, 100*float64(last[i].CPU-first[i].CPU)/float64(*duration))
 	}
 	slices.Sort(shares)
 	fmt.Printf("%-34s %.2f\n", title, shares)

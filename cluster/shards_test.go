@@ -2,9 +2,12 @@ package cluster_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,6 +15,7 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/cluster"
+	"github.com/pocketmq/mq/remote"
 )
 
 // awaitShards returns them once each has a leader and so many members, and none is moving.
@@ -62,6 +66,9 @@ func TestABackupOfShardsOpensAloneOrAsANewCluster(t *testing.T) {
 	_, err = mq.Open(partial, quiet)
 	require.ErrorIs(t, err, mq.ErrCorrupt)
 	require.ErrorContains(t, err, "shard 2")
+	require.NoError(t, os.RemoveAll(filepath.Join(partial, "shards")))
+	_, err = mq.Open(partial, quiet)
+	require.ErrorIs(t, err, mq.ErrCorrupt)
 
 	cfg.Peers, cfg.Shards = freePeers("x", "y"), 0
 	x, y := open(t, root, "x", cfg), open(t, root, "y", cfg)
@@ -125,4 +132,32 @@ func TestOneNodeRecoversEachShard(t *testing.T) {
 	awaitVoters(t, c.Broker(), 2)
 	require.NoError(t, a.Close())
 	require.ElementsMatch(t, want, stored(t, c.StaleBroker()))
+}
+
+func TestOnlyAClientWithTheClustersRightsGoesStraightToLeaders(t *testing.T) {
+	t.Parallel()
+	root, cfg := t.TempDir(), cluster.Config{Peers: freePeers("a", "b"), Shards: 2, Token: "sesame"}
+	a, _ := open(t, root, "a", cfg), open(t, root, "b", cfg)
+	sendToAll(t, a.Broker(), 2, "")
+	for _, c := range []struct {
+		opts remote.HandlerOptions
+		told bool
+	}{
+		{remote.HandlerOptions{Token: "sesame"}, true},
+		{remote.HandlerOptions{Token: "other"}, false},
+		{remote.HandlerOptions{Token: "sesame", ReadOnly: true}, false},
+	} {
+		h, err := remote.NewHandler(a.Broker(), &c.opts)
+		require.NoError(t, err)
+		var answers string
+		for _, shard := range []string{"0", "1"} {
+			req := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "http://localhost/pocketmq.v1.Broker/Hello", strings.NewReader("{}"))
+			req.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + c.opts.Token}, "Pocketmq-Shard": {shard}}
+			res := httptest.NewRecorder()
+			h.ServeHTTP(res, req)
+			require.Equal(t, http.StatusOK, res.Code)
+			answers += res.Body.String()
+		}
+		require.Equal(t, c.told, strings.Contains(answers, cfg.Peers["b"]), "%+v: %s", c.opts, answers)
+	}
 }

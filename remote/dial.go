@@ -51,8 +51,9 @@ type Options struct {
 // answers, Dial returns [mq.ErrUnavailable], and for a wrong token [mq.ErrDenied]. It waits up to RetryFor for a
 // cluster's election, and with WaitForServer for any server. The context is for the dialling alone.
 //
-// If the cluster has several shards, the broker goes straight to the leader of each, at the address that the nodes have for it. If
-// it cannot reach that, or the URL is not a node's own address, the node passes its calls on.
+// If the cluster has several shards, the broker goes straight to the leader of each, at the address that the nodes have for it, and
+// turns to those too when none of its URLs answers. A node passes its calls on instead if it cannot reach that address, if its token
+// is not the cluster's, or if the URL is that of a read-only handler.
 //
 // The broker reconnects by itself, and a send that it repeats is stored once. Closing it leaves the server's open.
 // [mq.Broker.Backup] writes on this machine.
@@ -80,7 +81,7 @@ func connect(ctx context.Context, cfg client.Config) (backend.Backend, error) {
 		return first, nil
 	}
 	shards, closed := first.Shards(), cfg.Closed
-	cfg.URLs, cfg.Closed = first.URLs(), func() {}
+	cfg.URLs, cfg.Closed, cfg.Leaders = first.URLs(), func() {}, new(client.Addresses)
 	if err := first.Close(); err != nil {
 		return nil, err
 	}

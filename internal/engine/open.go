@@ -194,7 +194,10 @@ func (e *Engine) checkFormat() error {
 // checkShard refuses to run a shard's store as anything but that shard.
 func (e *Engine) checkShard() error {
 	switch {
-	case e.journal.Err() != nil || e.view:
+	case e.journal.Err() != nil:
+	case e.meta.Shards > 1 && e.cfg.HeldKeys == nil:
+		return fmt.Errorf("%w: the directory has only the first of %d shards; restore the whole backup, with its folder of shards", storage.ErrCorrupt, e.meta.Shards)
+	case e.view:
 	case e.sharded() && e.cfg.HeldKeys == nil:
 		return fmt.Errorf("%w that stands alone: it is shard %d of several; open the directory that has them all", storage.ErrForeign, e.meta.Shard)
 	case e.meta.Shard != e.cfg.Shard:

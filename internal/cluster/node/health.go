@@ -128,7 +128,7 @@ const warnAfter = 4
 // monitor logs, once each time, why the node has no leader, that it has been removed, or that it leads and a member is unwell.
 func (m *member) monitor(ctx context.Context) {
 	leaderless, warned, members := 0, "", map[string]memberHistory{}
-	for sleep(ctx, m.cfg.Timeout) {
+	for sleep(ctx, replica.NextBeat(m.cfg.Timeout)) {
 		leader := m.leader()
 		leaderless++
 		if leader != "" {

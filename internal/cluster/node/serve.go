@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"crypto/subtle"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -40,12 +42,7 @@ func (n *Node) listen() error {
 	mux.HandleFunc("GET "+raftPath, n.serveRaft)
 	mux.Handle(wire.NewClusterHandler(service{n}, wire.ServerCodecs()))
 	mux.Handle(leaderPath+"/", server.Mount(n.byShard((*shard).serveAsLeader)))
-	mux.Handle("/", server.Mount(n.byShard(func(s *shard, w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == wire.BrokerHelloProcedure && n.sharded() { // Only here does the client have what the leader asks of it.
-			r.Header.Set(wire.LeaderHeader, s.route.Load().addr)
-		}
-		s.serve(w, r)
-	})))
+	mux.Handle("/", server.Mount(n.Front()))
 	h, err := server.Guard(mux, n.cfg.Token, nil)
 	if err != nil {
 		return err
@@ -109,9 +106,19 @@ func (s *shard) serve(w http.ResponseWriter, r *http.Request) {
 		leadership.api.ServeHTTP(w, r)
 	case r.URL.Path == wire.BrokerSendStreamProcedure && http.NewResponseController(w).EnableFullDuplex() != nil:
 		server.Refuse(w, r, errs.Invalid("the server cannot pass a stream on"))
+	case r.URL.Path == wire.BrokerHelloProcedure && s.node.sharded() && s.node.mayGoStraight(r):
+		r = r.Clone(r.Context())
+		r.Header.Set(wire.LeaderHeader, s.route.Load().addr)
+		fallthrough
 	default:
 		s.proxy.ServeHTTP(w, r)
 	}
+}
+
+// mayGoStraight reports whether a client could do at a leader's own address just what it can do here.
+func (n *Node) mayGoStraight(r *http.Request) bool {
+	token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+	return !server.IsReadOnly(r) && subtle.ConstantTimeCompare([]byte(token), []byte(n.cfg.Token)) == 1
 }
 
 func (n *Node) newProxy(transport http.RoundTripper) *httputil.ReverseProxy {

@@ -26,7 +26,7 @@ import (
 	"github.com/pocketmq/mq/internal/rpc/wire"
 )
 
-// Config is what a client is given. Every field but the flags and Header must be set.
+// Config is what a client is given. Every field but the flags, Header and Leaders must be set.
 type Config struct {
 	// URLs are tried in turn.
 	URLs []string
@@ -39,6 +39,8 @@ type Config struct {
 	Stale bool
 	// Header is added to each request.
 	Header http.Header
+	// Leaders is shared with the clients of the cluster's other shards.
+	Leaders *Addresses
 	// AlwaysStream makes the client use streams although it is not busy, for a simulation.
 	AlwaysStream bool
 	Logger       *slog.Logger

@@ -126,8 +126,27 @@ func (c *Client) seekLeader() {
 	if url := scheme + "://" + addr; len(c.servers) == named || c.servers[named].url != url {
 		c.servers, c.shunned = append(c.servers[:named], c.newServer(url)), time.Time{}
 	}
-	if time.Since(c.shunned) > shunTime && !c.moveTo(named) {
+	switch {
+	case time.Since(c.shunned) <= shunTime:
+	case c.moveTo(named):
+		c.cfg.Leaders.add(c.servers[named].url)
+	default:
 		c.shunned = time.Now()
+	}
+}
+
+// nextServer follows a failure. After all of the configuration, it tries one that has been a leader.
+func (c *Client) nextServer() {
+	named := len(c.cfg.URLs)
+	c.turn++
+	if c.turn == named {
+		if url := c.cfg.Leaders.next(); url != "" {
+			c.servers, c.shunned = append(c.servers[:named], c.newServer(url)), time.Time{}
+			return
+		}
+	}
+	if c.turn >= named {
+		c.turn = 0
 	}
 }
 
@@ -193,7 +212,7 @@ func (c *Client) hello(ctx context.Context, failures int) error {
 		last.drop()
 		last.lostAt()
 		c.cause = explain(c.servers[c.turn].url, err)
-		c.turn = (c.turn + 1) % len(c.cfg.URLs) // A leader that has failed is of no more use.
+		c.nextServer()
 		return c.cause
 	case res.GetId() != last.session || last.up.Err() != nil:
 		last.drop()

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -31,6 +32,11 @@ func Mount(api http.Handler) http.Handler {
 	})
 }
 
+type readOnlyKey struct{}
+
+// IsReadOnly reports whether a request has come through ReadOnly.
+func IsReadOnly(r *http.Request) bool { return r.Context().Value(readOnlyKey{}) != nil }
+
 // ReadOnly refuses the calls that have side effects, before their requests are read.
 func ReadOnly(api http.Handler, why string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -40,7 +46,7 @@ func ReadOnly(api http.Handler, why string) http.Handler {
 			http.NotFound(w, r)
 		case r.URL.Path == wire.BrokerHelloProcedure, r.URL.Path == wire.BrokerGoodbyeProcedure,
 			m.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel() == descriptorpb.MethodOptions_NO_SIDE_EFFECTS:
-			api.ServeHTTP(w, r)
+			api.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), readOnlyKey{}, true)))
 		default:
 			Refuse(w, r, fmt.Errorf("%w: %s", errs.ErrDenied, why))
 		}

@@ -32,7 +32,7 @@ func (h *Host) SendAcross(ctx context.Context, messages []backend.Outgoing, resu
 		if err != nil {
 			return err
 		}
-		return cmp.Or(directory.Each(s.Branches(), func(_, n int) error { return h.reviewKeys(ctx, s, n) })...)
+		return cmp.Or(directory.Each(s.Branches(), func(_, n int) error { return h.reviewKeys(h.finishing(ctx), s, n) })...)
 	})
 }
 
@@ -115,7 +115,7 @@ func (h *Host) completePrepared(ctx context.Context, spec backend.TxSpec, tx bac
 	if err != nil {
 		return tx, err
 	}
-	if err := h.complete(ctx, &tx); err != nil {
+	if err := h.complete(h.finishing(ctx), &tx); err != nil {
 		if spec.Hold {
 			_ = h.Part.Resolve(h.life, tx.ID, mqtype.TxUnknown) // It fails only if the engine has stopped.
 		}
@@ -188,5 +188,5 @@ func (h *Host) Resolve(ctx context.Context, id record.ID, state mqtype.TxState) 
 		_ = h.tell(backend.WithPatience(ctx, directory.Brief), d, nil)
 		return err
 	}
-	return cmp.Or(err, h.tell(ctx, d, nil))
+	return cmp.Or(err, h.tell(h.finishing(ctx), d, nil))
 }

@@ -205,7 +205,7 @@ func (h *Host) conclude(ctx context.Context, s *span, err error) (decided bool, 
 		return false, err
 	}
 	d := backend.Decision{ID: s.ID, Verdict: mqtype.TxCommit, Shards: s.Branches()}
-	return true, cmp.Or(h.tell(ctx, d, func(n int, results []backend.Sent) { backend.Scatter(s.results, s.Spread, n, results) }), err)
+	return true, cmp.Or(h.tell(h.finishing(ctx), d, func(n int, results []backend.Sent) { backend.Scatter(s.results, s.Spread, n, results) }), err)
 }
 
 // tell has all branches apply a decision, and passes their results to got, if that is set. If it fails, it goes on in the background.

@@ -45,7 +45,7 @@ func (h *Host) changeTopic(ctx context.Context, name string, snapshot *backend.T
 		if err := change(); err != nil || snapshot.Name == "" {
 			return err
 		}
-		err := h.settle(backend.WithPatience(ctx, directory.Election), name)
+		err := h.settle(h.detached(directory.Election), name)
 		if err != nil && !errors.Is(err, errTooFewShards) && snapshot.Version != before.Version {
 			return fmt.Errorf("%w: the change is stored, and holds on each of the topic's shards once that is back: %s", errs.ErrOutcomeUnknown, err.Error())
 		}

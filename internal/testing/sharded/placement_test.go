@@ -222,3 +222,17 @@ func TestADialledClientGoesStraightToEachLeader(t *testing.T) {
 		require.ElementsMatch(t, each([]string{"a", "b", "c"}, addressOf), reached())
 	})
 }
+
+func TestADialledClientOutlastsTheNodeThatItWasGiven(t *testing.T) {
+	inLab(t, "abcd", 4, func(t *testing.T, l *lab) {
+		client, _ := l.dial("a")
+		l.declare(client, "orders", 4)
+		finish := l.load(client, "orders")
+		pass(2 * time.Second)
+		require.NoError(t, cluster.Remove(l.ctx, client, "a"))
+		l.stop("a")
+		l.kill("b")
+		pass(10 * time.Second)
+		finish()
+	})
+}

@@ -199,6 +199,10 @@ func TestCloseRacesEveryCall(t *testing.T) {
 		methods := map[string]bool{}
 		handleMethods(reflect.TypeFor[*mq.Broker](), methods)
 		delete(methods, "Broker.Close")
+		yield := runtime.Gosched
+		if r.shards() > 1 { // A call that finds its topic moved pauses, and so needs time to pass.
+			yield = func() { time.Sleep(time.Millisecond) }
+		}
 		for round := range sample.Size(4, 60) {
 			calls := r.everyCall()
 			require.ElementsMatch(t, slices.Collect(maps.Keys(methods)), slices.Collect(maps.Keys(calls)), "everyCall must know each method")
@@ -206,7 +210,7 @@ func TestCloseRacesEveryCall(t *testing.T) {
 			closeAfter, sends, closing := 1+round%4*5, 0, make(chan struct{})
 			for name, call := range calls {
 				running.Go(func() {
-					for err := error(nil); !errors.Is(err, mq.ErrClosed); runtime.Gosched() {
+					for err := error(nil); !errors.Is(err, mq.ErrClosed); yield() {
 						err = call()
 						if name == "Producer.Send" {
 							sends++
@@ -216,7 +220,9 @@ func TestCloseRacesEveryCall(t *testing.T) {
 						}
 						racing := []error{nil, mq.ErrClosed, mq.ErrNotFound, mq.ErrConflict, mq.ErrStaleReceipt}
 						assert.True(t, slices.ContainsFunc(racing, func(kind error) bool { return errors.Is(err, kind) }), "%s: %v", name, err)
-						assert.NotErrorIs(t, err, mq.ErrOutcomeUnknown, name)
+						if r.shards() == 1 { // Otherwise a send may follow its topic for so long that closing cuts it short.
+							assert.NotErrorIs(t, err, mq.ErrOutcomeUnknown, name)
+						}
 					}
 				})
 			}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -132,7 +131,7 @@ func TestAckThatWaitsForRoomHoldsUpOnlyThoseThatSend(t *testing.T) {
 		printer.ack(printer.next())
 		var printed []*mq.Delivery
 		if r.shards() > 1 { // Acks that send to another shard go one at a time, so the second waits for room too.
-			synctest.Wait()
+			pass(2 * time.Second)
 			printed = printer.drain()
 		}
 		require.NoError(t, <-acked)

@@ -15,7 +15,6 @@ import (
 type Router interface {
 	ShardCount() int
 	TopicDefinition(ctx context.Context, topic string, fresh bool) (backend.Definition, error)
-	GroupWithinReach(ctx context.Context, group string) (backend.Group, error)
 }
 
 // failoverTime is how long after the loss of a shard calls wait for it. A client's requests for all brokers share a connection, so
@@ -61,7 +60,7 @@ func (h *Host) GroupWithinReach(ctx context.Context, group string) (backend.Grou
 	if h.ShardCount() == 1 {
 		return h.Group(ctx, group)
 	}
-	return h.router.GroupWithinReach(h.Patient(ctx), group)
+	return h.Group(h.Patient(ctx), group)
 }
 
 // Subscribers returns the names of the groups that subscribe to a topic, sorted. It needs only one of the topic's shards.

@@ -13,6 +13,7 @@ import (
 	"github.com/pocketmq/mq/internal/cluster/placement"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/rpc/wire"
 	"github.com/pocketmq/mq/storage"
 )
 
@@ -206,11 +207,11 @@ func (c *controller) wanted(p *placement.Placement, all map[string]news) (shards
 }
 
 func (c *controller) observe(p *placement.Placement, all map[string]news) placement.Observed {
-	o := placement.Observed{Up: map[string]bool{}, Down: map[string]bool{}, Reports: map[int]placement.Report{}, Stuck: map[int]bool{}}
+	o := placement.Observed{Up: map[string]bool{}, Down: map[string]bool{}, Reports: map[int]placement.Report{}, Rivals: map[int][]uint64{}, Stuck: map[int]bool{}}
 	long := func(last time.Time) bool {
 		return min(time.Since(last), time.Since(c.began)) > downTime*c.member.cfg.Timeout
 	}
-	terms := map[int]uint64{}
+	claims := map[int][]report{}
 	for _, n := range p.Nodes {
 		last := all[n.ID]
 		o.Down[n.ID] = last.GetProblem() != "" || long(last.at)
@@ -219,14 +220,13 @@ func (c *controller) observe(p *placement.Placement, all map[string]news) placem
 		}
 		o.Up[n.ID] = !o.Down[n.ID]
 		for _, l := range last.GetLeaderships() {
-			if id := int(l.GetShard()); id >= 0 && id < len(p.Shards) && l.GetTerm() > terms[id] {
-				o.Reports[id] = placement.Report{Leader: n.ID, Version: l.GetVersion(), Members: l.GetMembers(), Ready: l.GetReady()}
-				terms[id], c.led[id] = l.GetTerm(), time.Now()
-				if l.GetUnfit() != "" && l.GetUnfit() == p.Shards[id].Joining {
-					c.unfit[l.GetUnfit()] = time.Now()
-				}
+			if id := int(l.GetShard()); id >= 0 && id < len(p.Shards) && !slices.Contains(p.Shards[id].Replaced, l.GetGroup()) {
+				claims[id] = append(claims[id], report{n.ID, l})
 			}
 		}
+	}
+	for id, all := range claims {
+		c.observeShard(&o, id, &p.Shards[id], all)
 	}
 	for id := range p.Shards {
 		o.Stuck[id] = long(c.led[id])
@@ -234,6 +234,32 @@ func (c *controller) observe(p *placement.Placement, all map[string]news) placem
 	maps.DeleteFunc(c.unfit, func(_ string, at time.Time) bool { return time.Since(at) > unfitTime*c.member.cfg.Timeout })
 	o.Unfit = slices.Collect(maps.Keys(c.unfit))
 	return o
+}
+
+// report is a leader's word on its shard.
+type report struct {
+	leader string
+	*wire.Leadership
+}
+
+// observeShard goes by the latest leader of the shard's own Raft group, or of any if that has none.
+func (c *controller) observeShard(o *placement.Observed, id int, s *placement.Shard, reports []report) {
+	own := slices.DeleteFunc(slices.Clone(reports), func(r report) bool { return s.Group != 0 && r.GetGroup() != s.Group })
+	if len(own) > 0 {
+		c.led[id] = time.Now()
+	} else {
+		own = reports
+	}
+	r := slices.MaxFunc(own, func(a, b report) int { return cmp.Compare(a.GetTerm(), b.GetTerm()) })
+	o.Reports[id] = placement.Report{Leader: r.leader, Group: r.GetGroup(), Version: r.GetVersion(), Members: r.GetMembers(), Ready: r.GetReady()}
+	for _, other := range reports {
+		if other.GetGroup() != r.GetGroup() {
+			o.Rivals[id] = append(o.Rivals[id], other.GetGroup())
+		}
+	}
+	if r.GetUnfit() != "" && r.GetUnfit() == s.Joining {
+		c.unfit[s.Joining] = time.Now()
+	}
 }
 
 // remove returns once a node's shards have moved. If the context or the leadership ends first, they go on moving.

@@ -162,6 +162,7 @@ func (m *member) stayJoined(ctx context.Context) {
 	m.campaign()
 	for first := true; ; first = false {
 		placed, pause := m.node.placed.next(), forever
+		m.checkReplaced()
 		if first || m.node.sharded() {
 			m.join(ctx)
 		}
@@ -178,6 +179,7 @@ func (m *member) stayJoined(ctx context.Context) {
 func (m *member) join(ctx context.Context) {
 	var target uint64 // where the leader's log ended at the first request
 	for tries := 0; !m.settled() && ctx.Err() == nil; tries++ {
+		m.checkReplaced()
 		route, peers := m.shard.route.Load(), m.probe(ctx)
 		if slices.ContainsFunc(peers, (*wire.Node).GetSharded) {
 			m.node.beCurious()

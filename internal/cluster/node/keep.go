@@ -49,6 +49,9 @@ func (n *Node) openMembers() error {
 		n.saved, total, held = p.Version, len(p.Shards), len(p.Held(n.cfg.ID))
 		shards = slices.DeleteFunc(shards, func(id int) bool { return !p.Holds(n.cfg.ID, id) })
 	}
+	if n.cfg.Shards > 0 && n.cfg.Shards < total {
+		n.log.Warn("the node asks for fewer shards than the cluster has, and their number cannot be lowered", "asked", n.cfg.Shards, "shards", total)
+	}
 	if n.cfg.Shards > total {
 		total, held = n.cfg.Shards, max(held, n.expectedShare())
 	}
@@ -224,7 +227,7 @@ func (n *Node) removeOthers(held []int) error {
 		if err := n.disk.Remove(id); err != nil {
 			return inShard(id, true, err)
 		}
-		n.log.Info("the node has deleted its copy of a shard that others hold", "shard", id)
+		n.log.Debug("the node has deleted its copy of a shard that others hold", "shard", id)
 	}
 	return err
 }

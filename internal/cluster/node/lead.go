@@ -3,11 +3,13 @@ package node
 import (
 	"context"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/internal/rpc/server"
 	"github.com/pocketmq/mq/internal/rpc/wire"
 	"github.com/pocketmq/mq/internal/shard/host"
@@ -77,6 +79,10 @@ func (m *member) openEngine(ctx context.Context) {
 	if err != nil {
 		return // the leadership has gone again
 	}
+	if err := m.checkRecovery(ctx); err != nil {
+		m.replica().Fail(err)
+		return
+	}
 	founding := m.replica().Applied() == 0
 	e, err := engine.Open(term, m.engineConfig())
 	if err != nil {
@@ -96,7 +102,7 @@ func (m *member) openEngine(ctx context.Context) {
 	}
 	l := &leadership{replica: m.replica(), term: term, engine: e, host: m.newHost(e, false)}
 	l.api = m.newServer(clusterEngine{l.host, m, control}, server.Config{Verify: term.Verify})
-	l.report.Store(&wire.Leadership{Shard: wire.Narrow(m.shard.id), Term: term.Number()})
+	l.report.Store(&wire.Leadership{Shard: wire.Narrow(m.shard.id), Term: term.Number(), Group: m.replica().Cluster()})
 	ctx, l.end = context.WithCancel(ctx)
 	m.leadership.Store(l)
 	l.background.Go(func() { m.steward(ctx, l) })
@@ -104,6 +110,26 @@ func (m *member) openEngine(ctx context.Context) {
 		l.background.Go(func() { control.run(ctx) })
 	}
 	m.node.announced.raise()
+}
+
+// checkRecovery keeps a copy that has been recovered by mistake from serving beside the shard's leader.
+func (m *member) checkRecovery(ctx context.Context) error {
+	_, s := m.place()
+	if s == nil || s.Group == m.replica().Cluster() || !m.isAlone() || len(s.Members) == 1 {
+		return nil
+	}
+	m.node.askAll(ctx)
+	if leader := m.shard.lastHeard().leader; leader != "" {
+		return errs.Invalid("its copy has been recovered, although node %q leads the shard", leader)
+	}
+	return nil
+}
+
+// checkReplaced fails a member whose Raft group has been replaced by a recovered one, or the other way round. Its files stay.
+func (m *member) checkReplaced() {
+	if _, s := m.place(); s != nil && slices.Contains(s.Replaced, m.replica().Cluster()) {
+		m.replica().Fail(errs.Invalid("since a recovery, the shard goes on from another copy"))
+	}
 }
 
 func (m *member) newHost(e *engine.Engine, view bool) *host.Host {

@@ -62,7 +62,7 @@ func (m *member) removeLeaving(p *placement.Placement, s *placement.Shard) {
 // earlier leader's is by the time that this one leads, and its own is unless its term is over.
 func (m *member) report(l *leadership, p *placement.Placement) bool {
 	last := l.report.Load()
-	next := &wire.Leadership{Shard: last.GetShard(), Term: last.GetTerm(), Version: p.Version, Ready: m.replica().Ready()}
+	next := &wire.Leadership{Shard: last.GetShard(), Term: last.GetTerm(), Group: last.GetGroup(), Version: p.Version, Ready: m.replica().Ready()}
 	for _, other := range m.replica().Members().Members {
 		next.Members = append(next.Members, other.ID)
 		if other.Problem != "" && other.ID == p.Shards[m.shard.id].Joining {

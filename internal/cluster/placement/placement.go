@@ -48,6 +48,9 @@ type Shard struct {
 	Leader string `json:"Leader,omitempty"`
 	// Founder is the member that begins the Raft group. It is empty once that has had a leader.
 	Founder string `json:"Founder,omitempty"`
+	// Group is the number of the Raft group. Replaced has those that must not serve again, since a recovery has made two of one.
+	Group    uint64   `json:"Group,omitempty"`
+	Replaced []uint64 `json:"Replaced,omitempty"`
 }
 
 // Decode reads what Encode has written.
@@ -76,7 +79,7 @@ func (p *Placement) Clone() *Placement {
 	clone := *p
 	clone.Nodes, clone.Shards, clone.Removed = slices.Clone(p.Nodes), slices.Clone(p.Shards), slices.Clone(p.Removed)
 	for i := range clone.Shards {
-		clone.Shards[i].Members = slices.Clone(p.Shards[i].Members)
+		clone.Shards[i].Members, clone.Shards[i].Replaced = slices.Clone(p.Shards[i].Members), slices.Clone(p.Shards[i].Replaced)
 	}
 	return &clone
 }

@@ -17,14 +17,17 @@ type Observed struct {
 	Up, Down map[string]bool
 	// Unfit has the nodes that have lately failed to take a shard.
 	Unfit []string
-	// Reports has the word of each shard's leader. Stuck has the shards that have long had none.
+	// Reports has the word of each shard's leader, and Rivals the other Raft groups that claim the shard. Stuck has the shards whose
+	// Group has long had no leader.
 	Reports map[int]Report
+	Rivals  map[int][]uint64
 	Stuck   map[int]bool
 }
 
 // Report is what a leader says of its Raft group.
 type Report struct {
 	Leader string
+	Group  uint64
 	// Version is that of the placement which it had then.
 	Version uint64
 	// Ready has those of the Members that vote, answer and have caught up.
@@ -120,8 +123,9 @@ func (p *Placement) Advance(o Observed) {
 	for n := range p.Shards {
 		s := &p.Shards[n]
 		busy = busy || s.Moving() && !o.Stuck[n] // also if it ends now, since the next move needs new reports
-		if _, led := o.Reports[n]; led {
+		if r, led := o.Reports[n]; led {
 			s.Founder = ""
+			s.followGroup(r.Group, o.Rivals[n], o.Stuck[n])
 		}
 		if r, ok := pl.report(n); ok && slices.Equal(r.Members, []string{r.Leader}) && !s.Has(r.Leader) { // It has been recovered.
 			s.add(r.Leader)
@@ -139,6 +143,18 @@ func (p *Placement) Advance(o Observed) {
 	}
 	pl.dropNodes()
 	pl.spreadLeaders()
+}
+
+// followGroup leaves a shard one Raft group: the one that it has while that leads, and otherwise one that has been recovered.
+func (s *Shard) followGroup(leading uint64, rivals []uint64, stuck bool) {
+	switch {
+	case s.Group == leading:
+		s.Replaced = append(s.Replaced, rivals...)
+	case s.Group == 0:
+		s.Group = leading
+	case stuck:
+		s.Group, s.Replaced = leading, append(s.Replaced, s.Group)
+	}
 }
 
 // followMove ends a move that is done, and takes one back whose target has failed.

@@ -51,15 +51,8 @@ func Unwrap(b backend.Backend) backend.Backend {
 	return b
 }
 
-// checkGroup does without the shards that are down, since each has all groups.
 func (p profile) checkGroup(ctx context.Context, name string) error {
-	find := p.Group
-	if router, ok := Unwrap(p).(interface {
-		GroupWithinReach(ctx context.Context, group string) (backend.Group, error)
-	}); ok {
-		find = router.GroupWithinReach
-	}
-	_, err := find(ctx, name)
+	_, err := p.Group(ctx, name)
 	return cmp.Or(checkName("consumer group", name), undeclared(err))
 }
 

@@ -57,15 +57,15 @@ func (s *server) remaining(ctx context.Context, spec backend.ConsumerSpec, subs 
 		return nil, err
 	}
 	for _, sub := range subs {
-		exists := subscriptionTo(g, sub.Topic) >= 0
+		var err error
 		if spec.Broadcast {
-			_, err := s.backend.Topic(ctx, sub.Topic)
-			exists = err == nil
-			if !exists && !errors.Is(err, errs.ErrNotFound) {
-				return nil, err
-			}
+			_, err = s.backend.Topic(ctx, sub.Topic)
+		} else if subscriptionTo(g, sub.Topic) < 0 { // A router leaves out those of a shard that is down.
+			_, err = s.backend.Backlog(ctx, spec.Group, sub.Topic)
 		}
-		if exists {
+		if err != nil && !errors.Is(err, errs.ErrNotFound) {
+			return nil, err
+		} else if err == nil {
 			left = append(left, backend.Subscription{Topic: sub.Topic, Filter: sub.Filter, Resume: true})
 		}
 	}
@@ -101,6 +101,11 @@ func (s *server) withSimple(ctx context.Context, req simpleCall, receives bool, 
 	}
 	sub := backend.Subscription{Topic: topic}
 	g, err := s.backend.Group(ctx, group)
+	if err == nil && subscriptionTo(g, topic) < 0 { // Its shard may be down.
+		if _, err = s.backend.Backlog(ctx, group, topic); err == nil {
+			g, err = s.backend.Group(ctx, group)
+		}
+	}
 	switch i := subscriptionTo(g, topic); {
 	case i >= 0:
 		sub.Filter = g.Subscriptions[i].Filter

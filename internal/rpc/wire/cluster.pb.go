@@ -559,7 +559,9 @@ type Leadership struct {
 	// That of the placement by which the leader has last acted.
 	Version uint64 `protobuf:"varint,5,opt,name=version" json:"version,omitempty"`
 	// The node that the shard is moving to, if the leader sees a problem with that, such as a full disk.
-	Unfit         string `protobuf:"bytes,6,opt,name=unfit" json:"unfit,omitempty"`
+	Unfit string `protobuf:"bytes,6,opt,name=unfit" json:"unfit,omitempty"`
+	// The number of the Raft group, which a recovery changes.
+	Group         uint64 `protobuf:"varint,7,opt,name=group" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -636,6 +638,13 @@ func (x *Leadership) GetUnfit() string {
 	return ""
 }
 
+func (x *Leadership) GetGroup() uint64 {
+	if x != nil {
+		return x.Group
+	}
+	return 0
+}
+
 var File_pocketmq_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_pocketmq_v1_cluster_proto_rawDesc = "" +
@@ -685,7 +694,7 @@ const file_pocketmq_v1_cluster_proto_rawDesc = "" +
 	"\tplacement\x18\t \x01(\fR\tplacement\x129\n" +
 	"\vleaderships\x18\n" +
 	" \x03(\v2\x17.pocketmq.v1.LeadershipR\vleaderships\x12\x18\n" +
-	"\aproblem\x18\v \x01(\tR\aproblem\"\x96\x01\n" +
+	"\aproblem\x18\v \x01(\tR\aproblem\"\xac\x01\n" +
 	"\n" +
 	"Leadership\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\x05R\x05shard\x12\x12\n" +
@@ -693,7 +702,8 @@ const file_pocketmq_v1_cluster_proto_rawDesc = "" +
 	"\amembers\x18\x03 \x03(\tR\amembers\x12\x14\n" +
 	"\x05ready\x18\x04 \x03(\tR\x05ready\x12\x18\n" +
 	"\aversion\x18\x05 \x01(\x04R\aversion\x12\x14\n" +
-	"\x05unfit\x18\x06 \x01(\tR\x05unfit2\xed\x01\n" +
+	"\x05unfit\x18\x06 \x01(\tR\x05unfit\x12\x14\n" +
+	"\x05group\x18\a \x01(\x04R\x05group2\xed\x01\n" +
 	"\aCluster\x129\n" +
 	"\aGetNode\x12\x1b.pocketmq.v1.GetNodeRequest\x1a\x11.pocketmq.v1.Node\x125\n" +
 	"\x04Join\x12\x18.pocketmq.v1.JoinRequest\x1a\x13.pocketmq.v1.Joined\x12>\n" +

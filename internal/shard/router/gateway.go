@@ -2,7 +2,6 @@ package router
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/pocketmq/mq/internal/backend"
@@ -27,21 +26,4 @@ func (r *Router) TopicDefinition(ctx context.Context, name string, fresh bool) (
 		return backend.Definition{}, fmt.Errorf("topic %.127q was %w", name, errs.ErrNotFound)
 	}
 	return t.Definition, nil
-}
-
-// GroupWithinReach is Group without the subscriptions that lie only on shards which are out of reach.
-func (r *Router) GroupWithinReach(ctx context.Context, name string) (backend.Group, error) {
-	all, err := r.dir.All(ctx)
-	if err != nil {
-		return backend.Group{}, err
-	} else if len(all) == 1 {
-		return r.dir.Shard(0).Group(ctx, name)
-	}
-	g, down, err := r.group(ctx, all, name)
-	if down != nil && errors.Is(err, errs.ErrNotFound) { // Only an answer of shard 0 would prove that there is none.
-		if _, err := r.dir.Shard(0).Group(ctx, name); err != nil {
-			return g, err
-		}
-	}
-	return g, err
 }

@@ -107,6 +107,7 @@ func addGroup(to *backend.Group, other backend.Group) {
 	to.Subscriptions = subscriptions
 }
 
+// Group lacks the subscriptions that lie only on shards which are out of reach.
 func (r *Router) Group(ctx context.Context, name string) (backend.Group, error) {
 	all, err := r.dir.All(ctx)
 	if err != nil {
@@ -115,13 +116,10 @@ func (r *Router) Group(ctx context.Context, name string) (backend.Group, error) 
 		return r.dir.Shard(0).Group(ctx, name)
 	}
 	g, down, err := r.group(ctx, all, name)
-	if err == nil && keys.ID(g.Version>>32).Shard() == 0 { // It has the last word.
-		return g, nil
+	if down != nil && errors.Is(err, errs.ErrNotFound) { // Only an answer of shard 0 would prove that there is none.
+		return r.dir.Shard(0).Group(ctx, name)
 	}
-	if err := cmp.Or(down, err); err != nil {
-		return backend.Group{}, err
-	}
-	return g, nil
+	return g, err
 }
 
 func (r *Router) Groups(ctx context.Context) ([]backend.Group, error) {

@@ -44,6 +44,8 @@ func (r *Router) onLead(ctx context.Context, messages []backend.Outgoing, call f
 			}
 			if directory.Moved(err) {
 				r.dir.DoubtAll(messages)
+			} else if !spread.Across && r.dir.Known() > 1 { // A span's host names the shard itself.
+				err = directory.OnShard(spread.Lead, err)
 			}
 			return err
 		}

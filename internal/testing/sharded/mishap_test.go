@@ -3,6 +3,7 @@ package sharded_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -51,8 +52,7 @@ func TestANonVoterThatIsRecoveredKeepsItsData(t *testing.T) {
 		pass(5 * timeout)
 		l.kill("a", "b", "c", "d")
 		for shard := range 2 {
-			cfg := replica.Config{ID: "d", Addr: addressOf("d"), Timeout: timeout, TrimBytes: 1 << 20, Logger: l.logger()}
-			require.NoError(t, replica.Recover(must(d.disk.Open(shard, 1<<20)), cfg))
+			l.recoverShard("d", shard)
 		}
 		d.nonVoter = false
 		l.start("d")
@@ -183,10 +183,65 @@ func TestARecoveredCopyIsKeptAlthoughItHadMovedAway(t *testing.T) {
 		left := slices.DeleteFunc([]string{"a", "b", "c"}, func(id string) bool { return slices.Contains(moved.Members, id) })[0]
 		l.kill(left)
 		l.machines[left].disk = before[left]
-		cfg := replica.Config{ID: left, Addr: addressOf(left), Timeout: timeout, TrimBytes: 1 << 20, Logger: l.logger()}
-		require.NoError(t, replica.Recover(must(before[left].Open(moved.ID, 1<<20)), cfg))
+		l.recoverShard(left, moved.ID)
 		l.start(left)
 		pass(10 * timeout)
 		require.Contains(t, must(before[left].Shards()), moved.ID)
+	})
+}
+
+// recoverShard does that on a node that is down.
+func (l *lab) recoverShard(id string, shard int) {
+	cfg := replica.Config{ID: id, Addr: addressOf(id), Timeout: timeout, TrimBytes: 1 << 20, Logger: l.logger()}
+	require.NoError(l.t, replica.Recover(must(l.machines[id].disk.Open(shard, 1<<20)), cfg))
+}
+
+// requireOneHistory sends to both shards through each node, and checks that each node shows all of that.
+func (l *lab) requireOneHistory(want []string) {
+	for _, m := range l.running() {
+		bodies := series("%d:through "+m.id, 6)
+		l.send(m.Broker, "orders", bodies...)
+		want = append(want, bodies...)
+	}
+	for _, m := range l.running() {
+		require.ElementsMatch(l.t, want, l.stored(m.Broker, "orders"), m.id)
+	}
+}
+
+func TestRecoveringAShardThatHasALeaderSplitsNothing(t *testing.T) {
+	for shard := range 2 {
+		t.Run(fmt.Sprint("shard ", shard), func(t *testing.T) {
+			inLab(t, "abc", 2, func(t *testing.T, l *lab) {
+				l.declare(l.machines["a"].Broker, "orders", 2)
+				l.stop("c")
+				pass(timeout)
+				l.recoverShard("c", shard)
+				l.start("c")
+				l.requireOneHistory(nil)
+				pass(5 * timeout)
+				l.requireOneHistory(l.stored(l.machines["a"].Broker, "orders"))
+				healthy, _ := l.machines["c"].node.Health()
+				require.False(t, healthy)
+				require.Contains(t, l.said.String(), "has been recovered, although")
+			})
+		})
+	}
+}
+
+func TestALostMajorityThatComesBackSplitsNothing(t *testing.T) {
+	inLab(t, "abc", 2, func(t *testing.T, l *lab) {
+		l.declare(l.machines["a"].Broker, "orders", 2)
+		pass(timeout)
+		l.kill("a", "b", "c")
+		l.recoverShard("c", 0)
+		l.recoverShard("c", 1)
+		l.start("c")
+		since := series("%d:since", 6)
+		l.send(l.machines["c"].Broker, "orders", since...)
+		pass(50 * timeout)
+		l.start("a", "b")
+		l.requireOneHistory(since)
+		healthy, _ := l.machines["a"].node.Health()
+		require.False(t, healthy)
 	})
 }

@@ -161,3 +161,13 @@ func TestOnlyAClientWithTheClustersRightsGoesStraightToLeaders(t *testing.T) {
 		require.Equal(t, c.told, strings.Contains(answers, cfg.Peers["b"]), "%+v: %s", c.opts, answers)
 	}
 }
+
+func TestAClientThatNeverRetriesStillConnectsToEachShard(t *testing.T) {
+	t.Parallel()
+	cfg := cluster.Config{Peers: freePeers("a"), Shards: 2}
+	want := sendToAll(t, open(t, t.TempDir(), "a", cfg).Broker(), 2, "")
+	client, err := remote.Dial(t.Context(), cfg.Peers["a"], &remote.Options{RetryFor: -1})
+	require.NoError(t, err)
+	defer client.Close()
+	require.ElementsMatch(t, want, stored(t, client))
+}

@@ -38,7 +38,11 @@ func (l *link) lostAt() time.Time {
 func (c *Client) awaitLink(ctx, life context.Context, deadline time.Time) *link {
 	var timeout <-chan time.Time
 	if !deadline.IsZero() {
-		timeout = time.After(time.Until(deadline))
+		wait := time.Until(deadline)
+		if lost := c.link.Load().lost.Load(); lost != nil { // A new client's first Hello has its time, whatever RetryFor is.
+			wait = max(wait, time.Until(*lost))
+		}
+		timeout = time.After(wait)
 	}
 	for {
 		c.mu.Lock()
@@ -101,6 +105,9 @@ func backoff(failures int) time.Duration {
 }
 
 func sleep(ctx, life context.Context, d time.Duration) {
+	if d <= 0 {
+		return
+	}
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():

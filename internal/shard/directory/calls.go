@@ -47,6 +47,9 @@ func Backoff(tries int) time.Duration { return min(time.Millisecond<<min(tries, 
 
 // Sleep reports whether d has passed before ctx has ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	select {
 	case <-time.After(d):
 		return true

@@ -181,6 +181,9 @@ func (l *Log) trimToCheckpoint(expired int64) bool {
 	return true
 }
 
+// stuckPause is the least time between two passes over a straggler that has expired, but cannot go yet.
+const stuckPause = time.Second
+
 // reapExpired does a bounded share of a pass over the stragglers, and reports whether more is left.
 func (l *Log) reapExpired(retention, expired int64) bool {
 	s := &l.stragglers
@@ -196,7 +199,11 @@ func (l *Log) reapExpired(retention, expired int64) bool {
 	}
 	s.resume = resume
 	if resume == 0 {
-		s.oldest = max(s.next, expired+retention/checkpointsPerRetention+1)
+		pause := retention/checkpointsPerRetention + 1
+		if s.next <= expired { // One has had to stay, and without a Retention the passes would never pause.
+			pause = max(pause, int64(stuckPause))
+		}
+		s.oldest = max(s.next, expired+pause)
 	}
 	return resume > 0
 }

@@ -295,3 +295,26 @@ func TestKeptMessageThatOvertakesAfterAResetStillExpires(t *testing.T) {
 		require.Empty(t, bodies(r.stored(topic)))
 	})
 }
+
+// Time passes only while the broker is idle, so this test hangs if retention keeps coming back to the message.
+func TestKeptMessageThatOvertakesAfterAResetLeavesRetentionIdle(t *testing.T) {
+	suite(t, func(t *testing.T, r *rig) {
+		r.declareTopic(mq.TopicConfig{Retention: -1})
+		c := r.simple()
+		r.sendMessages(msg("plain"), mq.Message{Topic: topic, Body: []byte("urgent"), Priority: 9}, msg("last"))
+		for _, d := range c.ready() {
+			if string(d.Body) == "last" {
+				c.ack(d)
+			} else {
+				c.nack(d, mq.Postpone(24*time.Hour))
+			}
+		}
+		pass(time.Minute)
+		require.NoError(t, r.ResetOffset(t.Context(), group, topic, mq.Earliest()))
+		c.ack(c.next())
+		pass(time.Minute)
+		require.Equal(t, []string{"plain"}, bodies(c.drain()))
+		pass(time.Minute)
+		require.Zero(t, r.topicCounts().Messages)
+	})
+}

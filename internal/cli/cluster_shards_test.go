@@ -76,7 +76,10 @@ func (c *shardedCluster) shards() []shardStatus {
 }
 
 func pageOf(url string) string {
-	res := must(http.Get(url))
+	res, err := http.Get(url)
+	if err != nil {
+		panic(err)
+	}
 	defer res.Body.Close()
 	return string(must(io.ReadAll(res.Body)))
 }

@@ -113,7 +113,9 @@ func (h *Host) detached(patience time.Duration) context.Context {
 }
 
 // finishing returns a context for the rest of a call that has taken effect. Cutting that short would only hide its outcome.
-func (h *Host) finishing(ctx context.Context) context.Context { return h.detached(backend.Patience(ctx)) }
+func (h *Host) finishing(ctx context.Context) context.Context {
+	return h.detached(backend.Patience(ctx))
+}
 
 // KeysAsker returns what an engine's configuration needs to ask other shards.
 func KeysAsker(dir *directory.Directory) func(context.Context, int, backend.KeyQuery) (backend.HeldKeys, error) {

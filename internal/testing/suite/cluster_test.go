@@ -45,7 +45,10 @@ func (s clusterSite) open(o *mq.Options) (*mq.Broker, error) {
 		return nil, err
 	}
 	engine.Confirm, engine.Replicated = storage.Synced, true
-	engine.ServerBytes, engine.CacheBytes = 3*serverBytes, int64(s.shards)*engine.CacheBytes
+	engine.ServerBytes = 2 * serverBytes
+	if s.shards > 1 { // Each engine and the network API get as much as with one.
+		engine.ServerBytes, engine.CacheBytes = 3*serverBytes, int64(s.shards)*engine.CacheBytes
+	}
 	listeners := map[string]*conns.Listener{}
 	for _, addr := range clusterPeers {
 		listeners[addr] = conns.NewListener(addr)

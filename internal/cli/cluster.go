@@ -11,8 +11,8 @@ import (
 
 	"github.com/pocketmq/mq"
 	"github.com/pocketmq/mq/cluster"
+	"github.com/pocketmq/mq/internal/format/layout"
 	"github.com/pocketmq/mq/internal/operator"
-	"github.com/pocketmq/mq/internal/snapshot"
 )
 
 var errSingle = fail(exitInvalid, "this is a single broker, not a member of a cluster")
@@ -67,7 +67,7 @@ func (a *app) clusterRecoverCommand() *cobra.Command {
 // recoverNode takes nil as the shard of a cluster that has only one.
 func (a *app) recoverNode(ctx context.Context, m *membership, shard *int) error {
 	dir, addr, err := a.choose()
-	sharded := dir != "" && snapshot.OfShardedNode(dir)
+	sharded := dir != "" && layout.HasNode(dir)
 	if dir != "" && !sharded {
 		err = checkBroker(dir)
 	}

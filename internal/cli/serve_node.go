@@ -14,7 +14,6 @@ import (
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/format/layout"
 	"github.com/pocketmq/mq/internal/operator/input"
-	"github.com/pocketmq/mq/internal/snapshot"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
@@ -108,7 +107,7 @@ func (a *app) openNode(ctx context.Context, dir string, cfg cluster.Config) (*mq
 
 // holdsSingleBroker asks the store itself, since a node that has failed to start leaves its files beside a single broker's.
 func holdsSingleBroker(dir string, opts *mq.Options) (bool, error) {
-	sharded := snapshot.OfShardedNode(dir)
+	sharded := layout.HasNode(dir)
 	if sharded {
 		dir = layout.Node(dir) // That store is the directory's lock.
 	}

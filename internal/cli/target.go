@@ -19,10 +19,10 @@ import (
 	"github.com/pocketmq/mq/internal/bridge"
 	"github.com/pocketmq/mq/internal/engine"
 	"github.com/pocketmq/mq/internal/errs"
+	"github.com/pocketmq/mq/internal/format/layout"
 	"github.com/pocketmq/mq/internal/operator/input"
 	"github.com/pocketmq/mq/internal/pebbledb"
 	"github.com/pocketmq/mq/internal/shard/local"
-	"github.com/pocketmq/mq/internal/snapshot"
 	"github.com/pocketmq/mq/storage"
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
@@ -116,7 +116,7 @@ func checkBroker(dir string) error {
 }
 
 func refuseShardedNode(dir string) error {
-	if snapshot.OfShardedNode(dir) {
+	if layout.HasNode(dir) {
 		return fail(exitInvalid, "%q belongs to a node of a cluster, and may have only some of its shards; serve it with --node and --peers, and reach it with --addr", dir)
 	}
 	return nil

@@ -16,8 +16,6 @@ import (
 // or paused meanwhile. It holds leases but no payloads while it sleeps, so a long linger costs a server no memory.
 
 const (
-	// batchBytes is the size at which a batch is full, whatever its Max.
-	batchBytes = 16 << 20
 	// lateRounds is how many steps in a row may find nothing once the linger is over. Each passes over many messages.
 	lateRounds = 32
 	// leastRunPause is the least time between two tries of a batch's runs. A rate limit saves up for longer than that.
@@ -170,7 +168,7 @@ func (b *batch) review(ctx context.Context) {
 	if len(b.leases) == 0 {
 		b.Max = b.request.Max
 		b.limit(ctx)
-		b.maxBytes = min(b.maxBytes, batchBytes)
+		b.maxBytes = min(b.maxBytes, backend.BatchBytes)
 		b.suspect, b.closed, b.retryAt = false, false, 0
 	}
 }

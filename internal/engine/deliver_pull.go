@@ -169,7 +169,7 @@ func (m *member) poll(records []backend.Record, size *int, limit int, account *q
 		return records, false, account.Admit(len(records), *size)
 	}
 	maxCount, maxBytes := account.Limit()
-	limit, maxBytes = min(limit, maxCount), min(receiveBytes, maxBytes)
+	limit, maxBytes = min(limit, maxCount), min(backend.ReceiveBytes, maxBytes)
 	if m.lost {
 		var seq uint64
 		if !s.engine.journal.InMemory(func() { seq = t.log.SeekOffsets(m.offset) }) {

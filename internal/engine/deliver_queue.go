@@ -113,7 +113,7 @@ func (s *subscription) readQueue(c *consumer, req backend.ReadRequest) (_ backen
 	own := s.members[slices.IndexFunc(s.members, func(m *member) bool { return m.consumer == c })]
 	size := 0
 	var m topiclog.Message
-	for n := 0; at.offset < r.End && len(r.Records) < req.Max && (size == 0 || size < min(req.MaxBytes, receiveBytes)); n++ {
+	for n := 0; at.offset < r.End && len(r.Records) < req.Max && (size == 0 || size < min(req.MaxBytes, backend.ReceiveBytes)); n++ {
 		found, loaded := s.Read(at.seq, &m)
 		more = !loaded || n == scanCount
 		if more {

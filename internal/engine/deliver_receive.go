@@ -17,8 +17,8 @@ import (
 	"github.com/pocketmq/mq/storage"
 )
 
-// A receive stops at this size, whatever its Max. That of a push consumer stops sooner, since nobody has asked for a batch.
-const receiveBytes, pushBytes = 32 << 20, 1 << 20
+// pushBytes is the size at which the receive of a push consumer stops. It is below that of others, since nobody has asked for a batch.
+const pushBytes = 1 << 20
 
 // receive is a call in progress.
 type receive struct {
@@ -224,7 +224,7 @@ func (dl *delivering) release(leases []backend.Lease) {
 func (r *receive) limit(ctx context.Context) {
 	r.account = quota.From(ctx)
 	count, size := r.account.Limit()
-	r.Max, r.maxBytes = min(r.Max, count), min(receiveBytes, size)
+	r.Max, r.maxBytes = min(r.Max, count), min(backend.ReceiveBytes, size)
 }
 
 // admitAnswer charges a receive's server for its leases. If that has no room, it takes them back as if they had never

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/delivery"
 	"github.com/pocketmq/mq/internal/engine/rules"
 	"github.com/pocketmq/mq/internal/errs"
@@ -14,18 +15,13 @@ import (
 	"github.com/pocketmq/mq/mqtype"
 )
 
-// unknownGroupTime is how long Await waits for a group that does not exist or reads only other topics, while others read this one.
-// It is real time,
-// since it is for a consumer that is starting.
-const unknownGroupTime = 5 * time.Second
-
 // awaiting is a call of Await.
 type awaiting struct {
 	*operating
 	group, topic string
 	id           record.ID
 	groupSeen    bool
-	unknown      <-chan time.Time // fires when unknownGroupTime has passed
+	unknown      <-chan time.Time // fires when backend.UnknownGroupTime has passed
 	overdue      bool             // It has.
 }
 
@@ -82,7 +78,7 @@ func (a *awaiting) awaitStep(ctx context.Context) (none mqtype.Result, _ error) 
 	case elsewhere && a.overdue:
 		return none, fmt.Errorf("subscription of group %q to topic %q %w: the group reads only other topics", a.group, a.topic, errs.ErrNotFound)
 	case (g == nil || elsewhere) && a.unknown == nil && t.subscribed():
-		a.unknown = time.After(unknownGroupTime)
+		a.unknown = time.After(backend.UnknownGroupTime)
 	}
 	w := p.topic.joinWait(a.group, a.id, p.message)
 	defer w.leave()

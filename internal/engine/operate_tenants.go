@@ -6,16 +6,14 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/engine/topiclog"
 	"github.com/pocketmq/mq/internal/format/record"
 	"github.com/pocketmq/mq/mqtype"
 )
 
-const (
-	// countedTenants is how many tenants a count keeps in memory, and listedTenants how many it returns.
-	countedTenants = 1 << 14
-	listedTenants  = 100
-)
+// countedTenants is how many tenants a count keeps in memory.
+const countedTenants = 1 << 14
 
 // BacklogByTenant reads the backlog a second time if it has too many tenants to count in one pass.
 func (op *operating) BacklogByTenant(ctx context.Context, group, topic string) (mqtype.BacklogBreakdown, error) {
@@ -149,7 +147,7 @@ func (c *tenantCounter) breakdown() mqtype.BacklogBreakdown {
 	largest := slices.SortedFunc(maps.Keys(c.tenants), func(x, y string) int {
 		return cmp.Or(cmp.Compare(c.tenants[y].all, c.tenants[x].all), cmp.Compare(x, y))
 	})
-	for _, tenant := range largest[:min(len(largest), listedTenants)] {
+	for _, tenant := range largest[:min(len(largest), backend.ListedTenants)] {
 		if counts := c.tenants[tenant]; counts.all > 0 {
 			b.Tenants = append(b.Tenants, mqtype.TenantBacklog{Tenant: tenant, Messages: counts.all, ByPriority: counts.byPriority[:]})
 			b.Others -= counts.all

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/pocketmq/mq/internal/backend"
 	"github.com/pocketmq/mq/internal/errs"
 	"github.com/pocketmq/mq/storage"
 )
@@ -15,9 +16,8 @@ import (
 // that concerns another. So for all such changes the snapshots show one moment, as a crash of the whole cluster would have left it.
 
 const (
-	// These are real time.
-	freezeTime, pinTime = 5 * time.Second, time.Minute
-	maxBackups          = 16
+	pinTime    = time.Minute // of real time
+	maxBackups = 16
 )
 
 // pin is a snapshot that waits for its export.
@@ -61,7 +61,7 @@ func (sh *sharding) Freeze(ctx context.Context, token string) error {
 		case len(sh.freezes)+len(sh.pins) >= maxBackups:
 			return fmt.Errorf("%w: %d backups are under way", errs.ErrUnavailable, maxBackups)
 		case sh.freezes[token] == nil:
-			sh.freezes[token] = sh.afterLocked(freezeTime, func() { sh.thaw(token) })
+			sh.freezes[token] = sh.afterLocked(backend.FreezeTime, func() { sh.thaw(token) })
 		}
 		return nil
 	})

@@ -57,9 +57,6 @@ func (h *Host) Placement(ctx context.Context, topic string, fresh bool) (Placeme
 
 // GroupWithinReach returns a group, but without the subscriptions to topics whose shards are all down.
 func (h *Host) GroupWithinReach(ctx context.Context, group string) (backend.Group, error) {
-	if h.ShardCount() == 1 {
-		return h.Group(ctx, group)
-	}
 	return h.Group(h.Patient(ctx), group)
 }
 

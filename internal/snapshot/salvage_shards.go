@@ -18,12 +18,6 @@ import (
 	"github.com/pocketmq/mq/storage/pebblestore"
 )
 
-// OfShardedNode reports whether a directory belongs to a node of a cluster with several shards.
-func OfShardedNode(dir string) bool {
-	_, err := os.Stat(layout.Node(dir))
-	return err == nil
-}
-
 // salvage is one run of Salvage. Beside the store of shard 0, it has one open at a time.
 type salvage struct {
 	from, to string
@@ -79,7 +73,7 @@ func (s *salvage) source(shard int) string {
 func (s *salvage) checkPresent(count int) error {
 	entries, _ := os.ReadDir(s.from) // If that fails, so does reading shard 0.
 	hasStore := slices.ContainsFunc(entries, func(e os.DirEntry) bool { return pebbledb.IsStoreFile(e.Name()) })
-	node := OfShardedNode(s.from)
+	node := layout.HasNode(s.from)
 	for n := range count {
 		if slices.Contains(s.listed, n) || n == 0 && (hasStore || count == 1 && !node) {
 			continue

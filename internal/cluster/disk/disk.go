@@ -48,7 +48,7 @@ func Open(dir string, log *slog.Logger, waitForLock time.Duration) (*Disk, error
 		return nil, errs.Invalid("the directory's name is empty")
 	}
 	d := &Disk{dir: dir, opts: pebblestore.Options{Logger: log, WaitForLock: waitForLock}}
-	if !exists(layout.Node(d.dir)) {
+	if !layout.HasNode(dir) {
 		return d, nil
 	}
 	err := d.openOwn()

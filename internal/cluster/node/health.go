@@ -10,6 +10,7 @@ import (
 
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/rpc/wire"
+	"github.com/pocketmq/mq/internal/shard/directory"
 )
 
 // condition says what keeps a node from taking part. It is zero if nothing does.
@@ -128,7 +129,7 @@ const warnAfter = 4
 // monitor logs, once each time, why the node has no leader, that it has been removed, or that it leads and a member is unwell.
 func (m *member) monitor(ctx context.Context) {
 	leaderless, warned, members := 0, "", map[string]memberHistory{}
-	for sleep(ctx, replica.NextBeat(m.cfg.Timeout)) {
+	for directory.Sleep(ctx, replica.NextBeat(m.cfg.Timeout)) {
 		leader := m.leader()
 		leaderless++
 		if leader != "" {

@@ -12,6 +12,7 @@ import (
 	"github.com/pocketmq/mq/internal/cluster/placement"
 	"github.com/pocketmq/mq/internal/cluster/replica"
 	"github.com/pocketmq/mq/internal/engine"
+	"github.com/pocketmq/mq/internal/shard/directory"
 	"github.com/pocketmq/mq/internal/shard/host"
 )
 
@@ -174,7 +175,7 @@ func (m *member) reopen(background *sync.WaitGroup, wait time.Duration) error {
 	background.Wait()
 	m.closeViews()
 
-	for logged := ""; sleep(m.life, wait); wait = min(2*wait, maxWait*m.cfg.Timeout) {
+	for logged := ""; directory.Sleep(m.life, wait); wait = min(2*wait, maxWait*m.cfg.Timeout) {
 		r, err := failed.Reopen()
 		switch {
 		case err == nil:
@@ -200,7 +201,7 @@ func (m *member) routeByPeers(ctx context.Context) {
 			m.shard.follow(leader, addr)
 			last = leader
 		}
-		if !sleep(ctx, m.cfg.Timeout/2) {
+		if !directory.Sleep(ctx, m.cfg.Timeout/2) {
 			return
 		}
 	}

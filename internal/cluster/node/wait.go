@@ -45,9 +45,6 @@ func await(ctx context.Context, change <-chan struct{}, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// sleep reports whether d has passed before ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool { return await(ctx, nil, d) }
-
 // backoff returns the pause after so many tries, which doubles from a few milliseconds up to a limit.
 func backoff(tries int, limit time.Duration) time.Duration {
 	return min(4*time.Millisecond<<min(tries, 40), limit)

@@ -21,6 +21,12 @@ func Shard(dir string, shard int) string { return filepath.Join(Parent(dir), str
 // Node returns the directory of a node's own store, which a backup lacks.
 func Node(dir string) string { return filepath.Join(Parent(dir), "node") }
 
+// HasNode reports whether a directory belongs to a node of a cluster with several shards.
+func HasNode(dir string) bool {
+	_, err := os.Stat(Node(dir))
+	return err == nil
+}
+
 // Shards returns the sorted numbers of those that have a directory within Parent.
 func Shards(dir string) (shards []int, err error) {
 	entries, err := os.ReadDir(Parent(dir))

@@ -1,6 +1,7 @@
 package directory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,6 +72,19 @@ func Each[T any](items []T, call func(i int, item T) error) []error {
 	}
 	all.Wait()
 	return failures
+}
+
+// OnEach makes a call on each of some shards at once, and returns the first error with its shard.
+func OnEach(shards []int, open func(int) backend.Shard, call func(backend.Shard) error) error {
+	return cmp.Or(Each(shards, func(_, n int) error { return OnShard(n, call(open(n))) })...)
+}
+
+// Reach returns an error unless all of some shards answer.
+func Reach(ctx context.Context, shards []int, open func(int) backend.Shard) error {
+	return OnEach(shards, open, func(s backend.Shard) error {
+		_, err := s.Layout(ctx, backend.Layout{})
+		return err
+	})
 }
 
 // FirstReachable asks one shard after another, until one is within reach. If none is, it waits for the first.

@@ -142,7 +142,7 @@ func (h *Host) beginMove(ctx context.Context, s backend.MisplacedSchedule) (back
 	if err == nil && holder.Shard != h.cfg.Shard {
 		err = fmt.Errorf("schedule %q has yet to arrive: %w", s.Name, errs.ErrMoved)
 	}
-	if err := cmp.Or(err, h.reach(ctx, []int{owner})); err != nil {
+	if err := cmp.Or(err, directory.Reach(ctx, []int{owner}, h.shard)); err != nil {
 		return stays, err
 	}
 	return h.StopSchedule(ctx, s.Name, owner)

@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,7 +70,7 @@ func (h *Host) DeleteTopic(ctx context.Context, name string) error {
 			return h.deleteHome(ctx, name)
 		}
 		// A shard that is out of reach now would keep the topic half deleted until it is back.
-		err = h.reach(ctx, def.Route.Shards[1:])
+		err = directory.Reach(ctx, def.Route.Shards[1:], h.shard)
 		if err == nil {
 			err = h.RetireTopic(ctx, name)
 		}
@@ -90,18 +89,6 @@ func (h *Host) deleteHome(ctx context.Context, name string) error {
 	return h.Part.DeleteTopic(ctx, name)
 }
 
-func (h *Host) onEach(shards []int, call func(backend.Shard) error) error {
-	return cmp.Or(directory.Each(shards, func(_, n int) error { return directory.OnShard(n, call(h.shard(n))) })...)
-}
-
-// reach returns an error unless all of some shards answer.
-func (h *Host) reach(ctx context.Context, shards []int) error {
-	return h.onEach(shards, func(s backend.Shard) error {
-		_, err := s.Layout(ctx, backend.Layout{})
-		return err
-	})
-}
-
 var errTooFewShards = errors.New("too few shards answer for the topic to have all that it asks for")
 
 // settle takes a topic whose home this is through the steps that it has left. The caller has its name's lock.
@@ -118,14 +105,14 @@ func (h *Host) settle(ctx context.Context, name string) error {
 		lacking := min(def.Config.Shards, h.dir.Known()) - len(shards)
 		switch {
 		case def.Retired:
-			err = h.onEach(shards[1:], refresh)
+			err = directory.OnEach(shards[1:], h.shard, refresh)
 			if err == nil {
 				return h.deleteHome(ctx, name)
 			}
 		case def.Unconfirmed:
-			err = h.onEach(shards[1:def.Established], refresh)
+			err = directory.OnEach(shards[1:def.Established], h.shard, refresh)
 			if err == nil {
-				err = h.onEach(shards[def.Established:], refresh)
+				err = directory.OnEach(shards[def.Established:], h.shard, refresh)
 			}
 			if err == nil {
 				err = h.ConfirmTopic(ctx, name, def.Version)
@@ -143,7 +130,7 @@ func (h *Host) settle(ctx context.Context, name string) error {
 
 // grow begins only if all of the topic's shards answer, since the messages that move have to wait until all have followed.
 func (h *Host) grow(ctx context.Context, name string, shards []int, lacking int) error {
-	err := h.reach(ctx, shards[1:])
+	err := directory.Reach(ctx, shards[1:], h.shard)
 	var chosen backend.Route
 	if err == nil {
 		chosen, err = h.shard(0).Choose(ctx, backend.ShardsWanted{Count: lacking, Has: shards})

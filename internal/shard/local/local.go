@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -46,8 +45,7 @@ type Shards struct {
 // Has reports whether a directory has several shards. If it cannot be read, opening it says so.
 func Has(dir string) bool {
 	others, _ := layout.Shards(dir)
-	_, noNode := os.Stat(layout.Node(dir))
-	return len(others) > 0 || noNode == nil
+	return len(others) > 0 || layout.HasNode(dir)
 }
 
 // Open opens all shards in dir.
@@ -71,7 +69,7 @@ func Open(dir string, cfg Config) (*Shards, error) {
 }
 
 func (s *Shards) openParts(dir string, cfg Config) error {
-	if _, err := os.Stat(layout.Node(dir)); err == nil {
+	if layout.HasNode(dir) {
 		return errs.Invalid("the directory belongs to a node of a cluster with shards; open it as a node, or open a backup of the cluster")
 	}
 	others, err := layout.Shards(dir)

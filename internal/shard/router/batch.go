@@ -10,9 +10,6 @@ import (
 	"github.com/pocketmq/mq/internal/shard/directory"
 )
 
-// batchBytes is the size at which a batch is full, as in an engine.
-const batchBytes = 16 << 20
-
 // batch is a call of NextBatch on several parts.
 type batch struct {
 	max    int
@@ -21,7 +18,7 @@ type batch struct {
 	alone  bool // It has a suspect, which shares a batch with nothing.
 }
 
-func (b *batch) full() bool { return len(b.leases) >= b.max || b.size >= batchBytes || b.alone }
+func (b *batch) full() bool { return len(b.leases) >= b.max || b.size >= backend.BatchBytes || b.alone }
 
 func (b *batch) take(ctx context.Context, p *part) (bool, error) {
 	leases, err := p.NextBatch(ctx, p.id, backend.BatchRequest{Max: b.max - len(b.leases), Linger: -1, NoWait: true})

@@ -21,8 +21,6 @@ import (
 const (
 	// pinTries is how often an export tries to freeze all shards at once.
 	pinTries = 5
-	// freezeTime is how long it may take for that.
-	freezeTime = 5 * time.Second
 	// pinRenewal is well within the time for which a shard keeps a snapshot.
 	pinRenewal = 15 * time.Second
 )
@@ -62,27 +60,20 @@ func (r *Router) pinAll(ctx context.Context, token string) ([]int, error) {
 		return nil, err
 	}
 	all, _ := r.dir.All(ctx) // That is known by now.
-	each := func(call func(backend.Shard) error) error {
-		return cmp.Or(directory.Each(all, func(_, n int) error { return directory.OnShard(n, call(r.dir.Shard(n))) })...)
-	}
-	err := each(func(s backend.Shard) error {
-		_, err := s.Layout(ctx, backend.Layout{})
-		return err
-	})
-	if err != nil {
+	if err := directory.Reach(ctx, all, r.dir.Shard); err != nil {
 		return nil, err
 	} else if !r.beginFreeze() {
 		return nil, errClosed
 	}
 	defer r.freezing.Done()
 	// Nothing cuts the rest short, since a shard stays frozen until it is pinned.
-	brief, cancel := context.WithTimeout(backend.WithPatience(context.WithoutCancel(ctx), directory.Brief), freezeTime)
+	brief, cancel := context.WithTimeout(backend.WithPatience(context.WithoutCancel(ctx), directory.Brief), backend.FreezeTime)
 	defer cancel()
-	err = each(func(s backend.Shard) error { return s.Freeze(brief, token) })
+	err := directory.OnEach(all, r.dir.Shard, func(s backend.Shard) error { return s.Freeze(brief, token) })
 	if errors.Is(err, errs.ErrInvalid) {
 		return nil, err
 	}
-	err = cmp.Or(err, r.dir.Recount(brief), each(func(s backend.Shard) error { return s.Pin(brief, token) }))
+	err = cmp.Or(err, r.dir.Recount(brief), directory.OnEach(all, r.dir.Shard, func(s backend.Shard) error { return s.Pin(brief, token) }))
 	if err != nil || r.dir.Known() > len(all) {
 		r.unpin(all, token)
 		return nil, fmt.Errorf("%w: %w", errFrozenTooLong, cmp.Or(err, errs.ErrUnavailable))
@@ -102,7 +93,7 @@ func (r *Router) beginFreeze() bool {
 
 // unpin lets go of snapshots that will not be read, by beginning their exports. One that is missed lapses.
 func (r *Router) unpin(shards []int, token string) {
-	ctx, cancel := context.WithTimeout(backend.WithPatience(r.life, directory.Brief), freezeTime)
+	ctx, cancel := context.WithTimeout(backend.WithPatience(r.life, directory.Brief), backend.FreezeTime)
 	defer cancel()
 	directory.Each(shards, func(_, n int) error {
 		r.dir.Shard(n).ExportPin(ctx, token)(func(storage.Op, error) bool { return false })

@@ -27,14 +27,11 @@ func (r *Router) Trace(ctx context.Context, topic string, id record.ID) ([]mqtyp
 	return onMessage(ctx, r, topic, id, func(s backend.Shard) ([]mqtype.TraceEvent, error) { return s.Trace(ctx, topic, id) })
 }
 
-// strayTime is how long Await waits for a group that reads only other topics, as an engine does.
-const strayTime = 5 * time.Second
-
 func (r *Router) Await(ctx context.Context, group, topic string, id record.ID) (mqtype.Result, error) {
 	waiting, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	if r.dir.Known() > 1 { // The message's shard knows only its own subscriptions.
-		defer time.AfterFunc(strayTime, func() {
+		defer time.AfterFunc(backend.UnknownGroupTime, func() {
 			if r.readsOnlyOthers(waiting, group, topic) {
 				stop(fmt.Errorf("subscription of group %q to topic %q %w: the group reads only other topics", group, topic, errs.ErrNotFound))
 			}

@@ -199,9 +199,6 @@ func (c *consumer) collect(ctx context.Context, k collector, wait time.Duration)
 	}
 }
 
-// receiveBytes is the size at which a receive or a poll asks no further part.
-const receiveBytes = 32 << 20
-
 // receive is a Receive or a Poll.
 func receive[T any](ctx context.Context, c *consumer, req backend.ReceiveRequest, size func(*T) int, call func(context.Context, *part, backend.ReceiveRequest) ([]T, error)) (all []T, err error) {
 	began := time.Now()
@@ -224,7 +221,7 @@ func receive[T any](ctx context.Context, c *consumer, req backend.ReceiveRequest
 			all = append(all, items...)
 			return len(items) > 0, err
 		},
-		full: func() bool { return len(all) > 0 && (len(all) >= req.Max || bytes >= receiveBytes) },
+		full: func() bool { return len(all) > 0 && (len(all) >= req.Max || bytes >= backend.ReceiveBytes) },
 	}, req.Wait)
 	return all, err
 }

@@ -26,9 +26,6 @@ func addBacklog(to *mqtype.Backlog, b mqtype.Backlog) {
 	to.OldestAge = max(to.OldestAge, b.OldestAge)
 }
 
-// listedTenants is the length of a breakdown.
-const listedTenants = 100
-
 func (r *Router) BacklogByTenant(ctx context.Context, group, topic string) (sum mqtype.BacklogBreakdown, err error) {
 	parts, err := gatherParts(ctx, r, topic, func(s backend.Shard) (mqtype.BacklogBreakdown, error) { return s.BacklogByTenant(ctx, group, topic) })
 	var tenants [][]mqtype.TenantBacklog
@@ -40,7 +37,7 @@ func (r *Router) BacklogByTenant(ctx context.Context, group, topic string) (sum 
 		to.Messages, to.ByPriority = to.Messages+t.Messages, addEach(to.ByPriority, t.ByPriority)
 	})
 	slices.SortStableFunc(sum.Tenants, func(a, b mqtype.TenantBacklog) int { return cmp.Compare(b.Messages, a.Messages) })
-	listed := min(len(sum.Tenants), listedTenants)
+	listed := min(len(sum.Tenants), backend.ListedTenants)
 	for _, t := range sum.Tenants[listed:] {
 		sum.Others += t.Messages
 	}
